@@ -1,0 +1,44 @@
+"""What an endpoint is told, and what its QPs share."""
+
+from dataclasses import dataclass, field
+
+from mrc_spec.constants import DEFAULT_P_KEY, DEFAULT_SACK_THRESHOLD, DEFAULT_UDP_PORT
+from mrc_spec.device import Capability, Dscps, Link
+
+MAX_MPR = 32
+MAX_WIMM = 32
+CAPABILITIES = frozenset(
+    {
+        Capability.TRIM_NACK,
+        Capability.TRIM_LASTHOP,
+        Capability.DYNAMIC_MPR,
+        Capability.SERVICE_TIME,
+        Capability.FLOW_CONTROL,
+        Capability.EV_PROBE,
+        Capability.MULTI_PLANE,
+        Capability.SRV6,
+    }
+)
+
+
+class Refused(Exception):
+    """A control call that the endpoint will not carry out. Nothing has changed."""
+
+
+@dataclass(slots=True)
+class Config:
+    links: dict[int, Link]  # by port number, from 1
+    addresses: frozenset[bytes]
+    capabilities: frozenset[Capability] = CAPABILITIES
+    dscps: Dscps = field(default_factory=Dscps)
+    udp_port: int = DEFAULT_UDP_PORT
+    p_key: int = DEFAULT_P_KEY  # of endpoint operations, which belong to no QP
+    max_mpr: int = MAX_MPR
+    max_wimm: int = MAX_WIMM
+    sack_threshold: int = DEFAULT_SACK_THRESHOLD
+    service_time_ns: int = 4000
+    disabled_ports: set[int] = field(default_factory=set)
+
+    @property
+    def usable_ports(self) -> list[int]:
+        return [port for port in self.links if port not in self.disabled_ports]

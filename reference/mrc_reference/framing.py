@@ -1,0 +1,76 @@
+"""Between frames and packets: what is for this endpoint, and how its own packets are addressed."""
+
+from mrc_reference.config import Config
+from mrc_reference.pipeline import Received
+from mrc_reference.queue_pair import QueuePair
+from mrc_spec.decode import FrameError, decode
+from mrc_spec.device import Capability
+from mrc_spec.encode import encode
+from mrc_spec.headers import Ethernet, Ipv6, Udp, Vlan
+from mrc_spec.packets import Envelope, Packet, ip_header
+
+
+class Framer:
+    def __init__(self, config: Config) -> None:
+        self.config = config
+        self._outgoing: list[tuple[int, bytes]] = []
+
+    def parse(self, port: int, frame: bytes) -> Packet | None:
+        """The packet in a frame, or None if the frame is broken or is for someone else."""
+        config = self.config
+        if port not in config.links or port in config.disabled_ports:
+            return None
+        trimmed = [config.dscps.trimmed]
+        if Capability.TRIM_LASTHOP in config.capabilities:
+            trimmed.append(config.dscps.trimmed_lasthop)
+        try:
+            packet = decode(frame, udp_ports=(config.udp_port,), trimmed_dscps=trimmed)
+        except FrameError:
+            return None
+        envelope, link = packet.envelope, config.links[port]
+        vlan = envelope.vlans[0].vid if envelope.vlans else None
+        if envelope.eth.dst != link.mac or vlan != link.vlan or envelope.ip.dst not in config.addresses:
+            return None
+        return None if envelope.outer and Capability.SRV6 not in config.capabilities else packet
+
+    def envelope(self, port: int, src: bytes, dst: bytes, dscp: int, sport: int, label: int) -> Envelope:
+        link = self.config.links[port]
+        return Envelope(
+            Ethernet(link.peer_mac, link.mac),
+            ip_header(src, dst, dscp, flow_label=label),
+            Udp(sport, self.config.udp_port),
+            () if link.vlan is None else (Vlan(link.vlan),),
+        )
+
+    def reply_port(self, request: Received[Packet]) -> int:
+        """The request came through this port, so it is known to work."""
+        return request.port
+
+    def reply_envelope(self, request: Received[Packet], qp: QueuePair | None) -> tuple[int, Envelope]:
+        """The port and the envelope for a control packet."""
+        asked, port = request.packet.envelope, self.reply_port(request)
+        dscp = self.config.dscps.control
+        envelope = self.envelope(port, asked.ip.dst, asked.ip.src, dscp, asked.udp.sport, asked.flow_label)
+        if qp:
+            self.encapsulate(envelope, qp, port)
+        return port, envelope
+
+    def encapsulate(self, envelope: Envelope, qp: QueuePair, port: int) -> None:
+        """Adds the outer header of the QP's SRv6 path from `port`, if it has one."""
+        path = next((path for path in qp.srv6_paths if path.port == port), None)
+        if path:
+            ip = envelope.ip
+            source = min(
+                (address for address in self.config.addresses if len(address) == 16), default=bytes(16)
+            )
+            envelope.outer = Ipv6(source, path.container, ip.dscp, ip.ecn, envelope.flow_label)
+
+    def build(self, packet: Packet, udp_length: int | None) -> bytes:
+        return encode(packet, udp_length=udp_length)
+
+    def send(self, port: int, packet: Packet, udp_length: int | None = None) -> None:
+        self._outgoing.append((port, self.build(packet, udp_length)))
+
+    def take_frames(self) -> list[tuple[int, bytes]]:
+        frames, self._outgoing = self._outgoing, []
+        return frames

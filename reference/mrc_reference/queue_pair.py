@@ -1,0 +1,58 @@
+"""What the two halves of a connected QP share."""
+
+from collections import deque
+from dataclasses import dataclass, field
+
+from mrc_reference.config import Config
+from mrc_spec.device import (
+    AsyncEvent,
+    Capability,
+    Completion,
+    QpAttributes,
+    QpState,
+    Queue,
+    Srv6Path,
+    Status,
+)
+
+
+@dataclass(slots=True)
+class Notices:
+    """What waits for software to poll it."""
+
+    completions: list[Completion] = field(default_factory=list)
+    events: list[AsyncEvent] = field(default_factory=list)
+
+
+@dataclass(slots=True)
+class QueuePair:
+    qpn: int
+    attributes: QpAttributes
+    config: Config
+    notices: Notices
+    srv6_paths: tuple[Srv6Path, ...] = ()
+    state: QpState = QpState.READY
+    receives: deque[int] = field(default_factory=deque)  # work request ids
+
+    @property
+    def dynamic_mpr(self) -> bool:
+        return self.attributes.peer_dynamic_mpr and Capability.DYNAMIC_MPR in self.config.capabilities
+
+    @property
+    def service_time(self) -> bool:
+        return self.attributes.peer_service_time and Capability.SERVICE_TIME in self.config.capabilities
+
+    def complete(self, queue: Queue, wr_id: int, status: Status, immediate: int | None = None) -> None:
+        self.notices.completions.append(Completion(self.qpn, queue, wr_id, status, immediate))
+
+    def post_receive(self, wr_id: int) -> None:
+        self.receives.append(wr_id)
+        if self.state is QpState.ERROR:
+            self.enter_error()
+
+    def enter_error(self, event: str | None = None) -> None:
+        self.state = QpState.ERROR
+        if event:
+            self.notices.events.append(AsyncEvent(self.qpn, event))
+        while self.receives:
+            self.complete(Queue.RECEIVE, self.receives.popleft(), Status.FLUSHED)

@@ -1,0 +1,48 @@
+"""The checks that a packet must pass (§6.3.1, §6.3.5)."""
+
+from mrc_reference.memory import Memory
+from mrc_spec.constants import LAST_OPCODES, MRC_OPCODE_SPACE, ONLY_OPCODES, Syndrome
+from mrc_spec.packets import Packet, Write
+
+_FULL_MEMBER = 0x8000
+
+
+class Validator:
+    def __init__(self, memory: Memory) -> None:
+        self.memory = memory
+
+    def headers_ok(self, packet: Packet, p_key: int) -> bool:
+        """RC's checks, whose failure is a silent drop. A trimmed packet has no iCRC to check."""
+        bth = packet.bth
+        return (
+            packet.icrc_ok is not False
+            and bth.tver == 0
+            and bth.opcode in MRC_OPCODE_SPACE
+            and self.p_keys_match(bth.p_key, p_key)
+        )
+
+    def p_keys_match(self, one: int, other: int) -> bool:
+        partition = one & ~_FULL_MEMBER
+        return partition != 0 and partition == other & ~_FULL_MEMBER and bool((one | other) & _FULL_MEMBER)
+
+    def objection(self, write: Write, pmtu: int) -> Syndrome | None:
+        """The NAK that a write has earned, if any."""
+        if not self.length_fits_opcode(write, pmtu) or not self.length_fits_dmalen(write):
+            return Syndrome.INVALID_REQUEST
+        return None if self.may_write(write) else Syndrome.REMOTE_ACCESS_ERROR
+
+    def length_fits_opcode(self, write: Write, pmtu: int) -> bool:
+        size = len(write.payload)
+        if write.bth.opcode in ONLY_OPCODES:
+            return size <= pmtu
+        return 1 <= size <= pmtu if write.bth.opcode in LAST_OPCODES else size == pmtu
+
+    def length_fits_dmalen(self, write: Write) -> bool:
+        size, dmalen = len(write.payload), write.reth.dmalen
+        return size == dmalen if write.bth.opcode in ONLY_OPCODES else size <= dmalen
+
+    def may_write(self, write: Write) -> bool:
+        if not write.payload:
+            return True  # as in RC, an empty write's key and address are not looked at
+        region = self.memory.region(write.reth.r_key)
+        return region is not None and region.remote_write and region.holds(write.reth.va, len(write.payload))

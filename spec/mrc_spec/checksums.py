@@ -1,0 +1,32 @@
+"""The invariant CRC that MRC inherits from RoCEv2, and the Internet checksum."""
+
+import zlib
+
+from mrc_spec.headers import BTH, IPV4, IPV6, UDP
+
+ICRC_SIZE = 4
+_AFTER_PREAMBLE = zlib.crc32(b"\xff" * 8)
+
+
+def _variant_bits(ip_mask: int) -> int:
+    return (ip_mask << UDP.size * 8 | UDP.mask("checksum")) << BTH.size * 8 | BTH.mask("var_res")
+
+
+# By IP version: the size of the three headers, and the bits in them that a switch may change.
+_VARIANT = {
+    4: (IPV4.size + UDP.size + BTH.size, _variant_bits(IPV4.mask("dscp", "ecn", "ttl", "checksum"))),
+    6: (IPV6.size + UDP.size + BTH.size, _variant_bits(IPV6.mask("dscp", "ecn", "flow_label", "hop_limit"))),
+}
+
+
+def icrc(packet: bytes, ip_version: int) -> bytes:
+    """The iCRC as sent, for a packet from its (inner) IP header to the end of its pad."""
+    size, variant = _VARIANT[ip_version]
+    masked = (int.from_bytes(packet[:size]) | variant).to_bytes(size)
+    crc = zlib.crc32(memoryview(packet)[size:], zlib.crc32(masked, _AFTER_PREAMBLE))
+    return crc.to_bytes(ICRC_SIZE, "little")
+
+
+def internet_checksum(data: bytes) -> int:
+    """RFC 1071, for an even number of bytes that are not all zero. Zero if `data` holds a correct one."""
+    return -int.from_bytes(data) % 0xFFFF

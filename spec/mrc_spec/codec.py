@@ -1,0 +1,162 @@
+"""Derives a struct-based decoder and encoder from a Construct definition."""
+
+import dataclasses
+import struct
+from collections.abc import Callable
+from typing import Any, Generic, NamedTuple, TypeVar
+
+from construct import BitsInteger
+
+H = TypeVar("H")
+_INTEGER_CODES = {8: "B", 16: "H", 32: "I", 64: "Q"}
+
+
+class Field(NamedTuple):
+    name: str | None  # None for reserved bits
+    start: int  # in bits, from the header's first
+    width: int
+    signed: bool
+    is_bytes: bool
+
+
+class _Word(NamedTuple):
+    """Neighbouring fields that struct moves as one item."""
+
+    fields: list[Field]
+
+    @property
+    def end(self) -> int:
+        return self.fields[-1].start + self.fields[-1].width
+
+    @property
+    def width(self) -> int:
+        return self.end - self.fields[0].start
+
+    @property
+    def code(self) -> str:
+        as_bytes = f"{self.width // 8}s"
+        return as_bytes if self.fields[0].is_bytes else _INTEGER_CODES.get(self.width, as_bytes)
+
+    @property
+    def needs_conversion(self) -> bool:
+        return self.width not in _INTEGER_CODES and not self.fields[0].is_bytes
+
+
+def fields_of(layout: Any) -> list[Field]:
+    """The fields of a BitStruct, in wire order."""
+    fields, start = [], 0
+    for member in layout.subcon.subcons:
+        is_integer = isinstance(member.subcon, BitsInteger)
+        is_bytes = member.name is not None and not is_integer
+        fields.append(
+            Field(member.name, start, member.sizeof(), is_integer and member.subcon.signed, is_bytes)
+        )
+        start += member.sizeof()
+    return fields
+
+
+def _words(fields: list[Field]) -> list[_Word]:
+    words: list[_Word] = []
+    for field in fields:
+        if words and (field.start % 8 or (field.width == 24 and words[-1].width == 8)):
+            words[-1].fields.append(field)
+        else:
+            words.append(_Word([field]))
+    return words
+
+
+def _unpack_source(words: list[_Word], names: list[str]) -> str:
+    values: dict[str, str] = {}
+    reserved, conversions = [], []
+    for number, word in enumerate(words):
+        item = f"w{number}"
+        if word.needs_conversion:
+            conversions.append(f"    {item} = int.from_bytes({item})\n")
+        for field in word.fields:
+            shift = word.end - field.start - field.width
+            value = f"({item} >> {shift} & {(1 << field.width) - 1})" if len(word.fields) > 1 else item
+            if field.name is None:
+                reserved.append(f"{value} << {words[-1].end - field.start - field.width}")
+            elif field.signed:
+                sign = 1 << field.width - 1
+                values[field.name] = f"({value} ^ {sign}) - {sign}"
+            else:
+                values[field.name] = value
+    values["reserved"] = " | ".join(reserved)
+    items = "".join(f"w{number}, " for number in range(len(words)))
+    return (
+        f"def unpack(data, offset=0):\n    {items}= unpack_from(data, offset)\n{''.join(conversions)}"
+        f"    return header({', '.join(values[name] for name in names)})\n"
+    )
+
+
+def _pack_source(words: list[_Word]) -> str:
+    items, misfits = [], []
+    for word in words:
+        parts = []
+        for field in word.fields:
+            mask = (1 << field.width) - 1
+            value = f"h.{field.name}"
+            if field.name is None:
+                value = f"(h.reserved >> {words[-1].end - field.start - field.width} & {mask})"
+            elif field.is_bytes:
+                misfits.append(f"len({value}) != {field.width // 8}")
+            elif field.signed:
+                misfits.append(f"{value} + {1 << field.width - 1} >> {field.width}")
+                value = f"({value} & {mask})"
+            else:
+                misfits.append(f"{value} >> {field.width}")
+            shift = word.end - field.start - field.width
+            parts.append(f"{value} << {shift}" if shift else value)
+        item = " | ".join(parts)
+        items.append(f"({item}).to_bytes({word.width // 8})" if word.needs_conversion else item)
+    return f"def pack(h):\n    if {' or '.join(misfits)}:\n        refuse(h)\n    return pack_items({', '.join(items)})\n"
+
+
+class Codec(Generic[H]):
+    """Moves one header between bytes and its dataclass.
+
+    Where the layout has padding, the dataclass has `reserved`: the header as one big-endian
+    number with every named field cleared.
+    """
+
+    def __init__(self, name: str, layout: Any, header: type[H]) -> None:
+        self.name = name
+        self.layout = layout
+        self.header = header
+        self.fields = fields_of(layout)
+        self.size: int = layout.sizeof()
+        names = [field.name for field in dataclasses.fields(header)]  # type: ignore[arg-type]
+        if differing := set(names) ^ {field.name or "reserved" for field in self.fields}:
+            raise TypeError(f"{name}: the layout and {header.__name__} differ in {sorted(differing)}")
+        words = _words(self.fields)
+        items = struct.Struct(">" + "".join(word.code for word in words))
+        scope: dict[str, Any] = {
+            "header": header,
+            "unpack_from": items.unpack_from,
+            "pack_items": items.pack,
+            "refuse": self._refuse,
+        }
+        exec(_unpack_source(words, names) + _pack_source(words), scope)
+        self.unpack: Callable[[bytes, int], H] = scope["unpack"]
+        self.pack: Callable[[H], bytes] = scope["pack"]
+
+    def mask(self, *names: str) -> int:
+        """The named fields' bits, in the header taken as one big-endian number."""
+        return sum(
+            (1 << field.width) - 1 << self.size * 8 - field.start - field.width
+            for field in self.fields
+            if field.name in names
+        )
+
+    def _refuse(self, header: H) -> None:
+        for field in self.fields:
+            if field.name is None:
+                continue
+            value = getattr(header, field.name)
+            if field.is_bytes:
+                fits = len(value) * 8 == field.width
+            else:
+                fits = not value + (field.signed << field.width - 1) >> field.width
+            if not fits:
+                raise ValueError(f"{self.name}.{field.name} = {value!r} does not fit its {field.width} bits")

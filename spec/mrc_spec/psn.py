@@ -1,0 +1,24 @@
+"""Packet sequence numbers, which count modulo 2^24 (§7.5)."""
+
+MODULUS = 1 << 24
+HALF = 1 << 23
+MPR_UNIT = 128  # packets in one unit of max_psn_range
+BITMAP_BITS = 64
+
+
+def add(psn: int, count: int) -> int:
+    return (psn + count) % MODULUS
+
+
+def diff(psn: int, origin: int) -> int:
+    """How far `psn` lies ahead of `origin`, from -2^23 to 2^23 - 1."""
+    return (psn - origin + HALF) % MODULUS - HALF
+
+
+def later(one: int, other: int) -> int:
+    return one if diff(one, other) > 0 else other
+
+
+def signed16(value: int) -> int:
+    """The low 16 bits of `value`, as the two's complement number that a SACK's offsets hold."""
+    return (value + 0x8000) % 0x10000 - 0x8000
