@@ -5,7 +5,7 @@ from mrc_reference.pipeline import Received
 from mrc_reference.queue_pair import QueuePair
 from mrc_reference.window import Window
 from mrc_spec import psn
-from mrc_spec.constants import ECN_CONGESTED, TRIM_REASONS, NackReason, Opcode, PathMark, Syndrome
+from mrc_spec.constants import ECN_CONGESTED, TRIM_REASONS, NackReason, Opcode, PathMark
 from mrc_spec.headers import Aeth, Bth, CcState, Neth, Seth
 from mrc_spec.packets import Ack, Nack, Packet, Probe, Sack
 
@@ -83,7 +83,7 @@ class Feedback:
         nack = Nack(envelope, self.bth(Opcode.NACK, request.bth.psn, request.bth.rtx), neth)
         self.framer.send(port, nack, self.nack_udp_length(request, reason))
 
-    def send_ack(self, trigger: Received[Packet], syndrome: Syndrome, packet_psn: int, messages: int) -> None:
+    def send_ack(self, trigger: Received[Packet], syndrome: int, packet_psn: int, messages: int) -> None:
         port, envelope = self.framer.reply_envelope(trigger, self.qp)
         self.framer.send(
             port, Ack(envelope, self.bth(Opcode.ACK, packet_psn), Aeth(syndrome, messages % psn.MODULUS))

@@ -45,6 +45,11 @@ class Responder:
     def deadlines(self) -> tuple[int | None, ...]:
         return (self.sacks.deadline, self.acks.deadline) if self.qp.state is QpState.READY else ()
 
+    def resize_window(self, mpr: int) -> None:
+        """Takes effect only where both ends have dynamic MPR (§7.5.4)."""
+        if self.qp.dynamic_mpr:
+            self.window.mpr = min(mpr, self.qp.config.max_mpr)
+
     def on_write(self, write: Received[Write], now: int) -> None:
         match self.window.standing(write.packet.bth.psn):
             case Standing.NEW:

@@ -110,7 +110,10 @@ def _pack_source(words: list[_Word]) -> str:
             parts.append(f"{value} << {shift}" if shift else value)
         item = " | ".join(parts)
         items.append(f"({item}).to_bytes({word.width // 8})" if word.needs_conversion else item)
-    return f"def pack(h):\n    if {' or '.join(misfits)}:\n        refuse(h)\n    return pack_items({', '.join(items)})\n"
+    return (
+        f"def pack(h):\n    if {' or '.join(misfits)}:\n        refuse(h)\n"
+        f"    return pack_items({', '.join(items)})\n"
+    )
 
 
 class Codec(Generic[H]):

@@ -76,7 +76,7 @@ class Syndrome(IntEnum):
     REMOTE_OPERATIONAL_ERROR = 0x63
 
 
-ACK_SYNDROMES = range(0x00, 0x20)
+ACK_SYNDROMES = range(0x20)
 RNR_SYNDROMES = range(0x20, 0x40)
 
 

@@ -106,7 +106,7 @@ class Srv6Path:
 
 @dataclass(frozen=True, slots=True)
 class QpAttributes:
-    """What connects a QP. `mpr` and `max_wimm` are its own as a responder; `peer_` ones are the other end's."""
+    """`mpr` and `max_wimm` are the QP's own as a responder; the `peer_` values are the other end's."""
 
     local_address: bytes
     peer_address: bytes

@@ -1,0 +1,11 @@
+"""Seeded faults, which each break a requirement, and legal variants, which break none."""
+
+from mrc_conformance.agent.changes import (  # noqa: F401  (importing a module registers its changes)
+    faults_in_feedback,
+    faults_in_frames,
+    faults_in_receiving,
+    variants,
+)
+from mrc_conformance.agent.changes.registry import CHANGES, Change, build_endpoint, find
+
+__all__ = ["CHANGES", "Change", "build_endpoint", "find"]

@@ -1,0 +1,91 @@
+"""A change replaces one of the reference's parts with a subclass, or alters its configuration."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, fields, replace
+from typing import Any, TypeVar
+
+from mrc_conformance.errors import UsageError
+from mrc_conformance.text import suggestion
+from mrc_reference.config import Config
+from mrc_reference.endpoint import Endpoint
+from mrc_reference.framing import Framer
+from mrc_reference.parts import Parts
+from mrc_spec.packets import Packet
+
+P = TypeVar("P", bound=Packet)
+T = TypeVar("T")
+_PARTS: dict[str, type] = {part.name: getattr(Parts, part.name) for part in fields(Parts)}
+
+
+@dataclass(frozen=True)
+class Change:
+    name: str
+    description: str
+    requirement: str | None  # the one that a fault breaks; None for a legal variant
+    part: type | None = None
+    config: Mapping[str, Any] = field(default_factory=dict)
+
+
+CHANGES: dict[str, Change] = {}
+
+
+def _register(name: str, requirement: str | None) -> Callable[[type[T]], type[T]]:
+    def register(part: type[T]) -> type[T]:
+        CHANGES[name] = Change(name, part.__doc__ or "", requirement, part)
+        return part
+
+    return register
+
+
+def fault(name: str, requirement: str) -> Callable[[type[T]], type[T]]:
+    return _register(name, requirement)
+
+
+def variant(name: str) -> Callable[[type[T]], type[T]]:
+    return _register(name, None)
+
+
+def configured_variant(name: str, description: str, **config: Any) -> None:
+    CHANGES[name] = Change(name, description, None, config=config)
+
+
+def on_the_way_out(
+    name: str, requirement: str | None, kind: type[P]
+) -> Callable[[Callable[[P], None]], None]:
+    """A change whose framer edits each packet of one kind before it is built."""
+
+    def register(edit: Callable[[P], None]) -> None:
+        class Editing(Framer):
+            def build(self, packet: Packet, udp_length: int | None) -> bytes:
+                if isinstance(packet, kind):
+                    edit(packet)
+                return super().build(packet, udp_length)
+
+        CHANGES[name] = Change(name, edit.__doc__ or "", requirement, Editing)
+
+    return register
+
+
+def find(name: str, *, is_fault: bool | None = None) -> Change:
+    known = {n: c for n, c in CHANGES.items() if is_fault in (None, c.requirement is not None)}
+    if name not in known:
+        kind = "fault" if is_fault else "variant"
+        raise UsageError(
+            f"there is no {kind} {name!r}{suggestion(name, known)}; `mrc agent --list` names them all"
+        )
+    return known[name]
+
+
+def build_endpoint(config: Config, changes: Sequence[Change], seed: int) -> Endpoint:
+    parts: dict[str, Any] = {}
+    for name, original in _PARTS.items():
+        replacements = tuple(
+            dict.fromkeys(c.part for c in changes if c.part and issubclass(c.part, original))
+        )
+        if replacements:
+            parts[name] = type(f"Changed{original.__name__}", replacements, {})
+    for change in changes:
+        values = dict(change.config)
+        values["capabilities"] = config.capabilities - values.pop("without", frozenset())
+        config = replace(config, **values)
+    return Endpoint(config, Parts(**parts), seed)

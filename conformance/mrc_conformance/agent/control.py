@@ -1,0 +1,171 @@
+"""The control operations of the device protocol, carried out on the reference."""
+
+import json
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from ipaddress import ip_address
+
+from mrc_conformance import __version__, protocol
+from mrc_conformance.agent.changes import build_endpoint, find
+from mrc_conformance.protocol import messages
+from mrc_conformance.protocol.schema import Message, ProtocolError, check, parse_line
+from mrc_reference.config import Config, Refused
+from mrc_reference.endpoint import Endpoint
+from mrc_reference.responder import Responder
+from mrc_spec.constants import DEFAULT_UDP_PORT, PMTUS
+from mrc_spec.device import Dscps, Hook, Link, Refusal, Region, Setting, Srv6Path, WriteRequest
+
+
+class Agent:
+    """What the lock-step and the live agent share. A method named `op_x` is the operation x."""
+
+    mode: str
+
+    def __init__(self, changes: Sequence[str]) -> None:
+        self._changes = [find(name) for name in changes]
+        self._endpoint: Endpoint | None = None
+
+    @property
+    def endpoint(self) -> Endpoint:
+        if self._endpoint is None:
+            raise Refused("the first operation must be hello")
+        return self._endpoint
+
+    def answer_line(self, line: bytes) -> bytes:
+        try:
+            reply = self.answer(parse_line(line, "request"))
+        except ProtocolError as error:
+            reply = {"id": 0, "error": str(error)}
+        return json.dumps(reply).encode() + b"\n"
+
+    def answer(self, request: Message) -> Message:
+        operation: Callable[[Message], Message | None] | None = getattr(self, f"op_{request['op']}", None)
+        try:
+            if operation is None:
+                raise Refused(f"no operation {request['op']!r} in {self.mode} mode")
+            check(request, f"{request['op']}.request")
+            return {"id": request["id"], "result": operation(request) or {}}
+        except (Refused, ValueError) as error:
+            return {"id": request["id"], "error": str(error)}
+
+    def links(self, ports: list[Message], addresses: frozenset[bytes]) -> dict[int, Link]:
+        raise NotImplementedError
+
+    def op_hello(self, request: Message) -> Message:
+        if request["mode"] != self.mode:
+            hint = "with" if self.mode == protocol.LOCK_STEP else "without"
+            raise Refused(f"the profile's attachment needs `mrc agent` {hint} --interface")
+        addresses = frozenset(ip_address(address).packed for address in request["addresses"])
+        config = Config(
+            self.links(request["ports"], addresses),
+            addresses,
+            dscps=Dscps(**messages.known_fields(Dscps, request["dscp"])),
+            udp_port=request["udp_port"],
+            p_key=request["p_key"],
+        )
+        self._endpoint = build_endpoint(config, self._changes, request["seed"])
+        config = self._endpoint.config
+        return {
+            "protocol": protocol.VERSION,
+            "mode": self.mode,
+            "name": f"mrc-conformance reference {__version__}",
+            "ports": list(config.links),
+            "capabilities": sorted(config.capabilities),
+            "hooks": list(Hook),
+            "settings": list(Setting),
+            "limits": {
+                "max_mpr": config.max_mpr,
+                "max_wimm": config.max_wimm,
+                "pmtus": list(PMTUS),
+                "sack_threshold": config.sack_threshold,
+                "default_udp_port": DEFAULT_UDP_PORT,
+            },
+        }
+
+    def op_create_qp(self, request: Message) -> Message:
+        return {"qpn": self.endpoint.create_qp()}
+
+    def op_connect_qp(self, request: Message) -> None:
+        self.endpoint.connect(request["qpn"], messages.attributes_from_json(request))
+
+    def op_query_qp(self, request: Message) -> Message:
+        return {"state": self.endpoint.state(request["qpn"])}
+
+    def op_destroy_qp(self, request: Message) -> None:
+        self.endpoint.destroy_qp(request["qpn"])
+
+    def op_register_memory(self, request: Message) -> Message:
+        region = self.endpoint.memory.register(request["length"], remote_write=request["remote_write"])
+        return {"r_key": region.r_key, "address": region.address}
+
+    def op_deregister_memory(self, request: Message) -> None:
+        self.endpoint.memory.deregister(request["r_key"])
+
+    def _region(self, request: Message) -> Region:
+        if region := self.endpoint.memory.region(request["r_key"]):
+            return region
+        raise Refused(f"no region has key {request['r_key']:#x}")
+
+    def op_fill_memory(self, request: Message) -> None:
+        region = self._region(request)
+        self.endpoint.memory.write(region.r_key, region.address, bytes([request["byte"]]) * region.length)
+
+    def op_write_memory(self, request: Message) -> None:
+        region = self._region(request)
+        self.endpoint.memory.write(
+            region.r_key, region.address + request["offset"], bytes.fromhex(request["data"])
+        )
+
+    def op_read_memory(self, request: Message) -> Message:
+        region = self._region(request)
+        data = self.endpoint.memory.read(region.r_key, region.address + request["offset"], request["length"])
+        return {"data": data.hex()}
+
+    def op_post_receive(self, request: Message) -> None:
+        self.endpoint.post_receive(request["qpn"], request["wr_id"])
+
+    def op_post_write(self, request: Message) -> None:
+        self.endpoint.post_write(request["qpn"], WriteRequest(**messages.known_fields(WriteRequest, request)))
+
+    def op_poll(self, request: Message) -> Message:
+        completions, events = self.endpoint.poll()
+        return {
+            "completions": [messages.without_nulls(completion) for completion in completions],
+            "events": [messages.without_nulls(event) for event in events],
+        }
+
+    def op_create_ev_profile(self, request: Message) -> Message:
+        paths = tuple(Srv6Path(ev["port"], bytes.fromhex(ev["value"])) for ev in request["evs"])
+        if any(len(path.container) != 16 for path in paths):
+            raise Refused("an SRv6 EV is one uSID container of 16 bytes")
+        return {"ev_profile_id": self.endpoint.create_srv6_profile(paths)}
+
+    def op_set_port(self, request: Message) -> None:
+        disabled = self.endpoint.config.disabled_ports
+        (disabled.discard if request["enabled"] else disabled.add)(request["port"])
+
+    def _responder(self, request: Message) -> Responder:
+        if "qpn" not in request:
+            raise Refused("this setting belongs to a QP, so it needs a qpn")
+        return self.endpoint.connection(request["qpn"]).responder
+
+    def op_configure(self, request: Message) -> None:
+        config, setting, value = self.endpoint.config, Setting(request["setting"]), request["value"]
+        if setting is Setting.FLOW_CONTROL:
+            self._responder(request).feedback.flow_control = bool(value)
+        elif setting is Setting.UDP_PORT:
+            config.udp_port = value
+        elif value > 63:
+            raise Refused("a DSCP is 0 to 63")
+        else:
+            config.dscps = replace(config.dscps, **{setting.removeprefix("dscp_"): value})
+
+    def op_refuse_next(self, request: Message) -> None:
+        self._responder(request).refusal = Refusal(request["cause"])
+
+    def op_set_penalty(self, request: Message) -> None:
+        feedback = self._responder(request).feedback
+        feedback.penalty, feedback.restore_cwnd = request["penalty"], request.get("restore", False)
+
+    def op_set_mpr(self, request: Message) -> None:
+        self._responder(request).resize_window(request["mpr"])

@@ -1,0 +1,81 @@
+"""The agent on real interfaces, in real time."""
+
+import os
+import select
+import time
+from collections.abc import Sequence
+from dataclasses import replace
+from ipaddress import ip_address
+from typing import BinaryIO
+
+from mrc_conformance import protocol
+from mrc_conformance.agent.control import Agent
+from mrc_conformance.errors import UsageError
+from mrc_conformance.net.ports import Ports
+from mrc_conformance.protocol.schema import Message
+from mrc_reference.config import Refused
+from mrc_spec.device import Link
+
+_UNRESOLVED = bytes(6)
+
+
+class LiveAgent(Agent):
+    mode = protocol.REAL_TIME
+
+    def __init__(self, changes: Sequence[str], interface_names: Sequence[str]) -> None:
+        super().__init__(changes)
+        self._names = dict(enumerate(interface_names, 1))
+        self._ports = Ports(interface_names)
+
+    def links(self, ports: list[Message], addresses: frozenset[bytes]) -> dict[int, Link]:
+        vlans = {port["number"]: port.get("vlan") for port in ports}
+        for number, name in self._names.items():
+            self._ports.add(number, name, vlans.get(number), addresses)
+        return {
+            number: Link(self._ports.interfaces[name].mac, _UNRESOLVED, vlans.get(number))
+            for number, name in self._names.items()
+        }
+
+    def op_connect_qp(self, request: Message) -> None:
+        config, peer = self.endpoint.config, ip_address(request["peer_address"])
+        if not any(len(address) == len(peer.packed) for address in config.addresses):
+            raise Refused(f"this endpoint has no IPv{peer.version} address")
+        for port in config.usable_ports:
+            mac = self._ports.resolve(port, peer.packed)
+            if mac is None:
+                raise Refused(f"nobody answers for {peer} on {self._names[port]}")
+            config.links[port] = replace(config.links[port], peer_mac=mac)
+        super().op_connect_qp(request)
+
+    def op_counters(self, request: Message) -> Message:
+        return {"dropped": self._ports.dropped()}
+
+    def _run_wire(self) -> float | None:
+        """Moves frames both ways, and returns how long nothing else will be due."""
+        frames = self._ports.take()
+        if self._endpoint is None:
+            return None
+        for port, arrived, frame in frames:
+            self._endpoint.receive(port, frame, arrived)
+        for port, frame in self._endpoint.transmit(time.monotonic_ns()):
+            self._ports.send(port, frame)
+        deadline = self._endpoint.next_deadline()
+        return None if deadline is None else max(deadline - time.monotonic_ns(), 0) / 1e9
+
+    def serve(self, requests: BinaryIO, replies: BinaryIO) -> None:
+        pending, control = b"", requests.fileno()
+        watched = [control, *(interface.fileno() for interface in self._ports.interfaces.values())]
+        try:
+            while True:
+                if control not in select.select(watched, [], [], self._run_wire())[0]:
+                    continue
+                if not (chunk := os.read(control, 1 << 20)):
+                    return
+                *lines, pending = (pending + chunk).split(b"\n")
+                if len(pending) > protocol.MAX_LINE_BYTES:
+                    raise UsageError(f"a request is longer than the limit of {protocol.MAX_LINE_BYTES} bytes")
+                for line in filter(bytes.strip, lines):
+                    replies.write(self.answer_line(line))
+                    replies.flush()
+        finally:
+            self._ports.close()

@@ -1,0 +1,64 @@
+"""The agent in virtual time."""
+
+from collections.abc import Sequence
+from typing import BinaryIO
+
+from mrc_conformance import protocol
+from mrc_conformance.agent.control import Agent
+from mrc_conformance.errors import UsageError
+from mrc_conformance.protocol.schema import Message
+from mrc_reference.config import Refused
+from mrc_spec.device import Link
+
+_BYTES_PER_STEP = protocol.MAX_LINE_BYTES // 4
+
+
+def _mac(text: str) -> bytes:
+    return bytes.fromhex(text.replace(":", ""))
+
+
+class LockStepAgent(Agent):
+    mode = protocol.LOCK_STEP
+
+    def __init__(self, changes: Sequence[str]) -> None:
+        super().__init__(changes)
+        self._now = 0
+        self._backlog: list[tuple[int, bytes]] = []
+
+    def links(self, ports: list[Message], addresses: frozenset[bytes]) -> dict[int, Link]:
+        if not all("mac" in port and "peer_mac" in port for port in ports):
+            raise Refused("in lock step each port needs a mac and a peer_mac")
+        return {
+            port["number"]: Link(_mac(port["mac"]), _mac(port["peer_mac"]), port.get("vlan"))
+            for port in ports
+        }
+
+    def op_step(self, request: Message) -> Message:
+        endpoint, until = self.endpoint, request["until"]
+        if until < self._now:
+            raise Refused(f"it is already {self._now}")
+        for frame in request["frames"]:
+            endpoint.receive(frame["port"], bytes.fromhex(frame["data"]), self._now)
+        self._backlog += endpoint.transmit(self._now)
+        while not self._backlog and self._now < until:
+            deadline = endpoint.next_deadline()
+            self._now = until if deadline is None else min(max(deadline, self._now + 1), until)
+            self._backlog += endpoint.transmit(self._now)
+        return {"now": self._now, "frames": self._take_one_line_of_frames()}
+
+    def _take_one_line_of_frames(self) -> list[Message]:
+        frames, size = [], 0
+        for port, frame in self._backlog:
+            if (size := size + len(frame)) > _BYTES_PER_STEP:
+                break
+            frames.append({"port": port, "time": self._now, "data": frame.hex()})
+        del self._backlog[: len(frames)]
+        return frames
+
+    def serve(self, requests: BinaryIO, replies: BinaryIO) -> None:
+        while line := requests.readline(protocol.MAX_LINE_BYTES + 1):
+            if len(line) > protocol.MAX_LINE_BYTES:
+                raise UsageError(f"a request is longer than the limit of {protocol.MAX_LINE_BYTES} bytes")
+            if line.strip():
+                replies.write(self.answer_line(line))
+                replies.flush()

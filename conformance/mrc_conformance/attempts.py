@@ -1,0 +1,105 @@
+"""Runs one case, again if the test bed spoilt it, and says what it came to."""
+
+import traceback
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from random import Random
+
+from mrc_conformance.errors import DeviceLost, DeviceRefused
+from mrc_conformance.judge import Finding, Verdict
+from mrc_conformance.observe.readings import Readings
+from mrc_conformance.tester import RequestorPeer
+from mrc_conformance.tester.bench import Bench
+from mrc_conformance.tester.case import Inconclusive, NotExercised, Setup
+from mrc_conformance.tester.session import Session
+from mrc_conformance.trace import Event
+
+Script = Callable[[RequestorPeer], None]
+
+
+@dataclass
+class Attempt:
+    readings: Readings
+    events: list[Event] = field(default_factory=list)
+    findings: list[Finding] = field(default_factory=list)
+    exercised: set[str] = field(default_factory=set)
+    skipped: str | None = None  # why the stimulus could not be given
+    missed: str | None = None  # why it is not enough
+    spoilt: str | None = None  # why nothing in it can be trusted
+    lost: DeviceLost | None = None
+    number: int = 1
+
+    @property
+    def verdict(self) -> Verdict:
+        found = {finding.verdict for finding in self.findings}
+        if Verdict.FAIL in found:
+            return Verdict.FAIL
+        if self.lost or self.spoilt or self.missed:
+            return Verdict.INCONCLUSIVE
+        if found:
+            return Verdict.WARN
+        return Verdict.NOT_EXERCISED if self.skipped else Verdict.PASS
+
+    @property
+    def reason(self) -> str | None:
+        return str(self.lost) if self.lost else self.spoilt or self.missed or self.skipped
+
+
+def run_case(
+    bench: Bench, script: Script, setup: Setup, aims: set[str], readings: Readings, seed: str
+) -> Attempt:
+    """`aims` are the requirements to exercise. `readings` is left as it is; the attempt has a copy."""
+    number = 1
+    while True:
+        attempt = _attempt(bench, script, setup, aims, readings.copy(), Random(f"{seed}/{number}"))
+        attempt.number = number
+        if (
+            attempt.verdict is not Verdict.INCONCLUSIVE
+            or attempt.lost
+            or number > bench.profile.timing.retries
+        ):
+            return attempt
+        number += 1
+
+
+def _attempt(
+    bench: Bench, script: Script, setup: Setup, aims: set[str], readings: Readings, random: Random
+) -> Attempt:
+    attempt = Attempt(readings)
+    try:
+        session = Session(bench, readings, random)
+        attempt.events = session.wire.events
+        try:
+            _play(attempt, script, RequestorPeer(session, setup))
+        finally:
+            attempt.findings = session.wire.judge.findings
+        session.close()
+        attempt.spoilt = attempt.spoilt or session.spoilt_by()
+    except DeviceLost as error:
+        attempt.lost = error
+        if bench.attachment.real_time:
+            attempt.findings = []  # there is no asking now whether the test bed lost frames
+        return attempt
+    if attempt.spoilt:
+        attempt.findings = []
+        return attempt
+    attempt.exercised = session.wire.judge.exercised
+    if not attempt.skipped and (unmet := aims - attempt.exercised):
+        attempt.missed = f"it did not exercise {', '.join(sorted(unmet))}"
+    return attempt
+
+
+def _play(attempt: Attempt, script: Script, peer: RequestorPeer) -> None:
+    try:
+        try:
+            script(peer)
+        except NotExercised as reason:
+            attempt.skipped = str(reason)
+        peer.audit(last=True)
+    except (Inconclusive, DeviceRefused) as error:
+        attempt.spoilt = str(error)
+    except DeviceLost:
+        raise
+    except Exception:
+        # A bug of ours must cost one case, not the results of a night's run.
+        attempt.spoilt = f"internal error in the suite; please report it:\n{traceback.format_exc()}"

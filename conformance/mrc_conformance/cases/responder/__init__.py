@@ -1,0 +1,1 @@
+"""Cases for a responder, a file for each section of the specification."""

@@ -1,0 +1,131 @@
+"""§6.3.1: which packets a responder takes, in which order, and which it drops."""
+
+import pytest
+
+from mrc_conformance.tester import RequestorPeer, exercises
+from mrc_spec import psn
+
+
+@exercises("MRC-6.3.1-2", "MRC-6.3.5-6", "MRC-6.3.1-4")
+def test_a_message_arrives_backwards(peer: RequestorPeer) -> None:
+    for packet in reversed(peer.write(packets=4)):
+        peer.send(packet)
+        peer.settle()
+
+
+@exercises("MRC-6.3-1", "MRC-6.3.1-2", every_combination=True)
+def test_messages_are_interleaved(peer: RequestorPeer) -> None:
+    hole, *others = [packet for packets in (3, 1, 2, 4) for packet in peer.write(packets)]
+    peer.random.shuffle(others)
+    peer.send(*others)
+    peer.settle()
+    peer.send(hole)
+
+
+@exercises("MRC-6.3.1-3")
+@pytest.mark.parametrize("mpr", ["smallest", "largest"])
+def test_the_last_psn_of_the_window_is_valid(peer: RequestorPeer, mpr: str) -> None:
+    peer.connect(mpr=1 if mpr == "smallest" else 32)
+    *earlier, edge = peer.singles(peer.window)
+    peer.send(edge.but(ack_request=True))
+    peer.settle()
+    peer.send(*earlier)
+
+
+@exercises("MRC-6.3.1-3")
+def test_the_window_slides_and_fills_completely(peer: RequestorPeer) -> None:
+    peer.send(*peer.singles(37))
+    peer.settle()
+    hole, *others = peer.singles(peer.window)
+    peer.random.shuffle(others)
+    peer.send(*others)
+    peer.audit()
+    peer.send(hole.but(ack_request=True))
+
+
+@exercises("MRC-6.3.1-6")
+@pytest.mark.parametrize("where", ["just_beyond", "far_ahead", "over_half_behind"])
+def test_a_psn_outside_the_window_changes_nothing(peer: RequestorPeer, where: str) -> None:
+    first, second = peer.singles(2, ack_request=True)
+    peer.send(first)
+    peer.settle()
+    distances = {"just_beyond": peer.window, "far_ahead": 1 << 16, "over_half_behind": -psn.HALF - 1}
+    peer.send(peer.stray(second, index=second.index + distances[where]))
+    peer.audit()
+    peer.send(second)
+
+
+@exercises("MRC-6.3.1-6")
+def test_a_later_packet_does_not_move_the_window(peer: RequestorPeer) -> None:
+    hole, ahead = peer.singles(2, ack_request=True)
+    peer.send(ahead)
+    peer.settle()
+    peer.send(peer.stray(hole, index=peer.window))
+    peer.audit()
+    peer.send(hole)
+
+
+@exercises("MRC-6.3.1-1")
+@pytest.mark.parametrize("flaw", ["icrc", "version", "p_key", "qpn"])
+def test_a_packet_that_fails_a_header_check_is_dropped(peer: RequestorPeer, flaw: str) -> None:
+    (good,) = peer.singles(1, ack_request=True)
+    bad, partitions = (
+        peer.stray(good),
+        {peer.profile.p_key | 0x8000, (peer.profile.control_p_key or 0) | 0x8000},
+    )
+    flawed = {
+        "icrc": bad.but(bad_icrc=True),
+        "version": bad.with_bth(tver=1),
+        "p_key": bad.with_bth(p_key=min({0x8123, 0x8124, 0x8125} - partitions)),
+        "qpn": bad.with_bth(dqp=peer.unused_qpn()),
+    }
+    peer.send(flawed[flaw])
+    peer.audit()
+    peer.send(good)
+
+
+@exercises("MRC-6.3.1-5")
+@pytest.mark.parametrize("bit", ["ack_request", "rtx"])
+def test_a_duplicate_behind_the_window_is_acknowledged(peer: RequestorPeer, bit: str) -> None:
+    packets = peer.singles(3)
+    peer.send(*packets[:2], packets[2].but(ack_request=True))
+    peer.settle()
+    peer.send(packets[0].but(**{bit: True}))
+
+
+@exercises("MRC-6.3.1-5")
+def test_a_duplicate_inside_the_window_is_acknowledged(peer: RequestorPeer) -> None:
+    hole, ahead = peer.singles(2, ack_request=True)
+    peer.send(ahead)
+    peer.settle()
+    peer.send(ahead.but(rtx=True))
+    peer.audit()
+    peer.send(hole)
+
+
+@exercises("MRC-6.3.1-5")
+def test_a_duplicate_from_over_a_window_ago_is_acknowledged(peer: RequestorPeer) -> None:
+    oldest, *others = peer.singles(peer.window)
+    peer.send(oldest, *others)
+    peer.settle()
+    peer.send(*peer.singles(8, ack_request=True))
+    peer.settle()
+    peer.send(oldest.but(ack_request=True, rtx=True))
+
+
+@exercises("MRC-6.3.1-5")
+def test_a_duplicate_completes_nothing_and_spares_a_reused_buffer(peer: RequestorPeer) -> None:
+    message = peer.write(packets=2, immediate=True)
+    peer.write(immediate=True)  # never sent: its receive is there for a second completion to use
+    peer.send(*message)
+    peer.reuse_memory()
+    peer.send(*(packet.but(rtx=True) for packet in message))
+
+
+@exercises("MRC-6.3.1-4")
+@pytest.mark.parametrize("behind", [5, psn.HALF - 1, psn.HALF])
+def test_a_psn_from_before_the_connection_does_no_harm(peer: RequestorPeer, behind: int) -> None:
+    (first,) = peer.singles(1, ack_request=True)
+    peer.send(peer.stray(first, index=-behind))
+    peer.audit()
+    peer.send(first)

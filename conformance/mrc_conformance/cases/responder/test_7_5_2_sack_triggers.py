@@ -1,0 +1,66 @@
+"""§7.5.2: when a SACK is sent."""
+
+import pytest
+
+from mrc_conformance.tester import RequestorPeer, exercises
+from mrc_spec import psn
+from mrc_spec.constants import MIN_ACK_PACKET_SIZE
+
+
+@exercises("MRC-7.5.2-1")
+@pytest.mark.parametrize("size", ["short", "full"])
+def test_sack_follows_the_threshold(peer: RequestorPeer, size: str) -> None:
+    length = 16 if size == "short" else peer.pmtu
+    count = peer.declared.sack_threshold // max(length, MIN_ACK_PACKET_SIZE) + 1
+    peer.connect(mpr=count // psn.MPR_UNIT + 1)
+    if count > peer.window:
+        peer.cannot("the SACK threshold is more than a window of such packets")
+    for _ in range(2):
+        peer.send(*(peer.write(length=length)[0].but(ack_request=False) for _ in range(count)))
+        peer.settle()
+
+
+@exercises("MRC-7.5.2-2")
+def test_sack_follows_an_ack_request(peer: RequestorPeer) -> None:
+    first, _, ahead = peer.singles(3, ack_request=True)
+    peer.send(first)
+    peer.settle()
+    peer.send(ahead)
+
+
+@exercises("MRC-7.5.2-3", "MRC-7.5.2.3-2")
+def test_sack_follows_an_ecn_mark(peer: RequestorPeer) -> None:
+    first, _, ahead = peer.singles(3)
+    peer.send(first.but(marked=True))
+    peer.settle()
+    peer.send(ahead.but(marked=True, ack_request=True))
+
+
+@exercises("MRC-7.5.2-4", "MRC-7.5.2.3-1")
+def test_sack_follows_a_retransmission(peer: RequestorPeer) -> None:
+    first, second, third = peer.singles(3)
+    peer.send(first.but(rtx=True))
+    peer.settle()
+    peer.send(second.but(rtx=True, ack_request=True))
+    peer.settle()
+    peer.send(third.but(ack_request=True))
+
+
+@exercises("MRC-7.5.2-6")
+def test_sack_follows_when_the_gap_before_an_ack_request_fills(peer: RequestorPeer) -> None:
+    first, middle, last = peer.write(packets=3)
+    peer.send(first, last)
+    peer.settle()
+    peer.send(middle)
+    peer.wait_for_sack(cack=last)
+
+
+@exercises("MRC-7.5.2-6")
+def test_an_early_ack_request_outlasts_other_sacks(peer: RequestorPeer) -> None:
+    first, second, third, last = peer.write(packets=4)
+    peer.send(last)
+    peer.settle()
+    peer.send(first.but(marked=True), peer.probe(), third.but(rtx=True))
+    peer.settle()
+    peer.send(second)
+    peer.wait_for_sack(cack=last)

@@ -1,0 +1,25 @@
+"""§9.3.2 and §9.3.5.1: planes, and SRv6 as it arrives."""
+
+from mrc_conformance.profile.model import Encapsulation
+from mrc_conformance.tester import RequestorPeer, exercises
+
+
+@exercises("MRC-6.3.1-2", "MRC-6.3.2-4")
+def test_one_message_arrives_over_every_plane(peer: RequestorPeer) -> None:
+    ports = peer.declared.ports
+    if len(ports) < 2:
+        peer.cannot("only one port is cabled")
+    first, *others = peer.write(packets=len(ports) + 1)
+    peer.send(*(packet.but(port=port) for packet, port in zip(others, ports, strict=True)))
+    peer.audit()
+    peer.send(first.but(port=ports[-1]), others[0].but(port=ports[1], rtx=True))
+
+
+@exercises("MRC-9.3.5.1-1", over=[Encapsulation.SRV6, Encapsulation.SRV6_SRH])
+def test_packets_arrive_with_the_outer_header_on(peer: RequestorPeer) -> None:
+    peer.send(*reversed(peer.write(packets=3)))
+
+
+@exercises("MRC-9.3.5.1-2", over=[Encapsulation.SRV6_DECAPSULATED])
+def test_packets_arrive_decapsulated(peer: RequestorPeer) -> None:
+    peer.send(*reversed(peer.write(packets=3)))

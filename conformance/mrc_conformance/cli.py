@@ -1,0 +1,106 @@
+"""The `mrc` command. Each subcommand's module is imported only when it runs, to keep `--help` quick."""
+
+import argparse
+import importlib
+import os
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+
+from mrc_conformance import __version__
+from mrc_conformance.errors import DeviceLost, UsageError
+from mrc_conformance.text import printable
+
+_EXIT_STATUS = (
+    "exit status: 0 nothing failed, 1 a requirement failed, 2 bad usage or input, 3 could not judge"
+)
+
+
+def _add_changes(command: argparse.ArgumentParser) -> None:
+    command.add_argument(
+        "--fault", action="append", default=[], metavar="NAME", help="seed a fault in the reference"
+    )
+    command.add_argument(
+        "--variant", action="append", default=[], metavar="NAME", help="use a legal variant of it"
+    )
+
+
+def parser() -> argparse.ArgumentParser:
+    top = argparse.ArgumentParser(
+        prog="mrc", description="An unofficial conformance suite for OCP MRC 1.0.", epilog=_EXIT_STATUS
+    )
+    top.add_argument("--version", action="version", version=f"mrc-conformance {__version__}")
+    commands = top.add_subparsers(dest="command", required=True, metavar="COMMAND")
+
+    def command(name: str, summary: str) -> argparse.ArgumentParser:
+        return commands.add_parser(name, help=summary, description=f"{summary[0].upper()}{summary[1:]}.")
+
+    run = command("run", "judge a device; with no profile, the built-in reference")
+    run.epilog = _EXIT_STATUS
+    run.add_argument("--device", type=Path, metavar="PROFILE", help="a device profile, as `mrc init` writes")
+    run.add_argument("--agent", metavar="COMMAND", help="a model in lock step, with no profile")
+    run.add_argument(
+        "-k", dest="keyword", default="", metavar="EXPR", help="only the cases that match, as in pytest"
+    )
+    run.add_argument("--requirement", action="append", default=[], metavar="ID", help="only the cases for it")
+    run.add_argument(
+        "--full-matrix", action="store_true", help="each case in every envelope, PMTU and first PSN"
+    )
+    _add_changes(run)
+    run.add_argument("--seed", type=int, metavar="N", help="for payloads, orders and PSNs (default: 1)")
+    run.add_argument("--out", type=Path, metavar="DIR", help="write report.json, junit.xml and captures here")
+    run.add_argument("--resume", action="store_true", help="finish the partial run in the --out folder")
+    run.add_argument("--json", action="store_true", help="print the report alone on stdout")
+    run.add_argument("--launcher", help=argparse.SUPPRESS)
+
+    decode = command("decode", "show the frames of a capture")
+    decode.add_argument("capture", metavar="CAPTURE", help="a pcap or pcapng file, or - for stdin")
+    decode.add_argument(
+        "--port", type=int, action="append", metavar="N", help="MRC's UDP port (default: 4971 and 4791)"
+    )
+    decode.add_argument(
+        "--trimmed-dscp", type=int, action="append", metavar="N", help="know trims by DSCP, not length"
+    )
+    decode.add_argument("--json", action="store_true", help="a JSON object for each frame")
+
+    requirements = command("requirements", "list the requirements, with their cases and seeded faults")
+    requirements.add_argument("ids", nargs="*", metavar="ID", help="show these in full")
+    requirements.add_argument("--role", choices=["req", "rsp", "any", "sw", "ctl"])
+    requirements.add_argument("--readings", action="store_true", help="list the readings instead")
+    requirements.add_argument("--json", action="store_true")
+
+    init = command("init", "write a device profile to edit")
+    init.add_argument(
+        "file", nargs="?", default="device.yaml", metavar="FILE", help="or - (default: device.yaml)"
+    )
+    init.add_argument("--attachment", choices=["interfaces", "process", "builtin"], default="interfaces")
+    init.add_argument("--force", action="store_true", help="replace the file if it exists")
+
+    agent = command("agent", "serve the device protocol on the reference, in lock step or on interfaces")
+    agent.add_argument(
+        "--interface", action="append", default=[], metavar="NAME", help="the next port, in real time"
+    )
+    _add_changes(agent)
+    agent.add_argument("--list", action="store_true", help="list the faults and variants")
+    agent.add_argument("--schema", action="store_true", help="print the protocol's JSON Schema")
+    return top
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    arguments = parser().parse_args(argv)
+    for stream in (sys.stdout, sys.stderr):
+        if reconfigure := getattr(stream, "reconfigure", None):
+            reconfigure(errors="backslashreplace")
+    try:
+        status: int = importlib.import_module(f"mrc_conformance.commands.{arguments.command}").main(arguments)
+        sys.stdout.flush()
+    except (UsageError, DeviceLost) as error:
+        print(printable(f"mrc: {error}"), file=sys.stderr)
+        return 2 if isinstance(error, UsageError) else 3
+    except KeyboardInterrupt:
+        print("mrc: interrupted", file=sys.stderr)
+        return 3
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # or the flush at exit complains again
+        return 3 if arguments.command == "run" else 0
+    return status

@@ -1,0 +1,135 @@
+"""`mrc run`: pytest over the cases, sealed from the user's own set-up."""
+
+import argparse
+import io
+import os
+import signal
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, redirect_stderr, redirect_stdout
+from pathlib import Path
+from types import FrameType
+
+import pytest
+
+from mrc_conformance import cases
+from mrc_conformance.errors import UsageError
+from mrc_conformance.options import Options
+from mrc_conformance.plugin import Cases
+from mrc_conformance.report import document, terminal
+from mrc_conformance.report.document import Incident
+from mrc_conformance.report.progress import showing_progress
+from mrc_conformance.run import Run
+
+_STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
+_SEAL = {"PYTEST_ADDOPTS": "", "PYTEST_PLUGINS": "", "PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1"}
+
+
+def main(arguments: argparse.Namespace) -> int:
+    run = Run(
+        Options(
+            device=arguments.device,
+            agent=arguments.agent,
+            faults=tuple(arguments.fault),
+            variants=tuple(arguments.variant),
+            keyword=arguments.keyword,
+            requirements=tuple(arguments.requirement),
+            full_matrix=arguments.full_matrix,
+            seed=arguments.seed,
+            out=arguments.out,
+            resume=arguments.resume,
+            launcher=arguments.launcher,
+        )
+    )
+    with _one_interruption() as ignore_signals:
+        try:
+            try:
+                run.start()
+                if run.bench:
+                    _run_pytest(run)
+                    run.conclude()
+            finally:
+                ignore_signals()
+                run.detach()
+        except KeyboardInterrupt:
+            run.note_interruption()
+        report = run.save()
+    if arguments.json:
+        sys.stdout.write(document.to_json(report))
+    terminal.show(report, terminal.new_console(stderr=arguments.json), run.options.out)
+    status: int = report["exit_status"]
+    return status
+
+
+@contextmanager
+def _one_interruption() -> Iterator[Callable[[], None]]:
+    """The first signal stops the run; no other may then keep the report from being written."""
+
+    def ignore() -> None:
+        for number in _STOP_SIGNALS:
+            signal.signal(number, lambda number, frame: None)
+
+    def interrupt(number: int, frame: FrameType | None) -> None:
+        ignore()
+        raise KeyboardInterrupt
+
+    previous = {number: signal.signal(number, interrupt) for number in _STOP_SIGNALS}
+    if previous[signal.SIGHUP] is signal.SIG_IGN:  # under nohup
+        signal.signal(signal.SIGHUP, signal.SIG_IGN)
+    try:
+        yield ignore
+    finally:
+        for number, handler in previous.items():
+            signal.signal(number, handler)
+
+
+@contextmanager
+def _sealed_environment() -> Iterator[None]:
+    saved = {name: os.environ.get(name) for name in _SEAL}
+    os.environ.update(_SEAL)
+    try:
+        yield
+    finally:
+        for name, value in saved.items():
+            os.environ.pop(name) if value is None else os.environ.update({name: value})
+
+
+def _run_pytest(run: Run) -> None:
+    root = Path(cases.__file__).parent
+    command = [
+        str(root),
+        "-c",
+        str(root / "pytest.ini"),
+        f"--rootdir={root}",
+        f"--confcutdir={root}",
+        "--noconftest",
+    ]
+    command += [
+        "--assert=plain",
+        "--capture=no",
+        "--tb=line",
+        "-qq",
+        "-k",
+        f" {run.record.selection['keyword']}",
+    ]
+    for unwanted in ("cacheprovider", "faulthandler", "logging", "stepwise"):
+        command += ["-p", f"no:{unwanted}"]
+    said = io.StringIO()  # pytest's own account, which matters only if pytest itself goes wrong
+    with (
+        showing_progress() as on_progress,
+        _sealed_environment(),
+        redirect_stdout(said),
+        redirect_stderr(said),
+    ):
+        plugin = Cases(run, on_progress)
+        status = pytest.main(command, plugins=[plugin])
+    if plugin.error:
+        raise plugin.error
+    if status == pytest.ExitCode.USAGE_ERROR:
+        raise UsageError(said.getvalue().strip().removeprefix("ERROR: "))
+    if plugin.interrupted:
+        raise KeyboardInterrupt
+    if status == pytest.ExitCode.NO_TESTS_COLLECTED:
+        run.record.incidents.append(Incident("no case matches the selection, so nothing was exercised"))
+    elif status not in (pytest.ExitCode.OK, pytest.ExitCode.TESTS_FAILED):
+        run.record.incidents.append(Incident(f"pytest stopped early:\n{said.getvalue()[-4000:]}"))

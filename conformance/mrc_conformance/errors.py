@@ -1,0 +1,13 @@
+"""What can stop a run, by whose fault it is."""
+
+
+class UsageError(Exception):
+    """The user's input is wrong. The message says what to change."""
+
+
+class DeviceLost(Exception):
+    """The device exited, hung, broke the device protocol or went silent on the wire."""
+
+
+class DeviceRefused(Exception):
+    """The device answered a control operation with an error."""

@@ -1,0 +1,25 @@
+"""The cases that there are, without running them."""
+
+import importlib
+import pkgutil
+from functools import cache
+
+from mrc_conformance import cases
+from mrc_conformance.tester.case import plan_of
+
+
+def case_id(module_name: str, test_name: str) -> str:
+    """The same wherever the suite is installed: the role, then the test's name and its parameters."""
+    role = module_name.split(".")[-2:][0]
+    return f"{role}/{test_name.removeprefix('test_')}"
+
+
+@cache
+def cases_by_requirement() -> dict[str, list[str]]:
+    found: dict[str, list[str]] = {}
+    for module in pkgutil.walk_packages(cases.__path__, f"{cases.__name__}."):
+        for name, member in vars(importlib.import_module(module.name)).items():
+            if plan := plan_of(member):
+                for requirement in plan.requirements:
+                    found.setdefault(requirement, []).append(case_id(module.name, name))
+    return found

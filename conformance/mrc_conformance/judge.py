@@ -1,0 +1,82 @@
+"""Runs every rule over a trace, and keeps what they say."""
+
+from dataclasses import dataclass
+from enum import StrEnum
+
+from mrc_conformance.observe.context import Context, Facts
+from mrc_conformance.observe.observer import Observer
+from mrc_conformance.observe.readings import Readings
+from mrc_conformance.outcome import Broken
+from mrc_conformance.rules import rules_for
+from mrc_conformance.trace import Event
+from mrc_spec import catalogue
+
+
+class Verdict(StrEnum):
+    PASS = "pass"
+    FAIL = "fail"
+    WARN = "warn"
+    WAIVED = "waived"
+    INCONCLUSIVE = "inconclusive"
+    NOT_APPLICABLE = "not-applicable"
+    NOT_EXERCISED = "not-exercised"
+    UNTESTABLE = "untestable"
+
+
+@dataclass(slots=True)
+class Finding:
+    """The first time that a trace broke a requirement; `count` says how often it did."""
+
+    requirement: str
+    verdict: Verdict
+    message: str
+    expected: str
+    frame: int | None
+    position: int  # of the event that showed it, in the trace
+    symptom_of: str | None
+    count: int = 1
+
+
+class Judge:
+    def __init__(self, facts: Facts, readings: Readings) -> None:
+        self.context = Context(facts, readings)
+        self.observer = Observer(self.context)
+        self.exercised: set[str] = set()
+        self._findings: dict[tuple[str, Verdict], Finding] = {}
+        self._applicable = {
+            requirement.id: requirement.level.binding
+            for requirement in catalogue.requirements().values()
+            if facts.capabilities.issuperset(requirement.needs)
+        }
+        self._position = 0
+
+    @property
+    def findings(self) -> list[Finding]:
+        return list(self._findings.values())
+
+    def feed(self, event: Event) -> None:
+        for observation in self.observer.feed(event):
+            kind: type = type(observation)
+            for requirement, _, check in rules_for(kind):
+                if requirement in self._applicable and (outcome := check(observation)):
+                    self.exercised.add(requirement)
+                    if isinstance(outcome, Broken):
+                        self._note(requirement, outcome, observation.frame_number)
+        self._position += 1
+
+    def _note(self, requirement: str, broken: Broken, frame: int | None) -> None:
+        verdict = Verdict.FAIL if self._applicable[requirement] and not broken.warning else Verdict.WARN
+        if earlier := self._findings.get((requirement, verdict)):
+            earlier.count += 1
+            if not broken.symptom_of:
+                earlier.symptom_of = None
+        else:
+            self._findings[requirement, verdict] = Finding(
+                requirement,
+                verdict,
+                broken.message,
+                broken.expected,
+                broken.frame or frame,
+                self._position,
+                broken.symptom_of,
+            )

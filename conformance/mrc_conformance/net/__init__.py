@@ -1,0 +1,1 @@
+"""Real network interfaces, for the tester and for the live agent."""

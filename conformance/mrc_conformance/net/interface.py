@@ -1,0 +1,97 @@
+"""Raw frames on one Linux interface. Only this module imports scapy (GPL-2.0), on first use."""
+
+import errno
+import fcntl
+import logging
+import select
+import socket
+import struct
+import sys
+from pathlib import Path
+
+from mrc_conformance.errors import DeviceLost, UsageError
+
+_RECEIVE_BUFFER = 32 * 1024 * 1024
+_LARGEST_FRAME = 65535
+_FRAMES_PER_READ = 256  # so that a flood cannot keep the caller from its deadlines
+_SO_RCVBUFFORCE = 33
+_SOL_PACKET = 263
+_PACKET_STATISTICS = 6
+_SIOCGIFFLAGS, _SIOCGIFMTU, _SIOCGIFHWADDR = 0x8913, 0x8921, 0x8927
+_IFF_UP = 0x1
+_DROP_COLUMNS = (2, 3, 4, 10, 11)  # in /proc/net/dev: errors, drops and overruns in, errors and drops out
+
+
+class Interface:
+    def __init__(self, name: str) -> None:
+        if sys.platform != "linux":
+            raise UsageError("real interfaces need Linux")
+        names = [found for _, found in socket.if_nameindex()]
+        if name not in names:
+            raise UsageError(f"there is no interface {name!r}; name one of {', '.join(names)}")
+        self.name = name
+        if not struct.unpack_from("H", self._query(_SIOCGIFFLAGS))[0] & _IFF_UP:
+            raise UsageError(f"interface {name} is down; run: ip link set {name} up")
+        self.mac = self._query(_SIOCGIFHWADDR)[2:8]
+        self.mtu: int = struct.unpack_from("i", self._query(_SIOCGIFMTU))[0]
+        self._dropped: int = 0
+
+        logging.getLogger("scapy").setLevel(logging.ERROR)
+        import scapy.layers.l2  # noqa: F401  (L2Socket looks its link type up among the loaded layers)
+        from scapy.arch.linux import L2Socket
+
+        try:
+            self._socket = L2Socket(iface=name, promisc=True, nofilter=1)
+        except PermissionError:
+            raise UsageError(
+                f"no privilege for raw frames on {name}; run as root, or with CAP_NET_RAW"
+            ) from None
+        try:
+            self._socket.ins.setsockopt(socket.SOL_SOCKET, _SO_RCVBUFFORCE, _RECEIVE_BUFFER)
+        except PermissionError:
+            self._socket.ins.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, _RECEIVE_BUFFER)
+        self._poll = select.poll()
+        self._poll.register(self.fileno(), select.POLLIN)
+
+    def _query(self, request: int) -> bytes:
+        with socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as handle:
+            return fcntl.ioctl(handle, request, self.name.encode().ljust(40, b"\0"))[16:]
+
+    def fileno(self) -> int:
+        return int(self._socket.ins.fileno())
+
+    def send(self, frame: bytes) -> None:
+        try:
+            self._socket.outs.send(frame)
+        except OSError as error:
+            if error.errno != errno.ENOBUFS:
+                raise DeviceLost(f"cannot send on {self.name}: {error.strerror}") from None
+            self._dropped += 1
+
+    def read(self) -> list[bytes]:
+        """The frames that are waiting, with their VLAN tags restored and without our own."""
+        frames = []
+        try:
+            for _ in range(_FRAMES_PER_READ):
+                if not self._poll.poll(0):
+                    break
+                if frame := self._socket.recv_raw(_LARGEST_FRAME)[1]:
+                    frames.append(frame)
+        except OSError as error:
+            raise DeviceLost(f"cannot receive on {self.name}: {error.strerror}") from None
+        return frames
+
+    def dropped(self) -> int:
+        """A count that grows whenever the socket or the interface loses a frame."""
+        statistics = self._socket.ins.getsockopt(_SOL_PACKET, _PACKET_STATISTICS, 8)
+        self._dropped += int(struct.unpack("II", statistics)[1])  # reading resets it
+        # Unlike /sys, this file follows the process's network namespace.
+        for line in Path("/proc/net/dev").read_text(errors="replace").splitlines():
+            name, _, counters = line.partition(":")
+            if name.strip() == self.name:
+                columns = counters.split()
+                return self._dropped + sum(int(columns[column]) for column in _DROP_COLUMNS)
+        return self._dropped
+
+    def close(self) -> None:
+        self._socket.close()

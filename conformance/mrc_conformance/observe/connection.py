@@ -1,0 +1,193 @@
+"""One responder QP, as far as it can be known from outside.
+
+A device is a pipeline, and frames on different paths overtake each other. So there are two
+bounds: `possible` holds all that was sent and may have been taken, and `certain` what the device
+has confirmed or has had the settle time to take. A reply must lie between what was certain when
+its trigger was sent and what is possible when it is seen.
+"""
+
+from collections import deque
+
+from mrc_conformance.observe.arrivals import Arrival, Fate, Fault, Known
+from mrc_conformance.observe.context import Context
+from mrc_conformance.observe.psn_set import PsnSet
+from mrc_spec import psn
+from mrc_spec.constants import FINAL_OPCODES
+from mrc_spec.device import Capability, QpAttributes, Refusal
+
+LARGEST_MPR = 255
+_REMEMBERED_WINDOWS = 8
+
+
+class Connection:
+    def __init__(self, context: Context, qpn: int, attributes: QpAttributes, *, srv6: bool) -> None:
+        self.context = context
+        self.qpn = qpn
+        self.attributes = attributes
+        self.srv6 = srv6
+        self.window = attributes.mpr * psn.MPR_UNIT
+        self.dynamic_mpr = attributes.peer_dynamic_mpr and Capability.DYNAMIC_MPR in context.facts.offered
+        self.service_time = attributes.peer_service_time and Capability.SERVICE_TIME in context.facts.offered
+        self._remembered = _REMEMBERED_WINDOWS * self.window
+
+        # What was sent
+        self.possible = PsnSet()
+        self.certain = Known()
+        self.settled = Known()  # `certain` when the trace last settled
+        self.write_bytes = self.probe_bytes = self.duplicate_bytes = 0  # upper bounds
+        self.epoch = 0
+        self.history: deque[Arrival] = deque()
+        self.by_index: dict[int, list[Arrival]] = {}
+        self.live: deque[Arrival] = self._bounded()  # since the trace last settled
+        self.ghosts: deque[Arrival] = self._bounded()  # those that must leave no trace
+        self.ack_requests: deque[Arrival] = self._bounded()
+        self.promises: deque[Arrival] = self._bounded()
+        self.unconfirmed: dict[int, Arrival] = {}  # possible, and above any cack that was reported
+        self.message_ends: set[int] = set()  # among the unconfirmed
+        self.any_marked = False
+
+        # What the device said
+        self.confirmed = -1
+        self.messages_confirmed = 0
+        self.whole_through = -1  # the end of the last message that is confirmed
+        self.reported = PsnSet()  # by any SACK
+        self.last_reply = self.last_sack = self.last_ack = self.last_nack = 0  # frame numbers
+        self.highest_sack = self.highest_data_sack = self.highest_ack = self.settled_ack = -1
+        self.sacks_since_write = 0
+        self.advertised_mpr = 0
+        self.last_shrink = 0
+        self.data_latency: int | None = None
+        self.forced_reasons: set[int] = set()
+
+        # Immediate data
+        self.receives_left = 0
+        self.immediates: dict[int, Arrival] = {}  # not yet seen to complete
+        self.completed_through = -1
+
+        # Errors
+        self.faults: list[Fault] = []
+        self.answered_faults: list[Fault] = []
+        self.ended = False  # by a NAK or a fatal NACK
+        self.dead = False  # ended, and settled since
+        self.derailed = False  # it dropped a valid packet, so what is `certain` no longer is
+
+        # Hooks
+        self.refusal: Refusal | None = None
+        self.penalty = 0
+        self.flow_control_off_since: int | None = None  # a frame number
+
+    def _bounded(self) -> deque[Arrival]:
+        return deque(maxlen=self._remembered)
+
+    @property
+    def healthy(self) -> bool:
+        """Whether the device still owes every packet its usual treatment."""
+        return not (self.faults or self.ended or self.derailed)
+
+    def index_of(self, packet_psn: int) -> int:
+        expected = self.possible.cack + 1
+        return expected + psn.diff(packet_psn, self.attributes.receive_psn + expected)
+
+    def messages_through(self, index: int) -> int:
+        """How many messages end at or before an index that is not below `confirmed`."""
+        return self.messages_confirmed + sum(end <= index for end in self.message_ends)
+
+    def remember(self, arrival: Arrival) -> None:
+        self.live.append(arrival)
+        self.history.append(arrival)
+        self.by_index.setdefault(arrival.index, []).append(arrival)
+        if len(self.history) > self._remembered:
+            index = self.history.popleft().index
+            del self.by_index[index][0]
+            if not self.by_index[index]:
+                del self.by_index[index]
+
+    def admit(self, arrival: Arrival) -> None:
+        """The device may take this packet."""
+        self.possible = self.possible.plus(arrival.index)
+        self.unconfirmed[arrival.index] = arrival
+        self.write_bytes += arrival.packet.nominal_size
+        self.sacks_since_write = 0
+        if arrival.packet.bth.opcode in FINAL_OPCODES:
+            self.message_ends.add(arrival.index)
+        if arrival.fate is Fate.NEW and arrival.immediate is not None:
+            self.immediates[arrival.index] = arrival
+            self.receives_left -= 1
+
+    def retract(self, arrival: Arrival) -> None:
+        """It did not take it after all. A later copy, if there is one, takes its place."""
+        arrival.sure = False
+        index, size = arrival.index, arrival.packet.nominal_size
+        if self.unconfirmed.get(index) is not arrival:
+            return
+        del self.unconfirmed[index]
+        self.possible = self.possible.minus(index)
+        self.write_bytes -= size
+        self.message_ends.discard(index)
+        if self.immediates.pop(index, None):
+            self.receives_left += 1
+        if self.certain.psns.has(index):
+            known = self.certain
+            self.certain = known._replace(psns=known.psns.minus(index), write_bytes=known.write_bytes - size)
+        for copy in self.by_index.get(index, ()):
+            if copy.fate is Fate.DUPLICATE and copy.nack_reason is None:
+                copy.fate = Fate.NEW
+                self.admit(copy)
+                return
+
+    def with_packet(self, known: Known, index: int) -> Known:
+        if known.psns.has(index) or not self.possible.has(index):
+            return known
+        copies = self.by_index.get(index, ())
+        taken = self.unconfirmed.get(index) or next((c for c in reversed(copies) if c.fate is Fate.NEW), None)
+        size = taken.packet.nominal_size if taken else 0
+        return Known(
+            known.psns.plus(index), known.write_bytes + size, known.probe_bytes, known.duplicate_bytes
+        )
+
+    def confirm(self, cack: int) -> list[Arrival]:
+        """The device reported a cumulative acknowledgement. Returns the packets that it newly covers."""
+        if cack > self.possible.cack:
+            return []
+        covered = []
+        for index in range(self.confirmed + 1, cack + 1):
+            self.certain = self.with_packet(self.certain, index)
+            covered.append(self.unconfirmed.pop(index))
+            if index in self.message_ends:
+                self.message_ends.remove(index)
+                self.messages_confirmed += 1
+                self.whole_through = index
+        self.confirmed = max(self.confirmed, cack)
+        return covered
+
+    def waive_optional_faults(self) -> list[Fault]:
+        """Once no hole can be holding a NAK back, and none has come, none will."""
+        due = all(fault.optional and fault.arrival.index <= self.possible.cack for fault in self.faults)
+        if self.ended or not due:
+            return []
+        waived, self.faults = self.faults, []
+        for fault in waived:
+            if fault.arrival.fate is Fate.FOREIGN:
+                self.retract(fault.arrival)
+                self.ghosts.append(fault.arrival)
+        return waived
+
+    def absorb(self) -> None:
+        """The settle time has passed, so all that the device was bound to take, it has."""
+        if not self.healthy:
+            return
+        for arrival in self.unconfirmed.values():
+            if arrival.sure:
+                self.certain = self.with_packet(self.certain, arrival.index)
+        repeats = [a for a in self.live if a.fate is Fate.DUPLICATE and a.nack_reason is None]
+        repeated = sum(arrival.packet.nominal_size for arrival in repeats)
+        self.certain = self.certain._replace(duplicate_bytes=self.certain.duplicate_bytes + repeated)
+
+    def next_epoch(self) -> None:
+        self.epoch += 1
+        self.live.clear()
+        self.settled = self.certain
+        self.settled_ack = self.highest_ack
+        self.dead = self.ended
+        if self.possible == self.certain.psns and not self.possible.ahead:
+            self.ack_requests.clear()

@@ -1,0 +1,47 @@
+"""What the judge is told about a device and its test bed."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+
+from mrc_conformance.observe.readings import Readings
+from mrc_conformance.trace import Configured
+from mrc_spec.constants import DEFAULT_P_KEY, DEFAULT_SACK_THRESHOLD, DEFAULT_UDP_PORT
+from mrc_spec.device import Capability, Dscps, Link, Setting
+
+
+@dataclass(frozen=True)
+class Facts:
+    capabilities: frozenset[Capability] = frozenset()  # those under test
+    offered: frozenset[Capability] = frozenset()  # those the device has, before the profile narrowed them
+    real_time: bool = False
+    links: Mapping[int, Link] = field(default_factory=dict)  # seen from the tester
+    uncabled_ports: frozenset[int] = frozenset()
+    dscps: Dscps = field(default_factory=Dscps)
+    udp_port: int = DEFAULT_UDP_PORT
+    default_udp_port: int | None = None
+    p_key: int = DEFAULT_P_KEY
+    control_p_key: int | None = None
+    sack_threshold: int = DEFAULT_SACK_THRESHOLD
+    rcvd_bytes_width: int = 24
+    unaccounted_ns: int = 2000  # time in the device that its service time need not cover
+
+
+class Context:
+    """The facts, and the settings as they stand at this point of a trace."""
+
+    def __init__(self, facts: Facts, readings: Readings) -> None:
+        self.facts = facts
+        self.readings = readings
+        self.dscps = facts.dscps
+        self.udp_port = facts.udp_port
+        self.previous_udp_port: int | None = None  # replies that were under way may still use it
+        self.dead_ports = set(facts.uncabled_ports)
+
+    def configure(self, change: Configured, *, replies_pending: bool) -> None:
+        if change.setting is Setting.UDP_PORT:
+            self.previous_udp_port = self.udp_port if replies_pending else None
+            self.udp_port = change.value
+        elif change.setting is Setting.DSCP_TRIMMED:
+            self.dscps = replace(self.dscps, trimmed=change.value)
+        elif change.setting is Setting.DSCP_TRIMMED_LASTHOP:
+            self.dscps = replace(self.dscps, trimmed_lasthop=change.value)

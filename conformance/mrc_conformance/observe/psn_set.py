@@ -1,0 +1,49 @@
+"""An immutable set of packet indexes. Index 0 is a connection's first PSN, and indexes do not wrap."""
+
+from typing import NamedTuple
+
+from mrc_spec.psn import BITMAP_BITS
+
+
+class PsnSet(NamedTuple):
+    cack: int = -1  # this index and all before it are in the set
+    ahead: int = 0  # bit i: so is cack + 1 + i
+
+    @property
+    def top(self) -> int:
+        return self.cack + self.ahead.bit_length()
+
+    def has(self, index: int) -> bool:
+        return index <= self.cack or bool(self.ahead >> index - self.cack - 1 & 1)
+
+    def plus(self, index: int, bits: int = 1) -> "PsnSet":
+        """With index + i added for each bit i of `bits`."""
+        shift = index - self.cack - 1
+        ahead = self.ahead | (bits << shift if shift >= 0 else bits >> -shift)
+        run = (~ahead & ahead + 1).bit_length() - 1
+        return PsnSet(self.cack + run, ahead >> run)
+
+    def through(self, index: int) -> "PsnSet":
+        """With `index` and all before it added."""
+        return self if index <= self.cack else self.plus(self.cack + 1, (1 << index - self.cack) - 1)
+
+    def minus(self, index: int) -> "PsnSet":
+        return PsnSet(min(self.cack, index - 1), self._from(min(self.cack + 1, index)) & ~self._bit(index))
+
+    def _bit(self, index: int) -> int:
+        return 1 << max(index - self.cack - 1, 0)
+
+    def _from(self, base: int) -> int:
+        shift = base - self.cack - 1
+        return self.ahead >> shift if shift >= 0 else (self.ahead + 1 << -shift) - 1
+
+    def bitmap(self, base: int) -> int:
+        """Bit i says whether base + i is in the set."""
+        if base + BITMAP_BITS <= self.cack:
+            return (1 << BITMAP_BITS) - 1
+        return self._from(base) % (1 << BITMAP_BITS)
+
+    def count_above(self, index: int) -> int:
+        if index < self.cack:
+            return self.cack - index + self.ahead.bit_count()
+        return self._from(index + 1).bit_count()

@@ -1,0 +1,42 @@
+"""Which way a device has read each ambiguous passage."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+
+from mrc_conformance.outcome import MET, Broken, Met
+from mrc_spec import catalogue
+
+
+@dataclass
+class Readings:
+    pinned: Mapping[str, str] = field(default_factory=dict)
+    # For an exclusive reading, the options that fit all that was seen. For another, each one seen.
+    taken: dict[str, frozenset[str]] = field(default_factory=dict)
+
+    def copy(self) -> "Readings":
+        return Readings(self.pinned, dict(self.taken))
+
+    def still_open(self, reading_id: str) -> frozenset[str]:
+        reading = catalogue.readings()[reading_id]
+        if reading_id in self.pinned:
+            return frozenset({self.pinned[reading_id]})
+        if reading.exclusive and reading_id in self.taken:
+            return self.taken[reading_id]
+        return frozenset(reading.options)
+
+    def judge(self, reading_id: str, fitting: Iterable[str], behaviour: str) -> Met | Broken:
+        """Records a behaviour that the options in `fitting`, and no others, would explain."""
+        reading, fitting = catalogue.readings()[reading_id], frozenset(fitting)
+        allowed = self.still_open(reading_id)
+        remaining = fitting & allowed
+        if not remaining:
+            why = "the profile pins" if reading_id in self.pinned else "the device has so far kept to"
+            took, kept = " or ".join(sorted(fitting)), " or ".join(sorted(allowed))
+            return Broken(f"{behaviour}: that is {took} of reading {reading_id}, but {why} {kept}")
+        if reading.exclusive and len(fitting) < len(reading.options):
+            self.taken[reading_id] = remaining
+        elif len(fitting) == 1:
+            self.taken[reading_id] = self.taken.get(reading_id, frozenset()) | fitting
+        if remaining <= reading.warns:
+            return Broken(f"{behaviour} (reading {reading_id})", warning=True)
+        return MET

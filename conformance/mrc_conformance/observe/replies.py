@@ -1,0 +1,232 @@
+"""Sets a responder's replies against what it can have received.
+
+Each function yields its observation before it updates the connection, so a rule sees the state
+that the reply met.
+"""
+
+from collections.abc import Iterator
+
+from mrc_conformance.observe.arrivals import Arrival, Fate, Known
+from mrc_conformance.observe.connection import Connection
+from mrc_conformance.observe.observations import (
+    Accepted,
+    AckSeen,
+    NackSeen,
+    NakSeen,
+    Observation,
+    Rejected,
+    SackSeen,
+)
+from mrc_conformance.observe.triggers import Echo, find_trigger, is_loose
+from mrc_conformance.trace import Frame
+from mrc_spec.constants import (
+    ACK_SYNDROMES,
+    RCVD_BYTES_UNIT,
+    RESOURCE_REASONS,
+    NackReason,
+    Syndrome,
+    name_of,
+)
+from mrc_spec.packets import Ack, Nack, Probe, Sack, Trimmed
+from mrc_spec.psn import BITMAP_BITS
+
+_TAKEN = (Fate.NEW, Fate.DUPLICATE)
+
+
+def note_sack(connection: Connection, frame: Frame, sack: Sack) -> Iterator[Observation]:
+    seen = _examine_sack(connection, frame, sack)
+    yield seen
+    trigger, seth = seen.trigger, sack.seth
+    missing = connection.unconfirmed.get(seen.cack + 1)
+    if missing and missing is not trigger and missing.fate is Fate.NEW and seen.known.psns.has(missing.index):
+        yield from reject(
+            connection, missing, f"was dropped: the SACK in frame {frame.number} still lacks it"
+        )
+    yield from _confirm(connection, seen.cack)
+
+    if trigger and trigger.fate is Fate.PROBE:
+        if seth.pr and not trigger.probe_answered:
+            trigger.probe_answered = True
+            probed = connection.certain.probe_bytes + trigger.packet.nominal_size
+            connection.certain = connection.certain._replace(probe_bytes=probed)
+    elif trigger:
+        trigger.sacked = True
+        connection.highest_data_sack = max(connection.highest_data_sack, seen.cack)
+        if seen.named and trigger.fate in _TAKEN:
+            connection.certain = connection.with_packet(connection.certain, trigger.index)
+            connection.reported = connection.reported.plus(trigger.index)
+            if trigger.alone and trigger.packet.bth.a:
+                connection.data_latency = max(connection.data_latency or 0, seen.elapsed)
+    if not seen.overclaims:
+        connection.reported = connection.reported.through(seen.cack)
+        for order in seen.bit_orders.keys() & connection.context.readings.still_open("R5"):
+            connection.reported = connection.reported.plus(seen.base, seen.bit_orders[order])
+        for ghost in connection.ghosts:
+            ghost.vetted |= trigger is not None and trigger.epoch > ghost.epoch
+    if seth.mpr < connection.advertised_mpr:
+        connection.last_shrink = frame.number
+    connection.advertised_mpr = seth.mpr
+    connection.highest_sack = max(connection.highest_sack, seen.cack)
+    connection.last_sack = frame.number
+    connection.sacks_since_write += 1
+
+
+def _named_by(connection: Connection, sack: Sack, cack: int) -> list[Arrival]:
+    offset = sack.seth.ack_psn_offset
+    if not sack.seth.pr:
+        return [a for a in connection.by_index.get(cack + offset, ()) if a.fate is not Fate.PROBE]
+    return [
+        arrival
+        for arrival in connection.history
+        if isinstance(probe := arrival.packet, Probe | Trimmed)
+        and probe.peth
+        and probe.peth.probe_id == offset & 0xFFFF
+    ]
+
+
+def _examine_sack(connection: Connection, frame: Frame, sack: Sack) -> SackSeen:
+    seth, cc_state, possible = sack.seth, sack.cc_state, connection.possible
+    cack = connection.index_of(seth.cack_psn)
+    base = cack + seth.sack_offset
+    named = _named_by(connection, sack, cack)
+    echo = Echo(frame.time, seth.entropy, cc_state.tx_timestamp, sack.bth.rtx, is_nack=False)
+    trigger = find_trigger(connection, named, echo)
+    known = trigger.known if trigger else connection.settled
+    if trigger and trigger in named and trigger.fate in _TAKEN and trigger.sure and not trigger.faults:
+        known = connection.with_packet(known, trigger.index)
+
+    may = possible.bitmap(base)
+    must = known.psns.bitmap(base) & -1 << min(max(cack + 1 - base, 0), BITMAP_BITS)
+    bitmaps = {"lsb_first": seth.sack_bitmap, "msb_first": int(f"{seth.sack_bitmap:064b}"[::-1], 2)}
+    fits, too_many_bytes = _rcvd_bytes_fit(connection, known, cc_state.rcvd_bytes)
+    overclaims = None
+    if cack > possible.cack:
+        overclaims = "MRC-7.5-2"
+    elif all(bitmaps[order] & ~may for order in connection.context.readings.still_open("R5")):
+        overclaims = "MRC-7.5.2.2-1"
+    elif cc_state.ooo_count > possible.count_above(cack):
+        overclaims = "MRC-7.5.2.2-5"
+    elif too_many_bytes:
+        overclaims = "MRC-7.5.5.4-2"
+    return SackSeen(
+        connection.context,
+        frame.number,
+        connection,
+        trigger=trigger,
+        named=trigger in named,
+        loose=trigger is not None and is_loose(trigger, for_nack=False),
+        elapsed=frame.time - trigger.frame.time if trigger else 0,
+        entropy=seth.entropy,
+        context_ids=(seth.spdcid, seth.dpdcid),
+        timestamp=cc_state.tx_timestamp,
+        sack=sack,
+        cack=cack,
+        base=base,
+        known=known,
+        bit_orders={order: bits for order, bits in bitmaps.items() if not bits & ~may and not must & ~bits},
+        rcvd_bytes_fits=fits,
+        overclaims=overclaims,
+    )
+
+
+def rcvd_units(count: int) -> int:
+    return -(-count // RCVD_BYTES_UNIT)
+
+
+def _rcvd_bytes_fit(connection: Connection, known: Known, reported: int) -> tuple[set[str] | None, bool]:
+    """The options of reading R22 that explain the counter, and whether it is too high."""
+    if not connection.healthy:
+        return None, False  # a packet that is NAKed may or may not have been counted
+    modulus = 1 << connection.context.facts.rcvd_bytes_width
+    writes, probes = connection.write_bytes, connection.probe_bytes
+    bounds = {
+        "writes": (known.write_bytes, writes),
+        "writes_and_probes": (known.write_bytes + known.probe_bytes, writes + probes),
+        "duplicates_too": (
+            known.write_bytes + known.duplicate_bytes,
+            writes + probes + connection.duplicate_bytes,
+        ),
+    }
+    fits = {
+        option
+        for option, (low, high) in bounds.items()
+        if (reported - rcvd_units(low)) % modulus <= rcvd_units(high) - rcvd_units(low)
+    }
+    still_open = connection.context.readings.still_open("R22")
+    return fits, not fits & still_open and (reported - rcvd_units(writes)) % modulus < modulus // 2
+
+
+def note_nack(connection: Connection, frame: Frame, nack: Nack) -> Iterator[Observation]:
+    neth = nack.neth
+    copies = connection.by_index.get(connection.index_of(neth.nack_psn), ())
+    named = [arrival for arrival in copies if arrival.fate is not Fate.PROBE]
+    trigger = find_trigger(
+        connection, named, Echo(frame.time, neth.entropy, neth.tx_timestamp, nack.bth.rtx, True)
+    )
+    yield NackSeen(
+        connection.context,
+        frame.number,
+        connection,
+        trigger=trigger,
+        named=trigger in named,
+        loose=trigger is not None and is_loose(trigger, for_nack=True),
+        elapsed=frame.time - trigger.frame.time if trigger else 0,
+        entropy=neth.entropy,
+        context_ids=(neth.spdcid, neth.dpdcid),
+        timestamp=neth.tx_timestamp,
+        nack=nack,
+    )
+    reason = neth.nack_reason
+    connection.last_nack = frame.number
+    if trigger:
+        if (
+            trigger.fate is Fate.NEW
+            and trigger.sure
+            and reason not in RESOURCE_REASONS
+            and connection.healthy
+        ):
+            yield from reject(connection, trigger, f"was refused with NACK {name_of(NackReason, reason)}")
+        trigger.nack_reason = reason
+        if trigger.fate is Fate.FORCED:
+            connection.forced_reasons.add(reason)
+        elif trigger.fate is not Fate.TRIMMED:
+            connection.retract(trigger)
+            connection.faults = [fault for fault in connection.faults if fault.arrival is not trigger]
+    connection.ended |= reason == NackReason.UNEXP_EVENT
+
+
+def note_ack(connection: Connection, frame: Frame, ack: Ack) -> Iterator[Observation]:
+    index, syndrome = connection.index_of(ack.bth.psn), ack.aeth.syndrome
+    if syndrome in ACK_SYNDROMES:
+        yield AckSeen(connection.context, frame.number, connection, ack, index)
+        yield from _confirm(connection, index)
+        connection.highest_ack = max(connection.highest_ack, index)
+        connection.last_ack = frame.number
+        return
+    faults = [fault for fault in connection.faults if fault.syndrome == syndrome]
+    yield NakSeen(connection.context, frame.number, connection, ack, index, faults)
+    if not connection.faults and not connection.ended and (culprit := likely_culprit(connection, index)):
+        yield from reject(connection, culprit, f"drew NAK {name_of(Syndrome, syndrome)}", syndrome)
+    connection.answered_faults += faults
+    connection.ended = True
+
+
+def likely_culprit(connection: Connection, index: int | None = None) -> Arrival | None:
+    """The request to blame for an error that nothing had earned."""
+    requests = [arrival for arrival in connection.history if arrival.fate is not Fate.PROBE]
+    named = [a for a in requests if a.index == index and a.epoch == connection.epoch]
+    return (named or requests)[-1] if requests else None
+
+
+def reject(
+    connection: Connection, arrival: Arrival, how: str, syndrome: int | None = None
+) -> Iterator[Rejected]:
+    if not connection.derailed:
+        yield Rejected(connection.context, arrival.number, connection, arrival, how, syndrome)
+    connection.derailed = True
+
+
+def _confirm(connection: Connection, cack: int) -> Iterator[Accepted]:
+    for arrival in connection.confirm(cack):
+        if arrival.fate is Fate.NEW:
+            yield Accepted(connection.context, arrival.number, connection, arrival)

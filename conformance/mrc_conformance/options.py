@@ -1,0 +1,80 @@
+"""What a run is asked to do, whether by `mrc run` or through the pytest plugin."""
+
+import shlex
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from mrc_conformance.errors import UsageError
+from mrc_conformance.profile import Profile, load_profile
+from mrc_conformance.profile.model import AttachmentKind
+from mrc_conformance.text import suggestion
+from mrc_spec import catalogue
+
+DEFAULT_SEED = 1
+
+
+@dataclass(frozen=True)
+class Options:
+    device: Path | None = None
+    agent: str | None = None
+    faults: tuple[str, ...] = ()
+    variants: tuple[str, ...] = ()
+    keyword: str = ""
+    requirements: tuple[str, ...] = ()
+    full_matrix: bool = False
+    seed: int | None = None
+    out: Path | None = None
+    resume: bool = False
+    launcher: str | None = None  # the command that reaches this device, if `mrc run` alone does not
+
+    def checked(self) -> "Options":
+        """With requirement ids in their catalogue spelling. Raises UsageError."""
+        if self.device and self.agent is not None:
+            raise UsageError("give --device or --agent, not both; a profile names its own agent")
+        if self.resume and not self.out:
+            raise UsageError("--resume needs the --out folder of the run that it is to finish")
+        if self.seed is not None and not 0 <= self.seed < 1 << 53:
+            raise UsageError("the seed must be from 0 to 2^53 - 1")
+        return replace(self, requirements=tuple(map(requirement_id, self.requirements)))
+
+    def profile(self) -> Profile:
+        profile = load_profile(self.device) if self.device else Profile()
+        if self.agent is not None:
+            try:
+                command = tuple(shlex.split(self.agent))
+            except ValueError as error:
+                raise UsageError(f"--agent: {error}") from None
+            if not command:
+                raise UsageError("--agent needs a command")
+            profile = Profile(name=self.agent, attachment=AttachmentKind.PROCESS, agent=command)
+        if self.faults or self.variants:
+            from mrc_conformance.agent.changes import find
+
+            if profile.attachment is not AttachmentKind.BUILTIN:
+                raise UsageError(
+                    "--fault and --variant change the built-in reference; otherwise give them to `mrc agent`"
+                )
+            for name in self.faults:
+                find(name, is_fault=True)
+            for name in self.variants:
+                find(name, is_fault=False)
+        return profile
+
+    def command_for(self, case: str, seed: int) -> str:
+        """The command that runs one case again."""
+        words = ["mrc", "run"]
+        words += ["--device", str(self.device)] if self.device else []
+        words += ["--agent", self.agent] if self.agent else []
+        words += [word for name in self.faults for word in ("--fault", name)]
+        words += [word for name in self.variants for word in ("--variant", name)]
+        words = shlex.split(self.launcher) if self.launcher else words
+        words += ["--full-matrix"] if self.full_matrix else []
+        return shlex.join([*words, "-k", case, "--seed", str(seed)])
+
+
+def requirement_id(typed: str) -> str:
+    spelled = f"MRC-{typed.strip().upper().removeprefix('MRC-')}"
+    if spelled not in catalogue.requirements():
+        hint = suggestion(spelled, catalogue.requirements())
+        raise UsageError(f"there is no requirement {typed!r}{hint}; `mrc requirements` lists them")
+    return spelled

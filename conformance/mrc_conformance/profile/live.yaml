@@ -1,0 +1,12 @@
+# The test bed of `tox -e live`, which adds the agent's command.
+format: 1
+name: reference over veth
+attachment: interfaces
+ports:
+  - {number: 1, interface: tester1}
+  - {number: 2, interface: tester2, vlan: 100}
+device: {ipv4: 192.0.2.2, ipv6: "2001:db8::2"}
+tester: {ipv4: 192.0.2.1, ipv6: "2001:db8::1"}
+srv6: {device_sid: "fcbb:bb00:2::", return_path: "fcbb:bb00:1::"}
+# The reference works in arrival order, so the sentinel alone shows that it has caught up.
+timing: {settle_ms: 5}

@@ -1,0 +1,191 @@
+"""The keys of a device profile, and the checks between them."""
+
+from dataclasses import asdict, replace
+from pathlib import Path
+from typing import Any
+
+from mrc_conformance.profile import model
+from mrc_conformance.profile import typed_yaml as typed
+from mrc_conformance.profile.model import AttachmentKind, Profile
+from mrc_conformance.profile.typed_yaml import Value, choice, integer, list_of, mapping, record
+from mrc_spec import catalogue
+from mrc_spec.constants import PMTUS
+from mrc_spec.device import Capability, Dscps, Setting
+
+_PORT_NUMBER = integer(1, 32)
+_PROFILE_ID = integer(0, (1 << 64) - 1)
+_ADDRESSES = record(model.Addresses, {"ipv4": typed.address(4), "ipv6": typed.address(6)})
+_PORT = mapping(
+    {
+        "number": _PORT_NUMBER,
+        "interface": Value.text,
+        "vlan": integer(1, 4094),
+        "device_mac": typed.mac,
+        "next_hop_mac": typed.mac,
+    }
+)
+
+
+def _format(value: Value) -> int:
+    number = integer(1, 1 << 16)(value)
+    return (
+        number
+        if number <= model.FORMAT
+        else value.fail(f"this version reads format {model.FORMAT}; upgrade it")
+    )
+
+
+def _one_of(numbers: tuple[int, ...]) -> typed.Parser[int]:
+    def parse(value: Value) -> int:
+        number = integer(0, 1 << 32)(value)
+        return number if number in numbers else value.expected(f"one of {', '.join(map(str, numbers))}")
+
+    return parse
+
+
+def _p_key(value: Value) -> int:
+    p_key = integer(0, 0xFFFF)(value)
+    return p_key if p_key & 0x7FFF else value.expected("a P_Key whose low 15 bits are not all zero")
+
+
+def _ports(value: Value) -> tuple[model.Port, ...]:
+    ports: list[model.Port] = []
+    for position, item in enumerate(value.items(), 1):
+        fields = _PORT(item)
+        port = model.Port(fields.pop("number", position), **fields)
+        if any(other.number == port.number for other in ports):
+            item.fail(f"port {port.number} is listed twice")
+        if port.interface and any(
+            (other.interface, other.vlan) == (port.interface, port.vlan) for other in ports
+        ):
+            item.fail("two ports on one interface need different VLANs")
+        ports.append(port)
+    return tuple(ports)
+
+
+def _dscps(value: Value) -> Dscps:
+    dscps = record(Dscps, dict.fromkeys(asdict(Dscps()), integer(0, 63)))(value)
+    numbers = asdict(dscps)
+    for trimmed in ("trimmed", "trimmed_lasthop"):
+        for other in ("no_trim", "trimmable", "retransmit", "control"):
+            if numbers[trimmed] == numbers[other]:
+                value.fail(f"{trimmed} and {other} are both {numbers[other]}; expected them to differ")
+    return dscps
+
+
+def _setting(value: Value) -> str | model.Command:
+    words = typed.command(value)
+    if len(words) == 1 and words[0].lower() in ("api", "fixed"):
+        return words[0].lower()
+    if not any("{value}" in word for word in words):
+        value.expected("api, fixed, or a command with {value} in it")
+    return words
+
+
+def _parsers() -> dict[str, typed.Parser[Any]]:
+    pinnable = {
+        reading.id: choice(reading.options) for reading in catalogue.readings().values() if reading.options
+    }
+    return {
+        "format": _format,
+        "name": Value.text,
+        "attachment": choice(AttachmentKind),
+        "agent": typed.command,
+        "ports": _ports,
+        "uncabled_ports": list_of(_PORT_NUMBER),
+        "device": _ADDRESSES,
+        "tester": _ADDRESSES,
+        "srv6": record(
+            model.Srv6,
+            {
+                "device_sid": typed.address(6),
+                "return_path": typed.address(6),
+                "ev_profile_id": _PROFILE_ID,
+                "inner_ip_version": _one_of((4, 6)),
+            },
+        ),
+        "envelopes": list_of(choice(model.Encapsulation)),
+        "pmtus": list_of(_one_of(PMTUS)),
+        "udp_port": integer(1, 0xFFFF),
+        "p_key": _p_key,
+        "control_p_key": integer(0, 0xFFFF),
+        "dscp": _dscps,
+        "capabilities": mapping(dict.fromkeys(Capability, typed.boolean)),
+        "limits": record(
+            model.Limits,
+            {
+                "max_mpr": integer(1, 255),
+                "max_wimm": integer(0, 0xFFFF),
+                "sack_threshold": integer(0, (1 << 24) - 1),
+                "rcvd_bytes_width": integer(8, 24),
+                "trim_size": integer(60, 9000),
+                "burst": integer(1, 256),
+            },
+        ),
+        "readings": mapping(pinnable),
+        "timing": mapping(
+            {
+                "settle_ms": typed.positive(60_000),
+                "reply_timeout_ms": typed.positive(600_000),
+                "control_timeout_s": typed.positive(86_400),
+                "command_timeout_s": typed.positive(86_400),
+                "unaccounted_ns": integer(0, 10**9),
+                "ack_timeout": integer(0, 24),
+                "retries": integer(0, 20),
+            }
+        ),
+        "settings": mapping(dict.fromkeys(Setting, _setting)),
+        "qp": record(
+            model.QpExtras,
+            {"ev_profile_id": _PROFILE_ID, "cc_profile_id": _PROFILE_ID, "vendor_cfg": typed.hex_bytes(128)},
+        ),
+        "commands": record(model.Commands, dict.fromkeys(asdict(model.Commands()), typed.command)),
+    }
+
+
+def load_profile(path: Path) -> Profile:
+    """Raises UsageError with the file, line, key and what was expected."""
+    root, text = typed.read(path)
+    parsers = _parsers()
+    entries = root.entries(parsers)
+    values = {key: parsers[key](entry) for key, entry in entries.items()}
+    values.pop("format", None)
+    cabled = any(port.interface for port in values.get("ports", ()))
+    implied = AttachmentKind.INTERFACES if cabled else AttachmentKind.PROCESS if "agent" in values else None
+    if values.setdefault("attachment", implied) is None:
+        root.fail(f"attachment: missing; expected one of {', '.join(AttachmentKind)}")
+    real = values["attachment"] is AttachmentKind.INTERFACES
+    values["timing"] = replace(model.REAL_TIMING if real else model.Timing(), **values.get("timing", {}))
+    if real:
+        # Nothing is sent to an address that the user did not give.
+        values = {"device": model.Addresses(), "tester": model.Addresses(), "srv6": None} | values
+    values.setdefault("name", path.stem)
+    profile = Profile(**values, path=path, text=text)
+    _check(profile, root, entries)
+    return profile
+
+
+def _check(profile: Profile, root: Value, entries: dict[str, Value]) -> None:
+    def require(condition: object, key: str, problem: str) -> None:
+        if not condition:
+            entries[key].fail(problem) if key in entries else root.fail(f"{key}: missing; {problem}")
+
+    builtin = profile.attachment is AttachmentKind.BUILTIN
+    require(builtin or profile.agent, "agent", "expected the command that serves the device protocol")
+    require(not (builtin and profile.agent), "agent", "the builtin attachment runs no command")
+    interfaces = [port.interface for port in profile.ports]
+    if profile.attachment is AttachmentKind.INTERFACES:
+        require(interfaces and all(interfaces), "ports", "expected a list of ports, each with an interface")
+    else:
+        require(not any(interfaces), "ports", "only the interfaces attachment uses an interface")
+    both = {port.number for port in profile.ports} & set(profile.uncabled_ports)
+    require(not both, "uncabled_ports", f"{sorted(both)} also stand under ports")
+    device, tester = profile.device, profile.tester
+    require(device.all, "device", "expected its ipv4 or ipv6 address")
+    same_families = list(map(len, device.all)) == list(map(len, tester.all))
+    require(
+        same_families, "tester", "expected an address of each IP version that the device has, and no other"
+    )
+    require(set(device.all).isdisjoint(tester.all), "tester", "expected addresses that are not the device's")
+    require(profile.envelopes != (), "envelopes", "expected at least one")
+    require(profile.pmtus != (), "pmtus", "expected at least one")

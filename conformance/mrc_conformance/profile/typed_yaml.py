@@ -1,0 +1,245 @@
+"""Reads YAML that people type. A value is parsed from its text by what its key expects.
+
+YAML's own guesses are never used: they would turn the MAC 00:11:22:33:44:55 into a number.
+"""
+
+import codecs
+import math
+import re
+import shlex
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass
+from ipaddress import ip_address
+from pathlib import Path
+from typing import Any, NoReturn, TypeVar
+
+import yaml
+
+from mrc_conformance.errors import UsageError
+from mrc_conformance.text import excerpt, suggestion
+
+T = TypeVar("T")
+MAX_BYTES = 256 * 1024
+MAX_ALIASES = 64
+MAX_DEPTH = 16
+_TRUTHS = {"true": True, "yes": True, "on": True, "y": True, "1": True}
+_TRUTHS |= {"false": False, "no": False, "off": False, "n": False, "0": False}
+
+
+def _spelling(word: str) -> str:
+    return re.sub(r"[-\s]+", "_", word.strip().lower())
+
+
+@dataclass(frozen=True)
+class Value:
+    """A node of a file, and where it is."""
+
+    node: yaml.Node
+    file: Path
+    key: str
+
+    def fail(self, problem: str) -> NoReturn:
+        key = f" {self.key}:" if self.key else ""
+        raise UsageError(f"{self.file}:{self.node.start_mark.line + 1}:{key} {problem}")
+
+    def expected(self, what: str) -> NoReturn:
+        node = self.node
+        kind = "a list" if isinstance(node, yaml.SequenceNode) else "a mapping"
+        self.fail(
+            f"expected {what}, found {excerpt(node.value) if isinstance(node, yaml.ScalarNode) else kind}"
+        )
+
+    def text(self, what: str = "text") -> str:
+        if not isinstance(self.node, yaml.ScalarNode) or "\0" in self.node.value:
+            self.expected(what)
+        return str(self.node.value).strip()
+
+    @property
+    def blank(self) -> bool:
+        return self.node.tag.endswith(":null")
+
+    def entries(self, keys: Iterable[str]) -> dict[str, "Value"]:
+        """A mapping's values by key, whatever the keys' case and hyphens. Blank ones are left out."""
+        known = {_spelling(key): key for key in keys}
+        if not isinstance(self.node, yaml.MappingNode):
+            self.expected(f"a mapping with keys among {', '.join(known.values())}")
+        found: dict[str, Value] = {}
+        lines: dict[str, int] = {}
+        for key_node, node in self.node.value:
+            typed = Value(key_node, self.file, self.key).text("a key")
+            place = Value(key_node, self.file, f"{self.key}.{typed}".lstrip("."))
+            key = known.get(_spelling(typed))
+            if key is None:
+                hint = suggestion(_spelling(typed), known.values())
+                place.fail(f"unknown key{hint}; expected one of {', '.join(known.values())}")
+            if key in found:
+                place.fail(f"repeated key; expected it once, and it is also on line {lines[key]}")
+            found[key], lines[key] = Value(node, self.file, place.key), key_node.start_mark.line + 1
+        return {key: value for key, value in found.items() if not value.blank}
+
+    def items(self) -> list["Value"]:
+        """A list's members. One member needs no brackets, nor do several with commas between."""
+        node = self.node
+        if isinstance(node, yaml.SequenceNode):
+            members = node.value
+        elif isinstance(node, yaml.ScalarNode):
+            members = [yaml.ScalarNode(node.tag, part, node.start_mark) for part in node.value.split(",")]
+        else:
+            members = [node]
+        return [Value(member, self.file, self.key) for member in members]
+
+
+Parser = Callable[[Value], T]
+
+
+def read(path: Path) -> tuple[Value, str]:
+    """The root of a file, and its text."""
+    try:
+        with path.open("rb") as file:
+            raw = file.read(MAX_BYTES + 1)
+    except OSError as error:
+        raise UsageError(f"cannot read {path}: {error.strerror}") from None
+    if len(raw) > MAX_BYTES:
+        raise UsageError(f"{path}: larger than the limit of {MAX_BYTES // 1024} KiB")
+    try:
+        text = raw.decode(
+            "utf-16" if raw.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) else "utf-8-sig"
+        )
+    except UnicodeDecodeError as error:
+        line = raw[: error.start].count(b"\n") + 1
+        raise UsageError(f"{path}:{line}: expected UTF-8 text, found byte 0x{raw[error.start]:02X}") from None
+    text = re.sub(r"\r\n?", "\n", text)
+    # Text pasted from a web page has no-break spaces, and editors leave tabs after values.
+    tidy = re.sub(
+        r"[ \t]+$", "", re.sub(r"(?<=\S) *\t[ \t]*", " ", text.replace("\xa0", " ")), flags=re.MULTILINE
+    )
+    try:
+        _check_limits(path, tidy)
+        root = yaml.compose(tidy, yaml.SafeLoader)
+    except yaml.MarkedYAMLError as error:
+        line = error.problem_mark.line + 1 if error.problem_mark else 1
+        problem = "indent with spaces, not tabs" if "'\\t'" in str(error.problem) else error.problem
+        raise UsageError(f"{path}:{line}: not valid YAML: {error.context or 'here'}, {problem}") from None
+    except yaml.reader.ReaderError as error:
+        line = tidy[: error.position].count("\n") + 1
+        raise UsageError(f"{path}:{line}: not valid YAML: {error.reason}") from None
+    if root is None:
+        raise UsageError(f"{path}: the file is empty")
+    return Value(root, path, ""), text
+
+
+def _check_limits(path: Path, text: str) -> None:
+    aliases = depth = 0
+    for event in yaml.parse(text, yaml.SafeLoader):
+        aliases += isinstance(event, yaml.AliasEvent)
+        depth += isinstance(event, yaml.CollectionStartEvent) - isinstance(event, yaml.CollectionEndEvent)
+        tag = getattr(event, "tag", None)
+        place = f"{path}:{event.start_mark.line + 1 if event.start_mark else 1}"
+        if aliases > MAX_ALIASES or depth > MAX_DEPTH:
+            raise UsageError(f"{place}: over the limit of {MAX_ALIASES} aliases or {MAX_DEPTH} levels")
+        if tag and not re.fullmatch(r"tag:yaml.org,2002:(str|int|float|bool|null|seq|map)", tag):
+            raise UsageError(f"{place}: expected a plain value, found the tag {excerpt(tag)}")
+
+
+def integer(low: int, high: int) -> Parser[int]:
+    def parse(value: Value) -> int:
+        what = f"a whole number from {low} to {high}, in decimal or 0x hex"
+        text = value.text(what).lower().replace("_", "")
+        if not re.fullmatch(r"\+?(0x[0-9a-f]{1,32}|[0-9]{1,32}(\.0)?)", text):
+            value.expected(what)
+        number = int(text, 16) if "x" in text else int(text.removesuffix(".0"))
+        return number if low <= number <= high else value.expected(what)
+
+    return parse
+
+
+def positive(high: float) -> Parser[float]:
+    def parse(value: Value) -> float:
+        what = f"a number above 0 and up to {high:g}, with no unit"
+        try:
+            number = float(value.text(what))
+        except ValueError:
+            number = math.nan
+        return number if 0 < number <= high else value.expected(what)
+
+    return parse
+
+
+def boolean(value: Value) -> bool:
+    truth = _TRUTHS.get(value.text("yes or no").lower())
+    return value.expected("yes or no") if truth is None else truth
+
+
+def choice(options: Iterable[T]) -> Parser[T]:
+    def spelling(word: str) -> str:
+        return _spelling(word).replace("_", "")
+
+    known = {spelling(str(option)): option for option in options}
+    what = f"one of {', '.join(map(str, known.values()))}"
+
+    def parse(value: Value) -> T:
+        typed = spelling(value.text(what))
+        return known[typed] if typed in known else value.expected(what)
+
+    return parse
+
+
+def mac(value: Value) -> bytes:
+    what = "a unicast MAC address such as 02:00:00:00:00:01"
+    text = value.text(what).lower().removeprefix("0x")
+    parts = re.split("[:-]", text)
+    digits = (
+        "".join(part.zfill(2) for part in parts) if len(parts) == 6 and all(parts) else text.replace(".", "")
+    )
+    if not re.fullmatch("[0-9a-f][02468ace][0-9a-f]{10}", digits):
+        value.expected(what)
+    return bytes.fromhex(digits)
+
+
+def address(version: int) -> Parser[bytes]:
+    def parse(value: Value) -> bytes:
+        what = f"an IPv{version} address"
+        try:
+            parsed = ip_address(re.sub(r"/\d+$", "", value.text(what)))
+        except ValueError:
+            value.expected(what)
+        return parsed.packed if parsed.version == version else value.expected(what)
+
+    return parse
+
+
+def hex_bytes(limit: int) -> Parser[bytes]:
+    def parse(value: Value) -> bytes:
+        what = f"up to {limit} bytes in hex"
+        digits = re.sub(r"^0x|[\s:]", "", value.text(what).lower())
+        return (
+            bytes.fromhex(digits)
+            if re.fullmatch(f"([0-9a-f]{{2}}){{0,{limit}}}", digits)
+            else value.expected(what)
+        )
+
+    return parse
+
+
+def command(value: Value) -> tuple[str, ...]:
+    what = "a command, as a list of arguments"
+    if isinstance(value.node, yaml.SequenceNode):
+        words = [item.text("an argument (quote one that has braces)") for item in value.items()]
+    else:
+        try:
+            words = shlex.split(value.text(what))
+        except ValueError:
+            words = []
+    return tuple(words) if words and words[0] else value.expected(what)
+
+
+def list_of(parser: Parser[T]) -> Parser[tuple[T, ...]]:
+    return lambda value: tuple(dict.fromkeys(parser(item) for item in value.items()))
+
+
+def mapping(parsers: Mapping[Any, Parser[Any]]) -> Parser[dict[Any, Any]]:
+    return lambda value: {key: parsers[key](entry) for key, entry in value.entries(parsers).items()}
+
+
+def record(kind: Callable[..., T], parsers: Mapping[str, Parser[Any]]) -> Parser[T]:
+    return lambda value: kind(**mapping(parsers)(value))

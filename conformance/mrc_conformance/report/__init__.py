@@ -1,0 +1,1 @@
+"""Results, and the forms that they are shown in."""

@@ -1,0 +1,57 @@
+"""junit.xml: a test case for each case, and an error for each incident."""
+
+from xml.etree.ElementTree import Element, SubElement, indent, tostring
+
+from mrc_conformance.judge import Verdict
+from mrc_conformance.report.document import Document
+from mrc_conformance.report.terminal import finding_text
+from mrc_conformance.text import printable
+
+_ELEMENTS = {
+    Verdict.FAIL: "failure",
+    Verdict.INCONCLUSIVE: "error",
+    Verdict.NOT_APPLICABLE: "skipped",
+    Verdict.NOT_EXERCISED: "skipped",
+}
+
+
+def junit(document: Document) -> bytes:
+    root = Element("testsuites")
+    suite = SubElement(root, "testsuite", name="mrc-conformance")
+    properties = SubElement(suite, "properties")
+    for name, value in {
+        "suite_version": document["suite"]["version"],
+        "spec_revision": document["specification"]["revision"],
+        "profile": document["profile"]["name"],
+        "seed": document["seed"],
+    }.items():
+        SubElement(properties, "property", name=name, value=printable(str(value)))
+
+    findings: dict[str, list[Document]] = {}
+    for finding in document["findings"]:
+        findings.setdefault(finding["case"], []).append(finding)
+    for case in document["cases"]:
+        group, _, name = case["id"].partition("/")
+        element = SubElement(suite, "testcase", classname=group, name=name)
+        own = findings.get(case["id"], [])
+        details = printable("\n\n".join(finding_text(finding) for finding in own))
+        if kind := _ELEMENTS.get(case["verdict"]):
+            failed = [
+                f"{each['requirement']}: {each['message']}" for each in own if each["verdict"] == Verdict.FAIL
+            ]
+            SubElement(
+                element, kind, message=printable(failed[0] if failed else case["reason"] or "")
+            ).text = details
+        elif details:
+            SubElement(element, "system-out").text = details
+    for number, incident in enumerate(document["incidents"], 1):
+        element = SubElement(suite, "testcase", classname="run", name=f"incident {number}")
+        SubElement(element, "error", message=printable(incident["message"])).text = printable(
+            incident["stderr"]
+        )
+
+    suite.set("tests", str(len(suite.findall("testcase"))))
+    for attribute, kind in (("failures", "failure"), ("errors", "error"), ("skipped", "skipped")):
+        suite.set(attribute, str(len(suite.findall(f"testcase/{kind}"))))
+    indent(root)
+    return bytes(tostring(root, encoding="utf-8", xml_declaration=True))

@@ -1,0 +1,45 @@
+"""Progress on stderr: a bar on a terminal, and a line for each tenth of the run in a log."""
+
+import sys
+from collections import Counter
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+from rich.console import Console
+from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeElapsedColumn
+
+from mrc_conformance.judge import Verdict
+from mrc_conformance.report.results import CaseResult
+
+
+@contextmanager
+def showing_progress() -> Iterator[Callable[[CaseResult, int], None]]:
+    """Yields what to call with each result and the number of cases."""
+    console = Console(file=sys.stderr, highlight=False)
+    columns = (
+        BarColumn(),
+        MofNCompleteColumn(),
+        TimeElapsedColumn(),
+        TextColumn("{task.description}", markup=False),
+    )
+    # No refresh thread: it would take the interpreter from a tester that is waiting on real time.
+    bar = Progress(
+        *columns, console=console, transient=True, auto_refresh=False, disable=not console.is_terminal
+    )
+    task = bar.add_task("", total=None)
+    verdicts: Counter[Verdict] = Counter()
+
+    def advance(result: CaseResult, total: int) -> None:
+        verdicts[result.verdict] += 1
+        done = verdicts.total()
+        tally = ", ".join(f"{verdicts[verdict]} {verdict}" for verdict in Verdict if verdicts[verdict])
+        if console.is_terminal:
+            bar.update(task, completed=done, total=total, description=tally, refresh=True)
+        elif done * 10 // total > (done - 1) * 10 // total:
+            console.print(f"{done}/{total} cases: {tally}", markup=False)
+
+    if console.is_terminal:
+        with bar:
+            yield advance
+    else:
+        yield advance

@@ -1,0 +1,169 @@
+"""What each case came to, and from that, what each requirement did."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field, replace
+
+from mrc_conformance.judge import Verdict
+from mrc_spec import catalogue
+from mrc_spec.catalogue import Requirement
+from mrc_spec.device import Capability
+
+EXIT_OK, EXIT_FAILED, EXIT_USAGE, EXIT_COULD_NOT_JUDGE = 0, 1, 2, 3
+_OTHER_ROLES = {"req": "a requestor", "ctl": "the controller interface"}
+
+
+@dataclass
+class ReportedFinding:
+    requirement: str
+    verdict: Verdict
+    message: str
+    frame: int | None
+    case: str
+    expected: str = ""
+    count: int = 1
+    symptom_of: str | None = None
+    timeline: list[str] = field(default_factory=list)
+    evidence: str | None = None  # relative to the report
+    again: str = ""
+
+
+@dataclass
+class CaseResult:
+    id: str
+    verdict: Verdict
+    requirements: list[str]  # those it has to exercise
+    exercised: list[str] = field(default_factory=list)
+    reason: str | None = None
+    attempts: int = 0
+    finished: bool = False  # if not, --resume runs it again
+    evidence: str | None = None
+    findings: list[ReportedFinding] = field(default_factory=list)
+
+
+@dataclass
+class RequirementResult:
+    id: str
+    level: str
+    verdict: Verdict
+    role: str
+    statement: str
+    reason: str | None
+    cases: int  # how many exercised it
+
+
+def masked_requirements(cases: Sequence[CaseResult]) -> dict[str, str]:
+    """Requirements whose every finding is a symptom of one that the device also breaks elsewhere.
+
+    A device that drops every early packet drops those across the PSN wrap too, and that says
+    nothing about its arithmetic.
+    """
+    causes: dict[str, set[str | None]] = {}
+    broken_in: dict[str, set[str]] = {}
+    for case in cases:
+        for finding in case.findings:
+            if finding.verdict is Verdict.FAIL:
+                causes.setdefault(finding.requirement, set()).add(finding.symptom_of)
+                broken_in.setdefault(finding.requirement, set()).add(case.id)
+    return {
+        requirement: min(filter(None, its_causes))
+        for requirement, its_causes in causes.items()
+        if all(cause and broken_in.get(cause, set()) - broken_in[requirement] for cause in its_causes)
+    }
+
+
+def all_findings(cases: Sequence[CaseResult]) -> list[ReportedFinding]:
+    masked = masked_requirements(cases)
+    return [
+        replace(finding, verdict=Verdict.INCONCLUSIVE)
+        if finding.requirement in masked and finding.verdict is Verdict.FAIL
+        else finding
+        for case in cases
+        for finding in case.findings
+    ]
+
+
+def requirement_results(
+    cases: Sequence[CaseResult], capabilities: frozenset[Capability] | None, with_cases: Iterable[str]
+) -> list[RequirementResult]:
+    """`capabilities` is None if the device never said. `with_cases` are the requirements that have any."""
+    masked, findings, with_cases = masked_requirements(cases), all_findings(cases), set(with_cases)
+    results = []
+    for requirement in catalogue.requirements().values():
+        exercised = sum(requirement.id in case.exercised for case in cases)
+        own = [case for case in cases if requirement.id in case.requirements]
+        found = {finding.verdict for finding in findings if finding.requirement == requirement.id}
+        verdict, reason = _standing(requirement, capabilities, with_cases) or _judged(
+            requirement, own, found, exercised, masked.get(requirement.id)
+        )
+        level, role = requirement.level, requirement.role
+        results.append(
+            RequirementResult(requirement.id, level, verdict, role, requirement.statement, reason, exercised)
+        )
+    return results
+
+
+def _standing(
+    requirement: Requirement, capabilities: frozenset[Capability] | None, with_cases: set[str]
+) -> tuple[Verdict, str] | None:
+    """The verdict that no trace can change, if there is one."""
+    if requirement.untestable:
+        return Verdict.UNTESTABLE, requirement.untestable
+    if requirement.role == "sw":
+        return Verdict.NOT_APPLICABLE, "it binds a switch"
+    if requirement.role in _OTHER_ROLES:
+        return (
+            Verdict.NOT_EXERCISED,
+            f"it binds {_OTHER_ROLES[requirement.role]}, and this version judges responders",
+        )
+    if capabilities is not None and (
+        lacking := [name for name in requirement.needs if name not in capabilities]
+    ):
+        reason = f"the device does not declare {' or '.join(lacking)}"
+        if requirement.warn_if_undeclared:
+            return (
+                Verdict.WARN,
+                f"{reason}, though the specification sets no condition (reading {requirement.readings[0]})",
+            )
+        return Verdict.NOT_APPLICABLE, reason
+    if requirement.id not in with_cases:
+        return Verdict.NOT_EXERCISED, "it takes both roles, and this version judges responders"
+    return None
+
+
+def _judged(
+    requirement: Requirement,
+    own: list[CaseResult],
+    found: set[Verdict],
+    exercised: int,
+    masked_by: str | None,
+) -> tuple[Verdict, str | None]:
+    if Verdict.FAIL in found:
+        return Verdict.FAIL, None
+    if masked_by:
+        return (
+            Verdict.INCONCLUSIVE,
+            f"the device breaks {masked_by} in other circumstances too, which hides this",
+        )
+    for case in own:
+        if not case.finished or (
+            case.verdict is Verdict.INCONCLUSIVE and requirement.id not in case.exercised
+        ):
+            return Verdict.INCONCLUSIVE, f"{case.id}: {case.reason}" if case.attempts else case.reason
+        if case.verdict is Verdict.FAIL and not exercised:
+            return Verdict.INCONCLUSIVE, f"{case.id} failed before it got this far"
+    if Verdict.WARN in found:
+        return Verdict.WARN, None
+    if exercised:
+        return Verdict.PASS, "judged as it bears on a responder" if requirement.role == "any" else None
+    return Verdict.NOT_EXERCISED, next((case.reason for case in own if case.reason), "none of its cases ran")
+
+
+def exit_status(
+    cases: Sequence[CaseResult], requirements: Sequence[RequirementResult], *, troubled: bool
+) -> int:
+    verdicts = {result.verdict for result in requirements} | {case.verdict for case in cases}
+    if Verdict.FAIL in verdicts:
+        return EXIT_FAILED
+    if troubled or Verdict.INCONCLUSIVE in verdicts or not any(case.exercised for case in cases):
+        return EXIT_COULD_NOT_JUDGE
+    return EXIT_OK

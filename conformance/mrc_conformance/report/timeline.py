@@ -1,0 +1,78 @@
+"""The events that lead to a finding, with PSNs relative to the connection's first."""
+
+from collections.abc import Sequence
+
+from mrc_conformance import trace
+from mrc_conformance.judge import Finding
+from mrc_conformance.report.notation import describe
+from mrc_spec.constants import ENDPOINT_QPN
+from mrc_spec.decode import FrameError
+
+_LAST_LINES = 12
+_NO_NUMBER = " " * 4
+
+
+def timeline(events: Sequence[trace.Event], finding: Finding, *, msb_first: bool) -> list[str]:
+    connected = [event for event in events if isinstance(event, trace.Connected)]
+    told = [event for event in events[: finding.position + 1] if not getattr(event, "sentinel", False)]
+    lines = [
+        (event, line) for event in told if (line := _line(event, connected, msb_first, event is told[-1]))
+    ]
+    shown, skipped = [], 0
+    for place, (event, line) in enumerate(lines):
+        if place >= len(lines) - _LAST_LINES or (
+            isinstance(event, trace.Frame) and event.number == finding.frame
+        ):
+            if skipped:
+                shown.append(f"{_NO_NUMBER}  ({skipped} more)")
+            shown.append(line)
+            skipped = 0
+        else:
+            skipped += 1
+    if finding.expected:
+        shown.append(f"{_NO_NUMBER}  expected          {finding.expected}")
+    return shown
+
+
+def _line(
+    event: trace.Event, connected: list[trace.Connected], msb_first: bool, decisive: bool
+) -> str | None:
+    if isinstance(event, trace.Frame):
+        arrow = "<-" if event.from_device else "->"
+        return f"{event.number:4}  tester {arrow} device  {_frame(event, connected, msb_first)}"
+    text = None
+    match event:
+        case trace.Settled(silence):
+            text = f"(a sentinel was answered; then {silence / 1e6:g} ms passed, and another was)"
+        case trace.Completed(completion):
+            immediate = "" if completion.immediate is None else f"  imm 0x{completion.immediate:08X}"
+            text = f"completion        {completion.status}{immediate}"
+        case trace.RefusalArmed(_, refusal):
+            text = f"hook              the next write meets {refusal}"
+        case trace.PenaltySet(_, penalty):
+            text = f"hook              penalty {penalty}"
+        case trace.Configured(setting, value):
+            text = f"configured        {setting} = {value}"
+        case trace.PortSet(port, enabled):
+            text = f"configured        port {port} {'enabled' if enabled else 'disabled'}"
+        case trace.MemoryRead() if decisive:
+            text = "memory is read"
+        case trace.StateRead(_, state) if decisive:
+            text = f"QP state          {state}"
+        case trace.CompletionsDrained() if decisive:
+            text = "(completions were polled until the reply timeout)"
+    return text and f"{_NO_NUMBER}  {text}"
+
+
+def _frame(frame: trace.Frame, connected: list[trace.Connected], msb_first: bool) -> str:
+    packet = frame.content
+    if isinstance(packet, FrameError):
+        return f"malformed      {len(frame.data)} B: {packet}"
+    owners = [n for n, each in enumerate(connected) if packet.bth.dqp in (each.qpn, each.attributes.peer_qpn)]
+    first_psn = connected[owners[0] if owners else -1].attributes.receive_psn if connected else None
+    text = describe(packet, first_psn, msb_first=msb_first)
+    if owners and len(connected) > 1:
+        text += f"  QP {owners[0] + 1}"
+    elif not owners and packet.bth.dqp != ENDPOINT_QPN:
+        text += f"  dqp 0x{packet.bth.dqp:06X}"
+    return text if frame.port == 1 else f"{text}  port {frame.port}"

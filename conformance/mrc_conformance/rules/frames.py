@@ -1,0 +1,134 @@
+"""What every frame from a device must look like (§6.2.2, §7.5.5)."""
+
+from mrc_conformance.observe.observations import Malformed, Replied, Sent
+from mrc_conformance.outcome import MET, Broken, Outcome
+from mrc_conformance.rules.registry import rule
+from mrc_spec.constants import DEFAULT_UDP_PORT, ROCE_UDP_PORT
+from mrc_spec.headers import Ipv4
+from mrc_spec.packets import Ack, EndpointResponse, Foreign, Nack, Sack, Write
+
+_ZERO_IN_CONTROL_PACKETS = ("tver", "se", "m", "pad", "var_res", "inv_res")
+
+
+@rule("MRC-6.2.2-1", Malformed)
+def frames_are_well_formed(seen: Malformed) -> Outcome:
+    return Broken(f"a malformed frame: {seen.error}")
+
+
+@rule("MRC-6.2.2-1", Sent)
+def opcodes_have_their_own_header_stacks(seen: Sent) -> Outcome:
+    packet = seen.packet
+    if isinstance(packet, Foreign):
+        return Broken(f"opcode 0x{packet.bth.opcode:02X} is not one of MRC's twelve")
+    if isinstance(packet, EndpointResponse):
+        return MET  # its size and reserved bits are a matter of reading R24
+    if packet.payload and not isinstance(packet, Write):
+        return Broken(f"{len(packet.payload)} bytes follow the last header of a control packet")
+    for name in ("bth", *packet.STACK):
+        if getattr(getattr(packet, name), "reserved", 0):
+            return Broken(f"reserved bits are set in the {name.upper()}", warning=True)
+    return MET
+
+
+@rule("MRC-6.2.2.1-1", Sent)
+def icrc_is_correct(seen: Sent) -> Outcome:
+    if seen.packet.icrc_ok is None:
+        return None
+    return MET if seen.packet.icrc_ok else Broken("the iCRC is wrong")
+
+
+@rule("MRC-7.5.5.2-1", Sent)
+def udp_port_is_the_configured_one(seen: Sent) -> Outcome:
+    context, port = seen.context, seen.packet.envelope.udp.dport
+    if port not in (context.udp_port, context.previous_udp_port):
+        return Broken(f"sent to UDP port {port}, while {context.udp_port} is configured")
+    if port == context.facts.udp_port:
+        return None  # only a change shows that it can be configured
+    default = context.facts.default_udp_port
+    if default is None:
+        return MET
+    if default not in (DEFAULT_UDP_PORT, ROCE_UDP_PORT):
+        return Broken(f"the device declares a default UDP port of {default}")
+    return context.readings.judge("R1", {f"port_{default}"}, f"the default UDP port is {default}")
+
+
+@rule("MRC-7.5.5.2-2", Sent)
+def udp_checksum_is_zero(seen: Sent) -> Outcome:
+    checksum = seen.packet.envelope.udp.checksum
+    return Broken(f"the UDP checksum is 0x{checksum:04X}, not zero") if checksum else MET
+
+
+@rule("MRC-7.5.5.3-1", Sent)
+def unused_bth_fields_are_zero(seen: Sent) -> Outcome:
+    packet = seen.packet
+    if isinstance(packet, Write | Foreign):
+        return None
+    # Table 7-11 leaves the transport ACK to RC, where m is often 1 and byte 4 may carry BECN.
+    for name in _ZERO_IN_CONTROL_PACKETS[:1] if isinstance(packet, Ack) else _ZERO_IN_CONTROL_PACKETS:
+        if value := getattr(packet.bth, name):
+            return Broken(f"BTH.{name} is {value} in a control packet")
+    return None if isinstance(packet, Ack) else MET
+
+
+@rule("MRC-7.5.5.3-3", Sent)
+def responses_announce_no_timestamp_header(seen: Sent) -> Outcome:
+    if not isinstance(seen.packet, Sack | Nack | Ack | EndpointResponse):
+        return None
+    return Broken("BTH.ts is set on a response") if seen.packet.bth.ts else MET
+
+
+@rule("MRC-7.5.5.3-4", Replied)
+def control_packets_carry_the_provisioned_p_key(seen: Replied) -> Outcome:
+    if seen.connection is None:
+        return None
+    p_key, own, declared = (
+        seen.packet.bth.p_key,
+        seen.connection.attributes.p_key,
+        seen.context.facts.control_p_key,
+    )
+    fitting = {option for option, key in (("qp_p_key", own), ("declared_p_key", declared)) if key == p_key}
+    if not fitting:
+        return Broken(
+            f"the P_Key is 0x{p_key:04X}; the QP's is 0x{own:04X}, and the profile declares no such other"
+        )
+    if isinstance(seen.packet, Ack):
+        return None
+    return seen.context.readings.judge("R21", fitting, f"a control packet has P_Key 0x{p_key:04X}")
+
+
+@rule("MRC-7.5.1.1-1", Replied)
+def replies_go_to_the_requestors_qp(seen: Replied) -> Outcome:
+    dqp, ip = seen.packet.bth.dqp, seen.packet.envelope.ip
+    if seen.connection is None:
+        return Broken(f"a reply went to QPN 0x{dqp:06X}, which is no requestor's")
+    attributes = seen.connection.attributes
+    if dqp != attributes.peer_qpn:
+        return Broken(f"a reply went to QPN 0x{dqp:06X}; the requestor's is 0x{attributes.peer_qpn:06X}")
+    if (ip.src, ip.dst) != (attributes.local_address, attributes.peer_address):
+        return Broken("a reply's IP addresses are not the connection's")
+    return MET
+
+
+@rule("MRC-7.5.5.1-1", Replied)
+def replies_travel_in_the_control_class(seen: Replied) -> Outcome:
+    dscp, control = seen.packet.envelope.outermost.dscp, seen.context.dscps.control
+    return MET if dscp == control else Broken(f"a reply has DSCP {dscp}; the control DSCP is {control}")
+
+
+@rule("MRC-7.5.2.1-3", Replied)
+def replies_take_a_working_path(seen: Replied) -> Outcome:
+    context, port, envelope = seen.context, seen.frame.port, seen.packet.envelope
+    if port in context.dead_ports:
+        return Broken(f"a reply left by port {port}, which is disabled")
+    link, ip = context.facts.links.get(port), envelope.outermost
+    if link and envelope.eth.dst != link.mac:
+        return Broken(
+            f"a reply on port {port} went to MAC {envelope.eth.dst.hex(':')}, not {link.mac.hex(':')}"
+        )
+    if link and (envelope.vlans[0].vid or None if envelope.vlans else None) != link.vlan:
+        return Broken(f"a reply on port {port} is not in the port's VLAN")
+    if not (ip.ttl if isinstance(ip, Ipv4) else ip.hop_limit):
+        return Broken("a reply has a hop limit of zero")
+    return (
+        MET if context.dead_ports else None
+    )  # with every path working, the device had no choice to get wrong

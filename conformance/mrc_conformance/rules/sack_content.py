@@ -1,0 +1,187 @@
+"""What a SACK says about the responder's state (§7.5, §7.5.1, §7.5.2, §7.5.4, §7.5.5.4)."""
+
+from mrc_conformance.observe.arrivals import Fate
+from mrc_conformance.observe.observations import Malformed, Quiet, SackSeen
+from mrc_conformance.observe.psn_set import PsnSet
+from mrc_conformance.observe.replies import rcvd_units
+from mrc_conformance.outcome import MET, Broken, Outcome, objection
+from mrc_conformance.rules.registry import rule
+from mrc_spec.constants import SACK_CC_TYPE, NackReason
+from mrc_spec.device import Capability
+from mrc_spec.psn import BITMAP_BITS, MPR_UNIT
+
+
+def _between(low: int, high: int, spec: str = "d") -> str:
+    return f"{low:{spec}}" if low >= high else f"{low:{spec}} to {high:{spec}}"
+
+
+@rule("MRC-7.5-2", SackSeen)
+def cack_is_the_last_psn_before_the_first_hole(seen: SackSeen) -> Outcome:
+    low, high = seen.known.psns.cack, seen.connection.possible.cack
+    expected = f"SACK cack {_between(low, high, '+d')}"
+    if seen.cack > high:
+        return Broken(f"cack_psn is {seen.cack:+d}, but psn {high + 1:+d} has not arrived", expected)
+    if seen.cack < low:
+        return Broken(f"cack_psn is {seen.cack:+d}, but everything up to {low:+d} had arrived", expected)
+    return MET if low >= 0 and seen.known.psns.ahead else None
+
+
+@rule("MRC-7.5-3", SackSeen)
+def state_starts_below_the_first_psn(seen: SackSeen) -> Outcome:
+    connection = seen.connection
+    if connection.possible != PsnSet() or any(ghost.fate is not Fate.PROBE for ghost in connection.ghosts):
+        return None
+    if seen.cack != -1:
+        return Broken(f"before any write, cack_psn is {seen.cack:+d}", "SACK cack -1")
+    return Broken("before any write, ooo_count is not zero") if seen.sack.cc_state.ooo_count else MET
+
+
+@rule("MRC-7.5.2.2-1", SackSeen)
+def bitmap_is_true(seen: SackSeen) -> Outcome:
+    base, known, possible = seen.base, seen.known.psns, seen.connection.possible
+    behaviour = f"the bitmap from {base:+d} is 0x{seen.sack.seth.sack_bitmap:016X}"
+    if not seen.bit_orders:
+        must, may = known.bitmap(base), possible.bitmap(base)
+        expected = f"bitmap 0x{must:016X}" + ("" if must == may else f" to 0x{may:016X}")
+        return Broken(f"{behaviour}, which is untrue in either bit order", expected)
+    readings = seen.context.readings
+    if broken := objection(readings.judge("R5", seen.bit_orders, behaviour)):
+        return broken
+    acknowledged = PsnSet(seen.cack).bitmap(base) & ~PsnSet().bitmap(base)
+    if all(
+        acknowledged & ~seen.bit_orders[order] for order in seen.bit_orders.keys() & readings.still_open("R5")
+    ):
+        return Broken(f"{behaviour}, with a zero for a PSN at or below cack_psn", warning=True)
+    return MET if known.bitmap(base) & ~PsnSet(seen.cack).bitmap(base) else None
+
+
+@rule("MRC-7.5.2.2-2", SackSeen)
+def bitmap_lies_inside_the_window(seen: SackSeen) -> Outcome:
+    connection = seen.connection
+    if connection.dynamic_mpr:
+        return None  # packets taken before a shrink may lie beyond the new window
+    if seen.base + BITMAP_BITS - 1 > seen.cack + connection.window:
+        return Broken(f"the bitmap from {seen.base:+d} reaches past the window of {connection.window}")
+    near_edge = seen.known.psns.top > seen.cack + connection.window - BITMAP_BITS
+    return MET if near_edge else None
+
+
+@rule("MRC-7.5.2.2-3", Quiet)
+def every_packet_gets_reported(seen: Quiet) -> Outcome:
+    connection = seen.connection
+    arrived = connection.certain.psns
+    span = arrived.top - arrived.cack
+    if (
+        not connection.healthy
+        or span <= BITMAP_BITS
+        or connection.sacks_since_write < span // BITMAP_BITS + 2
+    ):
+        return None
+    # The specification's own algorithm stops one short of the highest PSN.
+    for index in range(arrived.cack + 1, arrived.top):
+        if arrived.has(index) and not connection.reported.has(index):
+            return Broken(
+                f"psn {index:+d} has arrived, but none of {connection.sacks_since_write} SACKs reports it"
+            )
+    return MET
+
+
+@rule("MRC-7.5.2.2-5", SackSeen)
+def ooo_count_counts_packets_past_the_hole(seen: SackSeen) -> Outcome:
+    possible, known = seen.connection.possible, seen.known.psns
+    if not known.cack <= seen.cack <= possible.cack:
+        return None  # with cack_psn wrong, there is no telling what it should count from
+    count, low, high = (
+        seen.sack.cc_state.ooo_count,
+        known.count_above(seen.cack),
+        possible.count_above(seen.cack),
+    )
+    if not low <= count <= high:
+        return Broken(f"ooo_count is {count}", f"ooo_count {_between(low, high)}")
+    return MET if low == high > 0 else None
+
+
+@rule("MRC-7.5.5.4-1", SackSeen)
+def sack_has_cc_state_of_type_zero(seen: SackSeen) -> Outcome:
+    if seen.sack.payload:
+        return Broken(f"the CC_STATE is {8 + len(seen.sack.payload)} bytes long, not 8")
+    cc_type = seen.sack.seth.cc_type
+    return MET if cc_type == SACK_CC_TYPE else Broken(f"a SACK's cc_type is {cc_type}, not 0")
+
+
+@rule("MRC-7.5.5.4-1", Malformed)
+def cc_state_is_whole(seen: Malformed) -> Outcome:
+    return Broken(f"a SACK lacks its CC_STATE: {seen.error}") if seen.error.header == "cc_state" else None
+
+
+@rule("MRC-7.5.5.4-2", SackSeen)
+def rcvd_bytes_sums_nominal_sizes(seen: SackSeen) -> Outcome:
+    connection = seen.connection
+    if seen.rcvd_bytes_fits is None or seen.cack < seen.known.psns.cack:
+        return None
+    low, high = rcvd_units(seen.known.write_bytes), rcvd_units(connection.write_bytes)
+    behaviour = (
+        f"rcvd_bytes is {seen.sack.cc_state.rcvd_bytes} where the new writes make {_between(low, high)}"
+    )
+    if not seen.rcvd_bytes_fits:
+        return Broken(behaviour, f"rcvd_bytes {_between(low, high)}")
+    outcome = seen.context.readings.judge("R22", seen.rcvd_bytes_fits, behaviour)
+    # Only over several packets do their headers add up to a unit.
+    return outcome if low == high and seen.known.psns.count_above(-1) >= 4 else objection(outcome)
+
+
+@rule("MRC-7.5.1-1", SackSeen)
+def flow_control_can_be_switched_off(seen: SackSeen) -> Outcome:
+    connection, penalty = seen.connection, seen.sack.cc_state.rcv_cwnd_pen
+    if Capability.FLOW_CONTROL not in seen.context.facts.offered:
+        return (
+            Broken(f"rcv_cwnd_pen is {penalty} from a device that declares no flow control")
+            if penalty
+            else MET
+        )
+    since = connection.flow_control_off_since
+    if since is None or seen.trigger is None or seen.trigger.number <= since:
+        return None
+    if penalty:
+        return Broken(f"rcv_cwnd_pen is {penalty} on a QP with flow control switched off")
+    return MET if connection.penalty else None
+
+
+@rule("MRC-7.5.4-1", SackSeen)
+def mpr_is_zero_unless_dynamic(seen: SackSeen) -> Outcome:
+    if seen.connection.dynamic_mpr:
+        return None
+    mpr = seen.sack.seth.mpr
+    behaviour = f"SACK.mpr is {mpr} with dynamic MPR off"
+    if mpr not in (0, seen.connection.attributes.mpr):
+        return Broken(behaviour)
+    return seen.context.readings.judge("R8", {"own_value" if mpr else "zero"}, behaviour)
+
+
+@rule("MRC-7.5.4-3", SackSeen)
+def dynamic_mpr_is_always_given(seen: SackSeen) -> Outcome:
+    if not seen.connection.dynamic_mpr:
+        return None
+    return MET if seen.sack.seth.mpr else Broken("SACK.mpr is 0 with dynamic MPR on")
+
+
+@rule("MRC-7.5.2-7", SackSeen)
+def advertised_range_is_really_tracked(seen: SackSeen) -> Outcome:
+    connection, mpr = seen.connection, seen.sack.seth.mpr
+    if not connection.dynamic_mpr:
+        tracked = connection.attributes.mpr
+        return Broken(f"SACK.mpr is {mpr}, but the QP tracks {tracked}") if mpr not in (0, tracked) else None
+    outcome: Outcome = None
+    for edge in connection.promises:
+        later = seen.trigger is not None and seen.trigger.epoch > edge.epoch
+        if not later or mpr < edge.promised_mpr or connection.last_shrink > edge.number:
+            continue
+        if edge.nack_reason is None and seen.cack >= edge.index:
+            outcome = MET
+        elif seen.cack + 1 == edge.index and edge.nack_reason in (None, NackReason.PSN_OOR_WINDOW):
+            reach = edge.promised_mpr * MPR_UNIT
+            return Broken(
+                f"SACKs advertise {reach} packets, but {edge}, the last of them, was dropped",
+                frame=edge.number,
+            )
+    return outcome

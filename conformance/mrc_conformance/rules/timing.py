@@ -1,0 +1,131 @@
+"""Timestamps, service time and promptness (§7.3, §7.4.4, §7.4.6, §7.5.3, §7.5.5.6, §7.5.5.8).
+
+The time between sending a request and seeing its reply bounds the service time from above on any
+attachment. Only in virtual time does it bound it from below.
+"""
+
+from typing import NamedTuple
+
+from mrc_conformance.observe.arrivals import Arrival, Fate
+from mrc_conformance.observe.context import Context
+from mrc_conformance.observe.observations import FeedbackSeen, NackSeen, SackSeen
+from mrc_conformance.observe.triggers import most_ticks
+from mrc_conformance.outcome import MET, Broken, Outcome, objection
+from mrc_conformance.rules.registry import rule
+from mrc_spec.constants import TIMESTAMP_MODULUS, TIMESTAMP_UNIT_NS
+from mrc_spec.device import Capability
+from mrc_spec.packets import Packet, timestamp_of
+
+# The specification gives no figure for "promptly", so these are generous.
+_SLOWER_THAN_DATA = 4
+_SLACK_NS = 10_000
+
+
+class Stamped(NamedTuple):
+    """A request, and the timestamp field of its reply."""
+
+    request: Packet
+    timestamp: int
+    elapsed: int
+    alone: bool
+
+    def within_round_trip(self) -> Outcome:
+        """The field is the request's timestamp, or zero, plus no more than the time that passed."""
+        stamp = timestamp_of(self.request)
+        if stamp and stamp.tsr:
+            if self.timestamp == stamp.tx_timestamp:
+                return MET
+            return Broken(
+                f"timestamp {stamp.tx_timestamp}, in the sender's own units, came back as {self.timestamp}"
+            )
+        most = most_ticks(self.elapsed)
+        if self.added > most:
+            return Broken(f"{self}, but at most {most} units of 128 ns had passed")
+        return MET if self.added == 0 or most < TIMESTAMP_MODULUS // 2 else None
+
+    def accounts_for_service_time(self, context: Context) -> Outcome:
+        if broken := objection(self.within_round_trip()):
+            return broken
+        stamp = timestamp_of(self.request)
+        if (stamp and stamp.tsr) or not self.alone or not service_time_is_measurable(context, self.elapsed):
+            return None
+        least = (self.elapsed - context.facts.unaccounted_ns) // TIMESTAMP_UNIT_NS
+        return MET if self.added >= least else Broken(f"{self}, but the device took {self.elapsed} ns")
+
+    @property
+    def added(self) -> int:
+        stamp = timestamp_of(self.request)
+        return (self.timestamp - (stamp.tx_timestamp if stamp else 0)) % TIMESTAMP_MODULUS
+
+    def __str__(self) -> str:
+        if stamp := timestamp_of(self.request):
+            return f"timestamp {stamp.tx_timestamp} came back as {self.timestamp}"
+        return f"a request with no timestamp drew {self.timestamp} in that field"
+
+
+def service_time_is_measurable(context: Context, elapsed: int) -> bool:
+    """Whether a reply this long after its request tells a device that compensates from one that does not."""
+    if context.facts.real_time or elapsed >= TIMESTAMP_MODULUS // 2 * TIMESTAMP_UNIT_NS:
+        return False
+    return elapsed >= context.facts.unaccounted_ns + TIMESTAMP_UNIT_NS
+
+
+def _stamped(seen: FeedbackSeen) -> Stamped | None:
+    trigger = seen.trigger
+    if trigger is None or seen.loose or (trigger.packet.bth.ts and not timestamp_of(trigger.packet)):
+        return None
+    return Stamped(trigger.packet, seen.timestamp, seen.elapsed, trigger.alone)
+
+
+@rule("MRC-7.4.4-10", SackSeen)
+def sack_returns_the_timestamp(seen: SackSeen) -> Outcome:
+    stamped = _stamped(seen)
+    return stamped.within_round_trip() if stamped and timestamp_of(stamped.request) else None
+
+
+@rule("MRC-7.5.5.6-3", NackSeen)
+def nack_returns_the_timestamp_or_zero(seen: NackSeen) -> Outcome:
+    stamped = _stamped(seen)
+    if stamped is None:
+        return None
+    if timestamp_of(stamped.request):
+        return stamped.within_round_trip()
+    if Capability.SERVICE_TIME in seen.context.facts.offered:
+        return objection(stamped.within_round_trip())  # reading R23
+    return Broken(str(stamped)) if stamped.timestamp else None
+
+
+@rule("MRC-7.5.5.8-4", FeedbackSeen)
+def timestamp_is_advanced_by_the_service_time(seen: FeedbackSeen) -> Outcome:
+    stamped = _stamped(seen)
+    if stamped is None or not seen.connection.service_time or not timestamp_of(stamped.request):
+        return None
+    return stamped.accounts_for_service_time(seen.context)
+
+
+@rule("MRC-7.5.5.8-5", FeedbackSeen)
+def service_time_is_reported(seen: FeedbackSeen) -> Outcome:
+    stamped = _stamped(seen)
+    if stamped is None or not seen.connection.service_time or timestamp_of(stamped.request):
+        return None
+    return stamped.accounts_for_service_time(seen.context)
+
+
+def _as_fast_as_data(seen: FeedbackSeen, trigger: Arrival, what: str) -> Outcome:
+    data = seen.connection.data_latency
+    if seen.context.facts.real_time or data is None or not trigger.alone:
+        return None
+    if seen.elapsed > _SLOWER_THAN_DATA * data + _SLACK_NS:
+        return Broken(f"{what} took {seen.elapsed} ns, and the SACK for a write {data} ns")
+    return MET
+
+
+@rule("MRC-7.4.6-6", SackSeen)
+def probes_are_answered_promptly(seen: SackSeen) -> Outcome:
+    probe = seen.trigger
+    return _as_fast_as_data(seen, probe, "a probe's answer") if probe and probe.fate is Fate.PROBE else None
+
+
+@rule("MRC-7.5.3-7", NackSeen)
+def nacks_go_out_promptly(seen: NackSeen) -> Outcome:
+    return _as_fast_as_data(seen, seen.trigger, "a NACK") if seen.trigger and not seen.loose else None

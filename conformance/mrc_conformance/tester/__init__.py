@@ -1,0 +1,6 @@
+"""The tester: a small scripted peer that sends stimulus and records a trace. It judges nothing itself."""
+
+from mrc_conformance.tester.case import exercises
+from mrc_conformance.tester.peer import RequestorPeer
+
+__all__ = ["RequestorPeer", "exercises"]

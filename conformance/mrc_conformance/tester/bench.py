@@ -1,0 +1,177 @@
+"""A device on the test bed, from its greeting to the end of a run."""
+
+from collections import deque
+from dataclasses import asdict, replace
+from ipaddress import ip_address
+from random import Random
+
+from mrc_conformance import protocol
+from mrc_conformance.errors import DeviceLost, DeviceRefused
+from mrc_conformance.judge import Judge
+from mrc_conformance.observe.context import Facts
+from mrc_conformance.observe.readings import Readings
+from mrc_conformance.profile.model import Encapsulation, Profile
+from mrc_conformance.tester.attachment import Attachment
+from mrc_conformance.tester.control import Control
+from mrc_conformance.tester.declaration import declare
+from mrc_conformance.tester.requests import Route
+from mrc_conformance.tester.sentinel import Sentinel
+from mrc_conformance.tester.wire import Wire
+from mrc_spec.device import Capability, QpAttributes
+from mrc_spec.packets import Ack, Nack, Packet, Sack
+
+_SENTINEL_FIRST_PSN = 0x1000
+_IP_PACKET_OVERHEAD = 40 + 8 + 12 + 4 + 4 + 16 + 4 + 4  # IPv6, UDP, BTH, METH, TSETH, RETH, ImmDt, iCRC
+_SRV6_OVERHEAD = 40 + 24
+
+
+class Bench:
+    def __init__(self, profile: Profile, attachment: Attachment, seed: int) -> None:
+        """Greets the device. Raises UsageError if the profile does not fit it, or DeviceLost."""
+        self.profile = profile
+        self.attachment = attachment
+        self.control = Control(attachment)
+        self._random = Random(seed)
+        self._sentinels: list[Sentinel] = []
+        self._retired_qpns: deque[int] = deque(maxlen=64)
+        self._srv6_profile_id = profile.srv6.ev_profile_id if profile.srv6 else None
+        mode = protocol.REAL_TIME if attachment.real_time else protocol.LOCK_STEP
+        try:
+            greeting = self.control.call(
+                "hello",
+                protocol=protocol.VERSION,
+                mode=mode,
+                seed=seed,
+                ports=attachment.ports_on_offer(),
+                addresses=[str(ip_address(address)) for address in profile.device.all],
+                udp_port=profile.udp_port,
+                p_key=profile.p_key,
+                dscp=asdict(profile.dscp),
+            )
+            self.declared = declared = declare(profile, greeting, mode)
+            if not set(declared.ports) <= {port["number"] for port in attachment.ports_on_offer()}:
+                raise DeviceLost(
+                    "the agent broke the device protocol: it has a port that hello did not offer"
+                )
+            for port in profile.uncabled_ports:
+                self.control.call("set_port", port=port, enabled=False)
+        except DeviceRefused as error:
+            raise DeviceLost(str(error)) from None
+        srv6 = any(envelope.is_srv6 for envelope in declared.envelopes)
+        largest = declared.pmtus[-1] + _IP_PACKET_OVERHEAD + _SRV6_OVERHEAD * srv6
+        self.facts = Facts(
+            capabilities=declared.capabilities,
+            offered=declared.offered,
+            real_time=attachment.real_time,
+            links={port: attachment.link(port, largest) for port in declared.ports},
+            uncabled_ports=frozenset(profile.uncabled_ports),
+            dscps=profile.dscp,
+            udp_port=profile.udp_port,
+            default_udp_port=declared.default_udp_port,
+            p_key=profile.p_key,
+            control_p_key=profile.control_p_key,
+            sack_threshold=declared.sack_threshold,
+            rcvd_bytes_width=declared.rcvd_bytes_width,
+            unaccounted_ns=profile.timing.unaccounted_ns,
+        )
+
+    @property
+    def sentinel(self) -> Sentinel:
+        return self._sentinels[0]
+
+    def new_wire(self, readings: Readings, random: Random) -> Wire:
+        return Wire(self.attachment, self.profile, Judge(self.facts, readings), random, self._is_aside)
+
+    def _is_aside(self, packet: Packet) -> bool:
+        if not isinstance(packet, Sack | Nack | Ack):
+            return False
+        # Loosely, so that a device that addresses its replies wrongly is still seen to be alive.
+        return packet.bth.dqp in self._retired_qpns or packet.bth.dqp & 0xFFFF in self._sentinel_ids()
+
+    def _sentinel_ids(self) -> set[int]:
+        return {qpn & 0xFFFF for each in self._sentinels for qpn in (each.route.qpn, each.route.own_qpn)}
+
+    def new_route(self, envelope: Encapsulation, first_psn: int, random: Random, taken: set[int]) -> Route:
+        """Creates a QP. The tester's own QPN has all 24 bits in use, and shares its low 16 with no other."""
+        qpn = self.control.create_qp()
+        taken = {number & 0xFFFF for number in (qpn, *taken, *self._retired_qpns)} | self._sentinel_ids()
+        while (own_qpn := random.randrange(1 << 16, (1 << 24) - 1)) & 0xFFFF in taken:
+            pass
+        return Route(self.profile, envelope, qpn, own_qpn, first_psn)
+
+    def retire(self, route: Route) -> None:
+        """A straggler for this QP is not to be held against the next case."""
+        self._retired_qpns.append(route.own_qpn)
+        self.control.destroy_qp(route.qpn)
+
+    def attributes(self, route: Route, pmtu: int) -> QpAttributes:
+        profile, declared = self.profile, self.declared
+        tester, device = route.addresses()
+        mpr, max_wimm = declared.nearest_mpr(1), min(declared.max_wimm, 32)
+        attributes = QpAttributes(
+            local_address=device,
+            peer_address=tester,
+            peer_qpn=route.own_qpn,
+            pmtu=pmtu,
+            receive_psn=route.first_psn,
+            p_key=profile.p_key,
+            mpr=mpr,
+            peer_mpr=mpr,
+            max_wimm=max_wimm,
+            peer_max_wimm=max_wimm,
+            peer_service_time=Capability.SERVICE_TIME in declared.capabilities,
+            timeout=profile.timing.ack_timeout,
+            **asdict(profile.qp),
+        )
+        return (
+            replace(attributes, ev_profile_id=self._srv6_profile()) if route.envelope.is_srv6 else attributes
+        )
+
+    def _srv6_profile(self) -> int:
+        if self._srv6_profile_id is None:
+            path = (self.profile.srv6 and self.profile.srv6.return_path) or self.profile.tester.ipv6 or b""
+            evs = [{"port": port, "value": path.hex()} for port in self.declared.ports]
+            self._srv6_profile_id = self.control.call("create_ev_profile", format="srv6", evs=evs)[
+                "ev_profile_id"
+            ]
+        return self._srv6_profile_id
+
+    def sanity_exchange(self, wire: Wire) -> None:
+        """Raises DeviceLost unless traffic crosses the test bed, so that a bad cable fails no requirement."""
+        if not self._sentinels:
+            try:
+                self._set_up_sentinels(wire)
+            except DeviceRefused as error:
+                raise DeviceLost(f"the sanity exchange failed: {error}") from None
+        # Only a real bed can lose frames for their size.
+        sizes = (4, self.declared.pmtus[-1]) if self.attachment.real_time else (4,)
+        for sentinel in self._sentinels:
+            for port in self.declared.ports:
+                for size in sizes:
+                    if not sentinel.ping(wire, port, size):
+                        raise self._insane(sentinel, port, size)
+
+    def _set_up_sentinels(self, wire: Wire) -> None:
+        declared = self.declared
+        plain = [envelope for envelope in declared.envelopes if not envelope.is_srv6] or [
+            declared.envelopes[0]
+        ]
+        # A real bed may carry one IP version and not the other.
+        for envelope in plain if self.attachment.real_time else plain[:1]:
+            route = self.new_route(envelope, _SENTINEL_FIRST_PSN, self._random, set())
+            self.control.connect_qp(route.qpn, self.attributes(route, declared.pmtus[-1]))
+            sentinel = Sentinel(route, self.control.register_memory(declared.pmtus[-1]))
+            self._sentinels.append(sentinel)
+            if not sentinel.learn(wire, declared.ports[0]):
+                raise self._insane(sentinel, declared.ports[0], 4)
+
+    def _insane(self, sentinel: Sentinel, port: int, size: int) -> DeviceLost:
+        hint = f"check the addresses, the DSCPs and the UDP port ({self.profile.udp_port})"
+        if size > 4:
+            hint = "small ones are answered, so check the MTU along the path, or list smaller pmtus"
+        elif self.attachment.real_time:
+            hint += ", and the cable, VLAN and MAC"
+        return DeviceLost(
+            f"the sanity exchange failed: no answer to a {size}-byte write over {sentinel.route.envelope} "
+            f"on port {port}; {hint}"
+        )

@@ -1,0 +1,74 @@
+"""What a case declares, and the set-ups that it runs in."""
+
+import zlib
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from itertools import product
+from typing import TypeVar
+
+from mrc_conformance.profile.model import Encapsulation
+from mrc_conformance.tester.declaration import Declaration
+from mrc_spec import catalogue
+
+F = TypeVar("F", bound=Callable[..., None])
+PLAIN = (Encapsulation.IPV4, Encapsulation.IPV6)
+
+
+class NotExercised(Exception):
+    """This device or test bed cannot be given the case's stimulus. The message says why."""
+
+
+class Inconclusive(Exception):
+    """This attempt proves nothing, through no fault of the device's. The message says why."""
+
+
+@dataclass(frozen=True)
+class Setup:
+    envelope: Encapsulation
+    pmtu: int
+    wrap: bool  # the first PSN lies just below 2^24
+
+    def __str__(self) -> str:
+        return f"{self.envelope}-{self.pmtu}-{'wrap' if self.wrap else 'nowrap'}"
+
+
+@dataclass(frozen=True)
+class Plan:
+    name: str
+    requirements: tuple[str, ...]
+    over: tuple[Encapsulation, ...]
+    every_combination: bool
+
+    def setups(self, declaration: Declaration, *, full_matrix: bool) -> list[Setup]:
+        """Each envelope, PMTU and kind of first PSN at least once, paired differently by each case."""
+        envelopes, pmtus = [each for each in declaration.envelopes if each in self.over], declaration.pmtus
+        if full_matrix or self.every_combination or not envelopes:
+            return [Setup(*values) for values in product(envelopes, pmtus, (False, True))]
+        turn = zlib.crc32(self.name.encode())
+        return [
+            Setup(
+                envelopes[row % len(envelopes)], pmtus[(row + turn) % len(pmtus)], bool((row + turn // 8) % 2)
+            )
+            for row in range(max(len(envelopes), len(pmtus), 2))
+        ]
+
+
+def exercises(
+    *requirements: str, over: Iterable[Encapsulation] = Encapsulation, every_combination: bool = False
+) -> Callable[[F], F]:
+    """Marks a case. It does not pass unless its trace exercises each of these that applies to the device."""
+    if unknown := set(requirements) - catalogue.requirements().keys():
+        raise ValueError(f"not in the catalogue: {sorted(unknown)}")
+
+    def mark(case: F) -> F:
+        vars(case)["mrc_plan"] = Plan(
+            case.__name__.removeprefix("test_"), requirements, tuple(over), every_combination
+        )
+        return case
+
+    return mark
+
+
+def plan_of(case: object) -> Plan | None:
+    plan = getattr(case, "mrc_plan", None)
+    return plan if isinstance(plan, Plan) else None

@@ -1,0 +1,75 @@
+"""The control operations of the device protocol, with types."""
+
+from mrc_conformance import protocol
+from mrc_conformance.errors import DeviceLost
+from mrc_conformance.protocol import messages
+from mrc_conformance.protocol.schema import Message
+from mrc_conformance.tester.attachment import Attachment
+from mrc_spec.device import Completion, QpAttributes, QpState, Region
+
+
+class Control:
+    def __init__(self, attachment: Attachment) -> None:
+        self._attachment = attachment
+        self._qpns: set[int] = set()
+        self._r_keys: set[int] = set()
+
+    def call(self, op: str, **arguments: object) -> Message:
+        return self._attachment.call(op, arguments)
+
+    def create_qp(self) -> int:
+        return _claim(self.call("create_qp")["qpn"], self._qpns, "QPN")
+
+    def connect_qp(self, qpn: int, attributes: QpAttributes) -> None:
+        self.call("connect_qp", qpn=qpn, **messages.attributes_to_json(attributes))
+
+    def query_qp(self, qpn: int) -> QpState:
+        return QpState(self.call("query_qp", qpn=qpn)["state"])
+
+    def destroy_qp(self, qpn: int) -> None:
+        self.call("destroy_qp", qpn=qpn)
+        self._qpns.remove(qpn)
+
+    def register_memory(self, length: int, *, remote_write: bool = True) -> Region:
+        result = self.call("register_memory", length=length, remote_write=remote_write)
+        if result["address"] + length > 1 << 64:
+            raise DeviceLost(
+                "the agent broke the device protocol: a region runs past the end of the address space"
+            )
+        return Region(_claim(result["r_key"], self._r_keys, "R_Key"), result["address"], length, remote_write)
+
+    def deregister_memory(self, region: Region) -> None:
+        self.call("deregister_memory", r_key=region.r_key)
+        self._r_keys.remove(region.r_key)
+
+    def unused_r_key(self, near: int) -> int:
+        """A key that differs from `near` only in low bits, which many devices use as a tag."""
+        return next(key for flip in range(1, 1 << 16) if (key := near ^ flip) not in self._r_keys)
+
+    def unused_qpn(self, near: int) -> int:
+        """A QPN that differs from `near` only above the 16 bits of a context id."""
+        return next(qpn for flip in range(0x80, 0x100) if (qpn := near ^ flip << 16) not in self._qpns)
+
+    def read_memory(self, region: Region) -> bytes:
+        data = b""
+        while len(data) < region.length:
+            length = min(region.length - len(data), protocol.MAX_MEMORY_CHUNK)
+            chunk = bytes.fromhex(
+                self.call("read_memory", r_key=region.r_key, offset=len(data), length=length)["data"]
+            )
+            if len(chunk) != length:
+                raise DeviceLost(
+                    f"the agent broke the device protocol: {len(chunk)} bytes for a read of {length}"
+                )
+            data += chunk
+        return data
+
+    def poll(self) -> list[Completion]:
+        return [messages.completion_from_json(completion) for completion in self.call("poll")["completions"]]
+
+
+def _claim(number: int, in_use: set[int], what: str) -> int:
+    if number in in_use:
+        raise DeviceLost(f"the agent broke the device protocol: it gave out {what} {number:#x} twice")
+    in_use.add(number)
+    return number

@@ -1,0 +1,123 @@
+"""What a device declares: its agent's greeting, narrowed by the profile."""
+
+from dataclasses import dataclass
+from enum import StrEnum
+from typing import Literal, TypeVar
+
+from mrc_conformance import protocol
+from mrc_conformance.errors import DeviceLost, UsageError
+from mrc_conformance.profile.model import Command, Encapsulation, Profile
+from mrc_conformance.protocol.schema import Message
+from mrc_spec.constants import DEFAULT_SACK_THRESHOLD, PMTUS
+from mrc_spec.device import Capability, Hook, Setting
+
+E = TypeVar("E", bound=StrEnum)
+
+
+@dataclass(frozen=True)
+class Declaration:
+    name: str
+    offered: frozenset[Capability]
+    capabilities: frozenset[Capability]
+    hooks: frozenset[Hook]
+    settings: dict[Setting, Literal["api", "fixed"] | Command]
+    ports: tuple[int, ...]  # the cabled ones
+    envelopes: tuple[Encapsulation, ...]
+    pmtus: tuple[int, ...]
+    max_mpr: int
+    mpr_resolution: int
+    max_wimm: int
+    sack_threshold: int
+    rcvd_bytes_width: int
+    default_udp_port: int | None
+
+    def nearest_mpr(self, wanted: int) -> int:
+        """The MPR to ask for, so that the device does not round it."""
+        step = self.mpr_resolution
+        return min(-(-wanted // step), self.max_mpr // step) * step
+
+
+def _known(kind: type[E], names: list[str]) -> frozenset[E]:
+    """A newer agent may declare what this version has no name for."""
+    return frozenset(member for member in kind if member in names)
+
+
+def _first(*values: int | None) -> int:
+    return next(value for value in values if value is not None)
+
+
+def declare(profile: Profile, greeting: Message, mode: str) -> Declaration:
+    if greeting["protocol"] != protocol.VERSION:
+        raise DeviceLost(f"the agent speaks device protocol {greeting['protocol']}, not {protocol.VERSION}")
+    if greeting["mode"] != mode:
+        raise UsageError(
+            f"the agent's mode is {greeting['mode']}; the {profile.attachment} attachment needs {mode}"
+        )
+    limits, offered = greeting["limits"], _known(Capability, greeting["capabilities"])
+    _narrows(profile, "capabilities", {name for name, on in profile.capabilities.items() if on} - offered)
+    capabilities = frozenset(name for name in offered if profile.capabilities.get(name, True))
+
+    by_api = _known(Setting, greeting.get("settings", []))
+    _narrows(profile, "settings", {name for name, way in profile.settings.items() if way == "api"} - by_api)
+    pmtus = set(limits.get("pmtus", PMTUS))
+    _narrows(profile, "pmtus", set(profile.pmtus or ()) - pmtus)
+    envelopes = _possible_envelopes(profile, capabilities, limits.get("ip_versions", (4, 6)))
+    if beyond := set(profile.envelopes or ()) - set(envelopes):
+        raise UsageError(
+            f"{profile.path}: envelopes: {', '.join(sorted(beyond))} cannot be used; each needs addresses of its IP "
+            "version, and SRv6 needs the srv6 capability and, on real interfaces, the srv6 section"
+        )
+    if not envelopes:
+        raise UsageError(f"{profile.path}: device: the agent supports no IP version that has an address here")
+    max_mpr = min(limits["max_mpr"], profile.limits.max_mpr or limits["max_mpr"])
+    if (resolution := limits.get("mpr_resolution", 1)) > max_mpr:
+        raise UsageError(f"the largest MPR, {max_mpr}, is below the device's resolution of {resolution}")
+    return Declaration(
+        name=greeting["name"][:200],
+        offered=offered,
+        capabilities=capabilities,
+        hooks=_known(Hook, greeting.get("hooks", [])),
+        settings={name: profile.settings.get(name, "api" if name in by_api else "fixed") for name in Setting},
+        ports=_cabled_ports(profile, set(greeting["ports"])),
+        envelopes=tuple(each for each in envelopes if each in (profile.envelopes or envelopes)),
+        pmtus=tuple(sorted(profile.pmtus or pmtus)),
+        max_mpr=max_mpr,
+        mpr_resolution=resolution,
+        max_wimm=min(limits["max_wimm"], _first(profile.limits.max_wimm, limits["max_wimm"])),
+        sack_threshold=_first(
+            profile.limits.sack_threshold, limits.get("sack_threshold"), DEFAULT_SACK_THRESHOLD
+        ),
+        rcvd_bytes_width=_first(profile.limits.rcvd_bytes_width, limits.get("rcvd_bytes_width"), 24),
+        default_udp_port=limits.get("default_udp_port"),
+    )
+
+
+def _narrows(profile: Profile, key: str, beyond: set[E] | set[int]) -> None:
+    if beyond:
+        names = ", ".join(sorted(map(str, beyond)))
+        raise UsageError(
+            f"{profile.path}: {key}: the agent does not declare {names}; a profile can only narrow"
+        )
+
+
+def _possible_envelopes(
+    profile: Profile, capabilities: frozenset[Capability], versions: list[int]
+) -> list[Encapsulation]:
+    usable = {version for version in versions if profile.device.of_version(version)}
+    srv6 = profile.srv6 and Capability.SRV6 in capabilities and usable >= {6, profile.srv6.inner_ip_version}
+    plain = {Encapsulation.IPV4: 4 in usable, Encapsulation.IPV6: 6 in usable}
+    return [envelope for envelope in Encapsulation if plain.get(envelope, srv6)]
+
+
+def _cabled_ports(profile: Profile, present: set[int]) -> tuple[int, ...]:
+    uncabled = set(profile.uncabled_ports)
+    cabled = {port.number for port in profile.ports} or present - uncabled
+    _narrows(profile, "ports", (cabled | uncabled) - present)
+    if unknown := present - cabled - uncabled:
+        raise UsageError(
+            f"{profile.path}: ports: the device also has port {min(unknown)}, where replies could go unseen; "
+            "add it to ports or to uncabled_ports"
+        )
+    if not cabled:
+        raise UsageError(f"{profile.path}: uncabled_ports: no port is left")
+    return tuple(sorted(cabled))

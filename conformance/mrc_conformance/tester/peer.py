@@ -1,0 +1,382 @@
+"""The tester as a requestor: the vocabulary that responder cases are written in."""
+
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager
+from dataclasses import replace
+from typing import Any, NoReturn
+
+from mrc_conformance import trace
+from mrc_conformance.errors import DeviceRefused
+from mrc_conformance.observe.connection import Connection
+from mrc_conformance.rules.timing import service_time_is_measurable
+from mrc_conformance.tester.case import NotExercised, Setup
+from mrc_conformance.tester.requests import EndpointPacket, ProbePacket, Request, Route, Trim, WritePacket
+from mrc_conformance.tester.session import FILL, Session
+from mrc_spec import psn
+from mrc_spec.constants import RESOURCE_REASONS, EndpointOp, write_opcode
+from mrc_spec.device import Capability, Hook, QpAttributes, Refusal, Region, Setting
+from mrc_spec.packets import Ack, EndpointResponse, Nack, Packet, Sack
+
+_REGION_SIZE = 32 * 1024
+_GAP = 8  # bytes between messages, where a stray pad would show
+_SMALL = 16
+_MAX_RETRIES = 14
+# A payload byte that equalled the fill, or a pad, would hide a fault.
+_DISTINCT = bytes(0x5A if byte in (0, FILL) else byte for byte in range(256))
+
+
+class RequestorPeer:
+    """One connection to the device. It connects at first use, unless `connect` was called before.
+
+    Nothing here passes or fails a device: `wait_for_...` only keeps a case in step with it.
+    """
+
+    def __init__(self, session: Session, setup: Setup) -> None:
+        self.setup = setup
+        self.pmtu = setup.pmtu
+        self.random = session.random
+        self.profile = session.bench.profile
+        self.declared = session.bench.declared
+        self.real_time = session.bench.attachment.real_time
+        self._session = session
+        self._siblings = [self]
+        self._connection: tuple[Route, QpAttributes] | None = None
+        self._region: Region | None = None
+        self._used = 0
+        self._next_index = 0
+        self._msn = self._rqmsn = -1 if self.profile.readings.get("R13") == "from_zero" else 0
+        self._ids = iter(self.random.sample(range(1, 1 << 16), 256))
+        self._sent: dict[int, WritePacket] = {}
+        self._replies: list[Packet] = []  # since the last send
+        self._refusal_armed = False
+
+    # What the device offers
+
+    def has(self, capability: Capability) -> bool:
+        return capability in self.declared.capabilities
+
+    def cannot(self, reason: str) -> NoReturn:
+        """Ends the case as not exercised."""
+        raise NotExercised(reason)
+
+    def needs_hook(self, hook: Hook) -> None:
+        if hook not in self.declared.hooks:
+            self.cannot(f"the agent has no {hook} hook")
+
+    def needs_immediates(self, count: int) -> None:
+        if self.declared.max_wimm < count:
+            self.cannot(
+                f"it needs {count} WriteIMMs in flight, and the device holds {self.declared.max_wimm}"
+            )
+
+    def needs_virtual_time(self) -> None:
+        if self.real_time:
+            self.cannot(
+                "it is a matter of microseconds, which a software tester cannot measure on real interfaces"
+            )
+
+    # The connection
+
+    def connect(self, *, first_psn: int | None = None, mpr: int = 1, **attributes: Any) -> None:
+        """`mpr` becomes the nearest that the device has. `attributes` are those of QpAttributes."""
+        self._connect(first_psn, {"mpr": self.declared.nearest_mpr(mpr), **attributes})
+
+    def connect_if_able(self, *, mpr: int, max_wimm: int) -> bool:
+        """Asks for exactly these limits. A refusal goes into the trace."""
+        declared, wanted = self.declared, {"mpr": mpr, "max_wimm": max_wimm}
+        try:
+            if mpr != declared.nearest_mpr(mpr) or max_wimm > declared.max_wimm:
+                raise DeviceRefused("the device declares other limits")
+            self._connect(None, wanted)
+        except DeviceRefused as error:
+            self._session.wire.record(
+                trace.ConnectRefused(QpAttributes(b"", b"", 0, mpr=mpr, max_wimm=max_wimm), str(error))
+            )
+            return False
+        return True
+
+    def _connect(self, first_psn: int | None, wanted: dict[str, Any]) -> None:
+        session, bench = self._session, self._session.bench
+        if first_psn is None:
+            wrapping, clear = (
+                psn.MODULUS - self.random.randint(1, 2),
+                self.random.randrange(1 << 16, 0xFE0000),
+            )
+            first_psn = wrapping if self.setup.wrap else clear
+        taken = {qpn for route in session.routes for qpn in (route.qpn, route.own_qpn)}
+        route = bench.new_route(self.setup.envelope, first_psn, self.random, taken)
+        session.on_exit(lambda: bench.retire(route))
+        attributes = replace(bench.attributes(route, self.pmtu), **wanted)
+        session.control.connect_qp(route.qpn, attributes)
+        session.routes.append(route)
+        session.wire.record(trace.Connected(route.qpn, attributes, srv6=self.setup.envelope.is_srv6))
+        session.wire.listeners.append(self._hear)
+        self._connection = route, attributes
+
+    def _connected(self) -> tuple[Route, QpAttributes]:
+        if self._connection is None:
+            self.connect()
+        assert self._connection
+        return self._connection
+
+    @property
+    def route(self) -> Route:
+        return self._connected()[0]
+
+    @property
+    def attributes(self) -> QpAttributes:
+        return self._connected()[1]
+
+    @property
+    def window(self) -> int:
+        return self.attributes.mpr * psn.MPR_UNIT
+
+    def another(self) -> "RequestorPeer":
+        """A second connection to the same device."""
+        peer = RequestorPeer(self._session, self.setup)
+        peer._siblings = self._siblings
+        self._siblings.append(peer)
+        return peer
+
+    # Making requests. Each write takes the next PSNs, whether or not it is ever sent.
+
+    def write(
+        self,
+        packets: int = 1,
+        *,
+        length: int | None = None,
+        immediate: bool = False,
+        receive: bool = True,
+        at: tuple[Region, int] | None = None,
+    ) -> list[WritePacket]:
+        """A message's packets, the last with an ack request. A WriteIMM also posts its receive."""
+        route, pmtu = self.route, self.pmtu
+        if length is None:
+            length = (packets - 1) * pmtu + self.random.randint(_SMALL, pmtu)
+        region, offset = at or self._allocate(length)
+        data = self.payload(length)
+        self._msn += 1
+        if immediate:
+            self.needs_immediates(1)
+            self._rqmsn += 1
+            if receive:
+                self._session.control.call("post_receive", qpn=route.qpn, wr_id=self._rqmsn + 1)
+                self._session.wire.record(trace.ReceivePosted(route.qpn))
+        message = []
+        for start in range(0, max(length, 1), pmtu):
+            last = start + pmtu >= length
+            message.append(
+                WritePacket(
+                    index=self._next_index,
+                    opcode=write_opcode(first=start == 0, last=last, immediate=immediate),
+                    va=region.address + offset + start,
+                    r_key=region.r_key,
+                    dmalen=length,
+                    payload=data[start : start + pmtu],
+                    msn=self._msn,
+                    rqmsn=self._rqmsn if immediate else 0,
+                    immediate=self.random.getrandbits(32) if immediate and last else None,
+                    ack_request=last,
+                )
+            )
+            self._next_index += 1
+        return message
+
+    def singles(self, count: int, *, immediate: bool = False, ack_request: bool = False) -> list[WritePacket]:
+        """Short messages of one packet each."""
+        return [
+            self.write(length=_SMALL, immediate=immediate)[0].but(ack_request=ack_request)
+            for _ in range(count)
+        ]
+
+    def stray(self, like: WritePacket, **changes: Any) -> WritePacket:
+        """A single packet with an address and a payload of its own, so that placing it would show."""
+        region, offset = self._allocate(_SMALL)
+        fresh = {"va": region.address + offset, "r_key": region.r_key, "payload": self.payload(_SMALL)}
+        return like.but(**fresh | changes)
+
+    def trimmed(self, packet: Request, size: int | None = None, **how: bool) -> Request:
+        return packet.but(trim=Trim(self.profile.limits.trim_size if size is None else size, **how))
+
+    def probe(self, **changes: Any) -> ProbePacket:
+        return ProbePacket(probe_id=next(self._ids)).but(**changes)
+
+    def endpoint_request(self, op: EndpointOp, **changes: Any) -> EndpointPacket:
+        return EndpointPacket(op=op, request_id=next(self._ids)).but(**changes)
+
+    def payload(self, length: int) -> bytes:
+        return self.random.randbytes(length).translate(_DISTINCT)
+
+    def region(self, length: int, *, remote_write: bool = True) -> Region:
+        return self._session.register(length, remote_write=remote_write)
+
+    def unused_r_key(self, near: int) -> int:
+        return self._session.control.unused_r_key(near)
+
+    def unused_qpn(self) -> int:
+        return self._session.control.unused_qpn(self.route.qpn)
+
+    def _allocate(self, length: int) -> tuple[Region, int]:
+        if self._region is None or self._used + length + 2 * _GAP > self._region.length:
+            self._region, self._used = self.region(max(length + 2 * _GAP, _REGION_SIZE)), 0
+        offset = self._used + _GAP
+        self._used = offset + length
+        return self._region, offset
+
+    # Sending and waiting
+
+    def send(self, *requests: Request) -> None:
+        self._replies = []
+        for request in requests:
+            if isinstance(request, WritePacket) and not request.trim:
+                self._sent[psn.add(self.route.first_psn, request.index)] = request
+            self._session.send(self.route, request)
+
+    def _hear(self, reply: Packet) -> None:
+        if (
+            not isinstance(reply, EndpointResponse)
+            and reply.bth.dqp != self.route.own_qpn
+            and len(self._siblings) > 1
+        ):
+            return
+        self._replies.append(reply)
+        # A device may refuse any packet for want of resources, and a requestor then sends it again.
+        if isinstance(reply, Nack) and reply.neth.nack_reason in RESOURCE_REASONS and not self._refusal_armed:
+            request = self._sent.get(reply.neth.nack_psn)
+            if request and request.retries < _MAX_RETRIES:
+                self._sent[reply.neth.nack_psn] = again = request.but(rtx=True, retries=request.retries + 1)
+                self._session.send(self.route, again)
+
+    def _wait_for(self, wanted: Callable[[Packet], object]) -> bool:
+        return self._session.wait_for(lambda: any(map(wanted, self._replies)))
+
+    def _reaches(self, reply_psn: int, packet: WritePacket | None) -> bool:
+        return packet is None or psn.diff(reply_psn, self.route.first_psn + packet.index) >= 0
+
+    def wait_for_sack(self, cack: WritePacket | None = None) -> bool:
+        return self._wait_for(
+            lambda reply: isinstance(reply, Sack) and self._reaches(reply.seth.cack_psn, cack)
+        )
+
+    def wait_for_ack(self, covering: WritePacket | None = None) -> bool:
+        return self._wait_for(lambda reply: isinstance(reply, Ack) and self._reaches(reply.bth.psn, covering))
+
+    def wait_for_nack(self) -> bool:
+        return self._wait_for(lambda reply: isinstance(reply, Nack))
+
+    def wait_for_endpoint_responses(self, count: int = 1) -> bool:
+        return self._session.wait_for(
+            lambda: sum(isinstance(r, EndpointResponse) for r in self._replies) >= count
+        )
+
+    def wait_for_completion(self) -> None:
+        """Reads memory the moment that a completion appears, as an application would."""
+        before = self._session.completions
+        self._session.poll_until(lambda: self._session.completions > before)
+        self._session.read_memory()
+
+    @property
+    def _observed(self) -> Connection:
+        return self._session.wire.judge.observer.connections[self.route.qpn]
+
+    @property
+    def ended(self) -> bool:
+        """Whether a NAK or a fatal NACK has ended the connection."""
+        return self._observed.ended
+
+    @property
+    def advertised_mpr(self) -> int:
+        return self._observed.advertised_mpr
+
+    def settle(self) -> None:
+        """Waits until every reply that is going to come has come."""
+        self._session.settle()
+
+    def ask_state(self, **changes: Any) -> bool:
+        """Sends a probe, and waits for its answer."""
+        self.send(self.probe(**changes))
+        return self._wait_for(lambda reply: isinstance(reply, Sack) and reply.seth.pr)
+
+    def audit(self, *, last: bool = False) -> None:
+        """Shows the rules each QP's SACK and state, completions and memory. Every case ends so."""
+        session = self._session
+        peers = [peer for peer in self._siblings if peer._connection]
+        self.settle()
+        answered = [peer.ask_state() for peer in peers if not peer.ended]
+        if not (last and all(answered)):
+            self.settle()
+        session.drain_completions()
+        session.read_memory()
+        for peer in peers:
+            session.wire.record(trace.StateRead(peer.route.qpn, session.control.query_qp(peer.route.qpn)))
+
+    def reuse_memory(self) -> None:
+        """Overwrites what has been placed, as an application does once a transfer is done."""
+        self.audit()
+        for region in self._session.regions:
+            self._session.fill(region)
+
+    # Hooks and settings
+
+    def have_refused(self, packet: WritePacket, refusal: Refusal) -> None:
+        """Sends a packet that a hook makes the device refuse."""
+        self.needs_hook(Hook.REFUSE_NEXT)
+        self.settle()
+        self._session.control.call("refuse_next", qpn=self.route.qpn, cause=refusal)
+        self._session.wire.record(trace.RefusalArmed(self.route.qpn, refusal))
+        self._refusal_armed = True
+        self.send(packet)
+        self.wait_for_nack()
+        self.settle()
+        self._refusal_armed = False
+
+    def provoke_nack(self, packet: WritePacket) -> None:
+        """By a trim where the device NACKs those, or else by the hook."""
+        if not self.has(Capability.TRIM_NACK):
+            self.have_refused(packet, Refusal.NO_RESOURCE)
+            return
+        self.send(self.trimmed(packet))
+        self.wait_for_nack()
+        self.settle()
+
+    @contextmanager
+    def timing_service(self) -> Iterator[None]:
+        """Around exchanges that are to show whether the device accounts for its service time."""
+        self.needs_virtual_time()
+        wire, start = self._session.wire, len(self._session.wire.events)
+        yield
+        frames = [
+            event for event in wire.events[start:] if isinstance(event, trace.Frame) and not event.sentinel
+        ]
+        replies = [frame for frame in frames if frame.from_device and not isinstance(frame.content, Ack)]
+        if replies and not service_time_is_measurable(wire.judge.context, replies[0].time - frames[0].time):
+            self.cannot(
+                "the device answers too fast or too slowly for its service time to show; see unaccounted_ns"
+            )
+
+    def set_penalty(self, penalty: int) -> None:
+        self.needs_hook(Hook.SET_PENALTY)
+        self._session.control.call("set_penalty", qpn=self.route.qpn, penalty=penalty)
+        self._session.wire.record(trace.PenaltySet(self.route.qpn, penalty))
+
+    def set_mpr(self, mpr: int) -> None:
+        self.needs_hook(Hook.SET_MPR)
+        self.settle()
+        self._session.control.call("set_mpr", qpn=self.route.qpn, mpr=self.declared.nearest_mpr(mpr))
+
+    def switch_off_flow_control(self) -> None:
+        self.settle()
+        self._session.configure(Setting.FLOW_CONTROL, 0, self.route.qpn)
+
+    def changed(self, setting: Setting, value: int) -> AbstractContextManager[None]:
+        usual = {
+            Setting.UDP_PORT: self.profile.udp_port,
+            Setting.DSCP_TRIMMED: self.profile.dscp.trimmed,
+            Setting.DSCP_TRIMMED_LASTHOP: self.profile.dscp.trimmed_lasthop,
+        }
+        return self._session.changed(setting, value, usual[setting])
+
+    def disable_port(self, port: int) -> None:
+        self.settle()
+        self._session.on_exit(lambda: self._session.set_port(port, enabled=True))
+        self._session.set_port(port, enabled=False)

@@ -1,0 +1,171 @@
+"""The packets that a case sends, right or wrong, and how they become frames."""
+
+from dataclasses import dataclass, replace
+from random import Random
+from typing import Any, Self
+
+from mrc_conformance.profile.model import Encapsulation, Profile
+from mrc_spec import psn
+from mrc_spec.checksums import ICRC_SIZE
+from mrc_spec.constants import (
+    ECN_CAPABLE,
+    ECN_CONGESTED,
+    ENDPOINT_QPN,
+    FTYPE_TIMESTAMP,
+    WRITE_OPCODES,
+    EndpointOp,
+    Opcode,
+)
+from mrc_spec.device import Dscps, Link
+from mrc_spec.encode import encode, smallest_trim, trim
+from mrc_spec.headers import Bth, Eeth, Erth, Ethernet, Immdt, Ipv6, Meth, Peth, Reth, Srh, Tseth, Udp, Vlan
+from mrc_spec.packets import EndpointRequest, EndpointResponse, Envelope, Packet, Probe, Write, ip_header
+
+HEADERS_ONLY = 0  # as a trim size: the least that §7.5.3 lets a switch leave
+WHOLE = 1 << 16  # as a trim size: re-marked, and not cut
+_ALL_PORTS_UP = 0xFFFF_FFFF  # under either option of reading R19
+
+
+@dataclass(frozen=True)
+class Trim:
+    size: int
+    lasthop: bool = False
+    stale_length: bool = False
+
+
+@dataclass(frozen=True, kw_only=True)
+class Request:
+    """What is None is filled in for the connection when the request is sent."""
+
+    port: int | None = None
+    dscp: int | None = None
+    marked: bool = False
+    timestamp: bool = True
+    tsr: int = 0
+    trim: Trim | None = None
+    flow_label: int | None = None
+    bad_icrc: bool = False
+    bth: tuple[tuple[str, int], ...] = ()  # fields to overwrite
+
+    def but(self, **changes: Any) -> Self:
+        return replace(self, **changes)
+
+    def with_bth(self, **fields: int) -> Self:
+        return replace(self, bth=(*self.bth, *fields.items()))
+
+
+@dataclass(frozen=True, kw_only=True)
+class WritePacket(Request):
+    index: int  # from the connection's first PSN
+    opcode: int
+    va: int
+    r_key: int
+    dmalen: int
+    payload: bytes
+    msn: int
+    rqmsn: int = 0
+    immediate: int | None = None
+    ack_request: bool = False
+    rtx: bool = False
+    retries: int = 0
+
+
+@dataclass(frozen=True, kw_only=True)
+class ProbePacket(Request):
+    probe_id: int
+
+
+@dataclass(frozen=True, kw_only=True)
+class EndpointPacket(Request):
+    op: EndpointOp
+    request_id: int
+    as_response: bool = False
+
+
+@dataclass(frozen=True)
+class Route:
+    """How the tester's packets reach one of the device's QPs."""
+
+    profile: Profile
+    envelope: Encapsulation
+    qpn: int
+    own_qpn: int
+    first_psn: int
+
+    def addresses(self) -> tuple[bytes, bytes]:
+        """The tester's and the device's."""
+        profile = self.profile
+        version = 4 if self.envelope is Encapsulation.IPV4 else 6
+        if self.envelope.is_srv6 and profile.srv6:
+            version = profile.srv6.inner_ip_version
+        return profile.tester.of_version(version) or b"", profile.device.of_version(version) or b""
+
+    def frame(
+        self, request: Request, link: Link, udp_port: int, dscps: Dscps, sport: int, random: Random
+    ) -> bytes:
+        envelope = self._envelope(request, link, Udp(sport, udp_port), self._dscp(request, dscps), random)
+        packet = self._packet(request, envelope, random)
+        for name, value in request.bth:
+            setattr(packet.bth, name, value)
+        frame = encode(packet)
+        if request.bad_icrc:
+            wrong = int.from_bytes(frame[-ICRC_SIZE:]) ^ 1 << random.randrange(32)
+            frame = frame[:-ICRC_SIZE] + wrong.to_bytes(ICRC_SIZE)
+        if cut := request.trim:
+            dscp = dscps.trimmed_lasthop if cut.lasthop else dscps.trimmed
+            frame = trim(frame, max(cut.size, smallest_trim(frame)), dscp, stale_length=cut.stale_length)
+        return frame
+
+    def _dscp(self, request: Request, dscps: Dscps) -> int:
+        if request.dscp is not None:
+            return request.dscp
+        if isinstance(request, EndpointPacket):
+            return dscps.control
+        if isinstance(request, ProbePacket) and self.profile.readings.get("R10") == "control_class":
+            return dscps.control
+        return dscps.trimmable
+
+    def _envelope(self, request: Request, link: Link, udp: Udp, dscp: int, random: Random) -> Envelope:
+        label = random.randrange(1, 1 << 16) if request.flow_label is None else request.flow_label
+        ip = ip_header(*self.addresses(), dscp, ECN_CAPABLE, label)
+        envelope = Envelope(
+            Ethernet(link.peer_mac, link.mac), ip, udp, (Vlan(link.vlan),) if link.vlan else ()
+        )
+        profile = self.profile
+        if self.envelope in (Encapsulation.SRV6, Encapsulation.SRV6_SRH) and profile.srv6:
+            sid = profile.srv6.device_sid or profile.device.ipv6 or b""
+            # A label of its own, so that a reply shows which of the two it reflects (reading R27).
+            envelope.outer = Ipv6(profile.tester.ipv6 or b"", sid, dscp, ECN_CAPABLE, label ^ 0x5A5A)
+            if self.envelope is Encapsulation.SRV6_SRH:
+                envelope.srh, envelope.segments = Srh(), sid
+        if request.marked:
+            envelope.outermost.ecn = ECN_CONGESTED
+        return envelope
+
+    def _packet(self, request: Request, envelope: Envelope, random: Random) -> Packet:
+        profile = self.profile
+        control_p_key = profile.p_key if profile.control_p_key is None else profile.control_p_key
+        # Some start just below the 16-bit wrap, which adding a service time has to cross.
+        now = random.choice((random.randrange(1, 1 << 16), 0xFFFF - random.randrange(16)))
+        stamp = (
+            {"tx_timestamp": now, "tsr": request.tsr, "ftype": FTYPE_TIMESTAMP} if request.timestamp else {}
+        )
+        if isinstance(request, WritePacket):
+            packet_psn = psn.add(self.first_psn, request.index)
+            bth = Bth(request.opcode, self.qpn, packet_psn, profile.p_key, request.ack_request, request.rtx)
+            bth.ts = request.timestamp and request.opcode in WRITE_OPCODES
+            meth = Meth(request.rqmsn & 0xFFFF, request.msn & 0xFFFF)
+            reth = Reth(request.va % (1 << 64), request.r_key, request.dmalen)
+            immdt = None if request.immediate is None else Immdt(request.immediate)
+            return Write(
+                envelope, bth, meth, Tseth(**stamp) if bth.ts else None, reth, immdt, payload=request.payload
+            )
+        if isinstance(request, ProbePacket):
+            peth = Peth(request.probe_id, spdcid=self.own_qpn & 0xFFFF, dpdcid=self.qpn & 0xFFFF, **stamp)
+            return Probe(envelope, Bth(Opcode.PROBE, self.qpn, 0, control_p_key), peth)
+        assert isinstance(request, EndpointPacket)
+        bth = Bth(Opcode.ENDPOINT_REQUEST, ENDPOINT_QPN, request.request_id, control_p_key)
+        if request.as_response:
+            return EndpointResponse(envelope, replace(bth, opcode=Opcode.ENDPOINT_RESPONSE), Eeth(request.op))
+        mask = _ALL_PORTS_UP if request.op is EndpointOp.PORT_STATUS else 0
+        return EndpointRequest(envelope, bth, Erth(request.op, port_status_mask=mask, **stamp))

@@ -1,0 +1,158 @@
+"""One attempt at one case: its trace, what it has set up on the device, and the establishing of silence."""
+
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from random import Random
+
+from mrc_conformance import processes, trace
+from mrc_conformance.errors import DeviceLost, DeviceRefused
+from mrc_conformance.observe.readings import Readings
+from mrc_conformance.tester.bench import Bench
+from mrc_conformance.tester.case import Inconclusive, NotExercised
+from mrc_conformance.tester.requests import Request, Route
+from mrc_conformance.tester.sentinel import ATTEMPTS
+from mrc_spec.device import Region, Setting
+
+FILL = 0xA5
+_MAX_SETTLE_ROUNDS = 16
+_FIRST_POLL_INTERVAL_NS = 500
+
+
+class Session:
+    def __init__(self, bench: Bench, readings: Readings, random: Random) -> None:
+        self.bench = bench
+        self.control = bench.control
+        self.random = random
+        self.wire = bench.new_wire(readings, random)
+        self.timing = bench.profile.timing
+        self.routes: list[Route] = []
+        self.regions: list[Region] = []
+        self.completions = 0
+        self._cleanup = ExitStack()
+        self._unsettled_ports: set[int] = set()
+        self._unpinged_ports: set[int] = set()
+        self._burst = 0
+        self._pinging = False
+        self._dropped = bench.attachment.dropped()
+        self._resent = bench.sentinel.resent
+
+    def send(self, route: Route, request: Request) -> None:
+        if self._burst >= self.bench.profile.limits.burst and not self._pinging:
+            self._ping(self._unpinged_ports)  # keeps what is in flight within the bed's buffers
+        port = request.port or self.bench.declared.ports[0]
+        self._unsettled_ports.add(port)
+        self._unpinged_ports.add(port)
+        self._burst += 1
+        self.wire.send(route, request, port)
+
+    def _ping(self, ports: set[int]) -> None:
+        ordered = sorted(ports)
+        self._burst, self._unpinged_ports, self._pinging = 0, set(), True
+        for port in ordered:
+            if not self.bench.sentinel.ping(self.wire, port):
+                waited = ATTEMPTS * self.timing.reply_timeout_ms
+                raise DeviceLost(
+                    f"the device went silent: a sentinel on port {port} got no answer in {waited:g} ms"
+                )
+        self._pinging = False
+
+    def settle(self) -> None:
+        """Waits until all that was sent has had every answer that it is going to get."""
+        if not self._unsettled_ports:
+            return
+        for _ in range(_MAX_SETTLE_ROUNDS):
+            ports, self._unsettled_ports = self._unsettled_ports, set()
+            self._ping(ports)
+            self.wire.wait(self.timing.settle_ns)
+            self._ping(ports)  # the silence counts only if the device was running to the end of it
+            if not self._unsettled_ports:  # else a NACKed packet went again meanwhile
+                self.wire.record(trace.Settled(self.timing.settle_ns))
+                return
+        raise Inconclusive("the device keeps refusing packets for want of resources")
+
+    def wait_for(self, condition: Callable[[], object]) -> bool:
+        return self.wire.wait(self.timing.reply_timeout_ns, condition)
+
+    def poll_until(self, condition: Callable[[], object]) -> None:
+        interval, deadline = (
+            _FIRST_POLL_INTERVAL_NS,
+            self.bench.attachment.now() + self.timing.reply_timeout_ns,
+        )
+        while True:
+            expired = self.bench.attachment.now() >= deadline
+            for completion in self.control.poll():
+                self.completions += 1
+                self.wire.record(trace.Completed(completion))
+            if condition() or expired:
+                return
+            self.wire.wait(interval)
+            interval = min(interval * 2, self.timing.settle_ns)
+
+    def drain_completions(self) -> None:
+        self.poll_until(lambda: not self.wire.judge.observer.completions_owed())
+        self.wire.record(trace.CompletionsDrained())
+
+    def register(self, length: int, *, remote_write: bool = True) -> Region:
+        region = self.control.register_memory(length, remote_write=remote_write)
+        self.regions.append(region)
+        self.on_exit(lambda: self.control.deregister_memory(region))
+        self.fill(region)
+        return region
+
+    def fill(self, region: Region) -> None:
+        self.control.call("fill_memory", r_key=region.r_key, byte=FILL)
+        self.wire.record(trace.MemoryFilled(region, FILL))
+
+    def read_memory(self) -> None:
+        for region in self.regions:
+            self.wire.record(trace.MemoryRead(region, self.control.read_memory(region)))
+
+    def configure(self, setting: Setting, value: int, qpn: int | None = None) -> None:
+        profile, way = self.bench.profile, self.bench.declared.settings[setting]
+        if way == "fixed":
+            raise NotExercised(f"the {setting} setting is fixed; a profile can name a command for it")
+        if way == "api":
+            self.control.call(
+                "configure", setting=setting, value=value, **({} if qpn is None else {"qpn": qpn})
+            )
+        else:
+            command = [word.replace("{value}", str(value)).replace("{qpn}", str(qpn)) for word in way]
+            result = processes.run(command, profile.folder, self.timing.command_timeout_s)
+            if result.status != 0:
+                raise DeviceRefused(f"the command for {setting} failed: {result.command}: {result.output}")
+        self.wire.record(trace.Configured(setting, value, qpn))
+
+    @contextmanager
+    def changed(self, setting: Setting, value: int, usual: int) -> Iterator[None]:
+        """A device-wide setting, put back whatever happens."""
+        self.settle()
+        self.configure(setting, value)
+        try:
+            yield
+        finally:
+            try:
+                self.configure(setting, usual)
+            except DeviceRefused as error:
+                raise DeviceLost(f"a setting could not be put back: {error}") from None
+
+    def set_port(self, port: int, *, enabled: bool) -> None:
+        self.control.call("set_port", port=port, enabled=enabled)
+        self.wire.record(trace.PortSet(port, enabled))
+
+    def on_exit(self, undo: Callable[[], None]) -> None:
+        def attempt() -> None:
+            with suppress(DeviceRefused):
+                undo()
+
+        self._cleanup.callback(attempt)
+
+    def close(self) -> None:
+        self._cleanup.close()
+
+    def spoilt_by(self) -> str | None:
+        """What went wrong with the test bed during this attempt, if anything did."""
+        if self.bench.attachment.dropped() != self._dropped:
+            return "the test bed dropped frames"
+        if self.bench.sentinel.resent != self._resent:
+            return "a sentinel was lost or answered late"
+        return None
