@@ -35,13 +35,13 @@ _TAKEN = (Fate.NEW, Fate.DUPLICATE)
 
 def note_sack(connection: Connection, frame: Frame, sack: Sack) -> Iterator[Observation]:
     seen = _examine_sack(connection, frame, sack)
+    if dropped := _shown_dropped(seen):
+        yield from reject(
+            connection, dropped, f"was dropped: the SACK in frame {frame.number} still lacks it"
+        )
+        seen = _examine_sack(connection, frame, sack)
     yield seen
     trigger, seth = seen.trigger, sack.seth
-    missing = connection.unconfirmed.get(seen.cack + 1)
-    if missing and missing is not trigger and missing.fate is Fate.NEW and seen.known.psns.has(missing.index):
-        yield from reject(
-            connection, missing, f"was dropped: the SACK in frame {frame.number} still lacks it"
-        )
     yield from _confirm(connection, seen.cack)
 
     if trigger and trigger.fate is Fate.PROBE:
@@ -71,6 +71,36 @@ def note_sack(connection: Connection, frame: Frame, sack: Sack) -> Iterator[Obse
     connection.sacks_since_write += 1
 
 
+def _shown_dropped(seen: SackSeen) -> Arrival | None:
+    """A packet that the device must have had, and lacks by both the bitmap and ooo_count.
+
+    Then the SACK is true, and the fault lies in the drop.
+    """
+    connection, known = seen.connection, seen.known.psns
+    if not connection.healthy or (seen.cack >= known.cack and seen.bit_orders):
+        return None
+    fewer_than_known = seen.sack.cc_state.ooo_count < known.count_above(seen.cack)
+    bitmaps = [
+        bits
+        for order, bits in _bitmaps(seen.sack).items()
+        if order in connection.context.readings.still_open("R5")
+    ]
+    for index, arrival in sorted(connection.unconfirmed.items()):
+        if index <= seen.cack or not known.has(index) or (arrival is seen.trigger and index == seen.cack + 1):
+            continue
+        in_bitmap = 0 <= index - seen.base < BITMAP_BITS
+        bit_is_clear = in_bitmap and not any(bits >> index - seen.base & 1 for bits in bitmaps)
+        if fewer_than_known and (bit_is_clear or (index == seen.cack + 1 and not in_bitmap)):
+            return arrival
+    return None
+
+
+def _bitmaps(sack: Sack) -> dict[str, int]:
+    """By option of reading R5, the bitmap with bit i standing for base + i."""
+    bits = sack.seth.sack_bitmap
+    return {"lsb_first": bits, "msb_first": int(f"{bits:064b}"[::-1], 2)}
+
+
 def _named_by(connection: Connection, sack: Sack, cack: int) -> list[Arrival]:
     offset = sack.seth.ack_psn_offset
     if not sack.seth.pr:
@@ -94,10 +124,12 @@ def _examine_sack(connection: Connection, frame: Frame, sack: Sack) -> SackSeen:
     known = trigger.known if trigger else connection.settled
     if trigger and trigger in named and trigger.fate in _TAKEN and trigger.sure and not trigger.faults:
         known = connection.with_packet(known, trigger.index)
+    if connection.derailed:
+        known = Known()
 
     may = possible.bitmap(base)
     must = known.psns.bitmap(base) & -1 << min(max(cack + 1 - base, 0), BITMAP_BITS)
-    bitmaps = {"lsb_first": seth.sack_bitmap, "msb_first": int(f"{seth.sack_bitmap:064b}"[::-1], 2)}
+    bitmaps = _bitmaps(sack)
     fits, too_many_bytes = _rcvd_bytes_fit(connection, known, cc_state.rcvd_bytes)
     overclaims = None
     if cack > possible.cack:

@@ -68,11 +68,16 @@ def find_trigger(connection: Connection, named: Iterable[Arrival], echo: Echo) -
             echo.is_nack and arrival.nack_reason is None,
         )
 
+    def likelihood(arrival: Arrival) -> tuple[bool, ...]:
+        return (*fit(arrival)[1:3], not (arrival.sacked or arrival.probe_answered))
+
     best = max(named, key=fit, default=None)
     if best and reflected(best):
         return best
     # Either the name or the entropy is wrong, and the timestamp says which.
     other = max((arrival for arrival in connection.live if reflected(arrival)), key=fit, default=None)
-    if other and (best is None or is_loose(other, for_nack=echo.is_nack) or fit(other)[1:3] > fit(best)[1:3]):
+    if other and (
+        best is None or is_loose(other, for_nack=echo.is_nack) or likelihood(other) > likelihood(best)
+    ):
         return other
     return best or next((a for a in connection.live if is_loose(a, for_nack=echo.is_nack)), None)

@@ -83,7 +83,7 @@ def every_kind_of_reply_can_be_sent(seen: Quiet) -> Outcome:
     refused = any(
         a.fate is Fate.FORCED or (trim_nack and owes_trim_nack(connection, a)) for a in connection.live
     )
-    if not (asked and refused and not connection.possible.ahead):
+    if not (asked and (refused or connection.last_nack) and not connection.possible.ahead):
         return None
     missing = "ACK" if not connection.last_ack else "SACK" if not connection.last_sack else "NACK"
     return Broken(f"an ACK, a SACK and a NACK were all owed, and no {missing} has been sent", missing)

@@ -81,4 +81,6 @@ def sequence_naks_are_never_sent(seen: NakSeen) -> Outcome:
 def opcode_order_is_no_invalid_request(seen: Rejected) -> Outcome:
     if seen.syndrome != Syndrome.INVALID_REQUEST or Trait.AHEAD not in seen.arrival.traits:
         return None
+    if seen.arrival.fate is not Fate.NEW or seen.arrival.immediate is not None:
+        return None  # there is a likelier reason for this NAK
     return Broken(f"{seen.arrival} arrived out of order, and {seen.how}", symptom_of=VALID_PACKETS)

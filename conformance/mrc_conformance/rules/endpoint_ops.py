@@ -122,6 +122,6 @@ def response_returns_the_timestamp(seen: EndpointAnswer) -> Outcome:
 @rule("MRC-7.3-4", EndpointAnswer)
 def response_accounts_for_service_time(seen: EndpointAnswer) -> Outcome:
     response = seen.response
-    if seen.exchange is None or response.missing_bytes or response.payload:
+    if seen.exchange is None or response.missing_bytes or response.payload or response.eeth.reserved:
         return None
     return _stamped(seen, seen.exchange, response.eeth.tx_timestamp).accounts_for_service_time(seen.context)

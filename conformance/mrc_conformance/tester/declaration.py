@@ -64,7 +64,8 @@ def declare(profile: Profile, greeting: Message, mode: str) -> Declaration:
     envelopes = _possible_envelopes(profile, capabilities, limits.get("ip_versions", (4, 6)))
     if beyond := set(profile.envelopes or ()) - set(envelopes):
         raise UsageError(
-            f"{profile.path}: envelopes: {', '.join(sorted(beyond))} cannot be used; each needs addresses of its IP "
+            f"{profile.path}: envelopes: {', '.join(sorted(beyond))} cannot be used; "
+            "each needs addresses of its IP "
             "version, and SRv6 needs the srv6 capability and, on real interfaces, the srv6 section"
         )
     if not envelopes:

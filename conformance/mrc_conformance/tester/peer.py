@@ -55,6 +55,9 @@ class RequestorPeer:
     def has(self, capability: Capability) -> bool:
         return capability in self.declared.capabilities
 
+    def took(self, reading: str, option: str) -> bool:
+        return option in self._session.wire.judge.context.readings.taken.get(reading, ())
+
     def cannot(self, reason: str) -> NoReturn:
         """Ends the case as not exercised."""
         raise NotExercised(reason)

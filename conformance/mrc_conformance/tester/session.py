@@ -153,6 +153,6 @@ class Session:
         """What went wrong with the test bed during this attempt, if anything did."""
         if self.bench.attachment.dropped() != self._dropped:
             return "the test bed dropped frames"
-        if self.bench.sentinel.resent != self._resent:
+        if self.bench.attachment.real_time and self.bench.sentinel.resent != self._resent:
             return "a sentinel was lost or answered late"
         return None

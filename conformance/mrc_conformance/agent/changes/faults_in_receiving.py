@@ -195,7 +195,7 @@ class TrimRemnantPlaced(Responder):
 
     def on_trimmed(self, trimmed: Received[Packet], now: int) -> None:
         packet = trimmed.packet
-        if isinstance(packet, Trimmed) and packet.reth and packet.payload:
+        if isinstance(packet, Trimmed) and packet.reth and self.validator.memory.region(packet.reth.r_key):
             self.validator.memory.write(packet.reth.r_key, packet.reth.va, packet.payload)
         super().on_trimmed(trimmed, now)
 

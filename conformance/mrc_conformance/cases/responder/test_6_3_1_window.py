@@ -38,7 +38,7 @@ def test_the_window_slides_and_fills_completely(peer: RequestorPeer) -> None:
     peer.settle()
     hole, *others = peer.singles(peer.window)
     peer.random.shuffle(others)
-    peer.send(*others)
+    peer.send(*(packet.but(timestamp=bool(packet.index % 2)) for packet in others))
     peer.audit()
     peer.send(hole.but(ack_request=True))
 

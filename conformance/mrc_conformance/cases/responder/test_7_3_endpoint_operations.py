@@ -47,7 +47,6 @@ def test_repeated_and_stray_endpoint_packets_disturb_no_qp(peer: RequestorPeer) 
     one, other = (peer.endpoint_request(EndpointOp.PORT_STATUS) for _ in range(2))
     peer.send(other, one, one, other, peer.endpoint_request(EndpointOp.EV_PROBE, as_response=True))
     peer.wait_for_endpoint_responses(2)
-    peer.settle()
     peer.send(first, middle)
 
 
@@ -58,3 +57,5 @@ def test_an_endpoint_response_accounts_for_service_time(peer: RequestorPeer, tim
     with peer.timing_service():
         peer.send(peer.endpoint_request(op, timestamp=timestamp))
         peer.wait_for_endpoint_responses()
+    if peer.took("R24", "other_layout"):
+        peer.cannot("the device lays its EETH out another way, so its timestamp cannot be found for sure")

@@ -11,7 +11,7 @@ from mrc_spec.device import Capability, Refusal, Setting
 TRIM_SIZES = {"headers_only": HEADERS_ONLY, "declared": None, "206": 206, "256": 256}
 
 
-@exercises("MRC-6.2.3-3", "MRC-7.5-4", "MRC-7.5.3-3", "MRC-7.5.5.6-1", "MRC-7.5.5.6-2")
+@exercises("MRC-6.2.3-3", "MRC-7.5-4", "MRC-7.5.3-3", "MRC-7.5.5.6-1")
 @pytest.mark.parametrize("size", TRIM_SIZES)
 def test_a_trimmed_packet_is_nacked_and_then_taken_whole(peer: RequestorPeer, size: str) -> None:
     first, middle, last = peer.write(packets=3)
@@ -78,7 +78,7 @@ def test_the_trimmed_dscps_can_be_configured(peer: RequestorPeer, setting: Setti
     peer.send(only.but(rtx=True))
 
 
-@exercises("MRC-6.3-3", "MRC-7.5.3-6", "MRC-7.5.5.6-2", "MRC-7.5.5.6-3")
+@exercises("MRC-6.2.2-1", "MRC-6.3-3", "MRC-7.5.3-6", "MRC-7.5.5.6-2", "MRC-7.5.5.6-3")
 def test_a_nack_repeats_its_packets_psn_rtx_and_timestamp(peer: RequestorPeer) -> None:
     first, second, third = peer.write(length=3 * peer.pmtu)
     peer.provoke_nack(third.but(tsr=1))

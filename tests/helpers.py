@@ -1,0 +1,80 @@
+"""Running `mrc` as a user does."""
+
+import json
+import os
+import shlex
+import shutil
+import subprocess
+import sys
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).parent.parent
+MRC = [sys.executable, "-m", "mrc_conformance"]
+LIVE = [sys.executable, "-m", "mrc_conformance.live"]
+AGENT = shlex.join([*MRC, "agent"])
+ONE_CASE = "sack_follows_when_the_gap"
+
+
+@dataclass
+class Result:
+    status: int
+    stdout: str
+    stderr: str
+
+    @cached_property
+    def report(self):
+        return json.loads(self.stdout)
+
+    @property
+    def verdicts(self):
+        return verdicts(self.report)
+
+
+def verdicts(report, kind="requirements"):
+    return {each["id"]: each["verdict"] for each in report[kind]}
+
+
+def execute(command, **options):
+    done = subprocess.run(
+        list(map(str, command)), capture_output=True, text=True, timeout=600, check=False, **options
+    )
+    assert "Traceback" not in done.stdout + done.stderr, done.stderr[-3000:]
+    return Result(done.returncode, done.stdout, done.stderr)
+
+
+def mrc(*arguments, **options):
+    return execute([*MRC, *arguments], **options)
+
+
+def run(*arguments, **options):
+    return mrc("run", "--json", *arguments, **options)
+
+
+def unavailable(reason):
+    (pytest.fail if os.environ.get("CI") else pytest.skip)(reason)
+
+
+def need_tool(name):
+    path = os.pathsep.join((os.environ["PATH"], "/usr/sbin", "/sbin"))
+    return shutil.which(name, path=path) or unavailable(f"{name} is not installed")
+
+
+def need_namespaces():
+    """The command prefix that gives a process a network namespace of its own."""
+    for tool in ("ip", "unshare", "nsenter", "mount"):
+        need_tool(tool)
+    for prefix in (["unshare", "-nm"], ["unshare", "-Urnm"]):
+        if execute([*prefix, "true"]).status == 0:
+            return prefix
+    return unavailable("network namespaces cannot be made here")
+
+
+def is_running(pid):
+    try:
+        return Path(f"/proc/{pid}/stat").read_text().rsplit(")", 1)[1].split()[0] != "Z"
+    except OSError:
+        return False

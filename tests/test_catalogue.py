@@ -1,0 +1,36 @@
+import re
+from collections import Counter
+
+from mrc_conformance.agent.changes import CHANGES
+from mrc_conformance.inventory import cases_by_requirement
+from mrc_conformance.rules import RULES
+from mrc_spec import catalogue
+
+REQUIREMENTS = catalogue.requirements()
+
+
+def test_totals():
+    assert len(REQUIREMENTS) == 211
+    assert Counter(each.role for each in REQUIREMENTS.values())["rsp"] == 80
+    assert list(catalogue.readings()) == [f"R{number}" for number in range(1, 36)]
+
+
+def test_references_lead_somewhere():
+    assert {name for each in REQUIREMENTS.values() for name in each.readings} <= set(catalogue.readings())
+    assert all(
+        reading.warns < set(reading.options) for reading in catalogue.readings().values() if reading.options
+    )
+
+
+def test_ids_levels_and_roles_are_those_of_the_checklist(shared):
+    rows = re.findall(
+        r"^\| (MRC-\S+) \| (\w+) \| (\w+) \|", (shared / "mrc-1.0/requirements.md").read_text(), re.M
+    )
+    assert rows == [(each.id, each.level, each.role) for each in REQUIREMENTS.values()]
+
+
+def test_whatever_is_judged_has_a_rule_a_case_and_a_fault():
+    ruled = {rule.requirement for rule in RULES}
+    assert ruled >= {each.id for each in REQUIREMENTS.values() if each.role == "rsp" and not each.untestable}
+    assert ruled == set(cases_by_requirement())
+    assert ruled == {change.requirement for change in CHANGES.values() if change.requirement}
