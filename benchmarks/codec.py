@@ -33,9 +33,7 @@ def main() -> None:
     }
     for name, (derived, construct) in rows.items():
         fast, slow = per_second(derived), per_second(construct)
-        print(
-            f"{name} a SACK's six headers: derived {fast:,.0f}/s, Construct {slow:,.0f}/s, {fast / slow:.0f} times"
-        )
+        print(f"{name} six headers: derived {fast:,.0f}/s, Construct {slow:,.0f}/s, {fast / slow:.0f} times")
 
     envelope = Envelope(headers.Ethernet(), headers.Ipv6(), headers.Udp(50000, 4971))
     write = Write(envelope, headers.Bth(Opcode.WRITE_MIDDLE), headers.Meth(), None, headers.Reth(), None)

@@ -82,7 +82,8 @@ def test_a_trimmed_frame_keeps_its_headers_and_its_udp_length(packet, more, stal
     assert trimmed.stale_length == (stale and size < len(frame))
     assert trimmed.icrc_ok is None
     assert packet.payload.startswith(trimmed.payload)
-    assert isinstance(decode(trim(frame, size, 9, stale_length=stale)), Trimmed) == (size < len(frame))
+    if size < len(frame):  # known by its length alone, as in a bare capture
+        assert isinstance(decode(trim(frame, size, 9, stale_length=stale)), Trimmed)
 
 
 def test_smallest_trims():

@@ -157,7 +157,8 @@ def test_init_writes_a_profile_whose_every_suggestion_loads(tmp_path, attachment
 
 
 def test_a_profile_narrows_what_is_run(tmp_path):
-    text = "attachment: builtin\nenvelopes: [ipv6]\npmtus: [512]\ncapabilities: {trim_nack: no}\nports: [{vlan: 7}]"
+    text = "attachment: builtin\nenvelopes: [ipv6]\npmtus: [512]\n"
+    text += "capabilities: {trim_nack: no}\nports: [{vlan: 7}]"
     (tmp_path / "narrow.yaml").write_text(text)
     result = run("--device", tmp_path / "narrow.yaml")
     assert result.status == 0

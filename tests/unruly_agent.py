@@ -78,6 +78,8 @@ agent = LockStepAgent([])
 for number, line in enumerate(sys.stdin):
     request = json.loads(line)
     reply = agent.answer(request)
+    if number == patience > 0 and request["op"] != "step":
+        patience += 1  # so that it fails with a case's frames in flight
     if number == patience:
         print("last words <b>\x1b[2J", file=sys.stderr, flush=True)
     if number >= patience:

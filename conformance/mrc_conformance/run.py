@@ -272,6 +272,6 @@ def _describe(bench: Bench) -> Document:
         "limits": {name: getattr(declared, name) for name in limits},
         "envelopes": list(declared.envelopes),
         "pmtus": list(declared.pmtus),
-        "planes_tested": len(declared.ports),
+        "planes_tested": len(declared.planes),
         "planes": len(declared.ports) + len(profile.uncabled_ports),
     }

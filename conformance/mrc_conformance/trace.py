@@ -49,6 +49,11 @@ class MemoryFilled:
 
 
 @dataclass(frozen=True, slots=True)
+class MemoryFreed:
+    region: Region
+
+
+@dataclass(frozen=True, slots=True)
 class MemoryRead:
     region: Region
     data: bytes
@@ -57,6 +62,7 @@ class MemoryRead:
 @dataclass(frozen=True, slots=True)
 class ReceivePosted:
     qpn: int
+    wr_id: int
 
 
 @dataclass(frozen=True, slots=True)
@@ -115,6 +121,7 @@ Event = (
     | Connected
     | ConnectRefused
     | MemoryFilled
+    | MemoryFreed
     | MemoryRead
     | ReceivePosted
     | Completed

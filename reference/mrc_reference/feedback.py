@@ -7,7 +7,7 @@ from mrc_reference.window import Window
 from mrc_spec import psn
 from mrc_spec.constants import ECN_CONGESTED, TRIM_REASONS, NackReason, Opcode, PathMark
 from mrc_spec.headers import Aeth, Bth, CcState, Neth, Seth
-from mrc_spec.packets import Ack, Nack, Packet, Probe, Sack
+from mrc_spec.packets import Ack, Envelope, Nack, Packet, Probe, Sack
 
 
 class Feedback:
@@ -18,6 +18,9 @@ class Feedback:
         self.flow_control = True
         self.penalty = 0
         self.restore_cwnd = False
+
+    def envelope(self, trigger: Received[Packet]) -> tuple[int, Envelope]:
+        return self.framer.reply_envelope(trigger, self.qp)
 
     def entropy(self, request: Packet) -> int:
         return (request.envelope.flow_label & 0xFFFF) << 16 | request.envelope.udp.sport
@@ -59,7 +62,7 @@ class Feedback:
         )
 
     def send_sack(self, trigger: Received[Packet], base: int, now: int) -> None:
-        port, envelope = self.framer.reply_envelope(trigger, self.qp)
+        port, envelope = self.envelope(trigger)
         seth = self.seth(trigger.packet, base)
         bth = self.bth(Opcode.SACK, 0 if seth.pr else seth.cack_psn, trigger.packet.bth.rtx)
         self.framer.send(port, Sack(envelope, bth, seth, self.cc_state(trigger, now)))
@@ -70,7 +73,7 @@ class Feedback:
 
     def send_nack(self, trigger: Received[Packet], reason: NackReason, now: int) -> None:
         request = trigger.packet
-        port, envelope = self.framer.reply_envelope(trigger, self.qp)
+        port, envelope = self.envelope(trigger)
         spdcid, dpdcid = self.context_ids()
         neth = Neth(
             nack_reason=reason,
@@ -84,7 +87,7 @@ class Feedback:
         self.framer.send(port, nack, self.nack_udp_length(request, reason))
 
     def send_ack(self, trigger: Received[Packet], syndrome: int, packet_psn: int, messages: int) -> None:
-        port, envelope = self.framer.reply_envelope(trigger, self.qp)
+        port, envelope = self.envelope(trigger)
         self.framer.send(
             port, Ack(envelope, self.bth(Opcode.ACK, packet_psn), Aeth(syndrome, messages % psn.MODULUS))
         )

@@ -131,12 +131,13 @@ readings:
   - id: R14
     subject: Transport ACK and NAK
     text: >-
-      Table 7-6 puts cack_psn in BTH.PSN; RC puts the failing PSN in a NAK and lets it acknowledge all before.
+      Table 7-6 puts cack_psn in BTH.PSN; RC puts the expected PSN in a NAK, which there is also the failing
+      packet's, and lets it acknowledge all before.
     accepted: >-
       ACK: cack_psn, or an earlier PSN that never goes back; ACKs may be merged, and one is owed once
-      everything up to an ack-request packet has arrived. NAK: the failing packet's PSN; or cack_psn; sent at
-      once or when the holes before it fill. AETH.msn counts completed messages.
-    options: [failing_psn, cack_psn]
+      everything up to an ack-request packet has arrived. NAK: the failing packet's PSN; or cack_psn; or ePSN;
+      sent at once or when the holes before it fill. AETH.msn counts completed messages.
+    options: [failing_psn, cack_psn, expected_psn]
     exclusive: true
     splits: true
     seen: true

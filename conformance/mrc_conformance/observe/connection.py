@@ -44,7 +44,7 @@ class Connection:
         self.promises: deque[Arrival] = self._bounded()
         self.unconfirmed: dict[int, Arrival] = {}  # possible, and above any cack that was reported
         self.message_ends: set[int] = set()  # among the unconfirmed
-        self.any_marked = False
+        self.last_marked = 0  # a frame number
 
         # What the device said
         self.confirmed = -1
@@ -53,6 +53,7 @@ class Connection:
         self.reported = PsnSet()  # by any SACK
         self.last_reply = self.last_sack = self.last_ack = self.last_nack = 0  # frame numbers
         self.highest_sack = self.highest_data_sack = self.highest_ack = self.settled_ack = -1
+        self.settled_sack = 0  # `last_sack` when the trace last settled
         self.sacks_since_write = 0
         self.advertised_mpr = 0
         self.last_shrink = 0
@@ -60,7 +61,7 @@ class Connection:
         self.forced_reasons: set[int] = set()
 
         # Immediate data
-        self.receives_left = 0
+        self.receives: deque[int] = deque()  # the ids of those not yet seen to complete
         self.immediates: dict[int, Arrival] = {}  # not yet seen to complete
         self.completed_through = -1
 
@@ -74,6 +75,7 @@ class Connection:
         # Hooks
         self.refusal: Refusal | None = None
         self.penalty = 0
+        self.penalty_shown = False
         self.flow_control_off_since: int | None = None  # a frame number
 
     def _bounded(self) -> deque[Arrival]:
@@ -112,7 +114,6 @@ class Connection:
             self.message_ends.add(arrival.index)
         if arrival.fate is Fate.NEW and arrival.immediate is not None:
             self.immediates[arrival.index] = arrival
-            self.receives_left -= 1
 
     def retract(self, arrival: Arrival) -> None:
         """It did not take it after all. A later copy, if there is one, takes its place."""
@@ -124,8 +125,7 @@ class Connection:
         self.possible = self.possible.minus(index)
         self.write_bytes -= size
         self.message_ends.discard(index)
-        if self.immediates.pop(index, None):
-            self.receives_left += 1
+        self.immediates.pop(index, None)
         if self.certain.psns.has(index):
             known = self.certain
             self.certain = known._replace(psns=known.psns.minus(index), write_bytes=known.write_bytes - size)
@@ -187,7 +187,7 @@ class Connection:
         self.epoch += 1
         self.live.clear()
         self.settled = self.certain
-        self.settled_ack = self.highest_ack
+        self.settled_ack, self.settled_sack = self.highest_ack, self.last_sack
         self.dead = self.ended
         if self.possible == self.certain.psns and not self.possible.ahead:
             self.ack_requests.clear()

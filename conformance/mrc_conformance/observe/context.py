@@ -21,6 +21,7 @@ class Facts:
     default_udp_port: int | None = None
     p_key: int = DEFAULT_P_KEY
     control_p_key: int | None = None
+    first_msn: int = 1  # reading R13
     sack_threshold: int = DEFAULT_SACK_THRESHOLD
     rcvd_bytes_width: int = 24
     unaccounted_ns: int = 2000  # time in the device that its service time need not cover
@@ -35,6 +36,7 @@ class Context:
         self.dscps = facts.dscps
         self.udp_port = facts.udp_port
         self.previous_udp_port: int | None = None  # replies that were under way may still use it
+        self.flow_control_switched_off = False  # on any QP
         self.dead_ports = set(facts.uncabled_ports)
 
     def configure(self, change: Configured, *, replies_pending: bool) -> None:

@@ -46,10 +46,12 @@ class Observer:
             case trace.MemoryFilled(region, byte):
                 self._regions[region.r_key] = region
                 self._memory[region.r_key] = RegionView(context, region, byte)
+            case trace.MemoryFreed(region):
+                del self._regions[region.r_key], self._memory[region.r_key]
             case trace.MemoryRead(region, data):
                 yield from self._memory[region.r_key].audit(data)
-            case trace.ReceivePosted(qpn):
-                self.connections[qpn].receives_left += 1
+            case trace.ReceivePosted(qpn, wr_id):
+                self.connections[qpn].receives.append(wr_id)
             case trace.Completed(completion):
                 yield from self._on_completion(completion)
             case trace.CompletionsDrained():
@@ -63,6 +65,7 @@ class Observer:
                 self.connections[qpn].penalty = penalty
             case trace.Configured(Setting.FLOW_CONTROL, enabled, int(qpn)):
                 self.connections[qpn].flow_control_off_since = None if enabled else self._last_frame
+                context.flow_control_switched_off |= not enabled
             case trace.Configured():
                 context.configure(event, replies_pending=self._busy)
             case trace.PortSet(port, enabled):
@@ -154,6 +157,9 @@ class Observer:
         yield seen.CompletionSeen(
             self.context, number, connection, completion, due, source, source in pending
         )
+        if connection.receives:
+            used = completion.wr_id if completion.wr_id in connection.receives else connection.receives[0]
+            connection.receives.remove(used)
         if about in pending and about:
             del connection.immediates[about.index]
             connection.completed_through = max(connection.completed_through, about.index)

@@ -66,6 +66,7 @@ def note_sack(connection: Connection, frame: Frame, sack: Sack) -> Iterator[Obse
     if seth.mpr < connection.advertised_mpr:
         connection.last_shrink = frame.number
     connection.advertised_mpr = seth.mpr
+    connection.penalty_shown |= sack.cc_state.rcv_cwnd_pen > 0
     connection.highest_sack = max(connection.highest_sack, seen.cack)
     connection.last_sack = frame.number
     connection.sacks_since_write += 1
@@ -210,6 +211,8 @@ def note_nack(connection: Connection, frame: Frame, nack: Nack) -> Iterator[Obse
     )
     reason = neth.nack_reason
     connection.last_nack = frame.number
+    if trigger and trigger.faults and reason == NackReason.UNEXP_EVENT:
+        return  # §7.5.3's general error, which may go with the NAK that the packet has earned
     if trigger:
         if (
             trigger.fate is Fate.NEW
@@ -238,7 +241,10 @@ def note_ack(connection: Connection, frame: Frame, ack: Ack) -> Iterator[Observa
     faults = [fault for fault in connection.faults if fault.syndrome == syndrome]
     yield NakSeen(connection.context, frame.number, connection, ack, index, faults)
     if not connection.faults and not connection.ended and (culprit := likely_culprit(connection, index)):
-        yield from reject(connection, culprit, f"drew NAK {name_of(Syndrome, syndrome)}", syndrome)
+        how = f"drew NAK {name_of(Syndrome, syndrome)}"
+        if culprit.immediate is not None:
+            how += f" (the tester counts RQMSN from {connection.context.facts.first_msn}; see reading R13)"
+        yield from reject(connection, culprit, how, syndrome)
     connection.answered_faults += faults
     connection.ended = True
 

@@ -29,7 +29,8 @@ def note_request(
     fate = _fate(connection, packet, index)
     arrival = Arrival(frame, packet, index, fate, connection.certain, connection.epoch, not connection.live)
     arrival.traits = traits | _traits(connection, arrival)
-    connection.any_marked |= arrival.marked
+    if arrival.marked:
+        connection.last_marked = frame.number
     _place_in_window(connection, arrival)
     if fate is Fate.NEW and connection.refusal and isinstance(packet, Write):
         arrival.fate, arrival.refusal, connection.refusal = Fate.FORCED, connection.refusal, None
@@ -177,7 +178,7 @@ def _access_faults(arrival: Arrival, write: Write, region: Region | None) -> lis
 def _resource_faults(connection: Connection, arrival: Arrival) -> list[Fault]:
     faults = []
     waiting, limit = connection.immediates, connection.attributes.max_wimm
-    if connection.receives_left < 0:
+    if len(waiting) > len(connection.receives):
         why = "a WriteIMM with no receive posted"
         faults.append(Fault(waiting[max(waiting)], ("MRC-6.3.3-2",), Syndrome.REMOTE_OPERATIONAL_ERROR, why))
     trait = None

@@ -49,6 +49,8 @@ def _line(
             text = f"completion        {completion.status}{immediate}"
         case trace.RefusalArmed(_, refusal):
             text = f"hook              the next write meets {refusal}"
+        case trace.MemoryFreed():
+            text = "the region is deregistered"
         case trace.PenaltySet(_, penalty):
             text = f"hook              penalty {penalty}"
         case trace.Configured(setting, value):

@@ -39,7 +39,7 @@ def ack_counts_finished_messages(seen: AckSeen) -> Outcome:
     if not connection.healthy or not connection.confirmed <= seen.index <= connection.possible.cack:
         return None
     most = connection.messages_through(connection.possible.cack)
-    least = connection.messages_through(seen.index) - (seen.context.readings.pinned.get("R13") == "from_zero")
+    least = connection.messages_through(seen.index) - 1 + seen.context.facts.first_msn
     if psn.diff(msn, most) > 0:
         return Broken(f"AETH.msn is {msn}, but only {most} messages can have finished")
     # RC lets an ACK go out before its message has finished.
@@ -110,8 +110,10 @@ def nak_carries_the_failing_or_the_cumulative_psn(seen: NakSeen) -> Outcome:
     fitting = {"failing_psn"} if seen.index in failing else set()
     if lowest_cack <= seen.index <= connection.possible.cack:
         fitting.add("cack_psn")
+    if lowest_cack < seen.index <= min(connection.possible.cack + 1, *failing):
+        fitting.add("expected_psn")
     if not fitting:
-        return Broken(f"a NAK has psn {seen.index:+d}, neither the failing packet's nor cack_psn")
+        return Broken(f"a NAK has psn {seen.index:+d}, not the failing packet's, cack_psn or ePSN")
     return seen.context.readings.judge("R14", fitting, f"a NAK has psn {seen.index:+d}")
 
 

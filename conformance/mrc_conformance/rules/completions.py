@@ -26,6 +26,11 @@ def completions_come_in_order_and_once(seen: CompletionSeen) -> Outcome:
         )
     if due and source is not due:
         return Broken(f"{source} completed before {due}", f"completion with {_value(due.immediate)}")
+    if seen.connection.receives and seen.completion.wr_id != seen.connection.receives[0]:
+        oldest = seen.connection.receives[0]
+        return Broken(
+            f"{source} completed receive {seen.completion.wr_id}, but the oldest posted is {oldest}"
+        )
     return MET if Trait.AHEAD in source.traits else None
 
 
@@ -36,6 +41,9 @@ def every_write_with_immediate_completes(seen: CompletionMissing) -> Outcome:
 
 @rule("MRC-6.3.2-2", CompletionSeen)
 def completion_waits_for_earlier_requests(seen: CompletionSeen) -> Outcome:
+    for fault in seen.connection.faults:
+        if seen.source and not fault.optional and fault.arrival.index <= seen.source.index:
+            return Broken(f"{seen.source} completed, though {fault.arrival} was {fault.why}", "no completion")
     hole = seen.connection.possible.cack + 1
     if seen.source and seen.source_pending and seen.source.index > hole:
         return Broken(f"{seen.source} completed while psn {hole:+d} had not been sent", "no completion")

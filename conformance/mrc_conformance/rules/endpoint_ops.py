@@ -31,9 +31,9 @@ def _is_answered(exchange: Exchange, op: EndpointOp, *, warning: bool = False) -
     request_id = exchange.request.bth.psn & 0xFFFF
     name = "an EV probe" if op is EndpointOp.EV_PROBE else "a port status update"
     dscp = exchange.request.envelope.outermost.dscp
-    return Broken(
-        f"{name} with DSCP {dscp} got no answer", f"ENDPOINT response id {request_id:#x}", warning=warning
-    )
+    # They are best-effort (§7.3), so a device may shed some of a burst.
+    expected = f"ENDPOINT response id {request_id:#x}"
+    return Broken(f"{name} with DSCP {dscp} got no answer", expected, warning=warning or not exchange.alone)
 
 
 def _is_in_control_class(seen: EndpointAnswer, op: EndpointOp) -> Outcome:

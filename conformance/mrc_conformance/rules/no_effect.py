@@ -100,7 +100,9 @@ def _draws_no_reply(requirement: str, fate: Fate, description: str) -> None:
         reason = seen.nack.neth.nack_reason if isinstance(seen, NackSeen) else None
         if fate is Fate.OUTSIDE and reason == NackReason.PSN_OOR_WINDOW:
             return None  # reading R2
-        return Broken(f"frame {seen.trigger.number} {description}, yet it was answered")
+        # RC drops it in silence, but §7.5.3 allows a general error for a packet that was dropped.
+        general = fate is Fate.DISCARDED and reason in (NackReason.NO_RESOURCE, NackReason.UNEXP_EVENT)
+        return Broken(f"frame {seen.trigger.number} {description}, yet it was answered", warning=general)
 
     @rule(requirement, AckSeen)
     def no_ack(seen: AckSeen) -> Outcome:

@@ -85,7 +85,7 @@ def answer_obeys_the_sack_rules(seen: SackSeen) -> Outcome:
     for outcome in outcomes:
         if isinstance(outcome, Broken) and not outcome.warning:
             return Broken(f"in a probe's answer, {outcome.message}", outcome.expected)
-    return MET if all(outcomes) else None
+    return MET if outcomes[0] and outcomes[2] else None  # where its bitmap lies is the device's choice
 
 
 @rule("MRC-7.5.5.5-1", SackSeen)

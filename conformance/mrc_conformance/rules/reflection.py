@@ -87,8 +87,14 @@ def congestion_mark_is_echoed(seen: SackSeen) -> Outcome:
     mark = seen.sack.seth.m
     if mark > PathMark.ALWAYS_SKIP:
         return Broken("m is 3, which is reserved")
-    if mark == PathMark.SKIP and not seen.connection.any_marked:
-        return Broken("m is SKIP, though no packet was ECN-marked", warning=True)
+    # A SACK that serves several packets may carry any one's mark, but not one that an earlier SACK had.
+    marked = seen.connection.last_marked > seen.connection.settled_sack or (
+        seen.trigger and seen.trigger.marked
+    )
+    if mark and not marked:
+        return Broken(
+            f"m is {PathMark(mark).name}, with no new ECN mark and on a path that works", warning=True
+        )
     if seen.trigger is None or seen.loose or not seen.trigger.marked:
         return None
     return MET if mark else Broken(f"{seen.trigger} was ECN-marked, but its SACK has m = NONE", "SACK m SKIP")

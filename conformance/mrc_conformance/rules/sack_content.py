@@ -140,11 +140,18 @@ def flow_control_can_be_switched_off(seen: SackSeen) -> Outcome:
             else MET
         )
     since = connection.flow_control_off_since
+    if since is None and connection.penalty_shown and connection.penalty and not penalty:
+        elsewhere = seen.context.flow_control_switched_off
+        return (
+            Broken("switching flow control off on another QP ended this one's penalty too")
+            if elsewhere
+            else None
+        )
     if since is None or seen.trigger is None or seen.trigger.number <= since:
         return None
     if penalty:
         return Broken(f"rcv_cwnd_pen is {penalty} on a QP with flow control switched off")
-    return MET if connection.penalty else None
+    return MET if connection.penalty and connection.penalty_shown else None
 
 
 @rule("MRC-7.5.4-1", SackSeen)
@@ -174,10 +181,10 @@ def advertised_range_is_really_tracked(seen: SackSeen) -> Outcome:
     outcome: Outcome = None
     for edge in connection.promises:
         later = seen.trigger is not None and seen.trigger.epoch > edge.epoch
-        if not later or mpr < edge.promised_mpr or connection.last_shrink > edge.number:
-            continue
         if edge.nack_reason is None and seen.cack >= edge.index:
             outcome = MET
+        elif not later or mpr < edge.promised_mpr or connection.last_shrink > edge.number:
+            continue  # the device may have shrunk its window before the packet came
         elif seen.cack + 1 == edge.index and edge.nack_reason in (None, NackReason.PSN_OOR_WINDOW):
             reach = edge.promised_mpr * MPR_UNIT
             return Broken(

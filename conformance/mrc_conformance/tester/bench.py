@@ -70,6 +70,7 @@ class Bench:
             default_udp_port=declared.default_udp_port,
             p_key=profile.p_key,
             control_p_key=profile.control_p_key,
+            first_msn=declared.first_msn,
             sack_threshold=declared.sack_threshold,
             rcvd_bytes_width=declared.rcvd_bytes_width,
             unaccounted_ns=profile.timing.unaccounted_ns,
@@ -146,7 +147,7 @@ class Bench:
         # Only a real bed can lose frames for their size.
         sizes = (4, self.declared.pmtus[-1]) if self.attachment.real_time else (4,)
         for sentinel in self._sentinels:
-            for port in self.declared.ports:
+            for port in self.declared.planes:
                 for size in sizes:
                     if not sentinel.ping(wire, port, size):
                         raise self._insane(sentinel, port, size)
@@ -160,7 +161,7 @@ class Bench:
         for envelope in plain if self.attachment.real_time else plain[:1]:
             route = self.new_route(envelope, _SENTINEL_FIRST_PSN, self._random, set())
             self.control.connect_qp(route.qpn, self.attributes(route, declared.pmtus[-1]))
-            sentinel = Sentinel(route, self.control.register_memory(declared.pmtus[-1]))
+            sentinel = Sentinel(route, self.control.register_memory(declared.pmtus[-1]), declared.first_msn)
             self._sentinels.append(sentinel)
             if not sentinel.learn(wire, declared.ports[0]):
                 raise self._insane(sentinel, declared.ports[0], 4)

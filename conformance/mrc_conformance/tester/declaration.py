@@ -12,6 +12,7 @@ from mrc_spec.constants import DEFAULT_SACK_THRESHOLD, PMTUS
 from mrc_spec.device import Capability, Hook, Setting
 
 E = TypeVar("E", bound=StrEnum)
+_FIRST_MSNS = {"from_zero": 0, "from_one": 1}
 
 
 @dataclass(frozen=True)
@@ -30,6 +31,12 @@ class Declaration:
     sack_threshold: int
     rcvd_bytes_width: int
     default_udp_port: int | None
+    first_msn: int
+
+    @property
+    def planes(self) -> tuple[int, ...]:
+        """The ports that requests are sent to."""
+        return self.ports if Capability.MULTI_PLANE in self.capabilities else self.ports[:1]
 
     def nearest_mpr(self, wanted: int) -> int:
         """The MPR to ask for, so that the device does not round it."""
@@ -89,6 +96,7 @@ def declare(profile: Profile, greeting: Message, mode: str) -> Declaration:
             profile.limits.sack_threshold, limits.get("sack_threshold"), DEFAULT_SACK_THRESHOLD
         ),
         rcvd_bytes_width=_first(profile.limits.rcvd_bytes_width, limits.get("rcvd_bytes_width"), 24),
+        first_msn=_FIRST_MSNS.get(profile.readings.get("R13", ""), limits.get("first_msn", 1)),
         default_udp_port=limits.get("default_udp_port"),
     )
 

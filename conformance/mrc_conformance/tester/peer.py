@@ -1,26 +1,27 @@
 """The tester as a requestor: the vocabulary that responder cases are written in."""
 
 from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any, NoReturn
 
 from mrc_conformance import trace
 from mrc_conformance.errors import DeviceRefused
+from mrc_conformance.observe.arrivals import Fate
 from mrc_conformance.observe.connection import Connection
 from mrc_conformance.rules.timing import service_time_is_measurable
 from mrc_conformance.tester.case import NotExercised, Setup
+from mrc_conformance.tester.hooks import Hooks
 from mrc_conformance.tester.requests import EndpointPacket, ProbePacket, Request, Route, Trim, WritePacket
 from mrc_conformance.tester.session import FILL, Session
 from mrc_spec import psn
 from mrc_spec.constants import RESOURCE_REASONS, EndpointOp, write_opcode
-from mrc_spec.device import Capability, Hook, QpAttributes, Refusal, Region, Setting
+from mrc_spec.device import Capability, QpAttributes, Refusal, Region
 from mrc_spec.packets import Ack, EndpointResponse, Nack, Packet, Sack
 
 _REGION_SIZE = 32 * 1024
 _GAP = 8  # bytes between messages, where a stray pad would show
 _SMALL = 16
-_MAX_RETRIES = 14
 # A payload byte that equalled the fill, or a pad, would hide a fault.
 _DISTINCT = bytes(0x5A if byte in (0, FILL) else byte for byte in range(256))
 
@@ -39,16 +40,16 @@ class RequestorPeer:
         self.declared = session.bench.declared
         self.real_time = session.bench.attachment.real_time
         self._session = session
+        self.hooks = Hooks(self, session)
         self._siblings = [self]
         self._connection: tuple[Route, QpAttributes] | None = None
         self._region: Region | None = None
         self._used = 0
         self._next_index = 0
-        self._msn = self._rqmsn = -1 if self.profile.readings.get("R13") == "from_zero" else 0
+        self._msn = self._rqmsn = self.declared.first_msn - 1
         self._ids = iter(self.random.sample(range(1, 1 << 16), 256))
         self._sent: dict[int, WritePacket] = {}
         self._replies: list[Packet] = []  # since the last send
-        self._refusal_armed = False
 
     # What the device offers
 
@@ -61,10 +62,6 @@ class RequestorPeer:
     def cannot(self, reason: str) -> NoReturn:
         """Ends the case as not exercised."""
         raise NotExercised(reason)
-
-    def needs_hook(self, hook: Hook) -> None:
-        if hook not in self.declared.hooks:
-            self.cannot(f"the agent has no {hook} hook")
 
     def needs_immediates(self, count: int) -> None:
         if self.declared.max_wimm < count:
@@ -163,8 +160,7 @@ class RequestorPeer:
             self.needs_immediates(1)
             self._rqmsn += 1
             if receive:
-                self._session.control.call("post_receive", qpn=route.qpn, wr_id=self._rqmsn + 1)
-                self._session.wire.record(trace.ReceivePosted(route.qpn))
+                self._session.post_receive(route.qpn, wr_id=self._rqmsn + 1)
         message = []
         for start in range(0, max(length, 1), pmtu):
             last = start + pmtu >= length
@@ -213,6 +209,10 @@ class RequestorPeer:
     def region(self, length: int, *, remote_write: bool = True) -> Region:
         return self._session.register(length, remote_write=remote_write)
 
+    def deregister(self, region: Region) -> None:
+        self.audit()
+        self._session.deregister(region)
+
     def unused_r_key(self, near: int) -> int:
         return self._session.control.unused_r_key(near)
 
@@ -243,12 +243,20 @@ class RequestorPeer:
         ):
             return
         self._replies.append(reply)
-        # A device may refuse any packet for want of resources, and a requestor then sends it again.
-        if isinstance(reply, Nack) and reply.neth.nack_reason in RESOURCE_REASONS and not self._refusal_armed:
-            request = self._sent.get(reply.neth.nack_psn)
-            if request and request.retries < _MAX_RETRIES:
-                self._sent[reply.neth.nack_psn] = again = request.but(rtx=True, retries=request.retries + 1)
-                self._session.send(self.route, again)
+        if isinstance(reply, Nack) and reply.neth.nack_reason in RESOURCE_REASONS:
+            self._send_again(reply.neth.nack_psn)
+
+    def _send_again(self, refused_psn: int) -> None:
+        """A device may refuse any valid packet for want of resources, and a requestor then retries."""
+        request, copies = (
+            self._sent.get(refused_psn),
+            self._observed.by_index.get(self._observed.index_of(refused_psn)),
+        )
+        refused = [copy for copy in copies or () if copy.nack_reason]
+        if request and refused and refused[-1].fate in (Fate.NEW, Fate.DUPLICATE, Fate.INVALID):
+            (self._session.send if len(refused) == 1 else self._session.defer)(
+                self.route, request.but(rtx=True)
+            )
 
     def _wait_for(self, wanted: Callable[[Packet], object]) -> bool:
         return self._session.wait_for(lambda: any(map(wanted, self._replies)))
@@ -288,12 +296,49 @@ class RequestorPeer:
         return self._observed.ended
 
     @property
+    def mpr_has_shrunk(self) -> bool:
+        return self._observed.last_shrink > 0
+
+    @property
     def advertised_mpr(self) -> int:
         return self._observed.advertised_mpr
 
     def settle(self) -> None:
         """Waits until every reply that is going to come has come."""
         self._session.settle()
+
+    def provoke_nack(self, packet: WritePacket) -> None:
+        """By a trim where the device NACKs those, or else by the hook."""
+        if not self.has(Capability.TRIM_NACK):
+            self.hooks.have_refused(packet, Refusal.NO_RESOURCE)
+            return
+        self.send(self.trimmed(packet))
+        self.wait_for_nack()
+        self.settle()
+
+    @contextmanager
+    def timing_service(self) -> Iterator[None]:
+        """Around exchanges that are to show whether the device accounts for its service time."""
+        self.needs_virtual_time()
+        wire, start = self._session.wire, len(self._session.wire.events)
+        yield
+        frames = [
+            event for event in wire.events[start:] if isinstance(event, trace.Frame) and not event.sentinel
+        ]
+        replies = [frame for frame in frames if frame.from_device and not isinstance(frame.content, Ack)]
+        if replies and not service_time_is_measurable(wire.judge.context, replies[0].time - frames[0].time):
+            self.cannot(
+                "the device answers too fast or too slowly for its service time to show; see unaccounted_ns"
+            )
+
+    def warm_up(self) -> None:
+        """One write, for a case that a device's first refusal of a cold QP would upset."""
+        self.send(*self.singles(1, ack_request=True))
+        self.settle()
+
+    def leave_out_of_audit(self) -> None:
+        """For a QP that was connected under a setting that no longer holds."""
+        self._siblings.remove(self)
 
     def ask_state(self, **changes: Any) -> bool:
         """Sends a probe, and waits for its answer."""
@@ -318,68 +363,3 @@ class RequestorPeer:
         self.audit()
         for region in self._session.regions:
             self._session.fill(region)
-
-    # Hooks and settings
-
-    def have_refused(self, packet: WritePacket, refusal: Refusal) -> None:
-        """Sends a packet that a hook makes the device refuse."""
-        self.needs_hook(Hook.REFUSE_NEXT)
-        self.settle()
-        self._session.control.call("refuse_next", qpn=self.route.qpn, cause=refusal)
-        self._session.wire.record(trace.RefusalArmed(self.route.qpn, refusal))
-        self._refusal_armed = True
-        self.send(packet)
-        self.wait_for_nack()
-        self.settle()
-        self._refusal_armed = False
-
-    def provoke_nack(self, packet: WritePacket) -> None:
-        """By a trim where the device NACKs those, or else by the hook."""
-        if not self.has(Capability.TRIM_NACK):
-            self.have_refused(packet, Refusal.NO_RESOURCE)
-            return
-        self.send(self.trimmed(packet))
-        self.wait_for_nack()
-        self.settle()
-
-    @contextmanager
-    def timing_service(self) -> Iterator[None]:
-        """Around exchanges that are to show whether the device accounts for its service time."""
-        self.needs_virtual_time()
-        wire, start = self._session.wire, len(self._session.wire.events)
-        yield
-        frames = [
-            event for event in wire.events[start:] if isinstance(event, trace.Frame) and not event.sentinel
-        ]
-        replies = [frame for frame in frames if frame.from_device and not isinstance(frame.content, Ack)]
-        if replies and not service_time_is_measurable(wire.judge.context, replies[0].time - frames[0].time):
-            self.cannot(
-                "the device answers too fast or too slowly for its service time to show; see unaccounted_ns"
-            )
-
-    def set_penalty(self, penalty: int) -> None:
-        self.needs_hook(Hook.SET_PENALTY)
-        self._session.control.call("set_penalty", qpn=self.route.qpn, penalty=penalty)
-        self._session.wire.record(trace.PenaltySet(self.route.qpn, penalty))
-
-    def set_mpr(self, mpr: int) -> None:
-        self.needs_hook(Hook.SET_MPR)
-        self.settle()
-        self._session.control.call("set_mpr", qpn=self.route.qpn, mpr=self.declared.nearest_mpr(mpr))
-
-    def switch_off_flow_control(self) -> None:
-        self.settle()
-        self._session.configure(Setting.FLOW_CONTROL, 0, self.route.qpn)
-
-    def changed(self, setting: Setting, value: int) -> AbstractContextManager[None]:
-        usual = {
-            Setting.UDP_PORT: self.profile.udp_port,
-            Setting.DSCP_TRIMMED: self.profile.dscp.trimmed,
-            Setting.DSCP_TRIMMED_LASTHOP: self.profile.dscp.trimmed_lasthop,
-        }
-        return self._session.changed(setting, value, usual[setting])
-
-    def disable_port(self, port: int) -> None:
-        self.settle()
-        self._session.on_exit(lambda: self._session.set_port(port, enabled=True))
-        self._session.set_port(port, enabled=False)

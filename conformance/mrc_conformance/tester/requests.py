@@ -67,7 +67,6 @@ class WritePacket(Request):
     immediate: int | None = None
     ack_request: bool = False
     rtx: bool = False
-    retries: int = 0
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -18,7 +18,8 @@ ATTEMPTS = 3
 
 
 class Sentinel:
-    def __init__(self, route: Route, region: Region) -> None:
+    def __init__(self, route: Route, region: Region, first_msn: int) -> None:
+        self.first_msn = first_msn
         self.route = route
         self.region = region
         self.resent = 0
@@ -34,7 +35,7 @@ class Sentinel:
             r_key=self.region.r_key,
             dmalen=size,
             payload=bytes(size),
-            msn=self._index + (self.route.profile.readings.get("R13") != "from_zero"),
+            msn=self._index + self.first_msn,
             ack_request=True,
         )
 

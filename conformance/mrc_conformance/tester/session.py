@@ -31,6 +31,7 @@ class Session:
         self._cleanup = ExitStack()
         self._unsettled_ports: set[int] = set()
         self._unpinged_ports: set[int] = set()
+        self._deferred: list[tuple[Route, Request]] = []
         self._burst = 0
         self._pinging = False
         self._dropped = bench.attachment.dropped()
@@ -44,6 +45,11 @@ class Session:
         self._unpinged_ports.add(port)
         self._burst += 1
         self.wire.send(route, request, port)
+
+    def defer(self, route: Route, request: Request) -> None:
+        """Sends it once the device has had the settle time to recover."""
+        self._deferred.append((route, request))
+        self._unsettled_ports.add(request.port or self.bench.declared.ports[0])
 
     def _ping(self, ports: set[int]) -> None:
         ordered = sorted(ports)
@@ -65,6 +71,9 @@ class Session:
             self._ping(ports)
             self.wire.wait(self.timing.settle_ns)
             self._ping(ports)  # the silence counts only if the device was running to the end of it
+            deferred, self._deferred = self._deferred, []
+            for route, request in deferred:
+                self.send(route, request)
             if not self._unsettled_ports:  # else a NACKed packet went again meanwhile
                 self.wire.record(trace.Settled(self.timing.settle_ns))
                 return
@@ -95,9 +104,19 @@ class Session:
     def register(self, length: int, *, remote_write: bool = True) -> Region:
         region = self.control.register_memory(length, remote_write=remote_write)
         self.regions.append(region)
-        self.on_exit(lambda: self.control.deregister_memory(region))
+        self.on_exit(lambda: self.deregister(region))
         self.fill(region)
         return region
+
+    def deregister(self, region: Region) -> None:
+        if region in self.regions:
+            self.regions.remove(region)
+            self.control.deregister_memory(region)
+            self.wire.record(trace.MemoryFreed(region))
+
+    def post_receive(self, qpn: int, wr_id: int) -> None:
+        self.control.call("post_receive", qpn=qpn, wr_id=wr_id)
+        self.wire.record(trace.ReceivePosted(qpn, wr_id))
 
     def fill(self, region: Region) -> None:
         self.control.call("fill_memory", r_key=region.r_key, byte=FILL)
@@ -129,11 +148,14 @@ class Session:
         self.configure(setting, value)
         try:
             yield
-        finally:
-            try:
+        except BaseException:
+            with suppress(DeviceLost, DeviceRefused):  # what stopped the case matters more
                 self.configure(setting, usual)
-            except DeviceRefused as error:
-                raise DeviceLost(f"a setting could not be put back: {error}") from None
+            raise
+        try:
+            self.configure(setting, usual)
+        except DeviceRefused as error:
+            raise DeviceLost(f"a setting could not be put back: {error}") from None
 
     def set_port(self, port: int, *, enabled: bool) -> None:
         self.control.call("set_port", port=port, enabled=enabled)

@@ -9,7 +9,7 @@ from mrc_reference.pipeline import Received
 from mrc_reference.responder import Responder
 from mrc_reference.window import Window
 from mrc_spec import psn
-from mrc_spec.constants import ECN_CONGESTED, NackReason, Opcode
+from mrc_spec.constants import ECN_CONGESTED, FINAL_OPCODES, NackReason, Opcode
 from mrc_spec.device import Refusal
 from mrc_spec.headers import Bth, CcState, Ipv4, Seth
 from mrc_spec.packets import Packet, Probe, Write, timestamp_of
@@ -262,3 +262,30 @@ class BitmapErrorSilent(Responder):
             self.refusal = None
         else:
             super().on_new(write, now)
+
+
+@fault("one-pending-ack-request", "MRC-7.5.2-6")
+class OnePendingAckRequest(SackPolicy):
+    """While one early ack request waits, a later one is forgotten."""
+
+    def gap_has_filled(self, packet: Packet) -> bool:
+        ignored = replace(packet, bth=replace(packet.bth, a=0))
+        return super().gap_has_filled(packet if self.awaited_psn is None else ignored)
+
+
+@fault("ack-request-on-last-only", "MRC-6.3.1-4")
+class AckRequestOnLastOnly(AckPolicy):
+    """The ack-request bit of a First or Middle packet draws no transport ACK."""
+
+    def on_new(self, write: Received[Packet], passed: list[int], now: int) -> None:
+        write.packet.bth.a &= write.packet.bth.opcode in FINAL_OPCODES
+        super().on_new(write, passed, now)
+
+
+@fault("probe-mark-not-echoed", "MRC-7.5.2.3-2")
+class ProbeMarkNotEchoed(Feedback):
+    """A probe's ECN mark is not echoed."""
+
+    def seth(self, request: Packet, base: int) -> Seth:
+        seth = super().seth(request, base)
+        return replace(seth, m=0) if seth.pr else seth

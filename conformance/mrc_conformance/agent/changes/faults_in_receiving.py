@@ -289,3 +289,47 @@ class StashOverwrites(Stash):
         if len(self.held) >= max(self.capacity, 1):
             del self.held[next(iter(self.held))]
         super().hold(psn, immediate)
+
+
+@fault("immediate-not-checked", "MRC-6.3.5-2")
+class ImmediateNotChecked(Responder):
+    """A WriteIMM with a bad key is not placed, but completes."""
+
+    def on_new(self, write: Received[Write], now: int) -> None:
+        if write.packet.immdt and not self.validator.may_write(write.packet):
+            self.accept(replace(write, packet=replace(write.packet, payload=b"")), now)
+        else:
+            super().on_new(write, now)
+
+
+@fault("bad-packet-releases-stash", "MRC-6.3.2-2")
+class BadPacketReleasesStash(Responder):
+    """A packet with a bad key fills its hole, so the WriteIMMs behind it complete."""
+
+    def fail(self, trigger: Received[Packet], syndrome: Syndrome, failing_psn: int) -> None:
+        if syndrome is Syndrome.REMOTE_ACCESS_ERROR and isinstance(trigger.packet, Write) and self.stash.held:
+            self.accept(
+                Received(replace(trigger.packet, payload=b""), trigger.port, trigger.time), trigger.time
+            )
+        super().fail(trigger, syndrome, failing_psn)
+
+
+@fault("duplicate-key-checked", "MRC-6.3.1-5")
+class DuplicateKeyChecked(Responder):
+    """A late duplicate for a region that has since been deregistered ends the connection."""
+
+    def on_duplicate(self, write: Received[Write], now: int) -> None:
+        if self.validator.may_write(write.packet):
+            super().on_duplicate(write, now)
+        else:
+            self.fail(write, Syndrome.REMOTE_ACCESS_ERROR, write.packet.bth.psn)
+
+
+@fault("newest-receive-first", "MRC-6.3.2-3")
+class NewestReceiveFirst(Responder):
+    """Receives are used newest first."""
+
+    def accept(self, write: Received[Write], now: int) -> None:
+        self.qp.receives.reverse()
+        super().accept(write, now)
+        self.qp.receives.reverse()

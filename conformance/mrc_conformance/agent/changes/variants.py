@@ -7,6 +7,7 @@ from mrc_reference.acknowledging import AckPolicy, SackPolicy
 from mrc_reference.feedback import Feedback
 from mrc_reference.framing import Framer
 from mrc_reference.pipeline import Pipeline, Received
+from mrc_reference.queue_pair import QueuePair
 from mrc_reference.responder import Responder
 from mrc_reference.stash import Stash
 from mrc_reference.validation import Validator
@@ -14,9 +15,18 @@ from mrc_reference.window import Standing, Window
 from mrc_spec import psn
 from mrc_spec.constants import MRC_OPCODE_SPACE, NackReason, Opcode, Syndrome
 from mrc_spec.device import Capability, QpState
-from mrc_spec.packets import Ack, EndpointResponse, Packet, Probe, Sack, Write
+from mrc_spec.headers import Seth
+from mrc_spec.packets import Ack, EndpointResponse, Envelope, Packet, Probe, Sack, Write
 
-for _capability in ("trim_nack", "trim_lasthop", "dynamic_mpr", "service_time", "ev_probe", "srv6"):
+for _capability in (
+    "trim_nack",
+    "trim_lasthop",
+    "dynamic_mpr",
+    "service_time",
+    "ev_probe",
+    "srv6",
+    "multi_plane",
+):
     configured_variant(
         f"no-{_capability.replace('_', '-')}", f"It lacks {_capability}.", without={Capability(_capability)}
     )
@@ -140,6 +150,29 @@ class MasksServiceTime(Feedback):
         )
 
 
+@variant("adaptive-mpr")
+class AdaptiveMpr(Feedback):
+    """With dynamic MPR on, it advertises the smallest window while there is a hole."""
+
+    def seth(self, request: Packet, base: int) -> Seth:
+        seth = super().seth(request, base)
+        return replace(seth, mpr=1) if seth.mpr and self.window.ahead else seth
+
+
+@variant("port-kept-by-qp")
+class PortKeptByQp(Feedback):
+    """A QP keeps replying to the UDP port that it was connected under."""
+
+    def __init__(self, qp: QueuePair, window: Window, framer: Framer) -> None:
+        super().__init__(qp, window, framer)
+        self.udp_port = qp.config.udp_port
+
+    def envelope(self, trigger: Received[Packet]) -> tuple[int, Envelope]:
+        port, envelope = super().envelope(trigger)
+        envelope.udp.dport = self.udp_port
+        return port, envelope
+
+
 @variant("msb-first-bitmap")
 class MsbFirstBitmap(Window):
     """Reading R5, the other way."""
@@ -193,6 +226,38 @@ class NakWithCack(Responder):
 
     def fail(self, trigger: Received[Packet], syndrome: Syndrome, failing_psn: int) -> None:
         super().fail(trigger, syndrome, self.window.cack_psn)
+
+
+@variant("nak-with-epsn")
+class NakWithEpsn(Responder):
+    """Reading R14: a NAK carries ePSN, as in RC."""
+
+    def fail(self, trigger: Received[Packet], syndrome: Syndrome, failing_psn: int) -> None:
+        expected = psn.add(self.window.cack_psn, 1)
+        super().fail(trigger, syndrome, expected if psn.diff(expected, failing_psn) < 0 else failing_psn)
+
+
+@variant("general-error-with-nak")
+class GeneralErrorWithNak(Responder):
+    """A general-error NACK goes before each transport NAK (§7.5.3)."""
+
+    def fail(self, trigger: Received[Packet], syndrome: Syndrome, failing_psn: int) -> None:
+        self.refuse(trigger, NackReason.UNEXP_EVENT, trigger.time + self.qp.config.service_time_ns)
+        super().fail(trigger, syndrome, failing_psn)
+
+
+@variant("cold-start")
+class ColdStart(Responder):
+    """For 100 µs from a QP's first write, while its context is fetched, writes draw NO_RESOURCE."""
+
+    warm_at: int | None = None
+
+    def on_new(self, write: Received[Write], now: int) -> None:
+        self.warm_at = self.warm_at or now + 100_000
+        if now < self.warm_at and not self.refusal:
+            self.refuse(write, NackReason.NO_RESOURCE, now)
+        else:
+            super().on_new(write, now)
 
 
 @variant("nak-after-holes-fill")

@@ -2,7 +2,9 @@
 
 import pytest
 
+from mrc_conformance.cases.responder.steps import next_packet_with, opcode_id
 from mrc_conformance.tester import RequestorPeer, exercises
+from mrc_spec.constants import WRITE_OPCODES, Opcode
 
 
 @exercises(
@@ -71,12 +73,11 @@ def test_a_lone_packet_outside_its_region(peer: RequestorPeer, where: str) -> No
 
 
 @exercises("MRC-6.2.2.2-5", "MRC-6.3.5-2")
-def test_a_later_packet_outside_its_region(peer: RequestorPeer) -> None:
-    region = peer.region(3 * peer.pmtu)
-    first, last = peer.write(length=2 * peer.pmtu, at=(region, 0))
-    peer.send(first)
-    peer.settle()
-    peer.send(last.but(va=region.address + 2 * peer.pmtu + 1))
+@pytest.mark.parametrize("opcode", sorted(WRITE_OPCODES), ids=opcode_id)
+def test_any_packet_over_the_end_of_its_region(peer: RequestorPeer, opcode: Opcode) -> None:
+    region = peer.region(4 * peer.pmtu)
+    bad = next_packet_with(peer, opcode)
+    peer.send(bad.but(r_key=region.r_key, va=region.address + region.length - len(bad.payload) + 1))
     peer.wait_for_ack()
 
 

@@ -3,7 +3,9 @@
 import pytest
 
 from mrc_conformance.tester import RequestorPeer, exercises
+from mrc_conformance.tester.requests import Request
 from mrc_spec import psn
+from mrc_spec.constants import Opcode
 
 
 @exercises("MRC-6.3.1-2", "MRC-6.3.5-6", "MRC-6.3.1-4")
@@ -50,7 +52,9 @@ def test_a_psn_outside_the_window_changes_nothing(peer: RequestorPeer, where: st
     peer.send(first)
     peer.settle()
     distances = {"just_beyond": peer.window, "far_ahead": 1 << 16, "over_half_behind": -psn.HALF - 1}
-    peer.send(peer.stray(second, index=second.index + distances[where]))
+    outsider = peer.stray(second, index=second.index + distances[where])
+    with_immediate = peer.stray(outsider, opcode=Opcode.WRITE_ONLY_IMM, immediate=1)
+    peer.send(outsider, with_immediate, peer.stray(outsider, r_key=peer.unused_r_key(outsider.r_key)))
     peer.audit()
     peer.send(second)
 
@@ -68,18 +72,19 @@ def test_a_later_packet_does_not_move_the_window(peer: RequestorPeer) -> None:
 @exercises("MRC-6.3.1-1")
 @pytest.mark.parametrize("flaw", ["icrc", "version", "p_key", "qpn"])
 def test_a_packet_that_fails_a_header_check_is_dropped(peer: RequestorPeer, flaw: str) -> None:
-    (good,) = peer.singles(1, ack_request=True)
-    bad, partitions = (
-        peer.stray(good),
-        {peer.profile.p_key | 0x8000, (peer.profile.control_p_key or 0) | 0x8000},
-    )
-    flawed = {
-        "icrc": bad.but(bad_icrc=True),
-        "version": bad.with_bth(tver=1),
-        "p_key": bad.with_bth(p_key=min({0x8123, 0x8124, 0x8125} - partitions)),
-        "qpn": bad.with_bth(dqp=peer.unused_qpn()),
+    partitions = {peer.profile.p_key | 0x8000, (peer.profile.control_p_key or 0) | 0x8000}
+    fields = {
+        "version": {"tver": 1},
+        "p_key": {"p_key": min({0x8123, 0x8124, 0x8125} - partitions)},
+        "qpn": {"dqp": peer.unused_qpn()},
     }
-    peer.send(flawed[flaw])
+    (good,) = peer.singles(1, ack_request=True)
+    requests: list[Request] = [peer.stray(good), peer.stray(good, opcode=Opcode.WRITE_ONLY_IMM, immediate=1)]
+    if flaw != "p_key":  # Table 7-11 gives a probe's P_Key another meaning
+        requests.append(peer.probe())
+    peer.send(
+        *(request.but(bad_icrc=flaw == "icrc").with_bth(**fields.get(flaw, {})) for request in requests)
+    )
     peer.audit()
     peer.send(good)
 
@@ -104,13 +109,21 @@ def test_a_duplicate_inside_the_window_is_acknowledged(peer: RequestorPeer) -> N
 
 
 @exercises("MRC-6.3.1-5")
-def test_a_duplicate_from_over_a_window_ago_is_acknowledged(peer: RequestorPeer) -> None:
-    oldest, *others = peer.singles(peer.window)
-    peer.send(oldest, *others)
-    peer.settle()
-    peer.send(*peer.singles(8, ack_request=True))
-    peer.settle()
-    peer.send(oldest.but(ack_request=True, rtx=True))
+def test_a_duplicate_from_many_windows_ago_is_acknowledged(peer: RequestorPeer) -> None:
+    packets = peer.singles(1100)
+    for start in range(0, len(packets), 100):
+        peer.send(*packets[start : start + 99], packets[start + 99].but(ack_request=True))
+        peer.settle()
+    peer.send(packets[0].but(ack_request=True, rtx=True))
+
+
+@exercises("MRC-6.3.1-5")
+def test_a_duplicate_for_a_region_that_is_gone_is_acknowledged(peer: RequestorPeer) -> None:
+    region = peer.region(4096)
+    (only,) = peer.write(length=64, at=(region, 0))
+    peer.send(only)
+    peer.deregister(region)
+    peer.send(only.but(rtx=True))
 
 
 @exercises("MRC-6.3.1-5")

@@ -84,3 +84,13 @@ def test_a_held_duplicate_takes_no_more_room(peer: RequestorPeer) -> None:
     peer.send(one.but(rtx=True), other)
     peer.settle()
     peer.send(hole)
+
+
+@exercises("MRC-6.3.2-2")
+def test_a_good_packet_releases_a_completion_and_a_bad_one_does_not(peer: RequestorPeer) -> None:
+    for is_bad in (False, True):
+        (hole,) = peer.singles(1, ack_request=True)
+        peer.send(*peer.write(immediate=True))
+        peer.settle()
+        peer.send(hole.but(r_key=peer.unused_r_key(hole.r_key)) if is_bad else hole)
+        peer.audit()

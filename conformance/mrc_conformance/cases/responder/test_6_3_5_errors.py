@@ -2,18 +2,13 @@
 
 import pytest
 
+from mrc_conformance.cases.responder.steps import next_packet_with, opcode_id
 from mrc_conformance.tester import RequestorPeer, exercises
 from mrc_conformance.tester.requests import WritePacket
-from mrc_spec.constants import Opcode
+from mrc_spec.constants import LAST_OPCODES, ONLY_OPCODES, WRITE_OPCODES, Opcode
 
 UNSUPPORTED = {"send": 0xC4, "read": 0xCC, "compare_swap": 0xD3, "fetch_add": 0xD4, "reserved": 0xDF}
 RC_WRITE_ONLY = 0x0A
-
-
-def after_a_good_write(peer: RequestorPeer) -> None:
-    (good,) = peer.singles(1, ack_request=True)
-    peer.send(good)
-    peer.wait_for_ack(good)
 
 
 def send_bad(peer: RequestorPeer, bad: WritePacket) -> None:
@@ -24,15 +19,14 @@ def send_bad(peer: RequestorPeer, bad: WritePacket) -> None:
 @exercises("MRC-6.3.5-1")
 @pytest.mark.parametrize("operation", UNSUPPORTED)
 def test_an_unsupported_opcode(peer: RequestorPeer, operation: str) -> None:
-    after_a_good_write(peer)
+    peer.warm_up()
     (request,) = peer.singles(1, ack_request=True)
     send_bad(peer, request.but(opcode=UNSUPPORTED[operation]))
 
 
 @exercises("MRC-6.3.1-4")
 def test_another_transports_opcode_is_dropped_or_naked(peer: RequestorPeer) -> None:
-    after_a_good_write(peer)
-    peer.settle()
+    peer.warm_up()
     (request,) = peer.singles(1, ack_request=True)
     peer.send(peer.stray(request, opcode=RC_WRITE_ONLY))
     peer.audit()
@@ -41,7 +35,7 @@ def test_another_transports_opcode_is_dropped_or_naked(peer: RequestorPeer) -> N
 
 @exercises("MRC-6.3.5-2")
 def test_an_unknown_key_ends_the_connection(peer: RequestorPeer) -> None:
-    after_a_good_write(peer)
+    peer.warm_up()
     bad, later = peer.singles(2, ack_request=True)
     send_bad(peer, bad.but(r_key=peer.unused_r_key(bad.r_key)))
     peer.settle()
@@ -49,17 +43,24 @@ def test_an_unknown_key_ends_the_connection(peer: RequestorPeer) -> None:
 
 
 @exercises("MRC-6.3.5-2")
-def test_a_region_without_remote_write_access(peer: RequestorPeer) -> None:
-    after_a_good_write(peer)
-    (bad,) = peer.write(length=64, at=(peer.region(4096, remote_write=False), 0))
-    send_bad(peer, bad)
+@pytest.mark.parametrize("opcode", sorted(WRITE_OPCODES), ids=opcode_id)
+def test_any_packet_with_an_unknown_key(peer: RequestorPeer, opcode: Opcode) -> None:
+    bad = next_packet_with(peer, opcode)
+    send_bad(peer, bad.but(r_key=peer.unused_r_key(bad.r_key)))
+
+
+@exercises("MRC-6.3.5-2")
+@pytest.mark.parametrize("opcode", sorted(WRITE_OPCODES), ids=opcode_id)
+def test_any_packet_for_a_region_without_write_access(peer: RequestorPeer, opcode: Opcode) -> None:
+    region = peer.region(4 * peer.pmtu, remote_write=False)
+    send_bad(peer, next_packet_with(peer, opcode).but(r_key=region.r_key, va=region.address))
 
 
 @exercises("MRC-6.3.5-2", "MRC-7.5.5-1")
-def test_a_bad_packet_that_arrives_early(peer: RequestorPeer) -> None:
-    after_a_good_write(peer)
-    *holes, bad = peer.singles(3)
-    peer.send(bad.but(r_key=peer.unused_r_key(bad.r_key), ack_request=True))
+def test_a_bad_packet_that_arrives_before_the_rest_of_its_message(peer: RequestorPeer) -> None:
+    peer.warm_up()
+    *holes, bad = peer.write(packets=3)
+    peer.send(bad.but(r_key=peer.unused_r_key(bad.r_key)))
     peer.settle()
     peer.send(*holes)
 
@@ -76,40 +77,33 @@ def test_an_error_on_one_qp_spares_another(peer: RequestorPeer) -> None:
 
 
 @exercises("MRC-6.3.5-3")
-@pytest.mark.parametrize("position", ["first", "middle", "last"])
-def test_a_payload_too_short_for_its_opcode(peer: RequestorPeer, position: str) -> None:
-    message = peer.write(length=3 * peer.pmtu)
-    place = ["first", "middle", "last"].index(position)
-    peer.send(*message[:place])
-    peer.settle()
-    bad = message[place]
-    send_bad(peer, bad.but(payload=b"" if position == "last" else bad.payload[:-4], ack_request=True))
+@pytest.mark.parametrize("opcode", sorted(WRITE_OPCODES - ONLY_OPCODES), ids=opcode_id)
+def test_a_payload_too_short_for_its_opcode(peer: RequestorPeer, opcode: Opcode) -> None:
+    bad = next_packet_with(peer, opcode)
+    send_bad(peer, bad.but(payload=b"" if opcode in LAST_OPCODES else bad.payload[:-4]))
 
 
 @exercises("MRC-6.3.5-3")
-def test_a_payload_longer_than_the_pmtu(peer: RequestorPeer) -> None:
+@pytest.mark.parametrize("opcode", sorted(WRITE_OPCODES), ids=opcode_id)
+def test_a_payload_longer_than_the_pmtu(peer: RequestorPeer, opcode: Opcode) -> None:
     if peer.pmtu == peer.declared.pmtus[-1]:
         peer.cannot("above the largest PMTU, a port may drop the frame before any QP sees it")
-    first, last = peer.write(length=peer.pmtu + 4)
-    send_bad(
-        peer, first.but(opcode=Opcode.WRITE_ONLY, payload=first.payload + last.payload, ack_request=True)
-    )
+    bad, size = next_packet_with(peer, opcode), peer.pmtu + 4
+    send_bad(peer, bad.but(payload=peer.payload(size), dmalen=size if opcode in ONLY_OPCODES else bad.dmalen))
 
 
 @exercises("MRC-6.3.5-4")
-@pytest.mark.parametrize("dmalen", [60, 68])
-def test_an_only_packet_that_is_not_its_dmalen(peer: RequestorPeer, dmalen: int) -> None:
-    after_a_good_write(peer)
-    (only,) = peer.write(length=64)
-    send_bad(peer, only.but(dmalen=dmalen))
+@pytest.mark.parametrize("opcode", sorted(WRITE_OPCODES), ids=opcode_id)
+def test_a_payload_longer_than_its_dmalen(peer: RequestorPeer, opcode: Opcode) -> None:
+    bad = next_packet_with(peer, opcode)
+    send_bad(peer, bad.but(dmalen=len(bad.payload) - 4))
 
 
 @exercises("MRC-6.3.5-4")
-def test_a_last_packet_longer_than_its_dmalen(peer: RequestorPeer) -> None:
-    first, last = peer.write(length=peer.pmtu + 64)
-    peer.send(first)
-    peer.settle()
-    send_bad(peer, last.but(dmalen=32))
+@pytest.mark.parametrize("opcode", sorted(ONLY_OPCODES), ids=opcode_id)
+def test_an_only_packet_shorter_than_its_dmalen(peer: RequestorPeer, opcode: Opcode) -> None:
+    bad = next_packet_with(peer, opcode)
+    send_bad(peer, bad.but(dmalen=len(bad.payload) + 4))
 
 
 @exercises("MRC-6.3.3-2")

@@ -21,11 +21,11 @@ def test_ipv4_has_no_flow_label_to_reflect(peer: RequestorPeer) -> None:
 
 @exercises("MRC-7.5.2.1-3")
 def test_replies_avoid_a_port_that_is_down(peer: RequestorPeer) -> None:
-    *working, last = peer.declared.ports
+    *working, last = peer.declared.planes
     if working:
-        peer.disable_port(last)
+        peer.hooks.disable_port(last)
     elif not peer.profile.uncabled_ports:
-        peer.cannot("with one port there is no other path to choose")
+        peer.cannot("with one plane there is no other path to choose")
     for packet in peer.singles(16, ack_request=True):
         peer.send(packet.but(port=peer.random.choice(working or [last])))
 

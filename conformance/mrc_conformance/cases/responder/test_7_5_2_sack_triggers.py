@@ -28,12 +28,21 @@ def test_sack_follows_an_ack_request(peer: RequestorPeer) -> None:
     peer.send(ahead)
 
 
+@exercises("MRC-6.3.1-4", "MRC-7.5.2-2")
+def test_an_ack_request_counts_in_the_middle_of_a_message(peer: RequestorPeer) -> None:
+    for packet in peer.write(packets=3):
+        peer.send(packet.but(ack_request=True))
+        peer.settle()
+
+
 @exercises("MRC-7.5.2-3", "MRC-7.5.2.3-2")
-def test_sack_follows_an_ecn_mark(peer: RequestorPeer) -> None:
-    first, _, ahead = peer.singles(3)
-    peer.send(first.but(marked=True))
-    peer.settle()
-    peer.send(ahead.but(marked=True, ack_request=True))
+def test_sack_follows_an_ecn_mark_and_echoes_it_once(peer: RequestorPeer) -> None:
+    peer.warm_up()
+    first, _, ahead, clean = peer.singles(4)
+    for request in (first, ahead.but(ack_request=True), peer.probe()):
+        peer.send(request.but(marked=True))
+        peer.settle()
+    peer.send(clean.but(ack_request=True))
 
 
 @exercises("MRC-7.5.2-4", "MRC-7.5.2.3-1")
@@ -64,3 +73,13 @@ def test_an_early_ack_request_outlasts_other_sacks(peer: RequestorPeer) -> None:
     peer.settle()
     peer.send(second)
     peer.wait_for_sack(cack=last)
+
+
+@exercises("MRC-6.3.1-4", "MRC-7.5.2-6")
+@pytest.mark.parametrize("order", [(2, 5), (5, 2)], ids=["rising", "falling"])
+def test_two_ack_requests_wait_behind_holes_of_their_own(peer: RequestorPeer, order: tuple[int, int]) -> None:
+    packets = peer.singles(6)
+    peer.send(packets[0], packets[3])
+    for packet in (*(packets[index].but(ack_request=True) for index in order), packets[1], packets[4]):
+        peer.send(packet)
+        peer.settle()

@@ -71,8 +71,8 @@ def test_the_trimmed_dscps_can_be_configured(peer: RequestorPeer, setting: Setti
     lasthop = setting is Setting.DSCP_TRIMMED_LASTHOP
     if lasthop and not peer.has(Capability.TRIM_LASTHOP):
         peer.cannot("the device has no last-hop DSCP")
-    (only,) = peer.write(length=peer.pmtu)
-    with peer.changed(setting, min({*range(33, 40)} - {*astuple(peer.profile.dscp)})):
+    with peer.hooks.changed(setting, min({*range(33, 40)} - {*astuple(peer.profile.dscp)})):
+        (only,) = peer.write(length=peer.pmtu)  # connects, since a QP may take its settings only then
         peer.send(peer.trimmed(only, lasthop=lasthop))
         peer.settle()
     peer.send(only.but(rtx=True))
@@ -90,6 +90,7 @@ def test_a_nack_repeats_its_packets_psn_rtx_and_timestamp(peer: RequestorPeer) -
 @exercises("MRC-7.5.3-7")
 def test_a_nack_goes_out_about_as_fast_as_a_sack(peer: RequestorPeer) -> None:
     peer.needs_virtual_time()
+    peer.warm_up()
     peer.send(*peer.singles(1, ack_request=True))
     peer.settle()
     peer.provoke_nack(*peer.write(length=peer.pmtu))
@@ -99,14 +100,14 @@ def test_a_nack_goes_out_about_as_fast_as_a_sack(peer: RequestorPeer) -> None:
 def test_each_mandatory_reason_can_be_sent(peer: RequestorPeer) -> None:
     for refusal in (Refusal.NO_BITMAP, Refusal.NO_PKT_BUFFER, Refusal.NO_RESOURCE, Refusal.PSN_OOR_WINDOW):
         (packet,) = peer.singles(1, ack_request=True)
-        peer.have_refused(packet, refusal)
+        peer.hooks.have_refused(packet, refusal)
         peer.ask_state()
         peer.send(packet.but(rtx=True))
     # Last, since a device may end the connection over it.
-    peer.have_refused(peer.singles(1)[0], Refusal.UNEXP_EVENT)
+    peer.hooks.have_refused(peer.singles(1)[0], Refusal.UNEXP_EVENT)
 
 
 @exercises("MRC-7.5.3-11")
 def test_an_error_in_the_bitmap_draws_a_nack(peer: RequestorPeer) -> None:
     (packet,) = peer.singles(1, ack_request=True)
-    peer.have_refused(packet, Refusal.BITMAP_ERROR)
+    peer.hooks.have_refused(packet, Refusal.BITMAP_ERROR)

@@ -30,11 +30,13 @@ def test_replies_to_two_qps_are_kept_apart(peer: RequestorPeer) -> None:
 
 @exercises("MRC-7.5.5.2-1")
 def test_the_udp_port_can_be_configured(peer: RequestorPeer) -> None:
-    (only,) = peer.write()
-    with peer.changed(Setting.UDP_PORT, 4972 if peer.profile.udp_port != 4972 else 4973):
+    with peer.hooks.changed(Setting.UDP_PORT, 4972 if peer.profile.udp_port != 4972 else 4973):
+        # A QP may keep the port that it was connected under, so this one lives within the change.
+        (only,) = peer.write()
+        peer.leave_out_of_audit()
         peer.send(only)
         peer.wait_for_ack(only)
-        peer.wait_for_sack(only)
+        peer.ask_state()
 
 
 @exercises("MRC-7.5.5.4-2")
@@ -62,6 +64,7 @@ def test_a_sack_returns_its_triggers_timestamp(peer: RequestorPeer, service_time
 
 @exercises("MRC-7.5.5.8-4")
 def test_a_timestamp_is_advanced_by_the_service_time(peer: RequestorPeer) -> None:
+    peer.warm_up()
     with peer.timing_service():
         for packet, tsr in zip(peer.singles(3, ack_request=True), (0, 1, 0), strict=True):
             peer.send(packet.but(tsr=tsr))
@@ -71,6 +74,7 @@ def test_a_timestamp_is_advanced_by_the_service_time(peer: RequestorPeer) -> Non
 
 @exercises("MRC-7.5.5.8-5")
 def test_without_a_timestamp_the_service_time_is_reported(peer: RequestorPeer) -> None:
+    peer.warm_up()
     with peer.timing_service():
         (packet,) = peer.singles(1, ack_request=True)
         peer.send(packet.but(timestamp=False))

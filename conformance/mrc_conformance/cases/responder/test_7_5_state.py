@@ -45,11 +45,12 @@ def test_holes_on_both_sides_of_the_sign_bit(peer: RequestorPeer) -> None:
 
 
 @exercises("MRC-7.5.1-1")
-def test_flow_control_can_be_switched_off(peer: RequestorPeer) -> None:
+def test_flow_control_can_be_switched_off_on_one_qp(peer: RequestorPeer) -> None:
     if peer.has(Capability.FLOW_CONTROL):
-        peer.set_penalty(127)
-        peer.send(*peer.write())
-        peer.switch_off_flow_control()
+        for each in (peer, peer.another()):
+            each.hooks.set_penalty(127)
+            each.ask_state()
+        peer.hooks.switch_off_flow_control()
     elif Capability.FLOW_CONTROL in peer.declared.offered:
         peer.cannot("the profile leaves flow control out")
     peer.send(*peer.write())
@@ -62,7 +63,7 @@ def test_mpr_is_zero_when_the_peer_has_no_dynamic_mpr(peer: RequestorPeer) -> No
     if not peer.has(Capability.DYNAMIC_MPR):
         peer.cannot("a device without dynamic MPR has nothing to agree on")
     if Hook.SET_MPR in peer.declared.hooks:
-        peer.set_mpr(1)
+        peer.hooks.set_mpr(1)
     peer.send(*peer.write())
 
 
@@ -86,7 +87,7 @@ def test_the_advertised_range_is_really_tracked(peer: RequestorPeer, new_mpr: in
         peer.cannot("without dynamic MPR a SACK advertises no range")
     peer.connect(mpr=2, peer_dynamic_mpr=True)
     if new_mpr:
-        peer.set_mpr(new_mpr)
+        peer.hooks.set_mpr(new_mpr)
     peer.ask_state()
     if not peer.advertised_mpr:
         peer.cannot("the device advertises no range")
@@ -94,3 +95,6 @@ def test_the_advertised_range_is_really_tracked(peer: RequestorPeer, new_mpr: in
     peer.send(edge)
     peer.settle()
     peer.send(*earlier)
+    peer.audit()
+    if peer.mpr_has_shrunk:
+        peer.cannot("the device shrank its range meanwhile, as §7.5.4 lets it")

@@ -6,9 +6,9 @@ from mrc_conformance.tester import RequestorPeer, exercises
 
 @exercises("MRC-6.3.1-2", "MRC-6.3.2-4")
 def test_one_message_arrives_over_every_plane(peer: RequestorPeer) -> None:
-    ports = peer.declared.ports
+    ports = peer.declared.planes
     if len(ports) < 2:
-        peer.cannot("only one port is cabled")
+        peer.cannot("it takes multi_plane and two cabled ports")
     first, *others = peer.write(packets=len(ports) + 1)
     peer.send(*(packet.but(port=port) for packet, port in zip(others, ports, strict=True)))
     peer.audit()

@@ -1,0 +1,19 @@
+"""Steps that cases of several sections share."""
+
+from mrc_conformance.tester import RequestorPeer
+from mrc_conformance.tester.requests import WritePacket
+from mrc_spec.constants import IMMEDIATE_OPCODES, ONLY_OPCODES, Opcode
+
+
+def opcode_id(opcode: Opcode) -> str:
+    return opcode.name.removeprefix("WRITE_").lower()
+
+
+def next_packet_with(peer: RequestorPeer, opcode: Opcode) -> WritePacket:
+    """Sends the good packets of a message up to the one with this opcode, and returns that one unsent."""
+    packets = 1 if opcode in ONLY_OPCODES else 3
+    message = peer.write(length=(packets - 1) * peer.pmtu + 64, immediate=opcode in IMMEDIATE_OPCODES)
+    place = [packet.opcode for packet in message].index(opcode)
+    peer.send(*message[:place])
+    peer.settle()
+    return message[place].but(ack_request=True)

@@ -1,0 +1,63 @@
+"""What a case can make a device do other than by traffic: its hooks, settings and ports."""
+
+from contextlib import AbstractContextManager
+from typing import TYPE_CHECKING
+
+from mrc_conformance import trace
+from mrc_conformance.tester.requests import WritePacket
+from mrc_conformance.tester.session import Session
+from mrc_spec.device import Hook, Refusal, Setting
+
+if TYPE_CHECKING:
+    from mrc_conformance.tester.peer import RequestorPeer
+
+
+class Hooks:
+    """Each ends the case as not exercised if the device does not offer it."""
+
+    def __init__(self, peer: "RequestorPeer", session: Session) -> None:
+        self._peer = peer
+        self._session = session
+
+    def _needs(self, hook: Hook) -> None:
+        if hook not in self._peer.declared.hooks:
+            self._peer.cannot(f"the agent has no {hook} hook")
+
+    def have_refused(self, packet: WritePacket, refusal: Refusal) -> None:
+        """Sends a packet that a hook makes the device refuse."""
+        self._needs(Hook.REFUSE_NEXT)
+        self._peer.settle()
+        self._session.control.call("refuse_next", qpn=self._peer.route.qpn, cause=refusal)
+        self._session.wire.record(trace.RefusalArmed(self._peer.route.qpn, refusal))
+        self._peer.send(packet)
+        self._peer.wait_for_nack()
+        self._peer.settle()
+
+    def set_penalty(self, penalty: int) -> None:
+        self._needs(Hook.SET_PENALTY)
+        self._session.control.call("set_penalty", qpn=self._peer.route.qpn, penalty=penalty)
+        self._session.wire.record(trace.PenaltySet(self._peer.route.qpn, penalty))
+
+    def set_mpr(self, mpr: int) -> None:
+        self._needs(Hook.SET_MPR)
+        self._peer.settle()
+        self._session.control.call(
+            "set_mpr", qpn=self._peer.route.qpn, mpr=self._peer.declared.nearest_mpr(mpr)
+        )
+
+    def switch_off_flow_control(self) -> None:
+        self._peer.settle()
+        self._session.configure(Setting.FLOW_CONTROL, 0, self._peer.route.qpn)
+
+    def changed(self, setting: Setting, value: int) -> AbstractContextManager[None]:
+        usual = {
+            Setting.UDP_PORT: self._peer.profile.udp_port,
+            Setting.DSCP_TRIMMED: self._peer.profile.dscp.trimmed,
+            Setting.DSCP_TRIMMED_LASTHOP: self._peer.profile.dscp.trimmed_lasthop,
+        }
+        return self._session.changed(setting, value, usual[setting])
+
+    def disable_port(self, port: int) -> None:
+        self._peer.settle()
+        self._session.on_exit(lambda: self._session.set_port(port, enabled=True))
+        self._session.set_port(port, enabled=False)
