@@ -1,4 +1,5 @@
 import contextlib
+import os
 from dataclasses import replace
 
 import pytest
@@ -116,6 +117,7 @@ def test_a_mac_that_yaml_takes_for_a_base_60_number(tmp_path):
         ("name: lab", "name: &a [*a]", r":2: name: expected text"),
         ("name: lab", "#" + "x" * 300_000, r": larger than the limit of 256 KiB"),
         ("name: lab", "name: \x00", r":2: not valid YAML"),
+        ("./agent", '"\\ud800"', r":4: agent: expected an argument"),
         (CLEAN, "", r": the file is empty"),
         (CLEAN, "- a", r":1: expected a mapping"),
     ],
@@ -189,3 +191,11 @@ def test_a_setting_made_by_a_command_is_put_back_even_if_the_device_ignores_it(t
     result = run("--device", tmp_path / "set.yaml", "--requirement", "MRC-7.5.5.2-1")
     assert (tmp_path / "ports").read_text().split() == ["4972", "4971"] * 2
     assert result.verdicts["MRC-7.5.5.2-1"] == "fail"
+
+
+def test_a_profile_is_unicode_whatever_the_locale(tmp_path):
+    text = "attachment: builtin\nname: Zoë\ncommands: {identify: [echo, Zoë]}"
+    (tmp_path / "named.yaml").write_text(text, encoding="utf-8")
+    ascii_only = os.environ | {"LC_ALL": "C", "PYTHONCOERCECLOCALE": "0", "PYTHONUTF8": "0"}
+    report = run("--device", tmp_path / "named.yaml", "-k", ONE_CASE, env=ascii_only).report
+    assert report["profile"]["name"] == report["commands"][0]["output"] == "Zoë"

@@ -2,25 +2,9 @@
 
 import pytest
 
-from mrc_conformance.attachments import attach
-from mrc_conformance.attempts import run_case
-from mrc_conformance.observe.readings import Readings
-from mrc_conformance.profile.model import Encapsulation, Profile
-from mrc_conformance.tester.bench import Bench
-from mrc_conformance.tester.case import Setup
+from bed import Bed
 from mrc_spec.decode import decode
 from mrc_spec.packets import Write
-
-
-class Bed:
-    def __init__(self, *changes):
-        self.bench = Bench(Profile(), attach(Profile(), changes), 1)
-        self.bench.sanity_exchange(self.bench.new_wire(Readings(), self.bench._random))
-
-    def run(self, script, *aims):
-        return run_case(
-            self.bench, script, Setup(Encapsulation.IPV4, 256, False), set(aims), Readings(), "seed"
-        )
 
 
 def one_write(peer):

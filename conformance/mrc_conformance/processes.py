@@ -21,8 +21,10 @@ def start(
     # `mrc agent` should be found even if this environment was never activated.
     path = os.pathsep.join((os.environ.get("PATH", os.defpath), sysconfig.get_path("scripts")))
     environment = os.environ | {"PATH": path}
+    # Profiles are Unicode whatever the locale; arguments from the command line keep their own bytes.
+    arguments = [word.encode(errors="surrogateescape") for word in command]
     return subprocess.Popen(
-        command,
+        arguments,
         cwd=folder,
         env=environment,
         stdin=stdin,

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 
 from mrc_conformance.observe.readings import Readings
 from mrc_conformance.trace import Configured
-from mrc_spec.constants import DEFAULT_P_KEY, DEFAULT_SACK_THRESHOLD, DEFAULT_UDP_PORT
+from mrc_spec.constants import DEFAULT_SACK_THRESHOLD, DEFAULT_UDP_PORT
 from mrc_spec.device import Capability, Dscps, Link, Setting
 
 
@@ -19,7 +19,6 @@ class Facts:
     dscps: Dscps = field(default_factory=Dscps)
     udp_port: int = DEFAULT_UDP_PORT
     default_udp_port: int | None = None
-    p_key: int = DEFAULT_P_KEY
     control_p_key: int | None = None
     first_msn: int = 1  # reading R13
     sack_threshold: int = DEFAULT_SACK_THRESHOLD

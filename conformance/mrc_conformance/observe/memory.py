@@ -64,7 +64,10 @@ class RegionView:
                 yield self._placement(target, placed=_explain(explained, data, target))
         if explained != data:
             offset = next(offset for offset, byte in enumerate(data) if byte != explained[offset])
-            yield StrayBytes(self.context, None, self.region, offset, data[offset], explained[offset])
+            # The packet that ends closest before it is the likeliest to have overrun.
+            before = [target for target in self.targets if target.span.start <= offset]
+            nearest = max(before, key=lambda target: target.span.start).arrival.number if before else None
+            yield StrayBytes(self.context, nearest, self.region, offset, data[offset], explained[offset])
 
     def _placement(self, target: _Target, *, placed: bool) -> Placement:
         return Placement(self.context, target.arrival.number, target.connection, target.arrival, placed)

@@ -50,7 +50,7 @@ class Value:
         )
 
     def text(self, what: str = "text") -> str:
-        if not isinstance(self.node, yaml.ScalarNode) or "\0" in self.node.value:
+        if not isinstance(self.node, yaml.ScalarNode) or re.search("[\0\ud800-\udfff]", self.node.value):
             self.expected(what)
         return str(self.node.value).strip()
 

@@ -8,7 +8,7 @@ from mrc_spec import catalogue
 from mrc_spec.catalogue import Requirement
 from mrc_spec.device import Capability
 
-EXIT_OK, EXIT_FAILED, EXIT_USAGE, EXIT_COULD_NOT_JUDGE = 0, 1, 2, 3
+EXIT_OK, EXIT_FAILED, EXIT_COULD_NOT_JUDGE = 0, 1, 3
 _OTHER_ROLES = {"req": "a requestor", "ctl": "the controller interface"}
 
 

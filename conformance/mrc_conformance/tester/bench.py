@@ -68,7 +68,6 @@ class Bench:
             dscps=profile.dscp,
             udp_port=profile.udp_port,
             default_udp_port=declared.default_udp_port,
-            p_key=profile.p_key,
             control_p_key=profile.control_p_key,
             first_msn=declared.first_msn,
             sack_threshold=declared.sack_threshold,

@@ -1,0 +1,21 @@
+"""The tester and the built-in reference, without pytest in between."""
+
+from random import Random
+
+from mrc_conformance.attachments import attach
+from mrc_conformance.attempts import run_case
+from mrc_conformance.observe.readings import Readings
+from mrc_conformance.profile.model import Encapsulation, Profile
+from mrc_conformance.tester.bench import Bench
+from mrc_conformance.tester.case import Setup
+
+PLAIN = Setup(Encapsulation.IPV4, 256, wrap=False)
+
+
+class Bed:
+    def __init__(self, *changes):
+        self.bench = Bench(Profile(), attach(Profile(), changes), 1)
+        self.bench.sanity_exchange(self.bench.new_wire(Readings(), Random(1)))
+
+    def run(self, script, *aims, setup=PLAIN):
+        return run_case(self.bench, script, setup, set(aims), Readings(), "seed")

@@ -1,0 +1,54 @@
+"""The docs say what the product does."""
+
+import re
+import shlex
+from dataclasses import fields, is_dataclass
+
+import pytest
+
+from helpers import ROOT, mrc
+from mrc_conformance.profile import model
+from mrc_spec.device import Dscps
+
+README = (ROOT / "README.md").read_text()
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_somewhere(page):
+    for path, anchor in re.findall(r"\]\(([^)#]*)#?([^)]*)\)", page.read_text()):
+        target = page.parent / path if path else page
+        assert target.exists(), path
+        if anchor:
+            headings = re.findall(r"^#+ (.*)", target.read_text(), re.M)
+            assert anchor in [heading.lower().replace(" ", "-") for heading in headings]
+
+
+def test_the_readmes_failure_is_what_its_command_prints(tmp_path):
+    command, shown = re.search(r"from `mrc (run [^`]*)`:\n\n```text\n(.*?)```", README, re.S).groups()
+    assert mrc(*shlex.split(command), cwd=tmp_path).stdout.startswith(shown)
+
+
+def test_ci_runs_the_readmes_test_command():
+    (command,) = [line for line in README.splitlines() if line.endswith("tox -e tests")]
+    assert command in (ROOT / ".ci/run").read_text().splitlines()
+
+
+def test_the_api_example_runs():
+    example = re.findall(
+        r"```python\n(from mrc_spec.*?)```", (ROOT / "docs/development.md").read_text(), re.S
+    )
+    assert len(example) == 1
+    exec(example[0], {})
+
+
+def test_every_profile_key_is_described():
+    records = [
+        Dscps,
+        *filter(is_dataclass, (kind for kind in vars(model).values() if isinstance(kind, type))),
+    ]
+    keys = {field.name for record in records for field in fields(record)} - {"path", "text"}
+    described = re.findall(
+        r"\w+", " ".join(re.findall(r"`([^`\n]+)`", (ROOT / "docs/profiles.md").read_text()))
+    )
+    assert keys - set(described) == set()
