@@ -276,9 +276,10 @@ class RequestorPeer:
         return self._wait_for(lambda reply: isinstance(reply, Nack))
 
     def wait_for_endpoint_responses(self, count: int = 1) -> bool:
-        return self._session.wait_for(
-            lambda: sum(isinstance(r, EndpointResponse) for r in self._replies) >= count
-        )
+        def enough() -> bool:
+            return sum(isinstance(reply, EndpointResponse) for reply in self._replies) >= count
+
+        return self._session.wait_for(enough, patiently=True)
 
     def wait_for_completion(self) -> None:
         """Reads memory the moment that a completion appears, as an application would."""

@@ -79,8 +79,15 @@ class Session:
                 return
         raise Inconclusive("the device keeps refusing packets for want of resources")
 
-    def wait_for(self, condition: Callable[[], object]) -> bool:
-        return self.wire.wait(self.timing.reply_timeout_ns, condition)
+    def wait_for(self, condition: Callable[[], object], *, patiently: bool = False) -> bool:
+        """A QP's reply is overdue once the trace settles; only what firmware may answer needs patience."""
+        context = self.wire.judge.context
+        # On a changed UDP port the sentinel's own QP may not answer.
+        if patiently or context.udp_port != context.facts.udp_port:
+            return self.wire.wait(self.timing.reply_timeout_ns, condition)
+        if not self.wire.wait(self.timing.settle_ns, condition):
+            self.settle()
+        return bool(condition())
 
     def poll_until(self, condition: Callable[[], object]) -> None:
         interval, deadline = (
