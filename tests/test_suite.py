@@ -47,6 +47,7 @@ def test_the_reference_passes_built_in_and_as_a_process_alike():
     assert (built_in.status, process.status) == (0, 0)
     assert responder_requirements_not_passed(built_in) == {"MRC-7.5-5"}
     assert built_in.report["findings"] == process.report["findings"] == []
+    assert [case["id"] for case in built_in.report["cases"] if case["attempts"] > 1] == []
     assert built_in.verdicts == process.verdicts
     assert verdicts(built_in.report, "cases") == verdicts(process.report, "cases")
     for reading in built_in.report["readings"]:

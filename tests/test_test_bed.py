@@ -54,3 +54,14 @@ def test_an_error_in_one_case_does_not_spoil_the_next():
         "pass",
         "pass",
     ]
+
+
+@pytest.mark.parametrize(("changes", "verdict"), [((), "inconclusive"), (("ack-credit-zero",), "fail")])
+def test_a_refused_operation_passes_nothing_and_hides_no_failure(changes, verdict):
+    def script(peer):
+        peer.warm_up()
+        peer.region(1 << 30)
+
+    attempt = Bed(*changes).run(script, "MRC-6.4-1")
+    assert (attempt.verdict, attempt.exercised) == (verdict, set())
+    assert "refused register_memory" in attempt.reason

@@ -25,6 +25,7 @@ class Attempt:
     exercised: set[str] = field(default_factory=set)
     skipped: str | None = None  # why the stimulus could not be given
     missed: str | None = None  # why it is not enough
+    aborted: str | None = None  # why it ended early; its findings stand, but it passes nothing
     spoilt: str | None = None  # why nothing in it can be trusted
     lost: DeviceLost | None = None
     number: int = 1
@@ -34,7 +35,7 @@ class Attempt:
         found = {finding.verdict for finding in self.findings}
         if Verdict.FAIL in found:
             return Verdict.FAIL
-        if self.lost or self.spoilt or self.missed:
+        if self.lost or self.spoilt or self.aborted or self.missed:
             return Verdict.INCONCLUSIVE
         if found:
             return Verdict.WARN
@@ -42,7 +43,7 @@ class Attempt:
 
     @property
     def reason(self) -> str | None:
-        return str(self.lost) if self.lost else self.spoilt or self.missed or self.skipped
+        return str(self.lost) if self.lost else self.spoilt or self.aborted or self.missed or self.skipped
 
 
 def run_case(
@@ -74,7 +75,7 @@ def _attempt(
         finally:
             attempt.findings = session.wire.judge.findings
         session.close()
-        attempt.spoilt = attempt.spoilt or session.spoilt_by()
+        attempt.spoilt = session.spoilt_by()
     except DeviceLost as error:
         attempt.lost = error
         if bench.attachment.real_time:
@@ -82,6 +83,7 @@ def _attempt(
         return attempt
     if attempt.spoilt:
         attempt.findings = []
+    if attempt.spoilt or attempt.aborted:
         return attempt
     attempt.exercised = session.wire.judge.exercised
     if not attempt.skipped and (unmet := aims - attempt.exercised):
@@ -97,9 +99,9 @@ def _play(attempt: Attempt, script: Script, peer: RequestorPeer) -> None:
             attempt.skipped = str(reason)
         peer.audit(last=True)
     except (Inconclusive, DeviceRefused) as error:
-        attempt.spoilt = str(error)
+        attempt.aborted = str(error)
     except DeviceLost:
         raise
     except Exception:
         # A bug of ours must cost one case, not the results of a night's run.
-        attempt.spoilt = f"internal error in the suite; please report it:\n{traceback.format_exc()}"
+        attempt.aborted = f"internal error in the suite; please report it:\n{traceback.format_exc()}"

@@ -165,7 +165,7 @@ class Run:
             )
             for finding in attempt.findings
         ]
-        finished = not (attempt.lost or attempt.spoilt)
+        finished = not (attempt.lost or attempt.spoilt or attempt.aborted)
         exercised = sorted(attempt.exercised)
         return CaseResult(
             case_id,

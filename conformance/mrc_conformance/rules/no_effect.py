@@ -47,8 +47,9 @@ _is_not_counted("MRC-6.3.5-1", Fate.FOREIGN, "has another transport's opcode", e
 
 @rule("MRC-6.5.1-1", SackSeen)
 def probes_use_up_no_psn(seen: SackSeen) -> Outcome:
-    probe = _ghost(seen, Fate.PROBE)
-    if probe is None or probe.index != seen.connection.possible.cack + 1:
+    expected = seen.connection.possible.cack + 1
+    probe = next((g for g in seen.connection.ghosts if g.fate is Fate.PROBE and g.index == expected), None)
+    if probe is None:
         return None
     if seen.cack >= probe.index:
         return Broken(

@@ -3,51 +3,36 @@
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
-from typing import Any, NoReturn
+from typing import Any
 
 from mrc_conformance import trace
 from mrc_conformance.errors import DeviceRefused
 from mrc_conformance.observe.arrivals import Fate
 from mrc_conformance.observe.connection import Connection
 from mrc_conformance.rules.timing import service_time_is_measurable
-from mrc_conformance.tester.case import NotExercised, Setup
+from mrc_conformance.tester.case import Setup
+from mrc_conformance.tester.composer import Composer
 from mrc_conformance.tester.hooks import Hooks
-from mrc_conformance.tester.requests import EndpointPacket, ProbePacket, Request, Route, Trim, WritePacket
-from mrc_conformance.tester.session import FILL, Session
+from mrc_conformance.tester.requests import Request, Route, WritePacket
+from mrc_conformance.tester.session import Session
 from mrc_spec import psn
-from mrc_spec.constants import RESOURCE_REASONS, EndpointOp, write_opcode
+from mrc_spec.constants import RESOURCE_REASONS
 from mrc_spec.device import Capability, QpAttributes, Refusal, Region
 from mrc_spec.packets import Ack, EndpointResponse, Nack, Packet, Sack
 
-_REGION_SIZE = 32 * 1024
-_GAP = 8  # bytes between messages, where a stray pad would show
-_SMALL = 16
-# A payload byte that equalled the fill, or a pad, would hide a fault.
-_DISTINCT = bytes(0x5A if byte in (0, FILL) else byte for byte in range(256))
 
-
-class RequestorPeer:
+class RequestorPeer(Composer):
     """One connection to the device. It connects at first use, unless `connect` was called before.
 
     Nothing here passes or fails a device: `wait_for_...` only keeps a case in step with it.
     """
 
     def __init__(self, session: Session, setup: Setup) -> None:
+        super().__init__(session, setup.pmtu)
         self.setup = setup
-        self.pmtu = setup.pmtu
-        self.random = session.random
-        self.profile = session.bench.profile
-        self.declared = session.bench.declared
-        self.real_time = session.bench.attachment.real_time
-        self._session = session
         self.hooks = Hooks(self, session)
         self._siblings = [self]
         self._connection: tuple[Route, QpAttributes] | None = None
-        self._region: Region | None = None
-        self._used = 0
-        self._next_index = 0
-        self._msn = self._rqmsn = self.declared.first_msn - 1
-        self._ids = iter(self.random.sample(range(1, 1 << 16), 256))
         self._sent: dict[int, WritePacket] = {}
         self._replies: list[Packet] = []  # since the last send
 
@@ -59,18 +44,8 @@ class RequestorPeer:
     def took(self, reading: str, option: str) -> bool:
         return option in self._session.wire.judge.context.readings.taken.get(reading, ())
 
-    def cannot(self, reason: str) -> NoReturn:
-        """Ends the case as not exercised."""
-        raise NotExercised(reason)
-
-    def needs_immediates(self, count: int) -> None:
-        if self.declared.max_wimm < count:
-            self.cannot(
-                f"it needs {count} WriteIMMs in flight, and the device holds {self.declared.max_wimm}"
-            )
-
     def needs_virtual_time(self) -> None:
-        if self.real_time:
+        if self._session.bench.attachment.real_time:
             self.cannot(
                 "it is a matter of microseconds, which a software tester cannot measure on real interfaces"
             )
@@ -98,10 +73,8 @@ class RequestorPeer:
     def _connect(self, first_psn: int | None, wanted: dict[str, Any]) -> None:
         session, bench = self._session, self._session.bench
         if first_psn is None:
-            wrapping, clear = (
-                psn.MODULUS - self.random.randint(1, 2),
-                self.random.randrange(1 << 16, 0xFE0000),
-            )
+            wrapping = psn.MODULUS - self.random.randint(1, 2)
+            clear = self.random.randrange(1 << 16, 0xFE0000)
             first_psn = wrapping if self.setup.wrap else clear
         taken = {qpn for route in session.routes for qpn in (route.qpn, route.own_qpn)}
         route = bench.new_route(self.setup.envelope, first_psn, self.random, taken)
@@ -138,94 +111,6 @@ class RequestorPeer:
         self._siblings.append(peer)
         return peer
 
-    # Making requests. Each write takes the next PSNs, whether or not it is ever sent.
-
-    def write(
-        self,
-        packets: int = 1,
-        *,
-        length: int | None = None,
-        immediate: bool = False,
-        receive: bool = True,
-        at: tuple[Region, int] | None = None,
-    ) -> list[WritePacket]:
-        """A message's packets, the last with an ack request. A WriteIMM also posts its receive."""
-        route, pmtu = self.route, self.pmtu
-        if length is None:
-            length = (packets - 1) * pmtu + self.random.randint(_SMALL, pmtu)
-        region, offset = at or self._allocate(length)
-        data = self.payload(length)
-        self._msn += 1
-        if immediate:
-            self.needs_immediates(1)
-            self._rqmsn += 1
-            if receive:
-                self._session.post_receive(route.qpn, wr_id=self._rqmsn + 1)
-        message = []
-        for start in range(0, max(length, 1), pmtu):
-            last = start + pmtu >= length
-            message.append(
-                WritePacket(
-                    index=self._next_index,
-                    opcode=write_opcode(first=start == 0, last=last, immediate=immediate),
-                    va=region.address + offset + start,
-                    r_key=region.r_key,
-                    dmalen=length,
-                    payload=data[start : start + pmtu],
-                    msn=self._msn,
-                    rqmsn=self._rqmsn if immediate else 0,
-                    immediate=self.random.getrandbits(32) if immediate and last else None,
-                    ack_request=last,
-                )
-            )
-            self._next_index += 1
-        return message
-
-    def singles(self, count: int, *, immediate: bool = False, ack_request: bool = False) -> list[WritePacket]:
-        """Short messages of one packet each."""
-        return [
-            self.write(length=_SMALL, immediate=immediate)[0].but(ack_request=ack_request)
-            for _ in range(count)
-        ]
-
-    def stray(self, like: WritePacket, **changes: Any) -> WritePacket:
-        """A single packet with an address and a payload of its own, so that placing it would show."""
-        region, offset = self._allocate(_SMALL)
-        fresh = {"va": region.address + offset, "r_key": region.r_key, "payload": self.payload(_SMALL)}
-        return like.but(**fresh | changes)
-
-    def trimmed(self, packet: Request, size: int | None = None, **how: bool) -> Request:
-        return packet.but(trim=Trim(self.profile.limits.trim_size if size is None else size, **how))
-
-    def probe(self, **changes: Any) -> ProbePacket:
-        return ProbePacket(probe_id=next(self._ids)).but(**changes)
-
-    def endpoint_request(self, op: EndpointOp, **changes: Any) -> EndpointPacket:
-        return EndpointPacket(op=op, request_id=next(self._ids)).but(**changes)
-
-    def payload(self, length: int) -> bytes:
-        return self.random.randbytes(length).translate(_DISTINCT)
-
-    def region(self, length: int, *, remote_write: bool = True) -> Region:
-        return self._session.register(length, remote_write=remote_write)
-
-    def deregister(self, region: Region) -> None:
-        self.audit()
-        self._session.deregister(region)
-
-    def unused_r_key(self, near: int) -> int:
-        return self._session.control.unused_r_key(near)
-
-    def unused_qpn(self) -> int:
-        return self._session.control.unused_qpn(self.route.qpn)
-
-    def _allocate(self, length: int) -> tuple[Region, int]:
-        if self._region is None or self._used + length + 2 * _GAP > self._region.length:
-            self._region, self._used = self.region(max(length + 2 * _GAP, _REGION_SIZE)), 0
-        offset = self._used + _GAP
-        self._used = offset + length
-        return self._region, offset
-
     # Sending and waiting
 
     def send(self, *requests: Request) -> None:
@@ -248,15 +133,12 @@ class RequestorPeer:
 
     def _send_again(self, refused_psn: int) -> None:
         """A device may refuse any valid packet for want of resources, and a requestor then retries."""
-        request, copies = (
-            self._sent.get(refused_psn),
-            self._observed.by_index.get(self._observed.index_of(refused_psn)),
-        )
-        refused = [copy for copy in copies or () if copy.nack_reason]
+        copies = self._observed.by_index.get(self._observed.index_of(refused_psn), [])
+        refused = [copy for copy in copies if copy.nack_reason]
+        request = self._sent.get(refused_psn)
         if request and refused and refused[-1].fate in (Fate.NEW, Fate.DUPLICATE, Fate.INVALID):
-            (self._session.send if len(refused) == 1 else self._session.defer)(
-                self.route, request.but(rtx=True)
-            )
+            send = self._session.send if len(refused) == 1 else self._session.defer
+            send(self.route, request.but(rtx=True))
 
     def _wait_for(self, wanted: Callable[[Packet], object]) -> bool:
         return self._session.wait_for(lambda: any(map(wanted, self._replies)))
@@ -358,6 +240,10 @@ class RequestorPeer:
         session.read_memory()
         for peer in peers:
             session.wire.record(trace.StateRead(peer.route.qpn, session.control.query_qp(peer.route.qpn)))
+
+    def deregister(self, region: Region) -> None:
+        self.audit()
+        self._session.deregister(region)
 
     def reuse_memory(self) -> None:
         """Overwrites what has been placed, as an application does once a transfer is done."""
