@@ -7,11 +7,23 @@ from mrc_reference.config import Config
 from mrc_reference.endpoint_ops import EndpointOps
 from mrc_reference.framing import Framer
 from mrc_reference.pipeline import Pipeline, Received
+from mrc_spec import psn
 from mrc_spec.checksums import ICRC_SIZE
-from mrc_spec.constants import ACK_SYNDROMES, EndpointOp, Opcode
+from mrc_spec.constants import ACK_SYNDROMES, EndpointOp, Opcode, Syndrome
 from mrc_spec.decode import ip_offsets
-from mrc_spec.headers import CODECS, UDP, Ipv4
-from mrc_spec.packets import Ack, EndpointRequest, EndpointResponse, Nack, Packet, Probe, Sack, Trimmed, Write
+from mrc_spec.headers import CODECS, SETH, UDP, Ipv4
+from mrc_spec.packets import (
+    Ack,
+    EndpointRequest,
+    EndpointResponse,
+    Foreign,
+    Nack,
+    Packet,
+    Probe,
+    Sack,
+    Trimmed,
+    Write,
+)
 
 
 @fault("icrc-big-endian", "MRC-6.2.2.1-1")
@@ -353,3 +365,40 @@ def port_status_answer_class(response: EndpointResponse) -> None:
 def ack_with_rc_opcode(ack: Ack) -> None:
     """Transport ACKs have RC's opcode, 0x11."""
     ack.bth.opcode = Opcode.ACK & 0x1F
+
+
+@on_the_way_out("access-nak-as-invalid-request", "MRC-6.3.5-2", Ack)
+def access_nak_as_invalid_request(nak: Ack) -> None:
+    """A remote access error is NAKed as an invalid request."""
+    if nak.aeth.syndrome == Syndrome.REMOTE_ACCESS_ERROR:
+        nak.aeth.syndrome = Syndrome.INVALID_REQUEST
+
+
+@on_the_way_out("nak-psn-too-high", "MRC-7.5.5-1", Ack)
+def nak_psn_too_high(nak: Ack) -> None:
+    """A NAK carries the PSN after the failing packet's."""
+    if nak.aeth.syndrome not in ACK_SYNDROMES:
+        nak.bth.psn = psn.add(nak.bth.psn, 1)
+
+
+@on_the_way_out("nack-psn-zero", "MRC-7.5.5-1", Nack)
+def nack_psn_zero(nack: Nack) -> None:
+    """A NACK's BTH.PSN is always zero."""
+    nack.bth.psn = 0
+
+
+@on_the_way_out("ev-probe-answer-misaddressed", "MRC-7.4.7-1", EndpointResponse)
+def ev_probe_answer_misaddressed(response: EndpointResponse) -> None:
+    """An EV probe's answer keeps the probe's destination address."""
+    if response.eeth.op == EndpointOp.EV_PROBE:
+        response.envelope.ip.dst = response.envelope.ip.src
+
+
+@fault("sack-without-cc-state", "MRC-7.5.5.4-1")
+class SackWithoutCcState(Framer):
+    """A SACK ends after its SETH."""
+
+    def build(self, packet: Packet, udp_length: int | None) -> bytes:
+        if isinstance(packet, Sack):
+            packet = Foreign(packet.envelope, packet.bth, payload=SETH.pack(packet.seth))
+        return super().build(packet, udp_length)

@@ -333,3 +333,56 @@ class NewestReceiveFirst(Responder):
         self.qp.receives.reverse()
         super().accept(write, now)
         self.qp.receives.reverse()
+
+
+@fault("completion-overtakes-data", "MRC-6.3.2-2")
+class CompletionOvertakesData(Responder):
+    """Payloads reach memory 100 µs after the completion that announces them."""
+
+    on_the_bus: tuple[Write, ...] = ()
+    lands_at: int | None = None
+
+    @property
+    def deadlines(self) -> tuple[int | None, ...]:
+        return (*super().deadlines, self.lands_at)
+
+    def place(self, packet: Write) -> None:
+        self.on_the_bus += (packet,)
+
+    def send_due(self, now: int) -> None:
+        if self.lands_at is not None and now >= self.lands_at:
+            for packet in self.on_the_bus:
+                super().place(packet)
+            self.on_the_bus, self.lands_at = (), None
+        elif self.on_the_bus and self.lands_at is None:
+            self.lands_at = now + 100_000
+        super().send_due(now)
+
+
+@fault("no-receive-silent", "MRC-6.3.3-2")
+class NoReceiveSilent(Responder):
+    """A WriteIMM with no receive posted draws no NAK."""
+
+    def on_no_receive(self, write: Received[Write], immediate_psn: int) -> None:
+        pass
+
+
+@fault("trim-completes", "MRC-7.5.3-1")
+class TrimCompletes(Responder):
+    """A trimmed WriteIMM that has kept its ImmDt completes a receive."""
+
+    def on_trimmed(self, trimmed: Received[Packet], now: int) -> None:
+        packet = trimmed.packet
+        if isinstance(packet, Trimmed) and packet.immdt and self.qp.receives:
+            self.qp.complete(Queue.RECEIVE, self.qp.receives.popleft(), Status.SUCCESS, packet.immdt.value)
+        super().on_trimmed(trimmed, now)
+
+
+@fault("probe-psn-checked", "MRC-7.4.6-3")
+class ProbePsnChecked(Responder):
+    """A probe whose non-zero BTH.PSN lies outside the window is dropped."""
+
+    def on_probe(self, probe: Received[Packet], now: int) -> None:
+        probe_psn = probe.packet.bth.psn
+        if not probe_psn or self.window.standing(probe_psn) is not Standing.OUTSIDE:
+            super().on_probe(probe, now)
