@@ -12,8 +12,11 @@ from mrc_conformance.errors import DeviceLost, UsageError
 from mrc_conformance.text import printable
 
 _EXIT_STATUS = (
-    "exit status: 0 nothing failed, 1 a requirement failed, 2 bad usage or input, 3 could not judge"
+    "exit status: 0 nothing failed, 1 a requirement or the gate failed, "
+    "2 bad usage or input, 3 could not judge"
 )
+
+_MOST_WORKERS = 256
 
 
 def _add_changes(command: argparse.ArgumentParser) -> None:
@@ -22,6 +25,22 @@ def _add_changes(command: argparse.ArgumentParser) -> None:
     )
     command.add_argument(
         "--variant", action="append", default=[], metavar="NAME", help="use a legal variant of it"
+    )
+
+
+def _workers(text: str) -> int | str:
+    if text != "auto" and not (text.isascii() and text.isdigit() and int(text) <= _MOST_WORKERS):
+        raise argparse.ArgumentTypeError(f"expected auto, or a number up to {_MOST_WORKERS}")
+    return text if text == "auto" else int(text)
+
+
+def _add_device(command: argparse.ArgumentParser) -> None:
+    command.add_argument(
+        "--device", type=Path, metavar="PROFILE", help="a device profile, as `mrc init` writes"
+    )
+    command.add_argument("--agent", metavar="COMMAND", help="a model in lock step, with no profile")
+    command.add_argument(
+        "--bed", action="append", default=[], metavar="NAME", help="only this one of the profile's beds"
     )
 
 
@@ -37,8 +56,7 @@ def parser() -> argparse.ArgumentParser:
 
     run = command("run", "judge a device; with no profile, the built-in reference")
     run.epilog = _EXIT_STATUS
-    run.add_argument("--device", type=Path, metavar="PROFILE", help="a device profile, as `mrc init` writes")
-    run.add_argument("--agent", metavar="COMMAND", help="a model in lock step, with no profile")
+    _add_device(run)
     run.add_argument(
         "-k", dest="keyword", default="", metavar="EXPR", help="only the cases that match, as in pytest"
     )
@@ -48,9 +66,26 @@ def parser() -> argparse.ArgumentParser:
     )
     _add_changes(run)
     run.add_argument("--seed", type=int, metavar="N", help="for payloads, orders and PSNs (default: 1)")
-    run.add_argument("--out", type=Path, metavar="DIR", help="write report.json, junit.xml and captures here")
+    run.add_argument(
+        "--out", type=Path, metavar="DIR", help="write report.html, the other reports and captures here"
+    )
     run.add_argument("--resume", action="store_true", help="finish the partial run in the --out folder")
     run.add_argument("--json", action="store_true", help="print the report alone on stdout")
+    run.add_argument("-n", dest="workers", type=_workers, metavar="N", help="workers, one to a bed; or auto")
+    run.add_argument(
+        "--tx", action="append", default=[], metavar="SPEC", help="the next bed's worker, as in pytest-xdist"
+    )
+    gate = run.add_argument_group("the gate")
+    gate.add_argument(
+        "--waivers",
+        type=Path,
+        action="append",
+        default=[],
+        metavar="FILE",
+        help="known failures, with reasons",
+    )
+    gate.add_argument("--baseline", type=Path, metavar="REPORT", help="fail only on what is worse than in it")
+    gate.add_argument("--strict", action="store_true", help="fail on warnings too")
     run.add_argument("--launcher", help=argparse.SUPPRESS)
 
     decode = command("decode", "show the frames of a capture")

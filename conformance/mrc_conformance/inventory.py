@@ -15,11 +15,19 @@ def case_id(module_name: str, test_name: str) -> str:
 
 
 @cache
+def requirements_by_case() -> dict[str, list[str]]:
+    return {
+        case_id(module.name, name): list(plan.requirements)
+        for module in pkgutil.walk_packages(cases.__path__, f"{cases.__name__}.")
+        for name, member in vars(importlib.import_module(module.name)).items()
+        if (plan := plan_of(member))
+    }
+
+
+@cache
 def cases_by_requirement() -> dict[str, list[str]]:
     found: dict[str, list[str]] = {}
-    for module in pkgutil.walk_packages(cases.__path__, f"{cases.__name__}."):
-        for name, member in vars(importlib.import_module(module.name)).items():
-            if plan := plan_of(member):
-                for requirement in plan.requirements:
-                    found.setdefault(requirement, []).append(case_id(module.name, name))
+    for case, requirements in requirements_by_case().items():
+        for requirement in requirements:
+            found.setdefault(requirement, []).append(case)
     return found

@@ -25,6 +25,10 @@ class Options:
     seed: int | None = None
     out: Path | None = None
     resume: bool = False
+    beds: tuple[str, ...] = ()
+    waivers: tuple[Path, ...] = ()
+    baseline: Path | None = None
+    strict: bool = False
     launcher: str | None = None  # the command that reaches this device, if `mrc run` alone does not
 
     def checked(self) -> "Options":
@@ -37,8 +41,9 @@ class Options:
             raise UsageError("the seed must be from 0 to 2^53 - 1")
         return replace(self, requirements=tuple(map(requirement_id, self.requirements)))
 
-    def profile(self) -> Profile:
-        profile = load_profile(self.device) if self.device else Profile()
+    def profile(self, text: str | None = None) -> Profile:
+        """`text` stands in for the file, on a machine that lacks it."""
+        profile = load_profile(self.device, text) if self.device else Profile()
         if self.agent is not None:
             try:
                 command = tuple(shlex.split(self.agent))
@@ -60,7 +65,15 @@ class Options:
                 find(name, is_fault=False)
         return profile
 
-    def command_for(self, case: str, seed: int) -> str:
+    def beds_of(self, profile: Profile) -> list[Profile]:
+        """Those that the run may use. A profile that lists none is one."""
+        listed = {bed.bed or "": bed for bed in profile.beds}
+        for name in self.beds:
+            if name not in listed:
+                raise UsageError(f"there is no bed {name!r}; the profile lists {', '.join(listed) or 'none'}")
+        return [listed[name] for name in dict.fromkeys(self.beds or listed)] or [profile]
+
+    def command_for(self, case: str, seed: int, bed: str | None) -> str:
         """The command that runs one case again."""
         words = ["mrc", "run"]
         words += ["--device", str(self.device)] if self.device else []
@@ -68,6 +81,7 @@ class Options:
         words += [word for name in self.faults for word in ("--fault", name)]
         words += [word for name in self.variants for word in ("--variant", name)]
         words = shlex.split(self.launcher) if self.launcher else words
+        words += ["--bed", bed] if bed else []
         words += ["--full-matrix"] if self.full_matrix else []
         return shlex.join([*words, "-k", case, "--seed", str(seed)])
 

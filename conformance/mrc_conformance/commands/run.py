@@ -13,13 +13,13 @@ from types import FrameType
 import pytest
 
 from mrc_conformance import cases
+from mrc_conformance.collection import Cases
 from mrc_conformance.errors import UsageError
 from mrc_conformance.options import Options
-from mrc_conformance.plugin import Cases
 from mrc_conformance.report import document, terminal
-from mrc_conformance.report.document import Incident
 from mrc_conformance.report.progress import showing_progress
 from mrc_conformance.run import Run
+from mrc_conformance.workers import Foreman
 
 _STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 _SEAL = {"PYTEST_ADDOPTS": "", "PYTEST_PLUGINS": "", "PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1"}
@@ -38,19 +38,27 @@ def main(arguments: argparse.Namespace) -> int:
             seed=arguments.seed,
             out=arguments.out,
             resume=arguments.resume,
+            beds=tuple(arguments.bed),
+            waivers=tuple(arguments.waivers),
+            baseline=arguments.baseline,
+            strict=arguments.strict,
             launcher=arguments.launcher,
         )
     )
+    spreading, station = _spreading(arguments, run), run.station()
     with _one_interruption() as ignore_signals:
         try:
             try:
-                run.start()
-                if run.bench:
-                    _run_pytest(run)
-                    run.conclude()
+                if spreading:
+                    _run_pytest(run, Foreman(run, _SEAL), spreading)
+                else:
+                    station.start()
+                if station.bench:
+                    _run_pytest(run, Cases(station, run.record), _in_this_process())
+                    station.conclude()
             finally:
                 ignore_signals()
-                run.detach()
+                station.close()
         except KeyboardInterrupt:
             run.note_interruption()
         report = run.save()
@@ -94,34 +102,40 @@ def _sealed_environment() -> Iterator[None]:
             os.environ.pop(name) if value is None else os.environ.update({name: value})
 
 
-def _run_pytest(run: Run) -> None:
+def _in_this_process() -> list[str]:
     root = Path(cases.__file__).parent
-    command = [
-        str(root),
-        "-c",
-        str(root / "pytest.ini"),
-        f"--rootdir={root}",
-        f"--confcutdir={root}",
-        "--noconftest",
+    return [str(root), "-c", str(root / "pytest.ini"), f"--rootdir={root}", f"--confcutdir={root}"]
+
+
+def _spreading(arguments: argparse.Namespace, run: Run) -> list[str]:
+    """pytest's arguments for a run with workers. They name no file, since a worker may be elsewhere."""
+    workers = arguments.workers
+    if workers is not None and arguments.tx:
+        raise UsageError("give -n or --tx, not both; --tx popen is a worker on this machine")
+    if workers == "auto":
+        workers = run.most_workers or os.cpu_count()
+    if not arguments.tx and (workers or 0) < 2:
+        return []
+    return [
+        *("--pyargs", cases.__name__, f"--config-file={os.devnull}"),
+        *("-p", "xdist.plugin", "-p", "mrc_conformance.workers"),
+        *("--dist=load", "--maxschedchunk=2", "--max-worker-restart=0"),
+        *([f"--tx={spec}" for spec in arguments.tx] or [f"--numprocesses={workers}"]),
     ]
-    command += [
-        "--assert=plain",
-        "--capture=no",
-        "--tb=line",
-        "-qq",
-        "-k",
-        f" {run.record.selection['keyword']}",
-    ]
+
+
+def _run_pytest(run: Run, plugin: Cases | Foreman, arguments: list[str]) -> None:
+    command = [*arguments, "--noconftest", "--assert=plain", "--capture=no", "--tb=line", "-qq"]
+    command += ["-k", f" {run.record.selection['keyword']}"]
     for unwanted in ("cacheprovider", "faulthandler", "logging", "stepwise"):
         command += ["-p", f"no:{unwanted}"]
     said = io.StringIO()  # pytest's own account, which matters only if pytest itself goes wrong
     with (
-        showing_progress() as on_progress,
+        showing_progress() as run.on_progress,
         _sealed_environment(),
         redirect_stdout(said),
         redirect_stderr(said),
     ):
-        plugin = Cases(run, on_progress)
         status = pytest.main(command, plugins=[plugin])
     if plugin.error:
         raise plugin.error
@@ -129,7 +143,12 @@ def _run_pytest(run: Run) -> None:
         raise UsageError(said.getvalue().strip().removeprefix("ERROR: "))
     if plugin.interrupted:
         raise KeyboardInterrupt
-    if status == pytest.ExitCode.NO_TESTS_COLLECTED:
-        run.record.incidents.append(Incident("no case matches the selection, so nothing was exercised"))
-    elif status not in (pytest.ExitCode.OK, pytest.ExitCode.TESTS_FAILED):
-        run.record.incidents.append(Incident(f"pytest stopped early:\n{said.getvalue()[-4000:]}"))
+    if status == pytest.ExitCode.NO_TESTS_COLLECTED and not run.record.incidents:
+        run.note("no case matches the selection, so nothing was exercised")
+    elif status not in (pytest.ExitCode.OK, pytest.ExitCode.TESTS_FAILED) and not run.record.incidents:
+        run.note(f"pytest stopped early: {_without_traceback(said.getvalue())}")
+
+
+def _without_traceback(said: str) -> str:
+    internal = [line for line in said.splitlines() if line.startswith("INTERNALERROR>")]
+    return internal[-1].removeprefix("INTERNALERROR> ") if internal else f"\n{said[-4000:]}"

@@ -12,6 +12,18 @@ from mrc_spec import catalogue
 from mrc_spec.constants import PMTUS
 from mrc_spec.device import Capability, Dscps, Setting
 
+_BED_KEYS = (
+    "name",
+    "agent",
+    "ports",
+    "uncabled_ports",
+    "device",
+    "tester",
+    "srv6",
+    "qp",
+    "settings",
+    "commands",
+)
 _PORT_NUMBER = integer(1, 32)
 _PROFILE_ID = integer(0, (1 << 64) - 1)
 _ADDRESSES = record(model.Addresses, {"ipv4": typed.address(4), "ipv6": typed.address(6)})
@@ -24,15 +36,6 @@ _PORT = mapping(
         "next_hop_mac": typed.mac,
     }
 )
-
-
-def _format(value: Value) -> int:
-    number = integer(1, 1 << 16)(value)
-    return (
-        number
-        if number <= model.FORMAT
-        else value.fail(f"this version reads format {model.FORMAT}; upgrade it")
-    )
 
 
 def _one_of(numbers: tuple[int, ...]) -> typed.Parser[int]:
@@ -92,7 +95,7 @@ def _parsers() -> dict[str, typed.Parser[Any]]:
         reading.id: choice(reading.options) for reading in catalogue.readings().values() if reading.options
     }
     return {
-        "format": _format,
+        "format": typed.format_version(model.FORMAT),
         "name": Value.text,
         "attachment": choice(AttachmentKind),
         "agent": typed.command,
@@ -154,11 +157,26 @@ def _parsers() -> dict[str, typed.Parser[Any]]:
     }
 
 
-def load_profile(path: Path) -> Profile:
-    """Raises UsageError with the file, line, key and what was expected."""
-    root, text = typed.read(path)
-    parsers = _parsers()
-    entries = root.entries(parsers)
+def load_profile(path: Path, text: str | None = None) -> Profile:
+    """With beds listed, it is the first one's. Raises UsageError with the file, line and key."""
+    root, text = typed.read(path) if text is None else (typed.compose(path, text), text)
+    shared = root.entries([*_parsers(), "beds"])
+    if "beds" not in shared:
+        return _profile(root, shared, text)
+    listed, beds = shared.pop("beds"), list[Profile]()
+    for position, item in enumerate(listed.items(), 1):
+        own = item.entries(_BED_KEYS)
+        name = own.pop("name").text() if "name" in own else str(position)
+        if not name or any(bed.bed == name for bed in beds):
+            item.fail(f"expected a name that no other bed has, found {name!r}")
+        beds.append(replace(_profile(item, shared | own, text), bed=name))
+        if beds[-1].attachment is not beds[0].attachment:
+            item.fail(f"expected the first bed's attachment, {beds[0].attachment}")
+    return replace(beds[0], beds=tuple(beds)) if beds else listed.fail("expected at least one")
+
+
+def _profile(root: Value, entries: dict[str, Value], text: str) -> Profile:
+    parsers, path = _parsers(), root.file
     values = {key: parsers[key](entry) for key, entry in entries.items()}
     values.pop("format", None)
     cabled = any(port.interface for port in values.get("ports", ()))

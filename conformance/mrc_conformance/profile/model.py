@@ -150,6 +150,8 @@ class Profile:
     settings: Mapping[Setting, Literal["api", "fixed"] | Command] = field(default_factory=dict)
     qp: QpExtras = field(default_factory=QpExtras)
     commands: Commands = field(default_factory=Commands)
+    beds: tuple["Profile", ...] = ()
+    bed: str | None = None  # its name, if this is one of those
     path: Path | None = None
     text: str = ""
 
@@ -160,5 +162,6 @@ class Profile:
 
     @property
     def folder(self) -> Path | None:
-        """Where the profile's commands run."""
-        return self.path.resolve().parent if self.path else None
+        """Where the profile's commands run. A worker on another machine may lack the folder."""
+        folder = self.path.resolve().parent if self.path else None
+        return folder if folder and folder.is_dir() else None

@@ -38,9 +38,13 @@ class Value:
     file: Path
     key: str
 
+    @property
+    def place(self) -> str:
+        return f"{self.file}:{self.node.start_mark.line + 1}"
+
     def fail(self, problem: str) -> NoReturn:
         key = f" {self.key}:" if self.key else ""
-        raise UsageError(f"{self.file}:{self.node.start_mark.line + 1}:{key} {problem}")
+        raise UsageError(f"{self.place}:{key} {problem}")
 
     def expected(self, what: str) -> NoReturn:
         node = self.node
@@ -109,6 +113,10 @@ def read(path: Path) -> tuple[Value, str]:
         line = raw[: error.start].count(b"\n") + 1
         raise UsageError(f"{path}:{line}: expected UTF-8 text, found byte 0x{raw[error.start]:02X}") from None
     text = re.sub(r"\r\n?", "\n", text)
+    return compose(path, text), text
+
+
+def compose(path: Path, text: str) -> Value:
     # Text pasted from a web page has no-break spaces, and editors leave tabs after values.
     tidy = re.sub(
         r"[ \t]+$", "", re.sub(r"(?<=\S) *\t[ \t]*", " ", text.replace("\xa0", " ")), flags=re.MULTILINE
@@ -125,7 +133,7 @@ def read(path: Path) -> tuple[Value, str]:
         raise UsageError(f"{path}:{line}: not valid YAML: {error.reason}") from None
     if root is None:
         raise UsageError(f"{path}: the file is empty")
-    return Value(root, path, ""), text
+    return Value(root, path, "")
 
 
 def _check_limits(path: Path, text: str) -> None:
@@ -151,6 +159,14 @@ def integer(low: int, high: int) -> Parser[int]:
         return number if low <= number <= high else value.expected(what)
 
     return parse
+
+
+def format_version(newest: int) -> Parser[int]:
+    def check(value: Value) -> int:
+        number = integer(1, 1 << 16)(value)
+        return number if number <= newest else value.fail(f"this version reads format {newest}; upgrade it")
+
+    return check
 
 
 def positive(high: float) -> Parser[float]:

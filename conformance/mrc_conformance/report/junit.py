@@ -1,15 +1,16 @@
-"""junit.xml: a test case for each case, and an error for each incident."""
+"""junit.xml: a test case for each case, incident and problem of the gate."""
 
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
 from mrc_conformance.judge import Verdict
-from mrc_conformance.report.document import Document
+from mrc_conformance.report.record import Document
 from mrc_conformance.report.terminal import finding_text
 from mrc_conformance.text import printable
 
 _ELEMENTS = {
     Verdict.FAIL: "failure",
     Verdict.INCONCLUSIVE: "error",
+    Verdict.WAIVED: "skipped",
     Verdict.NOT_APPLICABLE: "skipped",
     Verdict.NOT_EXERCISED: "skipped",
 }
@@ -39,9 +40,9 @@ def junit(document: Document) -> bytes:
             failed = [
                 f"{each['requirement']}: {each['message']}" for each in own if each["verdict"] == Verdict.FAIL
             ]
-            SubElement(
-                element, kind, message=printable(failed[0] if failed else case["reason"] or "")
-            ).text = details
+            waived = f"waived: {', '.join(case['waived'])}" if case["verdict"] == Verdict.WAIVED else ""
+            message = failed[0] if failed else waived or case["reason"] or ""
+            SubElement(element, kind, message=printable(message)).text = details
         elif details:
             SubElement(element, "system-out").text = details
     for number, incident in enumerate(document["incidents"], 1):
@@ -49,6 +50,10 @@ def junit(document: Document) -> bytes:
         SubElement(element, "error", message=printable(incident["message"])).text = printable(
             incident["stderr"]
         )
+    for number, problem in enumerate(document["gate"]["problems"] if document["gate"] else (), 1):
+        name = " ".join(filter(None, (str(number), problem["kind"], problem["requirement"])))
+        element = SubElement(suite, "testcase", classname="gate", name=name)
+        SubElement(element, _ELEMENTS[problem["verdict"]], message=printable(problem["message"]))
 
     suite.set("tests", str(len(suite.findall("testcase"))))
     for attribute, kind in (("failures", "failure"), ("errors", "error"), ("skipped", "skipped")):

@@ -1,6 +1,6 @@
 """What each case came to, and from that, what each requirement did."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -27,6 +27,7 @@ class ReportedFinding:
     timeline: list[str] = field(default_factory=list)
     evidence: str | None = None  # relative to the report
     again: str = ""
+    unwaived: Verdict | None = None  # of one that is waived
 
 
 @dataclass
@@ -41,6 +42,25 @@ class CaseResult:
     evidence: str | None = None
     findings: list[ReportedFinding] = field(default_factory=list)
     measurements: list[dict[str, Any]] = field(default_factory=list)
+    bed: str | None = None
+    waived: list[str] = field(default_factory=list)  # the requirements that are excused in it
+    unwaived: Verdict | None = None
+
+    @classmethod
+    def pending(cls, case_id: str, requirements: list[str]) -> "CaseResult":
+        """Until it has run, a selected case is inconclusive."""
+        return cls(case_id, Verdict.INCONCLUSIVE, requirements, reason="the run ended before its cases")
+
+    @classmethod
+    def restored(cls, stored: dict[str, Any], findings: list[dict[str, Any]]) -> "CaseResult":
+        """As it was judged: waivers, and one failure's hiding of another, are worked out afresh."""
+
+        def as_judged(entry: dict[str, Any]) -> dict[str, Any]:
+            return entry | {"verdict": Verdict(entry.get("unwaived") or entry["verdict"]), "unwaived": None}
+
+        own = [ReportedFinding(**as_judged(finding)) for finding in findings]
+        own = [each if each.verdict is Verdict.WARN else replace(each, verdict=Verdict.FAIL) for each in own]
+        return replace(cls(**as_judged(stored)), findings=own, waived=[])
 
 
 @dataclass
@@ -64,7 +84,7 @@ def masked_requirements(cases: Sequence[CaseResult]) -> dict[str, str]:
     broken_in: dict[str, set[str]] = {}
     for case in cases:
         for finding in case.findings:
-            if finding.verdict is Verdict.FAIL:
+            if Verdict.FAIL in (finding.verdict, finding.unwaived):
                 causes.setdefault(finding.requirement, set()).add(finding.symptom_of)
                 broken_in.setdefault(finding.requirement, set()).add(case.id)
     return {
@@ -99,6 +119,7 @@ def requirement_results(
         exercised = exercised_by.get(requirement.id, [])
         own = [case for case in cases if requirement.id in case.requirements]
         found = {finding.verdict for finding in findings if finding.requirement == requirement.id}
+        found |= {Verdict.WAIVED for case in own if requirement.id in case.waived}
         verdict, reason = _standing(requirement, capabilities) or _judged(
             requirement, own, found, exercised, masked.get(requirement.id)
         )
@@ -109,6 +130,10 @@ def requirement_results(
             )
         )
     return results
+
+
+def applicable(capabilities: frozenset[Capability] | None) -> set[str]:
+    return {name for name, each in catalogue.requirements().items() if not _standing(each, capabilities)}
 
 
 def _standing(
@@ -145,7 +170,7 @@ def _judged(
         return Verdict.FAIL, None
     if masked_by:
         return (
-            Verdict.INCONCLUSIVE,
+            Verdict.INCONCLUSIVE if Verdict.INCONCLUSIVE in found else Verdict.NOT_EXERCISED,
             f"the device breaks {masked_by} in other circumstances too, which hides this",
         )
     for case in own:
@@ -153,21 +178,23 @@ def _judged(
             case.verdict is Verdict.INCONCLUSIVE and requirement.id not in case.exercised
         ):
             return Verdict.INCONCLUSIVE, f"{case.id}: {case.reason}" if case.attempts else case.reason
-        if case.verdict is Verdict.FAIL and not exercised:
+        if case.verdict is Verdict.FAIL and not exercised and Verdict.WAIVED not in found:
             return Verdict.INCONCLUSIVE, f"{case.id} failed before it got this far"
     if Verdict.WARN in found:
         return Verdict.WARN, None
+    if Verdict.WAIVED in found:
+        return Verdict.WAIVED, None
     if exercised:
         roles = {case.partition("/")[0] for case in exercised}
         one_sided = requirement.role == "any" and len(roles) == 1 and requirement.id != _BOTH_ROLES_AT_ONCE
         return Verdict.PASS, f"judged as it bears on a {min(roles)}" if one_sided else None
+    for case in own:
+        if case.unwaived is Verdict.FAIL:
+            return Verdict.NOT_EXERCISED, f"a waived failure of {', '.join(case.waived)} hides it"
     return Verdict.NOT_EXERCISED, next((case.reason for case in own if case.reason), "none of its cases ran")
 
 
-def exit_status(
-    cases: Sequence[CaseResult], requirements: Sequence[RequirementResult], *, troubled: bool
-) -> int:
-    verdicts = {result.verdict for result in requirements} | {case.verdict for case in cases}
+def exit_status(verdicts: Collection[Verdict], cases: Sequence[CaseResult], *, troubled: bool) -> int:
     if Verdict.FAIL in verdicts:
         return EXIT_FAILED
     if troubled or Verdict.INCONCLUSIVE in verdicts or not any(case.exercised for case in cases):

@@ -1,6 +1,5 @@
 """A report for the terminal: each failure as a timeline, then a summary by section."""
 
-from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -10,11 +9,11 @@ from rich.table import Table
 from rich.text import Text
 
 from mrc_conformance.judge import Verdict
-from mrc_conformance.report.document import Document
+from mrc_conformance.report import digest
+from mrc_conformance.report.record import Document
 from mrc_conformance.text import printable
 from mrc_spec import catalogue
 
-_COLUMNS = [verdict for verdict in Verdict if verdict is not Verdict.WAIVED]
 _HEADINGS = {
     Verdict.INCONCLUSIVE: "inconcl.",
     Verdict.NOT_APPLICABLE: "n/a",
@@ -24,16 +23,11 @@ _STYLES = {
     Verdict.PASS: "green",
     Verdict.FAIL: "bold red",
     Verdict.WARN: "yellow",
+    Verdict.WAIVED: "cyan",
     Verdict.INCONCLUSIVE: "magenta",
 }
-_CONCLUSIONS = {
-    0: "No requirement failed.",
-    1: "The device FAILED.",
-    3: "The device could not be fully judged.",
-}
-_ALWAYS_COUNTED = (Verdict.PASS, Verdict.FAIL, Verdict.NOT_EXERCISED)
+_UNEXPLAINED = (Verdict.WARN, Verdict.INCONCLUSIVE, Verdict.NOT_EXERCISED)  # by a timeline
 _STDERR_LINES = 20
-_IDS_SHOWN = 6
 
 
 def new_console(*, stderr: bool = False) -> Console:
@@ -57,12 +51,12 @@ def show(document: Document, console: Console, out: Path | None) -> None:
         console.print(Text(heading, style) + Text(f"\n{rest}" if rest else ""))
 
     for verdict in (Verdict.WARN, Verdict.FAIL):
-        for finding, other_cases in _clearest_findings(document, verdict):
-            say(finding_text(finding, out, other_cases), _STYLES[verdict])
+        for clearest, *others in digest.findings_by_requirement(document, verdict).values():
+            say(finding_text(clearest, out, len(others)), _STYLES[verdict])
             console.print()
     if document["device"]:
         console.print(_section_table(document))
-    for line in (*_header(document), *_measurements(document), *_reasons(document)):
+    for line in (*_header(document), *digest.measurements(document), *_reasons(document)):
         say(line)
     for incident in document["incidents"]:
         say(
@@ -73,42 +67,40 @@ def show(document: Document, console: Console, out: Path | None) -> None:
             say("  the agent's last stderr:")
             for line in incident["stderr"].splitlines()[-_STDERR_LINES:]:
                 say(f"  | {line}")
+    for line in _gate(document):
+        say(line)
+    for message, names in digest.problems(document).items():
+        say(f"Gate: {digest.listed(names) + ': ' if names else ''}{message}", _STYLES[Verdict.FAIL])
     for kind in ("cases", "requirements"):
-        counts = document["summary"][kind]
-        parts = [f"{counts[v]} {v.replace('-', ' ')}" for v in _COLUMNS if counts[v] or v in _ALWAYS_COUNTED]
-        say(f"{sum(counts.values())} {kind}: {', '.join(parts)}")
+        say(digest.tally(document, kind))
     if out:
-        say(f"Report: {out / 'report.json'}")
+        say(f"Report: {out / 'report.html'}")
     elif document["findings"]:
         say("Add --out DIR for a report and a capture of each case that did not pass.")
-    status = document["exit_status"]
-    say(_CONCLUSIONS[status], _STYLES[{0: Verdict.PASS, 1: Verdict.FAIL}.get(status, Verdict.INCONCLUSIVE)])
+    outcome, conclusion = digest.conclusion(document)
+    say(conclusion, _STYLES[outcome])
 
 
-def _clearest_findings(document: Document, verdict: Verdict) -> Iterator[tuple[Document, int]]:
-    """For each requirement the shortest timeline, from one of its own cases if there is one."""
-    aims = {case["id"]: case["requirements"] for case in document["cases"]}
-    for requirement in catalogue.requirements():
-        found = [
-            f for f in document["findings"] if f["requirement"] == requirement and f["verdict"] == verdict
-        ]
-        if found:
-            yield (
-                min(found, key=lambda f: (f["requirement"] not in aims[f["case"]], len(f["timeline"]))),
-                len(found) - 1,
-            )
+def _gate(document: Document) -> Iterator[str]:
+    for reason, names in digest.waivers_in_use(document).items():
+        yield f"Waived: {digest.listed(names)}: {reason}"
+    baseline = (document["gate"] or {}).get("baseline") or {}
+    for key, heading in (
+        ("known", "Failed in the baseline too"),
+        ("improved", "Better than in the baseline"),
+    ):
+        if baseline.get(key):
+            yield f"{heading}: {digest.listed(baseline[key])}"
 
 
 def _section_table(document: Document) -> Table:
-    sections: dict[str, Counter[str]] = {}
-    for result in document["requirements"]:
-        section = ".".join(catalogue.requirements()[result["id"]].section.split(".")[:2])
-        sections.setdefault(section, Counter())[result["verdict"]] += 1
+    waived = document["summary"]["requirements"][Verdict.WAIVED]
+    columns = [verdict for verdict in Verdict if waived or verdict is not Verdict.WAIVED]
     table = Table("section", box=box.SIMPLE_HEAD, pad_edge=False, padding=(0, 0, 0, 1))
-    for verdict in _COLUMNS:
+    for verdict in columns:
         table.add_column(_HEADINGS.get(verdict, verdict), justify="right", style=_STYLES.get(verdict))
-    for section, counts in sections.items():
-        table.add_row(f"§{section}", *(str(counts[verdict] or "") for verdict in _COLUMNS))
+    for section, counts in digest.counts_by_section(document).items():
+        table.add_row(f"§{section}", *(str(counts[verdict] or "") for verdict in columns))
     return table
 
 
@@ -120,41 +112,15 @@ def _header(document: Document) -> Iterator[str]:
     )
     if device:
         yield f"Device: {device['name']!r}; planes tested: {device['planes_tested']} of {device['planes']}"
+        yield from (f"The agent says: {note}" for note in device.get("notes", ()))
     if document["readings"]:
         yield "Readings: " + ", ".join(
             f"{each['id']} {'/'.join(each['taken'])}" for each in document["readings"]
         )
 
 
-def _measurements(document: Document) -> Iterator[str]:
-    """The range of each over the cases that took it."""
-    values: dict[str, list[float]] = {}
-    for each in document["measurements"]:
-        values.setdefault(each["name"], []).append(each["value"])
-
-    def span(*names: str) -> str:
-        found = [value for name in names for value in values[name]]
-        return " to ".join(dict.fromkeys(f"{value:,g}" for value in (min(found), max(found))))
-
-    if "timer_shortest" in values:
-        yield f"Timer: {span('timer_shortest', 'timer_longest')} times the nominal wait"
-    if "evs_used" in values:
-        yield f"Spraying: {span('evs_used')} EVs used, with an evenness of {span('ev_evenness')} (1 is even)"
-    if "failover_packets" in values:
-        time = f" and {span('failover_time')} ns" if "failover_time" in values else ""
-        yield f"Failover: {span('failover_packets')} packets{time} from a path's death to its last use"
-
-
 def _reasons(document: Document) -> Iterator[str]:
-    """Why each requirement that has no timeline above did not pass."""
-    grouped: dict[tuple[str, str], list[str]] = {}
-    for result in document["requirements"] if document["device"] else ():
-        if result["reason"] and result["verdict"] in (
-            Verdict.WARN,
-            Verdict.INCONCLUSIVE,
-            Verdict.NOT_EXERCISED,
-        ):
-            grouped.setdefault((result["verdict"], result["reason"]), []).append(result["id"])
-    for (verdict, reason), ids in grouped.items():
-        which = ", ".join(ids) if len(ids) <= _IDS_SHOWN else f"{len(ids)} requirements"
-        yield f"{verdict.replace('-', ' ').capitalize()}: {which}: {reason}"
+    for (verdict, reason), names in (
+        digest.reasons(document, _UNEXPLAINED).items() if document["device"] else ()
+    ):
+        yield f"{verdict.replace('-', ' ').capitalize()}: {digest.listed(names)}: {reason}"

@@ -1,6 +1,8 @@
 """The events that lead to a finding, with PSNs relative to the connection's first."""
 
+import re
 from collections.abc import Sequence
+from typing import NamedTuple
 
 from mrc_conformance import trace
 from mrc_conformance.judge import Finding
@@ -13,6 +15,25 @@ from mrc_spec.packets import Ack, Nack, Sack
 
 _LAST_LINES = 12
 _NO_NUMBER = " " * 4
+_EXPECTED = f"{_NO_NUMBER}  expected          "
+_FRAME_LINE = re.compile(r" *(\d+)  tester (->|<-) device  (.*)")
+
+
+class Step(NamedTuple):
+    text: str
+    frame: int | None = None
+    from_device: bool = False
+
+
+def steps(lines: Sequence[str]) -> list[Step]:
+    """A stored timeline read back, without its last line of what was expected."""
+    return [
+        Step(frame[3], int(frame[1]), frame[2] == "<-")
+        if (frame := _FRAME_LINE.match(line))
+        else Step(line.strip())
+        for line in lines
+        if not line.startswith(_EXPECTED)
+    ]
 
 
 def timeline(events: Sequence[trace.Event], finding: Finding, *, msb_first: bool) -> list[str]:
@@ -33,7 +54,7 @@ def timeline(events: Sequence[trace.Event], finding: Finding, *, msb_first: bool
         else:
             skipped += 1
     if finding.expected:
-        shown.append(f"{_NO_NUMBER}  expected          {finding.expected}")
+        shown.append(_EXPECTED + finding.expected)
     return shown
 
 

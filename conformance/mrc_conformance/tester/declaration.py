@@ -18,6 +18,7 @@ _FIRST_MSNS = {"from_zero": 0, "from_one": 1}
 @dataclass(frozen=True)
 class Declaration:
     name: str
+    notes: tuple[str, ...]
     offered: frozenset[Capability]
     capabilities: frozenset[Capability]
     hooks: frozenset[Hook]
@@ -84,6 +85,7 @@ def declare(profile: Profile, greeting: Message, mode: str) -> Declaration:
     recovery = profile.limits.ev_recovery_ns
     return Declaration(
         name=greeting["name"][:200],
+        notes=tuple(note[:500] for note in greeting.get("notes", [])[:32]),
         offered=offered,
         capabilities=capabilities,
         hooks=_known(Hook, greeting.get("hooks", [])),

@@ -1,0 +1,114 @@
+"""Turns the cases into pytest's tests, and runs each on a test bed."""
+
+import inspect
+import warnings
+from collections.abc import Generator
+from typing import get_type_hints
+
+import pytest
+
+from mrc_conformance.attempts import Script
+from mrc_conformance.errors import UsageError
+from mrc_conformance.inventory import case_id, requirements_by_case
+from mrc_conformance.judge import Verdict
+from mrc_conformance.report import terminal
+from mrc_conformance.report.record import Record
+from mrc_conformance.report.results import CaseResult
+from mrc_conformance.station import Station
+from mrc_conformance.tester import ResponderPeer
+from mrc_conformance.tester.case import Plan, Setup, plan_of
+from mrc_conformance.text import printable
+
+
+class ConformanceWarning(UserWarning):
+    pass
+
+
+def _plan(item: pytest.Item) -> Plan | None:
+    return plan_of(item.function) if isinstance(item, pytest.Function) else None
+
+
+def _id(item: pytest.Item) -> str:
+    assert isinstance(item, pytest.Function)
+    return case_id(item.function.__module__, item.name)
+
+
+def _requirements(items: list[pytest.Item]) -> dict[str, list[str]]:
+    return {_id(item): list(plan.requirements) for item in items if (plan := _plan(item))}
+
+
+class Cases:
+    """Gives each case its set-ups, and runs it against the device."""
+
+    def __init__(self, station: Station, record: Record) -> None:
+        """`record` has the selection, and the cases that are done already."""
+        self.station = station
+        self.error: UsageError | None = None
+        self.interrupted = False
+        self._record = record
+
+    def pytest_generate_tests(self, metafunc: pytest.Metafunc) -> None:
+        if plan := plan_of(metafunc.function):
+            bench, full_matrix = self.station.bench, self._record.selection["full_matrix"]
+            setups = plan.setups(bench.declared, full_matrix=full_matrix) if bench else []
+            # The argument holds the set-up until pytest_pyfunc_call swaps it for a peer.
+            metafunc.parametrize("peer", setups or [None], ids=[str(setup) for setup in setups] or ["none"])
+
+    @pytest.hookimpl(wrapper=True)
+    def pytest_collection_modifyitems(self, items: list[pytest.Item]) -> Generator[None, None, None]:
+        collected, wanted = _requirements(items), set(self._record.selection["requirements"])
+        items[:] = [
+            i for i in items if not (wanted and (plan := _plan(i)) and wanted.isdisjoint(plan.requirements))
+        ]
+        for item in filter(_plan, items):
+            item.extra_keyword_matches.add(_id(item))
+        yield
+        selected, names = _requirements(items), {name.partition("[")[0] for name in collected}
+        left_out = {name: each for name, each in collected.items() if name not in selected}
+        left_out |= {name: each for name, each in requirements_by_case().items() if name not in names}
+        if self.station.bench:
+            self.station.tell(selected=selected, left_out=left_out)
+
+    def pytest_keyboard_interrupt(self, excinfo: pytest.ExceptionInfo[BaseException]) -> None:
+        self.interrupted = excinfo.type is KeyboardInterrupt
+
+    def pytest_pyfunc_call(self, pyfuncitem: pytest.Function) -> bool | None:
+        if (plan := _plan(pyfuncitem)) is None:
+            return None
+        result = self._record.cases.get(_id(pyfuncitem))
+        if result and result.finished:
+            self.station.tell(case=result)
+        else:
+            result = self._execute(pyfuncitem, plan)
+        if self.station.bench is None:
+            pyfuncitem.session.shouldfail = "the device was lost"
+        _tell_pytest(result)
+        return True
+
+    def _execute(self, item: pytest.Function, plan: Plan) -> CaseResult:
+        function = item.function
+        arguments = {name: item.funcargs[name] for name in inspect.signature(function).parameters}
+        setup = arguments.pop("peer")
+        script = Script(
+            lambda peer: function(peer=peer, **arguments),
+            get_type_hints(function).get("peer") is ResponderPeer,
+        )
+        try:
+            return self.station.execute(
+                _id(item), list(plan.requirements), script, setup if isinstance(setup, Setup) else None
+            )
+        except UsageError as error:
+            self.error = error
+            pytest.exit(str(error))
+
+
+def _tell_pytest(result: CaseResult) -> None:
+    details = printable("\n\n".join(terminal.finding_text(vars(finding)) for finding in result.findings))
+    if result.verdict is Verdict.FAIL:
+        pytest.fail(details, pytrace=False)
+    elif result.verdict is Verdict.INCONCLUSIVE:
+        pytest.fail(printable(f"inconclusive: {result.reason}"), pytrace=False)
+    elif result.verdict is Verdict.WARN:
+        warnings.warn(details, ConformanceWarning, stacklevel=1)
+    elif result.verdict is not Verdict.PASS:
+        pytest.skip(printable(f"{result.verdict}: {result.reason}"))

@@ -1,0 +1,1 @@
+"""The CI gate: waivers, a baseline and --strict. See docs/ci.md."""

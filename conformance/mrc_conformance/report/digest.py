@@ -1,0 +1,106 @@
+"""What the terminal, the summary and the page all say about a report."""
+
+from collections import Counter
+from collections.abc import Collection, Iterator
+
+from mrc_conformance.judge import Verdict
+from mrc_conformance.report.record import Document
+from mrc_spec import catalogue
+
+_ALWAYS_COUNTED = (Verdict.PASS, Verdict.FAIL, Verdict.NOT_EXERCISED)
+_OUTCOMES = {0: Verdict.PASS, 1: Verdict.FAIL}
+
+
+def conclusion(document: Document) -> tuple[Verdict, str]:
+    outcome, counts = _OUTCOMES.get(document["exit_status"]), document["summary"]["requirements"]
+    baseline = (document.get("gate") or {}).get("baseline")
+    if outcome is None:
+        return Verdict.INCONCLUSIVE, "The device could not be fully judged."
+    if outcome is Verdict.FAIL:
+        return outcome, "The device FAILED." if counts[Verdict.FAIL] and not baseline else "The gate FAILED."
+    excused = [f"{counts[Verdict.FAIL]} failing as in the baseline"] if counts[Verdict.FAIL] else []
+    excused += [f"{counts[Verdict.WAIVED]} waived"] if counts[Verdict.WAIVED] else []
+    if excused:
+        return Verdict.WAIVED, f"The gate passed, with requirements {' and '.join(excused)}."
+    return outcome, "No requirement failed."
+
+
+def tally(document: Document, kind: str) -> str:
+    counts = document["summary"][kind]
+    parts = [f"{counts[v]} {v.replace('-', ' ')}" for v in Verdict if counts[v] or v in _ALWAYS_COUNTED]
+    return f"{sum(counts.values())} {kind}: {', '.join(parts)}"
+
+
+def findings_by_requirement(document: Document, verdict: Verdict) -> dict[str, list[Document]]:
+    """The clearest comes first: the shortest timeline, from one of the requirement's own cases if any."""
+    aims = {case["id"]: case["requirements"] for case in document.get("cases", ())}
+    grouped: dict[str, list[Document]] = {name: [] for name in catalogue.requirements()}
+    for finding in document["findings"]:
+        if finding["verdict"] == verdict:
+            grouped[finding["requirement"]].append(finding)
+    return {
+        name: sorted(found, key=lambda f: (name not in aims.get(f.get("case"), ()), len(f["timeline"])))
+        for name, found in grouped.items()
+        if found
+    }
+
+
+def section_of(requirement: str) -> str:
+    return ".".join(catalogue.requirements()[requirement].section.split(".")[:2])
+
+
+def counts_by_section(document: Document) -> dict[str, Counter[str]]:
+    sections: dict[str, Counter[str]] = {}
+    for result in document["requirements"]:
+        sections.setdefault(section_of(result["id"]), Counter())[result["verdict"]] += 1
+    return sections
+
+
+def reasons(document: Document, verdicts: Collection[Verdict]) -> dict[tuple[str, str], list[str]]:
+    """The requirements with one of these verdicts, by verdict and reason."""
+    grouped: dict[tuple[str, str], list[str]] = {}
+    for result in document["requirements"]:
+        if result["reason"] and result["verdict"] in verdicts:
+            grouped.setdefault((result["verdict"], result["reason"]), []).append(result["id"])
+    return grouped
+
+
+def problems(document: Document) -> dict[str, list[str]]:
+    """What keeps the gate shut, and the requirements that each message is about."""
+    grouped: dict[str, list[str]] = {}
+    for problem in (document.get("gate") or {}).get("problems", ()):
+        grouped.setdefault(problem["message"], []).extend(filter(None, [problem["requirement"]]))
+    return grouped
+
+
+def waivers_in_use(document: Document) -> dict[str, list[str]]:
+    """The waived requirements, by reason."""
+    grouped: dict[str, dict[str, None]] = {}
+    for waiver in (document.get("gate") or {}).get("waivers", ()):
+        if waiver["uses"]:
+            until = f" (until {waiver['expires']})" if waiver["expires"] else ""
+            grouped.setdefault(waiver["reason"] + until, {})[waiver["requirement"]] = None
+    return {reason: list(names) for reason, names in grouped.items()}
+
+
+def listed(names: list[str], most: int = 6) -> str:
+    return ", ".join(names) if len(names) <= most else f"{len(names)} requirements"
+
+
+def measurements(document: Document) -> Iterator[str]:
+    """The range of each over the cases that took it."""
+    values: dict[str, list[float]] = {}
+    for each in document.get("measurements", ()):
+        values.setdefault(each["name"], []).append(each["value"])
+
+    def span(*names: str) -> str:
+        found = [value for name in names for value in values[name]]
+        return " to ".join(dict.fromkeys(f"{value:,g}" for value in (min(found), max(found))))
+
+    if "timer_shortest" in values:
+        yield f"Timer: {span('timer_shortest', 'timer_longest')} times the nominal wait"
+    if "evs_used" in values:
+        yield f"Spraying: {span('evs_used')} EVs used, with an evenness of {span('ev_evenness')} (1 is even)"
+    if "failover_packets" in values:
+        time = f" and {span('failover_time')} ns" if "failover_time" in values else ""
+        yield f"Failover: {span('failover_packets')} packets{time} from a path's death to its last use"

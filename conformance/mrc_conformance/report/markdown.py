@@ -1,0 +1,68 @@
+"""summary.md: the outcome on one screen, for a CI job's page or a pull request."""
+
+import re
+from collections.abc import Iterable, Iterator
+
+from mrc_conformance.judge import Verdict
+from mrc_conformance.report import digest
+from mrc_conformance.report.record import Document
+from mrc_conformance.text import printable
+
+# With these, a summary stays well under the 1 MiB that GitHub takes for a step.
+_MOST_ITEMS = 100
+_LONGEST_TEXT = 400
+
+
+def _literal(text: object) -> str:
+    """As a code span, where nothing becomes markup, a link or a mention."""
+    shown = " ".join(printable(str(text)).split())
+    shown = shown if len(shown) <= _LONGEST_TEXT else f"{shown[:_LONGEST_TEXT]}..."
+    fence = "`" * (max(map(len, re.findall("`+", shown)), default=0) + 1)
+    return f"{fence} {shown} {fence}"
+
+
+def _section(heading: str, items: Iterable[str]) -> Iterator[str]:
+    listed = list(items)
+    if listed:
+        more = [f"and {len(listed) - _MOST_ITEMS} more"] if len(listed) > _MOST_ITEMS else []
+        yield f"### {heading}"
+        yield "\n".join(f"- {item}" for item in [*listed[:_MOST_ITEMS], *more])
+
+
+def _grouped(groups: Iterable[tuple[str, list[str]]]) -> Iterator[str]:
+    for text, names in groups:
+        yield f"{digest.listed(names, 12)}: {_literal(text)}" if names else _literal(text)
+
+
+def _findings(document: Document, verdict: Verdict) -> Iterator[str]:
+    known = ((document.get("gate") or {}).get("baseline") or {}).get("known", ())
+    for name, (clearest, *others) in digest.findings_by_requirement(document, verdict).items():
+        count = f" (and {len(others)} more)" if others else ""
+        old = ", as in the baseline" if name in known else ""
+        again = f"\\\n  again: {_literal(clearest['again'])}" if clearest.get("again") else ""
+        yield f"**{name}**{old}: {_literal(clearest['message'])}{count}{again}"
+
+
+def _reasons(document: Document, verdict: Verdict) -> Iterator[str]:
+    return _grouped((reason, names) for (_, reason), names in digest.reasons(document, [verdict]).items())
+
+
+def summary(document: Document) -> str:
+    suite, device = document["suite"], document.get("device")
+    about = [f"Device {_literal(device['name'])}"] if device else []
+    about += [f"profile {_literal(document['profile']['name'])}"] if document.get("profile") else []
+    about += [f"seed {document['seed']}"] if "seed" in document else []
+    incidents = (_literal(incident["message"]) for incident in document.get("incidents", ()))
+    blocks = [
+        f"## MRC conformance: {digest.conclusion(document)[1]}",
+        ", ".join([*about, f"{suite['name']} {suite['version']}"]) + ".",
+        "\n".join(f"- {digest.tally(document, kind)}" for kind in document["summary"]),
+        *_section("The gate", _grouped(digest.problems(document).items())),
+        *_section("Incidents", incidents),
+        *_section("Failures", _findings(document, Verdict.FAIL)),
+        *_section("Warnings", [*_findings(document, Verdict.WARN), *_reasons(document, Verdict.WARN)]),
+        *_section("Waived", _grouped(digest.waivers_in_use(document).items())),
+        *_section("Inconclusive", _reasons(document, Verdict.INCONCLUSIVE)),
+        *_section("Not exercised", _reasons(document, Verdict.NOT_EXERCISED)),
+    ]
+    return "\n\n".join(blocks) + "\n"

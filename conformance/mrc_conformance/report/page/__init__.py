@@ -1,0 +1,94 @@
+"""report.html: one file that needs no network, for any report with requirements and findings."""
+
+import hashlib
+from base64 import b64encode
+from importlib.resources import files
+from pathlib import Path
+
+from jinja2 import Environment, StrictUndefined
+from markupsafe import Markup
+
+from mrc_conformance.judge import Verdict
+from mrc_conformance.report import digest
+from mrc_conformance.report.page.evidence import Evidence
+from mrc_conformance.report.record import Document
+from mrc_conformance.text import printable
+from mrc_spec import catalogue
+from mrc_spec.device import Capability
+
+_SHOWN_IN_FULL = (Verdict.FAIL, Verdict.WARN, Verdict.WAIVED)
+_UNTESTED = (Verdict.INCONCLUSIVE, Verdict.NOT_EXERCISED, Verdict.NOT_APPLICABLE, Verdict.UNTESTABLE)
+_ROLES = {"req": "requestor", "rsp": "responder", "any": "either role", "ctl": "controller", "sw": "switch"}
+_SWITCH_CAPABILITIES = (Capability.TRIMMING, Capability.ECMP)
+_OPTIONAL = (
+    "device",
+    "profile",
+    "seed",
+    "selection",
+    "gate",
+    "cases",
+    "readings",
+    "measurements",
+    "commands",
+)
+
+
+def _asset(name: str) -> str:
+    return files(__name__).joinpath(name).read_text(encoding="utf-8")
+
+
+def _as_text(value: object) -> object:
+    """Escaping stops markup; this stops control and direction characters from hiding or reordering text."""
+    return printable(value) if isinstance(value, str) and not isinstance(value, Markup) else value
+
+
+def _untested_cases(document: Document) -> dict[tuple[str, str], list[str]]:
+    grouped: dict[tuple[str, str], list[str]] = {}
+    for case in document.get("cases", ()):
+        if case["verdict"] in _UNTESTED:
+            grouped.setdefault((case["verdict"], case["reason"] or ""), []).append(case["id"])
+    return grouped
+
+
+def _measured(document: Document) -> dict[tuple[str, str], list[Document]]:
+    grouped: dict[tuple[str, str], list[Document]] = {}
+    for each in document.get("measurements", ()):
+        grouped.setdefault((each["name"], each["requirement"]), []).append(each)
+    return grouped
+
+
+def page(document: Document, folder: Path) -> str:
+    """`folder` holds the captures that the findings name."""
+    environment = Environment(
+        autoescape=True, finalize=_as_text, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True
+    )
+    style, script, evidence = _asset("style.css"), _asset("filters.js"), Evidence(folder)
+    findings = [
+        (verdict, name, found, evidence.exhibit(found[0]))
+        for verdict in _SHOWN_IN_FULL
+        for name, found in digest.findings_by_requirement(document, verdict).items()
+    ]
+    sections: dict[str, list[Document]] = {}
+    for result in document["requirements"]:
+        sections.setdefault(digest.section_of(result["id"]), []).append(result)
+    untested = digest.reasons(document, _UNTESTED)
+    return environment.from_string(_asset("template.html")).render(
+        report=dict.fromkeys((*_OPTIONAL, "incidents", "earlier_incidents")) | document,
+        digest=digest,
+        requirements=catalogue.requirements(),
+        readings=catalogue.readings(),
+        verdicts=list(Verdict),
+        roles=_ROLES,
+        capabilities=[name for name in Capability if name not in _SWITCH_CAPABILITIES],
+        findings=findings,
+        anchors={name: f"{verdict}-{name}" for verdict, name, _, _ in reversed(findings)},
+        sections=sections,
+        untested=sorted(untested.items(), key=lambda item: _UNTESTED.index(Verdict(item[0][0]))),
+        untested_cases=_untested_cases(document),
+        measured=_measured(document),
+        style=Markup(style),
+        script=Markup(script),
+        hashes=[
+            Markup(b64encode(hashlib.sha256(text.encode()).digest()).decode()) for text in (style, script)
+        ],
+    )

@@ -1,0 +1,82 @@
+"""What the page shows of a finding's capture."""
+
+from base64 import b64encode
+from contextlib import suppress
+from dataclasses import dataclass, field
+from itertools import islice
+from pathlib import Path
+
+from mrc_conformance.capture.reader import CutShort, Record, read_capture
+from mrc_conformance.errors import UsageError
+from mrc_conformance.report.fields import content_of, frame_fields
+from mrc_conformance.report.folder import evidence_path
+from mrc_conformance.report.record import Document
+from mrc_conformance.report.timeline import Step, steps
+
+_LARGEST_EMBEDDED = 1 << 20
+_MOST_EMBEDDED = 12 << 20  # so that the page can still go by mail
+_BYTES_SHOWN = 192
+_IN_HEX = {"opcode", "p_key", "dqp", "va", "r_key", "entropy", "spdcid", "dpdcid", "sack_bitmap", "syndrome"}
+_IN_HEX |= {"ethertype", "flow_label", "checksum", "value", "port_status_mask", "probe_id"}
+
+
+@dataclass
+class Decoded:
+    microseconds: float  # since the capture's first frame
+    length: int
+    headers: dict[str, dict[str, str]]
+    dump: str
+
+
+@dataclass
+class Exhibit:
+    steps: list[Step]
+    frames: dict[int, Decoded] = field(default_factory=dict)
+    capture: str = ""  # in base64, if it is small enough
+
+
+class Evidence:
+    def __init__(self, folder: Path) -> None:
+        self._folder = folder
+        self._room = _MOST_EMBEDDED
+
+    def exhibit(self, finding: Document) -> Exhibit:
+        """A capture that has been removed or damaged leaves the ladder alone."""
+        exhibit = Exhibit(steps(finding["timeline"]))
+        if path := evidence_path(self._folder, finding.get("evidence") or ""):
+            with suppress(OSError, UsageError, CutShort):
+                self._read(path, exhibit)
+        return exhibit
+
+    def _read(self, path: Path, exhibit: Exhibit) -> None:
+        wanted, start = {step.frame for step in exhibit.steps if step.frame}, 0
+        with path.open("rb") as file:
+            for number, record in enumerate(islice(read_capture(file, str(path)), max(wanted, default=0)), 1):
+                start = record.time if number == 1 else start
+                if number in wanted:
+                    exhibit.frames[number] = _decoded(record, start)
+        if (size := path.stat().st_size) <= min(self._room, _LARGEST_EMBEDDED):
+            self._room -= size
+            exhibit.capture = b64encode(path.read_bytes()).decode()
+
+
+def _decoded(record: Record, start: int) -> Decoded:
+    fields = frame_fields(content_of(record, None, None))
+    vlans = fields.pop("vlans", None)
+    headers = {name: header for name, header in fields.items() if isinstance(header, dict)}
+    if isinstance(vlans, list):
+        headers["eth"]["vlan"] = ", ".join(str(tag["vid"]) for tag in vlans)
+    if "payload_length" in fields:
+        icrc = {True: "good", False: "bad"}.get(fields["icrc_ok"], "none")
+        headers["rest"] = {"payload": f"{fields['payload_length']} B", "icrc": icrc}
+    shown = {
+        name: {key: f"0x{value:X}" if key in _IN_HEX else str(value) for key, value in header.items()}
+        for name, header in headers.items()
+    }
+    data = record.data[:_BYTES_SHOWN]
+    dump = "\n".join(
+        f"{offset:04x}  {data[offset : offset + 32].hex(' ', -2)}" for offset in range(0, len(data), 32)
+    )
+    return Decoded(
+        (record.time - start) / 1000, len(record.data), shown, dump + "\n..." * (data != record.data)
+    )

@@ -1,0 +1,70 @@
+"""What a run gathers, and the news that it gathers it from."""
+
+import json
+from base64 import b64decode, b64encode
+from dataclasses import asdict, dataclass, field
+from typing import Any
+
+from mrc_conformance.observe.readings import Readings
+from mrc_conformance.report.results import CaseResult
+from mrc_spec.device import Capability
+
+REPORT_NAME = "report.json"
+Document = dict[str, Any]
+
+
+@dataclass
+class Incident:
+    """Something that kept the run from judging."""
+
+    message: str
+    case: str | None = None
+    stderr: str = ""
+
+
+@dataclass
+class Record:
+    seed: int
+    profile: Document
+    selection: Document
+    started: str | None = None  # in ISO 8601
+    device: Document | None = None
+    cases: dict[str, CaseResult] = field(default_factory=dict)
+    readings: Readings = field(default_factory=Readings)
+    incidents: list[Incident] = field(default_factory=list)
+    commands: list[Document] = field(default_factory=list)
+    earlier_incidents: list[Incident] = field(default_factory=list)  # before the run was resumed
+    left_out: dict[str, list[str]] = field(
+        default_factory=dict
+    )  # cases not selected, with their requirements
+
+    @property
+    def capabilities(self) -> frozenset[Capability] | None:
+        """None if the device never said."""
+        return frozenset(map(Capability, self.device["capabilities"])) if self.device else None
+
+
+@dataclass
+class News:
+    """From a test bed to the record, perhaps from another machine."""
+
+    bed: str | None = None
+    device: Document | None = None
+    selected: dict[str, list[str]] = field(default_factory=dict)
+    left_out: dict[str, list[str]] = field(default_factory=dict)
+    case: CaseResult | None = None
+    capture: bytes = b""  # the case's evidence
+    readings: dict[str, list[str]] = field(default_factory=dict)
+    incident: Incident | None = None
+    command: Document | None = None
+
+    def to_json(self) -> str:
+        return json.dumps(asdict(self) | {"capture": b64encode(self.capture).decode()})
+
+    @classmethod
+    def from_json(cls, text: str) -> "News":
+        values = json.loads(text)
+        values["capture"] = b64decode(values["capture"])
+        values["case"] = values["case"] and CaseResult.restored(values["case"], values["case"]["findings"])
+        values["incident"] = values["incident"] and Incident(**values["incident"])
+        return cls(**values)

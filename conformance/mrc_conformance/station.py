@@ -1,0 +1,235 @@
+"""One test bed in a run: it attaches the device, runs cases on it, and survives losing it."""
+
+import re
+import time
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack
+from dataclasses import asdict
+from random import Random
+from typing import Any
+
+from mrc_conformance import beds, processes, trace
+from mrc_conformance.attachments import attach
+from mrc_conformance.attempts import Attempt, Script, run_case
+from mrc_conformance.capture.writer import pcapng
+from mrc_conformance.errors import DeviceLost, UsageError
+from mrc_conformance.judge import Verdict
+from mrc_conformance.observe.readings import Readings
+from mrc_conformance.options import Options
+from mrc_conformance.profile.model import Command, Profile
+from mrc_conformance.report.record import Document, Incident, News
+from mrc_conformance.report.results import NOT_A_REQUESTOR, CaseResult, ReportedFinding
+from mrc_conformance.report.timeline import timeline
+from mrc_conformance.tester.attachment import Attachment
+from mrc_conformance.tester.bench import Bench
+from mrc_conformance.tester.case import Setup
+from mrc_spec import catalogue
+from mrc_spec.device import Capability
+
+SANITY_CASE = "bench/sanity_exchange"
+MAX_LOSSES_IN_A_ROW = 10
+
+
+class Station:
+    def __init__(
+        self,
+        options: Options,
+        candidates: Sequence[Profile],
+        seed: int,
+        readings: Readings,
+        deliver: Callable[[News], None],
+    ) -> None:
+        """It takes the first of the `candidates` that is free when it starts."""
+        self.options = options
+        self.profile = candidates[0]
+        self.bench: Bench | None = None
+        self.claimed = False
+        self._candidates = candidates
+        self._seed = seed
+        self._readings = readings
+        self._deliver = deliver
+        self._claim = ExitStack()
+        self._attachment: Attachment | None = None
+        self._losses_in_a_row = 0
+
+    def tell(self, **news: Any) -> None:
+        self._deliver(News(self.profile.bed, **news))
+
+    # The device
+
+    def start(self) -> None:
+        """Afterwards `bench` is None if the device could not be reached, and an incident says why."""
+        self.profile, self._claim = beds.claim(self._candidates)
+        self.claimed = True
+        self._command("identify", self.profile.commands.identify)
+        if not self._attach():
+            self._reset()
+
+    def _attach(self) -> bool:
+        changes = (*self.options.faults, *self.options.variants)
+        self._attachment = attach(self.profile, changes)
+        try:
+            self.bench = Bench(self.profile, self._attachment, self._seed)
+        except DeviceLost as error:
+            self._lose(error, None)
+            return False
+        self.tell(device=_describe(self.bench))
+        return self._is_sane(self.bench)
+
+    def _is_sane(self, bench: Bench) -> bool:
+        wire = bench.new_wire(self._readings.copy(), Random(self._seed))
+        try:
+            bench.sanity_exchange(wire)
+        except DeviceLost as error:
+            self._report(
+                SANITY_CASE, [], Attempt(self._readings, wire.events, wire.judge.findings, lost=error)
+            )
+            self._lose(error, None)
+            return False
+        return True
+
+    def _lose(self, error: DeviceLost, case: str | None) -> None:
+        self.tell(incident=Incident(str(error), case, self._detach()))
+
+    def _reset(self) -> None:
+        self._losses_in_a_row += 1
+        if self._losses_in_a_row > MAX_LOSSES_IN_A_ROW:
+            return
+        reset = self._command("reset", self.profile.commands.reset)
+        if reset and reset.status != 0:
+            self.tell(incident=Incident(f"the reset command failed: {reset.output}"))
+        elif reset:
+            try:
+                self._attach()
+            except UsageError as error:  # the interface or the agent did not come back
+                self._lose(DeviceLost(f"after the reset: {error}"), None)
+
+    def _detach(self) -> str:
+        """Returns the last of the agent's stderr."""
+        attachment, self._attachment, self.bench = self._attachment, None, None
+        return attachment.close() if attachment else ""
+
+    def _command(
+        self, name: str, command: Command | None, case: str | None = None
+    ) -> processes.CommandResult | None:
+        if command is None:
+            return None
+        result = processes.run(command, self.profile.folder, self.profile.timing.command_timeout_s)
+        self.tell(command={"name": name, "case": case, **result._asdict()})
+        return result
+
+    def conclude(self) -> None:
+        """The closing sanity exchange, which shows that the test bed still worked."""
+        if self.bench:
+            self._is_sane(self.bench)
+
+    def close(self) -> None:
+        with self._claim:
+            self._detach()
+
+    # The cases
+
+    def execute(
+        self, case_id: str, requirements: list[str], script: Script, setup: Setup | None
+    ) -> CaseResult:
+        """`setup` is None if the profile has none that suits the case."""
+        bench = self.bench
+        if bench is None:
+            return CaseResult.pending(case_id, requirements)
+        needs = {name: catalogue.requirements()[name].needs for name in requirements}
+        aims = {name for name in needs if bench.declared.capabilities.issuperset(needs[name])}
+        undriven = script.judges_requestor and Capability.REQUESTOR not in bench.declared.capabilities
+        if not aims or setup is None or undriven:
+            verdict = Verdict.NOT_EXERCISED if aims else Verdict.NOT_APPLICABLE
+            unsuited = NOT_A_REQUESTOR if undriven else "the profile has none of its envelopes"
+            reason = unsuited if aims else "the device lacks the capability"
+            result = CaseResult(case_id, verdict, requirements, reason=reason, finished=True)
+            self.tell(case=result)
+            return result
+
+        dialect = bench.dialect
+        attempt = run_case(bench, script, setup, aims, self._readings, f"{self._seed}/{case_id}")
+        if bench.dialect != dialect:
+            self.tell(device=_describe(bench) | {"tester_followed": bench.dialect})
+        if not attempt.spoilt:
+            self._readings = attempt.readings
+        result = self._report(case_id, requirements, attempt)
+        if attempt.lost:
+            self._lose(attempt.lost, case_id)
+        if attempt.lost or result.verdict is Verdict.FAIL:
+            self._command("on_failure", self.profile.commands.on_failure, case_id)
+        if attempt.lost:
+            self._reset()
+        else:
+            self._losses_in_a_row = 0
+        return result
+
+    def _report(self, case_id: str, requirements: list[str], attempt: Attempt) -> CaseResult:
+        capture = self._capture(attempt)
+        evidence = re.sub(r"[^\w/-]+", ".", case_id).rstrip(".") + ".pcapng" if capture else None
+        msb_first = attempt.readings.still_open("R5") == {"msb_first"} or any(
+            isinstance(event, trace.Dialect) and event.options["R5"] == "msb_first"
+            for event in attempt.events[:1]
+        )
+        findings = [
+            ReportedFinding(
+                finding.requirement,
+                finding.verdict,
+                finding.message,
+                finding.frame,
+                case_id,
+                finding.expected,
+                finding.count,
+                finding.symptom_of,
+                timeline(attempt.events, finding, msb_first=msb_first),
+                evidence,
+                self.options.command_for(case_id, self._seed, self.profile.bed),
+            )
+            for finding in attempt.findings
+        ]
+        result = CaseResult(
+            case_id,
+            attempt.verdict,
+            requirements,
+            sorted(attempt.exercised),
+            attempt.reason,
+            attempt.number,
+            not (attempt.lost or attempt.spoilt or attempt.aborted),
+            evidence,
+            findings,
+            list(map(asdict, attempt.measurements)),
+            self.profile.bed,
+        )
+        readings = {name: sorted(options) for name, options in self._readings.taken.items()}
+        self.tell(case=result, capture=capture, readings=readings)
+        return result
+
+    def _capture(self, attempt: Attempt) -> bytes:
+        if attempt.verdict is Verdict.PASS or not self.options.out:
+            return b""
+        frames = [event for event in attempt.events if isinstance(event, trace.Frame)]
+        comments: dict[int, str] = {}
+        for finding in attempt.findings:
+            earlier = comments.get(finding.frame or 0, "")
+            comments[finding.frame or 0] = f"{earlier}\n{finding.requirement}: {finding.message}".lstrip()
+        real_time = self.profile.attachment == "interfaces"
+        return pcapng(frames, comments, (time.time_ns() - time.monotonic_ns()) * real_time) if frames else b""
+
+
+def _describe(bench: Bench) -> Document:
+    declared, profile = bench.declared, bench.profile
+    limits = ("max_mpr", "mpr_resolution", "max_wimm", "sack_threshold", "rcvd_bytes_width")
+    return {
+        "name": declared.name,
+        "capabilities": sorted(declared.capabilities),
+        "hooks": sorted(declared.hooks),
+        "settings": {
+            name: way if isinstance(way, str) else "command" for name, way in declared.settings.items()
+        },
+        "limits": {name: getattr(declared, name) for name in limits},
+        "envelopes": list(declared.envelopes),
+        "pmtus": list(declared.pmtus),
+        "planes_tested": len(declared.planes),
+        "planes": len(declared.ports) + len(profile.uncabled_ports),
+        "notes": list(declared.notes),
+    }
