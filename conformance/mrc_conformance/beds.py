@@ -1,15 +1,14 @@
 """Keeps two runs off one test bed. The system drops a claim when its process ends, however it ends."""
 
-import errno
 import fcntl
 import hashlib
 import os
-import socket
 import sys
 from collections.abc import Sequence
 from contextlib import ExitStack
 
 from mrc_conformance.errors import UsageError
+from mrc_conformance.net.host import new_token, take_name
 from mrc_conformance.profile.model import AttachmentKind, Profile
 
 _LOCK_FOLDER = "/tmp"  # not TMPDIR, which differs between users and between CI jobs
@@ -36,20 +35,10 @@ def claim(beds: Sequence[Profile]) -> tuple[Profile, ExitStack]:
 def _claim(bed: Profile, held: ExitStack) -> None:
     if bed.attachment is AttachmentKind.INTERFACES and sys.platform == "linux":
         for interface in dict.fromkeys(port.interface for port in bed.ports):
-            _claim_interface(interface or "", held)
+            if not take_name(held.enter_context(new_token()), f"interface/{interface}"):
+                raise BedBusy(f"another run is using interface {interface}")
     elif bed.bed:
         _claim_model(bed, held)
-
-
-def _claim_interface(name: str, held: ExitStack) -> None:
-    # An abstract name belongs to the network namespace, as the interface does. Nothing listens on it.
-    token = held.enter_context(socket.socket(socket.AF_UNIX, socket.SOCK_STREAM))
-    try:
-        token.bind(f"\0mrc-conformance/interface/{name}".encode(errors="replace")[:100])
-    except OSError as error:
-        if error.errno != errno.EADDRINUSE:
-            raise UsageError(f"cannot claim interface {name}: {error.strerror}") from None
-        raise BedBusy(f"another run is using interface {name}") from None
 
 
 def _claim_model(bed: Profile, held: ExitStack) -> None:

@@ -9,6 +9,7 @@ from pathlib import Path
 
 from mrc_conformance import __version__
 from mrc_conformance.errors import DeviceLost, UsageError
+from mrc_conformance.libmrc import settings as libmrc
 from mrc_conformance.text import printable
 
 _EXIT_STATUS = (
@@ -111,13 +112,22 @@ def parser() -> argparse.ArgumentParser:
     init.add_argument("--attachment", choices=["interfaces", "process", "builtin"], default="interfaces")
     init.add_argument("--force", action="store_true", help="replace the file if it exists")
 
-    agent = command("agent", "serve the device protocol on the reference, in lock step or on interfaces")
+    doctor = command("doctor", "check a test bed step by step, and find the readings for its profile")
+    doctor.epilog = "exit status: 0 the bed is fit for a run, 2 bad usage or input, 3 it is not"
+    _add_device(doctor)
+    doctor.add_argument("--json", action="store_true", help="print the results alone on stdout")
+
+    agent = command("agent", "serve the device protocol, on the reference or on a NIC")
     agent.add_argument(
         "--interface", action="append", default=[], metavar="NAME", help="the next port, in real time"
     )
     _add_changes(agent)
     agent.add_argument("--list", action="store_true", help="list the faults and variants")
     agent.add_argument("--schema", action="store_true", help="print the protocol's JSON Schema")
+    libmrc.add_arguments(agent)
+    agent.add_argument(
+        "--bundle", type=Path, metavar="FILE", help="write the NIC's agent as one file, for its host"
+    )
     return top
 
 

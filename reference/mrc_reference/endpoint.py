@@ -5,7 +5,6 @@ from typing import NamedTuple
 
 from mrc_reference.config import Config, Refused
 from mrc_reference.controller import Controller
-from mrc_reference.memory import Memory
 from mrc_reference.parts import Parts
 from mrc_reference.pipeline import Received
 from mrc_reference.queue_pair import Notices, QueuePair
@@ -29,7 +28,7 @@ class Endpoint:
         self.config = config
         self._parts = parts = parts or Parts()
         self._random = Random(seed)
-        self.memory = Memory(self._random)
+        self.memory = parts.memory(self._random)
         self._framer = parts.framer(config)
         self._pipeline = parts.pipeline(config, self._random)
         self._validator = parts.validator(self.memory)

@@ -6,6 +6,7 @@ from mrc_reference.acknowledging import AckPolicy, SackPolicy
 from mrc_reference.endpoint_ops import EndpointOps
 from mrc_reference.feedback import Feedback
 from mrc_reference.framing import Framer
+from mrc_reference.memory import Memory
 from mrc_reference.paths.planes import Planes
 from mrc_reference.paths.probing import Prober
 from mrc_reference.paths.profiles import Profile
@@ -30,6 +31,7 @@ from mrc_reference.window import Window
 
 @dataclass(frozen=True)
 class Parts:
+    memory: type[Memory] = Memory
     framer: type[Framer] = Framer
     pipeline: type[Pipeline] = Pipeline
     validator: type[Validator] = Validator

@@ -1,14 +1,14 @@
 """The control operations of the device protocol, carried out on the reference."""
 
-import json
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from ipaddress import ip_address
 
 from mrc_conformance import __version__, protocol
 from mrc_conformance.agent.changes import build_endpoint, find
 from mrc_conformance.protocol import messages
-from mrc_conformance.protocol.schema import Message, ProtocolError, check, parse_line
+from mrc_conformance.protocol.schema import Message
+from mrc_conformance.protocol.server import Server
 from mrc_reference.config import Config, Refused
 from mrc_reference.endpoint import Connection, Endpoint
 from mrc_spec.constants import DEFAULT_UDP_PORT, PMTUS
@@ -16,10 +16,10 @@ from mrc_spec.device import CcProfile, Dscps, Hook, Link, Refusal, Region, Setti
 from mrc_spec.evs import EvState
 
 
-class Agent:
-    """What the lock-step and the live agent share. A method named `op_x` is the operation x."""
+class Agent(Server):
+    """What the lock-step and the live agent share."""
 
-    mode: str
+    refusals = (Refused,)
 
     def __init__(self, changes: Sequence[str]) -> None:
         self._changes = [find(name) for name in changes]
@@ -30,23 +30,6 @@ class Agent:
         if self._endpoint is None:
             raise Refused("the first operation must be hello")
         return self._endpoint
-
-    def answer_line(self, line: bytes) -> bytes:
-        try:
-            reply = self.answer(parse_line(line, "request"))
-        except ProtocolError as error:
-            reply = {"id": 0, "error": str(error)}
-        return json.dumps(reply).encode() + b"\n"
-
-    def answer(self, request: Message) -> Message:
-        operation: Callable[[Message], Message | None] | None = getattr(self, f"op_{request['op']}", None)
-        try:
-            if operation is None:
-                raise Refused(f"no operation {request['op']!r} in {self.mode} mode")
-            check(request, f"{request['op']}.request")
-            return {"id": request["id"], "result": operation(request) or {}}
-        except (Refused, ValueError) as error:
-            return {"id": request["id"], "error": str(error)}
 
     def links(self, ports: list[Message], addresses: frozenset[bytes]) -> dict[int, Link]:
         raise NotImplementedError

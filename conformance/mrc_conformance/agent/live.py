@@ -11,6 +11,7 @@ from typing import BinaryIO
 from mrc_conformance import protocol
 from mrc_conformance.agent.control import Agent
 from mrc_conformance.errors import UsageError
+from mrc_conformance.net.host import interface_counters
 from mrc_conformance.net.ports import Ports
 from mrc_conformance.protocol.schema import Message
 from mrc_reference.config import Refused
@@ -55,7 +56,9 @@ class LiveAgent(Agent):
             config.links[port] = replace(config.links[port], peer_mac=mac)
 
     def op_counters(self, request: Message) -> Message:
-        return {"dropped": self._ports.dropped()}
+        each = [interface_counters(name) for name in self._ports.interfaces]
+        frames = {key: sum(counters[key] for counters in each) for key in ("received", "sent")}
+        return {"dropped": self._ports.dropped(), **frames}
 
     def _run_wire(self) -> float | None:
         """Moves frames both ways, and returns how long nothing else will be due."""

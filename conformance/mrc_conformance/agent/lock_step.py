@@ -1,11 +1,9 @@
 """The agent in virtual time."""
 
 from collections.abc import Sequence
-from typing import BinaryIO
 
 from mrc_conformance import protocol
 from mrc_conformance.agent.control import Agent
-from mrc_conformance.errors import UsageError
 from mrc_conformance.protocol.schema import Message
 from mrc_reference.config import Refused
 from mrc_spec.device import Link
@@ -54,11 +52,3 @@ class LockStepAgent(Agent):
             frames.append({"port": port, "time": self._now, "data": frame.hex()})
         del self._backlog[: len(frames)]
         return frames
-
-    def serve(self, requests: BinaryIO, replies: BinaryIO) -> None:
-        while line := requests.readline(protocol.MAX_LINE_BYTES + 1):
-            if len(line) > protocol.MAX_LINE_BYTES:
-                raise UsageError(f"a request is longer than the limit of {protocol.MAX_LINE_BYTES} bytes")
-            if line.strip():
-                replies.write(self.answer_line(line))
-                replies.flush()

@@ -6,10 +6,20 @@ import sys
 
 from mrc_conformance.agent.changes import CHANGES, find
 from mrc_conformance.agent.lock_step import LockStepAgent
+from mrc_conformance.bundle import bundle
+from mrc_conformance.errors import UsageError
+from mrc_conformance.files import write_atomically
+from mrc_conformance.libmrc import command
+from mrc_conformance.libmrc.settings import DEFAULT_LIBRARY
 from mrc_conformance.protocol.schema import schema
+from mrc_conformance.text import printable
 
 
 def main(arguments: argparse.Namespace) -> int:
+    if arguments.libmrc is not None or arguments.bundle or arguments.verify_abi:
+        return _libmrc(arguments)
+    if _tuned(arguments):
+        raise UsageError("--library, --ib-device, --declare and --ev-order go with --libmrc")
     if arguments.schema:
         print(json.dumps(schema(), indent=2))
         return 0
@@ -27,3 +37,21 @@ def main(arguments: argparse.Namespace) -> int:
     else:
         LockStepAgent(changes).serve(sys.stdin.buffer, sys.stdout.buffer)
     return 0
+
+
+def _libmrc(arguments: argparse.Namespace) -> int:
+    if arguments.interface or arguments.fault or arguments.variant:
+        raise UsageError("--interface, --fault and --variant are for the reference, not for a NIC")
+    if not arguments.bundle:
+        return command.run(arguments)
+    if arguments.libmrc not in (None, DEFAULT_LIBRARY) or arguments.verify_abi or _tuned(arguments):
+        raise UsageError("a bundle holds no options; give them to it where it is started")
+    if not arguments.bundle.name or arguments.bundle.is_dir():
+        raise UsageError(f"{arguments.bundle} is a folder; name a file")
+    write_atomically(arguments.bundle, bundle(), executable=True)
+    print(printable(f"Wrote {arguments.bundle}. It needs only Python 3.9 or later, and takes --libmrc PATH."))
+    return 0
+
+
+def _tuned(arguments: argparse.Namespace) -> bool:
+    return any((arguments.library, arguments.ib_device, arguments.declare, arguments.ev_order))

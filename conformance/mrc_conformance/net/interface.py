@@ -8,9 +8,9 @@ import socket
 import struct
 import sys
 import time
-from pathlib import Path
 
 from mrc_conformance.errors import DeviceLost, UsageError
+from mrc_conformance.net.host import interface_counters
 
 _RECEIVE_BUFFER = 32 * 1024 * 1024
 _LARGEST_FRAME = 65535
@@ -22,7 +22,6 @@ _SOL_PACKET = 263
 _PACKET_STATISTICS = 6
 _SIOCGIFFLAGS, _SIOCGIFMTU, _SIOCGIFHWADDR = 0x8913, 0x8921, 0x8927
 _IFF_UP = 0x1
-_DROP_COLUMNS = (2, 3, 4, 10, 11)  # in /proc/net/dev: errors, drops and overruns in, errors and drops out
 
 
 def _on_monotonic_clock(stamp: float | None) -> int:
@@ -98,13 +97,7 @@ class Interface:
         """A count that grows whenever the socket or the interface loses a frame."""
         statistics = self._socket.ins.getsockopt(_SOL_PACKET, _PACKET_STATISTICS, 8)
         self._dropped += int(struct.unpack("II", statistics)[1])  # reading resets it
-        # Unlike /sys, this file follows the process's network namespace.
-        for line in Path("/proc/net/dev").read_text(errors="replace").splitlines():
-            name, _, counters = line.partition(":")
-            if name.strip() == self.name:
-                columns = counters.split()
-                return self._dropped + sum(int(columns[column]) for column in _DROP_COLUMNS)
-        return self._dropped
+        return self._dropped + interface_counters(self.name)["dropped"]
 
     def close(self) -> None:
         self._socket.close()

@@ -111,10 +111,11 @@ def test_a_format_that_is_too_wide_is_refused(peer: ResponderPeer, form: EvForma
         ]
         widths = (16,) * (size // 2)
         try:
-            controller.offer(EvProfile(form, widths=widths, evs=controller.on_planes(values)))
+            widest = controller.offer(EvProfile(form, widths=widths, evs=controller.on_planes(values)))
         except DeviceRefused as error:
             refusal = str(error)
             continue
+        controller.withdraw(widest)  # or the next might be refused only for want of room
         one_bit_more = (*[16] * (SIZES[form][-1] // 2), 1)
         controller.if_able(EvProfile(form, widths=one_bit_more, evs=controller.on_planes(values)))
         return

@@ -29,6 +29,7 @@ class Controller:
         self._declared = session.bench.declared
         self._profile = session.bench.profile
         self._random = session.random
+        self._offered: list[Evs] = []
 
     def needs(self, *capabilities: Capability) -> None:
         for capability in capabilities:
@@ -55,8 +56,15 @@ class Controller:
             session.wire.record(trace.EvProfileOffered(profile, refused=True))
             raise
         session.wire.record(trace.EvProfileOffered(profile, refused=False))
-        session.on_exit(lambda: session.control.call("destroy_ev_profile", ev_profile_id=profile_id))
-        return Evs(profile_id, profile)
+        evs = Evs(profile_id, profile)
+        self._offered.append(evs)
+        session.on_exit(lambda: self.withdraw(evs))
+        return evs
+
+    def withdraw(self, evs: Evs) -> None:
+        if evs in self._offered:
+            self._offered.remove(evs)
+            self._session.control.call("destroy_ev_profile", ev_profile_id=evs.id)
 
     def if_able(self, profile: EvProfile) -> Evs | None:
         with suppress(DeviceRefused):
@@ -139,7 +147,7 @@ class Controller:
         """Raises DeviceRefused."""
         session = self._session
         wanted = (
-            messages.without_nulls(profile)
+            messages.without_nulls(profile) | {"pmtu": self._setup.pmtu}
             if profile.algorithm == "nscc"
             else {"algorithm": profile.algorithm}
         )

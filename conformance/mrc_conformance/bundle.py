@@ -1,0 +1,38 @@
+"""The libmrc agent as one file: a zip archive that Python runs."""
+
+import io
+import zipfile
+from importlib.resources import files
+
+_MODULES = (
+    *("__init__.py", "errors.py", "text.py", "net/__init__.py", "net/host.py"),
+    *(
+        "protocol/__init__.py",
+        "protocol/schema.py",
+        "protocol/server.py",
+        "protocol/device-protocol.schema.json",
+    ),
+)
+_SHEBANG = b"#!/usr/bin/env python3\n"
+_MAIN = """import sys
+
+if sys.version_info < (3, 9):
+    sys.exit("mrc agent: it needs Python 3.9 or later, and this is " + sys.version.split()[0])
+
+from mrc_conformance.libmrc.command import main
+
+sys.exit(main())
+"""
+
+
+def bundle() -> bytes:
+    """The same bytes from the same release."""
+    root = files("mrc_conformance")
+    own = sorted(f"libmrc/{each.name}" for each in (root / "libmrc").iterdir() if each.name.endswith(".py"))
+    contents = {f"mrc_conformance/{name}": root.joinpath(name).read_bytes() for name in (*_MODULES, *own)}
+    data = io.BytesIO()
+    data.write(_SHEBANG)
+    with zipfile.ZipFile(data, "w") as archive:
+        for name, content in {"__main__.py": _MAIN.encode(), **contents}.items():
+            archive.writestr(zipfile.ZipInfo(name), content)
+    return data.getvalue()
