@@ -4,6 +4,9 @@ from pathlib import Path
 import pytest
 from hypothesis import HealthCheck, settings
 
+from fake_nic.bed import build_library
+from namespace import new_namespace
+
 settings.register_profile(
     "seeded",
     derandomize=True,
@@ -21,3 +24,14 @@ def shared():
     if "MRC_SHARED_DIR" not in os.environ:
         pytest.skip("MRC_SHARED_DIR does not name a folder of outside frames and captures")
     return Path(os.environ["MRC_SHARED_DIR"])
+
+
+@pytest.fixture
+def namespace():
+    with new_namespace() as made:
+        yield made
+
+
+@pytest.fixture(scope="session")
+def library(tmp_path_factory):
+    return build_library(tmp_path_factory.mktemp("library"))

@@ -3,7 +3,6 @@
 import json
 import os
 import socket
-import subprocess
 import sys
 import tempfile
 from contextlib import contextmanager
@@ -75,9 +74,5 @@ def running_nic(namespace, *quirks, planes=2):
     with tempfile.TemporaryDirectory() as folder:  # pytest's own may be too long for a socket's name
         path = f"{folder}/nic"
         command = [sys.executable, "-m", "fake_nic.driver", path, *(f"device{n}" for n in numbers), *quirks]
-        environment = os.environ | {"PYTHONPATH": str(HERE.parent)}
-        pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
-        with subprocess.Popen([*namespace.prefix, *command], env=environment, **pipes) as driver:
-            assert driver.stdout.readline() == b"ready\n"
+        with namespace.running(*command, env=os.environ | {"PYTHONPATH": str(HERE.parent)}):
             yield Nic(path, numbers)
-            assert driver.poll() is None

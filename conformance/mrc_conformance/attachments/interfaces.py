@@ -47,13 +47,16 @@ class Interfaces:
                 f"{interface.name} has MTU {interface.mtu}, and the largest PMTU needs {largest_packet}; "
                 f"run: ip link set {interface.name} mtu 9000, or list smaller pmtus in the profile"
             )
-        peer_mac = cabled.next_hop_mac or cabled.device_mac or self._ports.resolve(port, address)
+        peer_mac = cabled.next_hop_mac or cabled.device_mac or self.resolve(port, address)
         if peer_mac is None:
             raise DeviceLost(
                 f"nobody answers for {ip_address(address)} on {interface.name}: check the cable, VLAN and "
                 f"address, or give port {port} a device_mac or next_hop_mac"
             )
         return Link(interface.mac, peer_mac, cabled.vlan)
+
+    def resolve(self, port: int, address: bytes) -> bytes | None:
+        return self._ports.resolve(port, address)
 
     def call(self, op: str, arguments: Message) -> Message:
         return self._channel.call(op, arguments)

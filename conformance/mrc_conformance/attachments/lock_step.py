@@ -5,6 +5,7 @@ from typing import Protocol
 from mrc_conformance.errors import DeviceLost, DeviceRefused
 from mrc_conformance.profile.model import Port, Profile
 from mrc_conformance.protocol.schema import Message
+from mrc_conformance.text import excerpt
 from mrc_conformance.trace import WireFrame
 from mrc_spec.device import Link
 
@@ -74,7 +75,8 @@ class LockStep:
         if times != sorted(times) or (now < until and not sent):
             raise DeviceLost(
                 f"the agent broke the device protocol: a step from {self._now} to {until} ended at {now} "
-                f"with {len(sent)} frames; times must be in order, and only a frame may end a step early"
+                f"with frames at {excerpt(times[1:-2])}; times must be in order, and only a frame may "
+                "end a step early"
             )
         if strange := {frame["port"] for frame in sent} - self._links.keys():
             raise DeviceLost(

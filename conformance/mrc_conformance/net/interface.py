@@ -1,16 +1,15 @@
 """Raw frames on one Linux interface. Only this module imports scapy (GPL-2.0), on first use."""
 
 import errno
-import fcntl
 import logging
 import select
 import socket
 import struct
-import sys
 import time
 
 from mrc_conformance.errors import DeviceLost, UsageError
 from mrc_conformance.net.host import interface_counters
+from mrc_conformance.net.link import Link
 
 _RECEIVE_BUFFER = 32 * 1024 * 1024
 _LARGEST_FRAME = 65535
@@ -20,8 +19,6 @@ _LONGEST_AGE_NS = 100_000_000
 _SO_RCVBUFFORCE = 33
 _SOL_PACKET = 263
 _PACKET_STATISTICS = 6
-_SIOCGIFFLAGS, _SIOCGIFMTU, _SIOCGIFHWADDR = 0x8913, 0x8921, 0x8927
-_IFF_UP = 0x1
 
 
 def _on_monotonic_clock(stamp: float | None) -> int:
@@ -32,16 +29,10 @@ def _on_monotonic_clock(stamp: float | None) -> int:
 
 class Interface:
     def __init__(self, name: str) -> None:
-        if sys.platform != "linux":
-            raise UsageError("real interfaces need Linux")
-        names = [found for _, found in socket.if_nameindex()]
-        if name not in names:
-            raise UsageError(f"there is no interface {name!r}; name one of {', '.join(names)}")
-        self.name = name
-        if not struct.unpack_from("H", self._query(_SIOCGIFFLAGS))[0] & _IFF_UP:
-            raise UsageError(f"interface {name} is down; run: ip link set {name} up")
-        self.mac = self._query(_SIOCGIFHWADDR)[2:8]
-        self.mtu: int = struct.unpack_from("i", self._query(_SIOCGIFMTU))[0]
+        link = Link(name)
+        if not link.up:
+            raise UsageError(f"interface {name} is down; run: ip link set {link.quoted} up")
+        self.name, self.mac, self.mtu = name, link.mac, link.mtu
         self._dropped: int = 0
 
         logging.getLogger("scapy").setLevel(logging.ERROR)
@@ -60,10 +51,6 @@ class Interface:
             self._socket.ins.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, _RECEIVE_BUFFER)
         self._poll = select.poll()
         self._poll.register(self.fileno(), select.POLLIN)
-
-    def _query(self, request: int) -> bytes:
-        with socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as handle:
-            return fcntl.ioctl(handle, request, self.name.encode().ljust(40, b"\0"))[16:]
 
     def fileno(self) -> int:
         return int(self._socket.ins.fileno())

@@ -15,7 +15,7 @@ from mrc_conformance.report.results import CaseResult
 @contextmanager
 def showing_progress() -> Iterator[Callable[[CaseResult, int], None]]:
     """Yields what to call with each result and the number of cases."""
-    console = Console(file=sys.stderr, highlight=False)
+    console = Console(file=sys.stderr, highlight=False, soft_wrap=True)
     columns = (
         BarColumn(),
         MofNCompleteColumn(),

@@ -191,7 +191,10 @@ def _judged(
     for case in own:
         if case.unwaived is Verdict.FAIL:
             return Verdict.NOT_EXERCISED, f"a waived failure of {', '.join(case.waived)} hides it"
-    return Verdict.NOT_EXERCISED, next((case.reason for case in own if case.reason), "none of its cases ran")
+    reasons = sorted(
+        filter(None, (case.reason for case in own)), key=lambda reason: reason == NOT_A_REQUESTOR
+    )
+    return Verdict.NOT_EXERCISED, reasons[0] if reasons else "none of its cases ran"
 
 
 def exit_status(verdicts: Collection[Verdict], cases: Sequence[CaseResult], *, troubled: bool) -> int:

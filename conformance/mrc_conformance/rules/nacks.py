@@ -14,7 +14,7 @@ from mrc_spec.packets import Trimmed
 _DEFINED_REASONS = frozenset(NackReason)
 _MANDATORY_REASONS = _DEFINED_REASONS - TRIM_REASONS
 _BITMAP_ERROR_REASONS = (NackReason.NO_RESOURCE, NackReason.UNEXP_EVENT, NackReason.PSN_OOR_WINDOW)
-_TRUE_UDP_LENGTH = headers.UDP.size + headers.BTH.size + headers.NETH.size + ICRC_SIZE
+TRUE_UDP_LENGTH = headers.UDP.size + headers.BTH.size + headers.NETH.size + ICRC_SIZE
 
 
 def owes_trim_nack(connection: Connection, arrival: Arrival) -> bool:
@@ -138,7 +138,7 @@ def trim_nack_carries_the_original_length(seen: NackSeen) -> Outcome:
         return None
     if length != original:
         return Broken(f"the NACK's UDP length is {length}; the trimmed packet's was {original}")
-    return MET if original != _TRUE_UDP_LENGTH else None
+    return MET if original != TRUE_UDP_LENGTH else None
 
 
 @rule("MRC-6.2.2-1", NackSeen)
@@ -146,7 +146,7 @@ def other_nacks_carry_either_length(seen: NackSeen) -> Outcome:
     if seen.trigger is None or seen.nack.neth.nack_reason in TRIM_REASONS:
         return None
     length = seen.nack.envelope.udp.length
-    lengths = {"true_length": _TRUE_UDP_LENGTH, "request_length": seen.trigger.packet.envelope.udp.length}
+    lengths = {"true_length": TRUE_UDP_LENGTH, "request_length": seen.trigger.packet.envelope.udp.length}
     fitting = {option for option, value in lengths.items() if value == length}
     if not fitting:
         return Broken(f"a NACK's UDP length is {length}, neither its own nor the request's")

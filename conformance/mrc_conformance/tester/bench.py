@@ -13,7 +13,7 @@ from mrc_conformance.observe.readings import Readings
 from mrc_conformance.profile.model import Encapsulation, Profile
 from mrc_conformance.tester.attachment import Attachment
 from mrc_conformance.tester.control import Control
-from mrc_conformance.tester.declaration import declare
+from mrc_conformance.tester.declaration import Declaration, declare
 from mrc_conformance.tester.requests import Route
 from mrc_conformance.tester.sentinel import Sentinel
 from mrc_conformance.tester.wire import Wire
@@ -25,9 +25,48 @@ _IP_PACKET_OVERHEAD = 40 + 8 + 12 + 4 + 4 + 16 + 4 + 4  # IPv6, UDP, BTH, METH, 
 _SRV6_OVERHEAD = 40 + 24
 
 
+class Unanswered(DeviceLost):
+    """The sanity exchange failed."""
+
+    def __init__(self, sentinel: Sentinel, port: int, size: int, hint: str) -> None:
+        super().__init__(
+            f"the sanity exchange failed: no answer to a {size}-byte write over {sentinel.route.envelope} "
+            f"on port {port}; {hint}"
+        )
+        self.sentinel, self.port, self.size = sentinel, port, size
+
+
+def greet(profile: Profile, attachment: Attachment, seed: int) -> Declaration:
+    """Raises UsageError if the profile does not fit the device, DeviceRefused or DeviceLost."""
+    mode = protocol.REAL_TIME if attachment.real_time else protocol.LOCK_STEP
+    hello = {
+        "protocol": protocol.VERSION,
+        "mode": mode,
+        "seed": seed,
+        "ports": attachment.ports_on_offer(),
+        "addresses": [str(ip_address(address)) for address in profile.device.all],
+        "udp_port": profile.udp_port,
+        "p_key": profile.p_key,
+        "dscp": asdict(profile.dscp),
+    }
+    declared = declare(profile, attachment.call("hello", hello), mode)
+    if not set(declared.ports) <= {port["number"] for port in attachment.ports_on_offer()}:
+        raise DeviceLost("the agent broke the device protocol: it has a port that hello did not offer")
+    for port in profile.uncabled_ports:
+        attachment.call("set_port", {"port": port, "enabled": False})
+    return declared
+
+
+def largest_packet(declared: Declaration) -> int:
+    srv6 = any(envelope.is_srv6 for envelope in declared.envelopes)
+    return declared.pmtus[-1] + _IP_PACKET_OVERHEAD + _SRV6_OVERHEAD * srv6
+
+
 class Bench:
-    def __init__(self, profile: Profile, attachment: Attachment, seed: int) -> None:
-        """Greets the device. Raises UsageError if the profile does not fit it, or DeviceLost."""
+    def __init__(
+        self, profile: Profile, attachment: Attachment, seed: int, declared: Declaration | None = None
+    ) -> None:
+        """Greets the device, unless that gave `declared` already. Raises UsageError or DeviceLost."""
         self.profile = profile
         self.attachment = attachment
         self.control = Control(attachment)
@@ -36,35 +75,15 @@ class Bench:
         self._sentinels: list[Sentinel] = []
         self._retired_qpns: deque[int] = deque(maxlen=64)
         self._srv6_profile_id = profile.srv6.ev_profile_id if profile.srv6 else None
-        mode = protocol.REAL_TIME if attachment.real_time else protocol.LOCK_STEP
         try:
-            greeting = self.control.call(
-                "hello",
-                protocol=protocol.VERSION,
-                mode=mode,
-                seed=seed,
-                ports=attachment.ports_on_offer(),
-                addresses=[str(ip_address(address)) for address in profile.device.all],
-                udp_port=profile.udp_port,
-                p_key=profile.p_key,
-                dscp=asdict(profile.dscp),
-            )
-            self.declared = declared = declare(profile, greeting, mode)
-            if not set(declared.ports) <= {port["number"] for port in attachment.ports_on_offer()}:
-                raise DeviceLost(
-                    "the agent broke the device protocol: it has a port that hello did not offer"
-                )
-            for port in profile.uncabled_ports:
-                self.control.call("set_port", port=port, enabled=False)
+            self.declared = declared = declared or greet(profile, attachment, seed)
         except DeviceRefused as error:
             raise DeviceLost(str(error)) from None
-        srv6 = any(envelope.is_srv6 for envelope in declared.envelopes)
-        largest = declared.pmtus[-1] + _IP_PACKET_OVERHEAD + _SRV6_OVERHEAD * srv6
         self.facts = Facts(
             capabilities=declared.capabilities,
             offered=declared.offered,
             real_time=attachment.real_time,
-            links={port: attachment.link(port, largest) for port in declared.ports},
+            links={port: attachment.link(port, largest_packet(declared)) for port in declared.ports},
             uncabled_ports=frozenset(profile.uncabled_ports),
             dscps=profile.dscp,
             udp_port=profile.udp_port,
@@ -181,7 +200,4 @@ class Bench:
             hint = "small ones are answered, so check the MTU along the path, or list smaller pmtus"
         elif self.attachment.real_time:
             hint += ", and the cable, VLAN and MAC"
-        return DeviceLost(
-            f"the sanity exchange failed: no answer to a {size}-byte write over {sentinel.route.envelope} "
-            f"on port {port}; {hint}"
-        )
+        return Unanswered(sentinel, port, size, f"{hint}; `mrc doctor` looks for the cause")

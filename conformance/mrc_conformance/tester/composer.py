@@ -41,9 +41,7 @@ class Composer(ABC):
 
     def needs_immediates(self, count: int) -> None:
         if self.declared.max_wimm < count:
-            self.cannot(
-                f"it needs {count} WriteIMMs in flight, and the device holds {self.declared.max_wimm}"
-            )
+            self.cannot(f"it needs a max_wimm of {count}, and the device's is {self.declared.max_wimm}")
 
     def write(
         self,

@@ -61,7 +61,11 @@ class RequestorPeer(Composer):
         declared, wanted = self.declared, {"mpr": mpr, "max_wimm": max_wimm}
         try:
             if mpr != declared.nearest_mpr(mpr) or max_wimm > declared.max_wimm:
-                raise DeviceRefused("the device declares other limits")
+                raise DeviceRefused(
+                    f"the device declares MPRs up to {declared.max_mpr} in steps of "
+                    f"{declared.mpr_resolution}, "
+                    f"and max_wimm {declared.max_wimm}"
+                )
             self._connect(None, wanted)
         except DeviceRefused as error:
             self._session.wire.record(

@@ -1,5 +1,6 @@
 """The readings that the tester's feedback follows, so that the device can understand it."""
 
+from collections.abc import Mapping
 from contextlib import suppress
 from random import Random
 
@@ -18,11 +19,7 @@ FOLLOWED = ("R3", "R4", "R5", "R9", "R14", "R22", "R27")
 def dialect_of(bench: Bench) -> dict[str, str]:
     """What the profile pins, or else what the device's own responder does. Nothing here is judged."""
     if bench.dialect is None:
-        readings, envelopes = Readings(bench.profile.readings), bench.declared.envelopes
-        for envelope in dict.fromkeys(
-            [envelopes[0], *(each for each in envelopes if each is Encapsulation.SRV6)]
-        ):
-            _listen(Session(bench, readings, Random(0)), Setup(envelope, bench.declared.pmtus[0], wrap=False))
+        readings = heard_from_responder(bench, bench.profile.readings)
         bench.dialect = {
             name: next(
                 option for option in catalogue.readings()[name].options if option in readings.still_open(name)
@@ -30,6 +27,15 @@ def dialect_of(bench: Bench) -> dict[str, str]:
             for name in FOLLOWED
         }
     return bench.dialect
+
+
+def heard_from_responder(bench: Bench, pinned: Mapping[str, str]) -> Readings:
+    readings, envelopes = Readings(pinned), bench.declared.envelopes
+    for envelope in dict.fromkeys(
+        [envelopes[0], *(each for each in envelopes if each is Encapsulation.SRV6)]
+    ):
+        _listen(Session(bench, readings, Random(0)), Setup(envelope, bench.declared.pmtus[0], wrap=False))
+    return readings
 
 
 def _listen(session: Session, setup: Setup) -> None:

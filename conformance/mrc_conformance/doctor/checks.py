@@ -1,0 +1,36 @@
+"""What a step of the doctor's can say."""
+
+from dataclasses import dataclass
+from enum import StrEnum
+
+
+class Status(StrEnum):
+    OK = "ok"
+    WARNING = "warning"
+    PROBLEM = "problem"  # a run would stop, or blame the device for the bed
+    UNKNOWN = "unknown"  # it cannot be shown with this device and agent
+    SKIPPED = "skipped"
+
+
+@dataclass(frozen=True)
+class Check:
+    status: Status
+    message: str
+    mend: str = ""
+    blocking: bool = False  # the later steps cannot be tried
+
+
+def ok(message: str) -> Check:
+    return Check(Status.OK, message)
+
+
+def warning(message: str, mend: str) -> Check:
+    return Check(Status.WARNING, message, mend)
+
+
+def problem(message: str, mend: str) -> Check:
+    return Check(Status.PROBLEM, message, mend)
+
+
+def obstacle(message: str, mend: str = "") -> Check:
+    return Check(Status.PROBLEM, message, mend, blocking=True)
