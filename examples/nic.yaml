@@ -2,7 +2,7 @@
 format: 1
 name: four-port NIC
 attachment: interfaces
-agent: [ssh, DEVICE-HOST, ./mrc-agent]
+agent: [ssh, DEVICE-HOST, ./mrc-agent, --libmrc, /opt/vendor/lib/libmrc.so, --declare, trim_lasthop]
 ports:
   - {number: 1, interface: TESTER-PORT-1}
   - {number: 2, interface: TESTER-PORT-2, vlan: 100}

@@ -105,7 +105,7 @@ def test_the_agent_leaves_refusing_to_the_device(namespace, library, tmp_path, r
     fault = next(name for name, change in CHANGES.items() if change.requirement == requirement)
     with running_nic(namespace, "--change", fault) as nic:
         result = namespace.mrc("run", nic.profile(nic.agent(library)), tmp_path, "--requirement", requirement)
-    assert result.verdicts[requirement] == "fail"
+    assert result.verdicts[requirement] == "warn"  # neither is a MUST
 
 
 @pytest.mark.parametrize(
@@ -268,7 +268,7 @@ def headers(request, tmp_path):
         (
             r"(uint8_t linear_cnt;)(.*?)(uint8_t exp_cnt;)",
             r"\3\2\1",
-            "the offset of mrc_qp_attr.retry.linear_cnt is 33",
+            "the offset of mrc_qp_attr.retry.linear_cnt is 25",
         ),
         (r"uint8_t timeout;", "uint16_t timeout;", "the size of mrc_qp_attr.timeout is 2"),
         (r"(MRC_QP_MPR_DEST\s+)(= 1 << 3|8u)", r"\1\2 << 9", "MRC_QP_MPR_DEST is 4096"),

@@ -13,8 +13,8 @@ from helpers import MRC, ONE_CASE, execute, need_tool, run
 from mrc_conformance.report.page import page as draw
 
 QUIET = ["--disable-background-networking", "--disable-component-update", "--disable-sync", "--disable-quic"]
-NASTY = "</pre><script>document.title='x'</script><img src=x>&amp;\"' `a` **b** [c](d) | @e\n\n# f \x1b[2J\u202e{{7*7}}"
-SHOWN = "</pre><script>document.title='x'</script><img src=x>&amp;\"' `a` **b** [c](d) | @e # f \\x1b[2J\\u202e{{7*7}}"
+MARKUP = "</pre><script>document.title='x'</script><img src=x>&amp;\"' `a` **b** [c](d) | @e {{7*7}}"
+NASTY, SHOWN = f"{MARKUP}\n\n# f \x1b[2J\u202e", f"{MARKUP} # f \\x1b[2J\\u202e"
 RENAMING_AGENT = """
 import json, sys
 from mrc_conformance.agent.lock_step import LockStepAgent
@@ -163,7 +163,7 @@ def test_a_report_with_no_cases_or_device_has_a_page(show, failed, tmp_path):
 @pytest.fixture(scope="module")
 def nasty(tmp_path_factory):
     folder = tmp_path_factory.mktemp("nasty")
-    agent = [sys.executable, "-c", RENAMING_AGENT, NASTY]
+    agent = [sys.executable, "-c", RENAMING_AGENT, NASTY, str(folder)]  # a bed that no other test has
     profile = {
         "name": NASTY,
         "beds": [{"name": NASTY, "agent": agent}],

@@ -22,5 +22,6 @@ def main(arguments: argparse.Namespace) -> int:
     if path.exists() and not arguments.force:
         raise UsageError(f"{path} exists; name another file, or add --force to replace it")
     write_atomically(path, text.encode())
-    print(f"Wrote {path}. Edit it, then: mrc run --device {shlex.quote(str(path))} --out out")
+    device = f"--device {shlex.quote(str(path))}"
+    print(f"Wrote {path}. Edit it, then: mrc doctor {device} && mrc run {device} --out out")
     return 0

@@ -3,8 +3,8 @@ format: 1
 name: my-nic
 attachment: interfaces
 
-# Serves the device protocol (docs/device-protocol.md) on its stdin and stdout.
-agent: [ssh, DEVICE-HOST, ./mrc-agent]
+# The file that `mrc agent --bundle` writes, or an agent of your own (docs/device-protocol.md).
+agent: [ssh, root@DEVICE-HOST, ./mrc-agent, --libmrc, libmrc.so]
 
 # The tester's interface for each of the device's ports.
 ports:

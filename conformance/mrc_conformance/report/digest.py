@@ -21,7 +21,7 @@ def conclusion(document: Document) -> tuple[Verdict, str]:
     excused = [f"{counts[Verdict.FAIL]} failing as in the baseline"] if counts[Verdict.FAIL] else []
     excused += [f"{counts[Verdict.WAIVED]} waived"] if counts[Verdict.WAIVED] else []
     if excused:
-        return Verdict.WAIVED, f"The gate passed, with requirements {' and '.join(excused)}."
+        return Verdict.WAIVED, f"The gate passed. Requirements excused: {', '.join(excused)}."
     return outcome, "No requirement failed."
 
 
