@@ -150,6 +150,19 @@ def test_a_lost_bed_leaves_a_report_that_resumes(tmp_path):
     assert (resumed.status, resumed.verdicts) == (0, run(*SOME).verdicts)
 
 
+def test_a_run_is_not_resumed_on_an_unlike_bed(tmp_path):
+    device = (*model_beds(tmp_path, reference(), reference("--variant", "no-trim-nack")), "--out", tmp_path)
+    run(*device, "-k", ONE_CASE)
+    stored = (tmp_path / "report.json").read_bytes()
+    for options in (("--bed", "b"), ("-n", "2")):
+        result = run(*device, "--resume", *options)
+        assert (result.status, "bed b and the stored run's differ in capabilities" in result.stderr) == (
+            2,
+            True,
+        )
+    assert (tmp_path / "report.json").read_bytes() == stored
+
+
 @pytest.mark.parametrize("whole_group", [True, False], ids=["Ctrl-C", "SIGTERM"])
 def test_an_interruption_leaves_a_report_and_frees_the_beds(tmp_path, whole_group):
     device = model_beds(tmp_path, reference(), reference())

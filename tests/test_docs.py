@@ -6,7 +6,7 @@ from dataclasses import fields, is_dataclass
 
 import pytest
 
-from helpers import ROOT, mrc
+from helpers import MRC, ROOT, execute, mrc
 from mrc_conformance.profile import model
 from mrc_spec.device import Dscps
 
@@ -16,12 +16,12 @@ PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_links_lead_somewhere(page):
-    for path, anchor in re.findall(r"\]\(([^)#]*)#?([^)]*)\)", page.read_text()):
+    for path, anchor in re.findall(r"\]\((?!https:)([^)#]*)#?([^)]*)\)", page.read_text()):
         target = page.parent / path if path else page
         assert target.exists(), path
         if anchor:
             headings = re.findall(r"^#+ (.*)", target.read_text(), re.M)
-            assert anchor in [heading.lower().replace(" ", "-") for heading in headings]
+            assert anchor in [heading.lower().replace(",", "").replace(" ", "-") for heading in headings]
 
 
 def test_the_readmes_failure_is_what_its_command_prints(tmp_path):
@@ -52,3 +52,13 @@ def test_every_profile_key_is_described():
         r"\w+", " ".join(re.findall(r"`([^`\n]+)`", (ROOT / "docs/profiles.md").read_text()))
     )
     assert keys - set(described) == set()
+
+
+def test_the_ci_pages_commands_end_as_it_says(tmp_path):
+    page = (ROOT / "docs/ci.md").read_text()
+    (tmp_path / "waivers.yaml").write_text(re.search(r"```yaml\n(.*?)```", page, re.S)[1])
+    statuses = []
+    for line in "".join(re.findall(r"```sh\n(.*?)```", page, re.S)).splitlines():
+        program, *arguments = shlex.split(line.replace("-k responder/", "-k gap_before"))
+        statuses.append(execute([*(MRC if program == "mrc" else [program]), *arguments], cwd=tmp_path).status)
+    assert statuses == [0, 1, 0, 0]

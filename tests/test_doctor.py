@@ -1,6 +1,7 @@
 """`mrc doctor` on beds that are broken in one way each."""
 
 import json
+import re
 import sys
 
 import pytest
@@ -16,8 +17,18 @@ PROFILE = {
     "tester": {"ipv4": "192.0.2.1"},
     "timing": {"settle_ms": 10, "reply_timeout_ms": 300, "retries": 1},
 }
-STEPS = ["privileges", "link", "offloads", "agent", "mtu", "neighbours", "write in", "write out", "latency"]
-STEPS += ["trimmed", "odd length", "bad icrc", "full window", "readings"]
+STEPS = [
+    "privileges",
+    "link",
+    "offloads",
+    "agent",
+    "mtu",
+    "neighbours",
+    "write in",
+    "write out",
+    "controller",
+]
+STEPS += ["latency", "trimmed", "odd length", "bad icrc", "full window", "readings"]
 
 
 def checks(result):
@@ -38,7 +49,7 @@ def assert_one(result, status, step, words):
     ((*found, text),) = complaints(result)
     assert (found, result.status) == ([status, step], 3 if status == "problem" else 0)
     assert words in text
-    assert words in " ".join(result.stderr.replace("mend:", "").split()) or ";" in words
+    assert words.partition(";")[0] in result.stderr
 
 
 def test_a_sound_bed_passes_every_step(namespace, tmp_path):
@@ -153,6 +164,27 @@ def relayed(namespace, habit):
     return namespace.running(sys.executable, ROOT / "tests/relay.py", "left", "right", habit)
 
 
+def test_a_filter_on_one_plane_is_found(namespace, tmp_path):
+    namespace.cable("near1", "far1")
+    profile = PROFILE | {
+        "agent": [*MRC, "agent", "--interface", "far1", "--interface", "far"],
+        "ports": [{"interface": "near1"}, {"interface": "near"}],
+    }
+    with relayed(namespace, "drops odd lengths in"):
+        result = namespace.mrc("doctor", profile, tmp_path)
+    assert_one(result, "problem", "odd length", "do not cross the bed (port 2 over ipv4)")
+
+
+def test_an_mtu_that_is_too_small_only_for_srv6_is_found(namespace, tmp_path):
+    namespace.cable("near", "far")
+    namespace.shell("ip link set far mtu 4200")
+    profile = PROFILE | {"device": {"ipv6": "2001:db8::2"}, "tester": {"ipv6": "2001:db8::1"}, "srv6": {}}
+    result = namespace.mrc("doctor", profile, tmp_path)
+    assert_one(
+        result, "problem", "write in", "the MTU is too small for a full-size write over srv6_srh on port 1"
+    )
+
+
 def test_a_switch_that_re_marks_is_found(namespace, tmp_path):
     with relayed(namespace, "re-marks"):
         result = namespace.mrc("doctor", PROFILE, tmp_path)
@@ -175,16 +207,17 @@ def test_a_wrong_udp_port_is_named(namespace, library, tmp_path, quirks):
 
 def test_the_printed_lines_and_advice_make_a_failing_bed_pass(namespace, library, tmp_path):
     changes = [f"--change={name}" for name in ("msn-from-zero", "responder-in-spdcid", "port-high-entropy")]
-    selection = ("-k", "explicit_udp_ports or immediates")
-    with running_nic(namespace, "--host-order", *changes) as nic:
+    selection = ("-k", "explicit_udp_ports or immediates or ev_probes_leave")
+    with running_nic(namespace, "--host-order", "--req-tc-byte", *changes) as nic:
         profile = nic.profile(nic.agent(library))
         assert namespace.mrc("run", profile, tmp_path, *selection).status == 1
         result = namespace.mrc("doctor", profile, tmp_path)
-        assert_one(result, "problem", "write out", "give the libmrc agent --ev-order host")
+        advice = [re.search(r"agent (--\S+ \w+)", text)[1] for _, _, text in complaints(result)]
+        assert advice == ["--ev-order host", "--req-tc byte"]
         lines = result.report["beds"][0]["profile_lines"]
         assert lines == "udp_port: 4971\nreadings: {R3: responder_in_spdcid, R4: port_high, R13: from_zero}\n"
 
-        mended = nic.profile(nic.agent(library, "--ev-order", "host"))
+        mended = nic.profile(nic.agent(library, *" ".join(advice).split()))
         (tmp_path / "mended.yaml").write_text(
             "".join(f"{k}: {json.dumps(v)}\n" for k, v in mended.items()) + lines
         )

@@ -2,6 +2,7 @@
 
 import gzip
 import json
+import shlex
 import sys
 from datetime import date
 from xml.etree import ElementTree
@@ -86,7 +87,7 @@ def test_a_stale_waiver_fails_the_gate(waivers, tmp_path, arguments, waiver, kin
 
 def test_a_waiver_holds_through_its_last_day():
     waiver = Waiver(GAP, None, "Known.", date(2030, 6, 30), "")
-    standings = [Waiving([waiver], date(2030, *day)).standing(waiver, [], {}) for day in ((6, 30), (7, 1))]
+    standings = [Waiving([waiver], date(2030, *day)).standing(waiver, [], None) for day in ((6, 30), (7, 1))]
     assert standings == [Standing.NOT_JUDGED, Standing.EXPIRED]
 
 
@@ -106,6 +107,12 @@ def test_what_a_waived_failure_hides_does_not_pass(waivers):
 def test_a_waiver_does_not_excuse_a_lost_device(waivers, baseline):
     result = run("--agent", "true", *waivers(GAP), *baseline(*SOME))
     assert (result.status, problems(result)) == (3, [])
+
+
+def test_a_failed_sanity_exchange_is_not_blamed_on_the_waivers(waivers, tmp_path):
+    agent = shlex.join(map(str, [sys.executable, ROOT / "tests/unruly_agent.py", "silent", 0, tmp_path]))
+    result = run("--agent", agent, *waivers(GAP))
+    assert (result.status, problems(result), "the sanity exchange failed" in result.stderr) == (3, [], True)
 
 
 def test_strict_makes_warnings_fail_unless_they_are_waived(waivers):
@@ -155,6 +162,14 @@ def test_lost_coverage_is_a_regression(baseline, tmp_path, profile, selection, w
     result = run("--device", tmp_path / "narrow.yaml", "-k", selection, *baseline("-k", "trimmed_packet"))
     assert (result.status, {kind for kind, _ in problems(result)}) == (1, {"lost-coverage"})
     assert words in result.stderr
+
+
+def test_fewer_set_ups_or_a_case_that_falls_idle_is_lost_coverage(baseline, tmp_path):
+    result = run("-k", ONE_CASE, *baseline("-k", ONE_CASE, "--full-matrix"))
+    assert (result.status, "no longer tested: the full matrix" in result.stderr) == (1, True)
+    (tmp_path / "narrow.yaml").write_text("attachment: builtin\nlimits: {max_wimm: 1}")
+    result = run("--device", tmp_path / "narrow.yaml", "-k", "immediates", *baseline("-k", "immediates"))
+    assert (result.status, "no longer exercised: " in result.stderr) == (1, True)
 
 
 def test_a_report_of_the_first_release_is_a_baseline(tmp_path):

@@ -12,9 +12,10 @@ import pytest
 
 from fake_nic.bed import build_library, need_compiler, running_nic
 from fake_nic.headers import ocp_headers, write_headers
-from helpers import MRC, ROOT, execute, mrc, need_tool
+from helpers import MRC, ROOT, execute, mrc, need_tool, run, verdicts
 from mrc_conformance.agent.changes import CHANGES
 from mrc_conformance.libmrc import abi, cc_profiles
+from mrc_conformance.net.host import link_losses
 from mrc_conformance.protocol.schema import check
 from mrc_reference.sending.nscc import Parameters
 from mrc_spec.constants import LARGEST_NOMINAL_HEADERS
@@ -103,13 +104,23 @@ def test_a_fault_shows_through_the_api(namespace, library, tmp_path, fault):
 @pytest.mark.parametrize("requirement", ["MRC-9.4.3-2", "MRC-10.2.1-1"])
 def test_the_agent_leaves_refusing_to_the_device(namespace, library, tmp_path, requirement):
     fault = next(name for name, change in CHANGES.items() if change.requirement == requirement)
-    with running_nic(namespace, "--change", fault) as nic:
+    with running_nic(namespace, "--change", fault, "--ev-width", "300") as nic:
         result = namespace.mrc("run", nic.profile(nic.agent(library)), tmp_path, "--requirement", requirement)
+    direct = run("--fault", fault, "--requirement", requirement)
+    assert verdicts(result.report, "cases") == verdicts(direct.report, "cases")
     assert result.verdicts[requirement] == "warn"  # neither is a MUST
 
 
 @pytest.mark.parametrize(
-    "quirks", [["--align", "16"], ["--ev-width", "64"], ["--ranges-only"], ["--slow-batches", "0.3"]], ids=str
+    "quirks",
+    [
+        ["--align", "16"],
+        ["--ev-width", "64"],
+        ["--ranges-only"],
+        ["--no-query-in-init"],
+        ["--slow-batches", "0.3"],
+    ],
+    ids=str,
 )
 def test_a_lawful_limit_of_the_api_fails_nothing(namespace, library, tmp_path, quirks):
     selection = "ev_probes_leave and ipv4" if "--slow-batches" in quirks else "ev_formats or gap_before"
@@ -120,6 +131,7 @@ def test_a_lawful_limit_of_the_api_fails_nothing(namespace, library, tmp_path, q
         assert nic.state() == before
     assert [finding for finding in result.report["findings"] if finding["verdict"] == "fail"] == []
     assert result.status == (3 if "--slow-batches" in quirks else 0)  # they fail after the agent has replied
+    assert bool(result.report["device"]["notes"]) == ("--ranges-only" in quirks)
     assert result.verdicts["MRC-9.3.5.1-1"] == ("warn" if "--ranges-only" in quirks else "pass")
 
 
@@ -224,6 +236,18 @@ def test_bad_requests_get_errors_and_change_nothing(namespace, library):
         assert nic.state() == before | {"regions": 1}
 
 
+def test_only_losses_on_the_link_count_as_dropped(tmp_path):
+    (tmp_path / "eth0/statistics").mkdir(parents=True)
+    for name, count in {
+        "rx_crc_errors": 2,
+        "rx_missed_errors": 3,
+        "rx_length_errors": 40,
+        "rx_dropped": 500,
+    }.items():
+        (tmp_path / "eth0/statistics" / name).write_text(f"{count}\n")
+    assert (link_losses("eth0", tmp_path), link_losses("gone", tmp_path)) == (5, 0)
+
+
 def test_nscc_gets_the_defaults_that_the_reference_has():
     config = cc_profiles.nscc_config({"base_rtt": 200_000, "max_cwnd": 90_000, "pmtu": 1024})
     wanted = Parameters.of(
@@ -240,7 +264,7 @@ def test_nscc_gets_the_defaults_that_the_reference_has():
     [
         (["--libmrc", "absent.so"], "cannot load absent.so"),
         (["--libmrc", "--interface", "eth0"], "are for the reference"),
-        (["--ib-device", "mrc0"], "go with --libmrc"),
+        (["--ib-device", "mrc0"], "--ib-device goes with --libmrc"),
         (["--bundle", "agent", "--ib-device", "mrc0"], "a bundle holds no options"),
         (["--bundle", "."], "is a folder"),
         (["--verify-abi", "."], "there is no mrc.h in ."),

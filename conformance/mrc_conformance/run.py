@@ -33,6 +33,7 @@ class Run:
         self.on_progress: Callable[[CaseResult, int], None] = lambda result, total: None
         self.unlike_beds: set[str | None] = set()
         self._first: News | None = None
+        self._resumed_device = self.record.device if self.profile.beds else None
         self._selected = 0
         self._saved_at = time.monotonic()
         self._folder = folder.Folder(options.out) if options.out else None
@@ -51,13 +52,12 @@ class Run:
         record = self.record
         if news.device:
             self._meet(news, news.device)
-        if news.bed in self.unlike_beds:
+        if news.bed in self.unlike_beds or not self._merge_readings(news):
             return
         for case_id, requirements in news.selected.items():
             record.cases.setdefault(case_id, CaseResult.pending(case_id, requirements))
         self._selected = self._selected or len(news.selected)
         record.left_out |= news.left_out
-        self._merge_readings(news)
         if news.command:
             record.commands.append(news.command | ({"bed": news.bed} if news.bed else {}))
         if incident := news.incident:
@@ -75,28 +75,36 @@ class Run:
 
     def _meet(self, news: News, device: Document) -> None:
         """One report is about one kind of device."""
-        self._first = first = self._first or news
-        compared = (key for key in device if key not in _MAY_DIFFER_BETWEEN_BEDS)
-        differences = [key for key in compared if first.device and device[key] != first.device[key]]
-        if news.bed == first.bed or not differences:
-            self.record.device = (self.record.device or {}) | device
-        elif news.bed not in self.unlike_beds:
-            self.unlike_beds.add(news.bed)
-            self.note(
-                f"the devices on beds {first.bed} and {news.bed} differ in {', '.join(differences)}; "
-                "narrow the profile to what they share, or run them apart with --bed"
+        if differences := _differences(self._resumed_device, device):
+            raise UsageError(
+                f"--resume: the device on bed {news.bed} and the stored run's differ in {differences}"
             )
+        self._first = first = self._first or news
+        if news.bed != first.bed and (differences := _differences(first.device, device)):
+            self._set_apart(
+                news.bed, f"the devices on beds {first.bed} and {news.bed} differ in {differences}"
+            )
+        else:
+            self.record.device = (self.record.device or {}) | device
 
-    def _merge_readings(self, news: News) -> None:
-        taken = self.record.readings.taken
+    def _merge_readings(self, news: News) -> bool:
+        """Whether they fit those of the other beds."""
+        merged = {}
         for name, options in news.readings.items():
-            known = taken.get(name, frozenset(options))
-            if not catalogue.readings()[name].exclusive:
-                taken[name] = known.union(options)
-            elif shared := known.intersection(options):
-                taken[name] = shared
-            else:
-                self.note(f"the beds took different options of reading {name}; run them apart with --bed")
+            known, exclusive = (
+                self.record.readings.taken.get(name, frozenset(options)),
+                catalogue.readings()[name].exclusive,
+            )
+            merged[name] = known.intersection(options) if exclusive else known.union(options)
+            if not merged[name]:
+                self._set_apart(news.bed, f"the beds took different options of reading {name}")
+                return False
+        self.record.readings.taken |= merged
+        return True
+
+    def _set_apart(self, bed: str | None, why: str) -> None:
+        self.unlike_beds.add(bed)
+        self.note(f"{why}; narrow the profile to what they share, or run them apart with --bed")
 
     def note(self, message: str) -> None:
         if Incident(message) not in self.record.incidents:
@@ -110,6 +118,14 @@ class Run:
         if self._folder:
             self._folder.write(report)
         return report
+
+
+def _differences(known: Document | None, device: Document) -> str:
+    return ", ".join(
+        key
+        for key, value in (known or {}).items()
+        if key not in _MAY_DIFFER_BETWEEN_BEDS and value != device.get(key)
+    )
 
 
 def _identity(options: Options, profile: Profile) -> Document:

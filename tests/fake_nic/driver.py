@@ -15,7 +15,7 @@ from dataclasses import asdict, dataclass, field
 from ipaddress import IPv6Address
 from itertools import count
 
-from fake_nic.profiles import MOST_ENTRIES, SLOTS, Profiles, require
+from fake_nic.profiles import MOST_ENTRIES, OFFLINE, SLOTS, Profiles, require
 from mrc_conformance.agent.changes.registry import variant
 from mrc_conformance.agent.live import LiveAgent
 from mrc_reference.config import Refused
@@ -103,6 +103,7 @@ class Driver(LiveAgent):
         self.quirks, self.config = quirks, self.endpoint.config
         self.profiles = Profiles(self.endpoint.controller, quirks)
         self.clients, self.qps, self.cqs, self.cq_ids = {}, {}, {}, count(1)
+        self.ev_events = []
         self.async_events, self.unacknowledged, self.last_connection = [], 0, {}
 
     def has(self, *names):
@@ -233,26 +234,28 @@ class Driver(LiveAgent):
         self.op_set_port({"port": port, "enabled": enabled})
 
     def do_query_profile(self, client, kind, id):
+        require(self.profiles.slot(kind, id).state or not self.quirks.no_query_in_init)
         return [self.profiles.slot(kind, id).state]
 
     def do_ctl_modify_profile(self, client, kind, id, **values):
         in_use = any(qp.values.get(f"{kind}_profile_id") == id for qp in self.qps.values())
+        if kind == "ev" and values.get("state") == OFFLINE and (evs := self.profiles.slot(kind, id).evs):
+            self.ev_events.append([id, True, evs[0].port, *evs[0].value])  # nobody polls this one in time
         self.profiles.modify(kind, id, values, in_use=in_use)
 
     def do_poll_ev_event(self, client, most):
-        slots = {
-            slot.made: (number, slot) for (kind, number), slot in self.profiles.slots.items() if kind == "ev"
-        }
-        rows = []
+        slots = {slot.made: (n, slot) for (kind, n), slot in self.profiles.slots.items() if kind == "ev"}
         for made, ev, state in self.endpoint.poll_ev_events():
             if made in slots:
                 value = self.profiles.reordered(ev.value, self.profiles.format_of(slots[made][1]))
-                rows.append([slots[made][0], state is EvState.GOOD, ev.port, *value])
-        return [len(rows[:most]), *(number for row in rows[:most] for number in row)]
+                self.ev_events.append([slots[made][0], state is EvState.GOOD, ev.port, *value])
+        rows, self.ev_events = self.ev_events[:most], self.ev_events[most:]
+        return [len(rows), *(number for row in rows for number in row)]
 
     def do_ctl_endpoint_request(self, client, req_id, sgid, dgid, value, mask, **order):
         if self.quirks.slow_batches:
             return [round(self.quirks.slow_batches * 1e6), errno.EIO]
+        order["dscp"] >>= 2 * self.quirks.req_tc_byte
         size = {"udp": 2, "structured": 4, "srv6": 32 if any(value[16:]) else 16}[order["format"]]
         order |= {"request_id": req_id, "local_address": address_of(sgid), "peer_address": address_of(dgid)}
         order |= {"value": self.profiles.reordered(value, order["format"])[:size].hex()}
@@ -347,7 +350,7 @@ def main():
     parser.add_argument("--change", action="append", default=[], help="a fault or variant of the reference")
     for name, default in {"udp-port": 4971, "vlan-on-port-2": None, "align": 1, "ev-width": 256}.items():
         parser.add_argument(f"--{name}", type=int, default=default)
-    for name in ("unprivileged", "host-order", "ranges-only"):
+    for name in ("unprivileged", "host-order", "ranges-only", "no-query-in-init", "req-tc-byte"):
         parser.add_argument(f"--{name}", action="store_true")
     parser.add_argument("--slow-batches", type=float, metavar="SECONDS", help="which then fail")
     parser.add_argument("--crash-in", metavar="CALL")

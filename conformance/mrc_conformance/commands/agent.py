@@ -10,7 +10,7 @@ from mrc_conformance.bundle import bundle
 from mrc_conformance.errors import UsageError
 from mrc_conformance.files import write_atomically
 from mrc_conformance.libmrc import command
-from mrc_conformance.libmrc.settings import DEFAULT_LIBRARY
+from mrc_conformance.libmrc.settings import DEFAULT_LIBRARY, TUNING
 from mrc_conformance.protocol.schema import schema
 from mrc_conformance.text import printable
 
@@ -18,8 +18,8 @@ from mrc_conformance.text import printable
 def main(arguments: argparse.Namespace) -> int:
     if arguments.libmrc is not None or arguments.bundle or arguments.verify_abi:
         return _libmrc(arguments)
-    if _tuned(arguments):
-        raise UsageError("--library, --ib-device, --declare and --ev-order go with --libmrc")
+    if tuned := _tuned(arguments):
+        raise UsageError(f"{tuned[0]} goes with --libmrc")
     if arguments.schema:
         print(json.dumps(schema(), indent=2))
         return 0
@@ -53,5 +53,5 @@ def _libmrc(arguments: argparse.Namespace) -> int:
     return 0
 
 
-def _tuned(arguments: argparse.Namespace) -> bool:
-    return any((arguments.library, arguments.ib_device, arguments.declare, arguments.ev_order))
+def _tuned(arguments: argparse.Namespace) -> list[str]:
+    return [f"--{name.replace('_', '-')}" for name in TUNING if getattr(arguments, name)]

@@ -1,14 +1,18 @@
 """Whether the odd traffic that the cases need crosses the bed. Ordinary switches and NICs may filter it."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
+from dataclasses import replace
+from itertools import product
 from random import Random
+from typing import NamedTuple
 
 from mrc_conformance.doctor.checks import Check, Status, ok, problem, warning
 from mrc_conformance.doctor.patient import SEED, Patient
 from mrc_conformance.doctor.writes import device_packets
 from mrc_conformance.errors import DeviceRefused
 from mrc_conformance.observe.readings import Readings
+from mrc_conformance.profile.model import Encapsulation
 from mrc_conformance.rules.nacks import TRUE_UDP_LENGTH
 from mrc_conformance.tester import RequestorPeer, ResponderPeer
 from mrc_conformance.tester.requests import ProbePacket, Reply, Request, Trim, WritePacket
@@ -26,27 +30,53 @@ _NO_COUNTER = "the device's port has no counter that would show it arriving"
 _WRITE = WritePacket(index=-1, opcode=Opcode.WRITE_ONLY, va=0, r_key=0, dmalen=256, payload=bytes(256), msn=0)
 
 
-def _is_counted(patient: Patient, request: Request, counter: str) -> bool:
-    """Sends copies to the sentinel's QP, for which they are stale, and watches the device's port."""
+class _Way(NamedTuple):
+    """Each plane has its own switches, and a filter may be for one IP version."""
+
+    port: int
+    over: Encapsulation
+
+
+def _on_every_way(patient: Patient, check: Callable[[Patient, _Way], Check]) -> Iterator[Check]:
+    """Ways that come out alike are told once."""
+    declared = patient.declared
+    plain = [each for each in declared.envelopes if not each.is_srv6] or declared.envelopes[:1]
+    alike: dict[Check, list[_Way]] = {}
+    for way in map(_Way._make, product(declared.planes, plain)):
+        alike.setdefault(check(patient, way), []).append(way)
+    for result, ways in alike.items():
+        where = ", ".join(f"port {way.port} over {way.over}" for way in ways)
+        yield replace(result, message=f"{result.message} ({where})") if len(alike) > 1 else result
+
+
+def _is_counted(patient: Patient, way: _Way, request: Request) -> bool:
+    """Sends copies to the sentinel's QP, for which they are stale, and watches the device's ports."""
     bench, timing = patient.bench, patient.profile.timing
-    wire = bench.new_wire(Readings(), Random(SEED))
-    with suppress(DeviceRefused):
-        before = bench.control.call("counters").get(counter)
-        for _ in range(_COPIES if before is not None else 0):
-            wire.send(bench.sentinel.route, request, patient.declared.planes[0], sentinel=True)
-        for _ in range(_LOOKS if before is not None else 0):
-            wire.wait(timing.settle_ns)
-            if bench.control.call("counters").get(counter, 0) - before >= _COPIES:
-                return True
-            wire.wait(timing.reply_timeout_ns // _LOOKS)
+    wire, route = bench.new_wire(Readings(), Random(SEED)), replace(bench.sentinel.route, envelope=way.over)
+    if (before := _counter(patient, "received")) is None:
+        return False
+    for _ in range(_COPIES):
+        wire.send(route, request, way.port, sentinel=True)
+    for _ in range(_LOOKS):
+        wire.wait(timing.settle_ns)
+        if (_counter(patient, "received") or 0) - before >= _COPIES:
+            return True
+        wire.wait(timing.reply_timeout_ns // _LOOKS)
     return False
 
 
-def _arrives(patient: Patient, request: Request) -> bool | None:
+def _counter(patient: Patient, name: str) -> int | None:
+    with suppress(DeviceRefused):
+        count: int | None = patient.bench.control.call("counters").get(name)
+        return count
+    return None
+
+
+def _arrives(patient: Patient, way: _Way, request: Request) -> bool | None:
     """None unless the counter is one that counts ordinary MRC frames."""
-    if _is_counted(patient, request, "received"):
+    if _is_counted(patient, way, request):
         return True
-    return False if _is_counted(patient, ProbePacket(probe_id=0xFFFF), "received") else None
+    return False if _is_counted(patient, way, ProbePacket(probe_id=0xFFFF)) else None
 
 
 def _filtered(patient: Patient, what: str, check: str) -> Check:
@@ -56,129 +86,129 @@ def _filtered(patient: Patient, what: str, check: str) -> Check:
     )
 
 
-def _trim_nacks(patient: Patient) -> list[Nack]:
-    def send_trimmed(peer: RequestorPeer) -> None:
-        peer.warm_up()
-        (packet,) = peer.write(length=peer.pmtu)
-        peer.send(peer.trimmed(packet))
-        peer.settle()
+def _send_trimmed(patient: Patient, way: _Way, count: int) -> tuple[list[Nack], int]:
+    """The trim NACKs that come back, and how many frames the device's ports say that they sent."""
+    sent = [0]
 
-    nacks = device_packets(patient.play(send_trimmed).events, Nack)
-    return [nack for nack in nacks if isinstance(nack, Nack) and nack.neth.nack_reason in TRIM_REASONS]
+    def send(peer: RequestorPeer) -> None:
+        peer.warm_up()
+        before = _counter(patient, "sent") or 0
+        peer.send(*(peer.trimmed(each).but(port=way.port) for each in peer.write(length=count * peer.pmtu)))
+        peer.settle()
+        sent.append((_counter(patient, "sent") or 0) - before)
+
+    nacks = device_packets(patient.play(send, over=way.over).events, Nack)
+    return [nack for nack in nacks if nack.neth.nack_reason in TRIM_REASONS], sent[-1]
 
 
 def trimmed(patient: Patient) -> Iterator[Check]:
+    return _on_every_way(patient, _trimmed)
+
+
+def _trimmed(patient: Patient, way: _Way) -> Check:
     nacks_trims = Capability.TRIM_NACK in patient.declared.capabilities
-    if nacks_trims and (nacks := _trim_nacks(patient)):
+    if nacks_trims and (nacks := _send_trimmed(patient, way, 1)[0]):
         odd = nacks[0].envelope.udp.length != TRUE_UDP_LENGTH
-        yield ok(f"a trimmed write draws a NACK{', whose odd UDP length comes back intact' * odd}")
-        return
-    arrives = _arrives(patient, _WRITE.but(trim=Trim(patient.profile.limits.trim_size)))
+        return ok(f"a trimmed write draws a NACK{', whose odd UDP length comes back intact' * odd}")
+    arrives = _arrives(patient, way, _WRITE.but(trim=Trim(patient.profile.limits.trim_size)))
     dscp = f"check that the device's trimmed DSCP is {patient.profile.dscp.trimmed}, as in the profile"
     if arrives is False:
-        yield _filtered(
+        return _filtered(
             patient, "trimmed frames", "checks of the UDP length, and filters on the trimmed DSCP,"
         )
-    elif not nacks_trims:
-        yield (
+    if not nacks_trims:
+        return (
             ok("trimmed frames arrive")
             if arrives
             else Check(Status.UNKNOWN, f"it NACKs no trim, and {_NO_COUNTER}")
         )
-    elif arrives and _nacks_leave(patient):
-        yield _filtered(
+    if not arrives:
+        return problem(
+            "a trimmed write draws no NACK", f"{dscp}; {_LENGTH_FILTER}; or {patient.roce_offload}"
+        )
+    if _send_trimmed(patient, way, _COPIES)[1] >= _COPIES:
+        return _filtered(
             patient, "the device's trim NACKs, with their odd UDP length,", "checks of the UDP length"
         )
-    elif arrives:
-        yield warning("trimmed frames arrive, and draw no NACK", f"{dscp}; if so, the fault is the device's")
-    else:
-        mend = f"{dscp}; {_LENGTH_FILTER}; or {patient.roce_offload}"
-        yield problem("a trimmed write draws no NACK", mend)
-
-
-def _nacks_leave(patient: Patient) -> bool:
-    """Whether the device sends a frame for each new trimmed write, which the tester then does not get."""
-    left: list[bool] = []
-
-    def flood(peer: RequestorPeer) -> None:
-        peer.warm_up()
-        control = patient.bench.control
-        before = control.call("counters").get("sent", 0)
-        peer.send(*(peer.trimmed(packet) for packet in peer.write(length=_COPIES * peer.pmtu)))
-        peer.settle()
-        left.append(control.call("counters").get("sent", 0) - before >= _COPIES)
-
-    patient.play(flood)
-    return any(left)
+    return warning("trimmed frames arrive, and draw no NACK", f"{dscp}; if so, the fault is the device's")
 
 
 def odd_length(patient: Patient) -> Iterator[Check]:
     if not patient.sends:
-        yield Check(Status.SKIPPED, "only a requestor is sent a NACK whose UDP length is not its own")
-        return
+        return iter(
+            [Check(Status.SKIPPED, "only a requestor is sent a NACK whose UDP length is not its own")]
+        )
+    return _on_every_way(patient, _odd_length)
+
+
+def _odd_length(patient: Patient, way: _Way) -> Check:
     resent: list[object] = []
 
     def nack_a_trim(peer: ResponderPeer) -> None:
-        resent.append(peer.refuse(peer.request(length=peer.pmtu)[0], NackReason.TRIMMED))
+        copies = peer.request(length=4 * len(peer.declared.planes) * peer.pmtu)
+        on_the_port = [copy for copy in copies if copy.frame.port == way.port]
+        resent.extend(peer.refuse(copy, NackReason.TRIMMED) for copy in on_the_port[:1])
 
-    patient.play(nack_a_trim, device_sends=True)
+    patient.play(nack_a_trim, device_sends=True, over=way.over)
     if any(resent):
-        yield ok("a NACK with the trimmed packet's UDP length draws a retransmission")
-        return
-    nack = Reply(opcode=Opcode.NACK, psn=0, headers=(Neth(NackReason.TRIMMED),), udp_length=300)
-    arrives = _arrives(patient, nack)
+        return ok("a NACK with the trimmed packet's UDP length draws a retransmission")
+    arrives = _arrives(
+        patient, way, Reply(opcode=Opcode.NACK, psn=0, headers=(Neth(NackReason.TRIMMED),), udp_length=300)
+    )
     if arrives:
-        yield ok("a NACK with an odd UDP length arrives, though it draws no retransmission")
-    elif arrives is False:
-        yield _filtered(patient, "frames with an odd UDP length", "checks of the UDP length")
-    else:
-        yield warning(
-            f"a NACK with an odd UDP length draws no retransmission, and {_NO_COUNTER}",
-            f"{_LENGTH_FILTER}; or {patient.roce_offload}",
-        )
+        return ok("a NACK with an odd UDP length arrives")
+    if arrives is False:
+        return _filtered(patient, "frames with an odd UDP length", "checks of the UDP length")
+    if not resent:
+        return Check(Status.UNKNOWN, f"the device sent nothing there to be NACKed, and {_NO_COUNTER}")
+    return warning(
+        f"a NACK with an odd UDP length draws no retransmission, and {_NO_COUNTER}",
+        f"{_LENGTH_FILTER}; or {patient.roce_offload}",
+    )
 
 
 def bad_icrc(patient: Patient) -> Iterator[Check]:
-    def send_damaged(peer: RequestorPeer) -> None:
-        (packet,) = peer.write()
-        peer.send(packet.but(bad_icrc=True))
-        peer.settle()
+    return _on_every_way(patient, _bad_icrc)
 
-    events = patient.play(send_damaged).events
-    answers = [event.content for event in events if isinstance(event, Frame) and not event.sentinel]
-    if any(isinstance(answer, Ack) for answer in answers):
-        yield warning(
+
+def _bad_icrc(patient: Patient, way: _Way) -> Check:
+    def send_damaged(peer: RequestorPeer) -> None:
+        peer.send(peer.write()[0].but(bad_icrc=True, port=way.port))
+
+    events = patient.play(send_damaged, over=way.over).events
+    if any(isinstance(e, Frame) and not e.sentinel and isinstance(e.content, Ack) for e in events):
+        return warning(
             "a write with a bad iCRC is acknowledged",
-            "unless the device ignores the iCRC, something on the way repairs it, such as "
-            f"{patient.roce_offload}",
+            "unless the device ignores the iCRC, something on the way repairs it, "
+            f"such as {patient.roce_offload}",
         )
-    elif arrives := _arrives(patient, _WRITE.but(bad_icrc=True)):
-        yield ok("frames with a bad iCRC arrive")
-    elif arrives is False:
-        yield _filtered(patient, "frames with a bad iCRC", "checks of the iCRC")
-    else:
-        yield Check(Status.UNKNOWN, f"a bad iCRC draws no answer, as it should, and {_NO_COUNTER}")
+    if arrives := _arrives(patient, way, _WRITE.but(bad_icrc=True)):
+        return ok("frames with a bad iCRC arrive")
+    if arrives is False:
+        return _filtered(patient, "frames with a bad iCRC", "checks of the iCRC")
+    return Check(Status.UNKNOWN, f"a bad iCRC draws no answer, as it should, and {_NO_COUNTER}")
 
 
 def full_window(patient: Patient) -> Iterator[Check]:
+    yield from _on_every_way(patient, _window_to_the_device)
+    if patient.sends:
+        yield _window_from_the_device(patient, psn.MPR_UNIT)
+
+
+def _window_to_the_device(patient: Patient, way: _Way) -> Check:
     window, burst = psn.MPR_UNIT, patient.profile.limits.burst
     taken: list[bool] = []
 
     def fill(peer: RequestorPeer) -> None:
-        packets = peer.write(packets=window)
+        packets = [packet.but(port=way.port) for packet in peer.write(packets=window)]
         peer.send(*packets)
         taken.append(peer.wait_for_ack(covering=packets[-1]))
 
-    attempt = patient.play(fill, full_size=True)
+    attempt = patient.play(fill, full_size=True, over=way.over)
     if all(taken) and not attempt.reason:
-        yield ok(f"{window} full-size packets reach the device, {burst} at a time")
-    else:
-        mend = f"lower limits.burst in the profile from {burst}, or give the switches on the way more buffer"
-        yield problem(
-            f"of {window} full-size packets to the device, some are lost{_why(attempt.reason)}", mend
-        )
-    if patient.sends:
-        yield _window_from_the_device(patient, window)
+        return ok(f"{window} full-size packets reach the device, {burst} at a time")
+    mend = f"lower limits.burst in the profile from {burst}, or give the switches on the way more buffer"
+    return problem(f"of {window} full-size packets to the device, some are lost{_why(attempt.reason)}", mend)
 
 
 def _why(reason: str | None) -> str:

@@ -36,7 +36,7 @@ def _first_msn(patient: Patient) -> Iterator[Check | str]:
         if patient.sends
         else []
     )
-    sent = {write.meth.msn for write in writes if isinstance(write, Write)}
+    sent = {write.meth.msn for write in writes}
     agreed = (taken or set(_FIRST_MSNS)) & (sent or set(_FIRST_MSNS))
     if len(agreed) == 1:
         yield _FIRST_MSNS[agreed.pop()]

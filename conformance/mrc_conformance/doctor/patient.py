@@ -7,7 +7,7 @@ from typing import Any
 from mrc_conformance.attempts import Attempt, Script, run_case
 from mrc_conformance.net.link import Link
 from mrc_conformance.observe.readings import Readings
-from mrc_conformance.profile.model import Profile
+from mrc_conformance.profile.model import Encapsulation, Profile
 from mrc_conformance.tester.attachment import Attachment
 from mrc_conformance.tester.bench import Bench
 from mrc_conformance.tester.case import Setup
@@ -40,11 +40,16 @@ class Patient:
         return "RoCE offload on the tester's own NIC, if it has any: switch it off"
 
     def play(
-        self, script: Callable[[Any], None], *, device_sends: bool = False, full_size: bool = False
+        self,
+        script: Callable[[Any], None],
+        *,
+        device_sends: bool = False,
+        full_size: bool = False,
+        over: Encapsulation | None = None,
     ) -> Attempt:
         """As a case is run, but its findings are not the doctor's business. Raises DeviceLost."""
         declared = self.declared
-        setup = Setup(declared.envelopes[0], declared.pmtus[-1 if full_size else 0], wrap=False)
+        setup = Setup(over or declared.envelopes[0], declared.pmtus[-1 if full_size else 0], wrap=False)
         attempt = run_case(self.bench, Script(script, device_sends), setup, set(), Readings(), "doctor")
         if attempt.lost:
             raise attempt.lost

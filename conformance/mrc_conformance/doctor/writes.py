@@ -1,31 +1,34 @@
 """One write each way, and the tester's latency."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import replace
 from random import Random
 from statistics import median
+from typing import TypeVar
 
 from mrc_conformance.doctor.checks import Check, Status, obstacle, ok, problem, warning
 from mrc_conformance.doctor.host import wrong_mac
 from mrc_conformance.doctor.patient import SEED, Patient
 from mrc_conformance.errors import DeviceRefused
 from mrc_conformance.observe.readings import Readings
+from mrc_conformance.profile.model import Encapsulation
 from mrc_conformance.protocol import messages
-from mrc_conformance.tester import ResponderPeer
+from mrc_conformance.tester import RequestorPeer
 from mrc_conformance.tester.bench import Bench, Unanswered
 from mrc_conformance.tester.wire import Wire
 from mrc_conformance.trace import Event, Frame
 from mrc_spec.constants import TIMEOUT_UNIT_NS, UDP_PORTS
-from mrc_spec.device import Capability, WriteRequest
-from mrc_spec.evs import EvFormat, EvProfile
+from mrc_spec.device import WriteRequest
 from mrc_spec.packets import Packet, Sack, Write
 
+_RAISE_THE_MTU = "set MTU 9000 on the device's port and on every switch between, or list smaller pmtus"
+P = TypeVar("P", bound=Packet)
 _PINGS = 200
 _TIMER_MARGIN = 4
 
 
-def device_packets(events: list[Event], kind: type[Packet] = Packet) -> list[Packet]:
+def device_packets(events: Iterable[Event], kind: type[P]) -> list[P]:
     frames = (event for event in events if isinstance(event, Frame) and event.from_device)
     return [frame.content for frame in frames if isinstance(frame.content, kind)]
 
@@ -71,16 +74,16 @@ def write_to_the_device(patient: Patient) -> Iterator[Check]:
     given = patient.profile
     wire, silence = _exchange(patient)
     overheard = _overhear(patient, silence) if silence and silence.size <= 4 else []
-    if silence and not device_packets(wire.events):
-        heard = {packet.envelope.udp.dport for packet in device_packets(list(overheard))}
+    if silence and not device_packets(wire.events, Packet):
+        heard = {packet.envelope.udp.dport for packet in device_packets(overheard, Write)}
         for port in sorted((heard or set(UDP_PORTS)) - {given.udp_port}):
             patient.profile = replace(given, udp_port=port)
-            if device_packets((retried := _exchange(patient))[0].events):
+            if device_packets((retried := _exchange(patient))[0].events, Packet):
                 wire, silence = retried
                 break
         else:
             patient.profile = given
-    if used := {packet.envelope.udp.dport for packet in device_packets(wire.events)}:
+    if used := {packet.envelope.udp.dport for packet in device_packets(wire.events, Packet)}:
         patient.found["udp_port"] = given.udp_port
         if used != {given.udp_port}:
             yield _wrong_port(patient, given.udp_port, min(used - {given.udp_port}))
@@ -91,6 +94,38 @@ def write_to_the_device(patient: Patient) -> Iterator[Check]:
     yield ok(f"a write is answered on port{'s' * (len(patient.declared.planes) > 1)} {planes}")
     control = {packet.envelope.outermost.dscp for packet in device_packets(wire.events, Sack)}
     yield from _dscp(patient, "SACKs", "control", control - {given.dscp.control})
+    yield from _under_srv6(patient)
+
+
+def _is_acknowledged(patient: Patient, over: Encapsulation, port: int, length: int) -> bool:
+    answers: list[bool] = []
+
+    def write(peer: RequestorPeer) -> None:
+        (packet,) = peer.write(length=length)
+        peer.send(packet.but(port=port))
+        answers.append(peer.wait_for_ack(covering=packet))
+
+    patient.play(write, full_size=True, over=over)
+    return any(answers)
+
+
+def _under_srv6(patient: Patient) -> Iterator[Check]:
+    """Its headers make the largest frames, and its addresses are routed apart."""
+    declared = patient.declared
+    used = [each for each in (Encapsulation.SRV6_SRH, Encapsulation.SRV6) if each in declared.envelopes]
+    for over in used[:1]:
+        for port in declared.planes:
+            if _is_acknowledged(patient, over, port, declared.pmtus[-1]):
+                continue
+            if _is_acknowledged(patient, over, port, 4):
+                yield problem(
+                    f"the MTU is too small for a full-size write over {over} on port {port}", _RAISE_THE_MTU
+                )
+            else:
+                mend = "check srv6 in the profile, and the routes to its addresses; or leave that section out"
+                yield problem(f"no answer to a write over {over} on port {port}", mend)
+            return
+        yield ok(f"so is one over {over}")
 
 
 def _dscp(patient: Patient, what: str, key: str, strange: set[int]) -> Iterator[Check]:
@@ -110,8 +145,7 @@ def _too_big(patient: Patient, silence: Unanswered) -> Check:
     return obstacle(
         f"the MTU is too small beyond the tester: a {silence.size}-byte write does not cross to port "
         f"{silence.port}, and {crossing}",
-        "raise the MTU of the device's port and of every switch between to 9000, or list smaller "
-        "pmtus in the profile",
+        _RAISE_THE_MTU,
     )
 
 
@@ -151,25 +185,6 @@ def write_from_the_device(patient: Patient) -> Iterator[Check]:
         )
     first = {packet.envelope.outermost.dscp for packet in writes if not packet.bth.rtx}
     yield from _dscp(patient, "writes", "trimmable", first - {dscps.trimmable, dscps.no_trim})
-    if writes and Capability.EXPLICIT_EV in patient.declared.capabilities:
-        yield from _ev_byte_order(patient)
-
-
-def _ev_byte_order(patient: Patient) -> Iterator[Check]:
-    values = [bytes([0xC0 + n, 0xE0 + n]) for n in range(8)]
-
-    def spray(peer: ResponderPeer) -> None:
-        peer.connect(
-            evs=peer.controller.create(EvProfile(EvFormat.UDP, evs=peer.controller.on_planes(values)))
-        )
-        peer.transfer(4)
-
-    writes = device_packets(patient.play(spray, device_sends=True).events, Write)
-    if writes and {packet.envelope.udp.sport.to_bytes(2, "little") for packet in writes} <= set(values):
-        yield problem(
-            "explicit EVs go on the wire with their bytes reversed",
-            "give the libmrc agent --ev-order host, or take that away if it has it",
-        )
 
 
 def latency(patient: Patient) -> Iterator[Check]:

@@ -4,10 +4,10 @@ import json
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 from mrc_conformance.errors import UsageError
 from mrc_conformance.judge import Verdict
+from mrc_conformance.report.record import Document, Record
 from mrc_conformance.report.results import CaseResult, RequirementResult
 
 _READABLE_FORMAT = 1
@@ -30,7 +30,11 @@ def _some(names: Sequence[str]) -> str:
     return ", ".join(names[:_NAMES_SHOWN]) + (f" and {more} more" if more > 0 else "")
 
 
-def _breadth(device: dict[str, Any] | None) -> set[str]:
+def _name(case_id: str) -> str:
+    return case_id.partition("[")[0]
+
+
+def _breadth(device: Document | None, selection: Document) -> set[str]:
     if not device:
         return set()
     planes = range(1, device["planes_tested"] + 1)
@@ -38,6 +42,7 @@ def _breadth(device: dict[str, Any] | None) -> set[str]:
         *map(str, device["envelopes"]),
         *(f"PMTU {n}" for n in device["pmtus"]),
         *(f"plane {n}" for n in planes),
+        *["the full matrix"] * bool(selection["full_matrix"]),
     }
 
 
@@ -50,7 +55,7 @@ class Baseline:
             if report["format"] != _READABLE_FORMAT:
                 raise UsageError(f"{path} has report format {report['format']!r}; upgrade the suite")
             self._seed = report["seed"]
-            self._breadth = _breadth(report["device"])
+            self._breadth = _breadth(report["device"], report["selection"])
             self._requirements = {each["id"]: Verdict(each["verdict"]) for each in report["requirements"]}
             self._cases = {
                 str(case["id"]): Verdict(case["verdict"]) for case in report["cases"] if case["attempts"]
@@ -107,10 +112,7 @@ class Baseline:
         ]
 
     def lost_coverage(
-        self,
-        requirements: Sequence[RequirementResult],
-        left_out: Sequence[str],
-        device: dict[str, Any] | None,
+        self, record: Record, cases: Sequence[CaseResult], requirements: Sequence[RequirementResult]
     ) -> Iterator[Problem]:
         """What is inconclusive may only be the test bed's trouble, and is not held against the device."""
         for result in requirements:
@@ -119,10 +121,21 @@ class Baseline:
                 verdict = Verdict.INCONCLUSIVE if result.verdict is Verdict.INCONCLUSIVE else Verdict.FAIL
                 message = f"it was {before}, and is now {result.verdict}: {result.reason}"
                 yield Problem("lost-coverage", result.id, message, verdict)
-        if dropped := sorted(name for name in left_out if self._cases.get(name) in _JUDGED):
+        if dropped := sorted(name for name in record.left_out if self._cases.get(name) in _JUDGED):
             yield Problem("lost-coverage", None, f"the selection leaves out {_some(dropped)}")
-        if narrower := sorted(self._breadth - _breadth(device)):
+        if idle := self._no_longer_judged(cases):
+            yield Problem("lost-coverage", None, f"no longer exercised: {_some(idle)}")
+        if narrower := sorted(self._breadth - _breadth(record.device, record.selection)):
             yield Problem("lost-coverage", None, f"no longer tested: {', '.join(narrower)}")
+
+    def _no_longer_judged(self, cases: Sequence[CaseResult]) -> list[str]:
+        """By name: which set-ups a case runs in may change with the release."""
+        idle = {_name(case.id) for case in cases} - {
+            _name(case.id) for case in cases if case.verdict in (*_JUDGED, Verdict.INCONCLUSIVE)
+        }
+        return sorted(
+            idle & {_name(case_id) for case_id, verdict in self._cases.items() if verdict in _JUDGED}
+        )
 
     def newly_inconclusive(self, cases: Sequence[CaseResult]) -> bool:
         return any(

@@ -55,7 +55,8 @@ class Gate:
         waiving, capabilities = Waiving(self.waivers or (), self.today), record.capabilities
         cases = waiving.cases(list(record.cases.values()), results.applicable(capabilities))
         requirements = list(map(waiving.undeclared, results.requirement_results(cases, capabilities)))
-        standings = {each: waiving.standing(each, cases, record.left_out) for each in self.waivers or ()}
+        left_out = record.left_out if cases and not record.incidents else None
+        standings = {each: waiving.standing(each, cases, left_out) for each in self.waivers or ()}
         problems = [*_stale(standings), *self._worse(record, cases, requirements)]
 
         verdicts = {problem.verdict for problem in problems}
@@ -93,7 +94,7 @@ class Gate:
         if self.baseline:
             yield from self.baseline.regressions(requirements, cases, record.seed, strict=self.strict)
             if not record.incidents:  # a run that was cut short could not judge, and has lost nothing
-                yield from self.baseline.lost_coverage(requirements, list(record.left_out), record.device)
+                yield from self.baseline.lost_coverage(record, cases, requirements)
         elif self.strict:
             for result in requirements:
                 if result.verdict is Verdict.WARN:

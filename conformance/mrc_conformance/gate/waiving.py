@@ -71,9 +71,9 @@ class Waiving:
         return replace(result, verdict=Verdict.WAIVED)
 
     def standing(
-        self, waiver: Waiver, cases: Sequence[CaseResult], left_out: Mapping[str, Sequence[str]]
+        self, waiver: Waiver, cases: Sequence[CaseResult], left_out: Mapping[str, Sequence[str]] | None
     ) -> Standing:
-        """`left_out` has the requirements of each case that was not selected."""
+        """`left_out` has the requirements of each case not selected. It is None if the run was cut short."""
 
         def concerns(case_id: str, requirements: Sequence[str]) -> bool:
             return waiver.covers(case_id) if waiver.cases else waiver.requirement in requirements
@@ -83,7 +83,11 @@ class Waiving:
         if self.uses[waiver]:
             return Standing.USED
         own = [case for case in cases if concerns(case.id, case.requirements)]
-        if not cases or not all(c.finished for c in own) or any(concerns(*c) for c in left_out.items()):
+        if (
+            left_out is None
+            or not all(c.finished for c in own)
+            or any(concerns(*c) for c in left_out.items())
+        ):
             return Standing.NOT_JUDGED
         exercised = any(waiver.requirement in case.exercised for case in cases if waiver.covers(case.id))
         return Standing.UNNEEDED if exercised else Standing.UNMATCHED

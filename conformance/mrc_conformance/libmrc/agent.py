@@ -19,7 +19,7 @@ from mrc_conformance.libmrc.library import Library, Refused, dotted, log
 from mrc_conformance.libmrc.memory import Memory
 from mrc_conformance.libmrc.queue_pair import QueuePair
 from mrc_conformance.libmrc.settings import Settings
-from mrc_conformance.net.host import interface_counters
+from mrc_conformance.net.host import interface_counters, link_losses
 from mrc_conformance.protocol.schema import Message
 from mrc_conformance.protocol.server import Server
 
@@ -41,6 +41,11 @@ _DEVICE_CAPABILITIES = {
 }
 _UNSUPPORTED = {"read": C.IBV_WR_RDMA_READ, "send": C.IBV_WR_SEND, "atomic": C.IBV_WR_ATOMIC_FETCH_AND_ADD}
 _REFUSAL_WAIT_S = 0.5
+_NO_HELLO = "the first operation must be hello"
+
+
+def _up_to(mtu: int) -> list[int]:
+    return [256 << step for step in range(max(min(mtu, C.IBV_MTU_4096) - C.IBV_MTU_256, 0) + 1)]
 
 
 class LibmrcAgent(Server):
@@ -76,7 +81,10 @@ class LibmrcAgent(Server):
             device.attributes.wimm_attr,
             device.attributes.mpr_attr,
         )
-        mtu = min(device.port(device.place_of(each).port).active_mtu for each in request["addresses"])
+        port = device.port(device.place_of(request["addresses"][0]).port)
+        pmtus = _up_to(port.active_mtu)
+        if larger := _up_to(port.max_mtu)[len(pmtus) :]:
+            self._note([f"PMTU {size}" for size in larger], "the MTU of the device's interface is too small")
         receives = self._able(["WriteIMM"], lambda: self._library.need("mrc_post_recv"))
         return {
             "protocol": protocol.VERSION,
@@ -89,19 +97,21 @@ class LibmrcAgent(Server):
                 "max_mpr": mpr.max_mpr or 1,
                 "mpr_resolution": mpr.mpr_resolution or 1,
                 "max_wimm": min(wimm.max_wimm, wimm.max_wimm_dest) if receives else 0,
-                "pmtus": [256 << step for step in range(min(mtu, C.IBV_MTU_4096) - C.IBV_MTU_256 + 1)]
-                or [256],
+                "pmtus": pmtus,
                 "ip_versions": sorted({ip_address(address).version for address in request["addresses"]}),
             },
             "notes": self._notes,
         }
 
+    def _note(self, names: Iterable[str], why: str) -> None:
+        self._notes.append(f"not offered: {', '.join(names)}: {why}")
+        log(self._notes[-1])
+
     def _able(self, names: Iterable[str], trial: Trial) -> bool:
         try:
             trial()
         except Refused as refusal:
-            self._notes.append(f"not offered: {', '.join(names)}: {refusal}")
-            log(self._notes[-1])
+            self._note(names, str(refusal))
             return False
         return True
 
@@ -109,7 +119,7 @@ class LibmrcAgent(Server):
         device, _, changes = self._open
 
         def start_controller() -> None:
-            self._controller = Controller(device, changes, host_order=self._settings.host_order)
+            self._controller = Controller(device, changes, self._settings)
 
         def listen() -> None:
             self._events = AsyncEvents(device, self._qpn_of)
@@ -124,7 +134,7 @@ class LibmrcAgent(Server):
     @property
     def _open(self) -> tuple[Device, Memory, Changes]:
         if self._opened is None:
-            raise Refused("the first operation must be hello")
+            raise Refused(_NO_HELLO)
         return self._opened
 
     @property
@@ -133,9 +143,8 @@ class LibmrcAgent(Server):
 
     @property
     def _control(self) -> Controller:
-        if self._open and self._controller is None:
-            raise Refused("the library's controller API is not available")
-        assert self._controller
+        if self._controller is None:
+            raise Refused("the library's controller API is not available" if self._opened else _NO_HELLO)
         return self._controller
 
     def close(self) -> None:
@@ -226,11 +235,13 @@ class LibmrcAgent(Server):
         }
 
     def op_counters(self, request: Message) -> Message:
-        """What the agent lost makes the tester run the case again, rather than blame the device."""
-        counters = interface_counters(self._open[0].interface_of(self._greeting["addresses"][0]))
-        control = self._controller
+        """What the agent or the link lost has the case run again, and is not blamed on the device."""
+        interfaces, control = self._open[0].interfaces(), self._controller
+        frames = {
+            key: sum(interface_counters(name)[key] for name in interfaces) for key in ("received", "sent")
+        }
         lost = control.ev_profiles.events_lost + control.endpoint_requests.failed_late if control else 0
-        return {**counters, "dropped": lost}
+        return {**frames, "dropped": lost + sum(map(link_losses, interfaces))}
 
     # Memory
 

@@ -22,13 +22,16 @@ _BUSY_S = 0.5  # for the driver to free the QPs of a process that has ended
 class Kind(NamedTuple):
     attributes: Any
     state_bit: int
+    current_state_bit: int
 
 
 # In the order in which they can be taken down. Each name is that in the API's calls.
 PROFILES = {
-    "ev_profile": Kind(abi.EvProfileAttr, C.MRC_CTL_EV_PROFILE_STATE),
-    "ev_fmt_profile": Kind(abi.FormatProfileAttr, C.MRC_CTL_EV_FMT_PROFILE_STATE),
-    "cc_profile": Kind(abi.CcProfileAttr, C.MRC_CTL_CC_PROFILE_STATE),
+    "ev_profile": Kind(abi.EvProfileAttr, C.MRC_CTL_EV_PROFILE_STATE, C.MRC_CTL_EV_PROFILE_CUR_STATE),
+    "ev_fmt_profile": Kind(
+        abi.FormatProfileAttr, C.MRC_CTL_EV_FMT_PROFILE_STATE, C.MRC_CTL_EV_FMT_PROFILE_CUR_STATE
+    ),
+    "cc_profile": Kind(abi.CcProfileAttr, C.MRC_CTL_CC_PROFILE_STATE, C.MRC_CTL_CC_PROFILE_CUR_STATE),
 }
 
 
@@ -57,11 +60,17 @@ class Changes:
 
     # Profiles
 
-    def _state(self, kind: str, number: int) -> int:
+    def _state(self, kind: str, number: int) -> int | None:
+        """None if the library will not say: the header promises a query only outside INIT."""
         attributes = PROFILES[kind].attributes(_UNSET, _UNSET)
-        self._call(
-            f"mrc_ctl_query_{kind}", self._device.context, number, attributes, PROFILES[kind].state_bit
-        )
+        try:
+            self._call(
+                f"mrc_ctl_query_{kind}", self._device.context, number, attributes, PROFILES[kind].state_bit
+            )
+        except Failure as failure:
+            if failure.number in (errno.EINVAL, errno.ENOENT):
+                return None
+            raise
         # The header does not say which of the two a query fills.
         states = {attributes.profile_state, attributes.cur_profile_state} - {_UNSET}
         return int(max(states, default=_UNSET))
@@ -73,16 +82,19 @@ class Changes:
         """
         self._device.library.need(f"mrc_ctl_query_{kind}", f"mrc_ctl_modify_{kind}")
         for number in [*range(most - 1, max(most - _IDS_TRIED, 0), -1), most, 0]:
-            try:
-                if not self.owns(kind, number) and self._state(kind, number) == C.MRC_CTL_PROFILE_INIT:
-                    self._note(Change(kind, number, C.MRC_CTL_PROFILE_INIT))
-                    return number
-            except Failure as failure:
-                if failure.number in (errno.EPERM, errno.EACCES):
-                    raise
+            state = _UNSET if self.owns(kind, number) else self._state(kind, number)
+            if state == C.MRC_CTL_PROFILE_INIT or (state is None and 0 < number < most):
+                self._note(Change(kind, number, C.MRC_CTL_PROFILE_INIT))
+                return number
         raise Refused(f"none of the device's {most} {kind}s is free")
 
     def modify(self, kind: str, number: int, attributes: Any, mask: int, state: int | None = None) -> None:
+        if state == C.MRC_CTL_PROFILE_OFFLINE and self._state(kind, number) is None:
+            # Its state was only guessed, so the device is to refuse unless it is INIT.
+            attributes.cur_profile_state, mask = (
+                C.MRC_CTL_PROFILE_INIT,
+                mask | PROFILES[kind].current_state_bit,
+            )
         if state is not None:
             attributes.profile_state, mask = state, mask | PROFILES[kind].state_bit
         self._call(f"mrc_ctl_modify_{kind}", self._device.context, number, attributes, mask)
@@ -119,7 +131,7 @@ class Changes:
                 self._put_port(number, before)
         else:
             for state in (C.MRC_CTL_PROFILE_OFFLINE, C.MRC_CTL_PROFILE_INIT):
-                if self._state(kind, number) > state:
+                if (self._state(kind, number) or C.MRC_CTL_PROFILE_INIT) > state:
                     self.modify(kind, number, PROFILES[kind].attributes(), 0, state)
         del self._standing[kind, number]
         self._record(self._device.name, list(self._standing.values()))

@@ -16,7 +16,8 @@ from mrc_conformance.libmrc.changes import PROFILES, Changes
 from mrc_conformance.libmrc.device import Device, gid_of
 from mrc_conformance.libmrc.ev_layout import api_value
 from mrc_conformance.libmrc.ev_profiles import FORMATS, MODES, EvProfiles, api_ev
-from mrc_conformance.libmrc.library import Failure, Refused
+from mrc_conformance.libmrc.library import Failure, Refused, log
+from mrc_conformance.libmrc.settings import Settings
 from mrc_conformance.protocol.schema import Message
 
 NEEDED_FOR = (
@@ -31,7 +32,6 @@ NEEDED_FOR = (
     "multi_plane",
 )
 _KINDS = {"ev_probe": C.MRC_CTL_EP_OP_EV_PROBE, "port_status": C.MRC_CTL_EP_OP_PORT_STATUS_UPDATE}
-_LINK_UP_S = 8  # within the tester's usual control timeout
 _FIRST_EPHEMERAL_PORT = 0xC000
 _ANY_EPHEMERAL_PORT = {"width": 16, "init": 0xC000, "mask": 0x3FFF, "max": 0x3FFF}
 
@@ -39,12 +39,12 @@ Trial = Callable[[], object]
 
 
 class Controller:
-    def __init__(self, device: Device, changes: Changes, *, host_order: bool) -> None:
+    def __init__(self, device: Device, changes: Changes, settings: Settings) -> None:
         """Raises Refused if the library has no such half."""
         library, self._offer = device.library, abi.CtlDeviceAttr()
         self._device = device
         self._changes = changes
-        self._host_order = host_order
+        self._settings = settings
         self._version = library.versions("mrc_ctl_query_version")[0]
         if self._version >= abi.API_VERSION and library.has("mrc_ctl_query_device_ex"):
             supported = ctypes.c_int()
@@ -58,7 +58,7 @@ class Controller:
         self.ports = [
             bit + 1 - self._first_port_bit for bit in range(32) if self._offer.phy_port_mask >> bit & 1
         ]
-        self.ev_profiles = EvProfiles(device, changes, self._offer, host_order=host_order)
+        self.ev_profiles = EvProfiles(device, changes, self._offer, host_order=settings.host_order)
         self.endpoint_requests = EndpointRequests(device)
         self._were_up: set[int] = set()
 
@@ -156,13 +156,16 @@ class Controller:
             gid_of(order["local_address"]),
             gid_of(order["peer_address"]),
         )
-        value = api_value(bytes.fromhex(order["value"]), order["format"], host_order=self._host_order)
+        value = api_value(
+            bytes.fromhex(order["value"]), order["format"], host_order=self._settings.host_order
+        )
         request.req_ev = api_ev(order["port"], value)
         reachable = set(order.get("reachable", ()))
         request.op.port_status_update.port_status = sum(
             1 << port - 1 + self._first_port_bit for port in reachable
         )
-        self.endpoint_requests.send(_KINDS[order["kind"]], order["dscp"], (abi.EndpointRequest * 1)(request))
+        req_tc = order["dscp"] << 2 if self._settings.req_tc_is_a_byte else order["dscp"]
+        self.endpoint_requests.send(_KINDS[order["kind"]], req_tc, (abi.EndpointRequest * 1)(request))
 
     def _is_up(self, port: int) -> bool:
         with suppress(Failure):  # a plane that verbs does not see
@@ -176,6 +179,12 @@ class Controller:
         self._changes.set_port(
             port, C.MRC_CTL_PORT_ADMIN_ENABLED if enabled else C.MRC_CTL_PORT_ADMIN_DISABLED
         )
-        deadline = time.monotonic() + _LINK_UP_S
-        while enabled and port in self._were_up and not self._is_up(port) and time.monotonic() < deadline:
+        deadline = time.monotonic() + self._settings.link_wait_s
+        while enabled and port in self._were_up and not self._is_up(port):
+            if time.monotonic() > deadline:
+                log(
+                    f"port {port} is not up {self._settings.link_wait_s:g} s after it was enabled; "
+                    "see --link-wait"
+                )
+                return
             time.sleep(0.05)

@@ -65,10 +65,10 @@ class Device:
             raise Refused(f"{self.name} has no RoCEv2 GID for {address}")
         return self.gids[gid_of(address)]
 
-    def interface_of(self, address: str) -> str:
-        with suppress(OSError):
-            return socket.if_indextoname(self.place_of(address).interface)
-        return ""
+    def interfaces(self) -> list[str]:
+        """Those that its GIDs belong to."""
+        indexes = {place.interface for place in self.gids.values()}
+        return [name for index, name in socket.if_nameindex() if index in indexes]
 
     def pkey_index(self, port: int, p_key: int) -> int:
         for index in range(self.port(port).pkey_tbl_len):

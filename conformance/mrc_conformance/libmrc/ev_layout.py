@@ -48,7 +48,7 @@ def _from_wire_values(widths: tuple[int, ...], values: list[bytes], max_width: i
     numbers = {value: int.from_bytes(value, "big") << total >> 8 * len(value) for value in values}
     first = next(iter(numbers.values()), 0)
     differing = reduce(or_, (number ^ first for number in numbers.values()), 0)
-    variable = differing if 0 < max_width < total else (1 << total) - 1
+    variable = differing if min(max_width or total, 8 * VALUE_SIZE) < total else (1 << total) - 1
 
     fields, left = [], total
     for width in widths:

@@ -51,6 +51,7 @@ class EvProfiles:
         self._made: dict[int, _Made] = {}
         self._formats: dict[tuple[str, tuple[int, ...]], int] = {}  # shared, since a device may have few
         self._event_queue = 0
+        self._events: list[Message] = []
         self.events_lost = 0
 
     def create(self, request: Message) -> int:
@@ -61,6 +62,7 @@ class EvProfiles:
             raise Refused(f"the device takes EVs in multiples of {self._limits.ev_count_align}, not {count}")
         if evs and self._ranges_only:
             raise Refused("the device takes explicit EVs only as a contiguous range")
+        self._events += self._drain()  # ids are reused, and an old profile's events are not the new one's
         number = self._changes.take_profile(_EV, self._limits.ev_max_profiles)
         self._made[number] = _Made(None, {})
         try:
@@ -151,6 +153,7 @@ class EvProfiles:
 
     def _forget(self, number: int) -> None:
         del self._made[number]
+        self._events = [event for event in self._events if event["ev_profile_id"] != number]
         used = {made.format_id for made in self._made.values()}
         for key, format_id in list(self._formats.items()):
             if format_id not in used:
@@ -164,7 +167,11 @@ class EvProfiles:
             "mrc_ctl_create_ev_event_cq", self._device.context, _EVENT_DEPTH, None, None, 0
         )
 
-    def events(self) -> Iterator[Message]:
+    def events(self) -> list[Message]:
+        events, self._events = [*self._events, *self._drain()], []
+        return events
+
+    def _drain(self) -> Iterator[Message]:
         """Those of other profiles are for whoever made them."""
         if not self._event_queue:
             return

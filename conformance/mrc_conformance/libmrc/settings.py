@@ -7,6 +7,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 DEFAULT_LIBRARY = "libmrc.so"
+TUNING = ("library", "ib_device", "declare", "ev_order", "req_tc", "link_wait")
+_LINK_WAIT_S = 8  # within the tester's usual control timeout
 DECLARABLE = ("trim_lasthop", "flow_control", "srv6", "ev_probe")
 
 
@@ -15,11 +17,20 @@ class Settings(NamedTuple):
     device: str | None
     declared: list[str]
     host_order: bool
+    req_tc_is_a_byte: bool
+    link_wait_s: int
 
     @classmethod
     def of(cls, given: argparse.Namespace) -> Settings:
         libraries = [given.libmrc or DEFAULT_LIBRARY, *given.library]
-        return cls(libraries, given.ib_device, given.declare, given.ev_order == "host")
+        return cls(
+            libraries,
+            given.ib_device,
+            given.declare,
+            given.ev_order == "host",
+            given.req_tc == "byte",
+            given.link_wait or _LINK_WAIT_S,
+        )
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -43,4 +54,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add(
         "--ev-order", choices=["network", "host"], help="of a UDP or structured EV's bytes (default: network)"
     )
+    add("--req-tc", choices=["dscp", "byte"], help="what an endpoint request's class is (default: dscp)")
+    add("--link-wait", type=int, metavar="SECONDS", help=f"for a port to come up (default: {_LINK_WAIT_S})")
     add("--verify-abi", type=Path, metavar="DIR", help="compare the agent's structs with the headers there")

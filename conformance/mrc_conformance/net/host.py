@@ -8,12 +8,13 @@ from pathlib import Path
 
 from mrc_conformance.errors import UsageError
 
-_PACKETS_IN, _PACKETS_OUT = 1, 9
+_PACKETS_IN, _ERRORS_IN, _PACKETS_OUT = 1, 2, 9
+_LINK_LOSSES = ("rx_crc_errors", "rx_missed_errors", "rx_fifo_errors", "rx_over_errors")
 _DROPS = (2, 3, 4, 10, 11)  # errors, drops and overruns in; errors and drops out
 
 
 def interface_counters(name: str) -> dict[str, int]:
-    """Frames `received`, `sent` and `dropped`; all 0 for an interface that has gone."""
+    """Frames `received` (good or not), `sent` and `dropped`; all 0 for an interface that has gone."""
     columns = [0] * 16
     # Unlike /sys, this file follows the process's network namespace.
     for line in Path("/proc/net/dev").read_text(errors="replace").splitlines():
@@ -21,7 +22,17 @@ def interface_counters(name: str) -> dict[str, int]:
         if found.strip() == name:
             columns = list(map(int, counters.split()))
     dropped = sum(columns[column] for column in _DROPS)
-    return {"received": columns[_PACKETS_IN], "sent": columns[_PACKETS_OUT], "dropped": dropped}
+    return {
+        "received": columns[_PACKETS_IN] + columns[_ERRORS_IN],
+        "sent": columns[_PACKETS_OUT],
+        "dropped": dropped,
+    }
+
+
+def link_losses(name: str, sysfs: Path = Path("/sys/class/net")) -> int:
+    """Frames that a port lost below any protocol, which leaves out those that the cases malform."""
+    paths = [sysfs / name / "statistics" / counter for counter in _LINK_LOSSES]
+    return sum(int(path.read_text()) for path in paths if path.exists())
 
 
 def new_token() -> socket.socket:
