@@ -5,6 +5,7 @@ import os
 import signal
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 
@@ -125,6 +126,16 @@ def test_workers_elsewhere_need_only_the_suite(tmp_path):
     assert all((tmp_path / "out" / finding["evidence"]).exists() for finding in result.report["findings"])
 
 
+def test_one_worker_may_start_in_a_folder_that_holds_the_installation(tmp_path):
+    above = Path(beds.__file__).parent.parent
+    result = run("--tx", "popen", "--tx", f"popen//chdir={tmp_path}", *FAULT, "-k", ONE_CASE, cwd=above)
+    assert (result.status, result.report["complete"]) == (1, True)
+    assert {finding["again"].split()[5] for finding in result.report["findings"]} == {
+        "popen",
+        f"popen//chdir={tmp_path}",
+    }
+
+
 @pytest.mark.parametrize(
     ("second", "words"),
     [
@@ -216,8 +227,8 @@ def test_the_users_own_pytest_spreads_the_cases_too(tmp_path):
         (["-n", "-1"], 2, "expected auto, or a number"),
         (["-n", "2", "-k", "and and"], 2, "Wrong expression"),
         (["-n", "2", "-k", "no_such_case"], 3, "no case matches"),
-        (["--tx", "popen//python=/absent/python"], 3, "No such file"),
-        (["--tx", "nonsense"], 3, "nonsense"),
+        (["--tx", "popen//python=/absent/python"], 3, "needs //python="),
+        (["--tx", "root@host"], 2, "expected popen, or the like of ssh="),
     ],
 )
 def test_bad_usage_is_explained(tmp_path, options, status, words):

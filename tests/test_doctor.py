@@ -17,18 +17,8 @@ PROFILE = {
     "tester": {"ipv4": "192.0.2.1"},
     "timing": {"settle_ms": 10, "reply_timeout_ms": 300, "retries": 1},
 }
-STEPS = [
-    "privileges",
-    "link",
-    "offloads",
-    "agent",
-    "mtu",
-    "neighbours",
-    "write in",
-    "write out",
-    "controller",
-]
-STEPS += ["latency", "trimmed", "odd length", "bad icrc", "full window", "readings"]
+STEPS = ["privileges", "link", "offloads", "agent", "mtu", "neighbours", "write in", "cabling", "write out"]
+STEPS += ["controller", "latency", "trimmed", "odd length", "bad icrc", "full window", "readings"]
 
 
 def checks(result):
@@ -57,7 +47,9 @@ def test_a_sound_bed_passes_every_step(namespace, tmp_path):
     result = namespace.mrc("doctor", PROFILE, tmp_path)
     assert (result.status, complaints(result)) == (0, [])
     assert list(dict.fromkeys(check["step"] for check in checks(result))) == STEPS
-    assert {check["status"] for check in checks(result) if check["step"] != "latency"} == {"ok"}
+    assert {check["status"] for check in checks(result) if check["step"] not in ("latency", "cabling")} == {
+        "ok"
+    }
 
 
 @pytest.mark.parametrize(
@@ -173,6 +165,23 @@ def test_a_filter_on_one_plane_is_found(namespace, tmp_path):
     with relayed(namespace, "drops odd lengths in"):
         result = namespace.mrc("doctor", profile, tmp_path)
     assert_one(result, "problem", "odd length", "do not cross the bed (port 2 over ipv4)")
+
+
+def test_crossed_cables_are_found(namespace, library, tmp_path):
+    with running_nic(namespace, planes=3) as nic:
+        profile = nic.profile(nic.agent(library)) | {"timing": PROFILE["timing"]}
+        profile["ports"][1:] = reversed(profile["ports"][1:])
+        result = namespace.mrc("doctor", profile, tmp_path)
+        assert nic.state()["disabled_ports"] == []
+    assert_one(result, "problem", "cabling", "tester2 reaches port 2, not 3; tester3 reaches port 3, not 2")
+
+
+def test_a_wrong_trimmed_dscp_is_found(namespace, library, tmp_path):
+    with running_nic(namespace, planes=1) as nic:
+        profile = nic.profile(nic.agent(library)) | {"dscp": {"trimmed": 10, "trimmed_lasthop": 12}}
+        result = namespace.mrc("doctor", profile, tmp_path)
+    assert_one(result, "problem", "trimmed", "the profile has 10, and the device NACKs trims with 9")
+    assert "trimmed: 9, trimmed_lasthop: 11," in result.report["beds"][0]["profile_lines"]
 
 
 def test_an_mtu_that_is_too_small_only_for_srv6_is_found(namespace, tmp_path):

@@ -132,7 +132,15 @@ def parser() -> argparse.ArgumentParser:
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    arguments = parser().parse_args(argv)
+    top = parser()
+    arguments, strays = top.parse_known_args(argv)
+    if strays:
+        is_profile = hasattr(arguments, "device") and strays[0].endswith((".yaml", ".yml"))
+        top.error(
+            printable(
+                f"unrecognized arguments: {' '.join(strays)}{'; a profile goes after --device' * is_profile}"
+            )
+        )
     for stream in (sys.stdout, sys.stderr):
         if reconfigure := getattr(stream, "reconfigure", None):
             reconfigure(errors="backslashreplace")

@@ -26,6 +26,7 @@ class Options:
     out: Path | None = None
     resume: bool = False
     beds: tuple[str, ...] = ()
+    tx: str | None = None  # where this worker is
     waivers: tuple[Path, ...] = ()
     baseline: Path | None = None
     strict: bool = False
@@ -82,6 +83,7 @@ class Options:
         words += [word for name in self.variants for word in ("--variant", name)]
         words = shlex.split(self.launcher) if self.launcher else words
         words += ["--bed", bed] if bed else []
+        words += ["--tx", self.tx] if self.tx else []
         words += ["--full-matrix"] if self.full_matrix else []
         return shlex.join([*words, "-k", case, "--seed", str(seed)])
 

@@ -28,6 +28,7 @@ from mrc_spec.device import Capability
 
 SANITY_CASE = "bench/sanity_exchange"
 MAX_LOSSES_IN_A_ROW = 10
+_NO_ENVELOPE = "the profile has none of its envelopes; each takes addresses, and SRv6 the srv6 section"
 
 
 class Station:
@@ -141,7 +142,7 @@ class Station:
         undriven = script.judges_requestor and Capability.REQUESTOR not in bench.declared.capabilities
         if not aims or setup is None or undriven:
             verdict = Verdict.NOT_EXERCISED if aims else Verdict.NOT_APPLICABLE
-            unsuited = NOT_A_REQUESTOR if undriven else "the profile has none of its envelopes"
+            unsuited = NOT_A_REQUESTOR if undriven else _NO_ENVELOPE
             reason = unsuited if aims else "the device lacks the capability"
             result = CaseResult(case_id, verdict, requirements, reason=reason, finished=True)
             self.tell(case=result)

@@ -21,6 +21,7 @@ from mrc_conformance.report.record import News
 from mrc_conformance.run import Run
 from mrc_conformance.station import Station
 
+REMOTE_ADVICE = "a worker of --tx needs //python= to name a Python there that has this suite"
 _ORDERS, _NEWS, _ERROR = "mrc_orders", "mrc_news", "mrc_error"
 
 
@@ -32,7 +33,8 @@ class Foreman:
         self.error: UsageError | None = None
         self.interrupted = False
         self._environment = environment or {}
-        self._workers: list[str] = []
+        self._specs: dict[str, str] = {}  # of --tx, by worker
+        self._uncollected = ""
 
     @pytest.hookimpl(optionalhook=True)
     def pytest_xdist_setupnodes(self, config: pytest.Config, specs: list[Any]) -> None:
@@ -45,14 +47,15 @@ class Foreman:
             raise pytest.UsageError(str(self.error))
         for spec in specs:
             spec.env.update(self._environment)
-            self._workers.append(spec.id)
+            if not config.option.numprocesses:
+                self._specs[spec.id] = str(spec).removeprefix("execmodel=main_thread_only//")
 
     @pytest.hookimpl(optionalhook=True)
     def pytest_configure_node(self, node: Any) -> None:
         options, beds = self.run.options, [bed.bed for bed in self.run.beds if bed.bed]
         # A worker of -n takes any bed that is free. One of --tx is where its own bed is.
-        if not node.config.option.numprocesses and node.gateway.id in self._workers:
-            beds = beds[self._workers.index(node.gateway.id) :][:1]
+        if spec := self._specs.get(node.gateway.id):
+            beds = beds[list(self._specs).index(node.gateway.id) :][:1]
         orders = {
             "version": __version__,
             "device": options.device and str(options.device),
@@ -63,6 +66,7 @@ class Foreman:
                 for key in ("agent", "faults", "variants", "full_matrix", "launcher")
             },
             "beds": beds,
+            "tx": spec,
             "out": options.out and str(options.out),
             "record": document.build(self.run.record, Gate()),
         }
@@ -78,6 +82,14 @@ class Foreman:
             session: Any = self._config.pluginmanager.get_plugin("dsession")
             session.triggershutdown()
 
+    def pytest_collectreport(self, report: pytest.CollectReport) -> None:
+        self._uncollected = self._uncollected or (report.longreprtext if report.failed else "")
+
+    def pytest_sessionfinish(self) -> None:
+        """Unlike beds collect unlike cases, and are better explained by their own incident."""
+        if self._uncollected and not self.run.record.incidents:
+            self.run.note(f"the workers could not agree on the cases: {self._uncollected[:1000]}")
+
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
         self._absorb(getattr(report, _NEWS, []))
 
@@ -88,7 +100,9 @@ class Foreman:
             self.error = self.error or UsageError(output[_ERROR])
         elif error and not self.interrupted:
             cause = str(error).strip().splitlines()[-1:]
-            self.run.note(f"worker {node.gateway.id} was lost: {''.join(cause)}")
+            spec = self._specs.get(node.gateway.id)
+            hint = f"; {REMOTE_ADVICE}" if "ModuleNotFoundError" in str(error) else ""
+            self.run.note(f"worker {spec or node.gateway.id} was lost: {''.join(cause)}{hint}")
         self._absorb(output.pop(_NEWS, []))
 
     def pytest_keyboard_interrupt(self, excinfo: pytest.ExceptionInfo[BaseException]) -> None:
@@ -103,7 +117,9 @@ class _Worker(Cases):
             for key, value in orders["options"].items()
         }
         paths = {key: orders[key] and Path(orders[key]) for key in ("device", "path", "out")}
-        options = Options(**given, device=paths["device"], out=paths["out"], beds=tuple(orders["beds"]))
+        options = Options(
+            **given, device=paths["device"], out=paths["out"], beds=tuple(orders["beds"]), tx=orders["tx"]
+        )
         profile = replace(options, device=paths["path"]).profile(orders["text"])
         record = document.restore(orders["record"])
         record.readings.pinned = profile.readings

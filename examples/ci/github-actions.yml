@@ -15,7 +15,7 @@ jobs:
       - run: python3 -m venv .venv && .venv/bin/pip install -q "$MRC_CONFORMANCE"
       - run: make
       - run: .venv/bin/mrc run --agent ./model --waivers waivers.yaml --strict -n auto --out out
-      - if: always()
+      - if: always() && hashFiles('out/summary.md') != ''
         run: cat out/summary.md >> "$GITHUB_STEP_SUMMARY"
       - if: always()
         uses: actions/upload-artifact@v4
@@ -33,7 +33,7 @@ jobs:
       - run: python3 -m venv .venv && .venv/bin/pip install -q "$MRC_CONFORMANCE"
       - run: .venv/bin/mrc doctor --device lab.yaml
       - run: .venv/bin/mrc run --device lab.yaml --baseline baseline.json -n auto --out out
-      - if: always()
+      - if: always() && hashFiles('out/summary.md') != ''
         run: cat out/summary.md >> "$GITHUB_STEP_SUMMARY"
       - if: always()
         uses: actions/upload-artifact@v4

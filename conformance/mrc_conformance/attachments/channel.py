@@ -24,7 +24,11 @@ class Channel:
         try:
             self._process = processes.start(command, folder, subprocess.PIPE, subprocess.PIPE)
         except OSError as error:
-            raise UsageError(f"cannot start the agent, {shlex.join(command)}: {error.strerror}") from None
+            here = "/" not in command[0] and Path(folder or "", command[0]).is_file()
+            hint = f"; for the one in this folder, write ./{command[0]}" if here else ""
+            raise UsageError(
+                f"cannot start the agent, {shlex.join(command)}: {error.strerror}{hint}"
+            ) from None
         process = self._process
         self._pipes = [pipe for pipe in (process.stdin, process.stdout, process.stderr) if pipe]
         self._stdin, self._stdout, self._stderr = (pipe.fileno() for pipe in self._pipes)

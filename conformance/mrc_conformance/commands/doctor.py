@@ -30,7 +30,12 @@ def main(arguments: argparse.Namespace) -> int:
     fit = all(result["fit"] for result in results)
     if arguments.json:
         print(json.dumps({"format": FORMAT, "fit": fit, "beds": results}, indent=1))
-    console.print("Fit for a run." if fit else "Not fit for a run: mend the problems above, and try again.")
+    warned = any(check["status"] is Status.WARNING for result in results for check in result["checks"])
+    console.print(
+        f"Fit for a run{', but read the warnings' * warned}."
+        if fit
+        else "Not fit for a run: mend the problems above, and try again."
+    )
     return 0 if fit else 3
 
 
@@ -55,10 +60,12 @@ def _show(step: str, check: Check, console: Console) -> None:
 
 
 def _profile_lines(bed: Profile, found: Document) -> str:
-    """Each is whole, with what the profile already has under that key."""
+    """Each is whole, with what the profile has under that key. What it says already is left out."""
     given = {"dscp": asdict(bed.dscp), "readings": dict(bed.readings)}
     lines = []
     for key, value in found.items():
+        if key in bed.text and (given[key] | value == given[key] if key in given else value == bed.udp_port):
+            continue
         pairs = [f"{name}: {each}" for name, each in (given[key] | value).items()] if key in given else None
         lines.append(f"{key}: {{{', '.join(pairs)}}}\n" if pairs else f"{key}: {value}\n")
     return "".join(lines)

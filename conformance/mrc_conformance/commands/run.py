@@ -3,6 +3,7 @@
 import argparse
 import io
 import os
+import re
 import signal
 import sys
 from collections.abc import Callable, Iterator
@@ -19,7 +20,7 @@ from mrc_conformance.options import Options
 from mrc_conformance.report import document, terminal
 from mrc_conformance.report.progress import showing_progress
 from mrc_conformance.run import Run
-from mrc_conformance.workers import Foreman
+from mrc_conformance.workers import REMOTE_ADVICE, Foreman
 
 _STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 _SEAL = {"PYTEST_ADDOPTS": "", "PYTEST_PLUGINS": "", "PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1"}
@@ -112,12 +113,17 @@ def _spreading(arguments: argparse.Namespace, run: Run) -> list[str]:
     workers = arguments.workers
     if workers is not None and arguments.tx:
         raise UsageError("give -n or --tx, not both; --tx popen is a worker on this machine")
+    for spec in arguments.tx:
+        if not re.search(r"(^|//|\*)(popen($|//)|(vagrant_)?ssh=|socket=)", spec):
+            raise UsageError(f"--tx {spec}: expected popen, or the like of ssh=USER@HOST//python=PATH")
     if workers == "auto":
         workers = run.most_workers or os.cpu_count()
     if not arguments.tx and (workers or 0) < 2:
         return []
     return [
         *("--pyargs", cases.__name__, f"--config-file={os.devnull}"),
+        # Under a root that holds one worker's installation and not another's, their tests' ids would differ.
+        f"--rootdir={Path(os.devnull).parent}",
         *("-p", "xdist.plugin", "-p", "mrc_conformance.workers"),
         *("--dist=load", "--maxschedchunk=2", "--max-worker-restart=0"),
         *([f"--tx={spec}" for spec in arguments.tx] or [f"--numprocesses={workers}"]),
@@ -146,7 +152,8 @@ def _run_pytest(run: Run, plugin: Cases | Foreman, arguments: list[str]) -> None
     if status == pytest.ExitCode.NO_TESTS_COLLECTED and not run.record.incidents:
         run.note("no case matches the selection, so nothing was exercised")
     elif status not in (pytest.ExitCode.OK, pytest.ExitCode.TESTS_FAILED) and not run.record.incidents:
-        run.note(f"pytest stopped early: {_without_traceback(said.getvalue())}")
+        hint = f"; {REMOTE_ADVICE}" if any(each.startswith("--tx=") for each in arguments) else ""
+        run.note(f"pytest stopped early: {_without_traceback(said.getvalue())}{hint}")
 
 
 def _without_traceback(said: str) -> str:

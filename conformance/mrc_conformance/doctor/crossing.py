@@ -25,6 +25,7 @@ from mrc_spec.packets import Ack, Nack
 
 _COPIES = 64  # far more than other traffic would add to a counter meanwhile
 _LOOKS = 10
+_DSCPS = 64
 _LENGTH_FILTER = "check that nothing on the way drops frames for their UDP length"
 _NO_COUNTER = "the device's port has no counter that would show it arriving"
 _WRITE = WritePacket(index=-1, opcode=Opcode.WRITE_ONLY, va=0, r_key=0, dmalen=256, payload=bytes(256), msn=0)
@@ -101,6 +102,25 @@ def _send_trimmed(patient: Patient, way: _Way, count: int) -> tuple[list[Nack], 
     return [nack for nack in nacks if nack.neth.nack_reason in TRIM_REASONS], sent[-1]
 
 
+def _trimmed_dscps(patient: Patient, way: _Way) -> dict[str, int]:
+    """Tries every one. Empty unless another than the profile's draws the trim NACK."""
+    first_psns: list[int] = []
+
+    def try_each(peer: RequestorPeer) -> None:
+        first_psns.append(peer.route.first_psn)
+        size, packets = peer.profile.limits.trim_size, peer.write(length=_DSCPS * peer.pmtu)
+        peer.send(*(each.but(trim=Trim(size, dscp=each.index), port=way.port) for each in packets))
+
+    keys = {NackReason.TRIMMED: "trimmed", NackReason.TRIMMED_LASTHOP: "trimmed_lasthop"}
+    found = {
+        key: psn.diff(nack.neth.nack_psn, first_psns[-1])
+        for nack in device_packets(patient.play(try_each, over=way.over).events, Nack)
+        for reason, key in keys.items()
+        if nack.neth.nack_reason == reason
+    }
+    return found if found.get("trimmed", patient.profile.dscp.trimmed) != patient.profile.dscp.trimmed else {}
+
+
 def trimmed(patient: Patient) -> Iterator[Check]:
     return _on_every_way(patient, _trimmed)
 
@@ -110,6 +130,13 @@ def _trimmed(patient: Patient, way: _Way) -> Check:
     if nacks_trims and (nacks := _send_trimmed(patient, way, 1)[0]):
         odd = nacks[0].envelope.udp.length != TRUE_UDP_LENGTH
         return ok(f"a trimmed write draws a NACK{', whose odd UDP length comes back intact' * odd}")
+    if nacks_trims and (found := _trimmed_dscps(patient, way)):
+        patient.found.setdefault("dscp", {}).update(found)
+        return problem(
+            f"the trimmed DSCP is wrong: the profile has {patient.profile.dscp.trimmed}, "
+            f"and the device NACKs trims with {found['trimmed']}",
+            "set dscp in the profile to what the device is configured with",
+        )
     arrives = _arrives(patient, way, _WRITE.but(trim=Trim(patient.profile.limits.trim_size)))
     dscp = f"check that the device's trimmed DSCP is {patient.profile.dscp.trimmed}, as in the profile"
     if arrives is False:

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator
 
 from mrc_conformance import beds
-from mrc_conformance.doctor import api_habits, crossing, discovery, host, writes
+from mrc_conformance.doctor import api_habits, cabling, crossing, discovery, host, writes
 from mrc_conformance.doctor.checks import Check, Status, obstacle
 from mrc_conformance.doctor.patient import Patient
 from mrc_conformance.errors import DeviceLost, DeviceRefused
@@ -17,6 +17,7 @@ _STEPS: dict[str, Callable[[Patient], Iterator[Check]]] = {
     "mtu": host.mtu,
     "neighbours": host.neighbours,
     "write in": writes.write_to_the_device,
+    "cabling": cabling.cabling,
     "write out": writes.write_from_the_device,
     "controller": api_habits.controller,
     "latency": writes.latency,

@@ -12,6 +12,7 @@ from mrc_conformance.doctor.patient import SEED, Patient
 from mrc_conformance.errors import DeviceLost, DeviceRefused, UsageError
 from mrc_conformance.net.link import Link, host_has
 from mrc_conformance.tester.bench import greet, largest_packet
+from mrc_spec.device import Capability
 
 _ALTERING = {
     "rx-udp-gro-forwarding": "merges UDP datagrams",
@@ -88,7 +89,8 @@ def agent(patient: Patient) -> Iterator[Check]:
     except UsageError as error:
         yield obstacle(str(error))
     except DeviceLost as error:
-        yield obstacle(with_stderr(f"the agent did not start: {error}", patient), by_hand)
+        said = with_stderr(f"the agent did not start: {error}", patient)
+        yield obstacle(said, "" if "| mrc agent: " in said else by_hand)
     except DeviceRefused as error:
         yield obstacle(with_stderr(str(error), patient))
     else:
@@ -97,6 +99,8 @@ def agent(patient: Patient) -> Iterator[Check]:
         )
         for note in declared.notes:
             yield warning(note, "")
+        if Capability.SRV6 in declared.capabilities and not profile.srv6 and profile.device.ipv6:
+            yield warning("SRv6 will not be tested", "give the profile an srv6 section")
 
 
 def with_stderr(message: str, patient: Patient) -> str:

@@ -91,7 +91,10 @@ def write_to_the_device(patient: Patient) -> Iterator[Check]:
         yield _too_big(patient, silence) if silence.size > 4 else _unanswered(patient, silence, overheard)
         return
     planes = ", ".join(map(str, patient.declared.planes))
-    yield ok(f"a write is answered on port{'s' * (len(patient.declared.planes) > 1)} {planes}")
+    yield ok(
+        f"a write is answered on port{'s' * (len(patient.declared.planes) > 1)} {planes}, at UDP port "
+        f"{patient.profile.udp_port}"
+    )
     control = {packet.envelope.outermost.dscp for packet in device_packets(wire.events, Sack)}
     yield from _dscp(patient, "SACKs", "control", control - {given.dscp.control})
     yield from _under_srv6(patient)

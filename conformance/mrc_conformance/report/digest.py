@@ -28,7 +28,8 @@ def conclusion(document: Document) -> tuple[Verdict, str]:
 def tally(document: Document, kind: str) -> str:
     counts = document["summary"][kind]
     parts = [f"{counts[v]} {v.replace('-', ' ')}" for v in Verdict if counts[v] or v in _ALWAYS_COUNTED]
-    return f"{sum(counts.values())} {kind}: {', '.join(parts)}"
+    total = sum(counts.values())
+    return f"{total} {kind.removesuffix('s') if total == 1 else kind}: {', '.join(parts)}"
 
 
 def findings_by_requirement(document: Document, verdict: Verdict) -> dict[str, list[Document]]:

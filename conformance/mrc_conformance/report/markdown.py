@@ -52,6 +52,8 @@ def summary(document: Document) -> str:
     about = [f"Device {_literal(device['name'])}"] if device else []
     about += [f"profile {_literal(document['profile']['name'])}"] if document.get("profile") else []
     about += [f"seed {document['seed']}"] if "seed" in document else []
+    baseline = (document.get("gate") or {}).get("baseline")
+    about += [f"against the baseline {_literal(baseline['path'])}"] if baseline else []
     incidents = (_literal(incident["message"]) for incident in document.get("incidents", ()))
     blocks = [
         f"## MRC conformance: {digest.conclusion(document)[1]}",

@@ -85,6 +85,8 @@ def _gate(document: Document) -> Iterator[str]:
     for reason, names in digest.waivers_in_use(document).items():
         yield f"Waived: {digest.listed(names)}: {reason}"
     baseline = (document["gate"] or {}).get("baseline") or {}
+    if baseline:
+        yield f"Baseline: {baseline['path']}"
     for key, heading in (
         ("known", "Failed in the baseline too"),
         ("improved", "Better than in the baseline"),

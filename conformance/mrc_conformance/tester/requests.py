@@ -44,6 +44,7 @@ class Trim:
     size: int
     lasthop: bool = False
     stale_length: bool = False
+    dscp: int | None = None  # in place of the profile's
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -138,7 +139,8 @@ class Route:
             wrong = int.from_bytes(frame[-ICRC_SIZE:]) ^ 1 << random.randrange(32)
             frame = frame[:-ICRC_SIZE] + wrong.to_bytes(ICRC_SIZE)
         if cut := request.trim:
-            dscp = dscps.trimmed_lasthop if cut.lasthop else dscps.trimmed
+            usual = dscps.trimmed_lasthop if cut.lasthop else dscps.trimmed
+            dscp = usual if cut.dscp is None else cut.dscp
             frame = trim(frame, max(cut.size, smallest_trim(frame)), dscp, stale_length=cut.stale_length)
         return frame
 

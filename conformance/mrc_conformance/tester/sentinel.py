@@ -51,6 +51,10 @@ class Sentinel:
     def ping(self, wire: Wire, port: int, size: int = 4) -> bool:
         return self._ask(wire, port, self._kinds, size)
 
+    def ping_once(self, wire: Wire, port: int) -> bool:
+        """Where silence is expected."""
+        return self._ask_once(wire, port, [kind(4) for kind in self._kinds])
+
     def _ask(self, wire: Wire, port: int, kinds: Iterable[Callable[[int], Request]], size: int) -> bool:
         for _ in range(ATTEMPTS):
             if self._ask_once(wire, port, [kind(size) for kind in kinds]):
