@@ -29,4 +29,11 @@ def compare(rounds: int, commands: dict[str, list[str]]) -> None:
 if __name__ == "__main__":
     compare(20, {"python -c pass": [sys.executable, "-c", "pass"], "mrc --help": [*MRC, "--help"]})
     agent = shlex.join([*MRC, "agent"])
-    compare(3, {"mrc run": [*MRC, "run"], "mrc run --agent": [*MRC, "run", "--agent", agent]})
+    compare(
+        3,
+        {
+            "mrc run": [*MRC, "run"],
+            "mrc run --agent": [*MRC, "run", "--agent", agent],
+            "mrc run -n 2": [*MRC, "run", "-n", "2"],
+        },
+    )

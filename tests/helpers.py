@@ -15,6 +15,15 @@ import pytest
 ROOT = Path(__file__).parent.parent
 MRC = [sys.executable, "-m", "mrc_conformance"]
 LIVE = [sys.executable, "-m", "mrc_conformance.live"]
+OWN_PYTEST = [
+    sys.executable,
+    "-m",
+    "pytest",
+    "-p",
+    "mrc_conformance.plugin",
+    "--pyargs",
+    "mrc_conformance.cases",
+]
 AGENT = shlex.join([*MRC, "agent"])
 ONE_CASE = "sack_follows_when_the_gap"
 

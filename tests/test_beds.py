@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from helpers import MRC, ONE_CASE, ROOT, execute, mrc, run, verdicts
+from helpers import MRC, ONE_CASE, OWN_PYTEST, ROOT, execute, mrc, run, verdicts
 from mrc_conformance import beds
 from mrc_conformance.profile import load_profile
 
@@ -197,18 +197,9 @@ def test_an_interruption_leaves_a_report_and_frees_the_beds(tmp_path, whole_grou
 
 
 def test_the_users_own_pytest_spreads_the_cases_too(tmp_path):
-    command = [
-        sys.executable,
-        "-m",
-        "pytest",
-        "-p",
-        "mrc_conformance.plugin",
-        "--pyargs",
-        "mrc_conformance.cases",
-    ]
     device = model_beds(tmp_path, reference(*FAULT), reference(*FAULT))
     result = execute(
-        [*command, "--mrc-device", device[1], "--mrc-out", "out", *SOME, "-n", "2"], cwd=tmp_path
+        [*OWN_PYTEST, "--mrc-device", device[1], "--mrc-out", "out", *SOME, "-n", "2"], cwd=tmp_path
     )
     report = json.loads((tmp_path / "out/report.json").read_text())
     assert (result.status, beds_used(report), verdicts(report)) == (

@@ -9,7 +9,7 @@ from xml.etree import ElementTree
 
 import pytest
 
-from helpers import ONE_CASE, ROOT, execute, run, verdicts
+from helpers import ONE_CASE, OWN_PYTEST, ROOT, execute, run, verdicts
 from mrc_conformance.errors import UsageError
 from mrc_conformance.gate.waiver_file import Waiver, load_waivers
 from mrc_conformance.gate.waiving import Standing, Waiving
@@ -204,16 +204,7 @@ def test_a_resumed_run_is_gated_afresh(waivers, tmp_path):
 
 
 def test_the_gate_decides_under_the_users_own_pytest(waivers, tmp_path):
-    command = [
-        sys.executable,
-        "-m",
-        "pytest",
-        "-p",
-        "mrc_conformance.plugin",
-        "--pyargs",
-        "mrc_conformance.cases",
-    ]
-    command += ["--mrc-requirement", GAP, "--mrc-waivers", waivers(GAP)[1]]
+    command = [*OWN_PYTEST, "--mrc-requirement", GAP, "--mrc-waivers", waivers(GAP)[1]]
     assert execute([*command, "--mrc-fault", NO_SACK[1]], cwd=tmp_path).status == 0
     assert execute(command, cwd=tmp_path).status == 1
     (tmp_path / "test_own.py").write_text(f"def test_own():\n    assert {GAP!r} == ''")

@@ -3,12 +3,11 @@ import json
 import os
 import re
 import shlex
-import sys
 from xml.etree import ElementTree
 
 import pytest
 
-from helpers import ONE_CASE, ROOT, execute, mrc, need_tool, run, verdicts
+from helpers import ONE_CASE, OWN_PYTEST, ROOT, execute, mrc, need_tool, run, verdicts
 from mrc_conformance import __version__
 
 FAILING = (
@@ -137,17 +136,8 @@ def test_the_users_pytest_set_up_changes_nothing(tmp_path):
 
 
 def test_the_cases_run_under_the_users_own_pytest(tmp_path, failed):
-    command = [
-        sys.executable,
-        "-m",
-        "pytest",
-        "-p",
-        "mrc_conformance.plugin",
-        "--pyargs",
-        "mrc_conformance.cases",
-    ]
     options = ["--mrc-fault", FAILING[1], "-k", FAILING[3], "--mrc-seed", "7", "--mrc-out", "out"]
-    result = execute([*command, *options], cwd=tmp_path)
+    result = execute([*OWN_PYTEST, *options], cwd=tmp_path)
     assert (result.status, "FAIL MRC-7.5.2-6" in result.stdout) == (1, True)
     assert json.loads((tmp_path / "out/report.json").read_text())["cases"] == failed[1]["cases"]
 
