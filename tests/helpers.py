@@ -12,6 +12,8 @@ from pathlib import Path
 
 import pytest
 
+from mrc_spec import catalogue
+
 ROOT = Path(__file__).parent.parent
 MRC = [sys.executable, "-m", "mrc_conformance"]
 LIVE = [sys.executable, "-m", "mrc_conformance.live"]
@@ -26,6 +28,12 @@ OWN_PYTEST = [
 ]
 AGENT = shlex.join([*MRC, "agent"])
 ONE_CASE = "sack_follows_when_the_gap"
+# Whether these are exercised on real interfaces depends on how evenly the machine runs.
+LATENCY_MATTERS = {
+    name
+    for name, each in catalogue.requirements().items()
+    if "nscc" in each.needs or name.startswith("MRC-6.2.2.3")
+} | {"MRC-6.2.3-2", "MRC-7.4.1-2", "MRC-7.4.5-1", "MRC-7.5.5.8-2", "MRC-8.2-5"}
 
 
 @dataclass

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from helpers import MRC, ONE_CASE, OWN_PYTEST, ROOT, execute, mrc, run, verdicts
+from helpers import LATENCY_MATTERS, MRC, ONE_CASE, OWN_PYTEST, ROOT, execute, mrc, run, verdicts
 from mrc_conformance import beds
 from mrc_conformance.profile import load_profile
 
@@ -75,7 +75,9 @@ def test_two_workers_on_real_interfaces_give_the_verdicts_of_one(namespace, tmp_
     assert (beds_used(two.report), two.status) == ({"a", "b"}, 1)
     assert verdicts(one.report, "cases") == verdicts(two.report, "cases")
     differing = {name for name, verdict in one.verdicts.items() if two.verdicts[name] != verdict}
-    assert differing <= {"MRC-7.5.5.8-2"}  # exercised in passing, if the machine runs evenly
+    # Some are exercised in passing, if the machine runs evenly.
+    assert differing <= LATENCY_MATTERS
+    assert {side.verdicts[name] for side in (one, two) for name in differing} <= {"pass", "not-exercised"}
 
 
 def test_two_runs_never_share_an_interface(namespace, tmp_path):

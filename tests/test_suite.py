@@ -2,7 +2,7 @@
 
 import pytest
 
-from helpers import AGENT, LIVE, execute, need_namespaces, run, verdicts
+from helpers import AGENT, LATENCY_MATTERS, LIVE, execute, need_namespaces, run, verdicts
 from mrc_conformance.agent.changes import CHANGES
 from mrc_spec import catalogue
 
@@ -49,10 +49,6 @@ MICROSECOND_MATTERS |= {"MRC-6.2.2.3-2", "MRC-7.5.5.8-1", "MRC-7.5.5.8-3", "MRC-
 
 
 UNTESTABLE = {"MRC-6.2.2.3-3", "MRC-7.5-5", "MRC-8.3-1", "MRC-8.7-1"}
-# Whether these are exercised on real interfaces depends on how evenly the machine runs.
-LATENCY_MATTERS = {
-    name for name, each in REQUIREMENTS.items() if "nscc" in each.needs or name.startswith("MRC-6.2.2.3")
-} | {"MRC-6.2.3-2", "MRC-7.4.1-2", "MRC-7.4.5-1", "MRC-7.5.5.8-2", "MRC-8.2-5"}
 READINGS_IN_BOTH_ROLES = {
     "responder-in-spdcid": ("R3", "responder_in_spdcid"),
     "port-high-entropy": ("R4", "port_high"),

@@ -7,18 +7,19 @@ from random import Random
 from typing import Any, NamedTuple
 
 from mrc_conformance.errors import DeviceLost, DeviceRefused
-from mrc_conformance.judge import Finding, Verdict
+from mrc_conformance.judge import Court, Finding, Verdict
 from mrc_conformance.observe.readings import Readings
 from mrc_conformance.observe.sending.measurements import Measurement
-from mrc_conformance.tester import RequestorPeer, ResponderPeer
+from mrc_conformance.tester import RequestorPeer, ResponderPeer, SwitchPeer
 from mrc_conformance.tester.bench import Bench
-from mrc_conformance.tester.case import Inconclusive, NotExercised, NotThisTime, Setup
+from mrc_conformance.tester.case import Inconclusive, NotExercised, NotThisTime, Setup, SwitchSetup
 from mrc_conformance.tester.responding.crowd import Crowd
 from mrc_conformance.tester.responding.dialect import dialect_of
 from mrc_conformance.tester.session import Session
+from mrc_conformance.tester.switching.bench import SwitchBench
 from mrc_conformance.trace import Event
 
-Peer = RequestorPeer | ResponderPeer
+Peer = RequestorPeer | ResponderPeer | SwitchPeer[Any]
 
 
 class Script(NamedTuple):
@@ -58,7 +59,12 @@ class Attempt:
 
 
 def run_case(
-    bench: Bench, script: Script, setup: Setup, aims: set[str], readings: Readings, seed: str
+    bench: Bench | SwitchBench,
+    script: Script,
+    setup: Setup | SwitchSetup,
+    aims: set[str],
+    readings: Readings,
+    seed: str,
 ) -> Attempt:
     """`aims` are the requirements to exercise. `readings` is left as it is; the attempt has a copy."""
     number = 1
@@ -71,26 +77,55 @@ def run_case(
         number += 1
 
 
+def _on_endpoint(attempt: Attempt, bench: Bench, script: Script, setup: Setup, random: Random) -> Court:
+    dialect = dialect_of(bench) if script.judges_requestor else None
+    session = Session(bench, attempt.readings, random)
+    attempt.events = session.wire.events
+    try:
+        peer = (
+            ResponderPeer(session, setup, Crowd(session, dialect))
+            if dialect
+            else RequestorPeer(session, setup)
+        )
+        _play(attempt, script, peer)
+    finally:
+        attempt.findings = session.wire.judge.findings
+    session.close()
+    attempt.spoilt = session.spoilt_by()
+    return session.wire.judge
+
+
+def _on_switch(
+    attempt: Attempt, bench: SwitchBench, script: Script, setup: SwitchSetup, random: Random
+) -> Court:
+    wire, dropped = bench.new_wire(attempt.readings, random), bench.attachment.dropped()
+    attempt.events, peer = wire.events, SwitchPeer(wire, setup.subject, random)
+    try:
+        _play(attempt, script, peer)
+        peer.close(gently=True)
+    finally:
+        peer.close(gently=False)
+    attempt.findings = wire.judge.findings
+    attempt.spoilt = "the test bed dropped frames" if bench.attachment.dropped() != dropped else None
+    return wire.judge
+
+
 def _attempt(
-    bench: Bench, script: Script, setup: Setup, aims: set[str], readings: Readings, random: Random
+    bench: Bench | SwitchBench,
+    script: Script,
+    setup: Setup | SwitchSetup,
+    aims: set[str],
+    readings: Readings,
+    random: Random,
 ) -> Attempt:
     attempt = Attempt(readings)
     try:
-        dialect = dialect_of(bench) if script.judges_requestor else None
-        session = Session(bench, readings, random)
-        attempt.events = session.wire.events
-        try:
-            _play(
-                attempt,
-                script,
-                ResponderPeer(session, setup, Crowd(session, dialect))
-                if dialect
-                else RequestorPeer(session, setup),
-            )
-        finally:
-            attempt.findings = session.wire.judge.findings
-        session.close()
-        attempt.spoilt = session.spoilt_by()
+        if isinstance(bench, SwitchBench):
+            assert isinstance(setup, SwitchSetup)
+            judge = _on_switch(attempt, bench, script, setup, random)
+        else:
+            assert isinstance(setup, Setup)
+            judge = _on_endpoint(attempt, bench, script, setup, random)
     except DeviceLost as error:
         attempt.lost = error
         if bench.attachment.real_time:
@@ -100,11 +135,11 @@ def _attempt(
         attempt.findings = []
     if attempt.spoilt or attempt.aborted:
         return attempt
-    attempt.exercised = session.wire.judge.exercised
-    attempt.measurements = [each for each in session.wire.judge.measurements if each.requirement in aims]
+    attempt.exercised = judge.exercised
+    attempt.measurements = [each for each in judge.measurements if each.requirement in aims]
     if not attempt.skipped and (unmet := aims - attempt.exercised):
         missed = f"it did not exercise {', '.join(sorted(unmet))}"
-        if script.judges_requestor and attempt.verdict is Verdict.WARN:
+        if (script.judges_requestor or isinstance(bench, SwitchBench)) and attempt.verdict is Verdict.WARN:
             attempt.skipped = f"after a warning, {missed}"  # what the device did instead is lawful
         else:
             attempt.missed = missed

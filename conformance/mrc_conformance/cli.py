@@ -110,6 +110,7 @@ def parser() -> argparse.ArgumentParser:
         "file", nargs="?", default="device.yaml", metavar="FILE", help="or - (default: device.yaml)"
     )
     init.add_argument("--attachment", choices=["interfaces", "process", "builtin"], default="interfaces")
+    init.add_argument("--role", choices=["endpoint", "switch"], default="endpoint")
     init.add_argument("--force", action="store_true", help="replace the file if it exists")
 
     doctor = command("doctor", "check a test bed step by step, and find the readings for its profile")

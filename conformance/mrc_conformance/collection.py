@@ -16,15 +16,17 @@ from mrc_conformance.report.record import Record
 from mrc_conformance.report.results import CaseResult
 from mrc_conformance.station import Station
 from mrc_conformance.tester import ResponderPeer
-from mrc_conformance.tester.case import Plan, Setup, plan_of
+from mrc_conformance.tester.case import Plan, Setup, SwitchPlan, SwitchSetup, plan_of
 from mrc_conformance.text import printable
+from mrc_spec import catalogue
+from mrc_spec.device import Role
 
 
 class ConformanceWarning(UserWarning):
     pass
 
 
-def _plan(item: pytest.Item) -> Plan | None:
+def _plan(item: pytest.Item) -> Plan | SwitchPlan | None:
     return plan_of(item.function) if isinstance(item, pytest.Function) else None
 
 
@@ -49,13 +51,14 @@ class Cases:
 
     def pytest_generate_tests(self, metafunc: pytest.Metafunc) -> None:
         if plan := plan_of(metafunc.function):
-            bench, full_matrix = self.station.bench, self._record.selection["full_matrix"]
-            setups = plan.setups(bench.declared, full_matrix=full_matrix) if bench else []
+            setups = self.station.setups(plan, full_matrix=self._record.selection["full_matrix"])
             # The argument holds the set-up until pytest_pyfunc_call swaps it for a peer.
             metafunc.parametrize("peer", setups or [None], ids=[str(setup) for setup in setups] or ["none"])
 
     @pytest.hookimpl(wrapper=True)
     def pytest_collection_modifyitems(self, items: list[pytest.Item]) -> Generator[None, None, None]:
+        roles = self.station.roles or list(Role)
+        items[:] = [item for item in items if not (plan := _plan(item)) or plan.role in roles]
         collected, wanted = _requirements(items), set(self._record.selection["requirements"])
         items[:] = [
             i for i in items if not (wanted and (plan := _plan(i)) and wanted.isdisjoint(plan.requirements))
@@ -65,7 +68,11 @@ class Cases:
         yield
         selected, names = _requirements(items), {name.partition("[")[0] for name in collected}
         left_out = {name: each for name, each in collected.items() if name not in selected}
-        left_out |= {name: each for name, each in requirements_by_case().items() if name not in names}
+        left_out |= {
+            name: each
+            for name, each in requirements_by_case().items()
+            if name not in names and catalogue.requirements()[each[0]].binds in roles
+        }
         if self.station.bench:
             self.station.tell(selected=selected, left_out=left_out)
 
@@ -85,7 +92,7 @@ class Cases:
         _tell_pytest(result)
         return True
 
-    def _execute(self, item: pytest.Function, plan: Plan) -> CaseResult:
+    def _execute(self, item: pytest.Function, plan: Plan | SwitchPlan) -> CaseResult:
         function = item.function
         arguments = {name: item.funcargs[name] for name in inspect.signature(function).parameters}
         setup = arguments.pop("peer")
@@ -95,7 +102,7 @@ class Cases:
         )
         try:
             return self.station.execute(
-                _id(item), list(plan.requirements), script, setup if isinstance(setup, Setup) else None
+                _id(item), plan, script, setup if isinstance(setup, Setup | SwitchSetup) else None
             )
         except UsageError as error:
             self.error = error

@@ -1,17 +1,21 @@
 """Runs every rule over a trace, and keeps what they say."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from enum import StrEnum
 
 from mrc_conformance.observe.context import Context, Facts
+from mrc_conformance.observe.observations import Observation
 from mrc_conformance.observe.observer import Observer
 from mrc_conformance.observe.readings import Readings
 from mrc_conformance.observe.sending.measurements import Measurement, measurements
+from mrc_conformance.observe.switching.observer import SwitchObserver
 from mrc_conformance.outcome import Broken
 from mrc_conformance.rules import rules_for
 from mrc_conformance.trace import Event
 from mrc_spec import catalogue
-from mrc_spec.device import Capability
+from mrc_spec.device import Capability, Role
+from mrc_spec.switches import SwitchConfig
 
 
 class Verdict(StrEnum):
@@ -39,19 +43,24 @@ class Finding:
     count: int = 1
 
 
-class Judge:
-    def __init__(self, facts: Facts, readings: Readings) -> None:
+class Court:
+    """What the judges of an endpoint and of a switch share."""
+
+    def __init__(self, facts: Facts, readings: Readings, role: Role) -> None:
         self.context = Context(facts, readings)
-        self.observer = Observer(self.context)
         self.exercised: set[str] = set()
         self._findings: dict[tuple[str, Verdict], Finding] = {}
         self._applicable = {
             requirement.id: requirement.level.binding
             for requirement in catalogue.requirements().values()
-            if facts.capabilities.issuperset(requirement.needs)
+            if requirement.binds is role
+            and facts.capabilities.issuperset(requirement.needs)
             and (Capability.REQUESTOR in facts.capabilities or not requirement.binds_requestor)
         }
         self._position = 0
+
+    def observe(self, event: Event) -> Iterable[Observation]:
+        raise NotImplementedError
 
     @property
     def findings(self) -> list[Finding]:
@@ -59,13 +68,13 @@ class Judge:
 
     @property
     def measurements(self) -> list[Measurement]:
-        return [each for sender in self.observer.senders.active for each in measurements(sender)]
+        return []
 
     def applies(self, requirement: str) -> bool:
         return requirement in self._applicable
 
     def feed(self, event: Event) -> None:
-        for observation in self.observer.feed(event):
+        for observation in self.observe(event):
             kind: type = type(observation)
             for requirement, _, check in rules_for(kind):
                 if requirement in self._applicable and (outcome := check(observation)):
@@ -90,3 +99,25 @@ class Judge:
                 self._position,
                 broken.symptom_of,
             )
+
+
+class Judge(Court):
+    def __init__(self, facts: Facts, readings: Readings) -> None:
+        super().__init__(facts, readings, Role.ENDPOINT)
+        self.observer = Observer(self.context)
+
+    def observe(self, event: Event) -> Iterable[Observation]:
+        return self.observer.feed(event)
+
+    @property
+    def measurements(self) -> list[Measurement]:
+        return [each for sender in self.observer.senders.active for each in measurements(sender)]
+
+
+class SwitchJudge(Court):
+    def __init__(self, facts: Facts, readings: Readings, config: SwitchConfig) -> None:
+        super().__init__(facts, readings, Role.SWITCH)
+        self.observer = SwitchObserver(self.context, config)
+
+    def observe(self, event: Event) -> Iterable[Observation]:
+        return self.observer.feed(event)

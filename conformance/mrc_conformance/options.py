@@ -60,10 +60,12 @@ class Options:
                 raise UsageError(
                     "--fault and --variant change the built-in reference; otherwise give them to `mrc agent`"
                 )
-            for name in self.faults:
-                find(name, is_fault=True)
-            for name in self.variants:
-                find(name, is_fault=False)
+            changes = [find(name, is_fault=True) for name in self.faults]
+            for change in (*changes, *(find(name, is_fault=False) for name in self.variants)):
+                if profile.role not in (None, change.role):
+                    raise UsageError(
+                        f"{change.name} changes the {change.role}, and this profile's role is {profile.role}"
+                    )
         return profile
 
     def beds_of(self, profile: Profile) -> list[Profile]:

@@ -133,6 +133,7 @@ def _identity(options: Options, profile: Profile) -> Document:
         "name": profile.name,
         "path": str(profile.path) if profile.path else None,
         "sha256": hashlib.sha256(profile.text.encode()).hexdigest() if profile.path else None,
+        "role": profile.role,
         "attachment": profile.attachment,
         "agent": list(profile.agent),
         "faults": list(options.faults),

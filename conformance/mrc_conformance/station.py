@@ -17,18 +17,20 @@ from mrc_conformance.judge import Verdict
 from mrc_conformance.observe.readings import Readings
 from mrc_conformance.options import Options
 from mrc_conformance.profile.model import Command, Profile
-from mrc_conformance.report.record import Document, Incident, News
+from mrc_conformance.report.device import describe_endpoint, describe_switch
+from mrc_conformance.report.record import Incident, News
 from mrc_conformance.report.results import NOT_A_REQUESTOR, CaseResult, ReportedFinding
+from mrc_conformance.report.switch_timeline import switch_timeline
 from mrc_conformance.report.timeline import timeline
 from mrc_conformance.tester.attachment import Attachment
 from mrc_conformance.tester.bench import Bench
-from mrc_conformance.tester.case import Setup
+from mrc_conformance.tester.case import Plan, Setup, SwitchPlan, SwitchSetup
+from mrc_conformance.tester.switching.bench import SwitchBench
 from mrc_spec import catalogue
-from mrc_spec.device import Capability
+from mrc_spec.device import Capability, Role
 
 SANITY_CASE = "bench/sanity_exchange"
 MAX_LOSSES_IN_A_ROW = 10
-_NO_ENVELOPE = "the profile has none of its envelopes; each takes addresses, and SRv6 the srv6 section"
 
 
 class Station:
@@ -43,7 +45,8 @@ class Station:
         """It takes the first of the `candidates` that is free when it starts."""
         self.options = options
         self.profile = candidates[0]
-        self.bench: Bench | None = None
+        self.bench: Bench | SwitchBench | None = None
+        self.roles: list[Role] = []  # those that the device is judged in
         self.claimed = False
         self._candidates = candidates
         self._seed = seed
@@ -51,6 +54,7 @@ class Station:
         self._deliver = deliver
         self._claim = ExitStack()
         self._attachment: Attachment | None = None
+        self._role = Role.ENDPOINT
         self._losses_in_a_row = 0
 
     def tell(self, **news: Any) -> None:
@@ -61,7 +65,7 @@ class Station:
     def start(self) -> None:
         """Afterwards `bench` is None if the device could not be reached, and an incident says why."""
         self.profile, self._claim = beds.claim(self._candidates)
-        self.claimed = True
+        self.claimed, self._role = True, self.profile.role or Role.ENDPOINT
         self._command("identify", self.profile.commands.identify)
         if not self._attach():
             self._reset()
@@ -70,15 +74,29 @@ class Station:
         changes = (*self.options.faults, *self.options.variants)
         self._attachment = attach(self.profile, changes)
         try:
-            self.bench = Bench(self.profile, self._attachment, self._seed)
+            kind = SwitchBench if self._role is Role.SWITCH else Bench
+            self.bench = bench = kind(self.profile, self._attachment, self._seed)
         except DeviceLost as error:
             self._lose(error, None)
             return False
-        self.tell(device=_describe(self.bench))
-        return self._is_sane(self.bench)
+        if isinstance(bench, Bench):
+            also_a_switch = self.profile.role is None and Role.SWITCH in bench.declared.roles
+            self.roles = [Role.ENDPOINT, *[Role.SWITCH] * also_a_switch]
+            self.tell(device=describe_endpoint(bench, self.roles))
+        elif self.profile.role is Role.SWITCH:
+            self.roles = [Role.SWITCH]
+            self.tell(device=describe_switch(bench))
+        return self._is_sane(bench)
 
-    def _is_sane(self, bench: Bench) -> bool:
-        wire = bench.new_wire(self._readings.copy(), Random(self._seed))
+    def _take_up(self, role: Role) -> None:
+        """An agent that serves both roles is started afresh for each."""
+        if self.bench and role is not self._role and self._is_sane(self.bench):
+            self._detach()
+            self._role = role
+            self._attach()
+
+    def _is_sane(self, bench: Bench | SwitchBench) -> bool:
+        wire: Any = bench.new_wire(self._readings.copy(), Random(self._seed))
         try:
             bench.sanity_exchange(wire)
         except DeviceLost as error:
@@ -130,28 +148,39 @@ class Station:
 
     # The cases
 
+    def setups(self, plan: Plan | SwitchPlan, *, full_matrix: bool) -> Sequence[Setup | SwitchSetup]:
+        """For collection, which comes before any case has run."""
+        if isinstance(plan, SwitchPlan):
+            return plan.setups(self.profile.switch) if Role.SWITCH in self.roles else []
+        return (
+            plan.setups(self.bench.declared, full_matrix=full_matrix) if isinstance(self.bench, Bench) else []
+        )
+
     def execute(
-        self, case_id: str, requirements: list[str], script: Script, setup: Setup | None
+        self, case_id: str, plan: Plan | SwitchPlan, script: Script, setup: Setup | SwitchSetup | None
     ) -> CaseResult:
         """`setup` is None if the profile has none that suits the case."""
-        bench = self.bench
+        self._take_up(plan.role)
+        bench, requirements = self.bench, list(plan.requirements)
         if bench is None:
             return CaseResult.pending(case_id, requirements)
-        needs = {name: catalogue.requirements()[name].needs for name in requirements}
-        aims = {name for name in needs if bench.declared.capabilities.issuperset(needs[name])}
-        undriven = script.judges_requestor and Capability.REQUESTOR not in bench.declared.capabilities
+        capabilities = bench.facts.capabilities
+        aims = {
+            name for name in requirements if capabilities.issuperset(catalogue.requirements()[name].needs)
+        }
+        undriven = script.judges_requestor and Capability.REQUESTOR not in capabilities
         if not aims or setup is None or undriven:
             verdict = Verdict.NOT_EXERCISED if aims else Verdict.NOT_APPLICABLE
-            unsuited = NOT_A_REQUESTOR if undriven else _NO_ENVELOPE
+            unsuited = NOT_A_REQUESTOR if undriven else plan.unsuited
             reason = unsuited if aims else "the device lacks the capability"
             result = CaseResult(case_id, verdict, requirements, reason=reason, finished=True)
             self.tell(case=result)
             return result
 
-        dialect = bench.dialect
+        dialect = bench.dialect if isinstance(bench, Bench) else None
         attempt = run_case(bench, script, setup, aims, self._readings, f"{self._seed}/{case_id}")
-        if bench.dialect != dialect:
-            self.tell(device=_describe(bench) | {"tester_followed": bench.dialect})
+        if isinstance(bench, Bench) and bench.dialect != dialect:
+            self.tell(device=describe_endpoint(bench, self.roles) | {"tester_followed": bench.dialect})
         if not attempt.spoilt:
             self._readings = attempt.readings
         result = self._report(case_id, requirements, attempt)
@@ -182,7 +211,9 @@ class Station:
                 finding.expected,
                 finding.count,
                 finding.symptom_of,
-                timeline(attempt.events, finding, msb_first=msb_first),
+                switch_timeline(attempt.events, finding)
+                if self._role is Role.SWITCH
+                else timeline(attempt.events, finding, msb_first=msb_first),
                 evidence,
                 self.options.command_for(case_id, self._seed, self.profile.bed),
             )
@@ -215,22 +246,3 @@ class Station:
             comments[finding.frame or 0] = f"{earlier}\n{finding.requirement}: {finding.message}".lstrip()
         real_time = self.profile.attachment == "interfaces"
         return pcapng(frames, comments, (time.time_ns() - time.monotonic_ns()) * real_time) if frames else b""
-
-
-def _describe(bench: Bench) -> Document:
-    declared, profile = bench.declared, bench.profile
-    limits = ("max_mpr", "mpr_resolution", "max_wimm", "sack_threshold", "rcvd_bytes_width")
-    return {
-        "name": declared.name,
-        "capabilities": sorted(declared.capabilities),
-        "hooks": sorted(declared.hooks),
-        "settings": {
-            name: way if isinstance(way, str) else "command" for name, way in declared.settings.items()
-        },
-        "limits": {name: getattr(declared, name) for name in limits},
-        "envelopes": list(declared.envelopes),
-        "pmtus": list(declared.pmtus),
-        "planes_tested": len(declared.planes),
-        "planes": len(declared.ports) + len(profile.uncabled_ports),
-        "notes": list(declared.notes),
-    }

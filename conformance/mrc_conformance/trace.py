@@ -215,6 +215,27 @@ class Lull:
     silent: bool  # it had stopped sending data for the settle time
 
 
+@dataclass(frozen=True, slots=True)
+class QueueHeld:
+    """From here on, a switch's queues for this DSCP on these ports may be stopped."""
+
+    ports: tuple[int, ...]
+    dscp: int
+
+
+@dataclass(frozen=True, slots=True)
+class QueueReleased:
+    ports: tuple[int, ...]
+    dscp: int
+
+
+@dataclass(frozen=True, slots=True)
+class PortsUnproven:
+    """Nothing has ever come out of these ports of a switch, so their cables may be at fault."""
+
+    ports: frozenset[int]
+
+
 Event = (
     Frame
     | Connected
@@ -241,4 +262,7 @@ Event = (
     | EndpointOrdered
     | PathsChanged
     | Lull
+    | QueueHeld
+    | QueueReleased
+    | PortsUnproven
 )

@@ -9,7 +9,7 @@ from typing import Any
 
 import yaml
 
-from mrc_spec.device import Capability
+from mrc_spec.device import Capability, Role
 
 
 class Level(StrEnum):
@@ -36,10 +36,15 @@ class Requirement:
     hook: bool  # traffic alone cannot provoke it
     bound: bool  # the specification gives no limit, so the profile does
     untestable: str | None
+    source: str | None = None  # if it is inherited or implied, and not stated in MRC itself
 
     @property
     def section(self) -> str:
         return self.id.split("-")[1]
+
+    @property
+    def binds(self) -> Role:
+        return Role.SWITCH if self.role == "sw" else Role.ENDPOINT
 
     @property
     def binds_requestor(self) -> bool:
@@ -79,6 +84,7 @@ def requirements() -> Mapping[str, Requirement]:
             hook=entry.get("hook", False),
             bound=entry.get("bound", False),
             untestable=entry.get("untestable"),
+            source=entry.get("source"),
         )
         for entry in _load("requirements.yaml")["requirements"]
     }

@@ -16,6 +16,11 @@ from mrc_spec.evs import Ev, EvFormat
 ZERO_MPR_EVENT = "zero_mpr"  # the kind of AsyncEvent that Hook.ZERO_MPR_EVENT promises
 
 
+class Role(StrEnum):
+    ENDPOINT = "endpoint"
+    SWITCH = "switch"
+
+
 class Capability(StrEnum):
     REQUESTOR = "requestor"  # its agent can drive it as one
     TRIM_NACK = "trim_nack"

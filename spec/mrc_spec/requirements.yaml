@@ -34,6 +34,11 @@ requirements:
     role: req
     statement: >-
       Requests go to the peer's QPN with PSNs that start at the agreed value and rise by one per packet.
+  - id: MRC-6.2.2.1-5
+    level: DEF
+    role: sw
+    statement: A frame's iCRC and IPv4 header checksum are still valid after forwarding and marking.
+    source: RoCEv2's invariant CRC, which MRC keeps
   - id: MRC-6.2.2.2-1
     level: MUST
     role: req
@@ -606,6 +611,54 @@ requirements:
     statement: An error in processing the bitmap draws a NACK.
     readings: [R11]
     hook: true
+  - id: MRC-7.5.3-12
+    level: MUST
+    role: sw
+    statement: A trimmable packet is trimmed when its queue does not admit it, and only then.
+    source: Ultra Ethernet §4.1, through a summary
+    needs: [trimming]
+  - id: MRC-7.5.3-13
+    level: MUST
+    role: sw
+    statement: A trimmed frame keeps at least the trim size, and is no longer than the original.
+    source: Ultra Ethernet §4.1, through a summary
+    readings: [R26]
+    needs: [trimming]
+  - id: MRC-7.5.3-14
+    level: SHOULD
+    role: sw
+    statement: >-
+      Trimming changes only the DSCP, length and checksum of the outermost IP header; the hop limit falls as
+      for any packet.
+    source: Ultra Ethernet §4.1, through a summary
+    needs: [trimming]
+  - id: MRC-7.5.3-15
+    level: MUST
+    role: sw
+    statement: A trimmed packet's IP length and IPv4 header checksum are corrected.
+    source: >-
+      Ultra Ethernet §4.1, through a summary. That this holds for IPv6's payload length is inferred, and only
+      warns.
+    readings: [R26]
+    needs: [trimming]
+  - id: MRC-7.5.3-16
+    level: SHOULD
+    role: sw
+    statement: A trimmed packet keeps its ECN bits, and is not marked.
+    source: Ultra Ethernet §4.1, through a summary
+    needs: [trimming]
+  - id: MRC-7.5.3-17
+    level: SHOULD
+    role: sw
+    statement: A trimmed packet takes the path of the original.
+    source: Ultra Ethernet §4.1, through a summary
+    needs: [trimming]
+  - id: MRC-7.5.3-18
+    level: INFO
+    role: sw
+    statement: A trimmed packet still has the trimmed DSCP once its SRv6 header is removed.
+    source: Ultra Ethernet §4.1, through a summary. It asks this of any tunnel; that SRv6 is one is inferred.
+    needs: [srv6]
   - id: MRC-7.5.4-1
     level: MUST
     role: rsp
@@ -690,6 +743,11 @@ requirements:
     role: sw
     statement: Trimming leaves the UDP length at its original value.
     needs: [trimming]
+  - id: MRC-7.5.5.2-4
+    level: DEF
+    role: sw
+    statement: A packet with a zero UDP checksum is forwarded with it, over IPv6 too.
+    source: MRC §7.5.5.2, by which every packet has one
   - id: MRC-7.5.5.3-1
     level: DEF
     role: any
@@ -740,6 +798,12 @@ requirements:
     role: rsp
     statement: A NACK returns the packet's timestamp, or 0 if it had none.
     readings: [R23]
+  - id: MRC-7.5.5.6-4
+    level: DEF
+    role: sw
+    statement: >-
+      Trim NACKs and trimmed packets are forwarded as they are, though their UDP length is not their own.
+    source: MRC §7.5.5.2 and §7.5.5.6. It only warns of a switch that does not trim.
   - id: MRC-7.5.5.7-1
     level: DEF
     role: req
@@ -879,6 +943,11 @@ requirements:
     role: req
     statement: There is one SRH at most, holding further uSIDs or a copy of the address.
     needs: [srv6]
+  - id: MRC-9.3-1
+    level: INFO
+    role: sw
+    statement: A frame leaves once, by the port that its route names, with its DSCP and flow label.
+    source: MRC §9.3, in which the EV alone selects a path
   - id: MRC-9.3.1-1
     level: MUST
     role: req
@@ -975,6 +1044,41 @@ requirements:
     level: DEF
     role: sw
     statement: When the container is used up, the SRH's next segment becomes the destination.
+    needs: [srv6]
+  - id: MRC-9.3.5-5
+    level: DEF
+    role: sw
+    statement: A uSID hop lowers the hop limit by one, and discards a packet that arrives with 1 or 0.
+    source: RFC 9800 §4.1 and RFC 8986 §4.1
+    needs: [srv6]
+  - id: MRC-9.3.5-6
+    level: DEF
+    role: sw
+    statement: While the container has more uSIDs, an SRH is left as it is.
+    source: RFC 9800 §4.1
+    needs: [srv6]
+  - id: MRC-9.3.5-7
+    level: DEF
+    role: sw
+    statement: With PSP, and only with it, promoting the last segment removes the SRH.
+    source: >-
+      RFC 8986 §4.16.1, through summaries. That the next header and payload length are corrected is recalled,
+      and only warns.
+    needs: [srv6]
+  - id: MRC-9.3.5-8
+    level: DEF
+    role: sw
+    statement: >-
+      With USD, the last uSID removes the outer header and any SRH, and the inner packet is forwarded.
+    source: >-
+      RFC 8986 §4.16.3, through summaries. That an outer ECN mark is carried inwards is recalled, and only
+      warns.
+    needs: [srv6]
+  - id: MRC-9.3.5-9
+    level: INFO
+    role: sw
+    statement: A uSID that the switch has no entry for is neither consumed nor flooded.
+    source: inferred from RFC 9800 §4.1, in which only its owner acts on a uSID
     needs: [srv6]
   - id: MRC-9.3.5.1-1
     level: MUST

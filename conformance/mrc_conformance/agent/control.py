@@ -5,14 +5,16 @@ from dataclasses import replace
 from ipaddress import ip_address
 
 from mrc_conformance import __version__, protocol
-from mrc_conformance.agent.changes import build_endpoint, find
+from mrc_conformance.agent.changes import build_endpoint, build_switch, find
 from mrc_conformance.protocol import messages
 from mrc_conformance.protocol.schema import Message
 from mrc_conformance.protocol.server import Server
+from mrc_conformance.protocol.switch_messages import switch_from_json
 from mrc_reference.config import Config, Refused
 from mrc_reference.endpoint import Connection, Endpoint
+from mrc_reference.switching.switch import Hardware, Switch
 from mrc_spec.constants import DEFAULT_UDP_PORT, PMTUS
-from mrc_spec.device import CcProfile, Dscps, Hook, Link, Refusal, Region, Setting, WriteRequest
+from mrc_spec.device import CcProfile, Dscps, Hook, Link, Refusal, Region, Role, Setting, WriteRequest
 from mrc_spec.evs import EvState
 
 
@@ -23,35 +25,60 @@ class Agent(Server):
 
     def __init__(self, changes: Sequence[str]) -> None:
         self._changes = [find(name) for name in changes]
-        self._endpoint: Endpoint | None = None
+        self.device: Endpoint | Switch | None = None
 
     @property
     def endpoint(self) -> Endpoint:
-        if self._endpoint is None:
+        if not isinstance(self.device, Endpoint):
             raise Refused("the first operation must be hello")
-        return self._endpoint
+        return self.device
+
+    @property
+    def switch(self) -> Switch:
+        if not isinstance(self.device, Switch):
+            raise Refused("the first operation must be hello_switch")
+        return self.device
+
+    def now(self) -> int:
+        raise NotImplementedError
 
     def links(self, ports: list[Message], addresses: frozenset[bytes]) -> dict[int, Link]:
         raise NotImplementedError
 
-    def op_hello(self, request: Message) -> Message:
+    def _cabling(self, request: Message) -> tuple[dict[int, Link], frozenset[bytes]]:
         if request["mode"] != self.mode:
             hint = "with" if self.mode == protocol.LOCK_STEP else "without"
             raise Refused(f"the profile's attachment needs `mrc agent` {hint} --interface")
         addresses = frozenset(ip_address(address).packed for address in request["addresses"])
+        return self.links(request["ports"], addresses), addresses
+
+    def _greeting(self) -> Message:
+        name = f"mrc-conformance reference {__version__}"
+        return {"protocol": protocol.VERSION, "mode": self.mode, "name": name}
+
+    def op_hello_switch(self, request: Message) -> Message:
+        hardware = Hardware(self._cabling(request)[0], Dscps(**messages.known_fields(Dscps, request["dscp"])))
+        config = switch_from_json(request["switch"])
+        self.device = build_switch(config, hardware, self._changes, request["seed"])
+        return self._greeting() | {"hooks": [protocol.HOLD_HOOK]}
+
+    def op_hold_queue(self, request: Message) -> None:
+        self.switch.set_held(request["port"], request["dscp"], self.now(), held=True)
+
+    def op_release_queue(self, request: Message) -> None:
+        self.switch.set_held(request["port"], request["dscp"], self.now(), held=False)
+
+    def op_hello(self, request: Message) -> Message:
         config = Config(
-            self.links(request["ports"], addresses),
-            addresses,
+            *self._cabling(request),
             dscps=Dscps(**messages.known_fields(Dscps, request["dscp"])),
             udp_port=request["udp_port"],
             p_key=request["p_key"],
         )
-        self._endpoint = build_endpoint(config, self._changes, request["seed"])
-        config = self._endpoint.config
-        return {
-            "protocol": protocol.VERSION,
-            "mode": self.mode,
-            "name": f"mrc-conformance reference {__version__}",
+        self.device = build_endpoint(config, self._changes, request["seed"])
+        config = self.device.config
+        return self._greeting() | {
+            "roles": list(Role),
             "ports": list(config.links),
             "capabilities": sorted(config.capabilities),
             "hooks": [

@@ -13,11 +13,12 @@ from mrc_conformance.agent.control import Agent
 from mrc_conformance.errors import UsageError
 from mrc_conformance.net.host import interface_counters
 from mrc_conformance.net.ports import Ports
+from mrc_conformance.protocol.messages import mac_from_json
 from mrc_conformance.protocol.schema import Message
 from mrc_reference.config import Refused
 from mrc_spec.device import Link
 
-_UNRESOLVED = bytes(6)
+_UNRESOLVED = "00:00:00:00:00:00"
 
 
 class LiveAgent(Agent):
@@ -30,12 +31,20 @@ class LiveAgent(Agent):
 
     def links(self, ports: list[Message], addresses: frozenset[bytes]) -> dict[int, Link]:
         vlans = {port["number"]: port.get("vlan") for port in ports}
+        peers = {port["number"]: port.get("peer_mac") for port in ports}
         for number, name in self._names.items():
             self._ports.add(number, name, vlans.get(number), addresses)
         return {
-            number: Link(self._ports.interfaces[name].mac, _UNRESOLVED, vlans.get(number))
+            number: Link(
+                self._ports.interfaces[name].mac,
+                mac_from_json(peers.get(number) or _UNRESOLVED),
+                vlans.get(number),
+            )
             for number, name in self._names.items()
         }
+
+    def now(self) -> int:
+        return time.monotonic_ns()
 
     def op_connect_qp(self, request: Message) -> None:
         self._resolve_peer(request)
@@ -63,13 +72,13 @@ class LiveAgent(Agent):
     def _run_wire(self) -> float | None:
         """Moves frames both ways, and returns how long nothing else will be due."""
         frames = self._ports.take()
-        if self._endpoint is None:
+        if self.device is None:
             return None
         for port, arrived, frame in frames:
-            self._endpoint.receive(port, frame, arrived)
-        for port, frame in self._endpoint.transmit(time.monotonic_ns()):
+            self.device.receive(port, frame, arrived)
+        for port, frame in self.device.transmit(time.monotonic_ns()):
             self._ports.send(port, frame)
-        deadline = self._endpoint.next_deadline()
+        deadline = self.device.next_deadline()
         return None if deadline is None else max(deadline - time.monotonic_ns(), 0) / 1e9
 
     def serve(self, requests: BinaryIO, replies: BinaryIO) -> None:

@@ -4,15 +4,12 @@ from collections.abc import Sequence
 
 from mrc_conformance import protocol
 from mrc_conformance.agent.control import Agent
+from mrc_conformance.protocol.messages import mac_from_json
 from mrc_conformance.protocol.schema import Message
 from mrc_reference.config import Refused
 from mrc_spec.device import Link
 
 _BYTES_PER_STEP = protocol.MAX_LINE_BYTES // 4
-
-
-def _mac(text: str) -> bytes:
-    return bytes.fromhex(text.replace(":", ""))
 
 
 class LockStepAgent(Agent):
@@ -27,21 +24,26 @@ class LockStepAgent(Agent):
         if not all("mac" in port and "peer_mac" in port for port in ports):
             raise Refused("in lock step each port needs a mac and a peer_mac")
         return {
-            port["number"]: Link(_mac(port["mac"]), _mac(port["peer_mac"]), port.get("vlan"))
+            port["number"]: Link(
+                mac_from_json(port["mac"]), mac_from_json(port["peer_mac"]), port.get("vlan")
+            )
             for port in ports
         }
 
+    def now(self) -> int:
+        return self._now
+
     def op_step(self, request: Message) -> Message:
-        endpoint, until = self.endpoint, request["until"]
+        device, until = self.device or self.endpoint, request["until"]
         if until < self._now:
             raise Refused(f"it is already {self._now}")
         for frame in request["frames"]:
-            endpoint.receive(frame["port"], bytes.fromhex(frame["data"]), self._now)
-        self._backlog += endpoint.transmit(self._now)
+            device.receive(frame["port"], bytes.fromhex(frame["data"]), self._now)
+        self._backlog += device.transmit(self._now)
         while not self._backlog and self._now < until:
-            deadline = endpoint.next_deadline()
+            deadline = device.next_deadline()
             self._now = until if deadline is None else min(max(deadline, self._now + 1), until)
-            self._backlog += endpoint.transmit(self._now)
+            self._backlog += device.transmit(self._now)
         return {"now": self._now, "frames": self._take_one_line_of_frames()}
 
     def _take_one_line_of_frames(self) -> list[Message]:

@@ -9,7 +9,7 @@ from mrc_conformance.net.ports import Ports
 from mrc_conformance.profile.model import Profile
 from mrc_conformance.protocol.schema import Message
 from mrc_conformance.trace import WireFrame
-from mrc_spec.device import Link
+from mrc_spec.device import Link, Role
 
 
 class Interfaces:
@@ -21,34 +21,45 @@ class Interfaces:
         self._ports = Ports(port.interface or "" for port in profile.ports)
         try:
             for port in profile.ports:
-                self._ports.add(port.number, port.interface or "", port.vlan, profile.tester.all)
-            self._channel = Channel(profile.agent, profile.folder, profile.timing.control_timeout_s)
+                own = profile.tester.all if self._sends_on(port.number) else []
+                self._ports.add(port.number, port.interface or "", port.vlan, [*own, *port.addresses])
+            timeout_s = profile.timing.control_timeout_s
+            self._channel = Channel(profile.agent, profile.folder, timeout_s) if profile.agent else None
         except BaseException:
             self._ports.close()
             raise
-        # A NIC resolves its peer while it connects a QP, so ARP has to be answered during calls.
-        self._channel.meanwhile = {
-            each.fileno(): self._ports.serve for each in self._ports.interfaces.values()
-        }
+        if self._channel:
+            # A NIC resolves its peer while it connects a QP, so ARP has to be answered during calls.
+            self._channel.meanwhile = {
+                each.fileno(): self._ports.serve for each in self._ports.interfaces.values()
+            }
         self._agent_counts = True
 
+    def _sends_on(self, port: int) -> bool:
+        """A switch is sent frames on its first port alone."""
+        return self._profile.role is not Role.SWITCH or port == self._profile.ports[0].number
+
     def ports_on_offer(self) -> list[Message]:
-        cabled = [
+        cabled: list[Message] = [
             {"number": port.number} | ({"vlan": port.vlan} if port.vlan else {})
             for port in self._profile.ports
         ]
+        if self._profile.role is Role.SWITCH:
+            for offered, port in zip(cabled, self._profile.ports, strict=True):
+                offered["peer_mac"] = self._ports.interfaces[port.interface or ""].mac.hex(":")
         return [*cabled, *({"number": number} for number in self._profile.uncabled_ports)]
 
     def link(self, port: int, largest_packet: int) -> Link:
-        cabled, address = self._cabled[port], self._profile.device.all[0]
+        cabled = self._cabled[port]
         interface = self._ports.interfaces[cabled.interface or ""]
         if interface.mtu < largest_packet:
             raise UsageError(
                 f"{interface.name} has MTU {interface.mtu}, and the largest PMTU needs {largest_packet}; "
                 f"run: ip link set {interface.name} mtu 9000, or list smaller pmtus in the profile"
             )
-        peer_mac = cabled.next_hop_mac or cabled.device_mac or self.resolve(port, address)
-        if peer_mac is None:
+        peer_mac = (cabled.next_hop_mac or cabled.device_mac) if self._sends_on(port) else bytes(6)
+        if not (peer_mac := peer_mac or self.resolve(port, self._profile.device.all[0])):
+            address = self._profile.device.all[0]
             raise DeviceLost(
                 f"nobody answers for {ip_address(address)} on {interface.name}: check the cable, VLAN and "
                 f"address, or give port {port} a device_mac or next_hop_mac"
@@ -59,6 +70,8 @@ class Interfaces:
         return self._ports.resolve(port, address)
 
     def call(self, op: str, arguments: Message) -> Message:
+        if self._channel is None:
+            raise DeviceRefused(f"there is no agent to ask for {op}")
         return self._channel.call(op, arguments)
 
     def now(self) -> int:
@@ -81,6 +94,6 @@ class Interfaces:
 
     def close(self) -> str:
         try:
-            return self._channel.close()
+            return self._channel.close() if self._channel else ""
         finally:
             self._ports.close()

@@ -26,7 +26,8 @@ class LockStep:
         self._now = 0
         self._unsent: list[Message] = []
         self._unread: list[WireFrame] = []
-        numbers = [*range(1, _PORTS_ON_OFFER + 1)]
+        in_use = {port for egress in profile.switch.egresses() for port in egress}
+        numbers = sorted({*range(1, _PORTS_ON_OFFER + 1), *in_use})
         ports = (*(profile.ports or map(Port, numbers)), *map(Port, profile.uncabled_ports))
         self._links = {
             port.number: Link(

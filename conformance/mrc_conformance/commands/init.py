@@ -11,7 +11,13 @@ from mrc_conformance.files import write_atomically
 
 def main(arguments: argparse.Namespace) -> int:
     templates = files("mrc_conformance.profile")
-    parts = (f"template-{arguments.attachment}.yaml", "template-common.yaml")
+    parts = [f"template-{arguments.attachment}.yaml", "template-common.yaml"]
+    if arguments.role == "switch":
+        if arguments.attachment != "interfaces":
+            raise UsageError(
+                "a switch in lock step needs only `role: switch`, and an agent or `attachment: builtin`"
+            )
+        parts = ["template-switch.yaml"]
     text = "\n".join(templates.joinpath(part).read_text(encoding="utf-8") for part in parts)
     if arguments.file == "-":
         print(text, end="")

@@ -66,6 +66,7 @@ def _full_text(entry: dict[str, Any]) -> str:
         _paragraph(entry["statement"]),
     ]
     lines += [_paragraph(f"Untestable: {entry['untestable']}")] if entry["untestable"] else []
+    lines += [_paragraph(f"Source: {entry['source']}")] if entry["source"] else []
     for key in ("needs", "cases", "faults"):
         lines += [f"  {key[:-1] if key != 'needs' else key}: {name}" for name in entry[key]]
     return "\n".join([*lines, *(_reading_text(catalogue.readings()[name]) for name in entry["readings"])])

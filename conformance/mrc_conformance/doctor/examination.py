@@ -3,11 +3,12 @@
 from collections.abc import Callable, Iterator
 
 from mrc_conformance import beds
-from mrc_conformance.doctor import api_habits, cabling, crossing, discovery, host, writes
+from mrc_conformance.doctor import api_habits, cabling, crossing, discovery, host, switching, writes
 from mrc_conformance.doctor.checks import Check, Status, obstacle
 from mrc_conformance.doctor.patient import Patient
 from mrc_conformance.errors import DeviceLost, DeviceRefused
-from mrc_conformance.profile.model import AttachmentKind
+from mrc_conformance.profile.model import AttachmentKind, Profile
+from mrc_spec.device import Role
 
 _STEPS: dict[str, Callable[[Patient], Iterator[Check]]] = {
     "privileges": host.privileges,
@@ -28,15 +29,28 @@ _STEPS: dict[str, Callable[[Patient], Iterator[Check]]] = {
     "readings": discovery.readings,
 }
 _IN_LOCK_STEP = ("agent", "write in", "write out", "readings")
+_SWITCH_STEPS: dict[str, Callable[[Patient], Iterator[Check]]] = {
+    **{name: _STEPS[name] for name in ("privileges", "link", "offloads")},
+    "switch": switching.switch,
+    "routes": switching.routes,
+    "ports": switching.ports,
+    "queues": switching.queues,
+}
+
+
+def _steps(profile: Profile) -> list[str]:
+    real = profile.attachment is AttachmentKind.INTERFACES
+    if profile.role is Role.SWITCH:
+        return list(_SWITCH_STEPS) if real else ["switch", "routes", "queues"]
+    return list(_STEPS if real else _IN_LOCK_STEP)
 
 
 def examine(patient: Patient) -> Iterator[tuple[str, Check]]:
     """Raises UsageError if another run has the bed."""
-    real = patient.profile.attachment is AttachmentKind.INTERFACES
     blocked_by = None
     with beds.claim([patient.profile])[1]:
         try:
-            for name in _STEPS if real else _IN_LOCK_STEP:
+            for name in _steps(patient.profile):
                 if blocked_by:
                     yield name, Check(Status.SKIPPED, f"not tried until {blocked_by} is mended")
                     continue
@@ -50,6 +64,6 @@ def examine(patient: Patient) -> Iterator[tuple[str, Check]]:
 
 def _run(name: str, patient: Patient) -> Iterator[Check]:
     try:
-        yield from _STEPS[name](patient)
+        yield from (_STEPS | _SWITCH_STEPS)[name](patient)
     except (DeviceLost, DeviceRefused) as error:
         yield obstacle(host.with_stderr(str(error), patient))

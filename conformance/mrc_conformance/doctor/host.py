@@ -48,7 +48,11 @@ def link(patient: Patient) -> Iterator[Check]:
             yield obstacle(f"the link is down: {name} has no carrier", mend)
         else:
             yield ok(f"{name} is up, with carrier")
-    for address in filter(host_has, map(ip_address, patient.profile.tester.all)):
+    answered = [
+        *patient.profile.tester.all,
+        *(each for port in patient.profile.ports for each in port.addresses),
+    ]
+    for address in filter(host_has, map(ip_address, answered)):
         yield warning(
             f"this host has the tester's address {address}, so its kernel answers MRC frames with "
             "ICMP errors",

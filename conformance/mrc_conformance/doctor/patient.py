@@ -12,6 +12,7 @@ from mrc_conformance.tester.attachment import Attachment
 from mrc_conformance.tester.bench import Bench
 from mrc_conformance.tester.case import Setup
 from mrc_conformance.tester.declaration import Declaration
+from mrc_conformance.tester.switching.bench import SwitchBench
 from mrc_spec.device import Capability
 
 SEED = 1
@@ -19,7 +20,7 @@ SEED = 1
 
 @dataclass
 class Patient:
-    """Each of the last three is set by one step, for those after it."""
+    """Each of the last four is set by one step, for those after it."""
 
     profile: Profile
     links: list[Link] = field(default_factory=list)
@@ -27,6 +28,7 @@ class Patient:
     attachment: Attachment = field(init=False)
     declared: Declaration = field(init=False)
     bench: Bench = field(init=False)
+    switch: SwitchBench = field(init=False)
 
     @property
     def sends(self) -> bool:

@@ -42,6 +42,7 @@ def _breadth(device: Document | None, selection: Document) -> set[str]:
         *map(str, device["envelopes"]),
         *(f"PMTU {n}" for n in device["pmtus"]),
         *(f"plane {n}" for n in planes),
+        *(f"the switch's port {n}" for n in device.get("switch", {}).get("ports", ())),
         *["the full matrix"] * bool(selection["full_matrix"]),
     }
 

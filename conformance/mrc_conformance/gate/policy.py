@@ -52,9 +52,9 @@ class Gate:
         return Waiving(self.waivers or (), self.today).cases([case], case.requirements)[0]
 
     def decide(self, record: Record) -> Decision:
-        waiving, capabilities = Waiving(self.waivers or (), self.today), record.capabilities
-        cases = waiving.cases(list(record.cases.values()), results.applicable(capabilities))
-        requirements = list(map(waiving.undeclared, results.requirement_results(cases, capabilities)))
+        waiving, scope = Waiving(self.waivers or (), self.today), record.scope
+        cases = waiving.cases(list(record.cases.values()), results.applicable(scope))
+        requirements = list(map(waiving.undeclared, results.requirement_results(cases, scope)))
         left_out = record.left_out if cases and not record.incidents else None
         standings = {each: waiving.standing(each, cases, left_out) for each in self.waivers or ()}
         problems = [*_stale(standings), *self._worse(record, cases, requirements)]

@@ -5,7 +5,9 @@ from collections.abc import Collection
 
 from mrc_spec import constants, headers
 from mrc_spec.checksums import internet_checksum
-from mrc_spec.headers import Ethernet, Ipv6, Vlan
+from mrc_spec.datagram import framed, untag
+from mrc_spec.device import Link
+from mrc_spec.headers import Ipv6
 
 _ARP = struct.Struct(">6sH6s4s6s4s")
 _ARP_FOR_IPV4 = bytes.fromhex("000108000604")
@@ -16,19 +18,6 @@ _SOLICITED_AND_OVERRIDE = 0x6000_0000
 _SOURCE_MAC_OPTION, _TARGET_MAC_OPTION = 1, 2
 _SOLICITED_NODE = bytes.fromhex("ff0200000000000000000001ff")
 _BROADCAST = b"\xff" * 6
-_SHORTEST_FRAME = 60
-
-
-def untag(frame: bytes) -> tuple[int | None, int, int]:
-    """A frame's VLAN, its EtherType, and where its payload starts. A runt has EtherType 0."""
-    start = headers.ETHERNET.size
-    if len(frame) < start + headers.VLAN.size:
-        return None, 0, len(frame)
-    ethertype = headers.ETHERNET.unpack(frame, 0).ethertype
-    if ethertype != constants.ETHERTYPE_VLAN:
-        return None, ethertype, start
-    tag = headers.VLAN.unpack(frame, start)
-    return tag.vid or None, tag.ethertype, start + headers.VLAN.size
 
 
 def is_neighbour_traffic(frame: bytes) -> bool:
@@ -94,9 +83,4 @@ class Neighbours:
         return self._frame(to, constants.ETHERTYPE_IPV6, body)
 
     def _frame(self, to: bytes, ethertype: int, body: bytes) -> bytes:
-        if self.vlan is not None:
-            body, ethertype = (
-                headers.VLAN.pack(Vlan(self.vlan, ethertype=ethertype)) + body,
-                constants.ETHERTYPE_VLAN,
-            )
-        return (headers.ETHERNET.pack(Ethernet(to, self.mac, ethertype)) + body).ljust(_SHORTEST_FRAME, b"\0")
+        return framed(Link(self.mac, to, self.vlan), ethertype, body)

@@ -6,8 +6,9 @@ from collections.abc import Collection, Iterable
 from typing import NamedTuple
 
 from mrc_conformance.net.interface import Interface
-from mrc_conformance.net.neighbours import Neighbours, is_neighbour_traffic, untag
+from mrc_conformance.net.neighbours import Neighbours, is_neighbour_traffic
 from mrc_conformance.trace import WireFrame
+from mrc_spec.datagram import untag
 
 _QUESTIONS = 6
 _QUESTION_INTERVAL_S = 0.5

@@ -32,6 +32,7 @@ class Facts:
     failover_losses: int = 16
     failover_ns: int = 100_000_000
     ev_recovery_ns: int | None = None  # reading R25
+    leak_frames: int = 0  # that a switch's held queue may let out
 
 
 class Context:

@@ -4,13 +4,13 @@ from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
-from mrc_conformance.profile import model
+from mrc_conformance.profile import model, switch_section
 from mrc_conformance.profile import typed_yaml as typed
 from mrc_conformance.profile.model import AttachmentKind, Profile
 from mrc_conformance.profile.typed_yaml import Value, choice, integer, list_of, mapping, record
 from mrc_spec import catalogue
 from mrc_spec.constants import PMTUS
-from mrc_spec.device import Capability, Dscps, Setting
+from mrc_spec.device import Capability, Dscps, Role, Setting
 
 _BED_KEYS = (
     "name",
@@ -23,7 +23,9 @@ _BED_KEYS = (
     "qp",
     "settings",
     "commands",
+    "switch",
 )
+_ENDPOINT_KEYS = ("uncabled_ports", "srv6", "envelopes", "control_p_key", "capabilities", "settings", "qp")
 _PORT_NUMBER = integer(1, 32)
 _PROFILE_ID = integer(0, (1 << 64) - 1)
 _ADDRESSES = record(model.Addresses, {"ipv4": typed.address(4), "ipv6": typed.address(6)})
@@ -34,6 +36,8 @@ _PORT = mapping(
         "vlan": integer(1, 4094),
         "device_mac": typed.mac,
         "next_hop_mac": typed.mac,
+        "name": Value.text,
+        "addresses": list_of(typed.address()),
     }
 )
 
@@ -97,6 +101,7 @@ def _parsers() -> dict[str, typed.Parser[Any]]:
     return {
         "format": typed.format_version(model.FORMAT),
         "name": Value.text,
+        "role": choice(Role),
         "attachment": choice(AttachmentKind),
         "agent": typed.command,
         "ports": _ports,
@@ -160,7 +165,7 @@ def _parsers() -> dict[str, typed.Parser[Any]]:
 def load_profile(path: Path, text: str | None = None) -> Profile:
     """With beds listed, it is the first one's. Raises UsageError with the file, line and key."""
     root, text = typed.read(path) if text is None else (typed.compose(path, text), text)
-    shared = root.entries([*_parsers(), "beds"])
+    shared = root.entries([*_parsers(), "switch", "beds"])
     if "beds" not in shared:
         return _profile(root, shared, text)
     listed, beds = shared.pop("beds"), list[Profile]()
@@ -177,7 +182,7 @@ def load_profile(path: Path, text: str | None = None) -> Profile:
 
 def _profile(root: Value, entries: dict[str, Value], text: str) -> Profile:
     parsers, path = _parsers(), root.file
-    values = {key: parsers[key](entry) for key, entry in entries.items()}
+    values = {key: parsers[key](entry) for key, entry in entries.items() if key != "switch"}
     values.pop("format", None)
     cabled = any(port.interface for port in values.get("ports", ()))
     implied = AttachmentKind.INTERFACES if cabled else AttachmentKind.PROCESS if "agent" in values else None
@@ -189,9 +194,10 @@ def _profile(root: Value, entries: dict[str, Value], text: str) -> Profile:
         # Nothing is sent to an address that the user did not give.
         values = {"device": model.Addresses(), "tester": model.Addresses(), "srv6": None} | values
     values.setdefault("name", path.stem)
+    values.setdefault("role", Role.ENDPOINT)
     profile = Profile(**values, path=path, text=text)
     _check(profile, root, entries)
-    return profile
+    return switch_section.with_switch(profile, root, entries) if profile.role is Role.SWITCH else profile
 
 
 def _check(profile: Profile, root: Value, entries: dict[str, Value]) -> None:
@@ -199,8 +205,18 @@ def _check(profile: Profile, root: Value, entries: dict[str, Value]) -> None:
         if not condition:
             entries[key].fail(problem) if key in entries else root.fail(f"{key}: missing; {problem}")
 
+    switch = profile.role is Role.SWITCH
+    for key in _ENDPOINT_KEYS if switch else ():
+        require(key not in entries, key, "a profile with role: switch has no use for it")
+    require(switch or "switch" not in entries, "switch", "it goes with role: switch")
+    require(
+        switch or not any(port.name or port.addresses for port in profile.ports),
+        "ports",
+        "name and addresses go with role: switch",
+    )
     builtin = profile.attachment is AttachmentKind.BUILTIN
-    require(builtin or profile.agent, "agent", "expected the command that serves the device protocol")
+    agentless = builtin or (switch and profile.attachment is AttachmentKind.INTERFACES)
+    require(agentless or profile.agent, "agent", "expected the command that serves the device protocol")
     require(not (builtin and profile.agent), "agent", "the builtin attachment runs no command")
     interfaces = [port.interface for port in profile.ports]
     if profile.attachment is AttachmentKind.INTERFACES:
@@ -209,6 +225,9 @@ def _check(profile: Profile, root: Value, entries: dict[str, Value]) -> None:
         require(not any(interfaces), "ports", "only the interfaces attachment uses an interface")
     both = {port.number for port in profile.ports} & set(profile.uncabled_ports)
     require(not both, "uncabled_ports", f"{sorted(both)} also stand under ports")
+    require(profile.pmtus != (), "pmtus", "expected at least one")
+    if switch:
+        return
     device, tester = profile.device, profile.tester
     require(device.all, "device", "expected its ipv4 or ipv6 address")
     same_families = list(map(len, device.all)) == list(map(len, tester.all))
@@ -217,4 +236,3 @@ def _check(profile: Profile, root: Value, entries: dict[str, Value]) -> None:
     )
     require(set(device.all).isdisjoint(tester.all), "tester", "expected addresses that are not the device's")
     require(profile.envelopes != (), "envelopes", "expected at least one")
-    require(profile.pmtus != (), "pmtus", "expected at least one")

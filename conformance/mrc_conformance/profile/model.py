@@ -7,8 +7,10 @@ from ipaddress import ip_address
 from pathlib import Path
 from typing import Literal
 
+from mrc_conformance.profile.simulated_switch import SIMULATED_SWITCH
 from mrc_spec.constants import DEFAULT_P_KEY, DEFAULT_UDP_PORT
-from mrc_spec.device import Capability, Dscps, Setting
+from mrc_spec.device import Capability, Dscps, Role, Setting
+from mrc_spec.switches import SwitchConfig
 
 FORMAT = 1
 Command = tuple[str, ...]
@@ -41,6 +43,8 @@ class Port:
     vlan: int | None = None
     device_mac: bytes | None = None
     next_hop_mac: bytes | None = None
+    name: str | None = None  # a switch's own name for it
+    addresses: tuple[bytes, ...] = ()  # of a switch's next hops, which the tester answers for
 
 
 @dataclass(frozen=True)
@@ -128,8 +132,20 @@ class Commands:
 
 
 @dataclass(frozen=True)
+class Congestion:
+    """How a switch's egress queue is stopped. With no commands, its agent may do it."""
+
+    hold: Command | None = None
+    release: Command | None = None
+    classes: tuple[str, ...] = ("no_trim", "trimmable", "retransmit", "control")  # that can be held
+    leak_frames: int = 2
+    timeout_s: float = 90
+
+
+@dataclass(frozen=True)
 class Profile:
     name: str = "built-in reference"
+    role: Role | None = None  # with no profile file, each that the agent serves
     attachment: AttachmentKind = AttachmentKind.BUILTIN
     agent: Command = ()
     ports: tuple[Port, ...] = ()
@@ -150,6 +166,8 @@ class Profile:
     settings: Mapping[Setting, Literal["api", "fixed"] | Command] = field(default_factory=dict)
     qp: QpExtras = field(default_factory=QpExtras)
     commands: Commands = field(default_factory=Commands)
+    switch: SwitchConfig = SIMULATED_SWITCH
+    congestion: Congestion = field(default_factory=Congestion)
     beds: tuple["Profile", ...] = ()
     bed: str | None = None  # its name, if this is one of those
     path: Path | None = None

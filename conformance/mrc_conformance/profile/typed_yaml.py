@@ -212,14 +212,14 @@ def mac(value: Value) -> bytes:
     return bytes.fromhex(digits)
 
 
-def address(version: int) -> Parser[bytes]:
+def address(version: int | None = None) -> Parser[bytes]:
     def parse(value: Value) -> bytes:
-        what = f"an IPv{version} address"
+        what = f"an IPv{version} address" if version else "an IP address"
         try:
             parsed = ip_address(re.sub(r"/\d+$", "", value.text(what)))
         except ValueError:
             value.expected(what)
-        return parsed.packed if parsed.version == version else value.expected(what)
+        return parsed.packed if version in (None, parsed.version) else value.expected(what)
 
     return parse
 

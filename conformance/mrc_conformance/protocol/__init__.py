@@ -5,3 +5,4 @@ MAX_LINE_BYTES = 4 * 1024 * 1024
 MAX_MEMORY_CHUNK = 256 * 1024
 LOCK_STEP = "lock_step"
 REAL_TIME = "real_time"
+HOLD_HOOK = "hold_queue"  # a switch's agent has hold_queue and release_queue

@@ -20,6 +20,10 @@ def known_fields(kind: type, message: Message) -> Message:
     return {field.name: message[field.name] for field in fields(kind) if field.name in message}
 
 
+def mac_from_json(text: str) -> bytes:
+    return bytes.fromhex(text.replace(":", ""))
+
+
 def attributes_to_json(attributes: QpAttributes) -> Message:
     message = without_nulls(attributes)
     if vendor_cfg := message.pop("vendor_cfg"):

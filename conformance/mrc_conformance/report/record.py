@@ -6,8 +6,8 @@ from dataclasses import asdict, dataclass, field
 from typing import Any
 
 from mrc_conformance.observe.readings import Readings
-from mrc_conformance.report.results import CaseResult
-from mrc_spec.device import Capability
+from mrc_conformance.report.results import CaseResult, Scope
+from mrc_spec.device import Capability, Role
 
 REPORT_NAME = "report.json"
 Document = dict[str, Any]
@@ -39,9 +39,15 @@ class Record:
     )  # cases not selected, with their requirements
 
     @property
-    def capabilities(self) -> frozenset[Capability] | None:
-        """None if the device never said."""
-        return frozenset(map(Capability, self.device["capabilities"])) if self.device else None
+    def scope(self) -> Scope:
+        device = self.device
+        if not device:
+            return {Role(self.profile.get("role") or Role.ENDPOINT): None}
+        sections = {Role.ENDPOINT: device, Role.SWITCH: device.get("switch", {})}
+        return {
+            role: frozenset(map(Capability, sections[role]["capabilities"]))
+            for role in map(Role, device.get("roles", [Role.ENDPOINT]))
+        }
 
 
 @dataclass

@@ -1,14 +1,16 @@
 """What each case came to, and from that, what each requirement did."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
 from mrc_conformance.judge import Verdict
 from mrc_spec import catalogue
 from mrc_spec.catalogue import Requirement
-from mrc_spec.device import Capability
+from mrc_spec.device import Capability, Role
 
+# The roles that a device is judged in, each with its capabilities, or None if it never said.
+Scope = Mapping[Role, frozenset[Capability] | None]
 EXIT_OK, EXIT_FAILED, EXIT_COULD_NOT_JUDGE = 0, 1, 3
 _BOTH_ROLES_AT_ONCE = "MRC-7.5.5.8-1"
 NOT_A_REQUESTOR = "the agent does not declare requestor, so the device cannot be made to send"
@@ -105,10 +107,7 @@ def all_findings(cases: Sequence[CaseResult]) -> list[ReportedFinding]:
     ]
 
 
-def requirement_results(
-    cases: Sequence[CaseResult], capabilities: frozenset[Capability] | None
-) -> list[RequirementResult]:
-    """`capabilities` is None if the device never said."""
+def requirement_results(cases: Sequence[CaseResult], scope: Scope) -> list[RequirementResult]:
     masked, findings = masked_requirements(cases), all_findings(cases)
     exercised_by: dict[str, list[str]] = {}
     for case in cases:
@@ -120,7 +119,7 @@ def requirement_results(
         own = [case for case in cases if requirement.id in case.requirements]
         found = {finding.verdict for finding in findings if finding.requirement == requirement.id}
         found |= {Verdict.WAIVED for case in own if requirement.id in case.waived}
-        verdict, reason = _standing(requirement, capabilities) or _judged(
+        verdict, reason = _standing(requirement, scope) or _judged(
             requirement, own, found, exercised, masked.get(requirement.id)
         )
         level, role = requirement.level, requirement.role
@@ -132,18 +131,17 @@ def requirement_results(
     return results
 
 
-def applicable(capabilities: frozenset[Capability] | None) -> set[str]:
-    return {name for name, each in catalogue.requirements().items() if not _standing(each, capabilities)}
+def applicable(scope: Scope) -> set[str]:
+    return {name for name, each in catalogue.requirements().items() if not _standing(each, scope)}
 
 
-def _standing(
-    requirement: Requirement, capabilities: frozenset[Capability] | None
-) -> tuple[Verdict, str] | None:
+def _standing(requirement: Requirement, scope: Scope) -> tuple[Verdict, str] | None:
     """The verdict that no trace can change, if there is one."""
+    if requirement.binds not in scope:
+        return Verdict.NOT_APPLICABLE, f"it binds {'a switch' if requirement.role == 'sw' else 'an endpoint'}"
     if requirement.untestable:
         return Verdict.UNTESTABLE, requirement.untestable
-    if requirement.role == "sw":
-        return Verdict.NOT_APPLICABLE, "it binds a switch"
+    capabilities = scope[requirement.binds]
     if requirement.binds_requestor and capabilities is not None and Capability.REQUESTOR not in capabilities:
         return Verdict.NOT_EXERCISED, NOT_A_REQUESTOR
     if capabilities is not None and (

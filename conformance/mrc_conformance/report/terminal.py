@@ -113,7 +113,12 @@ def _header(document: Document) -> Iterator[str]:
         f"profile {document['profile']['name']!r}, seed {document['seed']}"
     )
     if device:
-        yield f"Device: {device['name']!r}; planes tested: {device['planes_tested']} of {device['planes']}"
+        tested = (
+            [f"planes tested: {device['planes_tested']} of {device['planes']}"] if device["planes"] else []
+        )
+        if switch := device.get("switch"):
+            tested.append(f"switch egress ports: {', '.join(map(str, switch['ports']))}")
+        yield "; ".join([f"Device: {device['name']!r}", *tested])
         yield from (f"The agent says: {note}" for note in device.get("notes", ()))
     if document["readings"]:
         yield "Readings: " + ", ".join(

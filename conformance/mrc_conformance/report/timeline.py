@@ -1,7 +1,7 @@
 """The events that lead to a finding, with PSNs relative to the connection's first."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from mrc_conformance import trace
@@ -42,28 +42,41 @@ def timeline(events: Sequence[trace.Event], finding: Finding, *, msb_first: bool
     lines = [
         (event, line) for event in told if (line := _line(event, connected, msb_first, event is told[-1]))
     ]
+    return abridged(
+        (
+            line
+            if place >= len(lines) - _LAST_LINES or getattr(event, "number", 0) == finding.frame
+            else None
+            for place, (event, line) in enumerate(lines)
+        ),
+        finding,
+    )
+
+
+def abridged(lines: Iterable[str | None], finding: Finding) -> list[str]:
+    """Each run of None becomes a count."""
     shown, skipped = [], 0
-    for place, (event, line) in enumerate(lines):
-        if place >= len(lines) - _LAST_LINES or (
-            isinstance(event, trace.Frame) and event.number == finding.frame
-        ):
-            if skipped:
-                shown.append(f"{_NO_NUMBER}  ({skipped} more)")
-            shown.append(line)
-            skipped = 0
-        else:
-            skipped += 1
-    if finding.expected:
-        shown.append(_EXPECTED + finding.expected)
-    return shown
+    for line in lines:
+        if line and skipped:
+            shown.append(note_line(f"({skipped} more)"))
+        shown += [line] if line else []
+        skipped = 0 if line else skipped + 1
+    return [*shown, _EXPECTED + finding.expected] if finding.expected else shown
+
+
+def frame_line(frame: trace.Frame, text: str) -> str:
+    return f"{frame.number:4}  tester {'<-' if frame.from_device else '->'} device  {text}"
+
+
+def note_line(text: str) -> str:
+    return f"{_NO_NUMBER}  {text}"
 
 
 def _line(
     event: trace.Event, connected: list[trace.Connected], msb_first: bool, decisive: bool
 ) -> str | None:
     if isinstance(event, trace.Frame):
-        arrow = "<-" if event.from_device else "->"
-        return f"{event.number:4}  tester {arrow} device  {_frame(event, connected, msb_first)}"
+        return frame_line(event, _frame(event, connected, msb_first))
     text = None
     match event:
         case trace.Settled(silence):
@@ -109,7 +122,7 @@ def _line(
             text = f"QP state          {state}"
         case trace.CompletionsDrained() if decisive:
             text = "(completions were polled until the reply timeout)"
-    return text and f"{_NO_NUMBER}  {text}"
+    return text and note_line(text)
 
 
 def _frame(frame: trace.Frame, connected: list[trace.Connected], msb_first: bool) -> str:

@@ -16,6 +16,7 @@ from mrc_conformance.rules import (  # noqa: F401  (importing a module registers
     sack_content,
     sack_triggers,
     set_up,
+    switch,
     timing,
 )
 from mrc_conformance.rules.registry import RULES, rules_for

@@ -5,11 +5,14 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from itertools import product
 from random import Random
-from typing import TypeVar
+from typing import Any, ClassVar, TypeVar
 
 from mrc_conformance.profile.model import Encapsulation
 from mrc_conformance.tester.declaration import Declaration
+from mrc_conformance.tester.switching.subjects import Subjects
 from mrc_spec import catalogue, psn
+from mrc_spec.device import Role
+from mrc_spec.switches import SwitchConfig
 
 F = TypeVar("F", bound=Callable[..., None])
 PLAIN = (Encapsulation.IPV4, Encapsulation.IPV6)
@@ -43,6 +46,10 @@ class Setup:
 
 @dataclass(frozen=True)
 class Plan:
+    role: ClassVar[Role] = Role.ENDPOINT
+    unsuited: ClassVar[str] = (
+        "the profile has none of its envelopes; each takes addresses, and SRv6 the srv6 section"
+    )
     name: str
     requirements: tuple[str, ...]
     over: tuple[Encapsulation, ...]
@@ -65,6 +72,29 @@ class Plan:
         ]
 
 
+@dataclass(frozen=True)
+class SwitchSetup:
+    name: str
+    subject: object
+
+    def __str__(self) -> str:
+        return self.name
+
+
+@dataclass(frozen=True)
+class SwitchPlan:
+    role: ClassVar[Role] = Role.SWITCH
+    requirements: tuple[str, ...]
+    subjects: Subjects[Any]
+
+    @property
+    def unsuited(self) -> str:
+        return f"the profile's switch section lacks {self.subjects.lacking}"
+
+    def setups(self, config: SwitchConfig) -> list[SwitchSetup]:
+        return [SwitchSetup(name, subject) for name, subject in self.subjects.of(config).items()]
+
+
 def exercises(
     *requirements: str,
     over: Iterable[Encapsulation] = Encapsulation,
@@ -75,18 +105,25 @@ def exercises(
 
     `once` is for a case of many packets: it runs in one set-up, with the smallest PMTU.
     """
+    return _marking(requirements, lambda name: Plan(name, requirements, tuple(over), every_combination, once))
+
+
+def exercises_switch(*requirements: str, each: Subjects[Any]) -> Callable[[F], F]:
+    """Marks a case for a switch, which runs once for each of these subjects."""
+    return _marking(requirements, lambda name: SwitchPlan(requirements, each))
+
+
+def _marking(requirements: tuple[str, ...], plan: Callable[[str], Plan | SwitchPlan]) -> Callable[[F], F]:
     if unknown := set(requirements) - catalogue.requirements().keys():
         raise ValueError(f"not in the catalogue: {sorted(unknown)}")
 
     def mark(case: F) -> F:
-        vars(case)["mrc_plan"] = Plan(
-            case.__name__.removeprefix("test_"), requirements, tuple(over), every_combination, once
-        )
+        vars(case)["mrc_plan"] = plan(case.__name__.removeprefix("test_"))
         return case
 
     return mark
 
 
-def plan_of(case: object) -> Plan | None:
+def plan_of(case: object) -> Plan | SwitchPlan | None:
     plan = getattr(case, "mrc_plan", None)
-    return plan if isinstance(plan, Plan) else None
+    return plan if isinstance(plan, Plan | SwitchPlan) else None

@@ -9,7 +9,7 @@ from mrc_conformance.errors import DeviceLost, UsageError
 from mrc_conformance.profile.model import Command, Encapsulation, Profile
 from mrc_conformance.protocol.schema import Message
 from mrc_spec.constants import DEFAULT_SACK_THRESHOLD, PMTUS
-from mrc_spec.device import Capability, Hook, Setting
+from mrc_spec.device import Capability, Hook, Role, Setting
 
 E = TypeVar("E", bound=StrEnum)
 _FIRST_MSNS = {"from_zero": 0, "from_one": 1}
@@ -18,6 +18,7 @@ _FIRST_MSNS = {"from_zero": 0, "from_one": 1}
 @dataclass(frozen=True)
 class Declaration:
     name: str
+    roles: frozenset[Role]
     notes: tuple[str, ...]
     offered: frozenset[Capability]
     capabilities: frozenset[Capability]
@@ -55,13 +56,17 @@ def _first(*values: int | None) -> int:
     return next(value for value in values if value is not None)
 
 
-def declare(profile: Profile, greeting: Message, mode: str) -> Declaration:
+def check_greeting(profile: Profile, greeting: Message, mode: str) -> None:
     if greeting["protocol"] != protocol.VERSION:
         raise DeviceLost(f"the agent speaks device protocol {greeting['protocol']}, not {protocol.VERSION}")
     if greeting["mode"] != mode:
         raise UsageError(
             f"the agent's mode is {greeting['mode']}; the {profile.attachment} attachment needs {mode}"
         )
+
+
+def declare(profile: Profile, greeting: Message, mode: str) -> Declaration:
+    check_greeting(profile, greeting, mode)
     limits, offered = greeting["limits"], _known(Capability, greeting["capabilities"])
     _narrows(profile, "capabilities", {name for name, on in profile.capabilities.items() if on} - offered)
     capabilities = frozenset(name for name in offered if profile.capabilities.get(name, True))
@@ -85,6 +90,7 @@ def declare(profile: Profile, greeting: Message, mode: str) -> Declaration:
     recovery = profile.limits.ev_recovery_ns
     return Declaration(
         name=greeting["name"][:200],
+        roles=_known(Role, greeting.get("roles", [])),
         notes=tuple(note[:500] for note in greeting.get("notes", [])[:32]),
         offered=offered,
         capabilities=capabilities,

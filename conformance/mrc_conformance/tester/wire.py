@@ -1,25 +1,23 @@
 """Sends and receives frames for one case, and records them in its trace."""
 
 from collections.abc import Callable
-from itertools import count
 from random import Random
 
-from mrc_conformance.errors import DeviceLost
 from mrc_conformance.judge import Judge
 from mrc_conformance.net.neighbours import is_neighbour_traffic
 from mrc_conformance.profile.model import Profile
 from mrc_conformance.tester.attachment import Attachment
+from mrc_conformance.tester.recorder import Recorder, content_of
 from mrc_conformance.tester.requests import Request, Route
-from mrc_conformance.trace import Event, Frame, WireFrame
+from mrc_conformance.trace import Frame, WireFrame
 from mrc_spec.constants import MRC_OPCODE_SPACE, UDP_PORTS
-from mrc_spec.decode import FrameError, decode, ip_offsets
+from mrc_spec.decode import FrameError, ip_offsets
 from mrc_spec.packets import Packet
 
-MAX_UNASKED_FRAMES = 2000  # in one case, beyond four for each that the tester sent
 _EPHEMERAL_PORTS = 1 << 14
 
 
-class Wire:
+class Wire(Recorder[Judge]):
     def __init__(
         self,
         attachment: Attachment,
@@ -29,24 +27,13 @@ class Wire:
         is_aside: Callable[[Packet], bool],
     ) -> None:
         """`is_aside` picks out the device's packets that belong to no QP of this case."""
-        self.attachment = attachment
+        super().__init__(attachment, judge)
         self.profile = profile
-        self.judge = judge
         self.random = random
-        self.events: list[Event] = []
         self.replies: list[Frame] = []
         self.listeners: list[Callable[[Packet], None]] = []
         self._is_aside = is_aside
-        self._numbers = count(1)
-        self._allowance = MAX_UNASKED_FRAMES
         self._sport = random.randrange(_EPHEMERAL_PORTS)
-
-    def record(self, event: Event) -> None:
-        self.events.append(event)
-        self.judge.feed(event)
-
-    def allow(self, frames: int) -> None:
-        self._allowance += frames
 
     def send(
         self, route: Route, request: Request, port: int, *, sentinel: bool = False
@@ -56,37 +43,20 @@ class Wire:
         self._sport = (self._sport + 0x1235) % _EPHEMERAL_PORTS
         link, sport = context.facts.links[port], 0xC000 | self._sport
         data = route.frame(request, link, context.udp_port, context.dscps, sport, self.random)
-        content = _content(data, (context.dscps.trimmed, context.dscps.trimmed_lasthop))
-        self.record(Frame(next(self._numbers), self.attachment.now(), port, False, data, content, sentinel))
+        content = content_of(data, (context.dscps.trimmed, context.dscps.trimmed_lasthop))
+        self.record(Frame(self.number(), self.attachment.now(), port, False, data, content, sentinel))
         self.attachment.send(port, data)
-        self._allowance += 4
+        self.allow(4)
         return content
 
-    def wait(self, duration: int, until: Callable[[], object] = lambda: False) -> bool:
-        """Receives for `duration` nanoseconds, or until the condition holds. Returns whether it does."""
-        deadline = self.attachment.now() + duration
-        while not until():
-            # One more look after the deadline: this process may have been kept from running.
-            expired = self.attachment.now() >= deadline
-            for frame in self.attachment.receive(deadline):
-                self._take(frame)
-            if expired:
-                return bool(until())
-        return True
-
-    def _take(self, received: WireFrame) -> None:
-        content = _content(received.data, ())
+    def take(self, received: WireFrame) -> None:
+        content = content_of(received.data, ())
         if self._is_chatter(received, content):
             return
         aside = isinstance(content, Packet) and self._is_aside(content)
-        frame = Frame(next(self._numbers), received.time, received.port, True, received.data, content, aside)
+        frame = Frame(self.number(), received.time, received.port, True, received.data, content, aside)
         self.replies.append(frame)
-        self.record(frame)
-        self._allowance -= 1
-        if self._allowance < 0:
-            raise DeviceLost(
-                f"the device floods the wire: over {MAX_UNASKED_FRAMES} frames that nothing asked for"
-            )
+        self.heard(frame)
         if isinstance(content, Packet) and not aside:
             for listener in self.listeners:
                 listener(content)
@@ -112,10 +82,3 @@ class Wire:
         return not (
             isinstance(content, Packet) and content.icrc_ok and content.bth.opcode in MRC_OPCODE_SPACE
         )
-
-
-def _content(data: bytes, trimmed_dscps: tuple[int, ...]) -> Packet | FrameError:
-    try:
-        return decode(data, udp_ports=None, trimmed_dscps=trimmed_dscps)
-    except FrameError as error:
-        return error.with_traceback(None)

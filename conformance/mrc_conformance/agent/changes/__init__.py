@@ -8,9 +8,12 @@ from mrc_conformance.agent.changes import (  # noqa: F401  (importing a module r
     faults_in_receiving,
     faults_in_recovery,
     faults_in_requests,
+    faults_in_switch_queues,
+    faults_in_switching,
     requestor_variants,
+    switch_variants,
     variants,
 )
-from mrc_conformance.agent.changes.registry import CHANGES, Change, build_endpoint, find
+from mrc_conformance.agent.changes.registry import CHANGES, Change, build_endpoint, build_switch, find
 
-__all__ = ["CHANGES", "Change", "build_endpoint", "find"]
+__all__ = ["CHANGES", "Change", "build_endpoint", "build_switch", "find"]

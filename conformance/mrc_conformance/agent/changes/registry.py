@@ -10,11 +10,16 @@ from mrc_reference.config import Config
 from mrc_reference.endpoint import Endpoint
 from mrc_reference.framing import Framer
 from mrc_reference.parts import Parts
+from mrc_reference.switching.switch import Hardware, Switch, SwitchParts
+from mrc_spec.device import Role
 from mrc_spec.packets import Packet
+from mrc_spec.switches import SwitchConfig
 
 P = TypeVar("P", bound=Packet)
 T = TypeVar("T")
 _PARTS: dict[str, type] = {part.name: getattr(Parts, part.name) for part in fields(Parts)}
+_SWITCH_PARTS: dict[str, type] = {part.name: getattr(SwitchParts, part.name) for part in fields(SwitchParts)}
+_SWITCH_PARTS["switch"] = Switch
 
 
 @dataclass(frozen=True)
@@ -24,6 +29,11 @@ class Change:
     requirement: str | None  # the one that a fault breaks; None for a legal variant
     parts: tuple[type, ...] = ()
     config: Mapping[str, Any] = field(default_factory=dict)
+
+    @property
+    def role(self) -> Role:
+        of_a_switch = any(issubclass(part, tuple(_SWITCH_PARTS.values())) for part in self.parts)
+        return Role.SWITCH if of_a_switch else Role.ENDPOINT
 
 
 CHANGES: dict[str, Change] = {}
@@ -90,16 +100,26 @@ def find(name: str, *, is_fault: bool | None = None) -> Change:
     return known[name]
 
 
-def build_endpoint(config: Config, changes: Sequence[Change], seed: int) -> Endpoint:
+def _replaced(originals: Mapping[str, type], changes: Sequence[Change]) -> dict[str, Any]:
     parts: dict[str, Any] = {}
-    for name, original in _PARTS.items():
+    for name, original in originals.items():
         replacements = tuple(
             dict.fromkeys(part for change in changes for part in change.parts if issubclass(part, original))
         )
         if replacements:
             parts[name] = type(f"Changed{original.__name__}", replacements, {})
+    return parts
+
+
+def build_switch(config: SwitchConfig, hardware: Hardware, changes: Sequence[Change], seed: int) -> Switch:
+    parts = _replaced(_SWITCH_PARTS, changes)
+    kind: type[Switch] = parts.pop("switch", Switch)
+    return kind(config, hardware, SwitchParts(**parts), seed)
+
+
+def build_endpoint(config: Config, changes: Sequence[Change], seed: int) -> Endpoint:
     for change in changes:
         values = dict(change.config)
         values["capabilities"] = config.capabilities - values.pop("without", frozenset())
         config = replace(config, **values)
-    return Endpoint(config, Parts(**parts), seed)
+    return Endpoint(config, Parts(**_replaced(_PARTS, changes)), seed)

@@ -1,0 +1,119 @@
+"""§7.5.3, §7.5.5.1 and §9.3.1, with Ultra Ethernet §4.1: what a full queue does to each class."""
+
+from dataclasses import replace
+
+from mrc_conformance.observe.switching.holds import ENOUGH_FRAMES
+from mrc_conformance.observe.switching.thresholds import bounds
+from mrc_conformance.tester import SwitchPeer, exercises_switch
+from mrc_conformance.tester.switching.frames import Flow, Kind, Load
+from mrc_conformance.tester.switching.subjects import ONE_ROUTE, QUEUES, TUNNEL_ENDS
+
+_HEADERS_AT_MOST = 200
+
+
+def _trimmable(peer: SwitchPeer[Flow]) -> Load:
+    if (trimming := peer.config.trimming) is None:
+        peer.cannot("the profile has no switch.trimming")
+    filler = peer.filler("trimmable")
+    if filler.size < trimming.size + trimming.margin:
+        peer.cannot("the largest of pmtus is below the trim size")
+    return filler
+
+
+def _main_class(peer: SwitchPeer[Flow]) -> str:
+    return "trimmable" if peer.config.trimming else "no_trim"
+
+
+def _markable(peer: SwitchPeer[Flow], name: str) -> Load:
+    filler, ecn = peer.filler(name), peer.config.ecn
+    peer.needs_a_queue()
+    if ecn is None:
+        peer.cannot("the profile has no switch.ecn")
+    return filler
+
+
+def _needs_room(peer: SwitchPeer[Flow], filler: Load, *, below_too: bool = False) -> None:
+    assert peer.config.ecn
+    frame = filler.size + _HEADERS_AT_MOST
+    low, high = bounds(peer.config.ecn, frame, peer.profile.congestion.leak_frames)
+    if high + 2 * ENOUGH_FRAMES * frame > (peer.config.limit_bytes or 0):
+        peer.cannot(f"limit_bytes is too near ecn.max_bytes for frames of {filler.size} bytes")
+    if below_too and low <= 0:
+        peer.cannot(f"ecn.min_bytes is too low for frames of {filler.size} bytes")
+
+
+@exercises_switch(
+    *("MRC-7.5.3-10", "MRC-7.5.3-12", "MRC-7.5.3-13", "MRC-7.5.3-14", "MRC-7.5.3-15", "MRC-7.5.3-16"),
+    *("MRC-7.5.3-17", "MRC-7.5.5.1-6", "MRC-7.5.5.2-3"),
+    each=QUEUES,
+)
+def test_a_full_queue_trims(peer: SwitchPeer[Flow]) -> None:
+    filler = _trimmable(peer)
+    with peer.full_queue(peer.subject, filler):
+        for ecn in range(4):
+            peer.send(peer.subject, replace(filler, ecn=ecn))
+        peer.send(peer.subject, replace(filler, size=peer.pmtus[-1] - 3))
+        for short in (Load(filler.dscp, Kind.PROBE), Load(filler.dscp, size=0)):
+            peer.send(peer.subject, short)
+
+
+@exercises_switch("MRC-7.5.3-18", each=TUNNEL_ENDS)
+def test_a_frame_trimmed_where_it_is_decapsulated_is_known_as_such(peer: SwitchPeer[Flow]) -> None:
+    with peer.full_queue(peer.subject, _trimmable(peer)):
+        pass
+
+
+@exercises_switch("MRC-7.5.5.1-6", each=ONE_ROUTE)
+def test_the_no_trim_class_is_never_trimmed(peer: SwitchPeer[Flow]) -> None:
+    with peer.full_queue(peer.subject, peer.filler("no_trim")):
+        pass
+
+
+@exercises_switch("MRC-7.5.5.1-4", "MRC-7.5.5.1-6", each=ONE_ROUTE)
+def test_the_control_class_is_never_trimmed_or_dropped_early(peer: SwitchPeer[Flow]) -> None:
+    """A switch goes by the DSCP alone, and real control frames are too short to be trimmed."""
+    filler = replace(peer.filler("control"), ecn=0)
+    peer.needs_a_queue()
+    with peer.full_queue(peer.subject, filler):
+        pass
+
+
+@exercises_switch("MRC-7.5.5.1-4", each=QUEUES)
+def test_control_and_trimmed_frames_overtake_a_full_queue(peer: SwitchPeer[Flow]) -> None:
+    filler, dscps = peer.filler(_main_class(peer)), peer.dscps
+    peer.needs_a_queue()
+
+    def send_the_high_class() -> None:
+        for kind in (Kind.SACK, Kind.ACK) * (ENOUGH_FRAMES // 2):
+            peer.send(peer.subject, Load(dscps.control, kind, ecn=0))
+            peer.send(peer.subject, Load(dscps.trimmable, Kind.TRIMMED_WRITE, size=peer.pmtus[-1]))
+
+    # Also halfway, when the switch's own trimmed frames are not yet ahead of them in the high class.
+    with peer.full_queue(peer.subject, filler, halfway=send_the_high_class):
+        send_the_high_class()
+
+
+@exercises_switch("MRC-9.3.1-3", "MRC-7.5.5.1-5", "MRC-6.2.2.1-5", each=QUEUES)
+def test_a_deep_queue_marks(peer: SwitchPeer[Flow]) -> None:
+    filler = _markable(peer, _main_class(peer))
+    _needs_room(peer, filler)
+    with peer.full_queue(peer.subject, filler):
+        pass
+
+
+@exercises_switch("MRC-9.3.1-13", each=ONE_ROUTE)
+def test_marks_follow_the_thresholds(peer: SwitchPeer[Flow]) -> None:
+    filler = _markable(peer, _main_class(peer))
+    _needs_room(peer, filler, below_too=True)
+    with peer.full_queue(peer.subject, replace(filler, ecn=1)):
+        pass
+
+
+@exercises_switch("MRC-7.5.5.1-5", each=ONE_ROUTE)
+def test_the_other_data_classes_are_marked_too(peer: SwitchPeer[Flow]) -> None:
+    names = ("no_trim", "retransmit") if peer.config.trimming else ("retransmit",)
+    for name in [each for each in names if each in peer.profile.congestion.classes] or names:
+        filler = _markable(peer, name)
+        _needs_room(peer, filler)
+        with peer.full_queue(peer.subject, filler):
+            pass

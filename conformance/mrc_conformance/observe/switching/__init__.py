@@ -1,0 +1,1 @@
+"""Follows each frame through a switch."""

@@ -1,0 +1,10 @@
+"""How many EVs it takes to judge a hash."""
+
+import math
+
+_CHANCE_OF_A_FALSE_WARNING = 1e-9
+
+
+def evs_to_reach(paths: int) -> int:
+    """With this many, an even hash all but never leaves a path unused."""
+    return math.ceil(math.log(_CHANCE_OF_A_FALSE_WARNING / paths) / math.log(1 - 1 / paths))

@@ -1,0 +1,57 @@
+"""The report's account of a device."""
+
+from mrc_conformance.profile.model import Profile
+from mrc_conformance.report.record import Document
+from mrc_conformance.tester.bench import Bench
+from mrc_conformance.tester.switching.bench import SwitchBench, pmtus_of
+from mrc_spec.device import Role
+
+_LIMITS = ("max_mpr", "mpr_resolution", "max_wimm", "sack_threshold", "rcvd_bytes_width")
+
+
+def _switch(profile: Profile) -> Document:
+    config = profile.switch
+    return {
+        "capabilities": sorted(config.capabilities),
+        "ports": sorted({p for e in config.egresses() for p in e}),
+    }
+
+
+def describe_switch(bench: SwitchBench) -> Document:
+    """With an endpoint's keys too, which readers of the report count on."""
+    config = bench.profile.switch
+    envelopes = {f"ipv{4 if len(to) == 4 else 6}" for to in config.destinations}
+    envelopes |= {name for block in config.usid_blocks for name in ("srv6", "srv6_srh")[: 1 + block.srh]}
+    return {
+        "name": bench.name,
+        "roles": [Role.SWITCH],
+        "capabilities": [],
+        "hooks": [],
+        "settings": {},
+        "limits": {},
+        "envelopes": sorted(envelopes),
+        "pmtus": list(pmtus_of(bench.profile)),
+        "planes_tested": 0,
+        "planes": 0,
+        "notes": [],
+        "switch": _switch(bench.profile),
+    }
+
+
+def describe_endpoint(bench: Bench, roles: list[Role]) -> Document:
+    declared, profile = bench.declared, bench.profile
+    return {
+        "name": declared.name,
+        "roles": roles,
+        "capabilities": sorted(declared.capabilities),
+        "hooks": sorted(declared.hooks),
+        "settings": {
+            name: way if isinstance(way, str) else "command" for name, way in declared.settings.items()
+        },
+        "limits": {name: getattr(declared, name) for name in _LIMITS},
+        "envelopes": list(declared.envelopes),
+        "pmtus": list(declared.pmtus),
+        "planes_tested": len(declared.planes),
+        "planes": len(declared.ports) + len(profile.uncabled_ports),
+        "notes": list(declared.notes),
+    } | ({"switch": _switch(profile)} if Role.SWITCH in roles else {})

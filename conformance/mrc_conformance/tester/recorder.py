@@ -1,0 +1,61 @@
+"""What the wires of an endpoint and of a switch share: the trace, and waiting for frames."""
+
+from collections.abc import Callable, Container
+from itertools import count
+from typing import Generic, TypeVar
+
+from mrc_conformance.errors import DeviceLost
+from mrc_conformance.judge import Court
+from mrc_conformance.tester.attachment import Attachment
+from mrc_conformance.trace import Event, Frame, WireFrame
+from mrc_spec.decode import FrameError, decode
+from mrc_spec.packets import Packet
+
+J = TypeVar("J", bound=Court)
+MAX_UNASKED_FRAMES = 2000  # in one case, beyond a few for each that the tester sent
+
+
+class Recorder(Generic[J]):
+    def __init__(self, attachment: Attachment, judge: J) -> None:
+        self.attachment = attachment
+        self.judge = judge
+        self.events: list[Event] = []
+        self.number = count(1).__next__
+        self._allowance = MAX_UNASKED_FRAMES
+
+    def record(self, event: Event) -> None:
+        self.events.append(event)
+        self.judge.feed(event)
+
+    def allow(self, frames: int) -> None:
+        self._allowance += frames
+
+    def heard(self, frame: Frame) -> None:
+        self.record(frame)
+        self._allowance -= 1
+        if self._allowance < 0:
+            raise DeviceLost(
+                f"the device floods the wire: over {MAX_UNASKED_FRAMES} frames that nothing asked for"
+            )
+
+    def take(self, received: WireFrame) -> None:
+        raise NotImplementedError
+
+    def wait(self, duration: int, until: Callable[[], object] = lambda: False) -> bool:
+        """Receives for `duration` nanoseconds, or until the condition holds. Returns whether it does."""
+        deadline = self.attachment.now() + duration
+        while not until():
+            # One more look after the deadline: this process may have been kept from running.
+            expired = self.attachment.now() >= deadline
+            for frame in self.attachment.receive(deadline):
+                self.take(frame)
+            if expired:
+                return bool(until())
+        return True
+
+
+def content_of(data: bytes, trimmed_dscps: Container[int] | None) -> Packet | FrameError:
+    try:
+        return decode(data, udp_ports=None, trimmed_dscps=trimmed_dscps)
+    except FrameError as error:
+        return error.with_traceback(None)

@@ -1,0 +1,163 @@
+"""Congestion without line rate: an egress queue is held, filled, and released."""
+
+import math
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import replace
+from functools import partial
+
+from mrc_conformance import trace
+from mrc_conformance.errors import DeviceLost
+from mrc_conformance.observe.switching.holds import ENOUGH_FRAMES, Hold
+from mrc_conformance.observe.switching.passages import Passage
+from mrc_conformance.tester.case import Inconclusive, NotExercised
+from mrc_conformance.tester.switching.frames import Flow, Load
+from mrc_conformance.tester.switching.wire import SwitchWire
+
+_OVERFILL = 1.5  # times the declared limit
+_FRAMES_THAT_CONFIRM = 2
+_LONGEST_PAUSE_NS = 1_000_000_000
+
+
+class HeldQueue:
+    """The queues that `filler` meets on `ports`, of which its flow uses `lanes`."""
+
+    def __init__(
+        self, wire: SwitchWire, flow: Flow, filler: Load, ports: tuple[int, ...], lanes: int
+    ) -> None:
+        self._wire = wire
+        self._bench = bench = wire.bench
+        self._flow = flow
+        self._filler = filler
+        self._ports = ports
+        self._lanes = lanes
+        self._limit = bench.profile.switch.limit_bytes or 0
+        self._timeout_ns = round(bench.profile.congestion.timeout_s * 1e9)
+        self._leak = bench.profile.congestion.leak_frames * len(ports)
+        self._to_release: list[int] = []
+        self._leaked_before = 0
+        self._fences_pass = True
+
+    @property
+    def record(self) -> Hold:
+        return self._wire.judge.observer.holds[-1]
+
+    @property
+    def _leaked(self) -> int:
+        return sum(map(self.record.passed, self.record.offered))
+
+    def hold(self) -> None:
+        """Raises Inconclusive unless frames are seen to stop. Call `release` whatever happens."""
+        dscp, troubles = self._filler.dscp, self._bench.hold_troubles
+        for port in self._ports:
+            if known := troubles.get((port, dscp)):
+                raise Inconclusive(known)  # it would only take as long to fail again
+        self._wire.record(trace.QueueHeld(self._ports, dscp))
+        for port in self._ports:
+            self._to_release.append(port)  # first, since a hold that fails may yet take effect
+            if trouble := self._bench.set_held(port, dscp, held=True):
+                raise Inconclusive(troubles.setdefault((port, dscp), trouble))
+        if not self._confirmed():
+            trouble = (
+                f"frames with DSCP {dscp} still came out of port {self._ports[0]} "
+                f"{self._timeout_ns / 1e9:g} s after its queue was to be held"
+            )
+            raise Inconclusive(troubles.setdefault((self._ports[0], dscp), trouble))
+        self._leaked_before = self._leaked
+
+    def _confirmed(self) -> bool:
+        wire, stopped = self._wire, 0
+        deadline, pause = wire.attachment.now() + self._timeout_ns, wire.timing.settle_ns
+        while stopped < _FRAMES_THAT_CONFIRM:
+            passed = partial(self.record.passed, wire.send(self._flow, self._filler))
+            stopped = 0 if wire.wait(wire.timing.settle_ns, passed) else stopped + 1
+            if not stopped and wire.attachment.now() > deadline:
+                return False
+            if not stopped and len(self.record.offered) > self._leak:
+                wire.wait(pause)
+                pause = min(2 * pause, _LONGEST_PAUSE_NS)
+        return True
+
+    def fill(self, halfway: Callable[[], None]) -> None:
+        fitting = math.ceil(_OVERFILL * self._limit / self.record.filler_size)
+        for sent in range(1, fitting * self._lanes + self._leak + 2 * ENOUGH_FRAMES + 1):
+            self._wire.send(self._flow, self._filler)
+            if sent == fitting * self._lanes // 3:
+                halfway()
+            if sent % self._bench.profile.limits.burst == 0:
+                self._fence()
+        self._fence()
+
+    def _fence(self) -> None:
+        """Waits until the switch has dealt with all that was sent, by a frame that avoids the held queue."""
+        wire, profile = self._wire, self._bench.profile
+        if self._fences_pass:
+            route = min(profile.switch.routes, key=lambda route: len(set(route.egress) & set(self._ports)))
+            dscp = (
+                self._bench.data_dscp if self._filler.dscp == profile.dscp.control else profile.dscp.control
+            )
+            fence = wire.send(Flow(route.to), Load(dscp, size=4), sentinel=True)
+            self._fences_pass = wire.wait(wire.timing.reply_timeout_ns, lambda: fence.exits)
+        else:  # the hold stops the whole port
+            wire.wait(wire.timing.settle_ns)
+
+    def finish(self) -> None:
+        """Releases it. Raises Inconclusive unless it held, and was full."""
+        self._fence()
+        self._wire.wait(self._wire.timing.settle_ns)
+        leaked = self._leaked - self._leaked_before
+        self.release()
+        self.drain()
+        record = self.record
+        if leaked > self._leak:
+            raise Inconclusive(f"the hold leaked {leaked} frames, and leak_frames allows {self._leak}")
+        if record.pauses and not record.overflow:
+            raise NotExercised("the switch sent pause frames, and its queue never overflowed")
+        if not record.overflow or record.deepest < self._limit / 4:
+            raise Inconclusive(
+                f"the held queue took {record.deepest} bytes and was "
+                f"{'full' if record.overflow else 'not full'}, but limit_bytes is {self._limit}"
+            )
+
+    def release(self) -> None:
+        """Raises DeviceLost if a queue may still be held."""
+        if not self._to_release:
+            return
+        troubles = []
+        try:
+            self._wire.record(trace.QueueReleased(self._ports, self._filler.dscp))
+        finally:
+            while self._to_release:
+                # A port stays listed until its command has ended, so that an interruption repeats it.
+                if trouble := self._bench.set_held(self._to_release[-1], self._filler.dscp, held=False):
+                    troubles.append(f"the queue on port {self._to_release[-1]} may still be held: {trouble}")
+                self._to_release.pop()
+        if troubles:
+            raise DeviceLost("; ".join(troubles))
+
+    def abandon(self) -> None:
+        """For a case that ended early: the next one must find the queue empty."""
+        if self._to_release:
+            self.release()
+            with suppress(DeviceLost):
+                self.drain()
+
+    def drain(self) -> None:
+        wire, record = self._wire, self.record
+        deadline, patience = wire.attachment.now() + self._timeout_ns, wire.timing.reply_timeout_ns
+        waiting = [each for each in record.offered if self._limit and not each.exits]
+        wire.wait(patience, lambda: not waiting or any(each.exits for each in waiting))
+        fences: list[Passage] = []
+        while True:
+            wire.wait(wire.timing.settle_ns)
+            # Small and few, since they add to the depth that is marked at dequeue.
+            fences.append(wire.send(self._flow, replace(self._filler, size=4), sentinel=True))
+            if wire.wait(patience, lambda: any(map(record.passed, fences))):
+                break
+            if wire.attachment.now() > deadline:
+                raise DeviceLost(
+                    f"the queue for DSCP {self._filler.dscp} on port {self._ports[0]} is still held "
+                    f"{self._timeout_ns / 1e9:g} s after its release"
+                )
+            patience *= 2
+        wire.wait(wire.timing.settle_ns)

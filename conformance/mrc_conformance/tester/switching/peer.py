@@ -1,0 +1,125 @@
+"""What a case for a switch is written against."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from ipaddress import ip_address
+from random import Random
+from typing import Generic, NoReturn, TypeVar
+
+from mrc_conformance import trace
+from mrc_conformance.errors import DeviceLost
+from mrc_conformance.observe.switching.holds import Hold
+from mrc_conformance.observe.switching.passages import Passage
+from mrc_conformance.tester.case import Inconclusive, NotExercised
+from mrc_conformance.tester.switching.bench import pmtus_of
+from mrc_conformance.tester.switching.congestion import HeldQueue
+from mrc_conformance.tester.switching.frames import Flow, Load
+from mrc_conformance.tester.switching.wire import SwitchWire
+
+T = TypeVar("T")
+_FEWEST_FILLER_BYTES = 1024  # below this, cells make a queue much deeper than its bytes
+_MOST_FILLER_FRAMES = 1000
+_FRAMES_THAT_SHOW_SPRAYING = 16
+NO_HOLD = "the profile gives no way to hold a queue; see switch.congestion"
+
+
+class SwitchPeer(Generic[T]):
+    def __init__(self, wire: SwitchWire, subject: T, random: Random) -> None:
+        self.subject = subject
+        self.random = random
+        self.profile = profile = wire.bench.profile
+        self.config = profile.switch
+        self.dscps = profile.dscp
+        self.pmtus = pmtus_of(profile)
+        self.data = Load(wire.bench.data_dscp)
+        self._wire = wire
+        self._queue: HeldQueue | None = None
+        self._unsettled: list[Passage] = []
+
+    def cannot(self, reason: str) -> NoReturn:
+        raise NotExercised(reason)
+
+    def send(self, flow: Flow, load: Load | None = None) -> None:
+        passage = self._wire.send(flow, load or self.data)
+        self._wire.linger(passage)
+        if passage.course.ports and not passage.under_hold:
+            self._unsettled.append(passage)
+
+    def settle(self) -> None:
+        """Gives every frame all its time to come out, and more than one chance."""
+        wire, passages = self._wire, self._unsettled
+        self._unsettled = []
+        wire.insist(passages)
+        for wait in (wire.timing.settle_ns, 0):  # silence counts only if the switch was running to its end
+            alive = wire.send(Flow(self.config.routes[0].to), Load(self.dscps.control, size=4), sentinel=True)
+            if wire.insist([alive]):
+                raise DeviceLost(
+                    f"the switch went silent: nothing for {ip_address(alive.sent.ip.dst)} comes out"
+                )
+            wire.wait(wait)
+
+    def audit(self, *, last: bool = True) -> None:
+        self.settle()
+        wire, bench = self._wire, self._wire.bench
+        unproven = frozenset(bench.ports) - bench.heard_on if bench.attachment.real_time else frozenset()
+        wire.record(trace.PortsUnproven(unproven))
+        wire.record(trace.Settled(wire.timing.settle_ns))
+        for passage in wire.judge.observer.passages.values():
+            if not passage.exits and (doubtful := unproven & set(passage.course.ports)):
+                raise Inconclusive(
+                    f"a frame was lost, and none has ever come out of port {min(doubtful)}; check its cable "
+                    "and next hop, or list a route that leads to it"
+                )
+
+    def filler(self, name: str) -> Load:
+        """For the class with this key in the profile's `dscp`. Ends the case if its queue cannot be held."""
+        if not self._wire.bench.can_hold:
+            self.cannot(NO_HOLD)
+        if name not in self.profile.congestion.classes:
+            self.cannot(f"switch.congestion.classes leaves out {name}")
+        limit, trimming = self.config.limit_bytes or 0, self.config.trimming
+        least = max(
+            _FEWEST_FILLER_BYTES,
+            limit / _MOST_FILLER_FRAMES,
+            trimming.size + trimming.margin if trimming else 0,
+        )
+        size = next((each for each in self.pmtus if each >= least), self.pmtus[-1])
+        return Load(getattr(self.dscps, name), size=size, rtx=name == "retransmit")
+
+    def needs_a_queue(self) -> None:
+        if self.config.limit_bytes == 0:
+            self.cannot("limit_bytes is 0, so no frame waits in a queue")
+
+    @contextmanager
+    def full_queue(
+        self, flow: Flow, filler: Load, halfway: Callable[[], None] = lambda: None
+    ) -> Iterator[Hold]:
+        """While the body runs, the queue that this flow and class meet is held, and full."""
+        self._queue = queue = HeldQueue(self._wire, flow, filler, *self._way_out(flow, filler))
+        queue.hold()
+        queue.fill(halfway)
+        yield queue.record
+        queue.finish()
+
+    def _way_out(self, flow: Flow, filler: Load) -> tuple[tuple[int, ...], int]:
+        """The ports to hold, and how many of them the flow uses."""
+        wire = self._wire
+        first = wire.send(flow, filler, sentinel=True)
+        (egress,), trials = first.course.egresses, [first]
+        if wire.insist(trials) or not any(left.port in egress for left in first.exits):
+            small = wire.send(flow, replace(filler, size=4))
+            if wire.insist([small]) or not any(left.port in egress for left in small.exits):
+                self.cannot("the flow that is to be congested does not get through an idle switch")
+            raise Inconclusive(
+                f"a frame of {first.size} bytes is lost where a small one is not; check the MTU"
+            )
+        for _ in range(_FRAMES_THAT_SHOW_SPRAYING if len(egress) > 1 else 0):
+            trials.append(wire.send(flow, filler, sentinel=True))
+            wire.linger(trials[-1])
+        return egress, len({left.port for each in trials for left in each.exits} & set(egress))
+
+    def close(self, *, gently: bool) -> None:
+        """Leaves no queue held. `gently` also waits for it to empty."""
+        if self._queue:
+            self._queue.abandon() if gently else self._queue.release()

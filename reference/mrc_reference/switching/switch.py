@@ -1,0 +1,110 @@
+"""The switch: it takes a frame through uSID processing and forwarding to an egress queue."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from random import Random
+
+from mrc_reference.config import Refused
+from mrc_reference.switching.congestion import Marker, Trimmer
+from mrc_reference.switching.forwarding import Forwarder
+from mrc_reference.switching.queues import EgressPort, link_header_size
+from mrc_reference.switching.usids import UsidProcessor
+from mrc_spec.datagram import Datagram, untag
+from mrc_spec.device import Dscps, Link
+from mrc_spec.switches import Egress, SwitchConfig
+
+DEFAULT_LIMIT_BYTES = 96_000
+
+
+@dataclass(frozen=True)
+class Hardware:
+    links: Mapping[int, Link]
+    dscps: Dscps = field(default_factory=Dscps)
+    gbps: float = 100
+
+
+@dataclass(frozen=True)
+class SwitchParts:
+    forwarder: type[Forwarder] = Forwarder
+    usids: type[UsidProcessor] = UsidProcessor
+    port: type[EgressPort] = EgressPort
+    marker: type[Marker] = Marker
+    trimmer: type[Trimmer] = Trimmer
+
+
+class Switch:
+    def __init__(
+        self, config: SwitchConfig, hardware: Hardware, parts: SwitchParts | None = None, seed: int = 0
+    ) -> None:
+        parts, random, dscps = parts or SwitchParts(), Random(seed), hardware.dscps
+        if lacking := {port for egress in config.egresses() for port in egress} - hardware.links.keys():
+            raise Refused(f"the switch has no port {min(lacking)}")
+        self.config, trimming = config, config.trimming
+        self.forwarder = parts.forwarder(config, seed)
+        self.usids = parts.usids(dscps)
+        self.ports = {
+            number: parts.port(
+                link,
+                dscps,
+                config.limit_bytes or DEFAULT_LIMIT_BYTES,
+                hardware.gbps,
+                parts.marker(config.ecn, random) if config.ecn else None,
+                parts.trimmer(trimming, dscps, number, link_header_size(link)) if trimming else None,
+            )
+            for number, link in hardware.links.items()
+        }
+        self.sent: list[tuple[int, bytes]] = []
+
+    def receive(self, port: int, frame: bytes, now: int) -> None:
+        link = self._port(port).link
+        if frame[:6] != link.mac or untag(frame)[0] != link.vlan:
+            return
+        if (packet := Datagram.of_frame(frame)) and self.forwarder.accepts(packet):
+            self.forward(port, packet, now)
+
+    def forward(self, ingress: int, arrived: Datagram, now: int) -> None:
+        packet: Datagram | None = arrived
+        egress: Egress = ()
+        # A uN may uncover another uSID of this switch's.
+        while packet and not egress and (block := self.config.block_of(packet.ip.dst)):
+            if not (usid := self.usids.owned(block, packet)):
+                break
+            packet, egress = self.usids.process(block, usid, packet), usid.egress
+        if packet and self.count_hop(packet) and (egress := egress or self.forwarder.egress(packet)):
+            self.enqueue(ingress, self.forwarder.member(egress, packet), packet, now)
+
+    def count_hop(self, packet: Datagram) -> bool:
+        """Whether it may go on."""
+        if packet.hops <= 1:
+            return False
+        packet.hops -= 1
+        return True
+
+    def enqueue(self, ingress: int, egress: int, packet: Datagram, now: int) -> bool:
+        """Whether it was admitted whole."""
+        self._run(egress, now)
+        return self.ports[egress].offer(packet, now)
+
+    def set_held(self, port: int, dscp: int, now: int, *, held: bool) -> None:
+        """Stops or starts the queue that this DSCP goes to."""
+        self._port(port)
+        self._run(port, now)
+        self.ports[port].set_held(dscp, now, held=held)
+
+    def transmit(self, now: int) -> list[tuple[int, bytes]]:
+        for port in self.ports:
+            self._run(port, now)
+        sent, self.sent = self.sent, []
+        return sent
+
+    def next_deadline(self) -> int | None:
+        return min((math.ceil(port.free_at) for port in self.ports.values() if port.busy), default=None)
+
+    def _run(self, port: int, now: int) -> None:
+        self.sent += [(port, frame) for frame in self.ports[port].transmit(now)]
+
+    def _port(self, number: int) -> EgressPort:
+        if number not in self.ports:
+            raise Refused(f"the switch has no port {number}")
+        return self.ports[number]
