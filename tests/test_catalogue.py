@@ -10,7 +10,7 @@ REQUIREMENTS = catalogue.requirements()
 
 
 def test_totals():
-    assert len(REQUIREMENTS) == 211
+    assert len(REQUIREMENTS) == 227
     assert Counter(each.role for each in REQUIREMENTS.values())["rsp"] == 80
     assert list(catalogue.readings()) == [f"R{number}" for number in range(1, 36)]
 
@@ -26,11 +26,11 @@ def test_ids_levels_and_roles_are_those_of_the_checklist(shared):
     rows = re.findall(
         r"^\| (MRC-\S+) \| (\w+) \| (\w+) \|", (shared / "mrc-1.0/requirements.md").read_text(), re.M
     )
-    assert rows == [(each.id, each.level, each.role) for each in REQUIREMENTS.values()]
+    assert rows == [(each.id, each.level, each.role) for each in REQUIREMENTS.values() if not each.source]
 
 
 def test_whatever_is_judged_has_a_rule_a_case_and_a_fault():
     ruled = {rule.requirement for rule in RULES}
-    assert ruled >= {each.id for each in REQUIREMENTS.values() if each.role != "sw" and not each.untestable}
+    assert ruled >= {each.id for each in REQUIREMENTS.values() if not each.untestable}
     assert ruled == set(cases_by_requirement())
     assert ruled == {change.requirement for change in CHANGES.values() if change.requirement}

@@ -105,7 +105,7 @@ def test_a_damaged_capture_is_read_or_refused(data, content):
 
 def test_requirements():
     entries = {entry["id"]: entry for entry in json.loads(mrc("requirements", "--json").stdout)}
-    assert len(entries) == 211
+    assert len(entries) == 227
     gap = entries["MRC-7.5.2-6"]
     assert (gap["level"], gap["role"], gap["faults"], gap["untestable"]) == (
         "MUST",

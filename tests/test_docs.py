@@ -49,7 +49,13 @@ def test_every_profile_key_is_described():
     ]
     keys = {field.name for record in records for field in fields(record)} - {"path", "text"}
     described = re.findall(
-        r"\w+", " ".join(re.findall(r"`([^`\n]+)`", (ROOT / "docs/profiles.md").read_text()))
+        r"\w+",
+        " ".join(
+            re.findall(
+                r"`([^`\n]+)`",
+                "".join((ROOT / "docs" / name).read_text() for name in ("profiles.md", "switches.md")),
+            )
+        ),
     )
     assert keys - set(described) == set()
 

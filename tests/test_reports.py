@@ -42,7 +42,7 @@ def test_a_failure_is_a_timeline(failed):
         r" +expected +SACK cack \+2",
     ]
     assert re.search("\n".join(timeline), result.stdout)
-    assert re.search(r"211 requirements: .* \d+ not exercised", result.stdout)
+    assert re.search(r"227 requirements: .* \d+ not exercised", result.stdout)
     assert re.search(r"\d+/\d+ cases", result.stderr)
 
 

@@ -62,10 +62,11 @@ _REQUESTOR_CAPABILITIES = {"nscc", "port_status", "structured_ev", "explicit_ev"
 
 
 def not_passed(result):
+    roles = result.report["device"]["roles"]
     return {
         name
         for name, verdict in result.verdicts.items()
-        if REQUIREMENTS[name].role != "sw" and verdict != "pass"
+        if REQUIREMENTS[name].binds in roles and verdict != "pass"
     }
 
 

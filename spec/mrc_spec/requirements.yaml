@@ -605,6 +605,7 @@ requirements:
     level: SHOULD
     role: sw
     statement: A trimmed frame keeps all encapsulation, the BTH and the TSETH.
+    needs: [trimming]
   - id: MRC-7.5.3-11
     level: MUST
     role: rsp

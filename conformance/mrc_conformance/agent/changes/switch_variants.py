@@ -11,7 +11,8 @@ from mrc_spec.datagram import Datagram
 from mrc_spec.switches import USID_SIZE, Egress, UsidBlock
 
 _CELL = 254
-_SLOW_NS = 20_000_000_000
+_SECOND = 1_000_000_000
+_SLOW_NS = 20 * _SECOND
 
 
 @variant("trim-leaves-ip-length")
@@ -117,6 +118,21 @@ class SlowHold(EgressPort):
     def offer(self, packet: Datagram, now: int) -> bool:
         if self.asked and now >= self.asked[1]:
             self.queue_for(self.asked[0]).held = True
+        return super().offer(packet, now)
+
+
+@variant("slow-hold-by-a-shaper")
+class SlowHoldByAShaper(SlowHold):
+    """A slow hold that then lets a frame out of an empty queue each second."""
+
+    leaked_at = 0
+
+    def offer(self, packet: Datagram, now: int) -> bool:
+        queue = self.queue_for(packet.ip.dscp)
+        if self.asked and now >= max(self.asked[1], self.leaked_at + _SECOND) and not queue.packets:
+            self.leaked_at = now
+            self.enqueue(self.high, packet)
+            return True
         return super().offer(packet, now)
 
 

@@ -73,7 +73,8 @@ class HeldQueue:
             stopped = 0 if wire.wait(wire.timing.settle_ns, passed) else stopped + 1
             if not stopped and wire.attachment.now() > deadline:
                 return False
-            if not stopped and len(self.record.offered) > self._leak:
+            # In bursts, or a shaper that lets out a frame a second would pass every one.
+            if not stopped and len(self.record.offered) % (self._leak + 2 * _FRAMES_THAT_CONFIRM) == 0:
                 wire.wait(pause)
                 pause = min(2 * pause, _LONGEST_PAUSE_NS)
         return True
