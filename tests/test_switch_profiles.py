@@ -51,6 +51,9 @@ HOP = """\
         ("2001:db8:a::2", "ff02::1", "a unicast address"),
         ('"2001:db8:a::2"', "203.0.113.1", "tester: expected an IPv4 address"),
         ("fcbb:bb00::", "fcbb:bb00:1::", "the rest must be zero"),
+        ("fcbb:bb00::", "fcbb::/16", "a prefix length that fits the format"),
+        ("2001:db8:b::1", "fcbb:bb00:2::", "lies in a uSID block"),
+        ("control: 48", "control: 24", "tell control from data"),
         ('"0001"', "0", "not zero"),
         ('"0001"', '"0002"', "uSID 0002 is listed twice"),
         ('"0001"', "7bad", "give another as unknown"),
@@ -87,3 +90,8 @@ def test_every_key_is_described():
         r"\w+", " ".join(re.findall(r"`([^`\n]+)`", (ROOT / "docs/switches.md").read_text()))
     )
     assert {field.name for record in records for field in fields(record)} - set(described) == set()
+
+
+def test_a_prefix_length_sets_the_format(tmp_path):
+    text = CLEAN.replace("fcbb:bb00::", "fcbb::/16").replace("      format: f3216\n", "")
+    assert load(tmp_path, text).switch.usid_blocks[0].format == "f1616"

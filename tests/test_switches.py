@@ -127,7 +127,7 @@ def test_a_hold_that_does_not_work_proves_nothing_and_is_released(tmp_path, scri
         [],
     )
     assert reason in reasons(result)
-    assert (tmp_path / "released").read_text() == "Ethernet8 26\n"
+    assert (tmp_path / "released").read_text() == "Ethernet8 26\n" * 2  # and then it is not tried again
 
 
 def test_a_release_that_fails_ends_the_run(tmp_path):
@@ -137,22 +137,27 @@ def test_a_release_that_fails_ends_the_run(tmp_path):
     assert "the queue on port 2 may still be held" in result.report["incidents"][0]["message"]
 
 
-@pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM])
-def test_an_interrupted_run_releases_the_queue(tmp_path, stop):
-    congestion = {"limit_bytes": 96_000, **holding("touch held; sleep 60")}
+@pytest.mark.parametrize(
+    ("stop", "arguments"),
+    [(signal.SIGINT, ("run", *TRIMS)), (signal.SIGTERM, ("run", *TRIMS)), (signal.SIGTERM, ("doctor",))],
+)
+def test_an_interruption_releases_every_member_of_a_lag(tmp_path, stop, arguments):
+    hold = holding("[ {port} = 2 ] || { touch held; sleep 60; }")
+    congestion = {"limit_bytes": 96_000, "classes": ["trimmable"], **hold}
+    lag = {"routes": [{"to": "2001:db8:a::1", "egress": [2, 3]}]}
     profile = {
         "role": "switch",
         "attachment": "builtin",
-        "switch": ROUTE | QUEUES | {"congestion": congestion},
+        "switch": lag | QUEUES | {"congestion": congestion},
     }
     (tmp_path / "switch.yaml").write_text(json.dumps(profile))
-    command = [*MRC, "run", "--device", "switch.yaml", *TRIMS]
+    command = [*MRC, *arguments, "--device", "switch.yaml"]
     with subprocess.Popen(command, cwd=tmp_path, stdout=subprocess.DEVNULL) as process:
         while not (tmp_path / "held").exists() and process.poll() is None:
             time.sleep(0.02)
         process.send_signal(stop)
         assert process.wait(30) == 3
-    assert (tmp_path / "released").read_text() == "2 26\n"
+    assert (tmp_path / "released").read_text() == "2 26\n3 26\n"
 
 
 def test_a_hold_that_leaks_more_than_is_declared_proves_nothing(tmp_path):
@@ -221,3 +226,45 @@ def test_crossed_cables_stop_the_run(namespace, bed, tmp_path):
     assert (
         "came out of port 3, not port 2; are the cables crossed?" in result.report["incidents"][0]["message"]
     )
+
+
+def test_a_class_that_cannot_be_held_costs_only_its_own_cases(tmp_path):
+    congestion = {"limit_bytes": 96_000, "hold": "false", "release": "false"}
+    result = built_in(tmp_path, switch=ROUTE | QUEUES | {"congestion": congestion})
+    assert (result.report["incidents"], result.verdicts["MRC-7.5.5.2-4"]) == ([], "pass")
+    assert "leave it out of switch.congestion.classes" in reasons(result)
+
+
+def test_a_pass_says_what_it_left_out(tmp_path):
+    congestion = {"limit_bytes": 96_000, "classes": ["trimmable"]}
+    result = built_in(tmp_path, switch=ROUTE | QUEUES | {"congestion": congestion})
+    (entry,) = [each for each in result.report["requirements"] if each["id"] == "MRC-7.5.5.1-6"]
+    assert (entry["verdict"], entry["reason"].startswith("in part")) == ("pass", True)
+
+
+def test_a_hold_that_is_a_rule_shows_trimming_and_no_more(tmp_path):
+    result = built_in(tmp_path, switch=ROUTE | QUEUES | {"congestion": {"limit_bytes": 0}})
+    assert (result.status, result.verdicts["MRC-7.5.3-12"], result.verdicts["MRC-9.3.1-3"]) == (
+        0,
+        "pass",
+        "not-exercised",
+    )
+
+
+def test_a_switch_that_marks_by_an_average_is_not_failed_for_no_marks(tmp_path):
+    ecn = QUEUES["ecn"] | {"averaged": True}
+    result = built_in(tmp_path, "--fault", "never-marks", switch=ROUTE | QUEUES | {"ecn": ecn})
+    assert (result.status, result.verdicts["MRC-9.3.1-3"]) == (0, "not-exercised")
+
+
+def test_frames_cut_before_their_tag_are_not_taken_for_others(tmp_path):
+    changes = ("--fault", "trims-blind-to-srv6", "--variant", "port-wide-hold")
+    result = built_in(tmp_path, *changes, "-k", "srv6_srh", pmtus=[1024])
+    assert {(each["requirement"], each["verdict"]) for each in result.report["findings"]} == {
+        ("MRC-7.5.3-10", "warn")
+    }
+
+
+def test_a_switch_that_cuts_frames_with_no_trimming_declared_fails(tmp_path):
+    result = built_in(tmp_path, "--fault", "switch-cuts-jumbo-frames", switch=ROUTE)
+    assert result.verdicts["MRC-6.2.2.1-5"] == "fail"

@@ -102,9 +102,15 @@ def _on_switch(
     attempt.events, peer = wire.events, SwitchPeer(wire, setup.subject, random)
     try:
         _play(attempt, script, peer)
-        peer.close(gently=True)
-    finally:
-        peer.close(gently=False)
+        peer.close()
+    except BaseException as stop:
+        try:
+            bench.holder.release_in_haste()
+        except DeviceLost as trouble:
+            if isinstance(stop, DeviceLost):
+                raise DeviceLost(f"{stop}; {trouble}") from None
+            stop.add_note(str(trouble))
+        raise
     attempt.findings = wire.judge.findings
     attempt.spoilt = "the test bed dropped frames" if bench.attachment.dropped() != dropped else None
     return wire.judge

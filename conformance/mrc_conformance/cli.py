@@ -151,8 +151,8 @@ def main(argv: Sequence[str] | None = None) -> int:
     except (UsageError, DeviceLost) as error:
         print(printable(f"mrc: {error}"), file=sys.stderr)
         return 2 if isinstance(error, UsageError) else 3
-    except KeyboardInterrupt:
-        print("mrc: interrupted", file=sys.stderr)
+    except KeyboardInterrupt as stop:
+        print(printable("; ".join(["mrc: interrupted", *getattr(stop, "__notes__", ())])), file=sys.stderr)
         return 3
     except BrokenPipeError:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # or the flush at exit complains again

@@ -30,6 +30,7 @@ class Options:
     waivers: tuple[Path, ...] = ()
     baseline: Path | None = None
     strict: bool = False
+    story: Path | None = None  # that is being replayed
     launcher: str | None = None  # the command that reaches this device, if `mrc run` alone does not
 
     def checked(self) -> "Options":
@@ -76,15 +77,20 @@ class Options:
                 raise UsageError(f"there is no bed {name!r}; the profile lists {', '.join(listed) or 'none'}")
         return [listed[name] for name in dict.fromkeys(self.beds or listed)] or [profile]
 
-    def command_for(self, case: str, seed: int, bed: str | None) -> str:
-        """The command that runs one case again."""
-        words = ["mrc", "run"]
+    def command_for(self, case: str, seed: int, bed: str | None, replay: str | None = None) -> str:
+        """The command that runs one case again. `replay` names its story, in the --out folder."""
+        story = self.story or (
+            self.out / replay if self.out and replay and not (self.launcher or self.tx) else None
+        )
+        words = ["mrc", "replay", str(story)] if story else ["mrc", "run"]
         words += ["--device", str(self.device)] if self.device else []
         words += ["--agent", self.agent] if self.agent else []
         words += [word for name in self.faults for word in ("--fault", name)]
         words += [word for name in self.variants for word in ("--variant", name)]
         words = shlex.split(self.launcher) if self.launcher else words
         words += ["--bed", bed] if bed else []
+        if story:
+            return shlex.join(words)
         words += ["--tx", self.tx] if self.tx else []
         words += ["--full-matrix"] if self.full_matrix else []
         return shlex.join([*words, "-k", case, "--seed", str(seed)])

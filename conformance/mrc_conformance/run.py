@@ -66,6 +66,8 @@ class Run:
         if case := news.case:
             if self.options.out and case.evidence and news.capture:
                 write_atomically(self.options.out / case.evidence, news.capture)
+            if self.options.out and case.replay and news.story:
+                write_atomically(self.options.out / case.replay, news.story.encode())
             record.cases[case.id] = case
             if case.id != SANITY_CASE:
                 self.on_progress(self.gate.waived(case), self._selected)

@@ -49,7 +49,7 @@ class Station:
         self.roles: list[Role] = []  # those that the device is judged in
         self.claimed = False
         self._candidates = candidates
-        self._seed = seed
+        self.seed = seed
         self._readings = readings
         self._deliver = deliver
         self._claim = ExitStack()
@@ -75,7 +75,7 @@ class Station:
         self._attachment = attach(self.profile, changes)
         try:
             kind = SwitchBench if self._role is Role.SWITCH else Bench
-            self.bench = bench = kind(self.profile, self._attachment, self._seed)
+            self.bench = bench = kind(self.profile, self._attachment, self.seed)
         except DeviceLost as error:
             self._lose(error, None)
             return False
@@ -96,7 +96,7 @@ class Station:
             self._attach()
 
     def _is_sane(self, bench: Bench | SwitchBench) -> bool:
-        wire: Any = bench.new_wire(self._readings.copy(), Random(self._seed))
+        wire: Any = bench.new_wire(self._readings.copy(), Random(self.seed))
         try:
             bench.sanity_exchange(wire)
         except DeviceLost as error:
@@ -177,16 +177,35 @@ class Station:
             self.tell(case=result)
             return result
 
+        attempt = self.play(script, setup, aims, f"{self.seed}/{case_id}")
+        self.keep_readings(attempt)
+        return self.account(case_id, requirements, attempt)
+
+    def play(self, script: Script, setup: Setup | SwitchSetup, aims: set[str], seed: str) -> Attempt:
+        """The record hears nothing of it until `account`."""
+        bench = self.bench
+        assert bench
         dialect = bench.dialect if isinstance(bench, Bench) else None
-        attempt = run_case(bench, script, setup, aims, self._readings, f"{self._seed}/{case_id}")
+        try:
+            attempt = run_case(bench, script, setup, aims, self._readings, seed)
+        except KeyboardInterrupt as stop:
+            for note in getattr(stop, "__notes__", ()):
+                self.tell(incident=Incident(note))
+            raise
         if isinstance(bench, Bench) and bench.dialect != dialect:
             self.tell(device=describe_endpoint(bench, self.roles) | {"tester_followed": bench.dialect})
+        return attempt
+
+    def keep_readings(self, attempt: Attempt) -> None:
         if not attempt.spoilt:
             self._readings = attempt.readings
-        result = self._report(case_id, requirements, attempt)
-        if attempt.lost:
-            self._lose(attempt.lost, case_id)
+
+    def account(self, case_id: str, requirements: list[str], attempt: Attempt, story: str = "") -> CaseResult:
+        """`story` is the text of a file that `mrc replay` can play."""
+        result = self._report(case_id, requirements, attempt, story)
         if attempt.lost or result.verdict is Verdict.FAIL:
+            if attempt.lost:
+                self._lose(attempt.lost, case_id)
             self._command("on_failure", self.profile.commands.on_failure, case_id)
         if attempt.lost:
             self._reset()
@@ -194,9 +213,11 @@ class Station:
             self._losses_in_a_row = 0
         return result
 
-    def _report(self, case_id: str, requirements: list[str], attempt: Attempt) -> CaseResult:
+    def _report(self, case_id: str, requirements: list[str], attempt: Attempt, story: str = "") -> CaseResult:
         capture = self._capture(attempt)
-        evidence = re.sub(r"[^\w/-]+", ".", case_id).rstrip(".") + ".pcapng" if capture else None
+        stem = re.sub(r"[^\w/-]+", ".", case_id).rstrip(".")
+        evidence = f"{stem}.pcapng" if capture else None
+        replay = f"{stem}.yaml" if story and self.options.out else None
         msb_first = attempt.readings.still_open("R5") == {"msb_first"} or any(
             isinstance(event, trace.Dialect) and event.options["R5"] == "msb_first"
             for event in attempt.events[:1]
@@ -215,7 +236,7 @@ class Station:
                 if self._role is Role.SWITCH
                 else timeline(attempt.events, finding, msb_first=msb_first),
                 evidence,
-                self.options.command_for(case_id, self._seed, self.profile.bed),
+                self.options.command_for(case_id, self.seed, self.profile.bed, replay),
             )
             for finding in attempt.findings
         ]
@@ -231,9 +252,10 @@ class Station:
             findings,
             list(map(asdict, attempt.measurements)),
             self.profile.bed,
+            replay=replay,
         )
         readings = {name: sorted(options) for name, options in self._readings.taken.items()}
-        self.tell(case=result, capture=capture, readings=readings)
+        self.tell(case=result, capture=capture, story=story, readings=readings)
         return result
 
     def _capture(self, attempt: Attempt) -> bytes:

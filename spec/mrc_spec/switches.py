@@ -111,6 +111,7 @@ class Ecn:
     min_bytes: int
     max_bytes: int
     at: Moment = Moment.DEQUEUE
+    averaged: bool = False  # it goes by an average of the depth
 
 
 @dataclass(frozen=True, slots=True)
@@ -145,6 +146,6 @@ class SwitchConfig:
         yield from (each.egress for block in self.usid_blocks for each in (*block.ua, *block.next))
 
     def block_of(self, address: bytes) -> UsidBlock | None:
-        if len(address) != SEGMENT_SIZE or address in self.destinations:
+        if len(address) != SEGMENT_SIZE:
             return None
         return next((block for block in self.usid_blocks if address.startswith(block.prefix)), None)

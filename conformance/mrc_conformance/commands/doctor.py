@@ -10,6 +10,7 @@ from rich.text import Text
 from mrc_conformance.doctor.checks import Check, Status
 from mrc_conformance.doctor.examination import examine
 from mrc_conformance.doctor.patient import Patient
+from mrc_conformance.interruption import one_interruption
 from mrc_conformance.options import Options
 from mrc_conformance.profile.model import Profile
 from mrc_conformance.report.record import Document
@@ -26,7 +27,8 @@ def main(arguments: argparse.Namespace) -> int:
     console = new_console(stderr=arguments.json)
     if not (options.device or options.agent):
         console.print("With no --device, this is the built-in reference.")
-    results = [_examine(bed, console) for bed in options.beds_of(options.profile())]
+    with one_interruption():
+        results = [_examine(bed, console) for bed in options.beds_of(options.profile())]
     fit = all(result["fit"] for result in results)
     if arguments.json:
         print(json.dumps({"format": FORMAT, "fit": fit, "beds": results}, indent=1))

@@ -4,25 +4,23 @@ import argparse
 import io
 import os
 import re
-import signal
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager, redirect_stderr, redirect_stdout
 from pathlib import Path
-from types import FrameType
 
 import pytest
 
 from mrc_conformance import cases
 from mrc_conformance.collection import Cases
 from mrc_conformance.errors import UsageError
+from mrc_conformance.interruption import one_interruption
 from mrc_conformance.options import Options
 from mrc_conformance.report import document, terminal
 from mrc_conformance.report.progress import showing_progress
 from mrc_conformance.run import Run
 from mrc_conformance.workers import REMOTE_ADVICE, Foreman
 
-_STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 _SEAL = {"PYTEST_ADDOPTS": "", "PYTEST_PLUGINS": "", "PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1"}
 
 
@@ -47,7 +45,7 @@ def main(arguments: argparse.Namespace) -> int:
         )
     )
     spreading, station = _spreading(arguments, run), run.station()
-    with _one_interruption() as ignore_signals:
+    with one_interruption() as ignore_signals:
         try:
             try:
                 if spreading:
@@ -68,28 +66,6 @@ def main(arguments: argparse.Namespace) -> int:
     terminal.show(report, terminal.new_console(stderr=arguments.json), run.options.out)
     status: int = report["exit_status"]
     return status
-
-
-@contextmanager
-def _one_interruption() -> Iterator[Callable[[], None]]:
-    """The first signal stops the run; no other may then keep the report from being written."""
-
-    def ignore() -> None:
-        for number in _STOP_SIGNALS:
-            signal.signal(number, lambda number, frame: None)
-
-    def interrupt(number: int, frame: FrameType | None) -> None:
-        ignore()
-        raise KeyboardInterrupt
-
-    previous = {number: signal.signal(number, interrupt) for number in _STOP_SIGNALS}
-    if previous[signal.SIGHUP] is signal.SIG_IGN:  # under nohup
-        signal.signal(signal.SIGHUP, signal.SIG_IGN)
-    try:
-        yield ignore
-    finally:
-        for number, handler in previous.items():
-            signal.signal(number, handler)
 
 
 @contextmanager

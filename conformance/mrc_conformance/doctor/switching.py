@@ -54,7 +54,7 @@ def ports(patient: Patient) -> Iterator[Check]:
 
 def queues(patient: Patient) -> Iterator[Check]:
     bench, profile = patient.switch, patient.profile
-    if not bench.can_hold:
+    if not bench.holder.able:
         yield warning("trimming, ECN and priority will not be tested", "give the profile switch.congestion")
         return
     setup = SwitchSetup("doctor", Flow(profile.switch.routes[0].to))
@@ -73,5 +73,7 @@ def queues(patient: Patient) -> Iterator[Check]:
             yield Check(Status.UNKNOWN, f"{name}: {attempt.skipped}")
         elif attempt.reason:
             yield problem(f"{name}: {attempt.reason}", "correct switch.congestion, or leave this class out")
+        elif not profile.switch.limit_bytes:
+            yield ok(f"the {name} class is refused while it is held, and passes once it is released")
         else:
             yield ok(f"the {name} queue is held, takes {found[-1]} bytes, and is released")

@@ -8,6 +8,7 @@ from typing import NamedTuple
 from mrc_conformance.net.interface import Interface
 from mrc_conformance.net.neighbours import Neighbours, is_neighbour_traffic
 from mrc_conformance.trace import WireFrame
+from mrc_spec.constants import ETHERTYPE_MAC_CONTROL
 from mrc_spec.datagram import untag
 
 _QUESTIONS = 6
@@ -47,7 +48,13 @@ class Ports:
                 port.neighbours.vlan: n for n, port in self._ports.items() if port.interface is interface
             }
             for arrived, frame in interface.read():
-                number = by_vlan.get(untag(frame)[0])
+                vlan, ethertype, _ = untag(frame)
+                # A pause frame is for the whole link, and never has a tag.
+                number = (
+                    min(by_vlan.values(), default=None)
+                    if ethertype == ETHERTYPE_MAC_CONTROL
+                    else by_vlan.get(vlan)
+                )
                 if number is None:
                     continue
                 if is_neighbour_traffic(frame):

@@ -57,6 +57,15 @@ def _host(value: Value) -> bytes:
     return address
 
 
+def _usid_block(block: Value, **rest: Any) -> switches.UsidBlock:
+    """A prefix length stands for the format."""
+    address, length = typed.address(6)(block), block.text().partition("/")[2]
+    implied = {"32": switches.UsidFormat.F3216, "16": switches.UsidFormat.F1616}.get(length)
+    if length and rest.setdefault("format", implied) is not (implied or False):
+        block.expected("a prefix length that fits the format: /32 for f3216, or /16 for f1616")
+    return switches.UsidBlock(address, **rest)
+
+
 def _group_problem(group: switches.EcmpGroup) -> str | None:
     if len(group.egresses) < 2:
         return "expected two egresses or more; a list within the list is a LAG"
@@ -113,8 +122,8 @@ def _parser(cabled: list[int]) -> Parser[dict[str, Any]]:
         ),
     }
     block = _record(
-        switches.UsidBlock,
-        {"block": typed.address(6)},
+        _usid_block,
+        {"block": lambda value: value},
         format=choice(switches.UsidFormat),
         un=list_of(_record(switches.Usid, {"usid": _usid}, flavours=flavours)),
         ua=list_of(_record(switches.Usid, {"usid": _usid, "egress": egress}, flavours=flavours)),
@@ -132,7 +141,11 @@ def _parser(cabled: list[int]) -> Parser[dict[str, Any]]:
         timeout_s=typed.positive(3600),
     )
     group = _record(switches.EcmpGroup, {"to": _host, "egresses": list_of(egress)})
-    ecn = _record(switches.Ecn, {"min_bytes": _BYTES, "max_bytes": _BYTES, "at": choice(switches.Moment)})
+    ecn = _record(
+        switches.Ecn,
+        {"min_bytes": _BYTES, "max_bytes": _BYTES, "at": choice(switches.Moment)},
+        averaged=typed.boolean,
+    )
     return mapping(
         {
             "routes": list_of(_record(switches.Route, {"to": _host, "egress": egress})),
@@ -156,6 +169,8 @@ def _config_problem(config: SwitchConfig) -> str | None:
         return "expected at least one under routes, by which the tester knows that the switch is alive"
     if twice := _repeated(config.destinations):
         return f"{ip_address(twice[0])} is the destination of two entries"
+    if inside := list(filter(config.block_of, config.destinations)):
+        return f"{ip_address(inside[0])} lies in a uSID block; a neighbour's uSID goes under next"
     prefixes = [block.prefix for block in config.usid_blocks]
     for place, prefix in enumerate(prefixes):
         if any(other.startswith(prefix) for other in prefixes[:place] + prefixes[place + 1 :]):
@@ -179,8 +194,15 @@ def with_switch(profile: Profile, root: Value, entries: Mapping[str, Value]) -> 
         config = SwitchConfig(**values, limit_bytes=congestion.pop("limit_bytes", None))
         require(not (problem := _config_problem(config)), "switch", problem or "")
     tester, dscps = profile.tester, profile.dscp
-    distinct = dscps.trimmable not in (dscps.no_trim, dscps.control)
-    require(distinct or not config.trimming, "dscp", "a switch that trims needs a trimmable DSCP of its own")
+    data = (dscps.no_trim, dscps.trimmable, dscps.retransmit)
+    require(
+        dscps.control not in data, "dscp", "a switch can tell control from data only by a DSCP of its own"
+    )
+    require(
+        dscps.trimmable != dscps.no_trim or not config.trimming,
+        "dscp",
+        "a switch that trims needs a trimmable DSCP of its own",
+    )
     for version in sorted(
         {*(ip_address(to).version for to in config.destinations), *[6] * bool(config.usid_blocks)}
     ):

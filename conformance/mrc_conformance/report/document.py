@@ -17,7 +17,7 @@ from mrc_conformance.report.results import CaseResult, ReportedFinding
 from mrc_spec import REVISION, catalogue
 
 FORMAT = 1
-_ONLY_IF_SET = ("bed", "unwaived", "waived")
+_ONLY_IF_SET = ("bed", "replay", "unwaived", "waived")
 
 
 def build(record: Record, gate: Gate) -> Document:

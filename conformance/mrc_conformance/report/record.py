@@ -60,6 +60,7 @@ class News:
     left_out: dict[str, list[str]] = field(default_factory=dict)
     case: CaseResult | None = None
     capture: bytes = b""  # the case's evidence
+    story: str = ""  # the case's replay file
     readings: dict[str, list[str]] = field(default_factory=dict)
     incident: Incident | None = None
     command: Document | None = None

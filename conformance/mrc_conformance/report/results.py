@@ -47,6 +47,7 @@ class CaseResult:
     bed: str | None = None
     waived: list[str] = field(default_factory=list)  # the requirements that are excused in it
     unwaived: Verdict | None = None
+    replay: str | None = None  # relative to the report
 
     @classmethod
     def pending(cls, case_id: str, requirements: list[str]) -> "CaseResult":
@@ -182,6 +183,9 @@ def _judged(
         return Verdict.WARN, None
     if Verdict.WAIVED in found:
         return Verdict.WAIVED, None
+    skipped = [case for case in own if case.verdict is Verdict.NOT_EXERCISED]
+    if exercised and skipped and requirement.binds is Role.SWITCH:
+        return Verdict.PASS, f"in part; {skipped[0].id} was not exercised: {skipped[0].reason}"
     if exercised:
         roles = {case.partition("/")[0] for case in exercised}
         one_sided = requirement.role == "any" and len(roles) == 1 and requirement.id != _BOTH_ROLES_AT_ONCE

@@ -102,7 +102,8 @@ def _section_table(document: Document) -> Table:
     for verdict in columns:
         table.add_column(_HEADINGS.get(verdict, verdict), justify="right", style=_STYLES.get(verdict))
     for section, counts in digest.counts_by_section(document).items():
-        table.add_row(f"§{section}", *(str(counts[verdict] or "") for verdict in columns))
+        if counts.total() > counts[Verdict.NOT_APPLICABLE]:
+            table.add_row(f"§{section}", *(str(counts[verdict] or "") for verdict in columns))
     return table
 
 

@@ -54,7 +54,8 @@ class EgressPort:
         return link_header_size(self.link) + packet.size
 
     def admits(self, queue: Queue, packet: Datagram) -> bool:
-        return queue.depth + self.size(packet) <= queue.limit
+        """With a limit of 0, a queue refuses everything while it is held, and nothing otherwise."""
+        return queue.depth + self.size(packet) <= queue.limit if queue.limit else not queue.held
 
     def offer(self, packet: Datagram, now: int) -> bool:
         """Whether it was admitted whole."""

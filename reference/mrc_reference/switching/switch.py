@@ -47,7 +47,7 @@ class Switch:
             number: parts.port(
                 link,
                 dscps,
-                config.limit_bytes or DEFAULT_LIMIT_BYTES,
+                DEFAULT_LIMIT_BYTES if config.limit_bytes is None else config.limit_bytes,
                 hardware.gbps,
                 parts.marker(config.ecn, random) if config.ecn else None,
                 parts.trimmer(trimming, dscps, number, link_header_size(link)) if trimming else None,

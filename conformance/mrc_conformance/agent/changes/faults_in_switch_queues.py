@@ -147,6 +147,14 @@ class ControlSharesADataQueue(EgressPort):
         return super().queue_for(self.dscps.trimmable if dscp == self.dscps.control else dscp)
 
 
+@fault("control-goes-last", "MRC-7.5.5.1-4")
+class ControlGoesLast(EgressPort):
+    """The high class has a queue of its own, and the lowest priority."""
+
+    def next_queue(self) -> Queue:
+        return self.next_data_queue() if any(map(self.is_ready, self.data.values())) else self.high
+
+
 @fault("wred-on-control", "MRC-7.5.5.1-4")
 class WredOnControl(EgressPort):
     """The high queue has the data queues' WRED profile, and drops what it cannot mark."""

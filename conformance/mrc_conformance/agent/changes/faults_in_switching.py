@@ -21,6 +21,15 @@ class RenumbersIpId(Switch):
         return super().enqueue(ingress, egress, packet, now)
 
 
+@fault("switch-cuts-jumbo-frames", "MRC-7.5.3-12")
+class CutsJumboFrames(Switch):
+    """It forwards only the first 2,048 bytes of a payload."""
+
+    def enqueue(self, ingress: int, egress: int, packet: Datagram, now: int) -> bool:
+        packet.carry(packet.payload[:2048])
+        return super().enqueue(ingress, egress, packet, now)
+
+
 @fault("switch-drops-zero-checksum", "MRC-7.5.5.2-4")
 class DropsZeroChecksum(Forwarder):
     """It drops UDP over IPv6 with a zero checksum, as a host would."""

@@ -61,6 +61,15 @@ class QueuesCountCells(EgressPort):
         return -(-super().size(packet) // _CELL) * _CELL
 
 
+@variant("one-shared-buffer")
+class OneSharedBuffer(EgressPort):
+    """A data queue can take all of the port's buffer, and leave none for trimmed frames (warnings)."""
+
+    def admits(self, queue: Queue, packet: Datagram) -> bool:
+        full = any(each.held and each.limit - each.depth < _CELL * 5 for each in self.data.values())
+        return super().admits(queue, packet) and not full
+
+
 @variant("one-data-queue")
 class OneDataQueue(EgressPort):
     """All data classes share a queue."""

@@ -1,6 +1,7 @@
 """What an egress queue did while it was held, worked out from what came of it afterwards."""
 
-from collections.abc import Iterator
+from bisect import bisect
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from itertools import accumulate
 
@@ -66,11 +67,15 @@ class Hold:
             before = accumulate((passage.size for passage, _ in queue), initial=0)
             yield from ((passage, left, depth) for (passage, left), depth in zip(queue, before, strict=False))
 
-    def overtook(self, passage: Passage, left: Exit) -> bool | None:
-        """Whether it left before the last of the data that was ahead of it; None if too little was."""
-        ahead = [
-            theirs.frame.number
-            for other, theirs in self.queued
-            if theirs.port == left.port and other.frame.number < passage.frame.number
-        ]
-        return left.frame.number < max(ahead) if len(ahead) >= 2 * ENOUGH_FRAMES else None
+    def overtaking(self, exits: Iterable[tuple[Passage, Exit]]) -> Iterator[tuple[Exit, bool]]:
+        """Whether each left before the last of the data ahead of it, for those that had enough ahead."""
+        queued = self.queued
+        lanes = {port: [(each, left) for each, left in queued if left.port == port] for port in self.ports}
+        sent = {port: [each.frame.number for each, _ in lane] for port, lane in lanes.items()}
+        latest = {
+            port: list(accumulate((left.frame.number for _, left in lane), max))
+            for port, lane in lanes.items()
+        }
+        for passage, left in exits:
+            if (ahead := bisect(sent.get(left.port, []), passage.frame.number)) >= 2 * ENOUGH_FRAMES:
+                yield left, left.frame.number < latest[left.port][ahead - 1]

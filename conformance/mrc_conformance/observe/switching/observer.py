@@ -1,6 +1,7 @@
 """Pairs what a switch sends with what it was sent. Rules see the result once the trace has settled."""
 
 from collections.abc import Iterator
+from itertools import islice
 from operator import eq
 
 from mrc_conformance import trace
@@ -12,6 +13,8 @@ from mrc_conformance.observe.switching.passages import Passage, tag_at, tag_star
 from mrc_spec.constants import ETHERTYPE_MAC_CONTROL
 from mrc_spec.datagram import Datagram, untag
 from mrc_spec.switches import SwitchConfig
+
+_MOST_CANDIDATES = 64
 
 
 class SwitchObserver:
@@ -72,12 +75,21 @@ class SwitchObserver:
         if (packet := Datagram.of_frame(frame.data)) is None:
             return None
 
-        def likeness(passage: Passage) -> tuple[bool, int, int]:
+        def likeness(passage: Passage) -> tuple[bool, int, bool, int]:
             expected = passage.course.expected
             shared = sum(map(eq, packet.payload, expected.payload))
-            return packet.ip.dst == expected.ip.dst, shared, passage.frame.number
+            return (
+                packet.ip.dst == expected.ip.dst,
+                shared,
+                packet.ip.ecn == expected.ip.ecn,
+                passage.frame.number,
+            )
 
-        return max((each for each in self.passages.values() if not each.exits), key=likeness, default=None)
+        # One that was trimmed upstream is not cut again, and had its tag.
+        out_there = (
+            each for each in reversed(self.passages.values()) if not (each.exits or each.already_trimmed)
+        )
+        return max(islice(out_there, _MOST_CANDIDATES), key=likeness, default=None)
 
     def _conclude(self) -> Iterator[Switched]:
         context, config = self.context, self.config

@@ -1,6 +1,7 @@
 """Traffic classes: what may be trimmed, and what goes first (§7.5.5.1)."""
 
 from collections.abc import Iterable
+from dataclasses import replace
 
 from mrc_conformance.observe.switching.course import Way
 from mrc_conformance.observe.switching.holds import ENOUGH_FRAMES, Hold
@@ -21,7 +22,12 @@ def _protected(dscps: Dscps) -> dict[int, str]:
 
 def _overtaking(hold: Hold, exits: Iterable[tuple[Passage, Exit]], what: str) -> Outcome:
     """One that overtakes is enough: a class with a weighted share need not always go first."""
-    judged = [(left, first) for passage, left in exits if (first := hold.overtook(passage, left)) is not None]
+    released = hold.released_after or 0
+    stuck = [each.frame.number for each in hold.offered if any(t.frame.number > released for t in each.trims)]
+    # What queued behind the switch's own trimmed frames may have waited for those, and not for data.
+    judged = list(
+        hold.overtaking((each, left) for each, left in exits if not stuck or each.frame.number <= stuck[0])
+    )
     if any(first for _, first in judged):
         return MET
     for left, _ in judged:
@@ -62,9 +68,11 @@ def trimmed_frames_go_first(jam: Jam) -> Outcome:
     own = [(each, left) for each in hold.offered for left in each.trims]
     upstream = [each for each in hold.others if each.already_trimmed]
     passed_on = [(each, left) for each in upstream for left in each.exits]
-    return objection(_overtaking(hold, own, "trimmed frames")) or objection(
+    broken = objection(_overtaking(hold, own, "trimmed frames")) or objection(
         _overtaking(hold, passed_on, "frames that were trimmed upstream")
     )
+    # Unless control goes first, they may be in its class, and priority for that is only a SHOULD.
+    return broken and replace(broken, warning=control_goes_first(jam) is not MET)
 
 
 @rule("MRC-7.5.5.1-4", Trim)

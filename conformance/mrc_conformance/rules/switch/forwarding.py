@@ -15,6 +15,11 @@ from mrc_spec.switches import Egress
 @rule("MRC-6.2.2.1-5", Journey)
 def checksums_survive(journey: Journey) -> Outcome:
     passage = journey.passage
+    for left in passage.trims if not (journey.config.trimming or passage.under_hold) else ():
+        if left.cut:
+            return Broken(
+                f"a frame of {passage.size} bytes came out cut to {left.size}", frame=left.frame.number
+            )
     if passage.already_trimmed or not passage.whole:
         return None
     size, version = len(passage.core), passage.innermost.ip.version

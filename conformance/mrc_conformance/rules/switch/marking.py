@@ -37,10 +37,11 @@ def _marks(jam: Jam) -> Outcome:
     hold, (_, deep) = jam.hold, _zones(jam)
     if any(_markable(each) and _marked(left) for each, left in hold.queued) and hold.overflow:
         return MET
-    if len(deep) < ENOUGH_FRAMES:
+    if len(deep) < ENOUGH_FRAMES or (jam.config.ecn and jam.config.ecn.averaged):
         return None
     message = f"no frame with DSCP {hold.dscp} was marked, in a queue that held {hold.deepest} bytes"
-    return Broken(message, "CE", max(deep, key=lambda each: each[1])[0].frame.number)
+    expected = "CE; if the switch marks by an average depth, set ecn.averaged"
+    return Broken(message, expected, max(deep, key=lambda each: each[1])[0].frame.number)
 
 
 @rule("MRC-9.3.1-3", Jam)
@@ -56,7 +57,7 @@ def each_data_class_is_marked(jam: Jam) -> Outcome:
 @rule("MRC-9.3.1-13", Jam)
 def marks_between_the_thresholds(jam: Jam) -> Outcome:
     ecn, (shallow, deep) = jam.config.ecn, _zones(jam)
-    if ecn is None:
+    if ecn is None or ecn.averaged:
         return None
     for left, depth in shallow:
         if _marked(left):
@@ -77,6 +78,12 @@ def marks_mean_congestion(journey: Journey) -> Outcome:
         after, frame = left.packet.ip.ecn, left.frame.number
         if after != before and not (_markable(passage) and _marked(left)):
             return Broken(f"ECN bits {before:02b} came out as {after:02b}", frame=frame)
-        if after != before and not passage.under_hold and ecn and ecn.min_bytes > 2 * passage.size:
+        if (
+            after != before
+            and not passage.under_hold
+            and ecn
+            and not ecn.averaged
+            and ecn.min_bytes > 2 * passage.size
+        ):
             return Broken("a frame was marked on its way through an idle queue", frame=frame)
     return None

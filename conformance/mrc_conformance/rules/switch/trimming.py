@@ -50,7 +50,12 @@ def trims_what_it_cannot_admit(jam: Jam) -> Outcome:
     if any(each.trims for each in hold.offered):
         return MET
     message = f"the full queue refused {len(refused)} trimmable frames, and none came out trimmed"
-    return Broken(message, f"trimmed frames on {named(list(hold.ports))}", refused[0].frame.number)
+    expected, frame = f"trimmed frames on {named(list(hold.ports))}", refused[0].frame.number
+    witnesses = [each for each in hold.others if each.already_trimmed and each.frame.number > frame]
+    if any(each.exits for each in witnesses):
+        return Broken(message, expected, frame)
+    doubt = "the trimmed class had no room either, as when the queue takes all of a shared buffer"
+    return Broken(f"{message}; {doubt}", expected, frame, warning=True) if witnesses else None
 
 
 @rule("MRC-7.5.3-13", Trim)
@@ -58,14 +63,14 @@ def keeps_the_trim_size(trim: Trim) -> Outcome:
     passage, size, trimming = trim.passage, trim.exit.size, trim.config.trimming
     assert trimming
     original = size - trim.exit.packet.size + passage.course.expected.size
-    # Headers that the switch removes may come off before the cut or after it.
-    removed = passage.sent.size - passage.course.expected.size
+    # Headers and tags may come off, or go on, before the cut or after it.
+    removed, added = max(passage.size - original, 0), max(original - passage.size, 0)
     declared = f"{trimming.size} bytes, give or take {trimming.margin}"
     if size > original + removed:
         return Broken(f"trimming made a frame of {original} bytes {size} long")
     if size < min(trimming.size - trimming.margin - removed, original):
         return Broken(f"a frame of {original} bytes was trimmed to {size}", declared)
-    if size > max(trimming.size, _needed(trim)) + trimming.margin:
+    if size > max(trimming.size, _needed(trim)) + trimming.margin + added:
         return Broken(f"a frame was trimmed to {size} bytes, more than is declared", declared, warning=True)
     return MET if trim.exit.cut else None
 

@@ -16,8 +16,10 @@ def _what(passage: Passage) -> str:
     return f"a frame for {ip_address(passage.sent.ip.dst)}"
 
 
-def _broken(passage: Passage, left: Exit, problem: str, *, warning: bool = False) -> Broken:
-    return Broken(f"{_what(passage)} {problem}", wanted(passage), left.frame.number, warning)
+def _broken(
+    passage: Passage, left: Exit, problem: str, expected: str = "", *, warning: bool = False
+) -> Broken:
+    return Broken(f"{_what(passage)} {problem}", expected, left.frame.number, warning)
 
 
 def _allowing_for_doubt(passage: Passage, broken: Broken | None) -> Outcome:
@@ -29,7 +31,7 @@ def _allowing_for_doubt(passage: Passage, broken: Broken | None) -> Outcome:
 def _readdressed(passage: Passage) -> Broken | None:
     for left in passage.whole:
         if left.packet.ip.dst != passage.course.expected.ip.dst:
-            return _broken(passage, left, f"came out for {ip_address(left.packet.ip.dst)}")
+            return _broken(passage, left, f"came out for {ip_address(left.packet.ip.dst)}", wanted(passage))
     return None
 
 
@@ -109,7 +111,7 @@ def psp_removes_the_srh(journey: Journey) -> Outcome:
                 if course.pops_srh
                 else "lost its SRH, which only PSP removes, and only with the last segment"
             )
-            return _allowing_for_doubt(passage, _broken(passage, left, problem))
+            return _broken(passage, left, problem, "no SRH" if course.pops_srh else "the SRH")
         if (left.packet.protocol, left.packet.missing) != (course.expected.protocol, 0):
             return _broken(passage, left, "came out with a stale next header or payload length", warning=True)
     return _allowing_for_doubt(passage, None) if course.pops_srh else None
@@ -130,7 +132,7 @@ def usd_decapsulates(journey: Journey) -> Outcome:
         return broken
     for left in passage.whole:
         if passage.sent.ip.ecn == ECN_CONGESTED != left.packet.ip.ecn and inner.ip.ecn:
-            return _broken(passage, left, "lost its ECN mark with its outer header", warning=True)
+            return _broken(passage, left, "lost its ECN mark with its outer header", "CE", warning=True)
     return MET if passage.whole else None
 
 
@@ -149,7 +151,12 @@ def hop_limit_counts(journey: Journey) -> Outcome:
         return Broken(f"{_what(passage)} arrived with hop limit 2, and was discarded", wanted(passage))
     for left in passage.whole:
         if left.packet.hops != hops - 1:
-            return _broken(passage, left, f"arrived with hop limit {hops}, and left with {left.packet.hops}")
+            return _broken(
+                passage,
+                left,
+                f"arrived with hop limit {hops}, and left with {left.packet.hops}",
+                f"hop limit {hops - 1}",
+            )
     return None
 
 

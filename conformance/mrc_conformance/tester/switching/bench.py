@@ -5,7 +5,7 @@ from dataclasses import asdict
 from ipaddress import ip_address
 from random import Random
 
-from mrc_conformance import processes, protocol
+from mrc_conformance import protocol
 from mrc_conformance.errors import DeviceLost, DeviceRefused
 from mrc_conformance.observe.context import Facts
 from mrc_conformance.observe.readings import Readings
@@ -15,6 +15,7 @@ from mrc_conformance.protocol.switch_messages import switch_to_json
 from mrc_conformance.tester.attachment import Attachment
 from mrc_conformance.tester.declaration import check_greeting
 from mrc_conformance.tester.switching.frames import Flow, Load
+from mrc_conformance.tester.switching.holder import Holder
 from mrc_conformance.tester.switching.subjects import evs_for, onward
 from mrc_conformance.tester.switching.wire import SwitchWire
 from mrc_spec.switches import Route
@@ -58,7 +59,7 @@ class SwitchBench:
         self.first_serial = self.next_serial = random.randrange(1 << 20, 1 << 23)
         self.heard_on: set[int] = set()
         self.drops_zero_checksums: set[int] = set()  # by the size of an address
-        self.hold_troubles: dict[tuple[int, int], str] = {}  # by port and DSCP
+        self.holder = Holder(profile, attachment, agent_holds=self._agent_holds)
         self._surveyed = False
 
     def _greet(self, seed: int) -> None:
@@ -82,28 +83,6 @@ class SwitchBench:
 
     def new_wire(self, readings: Readings, random: Random) -> SwitchWire:
         return SwitchWire(self, readings, random)
-
-    @property
-    def can_hold(self) -> bool:
-        known = self.profile.switch.limit_bytes is not None
-        return known and bool(self.profile.congestion.hold or self._agent_holds)
-
-    def set_held(self, port: int, dscp: int, *, held: bool) -> str | None:
-        """Returns what went wrong, if anything did."""
-        profile, verb = self.profile, "hold" if held else "release"
-        if (command := profile.congestion.hold if held else profile.congestion.release) is None:
-            try:
-                self.attachment.call(f"{verb}_queue", {"port": port, "dscp": dscp})
-            except DeviceRefused as error:
-                return str(error)
-            return None
-        name = next((each.name for each in profile.ports if each.number == port), None) or str(port)
-        words = [word.replace("{dscp}", str(dscp)).replace("{port}", name) for word in command]
-        result = processes.run(words, profile.folder, profile.congestion.timeout_s)
-        if result.status == 0:
-            return None
-        status = "" if result.status is None else f" with status {result.status}"
-        return f"the {verb} command, {result.command}, failed{status}: {result.output[-500:]}".rstrip(": ")
 
     def sanity_exchange(self, wire: SwitchWire) -> None:
         """Raises DeviceLost unless every route works, so that a bad cable fails no requirement."""

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Callable
-from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 
@@ -34,7 +33,6 @@ class HeldQueue:
         self._limit = bench.profile.switch.limit_bytes or 0
         self._timeout_ns = round(bench.profile.congestion.timeout_s * 1e9)
         self._leak = bench.profile.congestion.leak_frames * len(ports)
-        self._to_release: list[int] = []
         self._leaked_before = 0
         self._fences_pass = True
 
@@ -47,22 +45,18 @@ class HeldQueue:
         return sum(map(self.record.passed, self.record.offered))
 
     def hold(self) -> None:
-        """Raises Inconclusive unless frames are seen to stop. Call `release` whatever happens."""
-        dscp, troubles = self._filler.dscp, self._bench.hold_troubles
-        for port in self._ports:
-            if known := troubles.get((port, dscp)):
-                raise Inconclusive(known)  # it would only take as long to fail again
+        """Raises Inconclusive unless frames are seen to stop."""
+        dscp, holder = self._filler.dscp, self._bench.holder
+        holder.check_chances((self._flow, dscp))
         self._wire.record(trace.QueueHeld(self._ports, dscp))
         for port in self._ports:
-            self._to_release.append(port)  # first, since a hold that fails may yet take effect
-            if trouble := self._bench.set_held(port, dscp, held=True):
-                raise Inconclusive(troubles.setdefault((port, dscp), trouble))
+            holder.hold(port, dscp)
         if not self._confirmed():
-            trouble = (
+            raise holder.give_up_on(
+                (self._flow, dscp),
                 f"frames with DSCP {dscp} still came out of port {self._ports[0]} "
-                f"{self._timeout_ns / 1e9:g} s after its queue was to be held"
+                f"{self._timeout_ns / 1e9:g} s after its queue was to be held",
             )
-            raise Inconclusive(troubles.setdefault((self._ports[0], dscp), trouble))
         self._leaked_before = self._leaked
 
     def _confirmed(self) -> bool:
@@ -108,7 +102,6 @@ class HeldQueue:
         self._wire.wait(self._wire.timing.settle_ns)
         leaked = self._leaked - self._leaked_before
         self.release()
-        self.drain()
         record = self.record
         if leaked > self._leak:
             raise Inconclusive(f"the hold leaked {leaked} frames, and leak_frames allows {self._leak}")
@@ -121,29 +114,13 @@ class HeldQueue:
             )
 
     def release(self) -> None:
-        """Raises DeviceLost if a queue may still be held."""
-        if not self._to_release:
-            return
-        troubles = []
-        try:
+        """Raises DeviceLost if the queue may still be held."""
+        if self._bench.holder.held:
             self._wire.record(trace.QueueReleased(self._ports, self._filler.dscp))
-        finally:
-            while self._to_release:
-                # A port stays listed until its command has ended, so that an interruption repeats it.
-                if trouble := self._bench.set_held(self._to_release[-1], self._filler.dscp, held=False):
-                    troubles.append(f"the queue on port {self._to_release[-1]} may still be held: {trouble}")
-                self._to_release.pop()
-        if troubles:
-            raise DeviceLost("; ".join(troubles))
+            self._bench.holder.release()
+            self._drain()
 
-    def abandon(self) -> None:
-        """For a case that ended early: the next one must find the queue empty."""
-        if self._to_release:
-            self.release()
-            with suppress(DeviceLost):
-                self.drain()
-
-    def drain(self) -> None:
+    def _drain(self) -> None:
         wire, record = self._wire, self.record
         deadline, patience = wire.attachment.now() + self._timeout_ns, wire.timing.reply_timeout_ns
         waiting = [each for each in record.offered if self._limit and not each.exits]

@@ -74,7 +74,7 @@ class SwitchPeer(Generic[T]):
 
     def filler(self, name: str) -> Load:
         """For the class with this key in the profile's `dscp`. Ends the case if its queue cannot be held."""
-        if not self._wire.bench.can_hold:
+        if not self._wire.bench.holder.able:
             self.cannot(NO_HOLD)
         if name not in self.profile.congestion.classes:
             self.cannot(f"switch.congestion.classes leaves out {name}")
@@ -86,6 +86,16 @@ class SwitchPeer(Generic[T]):
         )
         size = next((each for each in self.pmtus if each >= least), self.pmtus[-1])
         return Load(getattr(self.dscps, name), size=size, rtx=name == "retransmit")
+
+    def needs_two_holds_at_once(self) -> None:
+        bench = self._wire.bench
+        if bench.attachment.real_time or bench.holder.by_command:
+            self.cannot("two queues can be released at one instant only by an agent in lock step")
+
+    def hold_too(self, hold: Hold, dscp: int) -> None:
+        """It is released just after the queue that is full."""
+        for port in hold.ports:
+            self._wire.bench.holder.hold(port, dscp)
 
     def needs_a_queue(self) -> None:
         if self.config.limit_bytes == 0:
@@ -119,7 +129,7 @@ class SwitchPeer(Generic[T]):
             wire.linger(trials[-1])
         return egress, len({left.port for each in trials for left in each.exits} & set(egress))
 
-    def close(self, *, gently: bool) -> None:
-        """Leaves no queue held. `gently` also waits for it to empty."""
+    def close(self) -> None:
+        """For a case that ended early: the next one must find the queue running, and empty."""
         if self._queue:
-            self._queue.abandon() if gently else self._queue.release()
+            self._queue.release()

@@ -1,0 +1,84 @@
+"""Stops and starts a switch's queues, by the profile's commands or by its agent."""
+
+import shlex
+from collections.abc import Hashable
+
+from mrc_conformance import processes
+from mrc_conformance.errors import DeviceLost, DeviceRefused
+from mrc_conformance.profile.model import Command, Profile
+from mrc_conformance.tester.attachment import Attachment
+from mrc_conformance.tester.case import Inconclusive
+
+_CHANCES = 2  # after that, a hold would only take as long to fail again
+
+
+class Holder:
+    def __init__(self, profile: Profile, attachment: Attachment, *, agent_holds: bool) -> None:
+        self._profile = profile
+        self._attachment = attachment
+        self.by_command = profile.congestion.hold is not None
+        self.able = profile.switch.limit_bytes is not None and (self.by_command or agent_holds)
+        self.held: dict[tuple[int, int], bool] = {}  # by port and DSCP: whether the hold was accepted
+        self._troubles: dict[Hashable, list[str]] = {}
+
+    def give_up_on(self, what: Hashable, trouble: str) -> Inconclusive:
+        self._troubles.setdefault(what, []).append(trouble)
+        return Inconclusive(trouble)
+
+    def check_chances(self, what: Hashable) -> None:
+        if len(troubles := self._troubles.get(what, [])) >= _CHANCES:
+            raise Inconclusive(troubles[-1])
+
+    def hold(self, port: int, dscp: int) -> None:
+        """Raises Inconclusive."""
+        self.check_chances((port, dscp))
+        self.held[port, dscp] = False  # first, since a hold that fails may yet take effect
+        if trouble := self._ask("hold", self._profile.congestion.hold, port, dscp):
+            advice = "if this class cannot be held, leave it out of switch.congestion.classes"
+            raise self.give_up_on((port, dscp), f"{trouble}; {advice}")
+        self.held[port, dscp] = True
+        self._troubles.pop((port, dscp), None)
+
+    def release(self) -> None:
+        """In the order of the holds. Raises DeviceLost if one that was accepted cannot be undone."""
+        troubles = []
+        for (port, dscp), accepted in list(self.held.items()):
+            trouble = self._ask("release", self._profile.congestion.release, port, dscp)
+            del self.held[port, dscp]  # only now, so that an interruption repeats it
+            if trouble and accepted:
+                troubles.append(f"the queue on port {port} may still be held: {trouble}")
+        if troubles:
+            raise DeviceLost("; ".join(troubles))
+
+    def release_in_haste(self) -> None:
+        """This process may be killed any moment, so one process of its own runs all the commands."""
+        command = self._profile.congestion.release
+        if not (command and len(self.held) > 1):
+            self.release()
+            return
+        queues, self.held = list(self.held), {}
+        script = "".join(f"{shlex.join(self._words(command, *queue))} || s=1; " for queue in queues)
+        timeout_s = self._profile.congestion.timeout_s * len(queues)
+        result = processes.run(["sh", "-c", f"s=0; {script}exit $s"], self._profile.folder, timeout_s)
+        if result.status != 0:
+            ports = ", ".join(str(port) for port, _ in queues)
+            raise DeviceLost(f"the queues on ports {ports} may still be held: {result.output[-500:]}")
+
+    def _words(self, command: Command, port: int, dscp: int) -> list[str]:
+        name = next((each.name for each in self._profile.ports if each.number == port), None) or str(port)
+        return [word.replace("{dscp}", str(dscp)).replace("{port}", name) for word in command]
+
+    def _ask(self, verb: str, command: Command | None, port: int, dscp: int) -> str | None:
+        """Returns what went wrong, if anything did."""
+        if command is None:
+            try:
+                self._attachment.call(f"{verb}_queue", {"port": port, "dscp": dscp})
+            except DeviceRefused as error:
+                return str(error)
+            return None
+        profile = self._profile
+        result = processes.run(self._words(command, port, dscp), profile.folder, profile.congestion.timeout_s)
+        if result.status == 0:
+            return None
+        status = "" if result.status is None else f" with status {result.status}"
+        return f"the {verb} command, {result.command}, failed{status}: {result.output[-500:]}".rstrip(": ")
