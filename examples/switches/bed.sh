@@ -24,12 +24,25 @@ main() {
 
 within() {
   mkdir -m 700 "$DIR"
-  trap 'kill $(jobs -p) 2>/dev/null || true; wait; rm -r "$DIR"' EXIT
+  trap remove EXIT
   set_net ipv6/conf/default/disable_ipv6 1 # the tester's interfaces send nothing of their own
   build >&2
   configure >&2
-  setpriv --pdeathsig TERM "$@"
+  local status=0
+  (echo $BASHPID >"$DIR/command" && exec setpriv --pdeathsig TERM "$@") || status=$?
+  rm "$DIR/command"
+  return $status
 }
+
+# If a signal ends this script, the command goes first, while it still has a switch to release.
+remove() {
+  local command
+  set +e
+  if read -r command <"$DIR/command"; then kill "$command" && wait "$command"; fi
+  kill $(jobs -p)
+  wait
+  rm -r "$DIR"
+} 2>/dev/null
 
 # It ends with this script, even a killed one. Ctrl-C does not reach it, so `mrc` can still release a queue.
 daemon() { setpriv --pdeathsig TERM setsid "$@" & }
