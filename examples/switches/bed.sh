@@ -12,9 +12,9 @@ DIR=${MRC_SWITCH_DIR:-}
 main() {
   if [ "${1:-}" = run ] && [ $# -gt 1 ]; then
     shift
-    local as_root=
-    [ "$(id -u)" -eq 0 ] || as_root=--map-root-user
-    MRC_SWITCH_DIR=$(mktemp -u) exec unshare --net $as_root "$0" within "$@"
+    # A user namespace is not enough: nftables may not rewrite packets in one.
+    [ "$(id -u)" -eq 0 ] || { echo "$0 must be run as root" >&2 && exit 2; }
+    MRC_SWITCH_DIR=$(mktemp -u) exec unshare --net "$0" within "$@"
   elif [ -z "$DIR" ] || [ $# -eq 0 ]; then
     echo "usage: $0 run COMMAND..." >&2
     exit 2

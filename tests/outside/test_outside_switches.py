@@ -49,6 +49,8 @@ def on(name, *values, label=None):
 
 
 def need(name):
+    if os.geteuid():
+        unavailable("the switches need root")
     need_namespaces()
     for tool in ("setpriv", *TOOLS[name]):
         need_tool(tool)
@@ -76,8 +78,7 @@ class Switch:
         self.script, self.profile = EXAMPLES / f"{name}.sh", EXAMPLES / f"{name}.yaml"
 
     def execute(self, *command):
-        as_its_root = ["--user", "--preserve-credentials"] if os.geteuid() else []
-        enter = ["nsenter", f"--target={self.process.pid}", "--net", *as_its_root]
+        enter = ["nsenter", f"--target={self.process.pid}", "--net"]
         return execute([*enter, "env", f"MRC_SWITCH_DIR={self.folder}", *command])
 
     def call(self, *arguments, settings=()):
