@@ -69,6 +69,7 @@ HOP = """\
         ("  ecmp:", HOP.format(0, 16, "{value: 2, egress: 3}"), "does not fit in 4 bits"),
         ("  ecmp:", HOP.format(0, 2, "{value: 2, egress: 3}"), "value 2 is listed twice"),
         ("  ecmp:", HOP.format(0, 1, "{value: 2, egress: 2}"), "two different egresses"),
+        ("  ecmp:", HOP.format(0, 1, "{value: 2, egress: 3}"), "a hop field over IPv6 needs R4"),
     ],
 )
 def test_a_mistake_is_named_with_its_line(tmp_path, old, new, complaint):

@@ -1,6 +1,7 @@
 """The `mrc` command. Each subcommand's module is imported only when it runs, to keep `--help` quick."""
 
 import argparse
+import contextlib
 import importlib
 import os
 import sys
@@ -33,6 +34,19 @@ def _workers(text: str) -> int | str:
     if text != "auto" and not (text.isascii() and text.isdigit() and int(text) <= _MOST_WORKERS):
         raise argparse.ArgumentTypeError(f"expected auto, or a number up to {_MOST_WORKERS}")
     return text if text == "auto" else int(text)
+
+
+def _count(text: str) -> int:
+    if not (text.isascii() and text.isdigit() and 0 < int(text[:10]) < 10**9):
+        raise argparse.ArgumentTypeError("expected a whole number from 1 to 999999999")
+    return int(text)
+
+
+def _seconds(text: str) -> float:
+    with contextlib.suppress(ValueError):
+        if 0 <= float(text) <= 10**7:
+            return float(text)
+    raise argparse.ArgumentTypeError("expected a number of seconds, with no unit")
 
 
 def _add_device(command: argparse.ArgumentParser) -> None:
@@ -88,6 +102,58 @@ def parser() -> argparse.ArgumentParser:
     gate.add_argument("--baseline", type=Path, metavar="REPORT", help="fail only on what is worse than in it")
     gate.add_argument("--strict", action="store_true", help="fail on warnings too")
     run.add_argument("--launcher", help=argparse.SUPPRESS)
+
+    explore = command("explore", "play generated stories to a device, and shrink any that it fails")
+    explore.epilog = _EXIT_STATUS
+    _add_device(explore)
+    _add_changes(explore)
+    explore.add_argument("--role", choices=["responder", "requestor"], help="only this one (default: both)")
+    budget = explore.add_mutually_exclusive_group()
+    budget.add_argument(
+        "--time", type=_seconds, default=60, metavar="SECONDS", help="to search (default: 60)"
+    )
+    budget.add_argument(
+        "--stories", type=_count, metavar="N", help="play so many instead, for a run that repeats"
+    )
+    explore.add_argument(
+        "--shrink-time", type=_seconds, default=30, metavar="SECONDS", help="for each finding (default: 30)"
+    )
+    explore.add_argument("--keep-going", action="store_true", help="go on after a failure")
+    explore.add_argument("--seed", type=int, metavar="N", help="which stories (default: 1)")
+    explore.add_argument(
+        "--out",
+        type=Path,
+        default=Path("explored"),
+        metavar="DIR",
+        help="for the report and stories (default: explored)",
+    )
+    explore.add_argument("--json", action="store_true", help="print the report alone on stdout")
+
+    replay = command("replay", "play a saved story to a device")
+    replay.epilog = _EXIT_STATUS
+    replay.add_argument("file", type=Path, metavar="FILE", help="a story, as `mrc explore` writes")
+    _add_device(replay)
+    _add_changes(replay)
+    replay.add_argument("--out", type=Path, metavar="DIR", help="write the reports and the capture here")
+    replay.add_argument("--json", action="store_true", help="print the report alone on stdout")
+
+    selfcheck = command("selfcheck", "run the suite against its seeded faults and legal variants")
+    selfcheck.epilog = (
+        "exit status: 0 all as it should be, 1 a fault survived or a variant failed, 2 bad usage"
+    )
+    selfcheck.add_argument("--fault", action="append", default=[], metavar="NAME", help="only this one")
+    selfcheck.add_argument("--variant", action="append", default=[], metavar="NAME", help="only this one")
+    selfcheck.add_argument(
+        "--combinations", type=_count, metavar="N", help="only so many combinations of variants"
+    )
+    selfcheck.add_argument(
+        "--every-setup", action="store_true", help="run a variant's cases as `mrc run` does"
+    )
+    selfcheck.add_argument("--seed", type=int, default=1, metavar="N", help="(default: 1)")
+    selfcheck.add_argument(
+        "-n", dest="workers", type=_workers, metavar="N", help="processes (default: one to a core)"
+    )
+    selfcheck.add_argument("--json", action="store_true", help="print the results alone on stdout")
 
     decode = command("decode", "show the frames of a capture")
     decode.add_argument("capture", metavar="CAPTURE", help="a pcap or pcapng file, or - for stdin")

@@ -2,13 +2,15 @@
 
 import inspect
 import warnings
-from collections.abc import Generator
-from typing import get_type_hints
+from collections.abc import Callable, Generator
+from typing import Any, get_type_hints
 
 import pytest
 
 from mrc_conformance.attempts import Script
 from mrc_conformance.errors import UsageError
+from mrc_conformance.explore.hunt import Hunt
+from mrc_conformance.explore.story import Side
 from mrc_conformance.inventory import case_id, requirements_by_case
 from mrc_conformance.judge import Verdict
 from mrc_conformance.report import terminal
@@ -16,9 +18,8 @@ from mrc_conformance.report.record import Record
 from mrc_conformance.report.results import CaseResult
 from mrc_conformance.station import Station
 from mrc_conformance.tester import ResponderPeer
-from mrc_conformance.tester.case import Plan, Setup, SwitchPlan, SwitchSetup, plan_of
+from mrc_conformance.tester.case import AnyPlan, ExplorationPlan, plan_of
 from mrc_conformance.text import printable
-from mrc_spec import catalogue
 from mrc_spec.device import Role
 
 
@@ -26,7 +27,7 @@ class ConformanceWarning(UserWarning):
     pass
 
 
-def _plan(item: pytest.Item) -> Plan | SwitchPlan | None:
+def _plan(item: pytest.Item) -> AnyPlan | None:
     return plan_of(item.function) if isinstance(item, pytest.Function) else None
 
 
@@ -39,6 +40,28 @@ def _requirements(items: list[pytest.Item]) -> dict[str, list[str]]:
     return {_id(item): list(plan.requirements) for item in items if (plan := _plan(item))}
 
 
+class Performer:
+    """Runs a case's function on a test bed."""
+
+    def __init__(self, station: Station) -> None:
+        self._station = station
+        self._hunt = Hunt(station)
+
+    def perform(
+        self, case: str, plan: AnyPlan, function: Callable[..., None], arguments: dict[str, Any], setup: Any
+    ) -> CaseResult:
+        self._station.take_up(plan.role)
+        if self._station.bench is None:
+            return CaseResult.pending(case, list(plan.requirements))
+        if isinstance(plan, ExplorationPlan):
+            results: list[CaseResult] = []
+            function(peer=lambda side: results.append(self._hunt.as_a_case(case, Side(side), setup)))
+            return results[0]
+        judges_requestor = get_type_hints(function).get("peer") is ResponderPeer
+        script = Script(lambda peer: function(peer=peer, **arguments), judges_requestor)
+        return self._station.execute(case, plan, script, setup)
+
+
 class Cases:
     """Gives each case its set-ups, and runs it against the device."""
 
@@ -48,6 +71,7 @@ class Cases:
         self.error: UsageError | None = None
         self.interrupted = False
         self._record = record
+        self._performer = Performer(station)
 
     def pytest_generate_tests(self, metafunc: pytest.Metafunc) -> None:
         if plan := plan_of(metafunc.function):
@@ -71,7 +95,7 @@ class Cases:
         left_out |= {
             name: each
             for name, each in requirements_by_case().items()
-            if name not in names and catalogue.requirements()[each[0]].binds in roles
+            if name not in names and (Role.SWITCH if name.startswith("switch/") else Role.ENDPOINT) in roles
         }
         if self.station.bench:
             self.station.tell(selected=selected, left_out=left_out)
@@ -92,18 +116,12 @@ class Cases:
         _tell_pytest(result)
         return True
 
-    def _execute(self, item: pytest.Function, plan: Plan | SwitchPlan) -> CaseResult:
+    def _execute(self, item: pytest.Function, plan: AnyPlan) -> CaseResult:
         function = item.function
         arguments = {name: item.funcargs[name] for name in inspect.signature(function).parameters}
         setup = arguments.pop("peer")
-        script = Script(
-            lambda peer: function(peer=peer, **arguments),
-            get_type_hints(function).get("peer") is ResponderPeer,
-        )
         try:
-            return self.station.execute(
-                _id(item), plan, script, setup if isinstance(setup, Setup | SwitchSetup) else None
-            )
+            return self._performer.perform(_id(item), plan, function, arguments, setup)
         except UsageError as error:
             self.error = error
             pytest.exit(str(error))

@@ -1,8 +1,10 @@
 """What a run is asked to do, whether by `mrc run` or through the pytest plugin."""
 
 import shlex
+from argparse import Namespace
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any
 
 from mrc_conformance.errors import UsageError
 from mrc_conformance.profile import Profile, load_profile
@@ -32,6 +34,11 @@ class Options:
     strict: bool = False
     story: Path | None = None  # that is being replayed
     launcher: str | None = None  # the command that reaches this device, if `mrc run` alone does not
+
+    @classmethod
+    def for_a_device(cls, given: Namespace, **rest: Any) -> "Options":
+        faults, variants, beds = (tuple(each) for each in (given.fault, given.variant, given.bed))
+        return cls(given.device, given.agent, faults, variants, beds=beds, **rest)
 
     def checked(self) -> "Options":
         """With requirement ids in their catalogue spelling. Raises UsageError."""
@@ -63,6 +70,7 @@ class Options:
                 )
             changes = [find(name, is_fault=True) for name in self.faults]
             for change in (*changes, *(find(name, is_fault=False) for name in self.variants)):
+                profile = profile if profile.path else replace(profile, **change.profile)
                 if profile.role not in (None, change.role):
                     raise UsageError(
                         f"{change.name} changes the {change.role}, and this profile's role is {profile.role}"

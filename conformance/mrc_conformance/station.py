@@ -24,7 +24,15 @@ from mrc_conformance.report.switch_timeline import switch_timeline
 from mrc_conformance.report.timeline import timeline
 from mrc_conformance.tester.attachment import Attachment
 from mrc_conformance.tester.bench import Bench
-from mrc_conformance.tester.case import Plan, Setup, SwitchPlan, SwitchSetup
+from mrc_conformance.tester.case import (
+    AnyPlan,
+    AnySetup,
+    ExplorationPlan,
+    Plan,
+    Setup,
+    SwitchPlan,
+    SwitchSetup,
+)
 from mrc_conformance.tester.switching.bench import SwitchBench
 from mrc_spec import catalogue
 from mrc_spec.device import Capability, Role
@@ -88,7 +96,7 @@ class Station:
             self.tell(device=describe_switch(bench))
         return self._is_sane(bench)
 
-    def _take_up(self, role: Role) -> None:
+    def take_up(self, role: Role) -> None:
         """An agent that serves both roles is started afresh for each."""
         if self.bench and role is not self._role and self._is_sane(self.bench):
             self._detach()
@@ -148,8 +156,10 @@ class Station:
 
     # The cases
 
-    def setups(self, plan: Plan | SwitchPlan, *, full_matrix: bool) -> Sequence[Setup | SwitchSetup]:
+    def setups(self, plan: AnyPlan, *, full_matrix: bool) -> Sequence[AnySetup]:
         """For collection, which comes before any case has run."""
+        if isinstance(plan, ExplorationPlan):
+            return plan.setups()
         if isinstance(plan, SwitchPlan):
             return plan.setups(self.profile.switch) if Role.SWITCH in self.roles else []
         return (
@@ -160,10 +170,8 @@ class Station:
         self, case_id: str, plan: Plan | SwitchPlan, script: Script, setup: Setup | SwitchSetup | None
     ) -> CaseResult:
         """`setup` is None if the profile has none that suits the case."""
-        self._take_up(plan.role)
         bench, requirements = self.bench, list(plan.requirements)
-        if bench is None:
-            return CaseResult.pending(case_id, requirements)
+        assert bench
         capabilities = bench.facts.capabilities
         aims = {
             name for name in requirements if capabilities.issuperset(catalogue.requirements()[name].needs)

@@ -9,6 +9,7 @@ ports:
   - {number: 3, interface: t3, addresses: ["2001:db8:3::2", 198.18.3.2]}
   - {number: 4, interface: t4, addresses: ["2001:db8:4::2", 198.18.4.2]}
 tester: {ipv4: 198.18.1.2, ipv6: "2001:db8:1::2"}
+readings: {R4: label_high}
 switch:
   routes:
     - {to: "2001:db8:a::1", egress: 2}

@@ -40,6 +40,7 @@ class Config:
     capabilities: frozenset[Capability] = CAPABILITIES
     dscps: Dscps = field(default_factory=Dscps)
     udp_port: int = DEFAULT_UDP_PORT
+    default_udp_port: int = DEFAULT_UDP_PORT  # before it was configured
     p_key: int = DEFAULT_P_KEY  # of endpoint operations, which belong to no QP
     max_mpr: int = MAX_MPR
     max_wimm: int = MAX_WIMM

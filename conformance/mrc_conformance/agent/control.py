@@ -13,7 +13,7 @@ from mrc_conformance.protocol.switch_messages import switch_from_json
 from mrc_reference.config import Config, Refused
 from mrc_reference.endpoint import Connection, Endpoint
 from mrc_reference.switching.switch import Hardware, Switch
-from mrc_spec.constants import DEFAULT_UDP_PORT, PMTUS
+from mrc_spec.constants import PMTUS
 from mrc_spec.device import CcProfile, Dscps, Hook, Link, Refusal, Region, Role, Setting, WriteRequest
 from mrc_spec.evs import EvState
 
@@ -90,7 +90,7 @@ class Agent(Server):
                 "max_wimm": config.max_wimm,
                 "pmtus": list(PMTUS),
                 "sack_threshold": config.sack_threshold,
-                "default_udp_port": DEFAULT_UDP_PORT,
+                "default_udp_port": config.default_udp_port,
                 "first_msn": config.first_msn,
                 "ev_recovery_ns": config.ev_recovery_ns,
             },

@@ -5,13 +5,12 @@ import io
 import os
 import re
 import sys
-from collections.abc import Iterator
-from contextlib import contextmanager, redirect_stderr, redirect_stdout
+from contextlib import redirect_stderr, redirect_stdout
 from pathlib import Path
 
 import pytest
 
-from mrc_conformance import cases
+from mrc_conformance import cases, sealed
 from mrc_conformance.collection import Cases
 from mrc_conformance.errors import UsageError
 from mrc_conformance.interruption import one_interruption
@@ -21,23 +20,17 @@ from mrc_conformance.report.progress import showing_progress
 from mrc_conformance.run import Run
 from mrc_conformance.workers import REMOTE_ADVICE, Foreman
 
-_SEAL = {"PYTEST_ADDOPTS": "", "PYTEST_PLUGINS": "", "PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1"}
-
 
 def main(arguments: argparse.Namespace) -> int:
     run = Run(
-        Options(
-            device=arguments.device,
-            agent=arguments.agent,
-            faults=tuple(arguments.fault),
-            variants=tuple(arguments.variant),
+        Options.for_a_device(
+            arguments,
             keyword=arguments.keyword,
             requirements=tuple(arguments.requirement),
             full_matrix=arguments.full_matrix,
             seed=arguments.seed,
             out=arguments.out,
             resume=arguments.resume,
-            beds=tuple(arguments.bed),
             waivers=tuple(arguments.waivers),
             baseline=arguments.baseline,
             strict=arguments.strict,
@@ -49,11 +42,11 @@ def main(arguments: argparse.Namespace) -> int:
         try:
             try:
                 if spreading:
-                    _run_pytest(run, Foreman(run, _SEAL), spreading)
+                    _run_pytest(run, Foreman(run, sealed.ENVIRONMENT), spreading)
                 else:
                     station.start()
                 if station.bench:
-                    _run_pytest(run, Cases(station, run.record), _in_this_process())
+                    _run_pytest(run, Cases(station, run.record), sealed.own_cases())
                     station.conclude()
             finally:
                 ignore_signals()
@@ -66,22 +59,6 @@ def main(arguments: argparse.Namespace) -> int:
     terminal.show(report, terminal.new_console(stderr=arguments.json), run.options.out)
     status: int = report["exit_status"]
     return status
-
-
-@contextmanager
-def _sealed_environment() -> Iterator[None]:
-    saved = {name: os.environ.get(name) for name in _SEAL}
-    os.environ.update(_SEAL)
-    try:
-        yield
-    finally:
-        for name, value in saved.items():
-            os.environ.pop(name) if value is None else os.environ.update({name: value})
-
-
-def _in_this_process() -> list[str]:
-    root = Path(cases.__file__).parent
-    return [str(root), "-c", str(root / "pytest.ini"), f"--rootdir={root}", f"--confcutdir={root}"]
 
 
 def _spreading(arguments: argparse.Namespace, run: Run) -> list[str]:
@@ -107,14 +84,11 @@ def _spreading(arguments: argparse.Namespace, run: Run) -> list[str]:
 
 
 def _run_pytest(run: Run, plugin: Cases | Foreman, arguments: list[str]) -> None:
-    command = [*arguments, "--noconftest", "--assert=plain", "--capture=no", "--tb=line", "-qq"]
-    command += ["-k", f" {run.record.selection['keyword']}"]
-    for unwanted in ("cacheprovider", "faulthandler", "logging", "stepwise"):
-        command += ["-p", f"no:{unwanted}"]
+    command = [*arguments, *sealed.ARGUMENTS, "-k", f" {run.record.selection['keyword']}"]
     said = io.StringIO()  # pytest's own account, which matters only if pytest itself goes wrong
     with (
         showing_progress() as run.on_progress,
-        _sealed_environment(),
+        sealed.environment(),
         redirect_stdout(said),
         redirect_stderr(said),
     ):

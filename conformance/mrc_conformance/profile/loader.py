@@ -42,14 +42,6 @@ _PORT = mapping(
 )
 
 
-def _one_of(numbers: tuple[int, ...]) -> typed.Parser[int]:
-    def parse(value: Value) -> int:
-        number = integer(0, 1 << 32)(value)
-        return number if number in numbers else value.expected(f"one of {', '.join(map(str, numbers))}")
-
-    return parse
-
-
 def _p_key(value: Value) -> int:
     p_key = integer(0, 0xFFFF)(value)
     return p_key if p_key & 0x7FFF else value.expected("a P_Key whose low 15 bits are not all zero")
@@ -114,11 +106,11 @@ def _parsers() -> dict[str, typed.Parser[Any]]:
                 "device_sid": typed.address(6),
                 "return_path": typed.address(6),
                 "ev_profile_id": _PROFILE_ID,
-                "inner_ip_version": _one_of((4, 6)),
+                "inner_ip_version": typed.one_of((4, 6)),
             },
         ),
         "envelopes": list_of(choice(model.Encapsulation)),
-        "pmtus": list_of(_one_of(PMTUS)),
+        "pmtus": list_of(typed.one_of(PMTUS)),
         "udp_port": integer(1, 0xFFFF),
         "p_key": _p_key,
         "control_p_key": integer(0, 0xFFFF),

@@ -216,5 +216,11 @@ def with_switch(profile: Profile, root: Value, entries: Mapping[str, Value]) -> 
             f"expected the switch's address on port {ingress.number}, of an IP version that the tester has; "
             "or give that port a device_mac",
         )
+        over_ipv6 = any(field.ev_width == 32 for field in config.hop_fields)
+        require(
+            "R4" in profile.readings or not over_ipv6,
+            "readings",
+            "a hop field over IPv6 needs R4: label_high if the flow label is the top half of the EV, or port_high",
+        )
     config = replace(config, port_high=profile.readings.get("R4") == "port_high")
     return replace(profile, switch=config, congestion=Congestion(**congestion))

@@ -14,6 +14,7 @@ tester: {ipv6: "2001:db8:1::2"}
 
 # dscp: {no_trim: 24, trimmable: 26, retransmit: 28, trimmed: 9, trimmed_lasthop: 11, control: 48}
 # pmtus: [1024, 4096]
+# readings: {R4: label_high} # for hop fields over IPv6: the top half of the EV; or port_high
 
 # How the switch is configured. Only routes is needed; what is left out is not tested.
 switch:

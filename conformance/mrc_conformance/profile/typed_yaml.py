@@ -161,6 +161,14 @@ def integer(low: int, high: int) -> Parser[int]:
     return parse
 
 
+def one_of(numbers: tuple[int, ...]) -> Parser[int]:
+    def parse(value: Value) -> int:
+        number = integer(0, 1 << 32)(value)
+        return number if number in numbers else value.expected(f"one of {', '.join(map(str, numbers))}")
+
+    return parse
+
+
 def format_version(newest: int) -> Parser[int]:
     def check(value: Value) -> int:
         number = integer(1, 1 << 16)(value)

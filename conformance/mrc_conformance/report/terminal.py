@@ -45,7 +45,7 @@ def finding_text(finding: Document, out: Path | None = None, other_cases: int = 
     return "\n".join([*lines, f"  again: {finding['again']}"])
 
 
-def show(document: Document, console: Console, out: Path | None) -> None:
+def show(document: Document, console: Console, out: Path | None, *, brief: bool = False) -> None:
     def say(text: str, style: str = "") -> None:
         heading, _, rest = printable(text).partition("\n")
         console.print(Text(heading, style) + Text(f"\n{rest}" if rest else ""))
@@ -54,9 +54,9 @@ def show(document: Document, console: Console, out: Path | None) -> None:
         for clearest, *others in digest.findings_by_requirement(document, verdict).values():
             say(finding_text(clearest, out, len(others)), _STYLES[verdict])
             console.print()
-    if document["device"]:
+    if document["device"] and not brief:
         console.print(_section_table(document))
-    for line in (*_header(document), *digest.measurements(document), *_reasons(document)):
+    for line in (*_header(document), *digest.measurements(document), *(() if brief else _reasons(document))):
         say(line)
     for incident in document["incidents"]:
         say(

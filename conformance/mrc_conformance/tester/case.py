@@ -95,6 +95,26 @@ class SwitchPlan:
         return [SwitchSetup(name, subject) for name, subject in self.subjects.of(config).items()]
 
 
+@dataclass(frozen=True)
+class ExplorationPlan:
+    role: ClassVar[Role] = Role.ENDPOINT
+    requirements: ClassVar[tuple[str, ...]] = ()
+    stories: int
+
+    def setups(self) -> list[int]:
+        return list(range(1, self.stories + 1))
+
+
+AnyPlan = Plan | SwitchPlan | ExplorationPlan
+AnySetup = Setup | SwitchSetup | int
+Explorer = Callable[[str], None]  # plays the case's story to the device in this role
+
+
+def explores(stories: int) -> Callable[[F], F]:
+    """Marks a case that runs once for each of so many generated stories. It aims at no requirement."""
+    return _marking((), lambda name: ExplorationPlan(stories))
+
+
 def exercises(
     *requirements: str,
     over: Iterable[Encapsulation] = Encapsulation,
@@ -113,7 +133,7 @@ def exercises_switch(*requirements: str, each: Subjects[Any]) -> Callable[[F], F
     return _marking(requirements, lambda name: SwitchPlan(requirements, each))
 
 
-def _marking(requirements: tuple[str, ...], plan: Callable[[str], Plan | SwitchPlan]) -> Callable[[F], F]:
+def _marking(requirements: tuple[str, ...], plan: Callable[[str], AnyPlan]) -> Callable[[F], F]:
     if unknown := set(requirements) - catalogue.requirements().keys():
         raise ValueError(f"not in the catalogue: {sorted(unknown)}")
 
@@ -124,6 +144,6 @@ def _marking(requirements: tuple[str, ...], plan: Callable[[str], Plan | SwitchP
     return mark
 
 
-def plan_of(case: object) -> Plan | SwitchPlan | None:
+def plan_of(case: object) -> AnyPlan | None:
     plan = getattr(case, "mrc_plan", None)
-    return plan if isinstance(plan, Plan | SwitchPlan) else None
+    return plan if isinstance(plan, AnyPlan) else None

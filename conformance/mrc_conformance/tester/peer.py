@@ -168,6 +168,9 @@ class RequestorPeer(Composer):
 
         return self._session.wait_for(enough, patiently=True)
 
+    def poll(self) -> None:
+        self._session.poll_until(lambda: True)
+
     def wait_for_completion(self) -> None:
         """Reads memory the moment that a completion appears, as an application would."""
         before = self._session.completions

@@ -1,6 +1,7 @@
 """Seeded faults, which each break a requirement, and legal variants, which break none."""
 
 from mrc_conformance.agent.changes import (  # noqa: F401  (importing a module registers its changes)
+    deep_faults,
     faults_in_congestion_control,
     faults_in_feedback,
     faults_in_frames,
@@ -10,6 +11,7 @@ from mrc_conformance.agent.changes import (  # noqa: F401  (importing a module r
     faults_in_requests,
     faults_in_switch_queues,
     faults_in_switching,
+    reading_variants,
     requestor_variants,
     switch_variants,
     variants,

@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from mrc_conformance.agent.changes.registry import CHANGES, Change, fault
-from mrc_reference.pipeline import Received
+from mrc_reference.pipeline import Pipeline, Received
 from mrc_reference.responder import Responder
 from mrc_reference.stash import Stash
 from mrc_reference.validation import Validator
@@ -48,6 +48,25 @@ class CompareWithoutWrap(Window):
 
     def standing(self, packet_psn: int) -> Standing:
         return Standing.DUPLICATE if packet_psn < psn.add(self.cack_psn, 1) else super().standing(packet_psn)
+
+
+@fault("signed-compare", "MRC-7.5-1")
+class SignedCompare(Window):
+    """PSNs are compared as signed numbers, which works at the wrap and not where the top bit turns on."""
+
+    def standing(self, packet_psn: int) -> Standing:
+        behind = packet_psn ^ psn.HALF < psn.add(self.cack_psn, 1) ^ psn.HALF
+        return Standing.DUPLICATE if behind else super().standing(packet_psn)
+
+
+@fault("second-plane-loses-marks", "MRC-7.5.2.3-2")
+class SecondPlaneLosesMarks(Pipeline):
+    """The ECN bits of packets that come on any port but the first do not reach the transport."""
+
+    def push(self, received: Received[Packet]) -> None:
+        if received.port != 1:
+            received.packet.envelope.outermost.ecn = 0
+        super().push(received)
 
 
 @fault("icrc-not-checked", "MRC-6.3.1-1")

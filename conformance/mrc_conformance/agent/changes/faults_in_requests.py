@@ -33,6 +33,13 @@ def ts_bit_not_set(write: Write) -> None:
     write.bth.ts = 0
 
 
+@on_the_way_out("rtx-and-ts-one-bit-high", "MRC-6.2.2.1-2", Write)
+def rtx_and_ts_one_bit_high(write: Write) -> None:
+    """rtx goes in the reserved bit before it, and ts in the place of rtx."""
+    bth = write.bth
+    bth.reserved, bth.rtx, bth.ts = bth.rtx, bth.ts, 0
+
+
 @on_the_way_out("rtx-on-last-packet", "MRC-6.2.2.1-3", Write)
 def rtx_on_last_packet(write: Write) -> None:
     """The ack-request bit leaks into rtx."""

@@ -18,6 +18,7 @@ from mrc_spec.switches import SwitchConfig
 P = TypeVar("P", bound=Packet)
 T = TypeVar("T")
 _PARTS: dict[str, type] = {part.name: getattr(Parts, part.name) for part in fields(Parts)}
+_PARTS["endpoint"] = Endpoint
 _SWITCH_PARTS: dict[str, type] = {part.name: getattr(SwitchParts, part.name) for part in fields(SwitchParts)}
 _SWITCH_PARTS["switch"] = Switch
 
@@ -29,6 +30,9 @@ class Change:
     requirement: str | None  # the one that a fault breaks; None for a legal variant
     parts: tuple[type, ...] = ()
     config: Mapping[str, Any] = field(default_factory=dict)
+    profile: Mapping[str, Any] = field(default_factory=dict)  # what a lawful device's profile has to say
+    deep: bool = False  # a fault that is left to exploration
+    never_with: tuple[str, ...] = ()  # variants that are lawful apart from this one, and not with it
 
     @property
     def role(self) -> Role:
@@ -39,9 +43,9 @@ class Change:
 CHANGES: dict[str, Change] = {}
 
 
-def _register(name: str, requirement: str | None) -> Callable[[type[T]], type[T]]:
+def _register(name: str, requirement: str | None, **more: Any) -> Callable[[type[T]], type[T]]:
     def register(part: type[T]) -> type[T]:
-        CHANGES[name] = Change(name, part.__doc__ or "", requirement, (part,))
+        CHANGES[name] = Change(name, part.__doc__ or "", requirement, (part,), **more)
         return part
 
     return register
@@ -61,12 +65,20 @@ def configure(name: str, **config: Any) -> None:
     CHANGES[name] = replace(CHANGES[name], config=config)
 
 
+def declare(name: str, **profile: Any) -> None:
+    CHANGES[name] = replace(CHANGES[name], profile=profile)
+
+
 def fault(name: str, requirement: str) -> Callable[[type[T]], type[T]]:
     return _register(name, requirement)
 
 
-def variant(name: str) -> Callable[[type[T]], type[T]]:
-    return _register(name, None)
+def deep_fault(name: str, requirement: str) -> Callable[[type[T]], type[T]]:
+    return _register(name, requirement, deep=True)
+
+
+def variant(name: str, never_with: tuple[str, ...] = ()) -> Callable[[type[T]], type[T]]:
+    return _register(name, None, never_with=never_with)
 
 
 def configured_variant(name: str, description: str, **config: Any) -> None:
@@ -122,4 +134,6 @@ def build_endpoint(config: Config, changes: Sequence[Change], seed: int) -> Endp
         values = dict(change.config)
         values["capabilities"] = config.capabilities - values.pop("without", frozenset())
         config = replace(config, **values)
-    return Endpoint(config, Parts(**_replaced(_PARTS, changes)), seed)
+    parts = _replaced(_PARTS, changes)
+    kind: type[Endpoint] = parts.pop("endpoint", Endpoint)
+    return kind(config, Parts(**parts), seed)

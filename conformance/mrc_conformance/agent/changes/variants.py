@@ -2,8 +2,15 @@
 
 from dataclasses import replace
 
-from mrc_conformance.agent.changes.registry import also, configured_variant, on_the_way_out, variant
+from mrc_conformance.agent.changes.registry import (
+    also,
+    configure,
+    configured_variant,
+    on_the_way_out,
+    variant,
+)
 from mrc_reference.acknowledging import AckPolicy, SackPolicy
+from mrc_reference.endpoint import Endpoint
 from mrc_reference.feedback import Feedback
 from mrc_reference.framing import Framer
 from mrc_reference.paths.profiles import Path
@@ -17,7 +24,7 @@ from mrc_reference.validation import Validator
 from mrc_reference.window import Standing, Window
 from mrc_spec import psn
 from mrc_spec.constants import MRC_OPCODE_SPACE, NackReason, Opcode, Syndrome
-from mrc_spec.device import Capability, QpState
+from mrc_spec.device import AsyncEvent, Capability, Completion, QpState
 from mrc_spec.evs import EvFormat
 from mrc_spec.headers import Seth
 from mrc_spec.packets import Ack, EndpointResponse, Envelope, Nack, Packet, Probe, Sack, Write
@@ -30,6 +37,7 @@ for _capability in (
     "ev_probe",
     "srv6",
     "multi_plane",
+    "flow_control",
 ):
     configured_variant(
         f"no-{_capability.replace('_', '-')}", f"It lacks {_capability}.", without={Capability(_capability)}
@@ -46,6 +54,38 @@ class Jittery(Pipeline):
 
     def delay(self, received: Received[Packet]) -> int:
         return super().delay(received) + self.random.randrange(12_000)
+
+
+@variant("slow-and-jittery")
+class SlowAndJittery(Pipeline):
+    """Packets take from 50 to 200 µs longer."""
+
+    def delay(self, received: Received[Packet]) -> int:
+        return super().delay(received) + self.random.randrange(50_000, 200_000)
+
+
+@variant("late-completions")
+class LateCompletions(Endpoint):
+    """A completion can be polled only 3 ms after it is earned."""
+
+    ripening: tuple[tuple[int, Completion], ...] = ()
+
+    def poll(self) -> tuple[list[Completion], list[AsyncEvent]]:
+        completions, events = super().poll()
+        self.ripening += tuple((self._now + 3_000_000, each) for each in completions)
+        ripe = [each for due, each in self.ripening if due <= self._now]
+        self.ripening = self.ripening[len(ripe) :]
+        return ripe, events
+
+
+@variant("fewest-sacks")
+class FewestSacks(SackPolicy):
+    """Only what the specification lists draws a SACK, and one serves all the triggers of 300 µs."""
+
+    delay_ns = 300_000
+
+
+configure("fewest-sacks", sack_threshold=(1 << 24) - 1)
 
 
 @variant("probes-first")

@@ -66,7 +66,9 @@ def trimmed_frames_go_first(jam: Jam) -> Outcome:
     if not _holds_data(jam):
         return None
     own = [(each, left) for each in hold.offered for left in each.trims]
-    upstream = [each for each in hold.others if each.already_trimmed]
+    upstream = [
+        each for each in hold.others if each.already_trimmed and each.course.way is not Way.DECAPSULATED
+    ]
     passed_on = [(each, left) for each in upstream for left in each.exits]
     broken = objection(_overtaking(hold, own, "trimmed frames")) or objection(
         _overtaking(hold, passed_on, "frames that were trimmed upstream")

@@ -1,0 +1,98 @@
+"""`mrc selfcheck`"""
+
+import argparse
+import json
+import multiprocessing
+import os
+import signal
+import sys
+from collections.abc import Callable
+from dataclasses import asdict
+from functools import partial
+
+from mrc_conformance.agent.changes import CHANGES, find
+from mrc_conformance.interruption import one_interruption
+from mrc_conformance.options import Options
+from mrc_conformance.selfcheck import combinations
+from mrc_conformance.selfcheck.trials import FaultTrial, Terms, VariantTrial, try_fault, try_variants
+from mrc_spec import catalogue
+
+FORMAT = 1
+_COMBINATIONS = 8
+Trial = FaultTrial | VariantTrial
+
+
+def _call(job: Callable[[], Trial]) -> Trial:
+    return job()
+
+
+def _leave_signals_to_the_parent() -> None:
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    signal.signal(signal.SIGTERM, signal.SIG_DFL)
+
+
+def _jobs(arguments: argparse.Namespace) -> list[Callable[[], Trial]]:
+    """The longest first, so that the cores finish together."""
+    terms = Terms(Options(seed=arguments.seed).checked().seed or 0, arguments.every_setup)
+    faults = [find(name, is_fault=True) for name in dict.fromkeys(arguments.fault)]
+    variants = [find(name, is_fault=False) for name in dict.fromkeys(arguments.variant)]
+    everything = not (faults or variants) and arguments.combinations is None
+    if everything:
+        faults = [each for each in CHANGES.values() if each.requirement]
+        variants = [each for each in CHANGES.values() if not each.requirement]
+    drawn = combinations.draw(_COMBINATIONS if everything else arguments.combinations or 0, terms.seed)
+    return [
+        *(partial(try_fault, each.name, terms) for each in faults if each.deep),
+        *(partial(try_variants, names, terms) for names in (*drawn, *((each.name,) for each in variants))),
+        *(partial(try_fault, each.name, terms) for each in faults if not each.deep),
+    ]
+
+
+def _run(jobs: list[Callable[[], Trial]], workers: int) -> list[Trial]:
+    done: list[Trial] = []
+    with one_interruption(), multiprocessing.Pool(workers, _leave_signals_to_the_parent) as pool:
+        for trial in pool.imap(_call, jobs):
+            done.append(trial)
+            if len(done) * 20 // len(jobs) > (len(done) - 1) * 20 // len(jobs):
+                print(f"{len(done)}/{len(jobs)} devices", file=sys.stderr)
+    return done
+
+
+def _summary(faults: list[FaultTrial], lawful: list[VariantTrial]) -> list[str]:
+    lines = [
+        f"SURVIVED {each.name}: {each.requirement} is {each.verdict}; mrc "
+        f"{'explore' if CHANGES[each.name].deep else 'run'} --fault {each.name}"
+        for each in faults
+        if not each.caught
+    ]
+    for each in (each for each in lawful if not each.passed):
+        lines += [f"FAILED {each.name}:", *(f"  {problem}" for problem in each.problems[:5])]
+    caught = [each for each in faults if each.caught]
+    binding = {
+        name for name, each in catalogue.requirements().items() if each.level.binding and not each.untestable
+    }
+    covered = binding & {each.requirement for each in caught}
+    lines.append(
+        f"{len(caught)} of {len(faults)} seeded faults were caught, "
+        f"for {len(covered)} of the {len(binding)} MUST and DEF requirements that can be seen from outside."
+    )
+    for kind, several in (("legal variants", False), ("combinations of them", True)):
+        trials = [each for each in lawful if ("+" in each.name) == several]
+        lines.append(f"{sum(each.passed for each in trials)} of {len(trials)} {kind} passed.")
+    return lines
+
+
+def main(arguments: argparse.Namespace) -> int:
+    jobs = _jobs(arguments)
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    workers = arguments.workers if isinstance(arguments.workers, int) and arguments.workers else cores
+    trials = _run(jobs, min(workers, len(jobs))) if jobs else []
+    faults = [each for each in trials if isinstance(each, FaultTrial)]
+    lawful = [each for each in trials if isinstance(each, VariantTrial)]
+    if arguments.json:
+        results = {"faults": list(map(asdict, faults)), "variants": list(map(asdict, lawful))}
+        print(json.dumps({"format": FORMAT, "seed": arguments.seed, **results}, indent=1))
+    print("\n".join(_summary(faults, lawful)), file=sys.stderr if arguments.json else sys.stdout)
+    if not all(each.caught for each in faults) or not all(each.passed for each in lawful):
+        return 1
+    return 0 if trials else 3

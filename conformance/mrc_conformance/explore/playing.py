@@ -1,0 +1,20 @@
+"""Plays a story to a device."""
+
+from typing import Any
+
+from mrc_conformance.explore.against_requestor import AgainstRequestor
+from mrc_conformance.explore.against_responder import AgainstResponder
+from mrc_conformance.explore.story import Side, Story, vocabulary_of
+
+_PLAYERS = {Side.RESPONDER: AgainstResponder, Side.REQUESTOR: AgainstRequestor}
+VOCABULARY = {side: vocabulary_of(player) for side, player in _PLAYERS.items()}
+
+
+def play(story: Story, peer: Any) -> None:
+    player = _PLAYERS[story.role](peer, story)
+    for name, fields in story.steps:
+        if player.over:
+            return
+        defaults = {field: choices[0] for field, choices in VOCABULARY[story.role][name].items()}
+        getattr(player, name)(**defaults | dict(fields))
+        player.between_steps()

@@ -1,0 +1,1 @@
+"""The suite against its own seeded faults and legal variants."""

@@ -1,0 +1,119 @@
+"""One faulty or lawful device against the suite. The judge is not told which it is."""
+
+import zlib
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+
+from mrc_conformance.agent.changes import CHANGES
+from mrc_conformance.collection import Performer
+from mrc_conformance.explore.hunt import Hunt
+from mrc_conformance.explore.search import search
+from mrc_conformance.explore.story import Side
+from mrc_conformance.judge import Verdict
+from mrc_conformance.options import Options
+from mrc_conformance.report.record import Document
+from mrc_conformance.report.results import CaseResult
+from mrc_conformance.run import Run
+from mrc_conformance.selfcheck.listing import Listed, listing
+from mrc_conformance.station import Station
+from mrc_spec import catalogue
+from mrc_spec.device import Role
+
+MOST_STORIES = 600  # for a deep fault
+
+
+@dataclass(frozen=True)
+class Terms:
+    seed: int
+    every_setup: bool = False
+
+
+@dataclass
+class FaultTrial:
+    name: str
+    requirement: str
+    caught: bool
+    verdict: str  # of that requirement
+    by: str | None  # the first case that showed it
+
+
+@dataclass
+class VariantTrial:
+    name: str  # of several, joined by +
+    passed: bool
+    cases: int
+    problems: list[str] = field(default_factory=list)
+    readings: dict[str, list[str]] = field(default_factory=dict)
+
+
+@contextmanager
+def _attached(options: Options) -> Iterator[tuple[Run, Station]]:
+    run = Run(options)
+    station = run.station()
+    try:
+        station.start()
+        yield run, station
+    finally:
+        station.close()
+
+
+def _cases(
+    station: Station, wanted: Callable[[Listed], bool], turn: str | None = None
+) -> Iterator[CaseResult]:
+    """With a `turn`, a case for an endpoint runs in one of its set-ups, which that text picks."""
+    performer = Performer(station)
+    plans = [(each, station.setups(each.plan, full_matrix=False)) for each in listing() if wanted(each)]
+    for each, setups in plans:
+        if turn and setups and each.plan.role is Role.ENDPOINT:
+            setups = [setups[zlib.crc32(f"{turn}/{each.pattern}".encode()) % len(setups)]]
+        for setup in setups or (None,):
+            if station.bench:
+                yield performer.perform(each.id_in(setup), each.plan, each.function, each.arguments, setup)
+
+
+def try_fault(name: str, terms: Terms) -> FaultTrial:
+    change = CHANGES[name]
+    requirement = catalogue.requirements()[change.requirement or ""]
+    due = Verdict.FAIL if requirement.level.binding else Verdict.WARN
+
+    def shows(result: CaseResult, *, plainly: bool = False) -> bool:
+        own = [each for each in result.findings if (each.requirement, each.verdict) == (requirement.id, due)]
+        return any(not (plainly and each.symptom_of) for each in own)
+
+    with _attached(Options(faults=(name,), seed=terms.seed)) as (run, station):
+        if change.deep:
+            hunt = Hunt(station, shrink_s=0)
+            search(station, hunt, list(Side), lambda: hunt.played.total() >= MOST_STORIES, shows)
+        elif not any(
+            shows(each, plainly=True)
+            for each in _cases(station, lambda case: requirement.id in case.plan.requirements)
+        ):
+            # A symptom counts only if the requirement that it may be a symptom of does not hide it.
+            causes = {each.symptom_of for case in run.record.cases.values() for each in case.findings}
+            list(_cases(station, lambda case: not causes.isdisjoint(case.plan.requirements)))
+    verdict = next(each["verdict"] for each in run.save()["requirements"] if each["id"] == requirement.id)
+    by = next((case.id for case in run.record.cases.values() if shows(case)), None)
+    return FaultTrial(name, requirement.id, verdict == due and by is not None, verdict, by)
+
+
+def _problems(report: Document) -> list[str]:
+    failures = [each for each in report["findings"] if each["verdict"] != Verdict.WARN]
+    unclear = [each for each in report["cases"] if each["verdict"] == Verdict.INCONCLUSIVE]
+    return [
+        *(f"{each['requirement']}: {each['message']}; {each['again']}" for each in failures),
+        *(f"{each['id']} is inconclusive: {each['reason']}" for each in unclear),
+        *(each["message"] for each in report["incidents"]),
+        *([] if report["summary"]["cases"][Verdict.PASS] else ["no case passed"]),
+    ]
+
+
+def try_variants(names: tuple[str, ...], terms: Terms) -> VariantTrial:
+    roles, name = {CHANGES[each].role for each in names}, "+".join(names)
+    with _attached(Options(variants=names, seed=terms.seed)) as (run, station):
+        turn = None if terms.every_setup else f"{terms.seed}/{name}"
+        cases = len(list(_cases(station, lambda case: case.plan.role in roles, turn)))
+        station.conclude()
+    report = run.save()
+    problems, readings = _problems(report), {each["id"]: each["taken"] for each in report["readings"]}
+    return VariantTrial(name, not problems, cases, problems, readings)
