@@ -147,7 +147,7 @@ def parser() -> argparse.ArgumentParser:
         "--combinations", type=_count, metavar="N", help="only so many combinations of variants"
     )
     selfcheck.add_argument(
-        "--every-setup", action="store_true", help="run a variant's cases as `mrc run` does"
+        "--thorough", action="store_true", help="give each variant all that `mrc run` would"
     )
     selfcheck.add_argument("--seed", type=int, default=1, metavar="N", help="(default: 1)")
     selfcheck.add_argument(

@@ -1,6 +1,7 @@
 """`mrc selfcheck`"""
 
 import argparse
+import gc
 import json
 import multiprocessing
 import os
@@ -19,6 +20,7 @@ from mrc_spec import catalogue
 
 FORMAT = 1
 _COMBINATIONS = 8
+_ALLOCATIONS_BETWEEN_COLLECTIONS = 20_000
 Trial = FaultTrial | VariantTrial
 
 
@@ -26,14 +28,15 @@ def _call(job: Callable[[], Trial]) -> Trial:
     return job()
 
 
-def _leave_signals_to_the_parent() -> None:
-    signal.signal(signal.SIGINT, signal.SIG_IGN)
+def _prepare_worker() -> None:
+    gc.set_threshold(_ALLOCATIONS_BETWEEN_COLLECTIONS)
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent ends the workers
     signal.signal(signal.SIGTERM, signal.SIG_DFL)
 
 
 def _jobs(arguments: argparse.Namespace) -> list[Callable[[], Trial]]:
     """The longest first, so that the cores finish together."""
-    terms = Terms(Options(seed=arguments.seed).checked().seed or 0, arguments.every_setup)
+    terms = Terms(Options(seed=arguments.seed).checked().seed or 0, arguments.thorough)
     faults = [find(name, is_fault=True) for name in dict.fromkeys(arguments.fault)]
     variants = [find(name, is_fault=False) for name in dict.fromkeys(arguments.variant)]
     everything = not (faults or variants) and arguments.combinations is None
@@ -50,7 +53,7 @@ def _jobs(arguments: argparse.Namespace) -> list[Callable[[], Trial]]:
 
 def _run(jobs: list[Callable[[], Trial]], workers: int) -> list[Trial]:
     done: list[Trial] = []
-    with one_interruption(), multiprocessing.Pool(workers, _leave_signals_to_the_parent) as pool:
+    with one_interruption(), multiprocessing.Pool(workers, _prepare_worker) as pool:
         for trial in pool.imap(_call, jobs):
             done.append(trial)
             if len(done) * 20 // len(jobs) > (len(done) - 1) * 20 // len(jobs):

@@ -32,6 +32,7 @@ class Trait(Enum):
     AHEAD_OF_OTHER_MESSAGE = auto()
     AHEAD_OF_OWN_MESSAGE = auto()
     ACROSS_WRAP = auto()
+    ACROSS_SIGN_BIT = auto()
     WINDOW_EDGE = auto()
     ENCAPSULATED = auto()
     DECAPSULATED = auto()

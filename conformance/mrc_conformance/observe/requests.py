@@ -103,6 +103,7 @@ def _traits(connection: Connection, arrival: Arrival) -> set[Trait]:
         Trait.AHEAD_OF_OWN_MESSAGE: not starts_message and not connection.possible.has(index - 1),
         Trait.ACROSS_WRAP: (first_psn + connection.certain.psns.cack) // psn.MODULUS
         < (first_psn + index) // psn.MODULUS,
+        Trait.ACROSS_SIGN_BIT: first_psn + connection.certain.psns.cack < psn.HALF <= first_psn + index,
         Trait.WINDOW_EDGE: index == hole + connection.window - 1 and not connection.dynamic_mpr,
         Trait.ENCAPSULATED: packet.envelope.outer is not None,
         Trait.DECAPSULATED: packet.envelope.outer is None and connection.srv6,

@@ -220,7 +220,7 @@ def with_switch(profile: Profile, root: Value, entries: Mapping[str, Value]) -> 
         require(
             "R4" in profile.readings or not over_ipv6,
             "readings",
-            "a hop field over IPv6 needs R4: label_high if the flow label is the top half of the EV, or port_high",
+            "a hop field over IPv6 needs R4: label_high or port_high, whichever is the top half of the EV",
         )
     config = replace(config, port_high=profile.readings.get("R4") == "port_high")
     return replace(profile, switch=config, congestion=Congestion(**congestion))

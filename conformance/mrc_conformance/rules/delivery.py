@@ -40,6 +40,7 @@ _must_be_taken("MRC-6.3-1", Trait.AHEAD_OF_OTHER_MESSAGE, "arrived before the re
 _must_be_taken("MRC-6.3.1-2", Trait.AHEAD, "arrived ahead of ePSN")
 _must_be_taken("MRC-7.3-3", Trait.AFTER_ENDPOINT_NOISE, "followed repeated or stray endpoint packets")
 _must_be_taken("MRC-7.5-1", Trait.ACROSS_WRAP, "lies across the 24-bit wrap from cack_psn")
+_must_be_taken("MRC-7.5-1", Trait.ACROSS_SIGN_BIT, "lies across PSN 2^23 from cack_psn", exercises=False)
 _must_be_taken("MRC-9.3.5.1-1", Trait.ENCAPSULATED, "arrived with its outer SRv6 header on")
 _must_be_taken("MRC-9.3.5.1-2", Trait.DECAPSULATED, "arrived decapsulated on an SRv6 connection")
 _must_be_taken("MRC-6.3.3-1", Trait.FILLS_STASH, "is a WriteIMM within the limit", exercises=False)

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 
-from mrc_conformance.agent.changes import CHANGES
+from mrc_conformance.agent.changes import CHANGES, Change
 from mrc_conformance.collection import Performer
 from mrc_conformance.explore.hunt import Hunt
 from mrc_conformance.explore.search import search
@@ -21,12 +21,16 @@ from mrc_spec import catalogue
 from mrc_spec.device import Role
 
 MOST_STORIES = 600  # for a deep fault
+_OWN_MODULES = {
+    "responder/": {"acknowledging", "feedback", "responder", "stash", "window"},
+    "requestor/": {"sending", "paths"},
+}
 
 
 @dataclass(frozen=True)
 class Terms:
     seed: int
-    every_setup: bool = False
+    thorough: bool = False
 
 
 @dataclass
@@ -91,7 +95,8 @@ def try_fault(name: str, terms: Terms) -> FaultTrial:
         ):
             # A symptom counts only if the requirement that it may be a symptom of does not hide it.
             causes = {each.symptom_of for case in run.record.cases.values() for each in case.findings}
-            list(_cases(station, lambda case: not causes.isdisjoint(case.plan.requirements)))
+            causes -= {None}
+            list(_cases(station, lambda case: not causes.isdisjoint(case.plan.requirements), name))
     verdict = next(each["verdict"] for each in run.save()["requirements"] if each["id"] == requirement.id)
     by = next((case.id for case in run.record.cases.values() if shows(case)), None)
     return FaultTrial(name, requirement.id, verdict == due and by is not None, verdict, by)
@@ -108,11 +113,24 @@ def _problems(report: Document) -> list[str]:
     ]
 
 
+def _folders(change: Change, *, thorough: bool) -> tuple[str, ...]:
+    """In a role whose parts it leaves alone, a variant is the reference."""
+    if change.role is Role.SWITCH:
+        return ("switch/",)
+    bases = (base.__module__.split(".") for part in change.parts for base in part.__mro__)
+    homes = {module[1] for module in bases if module[0] == "mrc_reference"}
+    for folder, own in _OWN_MODULES.items():
+        if homes and homes <= own and not (thorough or change.config):
+            return (folder,)
+    return tuple(_OWN_MODULES)
+
+
 def try_variants(names: tuple[str, ...], terms: Terms) -> VariantTrial:
-    roles, name = {CHANGES[each].role for each in names}, "+".join(names)
+    name = "+".join(names)
+    folders = tuple(folder for each in names for folder in _folders(CHANGES[each], thorough=terms.thorough))
     with _attached(Options(variants=names, seed=terms.seed)) as (run, station):
-        turn = None if terms.every_setup else f"{terms.seed}/{name}"
-        cases = len(list(_cases(station, lambda case: case.plan.role in roles, turn)))
+        turn = None if terms.thorough else f"{terms.seed}/{name}"
+        cases = len(list(_cases(station, lambda case: case.pattern.startswith(folders), turn)))
         station.conclude()
     report = run.save()
     problems, readings = _problems(report), {each["id"]: each["taken"] for each in report["readings"]}

@@ -25,7 +25,7 @@ class _RemembersTrims(Responder):
         super().on_trimmed(trimmed, now)
 
 
-@deep_fault("trimmed-immediate-stashed-as-zero", "MRC-6.3-2")
+@deep_fault("trimmed-immediate-stashed-as-zero", "MRC-6.3.2-3")
 class TrimmedImmediateStashedAsZero(_RemembersTrims):
     """An immediate value is lost if its packet was trimmed, and then arrives marked and ahead of a hole."""
 

@@ -260,14 +260,14 @@ class DuplicateCompletesAgain(Responder):
 
 @fault("immediate-lost-when-early", "MRC-6.3-2")
 class ImmediateLostWhenEarly(Responder):
-    """A Last packet's immediate value is lost if the packet arrives early."""
+    """A Last packet's immediate value is lost if the packet arrives before the rest of its message."""
 
     def accept(self, write: Received[Write], now: int) -> None:
         packet = write.packet
         if (
             packet.bth.opcode in FINAL_OPCODES - ONLY_OPCODES
             and packet.immdt
-            and self.window.distance(packet.bth.psn)
+            and self.window.standing(psn.add(packet.bth.psn, -1)) is Standing.NEW
         ):
             packet.immdt.value = 0
         super().accept(write, now)

@@ -33,6 +33,9 @@ def test_holes_on_both_sides_of_the_wrap(peer: RequestorPeer) -> None:
     peer.send(*(packets[index] for index in (3, 1, 5)))
     peer.settle()
     peer.send(packets[1].but(rtx=True))
+    signed = peer.another()  # where a comparison of signed numbers wraps
+    signed.connect(first_psn=psn.HALF - 1)
+    signed.send(*reversed(signed.singles(3, ack_request=True)))
 
 
 @exercises("MRC-7.5-2")

@@ -58,6 +58,8 @@ def _needs_room(peer: SwitchPeer[Flow], filler: Load, *, below_too: bool = False
 )
 def test_a_full_queue_trims(peer: SwitchPeer[Flow]) -> None:
     filler = _trimmable(peer)
+    peer.send(Flow(peer.config.routes[0].to), replace(filler, size=peer.pmtus[-1]))  # to an idle queue
+    peer.settle()
     with peer.full_queue(peer.subject, filler):
         for ecn in range(4):
             peer.send(peer.subject, replace(filler, ecn=ecn))

@@ -66,7 +66,6 @@ def test_an_srh_that_is_only_a_copy_changes_nothing(peer: SwitchPeer[Node]) -> N
     node = peer.subject
     flow = node.flow(node.onward, *_far_usids(peer, 2))
     peer.send(replace(flow, segments=(flow.container or b"",)))
-    peer.send(node.flow(segments=(_next_container(peer),)))  # with no segment left, it is never promoted
 
 
 @exercises_switch("MRC-9.3.5-6", each=SRH_NODES)
@@ -83,6 +82,7 @@ def test_the_next_segment_is_promoted(peer: SwitchPeer[Node]) -> None:
     block, flow = node.block, node.flow()
     for segment in (_next_container(peer), block.container([node.onward])):
         peer.send(replace(flow, segments=(segment,), segments_left=1))
+    peer.send(replace(flow, segments=(_next_container(peer),)))  # a copy, with no segment left, is not
     first, last = _next_container(peer), _next_container(peer)
     peer.send(replace(flow, segments=(last, flow.container or b""), segments_left=1))
     peer.send(replace(flow, segments=(last, first), segments_left=2))

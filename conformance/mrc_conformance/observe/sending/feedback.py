@@ -13,6 +13,7 @@ from mrc_spec.packets import Ack, Nack, Packet, Sack, timestamp_of
 
 REPORTS_TO_HEED = 32  # of ALWAYS_SKIP for one EV: more than can be in flight on it before the first arrives
 _BRIEFLY = 0.25  # of the time that a packet has been under way
+_A_FEW = 8  # packets that overtake one
 
 
 def note_feedback(sender: Sender, frame: Frame, packet: Sack | Nack | Ack) -> None:
@@ -61,9 +62,16 @@ def _arrived(sender: Sender, track: Track) -> None:
         hole.sacks_passed_it += hole.latest.frame.number < track.first.frame.number
 
 
+def _sent_together(track: Track, overtaker: Track | None, now: int) -> bool:
+    """If not, the packet is already late by much of a round trip when a SACK first shows it missing."""
+    sent = overtaker.latest.frame.time if overtaker else now
+    return sent - track.first.frame.time <= (now - sent) / 2
+
+
 def _note_holes(sender: Sender, time: int, cack: int, base: int, *, by_probe: bool) -> None:
     """A probe's answer shows every packet that has not arrived; a SACK, those that were passed over."""
     reach = sender.span if by_probe else sender.reported.bit_length()
+    newest = sender.tracks.get(sender.cack + sender.reported.bit_length())
     for bit in psn.set_bits(~sender.reported & (1 << max(reach, 0)) - 1):
         if track := sender.tracks.get(sender.cack + 1 + bit):
             sender.loss_suspected |= track.nack_reason is None
@@ -71,6 +79,9 @@ def _note_holes(sender: Sender, time: int, cack: int, base: int, *, by_probe: bo
             track.shown_by_probe |= by_probe
             track.missing_since = time if track.missing_since is None else track.missing_since
             track.first_missing = time if track.first_missing is None else track.first_missing
+            track.left_behind |= (sender.reported >> bit).bit_count() > _A_FEW or not _sent_together(
+                track, newest, time
+            )
             if bit < sender.reported.bit_length():
                 sender.holes[track.index] = track
             # Elsewhere it may only be that the SACK which reported it was lost.
@@ -83,7 +94,13 @@ def _note_holes(sender: Sender, time: int, cack: int, base: int, *, by_probe: bo
 def _note_late_original(sender: Sender, track: Track, time: int) -> None:
     """A hole has filled with the packet that was first sent, so it was only reordered."""
     since = track.first_missing
-    if since is None or track.shown_by_probe or track.nacks or sender.timer_may_have_fired(time):
+    if (
+        since is None
+        or track.left_behind
+        or track.shown_by_probe
+        or track.nacks
+        or sender.timer_may_have_fired(time)
+    ):
         return
     if time - since <= _BRIEFLY * (since - track.first.frame.time):
         sender.reordered += 1

@@ -51,6 +51,7 @@ class Track:
     asked: bool = False  # some copy had the ack-request bit
     reported_in: int | None = None  # the epoch in which the device was first told that it arrived
     first_missing: int | None = None  # when a SACK first showed it missing
+    left_behind: bool = False  # by too many packets, or too late ones, to count as a little out of order
 
     # About the latest copy
     nack_reason: int | None = None
