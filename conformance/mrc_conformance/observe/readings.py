@@ -37,6 +37,7 @@ class Readings:
             self.taken[reading_id] = remaining
         elif len(fitting) == 1:
             self.taken[reading_id] = self.taken.get(reading_id, frozenset()) | fitting
-        if remaining <= reading.warns:
+        # Once it is known to have taken such an option, only behaviour that shows it is worth a warning.
+        if remaining <= reading.warns and (fitting <= reading.warns or not allowed <= reading.warns):
             return Broken(f"{behaviour} (reading {reading_id})", warning=True)
         return MET

@@ -71,7 +71,8 @@ def note_sack(connection: Connection, frame: Frame, sack: Sack) -> Iterator[Obse
     connection.penalty_shown |= sack.cc_state.rcv_cwnd_pen > 0
     connection.highest_sack = max(connection.highest_sack, seen.cack)
     connection.last_sack = frame.number
-    connection.sacks_since_write += 1
+    # One that was triggered before the last write was taken could not report it.
+    connection.sacks_since_write += seen.known.psns == connection.possible
 
 
 def _shown_dropped(seen: SackSeen) -> Arrival | None:

@@ -67,7 +67,7 @@ class Track:
     nacks: int = 0
     nacks_without_progress: int = 0  # a count for the whole QP may be cleared by any
     progress: int = 0  # the sender's, at its latest NACK
-    unprompted: int = 0  # retransmissions that neither a NACK nor the timer explains
+    unprompted: int = 0  # retransmissions that SACKs explain, and neither a NACK nor the timer
     timeouts: int = 0  # in silence, since it was first sent or a NACK set its timer back
     tail_probe: bool = False  # one early retransmission was put down to fast loss detection
     backoff_undone: int | None = None  # the timeouts that it had had when a NACK set its timer back
