@@ -1,4 +1,4 @@
-"""The suite against the reference, its seeded faults and its legal variants."""
+"""The suite against the reference on each attachment. `mrc selfcheck` tries every fault and variant."""
 
 import pytest
 
@@ -7,8 +7,6 @@ from mrc_conformance.agent.changes import CHANGES
 from mrc_spec import catalogue
 
 REQUIREMENTS = catalogue.requirements()
-FAULTS = [name for name, change in CHANGES.items() if change.requirement]
-VARIANTS = [name for name, change in CHANGES.items() if not change.requirement]
 ON_EVERY_ATTACHMENT = [
     "ack-credit-zero",
     "bitmap-off-by-one",
@@ -55,10 +53,6 @@ READINGS_IN_BOTH_ROLES = {
     "msb-first-bitmap": ("R5", "msb_first"),
     "nak-with-cack": ("R14", "cack_psn"),
 }
-THREE_PMTUS = "not -512- and not -2048-"  # for the variants, to keep CI short
-_RESPONDER_MODULES = ("acknowledging", "feedback", "responder", "stash", "validation", "window")
-_REQUESTOR_SETTINGS = {"timestamps", "paced"}
-_REQUESTOR_CAPABILITIES = {"nscc", "port_status", "structured_ev", "explicit_ev", "generated_ev", "ev_events"}
 
 
 def not_passed(result):
@@ -68,27 +62,6 @@ def not_passed(result):
         for name, verdict in result.verdicts.items()
         if REQUIREMENTS[name].binds in roles and verdict != "pass"
     }
-
-
-def cases_for(variant):
-    """A variant that changes only one role is run in that role alone, to keep CI short."""
-    change = CHANGES[variant]
-    homes = {
-        base.__module__.split(".")[1]
-        for part in change.parts
-        for base in part.__mro__
-        if base.__module__.startswith("mrc_reference")
-    }
-    if homes and homes <= set(_RESPONDER_MODULES):
-        return "responder/"
-    lacks = change.config.get("without", set())
-    if (
-        (homes and homes <= {"sending", "paths"})
-        or _REQUESTOR_SETTINGS & set(change.config)
-        or lacks & _REQUESTOR_CAPABILITIES
-    ):
-        return "requestor/"
-    return ""
 
 
 def test_the_reference_passes_built_in_and_as_a_process_alike():
@@ -119,15 +92,6 @@ def test_the_reference_passes_on_real_interfaces():
     assert {result.verdicts[name] for name in MICROSECOND_MATTERS} == {"not-exercised"}
 
 
-@pytest.mark.parametrize("fault", FAULTS)
-def test_a_fault_is_caught_by_its_own_requirement(fault):
-    requirement = REQUIREMENTS[CHANGES[fault].requirement]
-    result = run("--fault", fault, "--requirement", requirement.id)
-    assert (result.verdicts[requirement.id], result.status) == (
-        ("fail", 1) if requirement.level.binding else ("warn", 0)
-    )
-
-
 @pytest.mark.parametrize("attachment", ["process", "interfaces"])
 @pytest.mark.parametrize("fault", ON_EVERY_ATTACHMENT)
 def test_a_fault_is_caught_on_the_other_attachments(fault, attachment):
@@ -140,16 +104,12 @@ def test_a_fault_is_caught_on_the_other_attachments(fault, attachment):
     assert (result.verdicts[requirement], result.status) == ("fail", 1)
 
 
-@pytest.mark.parametrize("variant", VARIANTS)
-def test_a_legal_variant_fails_nothing(variant):
-    result = run("--variant", variant, "-k", f"{cases_for(variant) or '/'} and {THREE_PMTUS}")
-    assert [f for f in result.report["findings"] if f["verdict"] != "warn"] == []
-    assert [case for case in result.report["cases"] if case["verdict"] == "inconclusive"] == []
-    assert result.status == 0
-    if variant in READINGS_IN_BOTH_ROLES:
-        reading, option = READINGS_IN_BOTH_ROLES[variant]
-        assert result.report["device"]["tester_followed"][reading] == option
-        assert not_passed(result) == UNTESTABLE
+@pytest.mark.parametrize("variant", READINGS_IN_BOTH_ROLES)
+def test_the_testers_responder_follows_the_devices_reading(variant):
+    result = run("--variant", variant, "-k", "requestor/ and (-256- or story)")
+    reading, option = READINGS_IN_BOTH_ROLES[variant]
+    assert (result.status, result.report["device"]["tester_followed"][reading]) == (0, option)
+    assert {case["verdict"] for case in result.report["cases"]} == {"pass"}
 
 
 def test_a_pinned_reading_steers_the_testers_responder(tmp_path):

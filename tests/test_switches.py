@@ -1,4 +1,4 @@
-"""`mrc run` and `mrc doctor` on switches. The seeded faults and legal variants are with all the others."""
+"""`mrc run` and `mrc doctor` on switches."""
 
 import json
 import signal

@@ -39,7 +39,7 @@ def _jobs(arguments: argparse.Namespace) -> list[Callable[[], Trial]]:
     terms = Terms(Options(seed=arguments.seed).checked().seed or 0, arguments.thorough)
     faults = [find(name, is_fault=True) for name in dict.fromkeys(arguments.fault)]
     variants = [find(name, is_fault=False) for name in dict.fromkeys(arguments.variant)]
-    everything = not (faults or variants) and arguments.combinations is None
+    everything = _everything(arguments)
     if everything:
         faults = [each for each in CHANGES.values() if each.requirement]
         variants = [each for each in CHANGES.values() if not each.requirement]
@@ -81,8 +81,31 @@ def _summary(faults: list[FaultTrial], lawful: list[VariantTrial]) -> list[str]:
     )
     for kind, several in (("legal variants", False), ("combinations of them", True)):
         trials = [each for each in lawful if ("+" in each.name) == several]
-        lines.append(f"{sum(each.passed for each in trials)} of {len(trials)} {kind} passed.")
+        if trials:
+            lines.append(f"{sum(each.passed for each in trials)} of {len(trials)} {kind} passed.")
     return lines
+
+
+def _untaken(lawful: list[VariantTrial]) -> list[str]:
+    """The options of readings that no device was seen to take."""
+    readings = catalogue.readings()
+    taken = {
+        (name, option)
+        for trial in lawful
+        for name, options in trial.readings.items()
+        for option in options
+        if len(options) == 1 or not readings[name].exclusive
+    }
+    return [
+        f"{name} {option}"
+        for name, each in readings.items()
+        for option in each.options
+        if (name, option) not in taken
+    ]
+
+
+def _everything(arguments: argparse.Namespace) -> bool:
+    return not (arguments.fault or arguments.variant or arguments.combinations)
 
 
 def main(arguments: argparse.Namespace) -> int:
@@ -95,7 +118,9 @@ def main(arguments: argparse.Namespace) -> int:
     if arguments.json:
         results = {"faults": list(map(asdict, faults)), "variants": list(map(asdict, lawful))}
         print(json.dumps({"format": FORMAT, "seed": arguments.seed, **results}, indent=1))
-    print("\n".join(_summary(faults, lawful)), file=sys.stderr if arguments.json else sys.stdout)
-    if not all(each.caught for each in faults) or not all(each.passed for each in lawful):
+    untaken = _untaken(lawful) if _everything(arguments) else []
+    lines = [*(f"UNTAKEN by any variant: reading {each}" for each in untaken), *_summary(faults, lawful)]
+    print("\n".join(lines), file=sys.stderr if arguments.json else sys.stdout)
+    if untaken or not all(each.caught for each in faults) or not all(each.passed for each in lawful):
         return 1
     return 0 if trials else 3

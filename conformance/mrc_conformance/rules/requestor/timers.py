@@ -48,13 +48,16 @@ def _late(seen: TimedOut | Audited, track: Track) -> Broken | None:
         return None
     came = "came" if isinstance(seen, TimedOut) else "had not come"
     message = f"retry {track.timeouts + 1} {came} after {_us(waited)}"
-    return Broken(message, f"no later than {_us(most)}; see timer_lateness", warning=_probing(seen.sender))
+    return Broken(message, f"no later than {_us(most)}; see timer_lateness", warning=_only_asks(seen.sender))
 
 
-def _probing(sender: Sender) -> bool:
+def _asking(sender: Sender) -> bool:
     """A device may ask before it sends again, and nobody has answered this one."""
-    unanswered = any(frame.number > sender.last_data for frame, _ in sender.probes.values())
-    return unanswered and all(track.copies == 1 for track in sender.outstanding)
+    return any(frame.number > sender.last_data for frame, _ in sender.probes.values())
+
+
+def _only_asks(sender: Sender) -> bool:
+    return _asking(sender) and all(track.copies == 1 for track in sender.outstanding)
 
 
 def _in_silence(seen: Audited) -> Track | None:
@@ -271,7 +274,7 @@ def the_timer_recovered_a_loss(seen: Finished) -> Outcome:
 def no_loss_outlasts_the_timer(seen: Audited) -> Outcome:
     sender = seen.sender
     stuck = sender.outstanding if seen.overdue and sender.last_feedback and not _in_silence(seen) else []
-    if not stuck or _probing(sender) or seen.idle <= longest_wait(sender, sender.retries):
+    if not stuck or _asking(sender) or seen.idle <= longest_wait(sender, sender.retries):
         return None
     what = "was SACKed and never ACKed" if sender.cack == sender.top else "is unacknowledged"
     track = next((each for each in stuck if each.reported_in is None), stuck[-1])

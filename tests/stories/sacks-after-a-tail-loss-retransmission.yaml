@@ -1,0 +1,12 @@
+# MRC-7.4.5-2 (fail): SACKs caused a second retransmission of psn +0
+format: 1
+role: requestor
+envelope: ipv4
+pmtu: 256
+first_psn: 0x100000
+short_timer: true
+seed: 127
+steps:
+  - post
+  - time_out
+  - stream: {packets: 7}

@@ -1,0 +1,193 @@
+"""`mrc explore` and `mrc replay`."""
+
+import json
+import re
+import shlex
+import sys
+from dataclasses import replace
+from itertools import islice
+
+import pytest
+
+from helpers import AGENT, MRC, ROOT, execute, mrc, run
+from mrc_conformance.errors import UsageError
+from mrc_conformance.explore.playing import VOCABULARY
+from mrc_conformance.explore.shrinking import OutOfTries, shrink
+from mrc_conformance.explore.story import Side, Step, Story
+from mrc_conformance.explore.story_file import load_story, to_text
+from mrc_conformance.explore.writing import stories
+from mrc_conformance.profile.model import Encapsulation
+
+PAGE = (ROOT / "docs/exploring.md").read_text()
+EXAMPLE = re.search(r"```yaml\n(.*?)```", PAGE, re.S)[1]
+FAULT = "twice-refused-packet-misaddressed"
+# Each once made a rule blame a lawful device.
+ONCE_MISJUDGED = {
+    "hole-long-before-its-overtaker": (),
+    "sacks-triggered-before-the-last-write": (),
+    "sacks-after-a-tail-loss-retransmission": ("--variant", "tail-loss-retransmission"),
+    "probes-unanswered-after-a-fast-retransmission": ("--variant", "probes-on-timeout"),
+}
+
+
+def some_stories(side, seed=1, count=24):
+    return list(islice(stories(side, seed, list(Encapsulation), [256, 4096]), count))
+
+
+def explore(tmp_path, *arguments):
+    return mrc("explore", "--json", *arguments, cwd=tmp_path)
+
+
+def test_the_pages_fault_is_found_shrunk_saved_and_played_again(tmp_path):
+    command = shlex.split(re.search(r"```sh\nmrc explore (.*?)\n```", PAGE)[1])
+    result = explore(tmp_path, *command, "--stories", 600, "--shrink-time", 300)
+    (finding,) = result.report["findings"]
+    (case,) = [each for each in result.report["cases"] if each["verdict"] == "fail"]
+    assert (result.status, finding["requirement"]) == (1, "MRC-7.4.4-12")
+    assert len(load_story(tmp_path / "explored" / case["replay"]).steps) <= 4
+    assert execute([*MRC, *shlex.split(finding["again"])[1:]], cwd=tmp_path).status == 1
+    assert {path.name for path in tmp_path.iterdir()} == {"explored"}
+
+
+def test_the_pages_story_plays_on_another_device_with_other_numbers(tmp_path):
+    (tmp_path / "story.yaml").write_text(EXAMPLE)
+    outcomes = []
+    for agent in (f"{AGENT} --fault {FAULT} --variant msn-from-zero", AGENT):
+        (tmp_path / "device.yaml").write_text(
+            json.dumps({"agent": agent, "envelopes": ["srv6"], "pmtus": [1024]})
+        )
+        result = mrc("replay", "story.yaml", "--device", "device.yaml", "--json", cwd=tmp_path)
+        assert "this device gets it over srv6 with 1024" in result.stderr
+        outcomes.append((result.status, result.verdicts["MRC-7.4.4-12"]))
+    assert outcomes == [(1, "fail"), (0, "pass")]
+
+
+def test_the_reference_shows_nothing_and_is_really_exercised(tmp_path):
+    result = explore(tmp_path, "--stories", 40)
+    assert (result.status, result.report["findings"]) == (0, [])
+    cases = {each["id"]: each for each in result.report["cases"]}
+    assert {name: each["attempts"] for name, each in cases.items()} == {
+        "responder/exploration": 20,
+        "requestor/exploration": 20,
+    }
+    assert {"MRC-7.5.3-3", "MRC-6.3.1-5", "MRC-7.4.6-1", "MRC-6.3.2-3"} <= set(
+        cases["responder/exploration"]["exercised"]
+    )
+    assert {"MRC-7.5.3-8", "MRC-7.4.4-1", "MRC-6.2.1-1"} <= set(cases["requestor/exploration"]["exercised"])
+
+
+@pytest.mark.parametrize("name", ONCE_MISJUDGED)
+def test_a_lawful_device_is_not_blamed(name):
+    result = mrc("replay", ROOT / "tests/stories" / f"{name}.yaml", "--json", *ONCE_MISJUDGED[name])
+    assert (result.status, result.report["findings"]) == (0, [])
+
+
+ONE_BAD_ACK = """
+import sys
+from mrc_conformance.agent.changes.registry import on_the_way_out
+from mrc_conformance.cli import main
+from mrc_spec.packets import Ack
+acks = []
+@on_the_way_out("once", "MRC-6.4-1", Ack)
+def once(ack):
+    acks.append(ack.bth.dqp)
+    if len(set(acks)) == 3 and acks.count(ack.bth.dqp) == 1:
+        {}
+sys.exit(main(["agent", "--fault", "once"]))
+"""
+
+
+def with_one_bad_ack(tmp_path, what):
+    agent = shlex.join([sys.executable, "-c", ONE_BAD_ACK.format(what)])
+    return explore(tmp_path, "--agent", agent, "--role", "responder", "--stories", 10)
+
+
+def test_a_failure_that_does_not_repeat_says_so_and_keeps_its_evidence(tmp_path):
+    result = with_one_bad_ack(tmp_path, "ack.aeth.syndrome = 0")
+    (finding,) = result.report["findings"]
+    assert (result.status, "did not repeat in 3 more plays" in finding["message"]) == (1, True)
+    assert "ACK" in mrc("decode", tmp_path / "explored" / finding["evidence"]).stdout
+
+
+def test_a_story_that_kills_the_device_is_saved(tmp_path):
+    result = with_one_bad_ack(tmp_path, "sys.exit(9)")
+    (case,) = [each for each in result.report["cases"] if each["verdict"] == "inconclusive"]
+    assert (result.status, "exited with status 9" in case["reason"]) == (3, True)
+    assert load_story(tmp_path / "explored" / case["replay"]).steps
+
+
+def test_mrc_run_explores_and_shrinks_too(tmp_path):
+    result = run("--fault", "nack-rtx-not-echoed", "-k", "responder/a_generated_story", "--out", tmp_path)
+    (saved,) = [each["replay"] for each in result.report["cases"] if "replay" in each]
+    assert (result.status, len(result.report["cases"])) == (1, 8)
+    assert len(load_story(tmp_path / saved).steps) <= 3
+
+
+def test_a_role_that_the_device_lacks_passes_nothing(tmp_path):
+    (tmp_path / "story.yaml").write_text(EXAMPLE)
+    assert mrc("replay", tmp_path / "story.yaml", "--variant", "no-requestor").status == 3
+    assert explore(tmp_path, "--variant", "no-requestor", "--role", "requestor").status == 2
+
+
+@pytest.mark.parametrize("side", Side)
+def test_stories_follow_the_seed_use_every_step_and_survive_their_file(tmp_path, side):
+    told = some_stories(side)
+    assert told[0].steps != some_stories(side, seed=2, count=1)[0].steps
+    assert {step.name for story in told for step in story.steps} == set(VOCABULARY[side])
+    for story in told:
+        (tmp_path / "story.yaml").write_text(text := to_text(story, "a remark\nsteps: \x1b[0m"))
+        loaded = load_story(tmp_path / "story.yaml")
+        assert replace(loaded, steps=()) == replace(story, steps=())
+        assert to_text(loaded, "a remark\nsteps: \x1b[0m") == text
+
+
+def test_shrinking_keeps_only_what_matters():
+    def shows(story):
+        names = [step.name for step in story.steps if step.name != "probe" or step.fields["marked"]]
+        return "trim" in names and "probe" in names[names.index("trim") :]
+
+    story = next(filter(shows, some_stories(Side.RESPONDER)))
+    trim, probe = shrink(story, shows, story).steps
+    assert (trim.name, trim.fields["marked"], probe) == (
+        "trim",
+        False,
+        Step("probe", {"marked": True, "ev_probe": False, "plane": 0}),
+    )
+
+
+def test_shrinking_out_of_time_keeps_the_story():
+    def shows(story):
+        raise OutOfTries
+
+    story = Story(Side.RESPONDER, (Step("settle", {}),))
+    assert shrink(story, shows, story) == story
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "complaint"),
+    [
+        ("format: 1", "format: 2", "this version reads format 1"),
+        ("role: requestor\n", "", "role: missing"),
+        ("role: requestor", "role: responder", "expected one of write, arrive"),
+        ("- nack\n", "- nakc\n", "expected one of post"),
+        ("immediate: true", "imediate: true", "unknown key"),
+        ("immediate: true", "packets: 0", "from 1 to 127"),
+        ("reason: no_bitmap", "pick: last", "0 for the oldest"),
+        ("- nack\n", "- {nack: , ack: }\n", "expected a step"),
+        ("- nack\n", "- ack\n  " * 200 + "- ack\n", "over the limit of 200 steps"),
+    ],
+)
+def test_a_mistake_in_a_story_is_named_with_its_line(tmp_path, old, new, complaint):
+    (tmp_path / "story.yaml").write_text(EXAMPLE.replace(old, new))
+    with pytest.raises(UsageError, match=rf"story\.yaml:\d+:.*{complaint}"):
+        load_story(tmp_path / "story.yaml")
+
+
+def test_the_page_has_every_step_field_and_choice():
+    for side, steps in VOCABULARY.items():
+        table = PAGE.split(f"| To a {side} |")[1].split("\n\n")[0]
+        for name, fields in steps.items():
+            (row,) = [line for line in table.splitlines() if f"`{name}`" in line.partition(" | ")[0]]
+            assert all(f"`{field}`" in row for field in fields), name
+            words = {each for choices in fields.values() for each in choices if isinstance(each, str)}
+            assert all(f"`{word}`" in table for word in words), name

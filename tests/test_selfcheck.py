@@ -1,0 +1,79 @@
+"""`mrc selfcheck` can fail. CI runs the whole of it apart from these tests."""
+
+import sys
+
+from helpers import ROOT, execute, mrc
+from mrc_conformance.agent.changes import CHANGES
+from mrc_conformance.selfcheck import combinations
+from mrc_reference.config import CAPABILITIES
+from mrc_spec import catalogue
+
+MISLABELLED = """
+import sys
+from dataclasses import replace
+from mrc_conformance.agent.changes import CHANGES
+from mrc_conformance.cli import main
+CHANGES["harmless"] = replace(CHANGES["merged-acks"], name="harmless", requirement="MRC-6.4-1")
+CHANGES["elsewhere"] = replace(CHANGES["sack-cc-type"], name="elsewhere", requirement="MRC-6.4-1")
+CHANGES["a-symptom"] = replace(CHANGES["in-order-only"], name="a-symptom", requirement="MRC-7.5-1")
+CHANGES["unlawful"] = replace(CHANGES["never-marks"], name="unlawful", requirement=None)
+if __name__ == "__main__":
+    sys.exit(main())
+"""
+FAULTS = [each for each in CHANGES.values() if each.requirement]
+VARIANTS = [each for each in CHANGES.values() if not each.requirement]
+
+
+def test_what_is_right_passes():
+    result = mrc(
+        "selfcheck", "--json", "--fault", "no-backoff", "--fault", "trim-marks-ecn", "--variant", "lag-sprays"
+    )
+    assert [
+        (each["name"], each["requirement"], each["caught"], each["verdict"])
+        for each in result.report["faults"]
+    ] == [
+        ("no-backoff", "MRC-7.4.2-2", True, "fail"),
+        ("trim-marks-ecn", "MRC-7.5.3-16", True, "warn"),
+    ]
+    assert ([each["passed"] for each in result.report["variants"]], result.status) == ([True], 0)
+    again = mrc("run", "--json", "--fault", "no-backoff", "-k", result.report["faults"][0]["by"])
+    assert again.verdicts["MRC-7.4.2-2"] == "fail"
+
+
+def test_what_is_wrong_is_named(tmp_path):
+    (tmp_path / "mislabelled.py").write_text(MISLABELLED)
+    changes = ("--fault", "harmless", "--fault", "elsewhere", "--fault", "a-symptom", "--variant", "unlawful")
+    result = execute([sys.executable, tmp_path / "mislabelled.py", "selfcheck", *changes])
+    headings = [line.partition(":")[0] for line in result.stdout.splitlines() if line[0].isupper()]
+    assert headings == ["SURVIVED harmless", "SURVIVED elsewhere", "SURVIVED a-symptom", "FAILED unlawful"]
+    assert ("0 of 3 seeded faults were caught" in result.stdout, result.status) == (True, 1)
+
+
+def test_combinations_follow_the_seed_and_never_clash():
+    drawn = combinations.draw(8, 1)
+    assert (len(set(drawn)), drawn == combinations.draw(8, 1), drawn == combinations.draw(8, 2)) == (
+        8,
+        True,
+        False,
+    )
+    assert all(len(names) > 1 and len({CHANGES[name].role for name in names}) == 1 for names in drawn)
+    clashing = ["jittery", "probes-first", "smallest-limits", "no-immediates", "no-srv6", "no-nscc"]
+    assert combinations.compatible(clashing) == ("jittery", "smallest-limits", "no-srv6", "no-nscc")
+
+
+def test_each_optional_capability_is_lacked_by_a_variant():
+    assert {name for each in VARIANTS for name in each.config.get("without", ())} == CAPABILITIES
+
+
+def test_the_readme_has_the_totals():
+    binding = [
+        each for each in catalogue.requirements().values() if each.level.binding and not each.untestable
+    ]
+    assert {each.id for each in binding} <= {each.requirement for each in FAULTS}
+    readme = " ".join((ROOT / "README.md").read_text().split())
+    for total in (
+        f"{len(FAULTS)} seeded faults",
+        f"{len(VARIANTS)} lawful",
+        f"all {len(binding)} MUST and DEF",
+    ):
+        assert total in readme
