@@ -51,7 +51,8 @@ def deep(pool):
         print(
             f"{change.name:<36} found on {len(found)} of {len(SEEDS)} seeds; "
             f"median {statistics.median(times):g} s, longest {max(times)} s; "
-            f"{min(lengths)} to {max(lengths)} steps",
+            f"{min(lengths)} to {max(lengths)} steps, "
+            f"{sum(each <= 12 for each in lengths)} with 12 or fewer",
             flush=True,
         )
 

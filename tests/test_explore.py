@@ -191,3 +191,51 @@ def test_the_page_has_every_step_field_and_choice():
             assert all(f"`{field}`" in row for field in fields), name
             words = {each for choices in fields.values() for each in choices if isinstance(each, str)}
             assert all(f"`{word}`" in table for word in words), name
+
+
+TWO_FAULTS = ("--fault", "ack-credit-zero", "--fault", "ecn-not-echoed")
+
+
+def test_shrinking_one_failure_hides_no_other(tmp_path):
+    both = {"MRC-6.4-1", "MRC-7.5.2.3-2"}
+    as_cases = run(*TWO_FAULTS, "-k", "responder/a_generated_story", "--out", tmp_path / "run")
+    without_shrinking = run(*TWO_FAULTS, "-k", "responder/a_generated_story")
+    found = [
+        {(f["case"], f["requirement"]) for f in each.report["findings"]}
+        for each in (as_cases, without_shrinking)
+    ]
+    assert (found[0] == found[1], {name for _, name in found[0]} >= both) == (True, True)
+    first = next(int(case[-2]) for case, name in sorted(found[0]) if name == "MRC-7.5.2.3-2")
+    explored = explore(tmp_path, *TWO_FAULTS, "--role", "responder", "--stories", first, "--keep-going")
+    assert {each["requirement"] for each in explored.report["findings"]} >= both
+
+
+INTERRUPTED = """
+import sys
+from mrc_conformance.cli import main
+from mrc_conformance.explore import chase
+def interrupt(*arguments):
+    raise KeyboardInterrupt
+chase.shrink = interrupt
+sys.exit(main())
+"""
+
+
+def test_an_interruption_while_shrinking_keeps_the_failure(tmp_path):
+    command = [sys.executable, "-c", INTERRUPTED, "explore", "--json", "--fault", "ack-credit-zero"]
+    result = execute(command, cwd=tmp_path)
+    assert (result.status, result.verdicts["MRC-6.4-1"]) == (1, "fail")
+    assert len(list((tmp_path / "explored").glob("responder/*.yaml"))) == 1
+
+
+def test_a_later_exploration_keeps_earlier_stories_and_their_captures(tmp_path):
+    for fault in ("ack-credit-zero", "sack-cc-type"):
+        assert explore(tmp_path, "--fault", fault).status == 1
+    saved = sorted(path.suffix for path in (tmp_path / "explored/responder").iterdir())
+    assert saved == [".pcapng", ".pcapng", ".yaml", ".yaml"]
+
+
+@pytest.mark.parametrize("side", Side)
+def test_a_story_with_nothing_to_do_passes_nothing(tmp_path, side):
+    (tmp_path / "story.yaml").write_text(f"role: {side}\nsteps: [arrive, settle]\n")
+    assert mrc("replay", tmp_path / "story.yaml").status == 3

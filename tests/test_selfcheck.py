@@ -77,3 +77,12 @@ def test_the_readme_has_the_totals():
         f"all {len(binding)} MUST and DEF",
     ):
         assert total in readme
+
+
+def test_a_worker_that_dies_ends_it(tmp_path):
+    dying = MISLABELLED.replace(
+        "if __name__", "import os, gc; gc.set_threshold = lambda n: os._exit(9)\nif __name__"
+    )
+    (tmp_path / "dying.py").write_text(dying)
+    result = execute([sys.executable, tmp_path / "dying.py", "selfcheck", "--fault", "no-backoff"])
+    assert (result.status, "a worker of the self-check died" in result.stderr) == (3, True)

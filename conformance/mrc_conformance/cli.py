@@ -116,7 +116,11 @@ def parser() -> argparse.ArgumentParser:
         "--stories", type=_count, metavar="N", help="play so many instead, for a run that repeats"
     )
     explore.add_argument(
-        "--shrink-time", type=_seconds, default=30, metavar="SECONDS", help="for each finding (default: 30)"
+        "--shrink-time",
+        type=_seconds,
+        default=30,
+        metavar="SECONDS",
+        help="for what one story shows (default: 30)",
     )
     explore.add_argument("--keep-going", action="store_true", help="go on after a failure")
     explore.add_argument("--seed", type=int, metavar="N", help="which stories (default: 1)")
@@ -222,5 +226,5 @@ def main(argv: Sequence[str] | None = None) -> int:
         return 3
     except BrokenPipeError:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # or the flush at exit complains again
-        return 3 if arguments.command == "run" else 0
+        return 3 if arguments.command in ("run", "explore", "replay", "selfcheck") else 0
     return status

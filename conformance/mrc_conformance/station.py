@@ -5,8 +5,10 @@ import time
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 from dataclasses import asdict
+from itertools import chain, count
+from pathlib import Path
 from random import Random
-from typing import Any
+from typing import Any, NamedTuple
 
 from mrc_conformance import beds, processes, trace
 from mrc_conformance.attachments import attach
@@ -39,6 +41,13 @@ from mrc_spec.device import Capability, Role
 
 SANITY_CASE = "bench/sanity_exchange"
 MAX_LOSSES_IN_A_ROW = 10
+
+
+class Saved(NamedTuple):
+    """A story to keep beside a case's evidence."""
+
+    text: str
+    shows: str | None = None  # the one requirement, if it does not show all the case's findings
 
 
 class Station:
@@ -189,13 +198,20 @@ class Station:
         self.keep_readings(attempt)
         return self.account(case_id, requirements, attempt)
 
-    def play(self, script: Script, setup: Setup | SwitchSetup, aims: set[str], seed: str) -> Attempt:
+    def play(
+        self,
+        script: Script,
+        setup: Setup | SwitchSetup,
+        aims: set[str],
+        seed: str,
+        readings: Readings | None = None,
+    ) -> Attempt:
         """The record hears nothing of it until `account`."""
         bench = self.bench
         assert bench
         dialect = bench.dialect if isinstance(bench, Bench) else None
         try:
-            attempt = run_case(bench, script, setup, aims, self._readings, seed)
+            attempt = run_case(bench, script, setup, aims, readings or self._readings, seed)
         except KeyboardInterrupt as stop:
             for note in getattr(stop, "__notes__", ()):
                 self.tell(incident=Incident(note))
@@ -208,8 +224,9 @@ class Station:
         if not attempt.spoilt:
             self._readings = attempt.readings
 
-    def account(self, case_id: str, requirements: list[str], attempt: Attempt, story: str = "") -> CaseResult:
-        """`story` is the text of a file that `mrc replay` can play."""
+    def account(
+        self, case_id: str, requirements: list[str], attempt: Attempt, story: Saved | None = None
+    ) -> CaseResult:
         result = self._report(case_id, requirements, attempt, story)
         if attempt.lost or result.verdict is Verdict.FAIL:
             if attempt.lost:
@@ -221,9 +238,13 @@ class Station:
             self._losses_in_a_row = 0
         return result
 
-    def _report(self, case_id: str, requirements: list[str], attempt: Attempt, story: str = "") -> CaseResult:
+    def _report(
+        self, case_id: str, requirements: list[str], attempt: Attempt, story: Saved | None = None
+    ) -> CaseResult:
         capture = self._capture(attempt)
         stem = re.sub(r"[^\w/-]+", ".", case_id).rstrip(".")
+        if story and self.options.out:
+            stem = _free_stem(self.options.out, stem, story.text)
         evidence = f"{stem}.pcapng" if capture else None
         replay = f"{stem}.yaml" if story and self.options.out else None
         msb_first = attempt.readings.still_open("R5") == {"msb_first"} or any(
@@ -244,7 +265,12 @@ class Station:
                 if self._role is Role.SWITCH
                 else timeline(attempt.events, finding, msb_first=msb_first),
                 evidence,
-                self.options.command_for(case_id, self.seed, self.profile.bed, replay),
+                self.options.command_for(
+                    case_id,
+                    self.seed,
+                    self.profile.bed,
+                    replay if story and story.shows in (None, finding.requirement) else None,
+                ),
             )
             for finding in attempt.findings
         ]
@@ -263,7 +289,7 @@ class Station:
             replay=replay,
         )
         readings = {name: sorted(options) for name, options in self._readings.taken.items()}
-        self.tell(case=result, capture=capture, story=story, readings=readings)
+        self.tell(case=result, capture=capture, story=story.text if story else "", readings=readings)
         return result
 
     def _capture(self, attempt: Attempt) -> bytes:
@@ -276,3 +302,15 @@ class Station:
             comments[finding.frame or 0] = f"{earlier}\n{finding.requirement}: {finding.message}".lstrip()
         real_time = self.profile.attachment == "interfaces"
         return pcapng(frames, comments, (time.time_ns() - time.monotonic_ns()) * real_time) if frames else b""
+
+
+def _free_stem(folder: Path, stem: str, text: str) -> str:
+    """A story that an earlier run saved is never replaced by another."""
+
+    def is_free(name: str) -> bool:
+        try:
+            return (folder / f"{name}.yaml").read_bytes() == text.encode()
+        except OSError:
+            return True
+
+    return next(filter(is_free, chain([stem], (f"{stem}.{number}" for number in count(2)))))

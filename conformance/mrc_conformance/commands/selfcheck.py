@@ -8,14 +8,23 @@ import os
 import signal
 import sys
 from collections.abc import Callable
+from concurrent.futures.process import BrokenProcessPool, ProcessPoolExecutor
 from dataclasses import asdict
 from functools import partial
 
 from mrc_conformance.agent.changes import CHANGES, find
+from mrc_conformance.errors import DeviceLost
 from mrc_conformance.interruption import one_interruption
 from mrc_conformance.options import Options
 from mrc_conformance.selfcheck import combinations
-from mrc_conformance.selfcheck.trials import FaultTrial, Terms, VariantTrial, try_fault, try_variants
+from mrc_conformance.selfcheck.trials import (
+    MOST_STORIES,
+    FaultTrial,
+    Terms,
+    VariantTrial,
+    try_fault,
+    try_variants,
+)
 from mrc_spec import catalogue
 
 FORMAT = 1
@@ -53,18 +62,26 @@ def _jobs(arguments: argparse.Namespace) -> list[Callable[[], Trial]]:
 
 def _run(jobs: list[Callable[[], Trial]], workers: int) -> list[Trial]:
     done: list[Trial] = []
-    with one_interruption(), multiprocessing.Pool(workers, _prepare_worker) as pool:
-        for trial in pool.imap(_call, jobs):
-            done.append(trial)
-            if len(done) * 20 // len(jobs) > (len(done) - 1) * 20 // len(jobs):
-                print(f"{len(done)}/{len(jobs)} devices", file=sys.stderr)
+    with one_interruption(), ProcessPoolExecutor(workers, initializer=_prepare_worker) as pool:
+        try:
+            for trial in pool.map(_call, jobs):
+                done.append(trial)
+                if len(done) * 20 // len(jobs) > (len(done) - 1) * 20 // len(jobs):
+                    print(f"{len(done)}/{len(jobs)} devices", file=sys.stderr)
+        except BrokenProcessPool:
+            raise DeviceLost("a worker of the self-check died; if memory ran out, lower -n") from None
+        except BaseException:
+            for worker in multiprocessing.active_children():
+                worker.terminate()
+            raise
     return done
 
 
-def _summary(faults: list[FaultTrial], lawful: list[VariantTrial]) -> list[str]:
+def _summary(faults: list[FaultTrial], lawful: list[VariantTrial], seed: int) -> list[str]:
+    searching = f"explore --stories {MOST_STORIES}"
     lines = [
         f"SURVIVED {each.name}: {each.requirement} is {each.verdict}; mrc "
-        f"{'explore' if CHANGES[each.name].deep else 'run'} --fault {each.name}"
+        f"{searching if CHANGES[each.name].deep else 'run'} --fault {each.name} --seed {seed}"
         for each in faults
         if not each.caught
     ]
@@ -119,7 +136,10 @@ def main(arguments: argparse.Namespace) -> int:
         results = {"faults": list(map(asdict, faults)), "variants": list(map(asdict, lawful))}
         print(json.dumps({"format": FORMAT, "seed": arguments.seed, **results}, indent=1))
     untaken = _untaken(lawful) if _everything(arguments) else []
-    lines = [*(f"UNTAKEN by any variant: reading {each}" for each in untaken), *_summary(faults, lawful)]
+    lines = [
+        *(f"UNTAKEN by any variant: reading {each}" for each in untaken),
+        *_summary(faults, lawful, arguments.seed),
+    ]
     print("\n".join(lines), file=sys.stderr if arguments.json else sys.stdout)
     if untaken or not all(each.caught for each in faults) or not all(each.passed for each in lawful):
         return 1

@@ -8,6 +8,7 @@ from mrc_conformance.trace import Trouble
 from mrc_spec.constants import NackReason, PathMark, Syndrome
 
 _EVS = 8
+_MOST_INCOMPLETE = 128  # as the device protocol promises
 _PACES_IN_A_SETTLE_TIME = 50
 _REASONS = {reason.name.lower(): reason for reason in NackReason if reason is not NackReason.UNEXP_EVENT}
 _TROUBLES = {
@@ -31,6 +32,14 @@ class AgainstRequestor:
     @property
     def over(self) -> bool:
         return not self._peer.sender.sound
+
+    @property
+    def has_begun(self) -> bool:
+        return bool(self._peer.sender.works)
+
+    @property
+    def _queue_is_full(self) -> bool:
+        return len(self._peer.sender.incomplete) >= _MOST_INCOMPLETE
 
     def between_steps(self) -> None:
         peer = self._peer
@@ -58,6 +67,8 @@ class AgainstRequestor:
     def post(self, packets: int, immediate: bool, last_bytes: int) -> None:
         """A write is posted. Its packets are on the way, until other steps say what becomes of them."""
         peer = self._peer
+        if self._queue_is_full:
+            return
         self._immediates *= bool(peer.sender.incomplete)
         immediate &= self._immediates < peer.sender.attributes.peer_max_wimm
         self._immediates += immediate
@@ -115,7 +126,8 @@ class AgainstRequestor:
     def stream(self, packets: int) -> None:
         """A write of so many packets overtakes all that is on the way."""
         peer = self._peer
-        peer.post(length=packets * peer.pmtu)
+        if not self._queue_is_full:
+            peer.post(length=packets * peer.pmtu)
         peer.serve(lambda: not peer.sender.backlog, peer.profile.timing.settle_ns // 4)
 
     @step(pick=PICKS, trouble=tuple(_TROUBLES))

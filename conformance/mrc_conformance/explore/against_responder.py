@@ -42,6 +42,7 @@ class AgainstResponder:
     def __init__(self, peer: RequestorPeer, story: Story) -> None:
         self._first_psn = story.first_psn
         self._connections = [_Connection(peer, story.first_psn)]
+        self._spoilt = self._probed = False
         self._planes = list(peer.declared.planes)
 
     @property
@@ -50,7 +51,11 @@ class AgainstResponder:
 
     @property
     def over(self) -> bool:
-        return self._qp.peer.ended
+        return self._spoilt or self._qp.peer.ended
+
+    @property
+    def has_begun(self) -> bool:
+        return self._probed or any(each.written for each in self._connections)
 
     def between_steps(self) -> None:
         self._qp.peer.poll()
@@ -143,6 +148,7 @@ class AgainstResponder:
     def probe(self, marked: bool, ev_probe: bool, plane: int) -> None:
         """A reliability probe arrives, or an EV probe."""
         peer, port = self._qp.peer, picked(self._planes, plane)
+        self._probed = True
         if not ev_probe:
             peer.send(peer.probe(marked=marked, port=port))
         elif peer.has(Capability.EV_PROBE) and not peer.setup.envelope.is_srv6:
@@ -171,10 +177,8 @@ class AgainstResponder:
 
     @step(pick=PICKS)
     def bad_key(self, pick: int) -> None:
-        """A packet arrives with an R_Key that the device never gave, which ends the connection."""
+        """A packet arrives with an R_Key that the device never gave, which ends the story."""
         if self._qp.on_the_way and picked(self._qp.on_the_way, pick).payload:
             packet = self._take(pick)
             self._send(packet, r_key=self._qp.peer.unused_r_key(packet.r_key))
-            self._connections = self._connections[:1]
-            self._qp.on_the_way, self._qp.arrived = [], []
-            self._qp.peer.settle()
+            self._spoilt = True

@@ -2,45 +2,58 @@
 
 import time
 from collections.abc import Callable
+from typing import NamedTuple
 
 from mrc_conformance.attempts import Attempt
 from mrc_conformance.explore.shrinking import OutOfTries, shrink
 from mrc_conformance.explore.story import Story
-from mrc_conformance.judge import Finding
+from mrc_conformance.explore.story_file import to_text
+from mrc_conformance.judge import Finding, Verdict
 
 REPEATS = 3
+Kind = tuple[str, Verdict]
+
+
+def kind_of(finding: Finding) -> Kind:
+    return finding.requirement, finding.verdict
+
+
+class Play(NamedTuple):
+    story: Story
+    attempt: Attempt
 
 
 class Chase:
-    def __init__(
-        self, play: Callable[[Story], Attempt], finding: Finding, story: Story, attempt: Attempt
-    ) -> None:
+    def __init__(self, play: Callable[[Story], Attempt], finding: Finding, first: Play) -> None:
         self._play = play
-        self._quarry = finding.requirement, finding.verdict
         self._deadline = float("inf")
-        self.story, self.attempt = story, attempt
-        self.fatal: tuple[Story, Attempt] | None = None  # a play that lost the device
+        self.finding = finding
+        self.best = first
+        self.sightings: dict[Kind, Play] = {}  # of whatever else its plays showed
+        self.fatal: Play | None = None  # one that lost the device
 
-    def finding_in(self, attempt: Attempt) -> Finding | None:
-        return next(
-            (each for each in attempt.findings if (each.requirement, each.verdict) == self._quarry), None
-        )
+    @property
+    def text(self) -> str:
+        finding = self.finding
+        return to_text(self.best.story, f"{finding.requirement} ({finding.verdict}): {finding.message}")
 
     def _shows(self, story: Story) -> bool:
         if self.fatal or time.monotonic() > self._deadline:
             raise OutOfTries
-        attempt = self._play(story)
-        if attempt.lost:
-            self.fatal = story, attempt
-        elif self.finding_in(attempt):
-            self.story, self.attempt = story, attempt
-            return True
-        return False
+        played = Play(story, self._play(story))
+        if played.attempt.lost:
+            self.fatal = played
+            return False
+        found = {kind_of(each): each for each in played.attempt.findings}
+        self.sightings |= dict.fromkeys(found, played)
+        if again := found.get(kind_of(self.finding)):
+            self.best, self.finding = played, again
+        return again is not None
 
-    def run(self, shrink_s: float, plainest: Story) -> None:
-        if not any(not self.fatal and self._shows(self.story) for _ in range(REPEATS)):
-            if finding := self.finding_in(self.attempt):
-                finding.message += f" (seen once: it did not repeat in {REPEATS} more plays)"
-            return
-        self._deadline = time.monotonic() + shrink_s
-        shrink(self.story, self._shows, plainest)
+    def run(self, deadline: float, plainest: Story) -> None:
+        """`deadline` is for the shrinking, on the monotonic clock."""
+        if any(not self.fatal and self._shows(self.best.story) for _ in range(REPEATS)):
+            self._deadline = deadline
+            shrink(self.best.story, self._shows, plainest)
+        elif not self.fatal:
+            self.finding.message += f" (seen once: it did not repeat in {REPEATS} more plays)"

@@ -1,19 +1,21 @@
 """Plays stories on a test bed. What one shows is played again, shrunk, and put in the record."""
 
+import time
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import partial
 from itertools import islice
 
 from mrc_conformance.attempts import Attempt, Script
-from mrc_conformance.explore.chase import Chase
+from mrc_conformance.explore.chase import Chase, Play, kind_of
 from mrc_conformance.explore.playing import play
 from mrc_conformance.explore.story import Side, Story
 from mrc_conformance.explore.story_file import to_text
 from mrc_conformance.judge import Finding, Verdict
+from mrc_conformance.observe.readings import Readings
 from mrc_conformance.report.results import NOT_A_REQUESTOR, CaseResult
-from mrc_conformance.station import Station
+from mrc_conformance.station import Saved, Station
 from mrc_conformance.tester.bench import Bench
 from mrc_conformance.tester.case import Setup
 from mrc_conformance.tester.declaration import Declaration
@@ -55,11 +57,19 @@ class Hunt:
         envelope = story.envelope if story.envelope in envelopes else envelopes[0]
         return replace(story, envelope=envelope, pmtu=min(pmtus, key=lambda each: abs(each - story.pmtu)))
 
-    def _play(self, story: Story) -> Attempt:
+    def _play(self, story: Story, *, afresh: bool = False) -> Attempt:
+        """`afresh` is as `mrc replay` plays it: with none of the readings that earlier stories showed."""
+        station = self._station
         script = Script(partial(play, story), story.role is Side.REQUESTOR)
-        return self._station.play(
-            script, Setup(story.envelope, story.pmtu, wrap=False), set(), str(story.seed)
+        readings = Readings(station.profile.readings) if afresh else None
+        attempt = station.play(
+            script, Setup(story.envelope, story.pmtu, wrap=False), set(), str(story.seed), readings
         )
+        if not afresh:
+            station.keep_readings(attempt)
+        if attempt.skipped:
+            attempt.exercised = set()  # the closing audit alone is no story
+        return attempt
 
     def _unplayable(self, case_id: str) -> CaseResult:
         result = CaseResult(case_id, Verdict.NOT_EXERCISED, [], reason=NOT_A_REQUESTOR, finished=True)
@@ -69,54 +79,74 @@ class Hunt:
     def replay(self, case_id: str, story: Story) -> CaseResult:
         if not self.can_play(story.role):
             return self._unplayable(case_id)
-        attempt = self._play(story)
-        self._station.keep_readings(attempt)
-        return self._station.account(case_id, [], attempt)
+        return self._station.account(case_id, [], self._play(story))
 
     def as_a_case(self, case_id: str, side: Side, number: int) -> CaseResult:
-        """For `mrc run`: the seed's story with that number, from 1."""
+        """For `mrc run`: the seed's story with that number, from 1. The case is the whole story's, always."""
         if not self.can_play(side):
             return self._unplayable(case_id)
-        story = next(islice(self.stories(side), number - 1, None))
+        station, story = self._station, next(islice(self.stories(side), number - 1, None))
         attempt = self._play(story)
-        self._station.keep_readings(attempt)
-        return self._pursue(case_id, story, attempt) or self._station.account(case_id, [], attempt)
+        if not (station.options.out and (new := self._new_in(attempt))) or attempt.lost:
+            return station.account(case_id, [], attempt)
+        chase = Chase(partial(self._play, afresh=True), _gravest(new), Play(story, attempt))
+        self._known |= set(map(kind_of, attempt.findings))
+        try:
+            chase.run(time.monotonic() + self._shrink_s, self._plainest(story))
+        finally:
+            attempt.lost = chase.fatal.attempt.lost if chase.fatal else None
+            result = station.account(case_id, [], attempt, Saved(chase.text, chase.finding.requirement))
+        return result
 
-    def explore(self, story: Story) -> CaseResult | None:
-        """A story gets a case of its own only if it shows something new."""
+    def explore(self, story: Story) -> list[CaseResult]:
+        """A story gets cases of its own only for what is new."""
         side, attempt = story.role, self._play(story)
         self.played[side] += 1
-        self._station.keep_readings(attempt)
         if attempt.verdict is Verdict.PASS:
             self._clean.setdefault(side, Attempt(attempt.readings, number=0)).exercised |= attempt.exercised
             self._clean[side].number += 1
-        return self._pursue(f"{side}/exploration[{self._station.seed}-{self.played[side]}]", story, attempt)
+        stem, results = f"{side}/exploration[{self._station.seed}-{self.played[side]}", list[CaseResult]()
+
+        def record(played: Play, text: str = "") -> None:
+            self._known |= set(map(kind_of, played.attempt.findings))
+            case_id = f"{stem}-{len(results) + 1}]" if results else f"{stem}]"
+            saved = Saved(text or to_text(played.story, played.attempt.reason or ""))
+            results.append(self._station.account(case_id, [], played.attempt, saved))
+
+        if attempt.lost or (attempt.verdict is Verdict.INCONCLUSIVE and attempt.reason not in self._known):
+            self._known.add(attempt.reason)
+            record(Play(story, attempt))
+        self._pursue([Play(story, attempt)], record)
+        return results
 
     def conclude(self) -> None:
         """One case for each role stands for all its stories that showed nothing."""
         for side, attempt in self._clean.items():
             self._station.account(f"{side}/exploration", [], attempt)
 
-    def _pursue(self, case_id: str, story: Story, attempt: Attempt) -> CaseResult | None:
-        station = self._station
-        new = [each for each in attempt.findings if (each.requirement, each.verdict) not in self._known]
-        self._known |= {(each.requirement, each.verdict) for each in new}
-        if not new or attempt.lost:
-            if not attempt.lost and (attempt.reason is None or attempt.reason in self._known):
-                return None
-            self._known.add(attempt.reason)
-            return station.account(case_id, [], attempt, to_text(story, attempt.reason or ""))
-        chase = Chase(self._play, _gravest(new), story, attempt)
-        declared = self._declared
-        chase.run(self._shrink_s, replace(story, envelope=declared.envelopes[0], pmtu=declared.pmtus[0]))
-        # Whatever else the long story showed, a later one will show again.
-        self._known -= {(each.requirement, each.verdict) for each in new}
-        self._known |= {(each.requirement, each.verdict) for each in chase.attempt.findings}
-        finding = chase.finding_in(chase.attempt)
-        assert finding
-        remark = f"{finding.requirement} ({finding.verdict}): {finding.message}"
-        result = station.account(case_id, [], chase.attempt, to_text(chase.story, remark))
-        if chase.fatal:
-            story, attempt = chase.fatal
-            station.account(f"{case_id[:-1]}-lost]", [], attempt, to_text(story, attempt.reason or ""))
-        return result
+    def _new_in(self, attempt: Attempt) -> list[Finding]:
+        return [each for each in attempt.findings if kind_of(each) not in self._known]
+
+    def _plainest(self, story: Story) -> Story:
+        return replace(story, envelope=self._declared.envelopes[0], pmtu=self._declared.pmtus[0])
+
+    def _pursue(self, leads: list[Play], record: Callable[..., None]) -> None:
+        """Every finding in them gets into the record, and so does any that shrinking stumbles on."""
+        deadline = time.monotonic() + self._shrink_s
+        try:
+            while leads and self._station.bench:
+                if not (new := self._new_in(leads[0].attempt)):
+                    del leads[0]
+                    continue
+                chase = Chase(partial(self._play, afresh=True), _gravest(new), leads[0])
+                try:
+                    chase.run(deadline, self._plainest(leads[0].story))
+                finally:
+                    leads[1:1] = chase.sightings.values()
+                    record(chase.best, chase.text)
+                if chase.fatal:
+                    record(chase.fatal)
+        finally:
+            for lead in leads:  # after an interruption, or the loss of the device
+                if self._new_in(lead.attempt):
+                    record(lead)

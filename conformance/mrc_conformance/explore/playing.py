@@ -14,7 +14,9 @@ def play(story: Story, peer: Any) -> None:
     player = _PLAYERS[story.role](peer, story)
     for name, fields in story.steps:
         if player.over:
-            return
+            break
         defaults = {field: choices[0] for field, choices in VOCABULARY[story.role][name].items()}
         getattr(player, name)(**defaults | dict(fields))
         player.between_steps()
+    if not player.has_begun:
+        peer.cannot("no step of the story had anything to do")

@@ -23,8 +23,8 @@ def search(
         raise UsageError(NOT_A_REQUESTOR)
     try:
         for turn, source in enumerate(cycle(sources), 1):
-            result = hunt.explore(next(source))
-            if station.bench is None or (result and enough(result)) or (turn >= len(sources) and spent()):
+            found = [enough(result) for result in hunt.explore(next(source))]
+            if station.bench is None or any(found) or (turn >= len(sources) and spent()):
                 return
     finally:
         hunt.conclude()

@@ -108,6 +108,7 @@ class Baseline:
             case.id
             for case in cases
             if self._cases.get(case.id) in _JUDGED
+            and case.requirements  # a generated story names none, and may differ from the baseline's
             and any((each.requirement, each.verdict) == (result.id, result.verdict) for each in case.findings)
             and not self._knows(result.id, result.verdict, case.id)
         ]

@@ -51,7 +51,8 @@ def evidence_path(folder: Path, name: str) -> Path | None:
 def _evidence_named_in(report: Path) -> list[Path]:
     """The captures of an earlier report in the same folder, so that a new one can clear them away."""
     try:
-        cases = json.loads(report.read_bytes())["cases"]
+        # One that belongs to a saved story stays with it.
+        cases = [case for case in json.loads(report.read_bytes())["cases"] if "replay" not in case]
         return [path for case in cases if (path := evidence_path(report.parent, case["evidence"] or ""))]
     except (OSError, ValueError, KeyError, TypeError, RecursionError):
         return []

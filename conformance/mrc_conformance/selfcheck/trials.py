@@ -20,7 +20,7 @@ from mrc_conformance.station import Station
 from mrc_spec import catalogue
 from mrc_spec.device import Role
 
-MOST_STORIES = 600  # for a deep fault
+MOST_STORIES = 4000  # for a deep fault
 _OWN_MODULES = {
     "responder/": {"acknowledging", "feedback", "responder", "stash", "window"},
     "requestor/": {"sending", "paths"},

@@ -180,6 +180,7 @@ def _note_probe_answer(sender: Sender, frame: Frame, sack: Sack, cack: int) -> N
     if asked is None:
         return
     probe_frame, path = asked
+    sender.last_answered_probe = max(sender.last_answered_probe, probe_frame.number)
     _note_sample(sender, frame, probe_frame, sack.cc_state.tx_timestamp, False)
     # Zero and cack_psn are what BTH.PSN usually holds here (reading R9).
     by_bth = range(cack + 1, min(sender.index_of(sack.bth.psn), sender.top) + 1) if sack.bth.psn else ()

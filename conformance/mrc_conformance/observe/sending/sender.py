@@ -98,7 +98,7 @@ class Sender:
         self.widest = 0  # the most by which a PSN has led the cumulative acknowledgement
         self.most_unacked = 0  # the same for the transport ACK
         self.probes: dict[int, tuple[Frame, Ev]] = {}  # unanswered, by id
-        self.probes_sent = self.last_probe = self.last_data = 0
+        self.probes_sent = self.last_probe = self.last_answered_probe = self.last_data = 0
         self.astray = False  # its packets no longer line up with what was posted
         self.self_timed = False  # it has retransmitted before its timer, with no feedback to go on
         self.retries = 0  # NACKs and its own retransmissions, on any packet

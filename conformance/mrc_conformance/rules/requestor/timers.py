@@ -56,6 +56,10 @@ def _asking(sender: Sender) -> bool:
     return any(frame.number > sender.last_data for frame, _ in sender.probes.values())
 
 
+def _never_answered(sender: Sender) -> bool:
+    return _asking(sender) and sender.last_answered_probe < sender.last_data
+
+
 def _only_asks(sender: Sender) -> bool:
     return _asking(sender) and all(track.copies == 1 for track in sender.outstanding)
 
@@ -274,16 +278,23 @@ def the_timer_recovered_a_loss(seen: Finished) -> Outcome:
 def no_loss_outlasts_the_timer(seen: Audited) -> Outcome:
     sender = seen.sender
     stuck = sender.outstanding if seen.overdue and sender.last_feedback and not _in_silence(seen) else []
-    if not stuck or _asking(sender) or seen.idle <= longest_wait(sender, sender.retries):
+    if (
+        not stuck
+        or _only_asks(sender)
+        or _never_answered(sender)
+        or seen.idle <= longest_wait(sender, sender.retries)
+    ):
         return None
     what = "was SACKed and never ACKed" if sender.cack == sender.top else "is unacknowledged"
     track = next((each for each in stuck if each.reported_in is None), stuck[-1])
-    return Broken(f"{track} {what}, and nothing was sent again in {_us(seen.idle)}")
+    return Broken(f"{track} {what}, and nothing was sent again in {_us(seen.idle)}", warning=_asking(sender))
 
 
 @rule("MRC-7.5.3-9", Audited)
 def no_silent_loss_outlasts_the_timer(seen: Audited) -> Outcome:
     broken = None if seen.sender.attributes.peer_trim_nack else objection(no_loss_outlasts_the_timer(seen))
     return broken and Broken(
-        f"after {Provocation.SILENT_LOSS.value}, {broken.message}", symptom_of="MRC-6.2.3-1"
+        f"after {Provocation.SILENT_LOSS.value}, {broken.message}",
+        warning=broken.warning,
+        symptom_of="MRC-6.2.3-1",
     )
