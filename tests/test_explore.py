@@ -155,6 +155,15 @@ def test_shrinking_keeps_only_what_matters():
     )
 
 
+def test_steps_that_only_pass_the_time_become_one_wait():
+    def shows(story):
+        names = [step.name for step in story.steps]
+        return names[:1] == ["post"] and (len(names) > 20 or "time_out" in names)
+
+    story = Story(Side.REQUESTOR, (Step("post", {}), *[Step("ack", {})] * 24))
+    assert [step.name for step in shrink(story, shows, story).steps] == ["post", "time_out"]
+
+
 def test_shrinking_out_of_time_keeps_the_story():
     def shows(story):
         raise OutOfTries

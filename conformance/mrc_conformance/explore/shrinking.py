@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import replace
+from itertools import chain
 
 from mrc_conformance.explore.playing import VOCABULARY
 from mrc_conformance.explore.story import ORDINARY_PSN, Step, Story
@@ -22,6 +23,15 @@ def _plainer(story: Story, place: int) -> Iterator[Story]:
         choices = list(dict.fromkeys(VOCABULARY[story.role][name][field]))
         for choice in choices[: choices.index(value)] if value in choices else choices:
             yield _with(story, place, place + 1, Step(name, {**fields, field: choice}))
+
+
+def _with_a_wait(story: Story) -> Iterator[Story]:
+    """A run of steps may do no more than pass the time until a timer runs out."""
+    waits = [Step(name, {}) for name in ("time_out", "settle") if name in VOCABULARY[story.role]]
+    size = len(story.steps)
+    while (size := size * 2 // 3) > 1:
+        for end in range(len(story.steps), size - 1, -max(size // 3, 1)):
+            yield from (_with(story, end - size, end, wait) for wait in waits)
 
 
 def _in_pairs(story: Story) -> Iterator[Story]:
@@ -77,7 +87,8 @@ def shrink(story: Story, shows: Callable[[Story], bool], plainest: Story) -> Sto
             before = shrinker.best
             shrinker.drop_steps()
             shrinker.simplify(replace(plainest, first_psn=ORDINARY_PSN, short_timer=False))
-            if shrinker.best == before and not any(map(shrinker.takes, _in_pairs(before))):
+            bolder = chain(_with_a_wait(before), _in_pairs(before))
+            if shrinker.best == before and not any(map(shrinker.takes, bolder)):
                 return before
     except OutOfTries:
         return shrinker.best
