@@ -1,29 +1,22 @@
 """One test bed in a run: it attaches the device, runs cases on it, and survives losing it."""
 
-import re
-import time
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack
-from dataclasses import asdict
-from itertools import chain, count
-from pathlib import Path
 from random import Random
-from typing import Any, NamedTuple
+from typing import Any
 
-from mrc_conformance import beds, processes, trace
+from mrc_conformance import beds, processes
 from mrc_conformance.attachments import attach
 from mrc_conformance.attempts import Attempt, Script, run_case
-from mrc_conformance.capture.writer import pcapng
 from mrc_conformance.errors import DeviceLost, UsageError
+from mrc_conformance.evidence import Clerk, Saved
 from mrc_conformance.judge import Verdict
 from mrc_conformance.observe.readings import Readings
 from mrc_conformance.options import Options
 from mrc_conformance.profile.model import Command, Profile
 from mrc_conformance.report.device import describe_endpoint, describe_switch
 from mrc_conformance.report.record import Incident, News
-from mrc_conformance.report.results import NOT_A_REQUESTOR, CaseResult, ReportedFinding
-from mrc_conformance.report.switch_timeline import switch_timeline
-from mrc_conformance.report.timeline import timeline
+from mrc_conformance.report.results import NOT_A_REQUESTOR, CaseResult
 from mrc_conformance.tester.attachment import Attachment
 from mrc_conformance.tester.bench import Bench
 from mrc_conformance.tester.case import (
@@ -41,13 +34,6 @@ from mrc_spec.device import Capability, Role
 
 SANITY_CASE = "bench/sanity_exchange"
 MAX_LOSSES_IN_A_ROW = 10
-
-
-class Saved(NamedTuple):
-    """A story to keep beside a case's evidence."""
-
-    text: str
-    shows: str | None = None  # the one requirement, if it does not show all the case's findings
 
 
 class Station:
@@ -228,9 +214,9 @@ class Station:
         self, case_id: str, requirements: list[str], attempt: Attempt, story: Saved | None = None
     ) -> CaseResult:
         result = self._report(case_id, requirements, attempt, story)
+        if attempt.lost:
+            self._lose(attempt.lost, case_id)
         if attempt.lost or result.verdict is Verdict.FAIL:
-            if attempt.lost:
-                self._lose(attempt.lost, case_id)
             self._command("on_failure", self.profile.commands.on_failure, case_id)
         if attempt.lost:
             self._reset()
@@ -241,76 +227,8 @@ class Station:
     def _report(
         self, case_id: str, requirements: list[str], attempt: Attempt, story: Saved | None = None
     ) -> CaseResult:
-        capture = self._capture(attempt)
-        stem = re.sub(r"[^\w/-]+", ".", case_id).rstrip(".")
-        if story and self.options.out:
-            stem = _free_stem(self.options.out, stem, story.text)
-        evidence = f"{stem}.pcapng" if capture else None
-        replay = f"{stem}.yaml" if story and self.options.out else None
-        msb_first = attempt.readings.still_open("R5") == {"msb_first"} or any(
-            isinstance(event, trace.Dialect) and event.options["R5"] == "msb_first"
-            for event in attempt.events[:1]
-        )
-        findings = [
-            ReportedFinding(
-                finding.requirement,
-                finding.verdict,
-                finding.message,
-                finding.frame,
-                case_id,
-                finding.expected,
-                finding.count,
-                finding.symptom_of,
-                switch_timeline(attempt.events, finding)
-                if self._role is Role.SWITCH
-                else timeline(attempt.events, finding, msb_first=msb_first),
-                evidence,
-                self.options.command_for(
-                    case_id,
-                    self.seed,
-                    self.profile.bed,
-                    replay if story and story.shows in (None, finding.requirement) else None,
-                ),
-            )
-            for finding in attempt.findings
-        ]
-        result = CaseResult(
-            case_id,
-            attempt.verdict,
-            requirements,
-            sorted(attempt.exercised),
-            attempt.reason,
-            attempt.number,
-            not (attempt.lost or attempt.spoilt or attempt.aborted),
-            evidence,
-            findings,
-            list(map(asdict, attempt.measurements)),
-            self.profile.bed,
-            replay=replay,
-        )
+        clerk = Clerk(self.options, self.profile, self.seed, self._role)
+        result, capture = clerk.result(case_id, requirements, attempt, story)
         readings = {name: sorted(options) for name, options in self._readings.taken.items()}
         self.tell(case=result, capture=capture, story=story.text if story else "", readings=readings)
         return result
-
-    def _capture(self, attempt: Attempt) -> bytes:
-        if attempt.verdict is Verdict.PASS or not self.options.out:
-            return b""
-        frames = [event for event in attempt.events if isinstance(event, trace.Frame)]
-        comments: dict[int, str] = {}
-        for finding in attempt.findings:
-            earlier = comments.get(finding.frame or 0, "")
-            comments[finding.frame or 0] = f"{earlier}\n{finding.requirement}: {finding.message}".lstrip()
-        real_time = self.profile.attachment == "interfaces"
-        return pcapng(frames, comments, (time.time_ns() - time.monotonic_ns()) * real_time) if frames else b""
-
-
-def _free_stem(folder: Path, stem: str, text: str) -> str:
-    """A story that an earlier run saved is never replaced by another."""
-
-    def is_free(name: str) -> bool:
-        try:
-            return (folder / f"{name}.yaml").read_bytes() == text.encode()
-        except OSError:
-            return True
-
-    return next(filter(is_free, chain([stem], (f"{stem}.{number}" for number in count(2)))))

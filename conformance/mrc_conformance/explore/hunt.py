@@ -8,6 +8,7 @@ from functools import partial
 from itertools import islice
 
 from mrc_conformance.attempts import Attempt, Script
+from mrc_conformance.evidence import Saved
 from mrc_conformance.explore.chase import Chase, Play, kind_of
 from mrc_conformance.explore.playing import play
 from mrc_conformance.explore.story import Side, Story
@@ -15,7 +16,7 @@ from mrc_conformance.explore.story_file import to_text
 from mrc_conformance.judge import Finding, Verdict
 from mrc_conformance.observe.readings import Readings
 from mrc_conformance.report.results import NOT_A_REQUESTOR, CaseResult
-from mrc_conformance.station import Saved, Station
+from mrc_conformance.station import Station
 from mrc_conformance.tester.bench import Bench
 from mrc_conformance.tester.case import Setup
 from mrc_conformance.tester.declaration import Declaration
@@ -113,7 +114,8 @@ class Hunt:
             saved = Saved(text or to_text(played.story, played.attempt.reason or ""))
             results.append(self._station.account(case_id, [], played.attempt, saved))
 
-        if attempt.lost or (attempt.verdict is Verdict.INCONCLUSIVE and attempt.reason not in self._known):
+        unjudged = attempt.verdict in (Verdict.INCONCLUSIVE, Verdict.NOT_EXERCISED)
+        if attempt.lost or (unjudged and attempt.reason not in self._known):
             self._known.add(attempt.reason)
             record(Play(story, attempt))
         self._pursue([Play(story, attempt)], record)

@@ -1,0 +1,108 @@
+"""Turns an attempt into a case's result, with its timelines, its capture and the command to run it again."""
+
+import re
+import time
+from dataclasses import asdict, dataclass
+from itertools import chain, count
+from pathlib import Path
+from typing import NamedTuple
+
+from mrc_conformance import trace
+from mrc_conformance.attempts import Attempt
+from mrc_conformance.capture.writer import pcapng
+from mrc_conformance.judge import Finding, Verdict
+from mrc_conformance.options import Options
+from mrc_conformance.profile.model import Profile
+from mrc_conformance.report.results import CaseResult, ReportedFinding
+from mrc_conformance.report.switch_timeline import switch_timeline
+from mrc_conformance.report.timeline import timeline
+from mrc_spec.device import Role
+
+
+class Saved(NamedTuple):
+    """A story to keep beside a case's capture."""
+
+    text: str
+    shows: str | None = None  # the one requirement, if it does not show all the case's findings
+
+
+@dataclass(frozen=True)
+class Clerk:
+    options: Options
+    profile: Profile
+    seed: int
+    role: Role
+
+    def result(
+        self, case_id: str, requirements: list[str], attempt: Attempt, story: Saved | None
+    ) -> tuple[CaseResult, bytes]:
+        """With the capture."""
+        out, capture = self.options.out, self._capture(attempt)
+        stem = re.sub(r"[^\w/-]+", ".", case_id).rstrip(".")
+        stem = _free_stem(out, stem, story.text) if story and out else stem
+        evidence = f"{stem}.pcapng" if capture else None
+        replay = f"{stem}.yaml" if story and out else None
+
+        def reported(finding: Finding) -> ReportedFinding:
+            shown_by = replay if story and story.shows in (None, finding.requirement) else None
+            return ReportedFinding(
+                finding.requirement,
+                finding.verdict,
+                finding.message,
+                finding.frame,
+                case_id,
+                finding.expected,
+                finding.count,
+                finding.symptom_of,
+                self._timeline(attempt, finding),
+                evidence,
+                self.options.command_for(case_id, self.seed, self.profile.bed, shown_by),
+            )
+
+        result = CaseResult(
+            case_id,
+            attempt.verdict,
+            requirements,
+            sorted(attempt.exercised),
+            attempt.reason,
+            attempt.number,
+            not (attempt.lost or attempt.spoilt or attempt.aborted),
+            evidence,
+            list(map(reported, attempt.findings)),
+            list(map(asdict, attempt.measurements)),
+            self.profile.bed,
+            replay=replay,
+        )
+        return result, capture
+
+    def _timeline(self, attempt: Attempt, finding: Finding) -> list[str]:
+        if self.role is Role.SWITCH:
+            return switch_timeline(attempt.events, finding)
+        msb_first = attempt.readings.still_open("R5") == {"msb_first"} or any(
+            isinstance(event, trace.Dialect) and event.options["R5"] == "msb_first"
+            for event in attempt.events[:1]
+        )
+        return timeline(attempt.events, finding, msb_first=msb_first)
+
+    def _capture(self, attempt: Attempt) -> bytes:
+        if attempt.verdict is Verdict.PASS or not self.options.out:
+            return b""
+        frames = [event for event in attempt.events if isinstance(event, trace.Frame)]
+        comments: dict[int, str] = {}
+        for finding in attempt.findings:
+            earlier = comments.get(finding.frame or 0, "")
+            comments[finding.frame or 0] = f"{earlier}\n{finding.requirement}: {finding.message}".lstrip()
+        real_time = self.profile.attachment == "interfaces"
+        return pcapng(frames, comments, (time.time_ns() - time.monotonic_ns()) * real_time) if frames else b""
+
+
+def _free_stem(folder: Path, stem: str, text: str) -> str:
+    """A story that an earlier run saved is never replaced by another."""
+
+    def is_free(name: str) -> bool:
+        try:
+            return (folder / f"{name}.yaml").read_bytes() == text.encode()
+        except OSError:
+            return True
+
+    return next(filter(is_free, chain([stem], (f"{stem}.{number}" for number in count(2)))))
