@@ -160,7 +160,8 @@ def test_a_lost_bed_leaves_a_report_that_resumes(tmp_path):
     assert (lost.status, "bed b: the agent exited with status 7" in lost.stderr) == (3, True)
     (tmp_path / "healed").touch()
     resumed = run(*device, "--resume")
-    assert (resumed.status, resumed.verdicts) == (0, run(*SOME).verdicts)
+    (tmp_path / "whole.yaml").write_text("attachment: builtin")
+    assert (resumed.status, resumed.verdicts) == (0, run("--device", tmp_path / "whole.yaml", *SOME).verdicts)
 
 
 def test_a_run_is_not_resumed_on_an_unlike_bed(tmp_path):

@@ -72,7 +72,7 @@ def test_a_waiver_excuses_only_its_own_requirement_and_cases(waivers):
         ((), {"requirement": "MRC-8.2-5", "expires": "2020-01-01"}, "expired-waiver"),
         ((), {"requirement": GAP}, "unneeded-waiver"),
         ((), {"requirement": GAP, "cases": "no_such_case"}, "unmatched-waiver"),
-        ((), {"requirement": "MRC-9.1-2"}, "unmatched-waiver"),
+        ((), {"requirement": "MRC-7.5-5"}, "unmatched-waiver"),
     ],
 )
 def test_a_stale_waiver_fails_the_gate(waivers, tmp_path, arguments, waiver, kind):

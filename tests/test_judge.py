@@ -73,7 +73,7 @@ def test_frames_that_the_network_duplicated_are_each_matched_to_their_reply():
         peer.send(only, peer.probe())
         for frame in [event for event in wire.events if isinstance(event, Frame)] * 2:
             wire.wait(5000)
-            wire.record(replace(frame, number=next(wire._numbers), time=session.bench.attachment.now()))
+            wire.record(replace(frame, number=wire.number(), time=session.bench.attachment.now()))
             session.bench.attachment.send(frame.port, frame.data)
 
     attempt = Bed().run(script, "MRC-7.4.6-1")

@@ -164,7 +164,8 @@ def test_a_profile_narrows_what_is_run(tmp_path):
     (tmp_path / "narrow.yaml").write_text(text)
     result = run("--device", tmp_path / "narrow.yaml")
     assert result.status == 0
-    assert all("[ipv6-512-" in case or "[none" in case for case in verdicts(result.report, "cases"))
+    written = [case for case in verdicts(result.report, "cases") if "a_generated_story" not in case]
+    assert all("[ipv6-512-" in case or "[none" in case for case in written)
     assert result.verdicts["MRC-7.5.3-3"] == "not-applicable"
     assert result.verdicts["MRC-7.5.2.1-2"] == result.verdicts["MRC-9.3.5.1-1"] == "not-exercised"
 

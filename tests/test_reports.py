@@ -112,7 +112,7 @@ def test_what_was_not_run_did_not_pass():
     assert result.verdicts["MRC-7.5-5"] == "untestable"
 
 
-@pytest.mark.parametrize("selection", [("-k", "no_such_case"), ("--requirement", "MRC-9.1-2")])
+@pytest.mark.parametrize("selection", [("-k", "no_such_case"), ("--requirement", "MRC-7.5-5")])
 def test_a_run_that_exercises_nothing_is_no_success(selection):
     assert run(*selection).status == 3
 

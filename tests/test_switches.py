@@ -52,6 +52,12 @@ def test_an_endpoint_profile_has_no_switch_cases(tmp_path):
     assert (refused.status, "changes the switch" in refused.stderr) == (2, True)
 
 
+def test_a_waiver_for_the_other_role_matches_nothing(tmp_path):
+    (tmp_path / "waivers.yaml").write_text("waivers: [{requirement: MRC-9.1-2, reason: None.}]")
+    result = built_in(tmp_path, "-k", "gap_before", "--waivers", tmp_path / "waivers.yaml", role="endpoint")
+    assert [each["kind"] for each in result.report["gate"]["problems"]] == ["unmatched-waiver"]
+
+
 def test_what_is_not_declared_does_not_pass(tmp_path):
     result = built_in(tmp_path, switch=ROUTE)
     assert with_verdict(result, "pass") == {"MRC-6.2.2.1-5", "MRC-7.5.5.2-4", "MRC-7.5.5.6-4", "MRC-9.3-1"}

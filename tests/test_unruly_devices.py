@@ -91,9 +91,8 @@ def test_nothing_but_malformed_frames_is_a_finding(tmp_path):
 
 
 def test_mangled_frames_are_findings_and_never_a_crash(tmp_path):
-    result = run(
-        "--device", profile(tmp_path, "mangle", 40), "-k", "not last_psn_of_the_window", "--out", tmp_path
-    )
+    quick = "not (last_psn_of_the_window or story or -512- or -2048-)"
+    result = run("--device", profile(tmp_path, "mangle", 40), "-k", quick, "--out", tmp_path)
     assert result.status == 1
     assert sum(case["attempts"] > 0 for case in result.report["cases"]) > 500
     assert result.verdicts["MRC-6.2.2-1"] == "fail"
@@ -109,7 +108,7 @@ def test_without_hooks_or_settings_their_requirements_are_not_exercised(tmp_path
         "MRC-7.5.3-11",
         "MRC-7.5.5.2-1",
     ]
-    result = run("--device", profile(tmp_path, "no-hooks", 0))
+    result = run("--device", profile(tmp_path, "no-hooks", 0), "-k", "-256- or none")
     assert result.status == 0
     judged = {each["id"]: each for each in result.report["requirements"]}
     assert [

@@ -20,14 +20,18 @@ def _protected(dscps: Dscps) -> dict[int, str]:
     return {dscps.no_trim: "no-trim", dscps.control: "control"}
 
 
-def _overtaking(hold: Hold, exits: Iterable[tuple[Passage, Exit]], what: str) -> Outcome:
-    """One that overtakes is enough: a class with a weighted share need not always go first."""
+def _exits(hold: Hold, passages: list[Passage]) -> list[tuple[Passage, Exit]]:
+    """Not of those that queued behind the switch's own trimmed frames, and may have waited for them."""
     released = hold.released_after or 0
     stuck = [each.frame.number for each in hold.offered if any(t.frame.number > released for t in each.trims)]
-    # What queued behind the switch's own trimmed frames may have waited for those, and not for data.
-    judged = list(
-        hold.overtaking((each, left) for each, left in exits if not stuck or each.frame.number <= stuck[0])
-    )
+    return [
+        (each, left) for each in passages for left in each.exits if not stuck or each.frame.number < stuck[0]
+    ]
+
+
+def _overtaking(hold: Hold, exits: Iterable[tuple[Passage, Exit]], what: str) -> Outcome:
+    """One that overtakes is enough: a class with a weighted share need not always go first."""
+    judged = list(hold.overtaking(exits))
     if any(first for _, first in judged):
         return MET
     for left, _ in judged:
@@ -69,9 +73,8 @@ def trimmed_frames_go_first(jam: Jam) -> Outcome:
     upstream = [
         each for each in hold.others if each.already_trimmed and each.course.way is not Way.DECAPSULATED
     ]
-    passed_on = [(each, left) for each in upstream for left in each.exits]
     broken = objection(_overtaking(hold, own, "trimmed frames")) or objection(
-        _overtaking(hold, passed_on, "frames that were trimmed upstream")
+        _overtaking(hold, _exits(hold, upstream), "frames that were trimmed upstream")
     )
     # Unless control goes first, they may be in its class, and priority for that is only a SHOULD.
     return broken and replace(broken, warning=control_goes_first(jam) is not MET)
@@ -93,7 +96,7 @@ def control_goes_first(jam: Jam) -> Outcome:
     if len(late) >= ENOUGH_FRAMES and not any(each.exits for each in late):
         message = f"{len(late)} control frames were all lost while a data queue was full"
         return Broken(message, frame=late[0].frame.number)
-    return _overtaking(hold, [(each, left) for each in control for left in each.exits], "control frames")
+    return _overtaking(hold, _exits(hold, control), "control frames")
 
 
 @rule("MRC-7.5.5.1-4", Jam)
