@@ -25,6 +25,7 @@ FAULT = "twice-refused-packet-misaddressed"
 ONCE_MISJUDGED = {
     "hole-long-before-its-overtaker": (),
     "sacks-triggered-before-the-last-write": (),
+    "larger-duplicate-overtakes": ("--variant", "jittery"),
     "sacks-after-a-tail-loss-retransmission": ("--variant", "tail-loss-retransmission"),
     "probes-unanswered-after-a-fast-retransmission": ("--variant", "probes-on-timeout"),
 }

@@ -127,6 +127,16 @@ class Connection:
         if arrival.fate is Fate.NEW and arrival.immediate is not None:
             self.immediates[arrival.index] = arrival
 
+    def note_rival(self, duplicate: Arrival) -> None:
+        """It may overtake the copy before it, and be larger, as when only one of them has a TSETH."""
+        if not self.certain.psns.has(duplicate.index):
+            size = duplicate.packet.nominal_size
+            self.write_bytes += max(size - max(self._sizes(duplicate.index), default=size), 0)
+
+    def _sizes(self, index: int) -> list[int]:
+        copies = self.by_index.get(index, ())
+        return [copy.packet.nominal_size for copy in copies if copy.fate in (Fate.NEW, Fate.DUPLICATE)]
+
     def retract(self, arrival: Arrival) -> None:
         """It did not take it after all. A later copy, if there is one, takes its place."""
         arrival.sure = False
@@ -152,7 +162,7 @@ class Connection:
             return known
         copies = self.by_index.get(index, ())
         taken = self.unconfirmed.get(index) or next((c for c in reversed(copies) if c.fate is Fate.NEW), None)
-        size = taken.packet.nominal_size if taken else 0
+        size = min(self._sizes(index), default=taken.packet.nominal_size) if taken else 0
         return Known(
             known.psns.plus(index), known.write_bytes + size, known.probe_bytes, known.duplicate_bytes
         )

@@ -7,6 +7,7 @@ from mrc_conformance.observe.connection import LARGEST_MPR, Connection
 from mrc_conformance.trace import Frame
 from mrc_spec import psn
 from mrc_spec.constants import (
+    FIRST_OPCODES,
     LAST_OPCODES,
     MRC_OPCODE_SPACE,
     ONLY_OPCODES,
@@ -19,7 +20,6 @@ from mrc_spec.packets import Packet, Probe, Trimmed, Write
 
 _PARTITION = 0x7FFF
 _FARTHEST_NAMEABLE = 1 << 15
-_MESSAGE_STARTS = ONLY_OPCODES | {Opcode.WRITE_FIRST}
 
 
 def note_request(
@@ -39,6 +39,7 @@ def note_request(
         _reconsider_outsiders(connection, regions)
     elif fate in (Fate.DUPLICATE, Fate.STALE):
         connection.duplicate_bytes += packet.nominal_size
+        connection.note_rival(arrival)
     elif fate is Fate.PROBE:
         connection.probe_bytes += packet.nominal_size
         if arrival.sure and not connection.possible.has(index):
@@ -93,7 +94,7 @@ def _place_in_window(connection: Connection, arrival: Arrival) -> None:
 def _traits(connection: Connection, arrival: Arrival) -> set[Trait]:
     packet, index, context = arrival.packet, arrival.index, connection.context
     hole, first_psn = connection.possible.cack + 1, connection.attributes.receive_psn
-    starts_message = packet.bth.opcode in _MESSAGE_STARTS
+    starts_message = packet.bth.opcode in FIRST_OPCODES
     ahead = index > hole
     dscp = packet.envelope.outermost.dscp
     trimmed = arrival.fate is Fate.TRIMMED
@@ -148,8 +149,14 @@ def _content_faults(connection: Connection, arrival: Arrival, regions: Mapping[i
         why = f"opcode 0x{packet.bth.opcode:02X}"
         return [Fault(arrival, ("MRC-6.3.5-1",), Syndrome.INVALID_REQUEST, why, optional)]
 
-    faults = []
-    size, pmtu, opcode, reth = len(packet.payload), connection.attributes.pmtu, packet.bth.opcode, packet.reth
+    faults = length_faults(arrival, packet, len(packet.payload), connection.attributes.pmtu)
+    if packet.payload or packet.reth.dmalen:
+        faults += _access_faults(arrival, packet, regions.get(packet.reth.r_key))
+    return faults
+
+
+def length_faults(arrival: Arrival, write: Write, size: int, pmtu: int) -> list[Fault]:
+    faults, opcode, reth = [], write.bth.opcode, write.reth
     smallest = 0 if opcode in ONLY_OPCODES else 1 if opcode in LAST_OPCODES else pmtu
     if not smallest <= size <= pmtu:
         why = f"{Opcode(opcode).name} with {size} bytes at PMTU {pmtu}"
@@ -157,8 +164,6 @@ def _content_faults(connection: Connection, arrival: Arrival, regions: Mapping[i
     if size > reth.dmalen or (opcode in ONLY_OPCODES and size != reth.dmalen):
         why = f"{Opcode(opcode).name} with {size} bytes and dmalen {reth.dmalen}"
         faults.append(Fault(arrival, ("MRC-6.3.5-4",), Syndrome.INVALID_REQUEST, why))
-    if size or reth.dmalen:
-        faults += _access_faults(arrival, packet, regions.get(reth.r_key))
     return faults
 
 
@@ -170,7 +175,7 @@ def _access_faults(arrival: Arrival, write: Write, region: Region | None) -> lis
         return [Fault(arrival, access, nak, "a write to a region without remote write access")]
     if not region.holds(write.reth.va, len(write.payload)):
         return [Fault(arrival, bounds, nak, "a write outside its region")]
-    if write.bth.opcode in _MESSAGE_STARTS and not region.holds(write.reth.va, write.reth.dmalen):
+    if write.bth.opcode in FIRST_OPCODES and not region.holds(write.reth.va, write.reth.dmalen):
         why = "a message that would end outside its region"
         return [Fault(arrival, bounds, nak, why, ("R12", "message_bounds", "packet_bounds"))]
     return []
