@@ -47,7 +47,7 @@ def test_every_profile_key_is_described():
         Dscps,
         *filter(is_dataclass, (kind for kind in vars(model).values() if isinstance(kind, type))),
     ]
-    keys = {field.name for record in records for field in fields(record)} - {"path", "text"}
+    keys = {field.name for record in records for field in fields(record)} - {"path", "text", "given"}
     described = re.findall(
         r"\w+",
         " ".join(

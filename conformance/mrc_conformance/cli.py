@@ -6,6 +6,7 @@ import importlib
 import os
 import sys
 from collections.abc import Sequence
+from ipaddress import IPv4Address, IPv6Address, ip_address
 from pathlib import Path
 
 from mrc_conformance import __version__
@@ -47,6 +48,19 @@ def _seconds(text: str) -> float:
         if 0 <= float(text) <= 10**7:
             return float(text)
     raise argparse.ArgumentTypeError("expected a number of seconds, with no unit")
+
+
+def _port(text: str) -> int:
+    if not (text.isascii() and text.isdigit() and 0 < int(text[:6]) <= 0xFFFF and len(text) < 6):
+        raise argparse.ArgumentTypeError("expected a UDP port, from 1 to 65535")
+    return int(text)
+
+
+def _address(text: str) -> IPv4Address | IPv6Address:
+    try:
+        return ip_address(text.strip())
+    except ValueError:
+        raise argparse.ArgumentTypeError("expected an IPv4 or IPv6 address") from None
 
 
 def _add_device(command: argparse.ArgumentParser) -> None:
@@ -159,6 +173,33 @@ def parser() -> argparse.ArgumentParser:
     )
     selfcheck.add_argument("--json", action="store_true", help="print the results alone on stdout")
 
+    check = command("check", "judge the MRC traffic in captures")
+    check.epilog = _EXIT_STATUS
+    check.add_argument("captures", nargs="+", metavar="CAPTURE", help="pcap or pcapng files, or - for stdin")
+    check.add_argument(
+        "--tap",
+        choices=["middle", "responder", "requestor"],
+        default="middle",
+        help="whose frames the capture holds, all and in order (default: middle, nobody's)",
+    )
+    check.add_argument(
+        "--at",
+        type=_address,
+        action="append",
+        default=[],
+        metavar="ADDRESS",
+        help="the tapped device, if it is both requestor and responder",
+    )
+    check.add_argument("--device", type=Path, metavar="PROFILE", help="adds its DSCPs, limits and timers")
+    check.add_argument(
+        "--port", type=_port, action="append", metavar="N", help="MRC's UDP port (default: 4971 and 4791)"
+    )
+    check.add_argument(
+        "--truncated-at", type=_count, metavar="N", help="a mirror cut frames to N bytes, and left no sign"
+    )
+    check.add_argument("--out", type=Path, metavar="DIR", help="write report.html and the other reports here")
+    check.add_argument("--json", action="store_true", help="print the report alone on stdout")
+
     decode = command("decode", "show the frames of a capture")
     decode.add_argument("capture", metavar="CAPTURE", help="a pcap or pcapng file, or - for stdin")
     decode.add_argument(
@@ -226,5 +267,5 @@ def main(argv: Sequence[str] | None = None) -> int:
         return 3
     except BrokenPipeError:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # or the flush at exit complains again
-        return 3 if arguments.command in ("run", "explore", "replay", "selfcheck") else 0
+        return 3 if arguments.command in ("run", "check", "explore", "replay", "selfcheck") else 0
     return status

@@ -1,9 +1,8 @@
 """One run of the suite: it gathers the news of its test beds into one record, and keeps the report."""
 
-import hashlib
 import time
 from collections.abc import Callable
-from dataclasses import asdict, replace
+from dataclasses import replace
 from datetime import UTC, datetime
 
 from mrc_conformance.errors import UsageError
@@ -130,21 +129,6 @@ def _differences(known: Document | None, device: Document) -> str:
     )
 
 
-def _identity(options: Options, profile: Profile) -> Document:
-    return {
-        "name": profile.name,
-        "path": str(profile.path) if profile.path else None,
-        "sha256": hashlib.sha256(profile.text.encode()).hexdigest() if profile.path else None,
-        "role": profile.role,
-        "attachment": profile.attachment,
-        "agent": list(profile.agent),
-        "faults": list(options.faults),
-        "variants": list(options.variants),
-        "timing": asdict(profile.timing),
-        "text": profile.text,
-    }
-
-
 def _fresh(options: Options, profile: Profile) -> Record:
     selection = {
         "keyword": options.keyword,
@@ -152,7 +136,8 @@ def _fresh(options: Options, profile: Profile) -> Record:
         "full_matrix": options.full_matrix,
     }
     seed = DEFAULT_SEED if options.seed is None else options.seed
-    return Record(seed, _identity(options, profile), selection, f"{datetime.now(UTC):%Y-%m-%dT%H:%M:%SZ}")
+    identity = document.identity(profile, options.faults, options.variants)
+    return Record(seed, identity, selection, f"{datetime.now(UTC):%Y-%m-%dT%H:%M:%SZ}")
 
 
 def _resumed(options: Options, profile: Profile) -> Record:

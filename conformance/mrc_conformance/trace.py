@@ -39,6 +39,7 @@ class Frame:
     data: bytes
     content: Packet | FrameError
     sentinel: bool = False  # the tester's check that the device is alive: evidence, but not judged
+    uncaptured: int = 0  # bytes that a capture left off the end
 
 
 @dataclass(frozen=True, slots=True)

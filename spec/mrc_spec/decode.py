@@ -24,7 +24,6 @@ from mrc_spec.packets import (
 
 H = TypeVar("H")
 MAX_VLAN_TAGS = 2
-_VLAN_ETHERTYPES = (constants.ETHERTYPE_VLAN, constants.ETHERTYPE_QINQ)
 _IP_VERSIONS = {constants.ETHERTYPE_IPV4: 4, constants.ETHERTYPE_IPV6: 6}
 _INNER_IP_VERSIONS = {constants.PROTOCOL_IPV4: 4, constants.PROTOCOL_IPV6: 6}
 _FRAGMENT_FLAG = 1
@@ -97,7 +96,7 @@ def _read_envelope(reader: _Reader, udp_ports: Container[int] | None) -> tuple[E
     eth = reader.take(headers.ETHERNET)
     ethertype = eth.ethertype
     vlans: tuple[headers.Vlan, ...] = ()
-    while ethertype in _VLAN_ETHERTYPES and len(vlans) < MAX_VLAN_TAGS:
+    while ethertype in constants.VLAN_ETHERTYPES and len(vlans) < MAX_VLAN_TAGS:
         vlans += (reader.take(headers.VLAN),)
         ethertype = vlans[-1].ethertype
     if ethertype not in _IP_VERSIONS:
@@ -238,3 +237,9 @@ def _read_trimmed(reader: _Reader, envelope: Envelope, bth: Bth, *, stale_length
 def ip_offsets(frame: bytes) -> tuple[Envelope, int, int]:
     """A UDP frame's envelope, and where its outermost and innermost IP headers start."""
     return _read_envelope(_Reader(frame), None)
+
+
+def envelope_and_bth(frame: bytes, udp_ports: Container[int] | None) -> tuple[Envelope, Bth]:
+    """What can be read of a frame that is malformed or cut further on. Raises FrameError."""
+    reader = _Reader(frame)
+    return _read_envelope(reader, udp_ports)[0], reader.take(headers.BTH)

@@ -3,40 +3,66 @@
 import gzip
 import struct
 import zlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
 from io import BufferedReader
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 from mrc_conformance.capture import layout
 from mrc_conformance.errors import UsageError
 from mrc_spec.constants import ETHERTYPE_IPV4, ETHERTYPE_IPV6
 
 MAX_RECORD_BYTES = 16 * 1024 * 1024
+_USUAL_SNAP_LENGTH = 256 * 1024  # writers state a smaller one and exceed it, but not this
 _NO_MACS = bytes(12)
+_GZIP_MAGIC = b"\x1f\x8b"
+_PCAP_HEADER_SIZE = 24
+_UNKNOWN_COUNT = (1 << 64) - 1
 
 
 class Record(NamedTuple):
     time: int  # nanoseconds
     data: bytes  # with a blank Ethernet header if the link type has none
     uncaptured: int  # bytes that the snap length removed
+    interface: int = 0
+
+
+@dataclass
+class Ledger:
+    """What a file has said of itself so far."""
+
+    interfaces: int = 0
+    drops: int = 0  # frames that the capture itself missed
 
 
 class CutShort(Exception):
     """The file ends in the middle of a record. All before it has been read."""
 
 
+class _Interface(NamedTuple):
+    number: int  # through all the file's sections
+    link: int
+    snap_length: int
+    ticks_per_second: int
+    offset_ns: int
+
+
 class _Stream:
     def __init__(self, file: BufferedReader, name: str) -> None:
-        self._file = gzip.GzipFile(fileobj=file) if file.peek(2)[:2] == b"\x1f\x8b" else file
+        self._read: Callable[[int], bytes] = file.read
         self.name = name
         self.offset = 0
+        self.magic = self.read(2, may_end=True)
+        if self.magic == _GZIP_MAGIC:
+            self._read, self.offset = gzip.GzipFile(fileobj=_after(self.magic, file)).read, 0
+            self.magic = b""
 
     def refuse(self, cause: str, offset: int) -> UsageError:
         return UsageError(f"{self.name}: at offset {offset}: {cause}")
 
-    def read(self, size: int, *, may_end: bool = False) -> bytes:
+    def read(self, size: int, may_end: bool = False) -> bytes:
         try:
-            data = self._file.read(size)
+            data = self._read(size)
         except EOFError:
             raise CutShort(f"{self.name} ends in the middle of its compressed data") from None
         except (OSError, zlib.error) as error:
@@ -47,17 +73,29 @@ class _Stream:
         return data
 
 
-def read_capture(file: BufferedReader, name: str) -> Iterator[Record]:
+def _after(start: bytes, file: BufferedReader) -> BufferedReader:
+    """The file with its first bytes put back, since a pipe cannot seek."""
+
+    class Rejoined:
+        def read(self, size: int) -> bytes:
+            nonlocal start
+            data, start = start[:size], start[size:]
+            return data + file.read(size - len(data))
+
+    return cast(BufferedReader, Rejoined())
+
+
+def read_capture(file: BufferedReader, name: str, ledger: Ledger | None = None) -> Iterator[Record]:
     """Raises UsageError for what is not a capture, and CutShort after the last whole record of one."""
-    stream = _Stream(file, name)
+    if not file.peek(1):
+        raise UsageError(f"{name}: at offset 0: the file is empty")
     try:
-        magic = stream.read(4)
+        stream = _Stream(file, name)
+        magic = stream.magic + stream.read(4 - len(stream.magic))
     except CutShort:
-        raise stream.refuse(
-            "the file is empty" if not stream.offset else "too short to be a capture", 0
-        ) from None
+        raise UsageError(f"{name}: at offset 0: too short to be a capture") from None
     if int.from_bytes(magic) == layout.SECTION:
-        return _read_pcapng(stream, magic)
+        return _read_pcapng(stream, magic, ledger or Ledger())
     for order in "<>":
         if tick := layout.PCAP_NANOSECONDS_PER_TICK.get(struct.unpack(f"{order}I", magic)[0]):
             return _read_pcap(stream, order, tick)
@@ -65,57 +103,100 @@ def read_capture(file: BufferedReader, name: str) -> Iterator[Record]:
 
 
 def _read_pcap(stream: _Stream, order: str, tick: int) -> Iterator[Record]:
-    link = _known_link(stream, struct.unpack(f"{order}16xI", stream.read(20))[0] & 0xFFFF, 20)
-    while header := stream.read(16, may_end=True):
-        seconds, ticks, captured, length = struct.unpack(f"{order}4I", header)
-        if captured > MAX_RECORD_BYTES:
+    try:
+        snap_length, link = struct.unpack(f"{order}12xII", stream.read(_PCAP_HEADER_SIZE - 4))
+    except CutShort:
+        raise stream.refuse("the file ends inside its header", stream.offset) from None
+    link = _known_link(stream, link & 0xFFFF, _PCAP_HEADER_SIZE - 4)
+    largest = min(max(snap_length, _USUAL_SNAP_LENGTH), MAX_RECORD_BYTES)
+    read, unpack, is_ethernet = stream.read, struct.Struct(f"{order}4I").unpack, link == layout.LINK_ETHERNET
+    while header := read(16, True):
+        seconds, ticks, captured, length = unpack(header)
+        if captured > largest:
             raise stream.refuse(f"an impossible record length, {captured}", stream.offset - 8)
+        data = read(captured) if is_ethernet else _as_ethernet(link, read(captured))
         yield Record(
-            seconds * 10**9 + ticks * tick,
-            _as_ethernet(link, stream.read(captured)),
-            max(length - captured, 0),
+            seconds * 1_000_000_000 + ticks * tick, data, length - captured if length > captured else 0
         )
 
 
-def _read_pcapng(stream: _Stream, first_word: bytes) -> Iterator[Record]:
-    order, word = "<", first_word
-    interfaces: list[tuple[int, int]] = []  # link type, ticks in a second
+def _blocks(stream: _Stream, word: bytes) -> Iterator[tuple[int, int, str, bytes]]:
+    """Each block's offset, kind, byte order and body."""
+    order = "<"
     while word:
         start, head = stream.offset - 4, stream.read(8)
         if int.from_bytes(word) == layout.SECTION:
-            order, interfaces = ">" if int.from_bytes(head[4:]) == layout.BYTE_ORDER_MARK else "<", []
+            marks = {int.from_bytes(head[4:], "little"): "<", int.from_bytes(head[4:]): ">"}
+            if layout.BYTE_ORDER_MARK not in marks:
+                raise stream.refuse("a section with no byte-order mark", start + 8)
+            order = marks[layout.BYTE_ORDER_MARK]
         kind, length = struct.unpack(f"{order}II", word + head[:4])
         if not 12 <= length <= MAX_RECORD_BYTES or length % 4:
             raise stream.refuse(f"an impossible block length, {length}", start + 4)
-        body = (head[4:] + stream.read(length - 12))[:-4]
+        body = head[4:] + stream.read(length - 12)
+        if body[-4:] != head[:4]:
+            raise stream.refuse(f"an impossible block length, {length}: its end gives another", start + 4)
+        yield start, kind, order, body[:-4]
+        word = stream.read(4, True)
+
+
+def _read_pcapng(stream: _Stream, first_word: bytes, ledger: Ledger) -> Iterator[Record]:
+    interfaces: list[_Interface] = []
+    dropped: dict[tuple[int, int], int] = {}  # the statistics are running totals
+    for start, kind, order, body in _blocks(stream, first_word):
         try:
-            if kind == layout.INTERFACE:
-                link = _known_link(stream, struct.unpack_from(f"{order}H", body)[0], start + 8)
-                interfaces.append((link, _ticks_per_second(body[8:], order)))
-            elif kind == layout.ENHANCED_PACKET:
-                interface, high, low, captured, size = struct.unpack_from(f"{order}5I", body)
-                (link, rate), data = interfaces[interface], body[20 : 20 + captured]
+            if kind in (layout.ENHANCED_PACKET, layout.OBSOLETE_PACKET):
+                fields = "5I" if kind == layout.ENHANCED_PACKET else "H2x4I"
+                which, high, low, captured, size = struct.unpack_from(order + fields, body)
+                if 20 + captured > len(body):
+                    raise stream.refuse(f"an impossible record length, {captured}", start + 20)
+                number, link, _, rate, offset_ns = interfaces[which]
+                if options := body[20 + captured + -captured % 4 :]:
+                    ledger.drops += _count(_options(options, order).get(layout.PACKET_DROPS), order)
+                time = (high << 32 | low) * 1_000_000_000 // rate + offset_ns
                 yield Record(
-                    (high << 32 | low) * 10**9 // rate, _as_ethernet(link, data), max(size - len(data), 0)
+                    time, _as_ethernet(link, body[20 : 20 + captured]), max(size - captured, 0), number
                 )
             elif kind == layout.SIMPLE_PACKET:
-                (size,) = struct.unpack_from(f"{order}I", body)
-                data = body[4 : 4 + size]
-                yield Record(0, _as_ethernet(interfaces[0][0], data), size - len(data))
+                (size,), first = struct.unpack_from(f"{order}I", body), interfaces[0]
+                data = body[4 : 4 + min(size, first.snap_length or size)]
+                yield Record(0, _as_ethernet(first.link, data), size - len(data), first.number)
+            elif kind == layout.SECTION:
+                interfaces = []
+            elif kind == layout.INTERFACE:
+                interfaces.append(_interface(stream, start, order, body, ledger.interfaces))
+                ledger.interfaces += 1
+            elif kind == layout.INTERFACE_STATISTICS:
+                number = interfaces[struct.unpack_from(f"{order}I", body)[0]].number
+                for code in (layout.INTERFACE_DROPS, layout.SYSTEM_DROPS):
+                    total = _count(_options(body[12:], order).get(code), order)
+                    ledger.drops += max(total - dropped.get((number, code), 0), 0)
+                    dropped[number, code] = max(total, dropped.get((number, code), 0))
         except (struct.error, IndexError):
             raise stream.refuse("a block that is too short, or names no known interface", start) from None
-        word = stream.read(4, may_end=True)
 
 
-def _ticks_per_second(options: bytes, order: str) -> int:
-    offset = 0
-    while offset + 4 <= len(options):
-        code, length = struct.unpack_from(f"{order}HH", options, offset)
-        if code == layout.TIME_RESOLUTION and length:
-            exponent = options[offset + 4]
-            return 1 << (exponent & 0x7F) if exponent & 0x80 else int(10**exponent)
+def _interface(stream: _Stream, start: int, order: str, body: bytes, number: int) -> _Interface:
+    link, snap_length = struct.unpack_from(f"{order}H2xI", body)
+    options = _options(body[8:], order)
+    exponent = (options.get(layout.TIME_RESOLUTION) or b"\6")[0]
+    rate = 1 << (exponent & 0x7F) if exponent & 0x80 else 10**exponent
+    (offset_s,) = struct.unpack(f"{order}q", options.get(layout.TIME_OFFSET, bytes(8)))
+    return _Interface(number, _known_link(stream, link, start + 8), snap_length, rate, offset_s * 10**9)
+
+
+def _options(data: bytes, order: str) -> dict[int, bytes]:
+    found, offset = {}, 0
+    while offset + 4 <= len(data):
+        code, length = struct.unpack_from(f"{order}HH", data, offset)
+        found[code] = data[offset + 4 : offset + 4 + length]
         offset += 4 + length + -length % 4
-    return 10**6
+    return found
+
+
+def _count(option: bytes | None, order: str) -> int:
+    count = int.from_bytes(option or b"", "little" if order == "<" else "big")
+    return 0 if count >= _UNKNOWN_COUNT else count
 
 
 def _known_link(stream: _Stream, link: int, offset: int) -> int:
@@ -129,6 +210,8 @@ def _as_ethernet(link: int, data: bytes) -> bytes:
         return _NO_MACS + data[14:]
     if link == layout.LINK_COOKED_V2:
         return _NO_MACS + data[:2] + data[20:]
-    if link in layout.LINK_RAW_IP:
-        return _NO_MACS + (ETHERTYPE_IPV6 if data[:1] >= b"\x60" else ETHERTYPE_IPV4).to_bytes(2) + data
-    return data
+    return behind_ethernet(data) if link in layout.LINK_RAW_IP else data
+
+
+def behind_ethernet(ip_packet: bytes) -> bytes:
+    return _NO_MACS + (ETHERTYPE_IPV6 if ip_packet[:1] >= b"\x60" else ETHERTYPE_IPV4).to_bytes(2) + ip_packet

@@ -31,7 +31,8 @@ def pcapng(frames: Sequence[Frame], comments: Mapping[int, str], epoch_ns: int =
         blocks.append(_block(layout.INTERFACE, struct.pack("<HHI", layout.LINK_ETHERNET, 0, 0), options))
     for frame in frames:
         high, low = divmod((frame.time + epoch_ns) % (1 << 64), 1 << 32)
-        header = struct.pack("<5I", ports.index(frame.port), high, low, len(frame.data), len(frame.data))
+        size = len(frame.data)
+        header = struct.pack("<5I", ports.index(frame.port), high, low, size, size + frame.uncaptured)
         comment = comments.get(frame.number, "sentinel" if frame.sentinel else "")
         options = {
             layout.COMMENT: comment.encode(errors="replace")[:_MAX_COMMENT_BYTES],

@@ -3,13 +3,12 @@
 import argparse
 import json
 import sys
-from io import BufferedReader
+from contextlib import closing
 from ipaddress import ip_address
-from pathlib import Path
-from typing import cast
 
+from mrc_conformance.capture.mirrors import Unwrapper
 from mrc_conformance.capture.reader import CutShort, Record, read_capture
-from mrc_conformance.errors import UsageError
+from mrc_conformance.capture.sources import Source
 from mrc_conformance.report.fields import content_of, frame_fields
 from mrc_conformance.report.notation import describe
 from mrc_conformance.text import printable
@@ -19,15 +18,12 @@ from mrc_spec.packets import Packet
 
 
 def main(arguments: argparse.Namespace) -> int:
-    name = arguments.capture
-    try:
-        file = cast(BufferedReader, sys.stdin.buffer) if name == "-" else Path(name).open("rb")  # noqa: SIM115
-    except OSError as error:
-        raise UsageError(f"cannot read {name}: {error.strerror}") from None
-    with file:
+    unwrapper = Unwrapper()
+    with closing(Source(arguments.capture)) as source:
         try:
             start = None
-            for number, record in enumerate(read_capture(file, name), 1):
+            records = map(unwrapper.inner, read_capture(source.from_the_start(), source.name))
+            for number, record in enumerate(records, 1):
                 start = record.time if start is None else start
                 content = content_of(record, arguments.port or UDP_PORTS, arguments.trimmed_dscp)
                 if arguments.json:

@@ -119,7 +119,7 @@ def _named_by(connection: Connection, sack: Sack, cack: int) -> list[Arrival]:
 
 
 def _examine_sack(connection: Connection, frame: Frame, sack: Sack) -> SackSeen:
-    seth, cc_state, possible = sack.seth, sack.cc_state, connection.possible
+    seth, cc_state = sack.seth, sack.cc_state
     cack = connection.index_of(seth.cack_psn)
     base = cack + seth.sack_offset
     named = _named_by(connection, sack, cack)
@@ -135,20 +135,7 @@ def _examine_sack(connection: Connection, frame: Frame, sack: Sack) -> SackSeen:
     if connection.derailed:
         known = Known()
 
-    may = possible.bitmap(base)
-    must = known.psns.bitmap(base) & -1 << min(max(cack + 1 - base, 0), BITMAP_BITS)
-    bitmaps = _bitmaps(sack)
-    fits, too_many_bytes = _rcvd_bytes_fit(connection, known, cc_state.rcvd_bytes)
-    overclaims = None
-    if cack > possible.cack:
-        overclaims = "MRC-7.5-2"
-    elif all(bitmaps[order] & ~may for order in connection.context.readings.still_open("R5")):
-        overclaims = "MRC-7.5.2.2-1"
-    elif cc_state.ooo_count > possible.count_above(cack):
-        overclaims = "MRC-7.5.2.2-5"
-    elif too_many_bytes:
-        overclaims = "MRC-7.5.5.4-2"
-    return SackSeen(
+    seen = SackSeen(
         connection.context,
         frame.number,
         connection,
@@ -163,21 +150,46 @@ def _examine_sack(connection: Connection, frame: Frame, sack: Sack) -> SackSeen:
         cack=cack,
         base=base,
         known=known,
-        bit_orders={order: bits for order, bits in bitmaps.items() if not bits & ~may and not must & ~bits},
-        rcvd_bytes_fits=fits,
-        overclaims=overclaims,
+        bit_orders={},
+        rcvd_bytes_fits=None,
+        overclaims=None,
     )
+    bound_sack(seen, known, connection.context.facts.rcvd_bytes_width)
+    return seen
+
+
+def bound_sack(seen: SackSeen, known: Known, rcvd_bytes_width: int | None) -> None:
+    """Fills in how the SACK fits between `known` and what is possible. With no width, bytes go unjudged."""
+    connection, cack, base, cc_state = seen.connection, seen.cack, seen.base, seen.sack.cc_state
+    possible, bitmaps = connection.possible, _bitmaps(seen.sack)
+    may = possible.bitmap(base)
+    must = known.psns.bitmap(base) & -1 << min(max(cack + 1 - base, 0), BITMAP_BITS)
+    seen.known, seen.overclaims = known, None
+    seen.bit_orders = {order: bits for order, bits in bitmaps.items() if not bits & ~may and not must & ~bits}
+    seen.rcvd_bytes_fits, too_many_bytes = _rcvd_bytes_fit(
+        connection, known, cc_state.rcvd_bytes, rcvd_bytes_width
+    )
+    if cack > possible.cack:
+        seen.overclaims = "MRC-7.5-2"
+    elif all(bitmaps[order] & ~may for order in connection.context.readings.still_open("R5")):
+        seen.overclaims = "MRC-7.5.2.2-1"
+    elif cc_state.ooo_count > possible.count_above(cack):
+        seen.overclaims = "MRC-7.5.2.2-5"
+    elif too_many_bytes:
+        seen.overclaims = "MRC-7.5.5.4-2"
 
 
 def rcvd_units(count: int) -> int:
     return -(-count // RCVD_BYTES_UNIT)
 
 
-def _rcvd_bytes_fit(connection: Connection, known: Known, reported: int) -> tuple[set[str] | None, bool]:
+def _rcvd_bytes_fit(
+    connection: Connection, known: Known, reported: int, width: int | None
+) -> tuple[set[str] | None, bool]:
     """The options of reading R22 that explain the counter, and whether it is too high."""
-    if not connection.healthy:
+    if width is None or not connection.healthy:
         return None, False  # a packet that is NAKed may or may not have been counted
-    modulus = 1 << connection.context.facts.rcvd_bytes_width
+    modulus = 1 << width
     writes, probes = connection.write_bytes, connection.probe_bytes
     bounds = {
         "writes": (known.write_bytes, writes),

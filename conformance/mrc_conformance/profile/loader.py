@@ -143,6 +143,7 @@ def _parsers() -> dict[str, typed.Parser[Any]]:
                 "short_timeout": integer(0, 18),
                 "timer_lateness": _lateness,
                 "failover_ms": typed.positive(600_000),
+                "captured_timeout": integer(0, 24),
             }
         ),
         "settings": mapping(dict.fromkeys(Setting, _setting)),
@@ -176,6 +177,7 @@ def _profile(root: Value, entries: dict[str, Value], text: str) -> Profile:
     parsers, path = _parsers(), root.file
     values = {key: parsers[key](entry) for key, entry in entries.items() if key != "switch"}
     values.pop("format", None)
+    given = frozenset([*values, *values.get("timing", ())])
     cabled = any(port.interface for port in values.get("ports", ()))
     implied = AttachmentKind.INTERFACES if cabled else AttachmentKind.PROCESS if "agent" in values else None
     if values.setdefault("attachment", implied) is None:
@@ -187,7 +189,7 @@ def _profile(root: Value, entries: dict[str, Value], text: str) -> Profile:
         values = {"device": model.Addresses(), "tester": model.Addresses(), "srv6": None} | values
     values.setdefault("name", path.stem)
     values.setdefault("role", Role.ENDPOINT)
-    profile = Profile(**values, path=path, text=text)
+    profile = Profile(**values, path=path, text=text, given=given)
     _check(profile, root, entries)
     return switch_section.with_switch(profile, root, entries) if profile.role is Role.SWITCH else profile
 

@@ -100,6 +100,7 @@ class Timing:
     short_timeout: int = 9
     timer_lateness: float = 4
     failover_ms: float = 100
+    captured_timeout: int | None = None
 
     @property
     def settle_ns(self) -> int:
@@ -172,6 +173,7 @@ class Profile:
     bed: str | None = None  # its name, if this is one of those
     path: Path | None = None
     text: str = ""
+    given: frozenset[str] = field(default=frozenset(), compare=False)  # its keys, with those under timing
 
     @property
     def routed(self) -> bool:

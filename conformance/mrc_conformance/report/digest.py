@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Collection, Iterator
 
 from mrc_conformance.judge import Verdict
+from mrc_conformance.report.capture_digest import is_of_captures
 from mrc_conformance.report.record import Document
 from mrc_spec import catalogue
 
@@ -14,6 +15,9 @@ _OUTCOMES = {0: Verdict.PASS, 1: Verdict.FAIL}
 def conclusion(document: Document) -> tuple[Verdict, str]:
     outcome, counts = _OUTCOMES.get(document["exit_status"]), document["summary"]["requirements"]
     baseline = (document.get("gate") or {}).get("baseline")
+    if is_of_captures(document) and outcome is not Verdict.PASS:
+        unjudged = "could not be fully judged" if document["frames"]["mrc"] else "holds no MRC"
+        return outcome or Verdict.INCONCLUSIVE, f"The capture {'FAILED' if outcome else unjudged}."
     if outcome is None:
         return Verdict.INCONCLUSIVE, "The device could not be fully judged."
     if outcome is Verdict.FAIL:

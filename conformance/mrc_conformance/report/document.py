@@ -1,5 +1,6 @@
 """report.json: the one record of a run, which every other form is drawn from. See docs/reports.md."""
 
+import hashlib
 import json
 from collections import Counter
 from collections.abc import Sequence
@@ -11,6 +12,7 @@ from mrc_conformance.errors import UsageError
 from mrc_conformance.gate.policy import Gate
 from mrc_conformance.judge import Verdict
 from mrc_conformance.observe.readings import Readings
+from mrc_conformance.profile.model import Profile
 from mrc_conformance.report import results
 from mrc_conformance.report.record import Document, Incident, Record
 from mrc_conformance.report.results import CaseResult, ReportedFinding
@@ -20,12 +22,33 @@ FORMAT = 1
 _ONLY_IF_SET = ("bed", "replay", "unwaived", "waived")
 
 
-def build(record: Record, gate: Gate) -> Document:
-    cases, requirements, exit_status, account = gate.decide(record)
+def heading() -> Document:
     return {
         "format": FORMAT,
         "suite": {"name": "mrc-conformance", "version": __version__},
         "specification": {"name": "OCP MRC", "revision": REVISION},
+    }
+
+
+def identity(profile: Profile, faults: Sequence[str] = (), variants: Sequence[str] = ()) -> Document:
+    return {
+        "name": profile.name,
+        "path": str(profile.path) if profile.path else None,
+        "sha256": hashlib.sha256(profile.text.encode()).hexdigest() if profile.path else None,
+        "role": profile.role,
+        "attachment": profile.attachment,
+        "agent": list(profile.agent),
+        "faults": list(faults),
+        "variants": list(variants),
+        "timing": {name: value for name, value in asdict(profile.timing).items() if value is not None},
+        "text": profile.text,
+    }
+
+
+def build(record: Record, gate: Gate) -> Document:
+    cases, requirements, exit_status, account = gate.decide(record)
+    return {
+        **heading(),
         "profile": record.profile,
         "started": record.started,
         "seed": record.seed,
@@ -34,8 +57,8 @@ def build(record: Record, gate: Gate) -> Document:
         "complete": bool(cases) and all(case.finished for case in cases) and not record.incidents,
         "exit_status": exit_status,
         "gate": account,
-        "summary": {"requirements": _tally(requirements), "cases": _tally(cases)},
-        "readings": _readings(record.readings),
+        "summary": {"requirements": tally(requirements), "cases": tally(cases)},
+        "readings": readings(record.readings),
         "requirements": [vars(result) for result in requirements],
         "findings": [_entry(finding) for finding in results.all_findings(cases)],
         "cases": [_entry(case, "findings", "measurements") for case in cases],
@@ -54,21 +77,21 @@ def _entry(result: CaseResult | ReportedFinding, *listed_apart: str) -> Document
     }
 
 
-def _tally(judged: Sequence[CaseResult | results.RequirementResult]) -> dict[str, int]:
+def tally(judged: Sequence[CaseResult | results.RequirementResult]) -> dict[str, int]:
     counts = Counter(each.verdict for each in judged)
     return {verdict: counts[verdict] for verdict in Verdict}
 
 
-def _readings(readings: Readings) -> list[Document]:
+def readings(of: Readings) -> list[Document]:
     return [
         {
             "id": reading.id,
             "subject": reading.subject,
-            "taken": [option for option in reading.options if option in readings.taken[reading.id]],
-            "pinned": readings.pinned.get(reading.id),
+            "taken": [option for option in reading.options if option in of.taken[reading.id]],
+            "pinned": of.pinned.get(reading.id),
         }
         for reading in catalogue.readings().values()
-        if reading.id in readings.taken
+        if reading.id in of.taken
     ]
 
 

@@ -1,4 +1,4 @@
-"""junit.xml: a test case for each case, incident and problem of the gate."""
+"""junit.xml: a test case for each case (for captures, each requirement), incident and problem of the gate."""
 
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
@@ -13,6 +13,7 @@ _ELEMENTS = {
     Verdict.WAIVED: "skipped",
     Verdict.NOT_APPLICABLE: "skipped",
     Verdict.NOT_EXERCISED: "skipped",
+    Verdict.UNTESTABLE: "skipped",
 }
 
 
@@ -23,16 +24,18 @@ def junit(document: Document) -> bytes:
     for name, value in {
         "suite_version": document["suite"]["version"],
         "spec_revision": document["specification"]["revision"],
-        "profile": document["profile"]["name"],
-        "seed": document["seed"],
+        "profile": document["profile"] and document["profile"]["name"],
+        "seed": document.get("seed"),
+        "tap": document.get("tap"),
     }.items():
-        SubElement(properties, "property", name=name, value=printable(str(value)))
+        if value is not None:
+            SubElement(properties, "property", name=name, value=printable(str(value)))
 
     findings: dict[str, list[Document]] = {}
     for finding in document["findings"]:
-        findings.setdefault(finding["case"], []).append(finding)
-    for case in document["cases"]:
-        group, _, name = case["id"].partition("/")
+        findings.setdefault(finding.get("case", finding["requirement"]), []).append(finding)
+    for case in document["cases" if "cases" in document else "requirements"]:
+        group, _, name = case["id"].partition("/") if "cases" in document else ("capture", "", case["id"])
         element = SubElement(suite, "testcase", classname=group, name=name)
         own = findings.get(case["id"], [])
         details = printable("\n\n".join(finding_text(finding) for finding in own))

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable, Iterator
 
 from mrc_conformance.judge import Verdict
-from mrc_conformance.report import digest
+from mrc_conformance.report import capture_digest, digest
 from mrc_conformance.report.record import Document
 from mrc_conformance.text import printable
 
@@ -40,16 +40,23 @@ def _findings(document: Document, verdict: Verdict) -> Iterator[str]:
         count = f" (and {len(others)} more)" if others else ""
         old = ", as in the baseline" if name in known else ""
         again = f"\\\n  again: {_literal(clearest['again'])}" if clearest.get("again") else ""
-        yield f"**{name}**{old}: {_literal(clearest['message'])}{count}{again}"
+        by = f", by {_literal(capture_digest.culprit(clearest))}" if "side" in clearest else ""
+        yield f"**{name}**{old}: {_literal(clearest['message'])}{by}{count}{again}"
 
 
 def _reasons(document: Document, verdict: Verdict) -> Iterator[str]:
     return _grouped((reason, names) for (_, reason), names in digest.reasons(document, [verdict]).items())
 
 
+def _about_captures(document: Document) -> list[str]:
+    return [*capture_digest.notes(document), *(f"Warning: {each}" for each in document["warnings"])]
+
+
 def summary(document: Document) -> str:
     suite, device = document["suite"], document.get("device")
     about = [f"Device {_literal(device['name'])}"] if device else []
+    of_captures = capture_digest.is_of_captures(document)
+    about += [f"Capture {_literal(capture_digest.subject(document))}"] if of_captures else []
     about += [f"profile {_literal(document['profile']['name'])}"] if document.get("profile") else []
     about += [f"seed {document['seed']}"] if "seed" in document else []
     baseline = (document.get("gate") or {}).get("baseline")
@@ -59,6 +66,7 @@ def summary(document: Document) -> str:
         f"## MRC conformance: {digest.conclusion(document)[1]}",
         ", ".join([*about, f"{suite['name']} {suite['version']}"]) + ".",
         "\n".join(f"- {digest.tally(document, kind)}" for kind in document["summary"]),
+        *_section("The capture", map(_literal, _about_captures(document)) if of_captures else ()),
         *_section("The gate", _grouped(digest.problems(document).items())),
         *_section("Incidents", incidents),
         *_section("Failures", _findings(document, Verdict.FAIL)),

@@ -120,7 +120,7 @@ def requirement_results(cases: Sequence[CaseResult], scope: Scope) -> list[Requi
         own = [case for case in cases if requirement.id in case.requirements]
         found = {finding.verdict for finding in findings if finding.requirement == requirement.id}
         found |= {Verdict.WAIVED for case in own if requirement.id in case.waived}
-        verdict, reason = _standing(requirement, scope) or _judged(
+        verdict, reason = standing(requirement, scope) or _judged(
             requirement, own, found, exercised, masked.get(requirement.id)
         )
         level, role = requirement.level, requirement.role
@@ -133,10 +133,10 @@ def requirement_results(cases: Sequence[CaseResult], scope: Scope) -> list[Requi
 
 
 def applicable(scope: Scope) -> set[str]:
-    return {name for name, each in catalogue.requirements().items() if not _standing(each, scope)}
+    return {name for name, each in catalogue.requirements().items() if not standing(each, scope)}
 
 
-def _standing(requirement: Requirement, scope: Scope) -> tuple[Verdict, str] | None:
+def standing(requirement: Requirement, scope: Scope) -> tuple[Verdict, str] | None:
     """The verdict that no trace can change, if there is one."""
     if requirement.binds not in scope:
         return Verdict.NOT_APPLICABLE, f"it binds {'a switch' if requirement.role == 'sw' else 'an endpoint'}"
@@ -158,6 +158,10 @@ def _standing(requirement: Requirement, scope: Scope) -> tuple[Verdict, str] | N
     return None
 
 
+def hidden_by(requirement: str) -> str:
+    return f"the device breaks {requirement} in other circumstances too, which hides this"
+
+
 def _judged(
     requirement: Requirement,
     own: list[CaseResult],
@@ -170,7 +174,7 @@ def _judged(
     if masked_by:
         return (
             Verdict.INCONCLUSIVE if Verdict.INCONCLUSIVE in found else Verdict.NOT_EXERCISED,
-            f"the device breaks {masked_by} in other circumstances too, which hides this",
+            hidden_by(masked_by),
         )
     for case in own:
         if not case.finished or (

@@ -9,7 +9,7 @@ from rich.table import Table
 from rich.text import Text
 
 from mrc_conformance.judge import Verdict
-from mrc_conformance.report import digest
+from mrc_conformance.report import capture_digest, digest
 from mrc_conformance.report.record import Document
 from mrc_conformance.text import printable
 from mrc_spec import catalogue
@@ -28,6 +28,7 @@ _STYLES = {
 }
 _UNEXPLAINED = (Verdict.WARN, Verdict.INCONCLUSIVE, Verdict.NOT_EXERCISED)  # by a timeline
 _STDERR_LINES = 20
+_CONNECTIONS_SHOWN = 8
 
 
 def new_console(*, stderr: bool = False) -> Console:
@@ -39,7 +40,8 @@ def finding_text(finding: Document, out: Path | None = None, other_cases: int = 
     requirement = catalogue.requirements()[finding["requirement"]]
     heading = f"{finding['verdict'].upper()} {requirement.id} ({requirement.level}, §{requirement.section})"
     lines = [f"{heading}: {finding['message']}", *finding["timeline"]]
-    lines.append(f"  case: {finding['case']}" + (f", and {other_cases} more" if other_cases else ""))
+    source = f"case: {finding['case']}" if "case" in finding else f"by: {capture_digest.culprit(finding)}"
+    lines.append(f"  {source}" + (f", and {other_cases} more" if other_cases else ""))
     if finding["evidence"]:
         lines.append(f"  evidence: {out / finding['evidence'] if out else finding['evidence']}")
     return "\n".join([*lines, f"  again: {finding['again']}"])
@@ -54,10 +56,16 @@ def show(document: Document, console: Console, out: Path | None, *, brief: bool 
         for clearest, *others in digest.findings_by_requirement(document, verdict).values():
             say(finding_text(clearest, out, len(others)), _STYLES[verdict])
             console.print()
+    of_captures = capture_digest.is_of_captures(document)
     if document["device"] and not brief:
         console.print(_section_table(document))
+    if of_captures:
+        for line in _connections(document):
+            say(line)
     for line in (*_header(document), *digest.measurements(document), *(() if brief else _reasons(document))):
         say(line)
+    for warning in document.get("warnings", ()):
+        say(f"Warning: {warning}", _STYLES[Verdict.WARN])
     for incident in document["incidents"]:
         say(
             f"{incident['case'] + ': ' if incident['case'] else ''}{incident['message']}",
@@ -71,12 +79,13 @@ def show(document: Document, console: Console, out: Path | None, *, brief: bool 
         say(line)
     for message, names in digest.problems(document).items():
         say(f"Gate: {digest.listed(names) + ': ' if names else ''}{message}", _STYLES[Verdict.FAIL])
-    for kind in ("cases", "requirements"):
+    for kind in sorted(document["summary"]):
         say(digest.tally(document, kind))
     if out:
         say(f"Report: {out / 'report.html'}")
     elif document["findings"]:
-        say("Add --out DIR for a report and a capture of each case that did not pass.")
+        each = "finding" if of_captures else "case that did not pass"
+        say(f"Add --out DIR for a report and a capture of each {each}.")
     outcome, conclusion = digest.conclusion(document)
     say(conclusion, _STYLES[outcome])
 
@@ -95,6 +104,14 @@ def _gate(document: Document) -> Iterator[str]:
             yield f"{heading}: {digest.listed(baseline[key])}"
 
 
+def _connections(document: Document) -> Iterator[str]:
+    for name, figures in capture_digest.busiest(document, _CONNECTIONS_SHOWN):
+        labelled = (" ".join(pair) for pair in zip(capture_digest.COLUMNS, figures, strict=True))
+        yield f"{name}\n  {', '.join(labelled)}"
+    if (more := len(document["connections"]) - _CONNECTIONS_SHOWN) > 0:
+        yield f"{more:,} more connections are in the report (--json or --out)"
+
+
 def _section_table(document: Document) -> Table:
     waived = document["summary"]["requirements"][Verdict.WAIVED]
     columns = [verdict for verdict in Verdict if waived or verdict is not Verdict.WAIVED]
@@ -109,10 +126,11 @@ def _section_table(document: Document) -> Table:
 
 def _header(document: Document) -> Iterator[str]:
     suite, specification, device = document["suite"], document["specification"], document["device"]
-    yield (
-        f"{suite['name']} {suite['version']}, {specification['name']} {specification['revision']}, "
-        f"profile {document['profile']['name']!r}, seed {document['seed']}"
-    )
+    about = [f"{suite['name']} {suite['version']}", f"{specification['name']} {specification['revision']}"]
+    about += [f"profile {document['profile']['name']!r}"] if document["profile"] else []
+    yield ", ".join([*about, f"seed {document['seed']}"] if "seed" in document else about)
+    if capture_digest.is_of_captures(document):
+        yield from capture_digest.notes(document)
     if device:
         tested = (
             [f"planes tested: {device['planes_tested']} of {device['planes']}"] if device["planes"] else []
@@ -128,7 +146,6 @@ def _header(document: Document) -> Iterator[str]:
 
 
 def _reasons(document: Document) -> Iterator[str]:
-    for (verdict, reason), names in (
-        digest.reasons(document, _UNEXPLAINED).items() if document["device"] else ()
-    ):
+    judged = document["device"] or document.get("frames", {}).get("mrc")
+    for (verdict, reason), names in digest.reasons(document, _UNEXPLAINED).items() if judged else ():
         yield f"{verdict.replace('-', ' ').capitalize()}: {digest.listed(names)}: {reason}"

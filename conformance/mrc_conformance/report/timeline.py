@@ -16,7 +16,8 @@ from mrc_spec.packets import Ack, Nack, Sack
 _LAST_LINES = 12
 _NO_NUMBER = " " * 4
 _EXPECTED = f"{_NO_NUMBER}  expected          "
-_FRAME_LINE = re.compile(r" *(\d+)  tester (->|<-) device  (.*)")
+_FRAME_LINE = re.compile(r" *(\d+)  (?:tester|requestor) (->|<-) (?:device|responder)  (.*)")
+TEST_ENDS, CAPTURE_ENDS = ("tester", "device"), ("requestor", "responder")
 
 
 class Step(NamedTuple):
@@ -61,11 +62,15 @@ def abridged(lines: Iterable[str | None], finding: Finding) -> list[str]:
             shown.append(note_line(f"({skipped} more)"))
         shown += [line] if line else []
         skipped = 0 if line else skipped + 1
-    return [*shown, _EXPECTED + finding.expected] if finding.expected else shown
+    return [*shown, expected_line(finding.expected)] if finding.expected else shown
 
 
-def frame_line(frame: trace.Frame, text: str) -> str:
-    return f"{frame.number:4}  tester {'<-' if frame.from_device else '->'} device  {text}"
+def frame_line(frame: trace.Frame, text: str, ends: tuple[str, str] = TEST_ENDS) -> str:
+    return f"{frame.number:4}  {ends[0]} {'<-' if frame.from_device else '->'} {ends[1]}  {text}"
+
+
+def expected_line(text: str) -> str:
+    return _EXPECTED + text
 
 
 def note_line(text: str) -> str:

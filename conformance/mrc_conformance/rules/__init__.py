@@ -2,6 +2,7 @@
 
 from mrc_conformance.rules import (  # noqa: F401  (importing a module registers its rules)
     acknowledgements,
+    captured,
     completions,
     delivery,
     endpoint_ops,

@@ -92,5 +92,9 @@ def answer_obeys_the_sack_rules(seen: SackSeen) -> Outcome:
 def pr_is_set_only_for_probes(seen: SackSeen) -> Outcome:
     answers_probe = seen.trigger is not None and seen.trigger.packet.bth.opcode == Opcode.PROBE
     if seen.sack.seth.pr:
-        return None if answers_probe else Broken("pr is set in a SACK that answers no probe")
+        return (
+            None
+            if answers_probe or (seen.loose and not seen.trigger)
+            else Broken("pr is set in a SACK that answers no probe")
+        )
     return MET if seen.trigger and not answers_probe else None

@@ -9,9 +9,10 @@ from jinja2 import Environment, StrictUndefined
 from markupsafe import Markup
 
 from mrc_conformance.judge import Verdict
-from mrc_conformance.report import digest
+from mrc_conformance.report import capture_digest, digest
 from mrc_conformance.report.page.evidence import Evidence
 from mrc_conformance.report.record import Document
+from mrc_conformance.report.timeline import CAPTURE_ENDS, TEST_ENDS
 from mrc_conformance.text import printable
 from mrc_spec import catalogue
 from mrc_spec.device import Capability
@@ -75,6 +76,8 @@ def page(document: Document, folder: Path) -> str:
     return environment.from_string(_asset("template.html")).render(
         report=dict.fromkeys((*_OPTIONAL, "incidents", "earlier_incidents")) | document,
         digest=digest,
+        captures=capture_digest if capture_digest.is_of_captures(document) else None,
+        ends=CAPTURE_ENDS if capture_digest.is_of_captures(document) else TEST_ENDS,
         requirements=catalogue.requirements(),
         readings=catalogue.readings(),
         verdicts=list(Verdict),

@@ -31,7 +31,7 @@ class Decoded:
 @dataclass
 class Exhibit:
     steps: list[Step]
-    frames: dict[int, Decoded] = field(default_factory=dict)
+    frames: dict[int, Decoded] = field(default_factory=dict)  # by the step's place
     capture: str = ""  # in base64, if it is small enough
 
 
@@ -45,16 +45,19 @@ class Evidence:
         exhibit = Exhibit(steps(finding["timeline"]))
         if path := evidence_path(self._folder, finding.get("evidence") or ""):
             with suppress(OSError, UsageError, CutShort):
-                self._read(path, exhibit)
+                self._read(path, exhibit, excerpt="side" in finding)
         return exhibit
 
-    def _read(self, path: Path, exhibit: Exhibit) -> None:
-        wanted, start = {step.frame for step in exhibit.steps if step.frame}, 0
+    def _read(self, path: Path, exhibit: Exhibit, *, excerpt: bool) -> None:
+        """An excerpt holds the timeline's frames alone."""
+        places = [(place, step.frame) for place, step in enumerate(exhibit.steps) if step.frame]
+        wanted = {rank if excerpt else frame: place for rank, (place, frame) in enumerate(places, 1)}
+        start = 0
         with path.open("rb") as file:
             for number, record in enumerate(islice(read_capture(file, str(path)), max(wanted, default=0)), 1):
                 start = record.time if number == 1 else start
                 if number in wanted:
-                    exhibit.frames[number] = _decoded(record, start)
+                    exhibit.frames[wanted[number]] = _decoded(record, start)
         if (size := path.stat().st_size) <= min(self._room, _LARGEST_EMBEDDED):
             self._room -= size
             exhibit.capture = b64encode(path.read_bytes()).decode()

@@ -1,10 +1,12 @@
 """A requestor's reliability probes (§6.5.1, §7.4.6, §7.5.5)."""
 
+from mrc_conformance.observe.context import Context
 from mrc_conformance.observe.sending.observations import Audited, FirstSeen, Probed, Repeated, Slip, Slipped
 from mrc_conformance.outcome import MET, Broken, Outcome
 from mrc_conformance.rules.registry import rule
 from mrc_conformance.rules.requestor.nacks import ignored_nack, suspects_a_probes_answer
 from mrc_spec.constants import FTYPE_TIMESTAMP, TRIM_REASONS
+from mrc_spec.packets import Probe
 
 
 @rule("MRC-6.5.1-1", Slipped)
@@ -44,7 +46,11 @@ def outstanding_probes_have_distinct_ids(seen: Probed) -> Outcome:
 
 @rule("MRC-7.5.5.1-3", Probed)
 def probes_have_a_data_or_the_control_dscp(seen: Probed) -> Outcome:
-    dscps, dscp = seen.context.dscps, seen.probe.envelope.outermost.dscp
+    return has_a_probes_dscp(seen.probe, seen.context)
+
+
+def has_a_probes_dscp(probe: Probe, context: Context) -> Outcome:
+    dscps, dscp = context.dscps, probe.envelope.outermost.dscp
     classes = {
         "data_class": (dscps.trimmable, dscps.no_trim, dscps.retransmit),
         "control_class": (dscps.control,),
@@ -54,18 +60,17 @@ def probes_have_a_data_or_the_control_dscp(seen: Probed) -> Outcome:
     if not fitting:
         return Broken(f"{behaviour}, which is neither data nor control")
     # A pin of R10 sets the class of the tester's own probes.
-    return (
-        MET
-        if "R10" in seen.context.readings.pinned
-        else seen.context.readings.judge("R10", fitting, behaviour)
-    )
+    return MET if "R10" in context.readings.pinned else context.readings.judge("R10", fitting, behaviour)
 
 
 @rule("MRC-7.5.5-2", Probed)
 @rule("MRC-7.5.5.7-1", Probed)
 def probes_name_both_contexts(seen: Probed) -> Outcome:
-    peth, sender = seen.probe.peth, seen.sender
-    own, peer = sender.qpn & 0xFFFF, sender.attributes.peer_qpn & 0xFFFF
+    return names_both_contexts(seen.probe, seen.sender.qpn, seen.sender.attributes.peer_qpn)
+
+
+def names_both_contexts(probe: Probe, qpn: int, peer_qpn: int) -> Outcome:
+    peth, own, peer = probe.peth, qpn & 0xFFFF, peer_qpn & 0xFFFF
     if (peth.spdcid, peth.dpdcid) == (own, peer):
         return MET
     found = f"a probe has spdcid 0x{peth.spdcid:04X} and dpdcid 0x{peth.dpdcid:04X}"
@@ -76,9 +81,14 @@ def probes_name_both_contexts(seen: Probed) -> Outcome:
 
 @rule("MRC-7.5.5.7-1", Probed)
 def probes_are_addressed_and_typed(seen: Probed) -> Outcome:
-    bth, peth = seen.probe.bth, seen.probe.peth
+    bth = seen.probe.bth
     if bth.dqp != seen.sender.attributes.peer_qpn:
         return Broken(f"a probe went to QPN 0x{bth.dqp:06X}, which is not the peer's")
+    return is_typed(seen.probe)
+
+
+def is_typed(probe: Probe) -> Outcome:
+    peth = probe.peth
     if peth.tx_timestamp and peth.ftype != FTYPE_TIMESTAMP:
         return Broken(f"a probe with a timestamp has ftype {peth.ftype}")
     return None
@@ -86,11 +96,15 @@ def probes_are_addressed_and_typed(seen: Probed) -> Outcome:
 
 @rule("MRC-7.5.5.3-4", Probed)
 def probes_carry_the_provisioned_p_key(seen: Probed) -> Outcome:
-    p_key, own = seen.probe.bth.p_key, seen.sender.attributes.p_key
-    keys = {"qp_p_key": own, "declared_p_key": seen.context.facts.control_p_key}
+    return has_a_provisioned_p_key(seen.probe, seen.sender.attributes.p_key, seen.context)
+
+
+def has_a_provisioned_p_key(probe: Probe, own: int, context: Context) -> Outcome:
+    p_key = probe.bth.p_key
+    keys = {"qp_p_key": own, "declared_p_key": context.facts.control_p_key}
     fitting = {option for option, key in keys.items() if key == p_key}
     if not fitting:
         return Broken(
             f"a probe's P_Key is 0x{p_key:04X}; the QP's is 0x{own:04X}, and the profile declares no other"
         )
-    return seen.context.readings.judge("R21", fitting, f"a probe has P_Key 0x{p_key:04X}")
+    return context.readings.judge("R21", fitting, f"a probe has P_Key 0x{p_key:04X}")

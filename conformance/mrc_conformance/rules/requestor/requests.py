@@ -5,8 +5,10 @@ from mrc_conformance.outcome import MET, Broken, Outcome
 from mrc_conformance.rules.registry import rule
 from mrc_conformance.trace import Trouble
 from mrc_spec.constants import Opcode, write_opcode
+from mrc_spec.device import Dscps
+from mrc_spec.packets import Write
 
-_FIRST_MSNS = {0: "from_zero", 1: "from_one"}
+FIRST_MSNS = {0: "from_zero", 1: "from_one"}
 
 
 @rule("MRC-6.2.2-2", FirstSeen)
@@ -136,11 +138,15 @@ def msn_names_the_message(seen: FirstSeen) -> Outcome:
     before = sender.work_of(work.first - 1)
     if before is None or before.meth is None:
         return None
-    if msn == before.meth.msn:
+    return msn_steps(before.meth.msn, msn)
+
+
+def msn_steps(before: int, msn: int) -> Outcome:
+    if msn == before:
         return Broken(f"two messages in a row have MSN {msn}")
-    if msn != before.meth.msn + 1 & 0xFFFF:
+    if msn != before + 1 & 0xFFFF:
         # The specification does not say that it steps by one, though a responder may rely on that.
-        return Broken(f"MSN {before.meth.msn} is followed by {msn}", warning=True)
+        return Broken(f"MSN {before} is followed by {msn}", warning=True)
     return MET
 
 
@@ -149,7 +155,7 @@ def first_msn_is_recorded(seen: FirstSeen) -> Outcome:
     readings, msn = seen.context.readings, seen.copy.packet.meth.msn
     if seen.work.ordinal or seen.work.meth or seen.sender.preset:
         return None
-    option = _FIRST_MSNS.get(msn)
+    option = FIRST_MSNS.get(msn)
     if "R13" in readings.pinned and option != readings.pinned["R13"]:
         return Broken(f"the first MSN is {msn}, but the profile pins {readings.pinned['R13']} of reading R13")
     if option in readings.still_open("R13") and option:  # it may start anywhere, and anywhere else next time
@@ -185,8 +191,11 @@ def last_packet_asks_for_an_ack(seen: Silent) -> Outcome:
 
 @rule("MRC-7.5.5.1-2", Transmitted)
 def data_has_a_data_dscp(seen: Transmitted) -> Outcome:
-    dscps, packet = seen.context.dscps, seen.copy.packet
+    return has_a_data_dscp(seen.copy.packet, seen.copy.index, seen.context.dscps)
+
+
+def has_a_data_dscp(packet: Write, index: int, dscps: Dscps) -> Outcome:
     dscp = packet.envelope.outermost.dscp
     if dscp in (dscps.trimmable, dscps.no_trim) or (packet.bth.rtx and dscp == dscps.retransmit):
         return MET
-    return Broken(f"{seen.copy} has DSCP {dscp}; the data DSCPs are {dscps.trimmable} and {dscps.no_trim}")
+    return Broken(f"psn {index:+d} has DSCP {dscp}; the data DSCPs are {dscps.trimmable} and {dscps.no_trim}")

@@ -32,9 +32,13 @@ def _content(packet: Write, immediate: bool) -> dict[str, object]:
 def retransmissions_repeat_the_original(seen: Repeated) -> Outcome:
     work = seen.track.work
     immediate = work is not None and work.request.immediate is not None
-    first, again = _content(seen.track.first.packet, immediate), _content(seen.copy.packet, immediate)
+    return repeats(seen.track.first.packet, seen.copy.packet, seen.copy.index, immediate=immediate)
+
+
+def repeats(original: Write, copy: Write, index: int, *, immediate: bool) -> Outcome:
+    first, again = _content(original, immediate), _content(copy, immediate)
     changed = [name for name in first if first[name] != again[name]]
-    return Broken(f"the retransmission of {seen.copy} has another {changed[0]}") if changed else MET
+    return Broken(f"the retransmission of psn {index:+d} has another {changed[0]}") if changed else MET
 
 
 @rule("MRC-6.2.3-2", Repeated)

@@ -6,6 +6,7 @@ from mrc_conformance.outcome import MET, Broken, Outcome, objection
 from mrc_conformance.rules.registry import rule
 from mrc_conformance.rules.timing import service_time_is_reported, timestamp_is_advanced_by_the_service_time
 from mrc_spec.constants import FTYPE_TIMESTAMP, TIMESTAMP_UNIT_NS
+from mrc_spec.headers import Tseth
 
 _WITHIN_NS = 500 + TIMESTAMP_UNIT_NS  # and one unit for rounding
 _INSTANTS = 8
@@ -13,7 +14,10 @@ _INSTANTS = 8
 
 @rule("MRC-6.2.2.3-1", FirstSeen)
 def a_timestamp_has_ftype_1(seen: FirstSeen) -> Outcome:
-    stamp = seen.copy.packet.tseth
+    return has_ftype_1(seen.copy.packet.tseth)
+
+
+def has_ftype_1(stamp: Tseth | None) -> Outcome:
     if stamp is None:
         return None
     if stamp.ftype != FTYPE_TIMESTAMP:

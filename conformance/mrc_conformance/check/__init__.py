@@ -1,0 +1,1 @@
+"""Judging captures. See docs/captures.md."""

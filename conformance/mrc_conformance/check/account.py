@@ -1,0 +1,219 @@
+"""The report of a check. See docs/captures.md."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from ipaddress import ip_address
+from typing import NamedTuple
+
+from mrc_conformance.capture.writer import pcapng
+from mrc_conformance.check.court import Objection
+from mrc_conformance.check.directory import MOST_CONNECTIONS
+from mrc_conformance.check.flow import Flow
+from mrc_conformance.check.frames import Fragment
+from mrc_conformance.check.judging import Judgement
+from mrc_conformance.check.ordering import place_of
+from mrc_conformance.check.reach import REACH, SIGHT_AT, Sight, why_not_exercised
+from mrc_conformance.check.terms import Tap
+from mrc_conformance.judge import Verdict
+from mrc_conformance.observe.readings import Readings
+from mrc_conformance.report import document, results
+from mrc_conformance.report.notation import describe
+from mrc_conformance.report.record import Document
+from mrc_conformance.report.results import RequirementResult
+from mrc_conformance.report.timeline import CAPTURE_ENDS, expected_line, frame_line, note_line
+from mrc_conformance.trace import Frame
+from mrc_spec import catalogue
+from mrc_spec.catalogue import Requirement
+from mrc_spec.decode import FrameError
+from mrc_spec.device import Role
+from mrc_spec.packets import Packet
+
+
+class Account(NamedTuple):
+    document: Document
+    evidence: dict[str, bytes]  # by name, relative to the report
+
+
+def account(judgement: Judgement, about: Document, again: str, *, with_evidence: bool) -> Account:
+    """`about` is what was asked for: the files, the tap, the profile and the time."""
+    checker, census = judgement.checker, judgement.census
+    objections = sorted(checker.court.findings.values(), key=lambda each: each.frame or 0)
+    findings, evidence = [_finding(each, objections) | {"again": again} for each in objections], {}
+    for number, (finding, objection) in enumerate(zip(findings, objections, strict=True), 1):
+        if with_evidence:
+            finding["evidence"] = name = f"findings/{number}.{objection.requirement}.pcapng"
+            comment = f"{objection.requirement}: {objection.broken.message}"
+            comments = {
+                f.number: f"frame {f.number}" + f"\n{comment}" * (f.number == objection.frame)
+                for f in objection.frames
+            }
+            evidence[name] = pcapng(objection.frames, comments)
+    flows = checker.directory.flows
+    sight = Sight.ANY
+    for each in (
+        *(SIGHT_AT[flow.view] for flow in flows),
+        *(h.declared for h in checker.directory.hosts.values()),
+    ):
+        sight |= each
+    requirements = [
+        _result(requirement, findings, checker.court.exercised, sight)
+        for requirement in catalogue.requirements().values()
+    ]
+    incidents = list(_incidents(judgement))
+    failed = any(finding["verdict"] is Verdict.FAIL for finding in findings)
+    unjudged = results.EXIT_COULD_NOT_JUDGE if incidents else results.EXIT_OK
+    hosts = checker.directory.hosts.values()
+    report = {
+        **document.heading(),
+        **about,
+        "tap": judgement.terms.tap,
+        "device": None,
+        "gate": None,
+        "complete": not judgement.interrupted,
+        "exit_status": results.EXIT_FAILED if failed else unjudged,
+        "summary": {"requirements": document.tally(requirements)},
+        "frames": {
+            "total": census.total,
+            "mrc": census.mrc,
+            "repeated": checker.echoes + sum(flow.echoes for flow in flows),
+            "icrc_unchecked": census.icrc_unchecked,
+            "headers_cut": census.headers_cut,
+            "unpaired": checker.unpaired,
+            "owed": checker.unpaid,
+            "other": dict(census.other.most_common()),
+        },
+        "warnings": [*judgement.warnings, *_warnings(judgement)],
+        "readings": document.readings(_all_taken([host.readings for host in hosts])),
+        "endpoints": [
+            {"address": str(ip_address(host.address)), "readings": document.readings(host.readings)}
+            for host in hosts
+            if host.readings.taken
+        ],
+        "requirements": [
+            {key: value for key, value in vars(r).items() if key != "cases"} for r in requirements
+        ],
+        "findings": findings,
+        "connections": [_connection(flow) for flow in flows],
+        "incidents": [{"message": message, "case": None, "stderr": ""} for message in incidents],
+    }
+    return Account(report, evidence)
+
+
+def _all_taken(each_hosts: list[Readings]) -> Readings:
+    union = Readings(next((readings.pinned for readings in each_hosts if readings.pinned), {}))
+    for readings in each_hosts:
+        for name, options in readings.taken.items():
+            union.taken[name] = union.taken.get(name, frozenset()) | options
+    return union
+
+
+def _incidents(judgement: Judgement) -> Iterator[str]:
+    census = judgement.census
+    if judgement.interrupted:
+        yield f"the check was interrupted after {census.total:,} frames"
+    elif not census.mrc:
+        held = ", ".join(f"{kind} ({count:,})" for kind, count in census.other.most_common(8))
+        ports = " or ".join(map(str, sorted(judgement.terms.ports)))
+        yield f"there is no MRC on UDP port {ports}; the capture holds {held or 'no frames'}"
+    elif not judgement.checker.court.exercised:
+        yield "no frame was whole enough to judge"
+
+
+def _warnings(judgement: Judgement) -> Iterator[str]:
+    directory = judgement.checker.directory
+    if directory.overflowed:
+        yield f"beyond the first {MOST_CONNECTIONS:,} connections, each frame was judged by itself"
+    if judgement.terms.at and directory.hosts and directory.hosts.keys().isdisjoint(judgement.terms.at):
+        yield "no MRC frame is from or to the address of --at, so all is judged as with --tap middle"
+    if late := sum(
+        flow.view is not Tap.MIDDLE and flow.first_reply is not None and not flow.ever_anchored
+        for flow in directory.flows
+    ):
+        yield f"connections whose start was missed, and that are judged as with --tap middle: {late:,}"
+    if stale := judgement.census.stale_lengths:
+        yield (
+            f"{stale:,} frames are shorter than their IP length, and are taken for trims; "
+            "if a mirror cut them, give --truncated-at"
+        )
+
+
+def _finding(objection: Objection, others: list[Objection]) -> Document:
+    broken, verdict = objection.broken, objection.verdict
+    cause = next((o for o in others if o.key == (broken.symptom_of, verdict, objection.host.address)), None)
+    hidden = verdict is Verdict.FAIL and cause is not None and cause.count > objection.count
+    file, frame = place_of(objection.frame) if objection.frame else (None, None)
+    return {
+        "requirement": objection.requirement,
+        "verdict": Verdict.INCONCLUSIVE if hidden else verdict,
+        "message": broken.message,
+        "frame": frame,
+        "file": file or 1,
+        "side": objection.side,
+        "address": str(ip_address(objection.host.address)),
+        "other_endpoints": objection.other_endpoints,
+        "trusts_the_tap": objection.trusts_the_tap,
+        "expected": broken.expected,
+        "count": objection.count,
+        "symptom_of": broken.symptom_of,
+        "timeline": _timeline(objection),
+        "evidence": None,
+    }
+
+
+def _timeline(objection: Objection) -> list[str]:
+    flow, lines = objection.flow, []
+    responder = flow.context if flow else objection.host
+    msb_first = responder.readings.still_open("R5") == {"msb_first"}
+    if flow and flow.origin is not None:
+        lines.append(
+            note_line(f"(QP 0x{flow.qpn:06X} of {ip_address(responder.address)}; psn +0 is {flow.origin})")
+        )
+    for frame in objection.frames:
+        file, number = place_of(frame.number)
+        text = _described(frame, flow.origin if flow else None, msb_first) + f"  (file {file})" * bool(file)
+        lines.append(frame_line(replace(frame, number=number), text, CAPTURE_ENDS))
+    return [*lines, expected_line(objection.broken.expected)] if objection.broken.expected else lines
+
+
+def _described(frame: Frame, origin: int | None, msb_first: bool) -> str:
+    content = frame.content
+    assert isinstance(content, Packet)
+    if not isinstance(content, Fragment):
+        return describe(content, origin, msb_first=msb_first)
+    why = f"malformed: {content.whole}" if isinstance(content.whole, FrameError) else "cut by the capture"
+    return f"{describe(content, origin)}  {why}"
+
+
+def _result(
+    requirement: Requirement, findings: list[Document], exercised: set[str], sight: Sight
+) -> RequirementResult:
+    own = {finding["verdict"]: finding for finding in findings if finding["requirement"] == requirement.id}
+    verdict, reason = Verdict.NOT_EXERCISED, None
+    if standing := results.standing(requirement, {Role.ENDPOINT: None}):
+        verdict, reason = standing
+    elif Verdict.FAIL in own:
+        verdict = Verdict.FAIL
+    elif hidden := own.get(Verdict.INCONCLUSIVE):
+        verdict, reason = Verdict.INCONCLUSIVE, results.hidden_by(hidden["symptom_of"])
+    elif own:
+        verdict = Verdict.WARN
+    elif requirement.id in exercised:
+        verdict, reason = Verdict.PASS, REACH[requirement.id].part
+    else:
+        reason = why_not_exercised(requirement.id, sight)
+    return RequirementResult(
+        requirement.id, requirement.level, verdict, requirement.role, requirement.statement, reason, 0
+    )
+
+
+def _connection(flow: Flow) -> Document:
+    return {
+        "requestor": str(ip_address(flow.requestor.address)),
+        "responder": str(ip_address(flow.context.address)),
+        "requestor_qpn": flow.attributes.peer_qpn if flow.reply_keys else None,
+        "responder_qpn": flow.qpn,
+        "udp_port": flow.udp_port,
+        "pmtu": flow.pmtu,
+        "tap": flow.view if flow.ever_anchored else Tap.MIDDLE,
+        **flow.statistics.document(),
+    }

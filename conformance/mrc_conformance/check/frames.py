@@ -1,0 +1,204 @@
+"""Finds the MRC frames in a capture, and counts the rest."""
+
+import zlib
+from collections import Counter
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+
+from mrc_conformance.capture.mirrors import Unwrapper, as_truncated, outermost_ip
+from mrc_conformance.capture.reader import CutShort, Ledger, Record, read_capture
+from mrc_conformance.capture.sources import Source
+from mrc_conformance.check.terms import Demotion, Tap, Terms
+from mrc_conformance.trace import Frame
+from mrc_spec import headers
+from mrc_spec.constants import MRC_OPCODE_SPACE, WRITE_OPCODES, Opcode
+from mrc_spec.decode import FrameError, decode, envelope_and_bth
+from mrc_spec.packets import Envelope, Foreign, Packet, Trimmed
+
+REPLY_OPCODES = frozenset({Opcode.ACK, Opcode.SACK, Opcode.NACK, Opcode.ENDPOINT_RESPONSE})
+_TRIMMABLE_OPCODES = WRITE_OPCODES | {Opcode.PROBE, Opcode.ENDPOINT_REQUEST}
+_ANY_DSCP = range(64)
+_FCS_SIZE = 4
+_MOST_KINDS = 32
+_PROGRESS_STEP = 4096
+_LONGEST_FRAME = 1 << 17
+
+
+@dataclass
+class Census:
+    total: int = 0
+    mrc: int = 0
+    mirrored: int = 0
+    icrc_unchecked: int = 0  # because the capture left the end off
+    headers_cut: int = 0
+    stale_lengths: int = 0
+    other: Counter[str] = field(default_factory=Counter)
+    warnings: list[str] = field(default_factory=list)
+
+    def note_other(self, kind: str) -> None:
+        self.other[kind if kind in self.other or len(self.other) < _MOST_KINDS else "other kinds"] += 1
+
+
+@dataclass(slots=True)
+class Fragment(Packet):
+    """A packet of which only the envelope and the BTH can be trusted."""
+
+    whole: Packet | FrameError  # with zeros for what was not captured; or why it is malformed
+
+
+class Sifter:
+    """One file's MRC frames. In each, `from_device` says that it is a reply, and `content` is a Packet."""
+
+    def __init__(
+        self, source: Source, terms: Terms, census: Census, on_progress: Callable[[int], None]
+    ) -> None:
+        self._on_progress = on_progress
+        self.ledger = Ledger()
+        self._name, self._terms, self._census = source.name, terms, census
+        self._records = read_capture(source.from_the_start(), source.name, self.ledger)
+        self._unwrapper = Unwrapper()
+        self._trimmed_dscps = terms.trimmed_dscps
+        self._keeps_fcs: bool | None = None
+
+    def __iter__(self) -> Iterator[Frame]:
+        census, ports, cut_at = self._census, self._terms.ports, self._terms.truncated_at
+        trimmed_dscps = self._trimmed_dscps
+        try:
+            for number, record in enumerate(self._records, 1):
+                census.total += 1
+                if not number % _PROGRESS_STEP:
+                    self._on_progress(census.total)
+                time, data, uncaptured, interface = record
+                try:
+                    packet = decode(data, udp_ports=ports, uncaptured=uncaptured)
+                except FrameError:
+                    pass
+                else:
+                    opcode = packet.bth.opcode
+                    # Nearly every frame takes this way.
+                    if (
+                        packet.icrc_ok
+                        and self._keeps_fcs is not None
+                        and opcode in MRC_OPCODE_SPACE
+                        and not (trimmed_dscps and packet.envelope.outermost.dscp in trimmed_dscps)
+                    ):
+                        census.mrc += 1
+                        yield Frame(number, time, interface + 1, opcode in REPLY_OPCODES, data, packet)
+                        continue
+                if frame := self._examine(number, record, cut_at is not None and len(data) >= cut_at):
+                    yield frame
+        except CutShort as warning:
+            census.warnings.append(f"{warning}; it is judged up to there")
+        self._refuse_gaps()
+
+    def _refuse_gaps(self) -> None:
+        if self._terms.tap is not Tap.MIDDLE and self.ledger.drops:
+            raise Demotion(f"{self._name} records that {self.ledger.drops} frames were dropped")
+        if self._terms.tap is not Tap.MIDDLE and self._unwrapper.lost:
+            raise Demotion(f"the mirror's sequence numbers in {self._name} have a gap")
+
+    def _examine(self, number: int, record: Record, truncated: bool) -> Frame | None:
+        census, record = self._census, self._unwrapper.inner(record)
+        self._refuse_gaps()
+        record = as_truncated(record) if truncated else record
+        try:
+            envelope, bth = envelope_and_bth(record.data, self._terms.ports)
+        except FrameError as error:
+            self._note_unreadable(record, error)
+            return None
+        content = self._content(record, envelope, bth)
+        if kind := self._why_not_mrc(record, content, envelope, bth):
+            census.note_other(kind)
+            if not (isinstance(content, Foreign) and content.icrc_ok):
+                return None
+        else:
+            census.mrc += 1
+            if isinstance(content, Trimmed):
+                census.stale_lengths += (
+                    content.stale_length and envelope.outermost.dscp not in self._trimmed_dscps
+                )
+            else:
+                census.icrc_unchecked += _lacks_its_end(record)
+        is_reply = bth.opcode in REPLY_OPCODES
+        return Frame(
+            number,
+            record.time,
+            record.interface + 1,
+            is_reply,
+            record.data,
+            content,
+            False,
+            record.uncaptured,
+        )
+
+    def _note_unreadable(self, record: Record, error: FrameError) -> None:
+        if error.other_traffic:
+            self._census.note_other(_kind(record.data, error))
+        elif not record.uncaptured:
+            self._census.note_other("too short or malformed to tell")
+        elif self._terms.tap is not Tap.MIDDLE and error.header == headers.BTH.name:
+            raise Demotion(f"{self._name} has frames that were cut inside their BTH")
+        else:
+            self._census.note_other("cut by the capture before the end of a BTH")
+
+    def _content(self, record: Record, envelope: Envelope, bth: headers.Bth) -> Packet:
+        _, data, uncaptured, _ = record
+        trimmable = bth.opcode in _TRIMMABLE_OPCODES
+        by_dscp = trimmable and envelope.outermost.dscp in self._trimmed_dscps
+        trimmed = _ANY_DSCP if by_dscp or (trimmable and _is_short(record, envelope)) else ()
+        try:
+            return decode(data, udp_ports=None, trimmed_dscps=trimmed, uncaptured=uncaptured)
+        except FrameError as error:
+            if not _lacks_its_end(record):
+                return Fragment(envelope, bth, error)
+        try:
+            whole = decode(data + bytes(min(uncaptured, _LONGEST_FRAME)), udp_ports=None, trimmed_dscps=())
+        except FrameError as error:
+            return Fragment(envelope, bth, error)
+        if self._terms.tap is not Tap.MIDDLE:
+            raise Demotion(f"{self._name} has frames that were cut inside their MRC headers")
+        self._census.headers_cut += 1
+        whole.icrc_ok = None
+        return Fragment(envelope, bth, whole)
+
+    def _why_not_mrc(
+        self, record: Record, content: Packet, envelope: Envelope, bth: headers.Bth
+    ) -> str | None:
+        damaged = content.icrc_ok is False or (
+            isinstance(content, Fragment) and isinstance(content.whole, FrameError)
+        )
+        if content.icrc_ok and self._keeps_fcs is None:
+            self._keeps_fcs = _ends_in_its_fcs(record.data)
+        if not content.icrc_ok and (bth.tver or envelope.udp.checksum) and (damaged or bth.tver):
+            return f"other UDP to port {envelope.udp.dport}"
+        if bth.opcode not in MRC_OPCODE_SPACE:
+            return "plain RoCE"
+        if damaged and self._keeps_fcs and not record.uncaptured and not _ends_in_its_fcs(record.data):
+            return "bad FCS"
+        return None
+
+
+def _ends_in_its_fcs(frame: bytes) -> bool:
+    return zlib.crc32(frame[:-_FCS_SIZE]).to_bytes(_FCS_SIZE, "little") == frame[-_FCS_SIZE:]
+
+
+def _lacks_its_end(record: Record) -> bool:
+    outer = outermost_ip(record.data)
+    return bool(record.uncaptured and outer and outer.end > len(record.data))
+
+
+def _is_short(record: Record, envelope: Envelope) -> bool:
+    """Whether it was shorter on the wire than its UDP length."""
+    outer = outermost_ip(record.data)
+    assert outer
+    udp_start = outer.payload_start
+    if envelope.outer:
+        inner = headers.CODECS[type(envelope.ip)].size
+        udp_start += inner + (headers.SRH.size + len(envelope.segments) if envelope.srh else 0)
+    return min(outer.end, len(record.data) + record.uncaptured) - udp_start < envelope.udp.length
+
+
+def _kind(frame: bytes, error: FrameError) -> str:
+    if error.header == headers.UDP.name:
+        return f"UDP to port {headers.UDP.unpack(frame, error.offset).dport}"
+    return error.cause

@@ -1,0 +1,57 @@
+"""One pass over the captures, and a second from the middle if they are not what --tap says."""
+
+import gc
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
+
+from mrc_conformance.capture.sources import Source
+from mrc_conformance.check.checker import Checker
+from mrc_conformance.check.frames import Census, Sifter
+from mrc_conformance.check.ordering import in_time_order
+from mrc_conformance.check.terms import Demotion, Tap, Terms
+
+
+@dataclass
+class Judgement:
+    terms: Terms
+    checker: Checker
+    census: Census
+    warnings: list[str] = field(default_factory=list)
+    interrupted: bool = False
+
+
+def judge(sources: Sequence[Source], terms: Terms, on_progress: Callable[[int], None]) -> Judgement:
+    """`on_progress` is told the frames read, every so often. Raises UsageError."""
+    try:
+        return _one_pass(sources, terms, on_progress)
+    except Demotion as demotion:
+        warning = f"{demotion}; it is judged as with --tap middle"
+    judgement = _one_pass(sources, replace(terms, tap=Tap.MIDDLE, at=()), on_progress)
+    judgement.warnings.insert(0, warning)
+    return judgement
+
+
+def _one_pass(sources: Sequence[Source], terms: Terms, on_progress: Callable[[int], None]) -> Judgement:
+    judgement = Judgement(terms, Checker(terms), Census())
+    sifters = [Sifter(source, terms, judgement.census, on_progress) for source in sources]
+    with _seldom_collecting():
+        try:
+            judgement.checker.follow(in_time_order(sifters, terms.tap))
+        except KeyboardInterrupt:
+            judgement.interrupted = True  # perhaps in the middle of a frame, so nothing more is concluded
+        else:
+            judgement.checker.conclude()
+    judgement.warnings += judgement.census.warnings
+    return judgement
+
+
+@contextmanager
+def _seldom_collecting() -> Iterator[None]:
+    """Frames make no cycles, and the collector would go over the remembered ones again and again."""
+    thresholds = gc.get_threshold()
+    gc.set_threshold(200_000)
+    try:
+        yield
+    finally:
+        gc.set_threshold(*thresholds)

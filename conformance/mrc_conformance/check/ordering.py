@@ -1,0 +1,77 @@
+"""Puts the frames of several files or interfaces in time order."""
+
+import heapq
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import chain
+from operator import attrgetter
+
+from mrc_conformance.check.frames import Sifter
+from mrc_conformance.check.terms import CLOCK_SLACK_NS, Demotion, Tap
+from mrc_conformance.trace import Frame
+
+SORTING_WINDOW = 2048
+
+
+class Place(int):
+    """A frame's rank in time. It prints as its number in its own file."""
+
+    file: int | None  # from 1, if there are several
+    number: int
+
+    def __str__(self) -> str:
+        return f"{self.number} of file {self.file}" if self.file else str(self.number)
+
+    def __format__(self, spec: str) -> str:
+        return format(self.number, spec) if spec else str(self)
+
+
+def place_of(number: int) -> tuple[int | None, int]:
+    return (number.file, number.number) if isinstance(number, Place) else (None, number)
+
+
+def in_time_order(sifters: Sequence[Sifter], tap: Tap) -> Iterator[Frame]:
+    """One interface's frames keep their order, whatever their times."""
+    if len(sifters) > 1:
+        placed = [_placed(sifter, file) for file, sifter in enumerate(sifters, 1)]
+        yield from _sorted(heapq.merge(*placed, key=attrgetter("time")), tap, 0, None)
+        return
+    frames, ledger, last = iter(sifters[0]), sifters[0].ledger, None
+    for frame in frames:
+        if ledger.interfaces > 1:
+            rest = _placed(chain([frame], frames), None)
+            yield from _sorted(rest, tap, frame.number, last)
+            return
+        last = frame.time
+        yield frame
+
+
+def _placed(frames: Iterable[Frame], file: int | None) -> Iterator[Frame]:
+    for frame in frames:
+        place = Place(frame.number)
+        place.file, place.number, frame.number = file, frame.number, place
+        yield frame
+
+
+def _sorted(frames: Iterable[Frame], tap: Tap, rank: int, latest: int | None) -> Iterator[Frame]:
+    for frame in _through_a_window(frames, tap):
+        if latest is not None and frame.time < latest - CLOCK_SLACK_NS and tap is not Tap.MIDDLE:
+            raise Demotion(f"frame {frame.number} is too far out of time order to be sorted")
+        latest = max(frame.time, latest or 0)
+        rank += 1
+        place = Place(rank)
+        place.file, place.number = place_of(frame.number)
+        frame.number = place
+        yield frame
+
+
+def _through_a_window(frames: Iterable[Frame], tap: Tap) -> Iterator[Frame]:
+    """Where times are equal, what the tapped device received goes before what it sent."""
+    waiting: list[tuple[int, bool, int, Frame]] = []
+    replies_first = tap is Tap.REQUESTOR
+    for order, frame in enumerate(frames):
+        entry = frame.time, frame.from_device != replies_first, order, frame
+        if len(waiting) < SORTING_WINDOW:
+            heapq.heappush(waiting, entry)
+        else:
+            yield heapq.heappushpop(waiting, entry)[-1]
+    yield from (entry[-1] for entry in sorted(waiting))

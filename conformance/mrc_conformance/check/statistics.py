@@ -1,0 +1,64 @@
+"""A connection's figures, as they were at the tap."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+MOST_EVS = 4096
+
+
+@dataclass(slots=True)
+class Statistics:
+    first_time: int
+    last_time: int
+    writes: int = 0
+    payload_bytes: int = 0  # each PSN's once
+    retransmissions: int = 0
+    trims: int = 0
+    marks: int = 0
+    probes: int = 0
+    sacks: int = 0
+    nacks: int = 0
+    trim_nacks: int = 0
+    marks_echoed: int = 0
+    acks: int = 0
+    naks: int = 0
+    reordering_depth: int = 0
+    round_trips: int = 0
+    rtt_total: int = 0
+    rtt_least: int = 0
+    rtt_most: int = 0
+    evs: dict[object, int] = field(default_factory=dict)
+
+    def note_round_trip(self, elapsed: int) -> None:
+        if elapsed < self.rtt_least or not self.round_trips:
+            self.rtt_least = elapsed
+        if elapsed > self.rtt_most:
+            self.rtt_most = elapsed
+        self.round_trips += 1
+        self.rtt_total += elapsed
+
+    def document(self) -> dict[str, Any]:
+        duration, uses = self.last_time - self.first_time, self.evs.values()
+        counts = (
+            "writes",
+            "payload_bytes",
+            "retransmissions",
+            "trims",
+            "trim_nacks",
+            "marks",
+            "marks_echoed",
+        )
+        counts_too = ("probes", "sacks", "nacks", "acks", "naks", "reordering_depth")
+        rtt = {
+            "samples": self.round_trips,
+            "min": self.rtt_least,
+            "mean": self.rtt_total // max(self.round_trips, 1),
+            "max": self.rtt_most,
+        }
+        return {
+            "duration_ns": max(duration, 0),
+            "goodput_bps": self.payload_bytes * 8 * 10**9 // duration if duration > 0 else None,
+            **{name: getattr(self, name) for name in (*counts, *counts_too)},
+            "rtt_ns": rtt if self.round_trips else None,
+            "evs": {"used": len(uses), "least": min(uses, default=0), "most": max(uses, default=0)},
+        }

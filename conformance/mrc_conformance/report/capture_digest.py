@@ -1,0 +1,76 @@
+"""What the terminal, the summary and the page all say about a check of captures."""
+
+from collections.abc import Iterator
+
+from mrc_conformance.report.record import Document
+
+COLUMNS = ("PMTU", "writes", "goodput", "rtx", "trims", "marks", "reorder", "RTT", "EVs")
+
+
+def is_of_captures(document: Document) -> bool:
+    return "frames" in document
+
+
+def subject(document: Document) -> str:
+    first, *others = ("stdin" if name == "-" else name for name in document["files"])
+    return f"{first} and {len(others)} more" if others else first
+
+
+def culprit(finding: Document) -> str:
+    file = f" of file {finding['file']}" if any(" (file " in line for line in finding["timeline"]) else ""
+    times = f"{finding['count']:,} times, first " if finding["count"] > 1 else ""
+    others = " and other endpoints" if finding["other_endpoints"] else ""
+    trust = "; this rests on the capture having missed no frame" if finding["trusts_the_tap"] else ""
+    who = f"the {finding['side']} {finding['address']}{others}"
+    return f"{who}, {times}in frame {finding['frame']}{file}{trust}"
+
+
+def notes(document: Document) -> Iterator[str]:
+    frames = document["frames"]
+    yield f"Frames: {frames['total']:,}, with {frames['mrc']:,} of MRC; judged with --tap {document['tap']}"
+    if frames["mrc"] and frames["other"]:
+        yield "Other traffic: " + ", ".join(
+            f"{kind} ({n:,})" for kind, n in list(frames["other"].items())[:6]
+        )
+    for key, text in (
+        ("repeated", "Seen twice, and counted once"),
+        ("icrc_unchecked", "iCRCs not checked, since the capture cut them off"),
+        ("headers_cut", "Cut inside their MRC headers, and judged by themselves"),
+        ("unpaired", "Replies that no captured request could be paired with"),
+        ("owed", "Requests that were still owed a reply at the end, which is no fault"),
+    ):
+        if frames[key]:
+            yield f"{text}: {frames[key]:,}"
+
+
+def busiest(document: Document, most: int) -> list[tuple[str, list[str]]]:
+    """Each connection's name, and its figures under COLUMNS."""
+    ranked = sorted(document["connections"], key=lambda each: -each["payload_bytes"])[:most]
+    return [(_name(each), _figures(each)) for each in ranked]
+
+
+def _name(connection: Document) -> str:
+    own = connection["requestor_qpn"]
+    requestor = connection["requestor"] + ("" if own is None else f" QP 0x{own:06X}")
+    return f"{requestor} -> {connection['responder']} QP 0x{connection['responder_qpn']:06X}"
+
+
+def _figures(connection: Document) -> list[str]:
+    rtt, rate = connection["rtt_ns"], connection["goodput_bps"]
+    counts = ("retransmissions", "trims", "marks", "reordering_depth")
+    return [
+        str(connection["pmtu"] or "-"),
+        f"{connection['writes']:,}",
+        "-" if rate is None else _scaled(rate, ("b/s", "kb/s", "Mb/s", "Gb/s", "Tb/s")),
+        *(f"{connection[name]:,}" for name in counts),
+        _scaled(rtt["mean"], ("ns", "µs", "ms", "s")) if rtt else "-",
+        f"{connection['evs']['used']:,}",
+    ]
+
+
+def _scaled(value: float, units: tuple[str, ...]) -> str:
+    for unit in units[:-1]:
+        if value < 999.5:
+            return f"{value:.3g} {unit}"
+        value /= 1000
+    return f"{value:.3g} {units[-1]}"

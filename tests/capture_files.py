@@ -1,0 +1,69 @@
+"""Captures as tools write them, and `mrc check` without the start of a process."""
+
+import json
+import struct
+from contextlib import closing, redirect_stderr, redirect_stdout
+from io import StringIO
+
+from helpers import Result
+from mrc_conformance.capture.sources import Source
+from mrc_conformance.check.judging import judge
+from mrc_conformance.cli import main
+
+
+def pcap(records, *, order="<", nanoseconds=True, link=1, snap=262144):
+    parts = [struct.pack(f"{order}IHH8xII", 0xA1B23C4D if nanoseconds else 0xA1B2C3D4, 2, 4, snap, link)]
+    for time, data, uncaptured, _ in records:
+        seconds, rest = divmod(time, 10**9)
+        kept, ticks = data[:snap], rest if nanoseconds else rest // 1000
+        parts += [struct.pack(f"{order}4I", seconds, ticks, len(kept), len(data) + uncaptured), kept]
+    return b"".join(parts)
+
+
+def block(kind, body, options=(), order="<"):
+    body += bytes(-len(body) % 4)
+    for code, value in options:
+        body += struct.pack(f"{order}HH", code, len(value)) + value + bytes(-len(value) % 4)
+    length = struct.pack(f"{order}I", len(body) + 12)
+    return struct.pack(f"{order}I", kind) + length + body + length
+
+
+def pcapng(records, *, order="<", offset_s=0):
+    """One section, with an interface for each that the records name."""
+    parts = [block(0x0A0D0D0A, struct.pack(f"{order}IHHq", 0x1A2B3C4D, 1, 0, -1), order=order)]
+    options = [(9, b"\x09"), (14, struct.pack(f"{order}q", offset_s))]
+    for _ in range(1 + max(record.interface for record in records)):
+        parts.append(block(1, struct.pack(f"{order}HHI", 1, 0, 0), options, order))
+    for time, data, uncaptured, interface in records:
+        ticks = divmod(time - offset_s * 10**9, 1 << 32)
+        header = struct.pack(f"{order}5I", interface, *ticks, len(data), len(data) + uncaptured)
+        parts.append(block(6, header + data, order=order))
+    return b"".join(parts)
+
+
+def run_check(*arguments):
+    stdout, stderr = StringIO(), StringIO()
+    with redirect_stdout(stdout), redirect_stderr(stderr):
+        status = main(["check", *map(str, arguments)])
+    return Result(status, stdout.getvalue(), stderr.getvalue())
+
+
+def check(folder, capture, *arguments):
+    """The report on a file's bytes, or on records."""
+    path = folder / "capture"
+    path.write_bytes(capture if isinstance(capture, bytes) else pcap(capture))
+    return json.loads(run_check("--json", path, *arguments).stdout)
+
+
+def found(report, verdict="fail"):
+    return {each["requirement"] for each in report["findings"] if each["verdict"] == verdict}
+
+
+def objections(folder, records, terms):
+    """By requirement and verdict, with no report drawn."""
+    path = folder / "capture"
+    path.write_bytes(pcap(records))
+    with closing(Source(str(path))) as source:
+        judgement = judge([source], terms, lambda frames: None)
+    assert judgement.terms.tap is terms.tap, judgement.warnings
+    return list(judgement.checker.court.findings.values())
