@@ -35,9 +35,11 @@ print(frames, good)
 """
 
 
-def responder_frames(count):
+def responder_frames(count, envelope):
     """Eight QPs of 4 KB packets over IPv4, sprayed, reordered, and now and then lost, trimmed or marked."""
-    scene = Scene("ipv4", 4096, qps=8, rounds=10**6, messages=4, most_packets=128, mishaps=0.001, evs=64, mpr=8)
+    scene = Scene(
+        envelope, 4096, qps=8, rounds=10**6, messages=4, most_packets=128, mishaps=0.001, evs=64, mpr=8
+    )
     return transfer(scene, most_frames=count + count // 100).taps["responder"][:count]
 
 
@@ -54,7 +56,9 @@ def peak_megabytes(path):
     def watch():
         nonlocal peak
         while child.poll() is None:  # its own high-water mark: rusage would count this process's too
-            lines = [each for each in Path(f"/proc/{child.pid}/status").read_text().splitlines() if "VmHWM" in each]
+            lines = [
+                each for each in Path(f"/proc/{child.pid}/status").read_text().splitlines() if "VmHWM" in each
+            ]
             peak = int(lines[0].split()[1]) if lines else peak
             time.sleep(0.01)
 
@@ -83,14 +87,21 @@ def main(count):
         ours, theirs = map(statistics.median, zip(*pairs, strict=True))
         ratios = sorted(theirs / ours for ours, theirs in pairs)
         writes = sum(each["writes"] for each in report["connections"])
-        print(f"{count:,} frames, {writes:,} of them writes; {report['summary']['requirements']['pass']} requirements pass")
+        print(
+            f"{count:,} frames, {writes:,} of them writes; {report['summary']['requirements']['pass']} requirements pass"
+        )
         print(f"mrc check  {count / ours:8,.0f} frames/s")
-        print(f"tshark     {count / theirs:8,.0f} frames/s; ours is {statistics.median(ratios):.2f} times that ({ratios[0]:.2f} to {ratios[-1]:.2f})", flush=True)
+        print(
+            f"tshark     {count / theirs:8,.0f} frames/s; ours is {statistics.median(ratios):.2f} times that ({ratios[0]:.2f} to {ratios[-1]:.2f})",
+            flush=True,
+        )
         scapy, said = timed([sys.executable, "-c", SCAPY, whole])
         assert int(said.split()[0]) == count
         print(f"scapy      {count / scapy:8,.0f} frames/s; ours is {scapy / ours:.1f} times that")
         (few, small), (many, large) = peak_megabytes(tenth), peak_megabytes(whole)
-        print(f"peak memory: {small:.0f} MB at {few:,} frames, {large:.0f} MB at {many:,}: {large / small:.2f} times")
+        print(
+            f"peak memory: {small:.0f} MB at {few:,} frames, {large:.0f} MB at {many:,}: {large / small:.2f} times"
+        )
 
 
 if __name__ == "__main__":

@@ -169,7 +169,7 @@ def _after_half_the_way(scene, data, random):
     return data[:14] + datagram.pack()
 
 
-def transfer(scene=Scene(), changes=(), seed=1, most_frames=6000):  # noqa: B008
+def transfer(scene=Scene(), changes=(), seed=1, most_frames=6000):
     """`changes` name faults or variants, which both ends get."""
     random, addresses = Random(seed), ADDRESSES[4 if scene.envelope == "ipv4" else 6]
     ends = [

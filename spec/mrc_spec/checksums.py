@@ -1,10 +1,12 @@
 """The invariant CRC that MRC inherits from RoCEv2, and the Internet checksum."""
 
 import zlib
+from collections.abc import Callable
 
 from mrc_spec.headers import BTH, IPV4, IPV6, UDP
 
 ICRC_SIZE = 4
+_RESIDUE = zlib.crc32(bytes(ICRC_SIZE))  # of any bytes that end in their own CRC
 _AFTER_PREAMBLE = zlib.crc32(b"\xff" * 8)
 
 
@@ -25,6 +27,26 @@ def icrc(packet: bytes, ip_version: int) -> bytes:
     masked = (int.from_bytes(packet[:size]) | variant).to_bytes(size)
     crc = zlib.crc32(memoryview(packet)[size:], zlib.crc32(masked, _AFTER_PREAMBLE))
     return crc.to_bytes(ICRC_SIZE, "little")
+
+
+def ends_in_its_icrc(frame: bytes, start: int, end: int, ip_version: int) -> bool:
+    """For the packet between those offsets, from its (inner) IP header on."""
+    size, variant = _VARIANT[ip_version]
+    masked = (int.from_bytes(frame[start : start + size]) | variant).to_bytes(size)
+    return zlib.crc32(frame[start + size : end], zlib.crc32(masked, _AFTER_PREAMBLE)) == _RESIDUE
+
+
+def icrc_checker(start: int, headers_end: int, end: int, ip_version: int) -> Callable[[int, bytes], bool]:
+    """`ends_in_its_icrc` for frames of one shape, whose bytes up to `headers_end` come as a number too."""
+    size, variant = _VARIANT[ip_version]
+    length = headers_end - start
+    covered, ones, crc32 = (1 << 8 * length) - 1, variant << 8 * (length - size), zlib.crc32
+
+    def check(head: int, frame: bytes) -> bool:
+        masked = (head & covered | ones).to_bytes(length)
+        return crc32(frame[headers_end:end], crc32(masked, _AFTER_PREAMBLE)) == _RESIDUE
+
+    return check
 
 
 def internet_checksum(data: bytes) -> int:

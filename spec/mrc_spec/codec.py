@@ -3,7 +3,7 @@
 import dataclasses
 import struct
 from collections.abc import Callable
-from typing import Any, Generic, NamedTuple, TypeVar
+from typing import Any, Generic, NamedTuple, TypeVar, cast
 
 from construct import BitsInteger
 
@@ -65,29 +65,44 @@ def _words(fields: list[Field]) -> list[_Word]:
     return words
 
 
-def _unpack_source(words: list[_Word], names: list[str]) -> str:
-    values: dict[str, str] = {}
-    reserved, conversions = [], []
+def _filling_source(words: list[_Word], variable: str) -> str:
+    """Statements that make a header from struct's items. Setting its slots is quicker than its __init__."""
+    lines, reserved = [f"{variable} = new({variable}_type)"], []
     for number, word in enumerate(words):
-        item = f"w{number}"
+        item = f"{variable}_{number}"
         if word.needs_conversion:
-            conversions.append(f"    {item} = int.from_bytes({item})\n")
+            lines.append(f"{item} = int.from_bytes({item})")
         for field in word.fields:
             shift = word.end - field.start - field.width
-            value = f"({item} >> {shift} & {(1 << field.width) - 1})" if len(word.fields) > 1 else item
+            value = f"{item} >> {shift}" if shift else item
+            value += f" & {(1 << field.width) - 1}" if field is not word.fields[0] else ""
             if field.name is None:
-                reserved.append(f"{value} << {words[-1].end - field.start - field.width}")
+                reserved.append(f"({value}) << {words[-1].end - field.start - field.width}")
             elif field.signed:
                 sign = 1 << field.width - 1
-                values[field.name] = f"({value} ^ {sign}) - {sign}"
+                lines.append(f"{variable}.{field.name} = (({value}) ^ {sign}) - {sign}")
             else:
-                values[field.name] = value
-    values["reserved"] = " | ".join(reserved)
-    items = "".join(f"w{number}, " for number in range(len(words)))
-    return (
-        f"def unpack(data, offset=0):\n    {items}= unpack_from(data, offset)\n{''.join(conversions)}"
-        f"    return header({', '.join(values[name] for name in names)})\n"
+                lines.append(f"{variable}.{field.name} = {value}")
+    lines += [f"{variable}.reserved = {' | '.join(reserved)}"] if reserved else []
+    return "".join(f"    {line}\n" for line in lines)
+
+
+def unpacker(*codecs: "Codec[Any]") -> Callable[[bytes, int], Any]:
+    """Reads these headers, back to back, in one step. Of several it returns a tuple. Raises struct.error."""
+    layouts = {f"h{number}": _words(codec.fields) for number, codec in enumerate(codecs)}
+    items = "".join(f"{name}_{number}, " for name, words in layouts.items() for number in range(len(words)))
+    codes = "".join(word.code for words in layouts.values() for word in words)
+    scope: dict[str, Any] = {
+        f"{name}_type": codec.header for name, codec in zip(layouts, codecs, strict=True)
+    }
+    scope |= {"new": object.__new__, "unpack_from": struct.Struct(f">{codes}").unpack_from}
+    filling = "".join(_filling_source(words, name) for name, words in layouts.items())
+    exec(
+        f"def unpack(data, offset=0):\n    {items}= unpack_from(data, offset)\n{filling}"
+        f"    return {', '.join(layouts)}\n",
+        scope,
     )
+    return cast(Callable[[bytes, int], Any], scope["unpack"])
 
 
 def _pack_source(words: list[_Word]) -> str:
@@ -134,14 +149,9 @@ class Codec(Generic[H]):
             raise TypeError(f"{name}: the layout and {header.__name__} differ in {sorted(differing)}")
         words = _words(self.fields)
         items = struct.Struct(">" + "".join(word.code for word in words))
-        scope: dict[str, Any] = {
-            "header": header,
-            "unpack_from": items.unpack_from,
-            "pack_items": items.pack,
-            "refuse": self._refuse,
-        }
-        exec(_unpack_source(words, names) + _pack_source(words), scope)
-        self.unpack: Callable[[bytes, int], H] = scope["unpack"]
+        scope: dict[str, Any] = {"pack_items": items.pack, "refuse": self._refuse}
+        exec(_pack_source(words), scope)
+        self.unpack: Callable[[bytes, int], H] = unpacker(self)
         self.pack: Callable[[H], bytes] = scope["pack"]
 
     def mask(self, *names: str) -> int:

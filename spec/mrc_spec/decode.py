@@ -4,7 +4,7 @@ from collections.abc import Callable, Container
 from typing import Any, TypeVar
 
 from mrc_spec import constants, headers
-from mrc_spec.checksums import ICRC_SIZE, icrc, internet_checksum
+from mrc_spec.checksums import ICRC_SIZE, ends_in_its_icrc, internet_checksum
 from mrc_spec.codec import Codec
 from mrc_spec.constants import IMMEDIATE_OPCODES, UDP_PORTS, WRITE_OPCODES, Opcode
 from mrc_spec.headers import Bth, Ipv4, Ipv6
@@ -21,6 +21,7 @@ from mrc_spec.packets import (
     Trimmed,
     Write,
 )
+from mrc_spec.plain import decode_plain
 
 H = TypeVar("H")
 MAX_VLAN_TAGS = 2
@@ -154,6 +155,15 @@ def decode(
         wire than its UDP length is taken as trimmed.
     uncaptured: how many bytes a capture's snap length removed from the end.
     """
+    packet = decode_plain(frame, udp_ports, uncaptured)
+    if packet and (trimmed_dscps is None or packet.envelope.outermost.dscp not in trimmed_dscps):
+        return packet
+    return decode_any(frame, udp_ports, trimmed_dscps, uncaptured)
+
+
+def decode_any(
+    frame: bytes, udp_ports: Container[int] | None, trimmed_dscps: Container[int] | None, uncaptured: int
+) -> Packet:
     reader = _Reader(frame)
     envelope, outermost_start, ip_start = _read_envelope(reader, udp_ports)
     udp_start = reader.offset - headers.UDP.size
@@ -194,7 +204,7 @@ def decode(
     reader.end = min(icrc_start, len(frame))
     packet = _read_body(reader, envelope, bth, icrc_start)
     if end <= len(frame):
-        packet.icrc_ok = icrc(frame[ip_start:icrc_start], ip.version) == frame[icrc_start:end]
+        packet.icrc_ok = ends_in_its_icrc(frame, ip_start, end, ip.version)
     return packet
 
 

@@ -3,8 +3,15 @@
 from dataclasses import dataclass, field
 from typing import ClassVar
 
+from mrc_spec.checksums import ICRC_SIZE
 from mrc_spec.constants import FTYPE_TIMESTAMP, NOMINAL_HEADER_SIZE
 from mrc_spec.headers import (
+    BTH,
+    IMMDT,
+    METH,
+    RETH,
+    TSETH,
+    UDP,
     Aeth,
     Bth,
     CcState,
@@ -24,6 +31,8 @@ from mrc_spec.headers import (
     Udp,
     Vlan,
 )
+
+_AROUND_A_PAYLOAD = UDP.size + BTH.size + METH.size + RETH.size + ICRC_SIZE
 
 
 @dataclass(slots=True)
@@ -77,6 +86,12 @@ class Write(Packet):
     tseth: Tseth | None
     reth: Reth
     immdt: Immdt | None
+
+    @property
+    def payload_size(self) -> int:
+        """By its UDP length, so also where a capture has cut the payload off."""
+        optional = (TSETH.size if self.tseth else 0) + (IMMDT.size if self.immdt else 0)
+        return self.envelope.udp.length - _AROUND_A_PAYLOAD - optional - self.bth.pad
 
 
 @dataclass(slots=True)

@@ -6,6 +6,7 @@ MODULUS = 1 << 24
 HALF = 1 << 23
 MPR_UNIT = 128  # packets in one unit of max_psn_range
 BITMAP_BITS = 64
+_MIRRORED_BYTES = bytes(int(f"{byte:08b}"[::-1], 2) for byte in range(256))
 
 
 def add(psn: int, count: int) -> int:
@@ -28,7 +29,7 @@ def signed16(value: int) -> int:
 
 def mirrored(bitmap: int) -> int:
     """A SACK's bitmap in the other bit order of reading R5."""
-    return int(f"{bitmap:064b}"[::-1], 2)
+    return int.from_bytes(bitmap.to_bytes(BITMAP_BITS // 8).translate(_MIRRORED_BYTES), "little")
 
 
 def set_bits(number: int) -> Iterator[int]:

@@ -17,6 +17,9 @@ _USUAL_SNAP_LENGTH = 256 * 1024  # writers state a smaller one and exceed it, bu
 _NO_MACS = bytes(12)
 _GZIP_MAGIC = b"\x1f\x8b"
 _PCAP_HEADER_SIZE = 24
+_CHUNK_BYTES = 64 * 1024
+_BLOCK_HEADS = {order: struct.Struct(f"{order}II").unpack_from for order in "<>"}
+_record = tuple.__new__  # twice as quick as a named tuple's own
 _UNKNOWN_COUNT = (1 << 64) - 1
 
 
@@ -31,6 +34,7 @@ class Record(NamedTuple):
 class Ledger:
     """What a file has said of itself so far."""
 
+    is_pcapng: bool = False
     interfaces: int = 0
     drops: int = 0  # frames that the capture itself missed
 
@@ -48,29 +52,38 @@ class _Interface(NamedTuple):
 
 
 class _Stream:
+    """Hands out a file in chunks. `offset` is where the chunk that it last gave starts."""
+
     def __init__(self, file: BufferedReader, name: str) -> None:
-        self._read: Callable[[int], bytes] = file.read
+        self._read: Callable[[int], bytes] = file.read1
         self.name = name
         self.offset = 0
-        self.magic = self.read(2, may_end=True)
-        if self.magic == _GZIP_MAGIC:
-            self._read, self.offset = gzip.GzipFile(fileobj=_after(self.magic, file)).read, 0
-            self.magic = b""
+        self.start = self.refill(b"", 0, len(_GZIP_MAGIC))
+        if self.start.startswith(_GZIP_MAGIC):
+            self._read, self.start = gzip.GzipFile(fileobj=_after(self.start, file)).read1, b""
 
-    def refuse(self, cause: str, offset: int) -> UsageError:
-        return UsageError(f"{self.name}: at offset {offset}: {cause}")
+    def refuse(self, cause: str, at: int) -> UsageError:
+        return UsageError(f"{self.name}: at offset {self.offset + at}: {cause}")
 
-    def read(self, size: int, may_end: bool = False) -> bytes:
-        try:
-            data = self._read(size)
-        except EOFError:
-            raise CutShort(f"{self.name} ends in the middle of its compressed data") from None
-        except (OSError, zlib.error) as error:
-            raise self.refuse(str(error), self.offset) from None
-        self.offset += len(data)
-        if len(data) < size and (data or not may_end):
-            raise CutShort(f"{self.name} ends in the middle of a record, at offset {self.offset}")
-        return data
+    def refill(self, chunk: bytes, at: int, size: int) -> bytes:
+        """The chunk from `at` on, with enough added to make `size` bytes. Empty if the file ends at `at`."""
+        self.offset += at
+        parts, have = [chunk[at:]], len(chunk) - at
+        while have < size:
+            try:
+                parts.append(self._read(_CHUNK_BYTES))
+            except EOFError:
+                raise CutShort(f"{self.name} ends in the middle of its compressed data") from None
+            except (OSError, zlib.error) as error:
+                raise self.refuse(str(error), have) from None
+            if not parts[-1]:
+                if have:
+                    raise CutShort(
+                        f"{self.name} ends in the middle of a record, at offset {self.offset + have}"
+                    )
+                break
+            have += len(parts[-1])
+        return b"".join(parts)
 
 
 def _after(start: bytes, file: BufferedReader) -> BufferedReader:
@@ -87,63 +100,78 @@ def _after(start: bytes, file: BufferedReader) -> BufferedReader:
 
 def read_capture(file: BufferedReader, name: str, ledger: Ledger | None = None) -> Iterator[Record]:
     """Raises UsageError for what is not a capture, and CutShort after the last whole record of one."""
-    if not file.peek(1):
-        raise UsageError(f"{name}: at offset 0: the file is empty")
     try:
         stream = _Stream(file, name)
-        magic = stream.magic + stream.read(4 - len(stream.magic))
+        chunk = stream.refill(stream.start, 0, 4)
     except CutShort:
         raise UsageError(f"{name}: at offset 0: too short to be a capture") from None
-    if int.from_bytes(magic) == layout.SECTION:
-        return _read_pcapng(stream, magic, ledger or Ledger())
+    if not chunk:
+        raise stream.refuse("the file is empty", 0)
+    if int.from_bytes(chunk[:4]) == layout.SECTION:
+        ledger = ledger or Ledger()
+        ledger.is_pcapng = True
+        return _read_pcapng(stream, chunk, ledger)
     for order in "<>":
-        if tick := layout.PCAP_NANOSECONDS_PER_TICK.get(struct.unpack(f"{order}I", magic)[0]):
-            return _read_pcap(stream, order, tick)
-    raise stream.refuse(f"not a pcap or pcapng file (it starts with {magic.hex()})", 0)
+        if tick := layout.PCAP_NANOSECONDS_PER_TICK.get(struct.unpack_from(f"{order}I", chunk)[0]):
+            return _read_pcap(stream, chunk, order, tick)
+    raise stream.refuse(f"not a pcap or pcapng file (it starts with {chunk[:4].hex()})", 0)
 
 
-def _read_pcap(stream: _Stream, order: str, tick: int) -> Iterator[Record]:
+def _read_pcap(stream: _Stream, chunk: bytes, order: str, tick: int) -> Iterator[Record]:
     try:
-        snap_length, link = struct.unpack(f"{order}12xII", stream.read(_PCAP_HEADER_SIZE - 4))
+        chunk, at = stream.refill(chunk, 0, _PCAP_HEADER_SIZE), _PCAP_HEADER_SIZE
     except CutShort:
-        raise stream.refuse("the file ends inside its header", stream.offset) from None
+        raise stream.refuse("too short to be a capture", 0) from None
+    snap_length, link = struct.unpack_from(f"{order}16xII", chunk)
     link = _known_link(stream, link & 0xFFFF, _PCAP_HEADER_SIZE - 4)
     largest = min(max(snap_length, _USUAL_SNAP_LENGTH), MAX_RECORD_BYTES)
-    read, unpack, is_ethernet = stream.read, struct.Struct(f"{order}4I").unpack, link == layout.LINK_ETHERNET
-    while header := read(16, True):
-        seconds, ticks, captured, length = unpack(header)
+    unpack, is_ethernet = struct.Struct(f"{order}4I").unpack_from, link == layout.LINK_ETHERNET
+    while True:
+        if at + 16 > len(chunk):
+            chunk, at = stream.refill(chunk, at, 16), 0
+            if not chunk:
+                return
+        seconds, ticks, captured, length = unpack(chunk, at)
         if captured > largest:
-            raise stream.refuse(f"an impossible record length, {captured}", stream.offset - 8)
-        data = read(captured) if is_ethernet else _as_ethernet(link, read(captured))
-        yield Record(
-            seconds * 1_000_000_000 + ticks * tick, data, length - captured if length > captured else 0
-        )
+            raise stream.refuse(f"an impossible record length, {captured}", at + 8)
+        if at + 16 + captured > len(chunk):
+            chunk, at = stream.refill(chunk, at, 16 + captured), 0
+        at += 16 + captured
+        data = chunk[at - captured : at] if is_ethernet else _as_ethernet(link, chunk[at - captured : at])
+        uncaptured = length - captured if length > captured else 0
+        yield _record(Record, (seconds * 1_000_000_000 + ticks * tick, data, uncaptured, 0))
 
 
-def _blocks(stream: _Stream, word: bytes) -> Iterator[tuple[int, int, str, bytes]]:
-    """Each block's offset, kind, byte order and body."""
-    order = "<"
-    while word:
-        start, head = stream.offset - 4, stream.read(8)
-        if int.from_bytes(word) == layout.SECTION:
-            marks = {int.from_bytes(head[4:], "little"): "<", int.from_bytes(head[4:]): ">"}
-            if layout.BYTE_ORDER_MARK not in marks:
-                raise stream.refuse("a section with no byte-order mark", start + 8)
-            order = marks[layout.BYTE_ORDER_MARK]
-        kind, length = struct.unpack(f"{order}II", word + head[:4])
+def _blocks(stream: _Stream, chunk: bytes) -> Iterator[tuple[int, int, str, bytes]]:
+    """Each block's place in the stream's chunk, its kind, its byte order and its body."""
+    order, at = "<", 0
+    while True:
+        if at + 12 > len(chunk):
+            chunk, at = stream.refill(chunk, at, 12), 0
+            if not chunk:
+                return
+        kind, length = _BLOCK_HEADS[order](chunk, at)
+        if kind == layout.SECTION:  # the same in either order
+            mark = chunk[at + 8 : at + 12]
+            if layout.BYTE_ORDER_MARK not in (int.from_bytes(mark, "little"), int.from_bytes(mark)):
+                raise stream.refuse("a section with no byte-order mark", at + 8)
+            order = ">" if int.from_bytes(mark) == layout.BYTE_ORDER_MARK else "<"
+            kind, length = _BLOCK_HEADS[order](chunk, at)
         if not 12 <= length <= MAX_RECORD_BYTES or length % 4:
-            raise stream.refuse(f"an impossible block length, {length}", start + 4)
-        body = head[4:] + stream.read(length - 12)
-        if body[-4:] != head[:4]:
-            raise stream.refuse(f"an impossible block length, {length}: its end gives another", start + 4)
-        yield start, kind, order, body[:-4]
-        word = stream.read(4, True)
+            raise stream.refuse(f"an impossible block length, {length}", at + 4)
+        if at + length > len(chunk):
+            chunk, at = stream.refill(chunk, at, length), 0
+        end = at + length
+        if chunk[end - 4 : end] != chunk[at + 4 : at + 8]:
+            raise stream.refuse(f"an impossible block length, {length}: its end gives another", at + 4)
+        yield at, kind, order, chunk[at + 8 : end - 4]
+        at = end
 
 
-def _read_pcapng(stream: _Stream, first_word: bytes, ledger: Ledger) -> Iterator[Record]:
+def _read_pcapng(stream: _Stream, chunk: bytes, ledger: Ledger) -> Iterator[Record]:
     interfaces: list[_Interface] = []
     dropped: dict[tuple[int, int], int] = {}  # the statistics are running totals
-    for start, kind, order, body in _blocks(stream, first_word):
+    for start, kind, order, body in _blocks(stream, chunk):
         try:
             if kind in (layout.ENHANCED_PACKET, layout.OBSOLETE_PACKET):
                 fields = "5I" if kind == layout.ENHANCED_PACKET else "H2x4I"

@@ -10,8 +10,6 @@ from typing import Any
 
 from mrc_conformance.errors import UsageError
 
-_BUFFER_BYTES = 256 * 1024
-
 
 class Source:
     def __init__(self, name: str, *, twice: bool = False) -> None:
@@ -35,7 +33,7 @@ class Source:
             self._file.seek(self._start)
         elif self._kept:
             self._kept.seek(0)
-        return BufferedReader(_Reading(self), _BUFFER_BYTES)
+        return BufferedReader(_Reading(self))
 
     def read_into(self, buffer: memoryview) -> int:
         try:

@@ -2,7 +2,6 @@
 
 from mrc_conformance.check.court import Court
 from mrc_conformance.check.flow import FARTHEST, LONG_AGO, Flow
-from mrc_conformance.check.terms import Tap
 from mrc_conformance.observe.arrivals import Fate, Known
 from mrc_conformance.observe.psn_set import PsnSet
 from mrc_conformance.observe.replies import rcvd_units
@@ -58,7 +57,7 @@ def _anchor_at_the_start(flow: Flow) -> None:
     flow.acknowledged = max(flow.acknowledged, flow.confirmed)
     flow.possible = flow.possible.through(flow.confirmed)
     flow.certain = flow.floor = Known(PsnSet(flow.confirmed))
-    if flow.view is Tap.RESPONDER and flow.last_marked == 1:
+    if flow.at_responder and flow.last_marked == 1:
         flow.last_marked = int(any(arrival.marked for arrival in flow.live))
 
 

@@ -7,7 +7,6 @@ from mrc_conformance.check.court import Court
 from mrc_conformance.check.delivery import note_acknowledged
 from mrc_conformance.check.flow import LONG_AGO, Caught, Flow
 from mrc_conformance.check.sacks import take_damaged
-from mrc_conformance.check.terms import Tap
 from mrc_conformance.observe.arrivals import Fate
 from mrc_conformance.observe.observations import AckSeen, NackSeen, NakSeen
 from mrc_conformance.observe.triggers import entropy_readings
@@ -22,7 +21,9 @@ def note_nack(court: Court, flow: Flow, frame: Frame, nack: Nack) -> None:
     neth, reason = nack.neth, nack.neth.nack_reason
     index = flow.index_of(neth.nack_psn)
     copies = flow.by_index.get(index, [])
-    echo = triggers.Echo(frame.time, neth.entropy, neth.tx_timestamp, nack.bth.rtx, reason in TRIM_REASONS, None)
+    echo = triggers.Echo(
+        frame.time, neth.entropy, neth.tx_timestamp, nack.bth.rtx, reason in TRIM_REASONS, None
+    )
     # A probe may be trimmed or refused too, and its BTH.PSN may be any packet's.
     probes = [probe for same_id in flow.probes.values() for probe in same_id]
     if refused := [probe for probe in probes if entropy_readings(probe.packet, neth.entropy)]:
@@ -53,7 +54,7 @@ def note_nack(court: Court, flow: Flow, frame: Frame, nack: Nack) -> None:
     )
     if reason == NackReason.UNEXP_EVENT:
         _end(flow, frame, index, by_nak=False)
-    if trigger and flow.view is Tap.RESPONDER:
+    if trigger and flow.at_responder:
         debts.note_answer(court, flow, frame, trigger, None)
     court.hear(flow.docket, seen)
 

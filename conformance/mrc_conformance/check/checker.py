@@ -1,6 +1,7 @@
 """Follows a capture, frame by frame."""
 
 from collections.abc import Iterable
+from typing import cast
 
 from mrc_conformance.check import answers, debts, requests, sacks
 from mrc_conformance.check.court import REMEMBERED_FRAMES, Court
@@ -8,15 +9,28 @@ from mrc_conformance.check.directory import Directory, Key, starts_anew
 from mrc_conformance.check.exchanges import Exchanges
 from mrc_conformance.check.flow import FARTHEST, Flow
 from mrc_conformance.check.frames import Fragment
+from mrc_conformance.check.moulds import Likeness, decoded
+from mrc_conformance.check.routine import fixed_fields, note_if_routine
 from mrc_conformance.check.terms import Terms
-from mrc_conformance.observe.observations import Malformed, Replied, Sent
+from mrc_conformance.observe.observations import ControlSent, Malformed, Replied, sent
 from mrc_conformance.trace import Frame
 from mrc_spec.constants import ACK_SYNDROMES, MRC_OPCODE_SPACE, ROCE_UDP_PORT, WRITE_OPCODES, Opcode
 from mrc_spec.decode import FrameError
-from mrc_spec.packets import Ack, EndpointRequest, EndpointResponse, Foreign, Nack, Packet, Sack, Trimmed
+from mrc_spec.packets import (
+    Ack,
+    EndpointRequest,
+    EndpointResponse,
+    Foreign,
+    Nack,
+    Packet,
+    Sack,
+    Trimmed,
+    Write,
+)
 
 _REPLIES_REMEMBERED = 32
 _MOST_EARLY_ACKS = 1024
+_REPLIES = (Sack, Ack, Nack)
 
 
 class Checker:
@@ -27,30 +41,37 @@ class Checker:
         self.unpaired = 0  # replies to requests that the capture does not hold
         self.echoes = 0
         self.began: int | None = None
+        self._predicts = terms.predicts
         self._exchanges = Exchanges(self.court, self.directory)
         self._early_acks: dict[Key, tuple[Frame, Ack]] = {}  # an ACK has no context ids to be paired by
 
     def follow(self, frames: Iterable[Frame]) -> None:
         court, recent = self.court, self.court.recent
         for frame in frames:
-            packet = frame.content
-            assert isinstance(packet, Packet)
-            if self.began is None:
-                self.began = frame.time
-            ip, kind = packet.envelope.ip, type(packet)
-            key = ip.src, ip.dst, packet.bth.dqp
-            if packet.bth.opcode in WRITE_OPCODES and kind is not Fragment:
-                self._on_write(key, frame, packet)
-            elif (kind is Sack or kind is Ack or kind is Nack) and packet.icrc_ok is not False:
-                self._on_reply(key, frame, packet)  # type: ignore[arg-type]
-            else:
-                self._on_other(key, frame, packet)
+            if type(frame) is not Likeness:
+                self._on_any(frame, frame.content)  # type: ignore[arg-type]
+            elif not requests.note_likeness(court, frame):
+                self._on_any(frame, decoded(frame))
             if len(recent) > REMEMBERED_FRAMES:
                 _, flow, arrival = recent.popleft()
                 if flow and arrival:
                     if flow.live and flow.live[0] is arrival:
-                        debts.retire(court, flow, arrival)
+                        flow.live.popleft()
+                        if arrival.flags or arrival.index > flow.confirmed or not arrival.course:
+                            debts.retire(court, flow, arrival)
                     flow.forget(arrival)
+
+    def _on_any(self, frame: Frame, packet: Packet) -> None:
+        if self.began is None:
+            self.began = frame.time
+        ip = packet.envelope.ip
+        key = ip.src, ip.dst, packet.bth.dqp
+        if isinstance(packet, _REPLIES) and packet.icrc_ok is not False:
+            self._on_reply(key, frame, packet)
+        elif packet.bth.opcode in WRITE_OPCODES and not isinstance(packet, Fragment):
+            self._on_write(key, frame, packet)
+        else:
+            self._on_other(key, frame, packet)
 
     def conclude(self) -> None:
         for flow in self.directory.by_request.values():
@@ -65,6 +86,10 @@ class Checker:
     def _on_write(self, key: Key, frame: Frame, packet: Packet) -> None:
         flow = self.directory.by_request.get(key)
         index = flow.index_of(packet.bth.psn) if flow else 0
+        sound = type(packet) is Write and packet.icrc_ok is not False and not packet.bth.tver
+        if flow and sound and flow.is_plainly_new(index, frame.time):
+            requests.note_new_write(self.court, flow, frame, cast(Write, packet), index)
+            return
         if flow is None or index != flow.top + 1:
             if flow is None or (flow.origin is not None and starts_anew(flow, frame, packet, index)):
                 flow = self.directory.open(key, frame)
@@ -101,16 +126,20 @@ class Checker:
         court.recent.append((frame, flow, None))
         if self._is_an_echo(flow, frame, packet):
             return
-        court.hear(flow.blind_docket, Sent(flow.context, frame.number, frame, packet))
-        if flow.context.declared or len(flow.reply_keys) > 1:
+        flow.last_reply, objections = frame.number, court.objections
+        if flow.routine and type(packet) is Sack and note_if_routine(court, flow, frame, packet):
+            return
+        court.hear(flow.blind_docket, ControlSent(flow.context, frame.number, frame, packet))
+        if flow.context.has_profile or len(flow.reply_keys) > 1:
             court.hear(flow.docket, Replied(flow.context, frame.number, frame, packet, flow))
         if type(packet) is Sack:
             sacks.note_sack(court, flow, frame, packet)
+            if self._predicts and court.objections == objections and not (packet.seth.pr or packet.bth.rtx):
+                flow.routine = fixed_fields(packet)
         elif isinstance(packet, Ack):
             answers.note_ack(court, flow, frame, packet)
         elif isinstance(packet, Nack):
             answers.note_nack(court, flow, frame, packet)
-        flow.last_reply = frame.number
 
     def _owner(self, key: Key, frame: Frame, packet: Sack | Nack | Ack) -> Flow:
         flow = self.directory.by_reply.get(key)
@@ -208,4 +237,4 @@ class Checker:
         if isinstance(content, FrameError):
             court.hear(docket, Malformed(host, frame.number, content))
         elif not isinstance(content, Trimmed):
-            court.hear(docket, Sent(host, frame.number, frame, content))
+            court.hear(docket, sent(host, frame, content))

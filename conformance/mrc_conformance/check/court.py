@@ -1,12 +1,13 @@
 """Puts observations to the rules that a capture can serve, and keeps what they say."""
 
-from collections import deque
+from collections import Counter, deque
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
 from mrc_conformance.check.flow import Caught, Flow
 from mrc_conformance.check.hosts import Host
+from mrc_conformance.check.moulds import Likeness, decoded
 from mrc_conformance.check.reach import OF_A_TAP, Sight, reach_of
 from mrc_conformance.judge import Verdict
 from mrc_conformance.observe import observations as seen
@@ -61,6 +62,9 @@ class Court:
         self.findings: dict[tuple[str, Verdict, bytes], Objection] = {}
         # The newest is the frame that is being judged.
         self.recent: deque[tuple[Frame, Flow | None, Caught | None]] = deque()
+        self.objections = 0
+        self.closed: Counter[object] = Counter()  # by kind, the arrivals whose debts were paid
+        self.routine: dict[object, int] = {}  # by kind, the routine SACKs that were put to the rules
         self.accepted = 0  # packets that have been put to the rules on delivery
         self._dockets: dict[Sight, Docket] = {}
         self._named: dict[tuple[str, Verdict], list[Objection]] = {}
@@ -94,6 +98,7 @@ class Court:
         return objections
 
     def uphold(self, objection: Objection) -> None:
+        self.objections += 1
         if earlier := self._earlier(*objection.key):
             earlier.count += 1
             earlier.other_endpoints |= earlier.key != objection.key
@@ -136,7 +141,11 @@ class Court:
         packets = [getattr(observation, name, None) for name in ("before", "after", "earlier", "first")]
         own = [frame for frame, owner, _ in self.recent if owner is flow] if flow else [self.recent[-1][0]]
         frames += own[-TIMELINE_FRAMES:]
+        own = [each for each in own if each.number == number or not getattr(each, "distance", 0)]
         frames += [each for each in own if each.number == number or any(each.content is p for p in packets)]
+        for frame in frames:
+            if isinstance(frame, Likeness):
+                decoded(frame)
         return sorted({id(frame): frame for frame in frames}.values(), key=lambda frame: frame.number)
 
 

@@ -8,7 +8,7 @@ from typing import cast
 
 from mrc_conformance.check.court import Court, Objection
 from mrc_conformance.check.delivery import suspected
-from mrc_conformance.check.flow import LONG_AGO, NEVER, Caught, Flow
+from mrc_conformance.check.flow import ASKS, LONG_AGO, NEVER, Caught, Flow
 from mrc_conformance.check.reach import Sight
 from mrc_conformance.observe.arrivals import Arrival, Fate, Known, Trait
 from mrc_conformance.observe.observations import Closed, Quiet, Rejected, SackSeen
@@ -18,6 +18,8 @@ from mrc_spec.packets import Trimmed
 from mrc_spec.psn import BITMAP_BITS, mirrored
 
 _MOST_KEPT = 8
+_SAMPLE = 64
+_NEW = Fate.NEW
 _PARTITION = 0x7FFF
 
 
@@ -42,7 +44,10 @@ def review(court: Court, flow: Flow, now: int) -> None:
     through = flow.context.settled_through(now)
     if flow.anchored:
         overdue = [arrival for arrival in (*flow.debts, *flow.live) if arrival.frame.number <= through]
-        owed = [arrival for arrival in overdue if _is_owed(flow, arrival)]
+        owed = [
+            a for a in overdue if not _is_of_no_interest(court, flow, cast(Caught, a)) and _is_owed(flow, a)
+        ]
+        court.closed.update(cast(Caught, a).flags for a in owed if a.fate is _NEW and a.sacked)
         objections = [each for arrival in owed for each in _close(court, flow, arrival, overdue=True)]
         if flow.live and flow.live[-1].frame.number <= through:
             objections += _consider_quiet(court, flow, overdue=True)
@@ -62,22 +67,28 @@ def review(court: Court, flow: Flow, now: int) -> None:
     flow.review_at = max(oldest[0].frame.time + settle, now + settle // 64) if oldest else now + settle
 
 
-def retire(court: Court, flow: Flow, arrival: Arrival) -> None:
-    """The oldest that is live is about to be forgotten."""
-    flow.live.popleft()
-    bth = arrival.packet.bth
-    if arrival.fate is Fate.NEW and not (bth.a or bth.rtx or arrival.marked):
-        if arrival.index <= flow.confirmed:
-            return
-    elif flow.ack_requests and flow.ack_requests[0] is arrival and arrival.index <= flow.highest_ack:
-        flow.ack_requests.popleft()
-    if not flow.anchored:
+def retire(court: Court, flow: Flow, arrival: Caught) -> None:
+    """It is about to be forgotten."""
+    requests = flow.ack_requests
+    if arrival.flags & ASKS and requests and requests[0] is arrival and arrival.index <= flow.highest_ack:
+        requests.popleft()
+    if not flow.anchored or _is_of_no_interest(court, flow, arrival):
         return
     if _is_paid(flow, arrival):
         if _is_owed(flow, arrival):
+            court.closed[arrival.flags] += arrival.fate is _NEW and arrival.sacked
             _close(court, flow, arrival, overdue=False)
     elif len(flow.debts) < _MOST_KEPT:
         flow.debts.append(arrival)
+
+
+def _is_of_no_interest(court: Court, flow: Flow, arrival: Caught) -> bool:
+    """It was taken and SACKed, so that the rules could only pass it, as they have passed its like."""
+    if arrival.fate is not _NEW or arrival.index > flow.confirmed:
+        return False
+    return not arrival.flags or (
+        flow.last_sack > arrival.frame.number and court.closed[arrival.flags] >= _SAMPLE
+    )
 
 
 def conclude(court: Court, flow: Flow) -> int:
@@ -86,7 +97,7 @@ def conclude(court: Court, flow: Flow) -> int:
         return 0
     unpaid = 0
     for arrival in (*flow.debts, *flow.live):
-        if _is_owed(flow, arrival):
+        if not _is_of_no_interest(court, flow, cast(Caught, arrival)) and _is_owed(flow, arrival):
             if _is_paid(flow, arrival):
                 _close(court, flow, arrival, overdue=False)
             else:

@@ -4,17 +4,19 @@ from typing import cast
 
 from mrc_conformance.check.court import Court
 from mrc_conformance.check.flow import UNKNOWN, Caught, Flow
-from mrc_conformance.check.terms import Tap
 from mrc_conformance.observe.arrivals import Arrival, Fate, Trait
 from mrc_conformance.observe.observations import Accepted
 from mrc_spec import psn
 from mrc_spec.constants import FIRST_OPCODES
 
-_SAMPLE = 2048  # the rules on delivery only ever pass, so they need not see every ordinary packet
+_SAMPLE = 512  # the rules on delivery only ever pass, so they need not see every ordinary packet
 
 
-def note_acknowledged(court: Court, flow: Flow, cack: int) -> None:
+def note_acknowledged(court: Court, flow: Flow, cack: int, base: int = 0, bits: int = 0) -> None:
+    """`bits` are those of a true bitmap from `base`."""
     if cack <= flow.acknowledged and (cack <= flow.confirmed or not flow.anchored):
+        if bits:
+            flow.credit(cack, base, bits)
         return
     flow.acknowledged = max(cack, flow.acknowledged)
     if flow.anchored and cack > flow.possible.cack:
@@ -22,11 +24,17 @@ def note_acknowledged(court: Court, flow: Flow, cack: int) -> None:
     if not flow.anchored:
         flow.possible = flow.possible.through(min(cack, flow.top))
         return
-    if flow.view is Tap.RESPONDER and flow.healthy:
+    if flow.at_responder and flow.healthy:
         wraps = ((flow.origin or 0) + cack) % psn.MODULUS < psn.MPR_UNIT
-        if court.accepted < _SAMPLE or wraps or flow.ghosts:
+        if (
+            court.accepted < _SAMPLE
+            or wraps
+            or (flow.ghosts and Trait.AFTER_TRIM not in flow.context.traits_accepted)
+        ):
             _note_accepted(court, flow, cack)
-    flow.credit(cack)
+    while flow.ghosts and flow.ghosts[0].index <= cack:
+        flow.ghosts.popleft()
+    flow.credit(cack, base, bits)
 
 
 def _note_accepted(court: Court, flow: Flow, cack: int) -> None:
@@ -37,8 +45,6 @@ def _note_accepted(court: Court, flow: Flow, cack: int) -> None:
             taken.traits = _traits(flow, taken)
             flow.context.traits_accepted |= taken.traits
             court.hear(flow.docket, Accepted(flow.context, taken.number, flow, taken))
-    while flow.ghosts and flow.ghosts[0].index <= cack:
-        flow.ghosts.popleft()
 
 
 def suspected(flow: Flow, dropped: Arrival) -> Arrival:

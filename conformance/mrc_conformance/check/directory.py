@@ -4,7 +4,7 @@ from collections.abc import Callable
 from ipaddress import ip_address
 
 from mrc_conformance.check.court import Court
-from mrc_conformance.check.flow import FARTHEST, Flow
+from mrc_conformance.check.flow import FARTHEST, REBUILD_NS, Flow
 from mrc_conformance.check.hosts import Host
 from mrc_conformance.check.terms import Demotion, Tap, Terms
 from mrc_conformance.observe.triggers import entropy_readings
@@ -14,7 +14,6 @@ from mrc_spec.packets import Ack, Nack, Packet, Sack, Write, timestamp_of
 
 Key = tuple[bytes, bytes, int]  # a packet's source, destination and QPN
 MOST_CONNECTIONS = 16_384
-REBUILD_NS = 1_000_000  # a QP is not destroyed, made again and connected in less
 _MOST_HOSTS = 2 * MOST_CONNECTIONS
 _CANDIDATES = 64
 _FULL_MEMBER = 0x8000
@@ -90,6 +89,7 @@ class Directory:
 
     def _close(self, key: Key, flow: Flow) -> None:
         self._on_end(flow)
+        flow.closed = True
         self._between[key[:2]].remove(flow)
         self._by_context[key[0], key[1], key[2] & 0xFFFF].remove(flow)
         self._unpair(flow)

@@ -5,40 +5,75 @@ It keeps the two bounds of a `Connection`. `possible` bounds the responder's sta
 """
 
 from collections import deque
-from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING
+from dataclasses import replace
+from typing import TYPE_CHECKING, cast
 
 from mrc_conformance.check.hosts import Host
+from mrc_conformance.check.moulds import Course, Likeness, decoded
 from mrc_conformance.check.reach import Sight
 from mrc_conformance.check.statistics import Statistics
 from mrc_conformance.check.terms import Tap
-from mrc_conformance.observe.arrivals import Arrival, Fate, Known
+from mrc_conformance.observe.arrivals import Arrival, Fate, Fault, Known, Trait
 from mrc_conformance.observe.connection import Connection
 from mrc_conformance.observe.psn_set import PsnSet
 from mrc_conformance.trace import Frame
-from mrc_spec import psn
-from mrc_spec.constants import FINAL_OPCODES, RCVD_BYTES_UNIT
+from mrc_spec.constants import FINAL_OPCODES, NOMINAL_HEADER_SIZE, RCVD_BYTES_UNIT
 from mrc_spec.device import QpAttributes
 from mrc_spec.packets import Packet, Write
+from mrc_spec.psn import HALF, MODULUS, MPR_UNIT
 
 if TYPE_CHECKING:
     from mrc_conformance.check.court import Court, Docket, Objection
 
-LONG_AGO = -psn.MODULUS
+LONG_AGO = -MODULUS
 UNKNOWN = Known(PsnSet(LONG_AGO))
 FARTHEST = 1 << 15  # no window reaches further, and no SACK can name a packet further back
+REBUILD_NS = 1_000_000  # a QP is not destroyed, made again and connected in less
+ASKS, MARKED, RTX = 1, 2, 4
 NEVER = 1 << 127
 _FEW = 8
+_NO_TRAITS: set[Trait] = set()
+_NO_FAULTS: list[Fault] = []
+_DISCARDED = Fate.DISCARDED  # Python 3.11 is slow to look up a member of an enum
 
 
-@dataclass(slots=True, eq=False)
 class Caught(Arrival):
-    """An arrival in a capture."""
+    """An arrival in a capture. Nearly every frame makes one, so they share their empty collections."""
 
-    hole: int = 0  # the first PSN that had not been seen before it
-    size: int = 0  # of a write's payload on the wire
-    after_gap: bool = False  # the PSN before it had not been seen
-    doubtful: bool = False  # it may not have reached the device as it is here, so it is owed nothing
+    __slots__ = ("after_gap", "course", "doubtful", "ev", "flags", "hole", "size")
+    refusal, alone, vetted, promised_mpr = None, False, False, 0  # only a test run has these
+
+    def __init__(self, frame: Frame, packet: Packet | None, index: int, fate: Fate, flow: "Flow") -> None:
+        self.frame = frame
+        if packet:
+            self.packet = packet
+        self.index = index
+        self.fate = fate
+        self.known = flow.certain
+        self.epoch = flow.epoch
+        self.traits = _NO_TRAITS
+        self.faults = _NO_FAULTS
+        self.nack_reason = None
+        self.sure = self.sacked = self.probe_answered = False
+        self.hole = flow.possible.cack + 1  # the first PSN that had not been seen before it
+        self.size = 0  # of a write's payload on the wire
+        self.flags = 0  # why it is owed a SACK
+        self.ev: tuple[int, int, int] | None = None
+        self.course: Course = ()  # of a Middle packet
+        self.after_gap = False  # the PSN before it had not been seen
+        self.doubtful = False  # it may not have reached the device as it is here, so it is owed nothing
+
+
+class Foreseen(Caught):
+    """One that fits a mould. It turns into a Caught when its packet is first asked for."""
+
+    __slots__ = ()
+
+    @property
+    def packet(self) -> Packet:  # type: ignore[override]
+        self.__class__ = Caught  # type: ignore[assignment]
+        self.packet = decoded(cast(Likeness, self.frame))  # type: ignore[misc]
+        return self.packet
 
 
 class Flow(Connection):
@@ -49,10 +84,13 @@ class Flow(Connection):
     ) -> None:
         super().__init__(responder, qpn, QpAttributes(responder.address, requestor.address, 0), srv6=False)
         self.requestor, self.view = requestor, view
+        self.tapped, self.at_responder = view is not Tap.MIDDLE, view is Tap.RESPONDER
+        self.watches_departures = view is Tap.REQUESTOR or (self.tapped and responder.window is not None)
         self.statistics = Statistics(time, time)
         self.udp_port: int | None = None
         self.reply_keys: list[tuple[bytes, bytes, int]] = []
         self.context_ids: tuple[int, int] | None = None  # as its replies have them
+        self.closed = False
         self.restarted = False  # its QPN served an earlier connection
         self.echoes = 0  # frames that were seen a second time
 
@@ -67,7 +105,7 @@ class Flow(Connection):
         self.p_key: int | None = None
         self.newest: Arrival | None = None
         self.stray: int | None = None  # the index of the last write, if it was far from all others
-        self.last_immediate: tuple[int, Write] | None = None  # while the packets since have come in order
+        self.last_immediate: tuple[int, Write] | None = None
         self.misflagged = False
         self.rtx_is_reliable = True
         self.repeats_in_silence = 0
@@ -85,6 +123,7 @@ class Flow(Connection):
         self.largest_rcvd_bytes = 0xFF
         self.confirmed = self.acknowledged = self.settled_ack = LONG_AGO
         self.highest_ack = self.highest_sack = self.highest_data_sack = LONG_AGO
+        self.routine: object = None  # the fixed fields of a SACK that the rules have passed
         self.replies_seen: dict[object, None] = {}
         self.fatal: tuple[Frame, bool] | None = None  # a NAK (true) or NACK that ends it for the requestor
 
@@ -105,6 +144,7 @@ class Flow(Connection):
 
     def take_stock(self, court: "Court") -> None:
         """Call it when what is known of the flow has changed."""
+        self.routine = None
         shown = Sight.PAIRED if self.reply_keys else Sight.ANY
         shown |= Sight.ANY if self.view is Tap.MIDDLE else Sight.TAPPED
         own = self.context.declared | shown
@@ -122,7 +162,19 @@ class Flow(Connection):
     def index_of(self, packet_psn: int) -> int:
         if self.origin is None:
             return LONG_AGO
-        return self.top + (packet_psn - self.origin - self.top + psn.HALF) % psn.MODULUS - psn.HALF
+        return self.top + (packet_psn - self.origin - self.top + HALF) % MODULUS - HALF
+
+    def is_plainly_new(self, index: int, time: int) -> bool:
+        """Whether a sound write has a PSN that was never seen, and needs nothing else looked into."""
+        return (
+            self.possible.cack < index <= self.top + FARTHEST
+            and index > self.forgotten_through
+            and index > self.lowest
+            and index not in self.by_index
+            and time < self.review_at
+            and time - self.statistics.last_time < REBUILD_NS
+            and self.stray is None
+        )
 
     def is_near(self, packet_psn: int) -> bool:
         return self.origin is None or abs(self.index_of(packet_psn) - self.top) <= FARTHEST
@@ -133,16 +185,19 @@ class Flow(Connection):
     def reach_back(self, index: int) -> None:
         """Until a packet shows otherwise, all before the lowest count as having come before the capture."""
         if index > self.acknowledged and self.possible.cack >= self.lowest - 1:
-            cack, ahead = self.possible
+            cack, ahead = self.possible.cack, self.possible.ahead
             seen = (1 << cack - self.lowest + 1) - 1
             self.possible = PsnSet(index - 1).plus(self.lowest, seen).plus(cack + 1, ahead)
         self.lowest = index
 
     def may_take(self, index: int, packet: Packet) -> None:
-        cack, ahead = possible = self.possible
-        self.possible = PsnSet(index) if index == cack + 1 and not ahead else possible.plus(index)
-        if self.view is not Tap.MIDDLE:
-            self.sizes[index] = size = packet.nominal_size
+        cack = self.possible.cack
+        if index > cack + 1:
+            self.possible = PsnSet(cack, self.possible.ahead | 1 << index - cack - 1)
+        else:
+            self.possible = self.possible.plus(index)
+        if self.tapped:
+            self.sizes[index] = size = packet.envelope.udp.length + NOMINAL_HEADER_SIZE
             self.write_bytes += size
             if size < RCVD_BYTES_UNIT and index > self.highest_tiny:
                 self.highest_tiny = index
@@ -154,58 +209,57 @@ class Flow(Connection):
         known, sizes, added = self.certain, self.sizes, 0
         for index in range(self.confirmed + 1, cack + 1):
             added += sizes.pop(index, 0)
-        if cack > self.confirmed:
-            ended = [end for end in self.message_ends if end <= cack]
-            self.message_ends.difference_update(ended)
-            self.messages_confirmed += len(ended)
-            self.confirmed = cack
+            if index in self.message_ends:
+                self.message_ends.remove(index)
+                self.messages_confirmed += 1
+            self.confirmed = index
         psns = known.psns.through(cack)
         if fresh := bits and bits & ~psns.bitmap(base):
             psns = psns.plus(base, fresh)
-            for bit in psn.set_bits(fresh):
+            while fresh:
+                bit = fresh.bit_length() - 1
                 added += sizes.pop(base + bit, 0)
-        self.certain = Known(psns, known.write_bytes + added)
+                fresh ^= 1 << bit
+        if psns is not known.psns:
+            self.certain = Known(psns, known.write_bytes + added)
 
     def lose_anchor(self, court: "Court") -> None:
         self.anchored = self.from_start = False
         self.certain, self.floor, self.first_reply = UNKNOWN, None, (self.top, self.top)
         self.take_stock(court)
 
+    def forget_probe(self, arrival: Caught) -> None:
+        probe_id = probe_id_of(arrival.packet)
+        self.probes_forgotten = True
+        del self.probes[probe_id][0]
+        if not self.probes[probe_id]:
+            del self.probes[probe_id]
+
     def forget(self, arrival: Caught) -> None:
         """The oldest that is remembered."""
-        if arrival.index == LONG_AGO:
-            probe_id = probe_id_of(arrival.packet)
-            self.probes_forgotten = True
-            del self.probes[probe_id][0]
-            if not self.probes[probe_id]:
-                del self.probes[probe_id]
-            return
         index = arrival.index
-        copies = self.by_index[index]
-        if len(copies) == 1:
-            del self.by_index[index]
-        else:
-            del copies[0]
+        if index == LONG_AGO:
+            self.forget_probe(arrival)
+            return
+        copies = self.by_index.pop(index)
+        if len(copies) > 1:
+            self.by_index[index] = copies[1:]
         if index > self.forgotten_through:
             self.forgotten_through = index
         if not self.anchored:
             self.sizes.pop(index, None)
             self.message_ends.discard(index)
-        if self.possible.cack < self.top - 2 * FARTHEST:
-            self._give_up_old_holes()
-
-    def _give_up_old_holes(self) -> None:
-        """No requestor gets this far past a hole, so the capture has missed the packet or its reply."""
-        self.possible = self.possible.through(self.top - FARTHEST)
+            # No requestor gets this far past a hole, so the capture has missed the packet and its reply.
+            self.possible = self.possible.through(self.top - FARTHEST)
 
     def is_surely_inside(self, arrival: Arrival) -> bool:
         """Inside the smallest window that a responder can have."""
         known = self.floor if arrival.known is UNKNOWN else arrival.known
-        return known is not None and arrival.index - known.psns.cack <= psn.MPR_UNIT
+        return known is not None and arrival.index - known.psns.cack <= MPR_UNIT
 
     def whole_copy(self, index: int) -> Caught | None:
         for copy in self.by_index.get(index, ()):
-            if copy.fate is not Fate.DISCARDED and type(copy.packet) is Write:
+            if type(copy) is Foreseen or (copy.fate is not _DISCARDED and type(copy.packet) is Write):
                 return copy  # type: ignore[return-value]
         return None
 

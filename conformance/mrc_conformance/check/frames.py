@@ -4,16 +4,19 @@ import zlib
 from collections import Counter
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
+from typing import cast
 
 from mrc_conformance.capture.mirrors import Unwrapper, as_truncated, outermost_ip
 from mrc_conformance.capture.reader import CutShort, Ledger, Record, read_capture
 from mrc_conformance.capture.sources import Source
+from mrc_conformance.check.moulds import Moulds
 from mrc_conformance.check.terms import Demotion, Tap, Terms
 from mrc_conformance.trace import Frame
 from mrc_spec import headers
 from mrc_spec.constants import MRC_OPCODE_SPACE, WRITE_OPCODES, Opcode
 from mrc_spec.decode import FrameError, decode, envelope_and_bth
-from mrc_spec.packets import Envelope, Foreign, Packet, Trimmed
+from mrc_spec.packets import Envelope, Foreign, Packet, Trimmed, Write
+from mrc_spec.plain import decode_plain
 
 REPLY_OPCODES = frozenset({Opcode.ACK, Opcode.SACK, Opcode.NACK, Opcode.ENDPOINT_RESPONSE})
 _TRIMMABLE_OPCODES = WRITE_OPCODES | {Opcode.PROBE, Opcode.ENDPOINT_REQUEST}
@@ -56,40 +59,50 @@ class Sifter:
         self.ledger = Ledger()
         self._name, self._terms, self._census = source.name, terms, census
         self._records = read_capture(source.from_the_start(), source.name, self.ledger)
-        self._unwrapper = Unwrapper()
+        self._unwrapper, self._moulds = Unwrapper(), Moulds()
         self._trimmed_dscps = terms.trimmed_dscps
         self._keeps_fcs: bool | None = None
 
     def __iter__(self) -> Iterator[Frame]:
-        census, ports, cut_at = self._census, self._terms.ports, self._terms.truncated_at
-        trimmed_dscps = self._trimmed_dscps
+        census, cut_at, match, plain = self._census, self._terms.truncated_at, self._moulds.match, self._plain
         try:
             for number, record in enumerate(self._records, 1):
                 census.total += 1
                 if not number % _PROGRESS_STEP:
                     self._on_progress(census.total)
                 time, data, uncaptured, interface = record
-                try:
-                    packet = decode(data, udp_ports=ports, uncaptured=uncaptured)
-                except FrameError:
-                    pass
-                else:
-                    opcode = packet.bth.opcode
-                    # Nearly every frame takes this way.
-                    if (
-                        packet.icrc_ok
-                        and self._keeps_fcs is not None
-                        and opcode in MRC_OPCODE_SPACE
-                        and not (trimmed_dscps and packet.envelope.outermost.dscp in trimmed_dscps)
-                    ):
-                        census.mrc += 1
-                        yield Frame(number, time, interface + 1, opcode in REPLY_OPCODES, data, packet)
+                frame = match(number, time, interface + 1, data, uncaptured) or plain(number, record)
+                if frame is None:
+                    inner = self._unwrapped(record, cut_at is not None and len(data) >= cut_at)
+                    if inner is not record:
+                        frame = match(number, time, interface + 1, inner.data, inner.uncaptured)
+                        frame = frame or plain(number, inner)
+                    if frame is None:
+                        if frame := self._examine(number, inner):
+                            yield frame
                         continue
-                if frame := self._examine(number, record, cut_at is not None and len(data) >= cut_at):
-                    yield frame
+                census.mrc += 1
+                if frame.uncaptured:
+                    census.icrc_unchecked += cast(Packet, frame.content).icrc_ok is None
+                yield frame
         except CutShort as warning:
             census.warnings.append(f"{warning}; it is judged up to there")
         self._refuse_gaps()
+
+    def _plain(self, number: int, record: Record) -> Frame | None:
+        """A whole and sound write, SACK or ACK, which is what nearly every frame is."""
+        time, data, uncaptured, interface = record
+        packet = decode_plain(data, self._terms.ports, uncaptured)
+        if packet is None or packet.icrc_ok is False or packet.bth.tver:
+            return None
+        if self._trimmed_dscps and packet.envelope.outermost.dscp in self._trimmed_dscps:
+            return None
+        if self._keeps_fcs is None and not uncaptured:
+            self._keeps_fcs = _ends_in_its_fcs(data)
+        if type(packet) is not Write:
+            return Frame(number, time, interface + 1, True, data, packet, False, uncaptured)
+        frame = Frame(number, time, interface + 1, False, data, packet, False, uncaptured)
+        return self._moulds.cast_from(frame, packet) if self._terms.predicts else frame
 
     def _refuse_gaps(self) -> None:
         if self._terms.tap is not Tap.MIDDLE and self.ledger.drops:
@@ -97,10 +110,13 @@ class Sifter:
         if self._terms.tap is not Tap.MIDDLE and self._unwrapper.lost:
             raise Demotion(f"the mirror's sequence numbers in {self._name} have a gap")
 
-    def _examine(self, number: int, record: Record, truncated: bool) -> Frame | None:
-        census, record = self._census, self._unwrapper.inner(record)
+    def _unwrapped(self, record: Record, truncated: bool) -> Record:
+        record = self._unwrapper.inner(record)
         self._refuse_gaps()
-        record = as_truncated(record) if truncated else record
+        return as_truncated(record) if truncated else record
+
+    def _examine(self, number: int, record: Record) -> Frame | None:
+        census = self._census
         try:
             envelope, bth = envelope_and_bth(record.data, self._terms.ports)
         except FrameError as error:
@@ -167,8 +183,6 @@ class Sifter:
         damaged = content.icrc_ok is False or (
             isinstance(content, Fragment) and isinstance(content.whole, FrameError)
         )
-        if content.icrc_ok and self._keeps_fcs is None:
-            self._keeps_fcs = _ends_in_its_fcs(record.data)
         if not content.icrc_ok and (bth.tver or envelope.udp.checksum) and (damaged or bth.tver):
             return f"other UDP to port {envelope.udp.dport}"
         if bth.opcode not in MRC_OPCODE_SPACE:

@@ -1,13 +1,13 @@
 """An endpoint in a capture, known by its address."""
 
 from collections import deque
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 
 from mrc_conformance.check.reach import Sight
 from mrc_conformance.check.terms import Tap, Terms
 from mrc_conformance.observe.arrivals import Trait
 from mrc_conformance.observe.context import Context, Facts
-from mrc_conformance.observe.readings import Readings
+from mrc_conformance.observe.readings import Behaviour, Readings
 from mrc_conformance.outcome import MET, Broken, Met
 from mrc_conformance.profile.model import Profile
 from mrc_spec.device import Capability
@@ -16,11 +16,33 @@ from mrc_spec.psn import MPR_UNIT
 _CHECKPOINTS_IN_A_SETTLE_TIME = 16
 
 
-class _DistantReadings(Readings):
-    """Only a responder's own tap shows whether a packet still had its outer header when it arrived."""
+class _HostsReadings(Readings):
+    """It remembers its answers for as long as nothing new is learnt, since most replies are alike."""
 
-    def judge(self, reading_id: str, fitting: Iterable[str], behaviour: str) -> Met | Broken:
-        return MET if reading_id == "R27" else super().judge(reading_id, fitting, behaviour)
+    def __init__(self, pinned: Mapping[str, str], *, at_its_own_tap: bool) -> None:
+        super().__init__(pinned)
+        # Only a responder's own tap shows whether a packet still had its outer header when it arrived.
+        self._unseen = () if at_its_own_tap else ("R27",)
+        self._open: dict[str, frozenset[str]] = {}
+        self._met: set[tuple[str, frozenset[str]]] = set()
+
+    def still_open(self, reading_id: str) -> frozenset[str]:
+        if reading_id not in self._open:
+            self._open[reading_id] = super().still_open(reading_id)
+        return self._open[reading_id]
+
+    def judge(self, reading_id: str, fitting: Iterable[str], behaviour: Behaviour) -> Met | Broken:
+        question = reading_id, frozenset(fitting)
+        if question in self._met or reading_id in self._unseen:
+            return MET
+        before = self.taken.get(reading_id)
+        outcome = super().judge(*question, behaviour)
+        if self.taken.get(reading_id) != before:
+            self._open.clear()
+            self._met.clear()
+        elif outcome is MET:
+            self._met.add(question)
+        return outcome
 
 
 class Host(Context):
@@ -41,7 +63,7 @@ class Host(Context):
         near = terms.tap is not Tap.MIDDLE and (
             address in terms.at if terms.at else terms.tap is Tap.RESPONDER
         )
-        super().__init__(facts, (Readings if near else _DistantReadings)(profile.readings))
+        super().__init__(facts, _HostsReadings(profile.readings, at_its_own_tap=near))
         self.address = address
         self.settle_ns = terms.settle_ns
         self.window = profile.limits.max_mpr and profile.limits.max_mpr * MPR_UNIT
@@ -54,6 +76,7 @@ class Host(Context):
             (Sight.THRESHOLD, profile.limits.sack_threshold is not None),
         ):
             self.declared |= sight if given else Sight.ANY
+        self.has_profile = bool(self.declared)
         # Any other may be one that the device takes for a trim.
         self.whole_dscps: set[int] = set()
         if Sight.DSCPS in self.declared:

@@ -50,7 +50,7 @@ def _one_pass(sources: Sequence[Source], terms: Terms, on_progress: Callable[[in
 def _seldom_collecting() -> Iterator[None]:
     """Frames make no cycles, and the collector would go over the remembered ones again and again."""
     thresholds = gc.get_threshold()
-    gc.set_threshold(200_000)
+    gc.set_threshold(1_000_000)
     try:
         yield
     finally:

@@ -33,13 +33,15 @@ def in_time_order(sifters: Sequence[Sifter], tap: Tap) -> Iterator[Frame]:
     """One interface's frames keep their order, whatever their times."""
     if len(sifters) > 1:
         placed = [_placed(sifter, file) for file, sifter in enumerate(sifters, 1)]
-        yield from _sorted(heapq.merge(*placed, key=attrgetter("time")), tap, 0, None)
-        return
-    frames, ledger, last = iter(sifters[0]), sifters[0].ledger, None
+        return _sorted(heapq.merge(*placed, key=attrgetter("time")), tap, 0, None)
+    return _sorted_if_need_be(sifters[0], tap) if sifters[0].ledger.is_pcapng else iter(sifters[0])
+
+
+def _sorted_if_need_be(sifter: Sifter, tap: Tap) -> Iterator[Frame]:
+    frames, last = iter(sifter), None
     for frame in frames:
-        if ledger.interfaces > 1:
-            rest = _placed(chain([frame], frames), None)
-            yield from _sorted(rest, tap, frame.number, last)
+        if sifter.ledger.interfaces > 1:
+            yield from _sorted(_placed(chain([frame], frames), None), tap, frame.number, last)
             return
         last = frame.time
         yield frame

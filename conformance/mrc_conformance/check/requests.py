@@ -1,113 +1,150 @@
 """Takes note of a request in a capture."""
 
-from typing import cast
+from typing import Any, cast
 
 from mrc_conformance.check import sending
 from mrc_conformance.check.court import Court
-from mrc_conformance.check.flow import LONG_AGO, Caught, Flow, probe_id_of
+from mrc_conformance.check.flow import ASKS, LONG_AGO, MARKED, RTX, Caught, Flow, Foreseen, probe_id_of
+from mrc_conformance.check.moulds import Likeness, ev_of
 from mrc_conformance.check.reach import Sight
 from mrc_conformance.check.statistics import MOST_EVS
-from mrc_conformance.check.terms import Tap
 from mrc_conformance.observe.arrivals import Arrival, Fate, Fault
 from mrc_conformance.observe.captured import ProbeSent
-from mrc_conformance.observe.observations import Sent
+from mrc_conformance.observe.observations import Sent, sent
+from mrc_conformance.observe.psn_set import PsnSet
 from mrc_conformance.observe.requests import length_faults
 from mrc_conformance.trace import Frame
-from mrc_spec import headers
-from mrc_spec.checksums import ICRC_SIZE
 from mrc_spec.constants import ECN_CONGESTED, FINAL_OPCODES, PMTUS, Syndrome
 from mrc_spec.packets import Packet, Probe, Trimmed, Write, timestamp_of
+from mrc_spec.psn import diff
 
 _ECHO_NS = 5_000_000  # the longest between a mirror's two copies; under the wrap of a timestamp
-_OVERHEAD = headers.UDP.size + headers.BTH.size + headers.METH.size + headers.RETH.size + ICRC_SIZE
 _MOST_COPIES = 64
 _MOST_FAULTS = 8
+_NEW = Fate.NEW
 
 
-def note_write(court: Court, flow: Flow, frame: Frame, packet: Packet, index: int) -> Caught | None:
-    """For any request with a PSN. Returns None for a copy too many to remember."""
+def note_likeness(court: Court, frame: Likeness) -> bool:
+    """Takes in a packet that fits a mould which the rules have passed. False if it needs the full way.
+
+    Most frames come this way, so what `note_new_write` leaves to other functions is written out.
+    """
+    mould, time = frame.mould, frame.time
+    flow: Flow | None = mould.flow
+    index = mould.index + frame.distance
+    if flow is None or flow.closed or not flow.is_plainly_new(index, time):
+        return False
+    by_index: dict[int, Any] = flow.by_index
+    before, after, course = by_index.get(index - 1), by_index.get(index + 1), mould.course
+    if (before and before[0].course != course) or (after and after[0].course != course):
+        return False
+    if flow.watches_departures and sending.needs_a_look(flow, index):
+        return False
+    arrival = Foreseen(frame, None, index, _NEW, flow)
+    arrival.size, arrival.course = mould.size, course
+    by_index[index] = [arrival]
+    court.recent.append((frame, flow, arrival))
+    possible = flow.possible
+    if shift := index - possible.cack - 1:
+        arrival.after_gap = not (before or possible.ahead >> shift - 1 & 1)
+        flow.possible = PsnSet(possible.cack, possible.ahead | 1 << shift)
+    else:
+        flow.possible = possible.plus(index) if possible.ahead else PsnSet(index)
+    if flow.tapped:
+        flow.sizes[index] = mould.nominal_size
+        flow.write_bytes += mould.nominal_size
+    figures = flow.statistics
+    figures.payload_bytes += mould.size
+    figures.last_time = flow.context.last_request = time
+    _count(flow, arrival, mould.flags, frame.ev)
+    return True
+
+
+def note_new_write(court: Court, flow: Flow, frame: Frame, packet: Write, index: int) -> None:
+    """For a sound write whose PSN has not been seen in any form."""
+    arrival, objections = Caught(frame, packet, index, _NEW, flow), court.objections
+    flow.by_index[index] = [arrival]
+    court.recent.append((frame, flow, arrival))
+    court.hear(flow.requestors_docket, Sent(flow.requestor, frame.number, frame, packet))
+    arrival.size = size = packet.payload_size if frame.uncaptured else len(packet.payload)
+    flow.statistics.payload_bytes += size
+    sending.note_first_copy(court, flow, arrival, packet)
+    if flow.watches_departures:
+        sending.note_departure(court, flow, arrival, packet)
+    if size != flow.pmtu or packet.reth.dmalen <= size or packet.bth.opcode in FINAL_OPCODES:
+        _note_length_faults(flow, arrival, packet)
+    flow.may_take(index, packet)
+    flow.statistics.last_time = flow.context.last_request = frame.time
+    _count(flow, arrival, _flags(packet), ev_of(packet.envelope))
+    if type(frame) is Likeness and arrival.course and court.objections == objections and not frame.mould.flow:
+        mould = frame.mould
+        mould.flow, mould.course, mould.flags = flow, arrival.course, arrival.flags
+        mould.index = index + diff(mould.packet.bth.psn, packet.bth.psn)
+
+
+def note_write(court: Court, flow: Flow, frame: Frame, packet: Packet, index: int) -> bool:
+    """For any request with a PSN. Returns False for a copy too many to remember."""
     if index < flow.lowest:
         flow.reach_back(index)
-    envelope, bth, possible = packet.envelope, packet.bth, flow.possible
-    copies = flow.by_index.get(index)
-    if copies and len(copies) >= _MOST_COPIES:
+    copies = flow.by_index.setdefault(index, [])
+    if len(copies) >= _MOST_COPIES:
         flow.forgotten_through = max(flow.forgotten_through, index)
         flow.duplicate_bytes += packet.nominal_size
         flow.statistics.writes += 1
-        flow.statistics.retransmissions += bth.rtx
-        return None
-    had = index <= possible.cack or (bool(possible.ahead) and possible.has(index))
-    fate = Fate.DUPLICATE if had else Fate.NEW
-    arrival = Caught(frame, packet, index, fate, flow.certain, flow.epoch, False)
-    arrival.hole = possible.cack + 1
-    echoed = _earlier_self(copies, arrival) if copies else None
-    earlier = flow.whole_copy(index) if copies else None
-    if copies:
-        copies.append(arrival)
-    else:
-        flow.by_index[index] = [arrival]
+        flow.statistics.retransmissions += packet.bth.rtx
+        return False
+    had = flow.possible.has(index)
+    arrival = Caught(frame, packet, index, Fate.DUPLICATE if had else _NEW, flow)
+    echoed, earlier = _earlier_self(copies, arrival), flow.whole_copy(index)
+    copies.append(arrival)
     court.recent.append((frame, flow, arrival))
-    if not echoed and type(packet) is not Trimmed:
-        court.hear(flow.requestors_docket, Sent(flow.requestor, frame.number, frame, packet))
+    if not echoed and not isinstance(packet, Trimmed):
+        court.hear(flow.requestors_docket, sent(flow.requestor, frame, packet))
 
-    if type(packet) is Write and packet.icrc_ok is not False and not bth.tver:
-        arrival.size = size = payload_size(packet) if frame.uncaptured else len(packet.payload)
+    may_count = True
+    if isinstance(packet, Write) and packet.icrc_ok is not False and not packet.bth.tver:
+        arrival.size = packet.payload_size
         if not earlier:
-            flow.statistics.payload_bytes += 0 if had and not copies else size
+            flow.statistics.payload_bytes += 0 if had and len(copies) == 1 else arrival.size
             sending.note_first_copy(court, flow, arrival, packet)
         elif not echoed:
             sending.note_further_copy(court, flow, arrival, packet, earlier)
-        if flow.view is not Tap.MIDDLE and not echoed:
+        if flow.watches_departures and not echoed:
             sending.note_departure(court, flow, arrival, packet)
-        may_count = True
-        if not had and (size != flow.pmtu or packet.reth.dmalen <= size or bth.opcode in FINAL_OPCODES):
-            _note_faults(
-                flow, arrival, length_faults(arrival, packet, size, _likely_pmtu(flow, packet, size))
-            )
+        if not had:
+            _note_length_faults(flow, arrival, packet)
     else:
         may_count = _note_unusual(flow, arrival, had)
-
     if had:
         flow.duplicate_bytes += packet.nominal_size
         flow.counts_bytes &= flow.sizes.get(index, packet.nominal_size) == packet.nominal_size
     elif may_count:
         flow.may_take(index, packet)
-    marked = (envelope.outer or envelope.ip).ecn == ECN_CONGESTED
-    if marked:
-        flow.last_marked = frame.number
     if echoed:
         _note_echo(flow, arrival, echoed)
     else:
-        _count(flow, arrival, marked)
-        flow.newest = arrival
-    if index > flow.top:
-        flow.top = index
-    if flow.view is Tap.RESPONDER:
-        flow.live.append(arrival)
-        if bth.a and not echoed and arrival.fate in (Fate.NEW, Fate.DUPLICATE):
-            flow.ack_requests.append(arrival)
-    return arrival
+        flow.statistics.trims += isinstance(packet, Trimmed)
+        _count(flow, arrival, _flags(packet), ev_of(packet.envelope))
+    return True
 
 
-def payload_size(packet: Write) -> int:
-    optional = headers.TSETH.size * packet.bth.ts + (headers.IMMDT.size if packet.immdt else 0)
-    return packet.envelope.udp.length - _OVERHEAD - optional - packet.bth.pad
-
-
-def _likely_pmtu(flow: Flow, packet: Write, size: int) -> int:
-    """The one that asks least of the responder, since the flow's first full packet may be the wrong one."""
-    return size if size in PMTUS and packet.bth.opcode not in FINAL_OPCODES else PMTUS[-1]
+def _note_length_faults(flow: Flow, arrival: Caught, packet: Write) -> None:
+    # The PMTU that asks least of the responder, since the flow's first full packet may be the wrong one.
+    full = arrival.size in PMTUS and packet.bth.opcode not in FINAL_OPCODES
+    _note_faults(
+        flow, arrival, length_faults(arrival, packet, arrival.size, arrival.size if full else PMTUS[-1])
+    )
 
 
 def _note_faults(flow: Flow, arrival: Caught, faults: list[Fault]) -> None:
-    if faults and flow.view is Tap.RESPONDER:
+    if faults and flow.at_responder:
         arrival.fate, arrival.faults = Fate.INVALID, faults
         flow.faults = [*flow.faults, *faults][:_MOST_FAULTS]
 
 
 def _note_unusual(flow: Flow, arrival: Caught, had: bool) -> bool:
     """Returns whether the responder may count it as received."""
-    packet, at_responder = arrival.packet, flow.view is Tap.RESPONDER
+    packet, at_responder = arrival.packet, flow.at_responder
     if packet.icrc_ok is False or packet.bth.tver:
         # At the sender, it may have been captured before the iCRC was filled in.
         arrival.fate, may_count = Fate.DISCARDED, not at_responder
@@ -162,25 +199,37 @@ def _note_echo(flow: Flow, arrival: Caught, earlier: Caught) -> None:
     earlier.doubtful |= trimmed or arrival.marked != earlier.marked
     flow.statistics.trims += trimmed and arrival.fate is Fate.TRIMMED
     flow.statistics.marks += arrival.marked and not earlier.marked
+    flow.last_marked = arrival.number if arrival.marked else flow.last_marked
     flow.echoes += 1
 
 
-def _count(flow: Flow, arrival: Caught, marked: bool) -> None:
-    figures, envelope = flow.statistics, arrival.packet.envelope
+def _flags(packet: Packet) -> int:
+    return (
+        packet.bth.a * ASKS + (packet.envelope.outermost.ecn == ECN_CONGESTED) * MARKED + packet.bth.rtx * RTX
+    )
+
+
+def _count(flow: Flow, arrival: Caught, flags: int, ev: tuple[int, int, int]) -> None:
+    figures, index, arrival.ev = flow.statistics, arrival.index, ev
     figures.writes += 1
-    if marked:
-        figures.marks += 1
-    if type(arrival.packet) is Trimmed:
-        figures.trims += 1
-    if arrival.packet.bth.rtx:
-        figures.retransmissions += 1
-    elif flow.top - arrival.index > figures.reordering_depth:
-        figures.reordering_depth = flow.top - arrival.index
-    ev = envelope.udp.sport, envelope.flow_label, envelope.outer and envelope.outer.dst, arrival.frame.port
-    if ev in figures.evs:
-        figures.evs[ev] += 1
-    elif len(figures.evs) < MOST_EVS:
-        figures.evs[ev] = 1
+    if flags:
+        arrival.flags = flags
+        if flags & MARKED:
+            figures.marks += 1
+            flow.last_marked = arrival.frame.number
+        if flags & RTX:
+            figures.retransmissions += 1
+        if flags & ASKS and flow.at_responder and (arrival.fate is _NEW or arrival.fate is Fate.DUPLICATE):
+            flow.ack_requests.append(arrival)
+    if index > flow.top:
+        flow.top = index
+    elif flow.top - index > figures.reordering_depth and not flags & RTX:
+        figures.reordering_depth = flow.top - index
+    if (uses := figures.evs.get(ev, 0)) or len(figures.evs) < MOST_EVS:
+        figures.evs[ev] = uses + 1
+    flow.newest = arrival
+    if flow.at_responder:
+        flow.live.append(arrival)
 
 
 def note_probe(court: Court, flow: Flow, frame: Frame, packet: Packet) -> None:
@@ -193,14 +242,14 @@ def note_probe(court: Court, flow: Flow, frame: Frame, packet: Packet) -> None:
         if whole
         else Fate.TRIMMED
     )
-    arrival = Caught(frame, packet, LONG_AGO, fate, flow.certain, flow.epoch, False)
+    arrival = Caught(frame, packet, LONG_AGO, fate, flow)
     copies = flow.probes.setdefault(probe_id_of(packet), [])
     echoed = _earlier_self(copies[-_MOST_COPIES:], arrival)
     copies.append(arrival)
     court.recent.append((frame, flow, arrival))
     flow.probe_bytes += packet.nominal_size
     flow.last_marked = frame.number if arrival.marked else flow.last_marked
-    if flow.view is Tap.RESPONDER:
+    if flow.at_responder:
         flow.live.append(arrival)
     if echoed:
         arrival.doubtful = True
@@ -208,7 +257,7 @@ def note_probe(court: Court, flow: Flow, frame: Frame, packet: Packet) -> None:
         return
     flow.statistics.probes += 1
     if isinstance(packet, Probe):
-        court.hear(flow.requestors_docket, Sent(flow.requestor, frame.number, frame, packet))
+        court.hear(flow.requestors_docket, sent(flow.requestor, frame, packet))
     if isinstance(packet, Probe) and fate is Fate.PROBE:
         qpn = flow.attributes.peer_qpn if flow.reply_keys else None
         court.hear(flow.requestors_docket, ProbeSent(flow.requestor, frame.number, packet, qpn, flow.p_key))

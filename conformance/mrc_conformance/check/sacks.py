@@ -5,10 +5,10 @@ from mrc_conformance.check.anchoring import try_to_anchor
 from mrc_conformance.check.court import Court
 from mrc_conformance.check.delivery import note_acknowledged
 from mrc_conformance.check.flow import LONG_AGO, UNKNOWN, Flow
-from mrc_conformance.check.terms import Tap
 from mrc_conformance.observe.arrivals import Arrival, Fate, Known
 from mrc_conformance.observe.captured import DamageTaken
 from mrc_conformance.observe.observations import SackSeen
+from mrc_conformance.observe.psn_set import PsnSet
 from mrc_conformance.observe.replies import bound_sack, rcvd_units
 from mrc_conformance.trace import Frame
 from mrc_spec.packets import Sack
@@ -19,12 +19,12 @@ _TAKEN = (Fate.NEW, Fate.DUPLICATE)
 def note_sack(court: Court, flow: Flow, frame: Frame, sack: Sack) -> None:
     seth, cc_state, figures = sack.seth, sack.cc_state, flow.statistics
     cack = flow.index_of(seth.cack_psn)
-    if not flow.anchored and flow.view is not Tap.MIDDLE and cack != LONG_AGO:
+    if not flow.anchored and flow.tapped and cack != LONG_AGO:
         try_to_anchor(court, flow, sack, cack)
     echo = triggers.Echo(frame.time, seth.entropy, cc_state.tx_timestamp, sack.bth.rtx, False, seth.m != 0)
     if seth.pr:
         copies: list[Arrival] = list(flow.probes.get(seth.ack_psn_offset & 0xFFFF, ()))
-        complete = flow.view is not Tap.MIDDLE and not flow.probes_forgotten
+        complete = flow.tapped and not flow.probes_forgotten
     else:
         copies = flow.by_index.get(cack + seth.ack_psn_offset, [])
         complete = flow.anchored and cack + seth.ack_psn_offset > flow.forgotten_through
@@ -56,7 +56,7 @@ def note_sack(court: Court, flow: Flow, frame: Frame, sack: Sack) -> None:
     known = _known(flow, seen) if flow.anchored else None
     if known:
         _bound(court, flow, seen, known)
-    if trigger and flow.view is Tap.RESPONDER:
+    if trigger and flow.at_responder:
         debts.note_answer(court, flow, frame, trigger, seen if known else None)
     court.hear(flow.docket if known else flow.blind_docket, seen)
 
@@ -77,7 +77,7 @@ def _known(flow: Flow, seen: SackSeen) -> Known | None:
     if known is None or (flow.floor is None and trigger and trigger.number < flow.anchored_at):
         return None
     if not flow.healthy:
-        return Known(known.psns._replace(ahead=0), 0)
+        return Known(PsnSet(known.psns.cack))
     taken = trigger and seen.named and trigger.fate in _TAKEN and not trigger.nack_reason
     if trigger and taken and not known.psns.has(trigger.index) and flow.is_surely_inside(trigger):
         known = Known(known.psns.plus(trigger.index), known.write_bytes + trigger.packet.nominal_size)
@@ -131,8 +131,8 @@ def _learn(court: Court, flow: Flow, seen: SackSeen) -> None:
     cack = seen.cack
     if cack > flow.highest_sack:
         flow.highest_sack = cack
-    note_acknowledged(court, flow, cack)
-    if flow.anchored and flow.healthy and seen.sack.cc_state.ooo_count and not seen.overclaims:
-        orders = seen.bit_orders.keys() & flow.context.readings.still_open("R5")
-        if len(bitmaps := {seen.bit_orders[order] for order in orders}) == 1:
-            flow.credit(cack, seen.base, bitmaps.pop())
+    bitmaps = {
+        seen.bit_orders[order] for order in seen.bit_orders.keys() & flow.context.readings.still_open("R5")
+    }
+    telling = flow.healthy and seen.sack.cc_state.ooo_count and not seen.overclaims and len(bitmaps) == 1
+    note_acknowledged(court, flow, cack, seen.base, bitmaps.pop() if telling else 0)

@@ -4,13 +4,15 @@ from dataclasses import replace
 from typing import cast
 
 from mrc_conformance.check.court import Court
-from mrc_conformance.check.flow import LONG_AGO, Caught, Flow
+from mrc_conformance.check.flow import LONG_AGO, RTX, Caught, Flow, Foreseen
+from mrc_conformance.check.moulds import course_of
 from mrc_conformance.check.terms import CLOCK_SLACK_NS, Tap
 from mrc_conformance.observe import captured as seen
 from mrc_spec import headers
-from mrc_spec.constants import FINAL_OPCODES, FIRST_OPCODES, FTYPE_TIMESTAMP, ONLY_OPCODES, PMTUS
+from mrc_spec.constants import FINAL_OPCODES, FIRST_OPCODES, FTYPE_TIMESTAMP, ONLY_OPCODES, PMTUS, Opcode
 from mrc_spec.packets import Write
 
+_MIDDLE = int(Opcode.WRITE_MIDDLE)
 _BURST_NS = 2000  # too soon for any timer
 
 
@@ -26,19 +28,21 @@ def note_first_copy(court: Court, flow: Flow, arrival: Caught, packet: Write) ->
     if flow.pmtu is None and not final and size in PMTUS:
         flow.pmtu = size
     court.hear(docket, seen.Written(host, number, index, packet, size, flow.pmtu))
+    if opcode == _MIDDLE and size == flow.pmtu:
+        arrival.course = course_of(packet, index, size)
     if before := flow.whole_copy(index - 1):
-        _note_neighbours(court, flow, before, arrival, number)
+        _note_neighbours(court, flow, before, arrival)
     else:
         arrival.after_gap = not flow.possible.has(index - 1)
     if index < flow.top and (after := flow.whole_copy(index + 1)):
-        _note_neighbours(court, flow, arrival, after, number)
+        _note_neighbours(court, flow, arrival, after)
     if final:
         _note_end(court, flow, arrival, packet)
-    elif not before:
-        flow.last_immediate = None
 
 
-def _note_neighbours(court: Court, flow: Flow, before: Caught, after: Caught, number: int) -> None:
+def _note_neighbours(court: Court, flow: Flow, before: Caught, after: Caught) -> None:
+    if before.course == after.course != () and Foreseen in (type(before), type(after)):
+        return  # as between any two that fit a mould
     one, other = cast(Write, before.packet), cast(Write, after.packet)
     if one.bth.opcode in FINAL_OPCODES or other.bth.opcode in FIRST_OPCODES:
         pair = seen.Adjacent(flow.requestor, after.frame.number, after.index, one, other)
@@ -58,7 +62,7 @@ def _note_end(court: Court, flow: Flow, arrival: Caught, packet: Write) -> None:
         if flow.last_immediate and flow.last_immediate[0] < index:
             last_index, last = flow.last_immediate
             between = map(flow.whole_copy, range(last_index + 1, index))
-            consecutive = all(copy and copy.immediate is None for copy in between)
+            consecutive = all(copy and (copy.course or copy.immediate is None) for copy in between)
             court.hear(
                 flow.requestors_docket,
                 seen.NextImmediate(flow.requestor, number, index, last, packet, consecutive),
@@ -97,6 +101,12 @@ def note_further_copy(court: Court, flow: Flow, arrival: Caught, packet: Write, 
     court.hear(flow.requestors_docket, resent)
 
 
+def needs_a_look(flow: Flow, index: int) -> bool:
+    """Whether `note_departure` could object to a first transmission."""
+    window = flow.context.window
+    return bool(flow.fatal) or (window is not None and index > flow.acknowledged + window)
+
+
 def note_departure(court: Court, flow: Flow, arrival: Caught, packet: Write) -> None:
     """What needs all the requestor's packets, or all its feedback. `flow.newest` is the packet before."""
     host, docket, previous = flow.requestor, flow.requestors_docket, flow.newest
@@ -105,7 +115,7 @@ def note_departure(court: Court, flow: Flow, arrival: Caught, packet: Write) -> 
         in_a_burst = (
             previous is not None
             and previous.index == flow.top == index - 1
-            and not previous.packet.bth.rtx
+            and not cast(Caught, previous).flags & RTX
             and frame.time - previous.frame.time < _BURST_NS
         )
         window = flow.context.window if flow.acknowledged > LONG_AGO else None

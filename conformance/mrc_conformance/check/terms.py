@@ -23,6 +23,7 @@ class Terms:
     profile: Profile | None = None
     ports: Collection[int] = UDP_PORTS
     truncated_at: int | None = None
+    predicts: bool = True  # off, every write is put to the rules, to show that it makes no difference
 
     def gives(self, key: str) -> bool:
         """A profile's defaults describe a test run, and say nothing of other traffic."""

@@ -1,8 +1,8 @@
 """Finds the request that a SACK or NACK in a capture answers, where the capture proves which it is."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 from itertools import islice
-from typing import NamedTuple
 
 from mrc_conformance.check.court import Court
 from mrc_conformance.check.flow import Flow
@@ -15,7 +15,8 @@ from mrc_spec.packets import timestamp_of
 _FRAMES_SEARCHED = 512
 
 
-class Echo(NamedTuple):
+@dataclass(slots=True)
+class Echo:
     """What a reply reflects of its trigger."""
 
     time: int
@@ -26,12 +27,8 @@ class Echo(NamedTuple):
     marked: bool | None  # a NACK does not say
 
 
-class Found(NamedTuple):
-    trigger: Arrival | None
-    loose: bool  # it may answer a request that the capture does not hold
-
-
-_UNCLEAR = Found(None, True)
+Found = tuple[Arrival | None, bool]  # and whether it may answer a request that the capture does not hold
+_UNCLEAR = None, True
 
 
 def elapsed(arrival: Arrival, time: int) -> int:
@@ -73,14 +70,14 @@ def _best(copies: Sequence[Arrival], echo: Echo) -> Arrival | None:
             not copy.nack_reason,
         )
 
-    return copies[0] if len(copies) == 1 else max(copies, key=fit, default=None)
+    return max(copies, key=fit, default=None)
 
 
 def among_all(court: Court, flow: Flow, copies: Sequence[Arrival], echo: Echo) -> Found:
     """`copies` are all that were sent of the packet that the reply names."""
-    best = _best(copies, echo)
+    best = copies[0] if len(copies) == 1 else _best(copies, echo)
     if best and _entropy_fits(best, echo):
-        return Found(best, False)
+        return (best, False)
     # Either the name or the entropy is wrong, and the timestamp says which.
     others = [
         arrival
@@ -89,13 +86,13 @@ def among_all(court: Court, flow: Flow, copies: Sequence[Arrival], echo: Echo) -
     ]
     other = min(others, key=lambda arrival: _added(arrival, echo), default=None)
     if other and (best is None or _added(other, echo) < _added(best, echo)):
-        return Found(other, False)
-    return Found(best, False)
+        return (other, False)
+    return (best, False)
 
 
 def among_some(flow: Flow, copies: Sequence[Arrival], echo: Echo, *, probe: bool = False) -> Found:
     """Other copies may have gone unseen, but only one of a write's transmissions has no rtx."""
-    best = _best(copies, echo)
+    best = copies[0] if len(copies) == 1 else _best(copies, echo)
     if best is None:
         return _UNCLEAR
     entropy_fits, stamp_fits = _entropy_fits(best, echo), _stamp_fits(best, echo)
@@ -107,6 +104,6 @@ def among_some(flow: Flow, copies: Sequence[Arrival], echo: Echo, *, probe: bool
             proven = (entropy_fits and stamp_fits) or (lately and (entropy_fits or stamp_fits))
         else:
             proven = entropy_fits and not any(_entropy_fits(original, echo) for original in originals)
-        return Found(best, False) if proven else _UNCLEAR
+        return (best, False) if proven else _UNCLEAR
     agrees = best.packet.bth.rtx == echo.rtx and not (best.marked and echo.marked is False)
-    return Found(best, False) if entropy_fits and stamp_fits and agrees else _UNCLEAR
+    return (best, False) if entropy_fits and stamp_fits and agrees else _UNCLEAR

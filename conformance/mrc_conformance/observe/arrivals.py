@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass, field
 from enum import Enum, auto
-from typing import NamedTuple
 
 from mrc_conformance.observe.psn_set import PsnSet
 from mrc_conformance.trace import Frame
@@ -45,10 +44,11 @@ class Trait(Enum):
     LASTHOP = auto()
 
 
-class Known(NamedTuple):
-    """What the device has certainly processed."""
+@dataclass(slots=True, unsafe_hash=True)
+class Known:
+    """What the device has certainly processed. It is never changed."""
 
-    psns: PsnSet = PsnSet()
+    psns: PsnSet = field(default_factory=PsnSet)
     write_bytes: int = 0
     probe_bytes: int = 0
     duplicate_bytes: int = 0

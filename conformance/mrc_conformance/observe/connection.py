@@ -7,6 +7,7 @@ its trigger was sent and what is possible when it is seen.
 """
 
 from collections import deque
+from dataclasses import replace
 
 from mrc_conformance.observe.arrivals import Arrival, Fate, Fault, Known
 from mrc_conformance.observe.context import Context
@@ -150,7 +151,7 @@ class Connection:
         self.immediates.pop(index, None)
         if self.certain.psns.has(index):
             known = self.certain
-            self.certain = known._replace(psns=known.psns.minus(index), write_bytes=known.write_bytes - size)
+            self.certain = replace(known, psns=known.psns.minus(index), write_bytes=known.write_bytes - size)
         for copy in self.by_index.get(index, ()):
             if copy.fate is Fate.DUPLICATE and copy.nack_reason is None:
                 copy.fate = Fate.NEW
@@ -203,7 +204,7 @@ class Connection:
                 self.certain = self.with_packet(self.certain, arrival.index)
         repeats = [a for a in self.live if a.fate is Fate.DUPLICATE and a.nack_reason is None]
         repeated = sum(arrival.packet.nominal_size for arrival in repeats)
-        self.certain = self.certain._replace(duplicate_bytes=self.certain.duplicate_bytes + repeated)
+        self.certain = replace(self.certain, duplicate_bytes=self.certain.duplicate_bytes + repeated)
 
     def next_epoch(self) -> None:
         self.epoch += 1

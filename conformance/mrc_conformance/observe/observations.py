@@ -8,7 +8,7 @@ from mrc_conformance.observe.context import Context
 from mrc_conformance.trace import Frame
 from mrc_spec.decode import FrameError
 from mrc_spec.device import Completion, QpAttributes, QpState, Region
-from mrc_spec.packets import Ack, EndpointRequest, EndpointResponse, Nack, Packet, Sack
+from mrc_spec.packets import Ack, EndpointRequest, EndpointResponse, Foreign, Nack, Packet, Sack, Write
 
 
 @dataclass(slots=True)
@@ -28,6 +28,17 @@ class Sent(Observation):
 
     frame: Frame
     packet: Packet
+
+
+@dataclass(slots=True)
+class ControlSent(Sent):
+    """One that carries no data."""
+
+
+def sent(context: Context, frame: Frame, packet: Packet) -> Sent:
+    return (Sent if isinstance(packet, Write | Foreign) else ControlSent)(
+        context, frame.number, frame, packet
+    )
 
 
 @dataclass(slots=True)

@@ -89,7 +89,7 @@ class Observer:
             if frame.from_device:
                 yield seen.Malformed(self.context, frame.number, packet)
         elif frame.from_device:
-            yield seen.Sent(self.context, frame.number, frame, packet)
+            yield seen.sent(self.context, frame, packet)
             yield from self._on_reply(frame, packet)
         elif not isinstance(packet, Sack | Nack | Ack):
             self._on_request(frame, packet)

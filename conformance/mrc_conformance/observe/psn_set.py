@@ -1,11 +1,20 @@
 """An immutable set of packet indexes. Index 0 is a connection's first PSN, and indexes do not wrap."""
 
-from typing import NamedTuple
+from dataclasses import dataclass
 
 from mrc_spec.psn import BITMAP_BITS
 
+_WHOLE_BITMAP = (1 << BITMAP_BITS) - 1
 
-class PsnSet(NamedTuple):
+
+def bits_through(index: int, base: int) -> int:
+    """The bits of a bitmap from `base` that stand for `index` and all before it."""
+    count = index + 1 - base
+    return 0 if count <= 0 else _WHOLE_BITMAP if count >= BITMAP_BITS else (1 << count) - 1
+
+
+@dataclass(slots=True, unsafe_hash=True)  # a frozen one is three times as slow to make
+class PsnSet:
     cack: int = -1  # this index and all before it are in the set
     ahead: int = 0  # bit i: so is cack + 1 + i
 
@@ -20,12 +29,17 @@ class PsnSet(NamedTuple):
         """With index + i added for each bit i of `bits`."""
         shift = index - self.cack - 1
         ahead = self.ahead | (bits << shift if shift >= 0 else bits >> -shift)
+        if not ahead & 1:
+            return PsnSet(self.cack, ahead)
         run = (~ahead & ahead + 1).bit_length() - 1
         return PsnSet(self.cack + run, ahead >> run)
 
     def through(self, index: int) -> "PsnSet":
         """With `index` and all before it added."""
-        return self if index <= self.cack else self.plus(self.cack + 1, (1 << index - self.cack) - 1)
+        if index <= self.cack:
+            return self
+        ahead = self.ahead >> index - self.cack
+        return PsnSet(index, ahead).plus(index, 0) if ahead & 1 else PsnSet(index, ahead)
 
     def minus(self, index: int) -> "PsnSet":
         return PsnSet(min(self.cack, index - 1), self._from(min(self.cack + 1, index)) & ~self._bit(index))
@@ -39,11 +53,9 @@ class PsnSet(NamedTuple):
 
     def bitmap(self, base: int) -> int:
         """Bit i says whether base + i is in the set."""
-        if base + BITMAP_BITS <= self.cack:
-            return (1 << BITMAP_BITS) - 1
-        return self._from(base) % (1 << BITMAP_BITS)
+        return _WHOLE_BITMAP if base + BITMAP_BITS <= self.cack else self._from(base) & _WHOLE_BITMAP
 
     def count_above(self, index: int) -> int:
         if index < self.cack:
             return self.cack - index + self.ahead.bit_count()
-        return self._from(index + 1).bit_count()
+        return (self.ahead >> index - self.cack).bit_count()

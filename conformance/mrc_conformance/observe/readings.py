@@ -1,10 +1,12 @@
 """Which way a device has read each ambiguous passage."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 
 from mrc_conformance.outcome import MET, Broken, Met
 from mrc_spec import catalogue
+
+Behaviour = str | Callable[[], str]  # a rule that runs on most frames puts off making its words
 
 
 @dataclass
@@ -24,20 +26,21 @@ class Readings:
             return self.taken[reading_id]
         return frozenset(reading.options)
 
-    def judge(self, reading_id: str, fitting: Iterable[str], behaviour: str) -> Met | Broken:
+    def judge(self, reading_id: str, fitting: Iterable[str], behaviour: Behaviour) -> Met | Broken:
         """Records a behaviour that the options in `fitting`, and no others, would explain."""
         reading, fitting = catalogue.readings()[reading_id], frozenset(fitting)
         allowed = self.still_open(reading_id)
         remaining = fitting & allowed
+        describe = (lambda: behaviour) if isinstance(behaviour, str) else behaviour
         if not remaining:
             why = "the profile pins" if reading_id in self.pinned else "the device has so far kept to"
             took, kept = " or ".join(sorted(fitting)), " or ".join(sorted(allowed))
-            return Broken(f"{behaviour}: that is {took} of reading {reading_id}, but {why} {kept}")
+            return Broken(f"{describe()}: that is {took} of reading {reading_id}, but {why} {kept}")
         if reading.exclusive and len(fitting) < len(reading.options):
             self.taken[reading_id] = remaining
         elif len(fitting) == 1:
             self.taken[reading_id] = self.taken.get(reading_id, frozenset()) | fitting
         # Once it is known to have taken such an option, only behaviour that shows it is worth a warning.
         if remaining <= reading.warns and (fitting <= reading.warns or not allowed <= reading.warns):
-            return Broken(f"{behaviour} (reading {reading_id})", warning=True)
+            return Broken(f"{describe()} (reading {reading_id})", warning=True)
         return MET

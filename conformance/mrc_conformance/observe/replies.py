@@ -5,6 +5,7 @@ that the reply met.
 """
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 from mrc_conformance.observe.arrivals import Arrival, Fate, Known
 from mrc_conformance.observe.connection import Connection
@@ -17,6 +18,7 @@ from mrc_conformance.observe.observations import (
     Rejected,
     SackSeen,
 )
+from mrc_conformance.observe.psn_set import bits_through
 from mrc_conformance.observe.triggers import Echo, find_trigger, is_loose, may_be_forgotten
 from mrc_conformance.trace import Frame
 from mrc_spec.constants import (
@@ -50,7 +52,7 @@ def note_sack(connection: Connection, frame: Frame, sack: Sack) -> Iterator[Obse
         if unanswered := next((copy for copy in copies if not copy.probe_answered), None):
             unanswered.probe_answered = True
             probed = connection.certain.probe_bytes + trigger.packet.nominal_size
-            connection.certain = connection.certain._replace(probe_bytes=probed)
+            connection.certain = replace(connection.certain, probe_bytes=probed)
     elif trigger:
         trigger.sacked = True
         connection.highest_data_sack = max(connection.highest_data_sack, seen.cack)
@@ -162,8 +164,8 @@ def bound_sack(seen: SackSeen, known: Known, rcvd_bytes_width: int | None) -> No
     """Fills in how the SACK fits between `known` and what is possible. With no width, bytes go unjudged."""
     connection, cack, base, cc_state = seen.connection, seen.cack, seen.base, seen.sack.cc_state
     possible, bitmaps = connection.possible, _bitmaps(seen.sack)
-    may = possible.bitmap(base)
-    must = known.psns.bitmap(base) & -1 << min(max(cack + 1 - base, 0), BITMAP_BITS)
+    may, open_orders = possible.bitmap(base), connection.context.readings.still_open("R5")
+    must = known.psns.bitmap(base) & ~bits_through(cack, base)
     seen.known, seen.overclaims = known, None
     seen.bit_orders = {order: bits for order, bits in bitmaps.items() if not bits & ~may and not must & ~bits}
     seen.rcvd_bytes_fits, too_many_bytes = _rcvd_bytes_fit(
@@ -171,7 +173,7 @@ def bound_sack(seen: SackSeen, known: Known, rcvd_bytes_width: int | None) -> No
     )
     if cack > possible.cack:
         seen.overclaims = "MRC-7.5-2"
-    elif all(bitmaps[order] & ~may for order in connection.context.readings.still_open("R5")):
+    elif open_orders.isdisjoint(seen.bit_orders) and all(bitmaps[order] & ~may for order in open_orders):
         seen.overclaims = "MRC-7.5.2.2-1"
     elif cc_state.ooo_count > possible.count_above(cack):
         seen.overclaims = "MRC-7.5.2.2-5"
@@ -191,19 +193,19 @@ def _rcvd_bytes_fit(
         return None, False  # a packet that is NAKed may or may not have been counted
     modulus = 1 << width
     writes, probes = connection.write_bytes, connection.probe_bytes
-    bounds = {
-        "writes": (known.write_bytes, writes),
-        "writes_and_probes": (known.write_bytes + known.probe_bytes, writes + probes),
-        "duplicates_too": (
+    fits = set()
+    for option, low, high in (
+        ("writes", known.write_bytes, writes),
+        ("writes_and_probes", known.write_bytes + known.probe_bytes, writes + probes),
+        (
+            "duplicates_too",
             known.write_bytes + known.duplicate_bytes,
             writes + probes + connection.duplicate_bytes,
         ),
-    }
-    fits = {
-        option
-        for option, (low, high) in bounds.items()
-        if (reported - rcvd_units(low)) % modulus <= rcvd_units(high) - rcvd_units(low)
-    }
+    ):
+        least, most = -(-low // RCVD_BYTES_UNIT), -(-high // RCVD_BYTES_UNIT)
+        if (reported - least) % modulus <= most - least:
+            fits.add(option)
     still_open = connection.context.readings.still_open("R22")
     return fits, not fits & still_open and (reported - rcvd_units(writes)) % modulus < modulus // 2
 

@@ -28,12 +28,14 @@ def entropy_readings(request: Packet, entropy: int) -> set[tuple[str, str]]:
     port = envelope.udp.sport
     inner = envelope.flow_label & 0xFFFF
     outer = envelope.outer.flow_label & 0xFFFF if envelope.outer else inner
-    return {
-        (order, source)
-        for source, label in (("inner_label", inner), ("outer_label", outer))
-        for order, value in (("label_high", label << 16 | port), ("port_high", port << 16 | label))
-        if value == entropy
-    }
+    fitting = set()
+    high, low = entropy >> 16, entropy & 0xFFFF
+    for order, label, sport in (("label_high", high, low), ("port_high", low, high)):
+        if sport == port and label == inner:
+            fitting.add((order, "inner_label"))
+        if sport == port and label == outer:
+            fitting.add((order, "outer_label"))
+    return fitting
 
 
 def most_ticks(elapsed: int) -> int:

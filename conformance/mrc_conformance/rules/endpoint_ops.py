@@ -1,6 +1,6 @@
 """EV probes and port status updates (§7.3, §7.4.7, §7.4.8, §7.5.6)."""
 
-from mrc_conformance.observe.observations import EndpointAnswer, Exchange, ExchangeClosed, Sent
+from mrc_conformance.observe.observations import ControlSent, EndpointAnswer, Exchange, ExchangeClosed
 from mrc_conformance.outcome import MET, Broken, Outcome, objection
 from mrc_conformance.rules.registry import rule
 from mrc_conformance.rules.timing import Stamped
@@ -43,9 +43,9 @@ def _is_in_control_class(seen: EndpointAnswer, op: EndpointOp) -> Outcome:
     return MET if dscp == control else Broken(f"the answer has DSCP {dscp}; the control DSCP is {control}")
 
 
-@rule("MRC-7.3-1", Sent)
-def endpoint_packets_go_to_qpn_2(seen: Sent) -> Outcome:
-    if not isinstance(seen.packet, EndpointRequest | EndpointResponse):
+@rule("MRC-7.3-1", ControlSent)
+def endpoint_packets_go_to_qpn_2(seen: ControlSent) -> Outcome:
+    if not isinstance(seen.packet, (EndpointRequest, EndpointResponse)):
         return None
     dqp = seen.packet.bth.dqp
     return MET if dqp == ENDPOINT_QPN else Broken(f"an endpoint packet went to QPN 0x{dqp:06X}")

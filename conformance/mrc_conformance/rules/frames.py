@@ -1,6 +1,6 @@
 """What every frame from a device must look like (§6.2.2, §7.5.5)."""
 
-from mrc_conformance.observe.observations import Malformed, Replied, Sent
+from mrc_conformance.observe.observations import ControlSent, Malformed, Replied, Sent
 from mrc_conformance.outcome import MET, Broken, Outcome
 from mrc_conformance.rules.registry import rule
 from mrc_spec.constants import DEFAULT_UDP_PORT, ROCE_UDP_PORT
@@ -8,6 +8,7 @@ from mrc_spec.headers import Ipv4
 from mrc_spec.packets import Ack, EndpointResponse, Foreign, Nack, Sack, Write
 
 _ZERO_IN_CONTROL_PACKETS = ("tver", "se", "m", "pad", "var_res", "inv_res")
+_RESPONSES = (Sack, Nack, Ack, EndpointResponse)
 
 
 @rule("MRC-6.2.2-1", Malformed)
@@ -18,16 +19,21 @@ def frames_are_well_formed(seen: Malformed) -> Outcome:
 @rule("MRC-6.2.2-1", Sent)
 def opcodes_have_their_own_header_stacks(seen: Sent) -> Outcome:
     packet = seen.packet
-    if isinstance(packet, Foreign):
+    if isinstance(packet, Write):
+        reserved = (
+            "bth" if packet.bth.reserved else "tseth" if packet.tseth and packet.tseth.reserved else None
+        )
+    elif isinstance(packet, Foreign):
         return Broken(f"opcode 0x{packet.bth.opcode:02X} is not one of MRC's twelve")
-    if isinstance(packet, EndpointResponse):
+    elif isinstance(packet, EndpointResponse):
         return MET  # its size and reserved bits are a matter of reading R24
-    if packet.payload and not isinstance(packet, Write):
+    elif packet.payload:
         return Broken(f"{len(packet.payload)} bytes follow the last header of a control packet")
-    for name in ("bth", *packet.STACK):
-        if getattr(getattr(packet, name), "reserved", 0):
-            return Broken(f"reserved bits are set in the {name.upper()}", warning=True)
-    return MET
+    else:
+        reserved = None
+        for name in ("bth", *packet.STACK):
+            reserved = reserved or (name if getattr(getattr(packet, name), "reserved", 0) else None)
+    return Broken(f"reserved bits are set in the {reserved.upper()}", warning=True) if reserved else MET
 
 
 @rule("MRC-6.2.2.1-1", Sent)
@@ -58,21 +64,21 @@ def udp_checksum_is_zero(seen: Sent) -> Outcome:
     return Broken(f"the UDP checksum is 0x{checksum:04X}, not zero") if checksum else MET
 
 
-@rule("MRC-7.5.5.3-1", Sent)
-def unused_bth_fields_are_zero(seen: Sent) -> Outcome:
-    packet = seen.packet
-    if isinstance(packet, Write | Foreign):
-        return None
+@rule("MRC-7.5.5.3-1", ControlSent)
+def unused_bth_fields_are_zero(seen: ControlSent) -> Outcome:
+    bth = seen.packet.bth
     # Table 7-11 leaves the transport ACK to RC, where m is often 1 and byte 4 may carry BECN.
-    for name in _ZERO_IN_CONTROL_PACKETS[:1] if isinstance(packet, Ack) else _ZERO_IN_CONTROL_PACKETS:
-        if value := getattr(packet.bth, name):
-            return Broken(f"BTH.{name} is {value} in a control packet")
-    return None if isinstance(packet, Ack) else MET
+    if isinstance(seen.packet, Ack) and not bth.tver:
+        return None
+    if not (bth.tver or bth.se or bth.m or bth.pad or bth.var_res or bth.inv_res):
+        return MET
+    name = next(name for name in _ZERO_IN_CONTROL_PACKETS if getattr(bth, name))
+    return Broken(f"BTH.{name} is {getattr(bth, name)} in a control packet")
 
 
-@rule("MRC-7.5.5.3-3", Sent)
-def responses_announce_no_timestamp_header(seen: Sent) -> Outcome:
-    if not isinstance(seen.packet, Sack | Nack | Ack | EndpointResponse):
+@rule("MRC-7.5.5.3-3", ControlSent)
+def responses_announce_no_timestamp_header(seen: ControlSent) -> Outcome:
+    if not isinstance(seen.packet, _RESPONSES):
         return None
     return Broken("BTH.ts is set on a response") if seen.packet.bth.ts else MET
 

@@ -19,14 +19,17 @@ def entropy_is_reflected(seen: FeedbackSeen) -> Outcome:
         return None
     envelope, readings = seen.trigger.packet.envelope, seen.context.readings
     fitting = entropy_readings(seen.trigger.packet, seen.entropy)
-    behaviour = (
-        f"the entropy field is 0x{seen.entropy:08X} for a request with "
-        f"flow label 0x{envelope.flow_label:05X} and source port 0x{envelope.udp.sport:04X}"
-    )
+
+    def behaviour() -> str:
+        return (
+            f"the entropy field is 0x{seen.entropy:08X} for a request with "
+            f"flow label 0x{envelope.flow_label:05X} and source port 0x{envelope.udp.sport:04X}"
+        )
+
     if not fitting:
         port_is_there = envelope.udp.sport in divmod(seen.entropy, 1 << 16)
-        return None if _has_no_flow_label(seen) and port_is_there else Broken(behaviour)
-    outcome = readings.judge("R4", {order for order, _ in fitting}, behaviour)
+        return None if _has_no_flow_label(seen) and port_is_there else Broken(behaviour())
+    outcome = readings.judge("R4", [order for order, _ in fitting], behaviour)
     if outcome is MET and envelope.outer:
         return readings.judge("R27", {source for _, source in fitting}, behaviour)
     return outcome
@@ -49,11 +52,14 @@ def absent_flow_label_is_returned_as_zero(seen: FeedbackSeen) -> Outcome:
 @rule("MRC-7.5.5-2", FeedbackSeen)
 def context_ids_are_the_two_qpns(seen: FeedbackSeen) -> Outcome:
     requestor, responder = seen.connection.attributes.peer_qpn & 0xFFFF, seen.connection.qpn & 0xFFFF
-    orders = {"requestor_in_spdcid": (requestor, responder), "responder_in_spdcid": (responder, requestor)}
-    fitting = {option for option, ids in orders.items() if ids == seen.context_ids}
-    behaviour = "spdcid is 0x{:04X} and dpdcid 0x{:04X}".format(*seen.context_ids)
+    fitting = ["requestor_in_spdcid"] if seen.context_ids == (requestor, responder) else []
+    fitting += ["responder_in_spdcid"] if seen.context_ids == (responder, requestor) else []
+
+    def behaviour() -> str:
+        return "spdcid is 0x{:04X} and dpdcid 0x{:04X}".format(*seen.context_ids)
+
     if not fitting:
-        return Broken(f"{behaviour}, but the QPNs end in 0x{requestor:04X} and 0x{responder:04X}")
+        return Broken(f"{behaviour()}, but the QPNs end in 0x{requestor:04X} and 0x{responder:04X}")
     return seen.context.readings.judge("R3", fitting, behaviour)
 
 
@@ -85,13 +91,11 @@ def rtx_is_the_triggers(seen: SackSeen) -> Outcome:
 @rule("MRC-7.5.2.3-2", SackSeen)
 def congestion_mark_is_echoed(seen: SackSeen) -> Outcome:
     mark = seen.sack.seth.m
-    if mark > PathMark.ALWAYS_SKIP:
+    if mark and mark > PathMark.ALWAYS_SKIP:
         return Broken("m is 3, which is reserved")
     # A SACK that serves several packets may carry any one's mark, but not one that an earlier SACK had.
-    marked = seen.connection.last_marked > seen.connection.settled_sack or (
-        seen.trigger and seen.trigger.marked
-    )
-    if mark and not marked:
+    newly_marked = seen.connection.last_marked > seen.connection.settled_sack
+    if mark and not (newly_marked or (seen.trigger and seen.trigger.marked)):
         return Broken(
             f"m is {PathMark(mark).name}, with no new ECN mark and on a path that works", warning=True
         )

@@ -2,7 +2,7 @@
 
 from mrc_conformance.observe.arrivals import Fate
 from mrc_conformance.observe.observations import Malformed, Quiet, SackSeen
-from mrc_conformance.observe.psn_set import PsnSet
+from mrc_conformance.observe.psn_set import PsnSet, bits_through
 from mrc_conformance.observe.replies import rcvd_units
 from mrc_conformance.outcome import MET, Broken, Outcome, objection
 from mrc_conformance.rules.registry import rule
@@ -18,12 +18,12 @@ def _between(low: int, high: int, spec: str = "d") -> str:
 @rule("MRC-7.5-2", SackSeen)
 def cack_is_the_last_psn_before_the_first_hole(seen: SackSeen) -> Outcome:
     low, high = seen.known.psns.cack, seen.connection.possible.cack
+    if low <= seen.cack <= high:
+        return MET if low >= 0 and seen.known.psns.ahead else None
     expected = f"SACK cack {_between(low, high, '+d')}"
     if seen.cack > high:
         return Broken(f"cack_psn is {seen.cack:+d}, but psn {high + 1:+d} has not arrived", expected)
-    if seen.cack < low:
-        return Broken(f"cack_psn is {seen.cack:+d}, but everything up to {low:+d} had arrived", expected)
-    return MET if low >= 0 and seen.known.psns.ahead else None
+    return Broken(f"cack_psn is {seen.cack:+d}, but everything up to {low:+d} had arrived", expected)
 
 
 @rule("MRC-7.5-3", SackSeen)
@@ -39,20 +39,23 @@ def state_starts_below_the_first_psn(seen: SackSeen) -> Outcome:
 @rule("MRC-7.5.2.2-1", SackSeen)
 def bitmap_is_true(seen: SackSeen) -> Outcome:
     base, known, possible = seen.base, seen.known.psns, seen.connection.possible
-    behaviour = f"the bitmap from {base:+d} is 0x{seen.sack.seth.sack_bitmap:016X}"
+
+    def behaviour() -> str:
+        return f"the bitmap from {base:+d} is 0x{seen.sack.seth.sack_bitmap:016X}"
+
     if not seen.bit_orders:
         must, may = known.bitmap(base), possible.bitmap(base)
         expected = f"bitmap 0x{must:016X}" + ("" if must == may else f" to 0x{may:016X}")
-        return Broken(f"{behaviour}, which is untrue in either bit order", expected)
+        return Broken(f"{behaviour()}, which is untrue in either bit order", expected)
     readings = seen.context.readings
     if broken := objection(readings.judge("R5", seen.bit_orders, behaviour)):
         return broken
-    acknowledged = PsnSet(seen.cack).bitmap(base) & ~PsnSet().bitmap(base)
-    if all(
-        acknowledged & ~seen.bit_orders[order] for order in seen.bit_orders.keys() & readings.still_open("R5")
-    ):
-        return Broken(f"{behaviour}, with a zero for a PSN at or below cack_psn", warning=True)
-    return MET if known.bitmap(base) & ~PsnSet(seen.cack).bitmap(base) else None
+    through_cack = bits_through(seen.cack, base)
+    acknowledged = through_cack & ~bits_through(-1, base)
+    for order in readings.still_open("R5"):
+        if not acknowledged & ~seen.bit_orders.get(order, 0) and order in seen.bit_orders:
+            return MET if known.bitmap(base) & ~through_cack else None
+    return Broken(f"{behaviour()}, with a zero for a PSN at or below cack_psn", warning=True)
 
 
 @rule("MRC-7.5.2.2-2", SackSeen)
@@ -120,11 +123,14 @@ def rcvd_bytes_sums_nominal_sizes(seen: SackSeen) -> Outcome:
     if seen.rcvd_bytes_fits is None or seen.cack < seen.known.psns.cack:
         return None
     low, high = rcvd_units(seen.known.write_bytes), rcvd_units(connection.write_bytes)
-    behaviour = (
-        f"rcvd_bytes is {seen.sack.cc_state.rcvd_bytes} where the new writes make {_between(low, high)}"
-    )
+
+    def behaviour() -> str:
+        return (
+            f"rcvd_bytes is {seen.sack.cc_state.rcvd_bytes} where the new writes make {_between(low, high)}"
+        )
+
     if not seen.rcvd_bytes_fits:
-        return Broken(behaviour, f"rcvd_bytes {_between(low, high)}")
+        return Broken(behaviour(), f"rcvd_bytes {_between(low, high)}")
     outcome = seen.context.readings.judge("R22", seen.rcvd_bytes_fits, behaviour)
     # Only over several packets do their headers add up to a unit.
     return outcome if low == high and seen.known.psns.count_above(-1) >= 4 else objection(outcome)

@@ -1,0 +1,147 @@
+"""Header prediction for SACKs: one that is plainly true needs no rule.
+
+It has the fixed fields of a SACK that the rules have passed on its flow, and answers the only copy of a write in
+the one way that every reading still open expects. Any doubt sends it to the rules, and so does being among
+the first of its kind, so that they are exercised.
+"""
+
+from typing import Any
+
+from mrc_conformance.check.court import Court
+from mrc_conformance.check.delivery import note_acknowledged
+from mrc_conformance.check.flow import ASKS, MARKED, UNKNOWN, Flow
+from mrc_conformance.check.terms import CLOCK_SLACK_NS
+from mrc_conformance.observe.arrivals import Fate
+from mrc_conformance.observe.psn_set import bits_through
+from mrc_conformance.trace import Frame
+from mrc_spec.constants import (
+    FTYPE_TIMESTAMP,
+    RCVD_BYTES_UNIT,
+    TIMESTAMP_MODULUS,
+    TIMESTAMP_UNIT_NS,
+    PathMark,
+)
+from mrc_spec.packets import Sack
+from mrc_spec.psn import mirrored
+
+_SAMPLE = 32
+_NEW = Fate.NEW
+_MARKS = (PathMark.SKIP.value, PathMark.ALWAYS_SKIP.value)
+
+
+def fixed_fields(sack: Sack) -> tuple[object, ...]:
+    envelope, bth, seth, counters = sack.envelope, sack.bth, sack.seth, sack.cc_state
+    return (
+        (sack.payload, sack.icrc_ok, envelope.udp.checksum, (envelope.outer or envelope.ip).dscp),
+        (bth.dqp, bth.p_key, bth.rtx, bth.ts, bth.se, bth.m, bth.pad, bth.tver, bth.var_res, bth.inv_res),
+        (seth.pr, seth.spdcid, seth.dpdcid, seth.cc_type, seth.mpr, counters.rcv_cwnd_pen),
+        (bth.reserved, seth.reserved, counters.reserved),
+    )
+
+
+def note_if_routine(court: Court, flow: Flow, frame: Frame, sack: Sack) -> bool:
+    seth, counters = sack.seth, sack.cc_state
+    cack = flow.index_of(seth.cack_psn)
+    index = cack + seth.ack_psn_offset
+    copies = flow.by_index.get(index)
+    if not copies or len(copies) > 1 or index <= flow.forgotten_through or sack.bth.psn != seth.cack_psn:
+        return False
+    trigger: Any = copies[0]
+    if trigger.fate is not _NEW or trigger.sacked or trigger.nack_reason or trigger.flags > ASKS | MARKED:
+        return False
+    if fixed_fields(sack) != flow.routine or not _reflects(flow, sack, trigger):
+        return False
+    bits = _true_bitmap(flow, sack, cack, trigger) if flow.tapped else 0
+    if bits is None:
+        return False
+    whole = flow.tapped and cack + counters.ooo_count == flow.possible.cack + flow.possible.ahead.bit_count()
+    kind = (
+        id(flow.docket),
+        trigger.flags,
+        whole,
+        not counters.ooo_count,
+        not seth.ack_psn_offset,
+        not flow.ghosts,
+    )
+    if (seen := court.routine.get(kind, 0)) < _SAMPLE:
+        court.routine[kind] = seen + 1
+        return False
+
+    figures, number = flow.statistics, trigger.frame.number
+    figures.sacks += 1
+    if seth.m:
+        figures.marks_echoed += 1
+    figures.note_round_trip(max(frame.time - trigger.frame.time, 0))
+    trigger.sacked = True
+    flow.last_sack = frame.number
+    if cack > flow.highest_data_sack:
+        flow.highest_data_sack = cack
+        if cack > flow.highest_sack:
+            flow.highest_sack = cack
+    if flow.at_responder:
+        flow.context.note_answer(frame.time, number)
+    note_acknowledged(court, flow, cack, cack + seth.sack_offset, bits if counters.ooo_count else 0)
+    return True
+
+
+def _reflects(flow: Flow, sack: Sack, trigger: Any) -> bool:
+    sport, label, encapsulated = trigger.ev
+    readings, entropy = flow.context.readings, sack.seth.entropy
+    for order in readings.still_open("R4"):
+        if entropy != (
+            (label & 0xFFFF) << 16 | sport if order == "label_high" else sport << 16 | label & 0xFFFF
+        ):
+            return False
+    if encapsulated and "inner_label" not in readings.still_open("R27"):
+        return False
+    if sack.seth.m not in _MARKS if trigger.flags & MARKED else sack.seth.m:
+        return False
+    request = trigger.frame
+    stamp = request.content.tseth  # perhaps the mould's
+    if stamp is None or stamp.ftype != FTYPE_TIMESTAMP:
+        return True
+    added = sack.cc_state.tx_timestamp - (
+        request.timestamp if getattr(request, "distance", 0) else stamp.tx_timestamp
+    )
+    most = 0 if stamp.tsr else CLOCK_SLACK_NS // TIMESTAMP_UNIT_NS
+    return bool(added % TIMESTAMP_MODULUS <= most)
+
+
+def _true_bitmap(flow: Flow, sack: Sack, cack: int, trigger: Any) -> int | None:
+    """None unless all that the SACK says lies between the tightest bounds that the rules could be given."""
+    known, possible, counters = trigger.known, flow.possible, sack.cc_state
+    if (
+        known is UNKNOWN
+        or not (flow.anchored and flow.counts_bytes)
+        or trigger.frame.number < flow.anchored_at
+    ):
+        return None
+    if flow.faults or flow.ended or flow.derailed or flow.held or flow.unreported or flow.dropped:
+        return None
+    if flow.at_responder and trigger.frame.number < flow.alive_from:
+        return None
+    bits, orders = sack.seth.sack_bitmap, flow.context.readings.still_open("R5")
+    if "msb_first" in orders:
+        if len(orders) > 1 and bits != mirrored(bits):
+            return None
+        bits = mirrored(bits)
+    base, most_bytes = cack + sack.seth.sack_offset, flow.write_bytes
+    if cack + counters.ooo_count == possible.cack + possible.ahead.bit_count():
+        least, least_bytes = possible, flow.certain.write_bytes + sum(flow.sizes.values())
+    elif counters.rcvd_bytes == -(-most_bytes // RCVD_BYTES_UNIT) or known.psns.has(trigger.index):
+        return None
+    else:
+        least, least_bytes = (
+            known.psns.plus(trigger.index),
+            known.write_bytes + trigger.frame.content.nominal_size,
+        )
+    if not least.cack <= cack <= possible.cack or bits & ~possible.bitmap(base):
+        return None
+    if (least.bitmap(base) | bits_through(cack, base)) & ~bits:
+        return None
+    if not least.count_above(cack) <= counters.ooo_count <= possible.count_above(cack):
+        return None
+    flow.largest_rcvd_bytes |= counters.rcvd_bytes
+    modulus = 1 << (flow.context.rcvd_bytes_width or flow.largest_rcvd_bytes.bit_length())
+    fewest, most = -(-least_bytes // RCVD_BYTES_UNIT), -(-most_bytes // RCVD_BYTES_UNIT)
+    return bits if (counters.rcvd_bytes - fewest) % modulus <= most - fewest else None
