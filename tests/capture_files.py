@@ -9,6 +9,8 @@ from helpers import Result
 from mrc_conformance.capture.sources import Source
 from mrc_conformance.check.judging import judge
 from mrc_conformance.cli import main
+from mrc_spec import headers
+from mrc_spec.datagram import Datagram
 
 
 def pcap(records, *, order="<", nanoseconds=True, link=1, snap=262144):
@@ -41,6 +43,23 @@ def pcapng(records, *, order="<", offset_s=0):
     return b"".join(parts)
 
 
+def in_erspan(records, version, *, sub_header=False, cut=None, flagged=True, sequence=lambda number: number):
+    def wrapped(number, record):
+        data = record.data[:cut]
+        word = version - 1 << 28 | (flagged and data != record.data) << 10 | 5
+        gre = {
+            1: struct.pack(">HH", 0, 0x88BE),
+            2: struct.pack(">HHIII", 0x1000, 0x88BE, sequence(number), word % 2**32, 0),
+            3: struct.pack(">HHIIII", 0x1000, 0x22EB, sequence(number), word, 0, sub_header)
+            + bytes(8 * sub_header),
+        }[version]
+        outer = Datagram(headers.Ipv4(bytes([10, 0, 0, 1]), bytes([10, 0, 0, 2]), protocol=47), b"")
+        outer.carry(gre + data)
+        return record._replace(data=bytes(12) + b"\x08\x00" + outer.pack())
+
+    return [wrapped(number, record) for number, record in enumerate(records)]
+
+
 def run_check(*arguments):
     stdout, stderr = StringIO(), StringIO()
     with redirect_stdout(stdout), redirect_stderr(stderr):
@@ -59,11 +78,15 @@ def found(report, verdict="fail"):
     return {each["requirement"] for each in report["findings"] if each["verdict"] == verdict}
 
 
-def objections(folder, records, terms):
-    """By requirement and verdict, with no report drawn."""
+def judged(folder, records, terms):
+    """With no report drawn."""
     path = folder / "capture"
     path.write_bytes(pcap(records))
     with closing(Source(str(path))) as source:
         judgement = judge([source], terms, lambda frames: None)
     assert judgement.terms.tap is terms.tap, judgement.warnings
-    return list(judgement.checker.court.findings.values())
+    return judgement
+
+
+def objections(folder, records, terms):
+    return list(judged(folder, records, terms).checker.court.findings.values())

@@ -9,8 +9,10 @@ import pytest
 from markdown_it import MarkdownIt
 from playwright.sync_api import sync_playwright
 
-from helpers import MRC, ONE_CASE, execute, need_tool, run
+from capture_files import pcap
+from helpers import MRC, ONE_CASE, execute, mrc, need_tool, run
 from mrc_conformance.report.page import page as draw
+from traffic import Scene, transfer
 
 QUIET = ["--disable-background-networking", "--disable-component-update", "--disable-sync", "--disable-quic"]
 MARKUP = "</pre><script>document.title='x'</script><img src=x>&amp;\"' `a` **b** [c](d) | @e {{7*7}}"
@@ -217,3 +219,15 @@ def test_text_stays_text_in_the_terminal_and_in_xml(nasty):
     for text in (result.stderr, doctor, (folder / "junit.xml").read_text()):
         assert ("\x1b" in text, "\u202e" in text, "\\x1b[2J" in text) == (False, False, True)
     assert ElementTree.parse(folder / "junit.xml").find(".//script") is None
+
+
+def test_the_page_for_a_capture(show, tmp_path):
+    name = "<img src=x>.pcap"
+    (tmp_path / name).write_bytes(pcap(transfer(Scene(), ["ecn-not-echoed"]).taps["responder"]))
+    assert mrc("check", name, "--out", "out", cwd=tmp_path).status == 1
+    page = show(tmp_path / "out/report.html")
+    assert (page.inner_text("h1"), page.inner_text("header b")) == ("The capture FAILED.", name)
+    assert page.locator("#connections tr").count() == 3
+    assert "the responder 2001:db8::2" in page.inner_text(".finding .facts")
+    page.click(".ladder .decisive summary")
+    assert "opcode 0xDC" in page.inner_text(".ladder .decisive .decoded")

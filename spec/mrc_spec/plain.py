@@ -46,7 +46,6 @@ _SACK, _ACK = int(Opcode.SACK), int(Opcode.ACK)
 
 def decode_plain(frame: bytes, udp_ports: Container[int] | None, uncaptured: int) -> Packet | None:
     """None for any other frame."""
-    packet: Packet
     try:
         envelope = _new(Envelope)
         envelope.eth = eth = _UNPACK_ETHERNET(frame, 0)
@@ -120,4 +119,4 @@ def decode_plain(frame: bytes, udp_ports: Container[int] | None, uncaptured: int
         return None
     packet.envelope, packet.bth, packet.payload = envelope, bth, frame[offset:payload_end]
     packet.icrc_ok = ends_in_its_icrc(frame, start, end, ip.version) if end <= len(frame) else None
-    return packet
+    return packet  # type: ignore[no-any-return]

@@ -39,7 +39,8 @@ def note_acknowledged(court: Court, flow: Flow, cack: int, base: int = 0, bits: 
 
 def _note_accepted(court: Court, flow: Flow, cack: int) -> None:
     for index in range(max(flow.confirmed, flow.forgotten_through) + 1, cack + 1):
-        whole = [copy for copy in flow.by_index.get(index, ()) if copy.fate is not Fate.TRIMMED]
+        copies = cast(list[Caught], flow.by_index.get(index, []))
+        whole = [copy for copy in copies if copy.fate is not Fate.TRIMMED and not copy.doubtful]
         if len(whole) == 1 and (taken := whole[0]).fate is Fate.NEW:
             court.accepted += 1
             taken.traits = _traits(flow, taken)

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from ipaddress import ip_address
 
 from mrc_conformance.check.court import Court
-from mrc_conformance.check.flow import FARTHEST, REBUILD_NS, Flow
+from mrc_conformance.check.flow import ECHO_NS, FARTHEST, REBUILD_NS, Flow
 from mrc_conformance.check.hosts import Host
 from mrc_conformance.check.terms import Demotion, Tap, Terms
 from mrc_conformance.observe.triggers import entropy_readings
@@ -187,7 +187,7 @@ def starts_anew(flow: Flow, frame: Frame, packet: Packet, index: int) -> bool:
     if frame.time - flow.statistics.last_time < REBUILD_NS or packet.bth.rtx:
         return False
     if far or (flow.possible.has(index) and (index >= flow.lowest or index <= flow.acknowledged)):
-        copies = flow.by_index.get(index, ())
+        copies = [copy for copy in flow.by_index.get(index, ()) if frame.time - copy.frame.time < ECHO_NS]
         return not any(timestamp_of(copy.packet) == timestamp_of(packet) is not None for copy in copies)
     top = flow.whole_copy(flow.top)
     if index < flow.top or not isinstance(packet, Write):

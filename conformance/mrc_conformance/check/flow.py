@@ -29,6 +29,7 @@ LONG_AGO = -MODULUS
 UNKNOWN = Known(PsnSet(LONG_AGO))
 FARTHEST = 1 << 15  # no window reaches further, and no SACK can name a packet further back
 REBUILD_NS = 1_000_000  # a QP is not destroyed, made again and connected in less
+ECHO_NS = 5_000_000  # the longest between a mirror's two copies; under the wrap of a timestamp
 ASKS, MARKED, RTX = 1, 2, 4
 NEVER = 1 << 127
 _FEW = 8

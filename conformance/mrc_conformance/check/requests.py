@@ -4,7 +4,17 @@ from typing import Any, cast
 
 from mrc_conformance.check import sending
 from mrc_conformance.check.court import Court
-from mrc_conformance.check.flow import ASKS, LONG_AGO, MARKED, RTX, Caught, Flow, Foreseen, probe_id_of
+from mrc_conformance.check.flow import (
+    ASKS,
+    ECHO_NS,
+    LONG_AGO,
+    MARKED,
+    RTX,
+    Caught,
+    Flow,
+    Foreseen,
+    probe_id_of,
+)
 from mrc_conformance.check.moulds import Likeness, ev_of
 from mrc_conformance.check.reach import Sight
 from mrc_conformance.check.statistics import MOST_EVS
@@ -18,7 +28,6 @@ from mrc_spec.constants import ECN_CONGESTED, FINAL_OPCODES, PMTUS, Syndrome
 from mrc_spec.packets import Packet, Probe, Trimmed, Write, timestamp_of
 from mrc_spec.psn import diff
 
-_ECHO_NS = 5_000_000  # the longest between a mirror's two copies; under the wrap of a timestamp
 _MOST_COPIES = 64
 _MOST_FAULTS = 8
 _NEW = Fate.NEW
@@ -32,7 +41,7 @@ def note_likeness(court: Court, frame: Likeness) -> bool:
     mould, time = frame.mould, frame.time
     flow: Flow | None = mould.flow
     index = mould.index + frame.distance
-    if flow is None or flow.closed or not flow.is_plainly_new(index, time):
+    if flow is None or flow.closed or not frame.distance or not flow.is_plainly_new(index, time):
         return False
     by_index: dict[int, Any] = flow.by_index
     before, after, course = by_index.get(index - 1), by_index.get(index + 1), mould.course
@@ -180,7 +189,7 @@ def _earlier_self(copies: list[Arrival] | list[Caught], arrival: Caught) -> Caug
             and (envelope.udp.sport, envelope.flow_label)
             == (other.envelope.udp.sport, other.envelope.flow_label)
             and (stamp == timestamp_of(other) or (cut and not (stamp and timestamp_of(other))))
-            and arrival.frame.time - copy.frame.time < _ECHO_NS
+            and arrival.frame.time - copy.frame.time < ECHO_NS
             and not _was_answered_between(copy, arrival)
         ):
             return cast(Caught, copy)

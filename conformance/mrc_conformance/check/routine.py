@@ -1,8 +1,8 @@
 """Header prediction for SACKs: one that is plainly true needs no rule.
 
-It has the fixed fields of a SACK that the rules have passed on its flow, and answers the only copy of a write in
-the one way that every reading still open expects. Any doubt sends it to the rules, and so does being among
-the first of its kind, so that they are exercised.
+It has the fixed fields of a SACK that the rules have passed on its flow, and answers the only copy of a
+write as every reading still open expects. Any doubt sends it to the rules, and so does being among the
+first of its kind, so that they are exercised.
 """
 
 from typing import Any

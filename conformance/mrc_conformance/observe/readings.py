@@ -9,6 +9,10 @@ from mrc_spec import catalogue
 Behaviour = str | Callable[[], str]  # a rule that runs on most frames puts off making its words
 
 
+def _words(behaviour: Behaviour) -> str:
+    return behaviour if isinstance(behaviour, str) else behaviour()
+
+
 @dataclass
 class Readings:
     pinned: Mapping[str, str] = field(default_factory=dict)
@@ -31,16 +35,15 @@ class Readings:
         reading, fitting = catalogue.readings()[reading_id], frozenset(fitting)
         allowed = self.still_open(reading_id)
         remaining = fitting & allowed
-        describe = (lambda: behaviour) if isinstance(behaviour, str) else behaviour
         if not remaining:
             why = "the profile pins" if reading_id in self.pinned else "the device has so far kept to"
             took, kept = " or ".join(sorted(fitting)), " or ".join(sorted(allowed))
-            return Broken(f"{describe()}: that is {took} of reading {reading_id}, but {why} {kept}")
+            return Broken(f"{_words(behaviour)}: that is {took} of reading {reading_id}, but {why} {kept}")
         if reading.exclusive and len(fitting) < len(reading.options):
             self.taken[reading_id] = remaining
         elif len(fitting) == 1:
             self.taken[reading_id] = self.taken.get(reading_id, frozenset()) | fitting
         # Once it is known to have taken such an option, only behaviour that shows it is worth a warning.
         if remaining <= reading.warns and (fitting <= reading.warns or not allowed <= reading.warns):
-            return Broken(f"{describe()} (reading {reading_id})", warning=True)
+            return Broken(f"{_words(behaviour)} (reading {reading_id})", warning=True)
         return MET
