@@ -24,7 +24,7 @@ from mrc_conformance.observe.observations import Sent, sent
 from mrc_conformance.observe.psn_set import PsnSet
 from mrc_conformance.observe.requests import length_faults
 from mrc_conformance.trace import Frame
-from mrc_spec.constants import ECN_CONGESTED, FINAL_OPCODES, PMTUS, Syndrome
+from mrc_spec.constants import ECN_CONGESTED, FINAL_OPCODES, PMTUS, RC_RESPONSE_OPCODES, Syndrome
 from mrc_spec.packets import Packet, Probe, Trimmed, Write, timestamp_of
 from mrc_spec.psn import diff
 
@@ -167,8 +167,10 @@ def _note_unusual(flow: Flow, arrival: Caught, had: bool) -> bool:
         may_count = packet.stale_length and not declared
         arrival.fate, arrival.doubtful = Fate.TRIMMED, may_count
     else:
-        arrival.doubtful = True
-        if packet.icrc_ok and not had:
+        arrival.doubtful = (
+            had or not packet.icrc_ok or packet.bth.opcode in RC_RESPONSE_OPCODES
+        )  # reading R16
+        if not arrival.doubtful:
             why = f"opcode 0x{packet.bth.opcode:02X}"
             _note_faults(flow, arrival, [Fault(arrival, ("MRC-6.3.5-1",), Syndrome.INVALID_REQUEST, why)])
         return True
