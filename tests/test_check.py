@@ -15,7 +15,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import strategies
-from capture_files import block, check, found, in_erspan, judged, pcap, pcapng, run_check
+from capture_files import block, check, found, in_erspan, judged, objections, pcap, pcapng, run_check
 from helpers import MRC, execute, mrc, need_tool, verdicts
 from mrc_conformance.capture.reader import Record
 from mrc_conformance.check import checker, directory, routine
@@ -120,6 +120,9 @@ FORMS = {
     "mirrored twice": lambda r: [
         copy for each in r for copy in (each, each._replace(data=one_hop_on(each.data)))
     ],
+    "mirrored again much later": lambda r: sorted(
+        [*r, *(each._replace(time=each.time + 100_500) for each in r)]
+    ),
     "other traffic": lambda r: [each for record in r for each in (record, *chatter(record))],
 }
 
@@ -127,8 +130,11 @@ FORMS = {
 @pytest.mark.parametrize("form", FORMS)
 def test_a_capture_as_a_lab_saves_it_gives_the_same_result(tmp_path, as_clean, form):
     report = check(tmp_path, FORMS[form](clean()), *AT_RESPONDER)
+    if form == "mirrored again much later":
+        for connection, due in zip(report["connections"], as_clean["connections"], strict=True):
+            connection |= {key: due[key] for key in ("duration_ns", "goodput_bps")}
     assert gist(report) == gist(as_clean)
-    assert report["frames"]["mrc"] == as_clean["frames"]["mrc"] * (1 + (form == "mirrored twice"))
+    assert report["frames"]["mrc"] == as_clean["frames"]["mrc"] * (1 + form.startswith("mirrored"))
 
 
 @pytest.mark.parametrize(
@@ -138,11 +144,13 @@ def test_a_capture_as_a_lab_saves_it_gives_the_same_result(tmp_path, as_clean, f
         (lambda r: in_erspan(r, 2, cut=128), ()),
         (lambda r: in_erspan(r, 3, cut=128, flagged=False), ("--truncated-at", 128)),
         (lambda r: edited(r, lambda data: data[:128]), ("--truncated-at", 128)),
+        (lambda r: edited(r, lambda data: with_fcs(data[:128])), ("--truncated-at", 132)),
     ],
 )
 def test_a_cut_by_the_capture_is_no_trim(tmp_path, as_clean, capture, options):
     report = check(tmp_path, capture(clean()), *AT_RESPONDER, *options)
-    assert gist(report) == gist(as_clean)
+    assert gist(report)[1:] == gist(as_clean)[1:]
+    assert verdicts(report) | {"MRC-7.4.4-12": "pass"} == verdicts(as_clean)  # which is about payloads too
     cut = [each for each in clean() if len(each.data) > 128 and not isinstance(decode(each.data), Trimmed)]
     assert report["frames"]["icrc_unchecked"] == len(cut) > 100
 
@@ -157,6 +165,9 @@ def test_headers_that_are_cut_off_are_not_judged(tmp_path, snap):
     report = check(tmp_path, pcap(clean(), snap=snap), *AT_RESPONDER)
     assert (report["findings"], report["exit_status"]) == ([], 3 if snap < 74 else 0)
     assert verdicts(report)["MRC-7.5-2"] == "not-exercised"
+    assert (verdicts(report)["MRC-6.2.2-1"] == "pass") == (snap >= 78)  # an ACK's headers
+    writes = sum(isinstance(decode(each.data), Write | Trimmed) for each in clean())
+    assert sum(each["writes"] for each in report["connections"]) == (writes if snap >= 74 else 0)
 
 
 def test_files_are_merged_by_time_and_a_finding_names_its_file(tmp_path, as_clean):
@@ -227,6 +238,25 @@ def test_a_qpn_that_is_used_again_is_a_new_connection(tmp_path, first_psn):
         tmp_path, [*first, *(each._replace(time=each.time + 10**9) for each in again)], *AT_RESPONDER
     )
     assert ([each["pmtu"] for each in report["connections"]], report["findings"]) == ([256, 512], [])
+
+
+@pytest.mark.parametrize("seed", range(24))
+def test_a_qpn_that_is_used_again_fails_nothing_however_it_starts(tmp_path, seed):
+    scene = Scene(qps=1, rounds=1, messages=2, mishaps=0.1)
+    later = replace(
+        scene, first_psn=scene.first_psn + seed % 3 * 9, jitter_ns=30_000, most_packets=24 + seed % 2
+    )
+    first, again = transfer(scene, seed=seed), transfer(later, seed=seed)
+    for tap in Tap:
+        records = [*first.taps[tap], *(each._replace(time=each.time + 10**9) for each in again.taps[tap])]
+        assert objections(tmp_path, records, Terms(tap)) == []
+
+
+def test_clocks_that_differ_demote_the_tap(tmp_path):
+    records = traffic().taps["responder"]
+    skewed = [each._replace(time=each.time + 5000 * (each.interface % 2)) for each in records]
+    report = check(tmp_path, pcapng(skewed), *AT_RESPONDER)
+    assert (report["findings"], "clocks may differ" in report["warnings"][0]) == ([], True)
 
 
 def test_the_figures_of_a_connection(tmp_path):

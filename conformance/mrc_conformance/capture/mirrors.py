@@ -1,11 +1,13 @@
 """Takes a mirrored frame out of its GRE tunnel: ERSPAN I, II and III, and plain bridging."""
 
+import zlib
 from typing import NamedTuple
 
 from mrc_conformance.capture.reader import Record, behind_ethernet
 from mrc_spec import constants, headers
 
 MAX_TUNNELS = 2
+FCS_SIZE = 4
 _PROTOCOL_GRE = 47
 _CHECKSUM, _KEY, _SEQUENCE = 0x8000, 0x2000, 0x1000
 _ERSPAN_I_OR_II, _ERSPAN_III, _BRIDGED = 0x88BE, 0x22EB, 0x6558
@@ -77,8 +79,14 @@ def unwrap(record: Record) -> Mirrored | None:
     )
 
 
+def ends_in_its_fcs(frame: bytes) -> bool:
+    return zlib.crc32(frame[:-FCS_SIZE]).to_bytes(FCS_SIZE, "little") == frame[-FCS_SIZE:]
+
+
 def as_truncated(record: Record) -> Record:
     """With all that its IP length counts, and the frame lacks, put down to the capture."""
+    if ends_in_its_fcs(record.data):  # a new one, for what the mirror kept
+        record = record._replace(data=record.data[:-FCS_SIZE])
     outer = outermost_ip(record.data)
     lacking = outer.end - len(record.data) if outer else 0
     return record._replace(uncaptured=max(record.uncaptured, lacking))

@@ -20,7 +20,7 @@ def try_to_anchor(court: Court, flow: Flow, sack: Sack, cack: int) -> None:
         _anchor_late(court, flow, sack, cack)
     if flow.anchored:
         flow.ever_anchored = True
-        flow.take_stock(court)
+        flow.take_stock()
 
 
 def _saw_the_start(flow: Flow, sack: Sack, cack: int) -> bool:

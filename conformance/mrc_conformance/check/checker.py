@@ -1,13 +1,14 @@
 """Follows a capture, frame by frame."""
 
+from collections import OrderedDict
 from collections.abc import Iterable
 from typing import cast
 
-from mrc_conformance.check import answers, debts, requests, sacks
+from mrc_conformance.check import answers, breaks, debts, requests, sacks
 from mrc_conformance.check.court import REMEMBERED_FRAMES, Court
-from mrc_conformance.check.directory import Directory, Key, starts_anew
+from mrc_conformance.check.directory import Directory, Key
 from mrc_conformance.check.exchanges import Exchanges
-from mrc_conformance.check.flow import FARTHEST, Flow
+from mrc_conformance.check.flow import ECHO_NS, FARTHEST, REBUILD_NS, Flow
 from mrc_conformance.check.frames import Fragment
 from mrc_conformance.check.moulds import Likeness, decoded
 from mrc_conformance.check.routine import fixed_fields, note_if_routine
@@ -28,7 +29,7 @@ from mrc_spec.packets import (
     Write,
 )
 
-_REPLIES_REMEMBERED = 32
+_REPLIES_REMEMBERED = 1024
 _MOST_EARLY_ACKS = 1024
 _REPLIES = (Sack, Ack, Nack)
 
@@ -41,6 +42,7 @@ class Checker:
         self.unpaired = 0  # replies to requests that the capture does not hold
         self.echoes = 0
         self.began: int | None = None
+        self._replies: OrderedDict[object, int] = OrderedDict()  # when each was seen
         self._predicts = terms.predicts
         self._exchanges = Exchanges(self.court, self.directory)
         self._early_acks: dict[Key, tuple[Frame, Ack]] = {}  # an ACK has no context ids to be paired by
@@ -90,34 +92,35 @@ class Checker:
         if flow and sound and flow.is_plainly_new(index, frame.time):
             requests.note_new_write(self.court, flow, frame, cast(Write, packet), index)
             return
-        if flow is None or index != flow.top + 1:
-            if flow is None or (flow.origin is not None and starts_anew(flow, frame, packet, index)):
-                flow = self.directory.open(key, frame)
-            if flow is None:
-                self._judge_alone(frame, packet, None)
-                return
-            if flow.origin is None:
-                flow.origin, flow.p_key, flow.udp_port = (
-                    packet.bth.psn,
-                    packet.bth.p_key,
-                    packet.envelope.udp.dport,
-                )
-                flow.describe(p_key=packet.bth.p_key)
-                index = 0
-            if abs(index - flow.top) > FARTHEST:
-                flow.stray, flow.forgotten_through = index, flow.top
-                flow.duplicate_bytes += packet.nominal_size
-                self._judge_alone(frame, packet, flow)
-                return
-        flow.stray = None
+        if flow is None or (flow.origin is not None and self._is_over(flow, frame, packet, index)):
+            flow = self.directory.open(key, frame)
+        if flow is None:
+            self._judge_alone(frame, packet, None)
+            return
         self._pass_time(flow, frame)
+        if flow.origin is None:
+            flow.begin_with(packet)
+            index = 0
+        flow.stray = index if abs(index - flow.top) > FARTHEST else None
+        if flow.foretold:
+            breaks.refuse_skewed_clocks(flow, frame, packet, index)
+        flow.wary = bool(flow.pause or flow.foretold) or flow.stray is not None
         flow.context.last_request = frame.time
-        if not requests.note_write(self.court, flow, frame, packet, index):
+        if flow.stray is not None:
+            flow.forgotten_through = flow.top
+            flow.duplicate_bytes += packet.nominal_size
+        if flow.stray is not None or not requests.note_write(self.court, flow, frame, packet, index):
             self._judge_alone(frame, packet, flow)
+
+    def _is_over(self, flow: Flow, frame: Frame, packet: Packet, index: int) -> bool:
+        flow.note_pause(frame)
+        return breaks.starts_anew(flow, frame, packet, index)
 
     def _pass_time(self, flow: Flow, frame: Frame) -> None:
         if frame.time >= flow.review_at and self.court.recent:
             debts.review(self.court, flow, frame.time)
+        if frame.time - flow.statistics.last_time >= REBUILD_NS:
+            flow.note_pause(frame)
         flow.statistics.last_time = frame.time
 
     def _on_reply(self, key: Key, frame: Frame, packet: Sack | Nack | Ack) -> None:
@@ -127,41 +130,55 @@ class Checker:
         if self._is_an_echo(flow, frame, packet):
             return
         flow.last_reply, objections = frame.number, court.objections
-        if flow.routine and type(packet) is Sack and note_if_routine(court, flow, frame, packet):
-            return
+        if type(packet) is Sack:
+            flow.rcvd_bytes = packet.cc_state.rcvd_bytes
+            if flow.routine and note_if_routine(court, flow, frame, packet):
+                return
         court.hear(flow.blind_docket, ControlSent(flow.context, frame.number, frame, packet))
         if flow.context.has_profile or len(flow.reply_keys) > 1:
             court.hear(flow.docket, Replied(flow.context, frame.number, frame, packet, flow))
-        if type(packet) is Sack:
+        if isinstance(packet, Sack):
             sacks.note_sack(court, flow, frame, packet)
             if self._predicts and court.objections == objections and not (packet.seth.pr or packet.bth.rtx):
                 flow.routine = fixed_fields(packet)
         elif isinstance(packet, Ack):
             answers.note_ack(court, flow, frame, packet)
-        elif isinstance(packet, Nack):
+        else:
             answers.note_nack(court, flow, frame, packet)
 
     def _owner(self, key: Key, frame: Frame, packet: Sack | Nack | Ack) -> Flow:
-        flow = self.directory.by_reply.get(key)
+        flow = self._addressee(key, packet)
+        if flow and (flow.pause or frame.time - flow.statistics.last_time >= REBUILD_NS):
+            flow.note_pause(frame)
+            if isinstance(packet, Sack) and breaks.answers_anew(flow, packet):
+                self.directory.open((key[1], key[0], flow.qpn), frame)
+                flow = self.directory.pair(key, packet)
+            elif flow.pause and not isinstance(packet, Sack) and not breaks.may_answer(flow, packet):
+                flow = None
+        if flow:
+            return flow
         if isinstance(packet, Ack):
-            flow = flow or self.directory.pair_by_elimination(key, packet)
-            if flow and (flow.is_near(packet.bth.psn) or packet.aeth.syndrome not in ACK_SYNDROMES):
-                return flow
             earlier = self._early_acks.pop(key, None)
             fatal = earlier and earlier[1].aeth.syndrome not in ACK_SYNDROMES
             self._early_acks[key] = earlier if earlier and fatal else (frame, packet)
             if len(self._early_acks) > _MOST_EARLY_ACKS:
                 del self._early_acks[next(iter(self._early_acks))]
-        else:
-            header = packet.seth if isinstance(packet, Sack) else packet.neth
-            near = packet.seth.cack_psn if isinstance(packet, Sack) else packet.neth.nack_psn
-            if flow and flow.context_ids == (header.spdcid, header.dpdcid) and flow.is_near(near):
-                return flow
-            if flow := self.directory.pair(key, packet):
-                self._take_early_ack(flow, key)
-                return flow
         self.unpaired += 1
         return self.directory.orphanage(key, frame)
+
+    def _addressee(self, key: Key, packet: Sack | Nack | Ack) -> Flow | None:
+        flow = self.directory.by_reply.get(key)
+        if isinstance(packet, Ack):
+            flow = flow or self.directory.pair_by_elimination(key, packet)
+            fits = flow and (flow.is_near(packet.bth.psn) or packet.aeth.syndrome not in ACK_SYNDROMES)
+            return flow if fits else None
+        header = packet.seth if isinstance(packet, Sack) else packet.neth
+        near = packet.seth.cack_psn if isinstance(packet, Sack) else packet.neth.nack_psn
+        if flow and flow.context_ids == (header.spdcid, header.dpdcid) and flow.is_near(near):
+            return flow
+        if flow := self.directory.pair(key, packet):
+            self._take_early_ack(flow, key)
+        return flow
 
     def _take_early_ack(self, flow: Flow, key: Key) -> None:
         """Only for what it excuses."""
@@ -182,11 +199,16 @@ class Checker:
             said = packet.aeth.syndrome, packet.aeth.msn
         else:
             said = packet.neth.nack_reason, packet.neth.entropy, packet.neth.tx_timestamp
-        seen, signature = flow.replies_seen, (bth.dqp, bth.psn, bth.rtx, envelope.udp.sport, said)
-        if signature not in seen or (isinstance(packet, Nack) and not packet.neth.tx_timestamp):
-            seen[signature] = None
+        seen, signature = self._replies, (flow, bth.dqp, bth.psn, bth.rtx, envelope.udp.sport, said)
+        last = seen.get(signature)
+        if (
+            last is None
+            or frame.time - last > ECHO_NS
+            or (type(packet) is Nack and not packet.neth.tx_timestamp)
+        ):
+            seen[signature] = frame.time
             if len(seen) > _REPLIES_REMEMBERED:
-                del seen[next(iter(seen))]
+                seen.popitem(last=False)
             return False
         self.echoes += 1
         flow.held.clear()
@@ -206,6 +228,10 @@ class Checker:
             packet.envelope.udp.dport == ROCE_UDP_PORT or not (sending or replying)
         ):
             return  # plain RoCE, which may have the QPN of a connection that has ended
+        cut = packet.whole if isinstance(packet, Fragment) else None
+        if isinstance(cut, Write) and (sending := sending or directory.open(key, frame)):
+            sending.statistics.last_time = frame.time
+            requests.note_cut_write(sending, cut)
         if opcode == Opcode.PROBE and not isinstance(packet, Fragment):
             if flow := sending or directory.open(key, frame):
                 self._pass_time(flow, frame)
@@ -222,7 +248,7 @@ class Checker:
         elif frame.from_device or (replying and not sending):
             self._excuse(replying)
         elif sending and sending.anchored:
-            sending.lose_anchor(self.court)  # there is no telling what the responder made of it
+            sending.lose_anchor()  # there is no telling what the responder made of it
 
     def _excuse(self, flow: Flow | None) -> None:
         """A reply that cannot be read may be any that was owed."""
@@ -233,7 +259,7 @@ class Checker:
         court, host = self.court, self.directory.host(packet.envelope.ip.src)
         court.recent.append((frame, flow, None))
         content = packet.whole if isinstance(packet, Fragment) else packet
-        docket = court.docket(host.declared)
+        docket = court.docket(host.declared, whole=content is packet)
         if isinstance(content, FrameError):
             court.hear(docket, Malformed(host, frame.number, content))
         elif not isinstance(content, Trimmed):

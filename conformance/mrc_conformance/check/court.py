@@ -69,7 +69,8 @@ class Court:
         self._dockets: dict[Sight, Docket] = {}
         self._named: dict[tuple[str, Verdict], list[Objection]] = {}
 
-    def docket(self, sight: Sight) -> Docket:
+    def docket(self, sight: Sight, *, whole: bool = True) -> Docket:
+        sight |= Sight.HEADERS if whole else Sight.ANY
         if sight not in self._dockets:
             self._dockets[sight] = Docket(sight)
         return self._dockets[sight]

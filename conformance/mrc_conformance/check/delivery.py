@@ -20,7 +20,7 @@ def note_acknowledged(court: Court, flow: Flow, cack: int, base: int = 0, bits: 
         return
     flow.acknowledged = max(cack, flow.acknowledged)
     if flow.anchored and cack > flow.possible.cack:
-        flow.lose_anchor(court)  # the requestor will not send what it has been told is there
+        flow.lose_anchor()  # the requestor will not send what it has been told is there
     if not flow.anchored:
         flow.possible = flow.possible.through(min(cack, flow.top))
         return

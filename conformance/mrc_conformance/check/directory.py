@@ -4,13 +4,12 @@ from collections.abc import Callable
 from ipaddress import ip_address
 
 from mrc_conformance.check.court import Court
-from mrc_conformance.check.flow import ECHO_NS, FARTHEST, REBUILD_NS, Flow
+from mrc_conformance.check.flow import Flow
 from mrc_conformance.check.hosts import Host
 from mrc_conformance.check.terms import Demotion, Tap, Terms
 from mrc_conformance.observe.triggers import entropy_readings
 from mrc_conformance.trace import Frame
-from mrc_spec.constants import FINAL_OPCODES
-from mrc_spec.packets import Ack, Nack, Packet, Sack, Write, timestamp_of
+from mrc_spec.packets import Ack, Nack, Packet, Sack
 
 Key = tuple[bytes, bytes, int]  # a packet's source, destination and QPN
 MOST_CONNECTIONS = 16_384
@@ -157,7 +156,7 @@ class Directory:
             # One end may be a full member of the partition, and the other a limited one.
             if packet.bth.p_key in (flow.attributes.p_key ^ _FULL_MEMBER, flow.context.p_key):
                 flow.describe(p_key=packet.bth.p_key)
-            flow.take_stock(self._court)
+            flow.take_stock()
         self.by_reply[key] = flow
         return flow
 
@@ -177,22 +176,3 @@ def _is_answered(flow: Flow, packet: Sack | Nack) -> bool:
         index = flow.index_of(packet.seth.cack_psn) + packet.seth.ack_psn_offset
         copies, entropy = flow.by_index.get(index, []), packet.seth.entropy
     return any(entropy_readings(copy.packet, entropy) for copy in copies)
-
-
-def starts_anew(flow: Flow, frame: Frame, packet: Packet, index: int) -> bool:
-    """Whether a write that is not the next in its flow belongs to a new connection on the same QPN."""
-    far = abs(index - flow.top) > FARTHEST
-    if far and flow.stray is not None and 0 < abs(index - flow.stray) <= FARTHEST:
-        return True
-    if frame.time - flow.statistics.last_time < REBUILD_NS or packet.bth.rtx:
-        return False
-    if far or (flow.possible.has(index) and (index >= flow.lowest or index <= flow.acknowledged)):
-        copies = [copy for copy in flow.by_index.get(index, ()) if frame.time - copy.frame.time < ECHO_NS]
-        return not any(timestamp_of(copy.packet) == timestamp_of(packet) is not None for copy in copies)
-    top = flow.whole_copy(flow.top)
-    if index < flow.top or not isinstance(packet, Write):
-        return False
-    if top is None or not isinstance(top.packet, Write):
-        return True
-    messages = packet.meth.msn - top.packet.meth.msn & 0xFFFF
-    return not (top.packet.bth.opcode in FINAL_OPCODES) <= messages <= index - flow.top

@@ -5,7 +5,7 @@ It keeps the two bounds of a `Connection`. `possible` bounds the responder's sta
 """
 
 from collections import deque
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, cast
 
 from mrc_conformance.check.hosts import Host
@@ -77,6 +77,22 @@ class Foreseen(Caught):
         return self.packet
 
 
+@dataclass(slots=True)
+class Pause:
+    """A flow as it was when it fell silent for long enough for its QPs to have been made anew."""
+
+    number: int  # of the first frame since
+    top: int
+    highest: Arrival | None
+    possible: PsnSet
+    acknowledged: int
+    rcvd_bytes: int
+    bytes_since: int = 0
+
+    def had(self, index: int, lowest: int) -> bool:
+        return self.possible.has(index) and (index >= lowest or index <= self.acknowledged)
+
+
 class Flow(Connection):
     context: Host
 
@@ -92,6 +108,9 @@ class Flow(Connection):
         self.reply_keys: list[tuple[bytes, bytes, int]] = []
         self.context_ids: tuple[int, int] | None = None  # as its replies have them
         self.closed = False
+        self.pause: Pause | None = None  # until a SACK shows that the connection is the same
+        self.foretold: tuple[Frame, PsnSet] | None = None
+        self.wary = False  # of one of those, or a stray
         self.restarted = False  # its QPN served an earlier connection
         self.echoes = 0  # frames that were seen a second time
 
@@ -105,6 +124,7 @@ class Flow(Connection):
         self.pmtu: int | None = None
         self.p_key: int | None = None
         self.newest: Arrival | None = None
+        self.highest: Arrival | None = None
         self.stray: int | None = None  # the index of the last write, if it was far from all others
         self.last_immediate: tuple[int, Write] | None = None
         self.misflagged = False
@@ -121,11 +141,11 @@ class Flow(Connection):
         self.first_reply: tuple[int, int] | None = None  # its cack, and `top` at the time
         self.counts_bytes = True
         self.highest_tiny = LONG_AGO  # a packet that rcvd_bytes may round away
+        self.rcvd_bytes = 0  # in the last SACK
         self.largest_rcvd_bytes = 0xFF
         self.confirmed = self.acknowledged = self.settled_ack = LONG_AGO
         self.highest_ack = self.highest_sack = self.highest_data_sack = LONG_AGO
         self.routine: object = None  # the fixed fields of a SACK that the rules have passed
-        self.replies_seen: dict[object, None] = {}
         self.fatal: tuple[Frame, bool] | None = None  # a NAK (true) or NACK that ends it for the requestor
 
         # What it owes, at its own tap
@@ -141,11 +161,12 @@ class Flow(Connection):
         self.docket: Docket
         self.blind_docket: Docket  # for a reply whose bounds are not known
         self.requestors_docket: Docket
-        self.take_stock(court)
+        self._court = court
+        self.take_stock()
 
-    def take_stock(self, court: "Court") -> None:
+    def take_stock(self) -> None:
         """Call it when what is known of the flow has changed."""
-        self.routine = None
+        self.routine, court = None, self._court
         shown = Sight.PAIRED if self.reply_keys else Sight.ANY
         shown |= Sight.ANY if self.view is Tap.MIDDLE else Sight.TAPPED
         own = self.context.declared | shown
@@ -174,8 +195,24 @@ class Flow(Connection):
             and index not in self.by_index
             and time < self.review_at
             and time - self.statistics.last_time < REBUILD_NS
-            and self.stray is None
+            and not self.wary
         )
+
+    def begin_with(self, packet: Packet) -> None:
+        self.origin, self.p_key, self.udp_port = packet.bth.psn, packet.bth.p_key, packet.envelope.udp.dport
+        self.describe(p_key=packet.bth.p_key)
+
+    def note_pause(self, frame: Frame) -> None:
+        """If the frame ends one."""
+        if frame.time - self.statistics.last_time >= REBUILD_NS and self.origin is not None:
+            if not (self.pause and self.pause.number == frame.number):
+                self.pause = Pause(
+                    frame.number, self.top, self.highest, self.possible, self.acknowledged, self.rcvd_bytes
+                )
+            self.wary = True
+
+    def resume(self) -> None:
+        self.pause, self.wary = None, self.foretold is not None or self.stray is not None
 
     def is_near(self, packet_psn: int) -> bool:
         return self.origin is None or abs(self.index_of(packet_psn) - self.top) <= FARTHEST
@@ -224,10 +261,12 @@ class Flow(Connection):
         if psns is not known.psns:
             self.certain = Known(psns, known.write_bytes + added)
 
-    def lose_anchor(self, court: "Court") -> None:
+    def lose_anchor(self) -> None:
         self.anchored = self.from_start = False
         self.certain, self.floor, self.first_reply = UNKNOWN, None, (self.top, self.top)
-        self.take_stock(court)
+        self.sizes = {index: size for index, size in self.sizes.items() if index in self.by_index}
+        self.message_ends.intersection_update(self.sizes)
+        self.take_stock()
 
     def forget_probe(self, arrival: Caught) -> None:
         probe_id = probe_id_of(arrival.packet)
@@ -247,6 +286,8 @@ class Flow(Connection):
             self.by_index[index] = copies[1:]
         if index > self.forgotten_through:
             self.forgotten_through = index
+        if self.anchored and self.top - self.confirmed > 2 * FARTHEST:
+            self.lose_anchor()  # its replies are no longer in the capture
         if not self.anchored:
             self.sizes.pop(index, None)
             self.message_ends.discard(index)

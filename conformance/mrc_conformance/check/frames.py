@@ -1,12 +1,11 @@
 """Finds the MRC frames in a capture, and counts the rest."""
 
-import zlib
 from collections import Counter
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from typing import cast
 
-from mrc_conformance.capture.mirrors import Unwrapper, as_truncated, outermost_ip
+from mrc_conformance.capture.mirrors import Unwrapper, as_truncated, ends_in_its_fcs, outermost_ip
 from mrc_conformance.capture.reader import CutShort, Ledger, Record, read_capture
 from mrc_conformance.capture.sources import Source
 from mrc_conformance.check.moulds import Moulds
@@ -21,7 +20,6 @@ from mrc_spec.plain import decode_plain
 REPLY_OPCODES = frozenset({Opcode.ACK, Opcode.SACK, Opcode.NACK, Opcode.ENDPOINT_RESPONSE})
 _TRIMMABLE_OPCODES = WRITE_OPCODES | {Opcode.PROBE, Opcode.ENDPOINT_REQUEST}
 _ANY_DSCP = range(64)
-_FCS_SIZE = 4
 _MOST_KINDS = 32
 _PROGRESS_STEP = 4096
 _LONGEST_FRAME = 1 << 17
@@ -98,7 +96,7 @@ class Sifter:
         if self._trimmed_dscps and packet.envelope.outermost.dscp in self._trimmed_dscps:
             return None
         if self._keeps_fcs is None and not uncaptured:
-            self._keeps_fcs = _ends_in_its_fcs(data)
+            self._keeps_fcs = ends_in_its_fcs(data)
         if type(packet) is not Write:
             return Frame(number, time, interface + 1, True, data, packet, False, uncaptured)
         frame = Frame(number, time, interface + 1, False, data, packet, False, uncaptured)
@@ -187,13 +185,9 @@ class Sifter:
             return f"other UDP to port {envelope.udp.dport}"
         if bth.opcode not in MRC_OPCODE_SPACE:
             return "plain RoCE"
-        if damaged and self._keeps_fcs and not record.uncaptured and not _ends_in_its_fcs(record.data):
+        if damaged and self._keeps_fcs and not record.uncaptured and not ends_in_its_fcs(record.data):
             return "bad FCS"
         return None
-
-
-def _ends_in_its_fcs(frame: bytes) -> bool:
-    return zlib.crc32(frame[:-_FCS_SIZE]).to_bytes(_FCS_SIZE, "little") == frame[-_FCS_SIZE:]
 
 
 def _lacks_its_end(record: Record) -> bool:

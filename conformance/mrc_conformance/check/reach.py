@@ -12,6 +12,7 @@ from mrc_conformance.rules.registry import Rule
 
 class Sight(Flag):
     ANY = 0
+    HEADERS = auto()  # all of the frame's
     PAIRED = auto()  # the two directions of the connection
     TAPPED = auto()  # every request since the capture began
     SENT = auto()  # every request that can have reached the responder
@@ -49,7 +50,7 @@ _BREACH_AT_REQUESTOR = Reach(Sight.DEPARTED, Sight.NEVER)
 _CLASS = Reach(Sight.DSCPS)
 
 REACH: dict[str, Reach] = {
-    "MRC-6.2.2-1": _ANYWHERE,
+    "MRC-6.2.2-1": Reach(passes=Sight.HEADERS),
     "MRC-6.2.2-2": _ANYWHERE,
     "MRC-6.2.2.1-1": _ANYWHERE,
     "MRC-6.2.2.1-2": _ONLY_OBJECTS,

@@ -206,12 +206,23 @@ def _was_answered_between(copy: Arrival, arrival: Caught) -> bool:
 def _note_echo(flow: Flow, arrival: Caught, earlier: Caught) -> None:
     """A switch may have marked or trimmed it between the two."""
     trimmed = isinstance(arrival.packet, Trimmed) != isinstance(earlier.packet, Trimmed)
-    arrival.doubtful = True
+    arrival.doubtful, arrival.known = True, earlier.known
     earlier.doubtful |= trimmed or arrival.marked != earlier.marked
     flow.statistics.trims += trimmed and arrival.fate is Fate.TRIMMED
     flow.statistics.marks += arrival.marked and not earlier.marked
     flow.last_marked = arrival.number if arrival.marked else flow.last_marked
     flow.echoes += 1
+
+
+def note_cut_write(flow: Flow, packet: Write) -> None:
+    """Only for the figures, which need no more than its BTH and its length."""
+    figures, flags = flow.statistics, _flags(packet)
+    figures.writes += 1
+    figures.marks += bool(flags & MARKED)
+    figures.retransmissions += bool(flags & RTX)
+    figures.payload_bytes += 0 if flags & RTX else packet.payload_size
+    if (ev := ev_of(packet.envelope)) in figures.evs or len(figures.evs) < MOST_EVS:
+        figures.evs[ev] = figures.evs.get(ev, 0) + 1
 
 
 def _flags(packet: Packet) -> int:
@@ -232,8 +243,8 @@ def _count(flow: Flow, arrival: Caught, flags: int, ev: tuple[int, int, int]) ->
             figures.retransmissions += 1
         if flags & ASKS and flow.at_responder and (arrival.fate is _NEW or arrival.fate is Fate.DUPLICATE):
             flow.ack_requests.append(arrival)
-    if index > flow.top:
-        flow.top = index
+    if index >= flow.top:
+        flow.top, flow.highest = index, arrival
     elif flow.top - index > figures.reordering_depth and not flags & RTX:
         figures.reordering_depth = flow.top - index
     if (uses := figures.evs.get(ev, 0)) or len(figures.evs) < MOST_EVS:
@@ -263,7 +274,7 @@ def note_probe(court: Court, flow: Flow, frame: Frame, packet: Packet) -> None:
     if flow.at_responder:
         flow.live.append(arrival)
     if echoed:
-        arrival.doubtful = True
+        arrival.doubtful, arrival.known = True, echoed.known
         flow.echoes += 1
         return
     flow.statistics.probes += 1

@@ -1,6 +1,6 @@
 """Sets a SACK in a capture against what the responder can have, and must have."""
 
-from mrc_conformance.check import debts, triggers
+from mrc_conformance.check import breaks, debts, triggers
 from mrc_conformance.check.anchoring import try_to_anchor
 from mrc_conformance.check.court import Court
 from mrc_conformance.check.delivery import note_acknowledged
@@ -56,6 +56,10 @@ def note_sack(court: Court, flow: Flow, frame: Frame, sack: Sack) -> None:
     known = _known(flow, seen) if flow.anchored else None
     if known:
         _bound(court, flow, seen, known)
+    if seen.overclaims:
+        breaks.note_foretold(flow, frame, cack, seen.base, seth.sack_bitmap)
+    if complete and trigger is None and not seth.pr:
+        breaks.note_foretold(flow, frame, cack, cack + seth.ack_psn_offset, 1, ordered=True)
     if trigger and flow.at_responder:
         debts.note_answer(court, flow, frame, trigger, seen if known else None)
     court.hear(flow.docket if known else flow.blind_docket, seen)

@@ -3,6 +3,7 @@
 from dataclasses import replace
 from typing import cast
 
+from mrc_conformance.capture.mirrors import FCS_SIZE
 from mrc_conformance.check.court import Court
 from mrc_conformance.check.flow import LONG_AGO, RTX, Caught, Flow, Foreseen
 from mrc_conformance.check.moulds import course_of
@@ -90,14 +91,15 @@ def note_further_copy(court: Court, flow: Flow, arrival: Caught, packet: Write, 
     if flow.misflagged:
         return
     first = cast(Write, earlier.packet)
-    if (
-        earlier.size == arrival.size
-        and (shown := min(len(first.payload), len(packet.payload))) < arrival.size
-    ):
+    shown = min(len(first.payload), len(packet.payload))
+    if cut := earlier.size == arrival.size > shown:
+        shown = max(shown - FCS_SIZE, 0)  # a mirror that cuts a frame may give it a new one
         first, packet = (replace(each, payload=each.payload[:shown]) for each in (first, packet))
     original_seen = any(not copy.packet.bth.rtx for copy in flow.by_index[arrival.index][:-1])
     flow.rtx_is_reliable &= bool(packet.bth.rtx) or not original_seen
-    resent = seen.Resent(flow.requestor, arrival.frame.number, arrival.index, packet, first, original_seen)
+    resent = seen.Resent(
+        flow.requestor, arrival.frame.number, arrival.index, packet, first, original_seen, cut
+    )
     court.hear(flow.requestors_docket, resent)
 
 

@@ -78,6 +78,7 @@ class Resent(Observation):
     packet: Write
     earlier: Write
     original_seen: bool
+    cut: bool  # the capture lacks part of a payload
 
 
 @dataclass(slots=True)

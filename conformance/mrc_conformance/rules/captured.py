@@ -180,7 +180,10 @@ def psns_stay_inside_the_widest_window(seen: Begun) -> Outcome:
 
 @rule("MRC-7.4.4-12", Resent)
 def further_copies_are_alike(seen: Resent) -> Outcome:
-    return retransmission.repeats(seen.earlier, seen.packet, seen.index, immediate=bool(seen.earlier.immdt))
+    outcome = retransmission.repeats(
+        seen.earlier, seen.packet, seen.index, immediate=bool(seen.earlier.immdt)
+    )
+    return objection(outcome) if seen.cut else outcome
 
 
 @rule("MRC-7.5.5.1-2", Written)

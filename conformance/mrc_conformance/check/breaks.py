@@ -1,0 +1,108 @@
+"""Signs that a flow's frames are not one connection's in order: a QPN used again, or clocks that differ."""
+
+from typing import cast
+
+from mrc_conformance.capture.mirrors import FCS_SIZE
+from mrc_conformance.check.flow import ECHO_NS, FARTHEST, Flow
+from mrc_conformance.check.ordering import Place
+from mrc_conformance.check.terms import CLOCK_SLACK_NS, Demotion
+from mrc_conformance.observe.psn_set import PsnSet
+from mrc_conformance.observe.replies import rcvd_units
+from mrc_conformance.trace import Frame
+from mrc_spec.constants import ACK_SYNDROMES, FINAL_OPCODES
+from mrc_spec.packets import Ack, Nack, Packet, Sack, Trimmed, Write, timestamp_of
+from mrc_spec.psn import mirrored
+
+
+def starts_anew(flow: Flow, frame: Frame, packet: Packet, index: int) -> bool:
+    """Whether a write belongs to a new connection on the same QPN."""
+    far = abs(index - flow.top) > FARTHEST
+    if far and flow.stray is not None and 0 < abs(index - flow.stray) <= FARTHEST:
+        return True
+    if not (pause := flow.pause) or not isinstance(packet, Write | Trimmed):
+        return False
+    pause.bytes_since += packet.nominal_size
+    if far:
+        return not packet.bth.rtx
+    before = [copy for copy in flow.by_index.get(index, ()) if copy.frame.number < pause.number]
+    if before or (index <= pause.top and pause.had(index, flow.lowest)):
+        if any(_differs(packet, copy.packet) for copy in before):
+            return True
+        lately = [copy.packet for copy in before if frame.time - copy.frame.time < ECHO_NS]
+        return not packet.bth.rtx and not any(
+            timestamp_of(each) == timestamp_of(packet) is not None for each in lately
+        )
+    top = pause.highest and cast(Write | Trimmed, pause.highest.packet)
+    if not (top and packet.meth and (top_meth := getattr(top, "meth", None))):
+        return False
+    # An MSN rises with the PSN, and no faster.
+    messages = packet.meth.msn - top_meth.msn if index > pause.top else top_meth.msn - packet.meth.msn
+    ended = (top if index > pause.top else packet).bth.opcode in FINAL_OPCODES
+    return not ended <= messages & 0xFFFF <= abs(index - pause.top)
+
+
+def _differs(packet: Write | Trimmed, earlier: Packet) -> bool:
+    if not isinstance(earlier, Write | Trimmed):
+        return False
+    shown = min(len(packet.payload), len(earlier.payload)) - FCS_SIZE  # a cut frame may end in one
+    pairs = ((packet.meth, earlier.meth), (packet.reth, earlier.reth), (packet.immdt, earlier.immdt))
+    return (
+        packet.bth.opcode != earlier.bth.opcode
+        or any(one and other and one != other for one, other in pairs)
+        or (
+            shown > 0
+            and bool(packet.reth and earlier.reth)
+            and packet.payload[:shown] != earlier.payload[:shown]
+        )
+    )
+
+
+def answers_anew(flow: Flow, sack: Sack) -> bool:
+    """Whether a SACK after a pause is a new connection's. One that is surely the old one's ends the doubt."""
+    pause, counted, cack = flow.pause, sack.cc_state.rcvd_bytes, flow.index_of(sack.seth.cack_psn)
+    if pause is None or flow.origin is None:
+        return False
+    if counted > rcvd_units(pause.bytes_since) and counted >= pause.rcvd_bytes and cack >= pause.acknowledged:
+        flow.resume()
+        return False
+    fits = pause.acknowledged <= cack <= flow.top and counted >= pause.rcvd_bytes
+    return not fits and (counted <= rcvd_units(pause.bytes_since) or counted < pause.rcvd_bytes)
+
+
+def may_answer(flow: Flow, reply: Ack | Nack) -> bool:
+    """After a pause, whether it can be a reply on the old connection."""
+    if isinstance(reply, Nack):
+        return flow.index_of(reply.neth.nack_psn) in flow.by_index
+    return (
+        reply.aeth.syndrome not in ACK_SYNDROMES
+        or flow.highest_ack <= flow.index_of(reply.bth.psn) <= flow.top
+    )
+
+
+def note_foretold(
+    flow: Flow, frame: Frame, cack: int, base: int = 0, bits: int = 0, *, ordered: bool = False
+) -> None:
+    """A reply has reported packets that are not in the capture yet."""
+    if isinstance(frame.number, Place):
+        orders = {"lsb_first"} if ordered else flow.context.readings.still_open("R5")
+        bits = bits * ("lsb_first" in orders) | mirrored(bits) * ("msb_first" in orders)
+        flow.foretold = (
+            frame,
+            (flow.foretold[1] if flow.foretold else PsnSet(cack))
+            .through(cack)
+            .plus(base if bits else cack, bits),
+        )
+        flow.wary = True
+
+
+def refuse_skewed_clocks(flow: Flow, frame: Frame, packet: Packet, index: int) -> None:
+    assert flow.foretold
+    reply, reported = flow.foretold
+    sources = {(cast(Place, each.number).file, each.port) for each in (reply, frame)}
+    if frame.time - reply.time > CLOCK_SLACK_NS:
+        flow.foretold = None
+    elif reported.has(index) and not (packet.bth.rtx or index in flow.by_index) and len(sources) > 1:
+        raise Demotion(
+            f"frame {reply.number} reports the packet in frame {frame.number}, which comes later on "
+            "another interface, so their clocks may differ"
+        )
