@@ -252,9 +252,12 @@ def test_a_qpn_that_is_used_again_fails_nothing_however_it_starts(tmp_path, seed
         assert objections(tmp_path, records, Terms(tap)) == []
 
 
-def test_clocks_that_differ_demote_the_tap(tmp_path):
+@pytest.mark.parametrize("by_direction", [False, True])
+def test_clocks_that_differ_demote_the_tap(tmp_path, by_direction):
     records = traffic().taps["responder"]
-    skewed = [each._replace(time=each.time + 5000 * (each.interface % 2)) for each in records]
+    if by_direction:
+        records = [each._replace(interface=decode(each.data).envelope.ip.src[-1]) for each in records]
+    skewed = [each._replace(time=each.time + 8000 * (each.interface % 2)) for each in records]
     report = check(tmp_path, pcapng(skewed), *AT_RESPONDER)
     assert (report["findings"], "clocks may differ" in report["warnings"][0]) == ([], True)
 
@@ -325,6 +328,16 @@ def test_only_what_the_tap_and_the_profile_show_can_pass(tmp_path, as_clean):
     )
     passed = [each for each in writes_alone["requirements"] if each["verdict"] == "pass"]
     assert ({each["role"] for each in passed}, writes_alone["findings"]) == ({"req", "any"}, [])
+
+
+@pytest.mark.parametrize(
+    ("fault", "broken"),
+    [("ooo-count-is-span", "MRC-7.5.2.2-5"), ("rcvd-bytes-payload-only", "MRC-7.5.5.4-2")],
+)
+def test_one_wrong_counter_fails_no_other_requirement(tmp_path, fault, broken):
+    assert found(check(tmp_path, transfer(Scene(jitter_ns=0), [fault]).taps["responder"], *AT_RESPONDER)) == {
+        broken
+    }
 
 
 def test_another_port(tmp_path):

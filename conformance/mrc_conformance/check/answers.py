@@ -2,7 +2,7 @@
 
 from typing import cast
 
-from mrc_conformance.check import breaks, debts, triggers
+from mrc_conformance.check import debts, triggers
 from mrc_conformance.check.court import Court
 from mrc_conformance.check.delivery import note_acknowledged
 from mrc_conformance.check.flow import LONG_AGO, Caught, Flow
@@ -85,7 +85,6 @@ def note_ack(court: Court, flow: Flow, frame: Frame, ack: Ack) -> None:
         court.hear(flow.docket, NakSeen(flow.context, frame.number, flow, ack, index, []))
         return
     if flow.anchored and index > flow.possible.cack:
-        breaks.note_foretold(flow, frame, index)
         take_damaged(court, flow, [ghost for ghost in flow.ghosts if ghost.fate is Fate.DISCARDED])
     if flow.held and not (flow.newest and flow.newest.number > flow.held_after):
         flow.held.clear()  # it was only late

@@ -4,14 +4,16 @@ from typing import cast
 
 from mrc_conformance.capture.mirrors import FCS_SIZE
 from mrc_conformance.check.flow import ECHO_NS, FARTHEST, Flow
-from mrc_conformance.check.ordering import Place
+from mrc_conformance.check.ordering import Place, place_of
 from mrc_conformance.check.terms import CLOCK_SLACK_NS, Demotion
-from mrc_conformance.observe.psn_set import PsnSet
 from mrc_conformance.observe.replies import rcvd_units
+from mrc_conformance.observe.triggers import entropy_readings
 from mrc_conformance.trace import Frame
 from mrc_spec.constants import ACK_SYNDROMES, FINAL_OPCODES
-from mrc_spec.packets import Ack, Nack, Packet, Sack, Trimmed, Write, timestamp_of
-from mrc_spec.psn import mirrored
+from mrc_spec.packets import Ack, Nack, Packet, Probe, Sack, Trimmed, Write, timestamp_of
+from mrc_spec.psn import diff, mirrored
+
+_MOST_MISFITS = 16
 
 
 def starts_anew(flow: Flow, frame: Frame, packet: Packet, index: int) -> bool:
@@ -79,30 +81,37 @@ def may_answer(flow: Flow, reply: Ack | Nack) -> bool:
     )
 
 
-def note_foretold(
-    flow: Flow, frame: Frame, cack: int, base: int = 0, bits: int = 0, *, ordered: bool = False
-) -> None:
-    """A reply has reported packets that are not in the capture yet."""
-    if isinstance(frame.number, Place):
-        orders = {"lsb_first"} if ordered else flow.context.readings.still_open("R5")
-        bits = bits * ("lsb_first" in orders) | mirrored(bits) * ("msb_first" in orders)
-        flow.foretold = (
-            frame,
-            (flow.foretold[1] if flow.foretold else PsnSet(cack))
-            .through(cack)
-            .plus(base if bits else cack, bits),
-        )
+def note_misfit(flow: Flow, frame: Frame, reply: Sack | Nack | Ack) -> None:
+    """A rule has objected to the reply. Its request may only seem to come later."""
+    if flow.tapped and isinstance(frame.number, Place):
+        flow.misfits = [*flow.misfits, (frame, reply)][-_MOST_MISFITS:]
         flow.wary = True
 
 
-def refuse_skewed_clocks(flow: Flow, frame: Frame, packet: Packet, index: int) -> None:
-    assert flow.foretold
-    reply, reported = flow.foretold
-    sources = {(cast(Place, each.number).file, each.port) for each in (reply, frame)}
-    if frame.time - reply.time > CLOCK_SLACK_NS:
-        flow.foretold = None
-    elif reported.has(index) and not (packet.bth.rtx or index in flow.by_index) and len(sources) > 1:
-        raise Demotion(
-            f"frame {reply.number} reports the packet in frame {frame.number}, which comes later on "
-            "another interface, so their clocks may differ"
-        )
+def refuse_skewed_clocks(flow: Flow, frame: Frame, request: Packet) -> None:
+    flow.misfits = [each for each in flow.misfits if frame.time - each[0].time <= CLOCK_SLACK_NS]
+    for earlier, reply in flow.misfits:
+        sources = {(place_of(each.number)[0], each.port) for each in (earlier, frame)}
+        if len(sources) > 1 and _reports(flow, reply, request):
+            raise Demotion(
+                f"frame {earlier.number} reports the packet in frame {frame.number}, which comes later on "
+                "another interface, so their clocks may differ"
+            )
+
+
+def _reports(flow: Flow, reply: Sack | Nack | Ack, request: Packet) -> bool:
+    bth, index = request.bth, flow.index_of(request.bth.psn)
+    if isinstance(reply, Nack):
+        return reply.neth.nack_psn == bth.psn and bool(entropy_readings(request, reply.neth.entropy))
+    unseen = not (isinstance(request, Probe) or bth.rtx or index in flow.by_index)
+    if isinstance(reply, Ack):
+        return unseen and diff(bth.psn, reply.bth.psn) <= 0
+    seth = reply.seth
+    if isinstance(request, Probe):
+        return bool(seth.pr) and request.peth.probe_id == seth.ack_psn_offset & 0xFFFF
+    offset = diff(bth.psn, seth.cack_psn)
+    if offset == seth.ack_psn_offset and bth.rtx == reply.bth.rtx and entropy_readings(request, seth.entropy):
+        return True
+    orders, bit = flow.context.readings.still_open("R5"), offset - seth.sack_offset
+    bits = seth.sack_bitmap * ("lsb_first" in orders) | mirrored(seth.sack_bitmap) * ("msb_first" in orders)
+    return unseen and (offset <= 0 or (bit >= 0 and bool(bits >> bit & 1)))

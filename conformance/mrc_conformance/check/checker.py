@@ -102,9 +102,9 @@ class Checker:
             flow.begin_with(packet)
             index = 0
         flow.stray = index if abs(index - flow.top) > FARTHEST else None
-        if flow.foretold:
-            breaks.refuse_skewed_clocks(flow, frame, packet, index)
-        flow.wary = bool(flow.pause or flow.foretold) or flow.stray is not None
+        if flow.misfits:
+            breaks.refuse_skewed_clocks(flow, frame, packet)
+        flow.wary = bool(flow.pause or flow.misfits) or flow.stray is not None
         flow.context.last_request = frame.time
         if flow.stray is not None:
             flow.forgotten_through = flow.top
@@ -145,6 +145,8 @@ class Checker:
             answers.note_ack(court, flow, frame, packet)
         else:
             answers.note_nack(court, flow, frame, packet)
+        if court.objections != objections:
+            breaks.note_misfit(flow, frame, packet)
 
     def _owner(self, key: Key, frame: Frame, packet: Sack | Nack | Ack) -> Flow:
         flow = self._addressee(key, packet)
@@ -235,6 +237,7 @@ class Checker:
         if opcode == Opcode.PROBE and not isinstance(packet, Fragment):
             if flow := sending or directory.open(key, frame):
                 self._pass_time(flow, frame)
+                breaks.refuse_skewed_clocks(flow, frame, packet)
                 requests.note_probe(self.court, flow, frame, packet)
                 return
         elif sending and isinstance(packet, Foreign) and opcode in MRC_OPCODE_SPACE:

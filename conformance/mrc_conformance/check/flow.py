@@ -19,7 +19,7 @@ from mrc_conformance.observe.psn_set import PsnSet
 from mrc_conformance.trace import Frame
 from mrc_spec.constants import FINAL_OPCODES, NOMINAL_HEADER_SIZE, RCVD_BYTES_UNIT
 from mrc_spec.device import QpAttributes
-from mrc_spec.packets import Packet, Write
+from mrc_spec.packets import Ack, Nack, Packet, Sack, Write
 from mrc_spec.psn import HALF, MODULUS, MPR_UNIT
 
 if TYPE_CHECKING:
@@ -109,7 +109,7 @@ class Flow(Connection):
         self.context_ids: tuple[int, int] | None = None  # as its replies have them
         self.closed = False
         self.pause: Pause | None = None  # until a SACK shows that the connection is the same
-        self.foretold: tuple[Frame, PsnSet] | None = None
+        self.misfits: list[tuple[Frame, Sack | Nack | Ack]] = []  # replies, where clocks may differ
         self.wary = False  # of one of those, or a stray
         self.restarted = False  # its QPN served an earlier connection
         self.echoes = 0  # frames that were seen a second time
@@ -212,7 +212,7 @@ class Flow(Connection):
             self.wary = True
 
     def resume(self) -> None:
-        self.pause, self.wary = None, self.foretold is not None or self.stray is not None
+        self.pause, self.wary = None, bool(self.misfits) or self.stray is not None
 
     def is_near(self, packet_psn: int) -> bool:
         return self.origin is None or abs(self.index_of(packet_psn) - self.top) <= FARTHEST

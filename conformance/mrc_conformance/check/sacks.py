@@ -1,6 +1,6 @@
 """Sets a SACK in a capture against what the responder can have, and must have."""
 
-from mrc_conformance.check import breaks, debts, triggers
+from mrc_conformance.check import debts, triggers
 from mrc_conformance.check.anchoring import try_to_anchor
 from mrc_conformance.check.court import Court
 from mrc_conformance.check.delivery import note_acknowledged
@@ -13,6 +13,7 @@ from mrc_conformance.observe.replies import bound_sack, rcvd_units
 from mrc_conformance.trace import Frame
 from mrc_spec.packets import Sack
 
+_NARROWEST_COUNTER = 1 << 8
 _TAKEN = (Fate.NEW, Fate.DUPLICATE)
 
 
@@ -56,10 +57,6 @@ def note_sack(court: Court, flow: Flow, frame: Frame, sack: Sack) -> None:
     known = _known(flow, seen) if flow.anchored else None
     if known:
         _bound(court, flow, seen, known)
-    if seen.overclaims:
-        breaks.note_foretold(flow, frame, cack, seen.base, seth.sack_bitmap)
-    if complete and trigger is None and not seth.pr:
-        breaks.note_foretold(flow, frame, cack, cack + seth.ack_psn_offset, 1, ordered=True)
     if trigger and flow.at_responder:
         debts.note_answer(court, flow, frame, trigger, seen if known else None)
     court.hear(flow.docket if known else flow.blind_docket, seen)
@@ -88,7 +85,11 @@ def _known(flow: Flow, seen: SackSeen) -> Known | None:
     # A SACK is one snapshot. If one of its counters takes in all that was sent, so must the rest.
     possible, counters = flow.possible, seen.sack.cc_state
     if seen.cack + counters.ooo_count == possible.cack + possible.ahead.bit_count():
-        return Known(possible, flow.certain.write_bytes + sum(flow.sizes.values()))
+        whole = Known(possible, flow.certain.write_bytes + sum(flow.sizes.values()))
+        # If rcvd_bytes falls short too, ooo_count may be the one that is wrong.
+        shortfall = (rcvd_units(whole.write_bytes) - counters.rcvd_bytes) % _NARROWEST_COUNTER
+        if not (counters.ooo_count and flow.counts_bytes and 0 < shortfall < _NARROWEST_COUNTER // 2):
+            return whole
     if counters.rcvd_bytes == rcvd_units(flow.write_bytes) and _bytes_are_telling(flow, seen.cack):
         return Known(possible, flow.write_bytes)
     return known
