@@ -2,6 +2,7 @@
 
 import gzip
 import json
+import signal
 import struct
 import subprocess
 import zlib
@@ -400,6 +401,22 @@ def test_a_pipe_is_refused_before_it_ends():
         child.stdin.write(b"no capture")
         child.stdin.flush()
         assert child.wait(60) == 2
+
+
+def test_ctrl_c_gives_the_report_so_far():
+    pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
+    with subprocess.Popen([*MRC, "check", "--json", "-"], **pipes) as child:
+        child.stdin.write(pcap(clean() + ONE * 30_000))  # more than a pipe holds, so it is reading by the end
+        child.stdin.flush()
+        child.send_signal(signal.SIGINT)
+        report = json.loads(child.stdout.read())
+    assert (child.returncode, report["complete"], report["frames"]["mrc"]) == (3, False, len(clean()))
+
+
+def test_a_report_of_a_capture_is_no_baseline(tmp_path):
+    check(tmp_path, clean(), "--out", tmp_path)
+    result = mrc("run", "--baseline", tmp_path / "report.json")
+    assert (result.status, "mrc run" in result.stderr) == (2, True)
 
 
 def test_bad_usage(tmp_path):

@@ -75,10 +75,10 @@ def account(judgement: Judgement, about: Document, again: str, *, with_evidence:
         "frames": {
             "total": census.total,
             "mrc": census.mrc,
-            "repeated": checker.echoes + sum(flow.echoes for flow in flows),
+            "repeated": checker.replies.echoes + sum(flow.echoes for flow in flows),
             "icrc_unchecked": census.icrc_unchecked,
             "headers_cut": census.headers_cut,
-            "unpaired": checker.unpaired,
+            "unpaired": checker.replies.unpaired,
             "owed": checker.unpaid,
             "other": dict(census.other.most_common()),
         },

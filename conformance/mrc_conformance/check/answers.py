@@ -3,9 +3,10 @@
 from typing import cast
 
 from mrc_conformance.check import debts, triggers
+from mrc_conformance.check.caught import Caught
 from mrc_conformance.check.court import Court
 from mrc_conformance.check.delivery import note_acknowledged
-from mrc_conformance.check.flow import LONG_AGO, Caught, Flow
+from mrc_conformance.check.flow import LONG_AGO, Flow
 from mrc_conformance.check.sacks import take_damaged
 from mrc_conformance.observe.arrivals import Fate
 from mrc_conformance.observe.observations import AckSeen, NackSeen, NakSeen

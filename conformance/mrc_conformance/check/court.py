@@ -5,7 +5,8 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
-from mrc_conformance.check.flow import Caught, Flow
+from mrc_conformance.check.caught import Caught
+from mrc_conformance.check.flow import Flow
 from mrc_conformance.check.hosts import Host
 from mrc_conformance.check.moulds import Likeness, decoded
 from mrc_conformance.check.reach import OF_A_TAP, Sight, reach_of

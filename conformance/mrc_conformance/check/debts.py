@@ -6,9 +6,10 @@ since. Even then the QP may have been destroyed, so an objection is held until t
 
 from typing import cast
 
+from mrc_conformance.check.caught import ASKS, Caught
 from mrc_conformance.check.court import Court, Objection
 from mrc_conformance.check.delivery import suspected
-from mrc_conformance.check.flow import ASKS, LONG_AGO, NEVER, Caught, Flow
+from mrc_conformance.check.flow import LONG_AGO, NEVER, Flow
 from mrc_conformance.check.reach import Sight
 from mrc_conformance.observe.arrivals import Arrival, Fate, Known, Trait
 from mrc_conformance.observe.observations import Closed, Quiet, Rejected, SackSeen

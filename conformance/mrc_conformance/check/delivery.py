@@ -2,8 +2,9 @@
 
 from typing import cast
 
+from mrc_conformance.check.caught import Caught
 from mrc_conformance.check.court import Court
-from mrc_conformance.check.flow import UNKNOWN, Caught, Flow
+from mrc_conformance.check.flow import UNKNOWN, Flow
 from mrc_conformance.observe.arrivals import Arrival, Fate, Trait
 from mrc_conformance.observe.observations import Accepted
 from mrc_spec import psn

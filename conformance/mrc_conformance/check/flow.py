@@ -6,14 +6,14 @@ It keeps the two bounds of a `Connection`. `possible` bounds the responder's sta
 
 from collections import deque
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, cast
+from typing import TYPE_CHECKING
 
+from mrc_conformance.check.caught import Caught, Foreseen
 from mrc_conformance.check.hosts import Host
-from mrc_conformance.check.moulds import Course, Likeness, decoded
 from mrc_conformance.check.reach import Sight
 from mrc_conformance.check.statistics import Statistics
 from mrc_conformance.check.terms import Tap
-from mrc_conformance.observe.arrivals import Arrival, Fate, Fault, Known, Trait
+from mrc_conformance.observe.arrivals import Arrival, Fate, Known
 from mrc_conformance.observe.connection import Connection
 from mrc_conformance.observe.psn_set import PsnSet
 from mrc_conformance.trace import Frame
@@ -30,51 +30,9 @@ UNKNOWN = Known(PsnSet(LONG_AGO))
 FARTHEST = 1 << 15  # no window reaches further, and no SACK can name a packet further back
 REBUILD_NS = 1_000_000  # a QP is not destroyed, made again and connected in less
 ECHO_NS = 5_000_000  # the longest between a mirror's two copies; under the wrap of a timestamp
-ASKS, MARKED, RTX = 1, 2, 4
 NEVER = 1 << 127
 _FEW = 8
-_NO_TRAITS: set[Trait] = set()
-_NO_FAULTS: list[Fault] = []
 _DISCARDED = Fate.DISCARDED  # Python 3.11 is slow to look up a member of an enum
-
-
-class Caught(Arrival):
-    """An arrival in a capture. Nearly every frame makes one, so they share their empty collections."""
-
-    __slots__ = ("after_gap", "course", "doubtful", "ev", "flags", "hole", "size")
-    refusal, alone, vetted, promised_mpr = None, False, False, 0  # only a test run has these
-
-    def __init__(self, frame: Frame, packet: Packet | None, index: int, fate: Fate, flow: "Flow") -> None:
-        self.frame = frame
-        if packet:
-            self.packet = packet
-        self.index = index
-        self.fate = fate
-        self.known = flow.certain
-        self.epoch = flow.epoch
-        self.traits = _NO_TRAITS
-        self.faults = _NO_FAULTS
-        self.nack_reason = None
-        self.sure = self.sacked = self.probe_answered = False
-        self.hole = flow.possible.cack + 1  # the first PSN that had not been seen before it
-        self.size = 0  # of a write's payload on the wire
-        self.flags = 0  # why it is owed a SACK
-        self.ev: tuple[int, int, int] | None = None
-        self.course: Course = ()  # of a Middle packet
-        self.after_gap = False  # the PSN before it had not been seen
-        self.doubtful = False  # it may not have reached the device as it is here, so it is owed nothing
-
-
-class Foreseen(Caught):
-    """One that fits a mould. It turns into a Caught when its packet is first asked for."""
-
-    __slots__ = ()
-
-    @property
-    def packet(self) -> Packet:  # type: ignore[override]
-        self.__class__ = Caught  # type: ignore[assignment]
-        self.packet = decoded(cast(Likeness, self.frame))  # type: ignore[misc]
-        return self.packet
 
 
 @dataclass(slots=True)

@@ -3,18 +3,9 @@
 from typing import Any, cast
 
 from mrc_conformance.check import sending
+from mrc_conformance.check.caught import ASKS, MARKED, RTX, Caught, Foreseen
 from mrc_conformance.check.court import Court
-from mrc_conformance.check.flow import (
-    ASKS,
-    ECHO_NS,
-    LONG_AGO,
-    MARKED,
-    RTX,
-    Caught,
-    Flow,
-    Foreseen,
-    probe_id_of,
-)
+from mrc_conformance.check.flow import ECHO_NS, LONG_AGO, Flow, probe_id_of
 from mrc_conformance.check.moulds import Likeness, ev_of
 from mrc_conformance.check.reach import Sight
 from mrc_conformance.check.statistics import MOST_EVS

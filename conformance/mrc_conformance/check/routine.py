@@ -7,9 +7,10 @@ first of its kind, so that they are exercised.
 
 from typing import Any
 
+from mrc_conformance.check.caught import ASKS, MARKED
 from mrc_conformance.check.court import Court
 from mrc_conformance.check.delivery import note_acknowledged
-from mrc_conformance.check.flow import ASKS, MARKED, UNKNOWN, Flow
+from mrc_conformance.check.flow import UNKNOWN, Flow
 from mrc_conformance.check.terms import CLOCK_SLACK_NS
 from mrc_conformance.observe.arrivals import Fate
 from mrc_conformance.observe.psn_set import bits_through

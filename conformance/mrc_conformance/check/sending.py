@@ -4,8 +4,9 @@ from dataclasses import replace
 from typing import cast
 
 from mrc_conformance.capture.mirrors import FCS_SIZE
+from mrc_conformance.check.caught import RTX, Caught, Foreseen
 from mrc_conformance.check.court import Court
-from mrc_conformance.check.flow import LONG_AGO, RTX, Caught, Flow, Foreseen
+from mrc_conformance.check.flow import LONG_AGO, Flow
 from mrc_conformance.check.moulds import course_of
 from mrc_conformance.check.terms import CLOCK_SLACK_NS, Tap
 from mrc_conformance.observe import captured as seen
