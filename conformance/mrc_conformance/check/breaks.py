@@ -23,7 +23,6 @@ def starts_anew(flow: Flow, frame: Frame, packet: Packet, index: int) -> bool:
         return True
     if not (pause := flow.pause) or not isinstance(packet, Write | Trimmed):
         return False
-    pause.bytes_since += packet.nominal_size
     if far:
         return not packet.bth.rtx
     before = [copy for copy in flow.by_index.get(index, ()) if copy.frame.number < pause.number]
@@ -64,11 +63,11 @@ def answers_anew(flow: Flow, sack: Sack) -> bool:
     pause, counted, cack = flow.pause, sack.cc_state.rcvd_bytes, flow.index_of(sack.seth.cack_psn)
     if pause is None or flow.origin is None:
         return False
-    if counted > rcvd_units(pause.bytes_since) and counted >= pause.rcvd_bytes and cack >= pause.acknowledged:
-        flow.resume()
+    fresh = counted <= rcvd_units(flow.statistics.most_bytes - pause.most_bytes)
+    if not fresh and counted >= pause.rcvd_bytes and cack >= pause.acknowledged:
+        flow.pause = None
         return False
-    fits = pause.acknowledged <= cack <= flow.top and counted >= pause.rcvd_bytes
-    return not fits and (counted <= rcvd_units(pause.bytes_since) or counted < pause.rcvd_bytes)
+    return counted < pause.rcvd_bytes or (fresh and not pause.acknowledged <= cack <= flow.top)
 
 
 def may_answer(flow: Flow, reply: Ack | Nack) -> bool:

@@ -82,7 +82,8 @@ class Checker:
         flow = self.directory.by_request.get(key)
         index = flow.index_of(packet.bth.psn) if flow else 0
         sound = type(packet) is Write and packet.icrc_ok is not False and not packet.bth.tver
-        if flow and sound and flow.is_plainly_new(index, frame.time):
+        plain = flow and sound and flow.is_plainly_new(index, frame.time)
+        if flow and plain and not (flow.pause and breaks.starts_anew(flow, frame, packet, index)):
             requests.note_new_write(self.court, flow, frame, cast(Write, packet), index)
             return
         if flow is None or (flow.origin is not None and self._is_over(flow, frame, packet, index)):
@@ -97,7 +98,7 @@ class Checker:
         flow.stray = index if abs(index - flow.top) > FARTHEST else None
         if flow.misfits:
             breaks.refuse_skewed_clocks(flow, frame, packet)
-        flow.wary = bool(flow.pause or flow.misfits) or flow.stray is not None
+        flow.wary = bool(flow.misfits) or flow.stray is not None
         flow.context.last_request = frame.time
         if flow.stray is not None:
             flow.forgotten_through = flow.top

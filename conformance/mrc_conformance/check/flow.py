@@ -45,7 +45,7 @@ class Pause:
     possible: PsnSet
     acknowledged: int
     rcvd_bytes: int
-    bytes_since: int = 0
+    most_bytes: int
 
     def had(self, index: int, lowest: int) -> bool:
         return self.possible.has(index) and (index >= lowest or index <= self.acknowledged)
@@ -68,7 +68,7 @@ class Flow(Connection):
         self.closed = False
         self.pause: Pause | None = None  # until a SACK shows that the connection is the same
         self.misfits: list[tuple[Frame, Sack | Nack | Ack]] = []  # replies, where clocks may differ
-        self.wary = False  # of one of those, or a stray
+        self.wary = False  # of those, or of a stray
         self.restarted = False  # its QPN served an earlier connection
         self.echoes = 0  # frames that were seen a second time
 
@@ -154,6 +154,7 @@ class Flow(Connection):
             and time < self.review_at
             and time - self.statistics.last_time < REBUILD_NS
             and not self.wary
+            and (self.pause is None or index > self.pause.top)
         )
 
     def begin_with(self, packet: Packet) -> None:
@@ -162,15 +163,10 @@ class Flow(Connection):
 
     def note_pause(self, frame: Frame) -> None:
         """If the frame ends one."""
-        if frame.time - self.statistics.last_time >= REBUILD_NS and self.origin is not None:
-            if not (self.pause and self.pause.number == frame.number):
-                self.pause = Pause(
-                    frame.number, self.top, self.highest, self.possible, self.acknowledged, self.rcvd_bytes
-                )
-            self.wary = True
-
-    def resume(self) -> None:
-        self.pause, self.wary = None, bool(self.misfits) or self.stray is not None
+        long_enough = frame.time - self.statistics.last_time >= REBUILD_NS and self.origin is not None
+        if long_enough and not (self.pause and self.pause.number == frame.number):
+            said = self.acknowledged, self.rcvd_bytes, self.statistics.most_bytes
+            self.pause = Pause(frame.number, self.top, self.highest, self.possible, *said)
 
     def is_near(self, packet_psn: int) -> bool:
         return self.origin is None or abs(self.index_of(packet_psn) - self.top) <= FARTHEST

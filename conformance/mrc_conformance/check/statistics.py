@@ -3,6 +3,8 @@
 from dataclasses import dataclass, field
 from typing import Any
 
+from mrc_spec.constants import LARGEST_NOMINAL_HEADERS, PMTUS
+
 MOST_EVS = 4096
 
 
@@ -28,6 +30,12 @@ class Statistics:
     rtt_least: int = 0
     rtt_most: int = 0
     evs: dict[object, int] = field(default_factory=dict)
+
+    @property
+    def most_bytes(self) -> int:
+        """That a responder can have counted for these packets."""
+        again = (self.retransmissions + self.trims) * PMTUS[-1]
+        return self.payload_bytes + again + (self.writes + self.probes) * LARGEST_NOMINAL_HEADERS
 
     def note_round_trip(self, elapsed: int) -> None:
         if elapsed < self.rtt_least or not self.round_trips:
