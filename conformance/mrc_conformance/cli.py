@@ -2,6 +2,7 @@
 
 import argparse
 import contextlib
+import gc
 import importlib
 import os
 import sys
@@ -20,6 +21,7 @@ _EXIT_STATUS = (
 )
 
 _MOST_WORKERS = 256
+_SELDOM = 1_000_000
 
 
 def _add_changes(command: argparse.ArgumentParser) -> None:
@@ -256,6 +258,10 @@ def main(argv: Sequence[str] | None = None) -> int:
     for stream in (sys.stdout, sys.stderr):
         if reconfigure := getattr(stream, "reconfigure", None):
             reconfigure(errors="backslashreplace")
+    thresholds = gc.get_threshold()
+    if arguments.command == "check":
+        # Frames make no cycles, and the collector would go over the remembered ones again and again.
+        gc.set_threshold(_SELDOM)
     try:
         status: int = importlib.import_module(f"mrc_conformance.commands.{arguments.command}").main(arguments)
         sys.stdout.flush()
@@ -268,4 +274,6 @@ def main(argv: Sequence[str] | None = None) -> int:
     except BrokenPipeError:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # or the flush at exit complains again
         return 3 if arguments.command in ("run", "check", "explore", "replay", "selfcheck") else 0
+    finally:
+        gc.set_threshold(*thresholds)
     return status

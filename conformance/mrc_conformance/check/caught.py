@@ -18,7 +18,7 @@ _NO_FAULTS: list[Fault] = []
 class Caught(Arrival):
     """An arrival in a capture. Nearly every frame makes one, so they share their empty collections."""
 
-    __slots__ = ("after_gap", "course", "doubtful", "ev", "flags", "hole", "size")
+    __slots__ = ("after_gap", "answer", "course", "doubtful", "ev", "flags", "hole", "size")
     refusal, alone, vetted, promised_mpr = None, False, False, 0  # only a test run has these
 
     def __init__(self, frame: Frame, packet: Packet | None, index: int, fate: Fate, flow: "Flow") -> None:
@@ -32,6 +32,7 @@ class Caught(Arrival):
         self.traits = _NO_TRAITS
         self.faults = _NO_FAULTS
         self.nack_reason = None
+        self.answer: Frame | None = None  # a routine SACK
         self.sure = self.sacked = self.probe_answered = False
         self.hole = flow.possible.cack + 1  # the first PSN that had not been seen before it
         self.size = 0  # of a write's payload on the wire

@@ -1,7 +1,7 @@
 """Follows a capture, frame by frame."""
 
 from collections.abc import Iterable
-from typing import cast
+from typing import Any, cast
 
 from mrc_conformance.check import breaks, debts, requests
 from mrc_conformance.check.court import REMEMBERED_FRAMES, Court
@@ -11,6 +11,7 @@ from mrc_conformance.check.flow import FARTHEST, Flow
 from mrc_conformance.check.frames import Fragment
 from mrc_conformance.check.moulds import Likeness, decoded
 from mrc_conformance.check.replies import Replies, pass_time
+from mrc_conformance.check.routine import note_if_routine
 from mrc_conformance.check.terms import Terms
 from mrc_conformance.observe.observations import Malformed, sent
 from mrc_conformance.trace import Frame
@@ -41,12 +42,19 @@ class Checker:
         self._exchanges = Exchanges(self.court, self.directory)
 
     def follow(self, frames: Iterable[Frame]) -> None:
-        court, recent = self.court, self.court.recent
+        court, recent, by_reply = self.court, self.court.recent, self.directory.by_reply
+        note_likeness = requests.note_likeness
         for frame in frames:
-            if type(frame) is not Likeness:
-                self._on_any(frame, frame.content)  # type: ignore[arg-type]
-            elif not requests.note_likeness(court, frame):
-                self._on_any(frame, decoded(frame))
+            packet: Any = frame.content
+            if type(frame) is Likeness:
+                if not note_likeness(court, frame):
+                    self._on_any(frame, decoded(frame))
+            elif type(packet) is Sack:
+                flow = by_reply.get((packet.envelope.ip.src, packet.envelope.ip.dst, packet.bth.dqp))
+                if not (flow and flow.routine and note_if_routine(court, flow, frame, packet)):
+                    self._on_any(frame, packet)
+            else:
+                self._on_any(frame, packet)
             if len(recent) > REMEMBERED_FRAMES:
                 _, flow, arrival = recent.popleft()
                 if flow and arrival:

@@ -199,12 +199,13 @@ class Flow(Connection):
     def credit(self, cack: int, base: int = 0, bits: int = 0) -> None:
         """The responder has said that it has all up to `cack`, and `base` + i for each bit i."""
         known, sizes, added = self.certain, self.sizes, 0
-        for index in range(self.confirmed + 1, cack + 1):
-            added += sizes.pop(index, 0)
-            if index in self.message_ends:
-                self.message_ends.remove(index)
-                self.messages_confirmed += 1
-            self.confirmed = index
+        if cack > self.confirmed:
+            covered, self.confirmed = range(self.confirmed + 1, cack + 1), cack
+            for index in covered:
+                added += sizes.pop(index, 0)
+            if ended := self.message_ends.intersection(covered):
+                self.message_ends -= ended
+                self.messages_confirmed += len(ended)
         psns = known.psns.through(cack)
         if fresh := bits and bits & ~psns.bitmap(base):
             psns = psns.plus(base, fresh)
@@ -240,6 +241,8 @@ class Flow(Connection):
             self.by_index[index] = copies[1:]
         if index > self.forgotten_through:
             self.forgotten_through = index
+        if index <= self.confirmed and self.anchored:
+            return
         if self.anchored and self.top - self.confirmed > 2 * FARTHEST:
             self.lose_anchor()  # its replies are no longer in the capture
         if not self.anchored:

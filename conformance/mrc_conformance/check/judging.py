@@ -1,8 +1,6 @@
 """One pass over the captures, and a second from the middle if they are not what --tap says."""
 
-import gc
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 
 from mrc_conformance.capture.sources import Source
@@ -35,23 +33,11 @@ def judge(sources: Sequence[Source], terms: Terms, on_progress: Callable[[int], 
 def _one_pass(sources: Sequence[Source], terms: Terms, on_progress: Callable[[int], None]) -> Judgement:
     judgement = Judgement(terms, Checker(terms), Census())
     sifters = [Sifter(source, terms, judgement.census, on_progress) for source in sources]
-    with _seldom_collecting():
-        try:
-            judgement.checker.follow(in_time_order(sifters, terms.tap))
-        except KeyboardInterrupt:
-            judgement.interrupted = True  # perhaps in the middle of a frame, so nothing more is concluded
-        else:
-            judgement.checker.conclude()
+    try:
+        judgement.checker.follow(in_time_order(sifters, terms.tap))
+    except KeyboardInterrupt:
+        judgement.interrupted = True  # perhaps in the middle of a frame, so nothing more is concluded
+    else:
+        judgement.checker.conclude()
     judgement.warnings += judgement.census.warnings
     return judgement
-
-
-@contextmanager
-def _seldom_collecting() -> Iterator[None]:
-    """Frames make no cycles, and the collector would go over the remembered ones again and again."""
-    thresholds = gc.get_threshold()
-    gc.set_threshold(1_000_000)
-    try:
-        yield
-    finally:
-        gc.set_threshold(*thresholds)

@@ -29,7 +29,7 @@ _VARYING = {
     "tseth": ("tx_timestamp",),
     "reth": ("va",),
 }
-_READ = ("bth.psn", "reth.va", "tseth.tx_timestamp", "udp.sport", "ip.flow_label", "outer.dst")
+_READ = ("bth.psn", "reth.va", "udp.sport", "ip.flow_label", "outer.dst")
 
 
 def ev_of(envelope: Envelope) -> tuple[int, int, int]:
@@ -52,6 +52,7 @@ class Mould:
     packet: Write  # without its payload
     size: int
     nominal_size: int
+    timestamp_place: tuple[int, int]
     # Once the rules have passed it
     flow: Any = None
     index: int = 0
@@ -66,7 +67,12 @@ class Likeness(Frame):
     mould: Mould = None  # type: ignore[assignment]
     distance: int = 0  # in PSNs, from the mould's packet; 0 once `content` is its own
     ev: tuple[int, int, int] = (0, 0, 0)
-    timestamp: int = 0
+    head: int = 0  # its headers, as one number
+
+    @property
+    def timestamp(self) -> int:
+        shift, mask = self.mould.timestamp_place
+        return self.head >> shift & mask
 
 
 def decoded(frame: Likeness) -> Write:
@@ -94,6 +100,7 @@ class _Shape:
             start += codec.size
         self.ip_start, self.udp_start = starts["ip"], starts["udp"]
         self.end = self.udp_start + packet.envelope.udp.length
+        self.timestamp_place = places.get("tseth.tx_timestamp", (0, 0))
         self.places = tuple(number for name in _READ for number in places.get(name, (0, 0)))
         self.ends_in_its_icrc = icrc_checker(self.ip_start, self.size, self.end, ip.version)
         self.moulds: dict[int, Mould] = {}
@@ -132,7 +139,7 @@ class Moulds:
         bare = Write(
             packet.envelope, packet.bth, packet.meth, packet.tseth, packet.reth, None, icrc_ok=packet.icrc_ok
         )
-        mould = Mould(bare, packet.payload_size, packet.nominal_size)
+        mould = Mould(bare, packet.payload_size, packet.nominal_size, shape.timestamp_place)
         shape.moulds[int.from_bytes(data[: shape.size]) & shape.fixed] = mould
         return Likeness(
             frame.number, frame.time, frame.port, False, data, packet, False, frame.uncaptured, mould
@@ -147,7 +154,7 @@ class Moulds:
         mould = shape.moulds.get(head & shape.fixed)
         if mould is None:
             return None
-        psn, psns, va, vas, stamp, stamps, sport, sports, label, labels, outer, outers = shape.places
+        psn, psns, va, vas, sport, sports, label, labels, outer, outers = shape.places
         like = mould.packet
         distance = ((head >> psn & psns) - like.bth.psn + HALF) % MODULUS - HALF
         if head >> va & vas != like.reth.va + distance * mould.size or not distance:
@@ -172,5 +179,5 @@ class Moulds:
             mould,
             distance,
             ev,
-            head >> stamp & stamps,
+            head,
         )

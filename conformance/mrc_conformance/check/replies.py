@@ -6,7 +6,7 @@ from mrc_conformance.check import answers, breaks, debts, sacks
 from mrc_conformance.check.court import Court
 from mrc_conformance.check.directory import Directory, Key
 from mrc_conformance.check.flow import ECHO_NS, REBUILD_NS, Flow
-from mrc_conformance.check.routine import fixed_fields, note_if_routine
+from mrc_conformance.check.routine import answered_at, fixed_fields
 from mrc_conformance.check.terms import Terms
 from mrc_conformance.observe.observations import ControlSent, Replied
 from mrc_conformance.trace import Frame
@@ -45,14 +45,11 @@ class Replies:
         if self._is_an_echo(flow, frame, packet):
             return
         flow.last_reply, objections = frame.number, court.objections
-        if type(packet) is Sack:
-            flow.rcvd_bytes = packet.cc_state.rcvd_bytes
-            if flow.routine and note_if_routine(court, flow, frame, packet):
-                return
         court.hear(flow.blind_docket, ControlSent(flow.context, frame.number, frame, packet))
         if flow.context.has_profile or len(flow.reply_keys) > 1:
             court.hear(flow.docket, Replied(flow.context, frame.number, frame, packet, flow))
         if isinstance(packet, Sack):
+            flow.rcvd_bytes = packet.cc_state.rcvd_bytes
             sacks.note_sack(court, flow, frame, packet)
             if self._predicts and court.objections == objections and not (packet.seth.pr or packet.bth.rtx):
                 flow.routine = fixed_fields(packet)
@@ -118,6 +115,8 @@ class Replies:
             said = packet.neth.nack_reason, packet.neth.entropy, packet.neth.tx_timestamp
         seen, signature = self._replies, (flow, bth.dqp, bth.psn, bth.rtx, envelope.udp.sport, said)
         last = seen.get(signature)
+        if last is None and isinstance(packet, Sack):
+            last = answered_at(flow, packet)
         if (
             last is None
             or frame.time - last > ECHO_NS

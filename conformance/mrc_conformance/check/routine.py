@@ -10,22 +10,23 @@ from typing import Any
 from mrc_conformance.check.caught import ASKS, MARKED
 from mrc_conformance.check.court import Court
 from mrc_conformance.check.delivery import note_acknowledged
-from mrc_conformance.check.flow import UNKNOWN, Flow
+from mrc_conformance.check.flow import REBUILD_NS, UNKNOWN, Flow
 from mrc_conformance.check.terms import CLOCK_SLACK_NS
 from mrc_conformance.observe.arrivals import Fate
-from mrc_conformance.observe.psn_set import bits_through
 from mrc_conformance.trace import Frame
 from mrc_spec.constants import (
     FTYPE_TIMESTAMP,
+    NOMINAL_HEADER_SIZE,
     RCVD_BYTES_UNIT,
     TIMESTAMP_MODULUS,
     TIMESTAMP_UNIT_NS,
     PathMark,
 )
 from mrc_spec.packets import Sack
-from mrc_spec.psn import mirrored
+from mrc_spec.psn import BITMAP_BITS, mirrored
 
 _SAMPLE = 32
+_WHOLE_BITMAP = (1 << BITMAP_BITS) - 1
 _NEW = Fate.NEW
 _MARKS = (PathMark.SKIP.value, PathMark.ALWAYS_SKIP.value)
 
@@ -41,7 +42,9 @@ def fixed_fields(sack: Sack) -> tuple[object, ...]:
 
 
 def note_if_routine(court: Court, flow: Flow, frame: Frame, sack: Sack) -> bool:
-    seth, counters = sack.seth, sack.cc_state
+    seth, counters, figures = sack.seth, sack.cc_state, flow.statistics
+    if flow.pause or frame.time >= flow.review_at or frame.time - figures.last_time >= REBUILD_NS:
+        return False
     cack = flow.index_of(seth.cack_psn)
     index = cack + seth.ack_psn_offset
     copies = flow.by_index.get(index)
@@ -68,21 +71,30 @@ def note_if_routine(court: Court, flow: Flow, frame: Frame, sack: Sack) -> bool:
         court.routine[kind] = seen + 1
         return False
 
-    figures, number = flow.statistics, trigger.frame.number
+    court.recent.append((frame, flow, None))
+    figures.last_time, flow.rcvd_bytes, trigger.answer = frame.time, counters.rcvd_bytes, frame
     figures.sacks += 1
     if seth.m:
         figures.marks_echoed += 1
     figures.note_round_trip(max(frame.time - trigger.frame.time, 0))
     trigger.sacked = True
-    flow.last_sack = frame.number
+    flow.last_sack = flow.last_reply = frame.number
     if cack > flow.highest_data_sack:
         flow.highest_data_sack = cack
         if cack > flow.highest_sack:
             flow.highest_sack = cack
     if flow.at_responder:
-        flow.context.note_answer(frame.time, number)
+        flow.context.note_answer(frame.time, trigger.frame.number)
     note_acknowledged(court, flow, cack, cack + seth.sack_offset, bits if counters.ooo_count else 0)
     return True
+
+
+def answered_at(flow: Flow, sack: Sack) -> int | None:
+    """When the same was said in a routine SACK, if it was."""
+    copies: list[Any] = flow.by_index.get(flow.index_of(sack.seth.cack_psn) + sack.seth.ack_psn_offset, [])
+    answer = copies[0].answer if copies else None
+    same = answer and (answer.content.seth, answer.content.cc_state) == (sack.seth, sack.cc_state)
+    return answer.time if answer and same else None
 
 
 def _reflects(flow: Flow, sack: Sack, trigger: Any) -> bool:
@@ -132,15 +144,16 @@ def _true_bitmap(flow: Flow, sack: Sack, cack: int, trigger: Any) -> int | None:
     elif counters.rcvd_bytes == -(-most_bytes // RCVD_BYTES_UNIT) or known.psns.has(trigger.index):
         return None
     else:
-        least, least_bytes = (
-            known.psns.plus(trigger.index),
-            known.write_bytes + trigger.frame.content.nominal_size,
-        )
-    if not least.cack <= cack <= possible.cack or bits & ~possible.bitmap(base):
+        least = known.psns.plus(trigger.index)
+        least_bytes = known.write_bytes + trigger.frame.content.envelope.udp.length + NOMINAL_HEADER_SIZE
+    if not least.cack <= cack <= possible.cack or base < cack:
         return None
-    if (least.bitmap(base) | bits_through(cack, base)) & ~bits:
+    # Both sets from cack_psn on, which is as far back as the bitmap goes
+    must = (least.ahead << 1 | 1) >> cack - least.cack | 1
+    may = (possible.ahead + 1 << possible.cack - cack + 1) - 1
+    if bits & ~(may >> base - cack) or must >> base - cack & _WHOLE_BITMAP & ~bits:
         return None
-    if not least.count_above(cack) <= counters.ooo_count <= possible.count_above(cack):
+    if not must.bit_count() <= counters.ooo_count + 1 <= may.bit_count():
         return None
     flow.largest_rcvd_bytes |= counters.rcvd_bytes
     modulus = 1 << (flow.context.rcvd_bytes_width or flow.largest_rcvd_bytes.bit_length())
