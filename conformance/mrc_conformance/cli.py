@@ -1,6 +1,7 @@
 """The `mrc` command. Each subcommand's module is imported only when it runs, to keep `--help` quick."""
 
 import argparse
+import atexit
 import contextlib
 import gc
 import importlib
@@ -258,10 +259,10 @@ def main(argv: Sequence[str] | None = None) -> int:
     for stream in (sys.stdout, sys.stderr):
         if reconfigure := getattr(stream, "reconfigure", None):
             reconfigure(errors="backslashreplace")
-    thresholds = gc.get_threshold()
     if arguments.command == "check":
         # Frames make no cycles, and the collector would go over the remembered ones again and again.
         gc.set_threshold(_SELDOM)
+        atexit.register(gc.freeze)
     try:
         status: int = importlib.import_module(f"mrc_conformance.commands.{arguments.command}").main(arguments)
         sys.stdout.flush()
@@ -274,6 +275,4 @@ def main(argv: Sequence[str] | None = None) -> int:
     except BrokenPipeError:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # or the flush at exit complains again
         return 3 if arguments.command in ("run", "check", "explore", "replay", "selfcheck") else 0
-    finally:
-        gc.set_threshold(*thresholds)
     return status
