@@ -126,18 +126,21 @@ def _read_pcap(stream: _Stream, chunk: bytes, order: str, tick: int) -> Iterator
     link = _known_link(stream, link & 0xFFFF, _PCAP_HEADER_SIZE - 4)
     largest = min(max(snap_length, _USUAL_SNAP_LENGTH), MAX_RECORD_BYTES)
     unpack, is_ethernet = struct.Struct(f"{order}4I").unpack_from, link == layout.LINK_ETHERNET
+    size = len(chunk)
     while True:
-        if at + 16 > len(chunk):
+        if at + 16 > size:
             chunk, at = stream.refill(chunk, at, 16), 0
-            if not chunk:
+            if not (size := len(chunk)):
                 return
         seconds, ticks, captured, length = unpack(chunk, at)
         if captured > largest:
             raise stream.refuse(f"an impossible record length, {captured}", at + 8)
-        if at + 16 + captured > len(chunk):
-            chunk, at = stream.refill(chunk, at, 16 + captured), 0
-        at += 16 + captured
-        data = chunk[at - captured : at] if is_ethernet else _as_ethernet(link, chunk[at - captured : at])
+        start = at + 16
+        if start + captured > size:
+            chunk, start = stream.refill(chunk, at, 16 + captured), 16
+            size = len(chunk)
+        at = start + captured
+        data = chunk[start:at] if is_ethernet else _as_ethernet(link, chunk[start:at])
         uncaptured = length - captured if length > captured else 0
         yield _record(Record, (seconds * 1_000_000_000 + ticks * tick, data, uncaptured, 0))
 

@@ -57,11 +57,23 @@ class Checker:
                 self._on_any(frame, packet)
             if len(recent) > REMEMBERED_FRAMES:
                 _, flow, arrival = recent.popleft()
-                if flow and arrival:
-                    if flow.live and flow.live[0] is arrival:
-                        flow.live.popleft()
-                        if arrival.flags or arrival.index > flow.confirmed or not arrival.course:
-                            debts.retire(court, flow, arrival)
+                if arrival is None or flow is None:
+                    continue
+                index = arrival.index
+                if flow.live and flow.live[0] is arrival:
+                    flow.live.popleft()
+                    if arrival.flags or index > flow.confirmed or not arrival.course:
+                        debts.retire(court, flow, arrival)
+                if (
+                    arrival.course
+                    and index <= flow.confirmed
+                    and flow.anchored
+                    and len(flow.by_index[index]) == 1
+                ):
+                    del flow.by_index[index]  # all that `forget` would do for it
+                    if index > flow.forgotten_through:
+                        flow.forgotten_through = index
+                else:
                     flow.forget(arrival)
 
     def _on_any(self, frame: Frame, packet: Packet) -> None:

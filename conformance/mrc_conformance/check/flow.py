@@ -241,8 +241,6 @@ class Flow(Connection):
             self.by_index[index] = copies[1:]
         if index > self.forgotten_through:
             self.forgotten_through = index
-        if index <= self.confirmed and self.anchored:
-            return
         if self.anchored and self.top - self.confirmed > 2 * FARTHEST:
             self.lose_anchor()  # its replies are no longer in the capture
         if not self.anchored:

@@ -94,7 +94,10 @@ class Host(Context):
     def note_answer(self, time: int, trigger: int) -> None:
         checkpoints = self._checkpoints
         if checkpoints and (time - checkpoints[-1][0]) * _CHECKPOINTS_IN_A_SETTLE_TIME < self.settle_ns:
-            checkpoints[-1][1:] = time, max(trigger, checkpoints[-1][2])
+            last = checkpoints[-1]
+            last[1] = time
+            if trigger > last[2]:
+                last[2] = trigger
         else:
             checkpoints.append([time, time, trigger])
             self.settled_through(time)

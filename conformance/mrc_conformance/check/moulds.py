@@ -17,6 +17,7 @@ from mrc_spec.plain import decode_plain
 from mrc_spec.psn import HALF, MODULUS
 
 Course = tuple[int, ...]  # what the packets of one message have in common
+_new = object.__new__
 _MOST_MOULDS = 4096
 _MOST_SHAPES = 64
 _MIDDLE = int(Opcode.WRITE_MIDDLE)
@@ -60,7 +61,7 @@ class Mould:
     flags: int = 0
 
 
-@dataclass(slots=True)
+@dataclass(slots=True, eq=False)
 class Likeness(Frame):
     """A frame that fits a mould. Until it is decoded, its `content` is the mould's."""
 
@@ -167,17 +168,10 @@ class Moulds:
         elif not like.icrc_ok or not shape.ends_in_its_icrc(head, data):
             return None
         ev = head >> sport & sports, labels and head >> label & labels, outers and head >> outer & outers
-        return Likeness(
-            number,
-            time,
-            port,
-            False,
-            data,
-            like,
-            False,
-            uncaptured,
-            mould,
-            distance,
-            ev,
-            head,
-        )
+        frame = _new(Likeness)  # its __init__ would take twice as long
+        frame.number, frame.time, frame.port = number, time, port
+        frame.data, frame.content, frame.uncaptured = data, like, uncaptured
+        frame.from_device = frame.sentinel = False
+        frame.mould, frame.distance = mould, distance
+        frame.ev, frame.head = ev, head
+        return frame

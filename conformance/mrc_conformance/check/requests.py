@@ -57,11 +57,12 @@ def note_likeness(court: Court, frame: Likeness) -> bool:
     figures.payload_bytes += mould.size
     figures.last_time = flow.context.last_request = time
     ev = frame.ev
-    if mould.flags or ev not in figures.evs or flow.top - index > figures.reordering_depth:
+    uses = figures.evs.get(ev)
+    if mould.flags or not uses or flow.top - index > figures.reordering_depth:
         _count(flow, arrival, mould.flags, ev)
         return True
     figures.writes += 1
-    figures.evs[ev] += 1
+    figures.evs[ev] = uses + 1
     arrival.ev, flow.newest = ev, arrival
     if index > flow.top:
         flow.top, flow.highest = index, arrival
