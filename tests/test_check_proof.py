@@ -12,7 +12,7 @@ from mrc_conformance import trace
 from mrc_conformance.agent.changes import CHANGES
 from mrc_conformance.attempts import Script
 from mrc_conformance.capture.reader import Record
-from mrc_conformance.check import debts, routine
+from mrc_conformance.check import checker, debts, routine
 from mrc_conformance.check.account import account
 from mrc_conformance.check.reach import REACH
 from mrc_conformance.check.terms import Tap, Terms
@@ -56,6 +56,18 @@ def test_a_lawful_device_fails_nothing_from_any_tap(tmp_path, seed):
         verdicts = {(each.verdict, each.broken.message) for each in court.findings.values()}
         assert {each for each in verdicts if each[0] == "fail" or not WARNED & set(variants)} == set()
         assert len(court.exercised) >= 10
+
+
+@pytest.mark.parametrize(
+    "variant", ["", "cold-start", "short-of-buffers", "slow-and-jittery", "merged-sacks"]
+)
+@pytest.mark.parametrize("remembered", [4, 40])
+def test_a_reply_to_a_request_that_is_forgotten_still_counts(tmp_path, monkeypatch, variant, remembered):
+    monkeypatch.setattr(checker, "REMEMBERED_FRAMES", remembered)
+    taps = transfer(Scene(rounds=4, messages=3, mishaps=0.04), list(filter(None, [variant]))).taps
+    for tap in TAPS:
+        found = objections(tmp_path, taps[tap], Terms(Tap(tap), profile=profile(TRUE_OF_THE_REFERENCE)))
+        assert [each.broken.message for each in found] == []
 
 
 # The faults that the frames cannot prove, among those whose requirement a capture can speak to

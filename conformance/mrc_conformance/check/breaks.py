@@ -73,7 +73,8 @@ def answers_anew(flow: Flow, sack: Sack) -> bool:
 def may_answer(flow: Flow, reply: Ack | Nack) -> bool:
     """After a pause, whether it can be a reply on the old connection."""
     if isinstance(reply, Nack):
-        return flow.index_of(reply.neth.nack_psn) in flow.by_index
+        index = flow.index_of(reply.neth.nack_psn)
+        return index in flow.by_index or flow.acknowledged < index <= flow.forgotten_through
     return (
         reply.aeth.syndrome not in ACK_SYNDROMES
         or flow.highest_ack <= flow.index_of(reply.bth.psn) <= flow.top

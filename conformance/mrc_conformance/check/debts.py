@@ -9,13 +9,13 @@ from typing import cast
 from mrc_conformance.check.caught import ASKS, Caught
 from mrc_conformance.check.court import Court, Objection
 from mrc_conformance.check.delivery import suspected
-from mrc_conformance.check.flow import LONG_AGO, NEVER, Flow
+from mrc_conformance.check.flow import LONG_AGO, NEVER, Flow, probe_id_of
 from mrc_conformance.check.reach import Sight
 from mrc_conformance.observe.arrivals import Arrival, Fate, Known, Trait
 from mrc_conformance.observe.observations import Closed, Quiet, Rejected, SackSeen
 from mrc_conformance.trace import Frame
 from mrc_spec.constants import NackReason
-from mrc_spec.packets import Trimmed
+from mrc_spec.packets import Ack, Nack, Sack, Trimmed
 from mrc_spec.psn import BITMAP_BITS, mirrored
 
 _MOST_KEPT = 8
@@ -38,6 +38,20 @@ def note_answer(court: Court, flow: Flow, frame: Frame, trigger: Arrival, sack: 
         if trigger.frame.number > flow.held_after and not (flow.ended or flow.derailed or flow.dropped):
             for objection in held:
                 court.uphold(objection)
+
+
+def note_late_reply(flow: Flow, reply: Sack | Nack | Ack) -> None:
+    """Its request may be forgotten by now, except as a debt."""
+    if isinstance(reply, Ack) or (isinstance(reply, Sack) and not reply.seth.pr):
+        return
+    for arrival in (*flow.debts, *flow.ack_requests):
+        if isinstance(reply, Nack):
+            # Which copy it was for is no longer known, so none is held to a reason.
+            cast(Caught, arrival).doubtful |= (
+                arrival.packet.bth.psn == reply.neth.nack_psn and arrival.nack_reason is None
+            )
+        elif probe_id_of(arrival.packet) == reply.seth.ack_psn_offset & 0xFFFF:
+            arrival.probe_answered = True
 
 
 def review(court: Court, flow: Flow, now: int) -> None:

@@ -43,6 +43,7 @@ class Replies:
         pass_time(court, flow, frame)
         court.recent.append((frame, flow, None))
         if self._is_an_echo(flow, frame, packet):
+            debts.note_late_reply(flow, packet)
             return
         flow.last_reply, objections = frame.number, court.objections
         court.hear(flow.blind_docket, ControlSent(flow.context, frame.number, frame, packet))
@@ -57,6 +58,7 @@ class Replies:
             answers.note_ack(court, flow, frame, packet)
         else:
             answers.note_nack(court, flow, frame, packet)
+        debts.note_late_reply(flow, packet)
         if court.objections != objections:
             breaks.note_misfit(flow, frame, packet)
 
