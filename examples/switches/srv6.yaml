@@ -8,6 +8,7 @@ ports:
   - {number: 3, interface: t3}
   - {number: 4, interface: t4}
 tester: {ipv4: 198.18.1.2, ipv6: "2001:db8:1::2"}
+readings: {R4: label_high}
 switch:
   routes:
     - {to: "2001:db8:a::1", egress: 2}
