@@ -13,6 +13,7 @@ from mrc_conformance.check.flow import LONG_AGO, NEVER, Flow, probe_id_of
 from mrc_conformance.check.reach import Sight
 from mrc_conformance.observe.arrivals import Arrival, Fate, Known, Trait
 from mrc_conformance.observe.observations import Closed, Quiet, Rejected, SackSeen
+from mrc_conformance.observe.requests import PARTITION
 from mrc_conformance.trace import Frame
 from mrc_spec.constants import NackReason
 from mrc_spec.packets import Ack, Nack, Sack, Trimmed
@@ -21,7 +22,6 @@ from mrc_spec.psn import BITMAP_BITS, mirrored
 _MOST_KEPT = 8
 _SAMPLE = 64
 _NEW = Fate.NEW
-_PARTITION = 0x7FFF
 
 
 def note_answer(court: Court, flow: Flow, frame: Frame, trigger: Arrival, sack: SackSeen | None) -> None:
@@ -139,7 +139,7 @@ def _is_owed(flow: Flow, arrival: Arrival) -> bool:
         and arrival.frame.number >= flow.alive_from
         and not cast(Caught, arrival).doubtful
         and arrival.fate is not Fate.DISCARDED
-        and not (packet.bth.p_key ^ flow.attributes.p_key) & _PARTITION
+        and not (packet.bth.p_key ^ flow.attributes.p_key) & PARTITION
     )
     refused = arrival.nack_reason is not None and arrival.fate is not Fate.TRIMMED
     arrival.sure = owed and not refused and (arrival.index == LONG_AGO or flow.is_surely_inside(arrival))

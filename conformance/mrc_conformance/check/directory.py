@@ -110,13 +110,10 @@ class Directory:
     def pair(self, key: Key, packet: Sack | Nack) -> Flow | None:
         """By context ids, or if those are wrong, by what the reply names and reflects."""
         responder, requestor, dqp = key
-        header, own = packet.seth if isinstance(packet, Sack) else packet.neth, dqp & 0xFFFF
-        ids, cack_psn = (header.spdcid, header.dpdcid), _psn_of(packet)
+        own, (ids, near) = dqp & 0xFFFF, ids_and_psn(packet)
         if own in ids:
             other = ids[1] if ids[0] == own else ids[0]
-            named = [
-                f for f in self._by_context.get((requestor, responder, other), ()) if f.is_near(cack_psn)
-            ]
+            named = [f for f in self._by_context.get((requestor, responder, other), ()) if f.is_near(near)]
             free = len(named) == 1 and all(taken[2] & 0xFFFF == own for taken in named[0].reply_keys)
             named = named if free else [flow for flow in named if _is_answered(flow, packet)]
             if len(named) == 1:
@@ -161,10 +158,11 @@ class Directory:
         return flow
 
 
-def _psn_of(packet: Sack | Nack | Ack) -> int:
+def ids_and_psn(packet: Sack | Nack) -> tuple[tuple[int, int], int]:
+    """Its context ids, and a PSN near those of its flow."""
     if isinstance(packet, Sack):
-        return packet.seth.cack_psn
-    return packet.neth.nack_psn if isinstance(packet, Nack) else packet.bth.psn
+        return (packet.seth.spdcid, packet.seth.dpdcid), packet.seth.cack_psn
+    return (packet.neth.spdcid, packet.neth.dpdcid), packet.neth.nack_psn
 
 
 def _is_answered(flow: Flow, packet: Sack | Nack) -> bool:

@@ -17,7 +17,7 @@ from mrc_conformance.observe.arrivals import Arrival, Fate, Known
 from mrc_conformance.observe.connection import Connection
 from mrc_conformance.observe.psn_set import PsnSet
 from mrc_conformance.trace import Frame
-from mrc_spec.constants import FINAL_OPCODES, NOMINAL_HEADER_SIZE, RCVD_BYTES_UNIT
+from mrc_spec.constants import FINAL_OPCODES, RCVD_BYTES_UNIT
 from mrc_spec.device import QpAttributes
 from mrc_spec.packets import Ack, Nack, Packet, Sack, Write
 from mrc_spec.psn import HALF, MODULUS, MPR_UNIT
@@ -183,13 +183,9 @@ class Flow(Connection):
         self.lowest = index
 
     def may_take(self, index: int, packet: Packet) -> None:
-        cack = self.possible.cack
-        if index > cack + 1:
-            self.possible = PsnSet(cack, self.possible.ahead | 1 << index - cack - 1)
-        else:
-            self.possible = self.possible.plus(index)
+        self.possible = self.possible.plus(index)
         if self.tapped:
-            self.sizes[index] = size = packet.envelope.udp.length + NOMINAL_HEADER_SIZE
+            self.sizes[index] = size = packet.nominal_size
             self.write_bytes += size
             if size < RCVD_BYTES_UNIT and index > self.highest_tiny:
                 self.highest_tiny = index

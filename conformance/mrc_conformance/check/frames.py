@@ -29,7 +29,6 @@ _LONGEST_FRAME = 1 << 17
 class Census:
     total: int = 0
     mrc: int = 0
-    mirrored: int = 0
     icrc_unchecked: int = 0  # because the capture left the end off
     headers_cut: int = 0
     stale_lengths: int = 0

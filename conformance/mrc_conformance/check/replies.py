@@ -4,7 +4,7 @@ from collections import OrderedDict
 
 from mrc_conformance.check import answers, breaks, debts, sacks
 from mrc_conformance.check.court import Court
-from mrc_conformance.check.directory import Directory, Key
+from mrc_conformance.check.directory import Directory, Key, ids_and_psn
 from mrc_conformance.check.flow import ECHO_NS, REBUILD_NS, Flow
 from mrc_conformance.check.routine import answered_at, fixed_fields
 from mrc_conformance.check.terms import Terms
@@ -88,9 +88,8 @@ class Replies:
             flow = flow or self.directory.pair_by_elimination(key, packet)
             fits = flow and (flow.is_near(packet.bth.psn) or packet.aeth.syndrome not in ACK_SYNDROMES)
             return flow if fits else None
-        header = packet.seth if isinstance(packet, Sack) else packet.neth
-        near = packet.seth.cack_psn if isinstance(packet, Sack) else packet.neth.nack_psn
-        if flow and flow.context_ids == (header.spdcid, header.dpdcid) and flow.is_near(near):
+        ids, near = ids_and_psn(packet)
+        if flow and flow.context_ids == ids and flow.is_near(near):
             return flow
         if flow := self.directory.pair(key, packet):
             self._take_early_ack(flow, key)

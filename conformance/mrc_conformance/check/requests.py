@@ -8,7 +8,6 @@ from mrc_conformance.check.court import Court
 from mrc_conformance.check.flow import ECHO_NS, LONG_AGO, Flow, probe_id_of
 from mrc_conformance.check.moulds import Likeness, ev_of
 from mrc_conformance.check.reach import Sight
-from mrc_conformance.check.statistics import MOST_EVS
 from mrc_conformance.observe.arrivals import Arrival, Fate, Fault
 from mrc_conformance.observe.captured import ProbeSent
 from mrc_conformance.observe.observations import Sent, sent
@@ -223,8 +222,7 @@ def note_cut_write(flow: Flow, packet: Write) -> None:
     figures.marks += bool(flags & MARKED)
     figures.retransmissions += bool(flags & RTX)
     figures.payload_bytes += 0 if flags & RTX else packet.payload_size
-    if (ev := ev_of(packet.envelope)) in figures.evs or len(figures.evs) < MOST_EVS:
-        figures.evs[ev] = figures.evs.get(ev, 0) + 1
+    figures.note_ev(ev_of(packet.envelope))
 
 
 def _flags(packet: Packet) -> int:
@@ -249,8 +247,7 @@ def _count(flow: Flow, arrival: Caught, flags: int, ev: tuple[int, int, int]) ->
         flow.top, flow.highest = index, arrival
     elif flow.top - index > figures.reordering_depth and not flags & RTX:
         figures.reordering_depth = flow.top - index
-    if (uses := figures.evs.get(ev, 0)) or len(figures.evs) < MOST_EVS:
-        figures.evs[ev] = uses + 1
+    figures.note_ev(ev)
     flow.newest = arrival
     if flow.at_responder:
         flow.live.append(arrival)

@@ -13,6 +13,7 @@ from mrc_conformance.check.delivery import note_acknowledged
 from mrc_conformance.check.flow import REBUILD_NS, UNKNOWN, Flow
 from mrc_conformance.check.terms import CLOCK_SLACK_NS
 from mrc_conformance.observe.arrivals import Fate
+from mrc_conformance.observe.psn_set import WHOLE_BITMAP
 from mrc_conformance.trace import Frame
 from mrc_spec.constants import (
     FTYPE_TIMESTAMP,
@@ -23,10 +24,9 @@ from mrc_spec.constants import (
     PathMark,
 )
 from mrc_spec.packets import Sack
-from mrc_spec.psn import BITMAP_BITS, mirrored
+from mrc_spec.psn import mirrored
 
 _SAMPLE = 32
-_WHOLE_BITMAP = (1 << BITMAP_BITS) - 1
 _NEW = Fate.NEW
 _MARKS = (PathMark.SKIP.value, PathMark.ALWAYS_SKIP.value)
 
@@ -151,7 +151,7 @@ def _true_bitmap(flow: Flow, sack: Sack, cack: int, trigger: Any) -> int | None:
     # Both sets from cack_psn on, which is as far back as the bitmap goes
     must = (least.ahead << 1 | 1) >> cack - least.cack | 1
     may = (possible.ahead + 1 << possible.cack - cack + 1) - 1
-    if bits & ~(may >> base - cack) or must >> base - cack & _WHOLE_BITMAP & ~bits:
+    if bits & ~(may >> base - cack) or must >> base - cack & WHOLE_BITMAP & ~bits:
         return None
     if not must.bit_count() <= counters.ooo_count + 1 <= may.bit_count():
         return None

@@ -37,6 +37,10 @@ class Statistics:
         again = (self.retransmissions + self.trims) * PMTUS[-1]
         return self.payload_bytes + again + (self.writes + self.probes) * LARGEST_NOMINAL_HEADERS
 
+    def note_ev(self, ev: object) -> None:
+        if (uses := self.evs.get(ev, 0)) or len(self.evs) < MOST_EVS:
+            self.evs[ev] = uses + 1
+
     def note_round_trip(self, elapsed: int) -> None:
         if elapsed < self.rtt_least or not self.round_trips:
             self.rtt_least = elapsed

@@ -4,13 +4,13 @@ from dataclasses import dataclass
 
 from mrc_spec.psn import BITMAP_BITS
 
-_WHOLE_BITMAP = (1 << BITMAP_BITS) - 1
+WHOLE_BITMAP = (1 << BITMAP_BITS) - 1
 
 
 def bits_through(index: int, base: int) -> int:
     """The bits of a bitmap from `base` that stand for `index` and all before it."""
     count = index + 1 - base
-    return 0 if count <= 0 else _WHOLE_BITMAP if count >= BITMAP_BITS else (1 << count) - 1
+    return 0 if count <= 0 else WHOLE_BITMAP if count >= BITMAP_BITS else (1 << count) - 1
 
 
 @dataclass(slots=True, unsafe_hash=True)  # a frozen one is three times as slow to make
@@ -53,7 +53,7 @@ class PsnSet:
 
     def bitmap(self, base: int) -> int:
         """Bit i says whether base + i is in the set."""
-        return _WHOLE_BITMAP if base + BITMAP_BITS <= self.cack else self._from(base) & _WHOLE_BITMAP
+        return WHOLE_BITMAP if base + BITMAP_BITS <= self.cack else self._from(base) & WHOLE_BITMAP
 
     def count_above(self, index: int) -> int:
         if index < self.cack:

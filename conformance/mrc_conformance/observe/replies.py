@@ -203,7 +203,7 @@ def _rcvd_bytes_fit(
             writes + probes + connection.duplicate_bytes,
         ),
     ):
-        least, most = -(-low // RCVD_BYTES_UNIT), -(-high // RCVD_BYTES_UNIT)
+        least, most = rcvd_units(low), rcvd_units(high)
         if (reported - least) % modulus <= most - least:
             fits.add(option)
     still_open = connection.context.readings.still_open("R22")

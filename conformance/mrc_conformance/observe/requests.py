@@ -18,7 +18,7 @@ from mrc_spec.constants import (
 from mrc_spec.device import Region
 from mrc_spec.packets import Packet, Probe, Trimmed, Write
 
-_PARTITION = 0x7FFF
+PARTITION = 0x7FFF
 _FARTHEST_NAMEABLE = 1 << 15
 
 
@@ -55,7 +55,7 @@ def note_request(
 def _fate(connection: Connection, packet: Packet, index: int) -> Fate:
     bth = packet.bth
     p_keys = (connection.attributes.p_key, connection.context.facts.control_p_key)
-    in_partition = any(key is not None and not (key ^ bth.p_key) & _PARTITION for key in p_keys)
+    in_partition = any(key is not None and not (key ^ bth.p_key) & PARTITION for key in p_keys)
     if packet.icrc_ok is False or bth.tver or bth.dqp != connection.qpn or not in_partition:
         return Fate.DISCARDED
     if connection.dead:

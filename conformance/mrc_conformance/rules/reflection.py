@@ -91,7 +91,7 @@ def rtx_is_the_triggers(seen: SackSeen) -> Outcome:
 @rule("MRC-7.5.2.3-2", SackSeen)
 def congestion_mark_is_echoed(seen: SackSeen) -> Outcome:
     mark = seen.sack.seth.m
-    if mark and mark > PathMark.ALWAYS_SKIP:
+    if mark > PathMark.ALWAYS_SKIP:
         return Broken("m is 3, which is reserved")
     # A SACK that serves several packets may carry any one's mark, but not one that an earlier SACK had.
     newly_marked = seen.connection.last_marked > seen.connection.settled_sack
