@@ -322,6 +322,7 @@ def test_only_what_the_tap_and_the_profile_show_can_pass(tmp_path, as_clean):
     middle, declared = check(tmp_path, clean()), check(tmp_path, clean(), "--device", tmp_path / "p.yaml")
     reasons = {each["id"]: each["reason"] for each in middle["requirements"]}
     assert reasons["MRC-7.5-2"] == "it needs --tap responder"
+    assert reasons["MRC-7.5.2.2-4"] == "it needs --tap responder or requestor"
     assert reasons["MRC-7.5.5.1-1"] == "it needs a profile with dscp"
     assert (verdicts(as_clean)["MRC-7.5-2"], verdicts(declared)["MRC-7.5.5.1-1"]) == ("pass", "pass")
     writes_alone = check(
@@ -339,6 +340,36 @@ def test_one_wrong_counter_fails_no_other_requirement(tmp_path, fault, broken):
     assert found(check(tmp_path, transfer(Scene(jitter_ns=0), [fault]).taps["responder"], *AT_RESPONDER)) == {
         broken
     }
+
+
+def with_one_changed(records, wanted, change):
+    place = next(number for number, each in enumerate(records) if wanted(decode(each.data)))
+    packet = decode(records[place].data)
+    change(packet)
+    return [*records[:place], records[place]._replace(data=encode(packet)), *records[place + 1 :]]
+
+
+def test_an_rqmsn_that_changes_inside_a_message(tmp_path):
+    records = with_one_changed(
+        traffic(mishaps=0).taps["requestor"],
+        lambda packet: packet.bth.opcode == 0xC9,
+        lambda packet: setattr(packet.meth, "rqmsn", 77),
+    )
+    (finding,) = check(tmp_path, records)["findings"]
+    assert (finding["requirement"], "in its WriteIMM" in finding["message"]) == ("MRC-6.2.2.4-2", True)
+
+
+def test_sending_long_after_an_unexpected_event(tmp_path):
+    (tmp_path / "p.yaml").write_text("attachment: builtin\ntiming: {settle_ms: 0.4}")
+    records = with_one_changed(
+        traffic(qps=1, jitter_ns=0).taps["requestor"],
+        lambda packet: packet.bth.opcode == 0xDD,
+        lambda packet: setattr(packet.neth, "nack_reason", 0x19),
+    )
+    assert found(check(tmp_path, records, "--tap", "requestor", "--device", tmp_path / "p.yaml")) == {
+        "MRC-7.4.4-5"
+    }
+    assert found(check(tmp_path, records, "--tap", "requestor")) == set()  # it is over within 50 ms
 
 
 def test_another_port(tmp_path):

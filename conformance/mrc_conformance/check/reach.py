@@ -107,7 +107,7 @@ REACH: dict[str, Reach] = {
     "MRC-7.5.2.1-1": _ANYWHERE,
     "MRC-7.5.2.1-2": _ANYWHERE,
     "MRC-7.5.2.2-1": _STATE,
-    "MRC-7.5.2.2-4": _ANYWHERE,
+    "MRC-7.5.2.2-4": Reach(Sight.SENT),  # elsewhere the trigger is found by this very field
     "MRC-7.5.2.2-5": _STATE,
     "MRC-7.5.2.3-1": _ANYWHERE,
     "MRC-7.5.2.3-2": _ANYWHERE,
@@ -173,7 +173,7 @@ def why_not_exercised(requirement: str, seen_with: Sight) -> str:
     """`seen_with` is all that the tap and the profile gave."""
     reach = REACH.get(requirement)
     if reach is None:
-        return "a capture does not show it; `mrc run` does"
+        return "only `mrc run` judges it"
     if Sight.NEVER in reach.passes:
         return "a capture can show a breach of it, and not that it is met"
     needs = reach.objects | reach.passes
