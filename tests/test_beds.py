@@ -48,7 +48,11 @@ def test_two_workers_give_the_report_of_one(tmp_path):
     for alone, spread in zip(one["findings"], two["findings"], strict=True):
         assert (alone["timeline"], alone["evidence"]) == (spread["timeline"], spread["evidence"])
         assert len({(tmp_path / out / alone["evidence"]).stat().st_size for out in "02"}) == 1
-    assert {finding["again"].split("--bed ")[1][0] for finding in two["findings"]} == {"a", "b"}
+    # Which bed gets a case depends on how fast each worker is.
+    bed_of = {case["id"]: case.get("bed") for case in two["cases"]}
+    named = [(finding["again"].split("--bed ")[1][0], bed_of[finding["case"]]) for finding in two["findings"]]
+    assert named
+    assert all(again == ran_on for again, ran_on in named)
 
 
 def real_beds(namespace):
