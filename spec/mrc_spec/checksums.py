@@ -1,7 +1,6 @@
 """The invariant CRC that MRC inherits from RoCEv2, and the Internet checksum."""
 
 import zlib
-from collections.abc import Callable
 
 from mrc_spec.headers import BTH, IPV4, IPV6, UDP
 
@@ -36,17 +35,9 @@ def ends_in_its_icrc(frame: bytes, start: int, end: int, ip_version: int) -> boo
     return zlib.crc32(frame[start + size : end], zlib.crc32(masked, _AFTER_PREAMBLE)) == _RESIDUE
 
 
-def icrc_checker(start: int, headers_end: int, end: int, ip_version: int) -> Callable[[int, bytes], bool]:
-    """`ends_in_its_icrc` for frames of one shape, whose bytes up to `headers_end` come as a number too."""
-    size, variant = _VARIANT[ip_version]
-    length = headers_end - start
-    covered, ones, crc32 = (1 << 8 * length) - 1, variant << 8 * (length - size), zlib.crc32
-
-    def check(head: int, frame: bytes) -> bool:
-        masked = (head & covered | ones).to_bytes(length)
-        return crc32(frame[headers_end:end], crc32(masked, _AFTER_PREAMBLE)) == _RESIDUE
-
-    return check
+def variant_bits(ip_version: int) -> tuple[int, int]:
+    """The size of the IP, UDP and base transport headers, and the bits in them that the iCRC leaves out."""
+    return _VARIANT[ip_version]
 
 
 def internet_checksum(data: bytes) -> int:

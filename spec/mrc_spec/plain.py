@@ -1,6 +1,6 @@
 """A short way through the decoder for the frames that make up nearly all traffic.
 
-They are whole writes, SACKs and ACKs with at most one VLAN tag and no SRH. `decode.decode_any` reads
+They are whole writes, SACKs, ACKs and probes with at most one VLAN tag and no SRH. `decode.decode_any` reads
 every frame, and gives the same for these.
 """
 
@@ -21,13 +21,14 @@ from mrc_spec.headers import (
     IPV4,
     IPV6,
     METH,
+    PETH,
     RETH,
     SETH,
     TSETH,
     UDP,
     VLAN,
 )
-from mrc_spec.packets import Ack, Envelope, Packet, Sack, Write
+from mrc_spec.packets import Ack, Envelope, Packet, Probe, Sack, Write
 
 _new: Any = object.__new__
 _UNPACK_ETHERNET = ETHERNET.unpack
@@ -41,11 +42,13 @@ _SACK_SIZE = SETH.size + CC_STATE.size
 _IPV4, _IPV6, _VLAN = constants.ETHERTYPE_IPV4, constants.ETHERTYPE_IPV6, constants.ETHERTYPE_VLAN
 _INNER = {constants.PROTOCOL_IPV4: _IPV4, constants.PROTOCOL_IPV6: _IPV6}
 _WRITES, _IMMEDIATES = frozenset(map(int, WRITE_OPCODES)), frozenset(map(int, IMMEDIATE_OPCODES))
-_SACK, _ACK = int(Opcode.SACK), int(Opcode.ACK)
+_SACK, _ACK, _PROBE = int(Opcode.SACK), int(Opcode.ACK), int(Opcode.PROBE)
 
 
-def decode_plain(frame: bytes, udp_ports: Container[int] | None, uncaptured: int) -> Packet | None:
-    """None for any other frame."""
+def decode_plain(
+    frame: bytes, udp_ports: Container[int] | None, uncaptured: int, icrc_ok: bool | None = None
+) -> Packet | None:
+    """None for any other frame. `icrc_ok` is for a caller that has checked it already."""
     try:
         envelope = _new(Envelope)
         envelope.eth = eth = _UNPACK_ETHERNET(frame, 0)
@@ -111,6 +114,10 @@ def decode_plain(frame: bytes, udp_ports: Container[int] | None, uncaptured: int
             packet = ack = _new(Ack)
             ack.aeth = AETH.unpack(frame, offset)
             offset += AETH.size
+        elif opcode == _PROBE:
+            packet = probe = _new(Probe)
+            probe.peth = PETH.unpack(frame, offset)
+            offset += PETH.size
         else:
             return None
     except struct.error:
@@ -118,5 +125,7 @@ def decode_plain(frame: bytes, udp_ports: Container[int] | None, uncaptured: int
     if offset > payload_end:
         return None
     packet.envelope, packet.bth, packet.payload = envelope, bth, frame[offset:payload_end]
-    packet.icrc_ok = ends_in_its_icrc(frame, start, end, ip.version) if end <= len(frame) else None
+    if icrc_ok is None and end <= len(frame):
+        icrc_ok = ends_in_its_icrc(frame, start, end, ip.version)
+    packet.icrc_ok = icrc_ok
     return packet  # type: ignore[no-any-return]

@@ -14,7 +14,7 @@ from mrc_conformance.trace import Frame
 from mrc_spec import headers
 from mrc_spec.constants import MRC_OPCODE_SPACE, WRITE_OPCODES, Opcode
 from mrc_spec.decode import FrameError, decode, envelope_and_bth
-from mrc_spec.packets import Envelope, Foreign, Packet, Trimmed, Write
+from mrc_spec.packets import Envelope, Foreign, Packet, Probe, Trimmed, Write
 from mrc_spec.plain import decode_plain
 
 REPLY_OPCODES = frozenset({Opcode.ACK, Opcode.SACK, Opcode.NACK, Opcode.ENDPOINT_RESPONSE})
@@ -87,7 +87,7 @@ class Sifter:
         self._refuse_gaps()
 
     def _plain(self, number: int, record: Record) -> Frame | None:
-        """A whole and sound write, SACK or ACK, which is what nearly every frame is."""
+        """A whole and sound write, SACK, ACK or probe, which is what nearly every frame is."""
         time, data, uncaptured, interface = record
         packet = decode_plain(data, self._terms.ports, uncaptured)
         if packet is None or packet.icrc_ok is False or packet.bth.tver:
@@ -97,7 +97,8 @@ class Sifter:
         if self._keeps_fcs is None and not uncaptured:
             self._keeps_fcs = ends_in_its_fcs(data)
         if type(packet) is not Write:
-            return Frame(number, time, interface + 1, True, data, packet, False, uncaptured)
+            is_reply = type(packet) is not Probe
+            return Frame(number, time, interface + 1, is_reply, data, packet, False, uncaptured)
         frame = Frame(number, time, interface + 1, False, data, packet, False, uncaptured)
         return self._moulds.cast_from(frame, packet) if self._terms.predicts else frame
 

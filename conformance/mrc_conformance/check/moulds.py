@@ -7,19 +7,23 @@ say of it what they said of the earlier one. It is decoded only if something nee
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any, cast
+from zlib import crc32
 
 from mrc_conformance.trace import Frame
 from mrc_spec import headers
-from mrc_spec.checksums import icrc_checker
+from mrc_spec.checksums import ends_in_its_icrc, variant_bits
 from mrc_spec.constants import Opcode
 from mrc_spec.packets import Envelope, Write
 from mrc_spec.plain import decode_plain
 from mrc_spec.psn import HALF, MODULUS
 
 Course = tuple[int, ...]  # what the packets of one message have in common
+Ev = tuple[int, int, int]
 _new = object.__new__
 _MOST_MOULDS = 4096
 _MOST_SHAPES = 64
+_MOST_PATHS = 4096
+_UNTRAVELLED = None, None
 _MIDDLE = int(Opcode.WRITE_MIDDLE)
 _VARYING = {
     "eth": ("dst", "src"),
@@ -30,10 +34,10 @@ _VARYING = {
     "tseth": ("tx_timestamp",),
     "reth": ("va",),
 }
-_READ = ("bth.psn", "reth.va", "udp.sport", "ip.flow_label", "outer.dst")
+_EV = ("udp.sport", "ip.flow_label", "outer.dst")
 
 
-def ev_of(envelope: Envelope) -> tuple[int, int, int]:
+def ev_of(envelope: Envelope) -> Ev:
     return (
         envelope.udp.sport,
         envelope.flow_label,
@@ -53,7 +57,9 @@ class Mould:
     packet: Write  # without its payload
     size: int
     nominal_size: int
-    timestamp_place: tuple[int, int]
+    psn: int
+    va: int
+    tseth_start: int
     # Once the rules have passed it
     flow: Any = None
     index: int = 0
@@ -67,18 +73,17 @@ class Likeness(Frame):
 
     mould: Mould = None  # type: ignore[assignment]
     distance: int = 0  # in PSNs, from the mould's packet; 0 once `content` is its own
-    ev: tuple[int, int, int] = (0, 0, 0)
-    head: int = 0  # its headers, as one number
+    ev: Ev = (0, 0, 0)
 
     @property
     def timestamp(self) -> int:
-        shift, mask = self.mould.timestamp_place
-        return self.head >> shift & mask
+        return headers.TSETH.unpack(self.data, self.mould.tseth_start).tx_timestamp
 
 
 def decoded(frame: Likeness) -> Write:
     if frame.distance:
-        frame.content, frame.distance = cast(Write, decode_plain(frame.data, None, frame.uncaptured)), 0
+        own = decode_plain(frame.data, None, frame.uncaptured, frame.mould.packet.icrc_ok)
+        frame.content, frame.distance = cast(Write, own), 0
     return cast(Write, frame.content)
 
 
@@ -101,10 +106,27 @@ class _Shape:
             start += codec.size
         self.ip_start, self.udp_start = starts["ip"], starts["udp"]
         self.end = self.udp_start + packet.envelope.udp.length
-        self.timestamp_place = places.get("tseth.tx_timestamp", (0, 0))
-        self.places = tuple(number for name in _READ for number in places.get(name, (0, 0)))
-        self.ends_in_its_icrc = icrc_checker(self.ip_start, self.size, self.end, ip.version)
+        self.tseth_start = starts.get("tseth", 0)
+        self.places = (*places["bth.psn"], *places["reth.va"])
+        self._ev_places = [places.get(name, (0, 0)) for name in _EV]
         self.moulds: dict[int, Mould] = {}
+
+        # A CRC is linear, so sound frames that agree in what the iCRC leaves out have one CRC as a whole.
+        covered, variant = variant_bits(ip.version)
+        after_ip = 8 * (self.size - self.ip_start)
+        self.path = ((1 << 8 * self.ip_start) - 1) << after_ip | variant << after_ip - 8 * covered
+        for shift, mask in self._ev_places:
+            self.path |= mask << shift
+        self.paths: dict[int, tuple[Ev, int | None]] = {}  # that CRC, unless the capture cuts its frames
+
+    def ev_if_sound(self, head: int, data: bytes) -> Ev | None:
+        whole = self.end <= len(data)
+        if whole and not ends_in_its_icrc(data, self.ip_start, self.end, self.version):
+            return None
+        ev = cast(Ev, tuple([head >> shift & mask for shift, mask in self._ev_places]))
+        if len(self.paths) < _MOST_PATHS:
+            self.paths[head & self.path] = ev, crc32(data[: self.end]) if whole else None
+        return ev
 
 
 def _layout(packet: Write) -> tuple[int, ...]:
@@ -140,7 +162,9 @@ class Moulds:
         bare = Write(
             packet.envelope, packet.bth, packet.meth, packet.tseth, packet.reth, None, icrc_ok=packet.icrc_ok
         )
-        mould = Mould(bare, packet.payload_size, packet.nominal_size, shape.timestamp_place)
+        mould = Mould(
+            bare, packet.payload_size, packet.nominal_size, packet.bth.psn, packet.reth.va, shape.tseth_start
+        )
         shape.moulds[int.from_bytes(data[: shape.size]) & shape.fixed] = mould
         return Likeness(
             frame.number, frame.time, frame.port, False, data, packet, False, frame.uncaptured, mould
@@ -155,23 +179,23 @@ class Moulds:
         mould = shape.moulds.get(head & shape.fixed)
         if mould is None:
             return None
-        psn, psns, va, vas, sport, sports, label, labels, outer, outers = shape.places
-        like = mould.packet
-        distance = ((head >> psn & psns) - like.bth.psn + HALF) % MODULUS - HALF
-        if head >> va & vas != like.reth.va + distance * mould.size or not distance:
+        psn, psns, va, vas = shape.places
+        distance = ((head >> psn & psns) - mould.psn + HALF) % MODULUS - HALF
+        if head >> va & vas != mould.va + distance * mould.size or not distance:
             return None
         if shape.version == 4 and int.from_bytes(data[shape.ip_start : shape.udp_start]) % 0xFFFF:
             return None  # its checksum
-        if shape.end > captured:
-            if like.icrc_ok:
-                return None
-        elif not like.icrc_ok or not shape.ends_in_its_icrc(head, data):
+        like, whole = mould.packet, shape.end <= captured
+        if whole != (like.icrc_ok is True):
             return None
-        ev = head >> sport & sports, labels and head >> label & labels, outers and head >> outer & outers
+        ev, crc = shape.paths.get(head & shape.path, _UNTRAVELLED)
+        if ev is None or (whole and crc32(data[: shape.end]) != crc):
+            ev = shape.ev_if_sound(head, data)
+            if ev is None:
+                return None
         frame = _new(Likeness)  # its __init__ would take twice as long
         frame.number, frame.time, frame.port = number, time, port
         frame.data, frame.content, frame.uncaptured = data, like, uncaptured
         frame.from_device = frame.sentinel = False
-        frame.mould, frame.distance = mould, distance
-        frame.ev, frame.head = ev, head
+        frame.mould, frame.distance, frame.ev = mould, distance, ev
         return frame
