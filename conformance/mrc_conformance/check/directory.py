@@ -78,7 +78,7 @@ class Directory:
             return None
         source, destination, qpn = key
         view = self._view_of_flow(source, destination)
-        flow = Flow(self._court, self.host(source), self.host(destination), qpn, view, frame.time)
+        flow = Flow.between(self._court, self.host(source), self.host(destination), qpn, view, frame.time)
         flow.restarted = old is not None
         self.flows.append(flow)
         self.by_request[key] = flow
@@ -102,7 +102,7 @@ class Directory:
         """For replies to requests that the capture does not hold."""
         flow = self._orphans.get(key[:2])
         if flow is None:
-            flow = Flow(self._court, self.host(key[1]), self.host(key[0]), 0, Tap.MIDDLE, frame.time)
+            flow = Flow.between(self._court, self.host(key[1]), self.host(key[0]), 0, Tap.MIDDLE, frame.time)
             if len(self._orphans) < MOST_CONNECTIONS:
                 self._orphans[key[:2]] = flow
         return flow

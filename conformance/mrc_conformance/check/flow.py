@@ -5,7 +5,7 @@ It keeps the two bounds of a `Connection`. `possible` bounds the responder's sta
 """
 
 from collections import deque
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING
 
 from mrc_conformance.check.caught import Caught, Foreseen
@@ -51,80 +51,106 @@ class Pause:
         return self.possible.has(index) and (index >= lowest or index <= self.acknowledged)
 
 
+@dataclass(slots=True, eq=False, repr=False, kw_only=True)
 class Flow(Connection):
     context: Host
+    court: "Court"
+    requestor: Host
+    view: Tap
+    statistics: Statistics
+    tapped: bool = field(init=False)
+    at_responder: bool = field(init=False)
+    watches_departures: bool = field(init=False)
+    udp_port: int | None = None
+    reply_keys: list[tuple[bytes, bytes, int]] = field(default_factory=list)
+    context_ids: tuple[int, int] | None = None  # as its replies have them
+    closed: bool = False
+    pause: Pause | None = None  # until a SACK shows that the connection is the same
+    misfits: list[tuple[Frame, Sack | Nack | Ack]] = field(default_factory=list)  # where clocks may differ
+    wary: bool = False  # of those replies, or of a stray
+    restarted: bool = False  # its QPN served an earlier connection
+    echoes: int = 0  # frames that were seen a second time
 
-    def __init__(
-        self, court: "Court", requestor: Host, responder: Host, qpn: int, view: Tap, time: int
-    ) -> None:
-        super().__init__(responder, qpn, QpAttributes(responder.address, requestor.address, 0), srv6=False)
-        self.requestor, self.view = requestor, view
-        self.tapped, self.at_responder = view is not Tap.MIDDLE, view is Tap.RESPONDER
-        self.watches_departures = view is Tap.REQUESTOR or (self.tapped and responder.window is not None)
-        self.statistics = Statistics(time, time)
-        self.udp_port: int | None = None
-        self.reply_keys: list[tuple[bytes, bytes, int]] = []
-        self.context_ids: tuple[int, int] | None = None  # as its replies have them
-        self.closed = False
-        self.pause: Pause | None = None  # until a SACK shows that the connection is the same
-        self.misfits: list[tuple[Frame, Sack | Nack | Ack]] = []  # replies, where clocks may differ
-        self.wary = False  # of those, or of a stray
-        self.restarted = False  # its QPN served an earlier connection
-        self.echoes = 0  # frames that were seen a second time
+    # What was sent. Index 0 is the first write seen.
+    origin: int | None = None
+    top: int = 0
+    lowest: int = 0
+    sizes: dict[int, int] = field(default_factory=dict)  # nominal, of what is possible and not yet certain
+    probes: dict[int, list[Caught]] = field(default_factory=dict)  # by id
+    probes_forgotten: bool = False
+    pmtu: int | None = None
+    p_key: int | None = None
+    newest: Arrival | None = None
+    highest: Arrival | None = None
+    stray: int | None = None  # the index of the last write, if it was far from all others
+    last_immediate: tuple[int, Write] | None = None
+    misflagged: bool = False
+    rtx_is_reliable: bool = True
+    repeats_in_silence: int = 0
 
-        # What was sent. Index 0 is the first write seen.
-        self.origin: int | None = None
-        self.top = self.lowest = 0
-        self.possible, self.certain = PsnSet(), UNKNOWN
-        self.sizes: dict[int, int] = {}  # nominal, of what is possible and not yet certain
-        self.probes: dict[int, list[Caught]] = {}  # by id
-        self.probes_forgotten = False
-        self.pmtu: int | None = None
-        self.p_key: int | None = None
-        self.newest: Arrival | None = None
-        self.highest: Arrival | None = None
-        self.stray: int | None = None  # the index of the last write, if it was far from all others
-        self.last_immediate: tuple[int, Write] | None = None
-        self.misflagged = False
-        self.rtx_is_reliable = True
-        self.repeats_in_silence = 0
-        self.ghosts, self.ack_requests = deque(maxlen=_FEW), deque(maxlen=_FEW)
-        self.live = deque()
+    # What the responder said
+    anchored: bool = False
+    from_start: bool = False
+    ever_anchored: bool = False
+    floor: Known | None = None  # what even a reply to a packet from before the anchor reflects
+    anchored_at: int = 0  # a frame number, if it was anchored late
+    first_reply: tuple[int, int] | None = None  # its cack, and `top` at the time
+    counts_bytes: bool = True
+    highest_tiny: int = LONG_AGO  # a packet that rcvd_bytes may round away
+    rcvd_bytes: int = 0  # in the last SACK
+    largest_rcvd_bytes: int = 0xFF
+    acknowledged: int = LONG_AGO
+    routine: object = None  # the fixed fields of a SACK that the rules have passed
+    fatal: tuple[Frame, bool] | None = None  # a NAK (true) or NACK that ends it for the requestor
+
+    # What it owes, at its own tap
+    alive_from: int = NEVER  # the first frame that it answered; the QP may not have been ready before
+    review_at: int = NEVER
+    debts: deque[Arrival] = field(default_factory=deque)
+    unreported: list[tuple[Arrival, int]] = field(default_factory=list)  # overdue, since which frame
+    dropped: Arrival | None = None
+    nacked_dscps: dict[int, int] = field(default_factory=dict)
+    held: list["Objection"] = field(default_factory=list)
+    held_after: int = 0
+
+    docket: "Docket" = field(init=False)
+    blind_docket: "Docket" = field(init=False)  # for a reply whose bounds are not known
+    requestors_docket: "Docket" = field(init=False)
+
+    @classmethod
+    def between(
+        cls, court: "Court", requestor: Host, responder: Host, qpn: int, view: Tap, time: int
+    ) -> "Flow":
+        attributes = QpAttributes(responder.address, requestor.address, 0)
+        return cls(
+            context=responder,
+            qpn=qpn,
+            attributes=attributes,
+            srv6=False,
+            court=court,
+            requestor=requestor,
+            view=view,
+            statistics=Statistics(time, time),
+        )
+
+    def __post_init__(self) -> None:
+        Connection.__post_init__(self)
+        self.tapped, self.at_responder = self.view is not Tap.MIDDLE, self.view is Tap.RESPONDER
+        self.watches_departures = self.view is Tap.REQUESTOR or (
+            self.tapped and self.context.window is not None
+        )
+        if self.at_responder:
+            self.review_at = self.statistics.first_time
+        self.ghosts, self.ack_requests, self.live = deque(maxlen=_FEW), deque(maxlen=_FEW), deque()
+        self.certain = UNKNOWN
         self.last_marked = 1  # until it is known that no mark came before the capture
-
-        # What the responder said
-        self.anchored = self.from_start = self.ever_anchored = False
-        self.floor: Known | None = None  # what even a reply to a packet from before the anchor reflects
-        self.anchored_at = 0  # a frame number, if it was anchored late
-        self.first_reply: tuple[int, int] | None = None  # its cack, and `top` at the time
-        self.counts_bytes = True
-        self.highest_tiny = LONG_AGO  # a packet that rcvd_bytes may round away
-        self.rcvd_bytes = 0  # in the last SACK
-        self.largest_rcvd_bytes = 0xFF
-        self.confirmed = self.acknowledged = self.settled_ack = LONG_AGO
+        self.confirmed = self.settled_ack = LONG_AGO
         self.highest_ack = self.highest_sack = self.highest_data_sack = LONG_AGO
-        self.routine: object = None  # the fixed fields of a SACK that the rules have passed
-        self.fatal: tuple[Frame, bool] | None = None  # a NAK (true) or NACK that ends it for the requestor
-
-        # What it owes, at its own tap
-        self.alive_from = NEVER  # the first frame that it answered; the QP may not have been ready before
-        self.review_at = time if view is Tap.RESPONDER else NEVER
-        self.debts: deque[Arrival] = deque()
-        self.unreported: list[tuple[Arrival, int]] = []  # overdue, with the last frame before it was
-        self.dropped: Arrival | None = None
-        self.nacked_dscps: dict[int, int] = {}
-        self.held: list[Objection] = []
-        self.held_after = 0
-
-        self.docket: Docket
-        self.blind_docket: Docket  # for a reply whose bounds are not known
-        self.requestors_docket: Docket
-        self._court = court
         self.take_stock()
 
     def take_stock(self) -> None:
         """Call it when what is known of the flow has changed."""
-        self.routine, court = None, self._court
+        self.routine, court = None, self.court
         shown = Sight.PAIRED if self.reply_keys else Sight.ANY
         shown |= Sight.ANY if self.view is Tap.MIDDLE else Sight.TAPPED
         own = self.context.declared | shown

@@ -7,7 +7,7 @@ its trigger was sent and what is possible when it is seen.
 """
 
 from collections import deque
-from dataclasses import replace
+from dataclasses import KW_ONLY, dataclass, field, replace
 
 from mrc_conformance.observe.arrivals import Arrival, Fate, Fault, Known
 from mrc_conformance.observe.context import Context
@@ -26,68 +26,84 @@ def _indistinguishable(one: Packet, other: Packet) -> bool:
     return same_path and one.bth == other.bth and timestamp_of(one) == timestamp_of(other)
 
 
+@dataclass(slots=True, eq=False, repr=False)
 class Connection:
-    def __init__(self, context: Context, qpn: int, attributes: QpAttributes, *, srv6: bool) -> None:
-        self.context = context
-        self.qpn = qpn
-        self.attributes = attributes
-        self.srv6 = srv6
+    context: Context
+    qpn: int
+    attributes: QpAttributes
+    _: KW_ONLY
+    srv6: bool
+    window: int = field(init=False)
+    dynamic_mpr: bool = field(init=False)
+    service_time: bool = field(init=False)
+    _remembered: int = field(init=False)
+
+    # What was sent
+    possible: PsnSet = field(default_factory=PsnSet)
+    certain: Known = field(default_factory=Known)
+    settled: Known = field(default_factory=Known)  # `certain` when the trace last settled
+    write_bytes: int = 0  # this and the next two are upper bounds
+    probe_bytes: int = 0
+    duplicate_bytes: int = 0
+    epoch: int = 0
+    history: deque[Arrival] = field(default_factory=deque)
+    forgotten_through: int = -psn.MODULUS  # the highest index to have left the history this epoch
+    by_index: dict[int, list[Arrival]] = field(default_factory=dict)
+    live: deque[Arrival] = field(init=False)  # since the trace last settled
+    ghosts: deque[Arrival] = field(init=False)  # those that must leave no trace
+    ack_requests: deque[Arrival] = field(init=False)
+    promises: deque[Arrival] = field(init=False)
+    unconfirmed: dict[int, Arrival] = field(default_factory=dict)  # possible, and above any reported cack
+    message_ends: set[int] = field(default_factory=set)  # among the unconfirmed
+    last_marked: int = 0  # a frame number
+
+    # What the device said. Each `last_` is a frame number.
+    confirmed: int = -1
+    messages_confirmed: int = 0
+    whole_through: int = -1  # the end of the last message that is confirmed
+    reported: PsnSet = field(default_factory=PsnSet)  # by any SACK
+    last_reply: int = 0
+    last_sack: int = 0
+    last_ack: int = 0
+    last_nack: int = 0
+    highest_sack: int = -1
+    highest_data_sack: int = -1
+    highest_ack: int = -1
+    settled_ack: int = -1
+    settled_sack: int = 0  # `last_sack` when the trace last settled
+    sacks_since_write: int = 0
+    advertised_mpr: int = 0
+    last_shrink: int = 0
+    data_latency: int | None = None
+    forced_reasons: set[int] = field(default_factory=set)
+
+    # Immediate data
+    receives: deque[int] = field(default_factory=deque)  # the ids of those not yet seen to complete
+    immediates: dict[int, Arrival] = field(default_factory=dict)  # not yet seen to complete
+    completed_through: int = -1
+
+    # Errors
+    faults: list[Fault] = field(default_factory=list)
+    answered_faults: list[Fault] = field(default_factory=list)
+    ended: bool = False  # by a NAK or a fatal NACK
+    dead: bool = False  # ended, and settled since
+    derailed: bool = False  # it dropped a valid packet, so what is `certain` no longer is
+
+    # Hooks
+    refusal: Refusal | None = None
+    penalty: int = 0
+    penalty_shown: bool = False
+    flow_control_off_since: int | None = None  # a frame number
+
+    def __post_init__(self) -> None:
+        attributes, offered = self.attributes, self.context.facts.offered
         self.window = attributes.mpr * psn.MPR_UNIT
-        self.dynamic_mpr = attributes.peer_dynamic_mpr and Capability.DYNAMIC_MPR in context.facts.offered
-        self.service_time = attributes.peer_service_time and Capability.SERVICE_TIME in context.facts.offered
+        self.dynamic_mpr = attributes.peer_dynamic_mpr and Capability.DYNAMIC_MPR in offered
+        self.service_time = attributes.peer_service_time and Capability.SERVICE_TIME in offered
         self._remembered = _REMEMBERED_WINDOWS * self.window
-
-        # What was sent
-        self.possible = PsnSet()
-        self.certain = Known()
-        self.settled = Known()  # `certain` when the trace last settled
-        self.write_bytes = self.probe_bytes = self.duplicate_bytes = 0  # upper bounds
-        self.epoch = 0
-        self.history: deque[Arrival] = deque()
-        self.forgotten_through = -psn.MODULUS  # the highest index to have left the history this epoch
-        self.by_index: dict[int, list[Arrival]] = {}
-        self.live: deque[Arrival] = self._bounded()  # since the trace last settled
-        self.ghosts: deque[Arrival] = self._bounded()  # those that must leave no trace
-        self.ack_requests: deque[Arrival] = self._bounded()
-        self.promises: deque[Arrival] = self._bounded()
-        self.unconfirmed: dict[int, Arrival] = {}  # possible, and above any cack that was reported
-        self.message_ends: set[int] = set()  # among the unconfirmed
-        self.last_marked = 0  # a frame number
-
-        # What the device said
-        self.confirmed = -1
-        self.messages_confirmed = 0
-        self.whole_through = -1  # the end of the last message that is confirmed
-        self.reported = PsnSet()  # by any SACK
-        self.last_reply = self.last_sack = self.last_ack = self.last_nack = 0  # frame numbers
-        self.highest_sack = self.highest_data_sack = self.highest_ack = self.settled_ack = -1
-        self.settled_sack = 0  # `last_sack` when the trace last settled
-        self.sacks_since_write = 0
-        self.advertised_mpr = 0
-        self.last_shrink = 0
-        self.data_latency: int | None = None
-        self.forced_reasons: set[int] = set()
-
-        # Immediate data
-        self.receives: deque[int] = deque()  # the ids of those not yet seen to complete
-        self.immediates: dict[int, Arrival] = {}  # not yet seen to complete
-        self.completed_through = -1
-
-        # Errors
-        self.faults: list[Fault] = []
-        self.answered_faults: list[Fault] = []
-        self.ended = False  # by a NAK or a fatal NACK
-        self.dead = False  # ended, and settled since
-        self.derailed = False  # it dropped a valid packet, so what is `certain` no longer is
-
-        # Hooks
-        self.refusal: Refusal | None = None
-        self.penalty = 0
-        self.penalty_shown = False
-        self.flow_control_off_since: int | None = None  # a frame number
-
-    def _bounded(self) -> deque[Arrival]:
-        return deque(maxlen=self._remembered)
+        self.live, self.ghosts, self.ack_requests, self.promises = (
+            deque(maxlen=self._remembered) for _ in range(4)
+        )
 
     @property
     def healthy(self) -> bool:
