@@ -20,7 +20,10 @@ from capture_files import block, check, found, in_erspan, judged, objections, pc
 from helpers import MRC, execute, mrc, need_tool, verdicts
 from mrc_conformance.capture.reader import Record
 from mrc_conformance.check import checker, directory, routine
+from mrc_conformance.check.moulds import Moulds
+from mrc_conformance.check.sack_moulds import SackMoulds
 from mrc_conformance.check.terms import Tap, Terms
+from mrc_conformance.trace import Frame
 from mrc_spec import headers
 from mrc_spec.datagram import Datagram
 from mrc_spec.decode import FrameError, decode, decode_any
@@ -497,6 +500,29 @@ def test_one_wrong_field_among_predicted_frames_is_found(tmp_path, monkeypatch):
                     assert predicted == in_full, (name, field.name)
                     noticed += bool(predicted)
     assert noticed >= 20
+
+
+@pytest.mark.parametrize("envelope", ["ipv4", "ipv6", "srv6"])
+@pytest.mark.parametrize("fcs", [False, True])
+def test_a_damaged_frame_fits_no_mould_even_on_a_known_path(envelope, fcs):
+    def sealed(frame):
+        return frame + zlib.crc32(frame).to_bytes(4, "little") * fcs
+
+    writes, sacks, matched = Moulds(), SackMoulds(), set()
+    for record in traffic(envelope=envelope, qps=1, rounds=1, messages=2, evs=1).taps["responder"][:60]:
+        data, packet = sealed(record.data), decode(record.data)
+        if not (writes.match(1, 0, 1, data, 0) or sacks.match(1, 0, 1, data, 0)):
+            if isinstance(packet, Write):
+                writes.cast_from(Frame(1, 0, 1, False, data, packet), packet)
+            elif isinstance(packet, Sack):
+                sacks.cast_from(data, packet)
+            continue
+        matched.add(type(packet))
+        for place in (*range(min(160, len(record.data))), len(record.data) - 5, len(record.data) - 1):
+            damaged = sealed(record.data[:place] + bytes([record.data[place] ^ 1]) + record.data[place + 1 :])
+            if writes.match(1, 0, 1, damaged, 0) or sacks.match(1, 0, 1, damaged, 0):
+                assert decode(damaged).icrc_ok, place
+    assert matched == {Write, Sack}
 
 
 def some_frames():

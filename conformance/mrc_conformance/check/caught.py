@@ -3,6 +3,7 @@
 from typing import TYPE_CHECKING, cast
 
 from mrc_conformance.check.moulds import Course, Likeness, decoded
+from mrc_conformance.check.sack_moulds import SackLikeness
 from mrc_conformance.observe.arrivals import Arrival, Fate, Fault, Trait
 from mrc_conformance.trace import Frame
 from mrc_spec.packets import Packet
@@ -32,7 +33,7 @@ class Caught(Arrival):
         self.traits = _NO_TRAITS
         self.faults = _NO_FAULTS
         self.nack_reason = None
-        self.answer: Frame | None = None  # a routine SACK
+        self.answer: SackLikeness | None = None  # a routine SACK
         self.sure = self.sacked = self.probe_answered = False
         self.hole = flow.possible.cack + 1  # the first PSN that had not been seen before it
         self.size = 0  # of a write's payload on the wire

@@ -1,7 +1,7 @@
 """Follows a capture, frame by frame."""
 
 from collections.abc import Iterable
-from typing import Any, cast
+from typing import cast
 
 from mrc_conformance.check import breaks, debts, requests
 from mrc_conformance.check.court import REMEMBERED_FRAMES, Court
@@ -12,6 +12,7 @@ from mrc_conformance.check.frames import Fragment
 from mrc_conformance.check.moulds import Likeness, decoded
 from mrc_conformance.check.replies import Replies, pass_time
 from mrc_conformance.check.routine import note_if_routine
+from mrc_conformance.check.sack_moulds import SackLikeness, decoded_sack
 from mrc_conformance.check.terms import Terms
 from mrc_conformance.observe.observations import Malformed, sent
 from mrc_conformance.trace import Frame
@@ -38,23 +39,22 @@ class Checker:
         self.directory = Directory(self.court, terms, self._end)
         self.unpaid = 0  # requests that were owed a reply when their flow or the capture ended
         self.began: int | None = None
-        self.replies = Replies(self.court, self.directory, terms)
+        self.replies = Replies(self.court, self.directory)
         self._exchanges = Exchanges(self.court, self.directory)
 
     def follow(self, frames: Iterable[Frame]) -> None:
         court, recent, by_reply = self.court, self.court.recent, self.directory.by_reply
         note_likeness = requests.note_likeness
         for frame in frames:
-            packet: Any = frame.content
             if type(frame) is Likeness:
                 if not note_likeness(court, frame):
                     self._on_any(frame, decoded(frame))
-            elif type(packet) is Sack:
-                flow = by_reply.get((packet.envelope.ip.src, packet.envelope.ip.dst, packet.bth.dqp))
-                if not (flow and flow.routine and note_if_routine(court, flow, frame, packet)):
-                    self._on_any(frame, packet)
+            elif type(frame) is SackLikeness:
+                flow = by_reply.get(frame.mould.key)
+                if not (flow and flow.routine is frame.mould and note_if_routine(court, flow, frame)):
+                    self._on_any(frame, decoded_sack(frame))
             else:
-                self._on_any(frame, packet)
+                self._on_any(frame, cast(Packet, frame.content))
             if len(recent) > REMEMBERED_FRAMES:
                 _, flow, arrival = recent.popleft()
                 if arrival is None or flow is None:

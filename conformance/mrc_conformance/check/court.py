@@ -10,6 +10,7 @@ from mrc_conformance.check.flow import Flow
 from mrc_conformance.check.hosts import Host
 from mrc_conformance.check.moulds import Likeness, decoded
 from mrc_conformance.check.reach import OF_A_TAP, Sight, reach_of
+from mrc_conformance.check.sack_moulds import SackLikeness, decoded_sack
 from mrc_conformance.judge import Verdict
 from mrc_conformance.observe import observations as seen
 from mrc_conformance.outcome import MET, Broken, Outcome
@@ -148,6 +149,8 @@ class Court:
         for frame in frames:
             if isinstance(frame, Likeness):
                 decoded(frame)
+            elif isinstance(frame, SackLikeness):
+                decoded_sack(frame)
         return sorted({id(frame): frame for frame in frames}.values(), key=lambda frame: frame.number)
 
 

@@ -100,7 +100,7 @@ class Flow(Connection):
     rcvd_bytes: int = 0  # in the last SACK
     largest_rcvd_bytes: int = 0xFF
     acknowledged: int = LONG_AGO
-    routine: object = None  # the fixed fields of a SACK that the rules have passed
+    routine: object = None  # the mould of a SACK that the rules have passed
     fatal: tuple[Frame, bool] | None = None  # a NAK (true) or NACK that ends it for the requestor
 
     # What it owes, at its own tap

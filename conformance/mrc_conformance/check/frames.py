@@ -9,12 +9,13 @@ from mrc_conformance.capture.mirrors import Unwrapper, as_truncated, ends_in_its
 from mrc_conformance.capture.reader import CutShort, Ledger, Record, read_capture
 from mrc_conformance.capture.sources import Source
 from mrc_conformance.check.moulds import Moulds
+from mrc_conformance.check.sack_moulds import SackMoulds
 from mrc_conformance.check.terms import Demotion, Tap, Terms
 from mrc_conformance.trace import Frame
 from mrc_spec import headers
 from mrc_spec.constants import MRC_OPCODE_SPACE, WRITE_OPCODES, Opcode
 from mrc_spec.decode import FrameError, decode, envelope_and_bth
-from mrc_spec.packets import Envelope, Foreign, Packet, Probe, Trimmed, Write
+from mrc_spec.packets import Envelope, Foreign, Packet, Probe, Sack, Trimmed, Write
 from mrc_spec.plain import decode_plain
 
 REPLY_OPCODES = frozenset({Opcode.ACK, Opcode.SACK, Opcode.NACK, Opcode.ENDPOINT_RESPONSE})
@@ -56,7 +57,7 @@ class Sifter:
         self.ledger = Ledger()
         self._name, self._terms, self._census = source.name, terms, census
         self._records = read_capture(source.from_the_start(), source.name, self.ledger)
-        self._unwrapper, self._moulds = Unwrapper(), Moulds()
+        self._unwrapper, self._moulds, self._sack_moulds = Unwrapper(), Moulds(), SackMoulds()
         self._trimmed_dscps = terms.trimmed_dscps
         self._keeps_fcs: bool | None = None
 
@@ -89,6 +90,8 @@ class Sifter:
     def _plain(self, number: int, record: Record) -> Frame | None:
         """A whole and sound write, SACK, ACK or probe, which is what nearly every frame is."""
         time, data, uncaptured, interface = record
+        if likeness := self._sack_moulds.match(number, time, interface + 1, data, uncaptured):
+            return likeness
         packet = decode_plain(data, self._terms.ports, uncaptured)
         if packet is None or packet.icrc_ok is False or packet.bth.tver:
             return None
@@ -96,6 +99,8 @@ class Sifter:
             return None
         if self._keeps_fcs is None and not uncaptured:
             self._keeps_fcs = ends_in_its_fcs(data)
+        if type(packet) is Sack and self._terms.predicts:
+            self._sack_moulds.cast_from(data, packet)
         if type(packet) is not Write:
             is_reply = type(packet) is not Probe
             return Frame(number, time, interface + 1, is_reply, data, packet, False, uncaptured)

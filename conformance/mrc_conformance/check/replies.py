@@ -6,8 +6,8 @@ from mrc_conformance.check import answers, breaks, debts, sacks
 from mrc_conformance.check.court import Court
 from mrc_conformance.check.directory import Directory, Key, ids_and_psn
 from mrc_conformance.check.flow import ECHO_NS, REBUILD_NS, Flow
-from mrc_conformance.check.routine import answered_at, fixed_fields
-from mrc_conformance.check.terms import Terms
+from mrc_conformance.check.routine import answered_at
+from mrc_conformance.check.sack_moulds import SackLikeness
 from mrc_conformance.observe.observations import ControlSent, Replied
 from mrc_conformance.trace import Frame
 from mrc_spec.constants import ACK_SYNDROMES
@@ -30,11 +30,10 @@ def pass_time(court: Court, flow: Flow, frame: Frame) -> None:
 
 
 class Replies:
-    def __init__(self, court: Court, directory: Directory, terms: Terms) -> None:
+    def __init__(self, court: Court, directory: Directory) -> None:
         self.court, self.directory = court, directory
         self.unpaired = 0  # replies to requests that the capture does not hold
         self.echoes = 0
-        self._predicts = terms.predicts
         self._replies: OrderedDict[object, int] = OrderedDict()  # when each was seen
         self._early_acks: dict[Key, tuple[Frame, Ack]] = {}  # an ACK has no context ids to be paired by
 
@@ -52,8 +51,8 @@ class Replies:
         if isinstance(packet, Sack):
             flow.rcvd_bytes = packet.cc_state.rcvd_bytes
             sacks.note_sack(court, flow, frame, packet)
-            if self._predicts and court.objections == objections and not (packet.seth.pr or packet.bth.rtx):
-                flow.routine = fixed_fields(packet)
+            if isinstance(frame, SackLikeness) and court.objections == objections:
+                flow.routine = frame.mould
         elif isinstance(packet, Ack):
             answers.note_ack(court, flow, frame, packet)
         else:

@@ -1,6 +1,6 @@
 """Header prediction for SACKs: one that is plainly true needs no rule.
 
-It has the fixed fields of a SACK that the rules have passed on its flow, and answers the only copy of a
+It fits the mould of a SACK that the rules have passed on its flow, and answers the only copy of a
 write as every reading still open expects. Any doubt sends it to the rules, and so does being among the
 first of its kind, so that they are exercised.
 """
@@ -11,10 +11,10 @@ from mrc_conformance.check.caught import ASKS, MARKED
 from mrc_conformance.check.court import Court
 from mrc_conformance.check.delivery import note_acknowledged
 from mrc_conformance.check.flow import REBUILD_NS, UNKNOWN, Flow
+from mrc_conformance.check.sack_moulds import SackLikeness
 from mrc_conformance.check.terms import CLOCK_SLACK_NS
 from mrc_conformance.observe.arrivals import Fate
 from mrc_conformance.observe.psn_set import WHOLE_BITMAP
-from mrc_conformance.trace import Frame
 from mrc_spec.constants import (
     FTYPE_TIMESTAMP,
     NOMINAL_HEADER_SIZE,
@@ -31,29 +31,19 @@ _NEW = Fate.NEW
 _MARKS = (PathMark.SKIP.value, PathMark.ALWAYS_SKIP.value)
 
 
-def fixed_fields(sack: Sack) -> tuple[object, ...]:
-    envelope, bth, seth, counters = sack.envelope, sack.bth, sack.seth, sack.cc_state
-    return (
-        (sack.payload, sack.icrc_ok, envelope.udp.checksum, (envelope.outer or envelope.ip).dscp),
-        (bth.dqp, bth.p_key, bth.rtx, bth.ts, bth.se, bth.m, bth.pad, bth.tver, bth.var_res, bth.inv_res),
-        (seth.pr, seth.spdcid, seth.dpdcid, seth.cc_type, seth.mpr, counters.rcv_cwnd_pen),
-        (bth.reserved, seth.reserved, counters.reserved),
-    )
-
-
-def note_if_routine(court: Court, flow: Flow, frame: Frame, sack: Sack) -> bool:
+def note_if_routine(court: Court, flow: Flow, sack: SackLikeness) -> bool:
     seth, counters, figures = sack.seth, sack.cc_state, flow.statistics
-    if flow.pause or frame.time >= flow.review_at or frame.time - figures.last_time >= REBUILD_NS:
+    if flow.pause or sack.time >= flow.review_at or sack.time - figures.last_time >= REBUILD_NS:
         return False
     cack = flow.index_of(seth.cack_psn)
     index = cack + seth.ack_psn_offset
     copies = flow.by_index.get(index)
-    if not copies or len(copies) > 1 or index <= flow.forgotten_through or sack.bth.psn != seth.cack_psn:
+    if not copies or len(copies) > 1 or index <= flow.forgotten_through:
         return False
     trigger: Any = copies[0]
     if trigger.fate is not _NEW or trigger.sacked or trigger.nack_reason or trigger.flags > ASKS | MARKED:
         return False
-    if fixed_fields(sack) != flow.routine or not _reflects(flow, sack, trigger):
+    if not _reflects(flow, sack, trigger):
         return False
     bits = _true_bitmap(flow, sack, cack, trigger) if flow.tapped else 0
     if bits is None:
@@ -71,20 +61,20 @@ def note_if_routine(court: Court, flow: Flow, frame: Frame, sack: Sack) -> bool:
         court.routine[kind] = seen + 1
         return False
 
-    court.recent.append((frame, flow, None))
-    figures.last_time, flow.rcvd_bytes, trigger.answer = frame.time, counters.rcvd_bytes, frame
+    court.recent.append((sack, flow, None))
+    figures.last_time, flow.rcvd_bytes, trigger.answer = sack.time, counters.rcvd_bytes, sack
     figures.sacks += 1
     if seth.m:
         figures.marks_echoed += 1
-    figures.note_round_trip(max(frame.time - trigger.frame.time, 0))
+    figures.note_round_trip(max(sack.time - trigger.frame.time, 0))
     trigger.sacked = True
-    flow.last_sack = flow.last_reply = frame.number
+    flow.last_sack = flow.last_reply = sack.number
     if cack > flow.highest_data_sack:
         flow.highest_data_sack = cack
         if cack > flow.highest_sack:
             flow.highest_sack = cack
     if flow.at_responder:
-        flow.context.note_answer(frame.time, trigger.frame.number)
+        flow.context.note_answer(sack.time, trigger.frame.number)
     note_acknowledged(court, flow, cack, cack + seth.sack_offset, bits if counters.ooo_count else 0)
     return True
 
@@ -93,11 +83,11 @@ def answered_at(flow: Flow, sack: Sack) -> int | None:
     """When the same was said in a routine SACK, if it was."""
     copies: list[Any] = flow.by_index.get(flow.index_of(sack.seth.cack_psn) + sack.seth.ack_psn_offset, [])
     answer = copies[0].answer if copies else None
-    same = answer and (answer.content.seth, answer.content.cc_state) == (sack.seth, sack.cc_state)
+    same = answer and (answer.seth, answer.cc_state) == (sack.seth, sack.cc_state)
     return answer.time if answer and same else None
 
 
-def _reflects(flow: Flow, sack: Sack, trigger: Any) -> bool:
+def _reflects(flow: Flow, sack: SackLikeness, trigger: Any) -> bool:
     sport, label, encapsulated = trigger.ev
     readings, entropy = flow.context.readings, sack.seth.entropy
     for order in readings.still_open("R4"):
@@ -120,7 +110,7 @@ def _reflects(flow: Flow, sack: Sack, trigger: Any) -> bool:
     return bool(added % TIMESTAMP_MODULUS <= most)
 
 
-def _true_bitmap(flow: Flow, sack: Sack, cack: int, trigger: Any) -> int | None:
+def _true_bitmap(flow: Flow, sack: SackLikeness, cack: int, trigger: Any) -> int | None:
     """None unless all that the SACK says lies between the tightest bounds that the rules could be given."""
     known, possible, counters = trigger.known, flow.possible, sack.cc_state
     if (
