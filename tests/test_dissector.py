@@ -6,8 +6,10 @@ import random
 import shutil
 import struct
 import sys
+import tempfile
 from collections import defaultdict
 from copy import deepcopy
+from pathlib import Path
 
 import pytest
 
@@ -37,48 +39,46 @@ OTHER_FIELDS = [
     *("_ws.lua.error", "_ws.col.Info"),
 ]
 BAD, GOOD, UNCHECKED = "012"
+NOBODY = 65534
 
 
-def tshark(capture, *options):
-    """With none of the user's own preferences or plugins."""
-    home = {"HOME": str(capture.parent), "WIRESHARK_CONFIG_DIR": str(capture.parent)}
-    done = execute([need_tool("tshark"), "-n", "-r", capture, *options], env=os.environ | home)
+def tshark(capture, *options, lua=None):
+    """With no preferences or plugins of the user's; and not as root, for whom 4.4 loads no scripts."""
+    user = {"user": NOBODY, "group": NOBODY, "extra_groups": []} if os.geteuid() == 0 else {}
+    with tempfile.TemporaryDirectory() as name:
+        home = Path(name)
+        (home / "frames.pcap").write_bytes(capture)
+        if lua:
+            (home / "mrc.lua").write_text(lua)
+            options += (f"-Xlua_script:{home / 'mrc.lua'}",)
+        for path in (home, *home.iterdir()):
+            path.chmod(0o755)
+        environment = os.environ | {"HOME": name, "WIRESHARK_CONFIG_DIR": name}
+        done = execute(
+            [need_tool("tshark"), "-nr", "frames.pcap", *options], cwd=home, env=environment, **user
+        )
     assert done.status == 0 and "Lua" not in done.stderr, done.stderr
     return done.stdout
 
 
-def table(capture, fields, *options):
-    lines = tshark(capture, "-Tfields", *(f"-e{field}" for field in fields), *options).splitlines()
+def table(capture, fields, *options, lua=None):
+    lines = tshark(capture, "-Tfields", *(f"-e{field}" for field in fields), *options, lua=lua).splitlines()
     return [{k: v for k, v in zip(fields, line.split("\t"), strict=True) if v} for line in lines]
 
 
-def write_pcap(path, frames):
+def pcap(frames):
     """A frame is its bytes, or those and the length that they were cut from."""
     records = [each if isinstance(each, tuple) else (each, len(each)) for each in frames]
-    path.write_bytes(
-        struct.pack("<IHHiIII", 0xA1B2C3D4, 2, 4, 0, 0, 65535, 1)
-        + b"".join(struct.pack("<4I", 0, 0, len(data), size) + data for data, size in records)
+    return struct.pack("<IHHiIII", 0xA1B2C3D4, 2, 4, 0, 0, 65535, 1) + b"".join(
+        struct.pack("<4I", 0, 0, len(data), size) + data for data, size in records
     )
-    return path
 
 
-@pytest.fixture(scope="module")
-def plugin(tmp_path_factory):
-    path = tmp_path_factory.mktemp("plugin") / "mrc.lua"
-    assert mrc("dissector", cwd=path.parent).status == 0
-    return f"-Xlua_script:{path}"
-
-
-@pytest.fixture(scope="module")
-def dissect(plugin, tmp_path_factory):
-    def run(frames, *options):
-        capture = write_pcap(tmp_path_factory.mktemp("capture") / "frames.pcap", frames)
-        rows = table(capture, [*HEADER_FIELDS, *OTHER_FIELDS], plugin, *options)
-        assert len(rows) == len(frames)
-        assert [number for number, row in enumerate(rows) if "_ws.lua.error" in row] == []
-        return rows
-
-    return run
+def dissect(frames, *options, lua=None):
+    rows = table(pcap(frames), [*HEADER_FIELDS, *OTHER_FIELDS], *options, lua=lua or lua_source())
+    assert len(rows) == len(frames)
+    assert [number for number, row in enumerate(rows) if "_ws.lua.error" in row] == []
+    return rows
 
 
 def header_values(row):
@@ -113,7 +113,7 @@ def write(where=None):
     return Write(where or envelope(), bth, Meth(msn=1), None, Reth(dmalen=99), None, payload=bytes(range(99)))
 
 
-def test_every_field_of_every_vector(dissect):
+def test_every_field_of_every_vector():
     outermost = [each["fields"].get("outer", each["fields"]["ip"]) for each in FRAMES if each["trimmed"]]
     dscps = ",".join({str(ip["dscp"]) for ip in outermost})
     frames = [bytes.fromhex(each["bytes"]) for each in FRAMES]
@@ -129,11 +129,11 @@ def test_every_field_of_every_vector(dissect):
         assert ("mrc.trimmed" in row) == vector["trimmed"] and "mrc.malformed" not in row, vector["id"]
 
 
-def test_wiresharks_own_infiniband_dissector_agrees_on_the_bth(tmp_path):
+def test_wiresharks_own_infiniband_dissector_agrees_on_the_bth():
     names = {"opcode": "opcode", "se": "se", "m": "m", "padcnt": "pad", "tver": "tver", "p_key": "p_key"}
     names |= {"destqp": "dqp", "a": "a", "psn": "psn"}
     fields = [f"infiniband.bth.{name}" for name in (*names, "reserved7")]
-    capture = shutil.copy(VECTORS / "frames.pcap", tmp_path / "frames.pcap")
+    capture = (VECTORS / "frames.pcap").read_bytes()
     rows = table(capture, fields, f"-dudp.port=={DEFAULT_UDP_PORT},infiniband")
     for vector, row in zip(FRAMES, rows, strict=True):
         bth = vector["fields"]["bth"]
@@ -151,6 +151,7 @@ def odd_frames():
     whole, wrapping = encode(write()), psn.MODULUS - 3
     quoted = whole[headers.ETHERNET.size : 90]
     icmp = headers.IPV4.pack(Ipv4(protocol=1, length=28 + len(quoted))) + bytes([3, 3, *bytes(6)]) + quoted
+    gre = headers.IPV4.pack(Ipv4(protocol=47, length=24 + len(whole))) + bytes.fromhex("00006558")
     return {
         "write": whole,
         "wrapping": encode(sack(cack_psn=wrapping, sack_offset=-1, sack_bitmap=0b1011010, ack_psn_offset=5)),
@@ -165,6 +166,7 @@ def odd_frames():
         "quoted": whole[: headers.ETHERNET.size] + icmp,
         "wrong udp length": encode(sack(), udp_length=400),
         "no room": encode(Foreign(envelope(), Bth(Opcode.SACK), payload=bytes(8))),
+        "mirrored": whole[: headers.ETHERNET.size] + gre + whole,
         "roce port": encode(write(envelope(dport=ROCE_UDP_PORT))),
         **{f"from {port}": encode(write(envelope(sport=port))) for port in (53, 123, 4789, ROCE_UDP_PORT)},
         "own port": encode(write(envelope(dport=6000))),
@@ -174,7 +176,7 @@ def odd_frames():
 
 
 @pytest.fixture(scope="module")
-def odd(dissect):
+def odd():
     frames = odd_frames()
     return dict(zip(frames, dissect(list(frames.values()), "-dudp.port==6000,mrc"), strict=True))
 
@@ -206,7 +208,7 @@ def test_a_sack_is_shown_as_psns(odd):
     assert "mrc.seth.trigger_psn" not in odd["probe reply"]
 
 
-def test_preferences_turn_the_bitmap_round_and_the_icrc_check_off(dissect):
+def test_preferences_turn_the_bitmap_round_and_the_icrc_check_off():
     frame = encode(sack(cack_psn=100, sack_offset=1, sack_bitmap=psn.mirrored(0b110)))
     (row,) = dissect([frame], "-omrc.bit_order:msb_first", "-omrc.check_icrc:false")
     assert numbers(row, "mrc.seth.received_psn") == [102, 103]
@@ -232,9 +234,13 @@ def test_a_cut_that_no_switch_made_is_no_trim(odd, name):
     assert (odd[name]["mrc.payload_length"], odd[name]["mrc.icrc.status"]) == ("99", UNCHECKED)
 
 
-@pytest.mark.parametrize("name", ["roce port", "own port", "from 53", "from 123", "from 4789", "from 4791"])
-def test_the_ports_make_no_difference(odd, name):
-    assert odd[name] | {"mrc.icrc": ""} == odd["write"] | {"mrc.icrc": ""}
+@pytest.mark.parametrize(
+    "name", ["mirrored", "roce port", "own port", "from 53", "from 123", "from 4789", "from 4791"]
+)
+def test_ports_and_a_mirrors_tunnel_make_no_difference(odd, name):
+    # The iCRC covers the ports; and 4.4 fills its column fields before a postdissector has run.
+    ignored = {"mrc.icrc": "", "_ws.col.Info": ""}
+    assert odd[name] | ignored == odd["write"] | ignored
 
 
 def test_a_datagram_that_is_only_from_mrcs_port_is_left_alone(odd):
@@ -265,7 +271,7 @@ def test_the_icrc_of_each_invalid_vector_is_judged_as_the_decoder_does(odd):
     assert statuses >= {GOOD, BAD}
 
 
-def test_damage_causes_no_lua_error(dissect):
+def test_damage_causes_no_lua_error():
     chance, frames, by_shape = random.Random(1), [], defaultdict(list)
     for vector in FRAMES:
         frame, headers_end = bytes.fromhex(vector["bytes"]), vector["offsets"]["payload"]
@@ -285,7 +291,7 @@ def test_damage_causes_no_lua_error(dissect):
     assert all(sum(note in row for row in rows) > 100 for note in ("mrc.malformed", "mrc.cut", "mrc.trimmed"))
 
 
-def test_plain_roce_is_dissected_as_without_the_plugin(plugin, tmp_path):
+def test_plain_roce_is_dissected_as_without_the_plugin():
     frames = []
     for opcode, size in ((0x04, 16), (0x0A, 32), (0x11, 4), (0x64, 40), (0x81, 16), (0xFF, 8), (0x0A, 3)):
         for ip in (Ipv4, Ipv6):
@@ -293,11 +299,10 @@ def test_plain_roce_is_dissected_as_without_the_plugin(plugin, tmp_path):
                 Foreign(envelope(ip, dport=ROCE_UDP_PORT), Bth(opcode, dqp=9), payload=bytes(size))
             )
             frames += [frame, frame[:-9], (frame[:-9], len(frame))]
-    capture = write_pcap(tmp_path / "roce.pcap", frames)
-    plain, plugged = tshark(capture, "-PV"), tshark(capture, "-PV", plugin)
+    plain, plugged = tshark(pcap(frames), "-PV"), tshark(pcap(frames), "-PV", lua=lua_source())
     assert plain.count("Base Transport Header") > len(frames) // 2
     # Wireshark lists every dissector that a frame passed through, even one that added nothing.
-    assert plugged.replace(":udp:mrc:", ":udp:") == plain
+    assert plugged != plain and plugged.replace(":udp:mrc:", ":udp:") == plain
 
 
 EDITS = {
@@ -337,9 +342,7 @@ def test_the_dissector_layers_and_diagrams_follow_an_edit_of_the_formats(tmp_pat
     done = execute([sys.executable, "-c", AFTER_THE_EDIT], env=os.environ | {"PYTHONPATH": search_path})
     frames, (seth, meth), source, page = done.report
 
-    (tmp_path / "mrc.lua").write_text(source)
-    capture = write_pcap(tmp_path / "edited.pcap", map(bytes.fromhex, frames))
-    report, request = table(capture, [*HEADER_FIELDS, *OTHER_FIELDS], f"-Xlua_script:{tmp_path}/mrc.lua")
+    report, request = dissect(list(map(bytes.fromhex, frames)), lua=source)
     assert {name: int(report[f"mrc.seth.{name}"], 0) for name in seth} == seth
     assert {name: int(request[f"mrc.meth.{name}"], 0) for name in meth} == meth
     assert numbers(report, "mrc.seth.received_psn") == [52, 104]
@@ -348,8 +351,9 @@ def test_the_dissector_layers_and_diagrams_follow_an_edit_of_the_formats(tmp_pat
 
 
 def test_the_command_replaces_only_its_own_file(tmp_path):
-    ours, link, theirs = tmp_path / "ours.lua", tmp_path / "link.lua", tmp_path / "theirs.lua"
-    ours.write_text(lua_source()[:300])
+    ours, link, theirs = tmp_path / "mrc.lua", tmp_path / "link.lua", tmp_path / "theirs.lua"
+    assert mrc("dissector", cwd=tmp_path).status == 0
+    ours.write_text(ours.read_text()[:300])
     link.symlink_to(ours)
     theirs.write_bytes(b"\xff-- by hand\n")
     assert mrc("dissector", link).status == 0
