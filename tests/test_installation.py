@@ -7,7 +7,7 @@ import pytest
 
 from helpers import ROOT, execute, need_tool, run, verdicts
 
-SOURCES = ("spec", "reference", "conformance")
+SOURCES = ("spec", "reference", "conformance", "vectors")
 SELECTION = ("-k", "sack_follows or trimmed_packet")
 
 
@@ -44,6 +44,9 @@ def test_mrc_run_works_once_installed(tmp_path, source):
 
     mrc = environment / "bin/mrc"
     assert execute([mrc, "init", "--attachment", "process"], cwd=tmp_path).status == 0
+    assert execute([mrc, "vectors", "check"], cwd=tmp_path).status == 0
+    assert "name a folder with --out" in execute([mrc, "vectors", "generate"], cwd=tmp_path).stderr
+    assert execute([mrc, "dissector"], cwd=tmp_path).status == 0
     for device in ((), ("--device", "device.yaml")):
         result = execute(
             [mrc, "run", "--json", *device, *SELECTION], cwd=tmp_path, env={"PATH": "/usr/bin:/bin"}

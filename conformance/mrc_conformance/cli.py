@@ -219,6 +219,26 @@ def parser() -> argparse.ArgumentParser:
     requirements.add_argument("--readings", action="store_true", help="list the readings instead")
     requirements.add_argument("--json", action="store_true")
 
+    vectors = command("vectors", "write, check or compare the golden vectors")
+    vectors.epilog = "exit status: 0 done or the same, 1 they differ or are damaged, 2 bad usage or input"
+    actions = vectors.add_subparsers(dest="action", required=True, metavar="ACTION")
+    generate = actions.add_parser("generate", help="write them, and say what changed")
+    generate.add_argument(
+        "--out", type=Path, metavar="DIR", help="(default: this clone's, with the pages and the dissector)"
+    )
+    verify = actions.add_parser("check", help="fail if they are not what would be generated")
+    verify.add_argument("folder", nargs="?", type=Path, metavar="DIR", help="(default: the installed ones)")
+    diff = actions.add_parser("diff", help="say which vectors, fields and requirements changed")
+    diff.add_argument("old", type=Path, metavar="OLD", help="a folder of vectors")
+    diff.add_argument("new", type=Path, metavar="NEW", help="another")
+    for each in (generate, verify, requirements, run):
+        each.add_argument("--spec", type=Path, metavar="DRAFT", help="a draft to lay over MRC 1.0")
+
+    dissector = command("dissector", "write a Wireshark dissector, in Lua")
+    dissector.add_argument(
+        "file", nargs="?", default="mrc.lua", metavar="FILE", help="or - (default: mrc.lua)"
+    )
+
     init = command("init", "write a device profile to edit")
     init.add_argument(
         "file", nargs="?", default="device.yaml", metavar="FILE", help="or - (default: device.yaml)"

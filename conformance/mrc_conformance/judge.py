@@ -12,7 +12,7 @@ from mrc_conformance.observe.sending.measurements import Measurement, measuremen
 from mrc_conformance.observe.switching.observer import SwitchObserver
 from mrc_conformance.outcome import Broken
 from mrc_conformance.rules import rules_for
-from mrc_conformance.trace import Event
+from mrc_conformance.trace import Departure, Event
 from mrc_spec import catalogue
 from mrc_spec.device import Capability, Role
 from mrc_spec.switches import SwitchConfig
@@ -54,6 +54,7 @@ class Court:
             requirement.id: requirement.level.binding
             for requirement in catalogue.requirements().values()
             if requirement.binds is role
+            and not requirement.untestable
             and facts.capabilities.issuperset(requirement.needs)
             and (Capability.REQUESTOR in facts.capabilities or not requirement.binds_requestor)
         }
@@ -74,6 +75,8 @@ class Court:
         return requirement in self._applicable
 
     def feed(self, event: Event) -> None:
+        if isinstance(event, Departure) and self.applies(event.requirement):
+            self._note(event.requirement, Broken(event.message), event.frame)
         for observation in self.observe(event):
             kind: type = type(observation)
             for requirement, _, check in rules_for(kind):

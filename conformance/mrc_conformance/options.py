@@ -32,6 +32,7 @@ class Options:
     waivers: tuple[Path, ...] = ()
     baseline: Path | None = None
     strict: bool = False
+    spec: Path | None = None  # a draft, which the command has adopted
     story: Path | None = None  # that is being replayed
     launcher: str | None = None  # the command that reaches this device, if `mrc run` alone does not
 
@@ -88,7 +89,7 @@ class Options:
     def command_for(self, case: str, seed: int, bed: str | None, replay: str | None = None) -> str:
         """The command that runs one case again. `replay` names its story, in the --out folder."""
         story = self.story or (
-            self.out / replay if self.out and replay and not (self.launcher or self.tx) else None
+            self.out / replay if self.out and replay and not (self.launcher or self.tx or self.spec) else None
         )
         words = ["mrc", "replay", str(story)] if story else ["mrc", "run"]
         words += ["--device", str(self.device)] if self.device else []
@@ -100,6 +101,7 @@ class Options:
         if story:
             return shlex.join(words)
         words += ["--tx", self.tx] if self.tx else []
+        words += ["--spec", str(self.spec)] if self.spec else []
         words += ["--full-matrix"] if self.full_matrix else []
         return shlex.join([*words, "-k", case, "--seed", str(seed)])
 

@@ -143,8 +143,8 @@ def _fresh(options: Options, profile: Profile) -> Record:
 def _resumed(options: Options, profile: Profile) -> Record:
     assert options.out
     record, wanted = document.load(options.out / REPORT_NAME), _fresh(options, profile)
-    for key in ("sha256", "attachment", "agent", "faults", "variants"):
-        if record.profile.get(key) != wanted.profile[key]:
+    for key in ("sha256", "attachment", "agent", "faults", "variants", "draft"):
+        if record.profile.get(key) != wanted.profile.get(key):
             what = "profile" if key == "sha256" else key
             raise UsageError(
                 f"--resume: the run in {options.out} had another {what}; give the same device options"

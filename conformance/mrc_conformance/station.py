@@ -168,9 +168,8 @@ class Station:
         bench, requirements = self.bench, list(plan.requirements)
         assert bench
         capabilities = bench.facts.capabilities
-        aims = {
-            name for name in requirements if capabilities.issuperset(catalogue.requirements()[name].needs)
-        }
+        named = [catalogue.requirements()[name] for name in requirements]
+        aims = {each.id for each in named if capabilities.issuperset(each.needs)}
         undriven = script.judges_requestor and Capability.REQUESTOR not in capabilities
         if not aims or setup is None or undriven:
             verdict = Verdict.NOT_EXERCISED if aims else Verdict.NOT_APPLICABLE
@@ -180,6 +179,7 @@ class Station:
             self.tell(case=result)
             return result
 
+        aims -= {each.id for each in named if each.untestable}  # as a draft has reworded them
         attempt = self.play(script, setup, aims, f"{self.seed}/{case_id}")
         self.keep_readings(attempt)
         return self.account(case_id, requirements, attempt)

@@ -237,6 +237,15 @@ class PortsUnproven:
     ports: frozenset[int]
 
 
+@dataclass(frozen=True, slots=True)
+class Departure:
+    """The device did otherwise than a golden transcript marks as required."""
+
+    requirement: str
+    message: str
+    frame: int | None
+
+
 Event = (
     Frame
     | Connected
@@ -266,4 +275,5 @@ Event = (
     | QueueHeld
     | QueueReleased
     | PortsUnproven
+    | Departure
 )

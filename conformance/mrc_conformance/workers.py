@@ -11,7 +11,7 @@ from typing import Any
 
 import pytest
 
-from mrc_conformance import __version__
+from mrc_conformance import __version__, drafts
 from mrc_conformance.collection import Cases
 from mrc_conformance.errors import UsageError
 from mrc_conformance.gate.policy import Gate
@@ -65,6 +65,7 @@ class Foreman:
                 key: getattr(options, key)
                 for key in ("agent", "faults", "variants", "full_matrix", "launcher")
             },
+            "spec": options.spec and str(options.spec),
             "beds": beds,
             "tx": spec,
             "out": options.out and str(options.out),
@@ -116,9 +117,15 @@ class _Worker(Cases):
             key: tuple(value) if isinstance(value, list) else value
             for key, value in orders["options"].items()
         }
-        paths = {key: orders[key] and Path(orders[key]) for key in ("device", "path", "out")}
+        paths = {key: orders[key] and Path(orders[key]) for key in ("device", "path", "out", "spec")}
+        drafts.adopt(paths["spec"], orders["record"]["profile"].get("draft"))
         options = Options(
-            **given, device=paths["device"], out=paths["out"], beds=tuple(orders["beds"]), tx=orders["tx"]
+            **given,
+            device=paths["device"],
+            out=paths["out"],
+            beds=tuple(orders["beds"]),
+            tx=orders["tx"],
+            spec=paths["spec"],
         )
         profile = replace(options, device=paths["path"]).profile(orders["text"])
         record = document.restore(orders["record"])

@@ -9,6 +9,7 @@ from typing import Any
 
 import yaml
 
+from mrc_spec import REVISION
 from mrc_spec.device import Capability, Role
 
 
@@ -37,6 +38,7 @@ class Requirement:
     bound: bool  # the specification gives no limit, so the profile does
     untestable: str | None
     source: str | None = None  # if it is inherited or implied, and not stated in MRC itself
+    revision: str = REVISION  # that brought it, or last changed it
 
     @property
     def section(self) -> str:
@@ -63,15 +65,61 @@ class Reading:
     exclusive: bool  # a device has to keep to one option
     splits: bool  # two conformant devices that differ here can fail to work together
     seen: bool  # public implementations do differ here
+    in_bytes: bool = False  # it decides the bytes of a frame
+    breaks: str = ""  # between two devices that differ here
+    proposal: str = ""  # for the next revision
+    revision: str = REVISION
+    settled: str | None = None  # the one option that a draft leaves
 
 
-def _load(name: str) -> Any:
-    text = files("mrc_spec").joinpath(name).read_text(encoding="utf-8")
-    return yaml.load(text, getattr(yaml, "CSafeLoader", yaml.SafeLoader))
+@dataclass(frozen=True)
+class Draft:
+    """A later revision, as the entries that it adds or replaces."""
+
+    revision: str
+    requirements: Mapping[str, Requirement]
+    readings: Mapping[str, Reading]
+    text: str  # of its file
+
+
+_draft: Draft | None = None
+
+
+def lay_over(draft: Draft | None) -> None:
+    """For the whole process, since every rule and report asks this module."""
+    global _draft
+    _draft = draft
+    requirements.cache_clear()
+    readings.cache_clear()
+
+
+def draft() -> Draft | None:
+    return _draft
+
+
+def revision() -> str:
+    return _draft.revision if _draft else REVISION
 
 
 @cache
 def requirements() -> Mapping[str, Requirement]:
+    return {**published_requirements(), **(_draft.requirements if _draft else {})}
+
+
+@cache
+def readings() -> Mapping[str, Reading]:
+    return {**published_readings(), **(_draft.readings if _draft else {})}
+
+
+def _load(name: str) -> list[dict[str, Any]]:
+    """An entry has its file's revision, unless it names another."""
+    text = files("mrc_spec").joinpath(f"{name}.yaml").read_text(encoding="utf-8")
+    content = yaml.load(text, getattr(yaml, "CSafeLoader", yaml.SafeLoader))
+    return [{"revision": content["revision"]} | entry for entry in content[name]]
+
+
+@cache
+def published_requirements() -> Mapping[str, Requirement]:
     return {
         entry["id"]: Requirement(
             id=entry["id"],
@@ -85,13 +133,14 @@ def requirements() -> Mapping[str, Requirement]:
             bound=entry.get("bound", False),
             untestable=entry.get("untestable"),
             source=entry.get("source"),
+            revision=entry["revision"],
         )
-        for entry in _load("requirements.yaml")["requirements"]
+        for entry in _load("requirements")
     }
 
 
 @cache
-def readings() -> Mapping[str, Reading]:
+def published_readings() -> Mapping[str, Reading]:
     return {
         entry["id"]: Reading(
             id=entry["id"],
@@ -103,6 +152,10 @@ def readings() -> Mapping[str, Reading]:
             exclusive=entry.get("exclusive", False),
             splits=entry["splits"],
             seen=entry["seen"],
+            in_bytes=entry.get("in_bytes", False),
+            breaks=entry["breaks"],
+            proposal=entry["proposal"],
+            revision=entry["revision"],
         )
-        for entry in _load("readings.yaml")["readings"]
+        for entry in _load("readings")
     }

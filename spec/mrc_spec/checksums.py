@@ -6,7 +6,8 @@ from mrc_spec.headers import BTH, IPV4, IPV6, UDP
 
 ICRC_SIZE = 4
 _RESIDUE = zlib.crc32(bytes(ICRC_SIZE))  # of any bytes that end in their own CRC
-_AFTER_PREAMBLE = zlib.crc32(b"\xff" * 8)
+PREAMBLE = b"\xff" * 8  # stands for InfiniBand's local route header
+_AFTER_PREAMBLE = zlib.crc32(PREAMBLE)
 
 
 def _variant_bits(ip_mask: int) -> int:

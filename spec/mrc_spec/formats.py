@@ -3,6 +3,8 @@
 Padding is reserved space. The fast codec in `codec` is derived from these definitions.
 """
 
+from typing import NamedTuple
+
 from construct import BitsInteger, BitStruct, Bytes, Bytewise, Padding
 
 ETHERNET = BitStruct(
@@ -46,7 +48,7 @@ IPV6 = BitStruct(
     "dst" / Bytewise(Bytes(16)),
 )
 
-# RFC 8754. `length` more units of eight bytes follow: the segments, last one first.
+# `length` more units of eight bytes follow: the segments, last one first.
 SRH = BitStruct(
     "next_header" / BitsInteger(8),
     "length" / BitsInteger(8),
@@ -64,7 +66,6 @@ UDP = BitStruct(
     "checksum" / BitsInteger(16),
 )
 
-# Tables 6-4 and 7-11, with se and m in InfiniBand's order (reading R28).
 BTH = BitStruct(
     "opcode" / BitsInteger(8),
     "se" / BitsInteger(1),
@@ -82,7 +83,6 @@ BTH = BitStruct(
     "psn" / BitsInteger(24),
 )
 
-# Table 6-9
 METH = BitStruct(
     "rqmsn" / BitsInteger(16),
     "msn" / BitsInteger(16),
@@ -95,10 +95,8 @@ _TIMESTAMP = (
     "ftype" / BitsInteger(4),
 )
 
-# Table 6-7
 TSETH = BitStruct(*_TIMESTAMP)
 
-# Table 6-5
 RETH = BitStruct(
     "va" / BitsInteger(64),
     "r_key" / BitsInteger(32),
@@ -112,7 +110,6 @@ AETH = BitStruct(
     "msn" / BitsInteger(24),
 )
 
-# Table 7-15, less the six reserved bits that do not fit (reading R35).
 SETH = BitStruct(
     Padding(9),
     "m" / BitsInteger(2),
@@ -132,7 +129,6 @@ SETH = BitStruct(
     "sack_bitmap" / BitsInteger(64),
 )
 
-# Table 7-13
 CC_STATE = BitStruct(
     "tx_timestamp" / BitsInteger(16),
     Padding(1),
@@ -142,7 +138,6 @@ CC_STATE = BitStruct(
     "rcvd_bytes" / BitsInteger(24),
 )
 
-# Table 7-17
 NETH = BitStruct(
     Padding(16),
     "nack_reason" / BitsInteger(8),
@@ -158,7 +153,6 @@ NETH = BitStruct(
     "tx_timestamp" / BitsInteger(16),
 )
 
-# Table 7-19
 PETH = BitStruct(
     Padding(24),
     "vendor_info" / BitsInteger(8),
@@ -169,7 +163,6 @@ PETH = BitStruct(
     *_TIMESTAMP,
 )
 
-# Table 7-21
 ERTH = BitStruct(
     Padding(14),
     "op" / BitsInteger(2),
@@ -180,7 +173,6 @@ ERTH = BitStruct(
     *_TIMESTAMP,
 )
 
-# Table 7-23 adds up to 270 bits, so the size and the timestamp's place are inferred (reading R24).
 EETH = BitStruct(
     Padding(12),
     "op" / BitsInteger(2),
@@ -188,3 +180,36 @@ EETH = BitStruct(
     "tx_timestamp" / BitsInteger(16),
     Padding(48),
 )
+
+
+class Origin(NamedTuple):
+    basis: str  # "text": MRC's tables give it all; "inferred": in part they do not; "inherited"
+    source: str
+    readings: tuple[str, ...] = ()
+    revision: str = "1.0"
+
+
+ORIGINS = {
+    "eth": Origin("inherited", "IEEE 802.3"),
+    "vlan": Origin("inherited", "IEEE 802.1Q"),
+    "ipv4": Origin("inherited", "RFC 791"),
+    "ipv6": Origin("inherited", "RFC 8200"),
+    "srh": Origin("inherited", "RFC 8754"),
+    "udp": Origin("inherited", "RFC 768"),
+    "bth": Origin("inferred", "Tables 6-4 and 7-11, with se and m in InfiniBand's order", ("R28",)),
+    "meth": Origin("text", "Table 6-9"),
+    "tseth": Origin("text", "Table 6-7"),
+    "reth": Origin("text", "Table 6-5"),
+    "immdt": Origin("inherited", "InfiniBand"),
+    "aeth": Origin("inherited", "InfiniBand"),
+    "seth": Origin("inferred", "Table 7-15, less the six reserved bits that do not fit", ("R35",)),
+    "cc_state": Origin("text", "Table 7-13"),
+    "neth": Origin("text", "Table 7-17"),
+    "peth": Origin("text", "Table 7-19"),
+    "erth": Origin("text", "Table 7-21"),
+    "eeth": Origin(
+        "inferred",
+        "Table 7-23, which adds up to 270 bits and so leaves the size and the timestamp open",
+        ("R24",),
+    ),
+}

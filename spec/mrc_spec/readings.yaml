@@ -15,6 +15,11 @@ readings:
     exclusive: true
     splits: true
     seen: true
+    in_bytes: true
+    breaks: >-
+      Each drops all that the other sends, until one is given the other's port.
+    proposal: >-
+      Name one default port, and call it RoCE's only if it is 4791.
   - id: R2
     subject: PSN past the window
     text: §6.3.1 says drop in silence; Table 7-3 makes PSN_OOR_WINDOW mandatory.
@@ -22,6 +27,11 @@ readings:
     options: [silence, nack]
     splits: false
     seen: true
+    in_bytes: true
+    breaks: >-
+      Nothing. Without the NACK, a requestor waits for its timer.
+    proposal: >-
+      Allow either: a silent drop, or a PSN_OOR_WINDOW NACK.
   - id: R3
     subject: spdcid and dpdcid in SACK and NACK
     text: >-
@@ -33,6 +43,12 @@ readings:
     exclusive: true
     splits: true
     seen: true
+    in_bytes: true
+    breaks: >-
+      A requestor that finds its QP by the context ids discards every SACK and NACK. Losses then wait for the
+      timer, and its window never opens.
+    proposal: >-
+      Put the requestor's id in spdcid, as Tables 7-15 and 7-17 do, and correct §7.5.1.1 and Table 7-6.
   - id: R4
     subject: The entropy word
     text: >-
@@ -45,6 +61,11 @@ readings:
     exclusive: true
     splits: true
     seen: true
+    in_bytes: true
+    breaks: >-
+      Marks and trims are credited to an EV that does not exist, and working paths look dead.
+    proposal: >-
+      Put the flow label's low 16 bits in the high half of the word, and the source port in the low.
   - id: R5
     subject: Bitmap bit order
     text: Not stated; §4.4 numbers bits from the least significant.
@@ -55,6 +76,12 @@ readings:
     exclusive: true
     splits: true
     seen: true
+    in_bytes: true
+    breaks: >-
+      The requestor takes lost packets for received and received ones for lost. What it wrongly believes
+      received is not sent again in time.
+    proposal: >-
+      Let bit i of the big-endian 64-bit number stand for base + i.
   - id: R6
     subject: Bitmap base
     text: The algorithm is informative, and the stated range mixes a PSN with a size.
@@ -63,6 +90,11 @@ readings:
       reaching past the window is a warning.
     splits: false
     seen: true
+    in_bytes: true
+    breaks: >-
+      Nothing, if requestors take any base.
+    proposal: >-
+      Require a true bitmap from any base, negative offsets included, and drop the stated range.
   - id: R7
     subject: UDP length of a trim NACK
     text: §7.5.5.6 demands the trimmed packet's length, which makes the datagram invalid UDP.
@@ -72,6 +104,12 @@ readings:
     options: [true_length, request_length]
     splits: true
     seen: true
+    in_bytes: true
+    breaks: >-
+      A receiver or a middlebox that checks the UDP length drops the NACK, and the loss waits for a SACK or
+      the timer.
+    proposal: >-
+      Say that only a trim NACK has the request's UDP length, and that receivers must not check it.
   - id: R8
     subject: SACK.mpr
     text: §7.5.2 says always fill it; §7.5.4 says zero unless dynamic MPR is on.
@@ -81,6 +119,11 @@ readings:
     exclusive: true
     splits: false
     seen: true
+    in_bytes: true
+    breaks: >-
+      Nothing: with dynamic MPR off, requestors ignore the field.
+    proposal: >-
+      Require zero while dynamic MPR is off, and correct §7.5.2.
   - id: R9
     subject: BTH.PSN of a probe response
     text: Reserved in §7.4.6; cumulative PSN in Table 7-11.
@@ -89,6 +132,11 @@ readings:
     exclusive: true
     splits: false
     seen: true
+    in_bytes: true
+    breaks: >-
+      Nothing: requestors ignore the field.
+    proposal: >-
+      Make it zero, and correct Table 7-11.
   - id: R10
     subject: Class of probes
     text: >-
@@ -100,6 +148,12 @@ readings:
     options: [data_class, control_class]
     splits: false
     seen: false
+    in_bytes: true
+    breaks: >-
+      A probe in the control class measures a queue that data does not use.
+    proposal: >-
+      Send reliability probes in the data class, as Table 7-8 does, and EV probe responses in the control
+      class.
   - id: R11
     subject: NACK reasons PSNE and GERR
     text: Named in §7.5.3, with no code.
@@ -107,6 +161,11 @@ readings:
     options: [no_resource, unexp_event, psn_oor_window]
     splits: false
     seen: false
+    in_bytes: true
+    breaks: >-
+      One device ends the QP for an error that another retries.
+    proposal: >-
+      Give PSNE and GERR codes in Table 7-3, or replace them with reasons that have one.
   - id: R12
     subject: dmalen
     text: >-
@@ -118,6 +177,11 @@ readings:
     options: [packet_bounds, message_bounds]
     splits: false
     seen: false
+    in_bytes: true
+    breaks: >-
+      A responder that compares each payload with dmalen refuses every message of several packets.
+    proposal: >-
+      Say that dmalen is the whole operation's length, and that only an Only packet must equal it.
   - id: R13
     subject: First MSN and RQMSN
     text: Not stated.
@@ -128,6 +192,11 @@ readings:
     exclusive: true
     splits: true
     seen: true
+    in_bytes: true
+    breaks: >-
+      A responder that orders WriteIMMs by RQMSN waits for one that never comes, or refuses the first.
+    proposal: >-
+      Start both at 1.
   - id: R14
     subject: Transport ACK and NAK
     text: >-
@@ -141,6 +210,11 @@ readings:
     exclusive: true
     splits: true
     seen: true
+    in_bytes: true
+    breaks: >-
+      The requestor fails the wrong work request, or completes one that was never placed.
+    proposal: >-
+      Put the failing packet's PSN in a NAK, and say whether it acknowledges what came before.
   - id: R15
     subject: Old duplicates
     text: >-
@@ -153,6 +227,10 @@ readings:
     options: [acknowledged, silence]
     splits: false
     seen: true
+    breaks: >-
+      Nothing in practice: no requestor repeats a packet that old.
+    proposal: >-
+      Allow silence for a duplicate that ack_psn_offset cannot name, and assign the PSN exactly 2^23 behind.
   - id: R16
     subject: Foreign opcodes
     text: >-
@@ -163,6 +241,10 @@ readings:
     options: [drop, nak]
     splits: false
     seen: false
+    breaks: >-
+      A stray RoCE packet ends a QP on one device and not on another.
+    proposal: >-
+      Drop opcodes outside 0xC0-0xDF in silence.
   - id: R17
     subject: Timers
     text: §7.4.4 resets the timer on retransmission, yet §7.4.2 backs off; the first i is not given.
@@ -175,6 +257,10 @@ readings:
     exclusive: true
     splits: false
     seen: false
+    breaks: >-
+      Equal settings give different times to failure.
+    proposal: >-
+      Count i from 0, and restart the timer at its base only after a NACK.
   - id: R18
     subject: The requestor's window edge
     text: unack_psn is called the first hole, yet starts one below the first PSN.
@@ -186,6 +272,10 @@ readings:
     exclusive: true
     splits: false
     seen: false
+    breaks: >-
+      A requestor sends one packet past the responder's window, which is dropped and sent again.
+    proposal: >-
+      Define the last PSN allowed as cack_psn + max_psn_range.
   - id: R19
     subject: Port status bits
     text: Bit positions "correspond" to port numbers, which the API counts from 1.
@@ -194,6 +284,11 @@ readings:
     exclusive: true
     splits: true
     seen: false
+    in_bytes: true
+    breaks: >-
+      The peer stops using a working plane, and goes on using the one that is down.
+    proposal: >-
+      Put port 1 in bit 0.
   - id: R20
     subject: SACK threshold
     text: sack_gen_threshold has no default, and no way to set it.
@@ -202,6 +297,10 @@ readings:
       several triggers that arrive together.
     splits: false
     seen: false
+    breaks: >-
+      A sender whose window is under the threshold gets SACKs only by asking for them.
+    proposal: >-
+      Give sack_gen_threshold a default, and exchange it with the other attributes.
   - id: R21
     subject: P_Key of control packets
     text: Table 7-11 speaks of a provisioned reserved value and gives none.
@@ -210,6 +309,11 @@ readings:
     exclusive: true
     splits: true
     seen: true
+    in_bytes: true
+    breaks: >-
+      A device that checks P_Keys drops every SACK, NACK and probe.
+    proposal: >-
+      Use the QP's own P_Key, or name the reserved value.
   - id: R22
     subject: rcvd_bytes
     text: §8.3.1 defines the size of a packet, and not which packets count.
@@ -221,6 +325,11 @@ readings:
     exclusive: true
     splits: false
     seen: true
+    in_bytes: true
+    breaks: >-
+      The requestor's count of bytes in flight drifts, so it sends more or less than its window.
+    proposal: >-
+      Count only new, untrimmed write packets.
   - id: R23
     subject: Timestamp field when the request had none
     text: >-
@@ -229,6 +338,11 @@ readings:
       The service time if that capability is on. Otherwise zero in a NACK, and anything in a SACK.
     splits: false
     seen: false
+    in_bytes: true
+    breaks: >-
+      A requestor that stores send times takes a meaningless service time off its RTT.
+    proposal: >-
+      Report the service time where that capability was agreed, and zero otherwise.
   - id: R24
     subject: EETH layout
     text: Its table adds up to 270 bits.
@@ -239,6 +353,11 @@ readings:
     warns: [other_layout]
     splits: true
     seen: true
+    in_bytes: true
+    breaks: >-
+      The answer to an EV probe is misread or dropped, so a path that works stays out of use.
+    proposal: >-
+      Correct Table 7-23 to add up to 36 bytes, and state the offsets of op and the timestamp.
   - id: R25
     subject: Sending on a SKIP EV
     text: §9.3.1 says MUST use active EVs; §11.2.2 allows a SKIP one after a bounded search.
@@ -247,6 +366,10 @@ readings:
       and not if the minimum of active EVs forces it. A DENIED one always fails.
     splits: false
     seen: false
+    breaks: >-
+      Nothing between devices; a path that is congested gets some data.
+    proposal: >-
+      Let §9.3.1 allow the SKIP EV that §11.2.2 does.
   - id: R26
     subject: Shape of a trimmed frame
     text: Ultra Ethernet corrects the IP length; SONiC's test plan says it is left stale.
@@ -257,6 +380,11 @@ readings:
     warns: [stale_length_dropped]
     splits: true
     seen: true
+    in_bytes: true
+    breaks: >-
+      A responder drops the frames that a switch has trimmed, so losses wait for a SACK or the timer.
+    proposal: >-
+      Require switches to correct the IP length, and responders to take a stale one too.
   - id: R27
     subject: SRv6 envelope
     text: >-
@@ -268,18 +396,33 @@ readings:
     exclusive: true
     splits: true
     seen: true
+    in_bytes: true
+    breaks: >-
+      Feedback names a flow label that the requestor does not know its path by.
+    proposal: >-
+      Say that the outer DSCP and ECN count, that the inner flow label is reflected, and how the way back is
+      chosen.
   - id: R28
     subject: BTH se and m
     text: Table 7-11 lists m first; InfiniBand has se first.
     accepted: InfiniBand's order. Both are zero on control packets.
     splits: false
     seen: true
+    in_bytes: true
+    breaks: >-
+      Nothing while both bits are zero.
+    proposal: >-
+      List se before m in Table 7-11, as InfiniBand does.
   - id: R29
     subject: Answering EV probes
     text: §7.4.7 has both a MUST to echo and a MAY to support.
     accepted: Binding on a device that declares ev_probe; from any other, silence is a warning.
     splits: true
     seen: false
+    breaks: >-
+      A requestor that probes with EV probes never brings a mended path back.
+    proposal: >-
+      Require every responder to answer EV probes.
   - id: R30
     subject: The NACK retry limit
     text: The prose says exceeded; Table 7-3 says reached.
@@ -289,6 +432,10 @@ readings:
     exclusive: true
     splits: false
     seen: false
+    breaks: >-
+      One device gives up one NACK sooner than another.
+    proposal: >-
+      Use exceeded in Table 7-3, as the prose does.
   - id: R31
     subject: Who keeps the WriteIMM limit
     text: §5.1 says that the connection enforces it; §6.3.3 leaves it to software.
@@ -298,12 +445,20 @@ readings:
     options: [no_spare_room, spare_room]
     splits: false
     seen: false
+    breaks: >-
+      A requestor that leaves the limit to software can end the QP by posting one WriteIMM too many.
+    proposal: >-
+      Say whether the requestor holds the excess back.
   - id: R32
     subject: Receiving SRv6
     text: §9.3.5.1 is a MUST with no condition, though SRv6 is one mode of three.
     accepted: A device that does not declare srv6 gets a warning for these rows.
     splits: true
     seen: false
+    breaks: >-
+      A device with no SRv6 drops all that arrives with its outer header on.
+    proposal: >-
+      Make §9.3.5.1 depend on support for SRv6, or say that all devices must receive it.
   - id: R33
     subject: A duplicate's payload
     text: RC does not execute it again; MRC is silent.
@@ -312,6 +467,10 @@ readings:
     warns: [placed_again]
     splits: false
     seen: false
+    breaks: >-
+      A late duplicate overwrites a buffer that the application has reused.
+    proposal: >-
+      Forbid placing a duplicate's payload.
   - id: R34
     subject: A trimmed probe
     text: Table 7-8 makes probes trimmable, yet a NACK needs a PSN.
@@ -319,6 +478,10 @@ readings:
     options: [silence, sack, nack]
     splits: false
     seen: false
+    breaks: >-
+      Nothing: a probe that gets no answer is sent again.
+    proposal: >-
+      Drop a trimmed probe in silence.
   - id: R35
     subject: SETH size
     text: Table 7-15 adds up to 230 bits.
@@ -326,3 +489,8 @@ readings:
       28 bytes: its six extra reserved bits are an erratum.
     splits: false
     seen: false
+    in_bytes: true
+    breaks: >-
+      Every field after cack_psn would be six bits out.
+    proposal: >-
+      Remove the six reserved bits after cack_psn from Table 7-15.

@@ -6,6 +6,7 @@ import textwrap
 from dataclasses import asdict
 from typing import Any
 
+from mrc_conformance import drafts
 from mrc_conformance.agent.changes import CHANGES
 from mrc_conformance.inventory import cases_by_requirement
 from mrc_conformance.options import requirement_id
@@ -14,6 +15,7 @@ from mrc_spec.catalogue import Reading, Requirement
 
 
 def main(arguments: argparse.Namespace) -> int:
+    drafts.adopt(arguments.spec)
     if arguments.readings:
         readings = catalogue.readings().values()
         entries = [asdict(reading) | {"warns": sorted(reading.warns)} for reading in readings]
@@ -57,6 +59,7 @@ def _reading_text(reading: Reading) -> str:
     options = [f"{option} (warns)" if option in reading.warns else option for option in reading.options]
     parts = [f"The text: {reading.text}", f"Accepted: {reading.accepted}"]
     parts += [f"Options: {', '.join(options)}"] if options else []
+    parts += [f"Settled in {reading.revision}: {reading.settled}"] if reading.settled else []
     return "\n".join([f"{reading.id}: {reading.subject}", *map(_paragraph, parts)])
 
 

@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pytest
 
-from mrc_conformance import cases, sealed
+from mrc_conformance import cases, drafts, sealed
 from mrc_conformance.collection import Cases
 from mrc_conformance.errors import UsageError
 from mrc_conformance.interruption import one_interruption
@@ -22,6 +22,7 @@ from mrc_conformance.workers import REMOTE_ADVICE, Foreman
 
 
 def main(arguments: argparse.Namespace) -> int:
+    drafts.adopt(arguments.spec)
     run = Run(
         Options.for_a_device(
             arguments,
@@ -33,6 +34,7 @@ def main(arguments: argparse.Namespace) -> int:
             resume=arguments.resume,
             waivers=tuple(arguments.waivers),
             baseline=arguments.baseline,
+            spec=arguments.spec,
             strict=arguments.strict,
             launcher=arguments.launcher,
         )

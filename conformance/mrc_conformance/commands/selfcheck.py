@@ -1,22 +1,16 @@
 """`mrc selfcheck`"""
 
 import argparse
-import gc
 import json
-import multiprocessing
-import os
-import signal
 import sys
 from collections.abc import Callable
-from concurrent.futures.process import BrokenProcessPool, ProcessPoolExecutor
 from dataclasses import asdict
 from functools import partial
 
 from mrc_conformance.agent.changes import CHANGES, find
-from mrc_conformance.errors import DeviceLost
-from mrc_conformance.interruption import one_interruption
 from mrc_conformance.options import Options
 from mrc_conformance.selfcheck import combinations
+from mrc_conformance.selfcheck.pool import run_all
 from mrc_conformance.selfcheck.trials import (
     MOST_STORIES,
     FaultTrial,
@@ -29,18 +23,7 @@ from mrc_spec import catalogue
 
 FORMAT = 1
 _COMBINATIONS = 8
-_ALLOCATIONS_BETWEEN_COLLECTIONS = 20_000
 Trial = FaultTrial | VariantTrial
-
-
-def _call(job: Callable[[], Trial]) -> Trial:
-    return job()
-
-
-def _prepare_worker() -> None:
-    gc.set_threshold(_ALLOCATIONS_BETWEEN_COLLECTIONS)
-    signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent ends the workers
-    signal.signal(signal.SIGTERM, signal.SIG_DFL)
 
 
 def _jobs(arguments: argparse.Namespace) -> list[Callable[[], Trial]]:
@@ -58,23 +41,6 @@ def _jobs(arguments: argparse.Namespace) -> list[Callable[[], Trial]]:
         *(partial(try_variants, names, terms) for names in (*drawn, *((each.name,) for each in variants))),
         *(partial(try_fault, each.name, terms) for each in faults if not each.deep),
     ]
-
-
-def _run(jobs: list[Callable[[], Trial]], workers: int) -> list[Trial]:
-    done: list[Trial] = []
-    with one_interruption(), ProcessPoolExecutor(workers, initializer=_prepare_worker) as pool:
-        try:
-            for trial in pool.map(_call, jobs):
-                done.append(trial)
-                if len(done) * 20 // len(jobs) > (len(done) - 1) * 20 // len(jobs):
-                    print(f"{len(done)}/{len(jobs)} devices", file=sys.stderr)
-        except BrokenProcessPool:
-            raise DeviceLost("a worker of the self-check died; if memory ran out, lower -n") from None
-        except BaseException:
-            for worker in multiprocessing.active_children():
-                worker.terminate()
-            raise
-    return done
 
 
 def _summary(faults: list[FaultTrial], lawful: list[VariantTrial], seed: int) -> list[str]:
@@ -126,10 +92,7 @@ def _everything(arguments: argparse.Namespace) -> bool:
 
 
 def main(arguments: argparse.Namespace) -> int:
-    jobs = _jobs(arguments)
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    workers = arguments.workers if isinstance(arguments.workers, int) and arguments.workers else cores
-    trials = _run(jobs, min(workers, len(jobs))) if jobs else []
+    trials = run_all(_jobs(arguments), arguments.workers if isinstance(arguments.workers, int) else None)
     faults = [each for each in trials if isinstance(each, FaultTrial)]
     lawful = [each for each in trials if isinstance(each, VariantTrial)]
     if arguments.json:

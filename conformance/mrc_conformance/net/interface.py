@@ -1,4 +1,4 @@
-"""Raw frames on one Linux interface. Only this module imports scapy (GPL-2.0), on first use."""
+"""Raw frames on one Linux interface. It imports scapy (GPL-2.0) on first use."""
 
 import errno
 import logging

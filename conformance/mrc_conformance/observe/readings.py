@@ -24,8 +24,8 @@ class Readings:
 
     def still_open(self, reading_id: str) -> frozenset[str]:
         reading = catalogue.readings()[reading_id]
-        if reading_id in self.pinned:
-            return frozenset({self.pinned[reading_id]})
+        if only := reading.settled or self.pinned.get(reading_id):
+            return frozenset({only})
         if reading.exclusive and reading_id in self.taken:
             return self.taken[reading_id]
         return frozenset(reading.options)
@@ -37,6 +37,7 @@ class Readings:
         remaining = fitting & allowed
         if not remaining:
             why = "the profile pins" if reading_id in self.pinned else "the device has so far kept to"
+            why = "the draft settles on" if reading.settled else why
             took, kept = " or ".join(sorted(fitting)), " or ".join(sorted(allowed))
             return Broken(f"{_words(behaviour)}: that is {took} of reading {reading_id}, but {why} {kept}")
         if reading.exclusive and len(fitting) < len(reading.options):

@@ -16,7 +16,7 @@ from mrc_conformance.profile.model import Profile
 from mrc_conformance.report import results
 from mrc_conformance.report.record import Document, Incident, Record
 from mrc_conformance.report.results import CaseResult, ReportedFinding
-from mrc_spec import REVISION, catalogue
+from mrc_spec import catalogue
 
 FORMAT = 1
 _ONLY_IF_SET = ("bed", "replay", "unwaived", "waived")
@@ -26,7 +26,7 @@ def heading() -> Document:
     return {
         "format": FORMAT,
         "suite": {"name": "mrc-conformance", "version": __version__},
-        "specification": {"name": "OCP MRC", "revision": REVISION},
+        "specification": {"name": "OCP MRC", "revision": catalogue.revision()},
     }
 
 
@@ -42,7 +42,7 @@ def identity(profile: Profile, faults: Sequence[str] = (), variants: Sequence[st
         "variants": list(variants),
         "timing": {name: value for name, value in asdict(profile.timing).items() if value is not None},
         "text": profile.text,
-    }
+    } | ({"draft": draft.text} if (draft := catalogue.draft()) else {})
 
 
 def build(record: Record, gate: Gate) -> Document:

@@ -135,3 +135,17 @@ def try_variants(names: tuple[str, ...], terms: Terms) -> VariantTrial:
     report = run.save()
     problems, readings = _problems(report), {each["id"]: each["taken"] for each in report["readings"]}
     return VariantTrial(name, not problems, cases, problems, readings)
+
+
+def failures_of(variants: tuple[str, ...], requirements: frozenset[str]) -> list[str]:
+    """What the reference with these variants fails, in the cases for those requirements."""
+    roles = {CHANGES[name].role for name in variants} or set(Role)
+
+    def wanted(case: Listed) -> bool:
+        return case.plan.role in roles and not requirements.isdisjoint(case.plan.requirements)
+
+    with _attached(Options(variants=variants)) as (_, station):
+        results = list(_cases(station, wanted))
+    return sorted(
+        {each.requirement for case in results for each in case.findings if each.verdict is Verdict.FAIL}
+    )

@@ -35,6 +35,10 @@ class Composer(ABC):
     @abstractmethod
     def route(self) -> Route: ...
 
+    @property
+    def session(self) -> Session:
+        return self._session
+
     def cannot(self, reason: str) -> NoReturn:
         """Ends the case as not exercised."""
         raise NotExercised(reason)

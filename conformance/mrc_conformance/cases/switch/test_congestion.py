@@ -14,15 +14,6 @@ from mrc_spec.constants import ECN_CONGESTED
 _HEADERS_AT_MOST = 200
 
 
-def _trimmable(peer: SwitchPeer[Flow]) -> Load:
-    if (trimming := peer.config.trimming) is None:
-        peer.cannot("the profile has no switch.trimming")
-    filler = peer.filler("trimmable")
-    if filler.size < trimming.size + trimming.margin:
-        peer.cannot("the largest of pmtus is below the trim size")
-    return filler
-
-
 def _send_the_high_class(peer: SwitchPeer[Flow]) -> None:
     for kind in (Kind.SACK, Kind.ACK) * (ENOUGH_FRAMES // 2):
         peer.send(peer.subject, Load(peer.dscps.control, kind, ecn=0))
@@ -57,7 +48,7 @@ def _needs_room(peer: SwitchPeer[Flow], filler: Load, *, below_too: bool = False
     each=QUEUES,
 )
 def test_a_full_queue_trims(peer: SwitchPeer[Flow]) -> None:
-    filler = _trimmable(peer)
+    filler = peer.trimmable_filler()
     peer.send(Flow(peer.config.routes[0].to), replace(filler, size=peer.pmtus[-1]))  # to an idle queue
     peer.settle()
     with peer.full_queue(peer.subject, filler):
@@ -71,7 +62,7 @@ def test_a_full_queue_trims(peer: SwitchPeer[Flow]) -> None:
 
 @exercises_switch("MRC-7.5.3-18", each=TUNNEL_ENDS)
 def test_a_frame_trimmed_where_it_is_decapsulated_is_known_as_such(peer: SwitchPeer[Flow]) -> None:
-    with peer.full_queue(peer.subject, _trimmable(peer)):
+    with peer.full_queue(peer.subject, peer.trimmable_filler()):
         _send_the_high_class(peer)
 
 

@@ -45,6 +45,7 @@ class ResponderPeer:
         self.declared = session.bench.declared
         self.real_time = session.bench.attachment.real_time
         self.controller = Controller(session, setup)
+        self.source = crowd.source
         self._crowd = crowd
         self._responder: Responder | None = None
         self._ids = count(1)
@@ -63,6 +64,10 @@ class ResponderPeer:
     def needs_hook(self, hook: Hook) -> None:
         if hook not in self.declared.hooks:
             self.cannot(f"the agent has no {hook} hook")
+
+    def needs_immediates(self) -> None:
+        if not self.declared.max_wimm:
+            self.cannot("it needs a WriteIMM, and the device's max_wimm is 0")
 
     def needs_planes(self, planes: int) -> None:
         if len(self.declared.planes) < planes:
@@ -177,10 +182,11 @@ class ResponderPeer:
     def post(
         self, packets: int = 1, *, length: int | None = None, immediate: bool = False, readable: bool = True
     ) -> None:
-        sender = self.sender
+        if self._responder is None:
+            self.connect()
         if length is None:
             length = (packets - 1) * self.pmtu + self.random.randint(1, self.pmtu)
-        local_key, local_address, data = self._crowd.source.buffer(length, readable=readable)
+        local_key, local_address, data = self.source.buffer(length, readable=readable)
         remote_address = self.random.randrange(1 << 20, 1 << 47)
         value = self.random.getrandbits(32) if immediate else None
         request = WriteRequest(
@@ -192,7 +198,10 @@ class ResponderPeer:
             remote_address,
             value,
         )
-        time = self.now()
+        self.post_request(request, data)
+
+    def post_request(self, request: WriteRequest, data: bytes | None) -> None:
+        sender, time = self.sender, self.now()
         self.call("post_write", **messages.without_nulls(request))
         self.session.wire.record(trace.WritePosted(sender.qpn, request, data, time))
         self.session.wire.allow(2 * request.packets(self.pmtu))

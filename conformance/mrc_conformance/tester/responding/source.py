@@ -17,17 +17,22 @@ class Source:
     def buffer(self, length: int, *, readable: bool) -> tuple[int, int, bytes | None]:
         """A local key, an address and the bytes there. One that is not readable ends past its region."""
         if self._region is None or length + _SPARE > self._region.length:
-            self._region = self._register(max(length, _SMALLEST) + _SPARE)
+            self._content = self._session.random.randbytes(max(length, _SMALLEST) + _SPARE)
+            self._region = self._register(self._content)
         offset = self._session.random.randrange(_SPARE) if readable else self._region.length - length + 1
         data = self._content[offset : offset + length] if readable else None
         return self._region.r_key, self._region.address + offset, data
 
-    def _register(self, length: int) -> Region:
-        session = self._session
+    def holding(self, data: bytes) -> tuple[int, int]:
+        """The local key and address of a buffer with just these bytes."""
+        region = self._register(data or b"\0")
+        return region.r_key, region.address
+
+    def _register(self, content: bytes) -> Region:
+        session, length = self._session, len(content)
         region = session.control.register_memory(length, remote_write=False)
         session.last_on_exit(lambda: session.control.deregister_memory(region))
-        self._content = session.random.randbytes(length)
         for offset in range(0, length, protocol.MAX_MEMORY_CHUNK):
-            chunk = self._content[offset : offset + protocol.MAX_MEMORY_CHUNK]
+            chunk = content[offset : offset + protocol.MAX_MEMORY_CHUNK]
             session.control.call("write_memory", r_key=region.r_key, offset=offset, data=chunk.hex())
         return region

@@ -33,22 +33,23 @@ class SwitchPeer(Generic[T]):
         self.dscps = profile.dscp
         self.pmtus = pmtus_of(profile)
         self.data = Load(wire.bench.data_dscp)
-        self._wire = wire
+        self.wire = wire
         self._queue: HeldQueue | None = None
         self._unsettled: list[Passage] = []
 
     def cannot(self, reason: str) -> NoReturn:
         raise NotExercised(reason)
 
-    def send(self, flow: Flow, load: Load | None = None) -> None:
-        passage = self._wire.send(flow, load or self.data)
-        self._wire.linger(passage)
+    def send(self, flow: Flow, load: Load | None = None) -> Passage:
+        passage = self.wire.send(flow, load or self.data)
+        self.wire.linger(passage)
         if passage.course.ports and not passage.under_hold:
             self._unsettled.append(passage)
+        return passage
 
     def settle(self) -> None:
         """Gives every frame all its time to come out, and more than one chance."""
-        wire, passages = self._wire, self._unsettled
+        wire, passages = self.wire, self._unsettled
         self._unsettled = []
         wire.insist(passages)
         for wait in (wire.timing.settle_ns, 0):  # silence counts only if the switch was running to its end
@@ -60,8 +61,10 @@ class SwitchPeer(Generic[T]):
             wire.wait(wait)
 
     def audit(self, *, last: bool = True) -> None:
+        if self.wire.events and isinstance(self.wire.events[-1], trace.Settled | trace.Departure):
+            return  # the rules would only say it all again
         self.settle()
-        wire, bench = self._wire, self._wire.bench
+        wire, bench = self.wire, self.wire.bench
         unproven = frozenset(bench.ports) - bench.heard_on if bench.attachment.real_time else frozenset()
         wire.record(trace.PortsUnproven(unproven))
         wire.record(trace.Settled(wire.timing.settle_ns))
@@ -74,7 +77,7 @@ class SwitchPeer(Generic[T]):
 
     def filler(self, name: str) -> Load:
         """For the class with this key in the profile's `dscp`. Ends the case if its queue cannot be held."""
-        if not self._wire.bench.holder.able:
+        if not self.wire.bench.holder.able:
             self.cannot(NO_HOLD)
         if name not in self.profile.congestion.classes:
             self.cannot(f"switch.congestion.classes leaves out {name}")
@@ -87,15 +90,23 @@ class SwitchPeer(Generic[T]):
         size = next((each for each in self.pmtus if each >= least), self.pmtus[-1])
         return Load(getattr(self.dscps, name), size=size, rtx=name == "retransmit")
 
+    def trimmable_filler(self) -> Load:
+        if (trimming := self.config.trimming) is None:
+            self.cannot("the profile has no switch.trimming")
+        filler = self.filler("trimmable")
+        if filler.size < trimming.size + trimming.margin:
+            self.cannot("the largest of pmtus is below the trim size")
+        return filler
+
     def needs_two_holds_at_once(self) -> None:
-        bench = self._wire.bench
+        bench = self.wire.bench
         if bench.attachment.real_time or bench.holder.by_command:
             self.cannot("two queues can be released at one instant only by an agent in lock step")
 
     def hold_too(self, hold: Hold, dscp: int) -> None:
         """It is released just after the queue that is full."""
         for port in hold.ports:
-            self._wire.bench.holder.hold(port, dscp)
+            self.wire.bench.holder.hold(port, dscp)
 
     def needs_a_queue(self) -> None:
         if self.config.limit_bytes == 0:
@@ -106,7 +117,7 @@ class SwitchPeer(Generic[T]):
         self, flow: Flow, filler: Load, halfway: Callable[[], None] = lambda: None
     ) -> Iterator[Hold]:
         """While the body runs, the queue that this flow and class meet is held, and full."""
-        self._queue = queue = HeldQueue(self._wire, flow, filler, *self._way_out(flow, filler))
+        self._queue = queue = HeldQueue(self.wire, flow, filler, *self._way_out(flow, filler))
         queue.hold()
         queue.fill(halfway)
         yield queue.record
@@ -114,7 +125,7 @@ class SwitchPeer(Generic[T]):
 
     def _way_out(self, flow: Flow, filler: Load) -> tuple[tuple[int, ...], int]:
         """The ports to hold, and how many of them the flow uses."""
-        wire = self._wire
+        wire = self.wire
         first = wire.send(flow, filler, sentinel=True)
         (egress,), trials = first.course.egresses, [first]
         if wire.insist(trials) or not any(left.port in egress for left in first.exits):

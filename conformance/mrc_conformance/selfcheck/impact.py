@@ -1,0 +1,30 @@
+"""Which lawful devices a draft would fail, found by running them."""
+
+from functools import partial
+
+from mrc_conformance.agent.changes import CHANGES
+from mrc_conformance.selfcheck.pool import run_all
+from mrc_conformance.selfcheck.trials import failures_of
+from mrc_spec import catalogue
+from mrc_spec.catalogue import Draft
+
+REFERENCE = "the reference itself"
+
+
+def _tightened(draft: Draft) -> frozenset[str]:
+    published = catalogue.published_requirements()
+    return frozenset(
+        name
+        for name, each in catalogue.requirements().items()
+        if not each.untestable
+        and (each.level.binding > published[name].level.binding or draft.readings.keys() & each.readings)
+    )
+
+
+def no_longer_passing(draft: Draft) -> dict[str, list[str]]:
+    """By variant, the requirements that it fails in the cases for what the draft tightens."""
+    if not (requirements := _tightened(draft)):
+        return {}
+    devices = {REFERENCE: (), **{name: (name,) for name, each in CHANGES.items() if not each.requirement}}
+    failures = run_all([partial(failures_of, variants, requirements) for variants in devices.values()])
+    return {name: failed for name, failed in zip(devices, failures, strict=True) if failed}

@@ -1,0 +1,1 @@
+"""Plays the golden transcripts to a device, mapped onto what it chose."""

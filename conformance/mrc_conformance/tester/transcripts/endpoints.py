@@ -1,0 +1,63 @@
+"""What the transcripts of a responder and of a requestor share."""
+
+from collections.abc import Sequence
+from dataclasses import asdict
+from typing import Any
+
+from mrc_conformance import trace
+from mrc_conformance.tester.case import NotExercised
+from mrc_conformance.tester.requests import Route
+from mrc_conformance.tester.session import Session
+from mrc_conformance.tester.transcripts.expectations import Expectations, call_in
+from mrc_conformance.trace import Frame
+from mrc_conformance.vectors.spelling import Entry
+from mrc_spec.constants import ONLY_OPCODES, WRITE_OPCODES
+from mrc_spec.packets import Packet
+
+
+def pmtu_for(transcript: Entry, pmtus: Sequence[int]) -> int:
+    """Its own, unless every message in it is one packet, which a larger PMTU leaves as it is."""
+    own: int = call_in(transcript["setup"], "connect_qp")["pmtu"]
+    opcodes = {
+        each["fields"]["bth"]["opcode"]
+        for step in transcript["steps"]
+        for each in (*step["inputs"], *step["outputs"])
+    }
+    if own in pmtus:
+        return own
+    if opcodes & WRITE_OPCODES <= ONLY_OPCODES:
+        return pmtus[0]
+    raise NotExercised(f"the transcript is for a PMTU of {own}")
+
+
+def expectations_for(transcript: Entry, session: Session, route: Route) -> Expectations:
+    golden_qpn = call_in(transcript["setup"], "connect_qp")["peer_qpn"]
+    names = {value: name for name, value in call_in(transcript["setup"], "hello")["dscp"].items()}
+    tester, device = route.addresses()
+
+    def translate(name: str, value: Any) -> list[Any]:
+        if name == "ip.dscp":
+            return [getattr(session.bench.profile.dscp, names[value])]
+        if name == "bth.dqp" and value == golden_qpn:
+            return [route.own_qpn]
+        return [{"ip.src": device.hex(), "ip.dst": tester.hex()}.get(name, value)]
+
+    return Expectations(session.wire, translate)
+
+
+def frames_since(session: Session, start: int) -> list[tuple[Frame, Packet]]:
+    frames = session.wire.replies[start:]
+    return [(each, each.content) for each in frames if isinstance(each.content, Packet) and not each.sentinel]
+
+
+def expect_the_end(transcript: Entry, session: Session, expectations: Expectations) -> None:
+    """After an audit, which has put the QP's completions and state in the trace."""
+
+    def gist(completions: list[Entry]) -> list[tuple[int, str, int | None]]:
+        return [(each["wr_id"], str(each["status"]), each.get("immediate")) for each in completions]
+
+    events, final = session.wire.events, transcript["final"]
+    completions = [asdict(each.completion) for each in events if isinstance(each, trace.Completed)]
+    expectations.expect_outcome(final, "completions", gist(completions), gist)
+    state = next(each.state for each in reversed(events) if isinstance(each, trace.StateRead))
+    expectations.expect_outcome(final, "qp_state", state.value)

@@ -1,0 +1,1 @@
+"""Golden vectors: how they are spelt, stored, compared and made."""
