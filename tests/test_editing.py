@@ -88,7 +88,7 @@ def test_moving_a_field_takes_one_command(tmp_path, clone):
     named = {line.strip() for line in said.splitlines()} & moved.keys()
     assert named == {name for name, vector in STORED.by_id.items() if vector != moved[name]}
     assert all('"neth"' in json.dumps(moved[name]) for name in named - {"icrc/trim_nack"})
-    assert set(re.findall(r"\w+\.\w+(?= was)", said)) == {"neth.cc_type", "neth.cc_fl"}
+    assert set(re.findall(r"^  (\S+) was", said, re.M)) == {"neth.cc_type", "neth.cc_fl"}
     assert clone("vectors", "diff", folder.INSTALLED, tmp_path / "vectors/mrc_vectors").stdout in said
     assert clone("vectors", "check").status == 0
 
