@@ -12,8 +12,11 @@ import pytest
 from helpers import MRC, ROOT, execute, mrc, run
 from mrc_conformance import drafts, files
 from mrc_conformance.errors import UsageError
+from mrc_conformance.selfcheck import impact
+from mrc_conformance.selfcheck.trials import failures_of
 from mrc_conformance.vectors import folder
 from mrc_conformance.vectors.making import KINDS
+from mrc_spec import catalogue
 
 PAGE = (ROOT / "docs/editing.md").read_text()
 STORED = folder.read(folder.INSTALLED)
@@ -170,6 +173,33 @@ def test_diff(vectors, name, old, new, status, words):
     edit(vectors / name, old, new)
     result = mrc("vectors", "diff", folder.INSTALLED, vectors)
     assert (result.status, words in result.stdout + result.stderr) == (status, True)
+
+
+def test_diff_sees_a_damaged_pcap_and_generate_mends_a_damaged_index(vectors):
+    (vectors / "frames.pcap").unlink()
+    assert mrc("vectors", "diff", folder.INSTALLED, vectors).stdout == "frames.pcap differs\n"
+    (vectors / "index.json").write_text("")
+    advice = mrc("vectors", "check", vectors).stderr.partition("anew: mrc ")[2]
+    assert (mrc(*shlex.split(advice)).status, contents(vectors)) == (0, contents(folder.INSTALLED))
+
+
+@pytest.mark.parametrize(
+    ("reading", "option", "requirement"),
+    [
+        ("R13", "from_zero", "6.2.2.4-1"),
+        ("R16", "nak", "6.3.5-1"),
+        ("R17", "from_one", "7.4.2-2"),
+        ("R26", "stale_length_dropped", "7.5.3-3"),
+        ("R27", "outer_label", "7.5.2.1-1"),
+    ],
+)
+def test_a_draft_that_settles_against_the_reference_fails_it(tmp_path, reading, option, requirement):
+    draft = drafts.load_draft(tmp_path, f"revision: next\nreadings: {{{reading}: {option}}}")
+    catalogue.lay_over(draft)
+    try:
+        assert f"MRC-{requirement}" in failures_of((), impact.tightened(draft))
+    finally:
+        catalogue.lay_over(None)
 
 
 def test_a_folder_of_other_files_is_spared(tmp_path):

@@ -93,6 +93,7 @@ def test_constructs_own_parser_reads_the_same_fields():
     for vector in KINDS["frames"]:
         frame = bytes.fromhex(vector["bytes"])
         assert described(frame, trimmed=vector["trimmed"]).items() <= vector.items()
+        assert Datagram.of_frame(frame) is None or Datagram.of_frame(frame).checksum_ok
         for codec in headers.CODECS.values():
             if (fields := vector["fields"].get(codec.name)) and vector["readings"].get(
                 "R24"

@@ -16,6 +16,7 @@ from mrc_conformance.errors import DeviceLost, UsageError
 from mrc_conformance.libmrc import settings as libmrc
 from mrc_conformance.text import printable
 
+_JUDGING = ("run", "check", "explore", "replay", "selfcheck", "fabric", "compare", "vectors")
 _EXIT_STATUS = (
     "exit status: 0 nothing failed, 1 a requirement or the gate failed, "
     "2 bad usage or input, 3 could not judge"
@@ -203,6 +204,45 @@ def parser() -> argparse.ArgumentParser:
     check.add_argument("--out", type=Path, metavar="DIR", help="write report.html and the other reports here")
     check.add_argument("--json", action="store_true", help="print the report alone on stdout")
 
+    fabric = command("fabric", "run endpoints across a fabric that fails, and judge every frame")
+    fabric.epilog = _EXIT_STATUS
+    fabric.add_argument(
+        "scenario", nargs="?", metavar="NAME|FILE", help="a scenario; with none, list those built in"
+    )
+    fabric.add_argument("--seed", type=int, default=1, metavar="N", help="(default: 1)")
+    fabric.add_argument(
+        "--single-path", action="store_true", help="pin each QP to one path, and let routes heal slowly"
+    )
+    fabric.add_argument(
+        "--device",
+        type=Path,
+        action="append",
+        default=[],
+        metavar="PROFILE",
+        help="the device at the next endpoint, from 0",
+    )
+    for kind in ("fault", "variant"):
+        fabric.add_argument(
+            f"--{kind}",
+            action="append",
+            default=[],
+            metavar="NAME[@N]",
+            help="of the built-in endpoints or switches, or of endpoint N",
+        )
+    fabric.add_argument("--out", type=Path, metavar="DIR", help="write the reports, captures and plots here")
+    fabric.add_argument("--json", action="store_true", help="print the report alone on stdout")
+    fabric.add_argument("--launcher", help=argparse.SUPPRESS)
+
+    compare = command("compare", "list the readings on which two devices would fail to work together")
+    compare.epilog = (
+        "exit status: 0 none, 1 they clash, 2 bad usage or input, 3 the reports do not show enough"
+    )
+    for name, letter in (("first", "A"), ("second", "B")):
+        compare.add_argument(
+            name, type=Path, metavar=f"{letter}.json", help="a report of `mrc run`, or its folder"
+        )
+    compare.add_argument("--json", action="store_true")
+
     decode = command("decode", "show the frames of a capture")
     decode.add_argument("capture", metavar="CAPTURE", help="a pcap or pcapng file, or - for stdin")
     decode.add_argument(
@@ -279,7 +319,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     for stream in (sys.stdout, sys.stderr):
         if reconfigure := getattr(stream, "reconfigure", None):
             reconfigure(errors="backslashreplace")
-    if arguments.command == "check":
+    if arguments.command in ("check", "fabric"):
         # Frames make no cycles, and the collector would go over the remembered ones again and again.
         gc.set_threshold(_SELDOM)
         atexit.register(gc.freeze)
@@ -294,5 +334,5 @@ def main(argv: Sequence[str] | None = None) -> int:
         return 3
     except BrokenPipeError:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # or the flush at exit complains again
-        return 3 if arguments.command in ("run", "check", "explore", "replay", "selfcheck") else 0
+        return 3 if arguments.command in _JUDGING else 0
     return status

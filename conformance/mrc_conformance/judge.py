@@ -1,8 +1,9 @@
 """Runs every rule over a trace, and keeps what they say."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from enum import StrEnum
+from typing import Any
 
 from mrc_conformance.observe.context import Context, Facts
 from mrc_conformance.observe.observations import Observation
@@ -10,7 +11,7 @@ from mrc_conformance.observe.observer import Observer
 from mrc_conformance.observe.readings import Readings
 from mrc_conformance.observe.sending.measurements import Measurement, measurements
 from mrc_conformance.observe.switching.observer import SwitchObserver
-from mrc_conformance.outcome import Broken
+from mrc_conformance.outcome import Broken, Outcome
 from mrc_conformance.rules import rules_for
 from mrc_conformance.trace import Departure, Event
 from mrc_spec import catalogue
@@ -58,6 +59,7 @@ class Court:
             and facts.capabilities.issuperset(requirement.needs)
             and (Capability.REQUESTOR in facts.capabilities or not requirement.binds_requestor)
         }
+        self._rules: dict[type, list[tuple[str, Callable[[Any], Outcome]]]] = {}
         self._position = 0
 
     def observe(self, event: Event) -> Iterable[Observation]:
@@ -68,6 +70,11 @@ class Court:
         return list(self._findings.values())
 
     @property
+    def count(self) -> int:
+        """Of its findings."""
+        return len(self._findings)
+
+    @property
     def measurements(self) -> list[Measurement]:
         return []
 
@@ -75,14 +82,18 @@ class Court:
         return requirement in self._applicable
 
     def feed(self, event: Event) -> None:
-        if isinstance(event, Departure) and self.applies(event.requirement):
+        if type(event) is Departure and self.applies(event.requirement):
             self._note(event.requirement, Broken(event.message), event.frame)
         for observation in self.observe(event):
             kind: type = type(observation)
-            for requirement, _, check in rules_for(kind):
-                if requirement in self._applicable and (outcome := check(observation)):
+            if (rules := self._rules.get(kind)) is None:
+                rules = self._rules[kind] = [
+                    (name, check) for name, _, check in rules_for(kind) if self.applies(name)
+                ]
+            for requirement, check in rules:
+                if (outcome := check(observation)) is not None:
                     self.exercised.add(requirement)
-                    if isinstance(outcome, Broken):
+                    if type(outcome) is Broken:
                         self._note(requirement, outcome, observation.frame_number)
         self._position += 1
 

@@ -2,11 +2,15 @@
 
 The namespaces have no names outside this process and its children, so the kernel removes them and
 the links however the run ends. Arguments go to `mrc run`; --fault and --variant go to the agent.
+
+With --fabric, two agents talk through the tester instead, and arguments go to `mrc fabric`. With no
+arguments it does both.
 """
 
 import argparse
 import json
 import os
+import re
 import shlex
 import shutil
 import subprocess
@@ -47,18 +51,44 @@ def _enter_namespaces(argv: Sequence[str]) -> int:
     )
 
 
-def _build_bed() -> None:
+def _build_bed(sides: Sequence[str]) -> None:
     # `ip netns` keeps its names under /run/netns. A private mount keeps them from the host.
     commands = [f"mount -t tmpfs tmpfs {'/run/netns' if Path('/run/netns').is_dir() else '/run'}"]
-    commands.append(f"ip netns add {_DEVICE_NAMESPACE}")
-    for plane in _PLANES:
-        commands += [
-            f"ip link add tester{plane} mtu 9000 up type veth "
-            f"peer name device{plane} mtu 9000 netns {_DEVICE_NAMESPACE}",
-            f"nsenter --net=/run/netns/{_DEVICE_NAMESPACE} ip link set device{plane} up",
-        ]
+    for side in sides:
+        namespace = _DEVICE_NAMESPACE + side
+        commands.append(f"ip netns add {namespace}")
+        for plane in _PLANES:
+            commands += [
+                f"ip link add tester{side}{plane} mtu 9000 up type veth peer name device{plane} mtu 9000 netns {namespace}",
+                f"nsenter --net=/run/netns/{namespace} ip link set device{plane} up",
+            ]
     for command in commands:
         subprocess.run(command.split(), capture_output=True, text=True, check=True)
+
+
+def _write_profile(folder: str, side: str, changes: list[str]) -> str:
+    agent = [
+        "nsenter",
+        f"--net=/run/netns/{_DEVICE_NAMESPACE}{side}",
+        sys.executable,
+        "-m",
+        "mrc_conformance",
+        "agent",
+    ]
+    agent += [f"--interface=device{plane}" for plane in _PLANES]
+    text = files("mrc_conformance.profile").joinpath("live.yaml").read_text(encoding="utf-8")
+    if (
+        side
+    ):  # the second device has interfaces of its own, and the addresses that the first knows as the tester's
+        text = text.replace("interface: tester", f"interface: tester{side}").replace(
+            "over veth", "over veth, second"
+        )
+        text = re.sub(
+            r"^(device|tester):", lambda key: "tester:" if key[1] == "device" else "device:", text, flags=re.M
+        )
+    profile = Path(folder, f"live{side}.yaml")
+    profile.write_text(f"{text}agent: {json.dumps(agent + changes)}\n", encoding="utf-8")
+    return str(profile)
 
 
 def main(argv: Sequence[str]) -> int:
@@ -67,6 +97,7 @@ def main(argv: Sequence[str]) -> int:
     )
     parser.add_argument("--fault", action="append", default=[], metavar="NAME")
     parser.add_argument("--variant", action="append", default=[], metavar="NAME")
+    parser.add_argument("--fabric", action="store_true")
     own, for_run = parser.parse_known_args(argv)
     try:
         Options(faults=tuple(own.fault), variants=tuple(own.variant)).profile()
@@ -75,27 +106,24 @@ def main(argv: Sequence[str]) -> int:
     outer = os.environ.pop(_INSIDE, None)
     if outer is None or outer == str(Path("/proc/self/ns/net").readlink()):
         return _enter_namespaces(argv)
+    sides = ("", "b") if own.fabric or not argv else ("",)
     try:
-        _build_bed()
+        _build_bed(sides)
     except subprocess.CalledProcessError as error:
         return _refuse(f"{' '.join(error.cmd)} failed: {error.stderr.strip()}")
 
-    agent = [
-        "nsenter",
-        f"--net=/run/netns/{_DEVICE_NAMESPACE}",
-        sys.executable,
-        "-m",
-        "mrc_conformance",
-        "agent",
-    ]
-    agent += [f"--interface=device{plane}" for plane in _PLANES]
     changes = [f"--fault={name}" for name in own.fault] + [f"--variant={name}" for name in own.variant]
-    launcher = shlex.join(["python", "-m", "mrc_conformance.live", *changes])
-    template = files("mrc_conformance.profile").joinpath("live.yaml").read_text(encoding="utf-8")
+    launcher = ["python", "-m", "mrc_conformance.live", *changes]
     with tempfile.TemporaryDirectory() as folder:
-        profile = Path(folder, "live.yaml")
-        profile.write_text(f"{template}agent: {json.dumps(agent + changes)}\n", encoding="utf-8")
-        return cli.main(["run", "--device", str(profile), "--launcher", launcher, *for_run])
+        devices = [
+            word
+            for side in sides
+            for word in ("--device", _write_profile(folder, side, changes * (not side)))
+        ]
+        suite = ["run", *devices[:2], "--launcher", shlex.join(launcher)]
+        fabric = ["fabric", "pair-live", *devices, "--launcher", shlex.join([*launcher, "--fabric"])]
+        commands = [fabric] if own.fabric else [suite] if argv else [fabric, suite]
+        return next(filter(None, [cli.main([*command, *for_run]) for command in commands]), 0)
 
 
 if __name__ == "__main__":

@@ -76,7 +76,14 @@ class Options:
                     raise UsageError(
                         f"{change.name} changes the {change.role}, and this profile's role is {profile.role}"
                     )
-        return profile
+        settled = {name: each.settled for name, each in catalogue.readings().items() if each.settled}
+
+        def under_the_draft(own: Profile) -> Profile:
+            return replace(
+                own, readings={**own.readings, **settled}, beds=tuple(map(under_the_draft, own.beds))
+            )
+
+        return under_the_draft(profile) if settled else profile
 
     def beds_of(self, profile: Profile) -> list[Profile]:
         """Those that the run may use. A profile that lists none is one."""

@@ -49,8 +49,8 @@ class Config:
     first_msn: int = 1
     timestamps: bool = True  # otherwise a requestor stores its send times
     ev_recovery_ns: int = NEVER  # how soon an ASSUMED_BAD EV returns with no probe answered
-    port_gbps: int = 100
-    paced: bool = False  # whether a port is busy while a write leaves; if not, the caller models the link
+    port_gbps: float = 100
+    paced: bool = False  # whether a port is busy while a frame leaves; if not, the caller models the link
     disabled_ports: set[int] = field(default_factory=set)
 
     @property

@@ -62,8 +62,11 @@ class Endpoint:
             if requestor.queue.incomplete:
                 requestor.run_timers(now)
                 self._scheduler.review(requestor)
+        control = self._framer.take_frames()
+        for port, frame in control:
+            self._planes.occupy(port, len(frame), now)
         self._scheduler.run(now)
-        return self._framer.take_frames()
+        return control + self._framer.take_frames()
 
     def next_deadline(self) -> int | None:
         deadlines = [self._pipeline.deadline]

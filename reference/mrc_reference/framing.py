@@ -83,6 +83,10 @@ class Framer:
     def send(self, port: int, packet: Packet, udp_length: int | None = None) -> None:
         self._outgoing.append((port, self.build(packet, udp_length)))
 
+    @property
+    def last_size(self) -> int:
+        return len(self._outgoing[-1][1]) if self._outgoing else 0
+
     def take_frames(self) -> list[tuple[int, bytes]]:
         frames, self._outgoing = self._outgoing, []
         return frames

@@ -99,8 +99,8 @@ readings:
     subject: UDP length of a trim NACK
     text: §7.5.5.6 demands the trimmed packet's length, which makes the datagram invalid UDP.
     accepted: >-
-      As written: it is a MUST. Other NACK reasons may carry their true length or the request's. Receivers and
-      decoders take both.
+      As written: it is a MUST. Other NACK reasons may carry their true length or the request's. Decoders
+      take both.
     options: [true_length, request_length]
     splits: true
     seen: true
@@ -235,6 +235,7 @@ readings:
     subject: Foreign opcodes
     text: >-
       Table 6-14 refers to RC, which drops another transport's opcodes and NAKs unsupported ones of its own.
+      §10.2.1 has any invalid opcode end the QP.
     accepted: >-
       An unsupported request opcode in 0xC0-0xDF: NAK and ERROR. Outside that range: a silent drop; or NAK and
       ERROR.
@@ -244,7 +245,7 @@ readings:
     breaks: >-
       A stray RoCE packet ends a QP on one device and not on another.
     proposal: >-
-      Drop opcodes outside 0xC0-0xDF in silence.
+      Drop opcodes outside 0xC0-0xDF in silence, and confine §10.2.1 to those inside.
   - id: R17
     subject: Timers
     text: §7.4.4 resets the timer on retransmission, yet §7.4.2 backs off; the first i is not given.
@@ -425,7 +426,7 @@ readings:
       Require every responder to answer EV probes.
   - id: R30
     subject: The NACK retry limit
-    text: The prose says exceeded; Table 7-3 says reached.
+    text: §7.4.4 says exceeded in one place and reached in another; Table 7-3 and §6.2.4 say reached.
     accepted: >-
       ERROR on the NACK after number linear + exponential; or on that number itself. Never with endless retry.
     options: [exceeded, reached]
@@ -435,7 +436,7 @@ readings:
     breaks: >-
       One device gives up one NACK sooner than another.
     proposal: >-
-      Use exceeded in Table 7-3, as the prose does.
+      Say exceeded throughout §6.2.4, §7.4.4 and Table 7-3.
   - id: R31
     subject: Who keeps the WriteIMM limit
     text: §5.1 says that the connection enforces it; §6.3.3 leaves it to software.

@@ -60,6 +60,7 @@ requirements:
     level: MUST
     role: rsp
     statement: Each packet is checked against the memory region's bounds.
+    readings: [R12]
   - id: MRC-6.2.2.2-6
     level: DEF
     role: req
@@ -513,7 +514,7 @@ requirements:
     statement: >-
       SACK and NACK return the request's flow label and UDP source port in their entropy field, in every
       routing mode.
-    readings: [R4]
+    readings: [R4, R27]
   - id: MRC-7.5.2.1-2
     level: MUST
     role: rsp

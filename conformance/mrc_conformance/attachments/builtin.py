@@ -9,10 +9,10 @@ from mrc_conformance.protocol.schema import Message
 
 class DirectCalls:
     def __init__(self, changes: Sequence[str]) -> None:
-        self._agent = LockStepAgent(changes)
+        self.agent = LockStepAgent(changes)
 
     def call(self, op: str, arguments: Message) -> Message:
-        reply = self._agent.answer({"id": 0, "op": op, **arguments})
+        reply = self.agent.answer({"id": 0, "op": op, **arguments})
         if "error" in reply:
             raise DeviceRefused(f"the device refused {op}: {reply['error']}")
         result: Message = reply["result"]

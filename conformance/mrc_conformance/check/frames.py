@@ -13,12 +13,11 @@ from mrc_conformance.check.sack_moulds import SackMoulds
 from mrc_conformance.check.terms import Demotion, Tap, Terms
 from mrc_conformance.trace import Frame
 from mrc_spec import headers
-from mrc_spec.constants import MRC_OPCODE_SPACE, WRITE_OPCODES, Opcode
+from mrc_spec.constants import MRC_OPCODE_SPACE, REPLY_OPCODES, WRITE_OPCODES, Opcode
 from mrc_spec.decode import FrameError, decode, envelope_and_bth
 from mrc_spec.packets import Envelope, Foreign, Packet, Probe, Sack, Trimmed, Write
 from mrc_spec.plain import decode_plain
 
-REPLY_OPCODES = frozenset({Opcode.ACK, Opcode.SACK, Opcode.NACK, Opcode.ENDPOINT_RESPONSE})
 _TRIMMABLE_OPCODES = WRITE_OPCODES | {Opcode.PROBE, Opcode.ENDPOINT_REQUEST}
 _ANY_DSCP = range(64)
 _MOST_KINDS = 32

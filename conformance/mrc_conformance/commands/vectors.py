@@ -1,6 +1,7 @@
 """`mrc vectors`"""
 
 import argparse
+import shlex
 import sys
 from pathlib import Path
 
@@ -13,9 +14,10 @@ from mrc_conformance.selfcheck.impact import no_longer_passing
 from mrc_conformance.text import printable
 from mrc_conformance.vectors import folder
 from mrc_conformance.vectors.comparison import compared
-from mrc_conformance.vectors.folder import INDEX, INSTALLED, VectorSet
+from mrc_conformance.vectors.folder import INSTALLED, VectorSet
 from mrc_conformance.vectors.making import make
 from mrc_conformance.vectors.pages import coverage_page, errata_page
+from mrc_conformance.vectors.schema import NAME
 from mrc_spec import catalogue
 
 _CLONE = INSTALLED.parent.parent
@@ -24,6 +26,7 @@ _CLONE = INSTALLED.parent.parent
 def main(arguments: argparse.Namespace) -> int:
     if arguments.action == "diff":
         lines = _compared(folder.read(arguments.old), folder.read(arguments.new))
+        lines = lines or [f"{name} differs" for name in _others_that_differ(arguments.old, arguments.new)]
         _say(*lines or ["They are the same."])
         return int(bool(lines))
     drafts.adopt(arguments.spec)
@@ -32,7 +35,7 @@ def main(arguments: argparse.Namespace) -> int:
         raise UsageError(
             "a draft's vectors are kept apart from the published revision's; name another folder"
         )
-    return _generate(given) if arguments.action == "generate" else _check(given)
+    return _generate(given) if arguments.action == "generate" else _check(given, arguments.spec)
 
 
 def _say(*lines: str) -> None:
@@ -81,6 +84,15 @@ def _stored(path: Path) -> bytes | None:
         return None
 
 
+def _others_that_differ(old: Path, new: Path) -> list[str]:
+    names = {path.name for place in (old, new) for path in _of_a_set(place)}
+    return sorted(name for name in names if _stored(old / name) != _stored(new / name))
+
+
+def _of_a_set(place: Path) -> list[Path]:
+    return sorted(path for suffix in ("json", "pcap") for path in place.glob(f"*.{suffix}"))
+
+
 def _changes(place: Path, made: VectorSet) -> list[str]:
     try:
         return _compared(folder.read(place), made)
@@ -92,7 +104,7 @@ def _generate(out: Path | None) -> int:
     if not out and not _in_a_clone():
         raise UsageError("outside a clone installed with `pip install -e`, name a folder with --out")
     made, place = _made(), out or INSTALLED
-    files, is_ours = _files(made, out), not out or b'"kind": "index"' in (_stored(out / INDEX) or b"")
+    files, is_ours = _files(made, out), not out or (out / NAME).exists()
     stale = {path: content for path, content in files.items() if _stored(path) != content}
     if not is_ours and (in_the_way := [path for path in stale if path.exists()]):
         raise UsageError(
@@ -109,7 +121,7 @@ def _generate(out: Path | None) -> int:
     return 0
 
 
-def _check(given: Path | None) -> int:
+def _check(given: Path | None, spec: Path | None) -> int:
     place = given or INSTALLED
     if not place.is_dir():
         raise UsageError(f"{place} is not a folder")
@@ -120,13 +132,15 @@ def _check(given: Path | None) -> int:
         for path, content in files.items()
         if _stored(path) != content
     ]
-    strays = sorted(
-        path for suffix in ("json", "pcap") for path in place.glob(f"*.{suffix}") if path not in files
-    )
-    wrong += [f"{path} is not one of the set" for path in strays]
+    strays = [path for path in _of_a_set(place) if path not in files]
+    wrong += [f"{path} is not one of the set; remove it" for path in strays]
     if not wrong:
         _say(f"The {len(made.by_id)} vectors in {place} are as they would be generated.")
         return 0
     _say(*_changes(place, made), *wrong)
-    print("mrc: `mrc vectors generate` writes them anew", file=sys.stderr)
+    options = [word for pair in (("--out", given), ("--spec", spec)) if pair[1] for word in map(str, pair)]
+    print(
+        printable(f"mrc: to write them anew: {shlex.join(['mrc', 'vectors', 'generate', *options])}"),
+        file=sys.stderr,
+    )
     return 1

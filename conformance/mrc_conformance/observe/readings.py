@@ -24,8 +24,8 @@ class Readings:
 
     def still_open(self, reading_id: str) -> frozenset[str]:
         reading = catalogue.readings()[reading_id]
-        if only := reading.settled or self.pinned.get(reading_id):
-            return frozenset({only})
+        if reading_id in self.pinned:
+            return frozenset({self.pinned[reading_id]})
         if reading.exclusive and reading_id in self.taken:
             return self.taken[reading_id]
         return frozenset(reading.options)

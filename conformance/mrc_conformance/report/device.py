@@ -51,6 +51,8 @@ def describe_endpoint(bench: Bench, roles: list[Role]) -> Document:
         "limits": {name: getattr(declared, name) for name in _LIMITS},
         "envelopes": list(declared.envelopes),
         "pmtus": list(declared.pmtus),
+        "udp_port": profile.udp_port,
+        "control_p_key": profile.control_p_key,
         "planes_tested": len(declared.planes),
         "planes": len(declared.ports) + len(profile.uncabled_ports),
         "notes": list(declared.notes),

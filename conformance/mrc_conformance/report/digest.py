@@ -5,6 +5,7 @@ from collections.abc import Collection, Iterator
 
 from mrc_conformance.judge import Verdict
 from mrc_conformance.report.capture_digest import is_of_captures
+from mrc_conformance.report.fabric_digest import is_of_a_fabric
 from mrc_conformance.report.record import Document
 from mrc_spec import catalogue
 
@@ -18,6 +19,11 @@ def conclusion(document: Document) -> tuple[Verdict, str]:
     if is_of_captures(document) and outcome is not Verdict.PASS:
         unjudged = "could not be fully judged" if document["frames"]["mrc"] else "holds no MRC"
         return outcome or Verdict.INCONCLUSIVE, f"The capture {'FAILED' if outcome else unjudged}."
+    if is_of_a_fabric(document) and outcome is not Verdict.PASS:
+        return (
+            outcome or Verdict.INCONCLUSIVE,
+            f"The scenario {'FAILED' if outcome else 'could not be fully judged'}.",
+        )
     if outcome is None:
         return Verdict.INCONCLUSIVE, "The device could not be fully judged."
     if outcome is Verdict.FAIL:

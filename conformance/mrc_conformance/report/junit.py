@@ -3,6 +3,7 @@
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
 from mrc_conformance.judge import Verdict
+from mrc_conformance.report import fabric_digest
 from mrc_conformance.report.record import Document
 from mrc_conformance.report.terminal import finding_text
 from mrc_conformance.text import printable
@@ -53,6 +54,12 @@ def junit(document: Document) -> bytes:
         SubElement(element, "error", message=printable(incident["message"])).text = printable(
             incident["stderr"]
         )
+    if fabric_digest.is_of_a_fabric(document):
+        element = SubElement(
+            suite, "testcase", classname="fabric", name=printable(document["scenario"]["name"])
+        )
+        if failures := fabric_digest.failures(document):
+            SubElement(element, "failure", message="; ".join(failures))
     for number, problem in enumerate(document["gate"]["problems"] if document["gate"] else (), 1):
         name = " ".join(filter(None, (str(number), problem["kind"], problem["requirement"])))
         element = SubElement(suite, "testcase", classname="gate", name=name)

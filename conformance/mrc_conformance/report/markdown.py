@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable, Iterator
 
 from mrc_conformance.judge import Verdict
-from mrc_conformance.report import capture_digest, digest
+from mrc_conformance.report import capture_digest, digest, fabric_digest
 from mrc_conformance.report.record import Document
 from mrc_conformance.text import printable
 
@@ -67,6 +67,10 @@ def summary(document: Document) -> str:
         ", ".join([*about, f"{suite['name']} {suite['version']}"]) + ".",
         "\n".join(f"- {digest.tally(document, kind)}" for kind in document["summary"]),
         *_section("The capture", map(_literal, _about_captures(document)) if of_captures else ()),
+        *_section(
+            "The fabric",
+            map(_literal, fabric_digest.notes(document)) if fabric_digest.is_of_a_fabric(document) else (),
+        ),
         *_section("The gate", _grouped(digest.problems(document).items())),
         *_section("Incidents", incidents),
         *_section("Failures", _findings(document, Verdict.FAIL)),

@@ -9,7 +9,7 @@ from rich.table import Table
 from rich.text import Text
 
 from mrc_conformance.judge import Verdict
-from mrc_conformance.report import capture_digest, digest
+from mrc_conformance.report import capture_digest, digest, fabric_digest
 from mrc_conformance.report.record import Document
 from mrc_conformance.text import printable
 from mrc_spec import catalogue
@@ -131,6 +131,10 @@ def _header(document: Document) -> Iterator[str]:
     yield ", ".join([*about, f"seed {document['seed']}"] if "seed" in document else about)
     if capture_digest.is_of_captures(document):
         yield from capture_digest.notes(document)
+    if fabric_digest.is_of_a_fabric(document):
+        yield from fabric_digest.notes(document)
+        unjudged = [case for case in document["cases"] if case["verdict"] == Verdict.INCONCLUSIVE]
+        yield from (f"Inconclusive: {case['id']}: {case['reason']}" for case in unjudged[:_CONNECTIONS_SHOWN])
     if device:
         tested = (
             [f"planes tested: {device['planes_tested']} of {device['planes']}"] if device["planes"] else []

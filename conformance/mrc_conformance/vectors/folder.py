@@ -49,7 +49,12 @@ def gathered(kinds: dict[str, list[Entry]], no_longer_passing: Mapping[str, list
         "kinds": {kind: len(vectors) for kind, vectors in kinds.items()},
         "layouts": _layouts(),
         "requirements": {
-            name: {"level": each.level.value, "revision": each.revision, "statement": each.statement}
+            name: {
+                "level": each.level.value,
+                "needs": [need.value for need in each.needs],
+                "revision": each.revision,
+                "statement": each.statement,
+            }
             for name, each in catalogue.requirements().items()
         },
         "readings": {

@@ -152,7 +152,9 @@ def _index() -> Entry:
                 {"basis": basis, "source": _TEXT, "revision": _TEXT, "size": _NUMBER, "fields": _map(place)}
             )
         ),
-        "requirements": _map(_object(dict.fromkeys(("level", "revision", "statement"), _TEXT))),
+        "requirements": _map(
+            _object(dict.fromkeys(("level", "revision", "statement"), _TEXT) | {"needs": _list(_TEXT)})
+        ),
         "readings": _map(_object({"revision": _TEXT, "options": _list(_TEXT), "settled": _or_null(_TEXT)})),
         "no_longer_passing": _map(_list(_REQUIREMENT)),
     }

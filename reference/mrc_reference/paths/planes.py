@@ -1,8 +1,10 @@
 """Which ports may carry a packet: not denied, not reported down by the peer, not busy (§7.4.8, §9.3.2)."""
 
 from collections.abc import Iterable
+from math import ceil
 
 from mrc_reference.config import Config
+from mrc_spec.constants import FRAMING_BYTES
 
 
 class Planes:
@@ -28,8 +30,10 @@ class Planes:
         return {port for port in ports if self.busy_until.get(port, 0) <= now} if self.busy_until else ports
 
     def occupy(self, port: int, size: int, now: int) -> None:
+        """With a frame of this size."""
         if self.config.paced:
-            self.busy_until[port] = now + -(-8 * size // self.config.port_gbps)
+            start = max(self.busy_until.get(port, 0), now)
+            self.busy_until[port] = start + ceil(8 * (size + FRAMING_BYTES) / self.config.port_gbps)
 
     def next_free(self, now: int) -> int | None:
         return min((time for time in self.busy_until.values() if time > now), default=None)

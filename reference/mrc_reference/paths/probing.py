@@ -7,6 +7,7 @@ from mrc_reference.paths.profiles import Path
 
 FIRST_INTERVAL_NS = 50_000
 LONGEST_INTERVAL_NS = 8_000_000
+_LONGEST_ROUND_TRIP_NS = 200_000_000
 
 
 @dataclass(slots=True)
@@ -21,6 +22,7 @@ class Prober:
         self.outstanding: dict[int, Path] = {}  # an id comes round again after 65,536 probes
         self.last_id = 0
         self.last_heard = 0
+        self.round_trip = 0  # lately; a probe is not repeated before its answer could have come
         self.deadline: int | None = None
 
     def take_due(self, bad: Collection[Path], now: int) -> list[tuple[int, Path]]:
@@ -31,9 +33,12 @@ class Prober:
         due = []
         for path, watch in self.watches.items():
             if watch.due <= now:
-                # A peer that answers nothing at all is asked less and less often.
-                watch.interval = min(2 * watch.interval, max(LONGEST_INTERVAL_NS, now - self.last_heard))
-                watch.due = now + watch.interval
+                # Slowly while data flows, so that a link that flaps is found again. A peer that answers
+                # nothing at all is asked less and less often.
+                silence = now - self.last_heard
+                longer = watch.interval * 9 // 8 if silence < FIRST_INTERVAL_NS else 2 * watch.interval
+                watch.interval = min(longer, max(LONGEST_INTERVAL_NS, silence))
+                watch.due = now + max(watch.interval, min(self.round_trip, _LONGEST_ROUND_TRIP_NS))
                 probe_id = self.next_id()
                 self.outstanding[probe_id] = path
                 due.append((probe_id, path))

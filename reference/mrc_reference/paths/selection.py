@@ -21,6 +21,8 @@ class Selector:
             Path, int
         ] = {}  # the serial of the latest transmission known to have arrived
         self.turn = 0
+        self.deferred: dict[Path, None] = {}  # their turn came while their port was busy
+        self.rested: list[int] = []  # the port of each SKIP EV that was lately passed over
 
     @cached_property
     def order(self) -> list[Path]:
@@ -45,6 +47,10 @@ class Selector:
 
     def choose(self, ports: Container[int], free: Container[int], avoid: Path | None) -> Path | None:
         """A GOOD EV on a free port. `ports` are those that may be used at all; None means wait."""
+        for path in self.deferred:
+            if path.ev.port in free and path is not avoid and self.state(path) is EvState.GOOD:
+                del self.deferred[path]
+                return path
         fallback, wait = None, False
         for _ in range(2 * len(self.order)):  # what is left of this pass, and a whole one
             path = self.next_in_turn()
@@ -53,9 +59,12 @@ class Selector:
                 continue
             if path.ev.port not in free:
                 wait |= state is not EvState.ASSUMED_BAD and path is not avoid
+                if state is EvState.GOOD:
+                    self.deferred[path] = None
             elif state is EvState.GOOD and path is not avoid:
                 return path
             else:
+                self.rested += [path.ev.port] * (state is EvState.SKIP)
                 self.pass_over(path)
                 if fallback is None or (fallback in self.bad and state is not EvState.ASSUMED_BAD):
                     fallback = path

@@ -32,7 +32,7 @@ class Parameters:
     qa_threshold: float
 
     @classmethod
-    def of(cls, profile: CcProfile, mtu: int, gbps: int, *, trimming: bool) -> "Parameters":
+    def of(cls, profile: CcProfile, mtu: int, gbps: float, *, trimming: bool) -> "Parameters":
         bdp = profile.max_cwnd / 1.5 if profile.max_cwnd else gbps / 8 * profile.base_rtt
         target = profile.target_delay or profile.base_rtt * (0.75 if trimming else 1)
         scale = bdp / _REFERENCE_BDP
@@ -58,6 +58,7 @@ class Signals(NamedTuple):
     rtt: int | None
     penalty: int = 0
     restore: bool = False
+    full_size: bool = True  # the packet that the sample is of
 
 
 class Nscc:
@@ -86,8 +87,9 @@ class Nscc:
         self.apply_penalty(signals, in_flight)
         if signals.rtt is None:
             return
-        self.lower_base(signals.rtt)
-        delay = signals.rtt - self.base_rtt
+        if signals.full_size:
+            self.lower_base(signals.rtt)
+        delay = max(signals.rtt - self.base_rtt, 0)
         slow = delay >= parameters.target_delay
         self.average(self.base_rtt / 4 if delay > parameters.target_delay and not signals.marked else delay)
         if self.quick_adapt(in_flight, now, marked=signals.marked, urgent=delay > parameters.qa_threshold):
@@ -106,7 +108,7 @@ class Nscc:
             self.multiplicative_decrease(now)
 
     def on_nack(self, size: int, rtt: int | None, in_flight: int, now: int, *, trimmed: bool) -> None:
-        if rtt is not None:
+        if rtt is not None and not trimmed:
             self.lower_base(rtt)
         if trimmed:
             self.average(self.parameters.base_rtt)  # stands in for the delay of a full queue
@@ -126,6 +128,9 @@ class Nscc:
         self.average_delay += _AVERAGE_WEIGHT * (delay - self.average_delay)
 
     def lower_base(self, rtt: int) -> None:
+        """Unlike Ultra Ethernet, only for a full packet. A probe or a trimmed one is forwarded much sooner
+        over slow links, and a single sample of it would shrink the largest window for good.
+        """
         if rtt < self.base_rtt:
             parameters, self.base_rtt = self.parameters, rtt
             self.max_cwnd = max(parameters.max_cwnd * rtt / parameters.base_rtt, parameters.mtu)

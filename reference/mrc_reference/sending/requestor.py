@@ -60,6 +60,7 @@ class Requestor:
             self.on_nack(packet, port, arrived)
         elif isinstance(packet, Ack):
             self.on_ack(packet)
+        self.prober.round_trip = self.losses.latest_rtt
         self.await_transport_ack(now)
 
     def on_sack(self, sack: Sack, port: int, now: int) -> None:
@@ -83,7 +84,8 @@ class Requestor:
         self.losses.on_sack(cack, base)
         if self.nscc:
             delivered, marked = self.in_flight.take_newly_delivered(), seth.m != PathMark.NONE
-            signals = Signals(delivered, marked, rtt, state.rcv_cwnd_pen, bool(state.restore_cwnd))
+            full = trigger is not None and trigger.size > self.qp.attributes.pmtu
+            signals = Signals(delivered, marked, rtt, state.rcv_cwnd_pen, bool(state.restore_cwnd), full)
             self.nscc.on_sack(signals, self.in_flight.bytes, now)
 
     def on_delivered(self, flights: list[Flight]) -> None:
@@ -217,6 +219,9 @@ class Requestor:
         ports = self.planes.towards(self.qp.attributes.peer_address)
         free = self.planes.free(ports, now)
         path = self.selector.choose(ports, free, flight.refused_on if flight else None) if free else None
+        # A skipped turn stays empty, or a port that is always busy would load its plane as much as before.
+        while self.selector.rested:
+            self.planes.occupy(self.selector.rested.pop(), self.qp.attributes.pmtu, now)
         if path is None:
             return False
         if flight is None:
@@ -237,7 +242,7 @@ class Requestor:
             flight, path, self.round_trip.stamp(now), ack_request=self.wants_ack(flight)
         )
         self.builder.framer.send(path.ev.port, packet)
-        self.planes.occupy(path.ev.port, packet.nominal_size, now)
+        self.planes.occupy(path.ev.port, self.builder.framer.last_size, now)
         flight.path, flight.sent_at, flight.serial, flight.waiting = path, now, next(self.serials), False
         flight.transmissions += 1
         if flight.transmissions == 1:

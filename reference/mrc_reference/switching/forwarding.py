@@ -8,8 +8,11 @@ from mrc_spec.switches import EcmpGroup, Egress, HopField, SwitchConfig
 
 class Forwarder:
     def __init__(self, config: SwitchConfig, seed: int) -> None:
-        self.config = config
         self._key = seed.to_bytes(8)  # switches that hashed alike would use few of a fabric's paths
+        self.adopt(config)
+
+    def adopt(self, config: SwitchConfig) -> None:
+        self.config = config
         self._routes = {route.to: route.egress for route in config.routes}
         self._groups = {group.to: group for group in config.ecmp}
         self._fields = {field.to: field for field in config.hop_fields}

@@ -5,11 +5,10 @@ from dataclasses import dataclass, field
 
 from mrc_reference.switching.congestion import Marker, Trimmer
 from mrc_spec import headers
+from mrc_spec.constants import FRAMING_BYTES
 from mrc_spec.datagram import Datagram
 from mrc_spec.device import Dscps, Link
 from mrc_spec.switches import Moment
-
-_FCS_PREAMBLE_AND_GAP = 24
 
 
 def link_header_size(link: Link) -> int:
@@ -91,7 +90,10 @@ class EgressPort:
 
     @property
     def busy(self) -> bool:
-        return any(map(self.is_ready, (self.high, *self._turns)))
+        for queue in (self.high, *self._turns):  # noqa: SIM110  (any() takes three times as long)
+            if queue.packets and self.is_ready(queue):
+                return True
+        return False
 
     def next_queue(self) -> Queue:
         return self.high if self.is_ready(self.high) else self.next_data_queue()
@@ -107,7 +109,7 @@ class EgressPort:
         frames = []
         while self.free_at <= now and self.busy:
             frames.append(frame := self.dequeue(self.next_queue()))
-            self.free_at += (len(frame) + _FCS_PREAMBLE_AND_GAP) * 8 / self.gbps
+            self.free_at += (len(frame) + FRAMING_BYTES) * 8 / self.gbps
         return frames
 
     def dequeue(self, queue: Queue) -> bytes:

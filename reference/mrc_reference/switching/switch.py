@@ -55,6 +55,7 @@ class Switch:
             for number, link in hardware.links.items()
         }
         self.sent: list[tuple[int, bytes]] = []
+        self._in_use: set[int] = set()  # the ports that may have something to send
 
     def receive(self, port: int, frame: bytes, now: int) -> None:
         link = self._port(port).link
@@ -93,15 +94,20 @@ class Switch:
         self.ports[port].set_held(dscp, now, held=held)
 
     def transmit(self, now: int) -> list[tuple[int, bytes]]:
-        for port in self.ports:
-            self._run(port, now)
+        for port in sorted(self._in_use):
+            if self.ports[port].free_at <= now:
+                self._run(port, now)
+            if not self.ports[port].busy:
+                self._in_use.remove(port)
         sent, self.sent = self.sent, []
         return sent
 
     def next_deadline(self) -> int | None:
-        return min((math.ceil(port.free_at) for port in self.ports.values() if port.busy), default=None)
+        ports = (self.ports[number] for number in self._in_use)
+        return min((math.ceil(port.free_at) for port in ports if port.busy), default=None)
 
     def _run(self, port: int, now: int) -> None:
+        self._in_use.add(port)
         self.sent += [(port, frame) for frame in self.ports[port].transmit(now)]
 
     def _port(self, number: int) -> EgressPort:

@@ -13,6 +13,7 @@ from mrc_conformance.agent.changes import (  # noqa: F401  (importing a module r
     faults_in_switching,
     reading_variants,
     requestor_variants,
+    strict_variants,
     switch_variants,
     variants,
 )

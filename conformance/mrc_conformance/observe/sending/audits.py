@@ -82,6 +82,12 @@ def _ending(audited: seen.Audited, time: int) -> Observation | None:
         counted = (sender.retries or sender.probes_after_timeouts) + sender.timer_may_have_fired(time)
         if limit is not None and outstanding and counted >= limit:
             return seen.GaveUp(context, None, sender, state, max(outstanding, key=lambda track: track.copies))
+        if (
+            limit is not None
+            and counted >= limit
+            and any(work.status is Status.RETRY_EXCEEDED for work in sender.failed)
+        ):
+            return None  # it may have given up before the acknowledgements came
         if provocation is None and sender.timer_may_have_fired(time) and not sender.last_feedback:
             provocation = Provocation.SILENCE
         if not sender.failed and not sender.incomplete:

@@ -9,7 +9,7 @@ from jinja2 import Environment, StrictUndefined
 from markupsafe import Markup
 
 from mrc_conformance.judge import Verdict
-from mrc_conformance.report import capture_digest, digest
+from mrc_conformance.report import capture_digest, digest, fabric_digest
 from mrc_conformance.report.page.evidence import Evidence
 from mrc_conformance.report.record import Document
 from mrc_conformance.report.timeline import CAPTURE_ENDS, TEST_ENDS
@@ -58,6 +58,14 @@ def _measured(document: Document) -> dict[tuple[str, str], list[Document]]:
     return grouped
 
 
+def _plots(folder: Path) -> dict[str, str]:
+    """By caption, in base64. As images they can run no script."""
+    paths = {caption: folder / name for name, caption in fabric_digest.PLOTS.items()}
+    return {
+        caption: b64encode(path.read_bytes()).decode() for caption, path in paths.items() if path.is_file()
+    }
+
+
 def page(document: Document, folder: Path) -> str:
     """`folder` holds the captures that the findings name."""
     environment = Environment(
@@ -77,6 +85,8 @@ def page(document: Document, folder: Path) -> str:
         report=dict.fromkeys((*_OPTIONAL, "incidents", "earlier_incidents")) | document,
         digest=digest,
         captures=capture_digest if capture_digest.is_of_captures(document) else None,
+        fabric=fabric_digest if fabric_digest.is_of_a_fabric(document) else None,
+        plots=_plots(folder) if fabric_digest.is_of_a_fabric(document) else {},
         ends=CAPTURE_ENDS if capture_digest.is_of_captures(document) else TEST_ENDS,
         requirements=catalogue.requirements(),
         readings=catalogue.readings(),

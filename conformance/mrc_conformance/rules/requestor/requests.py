@@ -157,7 +157,7 @@ def first_msn_is_recorded(seen: FirstSeen) -> Outcome:
         return None
     option = FIRST_MSNS.get(msn)
     if "R13" in readings.pinned and option != readings.pinned["R13"]:
-        return Broken(f"the first MSN is {msn}, but the profile pins {readings.pinned['R13']} of reading R13")
+        return Broken(f"the first MSN is {msn}, but reading R13 is pinned to {readings.pinned['R13']}")
     if option in readings.still_open("R13") and option:  # it may start anywhere, and anywhere else next time
         readings.judge("R13", {option}, f"the first MSN is {msn}")
     return None

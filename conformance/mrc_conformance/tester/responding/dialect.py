@@ -19,14 +19,17 @@ FOLLOWED = ("R3", "R4", "R5", "R9", "R14", "R22", "R27")
 def dialect_of(bench: Bench) -> dict[str, str]:
     """What the profile pins, or else what the device's own responder does. Nothing here is judged."""
     if bench.dialect is None:
-        readings = heard_from_responder(bench, bench.profile.readings)
-        bench.dialect = {
-            name: next(
-                option for option in catalogue.readings()[name].options if option in readings.still_open(name)
-            )
-            for name in FOLLOWED
-        }
+        bench.dialect = dialect_in(heard_from_responder(bench, bench.profile.readings))
     return bench.dialect
+
+
+def dialect_in(readings: Readings) -> dict[str, str]:
+    return {
+        name: next(
+            option for option in catalogue.readings()[name].options if option in readings.still_open(name)
+        )
+        for name in FOLLOWED
+    }
 
 
 def heard_from_responder(bench: Bench, pinned: Mapping[str, str]) -> Readings:

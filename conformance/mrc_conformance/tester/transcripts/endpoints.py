@@ -11,7 +11,7 @@ from mrc_conformance.tester.session import Session
 from mrc_conformance.tester.transcripts.expectations import Expectations, call_in
 from mrc_conformance.trace import Frame
 from mrc_conformance.vectors.spelling import Entry
-from mrc_spec.constants import ONLY_OPCODES, WRITE_OPCODES
+from mrc_spec.constants import ONLY_OPCODES, WRITE_OPCODES, PathMark
 from mrc_spec.packets import Packet
 
 
@@ -38,6 +38,8 @@ def expectations_for(transcript: Entry, session: Session, route: Route) -> Expec
     def translate(name: str, value: Any) -> list[Any]:
         if name == "ip.dscp":
             return [getattr(session.bench.profile.dscp, names[value])]
+        if name == "seth.m" and value:
+            return [PathMark.SKIP.value, PathMark.ALWAYS_SKIP.value]
         if name == "bth.dqp" and value == golden_qpn:
             return [route.own_qpn]
         return [{"ip.src": device.hex(), "ip.dst": tester.hex()}.get(name, value)]

@@ -61,6 +61,8 @@ class Expectations:
 
     def _misfits(self, output: Entry, frame: Frame) -> Iterator[tuple[str, str]]:
         golden, actual = parts_in(output), parts_of(frame)
+        if "eeth" in output["fields"]:
+            actual["bth.psn"] &= 0xFFFF  # only that much of the request's is to come back
         for name, mark in flat(output["marks"]).items():
             if mark.startswith("MRC-") and name in actual:
                 wanted = self._translate(name, golden[name])

@@ -1,6 +1,7 @@
 """Frames that decode: every opcode and envelope, each field at its limits, every pad, and trims."""
 
 from collections.abc import Iterator, Mapping
+from dataclasses import replace
 
 from mrc_conformance.vectors.making import samples
 from mrc_conformance.vectors.making.samples import DSCPS, ENVELOPES, edited, sample, write
@@ -18,6 +19,7 @@ from mrc_spec.constants import (
     PathMark,
     Syndrome,
 )
+from mrc_spec.datagram import Datagram
 from mrc_spec.encode import encode, smallest_trim, trim
 from mrc_spec.packets import Packet
 
@@ -54,6 +56,9 @@ def trimmed(
 ) -> Entry:
     whole = encode(packet)
     cut = trim(whole, max(size, smallest_trim(whole)), dscp, stale_length=stale)
+    if stale and isinstance(ip := packet.envelope.ip, headers.Ipv4):  # the new DSCP is in its checksum
+        header, start = Datagram(replace(ip, dscp=dscp), b"").pack(), headers.ETHERNET.size
+        cut = cut[:start] + header + cut[start + len(header) :]
     readings = {"R26": "stale_length_taken"} if stale else {"R34": ""} if "probe" in name else {}
     requirements = "6.2.3-3 7.5.3-10 7.5.5.2-3" + " 7.5.3-15" * (not stale)
     return vector(f"frame/trimmed/{name}", why, requirements, readings, **described(cut, trimmed=True))

@@ -40,7 +40,7 @@ def icrcs() -> Iterator[Entry]:
                 frame = encode(edited(write(kind=kind), **{name: {field: value}}))
                 yield _icrc(f"{kind}/{name}.{field}", why, frame, "6.2.2.1-1" + " 6.2.2.1-5" * same)
     for size in range(4):
-        yield _icrc(f"pad/{-size % 4}", "The pad is covered.", encode(write(size=size + 4)))
+        yield _icrc(f"pad/{-size % 4}", "The pad, if any, is covered.", encode(write(size=size + 4)))
     yield _icrc("full_packet", "A packet of the largest PMTU.", encode(write(Opcode.WRITE_MIDDLE, size=4096)))
     yield _icrc(
         "srv6", "It starts at the inner IP header, and is as for ipv6/plain.", encode(write(kind="srv6"))

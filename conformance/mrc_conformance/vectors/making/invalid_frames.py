@@ -6,7 +6,7 @@ from mrc_conformance.vectors.making import samples
 from mrc_conformance.vectors.making.samples import PMTU, PSN, edited
 from mrc_conformance.vectors.making.stage import Stage
 from mrc_conformance.vectors.spelling import Entry, vector
-from mrc_spec import headers, psn
+from mrc_spec import catalogue, headers, psn
 from mrc_spec.checksums import ICRC_SIZE, icrc
 from mrc_spec.constants import Opcode
 from mrc_spec.encode import encode
@@ -51,6 +51,10 @@ def _entry(
     *reactions: str,
     readings: Mapping[str, str] = {},
 ) -> Entry:
+    """With a reading, `reactions` are in the order of its options, and a draft may leave only one."""
+    for reading in map(catalogue.readings().__getitem__, readings):
+        if reading.settled and len(reactions) > 1:
+            reactions = (reactions[reading.options.index(reading.settled)],)
     data = frame if isinstance(frame, bytes) else encode(frame)
     return vector(f"invalid/{name}", why, requirements, readings, reactions=list(reactions), bytes=data.hex())
 

@@ -45,8 +45,8 @@ def required(value: object, requirement: str) -> Entry:
     return {"value": value, "required": _spelt(requirement)}
 
 
-def transcript(name: str, why: str, aims: str, body: Entry) -> Entry:
-    """It depends on the readings that its marks name, of which the reference takes the first option."""
+def transcript(name: str, why: str, aims: str, body: Entry, of_inputs: tuple[str, ...] = ()) -> Entry:
+    """It depends on the first option of each reading that its marks name, or that its inputs follow."""
     known = catalogue.readings()
     marks = {
         each
@@ -55,5 +55,7 @@ def transcript(name: str, why: str, aims: str, body: Entry) -> Entry:
         for part in output["marks"].values()
         for each in (part.values() if isinstance(part, dict) else [part])
     }
-    readings = {name: "".join(reading.options[:1]) for name, reading in known.items() if name in marks}
+    readings = {
+        name: "".join(reading.options[:1]) for name, reading in known.items() if name in (*marks, *of_inputs)
+    }
     return vector(name, why, aims, readings, **body)

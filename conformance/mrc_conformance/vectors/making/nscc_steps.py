@@ -36,7 +36,11 @@ def take_step(given: Entry) -> Nscc:
     nscc = Nscc(Parameters.of(profile, link["mtu"], link["gbps"], trimming=link["trimming"]), given["now"])
     vars(nscc).update(given["state"])
     if event["kind"] == "sack":
-        nscc.on_sack(Signals(*(event[name] for name in Signals._fields)), event["in_flight"], given["now"])
+        nscc.on_sack(
+            Signals(*(event[name] for name in Signals._fields if name in event)),
+            event["in_flight"],
+            given["now"],
+        )
     elif event["kind"] == "loss":
         nscc.on_loss(event["size"])
     else:

@@ -26,18 +26,21 @@ from mrc_spec.packets import Ack, Envelope, Nack, Packet, Sack, Write
 
 _REMOTE_KEY, _REMOTE_ADDRESS = 0x5566_7788, 0x7F11_2233_4000
 _SHORT_TIMEOUT = 8
+_OF_THE_FEEDBACK = ("R3", "R4", "R5", "R14")
 _WRITE = {
     "payload": "6.2.2.2-6",
     "ip.src": "6.2.2.1-4",
     "ip.dst": "6.2.2.1-4",
-    "udp.dport": "R1",
+    "udp.dport": "derived",
+    "bth.p_key": "derived",
+    "bth.tver": "6.2.2-1",
     "udp.checksum": "7.5.5.2-2",
     "bth.opcode": "6.2.2-2",
     "bth.pad": "6.2.2.2-6",
     "bth.dqp": "6.2.2.1-4",
     "bth.psn": "6.2.2.1-4",
     "bth.rtx": "6.2.2.1-3",
-    "meth.*": "R13",
+    "meth.msn": "R13",
     "reth.va": "6.2.2.2-2",
     "reth.r_key": "6.2.2.2-3",
     "reth.dmalen": "6.2.2.2-4",
@@ -68,7 +71,13 @@ class _Script:
             packet = decode(bytes.fromhex(output["bytes"]))
             if isinstance(packet, Write):
                 self._latest[psn.diff(packet.bth.psn, self._first_psn)] = packet
-                mark(output, owed, _WRITE | ({"bth.rtx": "7.4.4-1"} if packet.bth.rtx else {}))
+                final, again = packet.bth.opcode in FINAL_OPCODES, packet.bth.rtx
+                where = {
+                    ("bth.rtx", "7.4.4-1"): again,
+                    ("bth.a", "7.5.2-5"): final and not again,
+                    ("meth.rqmsn", "R13"): packet.immdt,
+                }
+                mark(output, owed, _WRITE | dict(pair for pair, applies in where.items() if applies))
             else:
                 mark(output, None, {})
 
@@ -161,7 +170,7 @@ class _Script:
             completions=required(stage.ask("poll")["completions"], outcome),
             qp_state=required(stage.ask("query_qp", qpn=self._qpn)["state"], outcome),
         )
-        return transcript(f"requestor/{name}", why, aims, body)
+        return transcript(f"requestor/{name}", why, aims, body, _OF_THE_FEEDBACK)
 
 
 def _segmentation() -> Iterator[Entry]:

@@ -6,7 +6,7 @@ from dataclasses import replace
 from mrc_conformance.vectors.making import samples
 from mrc_conformance.vectors.making.marking import mark, required, transcript
 from mrc_conformance.vectors.making.samples import DSCPS, PSN, pattern
-from mrc_conformance.vectors.making.stage import Stage, arrival
+from mrc_conformance.vectors.making.stage import FILL, Stage, arrival
 from mrc_conformance.vectors.spelling import Entry
 from mrc_spec import psn
 from mrc_spec.constants import ECN_CONGESTED, PMTUS, EndpointOp, Opcode, Syndrome, write_opcode
@@ -19,7 +19,7 @@ _REPLY = {
     "ip.src": "7.5.1.1-1",
     "ip.dst": "7.5.1.1-1",
     "ip.dscp": "7.5.5.1-1",
-    "udp.dport": "R1",
+    "udp.dport": "derived",
     "udp.checksum": "7.5.5.2-2",
     "bth.opcode": "6.2.2-1",
     "bth.dqp": "7.5.1.1-1",
@@ -40,7 +40,6 @@ _SACK = _RELIABILITY | {
     "seth.cack_psn": "7.5-2",
     "seth.cc_type": "7.5.5.4-1",
     "seth.mpr": "R8",
-    "seth.sack_offset": "R6",
     "seth.sack_bitmap": "R5",
     "cc_state.ooo_count": "7.5.2.2-5",
     "cc_state.rcvd_bytes": "7.5.5.4-2",
@@ -62,7 +61,7 @@ _RESPONSE = _RELIABILITY | {
     "ip.src": "choice",
     "ip.dst": "7.4.7-1",
     "bth.dqp": "7.3-1",
-    "bth.psn": "choice",
+    "bth.psn": "7.3-2",
     "eeth.*": "R24",
 }
 # Where a SACK may as well answer an earlier packet
@@ -120,13 +119,10 @@ class _Script:
             fields = output["fields"]
             if "seth" in fields:
                 counted = {"cc_state.rcvd_bytes": "R22"} if self._bytes_are_open else {}
-                unstamped = (
-                    {"cc_state.tx_timestamp": "R23"} if isinstance(packet, Write) and not packet.tseth else {}
-                )
                 mark(
                     output,
                     sack,
-                    {**(_PROBE_ANSWER if fields["seth"]["pr"] else _SACK), **counted, **unstamped, **marks},
+                    {**(_PROBE_ANSWER if fields["seth"]["pr"] else _SACK), **counted, **marks},
                 )
             elif "aeth" in fields:
                 is_nak = fields["aeth"]["syndrome"] != Syndrome.ACK
@@ -140,6 +136,10 @@ class _Script:
 
     def past_a_hole(self, note: str, packet: Write) -> None:
         self.arrives(note, packet, sack="7.5.2-2" if packet.bth.a else None)
+
+    def leaves_a_hole(self, note: str, packet: Write) -> None:
+        """It moves cack_psn. The SACK that a filled gap is owed may wait until no hole remains."""
+        self.arrives(note, packet, sack="7.5.2-2", ack="6.3.1-4", marks=_ANY_TRIGGER)
 
     def fills_the_hole(self, note: str, packet: Write) -> None:
         self.arrives(note, packet, sack="7.5.2-6", ack="6.3.1-4", marks=_ANY_TRIGGER)
@@ -189,7 +189,7 @@ def _placement() -> Iterator[Entry]:
     packets = [script.message(16)[0] for _ in range(4)]
     script.past_a_hole("PSN 1 comes first.", packets[3])
     script.past_a_hole("Then the highest PSN there is.", packets[1])
-    script.fills_the_hole("The first PSN; 0 is still lacking.", packets[0])
+    script.leaves_a_hole("The first PSN; 0 is still lacking.", packets[0])
     script.fills_the_hole("PSN 0.", packets[2])
     yield script.end("psn_wrap", "cack_psn and the bitmap cross 2^24.", "7.5-1")
 
@@ -221,13 +221,15 @@ def _feedback() -> Iterator[Entry]:
     packets = [script.message(16)[0] for _ in range(3)]
     script.past_a_hole("The third write.", packets[2])
     script.probed("A probe finds it.")
-    script.in_order("The first write.", packets[0])
+    script.leaves_a_hole("The first write.", packets[0])
     script.fills_the_hole("The second.", packets[1])
     yield script.end("probes", "A probe draws the state of the window, and uses no PSN.", "7.4.6-1")
     script = _Script()
     (marked,), (last,) = script.message(16), script.message(16)
     marked.bth.a, marked.envelope.ip.ecn = 0, ECN_CONGESTED
-    script.arrives("A marked write, with no ack request.", marked, sack="7.5.2-3")
+    script.arrives(
+        "A marked write, with no ack request.", marked, sack="7.5.2-3", marks={"seth.m": "7.5.2.3-2"}
+    )
     script.in_order("One that is not marked.", last)
     yield script.end("ecn_mark", "A mark draws a SACK at once.", "7.5.2-3")
     for kind in ("ipv4", "ipv6"):
@@ -260,11 +262,11 @@ def _errors() -> Iterator[Entry]:
             script.message(0, immediate=True, receive=False) if name == "no_receive" else script.message(24)
         )
         bad.reth.va += (256 - 23 - 16 - 2 * _GAP) * (name == "past_the_region")
-        bad.reth.dmalen -= 4 * (name == "wrong_dmalen")
+        if name == "wrong_dmalen":
+            # RC may place a payload before it finds the length wrong, so this one changes no byte.
+            bad.reth.dmalen, bad.payload = bad.reth.dmalen - 4, bytes([FILL]) * len(bad.payload)
         script.arrives(f"{why}.", bad, ack=requirement)
-        yield script.end(
-            name, "A bad write draws a NAK, places nothing and ends the QP.", requirement, requirement
-        )
+        yield script.end(name, "A bad write draws a NAK, and ends the QP.", requirement, requirement)
 
 
 def responder_transcripts() -> Iterator[Entry]:

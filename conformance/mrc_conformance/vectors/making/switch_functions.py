@@ -110,9 +110,7 @@ def _trim(
 ) -> Entry:
     given = {"frame": frame.hex(), "trim_size": size, "trimmed_dscp": dscp}
     output = {"frame": trim(frame, max(size, smallest_trim(frame)), dscp).hex()}
-    return vector(
-        f"trim/{name}", why, f"{requirements} 7.5.3-14 7.5.5.2-3", {"R26": ""}, input=given, output=output
-    )
+    return vector(f"trim/{name}", why, f"{requirements} 7.5.3-14 7.5.5.2-3", input=given, output=output)
 
 
 def trims() -> Iterator[Entry]:

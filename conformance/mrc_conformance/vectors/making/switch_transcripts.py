@@ -59,7 +59,13 @@ def _passage(
     stage.begin_step("A frame arrives at an idle switch.")
     for output in stage.run(_frame(flow, load)):
         mark(output, aim, marks)
-    return transcript(f"switch/{name}", why, aim, {"subject": subject} | stage.transcript())
+    return transcript(
+        f"switch/{name}",
+        why,
+        aim,
+        {"subject": subject} | stage.transcript(),
+        ("R4",) * (subject == "hop_field"),
+    )
 
 
 def _forwarding() -> Iterator[Entry]:

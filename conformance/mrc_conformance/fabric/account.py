@@ -1,0 +1,124 @@
+"""The report of a fabric run. Each endpoint is a case in it, once for each role that it played."""
+
+import time
+from collections.abc import Iterator
+from dataclasses import replace
+
+from mrc_conformance.capture.writer import pcapng
+from mrc_conformance.fabric.experiment import Experiment
+from mrc_conformance.fabric.figures import clashes_on, figures
+from mrc_conformance.fabric.witness import End, Witness
+from mrc_conformance.gate.policy import Gate
+from mrc_conformance.judge import Verdict
+from mrc_conformance.report import document, fabric_digest, results
+from mrc_conformance.report.record import Document, Record
+from mrc_conformance.report.results import CaseResult, ReportedFinding
+from mrc_spec import catalogue
+
+
+def _capture_name(witness: Witness) -> str:
+    return f"captures/endpoint-{witness.member.number}.pcapng"
+
+
+def _excuses(experiment: Experiment) -> dict[End, str]:
+    """Why what the rules say of a QP may not be its device's fault."""
+    excuses: dict[End, str] = {}
+    for flow in experiment.flows:
+        why = None
+        if experiment.frames_dropped:
+            why = f"the test bed dropped {experiment.frames_dropped} frames"
+        elif clashes := clashes_on(flow):
+            why = f"it and its peer differ on reading {', '.join(each.reading for each in clashes)}"
+        excuses |= dict.fromkeys((flow.requestor, flow.responder), why) if why else {}
+    return excuses
+
+
+def _case(witness: Witness, role: str, ends: list[End], excuses: dict[End, str], again: str) -> CaseResult:
+    evidence = None if witness.capture is None else _capture_name(witness)
+    case = CaseResult(
+        f"{role}/{witness.member.name}", Verdict.PASS, [], attempts=1, finished=True, evidence=evidence
+    )
+    for end in ends:
+        findings = end.judge.findings
+        if end in excuses and findings:
+            objections = ", ".join(sorted({each.requirement for each in findings}))
+            case.verdict, case.reason = (
+                Verdict.INCONCLUSIVE,
+                f"{excuses[end]}, so it is not held to {objections}",
+            )
+            continue
+        case.exercised = sorted({*case.exercised, *end.judge.exercised})
+        case.findings += [
+            ReportedFinding(
+                each.requirement,
+                each.verdict,
+                each.message,
+                each.frame,
+                case.id,
+                each.expected,
+                each.count,
+                each.symptom_of,
+                timeline,
+                evidence,
+                again,
+            )
+            for each, timeline in zip(findings, end.timelines, strict=True)
+        ]
+    found = {each.verdict for each in case.findings}
+    if Verdict.FAIL in found or (found and not case.reason):
+        case.verdict = Verdict.FAIL if Verdict.FAIL in found else Verdict.WARN
+    return (
+        case
+        if case.exercised or case.reason
+        else replace(case, verdict=Verdict.NOT_EXERCISED, reason="it saw no frame")
+    )
+
+
+def _cases(experiment: Experiment, again: str) -> Iterator[tuple[Witness, CaseResult]]:
+    excuses = _excuses(experiment)
+    for witness in experiment.witnesses:
+        for role, ends in (("requestor", witness.sending), ("responder", witness.receiving)):
+            if ends:
+                yield witness, _case(witness, role, list(ends.values()), excuses, again)
+
+
+def account(experiment: Experiment, record: Record, again: str) -> Document:
+    """`record` has the seed, the time and any incidents."""
+    cases = list(_cases(experiment, again))
+    record.cases = {case.id: case for _, case in cases}
+    offered = {name for member in experiment.members for name in member.declared.capabilities}
+    record.device = {"capabilities": sorted(offered)}
+    for member in experiment.members:
+        for name, options in member.readings.taken.items():
+            record.readings.taken[name] = record.readings.taken.get(name, frozenset()) | options
+    report: Document = (
+        document.build(record, Gate())
+        | figures(experiment)
+        | {"device": None, "profile": None, "selection": None}
+    )
+    members = {case.id: witness.member for witness, case in cases}
+    for finding in report["findings"]:
+        finding |= {
+            "endpoint": members[finding["case"]].number,
+            "device": members[finding["case"]].profile.name,
+        }
+    for result in report["requirements"]:
+        if catalogue.requirements()[result["id"]].role == "sw":
+            result["reason"] = "the fabric's switches are not judged"
+        elif result["verdict"] is Verdict.NOT_EXERCISED:
+            result["reason"] = "nothing in the scenario put it to the test"
+    if fabric_digest.failures(report) and not record.incidents:
+        spoilt = experiment.frames_dropped and not report["bytes_wrong"]
+        report["exit_status"] = results.EXIT_COULD_NOT_JUDGE if spoilt else results.EXIT_FAILED
+    return report
+
+
+def captures(experiment: Experiment, report: Document) -> Iterator[tuple[str, bytes]]:
+    epoch = (time.time_ns() - time.monotonic_ns()) * experiment.real_time
+    for witness in experiment.witnesses:
+        comments: dict[int, str] = {}
+        for finding in (each for each in report["findings"] if each["endpoint"] == witness.member.number):
+            earlier = comments.get(finding["frame"], "")
+            comments[finding["frame"]] = f"{earlier}\n{finding['requirement']}: {finding['message']}".lstrip()
+        if witness.capture:
+            yield _capture_name(witness), pcapng(witness.capture, comments, epoch)

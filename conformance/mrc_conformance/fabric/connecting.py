@@ -1,0 +1,114 @@
+"""Connects two devices, as their controllers would, with what each has declared."""
+
+from dataclasses import asdict, replace
+from random import Random
+
+from mrc_conformance import trace
+from mrc_conformance.errors import DeviceRefused, UsageError
+from mrc_conformance.fabric.members import Member
+from mrc_conformance.fabric.routing import Routes
+from mrc_conformance.fabric.scenario import Routing, Scenario
+from mrc_conformance.fabric.witness import End
+from mrc_conformance.protocol import messages
+from mrc_spec import psn
+from mrc_spec.device import Capability, CcProfile, QpAttributes
+from mrc_spec.evs import EvProfile
+
+_MOST_IMMEDIATES = 32
+_NEEDS = {
+    Routing.SRV6: {Capability.SRV6},
+    Routing.STRUCTURED: {Capability.STRUCTURED_EV, Capability.EXPLICIT_EV},
+    Routing.ECMP: {Capability.EXPLICIT_EV},
+}
+
+
+def planes_of(member: Member, scenario: Scenario) -> list[int]:
+    return [port for port in member.declared.planes if port <= scenario.topology.planes]
+
+
+def _evs(routes: Routes, member: Member, peer: Member, random: Random, *, sends: bool) -> EvProfile | None:
+    """None leaves the device its own. One that lacks SRv6 falls back on the plain routes."""
+    scenario, has = routes.scenario, member.declared.capabilities
+    planes = [plane for plane in planes_of(member, scenario) if plane in planes_of(peer, scenario)]
+    if not planes:
+        raise UsageError(
+            f"{member.name} and {peer.name} have no port number in common among the fabric's planes"
+        )
+    for routing in (scenario.routing, Routing.ECMP):
+        if has >= _NEEDS[routing] and (sends or routing is Routing.SRV6):
+            return routes.evs(member.number, peer.number, planes, routing, random)
+        if sends and (routing is Routing.STRUCTURED or scenario.single_path):
+            raise UsageError(f"{member.name} lacks {min(_NEEDS[routing] - has)}, which this run needs")
+    return None
+
+
+def _cc_profile(scenario: Scenario, member: Member) -> CcProfile:
+    if not scenario.qp.congestion_control:
+        return CcProfile("none")
+    planes = 1 if scenario.single_path else len(planes_of(member, scenario))
+    window = 1024 * scenario.qp.window_kib if scenario.qp.window_kib else 3 * planes * scenario.plane_bdp // 2
+    base_rtt = scenario.base_rtt_ns
+    return CcProfile("nscc", base_rtt, base_rtt * 3 // 4 if scenario.queues.trimming else base_rtt, window)
+
+
+def _attributes(scenario: Scenario, member: Member, peer: Member, peer_qpn: int) -> QpAttributes:
+    qp, theirs = scenario.qp, peer.declared.capabilities
+    return QpAttributes(
+        member.address,
+        peer.address,
+        peer_qpn,
+        qp.pmtu,
+        p_key=member.profile.p_key,
+        mpr=member.declared.nearest_mpr(qp.mpr),
+        peer_mpr=peer.declared.nearest_mpr(qp.mpr),
+        max_wimm=min(member.declared.max_wimm, _MOST_IMMEDIATES),
+        peer_max_wimm=min(peer.declared.max_wimm, _MOST_IMMEDIATES),
+        peer_dynamic_mpr=Capability.DYNAMIC_MPR in peer.declared.offered,
+        peer_service_time=Capability.SERVICE_TIME in peer.declared.offered,
+        peer_trim_nack=Capability.TRIM_NACK in theirs and scenario.queues.trimming,
+        timeout=qp.timeout,
+        linear_retries=qp.linear_retries,
+        exponential_retries=qp.exponential_retries,
+        **asdict(member.profile.qp),
+    )
+
+
+def _create_cc_profile(scenario: Scenario, member: Member) -> tuple[CcProfile | None, int | None]:
+    """A device that refuses it, as one without NSCC may, keeps its own congestion control."""
+    wanted = _cc_profile(scenario, member)
+    nscc = messages.without_nulls(wanted) | {"pmtu": scenario.qp.pmtu}
+    try:
+        made = member.control.call(
+            "create_cc_profile", **(nscc if wanted.algorithm == "nscc" else {"algorithm": "none"})
+        )
+    except DeviceRefused:
+        return None, None
+    return wanted, made["cc_profile_id"]
+
+
+def connect(routes: Routes, source: Member, destination: Member, random: Random) -> tuple[End, End]:
+    """Raises DeviceRefused. Profiles that a device's own profile names are used as they are."""
+    scenario, first_psn, ends = routes.scenario, random.randrange(psn.MODULUS), []
+    qpns = {member: member.control.create_qp() for member in (source, destination)}
+    for member, peer in ((source, destination), (destination, source)):
+        attributes = replace(
+            _attributes(scenario, member, peer, qpns[peer]), receive_psn=first_psn, send_psn=first_psn
+        )
+        evs = cc = None
+        if attributes.ev_profile_id is None and (
+            evs := _evs(routes, member, peer, random, sends=member is source)
+        ):
+            made = member.control.call("create_ev_profile", **messages.ev_profile_to_json(evs))
+            attributes = replace(attributes, ev_profile_id=made["ev_profile_id"])
+        if member is source and attributes.cc_profile_id is None:
+            cc, cc_profile_id = _create_cc_profile(scenario, member)
+            attributes = replace(attributes, cc_profile_id=cc_profile_id)
+        member.control.connect_qp(qpns[member], attributes)
+        ends.append(
+            End(
+                member,
+                peer,
+                trace.Connected(qpns[member], attributes, bool(evs and evs.format == "srv6"), evs, cc),
+            )
+        )
+    return ends[0], ends[1]

@@ -1,0 +1,224 @@
+"""One run of a scenario: the flows, the network and the devices, on one clock."""
+
+import time
+from collections import Counter
+from collections.abc import Callable, Sequence
+from math import isfinite
+from random import Random
+
+from mrc_conformance import trace
+from mrc_conformance.agent.changes import Change
+from mrc_conformance.errors import UsageError
+from mrc_conformance.fabric.agenda import Agenda
+from mrc_conformance.fabric.connecting import connect, planes_of
+from mrc_conformance.fabric.flows import Flow, Source
+from mrc_conformance.fabric.hosts import Host
+from mrc_conformance.fabric.ideal import ideal_ns
+from mrc_conformance.fabric.members import Member
+from mrc_conformance.fabric.network import Network
+from mrc_conformance.fabric.nics import BuiltInNic, Nic
+from mrc_conformance.fabric.routing import Routes
+from mrc_conformance.fabric.scenario import Mishap, Scenario
+from mrc_conformance.fabric.traffic import Demand, demands
+from mrc_conformance.fabric.witness import End, Witness
+from mrc_conformance.observe.arrivals import Fate
+from mrc_spec.constants import ECN_CONGESTED
+from mrc_spec.device import Capability, Completion, QpState, Queue
+from mrc_spec.packets import Trimmed, Write
+
+MOST_BYTES = 4 << 30  # the devices hold all that they receive
+_INTERVALS_IN_THE_IDEAL = 40
+_IDEALS_TO_WAIT = 50
+_POLLS_IN_A_ROUND_TRIP = 4
+_IDLE_S = 0.0002
+
+
+def _possible(wanted: list[Demand], members: Sequence[Member]) -> list[Demand]:
+    able = [each for each in wanted if Capability.REQUESTOR in members[each.source].declared.capabilities]
+    if not able or (able[0].in_steps and able != wanted):
+        mute = next(members[each.source] for each in wanted if each not in able)
+        raise UsageError(f"{mute.name} does not declare requestor, and this traffic needs it to send")
+    if (total := sum(sum(each.messages) for each in able)) > MOST_BYTES:
+        raise UsageError(f"the traffic is {total >> 20:,} MiB in all, and the limit is {MOST_BYTES >> 20:,}")
+    return able
+
+
+class Experiment:
+    def __init__(
+        self,
+        scenario: Scenario,
+        members: Sequence[Member],
+        seed: int,
+        switch_changes: Sequence[Change],
+        *,
+        captures: bool,
+    ) -> None:
+        """It touches no device yet. Raises UsageError."""
+        self.scenario, self.members, self.agenda = scenario, members, Agenda()
+        self.real_time = members[0].bench.attachment.real_time
+        self._random = Random(seed)
+        self._demands = _possible(demands(scenario, self._random), members)
+        self.ideal_ns = ideal_ns(scenario, self._demands, [planes_of(each, scenario) for each in members])
+        if not isfinite(self.ideal_ns):
+            raise UsageError("the scenario's faults cut an endpoint or a leaf off for good")
+        self.interval_ns = max(round(self.ideal_ns / _INTERVALS_IN_THE_IDEAL), 1)
+        self.goodput: Counter[int] = Counter()  # new payload bytes at the responders, by interval
+        self.witnesses = [Witness(member, captures=captures) for member in members]
+        self.nics = [
+            (BuiltInNic if each.endpoint else Nic)(each, self.agenda, self._sent, self._polled)
+            for each in members
+        ]
+        self.flows: list[Flow] = []
+        self.states: dict[End, QpState] = {}
+        self.frames_dropped = 0  # by a real test bed
+        self._routes = Routes(scenario, [member.address for member in members])
+        links, dscps = [member.bench.facts.links for member in members], members[0].profile.dscp
+        self.network = Network(
+            self.agenda, self._routes, links, dscps, switch_changes, seed, self._deliver, self.interval_ns
+        )
+        self._by_end: dict[End, Flow] = {}
+        self._by_qp: dict[tuple[int, int], Flow] = {}
+        self._hosts = [Host(scenario, *pair) for pair in zip(self.nics, self.witnesses, strict=True)]
+
+    # Work
+
+    def _connect(self) -> None:
+        longest = max(max(each.messages) for each in self._demands)
+        sources = {
+            n: Source(self.members[n], longest, self._random)
+            for n in dict.fromkeys(d.source for d in self._demands)
+        }
+        for demand in self._demands:
+            source, destination = self.members[demand.source], self.members[demand.destination]
+            requestor, responder = connect(self._routes, source, destination, self._random)
+            self.witnesses[demand.source].sending[destination.address] = requestor
+            self.witnesses[demand.destination].receiving[source.address] = responder
+            flow = Flow(
+                demand,
+                requestor,
+                responder,
+                sources[demand.source],
+                None if self.flows else self.scenario.traffic.bad_key,
+            )
+            self.flows.append(flow)
+            for end in (requestor, responder):
+                self._by_end[end] = self._by_qp[end.member.number, end.qpn] = flow
+
+    def _post(self, flow: Flow) -> None:
+        nic, incoming = self.nics[flow.demand.source], self.witnesses[flow.demand.source].receiving.values()
+        while flow.may_post(sum(self._by_end[end].received for end in incoming)):
+            nic.advance()
+            flow.post(nic.now)
+            nic.rouse()
+
+    def _polled(self, endpoint: int, completions: list[Completion]) -> None:
+        for completion in completions:
+            if flow := self._by_qp.get((endpoint, completion.qpn)):
+                flow.on_completion(completion, self.agenda.now)
+                onward = (
+                    self.witnesses[flow.demand.destination].sending.values() if flow.demand.in_steps else ()
+                )
+                for each in (
+                    *[flow] * (completion.queue is Queue.SEND),
+                    *(self._by_end[end] for end in onward),
+                ):
+                    self._post(each)
+
+    # Frames
+
+    def _sent(self, endpoint: int, time: int, port: int, data: bytes) -> None:
+        end, packet = self.witnesses[endpoint].see(
+            time + self.nics[endpoint].offset, port, data, from_device=True
+        )
+        if end and type(packet) is Write:
+            flow = self._by_end[end]
+            flow.packets += 1
+            flow.retransmissions += packet.bth.rtx
+        self.network.send(endpoint, port, data, time)
+
+    def _deliver(self, endpoint: int, port: int, data: bytes) -> None:
+        nic = self.nics[endpoint]
+        if port not in nic.member.bench.facts.links or self._hosts[endpoint].down[port]:
+            return
+        nic.advance()
+        end, packet = self.witnesses[endpoint].see(nic.now, port, data, from_device=False)
+        nic.receive(port, data)
+        if end and isinstance(packet, Write | Trimmed):
+            flow = self._by_end[end]
+            flow.trims += type(packet) is Trimmed
+            flow.marks += packet.envelope.outermost.ecn == ECN_CONGESTED
+            if end.judge.observer.connections[end.qpn].history[-1].fate is Fate.NEW:
+                self.goodput[self.agenda.now // self.interval_ns] += len(packet.payload)
+
+    # Time
+
+    def _run(self, until: int, done: Callable[[], bool]) -> None:
+        agenda, remote = self.agenda, [nic for nic in self.nics if not nic.member.endpoint]
+        between_polls = max(self.scenario.base_rtt_ns // _POLLS_IN_A_ROUND_TRIP, 1)
+        stride, polled_at = self.scenario.topology.delay_ns if remote else 4 * between_polls, agenda.now
+        while agenda.now < until and not done():
+            if self.real_time:
+                time.sleep(_IDLE_S)
+            agenda.run_until(
+                self.nics[0].now - self.nics[0].offset if self.real_time else agenda.now + stride
+            )
+            for nic in remote:
+                nic.advance()
+            if agenda.now - polled_at >= between_polls:
+                polled_at = agenda.now
+                for nic in self.nics:
+                    nic.poll()
+
+    def run(self) -> None:
+        """Raises DeviceLost or DeviceRefused, after which all so far still stands."""
+        scenario, attachments = self.scenario, [member.bench.attachment for member in self.members]
+        self._connect()
+        dropped = sum(each.dropped() for each in attachments)
+        for nic in self.nics:
+            nic.start()
+        for fault in (each for each in scenario.faults if each.kind is Mishap.PORT_DOWN):
+            for moment, change in ((fault.start, 1), (fault.end, -1)):
+                if isinstance(moment, int):
+                    self.agenda.at(
+                        moment + round(1000 * scenario.notice_us),
+                        self._hosts[fault.endpoint].notice,
+                        fault.plane,
+                        change,
+                    )
+        for flow in self.flows:
+            self._post(flow)
+        timing = max(
+            (member.profile.timing for member in self.members), key=lambda each: each.reply_timeout_ns
+        )
+        limit = (
+            1000 * scenario.limit_us
+            if scenario.limit_us
+            else _IDEALS_TO_WAIT * self.ideal_ns + timing.reply_timeout_ns
+        )
+        self._run(round(limit), lambda: all(flow.is_over for flow in self.flows))
+        self._run(self.agenda.now + timing.settle_ns, lambda: False)
+        ends = [end for flow in self.flows if flow.is_over for end in (flow.requestor, flow.responder)]
+        self._run(self.agenda.now + timing.reply_timeout_ns, lambda: not any(map(_awaits_a_completion, ends)))
+        self._conclude(ends, timing.settle_ns)
+        self.frames_dropped = sum(each.dropped() for each in attachments) - dropped
+
+    def _conclude(self, at_rest: list[End], silence: int) -> None:
+        """What is owed falls due only where the flow has come to an end."""
+        for flow in self.flows:
+            flow.read_again()
+        for end in self._by_end:
+            self.states[end] = end.member.control.query_qp(end.qpn)
+        for end in at_rest:
+            lull = trace.Lull(self.nics[end.member.number].now, silent=True)
+            for event in (
+                trace.Settled(silence),
+                lull,
+                trace.CompletionsDrained(),
+                trace.StateRead(end.qpn, self.states[end]),
+            ):
+                end.record(event)
+
+
+def _awaits_a_completion(end: End) -> bool:
+    observer = end.judge.observer
+    return bool(observer.completions_owed()) or observer.senders.completions_owed()

@@ -1,0 +1,160 @@
+"""The devices at the endpoints: who they are, what they declare, and which readings they take."""
+
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack, closing
+from dataclasses import dataclass, replace
+from ipaddress import ip_address
+from random import Random
+
+from mrc_conformance import beds, interop
+from mrc_conformance.attachments import attach
+from mrc_conformance.attachments.builtin import DirectCalls
+from mrc_conformance.attachments.lock_step import LockStep
+from mrc_conformance.errors import DeviceLost, UsageError
+from mrc_conformance.fabric.scenario import SERVICE_TIME_NS, Scenario
+from mrc_conformance.observe.readings import Readings
+from mrc_conformance.profile.model import Addresses, AttachmentKind, Port, Profile
+from mrc_conformance.tester.bench import Bench
+from mrc_conformance.tester.responding.dialect import dialect_in, heard_from_responder
+from mrc_reference.endpoint import Endpoint
+from mrc_spec.device import Role
+
+_FIRST_ADDRESSES = ip_address("198.18.0.1"), ip_address("2001:db8:f::1")
+
+
+@dataclass(frozen=True)
+class Casting:
+    """What is to stand at one endpoint."""
+
+    profile: Profile
+    changes: tuple[str, ...] = ()  # to the built-in reference
+
+
+@dataclass(eq=False)
+class Member:
+    number: int
+    bench: Bench
+    address: bytes
+    heard: Readings  # from its responder, before the run
+    endpoint: Endpoint | None  # a built-in one, whose wire needs no protocol
+
+    def __post_init__(self) -> None:
+        self.profile, self.declared, self.control = (
+            self.bench.profile,
+            self.bench.declared,
+            self.bench.control,
+        )
+        self.readings = Readings(self.profile.readings)
+
+    @property
+    def name(self) -> str:
+        return f"endpoint {self.number} ({self.profile.name})"
+
+    @property
+    def dialect(self) -> dict[str, str]:
+        return dialect_in(self.heard)
+
+    @property
+    def habits(self) -> interop.Habits:
+        pinned = {name: frozenset([option]) for name, option in self.profile.readings.items()}
+        declared = {"R13": frozenset(["from_one" if self.declared.first_msn else "from_zero"])}
+        readings = declared | self.heard.taken | self.readings.taken | pinned
+        return interop.Habits(
+            self.name, readings, self.declared.capabilities, self.profile.udp_port, self.profile.control_p_key
+        )
+
+
+def _addressed(castings: Sequence[Casting], scenario: Scenario) -> list[Profile]:
+    """A model adopts its address. On real interfaces, the tester answers for the peer's."""
+    profiles = [each.profile for each in castings]
+    if any(each.role is Role.SWITCH for each in profiles):
+        raise UsageError("--device takes an endpoint's profile; the switches are the reference's")
+    if len({each.dscp for each in profiles}) > 1:
+        raise UsageError(
+            "the devices' DSCPs differ, and one fabric has one set; put a device with the same at every endpoint"
+        )
+    real = [each for each in profiles if each.attachment is AttachmentKind.INTERFACES]
+    if not real:
+        addresses = [
+            Addresses(*((first + n).packed for first in _FIRST_ADDRESSES)) for n in range(len(profiles))
+        ]
+        return [
+            replace(each, device=own, tester=Profile().tester)
+            for each, own in zip(profiles, addresses, strict=True)
+        ]
+    if len(real) != 2 or len(profiles) != 2:
+        raise UsageError("on real interfaces, a run takes two such devices and a scenario of two endpoints")
+    own = [each.device.of_version(scenario.ip_version) for each in real]
+    if not all(own) or own[0] == own[1]:
+        raise UsageError(
+            f"each device needs an IPv{scenario.ip_version} address of its own; see the scenario's ip_version"
+        )
+    version = f"ipv{scenario.ip_version}"
+    ends = [Addresses(**{version: each}) for each in own]
+    return [replace(each, device=ends[n], tester=ends[1 - n], envelopes=None) for n, each in enumerate(real)]
+
+
+def _cabled(profile: Profile, scenario: Scenario) -> Profile:
+    return replace(profile, ports=profile.ports or tuple(map(Port, range(1, scenario.topology.planes + 1))))
+
+
+def _listen_to(bench: Bench) -> Readings:
+    bench.sanity_exchange(bench.new_wire(Readings(bench.profile.readings), Random(0)))
+    return heard_from_responder(bench, bench.profile.readings)
+
+
+def _built_in(
+    profile: Profile, changes: tuple[str, ...], scenario: Scenario, seed: int
+) -> tuple[Bench, Endpoint]:
+    calls = DirectCalls(changes)
+    bench = Bench(profile, LockStep(_cabled(profile, scenario), calls), seed)
+    return bench, calls.agent.endpoint
+
+
+def _as_a_nic(endpoint: Endpoint, scenario: Scenario) -> None:
+    """In `mrc run` its link has no rate, and its service time is long enough to be seen."""
+    config = endpoint.config
+    config.paced, config.port_gbps = True, scenario.topology.gbps
+    config.service_time_ns = min(config.service_time_ns, SERVICE_TIME_NS)
+
+
+def gather(
+    castings: Sequence[Casting],
+    scenario: Scenario,
+    seed: int,
+    exits: ExitStack,
+    on_exit: Callable[[int, str], None],
+) -> list[Member]:
+    """`on_exit` is given each agent's last stderr. Raises UsageError or DeviceLost."""
+    members, heard_of_built_in = [], {}
+    for number, (casting, profile) in enumerate(zip(castings, _addressed(castings, scenario), strict=True)):
+        own_seed, endpoint = Random(f"{seed}/{number}").getrandbits(48), None
+        try:
+            if profile.attachment is AttachmentKind.BUILTIN:
+                if (kind := (casting.changes, profile.text)) not in heard_of_built_in:
+                    heard_of_built_in[kind] = _listen_to(
+                        _built_in(profile, casting.changes, scenario, seed)[0]
+                    )
+                bench, endpoint = _built_in(profile, casting.changes, scenario, own_seed)
+                _as_a_nic(endpoint, scenario)
+                heard = heard_of_built_in[kind]
+            else:
+                profile, claim = beds.claim([profile])
+                exits.enter_context(closing(claim))
+                attachment = attach(_cabled(profile, scenario))
+                exits.callback(lambda own, n: on_exit(n, own.close()), attachment, number)
+                bench = Bench(profile, attachment, own_seed)
+                heard = _listen_to(bench)
+        except DeviceLost as error:
+            raise DeviceLost(f"endpoint {number} ({profile.name}): {error}") from None
+        address = profile.device.of_version(scenario.ip_version)
+        if (
+            address is None
+            or f"ipv{scenario.ip_version}" not in bench.declared.envelopes
+            or scenario.qp.pmtu not in bench.declared.pmtus
+        ):
+            raise UsageError(
+                f"endpoint {number} ({profile.name}) lacks the scenario's IPv{scenario.ip_version} or its PMTU of {scenario.qp.pmtu}"
+            )
+        members.append(Member(number, bench, address, heard, endpoint))
+    return members

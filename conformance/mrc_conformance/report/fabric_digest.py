@@ -1,0 +1,79 @@
+"""What the terminal, the summary and the page all say about a run on a fabric."""
+
+from collections.abc import Iterator
+
+from mrc_conformance.report.record import Document
+
+PLOTS = {
+    "goodput.svg": "Goodput over time, with the faults",
+    "paths.svg": "Traffic into each spine over time",
+}
+_FAULTS_SHOWN = 12
+
+
+def is_of_a_fabric(document: Document) -> bool:
+    return "scenario" in document
+
+
+def duration(ns: float) -> str:
+    unit, size = ("s", 1e9) if ns >= 1e9 else ("ms", 1e6) if ns >= 1e6 else ("µs", 1e3)
+    return f"{ns / size:.3g} {unit}"
+
+
+def failures(document: Document) -> list[str]:
+    """What went wrong, whether or not a rule says whose fault it was."""
+    counts = {
+        "bytes_wrong": "Bytes wrong",
+        "qp_errors": "QPs in error",
+        "flows_unfinished": "Flows unfinished",
+    }
+    return [f"{words}: {document[key]:,}" for key, words in counts.items() if document[key]]
+
+
+def _fault(fault: Document) -> str:
+    length = "" if fault["end_ns"] is None else f" for {duration(fault['end_ns'] - fault['start_ns'])}"
+    parts = [f"{fault['packets_lost']:,} packets lost"] * (fault["kind"] != "slow")
+    parts += (
+        [f"out of use after {duration(fault['failover_ns'])}"] if fault["failover_ns"] is not None else []
+    )
+    parts += (
+        [f"used again {duration(fault['used_again_ns'])} after it mended"]
+        if fault["used_again_ns"] is not None
+        else []
+    )
+    return f"At {duration(fault['start_ns'])}{length}: {'; '.join([fault['what'], *parts])}"
+
+
+def notes(document: Document) -> Iterator[str]:
+    scenario, topology = document["scenario"], document["topology"]
+    yield f"Scenario {scenario['name']}" + f": {scenario['description']}" * bool(scenario["description"])
+    yield (
+        f"Fabric: {topology['planes']} planes of {topology['leaves']} leaves and {topology['spines']} spines at "
+        f"{topology['gbps']:g} Gb/s, {scenario['routing']} routing, base RTT {duration(scenario['base_rtt_ns'])}; "
+        f"{len(scenario['endpoints'])} of {topology['nics']:,} endpoints and "
+        f"{topology['switches_built']:,} of {topology['switches']:,} switches were built"
+    )
+    if ratios := topology["against_three_tiers"]:
+        yield f"For each NIC it has {ratios['switches']} of the switches and {ratios['optics']} of the optics of three tiers"
+    if scenario["single_path"]:
+        yield f"Single path: each QP keeps to one, and routes heal after {duration(scenario['convergence_ns'])}"
+    yield from map(_fault, document["faults"][:_FAULTS_SHOWN])
+    if (more := len(document["faults"]) - _FAULTS_SHOWN) > 0:
+        yield f"{more} more faults are in the report (--json or --out)"
+    for clash in document["clashes"]:
+        sides = " against ".join(
+            f"{way} at endpoint {n}" for n, way in zip(clash["endpoints"], clash["positions"], strict=True)
+        )
+        yield f"Reading {clash['reading']} splits them: {sides}. {clash['seen']}"
+    yield "Data packets: " + ", ".join(
+        [
+            f"{document['packets']:,}",
+            *(f"{document[key]:,} {key}" for key in ("retransmissions", "trims", "marks")),
+        ]
+    )
+    if document["completion_ns"] is not None:
+        yield (
+            f"The slowest of {len(document['flows'])} flows took {duration(document['completion_ns'])}, "
+            f"{document['completion_over_ideal']:.2f} times the ideal {duration(document['ideal_ns'])}"
+        )
+    yield from failures(document) or ["No byte is wrong, and no QP is in error"]
