@@ -59,7 +59,8 @@ def _build_bed(sides: Sequence[str]) -> None:
         commands.append(f"ip netns add {namespace}")
         for plane in _PLANES:
             commands += [
-                f"ip link add tester{side}{plane} mtu 9000 up type veth peer name device{plane} mtu 9000 netns {namespace}",
+                f"ip link add tester{side}{plane} mtu 9000 up type veth "
+                f"peer name device{plane} mtu 9000 netns {namespace}",
                 f"nsenter --net=/run/netns/{namespace} ip link set device{plane} up",
             ]
     for command in commands:

@@ -45,8 +45,13 @@ class Framer:
         )
 
     def reply_port(self, request: Received[Packet]) -> int:
-        """The request came through this port, so it is known to work."""
-        return request.port
+        """The request came through this port, so it is known to work, unless it was disabled since."""
+        config = self.config
+        return (
+            next(iter(config.usable_ports), request.port)
+            if request.port in config.disabled_ports
+            else request.port
+        )
 
     def reply_envelope(self, request: Received[Packet], qp: QueuePair | None) -> tuple[int, Envelope]:
         """The port and the envelope for a control packet."""

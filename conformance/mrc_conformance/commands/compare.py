@@ -58,7 +58,7 @@ def main(arguments: argparse.Namespace) -> int:
     for heading, group in (("CLASH", clashes), ("UNKNOWN", unknown)):
         for entry in group:
             lines.append(
-                f"{heading} {entry['reading']}, {entry['subject']}: A {entry['positions'][0]}; B {entry['positions'][1]}"
+                "{} {reading}, {subject}: A {positions[0]}; B {positions[1]}".format(heading, **entry)
             )
             lines += textwrap.wrap(str(entry["seen"]), 100, initial_indent="  ", subsequent_indent="  ") * (
                 group is clashes
@@ -69,7 +69,7 @@ def main(arguments: argparse.Namespace) -> int:
         )
     conclusions = {
         results.EXIT_FAILED: "They would fail to work together, unless one takes more than it sends.",
-        results.EXIT_COULD_NOT_JUDGE: "No clash is known, but the reports do not show every reading; run more cases, or pin those.",
+        results.EXIT_COULD_NOT_JUDGE: "No clash is known, but the reports do not show every reading.",
         results.EXIT_OK: "No reading splits them.",
     }
     print(printable("\n".join([*lines, conclusions[status]])))

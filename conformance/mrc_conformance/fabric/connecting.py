@@ -73,7 +73,7 @@ def _attributes(scenario: Scenario, member: Member, peer: Member, peer_qpn: int)
     )
 
 
-def _create_cc_profile(scenario: Scenario, member: Member) -> tuple[CcProfile | None, int | None]:
+def _create_cc_profile(scenario: Scenario, member: Member) -> tuple[CcProfile, int | None]:
     """A device that refuses it, as one without NSCC may, keeps its own congestion control."""
     wanted = _cc_profile(scenario, member)
     nscc = messages.without_nulls(wanted) | {"pmtu": scenario.qp.pmtu}
@@ -82,7 +82,7 @@ def _create_cc_profile(scenario: Scenario, member: Member) -> tuple[CcProfile | 
             "create_cc_profile", **(nscc if wanted.algorithm == "nscc" else {"algorithm": "none"})
         )
     except DeviceRefused:
-        return None, None
+        return CcProfile(), None
     return wanted, made["cc_profile_id"]
 
 
@@ -94,7 +94,7 @@ def connect(routes: Routes, source: Member, destination: Member, random: Random)
         attributes = replace(
             _attributes(scenario, member, peer, qpns[peer]), receive_psn=first_psn, send_psn=first_psn
         )
-        evs = cc = None
+        evs, cc = None, CcProfile()  # unless one is made, its congestion control is not known
         if attributes.ev_profile_id is None and (
             evs := _evs(routes, member, peer, random, sends=member is source)
         ):

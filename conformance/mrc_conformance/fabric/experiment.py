@@ -3,7 +3,7 @@
 import time
 from collections import Counter
 from collections.abc import Callable, Sequence
-from math import isfinite
+from math import inf, isfinite
 from random import Random
 
 from mrc_conformance import trace
@@ -28,7 +28,7 @@ from mrc_spec.packets import Trimmed, Write
 
 MOST_BYTES = 4 << 30  # the devices hold all that they receive
 _INTERVALS_IN_THE_IDEAL = 40
-_IDEALS_TO_WAIT = 50
+_IDEALS_TO_WAIT = 10
 _POLLS_IN_A_ROUND_TRIP = 4
 _IDLE_S = 0.0002
 
@@ -71,11 +71,14 @@ class Experiment:
         self.flows: list[Flow] = []
         self.states: dict[End, QpState] = {}
         self.frames_dropped = 0  # by a real test bed
-        self._routes = Routes(scenario, [member.address for member in members])
+        self._routes = Routes(
+            scenario, [member.address for member in members], members[0].dialect["R4"] == "port_high"
+        )
         links, dscps = [member.bench.facts.links for member in members], members[0].profile.dscp
         self.network = Network(
             self.agenda, self._routes, links, dscps, switch_changes, seed, self._deliver, self.interval_ns
         )
+        self._progressed_at = 0
         self._by_end: dict[End, Flow] = {}
         self._by_qp: dict[tuple[int, int], Flow] = {}
         self._hosts = [Host(scenario, *pair) for pair in zip(self.nics, self.witnesses, strict=True)]
@@ -149,10 +152,11 @@ class Experiment:
             flow.marks += packet.envelope.outermost.ecn == ECN_CONGESTED
             if end.judge.observer.connections[end.qpn].history[-1].fate is Fate.NEW:
                 self.goodput[self.agenda.now // self.interval_ns] += len(packet.payload)
+                self._progressed_at = self.agenda.now
 
     # Time
 
-    def _run(self, until: int, done: Callable[[], bool]) -> None:
+    def _run(self, until: float, done: Callable[[], bool]) -> None:
         agenda, remote = self.agenda, [nic for nic in self.nics if not nic.member.endpoint]
         between_polls = max(self.scenario.base_rtt_ns // _POLLS_IN_A_ROUND_TRIP, 1)
         stride, polled_at = self.scenario.topology.delay_ns if remote else 4 * between_polls, agenda.now
@@ -190,12 +194,14 @@ class Experiment:
         timing = max(
             (member.profile.timing for member in self.members), key=lambda each: each.reply_timeout_ns
         )
-        limit = (
-            1000 * scenario.limit_us
-            if scenario.limit_us
-            else _IDEALS_TO_WAIT * self.ideal_ns + timing.reply_timeout_ns
-        )
-        self._run(round(limit), lambda: all(flow.is_over for flow in self.flows))
+        mended = max((each.end for each in scenario.faults if isfinite(each.end)), default=0)
+        patience = _IDEALS_TO_WAIT * self.ideal_ns + timing.reply_timeout_ns
+
+        def is_over() -> bool:
+            stalled = self.agenda.now > max(self._progressed_at, mended) + patience
+            return stalled or all(flow.is_over for flow in self.flows)
+
+        self._run(1000 * (scenario.limit_us or inf), is_over)
         self._run(self.agenda.now + timing.settle_ns, lambda: False)
         ends = [end for flow in self.flows if flow.is_over for end in (flow.requestor, flow.responder)]
         self._run(self.agenda.now + timing.reply_timeout_ns, lambda: not any(map(_awaits_a_completion, ends)))

@@ -13,9 +13,10 @@ from mrc_conformance.fabric.witness import Witness
 from mrc_conformance.protocol import messages
 from mrc_spec.constants import EndpointOp
 from mrc_spec.device import Capability, EndpointOrder
-from mrc_spec.evs import SIZES, Ev, EvFormat
+from mrc_spec.evs import Ev, EvFormat
 
-_SOURCE_PORT = 0xC000  # and under structured routing, spine 0
+# A structured one names spine 0, whichever half is on top.
+_EVS = {EvFormat.UDP: bytes.fromhex("c000"), EvFormat.STRUCTURED: bytes.fromhex("00200020")}
 
 
 class Host:
@@ -44,7 +45,7 @@ class Host:
         working = tuple(port for port in planes_of(member, self._scenario) if not self.down[port])
         form = EvFormat.STRUCTURED if self._scenario.routing is Routing.STRUCTURED else EvFormat.UDP
         for port in working:
-            request_id, ev = next(self._request_ids) & 0xFFFF, Ev(port, _SOURCE_PORT.to_bytes(SIZES[form][0]))
+            request_id, ev = next(self._request_ids) & 0xFFFF, Ev(port, _EVS[form])
             order = EndpointOrder(
                 EndpointOp.PORT_STATUS,
                 request_id,

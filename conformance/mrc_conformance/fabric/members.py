@@ -71,7 +71,7 @@ def _addressed(castings: Sequence[Casting], scenario: Scenario) -> list[Profile]
         raise UsageError("--device takes an endpoint's profile; the switches are the reference's")
     if len({each.dscp for each in profiles}) > 1:
         raise UsageError(
-            "the devices' DSCPs differ, and one fabric has one set; put a device with the same at every endpoint"
+            "the endpoints' DSCPs differ, and a fabric has one set; built-in ones have the defaults"
         )
     real = [each for each in profiles if each.attachment is AttachmentKind.INTERFACES]
     if not real:
@@ -154,7 +154,8 @@ def gather(
             or scenario.qp.pmtu not in bench.declared.pmtus
         ):
             raise UsageError(
-                f"endpoint {number} ({profile.name}) lacks the scenario's IPv{scenario.ip_version} or its PMTU of {scenario.qp.pmtu}"
+                f"endpoint {number} ({profile.name}) lacks the scenario's IPv{scenario.ip_version} "
+                f"or its PMTU of {scenario.qp.pmtu}"
             )
         members.append(Member(number, bench, address, heard, endpoint))
     return members

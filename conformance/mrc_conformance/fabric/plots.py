@@ -62,11 +62,13 @@ class _Canvas:
         axis = [
             _text(self.x(time), _TOP + height + 18, duration(time), "middle") for time in _ticks(self.end)
         ]
+        heading = _text(_LEFT, 26, f"{self.experiment.scenario.name}: {title}")
         clock = "real" if self.experiment.real_time else "virtual"
         lines = (
-            f'<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 {_WIDTH} {whole}" width="{_WIDTH}" font-family="sans-serif" font-size="12">',
+            f'<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 {_WIDTH} {whole}" '
+            f'width="{_WIDTH}" font-family="sans-serif" font-size="12">',
             _rect(0, 0, _WIDTH, whole, 'fill="#fff"'),
-            f'<g font-size="15" font-weight="bold">{_text(_LEFT, 26, f"{self.experiment.scenario.name}: {title}")}</g>',
+            f'<g font-size="15" font-weight="bold">{heading}</g>',
             *marks,
             *axis,
             _text(_WIDTH - _RIGHT, whole - 6, f"{clock} time", "end"),

@@ -33,6 +33,7 @@ _FEWEST_PACKETS_QUEUED = 4
 class Routes:
     scenario: Scenario
     addresses: Sequence[bytes]  # by endpoint
+    port_high: bool = False  # how the switches read a structured EV (reading R4)
 
     def _config(
         self,
@@ -52,6 +53,7 @@ class Routes:
             trimming=Trimming(_TRIM_SIZE, last_hop_ports=tuple(last_hops)) if queues.trimming else None,
             ecn=Ecn(queues.ecn_min_bytes or limit // 5, queues.ecn_max_bytes or limit * 4 // 5),
             limit_bytes=limit,
+            port_high=self.port_high,
             **tables,  # type: ignore[arg-type]
         )
 

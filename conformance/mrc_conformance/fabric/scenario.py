@@ -91,7 +91,8 @@ class Fault:
 
     def __str__(self) -> str:
         place = {Mishap.PORT_DOWN: f"endpoint {self.endpoint}", Mishap.SPINE_DOWN: f"spine {self.spine}"}
-        return f"{self.kind}, plane {self.plane}, {place.get(self.kind, f'leaf {self.leaf} to spine {self.spine}')}"
+        link = f"leaf {self.leaf} to spine {self.spine}"
+        return f"{self.kind}, plane {self.plane}, {place.get(self.kind, link)}"
 
 
 @dataclass(frozen=True)

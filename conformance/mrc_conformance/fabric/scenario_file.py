@@ -131,10 +131,9 @@ def _faults(item: Value, scenario: Scenario) -> Iterator[Fault]:
     if "kind" not in given:
         item.fail(f"kind: missing; expected one of {', '.join(Mishap)}")
     needed = ("kind", "plane", *_NAMES_A_PLACE[given["kind"]])
-    for key in {*needed} ^ given.keys():
-        item.fail(
-            f"a {given['kind']} fault takes {', '.join(needed[1:])}; {key} is {'missing' if key in needed else 'not one'}"
-        )
+    for key in sorted({*needed} ^ given.keys()):
+        why = "missing" if key in needed else "not one of them"
+        item.fail(f"a {given['kind']} fault takes {', '.join(needed[1:])}; {key} is {why}")
     if (period is None) != (times is None) or (period is not None and period < length):
         item.fail("to repeat it, give times, and an every_us that is no shorter than for_us")
     for begins in (start + turn * (period or 0) for turn in range(times or 1)):
@@ -158,11 +157,11 @@ def _check(root: Value, scenario: Scenario) -> None:
 
 
 def load_scenario(name: str) -> Scenario:
-    """A built-in one's name, or a file's. Raises UsageError with the file, line, key and what was expected."""
+    """A built-in one, or a file. Raises UsageError with the file, line, key and what was expected."""
     path = BUILT_IN.get(name, Path(name))
     if not path.exists():
         raise UsageError(
-            f"there is no scenario or file {name!r}{suggestion(name, BUILT_IN)}; built in are {', '.join(BUILT_IN)}"
+            f"there is no scenario or file {name!r}{suggestion(name, BUILT_IN)}; `mrc fabric` lists them"
         )
     root = typed.read(path)[0]
     given = _SCENARIO(root)

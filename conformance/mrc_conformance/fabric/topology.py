@@ -49,7 +49,7 @@ class Topology:
         return 2 * (self.nics + self.leaves * self.spines)
 
     def against_three_tiers(self) -> tuple[Fraction, Fraction]:
-        """Its switches and optics for each NIC, over those of a one-plane fat tree of the same switch chips."""
+        """Its switches and optics for each NIC, over those of a one-plane fat tree of the same chips."""
         ports = Fraction(self.nics_per_leaf + self.spines, self.planes)
         switches_per_nic, optics_per_nic = (5 * ports**2 / 4) / (ports**3 / 4), 2 * 3
         return Fraction(self.switches, self.nics) / switches_per_nic, Fraction(

@@ -6,7 +6,7 @@ from dataclasses import replace
 from mrc_conformance import trace
 from mrc_conformance.fabric.members import Member
 from mrc_conformance.judge import Finding, Judge
-from mrc_conformance.report.timeline import timeline
+from mrc_conformance.report.timeline import note_line, timeline
 from mrc_conformance.tester.recorder import content_of
 from mrc_spec.constants import REPLY_OPCODES, Opcode
 from mrc_spec.decode import FrameError
@@ -14,6 +14,7 @@ from mrc_spec.packets import Packet
 
 SNAP_LENGTH = 192  # every header of a write under SRv6
 _EVENTS_REMEMBERED = 64
+_UNTOLD = (trace.Settled, trace.MemoryFreed)  # their words in a timeline are about the tester
 _OF_ENDPOINTS = (Opcode.ENDPOINT_REQUEST, Opcode.ENDPOINT_RESPONSE)
 _UNREAD = FrameError("eth", 0, "it is kept only for the capture")
 
@@ -31,7 +32,8 @@ class End:
         self.record(connected)
 
     def record(self, event: trace.Event) -> None:
-        self._recent.append(event)
+        if type(event) not in _UNTOLD:
+            self._recent.append(event)
         self.judge.feed(event)
         if self.judge.count > len(self.timelines):
             self.timelines += map(self._timeline, self.judge.findings[len(self.timelines) :])
@@ -39,8 +41,14 @@ class End:
     def _timeline(self, finding: Finding) -> list[str]:
         events = [self._connected, *(each for each in self._recent if each is not self._connected)]
         speaker = self.peer if self.judge.observer.senders.active else self.member
-        return timeline(
+        lines = timeline(
             events, replace(finding, position=len(events) - 1), msb_first=speaker.dialect["R5"] == "msb_first"
+        )
+        shown = any(getattr(each, "number", None) == finding.frame for each in events)
+        return (
+            lines
+            if shown
+            else [note_line(f"(it is about frame {finding.frame}, which came earlier)"), *lines]
         )
 
 

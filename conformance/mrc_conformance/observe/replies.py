@@ -25,6 +25,7 @@ from mrc_spec.constants import (
     ACK_SYNDROMES,
     RCVD_BYTES_UNIT,
     RESOURCE_REASONS,
+    TRIM_REASONS,
     NackReason,
     Syndrome,
     name_of,
@@ -214,9 +215,9 @@ def note_nack(connection: Connection, frame: Frame, nack: Nack) -> Iterator[Obse
     neth = nack.neth
     copies = connection.by_index.get(connection.index_of(neth.nack_psn), ())
     named = [arrival for arrival in copies if arrival.fate is not Fate.PROBE]
-    trigger = find_trigger(
-        connection, named, Echo(frame.time, neth.entropy, neth.tx_timestamp, nack.bth.rtx, True)
-    )
+    for_a_trim = neth.nack_reason in TRIM_REASONS
+    echo = Echo(frame.time, neth.entropy, neth.tx_timestamp, nack.bth.rtx, True, for_a_trim=for_a_trim)
+    trigger = find_trigger(connection, named, echo)
     yield NackSeen(
         connection.context,
         frame.number,

@@ -20,6 +20,7 @@ class Echo(NamedTuple):
     rtx: int
     is_nack: bool
     marked: bool = False
+    for_a_trim: bool = False
 
 
 def entropy_readings(request: Packet, entropy: int) -> set[tuple[str, str]]:
@@ -82,6 +83,7 @@ def find_trigger(connection: Connection, named: Iterable[Arrival], echo: Echo) -
             reflects_timestamp(arrival.packet, echo.timestamp, echo.time - arrival.frame.time),
             arrival.epoch == connection.epoch,
             arrival.packet.bth.rtx == echo.rtx,
+            echo.is_nack and (arrival.fate is Fate.TRIMMED) == echo.for_a_trim,  # an EV carries many copies
             refusable == echo.is_nack,
             echo.is_nack and arrival.nack_reason is None,
             arrival.marked == echo.marked,  # the network may mark one copy of a frame that it has duplicated

@@ -48,15 +48,19 @@ def notes(document: Document) -> Iterator[str]:
     scenario, topology = document["scenario"], document["topology"]
     yield f"Scenario {scenario['name']}" + f": {scenario['description']}" * bool(scenario["description"])
     yield (
-        f"Fabric: {topology['planes']} planes of {topology['leaves']} leaves and {topology['spines']} spines at "
-        f"{topology['gbps']:g} Gb/s, {scenario['routing']} routing, base RTT {duration(scenario['base_rtt_ns'])}; "
+        f"Fabric: {topology['planes']} planes of {topology['leaves']} leaves and "
+        f"{topology['spines']} spines at "
+        f"{topology['gbps']:g} Gb/s, {scenario['routing']} routing, "
+        f"base RTT {duration(scenario['base_rtt_ns'])}; "
         f"{len(scenario['endpoints'])} of {topology['nics']:,} endpoints and "
         f"{topology['switches_built']:,} of {topology['switches']:,} switches were built"
     )
     if ratios := topology["against_three_tiers"]:
-        yield f"For each NIC it has {ratios['switches']} of the switches and {ratios['optics']} of the optics of three tiers"
+        yield "A NIC takes {switches} of the switches and {optics} of the optics of three tiers".format(
+            **ratios
+        )
     if scenario["single_path"]:
-        yield f"Single path: each QP keeps to one, and routes heal after {duration(scenario['convergence_ns'])}"
+        yield f"A single path for each QP, and routes heal after {duration(scenario['convergence_ns'])}"
     yield from map(_fault, document["faults"][:_FAULTS_SHOWN])
     if (more := len(document["faults"]) - _FAULTS_SHOWN) > 0:
         yield f"{more} more faults are in the report (--json or --out)"

@@ -9,7 +9,7 @@ from mrc_spec import catalogue
 from mrc_spec.catalogue import Draft
 
 REFERENCE = "the reference itself"
-# The case that shows such a reading aims at a requirement which every option meets, and which does not cite it.
+# The case that shows such a reading aims at a requirement which every option meets, so is not cited.
 _ALSO_SHOWN_FOR = {
     "R7": "MRC-7.5.3-2",
     "R15": "MRC-6.3.1-4",

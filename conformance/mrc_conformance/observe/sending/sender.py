@@ -71,6 +71,7 @@ class Sender:
         self.episode: Episode | None = None
         self.clock = Clock()
         cc = connected.cc_profile
+        self.has_a_window = cc is not None and cc.algorithm != "none"  # which may hold any packet back
         self.rounds = (
             Rounds(cc, cc.max_cwnd, cc.target_delay, attributes.pmtu + LARGEST_NOMINAL_HEADERS)
             if cc and cc.algorithm == "nscc" and cc.max_cwnd and cc.target_delay

@@ -49,7 +49,7 @@ def loss_is_found_before_the_timer(seen: Repeated) -> Outcome:
     if not seen.by_timer:
         return MET
     timeout, time = seen.sender.attributes.wait_ns(), seen.copy.frame.time
-    if track.evident_since is None or time - track.evident_since < timeout // 2:
+    if seen.sender.has_a_window or track.evident_since is None or time - track.evident_since < timeout // 2:
         return None
     if track.work is None or time - track.work.posted_at < timeout:
         return None  # sooner than its own timer, though perhaps by the QP's
