@@ -47,6 +47,7 @@ def test_mrc_run_works_once_installed(tmp_path, source):
     assert execute([mrc, "vectors", "check"], cwd=tmp_path).status == 0
     assert "name a folder with --out" in execute([mrc, "vectors", "generate"], cwd=tmp_path).stderr
     assert execute([mrc, "dissector"], cwd=tmp_path).status == 0
+    assert "link-flaps" in execute([mrc, "fabric"], cwd=tmp_path).stdout
     for device in ((), ("--device", "device.yaml")):
         result = execute(
             [mrc, "run", "--json", *device, *SELECTION], cwd=tmp_path, env={"PATH": "/usr/bin:/bin"}

@@ -17,6 +17,7 @@ _STALE_LENGTHS, _ANSWERS_EV_PROBES = "MRC-7.5.3-15", "MRC-7.4.7-1"
 # Where a reading can show only if both devices, or one of them, has a capability
 _IF_BOTH_HAVE = {"R19": Capability.MULTI_PLANE, "R27": Capability.SRV6}
 _IF_ONE_HAS = {"R19": Capability.PORT_STATUS, "R24": Capability.EV_PROBE}
+_UNJUDGED = Verdict.NOT_EXERCISED, Verdict.INCONCLUSIVE
 _BY_OPTIONS = ("R3", "R4", "R5", "R7", "R13", "R14", "R19", "R21", "R24", "R27")
 
 
@@ -27,7 +28,7 @@ class Habits:
     capabilities: frozenset[Capability] | None  # None for a switch alone
     udp_port: int | None = None
     control_p_key: int | None = None
-    answers_ev_probes: bool = False  # whatever it declares
+    answers_ev_probes: bool | None = False  # whatever it declares; None if it was never asked
     is_a_switch: bool = False
     leaves_stale_lengths: bool | None = False  # None if its trims were not judged
 
@@ -71,7 +72,10 @@ def _between_endpoints(pair: tuple[Habits, Habits]) -> Iterator[Split]:
     for way in (1, -1):
         one, other = pair[::way]
         if one.has(Capability.EV_PROBE) and not (other.has(Capability.EV_PROBE) or other.answers_ev_probes):
-            yield Split("R29", _facing("sends EV probes", "answers none", way))
+            known = other.answers_ev_probes is not None
+            yield Split(
+                "R29", _facing("sends EV probes", "answers none" if known else "not seen", way), known
+            )
         if one.has(Capability.SRV6) and not other.has(Capability.SRV6):
             yield Split("R32", _facing("sends SRv6", "lacks SRv6", way))
 
@@ -102,6 +106,7 @@ def splits(first: Habits, second: Habits) -> list[Split]:
 def _habits_in(report: Document) -> Habits:
     device, verdicts = report["device"], {each["id"]: each["verdict"] for each in report["requirements"]}
     roles, on_trims = device.get("roles", [Role.ENDPOINT]), verdicts.get(_STALE_LENGTHS)
+    on_probes = verdicts.get(_ANSWERS_EV_PROBES)
     known = frozenset(each for each in Capability if each in device["capabilities"])
     return Habits(
         str(device["name"]),
@@ -109,11 +114,9 @@ def _habits_in(report: Document) -> Habits:
         known if Role.ENDPOINT in roles else None,
         device.get("udp_port"),
         device.get("control_p_key") and int(device["control_p_key"]),
-        verdicts.get(_ANSWERS_EV_PROBES) == Verdict.PASS,
+        None if on_probes in _UNJUDGED else on_probes == Verdict.PASS,
         Role.SWITCH in roles,
-        None
-        if on_trims in (Verdict.NOT_EXERCISED, Verdict.INCONCLUSIVE)
-        else on_trims not in (Verdict.PASS, Verdict.NOT_APPLICABLE),
+        None if on_trims in _UNJUDGED else on_trims not in (Verdict.PASS, Verdict.NOT_APPLICABLE),
     )
 
 

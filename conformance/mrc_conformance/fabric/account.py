@@ -27,7 +27,7 @@ def _excuses(experiment: Experiment) -> dict[End, str]:
         why = None
         if experiment.frames_dropped:
             why = f"the test bed dropped {experiment.frames_dropped} frames"
-        elif clashes := clashes_on(flow):
+        elif clashes := clashes_on(experiment, flow):
             why = f"it and its peer differ on reading {', '.join(each.reading for each in clashes)}"
         excuses |= dict.fromkeys((flow.requestor, flow.responder), why) if why else {}
     return excuses
@@ -41,10 +41,10 @@ def _case(witness: Witness, role: str, ends: list[End], excuses: dict[End, str],
     for end in ends:
         findings = end.judge.findings
         if end in excuses and findings:
-            objections = ", ".join(sorted({each.requirement for each in findings}))
+            case.requirements = sorted({*case.requirements, *(each.requirement for each in findings)})
             case.verdict, case.reason = (
                 Verdict.INCONCLUSIVE,
-                f"{excuses[end]}, so it is not held to {objections}",
+                f"{excuses[end]}, so it is not held to {', '.join(case.requirements)}",
             )
             continue
         case.exercised = sorted({*case.exercised, *end.judge.exercised})
@@ -64,6 +64,7 @@ def _case(witness: Witness, role: str, ends: list[End], excuses: dict[End, str],
             )
             for each, timeline in zip(findings, end.timelines, strict=True)
         ]
+    case.exercised = [name for name in case.exercised if name not in case.requirements]
     found = {each.verdict for each in case.findings}
     if Verdict.FAIL in found or (found and not case.reason):
         case.verdict = Verdict.FAIL if Verdict.FAIL in found else Verdict.WARN
@@ -82,9 +83,22 @@ def _cases(experiment: Experiment, again: str) -> Iterator[tuple[Witness, CaseRe
                 yield witness, _case(witness, role, list(ends.values()), excuses, again)
 
 
+def _status(experiment: Experiment, report: Document) -> int:
+    """Where no requirement has failed."""
+    cut_off = report["flows_unfinished"] and not experiment.gave_up
+    if report["bytes_wrong"] or ((report["qp_errors"] or cut_off) and not experiment.frames_dropped):
+        return results.EXIT_FAILED
+    if fabric_digest.failures(report) or any(fabric_digest.doubts(report)):
+        return results.EXIT_COULD_NOT_JUDGE
+    return int(report["exit_status"])
+
+
 def account(experiment: Experiment, record: Record, again: str) -> Document:
     """`record` has the seed, the time and any incidents."""
     cases = list(_cases(experiment, again))
+    for _, case in cases:
+        if record.incidents and case.verdict is Verdict.PASS:
+            case.verdict, case.reason = Verdict.INCONCLUSIVE, "the run ended early"
     record.cases = {case.id: case for _, case in cases}
     offered = {name for member in experiment.members for name in member.declared.capabilities}
     record.device = {"capabilities": sorted(offered)}
@@ -107,9 +121,8 @@ def account(experiment: Experiment, record: Record, again: str) -> Document:
             result["reason"] = "the fabric's switches are not judged"
         elif result["verdict"] is Verdict.NOT_EXERCISED:
             result["reason"] = "nothing in the scenario put it to the test"
-    if fabric_digest.failures(report) and not record.incidents:
-        spoilt = experiment.frames_dropped and not report["bytes_wrong"]
-        report["exit_status"] = results.EXIT_COULD_NOT_JUDGE if spoilt else results.EXIT_FAILED
+    if report["exit_status"] != results.EXIT_FAILED and not record.incidents:
+        report["exit_status"] = _status(experiment, report)
     return report
 
 

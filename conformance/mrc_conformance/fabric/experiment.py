@@ -22,14 +22,15 @@ from mrc_conformance.fabric.scenario import Mishap, Scenario
 from mrc_conformance.fabric.traffic import Demand, demands
 from mrc_conformance.fabric.witness import End, Witness
 from mrc_conformance.observe.arrivals import Fate
-from mrc_spec.constants import ECN_CONGESTED
+from mrc_spec.constants import ECN_CONGESTED, TIMEOUT_UNIT_NS, EndpointOp
 from mrc_spec.device import Capability, Completion, QpState, Queue
-from mrc_spec.packets import Trimmed, Write
+from mrc_spec.packets import EndpointRequest, EndpointResponse, Trimmed, Write
 
 MOST_BYTES = 4 << 30  # the devices hold all that they receive
 _INTERVALS_IN_THE_IDEAL = 40
 _IDEALS_TO_WAIT = 10
 _POLLS_IN_A_ROUND_TRIP = 4
+_TIMER_SLACK = 4  # a lawful timer may run so much longer than it is set to
 _IDLE_S = 0.0002
 
 
@@ -58,6 +59,8 @@ class Experiment:
         self.real_time = members[0].bench.attachment.real_time
         self._random = Random(seed)
         self._demands = _possible(demands(scenario, self._random), members)
+        if (scenario.traffic.bad_key or 0) > (count := len(self._demands[0].messages)):
+            raise UsageError(f"traffic.bad_key: the first flow has only {count} messages")
         self.ideal_ns = ideal_ns(scenario, self._demands, [planes_of(each, scenario) for each in members])
         if not isfinite(self.ideal_ns):
             raise UsageError("the scenario's faults cut an endpoint or a leaf off for good")
@@ -70,6 +73,9 @@ class Experiment:
         ]
         self.flows: list[Flow] = []
         self.states: dict[End, QpState] = {}
+        self.operations: set[tuple[frozenset[Member], int]] = set()  # asked between two endpoints
+        self.gave_up = False  # waiting for flows that had stalled
+        self._stopped = False
         self.frames_dropped = 0  # by a real test bed
         self._routes = Routes(
             scenario, [member.address for member in members], members[0].dialect["R4"] == "port_high"
@@ -109,7 +115,7 @@ class Experiment:
 
     def _post(self, flow: Flow) -> None:
         nic, incoming = self.nics[flow.demand.source], self.witnesses[flow.demand.source].receiving.values()
-        while flow.may_post(sum(self._by_end[end].received for end in incoming)):
+        while not self._stopped and flow.may_post(sum(self._by_end[end].received for end in incoming)):
             nic.advance()
             flow.post(nic.now)
             nic.rouse()
@@ -137,6 +143,11 @@ class Experiment:
             flow = self._by_end[end]
             flow.packets += 1
             flow.retransmissions += packet.bth.rtx
+            self.network.note_sent(packet, time)
+        elif end and type(packet) is EndpointRequest:
+            self.operations.add((frozenset((end.member, end.peer)), packet.erth.op))
+        elif type(packet) is EndpointResponse:
+            self.members[endpoint].answers_ev_probes |= packet.eeth.op == EndpointOp.EV_PROBE
         self.network.send(endpoint, port, data, time)
 
     def _deliver(self, endpoint: int, port: int, data: bytes) -> None:
@@ -173,6 +184,21 @@ class Experiment:
                 for nic in self.nics:
                     nic.poll()
 
+    def _has_stalled(self, reply_timeout: int) -> bool:
+        """A timer doubles, so after a long outage it may be as long again before the next try."""
+        scenario, now = self.scenario, self.agenda.now
+        healing = 1000 * scenario.convergence_us * scenario.single_path
+        changes = (
+            moment
+            for fault in scenario.faults
+            if fault.start <= now
+            for moment in (fault.start + healing, fault.end)
+            if isfinite(moment)
+        )
+        mended = max((self._progressed_at, *changes))
+        timer = max(TIMEOUT_UNIT_NS << scenario.qp.timeout, mended - self._progressed_at)
+        return now > mended + _TIMER_SLACK * timer + _IDEALS_TO_WAIT * self.ideal_ns + reply_timeout
+
     def run(self) -> None:
         """Raises DeviceLost or DeviceRefused, after which all so far still stands."""
         scenario, attachments = self.scenario, [member.bench.attachment for member in self.members]
@@ -194,18 +220,21 @@ class Experiment:
         timing = max(
             (member.profile.timing for member in self.members), key=lambda each: each.reply_timeout_ns
         )
-        mended = max((each.end for each in scenario.faults if isfinite(each.end)), default=0)
-        patience = _IDEALS_TO_WAIT * self.ideal_ns + timing.reply_timeout_ns
 
         def is_over() -> bool:
-            stalled = self.agenda.now > max(self._progressed_at, mended) + patience
-            return stalled or all(flow.is_over for flow in self.flows)
+            if all(flow.is_over for flow in self.flows):
+                return True
+            self.gave_up = self._has_stalled(timing.reply_timeout_ns)
+            return self.gave_up
 
-        self._run(1000 * (scenario.limit_us or inf), is_over)
+        self._run(limit := 1000 * (scenario.limit_us or inf), is_over)
+        self._stopped = True
         self._run(self.agenda.now + timing.settle_ns, lambda: False)
         ends = [end for flow in self.flows if flow.is_over for end in (flow.requestor, flow.responder)]
         self._run(self.agenda.now + timing.reply_timeout_ns, lambda: not any(map(_awaits_a_completion, ends)))
         self._conclude(ends, timing.settle_ns)
+        for flow in (each for each in self.flows if (each.finished_at or 0) > limit):
+            flow.finished_at = None
         self.frames_dropped = sum(each.dropped() for each in attachments) - dropped
 
     def _conclude(self, at_rest: list[End], silence: int) -> None:

@@ -6,17 +6,26 @@ from mrc_conformance import interop
 from mrc_conformance.fabric.experiment import Experiment
 from mrc_conformance.fabric.flows import Flow
 from mrc_conformance.fabric.network import Toll
-from mrc_conformance.fabric.scenario import Fault
+from mrc_conformance.fabric.scenario import Fault, Routing
 from mrc_conformance.report.record import Document
 from mrc_spec import catalogue
+from mrc_spec.constants import EndpointOp
 from mrc_spec.device import QpState
 
+_ROTATIONS = 2  # through its EVs, in which a sender would have met a path that it still used
 _FEWEST_PORTS = 4  # of a switch in a fat tree
 
 
-def clashes_on(flow: Flow) -> list[interop.Split]:
-    found = interop.splits(flow.requestor.member.habits, flow.responder.member.habits)
-    return [split for split in found if split.known]
+def clashes_on(experiment: Experiment, flow: Flow) -> list[interop.Split]:
+    """Those that this run could have shown."""
+    pair = flow.requestor.member, flow.responder.member
+    probed, told = (
+        (frozenset(pair), op) in experiment.operations for op in (EndpointOp.EV_PROBE, EndpointOp.PORT_STATUS)
+    )
+    under_srv6 = experiment.scenario.routing is Routing.SRV6
+    in_play = {"R19": told, "R24": probed, "R27": under_srv6, "R29": probed, "R32": under_srv6}
+    found = interop.splits(pair[0].habits, pair[1].habits)
+    return [split for split in found if split.known and in_play.get(split.reading, True)]
 
 
 def _flow(flow: Flow) -> Document:
@@ -32,16 +41,30 @@ def _flow(flow: Flow) -> Document:
     }
 
 
-def _fault(fault: Fault, toll: Toll) -> Document:
+def _was_left(experiment: Experiment, fault: Fault, toll: Toll) -> bool:
+    """Losses also stop when a sender stalls, or the fault ends; so the flows have to be seen to carry on."""
+    carried_on = {
+        each for each, count in toll.sent_since.items() if count >= _ROTATIONS * experiment.scenario.qp.evs
+    }
+    finished = {
+        (flow.requestor.member.address, flow.responder.member.address)
+        for flow in experiment.flows
+        if flow.finished_at is not None and flow.finished_at < fault.end
+    }
+    return bool(carried_on) and toll.sent_since.keys() <= carried_on | finished
+
+
+def _fault(experiment: Experiment, fault: Fault, toll: Toll) -> Document:
+    last_loss = None if toll.last_loss is None else toll.last_loss - fault.start
     return {
         "kind": fault.kind,
         "what": str(fault),
         "start_ns": fault.start,
         "end_ns": fault.end if isfinite(fault.end) else None,
+        "met_data": toll.met_data,
         "packets_lost": toll.lost,
-        "failover_ns": toll.last_loss - fault.start
-        if fault.is_outage and toll.last_loss is not None
-        else None,
+        "last_loss_ns": last_loss,
+        "failover_ns": last_loss if fault.is_outage and _was_left(experiment, fault, toll) else None,
         "used_again_ns": toll.used_again - fault.end
         if fault.is_outage and toll.used_again is not None
         else None,
@@ -53,7 +76,7 @@ def _clashes(experiment: Experiment) -> list[Document]:
     found: dict[object, Document] = {}
     for flow in experiment.flows:
         ends = [flow.demand.source, flow.demand.destination]
-        for split in clashes_on(flow):
+        for split in clashes_on(experiment, flow):
             entry = {"reading": split.reading, "endpoints": ends, "positions": list(split.positions)}
             found.setdefault(
                 (split.reading, frozenset(split.positions)),
@@ -83,7 +106,13 @@ def _topology(experiment: Experiment) -> Document:
 
 def figures(experiment: Experiment) -> Document:
     scenario, flows = experiment.scenario, [_flow(flow) for flow in experiment.flows]
-    faults = [_fault(*pair) for pair in experiment.network.tolls.items()]
+    tolls = experiment.network.tolls
+    faults = [_fault(experiment, *pair) for pair in tolls.items()]
+    failovers = [
+        each["failover_ns"]
+        for fault, each in zip(tolls, faults, strict=True)
+        if fault.is_outage and each["packets_lost"]
+    ]
     times = [each["finished_ns"] for each in flows]
     slowest = max(times) if times and None not in times else None
     erring = {end for end, state in experiment.states.items() if state is QpState.ERROR}
@@ -103,14 +132,13 @@ def figures(experiment: Experiment) -> Document:
         "ideal_ns": round(experiment.ideal_ns),
         "completion_over_ideal": slowest and round(slowest / experiment.ideal_ns, 4),
         "flows_unfinished": times.count(None),
+        "gave_up": experiment.gave_up,
         "qp_errors": len(erring | {flow.requestor for flow in experiment.flows if flow.error}),
         **{
             name: sum(each[name] for each in flows)
             for name in ("bytes_wrong", "packets", "retransmissions", "trims", "marks")
         },
-        "failover_ns": max(
-            (each["failover_ns"] for each in faults if each["failover_ns"] is not None), default=None
-        ),
+        "failover_ns": None if None in failovers else max(failovers, default=None),
         "faults": faults,
         "clashes": _clashes(experiment),
         "flows": flows,

@@ -62,6 +62,6 @@ def ideal_ns(scenario: Scenario, demands: Sequence[Demand], planes: Sequence[Col
     steps = max(len(each.messages) if each.in_steps else 1 for each in demands)
     return (
         max(_time_to_carry(scenario, *cut) for cut in cuts)
-        + steps * scenario.one_way_ns(links)
+        + steps * scenario.one_way_ns(links, min(min(each.messages) for each in demands))
         + scenario.reply_ns(links)
     )

@@ -1,7 +1,7 @@
 """The devices at the endpoints: who they are, what they declare, and which readings they take."""
 
-from collections.abc import Callable, Sequence
-from contextlib import ExitStack, closing
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass, replace
 from ipaddress import ip_address
 from random import Random
@@ -10,11 +10,14 @@ from mrc_conformance import beds, interop
 from mrc_conformance.attachments import attach
 from mrc_conformance.attachments.builtin import DirectCalls
 from mrc_conformance.attachments.lock_step import LockStep
-from mrc_conformance.errors import DeviceLost, UsageError
+from mrc_conformance.errors import DeviceLost, DeviceRefused, UsageError
 from mrc_conformance.fabric.scenario import SERVICE_TIME_NS, Scenario
 from mrc_conformance.observe.readings import Readings
 from mrc_conformance.profile.model import Addresses, AttachmentKind, Port, Profile
+from mrc_conformance.protocol.schema import Message
+from mrc_conformance.tester.attachment import Attachment
 from mrc_conformance.tester.bench import Bench
+from mrc_conformance.tester.control import Control
 from mrc_conformance.tester.responding.dialect import dialect_in, heard_from_responder
 from mrc_reference.endpoint import Endpoint
 from mrc_spec.device import Role
@@ -30,6 +33,25 @@ class Casting:
     changes: tuple[str, ...] = ()  # to the built-in reference
 
 
+@contextmanager
+def naming(name: str) -> Iterator[None]:
+    try:
+        yield
+    except (DeviceLost, DeviceRefused) as error:
+        error.args = (f"{name}: {error}",)
+        raise
+
+
+class _NamedControl(Control):
+    def __init__(self, attachment: Attachment, name: str) -> None:
+        super().__init__(attachment)
+        self._name = name
+
+    def call(self, op: str, **arguments: object) -> Message:
+        with naming(self._name):
+            return super().call(op, **arguments)
+
+
 @dataclass(eq=False)
 class Member:
     number: int
@@ -37,13 +59,11 @@ class Member:
     address: bytes
     heard: Readings  # from its responder, before the run
     endpoint: Endpoint | None  # a built-in one, whose wire needs no protocol
+    answers_ev_probes: bool = False  # so far
 
     def __post_init__(self) -> None:
-        self.profile, self.declared, self.control = (
-            self.bench.profile,
-            self.bench.declared,
-            self.bench.control,
-        )
+        self.profile, self.declared = self.bench.profile, self.bench.declared
+        self.control = _NamedControl(self.bench.attachment, self.name)
         self.readings = Readings(self.profile.readings)
 
     @property
@@ -60,7 +80,12 @@ class Member:
         declared = {"R13": frozenset(["from_one" if self.declared.first_msn else "from_zero"])}
         readings = declared | self.heard.taken | self.readings.taken | pinned
         return interop.Habits(
-            self.name, readings, self.declared.capabilities, self.profile.udp_port, self.profile.control_p_key
+            self.name,
+            readings,
+            self.declared.capabilities,
+            self.profile.udp_port,
+            self.profile.control_p_key,
+            self.answers_ev_probes,
         )
 
 

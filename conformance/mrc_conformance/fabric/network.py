@@ -26,9 +26,12 @@ Deliver = Callable[[int, int, bytes], None]  # to an endpoint, at a port
 class Toll:
     """What a fault did to data packets."""
 
+    met_data: bool = False
     lost: int = 0
     last_loss: int | None = None
     used_again: int | None = None
+    # For each flow that lost any, by its addresses: how many more it sent since, while the fault lasted
+    sent_since: dict[tuple[bytes, bytes], int] = field(default_factory=dict)
 
 
 @dataclass(slots=True, eq=False)
@@ -200,21 +203,26 @@ class Network:
             lane.carried[time // self._interval_ns] += len(frame)
         self._agenda.at(ceil(lane.busy_until) + self._topology.delay_ns, lane.arrive, frame)
 
-    def _is_data(self, frame: bytes) -> bool:
-        return isinstance(content_of(frame, (self._dscps.trimmed, self._dscps.trimmed_lasthop)), Write)
+    def _data_in(self, frame: bytes) -> Write | None:
+        content = content_of(frame, (self._dscps.trimmed, self._dscps.trimmed_lasthop))
+        return content if isinstance(content, Write) else None
 
     def _is_lost(self, lane: _Lane, frame: bytes, time: int) -> bool:
-        for fault in lane.faults:
-            if (
-                fault.start <= time < fault.end
-                and not fault.gbps
-                and (fault.is_outage or self._random.random() < fault.share)
-            ):
-                if self._is_data(frame):
-                    toll = self.tolls[fault]
+        for fault in (each for each in lane.faults if each.start <= time < each.end):
+            toll = self.tolls[fault]
+            toll.met_data = toll.met_data or self._data_in(frame) is not None
+            if not fault.gbps and (fault.is_outage or self._random.random() < fault.share):
+                if write := self._data_in(frame):
                     toll.lost, toll.last_loss = toll.lost + 1, max(time, toll.last_loss or 0)
+                    toll.sent_since[write.envelope.ip.src, write.envelope.ip.dst] = 0
                 return True
         for fault in lane.faults:
-            if time >= fault.end and self.tolls[fault].used_again is None and self._is_data(frame):
+            if time >= fault.end and self.tolls[fault].used_again is None and self._data_in(frame):
                 self.tolls[fault].used_again = time
         return False
+
+    def note_sent(self, write: Write, time: int) -> None:
+        addresses = write.envelope.ip.src, write.envelope.ip.dst
+        for fault, toll in self.tolls.items():
+            if time < fault.end and addresses in toll.sent_since:
+                toll.sent_since[addresses] += 1

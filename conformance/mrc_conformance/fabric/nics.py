@@ -3,8 +3,9 @@
 from collections.abc import Callable
 
 from mrc_conformance.fabric.agenda import Agenda
-from mrc_conformance.fabric.members import Member
+from mrc_conformance.fabric.members import Member, naming
 from mrc_conformance.net.neighbours import is_neighbour_traffic
+from mrc_conformance.trace import WireFrame
 from mrc_spec.decode import FrameError, ip_offsets
 from mrc_spec.device import Completion
 
@@ -31,12 +32,16 @@ class Nic:
     def advance(self) -> None:
         """It may lag the fabric by a link's delay, since no switch can have its frames any sooner."""
         until = self._agenda.now + self.offset
-        while frames := self._attachment.receive(until):
+        while frames := self._take(until):
             for port, time, data in frames:
                 if self._is_mrc(data):
                     self._sent(self.member.number, time - self.offset, port, data)
             if self._attachment.real_time:
                 return
+
+    def _take(self, until: int) -> list[WireFrame]:
+        with naming(self.member.name):
+            return self._attachment.receive(until)
 
     def _is_mrc(self, data: bytes) -> bool:
         if not self._attachment.real_time:

@@ -120,11 +120,11 @@ class Scenario:
         """That a message takes on a link."""
         return length + max(-(-length // self.qp.pmtu), 1) * (self._around() + _WRITE_HEADERS)
 
-    def one_way_ns(self, links: int) -> float:
-        """From when a full packet has left its endpoint until it has arrived, in an idle fabric."""
+    def one_way_ns(self, links: int, length: int) -> float:
+        """From when a message's first packet has left until it has arrived, in an idle fabric."""
         return (
             links * self.topology.delay_ns
-            + (links - 1) * 8 * self.wire_bytes(self.qp.pmtu) / self.topology.gbps
+            + (links - 1) * 8 * self.wire_bytes(min(length, self.qp.pmtu)) / self.topology.gbps
         )
 
     def reply_ns(self, links: int) -> float:
@@ -135,7 +135,9 @@ class Scenario:
         if self.qp.base_rtt_us:
             return round(1000 * self.qp.base_rtt_us)
         return round(
-            8 * self.wire_bytes(self.qp.pmtu) / self.topology.gbps + self.one_way_ns(4) + self.reply_ns(4)
+            8 * self.wire_bytes(self.qp.pmtu) / self.topology.gbps
+            + self.one_way_ns(4, self.qp.pmtu)
+            + self.reply_ns(4)
         )
 
     @property

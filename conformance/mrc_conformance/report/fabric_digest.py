@@ -30,12 +30,22 @@ def failures(document: Document) -> list[str]:
     return [f"{words}: {document[key]:,}" for key, words in counts.items() if document[key]]
 
 
+def doubts(document: Document) -> Iterator[str]:
+    if document["gave_up"]:
+        yield "The run gave up on flows that had stalled, though a timer may yet have revived them"
+    if document["faults"] and not any(each["met_data"] for each in document["faults"]):
+        yield "No fault met any data, so the run shows nothing about recovery"
+
+
 def _fault(fault: Document) -> str:
     length = "" if fault["end_ns"] is None else f" for {duration(fault['end_ns'] - fault['start_ns'])}"
-    parts = [f"{fault['packets_lost']:,} packets lost"] * (fault["kind"] != "slow")
-    parts += (
-        [f"out of use after {duration(fault['failover_ns'])}"] if fault["failover_ns"] is not None else []
-    )
+    parts = ["it met no data"] * (not fault["met_data"])
+    if fault["packets_lost"]:
+        parts.append(f"{fault['packets_lost']:,} packets lost")
+    if fault["failover_ns"] is not None:
+        parts.append(f"out of use after {duration(fault['failover_ns'])}")
+    elif fault["packets_lost"] and fault["kind"] != "loss":
+        parts.append(f"not seen to go out of use, with the last loss after {duration(fault['last_loss_ns'])}")
     parts += (
         [f"used again {duration(fault['used_again_ns'])} after it mended"]
         if fault["used_again_ns"] is not None
@@ -81,3 +91,4 @@ def notes(document: Document) -> Iterator[str]:
             f"{document['completion_over_ideal']:.2f} times the ideal {duration(document['ideal_ns'])}"
         )
     yield from failures(document) or ["No byte is wrong, and no QP is in error"]
+    yield from doubts(document)
