@@ -7,6 +7,8 @@ from dataclasses import fields, is_dataclass
 import pytest
 
 from helpers import MRC, ROOT, execute, mrc
+from mrc_conformance.fabric import scenario
+from mrc_conformance.fabric.scenario_file import load_scenario
 from mrc_conformance.profile import model
 from mrc_spec.device import Dscps
 
@@ -68,3 +70,14 @@ def test_the_ci_pages_commands_end_as_it_says(tmp_path):
         program, *arguments = shlex.split(line.replace("-k responder/", "-k gap_before"))
         statuses.append(execute([*(MRC if program == "mrc" else [program]), *arguments], cwd=tmp_path).status)
     assert statuses == [0, 1, 0, 0]
+
+
+def test_the_fabric_pages_scenario_loads_and_every_key_is_described(tmp_path):
+    page = (ROOT / "docs/fabric.md").read_text()
+    (tmp_path / "example.yaml").write_text(re.search(r"```yaml\n(.*?)```", page, re.S)[1])
+    assert len(load_scenario(str(tmp_path / "example.yaml")).faults) == 2
+    records = scenario.Scenario, scenario.Topology, scenario.Traffic, scenario.Qp, scenario.Queues
+    keys = {field.name for record in records for field in fields(record)} - {"name", "single_path"}
+    assert (
+        keys - set(re.findall(r"\w+", " ".join(re.findall(r"`([^`]+)`", page.replace("```", "`"))))) == set()
+    )
