@@ -21,7 +21,7 @@ OUTAGE = {"traffic": {"kib": 768}, "faults": [SPINE_DOWN]}
 LOSS = {"kind": "loss", "plane": 1, "leaf": 0, "spine": 0, "share": 0.2}
 PLOTS = ("goodput.svg", "paths.svg")
 SHORT = {"traffic": {"kib": 32, "message_kib": 8}}
-# Shallow queues and three faults at once: rules once blamed the reference here.
+# Shallow queues, and three faults at once
 HARSH = {
     "topology": {"planes": 4, "gbps": 25},
     "endpoints": 3,
@@ -80,6 +80,12 @@ def test_harsh_conditions_blame_no_lawful_device(tmp_path, variants):
     report = report_of(tmp_path, HARSH, variants=variants)
     assert troubles(report) == {}
     assert min(report["trims"], report["marks"], *(each["packets_lost"] for each in report["faults"])) > 0
+
+
+def test_a_nack_is_not_matched_to_a_trimmed_copy_on_the_same_ev(tmp_path):
+    """The requestor lawfully runs out of retries, and one of its many copies is trimmed."""
+    report = report_of(tmp_path, HARSH | {"routing": "structured"}, seed=109, variants=["cold-start"])
+    assert (report["qp_errors"], report["findings"]) == (1, [])
 
 
 def test_the_seed_decides_everything(tmp_path):
