@@ -2,7 +2,6 @@
 
 import argparse
 import shlex
-import sys
 from collections.abc import Iterator
 from contextlib import ExitStack, closing
 from datetime import UTC, datetime
@@ -44,11 +43,7 @@ def main(arguments: argparse.Namespace) -> int:
             for name, capture in evidence.items():
                 write_atomically(out / name, capture)
             folder.write(report)
-    if arguments.json:
-        sys.stdout.write(document.to_json(report))
-    terminal.show(report, terminal.new_console(stderr=arguments.json), out)
-    status: int = report["exit_status"]
-    return status
+    return terminal.deliver(report, out, as_json=arguments.json)
 
 
 def _terms(arguments: argparse.Namespace) -> Terms:

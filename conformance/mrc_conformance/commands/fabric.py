@@ -2,7 +2,6 @@
 
 import argparse
 import shlex
-import sys
 from collections.abc import Iterator
 
 from mrc_conformance.fabric.account import captures
@@ -12,7 +11,7 @@ from mrc_conformance.fabric.scenario_file import BUILT_IN, load_scenario
 from mrc_conformance.files import write_atomically
 from mrc_conformance.interruption import one_interruption
 from mrc_conformance.options import Options
-from mrc_conformance.report import document, terminal
+from mrc_conformance.report import terminal
 from mrc_conformance.report.folder import Folder
 
 
@@ -39,11 +38,7 @@ def main(arguments: argparse.Namespace) -> int:
             for name, content in (*captures(experiment, report), *plots(experiment).items()):
                 write_atomically(out / name, content)
             folder.write(report)
-    if arguments.json:
-        sys.stdout.write(document.to_json(report))
-    terminal.show(report, terminal.new_console(stderr=arguments.json), out)
-    status: int = report["exit_status"]
-    return status
+    return terminal.deliver(report, out, as_json=arguments.json)
 
 
 def _again(arguments: argparse.Namespace) -> Iterator[str]:

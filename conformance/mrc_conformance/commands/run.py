@@ -4,7 +4,6 @@ import argparse
 import io
 import os
 import re
-import sys
 from contextlib import redirect_stderr, redirect_stdout
 from pathlib import Path
 
@@ -15,7 +14,7 @@ from mrc_conformance.collection import Cases
 from mrc_conformance.errors import UsageError
 from mrc_conformance.interruption import one_interruption
 from mrc_conformance.options import Options
-from mrc_conformance.report import document, terminal
+from mrc_conformance.report import terminal
 from mrc_conformance.report.progress import showing_progress
 from mrc_conformance.run import Run
 from mrc_conformance.workers import REMOTE_ADVICE, Foreman
@@ -56,11 +55,7 @@ def main(arguments: argparse.Namespace) -> int:
         except KeyboardInterrupt:
             run.note_interruption()
         report = run.save()
-    if arguments.json:
-        sys.stdout.write(document.to_json(report))
-    terminal.show(report, terminal.new_console(stderr=arguments.json), run.options.out)
-    status: int = report["exit_status"]
-    return status
+    return terminal.deliver(report, run.options.out, as_json=arguments.json)
 
 
 def _spreading(arguments: argparse.Namespace, run: Run) -> list[str]:

@@ -1,11 +1,10 @@
 """What `mrc explore` and `mrc replay` do around their stories."""
 
-import sys
 from collections.abc import Callable
 
 from mrc_conformance.errors import UsageError
 from mrc_conformance.interruption import one_interruption
-from mrc_conformance.report import document, terminal
+from mrc_conformance.report import terminal
 from mrc_conformance.report.record import Document
 from mrc_conformance.run import Run
 from mrc_conformance.station import Station
@@ -34,8 +33,4 @@ def on_the_device(run: Run, work: Callable[[Station], None]) -> Document:
 
 def show(run: Run, report: Document, *, as_json: bool) -> int:
     """Returns the exit status."""
-    if as_json:
-        sys.stdout.write(document.to_json(report))
-    terminal.show(report, terminal.new_console(stderr=as_json), run.options.out, brief=True)
-    status: int = report["exit_status"]
-    return status
+    return terminal.deliver(report, run.options.out, as_json=as_json, brief=True)

@@ -1,5 +1,6 @@
 """A report for the terminal: each failure as a timeline, then a summary by section."""
 
+import sys
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -10,6 +11,7 @@ from rich.text import Text
 
 from mrc_conformance.judge import Verdict
 from mrc_conformance.report import capture_digest, digest, fabric_digest
+from mrc_conformance.report.document import to_json
 from mrc_conformance.report.record import Document
 from mrc_conformance.text import printable
 from mrc_spec import catalogue
@@ -34,6 +36,15 @@ _CONNECTIONS_SHOWN = 8
 def new_console(*, stderr: bool = False) -> Console:
     """Prints text as text: no markup, and no line broken in two."""
     return Console(stderr=stderr, markup=False, highlight=False, emoji=False, soft_wrap=True)
+
+
+def deliver(document: Document, out: Path | None, *, as_json: bool, brief: bool = False) -> int:
+    """Prints a command's report, and returns its exit status. With JSON on stdout, the rest is on stderr."""
+    if as_json:
+        sys.stdout.write(to_json(document))
+    show(document, new_console(stderr=as_json), out, brief=brief)
+    status: int = document["exit_status"]
+    return status
 
 
 def finding_text(finding: Document, out: Path | None = None, other_cases: int = 0) -> str:
