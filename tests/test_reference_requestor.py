@@ -6,7 +6,9 @@ import pytest
 
 from endpoints import ADDRESSES, endpoint_pair
 from mrc_reference.config import Refused
+from mrc_reference.paths import take_over
 from mrc_reference.sending.scheduler import Activity
+from mrc_spec.constants import PathMark
 from mrc_spec.decode import decode
 from mrc_spec.device import CcProfile, QpAttributes, Status, WriteRequest
 from mrc_spec.evs import Ev, EvFormat, EvProfile, EvState
@@ -140,6 +142,44 @@ def test_the_minimum_of_active_evs_stays_and_changes_are_announced():
         (ev, EvState.GOOD) for ev in bad
     }
     assert pair.near.connection(qpn).requestor.selector.bad == {}
+
+
+def lose_half_of_plane_1(pair):
+    """Returns the selector of a QP with 4,000 packets to send, and one of the plane's good EVs."""
+    qpn = pair.connect(
+        peer_mpr=32, timeout=20, cc_profile_id=pair.near.controller.create_cc_profile(CcProfile("none"))
+    )
+    pair.post(qpn, 4000)
+    selector = pair.near.connection(qpn).requestor.selector
+    paths = [path for path in selector.order if path.ev.port == 1]
+    for path in paths[::2]:
+        selector.assume_bad(path)
+    return selector, paths[1]
+
+
+def load_of_port_1(pair, packets):
+    """Against that of port 2."""
+    ports = Counter()
+    while ports.total() < packets:
+        ports.update(port for port, frame in pair.sent() if isinstance(decode(frame), Write))
+        pair.now = pair.near.next_deadline()
+    return ports[1] / ports[2]
+
+
+def test_a_plane_takes_over_the_turns_of_its_bad_evs_slowly_and_gives_them_up_when_marked(monkeypatch):
+    monkeypatch.setattr(take_over, "TAKE_OVER_PACKETS", 1000)
+    pair = Pair(paced=True)
+    selector, good = lose_half_of_plane_1(pair)
+    loads = [load_of_port_1(pair, packets) for packets in (100, 800, 100, 100)]
+    selector.on_mark(good, PathMark.SKIP)
+    assert [*loads, load_of_port_1(pair, 100)] == pytest.approx([0.5, 0.7, 1, 1, 0.5], abs=0.06)
+
+
+def test_another_qp_has_the_turns_that_one_sits_out():
+    pair = Pair(paced=True)
+    lose_half_of_plane_1(pair)
+    pair.post(pair.connect(), 200)
+    assert load_of_port_1(pair, 200) == pytest.approx(1, abs=0.02)
 
 
 def test_work_waits_while_every_ev_is_denied():

@@ -1,5 +1,7 @@
 """Between frames and packets: what is for this endpoint, and how its own packets are addressed."""
 
+from random import Random
+
 from mrc_reference.config import Config
 from mrc_reference.paths.profiles import Path
 from mrc_reference.pipeline import Received
@@ -16,6 +18,7 @@ class Framer:
     def __init__(self, config: Config) -> None:
         self.config = config
         self._outgoing: list[tuple[int, bytes]] = []
+        self._ways_back = Random(0)
 
     def parse(self, port: int, frame: bytes) -> Packet | None:
         """The packet in a frame, or None if the frame is broken or is for someone else."""
@@ -62,8 +65,8 @@ class Framer:
             profile = qp.ev_profile
             allowed = [path for path in profile.paths if path.ev not in profile.denied] or profile.paths
             here = [path for path in allowed if path.ev.port == port] or allowed
-            # The way back follows the request's entropy, so that one dead path cannot swallow every reply.
-            path = here[asked.udp.sport % len(here)]
+            # Were the way back tied to the request's EV, a dead one would make that EV look dead too.
+            path = self._ways_back.choice(here)
             return path.ev.port, self.envelope_on(path, asked.ip.dst, asked.ip.src, dscp)
         return port, envelope
 

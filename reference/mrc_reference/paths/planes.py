@@ -29,11 +29,14 @@ class Planes:
     def free(self, ports: set[int], now: int) -> set[int]:
         return {port for port in ports if self.busy_until.get(port, 0) <= now} if self.busy_until else ports
 
+    def duration(self, size: int) -> int:
+        """For which a frame of this size keeps a port busy."""
+        return ceil(8 * (size + FRAMING_BYTES) / self.config.port_gbps) if self.config.paced else 0
+
     def occupy(self, port: int, size: int, now: int) -> None:
         """With a frame of this size."""
         if self.config.paced:
-            start = max(self.busy_until.get(port, 0), now)
-            self.busy_until[port] = start + ceil(8 * (size + FRAMING_BYTES) / self.config.port_gbps)
+            self.busy_until[port] = max(self.busy_until.get(port, 0), now) + self.duration(size)
 
     def next_free(self, now: int) -> int | None:
         return min((time for time in self.busy_until.values() if time > now), default=None)

@@ -47,6 +47,7 @@ class Prober:
 
     def next_id(self) -> int:
         self.last_id = self.last_id + 1 & 0xFFFF
+        self.outstanding.pop(self.last_id, None)
         return self.last_id
 
     def answered(self, probe_id: int) -> Path | None:

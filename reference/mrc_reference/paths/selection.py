@@ -5,6 +5,7 @@ from functools import cached_property
 from random import Random
 
 from mrc_reference.paths.profiles import Path, Profile
+from mrc_reference.paths.take_over import TakeOver
 from mrc_reference.queue_pair import QueuePair
 from mrc_spec.constants import PathMark
 from mrc_spec.evs import EvEvent, EvState
@@ -27,6 +28,10 @@ class Selector:
     @cached_property
     def order(self) -> list[Path]:
         return list(self.profile.paths)
+
+    @cached_property
+    def take_over(self) -> TakeOver:
+        return TakeOver(self.profile.paths)
 
     def state(self, path: Path) -> EvState:
         if path.ev in self.profile.denied:
@@ -70,6 +75,11 @@ class Selector:
                     fallback = path
         return None if wait else fallback
 
+    def any_good(self, ports: Container[int]) -> Path | None:
+        """It takes no EV's turn."""
+        good = [path for path in self.order if path.ev.port in ports and self.state(path) is EvState.GOOD]
+        return self.random.choice(good) if good else None
+
     def pass_over(self, path: Path) -> None:
         self.skipped.discard(path)
 
@@ -78,6 +88,7 @@ class Selector:
             self.assume_bad(path)
         elif mark == PathMark.SKIP:
             self.skipped.add(path)
+            self.take_over.start_again(path.ev.port)
 
     def on_delivered(self, path: Path, serial: int) -> None:
         self.last_delivered[path] = max(serial, self.last_delivered.get(path, -1))
@@ -97,6 +108,7 @@ class Selector:
         active = len(profile.paths) - len(self.bad) - len(profile.denied)
         if path not in self.bad and active > profile.settings.min_active:
             self.bad[path] = None
+            self.take_over.start_again(path.ev.port)
             self.announce(path, EvState.ASSUMED_BAD)
 
     def announce(self, path: Path, state: EvState) -> None:

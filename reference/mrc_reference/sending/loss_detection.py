@@ -24,11 +24,15 @@ class LossDetector:
         if flight.first_serial > self.latest_serial:  # any copy may be the one that arrived
             self.latest_serial, self.latest_rtt = flight.first_serial, self.now - flight.sent_at
 
+    @property
+    def round_trip(self) -> int:
+        return max(self.latest_rtt, self.base_rtt)
+
     def may_suspect(self, flight: Flight) -> bool:
         return not flight.lost_by_sack
 
     def deadline_for(self, flight: Flight) -> int:
-        return flight.sent_at + self.latest_rtt + max(self.latest_rtt, self.base_rtt)
+        return flight.sent_at + self.latest_rtt + self.round_trip
 
     def on_sack(self, cack: int, base: int) -> None:
         """The SACK shows the state of the packet after `cack`, and of the bitmap's from `base`."""

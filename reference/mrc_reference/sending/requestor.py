@@ -19,6 +19,7 @@ from mrc_reference.sending.round_trip import RoundTrip
 from mrc_reference.sending.scheduler import Activity
 from mrc_reference.sending.scoreboard import Flight, Scoreboard
 from mrc_reference.sending.send_queue import Message, SendQueue
+from mrc_reference.sending.silence import Silence
 from mrc_spec import psn
 from mrc_spec.constants import ACK_SYNDROMES, TRIM_REASONS, NackReason, PathMark
 from mrc_spec.device import NAK_STATUSES, QpState, Status
@@ -43,6 +44,7 @@ class Requestor:
     acked: int = -1  # by a transport ACK
     reminder: Flight | None = None  # a packet that has arrived, and goes again if its transport ACK does not
     serials: "count[int]" = field(default_factory=count)
+    silence: Silence = field(default_factory=Silence)
 
     def number(self, packet_psn: int) -> int:
         return self.queue.sent + psn.diff(packet_psn, self.qp.attributes.send_psn + self.queue.sent)
@@ -95,6 +97,10 @@ class Requestor:
             if flight.path and flight.transmissions == 1:
                 self.selector.on_delivered(flight.path, flight.serial)
             flight.delivered, flight.waiting = True, False
+        if not self.board.flights:
+            self.silence.end()
+        elif flights:
+            self.silence.start(self.losses.now, self.losses.round_trip)
 
     def on_nack(self, nack: Nack, port: int, now: int) -> None:
         number, reason = self.number(nack.neth.nack_psn), nack.neth.nack_reason
@@ -150,10 +156,17 @@ class Requestor:
     def deadline(self) -> int | None:
         if not self.queue.incomplete or self.qp.state is not QpState.READY:
             return None
-        times = (self.retry.timers.next, self.losses.suspects.next, self.prober.deadline)
+        times = (
+            self.retry.timers.next,
+            self.losses.suspects.next,
+            self.silence.deadline,
+            self.prober.deadline,
+            self.selector.take_over.deadline,
+        )
         return min((time for time in times if time is not None), default=None)
 
     def run_timers(self, now: int) -> None:
+        self.selector.take_over.resume(now)
         if self.qp.state is QpState.ERROR:
             self.queue.flush(None, Status.FLUSHED)
         while self.queue.incomplete and (flight := self.losses.suspects.take_due(now)):
@@ -164,6 +177,13 @@ class Requestor:
         if self.queue.incomplete:
             for probe_id, path in self.prober.take_due(self.selector.bad, now):
                 self.send_probe(probe_id, path, now)
+            if self.silence.take_due(now):
+                self.on_silence(now)
+
+    def on_silence(self, now: int) -> None:
+        ports = self.planes.towards(self.qp.attributes.peer_address)
+        if path := self.selector.any_good(ports):
+            self.send_probe(self.prober.next_id(), path, now)
 
     def on_timeout(self, flight: Flight) -> None:
         if not self.retry.on_timeout(flight):
@@ -217,7 +237,7 @@ class Requestor:
             self.fail(message, Status.LOCAL_PROTECTION_ERROR)
             return True
         ports = self.planes.towards(self.qp.attributes.peer_address)
-        free = self.planes.free(ports, now)
+        free = self.planes.free(ports, now).difference(self.selector.take_over.paused_until)
         path = self.selector.choose(ports, free, flight.refused_on if flight else None) if free else None
         # A skipped turn stays empty, or a port that is always busy would load its plane as much as before.
         while self.selector.rested:
@@ -241,14 +261,17 @@ class Requestor:
         packet = self.builder.write(
             flight, path, self.round_trip.stamp(now), ack_request=self.wants_ack(flight)
         )
-        self.builder.framer.send(path.ev.port, packet)
-        self.planes.occupy(path.ev.port, self.builder.framer.last_size, now)
+        framer, port = self.builder.framer, path.ev.port
+        framer.send(port, packet)
+        self.planes.occupy(port, framer.last_size, now)
+        self.selector.take_over.on_sent(port, self.selector.bad, now, self.planes.duration(framer.last_size))
         flight.path, flight.sent_at, flight.serial, flight.waiting = path, now, next(self.serials), False
         flight.transmissions += 1
         if flight.transmissions == 1:
             flight.size, flight.first_serial = packet.nominal_size, flight.serial
         if flight is not self.reminder:
             self.in_flight.on_sent(flight)
+            self.silence.start(now, self.losses.round_trip)
         self.retry.arm(flight, now)
 
     def send_probe(self, probe_id: int, path: Path, now: int) -> None:
