@@ -2,6 +2,7 @@
 
 import json
 import shlex
+from collections import defaultdict
 from fractions import Fraction
 from random import Random
 from xml.etree import ElementTree
@@ -11,10 +12,14 @@ import pytest
 from fabrics import report_of, write_scenario
 from helpers import AGENT, execute, mrc, need_tool, verdicts
 from mrc_conformance.errors import UsageError
+from mrc_conformance.fabric.experiment import Experiment
 from mrc_conformance.fabric.ideal import ideal_ns
+from mrc_conformance.fabric.running import Orders, run
 from mrc_conformance.fabric.scenario_file import BUILT_IN, load_scenario
 from mrc_conformance.fabric.topology import Topology
 from mrc_conformance.fabric.traffic import demands
+from mrc_spec.decode import decode
+from mrc_spec.packets import Sack
 
 SPINE_DOWN = {"kind": "spine-down", "plane": 1, "spine": 0, "at_us": 20, "for_us": 150}
 OUTAGE = {"traffic": {"kib": 768}, "faults": [SPINE_DOWN]}
@@ -55,6 +60,27 @@ def test_a_dead_spine_is_left_and_then_used_again(tmp_path, routing):
     assert 0 < fault["failover_ns"] < 100_000
     assert fault["used_again_ns"] is not None
     assert report["retransmissions"] >= fault["packets_lost"] > 0
+
+
+def test_what_is_left_of_a_plane_is_not_overrun(tmp_path):
+    """Every flow crosses the spines, which have no room to spare."""
+    link_down = {"kind": "link-down", "plane": 1, "leaf": 0, "spine": 0, "at_us": 20}
+    traffic = {"pattern": "permutation", "kib": 512}
+    scenario = {"endpoints": 4, "routing": "srv6", "traffic": traffic, "faults": [link_down]}
+    report = report_of(tmp_path, scenario, seed=2)
+    assert all((each["source"] - each["destination"]) % 2 for each in report["flows"])
+    assert (troubles(report), report["trims"], report["faults"][0]["packets_lost"] > 0) == ({}, 0, True)
+
+
+def test_replies_to_one_srv6_ev_come_back_by_every_spine(tmp_path):
+    """So a dead way back does not make a good EV look dead."""
+    scenario = write_scenario(tmp_path, routing="srv6", topology={"planes": 1})
+    experiment, _ = run(Orders(load_scenario(str(scenario)), captures=True))
+    ways_back = defaultdict(set)
+    for frame in experiment.witnesses[0].capture:
+        if frame.from_device and not frame.uncaptured and isinstance(sack := decode(frame.data), Sack):
+            ways_back[sack.seth.entropy].add(sack.envelope.outer.dst)
+    assert [len(each) for each in ways_back.values()] == [2, 2]
 
 
 def test_a_peer_is_told_of_a_port_that_goes_down_and_comes_back(tmp_path):
@@ -118,6 +144,18 @@ def test_a_wrong_byte_is_counted(tmp_path):
     report = report_of(tmp_path, SHORT, faults=["address-not-advanced@1"])
     assert [bool(each["bytes_wrong"]) for each in report["flows"]] == [False, True]
     assert (report["exit_status"], {each["endpoint"] for each in report["findings"]}) == (1, {1})
+
+
+def test_a_wrong_byte_fails_a_run_that_ends_early(tmp_path, monkeypatch):
+    """The two differ on a reading, so no rule blames either."""
+
+    def interrupt(*_):
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr(Experiment, "_conclude", interrupt)
+    report = report_of(tmp_path, SHORT, faults=["address-not-advanced@1"], variants=["port-high-entropy@0"])
+    assert (troubles(report).keys(), report["exit_status"]) == ({"exit_status", "bytes_wrong"}, 1)
+    assert report["incidents"]
 
 
 def test_a_run_that_is_cut_short_does_not_pass(tmp_path):

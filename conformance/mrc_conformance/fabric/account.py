@@ -84,9 +84,9 @@ def _cases(experiment: Experiment, again: str) -> Iterator[tuple[Witness, CaseRe
 
 
 def _status(experiment: Experiment, report: Document) -> int:
-    """Where no requirement has failed."""
+    """Where no requirement has failed, and no byte is wrong."""
     cut_off = report["flows_unfinished"] and not experiment.gave_up
-    if report["bytes_wrong"] or ((report["qp_errors"] or cut_off) and not experiment.frames_dropped):
+    if (report["qp_errors"] or cut_off) and not experiment.frames_dropped:
         return results.EXIT_FAILED
     if fabric_digest.failures(report) or any(fabric_digest.doubts(report)):
         return results.EXIT_COULD_NOT_JUDGE
@@ -121,7 +121,9 @@ def account(experiment: Experiment, record: Record, again: str) -> Document:
             result["reason"] = "the fabric's switches are not judged"
         elif result["verdict"] is Verdict.NOT_EXERCISED:
             result["reason"] = "nothing in the scenario put it to the test"
-    if report["exit_status"] != results.EXIT_FAILED and not record.incidents:
+    if report["bytes_wrong"]:
+        report["exit_status"] = results.EXIT_FAILED
+    elif report["exit_status"] != results.EXIT_FAILED and not record.incidents:
         report["exit_status"] = _status(experiment, report)
     return report
 

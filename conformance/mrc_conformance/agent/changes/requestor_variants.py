@@ -352,6 +352,9 @@ class BadEvsRetriedByTime(Requestor):
         for path in [path for path in since if now - since[path] > _RECOVERY_NS]:
             self.selector.on_probe_answered(path, PathMark.NONE)
 
+    def on_silence(self, now: int) -> None:
+        pass
+
 
 @also("bad-evs-retried-by-time")
 class NoProbes(Prober):

@@ -33,6 +33,7 @@ def test_each_packet_of_a_message_is_trimmed(peer: ResponderPeer) -> None:
         peer.deliver(*copies[:place])
         peer.send(peer.inbox.nack(copies[place], reasons[0]))
         peer.deliver(*copies[place + 1 :])
+        peer.deliver(*peer.wait_for())  # before any probe is answered, which would be another cause for it
         peer.complete()
         reasons.reverse()
 

@@ -52,8 +52,14 @@ def _late(seen: TimedOut | Audited, track: Track) -> Broken | None:
 
 
 def _asking(sender: Sender) -> bool:
-    """A device may ask before it sends again, and nobody has answered this one."""
-    return any(frame.number > sender.last_data for frame, _ in sender.probes.values())
+    """When its timer runs out a device may ask before it sends again, and nobody has answered this one.
+
+    A probe that came too soon for the timer shows nothing about it.
+    """
+    soonest = sender.busy_since + shortest_wait(sender, 0) - sender.context.facts.unaccounted_ns
+    return any(
+        frame.number > sender.last_data and frame.time >= soonest for frame, _ in sender.probes.values()
+    )
 
 
 def _never_answered(sender: Sender) -> bool:
