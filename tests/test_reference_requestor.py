@@ -7,12 +7,14 @@ import pytest
 from endpoints import ADDRESSES, endpoint_pair
 from mrc_reference.config import Refused
 from mrc_reference.paths import take_over
+from mrc_reference.paths.probing import FIRST_INTERVAL_NS
 from mrc_reference.sending.scheduler import Activity
 from mrc_spec.constants import PathMark
 from mrc_spec.decode import decode
 from mrc_spec.device import CcProfile, QpAttributes, Status, WriteRequest
+from mrc_spec.encode import encode
 from mrc_spec.evs import Ev, EvFormat, EvProfile, EvState
-from mrc_spec.packets import Write
+from mrc_spec.packets import Probe, Write
 
 
 class Pair:
@@ -129,19 +131,51 @@ def test_the_minimum_of_active_evs_stays_and_changes_are_announced():
     )
     pair.post(qpn := pair.connect(ev_profile_id=profile_id), 5)
     pair.sent()
-    pair.now = pair.near.next_deadline()
+    pair.now = QpAttributes(*ADDRESSES, 0).wait_ns()
     frames = pair.sent()
     bad = {event.ev for event in pair.near.poll_ev_events() if event.state is EvState.ASSUMED_BAD}
     assert len(bad) == 3
     assert {Ev(port, decode(frame).envelope.udp.sport.to_bytes(2)) for port, frame in frames} == set(
         evs
     ) - bad
-    pair.now = pair.near.next_deadline()
+    pair.now += FIRST_INTERVAL_NS
     pair.exchange(pair.sent())  # the probes alone
     assert {(event.ev, event.state) for event in pair.near.poll_ev_events()} == {
         (ev, EvState.GOOD) for ev in bad
     }
     assert pair.near.connection(qpn).requestor.selector.bad == {}
+
+
+def test_silence_draws_three_probes_and_then_the_timer_runs_out():
+    pair = Pair()
+    pair.post(pair.connect(timeout=10), 1)
+    pair.sent()
+    seen = []
+    for _ in range(4):
+        pair.now = pair.near.next_deadline()
+        seen += [(type(decode(frame)), pair.now) for _, frame in pair.sent()]
+    wait = seen[0][1]
+    assert seen == [(Probe, wait), (Probe, 2 * wait), (Probe, 3 * wait), (Write, 1024 << 10)]
+
+
+def test_the_mark_in_the_answer_to_a_probe_in_silence_is_for_its_ev():
+    pair = Pair()
+    pair.post(qpn := pair.connect(), 1)
+    pair.sent()
+    pair.now = pair.near.next_deadline()
+    ((port, probe),) = pair.sent()
+    pair.far.receive(port, probe, pair.now)
+    pair.now += pair.far.config.service_time_ns
+    ((way_back, frame),) = pair.far.transmit(pair.now)
+    answer = decode(frame)
+    answer.seth.m = PathMark.ALWAYS_SKIP
+    pair.near.receive(way_back, encode(answer), pair.now)
+    pair.now += pair.near.config.service_time_ns
+    pair.sent()
+    requestor = pair.near.connection(qpn).requestor
+    assert [(path.ev.port, requestor.reader.entropy(path)) for path in requestor.selector.bad] == [
+        (port, answer.seth.entropy)
+    ]
 
 
 def lose_half_of_plane_1(pair):

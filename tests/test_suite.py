@@ -155,6 +155,11 @@ def test_measurements_follow_the_device():
     assert other["failover_time"] > 10 * reference["failover_time"]
 
 
+def test_probes_do_not_stand_in_for_a_timer_that_stops():
+    device = ("--fault", "timer-stops-at-first-retry", "--variant", "tail-losses-by-probe")
+    assert run(*device, "-k", "lost_twice").verdicts["MRC-6.2.3-1"] == "fail"
+
+
 def test_a_general_fault_is_not_blamed_on_special_circumstances():
     result = run("--fault", "in-order-only", "-k", "backwards or both_sides_of_the_wrap")
     assert result.verdicts["MRC-6.3.1-2"] == "fail"

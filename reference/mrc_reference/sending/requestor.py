@@ -73,8 +73,11 @@ class Requestor:
         trigger = None if seth.pr else board.find(cack + seth.ack_psn_offset)
         rtt = self.round_trip.sample(trigger, state.tx_timestamp, sack.bth.rtx, now)
         if seth.pr:
-            if path := self.prober.answered(seth.ack_psn_offset & 0xFFFF):
+            probe_id = seth.ack_psn_offset & 0xFFFF
+            if path := self.prober.answered(probe_id):
                 self.selector.on_probe_answered(path, seth.m)
+            elif path := self.silence.asked.pop(probe_id, None):
+                self.selector.on_mark(path, seth.m)
         elif path := self.reader.path(seth.entropy, trigger.path if trigger else None, port):
             self.selector.on_mark(path, seth.m)
 
@@ -183,7 +186,9 @@ class Requestor:
     def on_silence(self, now: int) -> None:
         ports = self.planes.towards(self.qp.attributes.peer_address)
         if path := self.selector.any_good(ports):
-            self.send_probe(self.prober.next_id(), path, now)
+            probe_id = self.prober.next_id()
+            self.silence.asked[probe_id] = path
+            self.send_probe(probe_id, path, now)
 
     def on_timeout(self, flight: Flight) -> None:
         if not self.retry.on_timeout(flight):

@@ -3,6 +3,8 @@
 Once the window is full, the loss of its last few SACKs would otherwise stall the QP until the timer ran out.
 """
 
+from mrc_reference.paths.profiles import Path
+
 _ROUND_TRIPS = 2
 _MOST_PROBES = 3  # the way back may be dead for an answer too
 
@@ -10,6 +12,7 @@ _MOST_PROBES = 3  # the way back may be dead for an answer too
 class Silence:
     def __init__(self) -> None:
         self.deadline: int | None = None
+        self.asked: dict[int, Path] = {}  # by probe id
         self._wait = self._probes = 0
 
     def start(self, now: int, round_trip: int) -> None:

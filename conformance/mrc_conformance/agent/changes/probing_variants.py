@@ -1,9 +1,12 @@
 """Lawful uses of probes, which §7.4.6 and §7.4.7 leave to the implementation."""
 
-from mrc_conformance.agent.changes.registry import variant
+from mrc_conformance.agent.changes.registry import also, variant
+from mrc_reference.paths.profiles import Path
 from mrc_reference.pipeline import Received
 from mrc_reference.responder import Responder
 from mrc_reference.sending.requestor import Requestor
+from mrc_reference.sending.retry import Deadlines, Retry
+from mrc_reference.sending.scoreboard import Flight
 from mrc_spec import psn
 from mrc_spec.constants import ENDPOINT_QPN, EndpointOp, Opcode
 from mrc_spec.headers import Bth, Erth
@@ -18,6 +21,28 @@ class WaitsInSilence(Requestor):
 
     def on_silence(self, now: int) -> None:
         pass
+
+
+@variant("probe-primes-the-timer")
+class ProbePrimesTheTimer(Requestor):
+    """Half a timeout after its last packet it probes, which starts its 3.9 times late timers afresh."""
+
+    def transmit(self, flight: Flight, path: Path, now: int) -> None:
+        super().transmit(flight, path, now)
+        self.silence.deadline = now + self.qp.attributes.wait_ns() // 2
+
+    def on_silence(self, now: int) -> None:
+        super().on_silence(now)
+        self.silence.end()
+        self.retry.timers = Deadlines()
+        for flight in filter(None, (*self.board.flights.values(), self.reminder)):
+            self.retry.arm(flight, now)
+
+
+@also("probe-primes-the-timer")
+class LateTimer(Retry):
+    def wait(self, timeouts: int) -> int:
+        return super().wait(timeouts) * 39 // 10
 
 
 @variant("tail-losses-by-probe")
@@ -44,7 +69,7 @@ class TailLossesByProbe(Requestor):
                 self.on_lost(flight)
 
 
-@variant("responder-tries-ways-back", never_with=("no-ev-probe",))
+@variant("responder-tries-ways-back", never_with=("no-ev-probe", "recovers-by-ev-probes"))
 class ResponderTriesWaysBack(Responder):
     """While writes arrive it sends an EV probe every 10 µs, as one that looks after its replies' paths."""
 

@@ -24,6 +24,8 @@ def connect_with_a_short_timer(
 def await_timeout(peer: ResponderPeer, number: int) -> Copy | None:
     """The retransmission after that many earlier ones, from a device that hears nothing."""
     copies = peer.wait_for(within=longest_wait(peer.sender, number + 1))
+    if not copies and peer.sender.primed_later:
+        copies = peer.wait_for(within=peer.sender.primed_later)
     if not copies:
         peer.audit()
     return copies[-1] if copies else None

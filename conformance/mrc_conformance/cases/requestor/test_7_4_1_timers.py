@@ -46,8 +46,10 @@ def test_retries_run_out(peer: ResponderPeer, linear: int, exponential: int) -> 
     peer.request()
     sender = peer.sender
     for number in range(linear + exponential + 3):
-        deadline = peer.now() + longest_wait(sender, number + 1)
-        while not (peer.responder.fresh or sender.failed) and peer.now() < deadline:
+        began = peer.now()
+        while peer.now() - began < longest_wait(sender, number + 1) and not (
+            peer.responder.fresh or sender.failed
+        ):
             peer.session.wire.wait(sender.attributes.wait_ns(), lambda: peer.responder.fresh)
             peer.session.poll_until(lambda: True)
         if not peer.responder.take_fresh():
@@ -88,7 +90,7 @@ def _lose_at_the_tail(peer: ResponderPeer, lost: int, times: int) -> None:
     peer.network.loses = lambda copy: (
         copy.index >= sender.posted - lost and sender.tracks[copy.index].copies <= times
     )
-    peer.network.loses_probes = lambda: not sender.timer_may_have_fired(peer.now())
+    peer.network.loses_probes = lambda: peer.now() - sender.last_activity < shortest_wait(sender, 0)
     peer.transfer(6)
 
 

@@ -115,6 +115,7 @@ class Sender:
         self.last_feedback = 0  # a frame number
         self.roused_at: int | None = None  # the first post or feedback since the last lull
         self.last_activity = 0
+        self.last_early_probe = 0  # the time of one that came too soon for the timer
         self.mprs = {attributes.peer_mpr}  # those that it may be keeping to
         self.mpr_votes: set[int] = set()
         self.mpr_moved_at: int | None = None  # the cack of a SACK in this epoch that moved it forward
@@ -183,6 +184,11 @@ class Sender:
     def timer_may_have_fired(self, time: int) -> bool:
         """One timer may serve the whole QP, so it can have been running since the QP last had no work."""
         return time - self.busy_since >= self.attributes.wait_ns() - self.context.facts.unaccounted_ns
+
+    @property
+    def primed_later(self) -> int:
+        """By how much a probe may have put the timer off, since any packet may prime it (§7.4.2)."""
+        return max(self.last_early_probe - self.last_activity, 0)
 
     @property
     def backlog(self) -> int:

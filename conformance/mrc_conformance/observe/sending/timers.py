@@ -16,4 +16,5 @@ def longest_wait(sender: Sender, timeouts: int, first_i: int = 1) -> int:
     """If it is counted, and the timer is as late as the profile allows."""
     facts, past = sender.context.facts, timeouts - sender.attributes.linear_retries
     wait = sender.attributes.wait_ns(past + 1 + first_i if past >= 0 else 0)
-    return round(wait * facts.timer_lateness * (1 + _CLOCK_TOLERANCE)) + facts.unaccounted_ns
+    slack = facts.unaccounted_ns + sender.primed_later
+    return round(wait * facts.timer_lateness * (1 + _CLOCK_TOLERANCE)) + slack

@@ -199,6 +199,8 @@ def note_probe(sender: Sender, frame: Frame, probe: Probe) -> Iterator[Observati
     yield seen.Probed(sender.context, frame.number, sender, frame, probe, path)
     sender.probes[probe.peth.probe_id] = frame, path
     sender.probes_sent, sender.last_probe = sender.probes_sent + 1, frame.number
+    if frame.time - sender.last_activity < shortest_wait(sender, sender.lone.timeouts if sender.lone else 0):
+        sender.last_early_probe = frame.time
     sender.probes_after_timeouts += bool(sender.incomplete) and sender.timer_may_have_fired(frame.time)
     if sender.episode and path in sender.episode.victims:
         sender.episode.probes[path] += 1

@@ -54,9 +54,12 @@ def _late(seen: TimedOut | Audited, track: Track) -> Broken | None:
 def _asking(sender: Sender) -> bool:
     """When its timer runs out a device may ask before it sends again, and nobody has answered this one.
 
-    A probe that came too soon for the timer shows nothing about it.
+    A probe that came too soon for the timer shows nothing about it. Only virtual time says when the last
+    packet left.
     """
-    soonest = sender.busy_since + shortest_wait(sender, 0) - sender.context.facts.unaccounted_ns
+    facts, newest = sender.context.facts, sender.newest
+    armed = newest.frame.time if newest and not facts.real_time else sender.busy_since
+    soonest = armed + shortest_wait(sender, 0) - facts.unaccounted_ns
     return any(
         frame.number > sender.last_data and frame.time >= soonest for frame, _ in sender.probes.values()
     )
