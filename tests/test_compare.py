@@ -178,6 +178,12 @@ def test_what_the_reports_do_not_show_is_not_passed(tmp_path, partial):
     ) == (1, True)
 
 
+def test_a_device_that_was_sent_no_ev_probe_is_not_said_to_ignore_them(tmp_path, partial):
+    run("--variant", "no-ev-probe", "-k", ONE_CASE, "--out", tmp_path)
+    compared = mrc("compare", "--json", partial[1], tmp_path).report
+    assert (compared["clashes"], "R29" in {each["reading"] for each in compared["unknown"]}) == ([], True)
+
+
 @pytest.mark.parametrize(
     ("edit", "words"),
     [

@@ -174,6 +174,15 @@ def test_a_fault_that_meets_no_data_is_not_passed(tmp_path):
     assert (troubles(report), report["faults"][0]["met_data"]) == ({"exit_status": 3}, False)
 
 
+def test_a_stall_does_not_wait_for_a_fault_that_is_far_off(tmp_path):
+    scenario = SHORT | {"routing": "structured", "faults": [SPINE_DOWN | {"at_us": 900_000}]}
+    orders = Orders(
+        load_scenario(str(write_scenario(tmp_path, **scenario))), variants=["port-high-entropy@0"]
+    )
+    experiment, report = run(orders)
+    assert (report["gave_up"], experiment.agenda.now < 900_000_000) == (True, True)
+
+
 def test_a_slow_timer_is_waited_for(tmp_path):
     faults = [SPINE_DOWN | {"plane": p, "spine": s, "at_us": 0, "for_us": 20} for p in (1, 2) for s in (0, 1)]
     report = report_of(tmp_path, {"qp": {"timeout": 14}, "traffic": {"kib": 1}, "faults": faults})

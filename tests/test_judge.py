@@ -11,6 +11,7 @@ from mrc_conformance.profile.model import Encapsulation
 from mrc_conformance.tester.case import Setup
 from mrc_conformance.trace import Frame
 from mrc_spec.constants import NackReason, PathMark
+from mrc_spec.device import Status
 
 # At most one from each group, since those of a group are different answers to one question.
 GROUPS = [
@@ -148,3 +149,16 @@ def test_no_order_of_feedback_fails_a_lawful_requestor(variants, setup, short_ti
     assert [finding for finding in attempt.findings if finding.verdict == "fail"] == []
     assert attempt.reason is None
     assert "MRC-6.2.2-2" in attempt.exercised
+
+
+def test_a_requestor_that_ran_out_of_retries_before_a_late_ack_is_not_blamed():
+    def script(peer):
+        peer.connect(timeout=9, linear_retries=1, exponential_retries=0)
+        copies = peer.request()
+        peer.wait(3 * peer.sender.attributes.wait_ns())
+        peer.deliver(*copies)
+        peer.audit()
+        assert (peer.sender.acked, peer.sender.failed[0].status) == (0, Status.RETRY_EXCEEDED)
+
+    attempt = Bed().run(script, judges_requestor=True)
+    assert (attempt.findings, attempt.reason) == ([], None)
