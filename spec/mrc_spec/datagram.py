@@ -10,6 +10,7 @@ from mrc_spec.headers import Ethernet, Ipv4, Ipv6, Srh, Udp, Vlan
 
 _ETHERTYPES = {4: constants.ETHERTYPE_IPV4, 6: constants.ETHERTYPE_IPV6}
 _SHORTEST_FRAME = 60
+_ETHERTYPE_SIZE = 2
 
 
 def untag(frame: bytes) -> tuple[int | None, int, int]:
@@ -17,7 +18,7 @@ def untag(frame: bytes) -> tuple[int | None, int, int]:
     start = headers.ETHERNET.size
     if len(frame) < start + headers.VLAN.size:
         return None, 0, len(frame)
-    ethertype = headers.ETHERNET.unpack(frame, 0).ethertype
+    ethertype = int.from_bytes(frame[start - _ETHERTYPE_SIZE : start])
     if ethertype != constants.ETHERTYPE_VLAN:
         return None, ethertype, start
     tag = headers.VLAN.unpack(frame, start)

@@ -93,6 +93,10 @@ class UsidBlock:
     def container(self, usids: Iterable[int]) -> bytes:
         return (self.prefix + b"".join(usid.to_bytes(USID_SIZE) for usid in usids)).ljust(SEGMENT_SIZE, b"\0")
 
+    def active_in(self, container: bytes) -> int:
+        start = len(self.prefix)
+        return int.from_bytes(container[start : start + USID_SIZE])
+
     def usids_in(self, container: bytes) -> list[int]:
         """Every place, the empty ones too."""
         starts = range(len(self.prefix), SEGMENT_SIZE, USID_SIZE)

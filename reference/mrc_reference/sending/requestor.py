@@ -243,7 +243,9 @@ class Requestor:
             return True
         ports = self.planes.towards(self.qp.attributes.peer_address)
         free = self.planes.free(ports, now).difference(self.selector.take_over.paused_until)
-        path = self.selector.choose(ports, free, flight.refused_on if flight else None) if free else None
+        if not free:
+            return False
+        path = self.selector.choose(ports, free, flight.refused_on if flight else None)
         # A skipped turn stays empty, or a port that is always busy would load its plane as much as before.
         while self.selector.rested:
             self.planes.occupy(self.selector.rested.pop(), self.qp.attributes.pmtu, now)

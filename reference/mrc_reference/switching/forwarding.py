@@ -29,7 +29,7 @@ class Forwarder:
         if field := self._fields.get(to):
             return self.by_hop_field(field, packet)
         if block := self.config.block_of(to):
-            active = block.usids_in(to)[0]
+            active = block.active_in(to)
             return next((each.egress for each in block.next if each.usid == active), ())
         return self._routes.get(to, ())
 

@@ -42,6 +42,7 @@ class EgressPort:
         self.data = {dscp: Queue(limit) for dscp in (dscps.no_trim, dscps.trimmable, dscps.retransmit)}
         self.free_at = 0.0  # when the wire is
         self._turns = deque(self.data.values())
+        self._queues = (*self._turns, self.high)
 
     def queue_for(self, dscp: int) -> Queue:
         if dscp in (self.dscps.control, self.dscps.trimmed, self.dscps.trimmed_lasthop):
@@ -90,7 +91,7 @@ class EgressPort:
 
     @property
     def busy(self) -> bool:
-        for queue in (self.high, *self._turns):  # noqa: SIM110  (any() takes three times as long)
+        for queue in self._queues:  # noqa: SIM110  (any() takes three times as long)
             if queue.packets and self.is_ready(queue):
                 return True
         return False

@@ -94,21 +94,25 @@ class Switch:
         self.ports[port].set_held(dscp, now, held=held)
 
     def transmit(self, now: int) -> list[tuple[int, bytes]]:
-        for port in sorted(self._in_use):
-            if self.ports[port].free_at <= now:
-                self._run(port, now)
-            if not self.ports[port].busy:
-                self._in_use.remove(port)
+        for number in sorted(self._in_use):
+            if (port := self.ports[number]).free_at <= now:
+                self._run(number, now)
+            if not port.busy:
+                self._in_use.remove(number)
         sent, self.sent = self.sent, []
         return sent
 
     def next_deadline(self) -> int | None:
-        ports = (self.ports[number] for number in self._in_use)
-        return min((math.ceil(port.free_at) for port in ports if port.busy), default=None)
+        soonest = math.inf
+        for number in self._in_use:
+            if (port := self.ports[number]).free_at < soonest and port.busy:
+                soonest = port.free_at
+        return None if soonest == math.inf else math.ceil(soonest)
 
     def _run(self, port: int, now: int) -> None:
         self._in_use.add(port)
-        self.sent += [(port, frame) for frame in self.ports[port].transmit(now)]
+        for frame in self.ports[port].transmit(now):
+            self.sent.append((port, frame))
 
     def _port(self, number: int) -> EgressPort:
         if number not in self.ports:

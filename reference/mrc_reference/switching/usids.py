@@ -13,7 +13,7 @@ class UsidProcessor:
         self.dscps = dscps
 
     def owned(self, block: UsidBlock, packet: Datagram) -> Usid | None:
-        active = block.usids_in(packet.ip.dst)[0]
+        active = block.active_in(packet.ip.dst)
         return next((each for each in block.own if each.usid == active), None)
 
     def process(self, block: UsidBlock, usid: Usid, packet: Datagram) -> Datagram | None:
