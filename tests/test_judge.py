@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 
+import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -162,3 +163,20 @@ def test_a_requestor_that_ran_out_of_retries_before_a_late_ack_is_not_blamed():
 
     attempt = Bed().run(script, judges_requestor=True)
     assert (attempt.findings, attempt.reason) == ([], None)
+
+
+@pytest.mark.parametrize("variants", [(), ("tail-loss-retransmission",)])
+def test_a_packet_sent_again_for_its_transport_ack_says_nothing_of_loss_detection(variants):
+    def script(peer):
+        peer.connect(timeout=12)
+        late, *overtakers = peer.request() + peer.request(peer.profile.limits.loss_packets)
+        for copy in (*overtakers, late):
+            peer.responder.receive(copy)
+            peer.send(peer.inbox.sack(copy))
+        track = peer.sender.tracks[0]
+        assert (track.copies, track.evident_since is None) == (1, False)
+        assert peer.wait_for(within=2 * peer.sender.attributes.wait_ns())[0].index == 0
+
+    attempt = Bed(*variants).run(script, judges_requestor=True)
+    assert (attempt.findings, attempt.reason) == ([], None)
+    assert "MRC-6.2.3-2" not in attempt.exercised

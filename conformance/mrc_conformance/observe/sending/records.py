@@ -82,6 +82,11 @@ class Track:
         return self.first.packet.nominal_size
 
     @property
+    def missing(self) -> bool:
+        """By the SACKs so far. Once one reports it, it may still go again, to draw a transport ACK."""
+        return self.missing_since is not None and self.reported_in is None
+
+    @property
     def waiting(self) -> bool:
         """NACKed, and owed again."""
         return self.nack_reason is not None and self.reported_in is None

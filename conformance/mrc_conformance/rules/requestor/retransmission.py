@@ -44,7 +44,7 @@ def repeats(original: Write, copy: Write, index: int, *, immediate: bool) -> Out
 @rule("MRC-6.2.3-2", Repeated)
 def loss_is_found_before_the_timer(seen: Repeated) -> Outcome:
     track, facts = seen.track, seen.context.facts
-    if track.copies > 1 or track.nacks or track.missing_since is None:
+    if track.copies > 1 or track.nacks or not track.missing:
         return None
     if not seen.by_timer:
         return MET
@@ -75,7 +75,7 @@ def reordering_is_not_taken_for_loss(seen: Silent) -> Outcome:
 @rule("MRC-7.4.5-2", Repeated)
 def sacks_cause_one_retransmission_at_most(seen: Repeated) -> Outcome:
     track = seen.track
-    if seen.by_timer or track.nack_reason is not None or not track.unprompted or not track.sacks_passed_it:
+    if seen.by_timer or track.waiting or not (track.missing and track.unprompted and track.sacks_passed_it):
         return None
     # Where a probe or a timer of the device's own may be the cause, the SACKs cannot be blamed for sure.
     doubtful = track.shown_by_probe or seen.sender.self_timed

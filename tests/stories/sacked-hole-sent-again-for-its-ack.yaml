@@ -1,0 +1,14 @@
+# MRC-7.4.5-2 (fail): SACKs caused a second retransmission of psn +0
+format: 1
+role: requestor
+envelope: ipv4
+pmtu: 256
+first_psn: 0x100000
+short_timer: true
+seed: 1055
+steps:
+  - post
+  - stream
+  - post
+  - all_arrive: {backwards: true}
+  - time_out
