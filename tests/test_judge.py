@@ -180,3 +180,22 @@ def test_a_packet_sent_again_for_its_transport_ack_says_nothing_of_loss_detectio
     attempt = Bed(*variants).run(script, judges_requestor=True)
     assert (attempt.findings, attempt.reason) == ([], None)
     assert "MRC-6.2.3-2" not in attempt.exercised
+
+
+def test_a_cancelled_retransmission_may_still_go_for_its_transport_ack():
+    def script(peer):
+        peer.connect(timeout=16, peer_mpr=2, peer_dynamic_mpr=True)
+        first, *rest, last = peer.request(200)
+        peer.inbox.mpr = 1
+        peer.deliver(first, ack=False)
+        peer.settle()
+        peer.send(peer.inbox.nack(last, NackReason.NO_BITMAP))
+        peer.wait(peer.profile.timing.settle_ns)
+        peer.settle()
+        assert peer.sender.tracks[last.index].held_back
+        peer.deliver(last, *rest, ack=False)
+        peer.settle()
+        assert peer.wait_for(within=peer.sender.attributes.wait_ns())[0].index == last.index
+
+    attempt = Bed("tail-loss-retransmission").run(script, judges_requestor=True)
+    assert (attempt.findings, attempt.reason) == ([], None)

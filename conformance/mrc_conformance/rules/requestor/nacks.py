@@ -153,6 +153,8 @@ def _acknowledged_while_waiting(track: Track, epoch: int) -> bool:
 def acknowledged_packets_stay_unsent(seen: Repeated) -> Outcome:
     if seen.by_timer or not _acknowledged_while_waiting(seen.track, seen.sender.scene.epoch):
         return None
+    if seen.sender.acked < seen.track.index <= seen.sender.cack:
+        return None  # it may have gone to draw the transport ACK that is owed
     return Broken(f"{seen.track} was acknowledged while it waited to be sent again, and was still sent")
 
 
