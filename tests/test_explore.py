@@ -27,6 +27,7 @@ ONCE_MISJUDGED = {
     "sacks-triggered-before-the-last-write": (),
     "larger-duplicate-overtakes": ("--variant", "jittery"),
     "sacks-after-a-tail-loss-retransmission": ("--variant", "tail-loss-retransmission"),
+    "sacks-after-a-tail-loss-retransmission-of-a-hole": ("--variant", "tail-loss-retransmission"),
     "sacked-hole-sent-again-for-its-ack": ("--variant", "tail-loss-retransmission"),
     "probes-unanswered-after-a-fast-retransmission": ("--variant", "probes-on-timeout"),
 }

@@ -68,6 +68,7 @@ class Track:
     nacks_without_progress: int = 0  # a count for the whole QP may be cleared by any
     progress: int = 0  # the sender's, at its latest NACK
     unprompted: int = 0  # retransmissions that SACKs explain, and neither a NACK nor the timer
+    unprobed: int = 0  # those of them that no probe's answer explains
     timeouts: int = 0  # in silence, since it was first sent or a NACK set its timer back
     tail_probe: bool = False  # one early retransmission was put down to fast loss detection
     backoff_undone: int | None = None  # the timeouts that it had had when a NACK set its timer back
@@ -80,6 +81,10 @@ class Track:
     @property
     def size(self) -> int:
         return self.first.packet.nominal_size
+
+    @property
+    def ends_its_message(self) -> bool:
+        return self.work is not None and self.work.last == self.index
 
     @property
     def missing(self) -> bool:

@@ -144,7 +144,9 @@ def _note_own_retry(sender: Sender, copy: Copy, track: Track, *, by_timer: bool)
     time, in_silence = copy.frame.time, sender.last_feedback < track.latest.frame.number
     sender.retries += 1
     sender.loss_suspected = True
-    track.unprompted += not by_timer and track.missing_since is not None
+    if not by_timer and track.missing_since is not None:
+        track.unprompted += 1
+        track.unprobed += not track.shown_by_probe
     sender.recovered_by_timer |= by_timer and (
         track.missing_since is None or track.copies > 1 or track.shown_by_probe
     )

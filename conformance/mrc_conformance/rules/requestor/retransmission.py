@@ -75,10 +75,14 @@ def reordering_is_not_taken_for_loss(seen: Silent) -> Outcome:
 @rule("MRC-7.4.5-2", Repeated)
 def sacks_cause_one_retransmission_at_most(seen: Repeated) -> Outcome:
     track = seen.track
-    if seen.by_timer or track.waiting or not (track.missing and track.unprompted and track.sacks_passed_it):
+    if seen.by_timer or track.waiting or not (track.missing and track.sacks_passed_it):
         return None
-    # Where a probe or a timer of the device's own may be the cause, the SACKs cannot be blamed for sure.
-    doubtful = track.shown_by_probe or seen.sender.self_timed
+    # One retransmission of a message's last packet may be a tail-loss timer's, whatever SACKs showed.
+    if track.unprompted <= track.ends_its_message:
+        return None
+    # Where a probe or a timer of the device's own may have caused either, SACKs cannot be blamed for sure.
+    may_be_a_tail = track.ends_its_message or bool(track.first.packet.bth.a)
+    doubtful = track.shown_by_probe or track.unprobed <= may_be_a_tail or seen.sender.self_timed
     return Broken(f"SACKs caused a second retransmission of {track}", warning=doubtful)
 
 
