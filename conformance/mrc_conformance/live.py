@@ -3,8 +3,8 @@
 The namespaces have no names outside this process and its children, so the kernel removes them and
 the links however the run ends. Arguments go to `mrc run`; --fault and --variant go to the agent.
 
-With --fabric, two agents talk through the tester instead, and arguments go to `mrc fabric`. With no
-arguments it does both.
+With --fabric, two agents talk through the tester instead, in pair-live or the scenario that follows, and
+arguments go to `mrc fabric`. With no arguments it does both.
 """
 
 import argparse
@@ -27,6 +27,7 @@ from mrc_conformance.text import printable
 
 _INSIDE = "MRC_LIVE_INSIDE"
 _DEVICE_NAMESPACE = "mrc-device"
+_SCENARIO = "pair-live"
 _PLANES = (1, 2, 3, 4)
 _TOOLS = {"ip": "iproute2", "unshare": "util-linux", "nsenter": "util-linux", "mount": "mount"}
 
@@ -98,7 +99,7 @@ def main(argv: Sequence[str]) -> int:
     )
     parser.add_argument("--fault", action="append", default=[], metavar="NAME")
     parser.add_argument("--variant", action="append", default=[], metavar="NAME")
-    parser.add_argument("--fabric", action="store_true")
+    parser.add_argument("--fabric", nargs="?", const=_SCENARIO, metavar="NAME|FILE")
     own, for_run = parser.parse_known_args(argv)
     try:
         Options(faults=tuple(own.fault), variants=tuple(own.variant)).profile()
@@ -122,7 +123,8 @@ def main(argv: Sequence[str]) -> int:
             for word in ("--device", _write_profile(folder, side, changes * (not side)))
         ]
         suite = ["run", *devices[:2], "--launcher", shlex.join(launcher)]
-        fabric = ["fabric", "pair-live", *devices, "--launcher", shlex.join([*launcher, "--fabric"])]
+        scenario = own.fabric or _SCENARIO
+        fabric = ["fabric", scenario, *devices, "--launcher", shlex.join([*launcher, "--fabric", scenario])]
         commands = [fabric] if own.fabric else [suite] if argv else [fabric, suite]
         return next(filter(None, [cli.main([*command, *for_run]) for command in commands]), 0)
 

@@ -14,6 +14,9 @@ from mrc_conformance.report import document, fabric_digest, results
 from mrc_conformance.report.record import Document, Record
 from mrc_conformance.report.results import CaseResult, ReportedFinding
 from mrc_spec import catalogue
+from mrc_spec.constants import TIMEOUT_UNIT_NS
+
+_LAGS_IN_A_ROUND_TRIP = 4  # a packet and its reply each wait to be read, and again to be sent on
 
 
 def _capture_name(witness: Witness) -> str:
@@ -83,10 +86,23 @@ def _cases(experiment: Experiment, again: str) -> Iterator[tuple[Witness, CaseRe
                 yield witness, _case(witness, role, list(ends.values()), excuses, again)
 
 
-def _status(experiment: Experiment, report: Document) -> int:
+def _bed_trouble(experiment: Experiment) -> str | None:
+    """What may make a lawful device run out of retries, or of time."""
+    if experiment.frames_dropped:
+        return f"the test bed dropped {experiment.frames_dropped} frames"
+    scenario, added = experiment.scenario, _LAGS_IN_A_ROUND_TRIP * experiment.lag_ns
+    behind = f"the tester fell {fabric_digest.duration(experiment.lag_ns)} behind, which is too much for"
+    if added >= (timeout := TIMEOUT_UNIT_NS << scenario.qp.timeout):
+        return f"{behind} a timeout of {fabric_digest.duration(timeout)}; start from pair-live"
+    if scenario.limit_us and added > scenario.base_rtt_ns:
+        return f"{behind} limit_us to be held to"
+    return None
+
+
+def _status(report: Document) -> int:
     """Where no requirement has failed, and no byte is wrong."""
-    cut_off = report["flows_unfinished"] and not experiment.gave_up
-    if (report["qp_errors"] or cut_off) and not experiment.frames_dropped:
+    cut_off = report["flows_unfinished"] and not report["gave_up"]
+    if (report["qp_errors"] or cut_off) and not report["bed_trouble"]:
         return results.EXIT_FAILED
     if fabric_digest.failures(report) or any(fabric_digest.doubts(report)):
         return results.EXIT_COULD_NOT_JUDGE
@@ -108,7 +124,7 @@ def account(experiment: Experiment, record: Record, again: str) -> Document:
     report: Document = (
         document.build(record, Gate())
         | figures(experiment)
-        | {"device": None, "profile": None, "selection": None}
+        | {"device": None, "profile": None, "selection": None, "bed_trouble": _bed_trouble(experiment)}
     )
     members = {case.id: witness.member for witness, case in cases}
     for finding in report["findings"]:
@@ -124,7 +140,7 @@ def account(experiment: Experiment, record: Record, again: str) -> Document:
     if report["bytes_wrong"]:
         report["exit_status"] = results.EXIT_FAILED
     elif report["exit_status"] != results.EXIT_FAILED and not record.incidents:
-        report["exit_status"] = _status(experiment, report)
+        report["exit_status"] = _status(report)
     return report
 
 

@@ -77,6 +77,7 @@ class Experiment:
         self.gave_up = False  # waiting for flows that had stalled
         self._stopped = False
         self.frames_dropped = 0  # by a real test bed
+        self.lag_ns = 0  # the furthest that the fabric's clock fell behind real time
         self._routes = Routes(
             scenario, [member.address for member in members], members[0].dialect["R4"] == "port_high"
         )
@@ -174,9 +175,9 @@ class Experiment:
         while agenda.now < until and not done():
             if self.real_time:
                 time.sleep(_IDLE_S)
-            agenda.run_until(
-                self.nics[0].now - self.nics[0].offset if self.real_time else agenda.now + stride
-            )
+                stride = self.nics[0].now - self.nics[0].offset - agenda.now
+                self.lag_ns = max(self.lag_ns, stride)
+            agenda.run_until(agenda.now + stride)
             for nic in remote:
                 nic.advance()
             if agenda.now - polled_at >= between_polls:

@@ -133,6 +133,7 @@ def figures(experiment: Experiment) -> Document:
         "completion_over_ideal": slowest and round(slowest / experiment.ideal_ns, 4),
         "flows_unfinished": times.count(None),
         "gave_up": experiment.gave_up,
+        "tester_lag_ns": experiment.lag_ns if experiment.real_time else None,
         "qp_errors": len(erring | {flow.requestor for flow in experiment.flows if flow.error}),
         **{
             name: sum(each[name] for each in flows)

@@ -39,7 +39,7 @@ def _number(low: float, high: float) -> typed.Parser[float]:
     return parse
 
 
-_TIME, _DURATION, _RATE = _number(0, _LONGEST_US), _number(0.001, _LONGEST_US), _number(0.001, 10_000)
+_TIME, _DURATION, _RATE = _number(0, _LONGEST_US), _number(0.001, _LONGEST_US), _number(0.0001, 10_000)
 _BYTES = typed.integer(1, 1 << 30)
 _TOPOLOGY = typed.mapping(
     {

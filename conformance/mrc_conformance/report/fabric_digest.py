@@ -31,6 +31,8 @@ def failures(document: Document) -> list[str]:
 
 
 def doubts(document: Document) -> Iterator[str]:
+    if document.get("bed_trouble") and (document["qp_errors"] or document["flows_unfinished"]):
+        yield f"The devices may not be to blame: {document['bed_trouble']}"
     if document["gave_up"]:
         yield "The run gave up on flows that had stalled, though a timer may yet have revived them"
     if document["faults"] and not any(each["met_data"] for each in document["faults"]):
@@ -90,5 +92,7 @@ def notes(document: Document) -> Iterator[str]:
             f"The slowest of {len(document['flows'])} flows took {duration(document['completion_ns'])}, "
             f"{document['completion_over_ideal']:.2f} times the ideal {duration(document['ideal_ns'])}"
         )
+    if document.get("tester_lag_ns"):
+        yield f"The tester fell up to {duration(document['tester_lag_ns'])} behind, which is in these times"
     yield from failures(document) or ["No byte is wrong, and no QP is in error"]
     yield from doubts(document)
