@@ -1,9 +1,10 @@
 """Ctrl-C, SIGTERM and SIGHUP."""
 
 import signal
+import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from types import FrameType
+from types import FrameType, GeneratorType
 
 _STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 
@@ -28,3 +29,11 @@ def one_interruption() -> Iterator[Callable[[], None]]:
     finally:
         for number, handler in previous.items():
             signal.signal(number, handler)
+
+
+def hide_abandoned_hooks(unraisable: "sys.UnraisableHookArgs") -> None:
+    """For `sys.unraisablehook`. A signal can leave a hook of pytest's half run, to fail when it is freed."""
+    if not (
+        isinstance(unraisable.object, GeneratorType) and unraisable.object.__name__.startswith("pytest_")
+    ):
+        sys.__unraisablehook__(unraisable)

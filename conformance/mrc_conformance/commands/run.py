@@ -4,6 +4,7 @@ import argparse
 import io
 import os
 import re
+import sys
 from contextlib import redirect_stderr, redirect_stdout
 from pathlib import Path
 
@@ -12,7 +13,7 @@ import pytest
 from mrc_conformance import cases, drafts, sealed
 from mrc_conformance.collection import Cases
 from mrc_conformance.errors import UsageError
-from mrc_conformance.interruption import one_interruption
+from mrc_conformance.interruption import hide_abandoned_hooks, one_interruption
 from mrc_conformance.options import Options
 from mrc_conformance.report import terminal
 from mrc_conformance.report.progress import showing_progress
@@ -83,6 +84,7 @@ def _spreading(arguments: argparse.Namespace, run: Run) -> list[str]:
 def _run_pytest(run: Run, plugin: Cases | Foreman, arguments: list[str]) -> None:
     command = [*arguments, *sealed.ARGUMENTS, "-k", f" {run.record.selection['keyword']}"]
     said = io.StringIO()  # pytest's own account, which matters only if pytest itself goes wrong
+    sys.unraisablehook = hide_abandoned_hooks
     with (
         showing_progress() as run.on_progress,
         sealed.environment(),
