@@ -12,12 +12,14 @@ import pytest
 from fabrics import report_of, write_scenario
 from helpers import AGENT, execute, mrc, need_tool, verdicts
 from mrc_conformance.errors import UsageError
+from mrc_conformance.fabric.account import account
 from mrc_conformance.fabric.experiment import Experiment
 from mrc_conformance.fabric.ideal import ideal_ns
 from mrc_conformance.fabric.running import Orders, run
 from mrc_conformance.fabric.scenario_file import BUILT_IN, load_scenario
 from mrc_conformance.fabric.topology import Topology
 from mrc_conformance.fabric.traffic import demands
+from mrc_conformance.report.record import Record
 from mrc_spec.decode import decode
 from mrc_spec.packets import Sack
 
@@ -306,3 +308,12 @@ def test_a_bad_scenario_is_explained(tmp_path, changes, words):
 def test_bad_arguments_exit_2(arguments, words):
     refused = mrc("fabric", *arguments)
     assert (refused.status, words in refused.stderr) == (2, True)
+
+
+def test_a_qp_error_is_not_held_against_a_device_if_the_bed_dropped_frames(tmp_path):
+    scenario = write_scenario(tmp_path, traffic=SHORT["traffic"] | {"bad_key": 1})
+    experiment, sound = run(Orders(load_scenario(str(scenario))))
+    experiment.frames_dropped = 5
+    spoilt = account(experiment, Record(1, {}, {}, sound["started"]), "")
+    assert (sound["exit_status"], sound["bed_trouble"]) == (1, None)
+    assert (spoilt["exit_status"], spoilt["bed_trouble"]) == (3, "the test bed dropped 5 frames")

@@ -23,14 +23,16 @@ def _capture_name(witness: Witness) -> str:
     return f"captures/endpoint-{witness.member.number}.pcapng"
 
 
+def _drops(experiment: Experiment) -> str | None:
+    return f"the test bed dropped {experiment.frames_dropped} frames" if experiment.frames_dropped else None
+
+
 def _excuses(experiment: Experiment) -> dict[End, str]:
     """Why what the rules say of a QP may not be its device's fault."""
     excuses: dict[End, str] = {}
     for flow in experiment.flows:
-        why = None
-        if experiment.frames_dropped:
-            why = f"the test bed dropped {experiment.frames_dropped} frames"
-        elif clashes := clashes_on(experiment, flow):
+        why = _drops(experiment)
+        if not why and (clashes := clashes_on(experiment, flow)):
             why = f"it and its peer differ on reading {', '.join(each.reading for each in clashes)}"
         excuses |= dict.fromkeys((flow.requestor, flow.responder), why) if why else {}
     return excuses
@@ -88,8 +90,8 @@ def _cases(experiment: Experiment, again: str) -> Iterator[tuple[Witness, CaseRe
 
 def _bed_trouble(experiment: Experiment) -> str | None:
     """What may make a lawful device run out of retries, or of time."""
-    if experiment.frames_dropped:
-        return f"the test bed dropped {experiment.frames_dropped} frames"
+    if drops := _drops(experiment):
+        return drops
     scenario, added = experiment.scenario, _LAGS_IN_A_ROUND_TRIP * experiment.lag_ns
     behind = f"the tester fell {fabric_digest.duration(experiment.lag_ns)} behind, which is too much for"
     if added >= (timeout := TIMEOUT_UNIT_NS << scenario.qp.timeout):
