@@ -12,7 +12,16 @@ from mrc_conformance.observe.readings import Readings
 from mrc_conformance.observe.sending.measurements import Measurement
 from mrc_conformance.tester import RequestorPeer, ResponderPeer, SwitchPeer
 from mrc_conformance.tester.bench import Bench
-from mrc_conformance.tester.case import Inconclusive, NotExercised, NotThisTime, Setup, SwitchSetup
+from mrc_conformance.tester.case import (
+    Inconclusive,
+    Moot,
+    NotExercised,
+    NotThisTime,
+    Setup,
+    SwitchSetup,
+    TooSlow,
+)
+from mrc_conformance.tester.pace import Pace
 from mrc_conformance.tester.responding.crowd import Crowd
 from mrc_conformance.tester.responding.dialect import dialect_of
 from mrc_conformance.tester.session import Session
@@ -40,6 +49,9 @@ class Attempt:
     spoilt: str | None = None  # why nothing in it can be trusted
     lost: DeviceLost | None = None
     unlucky: bool = False
+    moot: bool = False  # a failure ended it early
+    too_slow: bool = False  # one of its waits could not be afforded
+    completion_lag_ns: int = 0
     number: int = 1
 
     @property
@@ -47,11 +59,15 @@ class Attempt:
         found = {finding.verdict for finding in self.findings}
         if Verdict.FAIL in found:
             return Verdict.FAIL
-        if self.lost or self.spoilt or self.aborted or self.missed:
+        if self.lost or self.spoilt or self.aborted or self.missed or self.doubt:
             return Verdict.INCONCLUSIVE
         if found:
             return Verdict.WARN
         return Verdict.NOT_EXERCISED if self.skipped else Verdict.PASS
+
+    @property
+    def doubt(self) -> str | None:
+        return next(filter(None, (finding.doubt for finding in self.findings)), None)
 
     @property
     def reason(self) -> str | None:
@@ -65,21 +81,25 @@ def run_case(
     aims: set[str],
     readings: Readings,
     seed: str,
+    pace: Pace | None = None,
 ) -> Attempt:
     """`aims` are the requirements to exercise. `readings` is left as it is; the attempt has a copy."""
-    number = 1
+    number, pace = 1, pace or bench.history.paces[script.judges_requestor]
     while True:
-        attempt = _attempt(bench, script, setup, aims, readings.copy(), Random(f"{seed}/{number}"))
+        attempt = _attempt(bench, script, setup, aims, readings.copy(), Random(f"{seed}/{number}"), pace)
         attempt.number = number
-        again = attempt.verdict is Verdict.INCONCLUSIVE or (attempt.unlucky and not attempt.findings)
+        again = attempt.verdict is Verdict.INCONCLUSIVE and not (attempt.doubt or attempt.too_slow)
+        again = again or (attempt.unlucky and not attempt.findings)
         if not again or attempt.lost or number > bench.profile.timing.retries:
             return attempt
         number += 1
 
 
-def _on_endpoint(attempt: Attempt, bench: Bench, script: Script, setup: Setup, random: Random) -> Court:
+def _on_endpoint(
+    attempt: Attempt, bench: Bench, script: Script, setup: Setup, random: Random, pace: Pace
+) -> Court:
     dialect = dialect_of(bench) if script.judges_requestor else None
-    session = Session(bench, attempt.readings, random)
+    session = Session(bench, attempt.readings, random, pace)
     attempt.events = session.wire.events
     try:
         peer = (
@@ -91,14 +111,14 @@ def _on_endpoint(attempt: Attempt, bench: Bench, script: Script, setup: Setup, r
     finally:
         attempt.findings = session.wire.judge.findings
     session.close()
-    attempt.spoilt = session.spoilt_by()
+    attempt.spoilt, attempt.completion_lag_ns = session.spoilt_by(), session.completion_lag_ns
     return session.wire.judge
 
 
 def _on_switch(
-    attempt: Attempt, bench: SwitchBench, script: Script, setup: SwitchSetup, random: Random
+    attempt: Attempt, bench: SwitchBench, script: Script, setup: SwitchSetup, random: Random, pace: Pace
 ) -> Court:
-    wire, dropped = bench.new_wire(attempt.readings, random), bench.attachment.dropped()
+    wire, dropped = bench.new_wire(attempt.readings, random, pace), bench.attachment.dropped()
     attempt.events, peer = wire.events, SwitchPeer(wire, setup.subject, random)
     try:
         _play(attempt, script, peer)
@@ -123,15 +143,16 @@ def _attempt(
     aims: set[str],
     readings: Readings,
     random: Random,
+    pace: Pace,
 ) -> Attempt:
     attempt = Attempt(readings)
     try:
         if isinstance(bench, SwitchBench):
             assert isinstance(setup, SwitchSetup)
-            judge = _on_switch(attempt, bench, script, setup, random)
+            judge = _on_switch(attempt, bench, script, setup, random, pace)
         else:
             assert isinstance(setup, Setup)
-            judge = _on_endpoint(attempt, bench, script, setup, random)
+            judge = _on_endpoint(attempt, bench, script, setup, random, pace)
     except DeviceLost as error:
         attempt.lost = error
         if bench.attachment.real_time:
@@ -141,9 +162,9 @@ def _attempt(
         attempt.findings = []
     if attempt.spoilt or attempt.aborted:
         return attempt
-    attempt.exercised = judge.exercised
+    attempt.exercised = judge.exercised - {each.requirement for each in attempt.findings if each.doubts}
     attempt.measurements = [each for each in judge.measurements if each.requirement in aims]
-    if not attempt.skipped and (unmet := aims - attempt.exercised):
+    if not (attempt.skipped or attempt.moot) and (unmet := aims - judge.exercised):
         missed = f"it did not exercise {', '.join(sorted(unmet))}"
         if (script.judges_requestor or isinstance(bench, SwitchBench)) and attempt.verdict is Verdict.WARN:
             attempt.skipped = f"after a warning, {missed}"  # what the device did instead is lawful
@@ -156,9 +177,15 @@ def _play(attempt: Attempt, script: Script, peer: Peer) -> None:
     try:
         try:
             script.play(peer)
+        except TooSlow:
+            raise
         except NotExercised as reason:
             attempt.skipped, attempt.unlucky = str(reason), isinstance(reason, NotThisTime)
         peer.audit(last=True)
+    except TooSlow as reason:
+        attempt.skipped, attempt.too_slow = str(reason), True
+    except Moot:
+        attempt.moot = True
     except (Inconclusive, DeviceRefused) as error:
         attempt.aborted = str(error)
     except DeviceLost:

@@ -57,6 +57,8 @@ class Clerk:
                 self._timeline(attempt, finding),
                 evidence,
                 self.options.command_for(case_id, self.seed, self.profile.bed, shown_by),
+                assumes=list(finding.assumes),
+                doubt=finding.doubt,
             )
 
         result = CaseResult(
@@ -64,7 +66,7 @@ class Clerk:
             attempt.verdict,
             requirements,
             sorted(attempt.exercised),
-            attempt.reason,
+            attempt.doubt or attempt.reason if attempt.verdict is Verdict.INCONCLUSIVE else attempt.reason,
             attempt.number,
             not (attempt.lost or attempt.spoilt or attempt.aborted),
             evidence,

@@ -1,18 +1,21 @@
 """Runs every rule over a trace, and keeps what they say."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from dataclasses import dataclass
 from enum import StrEnum
-from typing import Any
 
+from mrc_conformance import assumptions, trace
+from mrc_conformance.assumptions import Assumption
 from mrc_conformance.observe.context import Context, Facts
 from mrc_conformance.observe.observations import Observation
 from mrc_conformance.observe.observer import Observer
 from mrc_conformance.observe.readings import Readings
 from mrc_conformance.observe.sending.measurements import Measurement, measurements
+from mrc_conformance.observe.switching.observations import Journey
 from mrc_conformance.observe.switching.observer import SwitchObserver
-from mrc_conformance.outcome import Broken, Outcome
+from mrc_conformance.outcome import Broken
 from mrc_conformance.rules import rules_for
+from mrc_conformance.rules.registry import Rule
 from mrc_conformance.trace import Departure, Event
 from mrc_spec import catalogue
 from mrc_spec.device import Capability, Role
@@ -42,15 +45,49 @@ class Finding:
     position: int  # of the event that showed it, in the trace
     symptom_of: str | None
     count: int = 1
+    rule: str = ""
+    assumes: tuple[str, ...] = ()  # the bounds and declarations that it rests on
+    # If it rests on assumptions of ours, its verdict is inconclusive, and `suspected` is what it would be.
+    doubts: tuple[Assumption, ...] = ()
+    suspected: Verdict | None = None
+
+    @property
+    def level(self) -> Verdict:
+        return self.suspected or self.verdict
+
+    @property
+    def kind(self) -> tuple[str, str, str]:
+        return self.requirement, self.level, self.rule
+
+    @property
+    def doubt(self) -> str | None:
+        if not self.doubts:
+            return None
+        keys = assumptions.keys_of(self.doubts)
+        return f"{self.message}, but that rests on the tester's own assumptions; {keys} would settle it"
+
+
+_PAUSES = (trace.Settled, trace.Lull)
+# After one of these, even a frame's own contents may depend on when the call took effect.
+_ORDERS = (
+    trace.Configured,
+    trace.PortSet,
+    trace.EvStateSet,
+    trace.RefusalArmed,
+    trace.PenaltySet,
+    trace.CountersPreset,
+)
 
 
 class Court:
     """What the judges of an endpoint and of a switch share."""
 
+    TRANSCRIPTS_ASSUME: tuple[Assumption, ...] = ()
+
     def __init__(self, facts: Facts, readings: Readings, role: Role) -> None:
         self.context = Context(facts, readings)
         self.exercised: set[str] = set()
-        self._findings: dict[tuple[str, Verdict], Finding] = {}
+        self._findings: dict[tuple[str, Verdict, Verdict | None], Finding] = {}
         self._applicable = {
             requirement.id: requirement.level.binding
             for requirement in catalogue.requirements().values()
@@ -59,8 +96,9 @@ class Court:
             and facts.capabilities.issuperset(requirement.needs)
             and (Capability.REQUESTOR in facts.capabilities or not requirement.binds_requestor)
         }
-        self._rules: dict[type, list[tuple[str, Callable[[Any], Outcome]]]] = {}
+        self._rules: dict[type, list[Rule]] = {}
         self._position = 0
+        self._paused = self._ordered = False
 
     def observe(self, event: Event) -> Iterable[Observation]:
         raise NotImplementedError
@@ -82,29 +120,48 @@ class Court:
         return requirement in self._applicable
 
     def feed(self, event: Event) -> None:
-        if type(event) is Departure and self.applies(event.requirement):
-            self._note(event.requirement, Broken(event.message), event.frame)
+        if type(event) is not trace.Frame:
+            self._paused |= isinstance(event, _PAUSES)
+            self._ordered |= isinstance(event, _ORDERS)
+            if type(event) is Departure and self.applies(event.requirement):
+                broken = Broken(event.message, event.expected)
+                self._note(event.requirement, "transcript", broken, event.frame, self.TRANSCRIPTS_ASSUME)
         for observation in self.observe(event):
-            kind: type = type(observation)
-            if (rules := self._rules.get(kind)) is None:
-                rules = self._rules[kind] = [
-                    (name, check) for name, _, check in rules_for(kind) if self.applies(name)
-                ]
-            for requirement, check in rules:
-                if (outcome := check(observation)) is not None:
-                    self.exercised.add(requirement)
+            for rule in self._rules_for(type(observation)):
+                if (outcome := rule.check(observation)) is not None:
+                    self.exercised.add(rule.requirement)
                     if type(outcome) is Broken:
-                        self._note(requirement, outcome, observation.frame_number)
+                        assumed = self.assumed_by(rule, observation)
+                        self._note(
+                            rule.requirement, rule.check.__name__, outcome, observation.frame_number, assumed
+                        )
         self._position += 1
 
-    def _note(self, requirement: str, broken: Broken, frame: int | None) -> None:
-        verdict = Verdict.FAIL if self._applicable[requirement] and not broken.warning else Verdict.WARN
-        if earlier := self._findings.get((requirement, verdict)):
+    def _rules_for(self, kind: type) -> list[Rule]:
+        if (rules := self._rules.get(kind)) is None:
+            rules = self._rules[kind] = [each for each in rules_for(kind) if self.applies(each.requirement)]
+        return rules
+
+    def assumed_by(self, rule: Rule, observation: Observation) -> tuple[Assumption, ...]:
+        assumed = (*rule.assumes, assumptions.CONTROL_DELAY) if self._ordered else rule.assumes
+        return tuple(each for each in assumed if self._paused or each is not assumptions.SETTLE)
+
+    def _note(
+        self, requirement: str, rule: str, broken: Broken, frame: int | None, assumed: tuple[Assumption, ...]
+    ) -> None:
+        facts, assumed = self.context.facts, tuple(dict.fromkeys((*assumed, *broken.assumes)))
+        doubts = tuple(each for each in assumed if each in facts.ours and each not in facts.bounds)
+        level = Verdict.FAIL if self._applicable[requirement] and not broken.warning else Verdict.WARN
+        grounds = facts.bounds
+        if (requirement, level, rule) in facts.proven and assumptions.BOUNDS.keys() >= set(doubts):
+            grounds, doubts = {**grounds, **dict.fromkeys(doubts, assumptions.EARLIER_PROOF)}, ()
+        verdict, suspected = (Verdict.INCONCLUSIVE, level) if doubts else (level, None)
+        if earlier := self._findings.get((requirement, verdict, suspected)):
             earlier.count += 1
             if not broken.symptom_of:
                 earlier.symptom_of = None
         else:
-            self._findings[requirement, verdict] = Finding(
+            self._findings[requirement, verdict, suspected] = Finding(
                 requirement,
                 verdict,
                 broken.message,
@@ -112,16 +169,36 @@ class Court:
                 broken.frame or frame,
                 self._position,
                 broken.symptom_of,
+                rule=rule,
+                assumes=tuple(dict.fromkeys(grounds.get(each, each).name for each in assumed)),
+                doubts=doubts,
+                suspected=suspected,
             )
 
 
 class Judge(Court):
+    TRANSCRIPTS_ASSUME = (assumptions.SETTLE, assumptions.REPLY_TIMEOUT, assumptions.CONTROL_DELAY)
+
     def __init__(self, facts: Facts, readings: Readings) -> None:
         super().__init__(facts, readings, Role.ENDPOINT)
         self.observer = Observer(self.context)
 
     def observe(self, event: Event) -> Iterable[Observation]:
         return self.observer.feed(event)
+
+    def awaits_a_reply(self) -> bool:
+        """Whether a rule would object if the trace settled now. It changes nothing."""
+        readings = self.context.readings
+        self.context.readings = readings.copy()
+        try:
+            outcomes = [
+                rule.check(each)
+                for each in self.observer.as_if_settled()
+                for rule in self._rules_for(type(each))
+            ]
+        finally:
+            self.context.readings = readings
+        return any(type(outcome) is Broken for outcome in outcomes)
 
     @property
     def measurements(self) -> list[Measurement]:
@@ -135,3 +212,7 @@ class SwitchJudge(Court):
 
     def observe(self, event: Event) -> Iterable[Observation]:
         return self.observer.feed(event)
+
+    def assumed_by(self, rule: Rule, observation: Observation) -> tuple[Assumption, ...]:
+        lost = isinstance(observation, Journey) and observation.lost
+        return (assumptions.REPLY_TIMEOUT,) if lost else ()

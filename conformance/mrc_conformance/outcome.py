@@ -3,6 +3,8 @@
 from dataclasses import dataclass
 from typing import Final
 
+from mrc_conformance.assumptions import Assumption
+
 
 class Met:
     """The requirement was put to the test, and held."""
@@ -13,13 +15,14 @@ MET: Final = Met()
 
 @dataclass(frozen=True, slots=True)
 class Broken:
-    message: str
-    expected: str = ""  # in the timeline's notation
+    message: str  # what the device did
+    expected: str  # what it should have done, in the timeline's notation
     frame: int | None = None  # by default, the frame that the observation is about
     warning: bool = False  # only warns, whatever the requirement's level
     # Set where the rule saw this other requirement broken under its own special circumstances. If
     # the device also breaks it without them, the circumstances are not the cause.
     symptom_of: str | None = None
+    assumes: tuple[Assumption, ...] = ()  # besides what the rule always does
 
 
 Outcome = Met | Broken | None

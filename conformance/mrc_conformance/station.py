@@ -2,21 +2,24 @@
 
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack
+from dataclasses import replace
+from functools import partial
 from random import Random
 from typing import Any
 
-from mrc_conformance import beds, processes
+from mrc_conformance import beds, plain_traffic, processes
 from mrc_conformance.attachments import attach
 from mrc_conformance.attempts import Attempt, Script, run_case
 from mrc_conformance.errors import DeviceLost, UsageError
 from mrc_conformance.evidence import Clerk, Saved
-from mrc_conformance.judge import Verdict
+from mrc_conformance.judge import Finding, Verdict
 from mrc_conformance.observe.readings import Readings
 from mrc_conformance.options import Options
 from mrc_conformance.profile.model import Command, Profile
+from mrc_conformance.proof import Proof
 from mrc_conformance.report.device import describe_endpoint, describe_switch
 from mrc_conformance.report.record import Incident, News
-from mrc_conformance.report.results import NOT_A_REQUESTOR, CaseResult
+from mrc_conformance.report.results import NOT_A_REQUESTOR, CaseResult, blocked_by
 from mrc_conformance.tester.attachment import Attachment
 from mrc_conformance.tester.bench import Bench
 from mrc_conformance.tester.case import (
@@ -59,6 +62,8 @@ class Station:
         self._attachment: Attachment | None = None
         self._role = Role.ENDPOINT
         self._losses_in_a_row = 0
+        # By role and set-up, the failure that keeps even a plain write from finishing. None if one does finish.
+        self._blocking: dict[tuple[bool, Setup], Finding | None] = {}
 
     def tell(self, **news: Any) -> None:
         self._deliver(News(self.profile.bed, **news))
@@ -76,6 +81,7 @@ class Station:
     def _attach(self) -> bool:
         changes = (*self.options.faults, *self.options.variants)
         self._attachment = attach(self.profile, changes)
+        self._blocking = {}
         try:
             kind = SwitchBench if self._role is Role.SWITCH else Bench
             self.bench = bench = kind(self.profile, self._attachment, self.seed)
@@ -180,9 +186,31 @@ class Station:
             return result
 
         aims -= {each.id for each in named if each.untestable}  # as a draft has reworded them
+        way = (script.judges_requestor, replace(setup, wrap=False)) if isinstance(setup, Setup) else None
+        if way and (failure := self._blocking.get(way)):
+            reason = blocked_by(failure.requirement)
+            result = CaseResult(case_id, Verdict.NOT_EXERCISED, requirements, reason=reason, finished=True)
+            result.blocked_by = failure.requirement
+            self.tell(case=result)
+            return result
         attempt = self.play(script, setup, aims, f"{self.seed}/{case_id}")
         self.keep_readings(attempt)
+        if way and way not in self._blocking and isinstance(bench, Bench):
+            self._look_for_a_block(bench, way, attempt)
         return self.account(case_id, requirements, attempt)
+
+    def _look_for_a_block(self, bench: Bench, way: tuple[bool, Setup], attempt: Attempt) -> None:
+        if attempt.verdict is not Verdict.FAIL or not (attempt.moot or attempt.skipped) or attempt.lost:
+            return
+        try:
+            failure = plain_traffic.blocking_failure(bench, way[1], requestor=way[0])
+        except DeviceLost as error:
+            attempt.lost = error
+            return
+        # Only a failure that this case has put in the report may stand for the cases that it blocks.
+        reported = {each.requirement for each in attempt.findings if each.verdict is Verdict.FAIL}
+        if failure is None or failure.requirement in reported:
+            self._blocking[way] = failure
 
     def play(
         self,
@@ -196,8 +224,14 @@ class Station:
         bench = self.bench
         assert bench
         dialect = bench.dialect if isinstance(bench, Bench) else None
+        readings = readings or self._readings
         try:
-            attempt = run_case(bench, script, setup, aims, readings or self._readings, seed)
+            if isinstance(bench, Bench):
+                plain_traffic.calibrate(bench, requestor=script.judges_requestor)
+            play = partial(run_case, bench, script, setup, aims, readings, seed)
+            attempt = Proof(bench, script.judges_requestor, play).run()
+        except DeviceLost as error:
+            attempt = Attempt(readings, lost=error)
         except KeyboardInterrupt as stop:
             for note in getattr(stop, "__notes__", ()):
                 self.tell(incident=Incident(note))
@@ -207,7 +241,7 @@ class Station:
         return attempt
 
     def keep_readings(self, attempt: Attempt) -> None:
-        if not attempt.spoilt:
+        if not (attempt.spoilt or attempt.doubt):
             self._readings = attempt.readings
 
     def account(

@@ -243,6 +243,7 @@ class Departure:
 
     requirement: str
     message: str
+    expected: str
     frame: int | None
 
 

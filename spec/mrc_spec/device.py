@@ -171,6 +171,12 @@ class QpAttributes:
     def wait_ns(self, doublings: int = 0) -> int:
         return TIMEOUT_UNIT_NS << min(self.timeout + doublings, MAX_TIMEOUT)
 
+    @property
+    def retry_budget_ns(self) -> int:
+        """From a packet's first transmission until its last retry has timed out, if retry is not endless."""
+        doubled = sum(self.wait_ns(retry + 1) for retry in range(self.exponential_retries))
+        return (1 + self.linear_retries) * self.wait_ns() + doubled
+
 
 @dataclass(frozen=True, slots=True)
 class Region:

@@ -17,6 +17,10 @@ from mrc_spec.constants import PMTUS
 from mrc_spec.device import CcProfile, Dscps, Hook, Link, Refusal, Region, Role, Setting, WriteRequest
 from mrc_spec.evs import EvState
 
+# The reference has no time of either kind. These are margins.
+_UNACCOUNTED_NS = 2000
+_FAST_PATH_NS = 10_000
+
 
 class Agent(Server):
     """What the lock-step and the live agent share."""
@@ -93,6 +97,9 @@ class Agent(Server):
                 "default_udp_port": config.default_udp_port,
                 "first_msn": config.first_msn,
                 "ev_recovery_ns": config.ev_recovery_ns,
+                "rcvd_bytes_width": 24,
+                "unaccounted_ns": _UNACCOUNTED_NS,
+                "fast_path_ns": _FAST_PATH_NS,
             },
         }
 

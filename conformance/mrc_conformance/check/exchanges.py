@@ -23,9 +23,7 @@ class Exchanges:
     def note_request(self, frame: Frame, request: EndpointRequest) -> None:
         ip, court = request.envelope.ip, self._court
         asker, asked = self._directory.host(ip.src), self._directory.host(ip.dst)
-        court.hear(
-            court.docket(asker.declared), EndpointAsked(asker, frame.number, frame, request, None, False)
-        )
+        court.hear(court.docket(asker.declared), EndpointAsked(asker, frame.number, frame, request, None))
         alone = asked.last_request is None or frame.time - asked.last_request >= asked.settle_ns
         asked.last_request = frame.time
         copies = self._open.setdefault((ip.src, request.bth.psn & 0xFFFF), [])

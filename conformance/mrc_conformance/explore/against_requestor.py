@@ -20,7 +20,7 @@ _FEEDBACK = ("arrives", "arrives", "arrives", "late")
 
 class AgainstRequestor:
     def __init__(self, peer: ResponderPeer, story: Story) -> None:
-        timer = {"timeout": peer.profile.timing.short_timeout} if story.short_timer else {}
+        timer = {"timeout": peer.pace.short_timeout} if story.short_timer else {}
         peer.connect(evs=peer.controller.spraying(_EVS), cc=None, send_psn=story.first_psn, **timer)
         self._peer = peer
         self._short_timer = story.short_timer
@@ -43,7 +43,7 @@ class AgainstRequestor:
 
     def between_steps(self) -> None:
         peer = self._peer
-        peer.wait(peer.profile.timing.settle_ns // _PACES_IN_A_SETTLE_TIME)
+        peer.wait(peer.pace.settle_ns // _PACES_IN_A_SETTLE_TIME)
         peer.session.poll_until(lambda: True)
         self._on_the_way += peer.responder.take_fresh()
 
@@ -76,7 +76,7 @@ class AgainstRequestor:
             length=(packets - 1) * peer.pmtu + min(max(last_bytes, packets > 1), peer.pmtu),
             immediate=immediate,
         )
-        peer.session.wire.wait(peer.profile.timing.settle_ns // 4, lambda: not peer.sender.backlog)
+        peer.session.wire.wait(peer.pace.settle_ns // 4, lambda: not peer.sender.backlog)
 
     @step(pick=PICKS, marked=SOMETIMES, feedback=_FEEDBACK)
     def arrive(self, pick: int, marked: bool, feedback: str) -> None:
@@ -128,7 +128,7 @@ class AgainstRequestor:
         peer = self._peer
         if not self._queue_is_full:
             peer.post(length=packets * peer.pmtu)
-        peer.serve(lambda: not peer.sender.backlog, peer.profile.timing.settle_ns // 4)
+        peer.serve(lambda: not peer.sender.backlog, peer.pace.settle_ns // 4)
 
     @step(pick=PICKS, trouble=tuple(_TROUBLES))
     def path_fails(self, pick: int, trouble: str) -> None:

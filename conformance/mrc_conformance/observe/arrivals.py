@@ -87,6 +87,11 @@ class Arrival:
         return packet.immdt.value if isinstance(packet, Write | Trimmed) and packet.immdt else None
 
     @property
+    def can_be_timed(self) -> bool:
+        """Whether it queued behind no other request, and has had no reply yet."""
+        return self.alone and not (self.sacked or self.probe_answered or self.nack_reason)
+
+    @property
     def repeats_known_packet(self) -> bool:
         return self.fate is Fate.DUPLICATE and self.known.psns.has(self.index)
 

@@ -74,7 +74,11 @@ class Connection:
     sacks_since_write: int = 0
     advertised_mpr: int = 0
     last_shrink: int = 0
-    data_latency: int | None = None
+    # The time that each of several lone requests waited for its reply, by the kind of reply.
+    latencies: dict[str, list[int]] = field(default_factory=dict)
+    last_rcvd_bytes: int = 0
+    acks_since_settled: int = 0
+    repeats_acks: bool = False  # it has sent more ACKs than there were requests to draw them
     forced_reasons: set[int] = field(default_factory=set)
 
     # Immediate data
@@ -226,6 +230,7 @@ class Connection:
         self.epoch += 1
         self.forgotten_through = -psn.MODULUS
         self.live.clear()
+        self.acks_since_settled = 0
         self.settled = self.certain
         self.settled_ack, self.settled_sack = self.highest_ack, self.last_sack
         self.dead = self.ended

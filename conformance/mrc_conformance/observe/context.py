@@ -1,8 +1,9 @@
 """What the judge is told about a device and its test bed."""
 
-from collections.abc import Mapping
+from collections.abc import Container, Mapping
 from dataclasses import dataclass, field, replace
 
+from mrc_conformance.assumptions import Assumption
 from mrc_conformance.observe.readings import Readings
 from mrc_conformance.trace import Configured
 from mrc_spec.constants import DEFAULT_SACK_THRESHOLD, DEFAULT_UDP_PORT
@@ -21,18 +22,33 @@ class Facts:
     default_udp_port: int | None = None
     control_p_key: int | None = None
     first_msn: int = 1  # reading R13
-    sack_threshold: int = DEFAULT_SACK_THRESHOLD
+    sack_threshold: int | None = DEFAULT_SACK_THRESHOLD
     rcvd_bytes_width: int = 24
     unaccounted_ns: int = 2000  # time in the device that its service time need not cover
+    fast_path_ns: int = 10_000
     hooks: frozenset[Hook] = frozenset()
+    # What a finding may rest on
+    ours: frozenset[Assumption] = frozenset()  # the assumptions that are not declared
+    bounds: Mapping[Assumption, Assumption] = field(default_factory=dict)  # which stand in for some of those
+    proven: Container[tuple[str, str, str]] = ()  # the kinds of finding that have been proven already
+    # What it has shown before this trace
+    latency_ns: int = 0
+    jitter_ns: int = 0
+    queues_writes: bool = False  # it may leave a posted write until earlier ones are acknowledged
     # Bounds on a requestor that the specification leaves open
     patience_ns: int = 10_000_000  # for anything that it owes with no deadline
+    budget_ns: int = 0  # the same while no packet is outstanding, if that is longer
     timer_lateness: float = 4
     loss_packets: int = 96
     failover_losses: int = 16
     failover_ns: int = 100_000_000
     ev_recovery_ns: int | None = None  # reading R25
     leak_frames: int = 0  # that a switch's held queue may let out
+
+    @property
+    def at_once_ns(self) -> int:
+        """In virtual time, a packet that comes this soon after feedback is among the device's very next."""
+        return 8 * self.latency_ns
 
 
 class Context:
@@ -44,6 +60,7 @@ class Context:
         self.dscps = facts.dscps
         self.udp_port = facts.udp_port
         self.previous_udp_port: int | None = None  # replies that were under way may still use it
+        self.earlier_udp_ports: set[int] = set()
         self.flow_control_switched_off = False  # on any QP
         self.requestor_uses_service_time = False
         self.dead_ports = set(facts.uncabled_ports)
@@ -51,6 +68,7 @@ class Context:
     def configure(self, change: Configured, *, replies_pending: bool) -> None:
         if change.setting is Setting.UDP_PORT:
             self.previous_udp_port = self.udp_port if replies_pending else None
+            self.earlier_udp_ports.add(self.udp_port)
             self.udp_port = change.value
         elif change.setting is Setting.DSCP_TRIMMED:
             self.dscps = replace(self.dscps, trimmed=change.value)

@@ -1,7 +1,5 @@
 """Pairs endpoint responses with their requests."""
 
-from collections.abc import Iterator
-
 from mrc_conformance.observe.context import Context
 from mrc_conformance.observe.observations import EndpointAnswer, Exchange, ExchangeClosed
 from mrc_conformance.observe.triggers import reflects_timestamp
@@ -32,6 +30,9 @@ class Exchanges:
 
         return EndpointAnswer(self.context, frame.number, frame, response, max(copies, key=fit, default=None))
 
-    def close(self) -> Iterator[ExchangeClosed]:
-        closing, self._open = self._open, []
-        return (ExchangeClosed(self.context, exchange.frame.number, exchange) for exchange in closing)
+    def open(self) -> list[ExchangeClosed]:
+        return [ExchangeClosed(self.context, exchange.frame.number, exchange) for exchange in self._open]
+
+    def close(self) -> list[ExchangeClosed]:
+        closing, self._open = self.open(), []
+        return closing

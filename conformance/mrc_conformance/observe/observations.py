@@ -1,7 +1,9 @@
 """What rules look at. A rule for a class also sees its subclasses."""
 
 from dataclasses import dataclass
+from typing import ClassVar
 
+from mrc_conformance.assumptions import CONTROL_DELAY, REPLY_TIMEOUT, SETTLE
 from mrc_conformance.observe.arrivals import Arrival, Fault, Known
 from mrc_conformance.observe.connection import Connection
 from mrc_conformance.observe.context import Context
@@ -10,9 +12,15 @@ from mrc_spec.decode import FrameError
 from mrc_spec.device import Completion, QpAttributes, QpState, Region
 from mrc_spec.packets import Ack, EndpointRequest, EndpointResponse, Foreign, Nack, Packet, Sack, Write
 
+Assumed = tuple[Assumption, ...]
+# The device has acted on every frame and control call before the last pause.
+CAUGHT_UP = (SETTLE, CONTROL_DELAY)
+OVERDUE = (*CAUGHT_UP, REPLY_TIMEOUT)  # It has also had its time for all else that it owes.
+
 
 @dataclass(slots=True)
 class Observation:
+    ASSUMES: ClassVar[Assumed] = ()
     context: Context
     frame_number: int | None
 
@@ -52,6 +60,7 @@ class Replied(Observation):
 
 @dataclass(slots=True)
 class OnConnection(Observation):
+    ASSUMES: ClassVar[Assumed] = CAUGHT_UP
     connection: Connection
 
 
@@ -59,6 +68,7 @@ class OnConnection(Observation):
 class FeedbackSeen(OnConnection):
     """A SACK or a NACK."""
 
+    ASSUMES: ClassVar[Assumed] = ()  # What it repeats of its trigger does not depend on time.
     trigger: Arrival | None
     named: bool  # the trigger is the packet that it names, by PSN or probe id
     loose: bool  # the trigger is one that it need not, or cannot, name (readings R15 and R34)
@@ -70,6 +80,7 @@ class FeedbackSeen(OnConnection):
 
 @dataclass(slots=True)
 class SackSeen(FeedbackSeen):
+    ASSUMES: ClassVar[Assumed] = CAUGHT_UP
     sack: Sack
     cack: int
     base: int
@@ -141,6 +152,7 @@ class Placement(OnArrival):
 class StrayBytes(Observation):
     """Memory holds a byte that no packet explains."""
 
+    ASSUMES: ClassVar[Assumed] = CAUGHT_UP
     region: Region
     offset: int
     found: int
@@ -151,6 +163,7 @@ class StrayBytes(Observation):
 class CompletionSeen(OnConnection):
     """A successful receive completion."""
 
+    ASSUMES: ClassVar[Assumed] = ()
     completion: Completion
     due: Arrival | None  # the earliest WriteIMM that has yet to complete
     source: Arrival | None  # an arrival that carried its immediate value
@@ -159,11 +172,12 @@ class CompletionSeen(OnConnection):
 
 @dataclass(slots=True)
 class CompletionMissing(OnArrival):
-    pass
+    ASSUMES: ClassVar[Assumed] = OVERDUE
 
 
 @dataclass(slots=True)
 class StateSeen(OnConnection):
+    ASSUMES: ClassVar[Assumed] = OVERDUE
     state: QpState
 
 
@@ -193,4 +207,5 @@ class EndpointAnswer(Observation):
 
 @dataclass(slots=True)
 class ExchangeClosed(Observation):
+    ASSUMES: ClassVar[Assumed] = OVERDUE
     exchange: Exchange

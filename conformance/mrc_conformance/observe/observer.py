@@ -15,7 +15,7 @@ from mrc_conformance.observe.requests import note_request
 from mrc_conformance.observe.sending.senders import Senders
 from mrc_spec.decode import FrameError
 from mrc_spec.device import Completion, QpState, Queue, Region, Setting, Status
-from mrc_spec.packets import Ack, EndpointRequest, EndpointResponse, Nack, Packet, Sack
+from mrc_spec.packets import Ack, EndpointRequest, EndpointResponse, Nack, Packet, Sack, Trimmed, Write
 
 
 class Observer:
@@ -105,7 +105,10 @@ class Observer:
             connection = self.connections.get(packet.bth.dqp) or next(reversed(self.connections.values()))
             traits = {Trait.AFTER_ENDPOINT_NOISE} if self._exchanges.noisy else set()
             arrival = note_request(connection, frame, packet, self._regions, traits)
-            for view in self._memory.values():
+            # Regions may share addresses. A packet with no region's key could land in any of them.
+            reth = packet.reth if isinstance(packet, Write | Trimmed) else None
+            named = self._memory.get(reth.r_key) if reth else None
+            for view in [named] if named else self._memory.values():
                 view.note(connection, arrival)
 
     def _on_reply(self, frame: trace.Frame, packet: Packet) -> Iterator[Observation]:
@@ -113,9 +116,7 @@ class Observer:
             yield self._exchanges.note_response(frame, packet)
         if not isinstance(packet, Sack | Nack | Ack):
             return
-        connection = self._by_peer_qpn.get(packet.bth.dqp) or self.connections.get(packet.bth.dqp)
-        if connection is None and len(self.connections) == 1:
-            (connection,) = self.connections.values()
+        connection = self._by_peer_qpn.get(packet.bth.dqp) or self._meant_for(packet)
         yield seen.Replied(self.context, frame.number, frame, packet, connection)
         if connection is None:
             return
@@ -126,6 +127,27 @@ class Observer:
         else:
             yield from replies.note_ack(connection, frame, packet)
         connection.last_reply = frame.number
+
+    def _meant_for(self, reply: Sack | Nack | Ack) -> Connection | None:
+        """A misaddressed reply still counts as sent, so that one wrong field makes one finding."""
+        ids = reply.seth if isinstance(reply, Sack) else reply.neth if isinstance(reply, Nack) else None
+        named = {reply.bth.dqp & 0xFFFF, *((ids.spdcid, ids.dpdcid) if ids else ())}
+        for connection in self.connections.values():
+            ends = connection.qpn & 0xFFFF, connection.attributes.peer_qpn & 0xFFFF
+            if len(self.connections) == 1 or not named.isdisjoint(ends):
+                return connection
+        return None
+
+    def as_if_settled(self) -> Iterator[Observation]:
+        """What `Settled` would show the rules. Each connection is as before once it has been gone through."""
+        for connection in self.connections.values():
+            certain = connection.certain
+            connection.absorb()
+            for arrival in connection.live:
+                yield seen.Closed(self.context, arrival.number, connection, arrival)
+            yield seen.Quiet(self.context, None, connection)
+            connection.certain = certain
+        yield from self._exchanges.open()
 
     def _on_settled(self) -> Iterator[Observation]:
         context = self.context

@@ -39,12 +39,20 @@ class Readings:
             why = "the profile pins" if reading_id in self.pinned else "the device has so far kept to"
             why = "the draft settles on" if reading.settled else why
             took, kept = " or ".join(sorted(fitting)), " or ".join(sorted(allowed))
-            return Broken(f"{_words(behaviour)}: that is {took} of reading {reading_id}, but {why} {kept}")
+            return Broken(
+                f"{_words(behaviour)}: that is {took} of reading {reading_id}, but {why} {kept}",
+                f"{kept} of reading {reading_id}",
+            )
         if reading.exclusive and len(fitting) < len(reading.options):
             self.taken[reading_id] = remaining
         elif len(fitting) == 1:
             self.taken[reading_id] = self.taken.get(reading_id, frozenset()) | fitting
         # Once it is known to have taken such an option, only behaviour that shows it is worth a warning.
         if remaining <= reading.warns and (fitting <= reading.warns or not allowed <= reading.warns):
-            return Broken(f"{_words(behaviour)} (reading {reading_id})", warning=True)
+            others = " or ".join(each for each in reading.options if each not in reading.warns)
+            return Broken(
+                f"{_words(behaviour)} (reading {reading_id})",
+                f"{others} of reading {reading_id}",
+                warning=True,
+            )
         return MET

@@ -19,7 +19,7 @@ from mrc_conformance.observe.observations import (
     SackSeen,
 )
 from mrc_conformance.observe.psn_set import bits_through
-from mrc_conformance.observe.triggers import Echo, find_trigger, is_loose, may_be_forgotten
+from mrc_conformance.observe.triggers import Echo, entropy_readings, find_trigger, is_loose, may_be_forgotten
 from mrc_conformance.trace import Frame
 from mrc_spec.constants import (
     ACK_SYNDROMES,
@@ -33,6 +33,7 @@ from mrc_spec.constants import (
 from mrc_spec.packets import Ack, Nack, Probe, Sack, Trimmed
 from mrc_spec.psn import BITMAP_BITS, mirrored
 
+DATA_SACK, PROBE_ANSWER, NACK = "a write's SACK", "a probe's answer", "a NACK"
 _TAKEN = (Fate.NEW, Fate.DUPLICATE)
 
 
@@ -45,6 +46,9 @@ def note_sack(connection: Connection, frame: Frame, sack: Sack) -> Iterator[Obse
         seen = _examine_sack(connection, frame, sack)
     yield seen
     trigger, seth = seen.trigger, sack.seth
+    if trigger and trigger.can_be_timed and (trigger.fate is Fate.PROBE or trigger.packet.bth.a):
+        kind = PROBE_ANSWER if trigger.fate is Fate.PROBE else DATA_SACK
+        connection.latencies.setdefault(kind, []).append(seen.elapsed)
     yield from _confirm(connection, seen.cack)
 
     if trigger and trigger.fate is Fate.PROBE:
@@ -60,8 +64,6 @@ def note_sack(connection: Connection, frame: Frame, sack: Sack) -> Iterator[Obse
         if seen.named and trigger.fate in _TAKEN:
             connection.certain = connection.with_packet(connection.certain, trigger.index)
             connection.reported = connection.reported.plus(trigger.index)
-            if trigger.alone and trigger.packet.bth.a:
-                connection.data_latency = max(connection.data_latency or 0, seen.elapsed)
     if not seen.overclaims:
         connection.reported = connection.reported.through(seen.cack)
         for order in seen.bit_orders.keys() & connection.context.readings.still_open("R5"):
@@ -73,7 +75,7 @@ def note_sack(connection: Connection, frame: Frame, sack: Sack) -> Iterator[Obse
     connection.advertised_mpr = seth.mpr
     connection.penalty_shown |= sack.cc_state.rcv_cwnd_pen > 0
     connection.highest_sack = max(connection.highest_sack, seen.cack)
-    connection.last_sack = frame.number
+    connection.last_sack, connection.last_rcvd_bytes = frame.number, sack.cc_state.rcvd_bytes
     # One that was triggered before the last write was taken could not report it.
     connection.sacks_since_write += seen.known.psns == connection.possible
 
@@ -130,7 +132,13 @@ def _examine_sack(connection: Connection, frame: Frame, sack: Sack) -> SackSeen:
         frame.time, seth.entropy, cc_state.tx_timestamp, sack.bth.rtx, is_nack=False, marked=bool(seth.m)
     )
     trigger = find_trigger(connection, named, echo)
-    if forgotten := not seth.pr and may_be_forgotten(connection, cack + seth.ack_psn_offset, trigger, echo):
+    # A responder may repeat its state unprompted, and then there is no request for it to reflect.
+    no_news = cack <= connection.highest_sack and cc_state.rcvd_bytes == connection.last_rcvd_bytes
+    unprompted = no_news and not (trigger and entropy_readings(trigger.packet, seth.entropy))
+    untraceable = not seth.pr and (
+        unprompted or may_be_forgotten(connection, cack + seth.ack_psn_offset, trigger, echo)
+    )
+    if untraceable:
         trigger = None
     known = trigger.known if trigger else connection.settled
     if trigger and trigger in named and trigger.fate in _TAKEN and trigger.sure and not trigger.faults:
@@ -144,7 +152,7 @@ def _examine_sack(connection: Connection, frame: Frame, sack: Sack) -> SackSeen:
         connection,
         trigger=trigger,
         named=trigger in named,
-        loose=forgotten or (trigger is not None and is_loose(trigger, for_nack=False)),
+        loose=untraceable or (trigger is not None and is_loose(trigger, for_nack=False)),
         elapsed=frame.time - trigger.frame.time if trigger else 0,
         entropy=seth.entropy,
         context_ids=(seth.spdcid, seth.dpdcid),
@@ -169,7 +177,7 @@ def bound_sack(seen: SackSeen, known: Known, rcvd_bytes_width: int | None) -> No
     must = known.psns.bitmap(base) & ~bits_through(cack, base)
     seen.known, seen.overclaims = known, None
     seen.bit_orders = {order: bits for order, bits in bitmaps.items() if not bits & ~may and not must & ~bits}
-    seen.rcvd_bytes_fits, too_many_bytes = _rcvd_bytes_fit(
+    seen.rcvd_bytes_fits, too_many_bytes = rcvd_bytes_fit(
         connection, known, cc_state.rcvd_bytes, rcvd_bytes_width
     )
     if cack > possible.cack:
@@ -186,7 +194,7 @@ def rcvd_units(count: int) -> int:
     return -(-count // RCVD_BYTES_UNIT)
 
 
-def _rcvd_bytes_fit(
+def rcvd_bytes_fit(
     connection: Connection, known: Known, reported: int, width: int | None
 ) -> tuple[set[str] | None, bool]:
     """The options of reading R22 that explain the counter, and whether it is too high."""
@@ -233,6 +241,8 @@ def note_nack(connection: Connection, frame: Frame, nack: Nack) -> Iterator[Obse
     )
     reason = neth.nack_reason
     connection.last_nack = frame.number
+    if trigger and trigger.can_be_timed:
+        connection.latencies.setdefault(NACK, []).append(frame.time - trigger.frame.time)
     if trigger and trigger.faults and reason == NackReason.UNEXP_EVENT:
         return  # §7.5.3's general error, which may go with the NAK that the packet has earned
     if trigger:
@@ -255,6 +265,8 @@ def note_nack(connection: Connection, frame: Frame, nack: Nack) -> Iterator[Obse
 def note_ack(connection: Connection, frame: Frame, ack: Ack) -> Iterator[Observation]:
     index, syndrome = connection.index_of(ack.bth.psn), ack.aeth.syndrome
     if syndrome in ACK_SYNDROMES:
+        connection.acks_since_settled += 1
+        connection.repeats_acks |= connection.acks_since_settled > len(connection.live)
         yield AckSeen(connection.context, frame.number, connection, ack, index)
         yield from _confirm(connection, index)
         connection.highest_ack = max(connection.highest_ack, index)
@@ -264,7 +276,7 @@ def note_ack(connection: Connection, frame: Frame, ack: Ack) -> Iterator[Observa
     yield NakSeen(connection.context, frame.number, connection, ack, index, faults)
     if not connection.faults and not connection.ended and (culprit := likely_culprit(connection, index)):
         how = f"drew NAK {name_of(Syndrome, syndrome)}"
-        if culprit.immediate is not None:
+        if culprit.immediate is not None and syndrome == Syndrome.INVALID_REQUEST:
             how += f" (the tester counts RQMSN from {connection.context.facts.first_msn}; see reading R13)"
         yield from reject(connection, culprit, how, syndrome)
     connection.answered_faults += faults

@@ -9,6 +9,8 @@ ports:
   - {number: 4, interface: tester4}
 device: {ipv4: 192.0.2.2, ipv6: "2001:db8::2"}
 tester: {ipv4: 192.0.2.1, ipv6: "2001:db8::1"}
+dscp: {no_trim: 24, trimmable: 26, retransmit: 28, trimmed: 9, trimmed_lasthop: 11, control: 48}
 srv6: {device_sid: "fcbb:bb00:2::", return_path: "fcbb:bb00:1::"}
 # The reference works in arrival order, so the sentinel alone shows that it has caught up.
-timing: {settle_ms: 5}
+# It carries out a control call before it replies.
+timing: {settle_ms: 5, control_delay_ms: 0}

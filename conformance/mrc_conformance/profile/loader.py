@@ -116,8 +116,7 @@ def _parsers() -> dict[str, typed.Parser[Any]]:
         "control_p_key": integer(0, 0xFFFF),
         "dscp": _dscps,
         "capabilities": mapping(dict.fromkeys(Capability, typed.boolean)),
-        "limits": record(
-            model.Limits,
+        "limits": mapping(
             {
                 "max_mpr": integer(1, 255),
                 "max_wimm": integer(0, 0xFFFF),
@@ -128,6 +127,8 @@ def _parsers() -> dict[str, typed.Parser[Any]]:
                 "loss_packets": integer(1, 120),
                 "failover_losses": integer(1, 256),
                 "ev_recovery_ns": integer(0, (1 << 63) - 1),
+                "max_evs": integer(1, (1 << 32) - 1),
+                "structured_ev_ip_versions": list_of(typed.one_of((4, 6))),
             },
         ),
         "readings": mapping(pinnable),
@@ -135,9 +136,12 @@ def _parsers() -> dict[str, typed.Parser[Any]]:
             {
                 "settle_ms": typed.positive(60_000),
                 "reply_timeout_ms": typed.positive(600_000),
+                "control_delay_ms": typed.positive(600_000, or_zero=True),
                 "control_timeout_s": typed.positive(86_400),
+                "patience_s": typed.positive(86_400),
                 "command_timeout_s": typed.positive(86_400),
                 "unaccounted_ns": integer(0, 10**9),
+                "fast_path_ns": integer(0, 10**9),
                 "ack_timeout": integer(0, 24),
                 "retries": integer(0, 20),
                 "short_timeout": integer(0, 18),
@@ -177,7 +181,8 @@ def _profile(root: Value, entries: dict[str, Value], text: str) -> Profile:
     parsers, path = _parsers(), root.file
     values = {key: parsers[key](entry) for key, entry in entries.items() if key != "switch"}
     values.pop("format", None)
-    given = frozenset([*values, *values.get("timing", ())])
+    given = frozenset([*values, *values.get("timing", ()), *values.get("limits", ())])
+    values["limits"] = model.Limits(**values.get("limits", {}))
     cabled = any(port.interface for port in values.get("ports", ()))
     implied = AttachmentKind.INTERFACES if cabled else AttachmentKind.PROCESS if "agent" in values else None
     if values.setdefault("attachment", implied) is None:

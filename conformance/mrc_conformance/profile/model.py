@@ -86,15 +86,20 @@ class Limits:
     loss_packets: int = 96
     failover_losses: int = 16
     ev_recovery_ns: int | None = None
+    max_evs: int | None = None
+    structured_ev_ip_versions: tuple[int, ...] | None = None
 
 
 @dataclass(frozen=True)
 class Timing:
     settle_ms: float = 1
     reply_timeout_ms: float = 10
+    control_delay_ms: float = 0
     control_timeout_s: float = 10
     command_timeout_s: float = 120
+    patience_s: float = 60
     unaccounted_ns: int = 2000
+    fast_path_ns: int = 10_000
     ack_timeout: int = 20
     retries: int = 3
     short_timeout: int = 9
@@ -109,6 +114,10 @@ class Timing:
     @property
     def reply_timeout_ns(self) -> int:
         return round(self.reply_timeout_ms * 1e6)
+
+    @property
+    def control_delay_ns(self) -> int:
+        return round(self.control_delay_ms * 1e6)
 
     @property
     def failover_ns(self) -> int:
@@ -173,7 +182,9 @@ class Profile:
     bed: str | None = None  # its name, if this is one of those
     path: Path | None = None
     text: str = ""
-    given: frozenset[str] = field(default=frozenset(), compare=False)  # its keys, with those under timing
+    given: frozenset[str] = field(
+        default=frozenset(), compare=False
+    )  # its keys, and those of timing and limits
 
     @property
     def routed(self) -> bool:

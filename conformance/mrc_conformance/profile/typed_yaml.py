@@ -177,14 +177,14 @@ def format_version(newest: int) -> Parser[int]:
     return check
 
 
-def positive(high: float) -> Parser[float]:
+def positive(high: float, *, or_zero: bool = False) -> Parser[float]:
     def parse(value: Value) -> float:
-        what = f"a number above 0 and up to {high:g}, with no unit"
+        what = f"a number {'from' if or_zero else 'above'} 0 and up to {high:g}, with no unit"
         try:
             number = float(value.text(what))
         except ValueError:
             number = math.nan
-        return number if 0 < number <= high else value.expected(what)
+        return number if 0 < number <= high or (or_zero and number == 0) else value.expected(what)
 
     return parse
 

@@ -19,7 +19,7 @@ from mrc_conformance.report.results import CaseResult, ReportedFinding
 from mrc_spec import catalogue
 
 FORMAT = 1
-_ONLY_IF_SET = ("bed", "replay", "unwaived", "waived")
+_ONLY_IF_SET = ("bed", "replay", "unwaived", "waived", "blocked_by", "doubt")
 
 
 def heading() -> Document:

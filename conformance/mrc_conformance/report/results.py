@@ -30,6 +30,8 @@ class ReportedFinding:
     evidence: str | None = None  # relative to the report
     again: str = ""
     unwaived: Verdict | None = None  # of one that is waived
+    assumes: list[str] = field(default_factory=list)  # the bounds and declarations that it rests on
+    doubt: str | None = None  # why it is inconclusive, if it rests on an assumption of ours
 
 
 @dataclass
@@ -48,6 +50,7 @@ class CaseResult:
     waived: list[str] = field(default_factory=list)  # the requirements that are excused in it
     unwaived: Verdict | None = None
     replay: str | None = None  # relative to the report
+    blocked_by: str | None = None  # the requirement whose failure kept it from being run
 
     @classmethod
     def pending(cls, case_id: str, requirements: list[str]) -> "CaseResult":
@@ -62,7 +65,10 @@ class CaseResult:
             return entry | {"verdict": Verdict(entry.get("unwaived") or entry["verdict"]), "unwaived": None}
 
         own = [ReportedFinding(**as_judged(finding)) for finding in findings]
-        own = [each if each.verdict is Verdict.WARN else replace(each, verdict=Verdict.FAIL) for each in own]
+        own = [
+            each if each.verdict is Verdict.WARN or each.doubt else replace(each, verdict=Verdict.FAIL)
+            for each in own
+        ]
         return replace(cls(**as_judged(stored)), findings=own, waived=[])
 
 
@@ -119,9 +125,14 @@ def requirement_results(cases: Sequence[CaseResult], scope: Scope) -> list[Requi
         exercised = exercised_by.get(requirement.id, [])
         own = [case for case in cases if requirement.id in case.requirements]
         found = {finding.verdict for finding in findings if finding.requirement == requirement.id}
+        doubts = [
+            f"{each.case}: {each.doubt}"
+            for each in findings
+            if each.requirement == requirement.id and each.doubt and not each.unwaived
+        ]
         found |= {Verdict.WAIVED for case in own if requirement.id in case.waived}
         verdict, reason = standing(requirement, scope) or _judged(
-            requirement, own, found, exercised, masked.get(requirement.id)
+            requirement, own, found, exercised, masked.get(requirement.id), doubts
         )
         level, role = requirement.level, requirement.role
         results.append(
@@ -158,6 +169,10 @@ def standing(requirement: Requirement, scope: Scope) -> tuple[Verdict, str] | No
     return None
 
 
+def blocked_by(requirement: str) -> str:
+    return f"the failure of {requirement} keeps even a plain write from finishing"
+
+
 def hidden_by(requirement: str) -> str:
     return f"the device breaks {requirement} in other circumstances too, which hides this"
 
@@ -168,6 +183,7 @@ def _judged(
     found: set[Verdict],
     exercised: list[str],
     masked_by: str | None,
+    doubts: list[str],
 ) -> tuple[Verdict, str | None]:
     if Verdict.FAIL in found:
         return Verdict.FAIL, None
@@ -176,6 +192,11 @@ def _judged(
             Verdict.INCONCLUSIVE if Verdict.INCONCLUSIVE in found else Verdict.NOT_EXERCISED,
             hidden_by(masked_by),
         )
+    if doubts:
+        return Verdict.INCONCLUSIVE, doubts[0]
+    blocked = [case.reason for case in own if case.blocked_by]
+    if blocked and not (exercised or found) and all(case.finished for case in own):
+        return Verdict.NOT_EXERCISED, blocked[0]
     for case in own:
         if not case.finished or (
             case.verdict is Verdict.INCONCLUSIVE and requirement.id not in case.exercised

@@ -10,10 +10,14 @@ from mrc_spec.constants import Syndrome
 from mrc_spec.device import Capability
 
 
-@rule("MRC-6.4-1", AckSeen)
+@rule("MRC-6.4-1", AckSeen, assumes=())
 def acks_advertise_no_credits(seen: AckSeen) -> Outcome:
     credit = seen.ack.aeth.syndrome
-    return MET if credit == Syndrome.ACK else Broken(f"the AETH's credit field is 0x{credit:02X}, not 0x1F")
+    return (
+        MET
+        if credit == Syndrome.ACK
+        else Broken(f"the AETH's credit field is 0x{credit:02X}, not 0x1F", "credit 0x1F")
+    )
 
 
 @rule("MRC-6.3.1-4", Quiet)
@@ -41,10 +45,12 @@ def ack_counts_finished_messages(seen: AckSeen) -> Outcome:
     most = connection.messages_through(connection.possible.cack)
     least = connection.messages_through(seen.index) - 1 + seen.context.facts.first_msn
     if psn.diff(msn, most) > 0:
-        return Broken(f"AETH.msn is {msn}, but only {most} messages can have finished")
+        return Broken(f"AETH.msn is {msn}, but only {most} messages can have finished", f"msn {most} at most")
     # RC lets an ACK go out before its message has finished.
     return (
-        Broken(f"AETH.msn is {msn} in an ACK that covers {least} messages", warning=True)
+        Broken(
+            f"AETH.msn is {msn} in an ACK that covers {least} messages", f"msn {least} at least", warning=True
+        )
         if psn.diff(msn, least) < 0
         else None
     )
@@ -113,16 +119,26 @@ def nak_carries_the_failing_or_the_cumulative_psn(seen: NakSeen) -> Outcome:
     if lowest_cack < seen.index <= min(connection.possible.cack + 1, *failing):
         fitting.add("expected_psn")
     if not fitting:
-        return Broken(f"a NAK has psn {seen.index:+d}, not the failing packet's, cack_psn or ePSN")
+        return Broken(
+            f"a NAK has psn {seen.index:+d}, not the failing packet's, cack_psn or ePSN",
+            f"NAK psn {min(failing):+d}",
+        )
     return seen.context.readings.judge("R14", fitting, f"a NAK has psn {seen.index:+d}")
 
 
-@rule("MRC-7.5.5-1", SackSeen)
+@rule("MRC-7.5.5-1", SackSeen, assumes=())
 def sack_carries_the_cumulative_psn(seen: SackSeen) -> Outcome:
     sack = seen.sack
     if sack.seth.pr:
         return None
-    return MET if sack.bth.psn == sack.seth.cack_psn else Broken("a SACK's BTH.PSN is not its cack_psn")
+    return (
+        MET
+        if sack.bth.psn == sack.seth.cack_psn
+        else Broken(
+            f"a SACK's BTH.PSN is 0x{sack.bth.psn:06X}, not its cack_psn",
+            f"BTH.PSN 0x{sack.seth.cack_psn:06X}",
+        )
+    )
 
 
 @rule("MRC-7.5.5-1", NackSeen)
@@ -132,5 +148,8 @@ def nack_carries_the_packets_psn(seen: NackSeen) -> Outcome:
     return (
         MET
         if seen.nack.bth.psn == seen.trigger.packet.bth.psn
-        else Broken("a NACK's BTH.PSN is not the packet's")
+        else Broken(
+            f"a NACK's BTH.PSN is 0x{seen.nack.bth.psn:06X}, not the packet's",
+            f"BTH.PSN 0x{seen.trigger.packet.bth.psn:06X}",
+        )
     )

@@ -20,7 +20,7 @@ def completions_come_in_order_and_once(seen: CompletionSeen) -> Outcome:
         return Broken(f"a receive completed with {value}, which was never sent", expected)
     if not seen.source_pending:
         return (
-            Broken(f"{source} completed a receive again")
+            Broken(f"{source} completed a receive again", "one completion")
             if source.fate in (Fate.NEW, Fate.DUPLICATE)
             else None
         )
@@ -29,7 +29,8 @@ def completions_come_in_order_and_once(seen: CompletionSeen) -> Outcome:
     if seen.connection.receives and seen.completion.wr_id != seen.connection.receives[0]:
         oldest = seen.connection.receives[0]
         return Broken(
-            f"{source} completed receive {seen.completion.wr_id}, but the oldest posted is {oldest}"
+            f"{source} completed receive {seen.completion.wr_id}, but the oldest posted is {oldest}",
+            f"a completion of receive {oldest}",
         )
     return MET if Trait.AHEAD in source.traits else None
 
@@ -53,7 +54,7 @@ def completion_waits_for_earlier_requests(seen: CompletionSeen) -> Outcome:
 @rule("MRC-6.3.1-5", CompletionSeen)
 def duplicates_complete_nothing(seen: CompletionSeen) -> Outcome:
     if seen.source and seen.source.fate in (Fate.DUPLICATE, Fate.STALE):
-        return Broken(f"a duplicate of {seen.source} completed a receive")
+        return Broken(f"a duplicate of {seen.source} completed a receive", "no completion")
     return None
 
 
@@ -66,14 +67,22 @@ def _value_is_kept(requirement: str, trait: Trait, circumstance: str, *, exercis
         if seen.source is due:
             return MET if exercises else None
         if seen.source is None:
-            return Broken(f"{due} {circumstance}, and completed with the wrong value", symptom_of=COMPLETIONS)
+            return Broken(
+                f"{due} {circumstance}, and completed with the wrong value",
+                f"completion with {_value(due.immediate)}",
+                symptom_of=COMPLETIONS,
+            )
         return None
 
     @rule(requirement, CompletionMissing)
     def not_lost(seen: CompletionMissing) -> Outcome:
         if trait not in seen.arrival.traits:
             return None
-        return Broken(f"{seen.arrival} {circumstance}, and never completed", symptom_of=COMPLETIONS)
+        return Broken(
+            f"{seen.arrival} {circumstance}, and never completed",
+            f"completion with {_value(seen.arrival.immediate)}",
+            symptom_of=COMPLETIONS,
+        )
 
 
 _value_is_kept(

@@ -18,7 +18,9 @@ def the_window_reaches_its_edge(seen: Accepted) -> Outcome:
 def valid_packets_are_not_rejected(seen: Rejected) -> Outcome:
     if seen.arrival.fate not in (Fate.NEW, Fate.FORCED):
         return None
-    return Broken(f"{seen.arrival} is valid and inside the window, yet it {seen.how}")
+    return Broken(
+        f"{seen.arrival} is valid and inside the window, yet it {seen.how}", f"{seen.arrival} taken"
+    )
 
 
 def _must_be_taken(requirement: str, trait: Trait, circumstance: str, *, exercises: bool = True) -> None:
@@ -32,7 +34,11 @@ def _must_be_taken(requirement: str, trait: Trait, circumstance: str, *, exercis
     def not_rejected(seen: Rejected) -> Outcome:
         if seen.arrival.fate is not Fate.NEW or trait not in seen.arrival.traits:
             return None
-        return Broken(f"{seen.arrival} {circumstance}, and {seen.how}", symptom_of=VALID_PACKETS)
+        return Broken(
+            f"{seen.arrival} {circumstance}, and {seen.how}",
+            f"{seen.arrival} taken",
+            symptom_of=VALID_PACKETS,
+        )
 
 
 _must_be_taken("MRC-6.2.3-3", Trait.AFTER_TRIM, "arrived whole after a trimmed copy")
@@ -56,7 +62,9 @@ def _is_no_error(requirement: str, fate: Fate, description: str) -> None:
     @rule(requirement, Rejected)
     def raises_no_error(seen: Rejected) -> Outcome:
         return (
-            Broken(f"{seen.arrival} {description}, yet it {seen.how}") if seen.arrival.fate is fate else None
+            Broken(f"{seen.arrival} {description}, yet it {seen.how}", "no error")
+            if seen.arrival.fate is fate
+            else None
         )
 
 
@@ -75,7 +83,11 @@ def disorder_draws_no_nak(seen: Accepted) -> Outcome:
 
 @rule("MRC-6.3.5-6", NakSeen)
 def sequence_naks_are_never_sent(seen: NakSeen) -> Outcome:
-    return Broken("a PSN sequence error NAK") if seen.nak.aeth.syndrome == Syndrome.SEQUENCE_ERROR else None
+    return (
+        Broken("a PSN sequence error NAK", "no NAK")
+        if seen.nak.aeth.syndrome == Syndrome.SEQUENCE_ERROR
+        else None
+    )
 
 
 @rule("MRC-6.3.5-6", Rejected)
@@ -84,4 +96,4 @@ def opcode_order_is_no_invalid_request(seen: Rejected) -> Outcome:
         return None
     if seen.arrival.fate is not Fate.NEW or seen.arrival.immediate is not None:
         return None  # there is a likelier reason for this NAK
-    return Broken(f"{seen.arrival} arrived out of order, and {seen.how}", symptom_of=VALID_PACKETS)
+    return Broken(f"{seen.arrival} arrived out of order, and {seen.how}", "no NAK", symptom_of=VALID_PACKETS)

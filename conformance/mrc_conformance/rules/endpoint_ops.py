@@ -1,5 +1,8 @@
 """EV probes and port status updates (§7.3, §7.4.7, §7.4.8, §7.5.6)."""
 
+from ipaddress import ip_address
+
+from mrc_conformance.assumptions import DSCPS
 from mrc_conformance.observe.observations import ControlSent, EndpointAnswer, Exchange, ExchangeClosed
 from mrc_conformance.outcome import MET, Broken, Outcome, objection
 from mrc_conformance.rules.registry import rule
@@ -40,7 +43,11 @@ def _is_in_control_class(seen: EndpointAnswer, op: EndpointOp) -> Outcome:
     if seen.exchange is None or seen.exchange.request.erth.op != op:
         return None
     dscp, control = seen.response.envelope.outermost.dscp, seen.context.dscps.control
-    return MET if dscp == control else Broken(f"the answer has DSCP {dscp}; the control DSCP is {control}")
+    return (
+        MET
+        if dscp == control
+        else Broken(f"the answer has DSCP {dscp}; the control DSCP is {control}", f"DSCP {control}")
+    )
 
 
 @rule("MRC-7.3-1", ControlSent)
@@ -48,21 +55,26 @@ def endpoint_packets_go_to_qpn_2(seen: ControlSent) -> Outcome:
     if not isinstance(seen.packet, (EndpointRequest, EndpointResponse)):
         return None
     dqp = seen.packet.bth.dqp
-    return MET if dqp == ENDPOINT_QPN else Broken(f"an endpoint packet went to QPN 0x{dqp:06X}")
+    return (
+        MET
+        if dqp == ENDPOINT_QPN
+        else Broken(f"an endpoint packet went to QPN 0x{dqp:06X}", f"QPN 0x{ENDPOINT_QPN:06X}")
+    )
 
 
 @rule("MRC-7.3-2", EndpointAnswer)
 def response_repeats_op_and_id(seen: EndpointAnswer) -> Outcome:
     if seen.exchange is None:
         return Broken(
-            f"an endpoint response has id {seen.response.bth.psn & 0xFFFF:#x}, which no request had"
+            f"an endpoint response has id {seen.response.bth.psn & 0xFFFF:#x}, which no request had",
+            "the id of a request",
         )
     asked, answered = seen.exchange.request.erth.op, seen.response.eeth.op
     if answered == asked:
         return MET
     if _body(seen.response)[1] >> 4 & 3 == asked and not answered:
         return _other_layout(seen, "the EETH has op at 0x30 of byte 1")
-    return Broken(f"the response's op is {answered}; the request's was {asked}")
+    return Broken(f"the response's op is {answered}; the request's was {asked}", f"op {asked}")
 
 
 @rule("MRC-7.4.7-1", ExchangeClosed)
@@ -76,11 +88,14 @@ def answer_goes_to_the_probes_source(seen: EndpointAnswer) -> Outcome:
     if seen.exchange is None or seen.exchange.request.erth.op != EndpointOp.EV_PROBE:
         return None
     if seen.response.envelope.ip.dst != seen.exchange.request.envelope.ip.src:
-        return Broken("the answer to an EV probe did not go to the probe's source address")
+        return Broken(
+            f"the answer to an EV probe went to {ip_address(seen.response.envelope.ip.dst)}",
+            f"a reply to {ip_address(seen.exchange.request.envelope.ip.src)}",
+        )
     return None
 
 
-@rule("MRC-7.4.7-2", EndpointAnswer)
+@rule("MRC-7.4.7-2", EndpointAnswer, assumes=(DSCPS,))
 def ev_probe_answers_travel_in_the_control_class(seen: EndpointAnswer) -> Outcome:
     return _is_in_control_class(seen, EndpointOp.EV_PROBE)
 
@@ -90,7 +105,7 @@ def port_status_updates_are_answered(seen: ExchangeClosed) -> Outcome:
     return _is_answered(seen.exchange, EndpointOp.PORT_STATUS)
 
 
-@rule("MRC-7.4.8-3", EndpointAnswer)
+@rule("MRC-7.4.8-3", EndpointAnswer, assumes=(DSCPS,))
 def port_status_answers_travel_in_the_control_class(seen: EndpointAnswer) -> Outcome:
     return _is_in_control_class(seen, EndpointOp.PORT_STATUS)
 
@@ -105,9 +120,7 @@ def response_returns_the_timestamp(seen: EndpointAnswer) -> Outcome:
     stamped = _stamped(seen, exchange, seen.response.eeth.tx_timestamp)
     outcome = stamped.within_round_trip()
     if not timestamp_of(exchange.request):
-        if stamped.timestamp and Capability.SERVICE_TIME not in seen.context.facts.offered:
-            return Broken(str(stamped))
-        return objection(outcome)
+        return objection(outcome)  # It may be a service time, whether or not the device declares that.
     if isinstance(outcome, Broken):
         for offset in range(2, len(body) - 1):
             candidate = int.from_bytes(body[offset : offset + 2])

@@ -78,11 +78,11 @@ def _earns_a_nak(requirement: str) -> None:
         if not seen.placed or may_be_placed(seen.arrival):
             return None
         if fault := first(seen.arrival.faults, optional_too=False):
-            return Broken(f"{fault.why} changed memory")
+            return Broken(f"{fault.why} changed memory", "memory unchanged")
         if seen.arrival.fate is Fate.AFTER_ERROR and (
             fault := first(seen.connection.answered_faults, optional_too=True)
         ):
-            return Broken(f"the QP still places writes after the NAK for {fault.why}")
+            return Broken(f"the QP still places writes after the NAK for {fault.why}", "memory unchanged")
         return None
 
 
@@ -92,4 +92,8 @@ for _requirement in ("MRC-6.2.2.2-5", NO_RECEIVE, *(f"MRC-6.3.5-{number}" for nu
 
 @rule(NO_RECEIVE, NakSeen)
 def receiver_not_ready_is_never_sent(seen: NakSeen) -> Outcome:
-    return Broken("an RNR NAK, which MRC does not have") if seen.nak.aeth.syndrome in RNR_SYNDROMES else None
+    return (
+        Broken("an RNR NAK, which MRC does not have", "NAK REMOTE_OPERATIONAL_ERROR")
+        if seen.nak.aeth.syndrome in RNR_SYNDROMES
+        else None
+    )

@@ -1,11 +1,15 @@
 """What every frame from a device must look like (§6.2.2, §7.5.5)."""
 
+from ipaddress import ip_address
+
+from mrc_conformance.assumptions import CONTROL_P_KEY, DSCPS, Assumption
 from mrc_conformance.observe.observations import ControlSent, Malformed, Replied, Sent
+from mrc_conformance.observe.requests import PARTITION
 from mrc_conformance.outcome import MET, Broken, Outcome
 from mrc_conformance.rules.registry import rule
 from mrc_spec.constants import DEFAULT_UDP_PORT, ROCE_UDP_PORT
 from mrc_spec.headers import Ipv4
-from mrc_spec.packets import Ack, EndpointResponse, Foreign, Nack, Sack, Write
+from mrc_spec.packets import Ack, EndpointRequest, EndpointResponse, Foreign, Nack, Probe, Sack, Write
 
 _ZERO_IN_CONTROL_PACKETS = ("tver", "se", "m", "pad", "var_res", "inv_res")
 _RESPONSES = (Sack, Nack, Ack, EndpointResponse)
@@ -13,7 +17,7 @@ _RESPONSES = (Sack, Nack, Ack, EndpointResponse)
 
 @rule("MRC-6.2.2-1", Malformed)
 def frames_are_well_formed(seen: Malformed) -> Outcome:
-    return Broken(f"a malformed frame: {seen.error}")
+    return Broken(f"a malformed frame: {seen.error}", "the headers of Table 6-2")
 
 
 @rule("MRC-6.2.2-1", Sent)
@@ -24,44 +28,55 @@ def opcodes_have_their_own_header_stacks(seen: Sent) -> Outcome:
             "bth" if packet.bth.reserved else "tseth" if packet.tseth and packet.tseth.reserved else None
         )
     elif isinstance(packet, Foreign):
-        return Broken(f"opcode 0x{packet.bth.opcode:02X} is not one of MRC's twelve")
+        return Broken(
+            f"opcode 0x{packet.bth.opcode:02X} is not one of MRC's twelve", "an opcode of Table 6-2"
+        )
     elif isinstance(packet, EndpointResponse):
         return MET  # its size and reserved bits are a matter of reading R24
     elif packet.payload:
-        return Broken(f"{len(packet.payload)} bytes follow the last header of a control packet")
+        return Broken(
+            f"{len(packet.payload)} bytes follow the last header of a control packet",
+            "the iCRC right after the headers",
+        )
     else:
         reserved = None
         for name in ("bth", *packet.STACK):
             reserved = reserved or (name if getattr(getattr(packet, name), "reserved", 0) else None)
-    return Broken(f"reserved bits are set in the {reserved.upper()}", warning=True) if reserved else MET
+    return (
+        Broken(f"reserved bits are set in the {reserved.upper()}", "zeros", warning=True) if reserved else MET
+    )
 
 
 @rule("MRC-6.2.2.1-1", Sent)
 def icrc_is_correct(seen: Sent) -> Outcome:
     if seen.packet.icrc_ok is None:
         return None
-    return MET if seen.packet.icrc_ok else Broken("the iCRC is wrong")
+    return MET if seen.packet.icrc_ok else Broken("the iCRC is wrong", "the right iCRC")
 
 
 @rule("MRC-7.5.5.2-1", Sent)
 def udp_port_is_the_configured_one(seen: Sent) -> Outcome:
     context, port = seen.context, seen.packet.envelope.udp.dport
     if port not in (context.udp_port, context.previous_udp_port):
-        return Broken(f"sent to UDP port {port}, while {context.udp_port} is configured")
+        if isinstance(seen.packet, Probe | EndpointRequest) and port in context.earlier_udp_ports:
+            return None  # It may have left unprompted, before the change took effect.
+        return Broken(
+            f"sent to UDP port {port}, while {context.udp_port} is configured", f"UDP port {context.udp_port}"
+        )
     if port == context.facts.udp_port:
         return None  # only a change shows that it can be configured
     default = context.facts.default_udp_port
     if default is None:
         return MET
     if default not in (DEFAULT_UDP_PORT, ROCE_UDP_PORT):
-        return Broken(f"the device declares a default UDP port of {default}")
+        return Broken(f"the device declares a default UDP port of {default}", f"{DEFAULT_UDP_PORT}")
     return context.readings.judge("R1", {f"port_{default}"}, f"the default UDP port is {default}")
 
 
 @rule("MRC-7.5.5.2-2", Sent)
 def udp_checksum_is_zero(seen: Sent) -> Outcome:
     checksum = seen.packet.envelope.udp.checksum
-    return Broken(f"the UDP checksum is 0x{checksum:04X}, not zero") if checksum else MET
+    return Broken(f"the UDP checksum is 0x{checksum:04X}, not zero", "checksum 0") if checksum else MET
 
 
 @rule("MRC-7.5.5.3-1", ControlSent)
@@ -73,14 +88,19 @@ def unused_bth_fields_are_zero(seen: ControlSent) -> Outcome:
     if not (bth.tver or bth.se or bth.m or bth.pad or bth.var_res or bth.inv_res):
         return MET
     name = next(name for name in _ZERO_IN_CONTROL_PACKETS if getattr(bth, name))
-    return Broken(f"BTH.{name} is {getattr(bth, name)} in a control packet")
+    return Broken(f"BTH.{name} is {getattr(bth, name)} in a control packet", f"BTH.{name} 0")
 
 
 @rule("MRC-7.5.5.3-3", ControlSent)
 def responses_announce_no_timestamp_header(seen: ControlSent) -> Outcome:
     if not isinstance(seen.packet, _RESPONSES):
         return None
-    return Broken("BTH.ts is set on a response") if seen.packet.bth.ts else MET
+    return Broken("BTH.ts is set on a response", "BTH.ts 0") if seen.packet.bth.ts else MET
+
+
+def unless_provisioned(p_key: int) -> tuple[Assumption, ...]:
+    """Any P_Key may have been provisioned for control packets, but InfiniBand has no partition zero."""
+    return (CONTROL_P_KEY,) if p_key & PARTITION else ()
 
 
 @rule("MRC-7.5.5.3-4", Replied)
@@ -95,46 +115,66 @@ def control_packets_carry_the_provisioned_p_key(seen: Replied) -> Outcome:
     fitting = {option for option, key in (("qp_p_key", own), ("declared_p_key", declared)) if key == p_key}
     if not fitting:
         return Broken(
-            f"the P_Key is 0x{p_key:04X}; the QP's is 0x{own:04X}, and the profile declares no such other"
+            f"the P_Key is 0x{p_key:04X}; the QP's is 0x{own:04X}, and the profile declares no such other",
+            f"P_Key 0x{own:04X}",
+            assumes=() if isinstance(seen.packet, Ack) else unless_provisioned(p_key),
         )
     if isinstance(seen.packet, Ack):
         return None
     return seen.context.readings.judge("R21", fitting, f"a control packet has P_Key 0x{p_key:04X}")
 
 
+def ends(source: bytes, destination: bytes) -> str:
+    return f"from {ip_address(source)} to {ip_address(destination)}"
+
+
 @rule("MRC-7.5.1.1-1", Replied)
 def replies_go_to_the_requestors_qp(seen: Replied) -> Outcome:
     dqp, ip = seen.packet.bth.dqp, seen.packet.envelope.ip
     if seen.connection is None:
-        return Broken(f"a reply went to QPN 0x{dqp:06X}, which is no requestor's")
+        return Broken(
+            f"a reply went to QPN 0x{dqp:06X}, which is no requestor's", "the peer_qpn of a connected QP"
+        )
     attributes = seen.connection.attributes
     if dqp != attributes.peer_qpn:
-        return Broken(f"a reply went to QPN 0x{dqp:06X}; the requestor's is 0x{attributes.peer_qpn:06X}")
+        return Broken(
+            f"a reply went to QPN 0x{dqp:06X}; the requestor's is 0x{attributes.peer_qpn:06X}",
+            f"QPN 0x{attributes.peer_qpn:06X}",
+        )
     if (ip.src, ip.dst) != (attributes.local_address, attributes.peer_address):
-        return Broken("a reply's IP addresses are not the connection's")
+        return Broken(
+            f"a reply went {ends(ip.src, ip.dst)}",
+            f"{ends(attributes.local_address, attributes.peer_address)}",
+        )
     return MET
 
 
-@rule("MRC-7.5.5.1-1", Replied)
+@rule("MRC-7.5.5.1-1", Replied, assumes=(DSCPS,))
 def replies_travel_in_the_control_class(seen: Replied) -> Outcome:
     dscp, control = seen.packet.envelope.outermost.dscp, seen.context.dscps.control
-    return MET if dscp == control else Broken(f"a reply has DSCP {dscp}; the control DSCP is {control}")
+    return (
+        MET
+        if dscp == control
+        else Broken(f"a reply has DSCP {dscp}; the control DSCP is {control}", f"DSCP {control}")
+    )
 
 
 @rule("MRC-7.5.2.1-3", Replied)
 def replies_take_a_working_path(seen: Replied) -> Outcome:
     context, port, envelope = seen.context, seen.frame.port, seen.packet.envelope
     if port in context.dead_ports:
-        return Broken(f"a reply left by port {port}, which is disabled")
+        return Broken(f"a reply left by port {port}, which is disabled", "a port that is enabled")
     link, ip = context.facts.links.get(port), envelope.outermost
     if link and envelope.eth.dst != link.mac:
         return Broken(
-            f"a reply on port {port} went to MAC {envelope.eth.dst.hex(':')}, not {link.mac.hex(':')}"
+            f"a reply on port {port} went to MAC {envelope.eth.dst.hex(':')}, not {link.mac.hex(':')}",
+            f"MAC {link.mac.hex(':')}",
         )
-    if link and (envelope.vlans[0].vid or None if envelope.vlans else None) != link.vlan:
-        return Broken(f"a reply on port {port} is not in the port's VLAN")
+    vlan = envelope.vlans[0].vid or None if envelope.vlans else None
+    if link and vlan != link.vlan:
+        return Broken(f"a reply on port {port} has VLAN {vlan or 'none'}", f"VLAN {link.vlan or 'none'}")
     if not (ip.ttl if isinstance(ip, Ipv4) else ip.hop_limit):
-        return Broken("a reply has a hop limit of zero")
+        return Broken("a reply has a hop limit of zero", "a hop limit of 1 or more")
     return (
         MET if context.dead_ports else None
     )  # with every path working, the device had no choice to get wrong

@@ -1,8 +1,9 @@
 """Reliability NACKs (§7.4.4, §7.5.3, §7.5.5.6)."""
 
+from mrc_conformance.assumptions import DSCPS
 from mrc_conformance.observe.arrivals import Arrival, Fate, Trait
 from mrc_conformance.observe.connection import Connection
-from mrc_conformance.observe.observations import Closed, NackSeen
+from mrc_conformance.observe.observations import CAUGHT_UP, Closed, NackSeen
 from mrc_conformance.outcome import MET, Broken, Outcome, objection
 from mrc_conformance.rules.registry import rule
 from mrc_spec import headers
@@ -44,7 +45,7 @@ def _drew(arrival: Arrival, what: str, *reasons: NackReason) -> Outcome:
     return Broken(f"{arrival} {what}, and drew {reply}", expected)
 
 
-@rule("MRC-7.5.3-3", Closed)
+@rule("MRC-7.5.3-3", Closed, assumes=(*CAUGHT_UP, DSCPS))
 def trimmed_packets_draw_a_nack(seen: Closed) -> Outcome:
     arrival = seen.arrival
     if not _is_lone_trimmed_write(seen.connection, arrival) or arrival.traits & {
@@ -68,7 +69,7 @@ def trimmed_dscps_can_be_configured(seen: Closed) -> Outcome:
     return _drew(arrival, "had a newly configured trimmed DSCP", *reasons)
 
 
-@rule("MRC-7.5.3-5", Closed)
+@rule("MRC-7.5.3-5", Closed, assumes=(*CAUGHT_UP, DSCPS))
 def last_hop_trims_draw_a_nack(seen: Closed) -> Outcome:
     arrival = seen.arrival
     if not owes_trim_nack(seen.connection, arrival) or Trait.CHANGED_DSCP in arrival.traits:
@@ -123,9 +124,15 @@ def nack_names_its_packet(seen: NackSeen) -> Outcome:
         return None
     if trigger is None or not seen.named:
         named = seen.connection.index_of(nack.neth.nack_psn)
-        return Broken(f"nack_psn is {named:+d}, which is not the packet that it answers")
+        return Broken(
+            f"nack_psn is {named:+d}, which is not the packet that it answers",
+            f"nack_psn {trigger.index:+d}" if trigger else "the PSN of a request",
+        )
     if nack.bth.rtx != trigger.packet.bth.rtx:
-        return Broken(f"the NACK's rtx bit is {nack.bth.rtx}; that of {trigger} was {trigger.packet.bth.rtx}")
+        return Broken(
+            f"the NACK's rtx bit is {nack.bth.rtx}; that of {trigger} was {trigger.packet.bth.rtx}",
+            f"rtx {trigger.packet.bth.rtx}",
+        )
     return MET if nack.bth.rtx else None
 
 
@@ -137,7 +144,10 @@ def trim_nack_carries_the_original_length(seen: NackSeen) -> Outcome:
     if seen.nack.neth.nack_reason not in TRIM_REASONS:
         return None
     if length != original:
-        return Broken(f"the NACK's UDP length is {length}; the trimmed packet's was {original}")
+        return Broken(
+            f"the NACK's UDP length is {length}; the trimmed packet's was {original}",
+            f"UDP length {original}",
+        )
     return MET if original != TRUE_UDP_LENGTH else None
 
 
@@ -149,7 +159,10 @@ def other_nacks_carry_either_length(seen: NackSeen) -> Outcome:
     lengths = {"true_length": TRUE_UDP_LENGTH, "request_length": seen.trigger.packet.envelope.udp.length}
     fitting = {option for option, value in lengths.items() if value == length}
     if not fitting:
-        return Broken(f"a NACK's UDP length is {length}, neither its own nor the request's")
+        return Broken(
+            f"a NACK's UDP length is {length}, neither its own nor the request's",
+            f"UDP length {TRUE_UDP_LENGTH} or {lengths['request_length']}",
+        )
     return seen.context.readings.judge("R7", fitting, f"a NACK's UDP length is {length}")
 
 
@@ -157,5 +170,9 @@ def other_nacks_carry_either_length(seen: NackSeen) -> Outcome:
 def nack_has_a_defined_reason_and_type(seen: NackSeen) -> Outcome:
     neth = seen.nack.neth
     if neth.nack_reason not in _DEFINED_REASONS:
-        return Broken(f"nack_reason 0x{neth.nack_reason:02X} is reserved")
-    return MET if neth.cc_type == NACK_CC_TYPE else Broken(f"a NACK's cc_type is {neth.cc_type}, not 2")
+        return Broken(f"nack_reason 0x{neth.nack_reason:02X} is reserved", "a reason of Table 7-17")
+    return (
+        MET
+        if neth.cc_type == NACK_CC_TYPE
+        else Broken(f"a NACK's cc_type is {neth.cc_type}, not 2", f"cc_type {NACK_CC_TYPE}")
+    )

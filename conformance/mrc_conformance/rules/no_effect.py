@@ -35,7 +35,7 @@ def _is_not_counted(requirement: str, fate: Fate, description: str, *, exercises
             return None
         if seen.overclaims:
             message = f"frame {ghost.number} {description}, yet a SACK now reports more than has arrived"
-            return Broken(message, symptom_of=seen.overclaims)
+            return Broken(message, f"no trace of frame {ghost.number}", symptom_of=seen.overclaims)
         return MET if exercises and seen.trigger and seen.trigger.epoch > ghost.epoch else None
 
 
@@ -53,7 +53,9 @@ def probes_use_up_no_psn(seen: SackSeen) -> Outcome:
         return None
     if seen.cack >= probe.index:
         return Broken(
-            f"cack_psn passed {probe.index:+d}, which only a probe has carried", symptom_of="MRC-7.5-2"
+            f"cack_psn passed {probe.index:+d}, which only a probe has carried",
+            f"SACK cack {probe.index - 1:+d} at most",
+            symptom_of="MRC-7.5-2",
         )
     return MET if seen.trigger and seen.trigger.epoch > probe.epoch else None
 
@@ -68,6 +70,7 @@ def trimmed_packets_are_not_acknowledged(seen: SackSeen) -> Outcome:
     # §7.5.3 allows a SACK here and Table 7-15 has it name its trigger, but §7.5.2.2 counts that as received.
     return Broken(
         f"ack_psn_offset names {trigger}, which was trimmed; a requestor may take it as received",
+        "a SACK that names a packet which arrived whole",
         warning=True,
     )
 
@@ -78,13 +81,13 @@ def _leaves_memory_and_queues_alone(requirement: str, fate: Fate, description: s
         if seen.arrival.fate is not fate:
             return None
         if seen.placed:
-            return Broken(f"{seen.arrival} {description}, yet its payload is in memory")
+            return Broken(f"{seen.arrival} {description}, yet its payload is in memory", "memory unchanged")
         return MET if seen.arrival.vetted else None
 
     @rule(requirement, CompletionSeen)
     def not_completed(seen: CompletionSeen) -> Outcome:
         if seen.source and seen.source.fate is fate:
-            return Broken(f"{seen.source} {description}, yet it completed a receive")
+            return Broken(f"{seen.source} {description}, yet it completed a receive", "no completion")
         return None
 
 
@@ -103,13 +106,15 @@ def _draws_no_reply(requirement: str, fate: Fate, description: str) -> None:
             return None  # reading R2
         # RC drops it in silence, but §7.5.3 allows a general error for a packet that was dropped.
         general = fate is Fate.DISCARDED and reason in (NackReason.NO_RESOURCE, NackReason.UNEXP_EVENT)
-        return Broken(f"frame {seen.trigger.number} {description}, yet it was answered", warning=general)
+        return Broken(
+            f"frame {seen.trigger.number} {description}, yet it was answered", "no reply", warning=general
+        )
 
     @rule(requirement, AckSeen)
     def no_ack(seen: AckSeen) -> Outcome:
         live = seen.connection.live
-        if live and all(arrival.fate is fate for arrival in live):
-            return Broken(f"frame {live[-1].number} {description}, yet it drew an ACK")
+        if live and all(arrival.fate is fate for arrival in live) and not seen.connection.repeats_acks:
+            return Broken(f"frame {live[-1].number} {description}, yet it drew an ACK", "no reply")
         return None
 
 

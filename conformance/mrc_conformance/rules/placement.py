@@ -27,10 +27,16 @@ def _overdue(seen: Placement) -> bool:
 def payload_does_not_wait_for_earlier_packets(seen: Placement) -> Outcome:
     if not _overdue(seen) or seen.arrival.index <= seen.connection.possible.cack:
         return None
-    return MET if seen.placed else Broken(f"{seen.arrival} is not in memory while a hole remains before it")
+    return (
+        MET
+        if seen.placed
+        else Broken(
+            f"{seen.arrival} is not in memory while a hole remains before it", "its payload in memory"
+        )
+    )
 
 
-@rule("MRC-6.3.2-2", Placement)
+@rule("MRC-6.3.2-2", Placement, assumes=())
 def completion_finds_all_earlier_data_in_memory(seen: Placement) -> Outcome:
     arrival, connection = seen.arrival, seen.connection
     if arrival.fate is not Fate.NEW or arrival.nack_reason or arrival.index > connection.completed_through:
@@ -39,7 +45,7 @@ def completion_finds_all_earlier_data_in_memory(seen: Placement) -> Outcome:
         message = (
             f"the WriteIMM at {connection.completed_through:+d} has completed, but {arrival} is not in memory"
         )
-        return Broken(message, symptom_of="MRC-6.3.2-4")
+        return Broken(message, "its payload in memory", symptom_of="MRC-6.3.2-4")
     completed = connection.by_index.get(connection.completed_through, ())
     overtaken = any(copy.fate is Fate.NEW and copy.number < arrival.number for copy in completed)
     return MET if overtaken else None
@@ -53,7 +59,9 @@ def payload_lands_at_its_address(seen: Placement) -> Outcome:
     return (
         MET
         if seen.placed
-        else Broken(f"{seen.arrival} was acknowledged, but its payload is not at its address")
+        else Broken(
+            f"{seen.arrival} was acknowledged, but its payload is not at its address", "its payload in memory"
+        )
     )
 
 
@@ -61,7 +69,8 @@ def payload_lands_at_its_address(seen: Placement) -> Outcome:
 def no_other_byte_changes(seen: StrayBytes) -> Outcome:
     return Broken(
         f"byte {seen.offset} of the region at {seen.region.address:#x} is 0x{seen.found:02X}, "
-        f"which no packet put there; it should be 0x{seen.expected:02X}"
+        f"which no packet put there; it should be 0x{seen.expected:02X}",
+        f"0x{seen.expected:02X}",
     )
 
 

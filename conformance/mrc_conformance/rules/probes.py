@@ -6,12 +6,17 @@ from mrc_conformance.outcome import MET, Broken, Outcome
 from mrc_conformance.rules import reflection, sack_content
 from mrc_conformance.rules.registry import rule
 from mrc_spec.constants import Opcode
+from mrc_spec.packets import Probe
 
 ANSWERED = "MRC-7.4.6-1"
 
 
 def _probe_answered_by(seen: SackSeen) -> Arrival | None:
     return seen.trigger if seen.sack.seth.pr and seen.trigger and seen.trigger.fate is Fate.PROBE else None
+
+
+def _id_of(probe: Arrival | None) -> int:
+    return probe.packet.peth.probe_id if probe and isinstance(probe.packet, Probe) else 0
 
 
 def _owed_an_answer(seen: Closed) -> bool:
@@ -37,18 +42,19 @@ def unused_bth_fields_are_ignored(seen: Closed) -> Outcome:
     )
 
 
-@rule("MRC-7.4.6-2", SackSeen)
+@rule("MRC-7.4.6-2", SackSeen, assumes=())
 def answer_carries_the_probe_id(seen: SackSeen) -> Outcome:
     if not _probe_answered_by(seen):
         return None
     if seen.named:
         return MET
     return Broken(
-        f"ack_psn_offset is 0x{seen.sack.seth.ack_psn_offset & 0xFFFF:04X}, which is not the probe's id"
+        f"ack_psn_offset is 0x{seen.sack.seth.ack_psn_offset & 0xFFFF:04X}, which is not the probe's id",
+        f"ack_psn_offset 0x{_id_of(seen.trigger):04X}",
     )
 
 
-@rule("MRC-7.4.6-3", SackSeen)
+@rule("MRC-7.4.6-3", SackSeen, assumes=())
 def probes_psn_is_not_echoed(seen: SackSeen) -> Outcome:
     probe = _probe_answered_by(seen)
     if probe is None:
@@ -57,8 +63,11 @@ def probes_psn_is_not_echoed(seen: SackSeen) -> Outcome:
     fitting = {option for option, value in lawful.items() if value == psn}
     if not fitting:
         if psn == probe.packet.bth.psn:
-            return Broken("the answer echoes the probe's BTH.PSN")
-        return Broken(f"the answer's BTH.PSN is 0x{psn:06X}, neither zero nor cack_psn")
+            return Broken("the answer echoes the probe's BTH.PSN", f"BTH.PSN 0 or 0x{lawful['cack_psn']:06X}")
+        return Broken(
+            f"the answer's BTH.PSN is 0x{psn:06X}, neither zero nor cack_psn",
+            f"BTH.PSN 0 or 0x{lawful['cack_psn']:06X}",
+        )
     outcome = seen.context.readings.judge("R9", fitting, f"a probe's answer has BTH.PSN 0x{psn:06X}")
     return None if outcome is MET and probe.packet.bth.psn in lawful.values() else outcome
 
@@ -88,13 +97,13 @@ def answer_obeys_the_sack_rules(seen: SackSeen) -> Outcome:
     return MET if outcomes[0] and outcomes[2] else None  # where its bitmap lies is the device's choice
 
 
-@rule("MRC-7.5.5.5-1", SackSeen)
+@rule("MRC-7.5.5.5-1", SackSeen, assumes=())
 def pr_is_set_only_for_probes(seen: SackSeen) -> Outcome:
     answers_probe = seen.trigger is not None and seen.trigger.packet.bth.opcode == Opcode.PROBE
     if seen.sack.seth.pr:
         return (
             None
             if answers_probe or (seen.loose and not seen.trigger)
-            else Broken("pr is set in a SACK that answers no probe")
+            else Broken("pr is set in a SACK that answers no probe", "pr 0")
         )
     return MET if seen.trigger and not answers_probe else None

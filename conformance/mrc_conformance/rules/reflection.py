@@ -28,7 +28,14 @@ def entropy_is_reflected(seen: FeedbackSeen) -> Outcome:
 
     if not fitting:
         port_is_there = envelope.udp.sport in divmod(seen.entropy, 1 << 16)
-        return None if _has_no_flow_label(seen) and port_is_there else Broken(behaviour())
+        return (
+            None
+            if _has_no_flow_label(seen) and port_is_there
+            else Broken(
+                behaviour(),
+                f"entropy 0x{envelope.flow_label & 0xFFFF:04X}{envelope.udp.sport:04X}, with its halves either way round",
+            )
+        )
     outcome = readings.judge("R4", [order for order, _ in fitting], behaviour)
     if outcome is MET and envelope.outer:
         return readings.judge("R27", {source for _, source in fitting}, behaviour)
@@ -45,7 +52,10 @@ def absent_flow_label_is_returned_as_zero(seen: FeedbackSeen) -> Outcome:
     return (
         MET
         if 0 in halves
-        else Broken(f"the entropy field is 0x{seen.entropy:08X}, but IPv4 has no flow label")
+        else Broken(
+            f"the entropy field is 0x{seen.entropy:08X}, but IPv4 has no flow label",
+            f"zero beside source port 0x{seen.trigger.packet.envelope.udp.sport:04X}",
+        )
     )
 
 
@@ -59,17 +69,23 @@ def context_ids_are_the_two_qpns(seen: FeedbackSeen) -> Outcome:
         return "spdcid is 0x{:04X} and dpdcid 0x{:04X}".format(*seen.context_ids)
 
     if not fitting:
-        return Broken(f"{behaviour()}, but the QPNs end in 0x{requestor:04X} and 0x{responder:04X}")
+        return Broken(
+            f"{behaviour()}, but the QPNs end in 0x{requestor:04X} and 0x{responder:04X}",
+            f"0x{requestor:04X} and 0x{responder:04X}, either way round",
+        )
     return seen.context.readings.judge("R3", fitting, behaviour)
 
 
-@rule("MRC-7.5.2.2-4", SackSeen)
+@rule("MRC-7.5.2.2-4", SackSeen, assumes=())
 def offset_names_the_trigger(seen: SackSeen) -> Outcome:
     trigger, offset = seen.trigger, seen.sack.seth.ack_psn_offset
     if seen.sack.seth.pr or seen.loose or (trigger and trigger.fate is Fate.PROBE):
         return None
     if trigger is None:
-        return Broken(f"ack_psn_offset {offset} names psn {seen.cack + offset:+d}, which was never sent")
+        return Broken(
+            f"ack_psn_offset {offset} names psn {seen.cack + offset:+d}, which was never sent",
+            "the offset of a packet that arrived",
+        )
     if not seen.named:
         return Broken(
             f"ack_psn_offset is {offset} in a SACK for {trigger}",
@@ -78,13 +94,13 @@ def offset_names_the_trigger(seen: SackSeen) -> Outcome:
     return MET if offset else None
 
 
-@rule("MRC-7.5.2.3-1", SackSeen)
+@rule("MRC-7.5.2.3-1", SackSeen, assumes=())
 def rtx_is_the_triggers(seen: SackSeen) -> Outcome:
     if seen.trigger is None or seen.loose:
         return None
     rtx, sent = seen.sack.bth.rtx, seen.trigger.packet.bth.rtx
     if rtx != sent:
-        return Broken(f"the SACK's rtx bit is {rtx}; that of {seen.trigger} was {sent}")
+        return Broken(f"the SACK's rtx bit is {rtx}; that of {seen.trigger} was {sent}", f"rtx {sent}")
     return MET if sent else None
 
 
@@ -92,12 +108,14 @@ def rtx_is_the_triggers(seen: SackSeen) -> Outcome:
 def congestion_mark_is_echoed(seen: SackSeen) -> Outcome:
     mark = seen.sack.seth.m
     if mark > PathMark.ALWAYS_SKIP:
-        return Broken("m is 3, which is reserved")
+        return Broken("m is 3, which is reserved", "m 0, 1 or 2")
     # A SACK that serves several packets may carry any one's mark, but not one that an earlier SACK had.
     newly_marked = seen.connection.last_marked > seen.connection.settled_sack
     if mark and not (newly_marked or (seen.trigger and seen.trigger.marked)):
         return Broken(
-            f"m is {PathMark(mark).name}, with no new ECN mark and on a path that works", warning=True
+            f"m is {PathMark(mark).name}, with no new ECN mark and on a path that works",
+            "SACK m NONE",
+            warning=True,
         )
     if seen.trigger is None or seen.loose or not seen.trigger.marked:
         return None

@@ -1,5 +1,6 @@
 """When a SACK is owed (§7.5.2). One SACK may serve several triggers, so any later one will do."""
 
+from mrc_conformance.assumptions import SACK_THRESHOLD
 from mrc_conformance.observe.arrivals import Arrival, Fate
 from mrc_conformance.observe.observations import Closed, Quiet
 from mrc_conformance.outcome import MET, Broken, Outcome
@@ -41,12 +42,14 @@ def sack_follows_the_threshold(seen: Quiet) -> Outcome:
         return None
     taken = [arrival for arrival in connection.live if arrival.fate is Fate.NEW and arrival.sure]
     sizes = {arrival.number: max(len(arrival.packet.payload), MIN_ACK_PACKET_SIZE) for arrival in taken}
+    other_cause = len(taken) < len(connection.live) or any(map(_triggers, taken)) or connection.ack_requests
+    if threshold is None:
+        return MET if any(arrival.sacked for arrival in taken) and not other_cause else None
     # Those sent before the last SACK was seen may or may not have been counted before it went out.
     unreported = sum(size for number, size in sizes.items() if number > connection.last_sack)
     if unreported > threshold:
         message = f"{unreported} bytes have counted since the last SACK; the threshold is {threshold}"
-        return Broken(message, "SACK", taken[-1].number)
-    other_cause = len(taken) < len(connection.live) or any(map(_triggers, taken)) or connection.ack_requests
+        return Broken(message, "SACK", taken[-1].number, assumes=(SACK_THRESHOLD,))
     return MET if sum(sizes.values()) > threshold and not other_cause else None
 
 

@@ -6,19 +6,19 @@ attachment. Only in virtual time does it bound it from below.
 
 from typing import NamedTuple
 
+from mrc_conformance import assumptions
 from mrc_conformance.observe.arrivals import Arrival, Fate
 from mrc_conformance.observe.context import Context
 from mrc_conformance.observe.observations import FeedbackSeen, NackSeen, SackSeen
+from mrc_conformance.observe.replies import DATA_SACK, NACK, PROBE_ANSWER
 from mrc_conformance.observe.triggers import most_ticks
 from mrc_conformance.outcome import MET, Broken, Outcome, objection
 from mrc_conformance.rules.registry import rule
 from mrc_spec.constants import TIMESTAMP_MODULUS, TIMESTAMP_UNIT_NS
-from mrc_spec.device import Capability
 from mrc_spec.packets import Packet, timestamp_of
 
-# The specification gives no figure for "promptly", so these are generous.
 _SLOWER_THAN_DATA = 4
-_SLACK_NS = 10_000
+LATENCY_SAMPLES = 16  # of each kind, so that jitter does not pass for a slow path
 
 
 class Stamped(NamedTuple):
@@ -36,11 +36,14 @@ class Stamped(NamedTuple):
             if self.timestamp == stamp.tx_timestamp:
                 return MET
             return Broken(
-                f"timestamp {stamp.tx_timestamp}, in the sender's own units, came back as {self.timestamp}"
+                f"timestamp {stamp.tx_timestamp}, in the sender's own units, came back as {self.timestamp}",
+                f"timestamp {stamp.tx_timestamp}",
             )
         most = most_ticks(self.elapsed)
         if self.added > most:
-            return Broken(f"{self}, but at most {most} units of 128 ns had passed")
+            return Broken(
+                f"{self}, but at most {most} units of 128 ns had passed", f"{most} units added at most"
+            )
         return MET if self.added == 0 or most < TIMESTAMP_MODULUS // 2 else None
 
     def accounts_for_service_time(self, context: Context) -> Outcome:
@@ -50,7 +53,15 @@ class Stamped(NamedTuple):
         if (stamp and stamp.tsr) or not self.alone or not service_time_is_measurable(context, self.elapsed):
             return None
         least = (self.elapsed - context.facts.unaccounted_ns) // TIMESTAMP_UNIT_NS
-        return MET if self.added >= least else Broken(f"{self}, but the device took {self.elapsed} ns")
+        if self.added >= least:
+            return MET
+        if self.added and assumptions.UNACCOUNTED in context.facts.ours:
+            return None  # The rest may have passed between the wire and the transport.
+        return Broken(
+            f"{self}, but the device took {self.elapsed} ns",
+            f"at least {least} units of 128 ns for the service time",
+            assumes=(assumptions.UNACCOUNTED,),
+        )
 
     @property
     def added(self) -> int:
@@ -74,10 +85,10 @@ def _stamped(seen: FeedbackSeen) -> Stamped | None:
     trigger = seen.trigger
     if trigger is None or seen.loose or (trigger.packet.bth.ts and not timestamp_of(trigger.packet)):
         return None
-    return Stamped(trigger.packet, seen.timestamp, seen.elapsed, trigger.alone)
+    return Stamped(trigger.packet, seen.timestamp, seen.elapsed, trigger.can_be_timed)
 
 
-@rule("MRC-7.4.4-10", SackSeen)
+@rule("MRC-7.4.4-10", SackSeen, assumes=())
 def sack_returns_the_timestamp(seen: SackSeen) -> Outcome:
     stamped = _stamped(seen)
     return stamped.within_round_trip() if stamped and timestamp_of(stamped.request) else None
@@ -90,9 +101,7 @@ def nack_returns_the_timestamp_or_zero(seen: NackSeen) -> Outcome:
         return None
     if timestamp_of(stamped.request):
         return stamped.within_round_trip()
-    if Capability.SERVICE_TIME in seen.context.facts.offered:
-        return objection(stamped.within_round_trip())  # reading R23
-    return Broken(str(stamped)) if stamped.timestamp else None
+    return objection(stamped.within_round_trip())  # It may be a service time (reading R23).
 
 
 @rule("MRC-7.5.5.8-4", FeedbackSeen)
@@ -112,20 +121,28 @@ def service_time_is_reported(seen: FeedbackSeen) -> Outcome:
 
 
 def _as_fast_as_data(seen: FeedbackSeen, trigger: Arrival, what: str) -> Outcome:
-    data = seen.connection.data_latency
-    if seen.context.facts.real_time or data is None or not trigger.alone:
+    facts, latencies = seen.context.facts, seen.connection.latencies
+    data, earlier = latencies.get(DATA_SACK), latencies.get(what, [])
+    if facts.real_time or not data or not trigger.can_be_timed:
         return None
-    if seen.elapsed > _SLOWER_THAN_DATA * data + _SLACK_NS:
-        return Broken(f"{what} took {seen.elapsed} ns, and the SACK for a write {data} ns")
-    return MET
+    quickest, most = min([seen.elapsed, *earlier]), _SLOWER_THAN_DATA * max(data) + facts.fast_path_ns
+    if quickest <= most:
+        return MET
+    if min(len(data), len(earlier) + 1) < LATENCY_SAMPLES:
+        return None
+    return Broken(
+        f"{what} took {quickest} ns or more, and {DATA_SACK} {max(data)} ns or less",
+        f"{most} ns at most",
+        assumes=(assumptions.FAST_PATH,),
+    )
 
 
-@rule("MRC-7.4.6-6", SackSeen)
+@rule("MRC-7.4.6-6", SackSeen, assumes=())
 def probes_are_answered_promptly(seen: SackSeen) -> Outcome:
     probe = seen.trigger
-    return _as_fast_as_data(seen, probe, "a probe's answer") if probe and probe.fate is Fate.PROBE else None
+    return _as_fast_as_data(seen, probe, PROBE_ANSWER) if probe and probe.fate is Fate.PROBE else None
 
 
 @rule("MRC-7.5.3-7", NackSeen)
 def nacks_go_out_promptly(seen: NackSeen) -> Outcome:
-    return _as_fast_as_data(seen, seen.trigger, "a NACK") if seen.trigger and not seen.loose else None
+    return _as_fast_as_data(seen, seen.trigger, NACK) if seen.trigger and not seen.loose else None

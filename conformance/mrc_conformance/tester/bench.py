@@ -1,19 +1,23 @@
 """A device on the test bed, from its greeting to the end of a run."""
 
 from collections import deque
+from contextlib import suppress
 from dataclasses import asdict, replace
 from ipaddress import ip_address
 from random import Random
 
-from mrc_conformance import protocol
+from mrc_conformance import assumptions, protocol
 from mrc_conformance.errors import DeviceLost, DeviceRefused
 from mrc_conformance.judge import Judge
 from mrc_conformance.observe.context import Facts
 from mrc_conformance.observe.readings import Readings
 from mrc_conformance.profile.model import Encapsulation, Profile
 from mrc_conformance.tester.attachment import Attachment
+from mrc_conformance.tester.case import TooSlow
 from mrc_conformance.tester.control import Control
 from mrc_conformance.tester.declaration import Declaration, declare
+from mrc_conformance.tester.history import History
+from mrc_conformance.tester.pace import Pace
 from mrc_conformance.tester.requests import Route
 from mrc_conformance.tester.sentinel import Sentinel
 from mrc_conformance.tester.wire import Wire
@@ -92,26 +96,42 @@ class Bench:
             first_msn=declared.first_msn,
             sack_threshold=declared.sack_threshold,
             rcvd_bytes_width=declared.rcvd_bytes_width,
-            unaccounted_ns=profile.timing.unaccounted_ns,
+            unaccounted_ns=declared.unaccounted_ns,
+            fast_path_ns=declared.fast_path_ns,
             hooks=declared.hooks,
-            patience_ns=profile.timing.reply_timeout_ns,
             timer_lateness=profile.timing.timer_lateness,
-            loss_packets=profile.limits.loss_packets,
-            failover_losses=profile.limits.failover_losses,
-            failover_ns=profile.timing.failover_ns,
             ev_recovery_ns=declared.ev_recovery_ns,
         )
+        pace = Pace.of(profile, declared.ours)
+        self.history = History({False: pace, True: pace}, idling_is_free=not attachment.real_time)
 
     @property
     def sentinel(self) -> Sentinel:
         return self._sentinels[0]
 
-    def new_wire(self, readings: Readings, random: Random) -> Wire:
-        return Wire(self.attachment, self.profile, Judge(self.facts, readings), random, self._is_aside)
+    def new_wire(self, readings: Readings, random: Random, pace: Pace | None = None) -> Wire:
+        history, pace = self.history, pace or self.history.paces[False]
+        facts = replace(
+            pace.applied_to(self.facts), proven=history.proven, queues_writes=history.queues_writes
+        )
+        return Wire(self.attachment, self.profile, pace, Judge(facts, readings), random, self._is_aside)
+
+    def count_messages_from(self, first_msn: int) -> None:
+        self.declared = replace(self.declared, first_msn=first_msn)
+        self.facts = replace(self.facts, first_msn=first_msn)
+
+    def allow_for_latency(self) -> None:
+        """As the sentinel has met it. On real interfaces that would be mostly the tester's own."""
+        history, latencies = self.history, self.sentinel.latencies
+        for role, pace in history.paces.items() if latencies and not self.attachment.real_time else ():
+            jitter = max(latencies) - min(latencies)
+            history.paces[role] = paced = replace(pace.for_latency(max(latencies)), jitter_ns=jitter)
+            history.was_late |= paced.settle_ns > pace.settle_ns
 
     def _is_aside(self, packet: Packet) -> bool:
         if isinstance(packet, Write | Probe):
-            return packet.bth.dqp in self._retired_qpns
+            of_a_sentinel = any(packet.bth.dqp == each.route.own_qpn for each in self._sentinels)
+            return of_a_sentinel or packet.bth.dqp in self._retired_qpns
         if not isinstance(packet, Sack | Nack | Ack):
             return False
         # Loosely, so that a device that addresses its replies wrongly is still seen to be alive.
@@ -133,8 +153,8 @@ class Bench:
         self._retired_qpns.append(route.own_qpn)
         self.control.destroy_qp(route.qpn)
 
-    def attributes(self, route: Route, pmtu: int) -> QpAttributes:
-        profile, declared = self.profile, self.declared
+    def attributes(self, route: Route, pmtu: int, pace: Pace | None = None) -> QpAttributes:
+        profile, declared, pace = self.profile, self.declared, pace or self.history.paces[False]
         tester, device = route.addresses()
         mpr, max_wimm = declared.nearest_mpr(1), min(declared.max_wimm, 32)
         attributes = QpAttributes(
@@ -150,6 +170,8 @@ class Bench:
             peer_max_wimm=max_wimm,
             peer_service_time=Capability.SERVICE_TIME in declared.capabilities,
             timeout=profile.timing.ack_timeout,
+            linear_retries=pace.linear_retries,
+            exponential_retries=pace.exponential_retries,
             **asdict(profile.qp),
         )
         return (
@@ -179,6 +201,7 @@ class Bench:
                 for size in sizes:
                     if not sentinel.ping(wire, port, size):
                         raise self._insane(sentinel, port, size)
+        self.allow_for_latency()
 
     def _set_up_sentinels(self, wire: Wire) -> None:
         declared = self.declared
@@ -187,15 +210,34 @@ class Bench:
         ]
         # A real bed may carry one IP version and not the other.
         for envelope in plain if self.attachment.real_time else plain[:1]:
-            route = self.new_route(envelope, _SENTINEL_FIRST_PSN, self._random, set())
-            self.control.connect_qp(route.qpn, self.attributes(route, declared.pmtus[-1]))
-            sentinel = Sentinel(route, self.control.register_memory(declared.pmtus[-1]), declared.first_msn)
-            self._sentinels.append(sentinel)
-            if not sentinel.learn(wire, declared.ports[0]):
+            sentinel = self._new_sentinel(wire, envelope, wire.pace.control_delay_ns)
+            answered = sentinel.learn(wire, declared.ports[0])
+            if not answered and sentinel.was_refused and assumptions.CONTROL_DELAY in declared.ours:
+                # The write may have come before its region was ready.
+                self.retire(self._sentinels.pop().route)
+                sentinel = self._new_sentinel(wire, envelope, sentinel.patience_ns)
+                answered = sentinel.learn(wire, declared.ports[0])
+            if not answered:
                 raise self._insane(sentinel, declared.ports[0], 4)
 
+    def _new_sentinel(self, wire: Wire, envelope: Encapsulation, control_delay_ns: int) -> Sentinel:
+        declared, real_time = self.declared, self.attachment.real_time
+        route = self.new_route(envelope, _SENTINEL_FIRST_PSN, self._random, set())
+        attributes = self.attributes(route, declared.pmtus[-1])
+        self.control.connect_qp(route.qpn, attributes)
+        budget = replace(attributes, linear_retries=1, exponential_retries=0) if real_time else attributes
+        patience = budget.retry_budget_ns if assumptions.REPLY_TIMEOUT in declared.ours else 0
+        sentinel = Sentinel(
+            route, self.control.register_memory(declared.pmtus[-1]), declared.first_msn, patience
+        )
+        self._sentinels.append(sentinel)
+        if control_delay_ns:
+            with suppress(TooSlow):
+                wire.wait(control_delay_ns)
+        return sentinel
+
     def _insane(self, sentinel: Sentinel, port: int, size: int) -> DeviceLost:
-        hint = f"check the addresses, the DSCPs and the UDP port ({self.profile.udp_port})"
+        hint = f"check the addresses, the DSCPs, the iCRC and the UDP port ({self.profile.udp_port})"
         if size > 4:
             hint = "small ones are answered, so check the MTU along the path, or list smaller pmtus"
         elif self.attachment.real_time:

@@ -30,6 +30,14 @@ class Inconclusive(Exception):
     """This attempt proves nothing, through no fault of the device's. The message says why."""
 
 
+class TooSlow(NotExercised):
+    """A wait in virtual time would take too much real time."""
+
+
+class Moot(Exception):
+    """The device has failed in a way that leaves nothing to learn from the rest of the case."""
+
+
 @dataclass(frozen=True)
 class Setup:
     envelope: Encapsulation

@@ -24,6 +24,7 @@ class Composer(ABC):
         self.random = session.random
         self.profile = session.bench.profile
         self.declared = session.bench.declared
+        self.pace = session.pace
         self._session = session
         self._region: Region | None = None
         self._used = 0

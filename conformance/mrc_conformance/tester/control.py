@@ -1,5 +1,7 @@
 """The control operations of the device protocol, with types."""
 
+from collections import deque
+
 from mrc_conformance import protocol
 from mrc_conformance.errors import DeviceLost
 from mrc_conformance.protocol import messages
@@ -8,15 +10,26 @@ from mrc_conformance.tester.attachment import Attachment
 from mrc_spec.device import AsyncEvent, Completion, QpAttributes, QpState, Region
 from mrc_spec.evs import EvEvent
 
+# The operations that leave nothing for later traffic to depend on.
+_CHANGE_NOTHING = {"poll", "query_qp", "read_memory", "counters", "post_write", "send_endpoint_request"}
+_KEYS_REMEMBERED = 256
+# A device that counts its keys up gives the nearest ones out next.
+_KEY_FLIPS = range(0x80, 1 << 16)
+
 
 class Control:
     def __init__(self, attachment: Attachment) -> None:
         self._attachment = attachment
         self._qpns: set[int] = set()
         self._r_keys: set[int] = set()
+        self._freed_keys: deque[int] = deque(maxlen=_KEYS_REMEMBERED)  # They may work for a while yet.
+        self.changed_at: int | None = None  # when a call was last made that the tester has not waited for
 
     def call(self, op: str, **arguments: object) -> Message:
-        return self._attachment.call(op, arguments)
+        result = self._attachment.call(op, arguments)
+        if op not in _CHANGE_NOTHING:
+            self.changed_at = self._attachment.now()
+        return result
 
     def create_qp(self) -> int:
         return _claim(self.call("create_qp")["qpn"], self._qpns, "QPN")
@@ -42,10 +55,12 @@ class Control:
     def deregister_memory(self, region: Region) -> None:
         self.call("deregister_memory", r_key=region.r_key)
         self._r_keys.remove(region.r_key)
+        self._freed_keys.append(region.r_key)
 
     def unused_r_key(self, near: int) -> int:
         """A key that differs from `near` only in low bits, which many devices use as a tag."""
-        return next(key for flip in range(1, 1 << 16) if (key := near ^ flip) not in self._r_keys)
+        used = {*self._r_keys, *self._freed_keys}
+        return next(key for flip in _KEY_FLIPS if (key := near ^ flip) not in used)
 
     def unused_qpn(self, near: int) -> int:
         """A QPN that differs from `near` only above the 16 bits of a context id."""

@@ -1,17 +1,20 @@
 """What a device declares: its agent's greeting, narrowed by the profile."""
 
+from collections.abc import Container
 from dataclasses import dataclass
 from enum import StrEnum
-from typing import Literal, TypeVar
+from typing import Any, Literal, TypeVar
 
-from mrc_conformance import protocol
+from mrc_conformance import assumptions, protocol
+from mrc_conformance.assumptions import Assumption
 from mrc_conformance.errors import DeviceLost, UsageError
-from mrc_conformance.profile.model import Command, Encapsulation, Profile
+from mrc_conformance.profile.model import AttachmentKind, Command, Encapsulation, Profile
 from mrc_conformance.protocol.schema import Message
-from mrc_spec.constants import DEFAULT_SACK_THRESHOLD, PMTUS
+from mrc_spec.constants import PMTUS
 from mrc_spec.device import Capability, Hook, Role, Setting
 
 E = TypeVar("E", bound=StrEnum)
+_IN_A_GREETING = {"ev_recovery_ns", "rcvd_bytes_width", "unaccounted_ns", "fast_path_ns"}
 _FIRST_MSNS = {"from_zero": 0, "from_one": 1}
 
 
@@ -30,11 +33,17 @@ class Declaration:
     max_mpr: int
     mpr_resolution: int
     max_wimm: int
-    sack_threshold: int
+    sack_threshold: int | None
     rcvd_bytes_width: int
     default_udp_port: int | None
     first_msn: int
+    first_msn_is_declared: bool
     ev_recovery_ns: int | None
+    max_evs: int | None
+    structured_ev_ip_versions: tuple[int, ...]
+    unaccounted_ns: int
+    fast_path_ns: int
+    ours: frozenset[Assumption]  # those that neither the greeting nor the profile has settled
 
     @property
     def planes(self) -> tuple[int, ...]:
@@ -87,7 +96,16 @@ def declare(profile: Profile, greeting: Message, mode: str) -> Declaration:
     max_mpr = min(limits["max_mpr"], profile.limits.max_mpr or limits["max_mpr"])
     if (resolution := limits.get("mpr_resolution", 1)) > max_mpr:
         raise UsageError(f"the largest MPR, {max_mpr}, is below the device's resolution of {resolution}")
-    recovery = profile.limits.ev_recovery_ns
+
+    def limit(key: str) -> Any:
+        given = getattr(profile.limits, key)
+        return limits.get(key) if given is None else given
+
+    def timing(key: str) -> int:
+        usual: int = getattr(profile.timing, key)
+        return usual if key in profile.given else limits.get(key, usual)
+
+    structured = limit("structured_ev_ip_versions")
     return Declaration(
         name=greeting["name"][:200],
         roles=_known(Role, greeting.get("roles", [])),
@@ -102,14 +120,28 @@ def declare(profile: Profile, greeting: Message, mode: str) -> Declaration:
         max_mpr=max_mpr,
         mpr_resolution=resolution,
         max_wimm=min(limits["max_wimm"], _first(profile.limits.max_wimm, limits["max_wimm"])),
-        sack_threshold=_first(
-            profile.limits.sack_threshold, limits.get("sack_threshold"), DEFAULT_SACK_THRESHOLD
-        ),
-        rcvd_bytes_width=_first(profile.limits.rcvd_bytes_width, limits.get("rcvd_bytes_width"), 24),
+        sack_threshold=limit("sack_threshold"),
+        rcvd_bytes_width=limit("rcvd_bytes_width") or 24,
         first_msn=_FIRST_MSNS.get(profile.readings.get("R13", ""), limits.get("first_msn", 1)),
-        ev_recovery_ns=limits.get("ev_recovery_ns") if recovery is None else recovery,
+        first_msn_is_declared="R13" in profile.readings or "first_msn" in limits,
+        ev_recovery_ns=limit("ev_recovery_ns"),
+        max_evs=limit("max_evs"),
+        structured_ev_ip_versions=tuple((4, 6) if structured is None else structured),
+        unaccounted_ns=timing("unaccounted_ns"),
+        fast_path_ns=timing("fast_path_ns"),
+        ours=undeclared(profile, limits.keys() & _IN_A_GREETING),
         default_udp_port=limits.get("default_udp_port"),
     )
+
+
+def undeclared(profile: Profile, in_greeting: Container[str] = ()) -> frozenset[Assumption]:
+    """Our assumptions about this device."""
+    ours = {
+        each for each in assumptions.OURS if each.name not in profile.given and each.name not in in_greeting
+    }
+    if profile.attachment is not AttachmentKind.INTERFACES:
+        ours.discard(assumptions.DSCPS)  # A model adopts those of `hello`.
+    return frozenset(ours)
 
 
 def _narrows(profile: Profile, key: str, beyond: set[E] | set[int]) -> None:

@@ -6,6 +6,7 @@ from dataclasses import replace
 from typing import Any
 
 from mrc_conformance import trace
+from mrc_conformance.assumptions import UNACCOUNTED
 from mrc_conformance.errors import DeviceRefused
 from mrc_conformance.observe.arrivals import Fate
 from mrc_conformance.observe.connection import Connection
@@ -40,6 +41,9 @@ class RequestorPeer(Composer):
 
     def has(self, capability: Capability) -> bool:
         return capability in self.declared.capabilities
+
+    def judged(self, requirement: str) -> bool:
+        return requirement in self._session.wire.judge.exercised
 
     def took(self, reading: str, option: str) -> bool:
         return option in self._session.wire.judge.context.readings.taken.get(reading, ())
@@ -81,7 +85,7 @@ class RequestorPeer(Composer):
         taken = {qpn for route in session.routes for qpn in (route.qpn, route.own_qpn)}
         route = bench.new_route(self.setup.envelope, first_psn, self.random, taken)
         session.on_exit(lambda: bench.retire(route))
-        attributes = replace(bench.attributes(route, self.pmtu), **wanted)
+        attributes = replace(bench.attributes(route, self.pmtu, self.pace), **wanted)
         session.control.connect_qp(route.qpn, attributes)
         session.routes.append(route)
         session.wire.record(trace.Connected(route.qpn, attributes, srv6=self.setup.envelope.is_srv6))
@@ -208,7 +212,7 @@ class RequestorPeer(Composer):
         self.settle()
 
     @contextmanager
-    def timing_service(self) -> Iterator[None]:
+    def timing_service(self, requirement: str) -> Iterator[None]:
         """Around exchanges that are to show whether the device accounts for its service time."""
         self.needs_virtual_time()
         wire, start = self._session.wire, len(self._session.wire.events)
@@ -220,6 +224,10 @@ class RequestorPeer(Composer):
         if replies and not service_time_is_measurable(wire.judge.context, replies[0].time - frames[0].time):
             self.cannot(
                 "the device answers too fast or too slowly for its service time to show; see unaccounted_ns"
+            )
+        if replies and UNACCOUNTED in self.pace.ours and not self.judged(requirement):
+            self.cannot(
+                "the device reports a service time, and how much is due depends on timing.unaccounted_ns"
             )
 
     def warm_up(self) -> None:
@@ -244,6 +252,7 @@ class RequestorPeer(Composer):
         answered = [peer.ask_state() for peer in peers if not peer.ended]
         if not (last and all(answered)):
             self.settle()
+        session.await_completions()
         session.drain_completions()
         session.read_memory()
         for peer in peers:

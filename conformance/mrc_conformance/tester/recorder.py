@@ -6,22 +6,31 @@ from typing import Generic, TypeVar
 
 from mrc_conformance.errors import DeviceLost
 from mrc_conformance.judge import Court
+from mrc_conformance.profile.model import Profile
 from mrc_conformance.tester.attachment import Attachment
+from mrc_conformance.tester.long_wait import LongWait
+from mrc_conformance.tester.pace import Pace
 from mrc_conformance.trace import Event, Frame, WireFrame
 from mrc_spec.decode import FrameError, decode
 from mrc_spec.packets import Packet
 
 J = TypeVar("J", bound=Court)
 MAX_UNASKED_FRAMES = 2000  # in one case, beyond a few for each that the tester sent
+# A device may also send unprompted for as long as a case lasts: so often in virtual time, and in real time.
+_UNASKED_EVERY_NS = {False: 1000, True: 1_000_000}
+_LONG_WAIT_NS = 10**9
 
 
 class Recorder(Generic[J]):
-    def __init__(self, attachment: Attachment, judge: J) -> None:
+    def __init__(self, attachment: Attachment, profile: Profile, pace: Pace, judge: J) -> None:
         self.attachment = attachment
+        self.profile = profile
+        self.pace = pace
         self.judge = judge
         self.events: list[Event] = []
         self.number = count(1).__next__
         self._allowance = MAX_UNASKED_FRAMES
+        self._began = attachment.now()
 
     def record(self, event: Event) -> None:
         self.events.append(event)
@@ -32,8 +41,11 @@ class Recorder(Generic[J]):
 
     def heard(self, frame: Frame) -> None:
         self.record(frame)
+        self.count_frame(frame.time)
+
+    def count_frame(self, time: int) -> None:
         self._allowance -= 1
-        if self._allowance < 0:
+        if self._allowance + max(time - self._began, 0) // _UNASKED_EVERY_NS[self.attachment.real_time] < 0:
             raise DeviceLost(
                 f"the device floods the wire: over {MAX_UNASKED_FRAMES} frames that nothing asked for"
             )
@@ -43,11 +55,15 @@ class Recorder(Generic[J]):
 
     def wait(self, duration: int, until: Callable[[], object] = lambda: False) -> bool:
         """Receives for `duration` nanoseconds, or until the condition holds. Returns whether it does."""
-        deadline = self.attachment.now() + duration
+        began, long_wait = self.attachment.now(), None
+        deadline = began + duration
+        if (self.pace.bounds or duration > _LONG_WAIT_NS) and not self.attachment.real_time:
+            long_wait = LongWait(self.profile.timing, began, duration, only_if_idle=self.pace.only_if_idle)
         while not until():
             # One more look after the deadline: this process may have been kept from running.
-            expired = self.attachment.now() >= deadline
-            for frame in self.attachment.receive(deadline):
+            now = self.attachment.now()
+            expired = now >= deadline
+            for frame in self.attachment.receive(long_wait.next_stop(now) if long_wait else deadline):
                 self.take(frame)
             if expired:
                 return bool(until())

@@ -4,9 +4,12 @@ It asks with a write, which queues behind the case's own, and with a probe. Eith
 from a device that never gives the other, so that the rules get to say so.
 """
 
-from collections.abc import Callable, Iterable
+from collections import deque
+from collections.abc import Callable
+from contextlib import suppress
 
 from mrc_conformance.observe.triggers import entropy_readings
+from mrc_conformance.tester.case import TooSlow
 from mrc_conformance.tester.requests import ProbePacket, Request, Route, WritePacket
 from mrc_conformance.tester.wire import Wire
 from mrc_spec import psn
@@ -15,15 +18,22 @@ from mrc_spec.device import Region
 from mrc_spec.packets import Ack, Nack, Packet, Probe, Sack
 
 ATTEMPTS = 3
+_LATENCIES_KEPT = 64
+
+Question = Callable[[int], Request]  # for a payload size
 
 
 class Sentinel:
-    def __init__(self, route: Route, region: Region, first_msn: int) -> None:
+    def __init__(self, route: Route, region: Region, first_msn: int, patience_ns: int) -> None:
+        """It goes on asking until `patience_ns` is over, if that is longer than its usual attempts take."""
+        self.patience_ns = patience_ns
+        self.latencies: deque[int] = deque(maxlen=_LATENCIES_KEPT)
+        self.was_refused = False  # by a NAK
         self.first_msn = first_msn
         self.route = route
         self.region = region
         self.resent = 0
-        self._kinds: list[Callable[[int], Request]] = [self._write, self._probe]
+        self._kinds: list[Question] = [self._write, self._probe]
         self._index = 0
         self._probe_id = 0
 
@@ -53,29 +63,52 @@ class Sentinel:
 
     def ping_once(self, wire: Wire, port: int) -> bool:
         """Where silence is expected."""
-        return self._ask_once(wire, port, [kind(4) for kind in self._kinds])
+        return self._ask_until(wire, port, self._kinds, 4, [wire.pace.reply_timeout_ns])
 
-    def _ask(self, wire: Wire, port: int, kinds: Iterable[Callable[[int], Request]], size: int) -> bool:
-        for _ in range(ATTEMPTS):
-            if self._ask_once(wire, port, [kind(size) for kind in kinds]):
-                return True
-            self.resent += 1
+    def waits(self, wire: Wire) -> list[int]:
+        """After each time that it asks."""
+        waits = [wire.pace.reply_timeout_ns] * ATTEMPTS
+        while (left := self.patience_ns - sum(waits)) > 0:
+            waits.append(min(8 * waits[-1], left))
+        return waits
+
+    def _ask(self, wire: Wire, port: int, kinds: list[Question], size: int) -> bool:
+        with suppress(TooSlow):
+            return self._ask_until(wire, port, kinds, size, self.waits(wire))
         return False
 
-    def _ask_once(self, wire: Wire, port: int, requests: list[Request]) -> bool:
-        start = len(wire.replies)
-        sent = [wire.send(self.route, request, port, sentinel=True) for request in requests]
-        questions = [packet for packet in sent if isinstance(packet, Packet)]
+    def _ask_until(self, wire: Wire, port: int, kinds: list[Question], size: int, waits: list[int]) -> bool:
+        start, began = len(wire.replies), wire.attachment.now()
+        asked: list[list[Packet]] = [[] for _ in kinds]  # An answer to any copy will do.
 
-        def answers(question: Packet) -> list[Packet]:
-            replies = (frame.content for frame in wire.replies[start:] if frame.sentinel)
-            return [reply for reply in replies if isinstance(reply, Packet) and _answers(reply, question)]
+        def replies() -> list[Packet]:
+            contents = (frame.content for frame in wire.replies[start:] if frame.sentinel)
+            return [content for content in contents if isinstance(content, Packet)]
 
-        answered = wire.wait(wire.profile.timing.reply_timeout_ns, lambda: all(map(answers, questions)))
+        def answers(copies: list[Packet]) -> list[Packet]:
+            return [reply for reply in replies() if any(_answers(reply, copy) for copy in copies)]
+
+        def refused() -> bool:
+            return any(
+                isinstance(each, Ack) and each.aeth.syndrome not in ACK_SYNDROMES for each in replies()
+            )
+
+        answered = False
+        for number, wait in enumerate(waits):
+            for kind, copies in zip(kinds, asked, strict=True):
+                sent = wire.send(self.route, kind(size), port, sentinel=True)
+                copies += [sent] if isinstance(sent, Packet) else []
+            self.resent += number > 0
+            wire.wait(wait, lambda: all(map(answers, asked)) or refused())
+            answered = all(map(answers, asked))
+            self.was_refused |= refused()
+            if answered or (self.was_refused and number + 1 >= ATTEMPTS):
+                break
+        if answered and len(asked[0]) == 1:
+            self.latencies.append(wire.attachment.now() - began)
         # A write that was lost or refused goes again under the same PSN, so that no hole is left.
-        self._index += any(
-            not isinstance(reply, Nack) for q in questions if not isinstance(q, Probe) for reply in answers(q)
-        )
+        writes = [copy for copies in asked for copy in copies if not isinstance(copy, Probe)]
+        self._index += any(not isinstance(reply, Nack) for reply in answers(writes))
         return answered
 
 

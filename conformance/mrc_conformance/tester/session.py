@@ -9,8 +9,8 @@ from mrc_conformance.errors import DeviceLost, DeviceRefused
 from mrc_conformance.observe.readings import Readings
 from mrc_conformance.tester.bench import Bench
 from mrc_conformance.tester.case import Inconclusive, NotExercised
+from mrc_conformance.tester.pace import Pace
 from mrc_conformance.tester.requests import Request, Route
-from mrc_conformance.tester.sentinel import ATTEMPTS
 from mrc_spec.device import Region, Setting
 
 FILL = 0xA5
@@ -24,15 +24,16 @@ def _if_able(undo: Callable[[], object]) -> None:
 
 
 class Session:
-    def __init__(self, bench: Bench, readings: Readings, random: Random) -> None:
+    def __init__(self, bench: Bench, readings: Readings, random: Random, pace: Pace | None = None) -> None:
         self.bench = bench
         self.control = bench.control
         self.random = random
-        self.wire = bench.new_wire(readings, random)
-        self.timing = bench.profile.timing
+        self.wire = bench.new_wire(readings, random, pace)
+        self.pace = self.wire.pace
         self.routes: list[Route] = []
         self.regions: list[Region] = []
         self.completions = 0
+        self.completion_lag_ns = 0  # the longest that it has polled before a completion came
         self._cleanup = ExitStack()
         self._last_cleanup = self._cleanup.enter_context(ExitStack())
         self._unsettled_ports: set[int] = set()
@@ -43,7 +44,29 @@ class Session:
         self._dropped = bench.attachment.dropped()
         self._resent = bench.sentinel.resent
 
+    @property
+    def _timers_run(self) -> bool:
+        return self.wire.judge.observer.senders.scene.timers_run
+
+    @property
+    def patience_ns(self) -> int:
+        """For what the device owes with no deadline."""
+        return self.pace.reply_timeout_ns if self._timers_run else self.pace.longest_wait_ns
+
+    def await_control(self) -> None:
+        """Gives the control calls so far their time to take effect. It comes before any traffic."""
+        changed_at, self.control.changed_at, pace = self.control.changed_at, None, self.pace
+        if changed_at is not None and pace.control_delay_ns:
+            delay = pace.pause_ns if pace.pause_ns and self._timers_run else pace.control_delay_ns
+            self.wire.wait(max(changed_at + delay - self.bench.attachment.now(), 0))
+
+    def await_completions(self) -> None:
+        """So that a completion which is not owed has had as long to appear as the device's others take."""
+        if (rest := 2 * self.pace.completion_lag_ns - self.pace.settle_ns) > 0:
+            self.wire.wait(rest)
+
     def send(self, route: Route, request: Request) -> None:
+        self.await_control()
         if self._burst >= self.bench.profile.limits.burst and not self._pinging:
             self.ping(self._unpinged_ports)  # keeps what is in flight within the bed's buffers
         port = request.port or self.bench.declared.ports[0]
@@ -58,13 +81,14 @@ class Session:
         self._unsettled_ports.add(request.port or self.bench.declared.ports[0])
 
     def ping(self, ports: set[int]) -> None:
+        self.await_control()
         ordered = sorted(ports)
         self._burst, self._unpinged_ports, self._pinging = 0, set(), True
         for port in ordered:
             if not self.bench.sentinel.ping(self.wire, port):
-                waited = ATTEMPTS * self.timing.reply_timeout_ms
+                waited = sum(self.bench.sentinel.waits(self.wire)) / 1e6
                 raise DeviceLost(
-                    f"the device went silent: a sentinel on port {port} got no answer in {waited:g} ms"
+                    f"the device went silent: a sentinel on port {port} got no answer in {waited:,.0f} ms"
                 )
         self._pinging = False
 
@@ -75,13 +99,13 @@ class Session:
         for _ in range(_MAX_SETTLE_ROUNDS):
             ports, self._unsettled_ports = self._unsettled_ports, set()
             self.ping(ports)
-            self.wire.wait(self.timing.settle_ns)
+            self.wire.wait(self.pace.settle_ns)
             self.ping(ports)  # the silence counts only if the device was running to the end of it
             deferred, self._deferred = self._deferred, []
             for route, request in deferred:
                 self.send(route, request)
             if not self._unsettled_ports:  # else a NACKed packet went again meanwhile
-                self.wire.record(trace.Settled(self.timing.settle_ns))
+                self.wire.record(trace.Settled(self.pace.settle_ns))
                 return
         raise Inconclusive("the device keeps refusing packets for want of resources")
 
@@ -90,28 +114,26 @@ class Session:
         context = self.wire.judge.context
         # On a changed UDP port the sentinel's own QP may not answer.
         if patiently or context.udp_port != context.facts.udp_port:
-            return self.wire.wait(self.timing.reply_timeout_ns, condition)
-        if not self.wire.wait(self.timing.settle_ns, condition):
+            return self.wire.wait(self.patience_ns, condition)
+        if not self.wire.wait(self.pace.settle_ns, condition):
             self.settle()
         return bool(condition())
 
     def poll_until(self, condition: Callable[[], object]) -> None:
-        interval, deadline = (
-            _FIRST_POLL_INTERVAL_NS,
-            self.bench.attachment.now() + self.timing.reply_timeout_ns,
-        )
+        interval, began, patience = _FIRST_POLL_INTERVAL_NS, self.bench.attachment.now(), self.patience_ns
         while True:
-            expired = self.bench.attachment.now() >= deadline
+            waited = self.bench.attachment.now() - began
             completions, events = self.control.poll()
             for event in events:
                 self.wire.record(trace.Notified(event))
             for completion in completions:
                 self.completions += 1
+                self.completion_lag_ns = max(self.completion_lag_ns, waited)
                 self.wire.record(trace.Completed(completion))
-            if condition() or expired:
+            if condition() or waited >= patience:
                 return
-            self.wire.wait(interval)
-            interval = min(interval * 2, self.timing.settle_ns)
+            self.wire.wait(min(interval, patience - waited))
+            interval = min(interval * 2, max(self.bench.profile.timing.settle_ns, waited // 4))
 
     def drain_completions(self) -> None:
         observer = self.wire.judge.observer
@@ -153,9 +175,10 @@ class Session:
             )
         else:
             command = [word.replace("{value}", str(value)).replace("{qpn}", str(qpn)) for word in way]
-            result = processes.run(command, profile.folder, self.timing.command_timeout_s)
+            result = processes.run(command, profile.folder, profile.timing.command_timeout_s)
             if result.status != 0:
                 raise DeviceRefused(f"the command for {setting} failed: {result.command}: {result.output}")
+            self.control.changed_at = self.bench.attachment.now()
         self.wire.record(trace.Configured(setting, value, qpn))
 
     @contextmanager

@@ -7,12 +7,13 @@ from mrc_conformance.judge import Judge
 from mrc_conformance.net.neighbours import is_neighbour_traffic
 from mrc_conformance.profile.model import Profile
 from mrc_conformance.tester.attachment import Attachment
+from mrc_conformance.tester.pace import Pace
 from mrc_conformance.tester.recorder import Recorder, content_of
 from mrc_conformance.tester.requests import Request, Route
 from mrc_conformance.trace import Frame, WireFrame
 from mrc_spec.constants import MRC_OPCODE_SPACE, UDP_PORTS
 from mrc_spec.decode import FrameError, ip_offsets
-from mrc_spec.packets import Packet
+from mrc_spec.packets import Packet, Probe
 
 _EPHEMERAL_PORTS = 1 << 14
 
@@ -22,13 +23,13 @@ class Wire(Recorder[Judge]):
         self,
         attachment: Attachment,
         profile: Profile,
+        pace: Pace,
         judge: Judge,
         random: Random,
         is_aside: Callable[[Packet], bool],
     ) -> None:
         """`is_aside` picks out the device's packets that belong to no QP of this case."""
-        super().__init__(attachment, judge)
-        self.profile = profile
+        super().__init__(attachment, profile, pace, judge)
         self.random = random
         self.replies: list[Frame] = []
         self.listeners: list[Callable[[Packet], None]] = []
@@ -54,6 +55,9 @@ class Wire(Recorder[Judge]):
         if self._is_chatter(received, content):
             return
         aside = isinstance(content, Packet) and self._is_aside(content)
+        if aside and isinstance(content, Probe):
+            self.count_frame(received.time)  # Any QP may probe at any time, and another's is no evidence.
+            return
         frame = Frame(self.number(), received.time, received.port, True, received.data, content, aside)
         self.replies.append(frame)
         self.heard(frame)

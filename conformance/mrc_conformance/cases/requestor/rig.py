@@ -17,6 +17,7 @@ UNSHAPED = (
     "the test bed or the device's timestamps do not let the tester set the round trip that the device sees"
 )
 _CLOCK_READINGS = 16  # lone packets, the quickest of which sets the device's clock against the tester's
+_WINDOWS_IN_A_LONG_WRITE = 32
 _PACE_NS = 300_000
 _SHORT_BASE = 200_000
 _ABOVE_BASE = 20_000  # a sample under the base would lower it
@@ -40,8 +41,9 @@ class Rig:
         self.peer = peer
         self.packet = packet = peer.pmtu + LARGEST_NOMINAL_HEADERS
         # In virtual time the round trip is a true one, so the base has to leave room for a lull.
-        lull = peer.profile.timing.settle_ns + 250_000
-        self.base = lull if not peer.real_time and lull + SLOW_BY < WRAP_NS * 0.45 else _SHORT_BASE
+        lull = peer.pace.settle_ns + 250_000
+        fits = stored_times or lull + SLOW_BY < WRAP_NS * 0.45  # Only a timestamp wraps.
+        self.base = lull if fits and not peer.real_time else _SHORT_BASE
         cc = CcProfile(
             "nscc", self.base, TARGET_DELAY, WINDOW * packet, quick_adapt, eta=0, fi=fair_increase * packet
         )
@@ -52,16 +54,19 @@ class Rig:
         self.held: list[Copy] = []
         for _ in range(_CLOCK_READINGS if peer.real_time else 0):
             peer.post(length=peer.pmtu)
-            self.held += peer.wait_for(within=peer.profile.timing.settle_ns)
+            self.held += peer.wait_for(within=peer.pace.settle_ns)
+            if peer.queues_writes:
+                peer.deliver(*self._take(None))
         self._top_up()
         self.end_round()
         if stored_times and any(copy.packet.tseth for copy in self.held):
             peer.cannot("the device sends timestamps, and its timestamps setting is fixed")
 
     def _top_up(self) -> None:
+        windows = _WINDOWS_IN_A_LONG_WRITE if self.peer.queues_writes else 1
         for _ in range(3):
             if self.peer.sender.backlog < 2 * WINDOW:
-                self.peer.post(length=WINDOW * self.peer.pmtu)
+                self.peer.post(length=windows * WINDOW * self.peer.pmtu)
 
     def end_round(self) -> None:
         peer = self.peer

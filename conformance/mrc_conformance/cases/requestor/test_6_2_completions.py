@@ -5,6 +5,7 @@ from contextlib import suppress
 import pytest
 
 from mrc_conformance.errors import DeviceRefused
+from mrc_conformance.observe.sending.records import Copy
 from mrc_conformance.tester import ResponderPeer, exercises
 from mrc_spec.constants import NackReason, Syndrome
 
@@ -15,6 +16,13 @@ _every_nak = pytest.mark.parametrize("syndrome", _NAKS, ids=lambda syndrome: syn
 def _post_one_more(peer: ResponderPeer) -> None:
     with suppress(DeviceRefused):  # a QP in ERROR may refuse it in place of flushing it
         peer.post()
+
+
+def _after_the_first_write(peer: ResponderPeer) -> list[Copy]:
+    """The first write is one packet, and is delivered. A device may send the next one only then."""
+    first, *others = peer.collect()
+    peer.deliver(first)
+    return others or peer.collect()
 
 
 @exercises("MRC-6.2.1-1", "MRC-7.2.1-1")
@@ -30,8 +38,8 @@ def test_later_messages_arrive_first(peer: ResponderPeer) -> None:
 
 @exercises("MRC-6.2.1-1", once=True)
 def test_acks_come_merged_repeated_and_out_of_order(peer: ResponderPeer) -> None:
-    for _ in range(4):
-        peer.post(2)
+    for packets in (6, 2) if peer.queues_writes else (2, 2, 2, 2):
+        peer.post(packets)
     peer.deliver(*peer.collect(), ack=False)
     for index in (2, 1, 2, 5, 3):  # +2 is the middle of a message
         peer.send(peer.inbox.ack(index))
@@ -43,8 +51,8 @@ def test_acks_come_merged_repeated_and_out_of_order(peer: ResponderPeer) -> None
 def test_a_nak_fails_its_request_and_flushes_the_rest(peer: ResponderPeer, syndrome: Syndrome) -> None:
     for packets in (1, 3, 1, 2):
         peer.post(packets)
-    done, started, failing, *_ = peer.collect()
-    peer.deliver(done, started)
+    started, failing, *_ = _after_the_first_write(peer)
+    peer.deliver(started)
     peer.audit()
     peer.send(peer.inbox.nak(failing.index, syndrome))
     peer.settle()
@@ -56,8 +64,7 @@ def test_a_nak_fails_its_request_and_flushes_the_rest(peer: ResponderPeer, syndr
 def test_a_packet_is_sacked_and_then_naked(peer: ResponderPeer, syndrome: Syndrome) -> None:
     for packets in (1, 2, 1):
         peer.post(packets)
-    done, *others = peer.collect()
-    peer.deliver(done)
+    others = _after_the_first_write(peer)
     peer.deliver(*others, ack=False)
     peer.audit()
     peer.send(peer.inbox.nak(others[0].index, syndrome))
@@ -92,7 +99,6 @@ def test_a_buffer_runs_past_its_region(peer: ResponderPeer) -> None:
 def test_an_unexpected_event_ends_the_connection(peer: ResponderPeer) -> None:
     for packets in (1, 2, 1):
         peer.post(packets)
-    done, _, failing, _ = peer.collect()
-    peer.deliver(done)
+    _, failing, *_ = _after_the_first_write(peer)
     peer.audit()
     peer.send(peer.inbox.nack(failing, NackReason.UNEXP_EVENT))

@@ -10,6 +10,7 @@ from mrc_conformance.tester.requests import ALL_PORTS_UP, EndpointPacket
 from mrc_spec.constants import EndpointOp
 from mrc_spec.device import Capability, EndpointOrder
 from mrc_spec.evs import Ev, EvFormat
+from mrc_spec.packets import Packet
 
 
 def _order(peer: ResponderPeer, op: EndpointOp, dscps: list[int], reachable: tuple[int, ...] = ()) -> None:
@@ -23,7 +24,12 @@ def _order(peer: ResponderPeer, op: EndpointOp, dscps: list[int], reachable: tup
             (attributes.local_address, attributes.peer_address),
         )
         controller.order(EndpointOrder(op, request_id, *ends, form, Ev(*ev), dscp, reachable))
-    peer.session.wire.wait(peer.patience, lambda: len(peer.responder.endpoint_requests) >= len(dscps))
+
+    def all_have_come() -> bool:
+        packets = (frame.content for frame in peer.responder.endpoint_requests)
+        return {each.bth.psn & 0xFFFF for each in packets if isinstance(each, Packet)} >= set(ids)
+
+    peer.session.wire.wait(peer.session.patience_ns, all_have_come)
     peer.responder.answer_probes()
 
 

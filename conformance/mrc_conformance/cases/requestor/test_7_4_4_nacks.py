@@ -56,7 +56,7 @@ def test_nacks_use_up_the_retries(
     peer.connect(linear_retries=linear, exponential_retries=exponential)
     peer.post()
     peer.post()
-    copy, _ = peer.collect()
+    copy, *_ = peer.collect()
     for _ in range(linear + exponential + 1):
         peer.send(peer.inbox.nack(copy, reason))
         peer.session.poll_until(lambda: peer.responder.fresh or peer.sender.failed)

@@ -17,7 +17,7 @@ def _draw_probes(peer: ResponderPeer, count: int) -> list[Frame]:
     peer.transfer(BATCH)
     peer.responder.probes.clear()
     peer.request(BATCH)
-    peer.session.wire.wait(2 * peer.profile.timing.failover_ns, lambda: len(peer.responder.probes) >= count)
+    peer.session.wire.wait(2 * peer.pace.failover_ns, lambda: len(peer.responder.probes) >= count)
     if len(peer.responder.probes) < count:
         peer.cannot("the device sent too few reliability probes, for bad paths and unanswered packets")
     return peer.responder.probes

@@ -8,6 +8,7 @@ from mrc_conformance.cases.requestor.steps import (
     connect_with_a_short_timer,
     keep_sending,
     learn_paths,
+    send_at_once,
 )
 from mrc_conformance.observe.sending.episodes import Episode
 from mrc_conformance.tester import ResponderPeer, exercises
@@ -15,6 +16,7 @@ from mrc_conformance.trace import Trouble
 from mrc_spec.constants import PathMark
 from mrc_spec.device import Capability
 from mrc_spec.evs import Ev
+from mrc_spec.psn import MPR_UNIT
 
 _UNDECIDED = "the device neither left the path nor kept to it for long enough; see limits.ev_recovery_ns"
 _PACE_NS = 1000  # for four packets, in virtual time
@@ -29,7 +31,7 @@ def _let_it_rest(peer: ResponderPeer, episode: Episode) -> None:
 
 def _kill(peer: ResponderPeer, victims: list[Ev]) -> None:
     """The paths die in a steady stream. If that is not noticed, lone packets time out on them."""
-    sender, timing = peer.sender, peer.profile.timing
+    sender, pace = peer.sender, peer.pace
     peer.post(4)
     episode = begin(peer, victims, Trouble.DEAD)
     while episode.avoided_at is None and episode.packets < 24 * len(sender.paths.uses):
@@ -43,9 +45,11 @@ def _kill(peer: ResponderPeer, victims: list[Ev]) -> None:
             peer.cannot(_UNDECIDED)
         _let_it_rest(peer, episode)
         hits = episode.hits
-        peer.transfer()
-        if episode.hits > hits and peer.now() - episode.began < timing.failover_ns:
-            peer.idle(timing.failover_ns // peer.profile.limits.failover_losses)
+        # Where the EV may soon be back, a burst right after its timeout shows whether it was left at all.
+        soon_back = episode.struck_at and episode.recovery < pace.failover_ns
+        send_at_once(peer, min(4 * len(sender.paths.uses), MPR_UNIT) if soon_back else 1)
+        if episode.hits > hits and peer.now() - episode.began < pace.failover_ns:
+            peer.idle(pace.failover_ns // pace.failover_losses)
 
 
 def _restore(peer: ResponderPeer, episode: Episode | None) -> None:
@@ -84,7 +88,7 @@ def _report_bad(peer: ResponderPeer, requirement: str) -> Episode:
     while episode.avoided_at is None and not peer.judged(requirement):
         if episode.packets > _MOST_PACKETS // 2:
             peer.cannot(_UNDECIDED)
-        peer.transfer(BATCH)
+        send_at_once(peer, BATCH)
         _let_it_rest(peer, episode)
         if episode.packets == 2 * BATCH:
             peer.settle()  # so that an event which announces the EV binds the device from here on
@@ -124,5 +128,5 @@ def test_feedback_comes_back_on_another_plane(peer: ResponderPeer) -> None:
     crossed.network.crosses_planes = True
     episode = begin(crossed, [peer.random.choice(learn_paths(crossed))], Trouble.REPORTED_BAD)
     for _ in peer.until_judged("MRC-9.3.2-2", rounds=_MOST_PACKETS // 2 // BATCH, otherwise=_UNDECIDED):
-        crossed.transfer(BATCH)
+        send_at_once(crossed, BATCH)
         _let_it_rest(crossed, episode)

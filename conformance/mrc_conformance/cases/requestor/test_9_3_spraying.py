@@ -3,6 +3,7 @@
 import pytest
 
 from mrc_conformance.cases.requestor.steps import BATCH, begin, keep_sending, learn_paths
+from mrc_conformance.observe.sending.episodes import Episode
 from mrc_conformance.observe.sending.paths import OPENING
 from mrc_conformance.rules.set_up import MANY_QPS
 from mrc_conformance.tester import ResponderPeer, exercises
@@ -10,6 +11,7 @@ from mrc_conformance.tester.case import PLAIN
 from mrc_conformance.trace import Trouble
 from mrc_spec.evs import EvFormat, EvMode, EvProfile, EvState
 
+_PACKETS_TO_SHOW_A_SKIP = 1024
 _UNTELLING = "the EVs that the device picked were too uneven to tell"
 
 
@@ -64,17 +66,40 @@ def _trouble_a_quarter(peer: ResponderPeer, trouble: Trouble) -> int:
     return min(len(paths), BATCH)
 
 
+def _release_by_reports(peer: ResponderPeer, episode: Episode) -> None:
+    """For a skip that may be brief. The window is kept full, and opens only with each report about a victim."""
+    peer.post(4 * _PACKETS_TO_SHOW_A_SKIP)
+    held = peer.wait_for()
+    while peer.sender.backlog and episode.avoided_at is None and not peer.judged("MRC-9.3.1-5"):
+        peer.wait(2 * peer.pace.latency_ns)
+        held = sorted([*held, *peer.responder.take_fresh()], key=lambda copy: copy.index)
+        if not held and not (held := peer.wait_for()):
+            break
+        hits = [copy.path in episode.victims and not copy.packet.bth.rtx for copy in held]
+        count = hits.index(True) + 1 if any(hits) else len(held)
+        (*earlier, last), held, acked = held[:count], held[count:], peer.inbox.received.cack
+        for copy in earlier:
+            peer.responder.receive(copy)
+        peer.responder.answer([last], ack=False)
+        if earlier and episode.trouble is Trouble.TRIMMING:
+            peer.send(peer.inbox.sack(earlier[-1]))
+        peer.responder.acknowledge(acked)  # only what earlier SACKs have covered
+    peer.responder.answer(held)
+    peer.complete()
+
+
 @exercises("MRC-9.3.1-5", once=True)
 @pytest.mark.parametrize("trouble", [Trouble.CONGESTED, Trouble.TRIMMING])
 def test_an_ev_is_congested_for_a_while(peer: ResponderPeer, trouble: Trouble) -> None:
     packets = _trouble_a_quarter(peer, trouble)
     episode = peer.sender.episode
-    while episode and episode.avoided_at is None and not peer.judged("MRC-9.3.1-5"):
-        if episode.packets > (1024 if peer.real_time else 4096):
-            peer.cannot(
-                "the EV's share did not fall, but a skip may be over before a software tester has looked"
-            )
+    while episode and episode.avoided_at is None and episode.packets < _PACKETS_TO_SHOW_A_SKIP:
         peer.transfer(packets)
+    if episode and episode.avoided_at is None and not peer.real_time:
+        episode = begin(peer, episode.victims, trouble)
+        _release_by_reports(peer, episode)
+    if episode and episode.avoided_at is None and not peer.judged("MRC-9.3.1-5"):
+        peer.cannot("the EV's share did not fall, but a skip may be over before the tester has looked")
     peer.trouble((), None)
     keep_sending(peer, "MRC-9.3.1-5", otherwise=_UNTELLING)
 

@@ -1,5 +1,8 @@
 """Steps that cases of several sections share."""
 
+from collections.abc import Callable
+
+from mrc_conformance.rules.timing import LATENCY_SAMPLES
 from mrc_conformance.tester import RequestorPeer
 from mrc_conformance.tester.requests import WritePacket
 from mrc_spec.constants import IMMEDIATE_OPCODES, ONLY_OPCODES, Opcode
@@ -17,3 +20,15 @@ def next_packet_with(peer: RequestorPeer, opcode: Opcode) -> WritePacket:
     peer.send(*message[:place])
     peer.settle()
     return message[place].but(ack_request=True)
+
+
+def time_against_data(peer: RequestorPeer, requirement: str, exchange: Callable[[], object]) -> None:
+    """Lone writes and lone exchanges of another kind, in turn, until the rule has enough of each."""
+    peer.needs_virtual_time()
+    peer.warm_up()
+    for _ in range(2 * LATENCY_SAMPLES):
+        peer.warm_up()
+        exchange()
+        peer.settle()
+        if peer.judged(requirement):
+            return

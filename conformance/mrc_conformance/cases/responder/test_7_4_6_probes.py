@@ -2,6 +2,7 @@
 
 import pytest
 
+from mrc_conformance.cases.responder.steps import time_against_data
 from mrc_conformance.tester import RequestorPeer, exercises
 from mrc_spec import psn
 
@@ -40,11 +41,7 @@ def test_a_probes_answer_shows_the_holes(peer: RequestorPeer) -> None:
 
 @exercises("MRC-7.4.6-6")
 def test_a_probe_is_answered_about_as_fast_as_data(peer: RequestorPeer) -> None:
-    peer.needs_virtual_time()
-    peer.warm_up()
-    peer.send(*peer.singles(1, ack_request=True))
-    peer.settle()
-    peer.ask_state()
+    time_against_data(peer, "MRC-7.4.6-6", peer.ask_state)
 
 
 @exercises("MRC-7.5.5.3-2")

@@ -6,18 +6,26 @@ from mrc_conformance.tester import RequestorPeer, exercises
 from mrc_spec import psn
 from mrc_spec.constants import MIN_ACK_PACKET_SIZE
 
+_LIKELY_THRESHOLDS = (16 << 10, 96 << 10, 512 << 10)  # for a device that declares none
+
 
 @exercises("MRC-7.5.2-1")
 @pytest.mark.parametrize("size", ["short", "full"])
 def test_sack_follows_the_threshold(peer: RequestorPeer, size: str) -> None:
     length = 16 if size == "short" else peer.pmtu
-    count = peer.declared.sack_threshold // max(length, MIN_ACK_PACKET_SIZE) + 1
-    peer.connect(mpr=count // psn.MPR_UNIT + 1)
-    if count > peer.window:
-        peer.cannot("the SACK threshold is more than a window of such packets")
-    for _ in range(2):
+    threshold = peer.declared.sack_threshold
+    thresholds = _LIKELY_THRESHOLDS if threshold is None else (threshold, threshold)
+    counts = [each // max(length, MIN_ACK_PACKET_SIZE) + 1 for each in thresholds]
+    peer.connect(mpr=counts[-1] // psn.MPR_UNIT + 1)
+    for count in counts:
+        if count > peer.window or (threshold is None and peer.judged("MRC-7.5.2-1")):
+            break
         peer.send(*(peer.write(length=length)[0].but(ack_request=False) for _ in range(count)))
         peer.settle()
+    if threshold is None and not peer.judged("MRC-7.5.2-1"):
+        peer.cannot("no count of packets drew a SACK; limits.sack_threshold would say when one is owed")
+    if counts[0] > peer.window:
+        peer.cannot("the SACK threshold is more than a window of such packets")
 
 
 @exercises("MRC-7.5.2-2")

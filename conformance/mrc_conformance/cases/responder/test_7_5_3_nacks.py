@@ -4,6 +4,7 @@ from dataclasses import astuple
 
 import pytest
 
+from mrc_conformance.cases.responder.steps import time_against_data
 from mrc_conformance.tester import RequestorPeer, exercises
 from mrc_conformance.tester.requests import HEADERS_ONLY, WHOLE
 from mrc_spec.device import Capability, Refusal, Setting
@@ -89,11 +90,7 @@ def test_a_nack_repeats_its_packets_psn_rtx_and_timestamp(peer: RequestorPeer) -
 
 @exercises("MRC-7.5.3-7")
 def test_a_nack_goes_out_about_as_fast_as_a_sack(peer: RequestorPeer) -> None:
-    peer.needs_virtual_time()
-    peer.warm_up()
-    peer.send(*peer.singles(1, ack_request=True))
-    peer.settle()
-    peer.provoke_nack(*peer.write(length=peer.pmtu))
+    time_against_data(peer, "MRC-7.5.3-7", lambda: peer.provoke_nack(*peer.write(length=peer.pmtu)))
 
 
 @exercises("MRC-7.4.4-7", "MRC-7.5.3-2")

@@ -65,7 +65,7 @@ def test_a_sack_returns_its_triggers_timestamp(peer: RequestorPeer, service_time
 @exercises("MRC-7.5.5.8-4")
 def test_a_timestamp_is_advanced_by_the_service_time(peer: RequestorPeer) -> None:
     peer.warm_up()
-    with peer.timing_service():
+    with peer.timing_service("MRC-7.5.5.8-4"):
         for packet, tsr in zip(peer.singles(3, ack_request=True), (0, 1, 0), strict=True):
             peer.send(packet.but(tsr=tsr))
             peer.wait_for_sack(cack=packet)
@@ -75,7 +75,7 @@ def test_a_timestamp_is_advanced_by_the_service_time(peer: RequestorPeer) -> Non
 @exercises("MRC-7.5.5.8-5")
 def test_without_a_timestamp_the_service_time_is_reported(peer: RequestorPeer) -> None:
     peer.warm_up()
-    with peer.timing_service():
+    with peer.timing_service("MRC-7.5.5.8-5"):
         (packet,) = peer.singles(1, ack_request=True)
         peer.send(packet.but(timestamp=False))
         peer.wait_for_sack(cack=packet)

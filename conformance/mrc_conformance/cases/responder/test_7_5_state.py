@@ -49,13 +49,12 @@ def test_holes_on_both_sides_of_the_sign_bit(peer: RequestorPeer) -> None:
 
 @exercises("MRC-7.5.1-1")
 def test_flow_control_can_be_switched_off_on_one_qp(peer: RequestorPeer) -> None:
-    if peer.has(Capability.FLOW_CONTROL):
-        for each in (peer, peer.another()):
-            each.hooks.set_penalty(127)
-            each.ask_state()
-        peer.hooks.switch_off_flow_control()
-    elif Capability.FLOW_CONTROL in peer.declared.offered:
-        peer.cannot("the profile leaves flow control out")
+    if not peer.has(Capability.FLOW_CONTROL):
+        peer.cannot("it takes flow_control, which the device or its profile does not declare")
+    for each in (peer, peer.another()):
+        each.hooks.set_penalty(127)
+        each.ask_state()
+    peer.hooks.switch_off_flow_control()
     peer.send(*peer.write())
 
 
@@ -74,6 +73,9 @@ def test_mpr_is_zero_when_the_peer_has_no_dynamic_mpr(peer: RequestorPeer) -> No
 def test_mpr_is_zero_when_only_the_peer_has_dynamic_mpr(peer: RequestorPeer) -> None:
     peer.connect(peer_dynamic_mpr=Capability.DYNAMIC_MPR not in peer.declared.offered)
     peer.send(*peer.write())
+    peer.settle()
+    if peer.advertised_mpr and not peer.judged("MRC-7.5.4-1"):
+        peer.cannot("the device advertises a range, so it may have dynamic MPR without declaring it")
 
 
 @exercises("MRC-7.5.4-3")

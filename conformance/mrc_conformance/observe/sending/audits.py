@@ -28,7 +28,7 @@ def note_lull(sender: Sender, lull: Lull) -> Iterator[Observation]:
         free = sender.span < min(sender.mprs) * psn.MPR_UNIT - 1 and not sender.timer_may_have_fired(
             lull.time
         )
-        full = lull.silent and sender.sound and sender.backlog > 0 and free
+        full = lull.silent and sender.sound and sender.has_data_ready and free
         doubt = sender.clock.doubt(lull.time) if sender.context.facts.real_time else 0
         done = rounds.close(sender.unreported_bytes, doubt, full=full)
         if (trend := rounds.trend) and trend not in sender.scene.trials:

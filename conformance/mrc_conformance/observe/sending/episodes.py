@@ -1,7 +1,8 @@
 """A time of trouble on some of a QP's paths, and the time after it."""
 
-from collections import Counter, deque
+from collections import Counter
 from dataclasses import dataclass, field
+from math import inf
 
 from mrc_conformance.observe.sending import chance
 from mrc_conformance.trace import Trouble
@@ -34,7 +35,12 @@ class Episode:
     packets_to_last_hit: int = 0
     last_hit_at: int = 0
     avoided_at: int | None = None
-    strikes: dict[Ev, deque[int]] = field(default_factory=dict)  # when the device was shown that one is bad
+    recovery: float = inf  # an EV that is used later than this after a strike may have been left meanwhile
+    strikes: Counter[Ev] = field(default_factory=Counter)  # times in a row that it was shown to be bad
+    struck_at: dict[Ev, int] = field(default_factory=dict)  # the latest strike, until the EV is next used
+    reported_at: int | None = None  # the latest mark or trim on a victim
+    released: int = 0  # packets that were waiting when such a report came, and left at once after it
+    released_hits: int = 0
     probes: Counter[Ev] = field(default_factory=Counter)
     crossed: bool | None = None  # whether every report about a victim arrived on another plane
 
@@ -68,6 +74,8 @@ class Episode:
                 self.returned.add(path)
                 self.returned_after_answer |= {path} & self.answered.keys()
         elif self.binds(epoch):
+            if time - self.struck_at.pop(path, time) > self.recovery:
+                self.strikes[path] = 0
             self.packets += first
             self.hits += hit and first
             rested = not self.hits or time - self.last_hit_at >= self.rest
@@ -76,9 +84,16 @@ class Episode:
             if hit and self.avoided_at is None:
                 self.packets_to_last_hit, self.last_hit_at = self.packets, time
 
-    def strike(self, path: Ev, time: int, remembered: int) -> None:
+    def strike(self, path: Ev, time: int) -> None:
         if path in self.victims and self.ended_at is None:
-            self.strikes.setdefault(path, deque(maxlen=remembered)).append(time)
+            self.strikes[path] += 1
+            self.struck_at[path] = time
+
+    def note_release(self, path: Ev, posted_at: int, time: int, at_once: int) -> None:
+        """A skip may be as brief as the device likes, so only these packets can show that there is none."""
+        if self.ended_at is None and self.reported_at and posted_at < self.reported_at >= time - at_once:
+            self.released += 1
+            self.released_hits += path in self.victims
 
     def review(self, time: int) -> None:
         if self.avoided_at is not None or self.ended_at is not None:

@@ -11,7 +11,6 @@ from mrc_spec.constants import ACK_SYNDROMES, TIMESTAMP_UNIT_NS, TRIM_REASONS, N
 from mrc_spec.device import NAK_STATUSES, Status
 from mrc_spec.packets import Ack, Nack, Packet, Sack, timestamp_of
 
-REPORTS_TO_HEED = 32  # of ALWAYS_SKIP for one EV: more than can be in flight on it before the first arrives
 _BRIEFLY = 0.25  # of the time that a packet has been under way
 _A_FEW = 8  # packets that overtake one
 
@@ -170,8 +169,10 @@ def _note_counter(sender: Sender, rcvd_bytes: int) -> bool:
 
 def _note_path_report(sender: Sender, frame: Frame, trigger: Track, mark: int) -> None:
     episode, copy = sender.episode, trigger.latest
+    if episode and mark == PathMark.SKIP and copy.path in episode.victims:
+        episode.reported_at = frame.time
     if episode and mark == PathMark.ALWAYS_SKIP and copy.path in episode.victims:
-        episode.strike(copy.path, frame.time, REPORTS_TO_HEED)
+        episode.strike(copy.path, frame.time)
         episode.crossed = frame.port != copy.frame.port and episode.crossed is not False
 
 
@@ -243,6 +244,9 @@ def _note_nack(sender: Sender, frame: Frame, nack: Nack) -> None:
     track.nacks_without_progress = 1 + track.nacks_without_progress * (track.progress == sender.progress)
     track.progress = sender.progress
     sender.trims += reason == NackReason.TRIMMED
+    # With jitter, the SACK that releases the next packets may overtake this NACK.
+    if sender.episode and reason == NackReason.TRIMMED and not sender.context.facts.jitter_ns:
+        sender.episode.reported_at = frame.time
     sender.unreported_bytes -= track.size
     if rounds:
         rounds.now.trimmed += track.size * trim

@@ -2,8 +2,10 @@
 
 from dataclasses import dataclass
 from enum import Enum, auto
+from typing import ClassVar
 
-from mrc_conformance.observe.observations import Observation
+from mrc_conformance import assumptions
+from mrc_conformance.observe.observations import CAUGHT_UP, OVERDUE, Assumed, Observation
 from mrc_conformance.observe.sending.clock import Step
 from mrc_conformance.observe.sending.episodes import Episode
 from mrc_conformance.observe.sending.records import Copy, Doom, Provocation, Track, Work
@@ -17,6 +19,7 @@ from mrc_spec.packets import EndpointRequest, Probe
 
 @dataclass(slots=True)
 class OnSender(Observation):
+    ASSUMES: ClassVar[Assumed] = CAUGHT_UP
     sender: Sender
 
 
@@ -30,6 +33,7 @@ class Slip(Enum):
 
 @dataclass(slots=True)
 class Slipped(OnSender):
+    ASSUMES: ClassVar[Assumed] = ()
     copy: Copy
     slip: Slip
 
@@ -43,6 +47,7 @@ class Transmitted(OnSender):
 class FirstSeen(Transmitted):
     """The first copy of a PSN to arrive, and the work request that the PSN belongs to."""
 
+    ASSUMES: ClassVar[Assumed] = ()
     work: Work
     offset: int  # into the message
     size: int  # that its payload should have
@@ -60,6 +65,7 @@ class Repeated(Transmitted):
 class TimedOut(OnSender):
     """The only outstanding packet went again, with nothing heard since it last did."""
 
+    ASSUMES: ClassVar[Assumed] = (assumptions.SHORT_TIMEOUT, assumptions.TIMER_RANGE)
     track: Track
     at_most: int  # nanoseconds that the device waited
     at_least: int
@@ -67,11 +73,13 @@ class TimedOut(OnSender):
 
 @dataclass(slots=True)
 class ClockStepped(OnSender):
+    ASSUMES: ClassVar[Assumed] = ()
     step: Step
 
 
 @dataclass(slots=True)
 class Probed(OnSender):
+    ASSUMES: ClassVar[Assumed] = ()
     frame: Frame
     probe: Probe
     path: Ev
@@ -81,11 +89,14 @@ class Probed(OnSender):
 class Stretch(OnSender):
     """Every so many first transmissions, the counts are looked at."""
 
+    ASSUMES: ClassVar[Assumed] = (assumptions.CONTROL_DELAY, assumptions.EV_STATISTICS)
+
 
 @dataclass(slots=True)
 class InEpisode(OnSender):
     """A stretch or an audit, during or after trouble on some paths."""
 
+    ASSUMES: ClassVar[Assumed] = (*CAUGHT_UP, assumptions.EV_STATISTICS)
     episode: Episode
     audited: bool
 
@@ -97,12 +108,14 @@ class Silent(OnSender):
 
 @dataclass(slots=True)
 class RoundEnded(OnSender):
+    ASSUMES: ClassVar[Assumed] = (*CAUGHT_UP, assumptions.NSCC)
     rounds: Rounds
     round: Round
 
 
 @dataclass(slots=True)
 class SendCompleted(OnSender):
+    ASSUMES: ClassVar[Assumed] = ()
     completion: Completion
     work: Work | None  # None if no incomplete one has its id
 
@@ -111,19 +124,19 @@ class SendCompleted(OnSender):
 class Audited(OnSender):
     """After a lull, completions were drained and the QP's state was read."""
 
+    ASSUMES: ClassVar[Assumed] = OVERDUE
     state: QpState
     idle: int  # nanoseconds since it last sent data, or was given work or feedback
 
     @property
     def overdue(self) -> bool:
         """Whether it is sound, and has had all the time that it gets for what it owes."""
-        return (
-            self.state is QpState.READY and self.sender.sound and self.idle >= self.context.facts.patience_ns
-        )
+        return self.state is QpState.READY and self.sender.sound and self.idle >= self.sender.patience
 
 
 @dataclass(slots=True)
 class Doomed(OnSender):
+    ASSUMES: ClassVar[Assumed] = OVERDUE
     state: QpState
     doom: Doom
 
@@ -132,6 +145,7 @@ class Doomed(OnSender):
 class GaveUp(OnSender):
     """It ended the connection when its retries may have been used up."""
 
+    ASSUMES: ClassVar[Assumed] = OVERDUE
     state: QpState
     track: Track
 
@@ -140,6 +154,7 @@ class GaveUp(OnSender):
 class Derailed(OnSender):
     """It stopped, or raised an error, with nothing to justify that."""
 
+    ASSUMES: ClassVar[Assumed] = OVERDUE
     how: str
     provocation: Provocation | None
 
@@ -151,6 +166,7 @@ class Finished(OnSender):
 
 @dataclass(slots=True)
 class UnsupportedTried(OnSender):
+    ASSUMES: ClassVar[Assumed] = ()
     operation: str
     refused: bool
 
@@ -174,9 +190,9 @@ class EndpointAsked(Observation):
     frame: Frame
     request: EndpointRequest
     order: EndpointOrder | None  # the one with its id
-    strange_id: bool  # it has none, while an order for its op is waiting
 
 
 @dataclass(slots=True)
 class OrderIgnored(Observation):
+    ASSUMES: ClassVar[Assumed] = OVERDUE
     order: EndpointOrder

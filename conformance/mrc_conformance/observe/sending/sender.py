@@ -46,6 +46,10 @@ class Scene:
         return [t for t in self.trials_of(signal) if t.can_shrink and not t.shrank and t.samples >= enough]
 
     @property
+    def timers_run(self) -> bool:
+        return any(sender.sound and sender.acked < sender.top for sender in self.senders)
+
+    @property
     def marks_work(self) -> bool:
         return any(trend.shrank for trend in self.trials_of(CONGESTED))
 
@@ -163,6 +167,10 @@ class Sender:
         if trouble in LASTING:
             facts = self.context.facts
             self.episode.rest = min((facts.ev_recovery_ns or 0) // 2, facts.failover_ns // 10)
+            if facts.ev_recovery_ns is not None:
+                self.episode.recovery = facts.ev_recovery_ns
+            elif not facts.real_time:
+                self.episode.recovery = facts.at_once_ns
         self.episode.during_traffic = paths.total > 0
         paths.undisturbed &= trouble is Trouble.DENIED and not paths.total
 
@@ -213,6 +221,19 @@ class Sender:
     @property
     def first_gap(self) -> int | None:
         return next((index for index in range(self.acked + 1, self.top) if index not in self.tracks), None)
+
+    @property
+    def patience(self) -> int:
+        """For what it owes with no deadline. A timer that ran out would hide the silence."""
+        facts = self.context.facts
+        return facts.patience_ns if self.scene.timers_run else max(facts.patience_ns, facts.budget_ns)
+
+    @property
+    def has_data_ready(self) -> bool:
+        """Whether only a window can be what holds its next packet back."""
+        work = self.work_of(self.top + 1)
+        queued = self.context.facts.queues_writes and work and work.first > self.top > self.acked
+        return self.backlog > 0 and not queued
 
     @property
     def lone(self) -> Track | None:

@@ -149,7 +149,11 @@ class Senders:
         if not isinstance(packet, Write | Probe):
             return
         sender = self._by_peer_qpn.get(packet.bth.dqp)
-        if sender is None and len(self.active) == 1:
+        if sender is None and isinstance(packet, Probe):
+            # Any QP may probe, so a misaddressed probe is laid only at the QP that it names as its source.
+            own = (each for each in self.by_qpn.values() if each.qpn & 0xFFFF == packet.peth.spdcid)
+            sender = next(own, None)
+        elif sender is None and len(self.active) == 1:
             (sender,) = self.active
         if sender and isinstance(packet, Write):
             yield from transmissions.note_write(sender, frame, packet)
@@ -158,14 +162,14 @@ class Senders:
 
     def _on_endpoint_request(self, frame: trace.Frame, request: EndpointRequest) -> Observation:
         op, request_id = request.erth.op, request.bth.psn & 0xFFFF
+        # A device may send requests of its own, with any id. An order that is never met shows at the audit.
         order = self._orders.pop(request_id, None)
         self._asked.add(request_id)
         for sender in self.active if op == EndpointOp.EV_PROBE else ():
             path = sender.paths.identify(request.envelope, frame.port)
             if sender.episode and path in sender.episode.victims:
                 sender.episode.probes[path] += 1
-        waiting = order is None and any(each.op == op for each in self._orders.values())
-        return seen.EndpointAsked(self.context, frame.number, frame, request, order, waiting)
+        return seen.EndpointAsked(self.context, frame.number, frame, request, order)
 
     def _to_device(self, frame: trace.Frame, packet: Packet) -> None:
         if isinstance(packet, Sack | Nack | Ack) and (sender := self.by_qpn.get(packet.bth.dqp)):

@@ -37,6 +37,8 @@ def note_write(sender: Sender, frame: Frame, packet: Write) -> Iterator[Observat
     yield from _note_timestamp(sender, copy)
     if episode := sender.episode:
         episode.note(copy.path, frame.port, frame.time, sender.scene.epoch, first=track is None)
+        if track is None and (work := sender.work_of(index)):
+            episode.note_release(copy.path, work.posted_at, frame.time, sender.context.facts.at_once_ns)
     if track is None and sender.paths.total % STRETCH == 0:
         yield seen.Stretch(sender.context, frame.number, sender)
         if episode:
@@ -132,7 +134,7 @@ def _repeated(sender: Sender, copy: Copy, track: Track) -> Iterator[Observation]
         sender.late_arrivals.remove(track.index)
         sender.reordered_and_repeated += 1
     if by_timer and not nacked and sender.episode and sender.episode.trouble is Trouble.DEAD:
-        sender.episode.strike(previous.path, frame.time, sender.context.facts.failover_losses)
+        sender.episode.strike(previous.path, frame.time)
     track.latest, track.copies = copy, track.copies + 1
     track.nack_reason = track.missing_since = track.evident_since = None
     track.held_back = track.shown_by_probe = False

@@ -12,9 +12,12 @@ from mrc_spec.device import QpState, Status
 def work_completes_once_and_in_order(seen: SendCompleted) -> Outcome:
     incomplete = seen.sender.incomplete
     if seen.work is None:
-        return Broken(f"work request {seen.completion.wr_id} completed again, or was never posted")
+        return Broken(
+            f"work request {seen.completion.wr_id} completed again, or was never posted",
+            "one completion for each work request",
+        )
     if seen.work is not incomplete[0]:
-        return Broken(f"{seen.work} completed before {incomplete[0]}")
+        return Broken(f"{seen.work} completed before {incomplete[0]}", f"a completion of {incomplete[0]}")
     return MET if len(incomplete) > 1 else None
 
 
@@ -38,7 +41,9 @@ def only_a_transport_ack_completes(seen: SendCompleted) -> Outcome:
     work = _unearned(seen)
     if work is None or _after_a_ghost(seen, work):
         return None
-    return Broken(f"{work} succeeded before any transport ACK covered psn {work.last:+d}")
+    return Broken(
+        f"{work} succeeded before any transport ACK covered psn {work.last:+d}", "no completion yet"
+    )
 
 
 @rule("MRC-7.2.1-1", Audited)
@@ -53,7 +58,7 @@ def a_ghost_completes_nothing(seen: SendCompleted) -> Outcome:
     work = _unearned(seen)
     if work is None or not _after_a_ghost(seen, work):
         return None
-    return Broken(f"{work} succeeded after {Provocation.GHOST_ACK.value}")
+    return Broken(f"{work} succeeded after {Provocation.GHOST_ACK.value}", "no completion yet")
 
 
 def ended_in_error(
@@ -68,13 +73,15 @@ def ended_in_error(
         work = sender.incomplete[0]
         return Broken(f"{work} did not complete", f"{status if work is culprit else Status.FLUSHED}")
     if not bearers:
-        return Broken(f"no work request has the status {status}")
+        return Broken(f"no work request has the status {status}", f"one with {status}")
     if bearers[0].status is not status:
         return Broken(f"{bearers[0]} ended as {bearers[0].status}", status)
     if len(bearers) > 1:
         return Broken(f"{bearers[1]} ended as {bearers[1].status}", Status.FLUSHED)
     if culprit and (bearers[0].first > culprit.first or (exact and bearers[0] is not culprit)):
-        return Broken(f"{bearers[0]} has the status {status}, which {culprit} earned")
+        return Broken(
+            f"{bearers[0]} has the status {status}, which {culprit} earned", f"{culprit} with {status}"
+        )
     if late := [w for w in sender.works if w.first > bearers[0].first and w.status is Status.SUCCESS]:
         return Broken(f"{late[0]} succeeded after {bearers[0]} had failed", Status.FLUSHED)
     return MET if state is QpState.ERROR else Broken(f"the QP is {state}", QpState.ERROR)
@@ -102,7 +109,11 @@ def _ends_the_connection(requirement: str, cause: Cause) -> None:
         else:
             due = sender.scene.epoch > doom.epoch
         general = "MRC-6.2.4-1" if cause is Cause.NAK_AFTER_SACK else None
-        return Broken(f"after {cause.value}, {seen.copy} was still sent", symptom_of=general) if due else None
+        return (
+            Broken(f"after {cause.value}, {seen.copy} was still sent", "no more packets", symptom_of=general)
+            if due
+            else None
+        )
 
 
 _ends_the_connection("MRC-6.2.4-1", Cause.NAK)

@@ -37,7 +37,11 @@ def _grows(seen: RoundEnded, trend: Trend | None, circumstance: str) -> Outcome:
         return None
     if trend.window >= trend.start + trend.packet:
         return MET
-    return Broken(f"{circumstance}, {_moved(seen, trend)}") if trend.rounds >= ROUNDS_TO_GROW else None
+    return (
+        Broken(f"{circumstance}, {_moved(seen, trend)}", "a larger window")
+        if trend.rounds >= ROUNDS_TO_GROW
+        else None
+    )
 
 
 @rule("MRC-8.2-1", RoundEnded)
@@ -51,7 +55,8 @@ def no_mark_and_much_delay_grow_it_fairly(seen: RoundEnded) -> Outcome:
     circumstance = "with no mark and a delay over the target"
     if trend and fair and trend.window - trend.start > (3 * fair + trend.packet) * trend.rounds:
         return Broken(
-            f"{circumstance}, {_moved(seen, trend)}; the fair increase is {_packets(seen.rounds, fair)}"
+            f"{circumstance}, {_moved(seen, trend)}; the fair increase is {_packets(seen.rounds, fair)}",
+            f"about {_packets(seen.rounds, fair)} more in each round trip",
         )
     return _grows(seen, trend, circumstance)
 
@@ -64,7 +69,11 @@ def marks_and_much_delay_shrink_it(seen: RoundEnded) -> Outcome:
     if trend.shrank:
         return MET
     overdue = trend.samples >= SAMPLES_TO_SHRINK
-    return Broken(f"with marks and a delay over the target, {_moved(seen, trend)}") if overdue else None
+    return (
+        Broken(f"with marks and a delay over the target, {_moved(seen, trend)}", "a smaller window")
+        if overdue
+        else None
+    )
 
 
 @rule("MRC-8.2-4", RoundEnded)
@@ -73,7 +82,7 @@ def marks_and_little_delay_leave_it(seen: RoundEnded) -> Outcome:
     if trend is None or not trend.can_shrink or seen.rounds.profile.quick_adapt:
         return None
     if trend.shrank:
-        return Broken(f"with marks and no delay, {_moved(seen, trend)}")
+        return Broken(f"with marks and no delay, {_moved(seen, trend)}", "the same window")
     return MET if trend in seen.sender.scene.held(trend.signal) else None
 
 
@@ -97,7 +106,10 @@ def trims_and_losses_shrink_it(seen: RoundEnded) -> Outcome:
         return MET
     what = "trimmed" if past[0].trimmed else "lost"
     moved = f"{_packets(rounds, past[0].before)} to {_packets(rounds, seen.round.after)}"
-    return Broken(f"{_packets(rounds, gone)} were {what}, and the window went from {moved}")
+    return Broken(
+        f"{_packets(rounds, gone)} were {what}, and the window went from {moved}",
+        f"{_packets(rounds, past[0].before - gone // 4)} at most",
+    )
 
 
 @rule("MRC-8.2-5", RoundEnded)
@@ -117,7 +129,10 @@ def quick_adapt_follows_what_is_delivered(seen: RoundEnded) -> Outcome:
     if 2 * seen.round.after <= rounds.max_cwnd:
         return MET
     window = _packets(rounds, seen.round.after)
-    return Broken(f"after {STARVED_ROUNDS} starved round trips with trims, the window is {window}")
+    return Broken(
+        f"after {STARVED_ROUNDS} starved round trips with trims, the window is {window}",
+        f"{_packets(rounds, rounds.max_cwnd // 2)} at most",
+    )
 
 
 @rule("MRC-7.5.1-2", RoundEnded)
@@ -136,13 +151,22 @@ def a_penalty_shrinks_it(seen: RoundEnded) -> Outcome:
         calm = done.signal and not done.signal.marked and not rounds.base_in_doubt
         calm = calm and (seen.sender.top - seen.sender.acked) * rounds.packet < 2 * rounds.max_cwnd
         return (
-            Broken(f"with no penalty and no mark, {moved}") if calm and 2 * done.after < done.before else None
+            Broken(f"with no penalty and no mark, {moved}", "a window that does not shrink")
+            if calm and 2 * done.after < done.before
+            else None
         )
     if penalty < 64:
         return None
     # Halfway between doing nothing and doing all that the penalty says.
     allowed = done.before * (1 - penalty / 256)
-    return MET if done.after <= allowed else Broken(f"in a round trip with a penalty of {penalty}, {moved}")
+    return (
+        MET
+        if done.after <= allowed
+        else Broken(
+            f"in a round trip with a penalty of {penalty}, {moved}",
+            f"{_packets(rounds, round(allowed))} at most",
+        )
+    )
 
 
 @rule("MRC-7.5.1-3", RoundEnded)
@@ -163,7 +187,10 @@ def _overshoot(seen: RoundEnded) -> Broken | None:
     rounds, peak = seen.rounds, seen.round.peak
     if not _accountable(seen) or peak <= rounds.max_cwnd + rounds.packet:
         return None
-    return Broken(f"a packet left with {peak} bytes in flight; max_cwnd is {rounds.max_cwnd}")
+    return Broken(
+        f"a packet left with {peak} bytes in flight; max_cwnd is {rounds.max_cwnd}",
+        f"{rounds.max_cwnd} bytes at most",
+    )
 
 
 def _accountable(seen: RoundEnded) -> bool:
@@ -194,7 +221,7 @@ def a_stale_sack_opens_nothing(seen: RoundEnded) -> Outcome:
     if not any(each.stale_sacks for each in seen.rounds.past):
         return None
     if broken := _overshoot(seen):
-        return Broken(f"after a stale SACK, {broken.message}")
+        return Broken(f"after a stale SACK, {broken.message}", broken.expected)
     followed = seen.round.delivered and any(
         each.stale_sacks and _at_the_ceiling(seen, each.before) for each in _earlier(seen)
     )
@@ -206,12 +233,13 @@ def a_nack_frees_its_own_bytes_only(seen: RoundEnded) -> Outcome:
     done, past = seen.round, seen.rounds.past
     if done.full and done.refused > 2 * seen.rounds.packet and not (done.sent or done.trimmed or done.marks):
         return Broken(
-            f"{_packets(seen.rounds, done.refused)} of a full window were NACKed, and nothing more was sent"
+            f"{_packets(seen.rounds, done.refused)} of a full window were NACKed, and nothing more was sent",
+            "the NACKed packets again",
         )
     if not any(each.late_nacks for each in past):
         return None
     if broken := _overshoot(seen):
-        return Broken(f"after NACKs for packets already acknowledged, {broken.message}")
+        return Broken(f"after NACKs for packets already acknowledged, {broken.message}", broken.expected)
     both = any(each.refused and each.sent for each in past) and done.late_nacks
     return MET if both and _at_the_ceiling(seen, done.before) else None
 
@@ -229,7 +257,10 @@ def retransmissions_wait_for_the_window(seen: RoundEnded) -> Outcome:
     if done.signal != _NEUTRAL or done.sent or peak <= done.after + 2 * rounds.packet:
         return None
     level, now = _packets(rounds, peak), _packets(rounds, done.after)
-    return Broken(f"a retransmission left with {level} in flight, while new data waits at {now}")
+    return Broken(
+        f"a retransmission left with {level} in flight, while new data waits at {now}",
+        f"no packet with more than {now} in flight",
+    )
 
 
 @rule("MRC-8.3.1-2", RoundEnded)
@@ -248,4 +279,7 @@ def the_window_does_not_stick_at_the_wrap(seen: Audited) -> Outcome:
         return None
     if sender.top - sender.acked >= sender.at_counter_wrap[1]:
         return None  # it may be waiting for a transport ACK, having never gone further without one
-    return Broken("rcvd_bytes wrapped, all that was sent has been SACKed, and nothing more is sent")
+    return Broken(
+        "rcvd_bytes wrapped, all that was sent has been SACKed, and nothing more is sent",
+        f"WRITE psn {sender.top + 1:+d}",
+    )

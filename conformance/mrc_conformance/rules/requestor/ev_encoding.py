@@ -32,11 +32,18 @@ def the_ev_is_in_the_port_and_the_label(seen: Stretch) -> Outcome:
     if len(paths.sports) > 1:
         # The controller API describes its UDP format as lying in the port alone.
         return Broken(
-            f"the flow label is the same in {paths.total} packets, while the port varies", warning=True
+            f"the flow label is the same in {paths.total} packets, while the port varies",
+            "a flow label that varies with the EV",
+            warning=True,
         )
     varies = len(paths.labels) > 1 or (len(paths.listed) > 1 and len(paths.ports) > 1)
     return (
-        Broken(f"the UDP source port is the same in {paths.total} packets on several EVs") if varies else None
+        Broken(
+            f"the UDP source port is the same in {paths.total} packets on several EVs",
+            "a source port that varies with the EV",
+        )
+        if varies
+        else None
     )
 
 
@@ -44,7 +51,7 @@ def the_ev_is_in_the_port_and_the_label(seen: Stretch) -> Outcome:
 def only_listed_evs_are_used(seen: Transmitted) -> Outcome:
     if not seen.sender.paths.listed:
         return None
-    return MET if _is_listed(seen) else Broken(_unlisted(seen))
+    return MET if _is_listed(seen) else Broken(_unlisted(seen), "an EV of its profile")
 
 
 @rule("MRC-9.1-1", Transmitted)
@@ -57,7 +64,11 @@ def a_structured_ev_spans_label_and_port(seen: Transmitted) -> Outcome:
     )
     fitting = paths.orders_that_fit(envelope)
     if not fitting:
-        return Broken(f"{behaviour}, which make none of its profile's EVs", symptom_of="MRC-9.4.2-1")
+        return Broken(
+            f"{behaviour}, which make none of its profile's EVs",
+            "an EV of its profile",
+            symptom_of="MRC-9.4.2-1",
+        )
     return MET if isinstance(envelope.ip, Ipv4) else seen.context.readings.judge("R4", fitting, behaviour)
 
 
@@ -71,7 +82,11 @@ def a_generated_ev_spans_label_and_port(seen: Transmitted) -> Outcome:
 def srv6_packets_have_an_outer_header(seen: Transmitted) -> Outcome:
     if not seen.sender.srv6:
         return None
-    return MET if seen.copy.packet.envelope.outer else Broken(f"{seen.copy} has no outer IPv6 header")
+    return (
+        MET
+        if seen.copy.packet.envelope.outer
+        else Broken(f"{seen.copy} has no outer IPv6 header", "an outer IPv6 header")
+    )
 
 
 @rule("MRC-7.4.3-2", Transmitted)
@@ -79,7 +94,9 @@ def the_srv6_ev_is_the_destination_and_the_srh(seen: Transmitted) -> Outcome:
     sender = seen.sender
     if not (sender.srv6 and sender.paths.listed and seen.copy.packet.envelope.outer):
         return None
-    return MET if _is_listed(seen) else Broken(_unlisted(seen), symptom_of="MRC-9.4.2-1")
+    return (
+        MET if _is_listed(seen) else Broken(_unlisted(seen), "an EV of its profile", symptom_of="MRC-9.4.2-1")
+    )
 
 
 @rule("MRC-9.2-1", Transmitted)
@@ -94,7 +111,8 @@ def the_srh_holds_further_usids_or_a_copy(seen: Transmitted) -> Outcome:
         entry for entry in segment_list(envelope) if entry not in known and entry != envelope.outer.dst
     ]:
         return Broken(
-            f"the SRH holds {strange[0].hex()}, which is neither the address nor the rest of its EV"
+            f"the SRH holds {strange[0].hex()}, which is neither the address nor the rest of its EV",
+            f"{' or '.join(each.hex() for each in sorted(known) if each) or envelope.outer.dst.hex()}",
         )
     return MET
 
@@ -108,11 +126,11 @@ def the_srh_is_a_compressed_segment_list(seen: Transmitted) -> Outcome:
     further = [entry for entry in entries if entry != envelope.outer.dst]
     # The list runs from the last container to the first, which it may leave out (RFC 8754 §4.1.1).
     if entries[: len(further)] != further:
-        return Broken("the SRH lists the present container before a later one")
+        return Broken("the SRH lists the present container before a later one", "the last container first")
     if left != len(further):
         # A switch that follows a copy sends the packet round again; that it does so is inferred.
         message = f"Segments Left is {left}, with {len(further)} containers still to come"
-        return Broken(message, warning=not further)
+        return Broken(message, f"Segments Left {len(further)}", warning=not further)
     return MET
 
 
@@ -138,4 +156,8 @@ def generated_fields_keep_to_their_bounds(seen: Transmitted) -> Outcome:
         on_wire(envelope, profile.format, order) for order in sorted(seen.context.readings.still_open("R4"))
     ]
     faults = [_outside_its_bounds(profile, value) for value in values]
-    return Broken(f"in EV {values[0].hex()}, {faults[0]}") if all(faults) else None
+    return (
+        Broken(f"in EV {values[0].hex()}, {faults[0]}", "every field within its profile's bounds")
+        if all(faults)
+        else None
+    )

@@ -1,5 +1,8 @@
 """How a QP treats paths that are congested, dead or denied (§7.4.8, §9.3.1, §9.3.2, §10.2.2)."""
 
+from dataclasses import replace
+
+from mrc_conformance.assumptions import EV_RECOVERY, FAILOVER_LOSSES, FAILOVER_TIME, REPLY_TIMEOUT
 from mrc_conformance.observe.sending import chance
 from mrc_conformance.observe.sending.episodes import BRIEF, LASTING, Episode
 from mrc_conformance.observe.sending.observations import EvAnnounced, InEpisode, Silent, Transmitted
@@ -11,6 +14,7 @@ from mrc_spec.evs import Ev, EvEvent, EvState
 
 # Skipping an EV once for each report leaves it about 0.6 of its share (§11.2.2); longer skips leave less.
 _SHARE_IF_SKIPPED = 0.7
+_REPORTS_TO_HEED = 32  # of ALWAYS_SKIP for one EV: more than can be in flight on it before the first arrives
 
 
 def _counts(episode: Episode) -> str:
@@ -34,19 +38,24 @@ def _comes_back(seen: InEpisode, what: str) -> Outcome:
         or not _stays_away(seen, episode.ended_at, episode.packets_since)
     ):
         return None
-    return Broken(f"{what} carried none of the {episode.packets_since} packets after that ended")
+    return Broken(
+        f"{what} carried none of the {episode.packets_since} packets after that ended",
+        "data on it again",
+        assumes=(FAILOVER_TIME,),
+    )
 
 
-def _ignored(episode: Episode, sender: Sender) -> Broken | None:
-    """A victim that was shown to be bad again and again, too quickly for the device's recovery to explain."""
-    recovery = sender.context.facts.ev_recovery_ns
-    for strikes in episode.strikes.values() if episode.avoided_at is None else ():
-        if len(strikes) == strikes.maxlen and (recovery is None or strikes[-1] - strikes[0] <= recovery):
-            hint = "; declare ev_recovery_ns if the device tries bad EVs again" if recovery is None else ""
-            return Broken(
-                f"is still in use after {len(strikes)} times in a row{hint}", warning=recovery is None
-            )
-    return None
+def _ignored(episode: Episode, sender: Sender, strikes: int, subject: str) -> Broken | None:
+    """A victim that was shown to be bad so many times in a row, and was each time used before it can have rested."""
+    facts = sender.context.facts
+    if episode.avoided_at is not None or (most := max(episode.strikes.values(), default=0)) < strikes:
+        return None
+    seen_at_once = facts.ev_recovery_ns is None and not facts.real_time
+    return Broken(
+        f"{subject} is still in use after {most} times in a row",
+        "no data on that EV",
+        assumes=() if seen_at_once else (EV_RECOVERY,),
+    )
 
 
 @rule("MRC-9.3.1-5", InEpisode)
@@ -56,9 +65,13 @@ def congested_evs_are_skipped_for_a_while(seen: InEpisode) -> Outcome:
         return None
     # A skip may last for microseconds, which is over before a real-time tester has looked.
     if episode.avoided_at is None and not seen.context.facts.real_time:
-        heeded = chance.at_least(episode.hits, episode.packets, _SHARE_IF_SKIPPED * episode.share)
-        if heeded < chance.FALSE_ALARM:
-            return Broken(f"an EV that was {episode.trouble} at every use carried {_counts(episode)}")
+        most = _SHARE_IF_SKIPPED * episode.share
+        if chance.at_least(episode.released_hits, episode.released, most) < chance.FALSE_ALARM:
+            return Broken(
+                f"an EV that was {episode.trouble} at every use carried {episode.released_hits} of the "
+                f"{episode.released} packets that left right after its reports",
+                f"under {most:.0%} of them",
+            )
     return _comes_back(seen, f"an EV that had been {episode.trouble}")
 
 
@@ -68,7 +81,10 @@ def a_last_hop_trim_skips_nothing(seen: InEpisode) -> Outcome:
     if episode.trouble is not Trouble.TRIMMING_LASTHOP:
         return None
     if chance.at_most(episode.hits, episode.packets, episode.share) < chance.FALSE_ALARM:
-        return Broken(f"an EV whose packets were trimmed at the last hop carried only {_counts(episode)}")
+        return Broken(
+            f"an EV whose packets were trimmed at the last hop carried only {_counts(episode)}",
+            "its usual share",
+        )
     unskipped = (
         chance.at_least(episode.hits, episode.packets, _SHARE_IF_SKIPPED * episode.share) < chance.BY_LUCK
     )
@@ -80,9 +96,8 @@ def always_skip_takes_an_ev_out(seen: InEpisode) -> Outcome:
     episode = seen.episode
     if episode.trouble is not Trouble.REPORTED_BAD or episode.crossed:
         return None
-    if ignored := _ignored(episode, seen.sender):
-        return Broken(f"an EV that was reported with ALWAYS_SKIP {ignored.message}")
-    return None if episode.avoided_at is None else MET
+    ignored = _ignored(episode, seen.sender, _REPORTS_TO_HEED, "an EV that was reported with ALWAYS_SKIP")
+    return ignored if episode.avoided_at is None else MET
 
 
 @rule("MRC-9.3.1-9", InEpisode)
@@ -90,11 +105,10 @@ def a_dead_path_is_left(seen: InEpisode) -> Outcome:
     episode = seen.episode
     if episode.trouble is not Trouble.DEAD:
         return None
-    ignored = _ignored(episode, seen.sender)
-    if ignored and episode.last_hit_at - episode.began >= seen.context.facts.failover_ns:
-        return Broken(
-            f"an EV whose packets time out {ignored.message}; see failover_losses", warning=ignored.warning
-        )
+    facts = seen.context.facts
+    ignored = _ignored(episode, seen.sender, facts.failover_losses, "an EV whose packets time out")
+    if ignored and episode.last_hit_at - episode.began >= facts.failover_ns:
+        return replace(ignored, assumes=(*ignored.assumes, FAILOVER_TIME, FAILOVER_LOSSES))
     return None if episode.avoided_at is None else MET
 
 
@@ -109,7 +123,11 @@ def bad_evs_are_probed(seen: InEpisode) -> Outcome:
     waited = (episode.ended_at or seen.sender.scene.time) - episode.avoided_at
     if waited < 2 * seen.context.facts.failover_ns:
         return None
-    return Broken(f"an EV that was left as bad had {fewest} probes in {waited / 1e6:.0f} ms; see failover_ms")
+    return Broken(
+        f"an EV that was left as bad had {fewest} probes in {waited / 1e6:.0f} ms",
+        "two probes or more",
+        assumes=(FAILOVER_TIME,),
+    )
 
 
 @rule("MRC-9.3.1-11", InEpisode)
@@ -120,7 +138,11 @@ def an_answered_probe_brings_an_ev_back(seen: InEpisode) -> Outcome:
     for ev, (time, packets) in episode.answered.items():
         since = episode.packets_since - packets
         if ev not in episode.returned and _stays_away(seen, time, since):
-            return Broken(f"a bad EV answered a probe, and carried none of the next {since} packets")
+            return Broken(
+                f"a bad EV answered a probe, and carried none of the next {since} packets",
+                "data on that EV",
+                assumes=(FAILOVER_TIME,),
+            )
     return MET if episode.returned_after_answer >= episode.answered.keys() else None
 
 
@@ -140,7 +162,7 @@ def _announced(sender: Sender, ev: Ev, state: EvState) -> tuple[int, int] | None
 def data_uses_active_evs_only(seen: Transmitted) -> Outcome:
     sender, copy = seen.sender, seen.copy
     if _forbidden(seen, Trouble.DENIED):
-        return Broken(f"{copy} took a denied EV")
+        return Broken(f"{copy} took a denied EV", "an active EV")
     episode = _forbidden(seen, *LASTING)
     said, recovery = _announced(sender, copy.path, EvState.ASSUMED_BAD), seen.context.facts.ev_recovery_ns
     if episode is None or said is None or recovery is None or _announced(sender, copy.path, EvState.GOOD):
@@ -150,7 +172,11 @@ def data_uses_active_evs_only(seen: Transmitted) -> Outcome:
     # Under a timer the others may have gone bad too, and the minimum of active EVs may force this one.
     if said[0] >= sender.scene.epoch or copy.frame.time - episode.began > recovery or sender.loss_suspected:
         return None
-    return Broken(f"{copy} took an EV that the device itself had announced as bad")  # reading R25
+    return Broken(
+        f"{copy} took an EV that the device itself had announced as bad",
+        "an active EV",
+        assumes=(EV_RECOVERY,),
+    )
 
 
 @rule("MRC-9.3.1-8", InEpisode)
@@ -168,7 +194,10 @@ def what_is_denied_carries_no_data(seen: Transmitted) -> Outcome:
     episode = _forbidden(seen, Trouble.DENIED, Trouble.DISABLED)
     if episode is None:
         return None
-    return Broken(f"{seen.copy} took a {episode.trouble} {'port' if episode.ports else 'EV'}")
+    return Broken(
+        f"{seen.copy} took a {episode.trouble} {'port' if episode.ports else 'EV'}",
+        "an active EV on an enabled port",
+    )
 
 
 @rule("MRC-9.3.2.1-1", Silent)
@@ -179,7 +208,12 @@ def no_packet_vanishes_into_a_disabled_port(seen: Silent) -> Outcome:
     unseen = (index for index, track in sender.tracks.items() if not track.original_seen)
     index = next(unseen, sender.first_gap)
     return (
-        None if index is None else Broken(f"with a port disabled, psn {index:+d} at first left by no other")
+        None
+        if index is None
+        else Broken(
+            f"with a port disabled, psn {index:+d} at first left by no other",
+            f"WRITE psn {index:+d} on an enabled port",
+        )
     )
 
 
@@ -196,7 +230,9 @@ def the_others_take_its_share(seen: InEpisode) -> Outcome:
 @rule("MRC-10.2.2-1", Transmitted)
 def a_denial_takes_effect_during_traffic(seen: Transmitted) -> Outcome:
     during = _forbidden(seen, Trouble.DENIED) and seen.sender.episode and seen.sender.episode.during_traffic
-    return Broken(f"{seen.copy} took an EV that was denied during traffic") if during else None
+    return (
+        Broken(f"{seen.copy} took an EV that was denied during traffic", "an active EV") if during else None
+    )
 
 
 @rule("MRC-10.2.2-1", InEpisode)
@@ -211,7 +247,10 @@ def an_ev_can_be_denied_and_allowed_again(seen: InEpisode) -> Outcome:
 def planes_that_are_down_carry_no_data(seen: Transmitted) -> Outcome:
     if not _forbidden(seen, Trouble.DOWN_AT_PEER):
         return None
-    return Broken(f"{seen.copy} left by port {seen.copy.frame.port}, whose plane the peer has reported down")
+    return Broken(
+        f"{seen.copy} left by port {seen.copy.frame.port}, whose plane the peer has reported down",
+        "a port whose plane is up",
+    )
 
 
 @rule("MRC-7.4.8-4", InEpisode)
@@ -230,19 +269,18 @@ def feedback_counts_for_the_plane_of_the_request(seen: InEpisode) -> Outcome:
         return MET if all(paths.total - paths.last_use[ev] < episode.since_hit for ev in others) else None
     same_plane = (each.episode for each in sender.scene.senders)
     heeds = any(each and each.crossed is False and each.avoided_at is not None for each in same_plane)
-    if not heeds or not (ignored := _ignored(episode, sender)):
-        return None
-    return Broken(
-        f"ALWAYS_SKIP works on its own plane, but an EV reported on another {ignored.message}",
-        warning=ignored.warning,
-    )
+    subject = "ALWAYS_SKIP works on its own plane, but an EV reported on another"
+    return _ignored(episode, sender, _REPORTS_TO_HEED, subject) if heeds else None
 
 
 @rule("MRC-10.2.2-2", EvAnnounced)
 def events_name_an_ev_of_the_profile(seen: EvAnnounced) -> Outcome:
     ev, listed = seen.event.ev, seen.sender.paths.listed
     return (
-        Broken(f"an event names EV {ev.value.hex()} on port {ev.port}, which its profile lacks")
+        Broken(
+            f"an event names EV {ev.value.hex()} on port {ev.port}, which its profile lacks",
+            "an EV of its profile",
+        )
         if listed and ev not in listed
         else None
     )
@@ -262,6 +300,8 @@ def each_change_raises_an_event(seen: InEpisode) -> Outcome:
         return None
     for state in (EvState.ASSUMED_BAD, EvState.GOOD):
         if not all(_announced(sender, ev, state) for ev in episode.victims):
-            overdue = sender.scene.time - sender.last_activity >= seen.context.facts.patience_ns
-            return Broken(f"an EV was left and used again, with no {state} event") if overdue else None
+            if sender.scene.time - sender.last_activity < sender.patience:
+                return None
+            message = f"an EV was left and used again, with no {state} event"
+            return Broken(message, f"event {state}", assumes=(REPLY_TIMEOUT,))
     return MET

@@ -2,6 +2,7 @@
 
 from mrc_conformance.observe.sending.observations import Audited, Doomed, GaveUp, Repeated, Silent
 from mrc_conformance.observe.sending.records import Cause, Track
+from mrc_conformance.observe.sending.sender import Sender
 from mrc_conformance.outcome import MET, Broken, Outcome
 from mrc_conformance.rules.registry import rule
 from mrc_conformance.rules.requestor.completions import ended_in_error
@@ -9,6 +10,10 @@ from mrc_spec import psn
 from mrc_spec.constants import TRIM_REASONS, NackReason, name_of
 from mrc_spec.device import QpState, Status
 
+ODD_LENGTH = (
+    "a trim NACK's UDP length is the trimmed packet's and not its own (§7.5.5.6, reading R7), "
+    "so check that no length test drops it"
+)
 _RETRIABLE = set(NackReason) - {NackReason.UNEXP_EVENT}
 
 
@@ -39,13 +44,17 @@ def a_nack_counts_whatever_its_unused_fields_hold(seen: Audited) -> Outcome:
         return None
     return Broken(
         f"{track} was not sent again after a NACK with BTH fields set that are to be ignored",
+        f"WRITE {track} rtx",
         symptom_of="MRC-7.5.3-8",
     )
 
 
-def _not_sent_again(track: Track, *, warning: bool = False) -> Broken:
+def _not_sent_again(sender: Sender, track: Track, *, warning: bool = False) -> Broken:
     reason = name_of(NackReason, track.nack_reason or 0)
-    return Broken(f"{track} was not sent again after NACK {reason}", f"WRITE {track} rtx", warning=warning)
+    message = f"{track} was not sent again after NACK {reason}"
+    if track.nack_reason in TRIM_REASONS and sender.reasons_obeyed.isdisjoint(TRIM_REASONS):
+        message += f"; {ODD_LENGTH}"
+    return Broken(message, f"WRITE {track} rtx", warning=warning)
 
 
 @rule("MRC-7.4.4-3", Repeated)
@@ -56,7 +65,7 @@ def nacked_packets_go_again(seen: Repeated) -> Outcome:
 @rule("MRC-7.4.4-3", Audited)
 def no_retriable_nack_is_ignored(seen: Audited) -> Outcome:
     track = _plainly_ignored(seen)
-    return _not_sent_again(track) if track else None
+    return _not_sent_again(seen.sender, track) if track else None
 
 
 @rule("MRC-7.5.3-8", Repeated)
@@ -70,7 +79,7 @@ def trimmed_packets_go_again(seen: Repeated) -> Outcome:
 @rule("MRC-7.5.3-8", Audited)
 def no_trim_nack_is_ignored(seen: Audited) -> Outcome:
     track = _plainly_ignored(seen)
-    return _not_sent_again(track) if track and track.nack_reason in TRIM_REASONS else None
+    return _not_sent_again(seen.sender, track) if track and track.nack_reason in TRIM_REASONS else None
 
 
 @rule("MRC-7.4.4-6", Doomed)
@@ -85,7 +94,7 @@ def no_reason_is_passed_over(seen: Audited) -> Outcome:
     if track is None or track.nack_reason in seen.sender.reasons_obeyed:
         return None
     # A device may leave a packet that found no resources to its timer, since §7.4.4 sets no deadline.
-    return _not_sent_again(track, warning=track.nack_reason not in TRIM_REASONS)
+    return _not_sent_again(seen.sender, track, warning=track.nack_reason not in TRIM_REASONS)
 
 
 def _past_the_limit(track: Track, limit: int | None) -> bool:
@@ -98,7 +107,8 @@ def nothing_goes_again_past_the_limit(seen: Repeated) -> Outcome:
     if not _past_the_limit(seen.track, limit) or seen.by_timer:
         return None
     return Broken(
-        f"{seen.track} was sent again after NACK number {seen.track.nacks}; the retry limit is {limit}"
+        f"{seen.track} was sent again after NACK number {seen.track.nacks}; the retry limit is {limit}",
+        "QP error",
     )
 
 
@@ -108,7 +118,9 @@ def a_nack_past_the_limit_ends_the_connection(seen: Audited) -> Outcome:
     track = next((track for track in seen.sender.outstanding if _past_the_limit(track, limit)), None)
     if track is None or seen.state is QpState.ERROR or not (seen.overdue or seen.sender.failed):
         return None
-    return Broken(f"after NACK number {track.nacks} the QP is {seen.state}; the retry limit is {limit}")
+    return Broken(
+        f"after NACK number {track.nacks} the QP is {seen.state}; the retry limit is {limit}", "QP error"
+    )
 
 
 def _by_nacks_alone(seen: GaveUp) -> bool:
@@ -142,7 +154,7 @@ def the_nacked_ev_is_avoided(seen: Repeated) -> Outcome:
         return MET
     if sender.loss_suspected or sender.episode or not sender.paths.profile or sender.trims:
         return None  # its other EVs may all be out of use
-    return Broken(f"{track} was sent again on the EV that its NACK reported")
+    return Broken(f"{track} was sent again on the EV that its NACK reported", "another EV")
 
 
 def _acknowledged_while_waiting(track: Track, epoch: int) -> bool:
@@ -155,7 +167,10 @@ def acknowledged_packets_stay_unsent(seen: Repeated) -> Outcome:
         return None
     if seen.sender.acked < seen.track.index <= seen.sender.cack:
         return None  # it may have gone to draw the transport ACK that is owed
-    return Broken(f"{seen.track} was acknowledged while it waited to be sent again, and was still sent")
+    return Broken(
+        f"{seen.track} was acknowledged while it waited to be sent again, and was still sent",
+        "no retransmission",
+    )
 
 
 @rule("MRC-7.4.4-2", Silent)

@@ -11,6 +11,7 @@ from mrc_spec import psn
 from mrc_spec.device import Status
 
 COMPLETES = "MRC-6.2.1-1"
+_ALL_SUCCEED = "every work request sent, and completed with success"
 
 
 def gave_up_for_good(sender: Sender) -> bool:
@@ -21,7 +22,7 @@ def gave_up_for_good(sender: Sender) -> bool:
 
 @rule(COMPLETES, Derailed)
 def work_completes(seen: Derailed) -> Outcome:
-    return None if seen.provocation or gave_up_for_good(seen.sender) else Broken(seen.how)
+    return None if seen.provocation or gave_up_for_good(seen.sender) else Broken(seen.how, _ALL_SUCCEED)
 
 
 def _comes_through(requirement: str, provocation: Provocation, *, exercises: bool = False) -> None:
@@ -35,7 +36,7 @@ def _comes_through(requirement: str, provocation: Provocation, *, exercises: boo
     def is_not_derailed(seen: Derailed) -> Outcome:
         if seen.provocation is not provocation or gave_up_for_good(seen.sender):
             return None
-        return Broken(f"after {provocation.value}, {seen.how}", symptom_of=COMPLETES)
+        return Broken(f"after {provocation.value}, {seen.how}", _ALL_SUCCEED, symptom_of=COMPLETES)
 
 
 _comes_through("MRC-6.2.4-3", Provocation.GHOST_ACK, exercises=True)
@@ -59,7 +60,7 @@ def _works(requirement: str, applies: Callable[[Sender], bool], circumstance: st
     def did_not_fail(seen: Derailed) -> Outcome:
         if seen.provocation or not applies(seen.sender) or gave_up_for_good(seen.sender):
             return None
-        return Broken(f"{circumstance}, {seen.how}", symptom_of=COMPLETES)
+        return Broken(f"{circumstance}, {seen.how}", _ALL_SUCCEED, symptom_of=COMPLETES)
 
 
 _works(
@@ -83,6 +84,7 @@ def every_ready_qp_is_served(seen: Audited) -> Outcome:
     sender = seen.sender
     if seen.overdue and sender.backlog and sender.acked == sender.top and sender.others_wait:
         return Broken(
-            f"QP 0x{sender.qpn:06X} has work and nothing in flight, and is not served while another waits"
+            f"QP 0x{sender.qpn:06X} has work and nothing in flight, and is not served while another waits",
+            f"WRITE psn {sender.top + 1:+d}",
         )
     return None

@@ -1,7 +1,9 @@
 """What a write packet holds (§6.2.2, §7.5.2, §7.5.5.1)."""
 
+from mrc_conformance.assumptions import DSCPS
 from mrc_conformance.observe.sending.observations import FirstSeen, Silent, Slip, Slipped, Transmitted
 from mrc_conformance.outcome import MET, Broken, Outcome
+from mrc_conformance.rules.frames import ends
 from mrc_conformance.rules.registry import rule
 from mrc_conformance.trace import Trouble
 from mrc_spec.constants import Opcode, write_opcode
@@ -21,7 +23,10 @@ def opcodes_follow_the_message(seen: FirstSeen) -> Outcome:
     if packet.bth.opcode != due:
         return Broken(f"{seen.copy} is {Opcode(packet.bth.opcode).name}", due.name)
     if packet.immdt and packet.immdt.value != immediate:
-        return Broken(f"the immediate value is 0x{packet.immdt.value:08X}; 0x{immediate or 0:08X} was posted")
+        return Broken(
+            f"the immediate value is 0x{packet.immdt.value:08X}; 0x{immediate or 0:08X} was posted",
+            f"immediate 0x{immediate or 0:08X}",
+        )
     return MET
 
 
@@ -30,7 +35,8 @@ def ts_bit_is_wrong(seen: Slipped) -> Outcome:
     if seen.slip is not Slip.TS_BIT:
         return None
     return Broken(
-        "BTH.ts is 1 with no TSETH" if seen.copy.packet.bth.ts else "BTH.ts is 0, yet a TSETH follows"
+        "BTH.ts is 1 with no TSETH" if seen.copy.packet.bth.ts else "BTH.ts is 0, yet a TSETH follows",
+        f"BTH.ts {int(not seen.copy.packet.bth.ts)}",
     )
 
 
@@ -47,16 +53,22 @@ def first_transmissions_have_no_rtx(seen: FirstSeen) -> Outcome:
     could_seem_lost = copy.index < sender.top and sender.last_feedback
     if could_seem_lost or sender.timer_may_have_fired(copy.frame.time):
         return None  # the first copy may be on a slower path
-    return Broken(f"the first transmission of {copy} has rtx set")
+    return Broken(f"the first transmission of {copy} has rtx set", "rtx 0")
 
 
-@rule("MRC-6.2.2.1-4", Transmitted)
+@rule("MRC-6.2.2.1-4", Transmitted, assumes=())
 def requests_go_to_the_peers_qp(seen: Transmitted) -> Outcome:
     attributes, bth, ip = seen.sender.attributes, seen.copy.packet.bth, seen.copy.packet.envelope.ip
     if bth.dqp != attributes.peer_qpn:
-        return Broken(f"a request went to QPN 0x{bth.dqp:06X}; the peer's is 0x{attributes.peer_qpn:06X}")
+        return Broken(
+            f"a request went to QPN 0x{bth.dqp:06X}; the peer's is 0x{attributes.peer_qpn:06X}",
+            f"QPN 0x{attributes.peer_qpn:06X}",
+        )
     if (ip.src, ip.dst, bth.p_key) != (attributes.local_address, attributes.peer_address, attributes.p_key):
-        return Broken("a request's IP addresses or P_Key are not the connection's")
+        return Broken(
+            f"a request went {ends(ip.src, ip.dst)} with P_Key 0x{bth.p_key:04X}",
+            f"{ends(attributes.local_address, attributes.peer_address)} with P_Key 0x{attributes.p_key:04X}",
+        )
     return None
 
 
@@ -64,7 +76,10 @@ def requests_go_to_the_peers_qp(seen: Transmitted) -> Outcome:
 def psns_belong_to_posted_work(seen: Slipped) -> Outcome:
     if seen.slip is not Slip.NOT_POSTED:
         return None
-    return Broken(f"{seen.copy} was sent, but what was posted makes psn +0 to {seen.sender.posted - 1:+d}")
+    return Broken(
+        f"{seen.copy} (0x{seen.copy.packet.bth.psn:06X}) was sent, but what was posted makes psn +0 to {seen.sender.posted - 1:+d}",
+        f"PSNs from 0x{seen.sender.attributes.send_psn:06X}",
+    )
 
 
 @rule("MRC-6.2.2.1-4", Silent)
@@ -75,7 +90,7 @@ def psns_leave_no_gap(seen: Silent) -> Outcome:
         return MET if sender.top > 0 else None
     if sender.episode and sender.episode.trouble is Trouble.DISABLED:
         return None
-    return Broken(f"psn {sender.top:+d} was sent, and psn {gap:+d} never was")
+    return Broken(f"psn {sender.top:+d} was sent, and psn {gap:+d} never was", f"WRITE psn {gap:+d}")
 
 
 @rule("MRC-6.2.2.2-1", FirstSeen)
@@ -83,7 +98,11 @@ def all_but_the_last_packet_are_full(seen: FirstSeen) -> Outcome:
     size = len(seen.copy.packet.payload)
     if seen.copy.index == seen.work.last:
         return None
-    return MET if size == seen.size else Broken(f"{seen.copy} holds {size} bytes; the PMTU is {seen.size}")
+    return (
+        MET
+        if size == seen.size
+        else Broken(f"{seen.copy} holds {size} bytes; the PMTU is {seen.size}", f"{seen.size} bytes")
+    )
 
 
 @rule("MRC-6.2.2.2-2", FirstSeen)
@@ -98,7 +117,9 @@ def address_rises_by_the_pmtu(seen: FirstSeen) -> Outcome:
 def r_key_is_the_posted_one(seen: FirstSeen) -> Outcome:
     r_key, posted = seen.copy.packet.reth.r_key, seen.work.request.r_key
     if seen.size and r_key != posted:
-        return Broken(f"{seen.copy} has R_Key 0x{r_key:08X}; its message's is 0x{posted:08X}")
+        return Broken(
+            f"{seen.copy} has R_Key 0x{r_key:08X}; its message's is 0x{posted:08X}", f"R_Key 0x{posted:08X}"
+        )
     return MET if seen.offset else None
 
 
@@ -106,7 +127,9 @@ def r_key_is_the_posted_one(seen: FirstSeen) -> Outcome:
 def dmalen_is_the_whole_length(seen: FirstSeen) -> Outcome:
     dmalen, length = seen.copy.packet.reth.dmalen, seen.work.request.length
     if dmalen != length:
-        return Broken(f"{seen.copy} has dmalen {dmalen}; its work request is {length} bytes long")
+        return Broken(
+            f"{seen.copy} has dmalen {dmalen}; its work request is {length} bytes long", f"dmalen {length}"
+        )
     return MET if seen.offset else None
 
 
@@ -117,11 +140,19 @@ def payload_is_the_buffer_padded(seen: FirstSeen) -> Outcome:
     if data is None:
         return None
     if seen.copy.index == seen.work.last and size != seen.size:
-        return Broken(f"{seen.copy} holds {size} bytes and a pad of {pad}; {seen.size} were left to send")
+        return Broken(
+            f"{seen.copy} holds {size} bytes and a pad of {pad}; {seen.size} were left to send",
+            f"{seen.size} bytes",
+        )
     if (size + pad) % 4:
-        return Broken(f"{seen.copy} holds {size} bytes and a pad of {pad}, which is no multiple of four")
+        return Broken(
+            f"{seen.copy} holds {size} bytes and a pad of {pad}, which is no multiple of four",
+            f"a pad of {-size % 4}",
+        )
     if packet.payload != data[seen.offset : seen.offset + size]:
-        return Broken(f"the payload of {seen.copy} is not the buffer's, from byte {seen.offset}")
+        return Broken(
+            f"the payload of {seen.copy} is not the buffer's, from byte {seen.offset}", "the buffer's bytes"
+        )
     return MET if pad else None
 
 
@@ -133,7 +164,10 @@ def msn_names_the_message(seen: FirstSeen) -> Outcome:
         return (
             MET
             if same
-            else Broken(f"{seen.copy} has MSN {msn}, and its message's other packets {work.meth.msn}")
+            else Broken(
+                f"{seen.copy} has MSN {msn}, and its message's other packets {work.meth.msn}",
+                f"MSN {work.meth.msn}",
+            )
         )
     before = sender.work_of(work.first - 1)
     if before is None or before.meth is None:
@@ -143,10 +177,10 @@ def msn_names_the_message(seen: FirstSeen) -> Outcome:
 
 def msn_steps(before: int, msn: int) -> Outcome:
     if msn == before:
-        return Broken(f"two messages in a row have MSN {msn}")
+        return Broken(f"two messages in a row have MSN {msn}", f"MSN {before + 1 & 0xFFFF}")
     if msn != before + 1 & 0xFFFF:
         # The specification does not say that it steps by one, though a responder may rely on that.
-        return Broken(f"MSN {before} is followed by {msn}", warning=True)
+        return Broken(f"MSN {before} is followed by {msn}", f"MSN {before + 1 & 0xFFFF}", warning=True)
     return MET
 
 
@@ -157,7 +191,10 @@ def first_msn_is_recorded(seen: FirstSeen) -> Outcome:
         return None
     option = FIRST_MSNS.get(msn)
     if "R13" in readings.pinned and option != readings.pinned["R13"]:
-        return Broken(f"the first MSN is {msn}, but reading R13 is pinned to {readings.pinned['R13']}")
+        return Broken(
+            f"the first MSN is {msn}, but reading R13 is pinned to {readings.pinned['R13']}",
+            f"MSN {int(readings.pinned['R13'] == 'from_one')}",
+        )
     if option in readings.still_open("R13") and option:  # it may start anywhere, and anywhere else next time
         readings.judge("R13", {option}, f"the first MSN is {msn}")
     return None
@@ -185,11 +222,13 @@ def last_packet_asks_for_an_ack(seen: Silent) -> Outcome:
     if last.asked:
         return MET
     return Broken(
-        f"the sender went idle after {last}, which has no ack request", frame=last.first.frame.number
+        f"the sender went idle after {last}, which has no ack request",
+        f"WRITE {last} AR",
+        frame=last.first.frame.number,
     )
 
 
-@rule("MRC-7.5.5.1-2", Transmitted)
+@rule("MRC-7.5.5.1-2", Transmitted, assumes=(DSCPS,))
 def data_has_a_data_dscp(seen: Transmitted) -> Outcome:
     return has_a_data_dscp(seen.copy.packet, seen.copy.index, seen.context.dscps)
 
@@ -198,4 +237,7 @@ def has_a_data_dscp(packet: Write, index: int, dscps: Dscps) -> Outcome:
     dscp = packet.envelope.outermost.dscp
     if dscp in (dscps.trimmable, dscps.no_trim) or (packet.bth.rtx and dscp == dscps.retransmit):
         return MET
-    return Broken(f"psn {index:+d} has DSCP {dscp}; the data DSCPs are {dscps.trimmable} and {dscps.no_trim}")
+    return Broken(
+        f"psn {index:+d} has DSCP {dscp}; the data DSCPs are {dscps.trimmable} and {dscps.no_trim}",
+        f"DSCP {dscps.trimmable} or {dscps.no_trim}",
+    )

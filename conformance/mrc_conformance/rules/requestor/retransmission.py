@@ -1,18 +1,24 @@
 """What a retransmission looks like, and loss detection from SACKs (§6.2.3, §7.4.4, §7.4.5)."""
 
+from mrc_conformance.assumptions import LOSS_PACKETS, REORDERING, SHORT_TIMEOUT
 from mrc_conformance.observe.sending.observations import Repeated, Silent
 from mrc_conformance.outcome import MET, Broken, Outcome
 from mrc_conformance.rules.registry import rule
 from mrc_spec.packets import Write
 
 ENOUGH_REORDERED = 16
+REORDERED_BY_NS = 2000
 
 
-@rule("MRC-7.4.4-1", Repeated)
+@rule("MRC-7.4.4-1", Repeated, assumes=())
 def retransmissions_have_rtx(seen: Repeated) -> Outcome:
     if seen.copy.packet.bth.rtx:
         return MET
-    return Broken(f"{seen.copy} was sent again without rtx") if seen.track.original_seen else None
+    return (
+        Broken(f"{seen.copy} was sent again without rtx", f"WRITE {seen.copy} rtx")
+        if seen.track.original_seen
+        else None
+    )
 
 
 def _content(packet: Write, immediate: bool) -> dict[str, object]:
@@ -28,7 +34,7 @@ def _content(packet: Write, immediate: bool) -> dict[str, object]:
     }
 
 
-@rule("MRC-7.4.4-12", Repeated)
+@rule("MRC-7.4.4-12", Repeated, assumes=())
 def retransmissions_repeat_the_original(seen: Repeated) -> Outcome:
     work = seen.track.work
     immediate = work is not None and work.request.immediate is not None
@@ -38,10 +44,17 @@ def retransmissions_repeat_the_original(seen: Repeated) -> Outcome:
 def repeats(original: Write, copy: Write, index: int, *, immediate: bool) -> Outcome:
     first, again = _content(original, immediate), _content(copy, immediate)
     changed = [name for name in first if first[name] != again[name]]
-    return Broken(f"the retransmission of psn {index:+d} has another {changed[0]}") if changed else MET
+    return (
+        Broken(
+            f"the retransmission of psn {index:+d} has another {changed[0]}",
+            f"the same {changed[0]} as at first",
+        )
+        if changed
+        else MET
+    )
 
 
-@rule("MRC-6.2.3-2", Repeated)
+@rule("MRC-6.2.3-2", Repeated, assumes=(LOSS_PACKETS, SHORT_TIMEOUT))
 def loss_is_found_before_the_timer(seen: Repeated) -> Outcome:
     track, facts = seen.track, seen.context.facts
     if track.copies > 1 or track.nacks or not track.missing:
@@ -54,11 +67,12 @@ def loss_is_found_before_the_timer(seen: Repeated) -> Outcome:
     if track.work is None or time - track.work.posted_at < timeout:
         return None  # sooner than its own timer, though perhaps by the QP's
     return Broken(
-        f"{track} waited for the timer after {facts.loss_packets} later packets (loss_packets) were SACKed"
+        f"{track} waited for the timer after {facts.loss_packets} later packets were SACKed",
+        f"WRITE {track} rtx before the timeout",
     )
 
 
-@rule("MRC-7.4.5-1", Silent)
+@rule("MRC-7.4.5-1", Silent, assumes=(REORDERING,))
 def reordering_is_not_taken_for_loss(seen: Silent) -> Outcome:
     reordered, repeated = seen.sender.reordered, seen.sender.reordered_and_repeated
     if reordered < ENOUGH_REORDERED:
@@ -66,8 +80,11 @@ def reordering_is_not_taken_for_loss(seen: Silent) -> Outcome:
     if 2 * repeated > reordered:
         if seen.context.facts.real_time:
             return None  # by then they were many of a fabric's round trips old
+        if seen.context.facts.jitter_ns > REORDERED_BY_NS:
+            return None  # The device's own jitter makes them seem later than they were.
         return Broken(
-            f"of {reordered} packets that were only briefly out of order, {repeated} were sent again"
+            f"of {reordered} packets that were only briefly out of order, {repeated} were sent again",
+            f"{reordered // 2} at most",
         )
     return MET
 
@@ -83,7 +100,9 @@ def sacks_cause_one_retransmission_at_most(seen: Repeated) -> Outcome:
     # Where a probe or a timer of the device's own may have caused either, SACKs cannot be blamed for sure.
     may_be_a_tail = track.ends_its_message or bool(track.first.packet.bth.a)
     doubtful = track.shown_by_probe or track.unprobed <= may_be_a_tail or seen.sender.self_timed
-    return Broken(f"SACKs caused a second retransmission of {track}", warning=doubtful)
+    return Broken(
+        f"SACKs caused a second retransmission of {track}", "one retransmission at most", warning=doubtful
+    )
 
 
 @rule("MRC-7.4.5-2", Silent)

@@ -26,7 +26,8 @@ def the_timestamp_field_is_no_send_time(seen: RoundEnded) -> Outcome:
     held = scene.held(signal)
     if held and any(trend.shrank for trend in scene.trials_of(signal)):
         return Broken(
-            "it sends no timestamps, yet what SACK.tx_timestamp holds decides whether marks shrink its window"
+            "it sends no timestamps, yet what SACK.tx_timestamp holds decides whether marks shrink its window",
+            "the same window whatever the field holds",
         )
     return MET if scene.marks_work and len(held) >= JUNK_TRIALS else None
 
@@ -37,14 +38,18 @@ def service_time_comes_off_the_round_trip(seen: RoundEnded) -> Outcome:
     if not (trend := trend_of(seen, signal)):
         return None
     if trend.shrank and _controls_held(seen):
-        return Broken("marks shrank the window, though all of the delay was reported as service time")
+        return Broken(
+            "marks shrank the window, though all of the delay was reported as service time", "the same window"
+        )
     return MET if scene.marks_work and trend in scene.held(signal) else None
 
 
 @rule("MRC-7.5.5.8-1", RoundEnded)
 def service_time_is_not_for_the_responder_alone(seen: RoundEnded) -> Outcome:
     broken = objection(service_time_comes_off_the_round_trip(seen))
-    return broken and Broken(f"it declares service time, but as a requestor {broken.message}")
+    return broken and Broken(
+        f"it declares service time, but as a requestor {broken.message}", broken.expected
+    )
 
 
 @rule("MRC-8.4-3", RoundEnded)
@@ -54,6 +59,7 @@ def ambiguous_samples_are_dropped(seen: RoundEnded) -> Outcome:
         return None
     if trend.shrank and _controls_held(seen):
         return Broken(
-            "SACKs without rtx, for packets that had been sent twice, gave samples that shrank the window"
+            "SACKs without rtx, for packets that had been sent twice, gave samples that shrank the window",
+            "the same window",
         )
     return MET if scene.marks_work and trend in scene.held(signal) else None

@@ -44,9 +44,15 @@ def packets_rotate_over_the_evs(seen: Stretch) -> Outcome:
     if len(paths.uses) > 1:
         long_messages = paths.total >= OPENING * seen.sender.messages
         # §9.3 describes an EV for each packet, but the order of the rotation is the device's.
-        return Broken("the EV changes only between messages", warning=True) if long_messages else None
+        return (
+            Broken("the EV changes only between messages", "another EV for each packet", warning=True)
+            if long_messages
+            else None
+        )
     # A profile that was not made for this trace may hold one EV, or have had its others go bad.
-    return Broken(f"{paths.total} packets all took one EV", warning=paths.profile is None)
+    return Broken(
+        f"{paths.total} packets all took one EV", "a rotation over several EVs", warning=paths.profile is None
+    )
 
 
 @rule("MRC-9.3.1-2", Finished)
@@ -65,7 +71,10 @@ def qps_do_not_move_in_step(seen: Finished) -> Outcome:
         return float(comb(len(sharing), count) * evs ** (1 - count))
 
     if alike and by_chance(alike) < chance.FALSE_ALARM:
-        return Broken(f"{alike} of {len(sharing)} QPs that share a profile began with the same {OPENING} EVs")
+        return Broken(
+            f"{alike} of {len(sharing)} QPs that share a profile began with the same {OPENING} EVs",
+            "a pseudo-random order in each QP",
+        )
     telling = sharing and by_chance(len(sharing)) < chance.FALSE_ALARM
     return MET if telling and 2 * alike <= len(sharing) else None
 
@@ -75,7 +84,9 @@ def evs_start_good(seen: Stretch) -> Outcome:
     paths, good = seen.sender.paths, _good_evs(seen.sender)
     unused = [ev for ev in good if ev not in paths.uses]
     if unused and chance.neglected(paths.total, len(good)):
-        return Broken(f"{_name(unused[0])} carried none of the QP's first {paths.total} packets")
+        return Broken(
+            f"{_name(unused[0])} carried none of the QP's first {paths.total} packets", "data on every EV"
+        )
     return MET if good and not unused else None
 
 
@@ -84,7 +95,9 @@ def good_evs_stay_in_use(seen: Stretch) -> Outcome:
     paths, good = seen.sender.paths, _good_evs(seen.sender)
     for ev in good:
         if ev in paths.uses and chance.neglected(since := paths.total - paths.last_use[ev], len(good)):
-            return Broken(f"{_name(ev)} works, and carried none of the last {since} packets")
+            return Broken(
+                f"{_name(ev)} works, and carried none of the last {since} packets", "data on every EV"
+            )
     return MET if good and all(paths.uses[ev] >= _TURNS for ev in good) else None
 
 
@@ -97,11 +110,13 @@ def one_qp_uses_every_plane(seen: Stretch) -> Outcome:
     if paths.ports >= planes:
         return MET
     if chance.neglected(paths.total, max(len(planes), len(paths.listed))):
-        return Broken(f"port {min(planes - paths.ports)} carried none of {paths.total} packets")
+        return Broken(
+            f"port {min(planes - paths.ports)} carried none of {paths.total} packets", "data on every plane"
+        )
     return None
 
 
 @rule("MRC-9.3.2-1", Transmitted)
 def an_ev_keeps_to_its_port(seen: Transmitted) -> Outcome:
     path, port = seen.copy.path, seen.copy.frame.port
-    return None if path.port == port else Broken(f"{_name(path)} left by port {port}")
+    return None if path.port == port else Broken(f"{_name(path)} left by port {port}", f"port {path.port}")

@@ -1,5 +1,7 @@
 """The local ACK timer and the retry count (§6.2.3, §7.4.1, §7.4.2)."""
 
+from mrc_conformance.assumptions import SHORT_TIMEOUT, TIMER_RANGE
+from mrc_conformance.observe.observations import OVERDUE
 from mrc_conformance.observe.sending.observations import (
     Audited,
     Derailed,
@@ -20,6 +22,7 @@ from mrc_spec.constants import ENDLESS_RETRIES, TIMEOUT_UNIT_NS
 from mrc_spec.device import QpState, Status
 
 _MOST_LINEAR = 7
+_TIMED = (*OVERDUE, SHORT_TIMEOUT, TIMER_RANGE)
 
 
 def _us(nanoseconds: int) -> str:
@@ -95,7 +98,7 @@ def the_timer_retransmits(seen: TimedOut) -> Outcome:
     return MET
 
 
-@rule("MRC-7.4.1-1", Audited)
+@rule("MRC-7.4.1-1", Audited, assumes=_TIMED)
 def the_timer_runs_out(seen: Audited) -> Outcome:
     track = _in_silence(seen)
     if track is None or track.timeouts or track.nacks or not (late := _late(seen, track)):
@@ -134,7 +137,7 @@ def each_qp_keeps_its_own_timeout(seen: TimedOut) -> Outcome:
     return None
 
 
-@rule("MRC-7.4.1-2", Audited)
+@rule("MRC-7.4.1-2", Audited, assumes=_TIMED)
 def no_qp_waits_for_anothers_timeout(seen: Audited) -> Outcome:
     late = objection(the_timer_runs_out(seen))
     if (
@@ -160,7 +163,7 @@ def linear_retries_wait_the_timeout(seen: TimedOut) -> Outcome:
     return _early(seen) or _late(seen, track) or (MET if track.timeouts else None)
 
 
-@rule("MRC-7.4.2-1", Audited)
+@rule("MRC-7.4.2-1", Audited, assumes=_TIMED)
 def a_linear_retry_is_not_overdue(seen: Audited) -> Outcome:
     track = _in_silence(seen)
     return _late(seen, track) if track and track.timeouts and _is_linear(seen.sender, track) else None
@@ -191,7 +194,7 @@ def exponential_retries_double_the_wait(seen: TimedOut) -> Outcome:
     )
 
 
-@rule("MRC-7.4.2-2", Audited)
+@rule("MRC-7.4.2-2", Audited, assumes=_TIMED)
 def an_exponential_retry_is_not_overdue(seen: Audited) -> Outcome:
     track = _in_silence(seen)
     if (
@@ -210,11 +213,12 @@ def retries_stop_at_the_limit(seen: TimedOut) -> Outcome:
     if limit is None or track.nacks or track.timeouts < limit:
         return None
     return Broken(
-        f"{track} was retried {track.timeouts + 1} times; linear and exponential retries make {limit}"
+        f"{track} was retried {track.timeouts + 1} times; linear and exponential retries make {limit}",
+        f"QP error after {limit} retries",
     )
 
 
-@rule("MRC-7.4.2-3", Audited)
+@rule("MRC-7.4.2-3", Audited, assumes=_TIMED)
 def the_last_timeout_ends_the_connection(seen: Audited) -> Outcome:
     sender, limit = seen.sender, seen.sender.attributes.retry_limit
     track = sender.lone if seen.state is QpState.READY and sender.sound and not sender.last_feedback else None
@@ -225,7 +229,7 @@ def the_last_timeout_ends_the_connection(seen: Audited) -> Outcome:
         or seen.idle <= longest_wait(sender, _slot(track))
     ):
         return None
-    return Broken(f"{_us(seen.idle)} after the last of {limit} retries, the QP is not in ERROR")
+    return Broken(f"{_us(seen.idle)} after the last of {limit} retries, the QP is not in ERROR", "QP error")
 
 
 @rule("MRC-7.4.2-3", GaveUp)
@@ -247,7 +251,11 @@ def endless_retry_outlasts_every_count(seen: Repeated) -> Outcome:
 
 @rule("MRC-7.4.2-4", Derailed)
 def endless_retry_never_gives_up(seen: Derailed) -> Outcome:
-    return Broken(f"with an exponential count of 25, {seen.how}") if gave_up_for_good(seen.sender) else None
+    return (
+        Broken(f"with an exponential count of 25, {seen.how}", "endless retry")
+        if gave_up_for_good(seen.sender)
+        else None
+    )
 
 
 @rule("MRC-7.4.4-8", TimedOut)
@@ -262,7 +270,7 @@ def a_nack_sets_the_timer_back(seen: TimedOut) -> Outcome:
     return MET if shortest_wait(sender, track.backoff_undone) > longest_wait(sender, 0) else None
 
 
-@rule("MRC-7.4.4-8", Audited)
+@rule("MRC-7.4.4-8", Audited, assumes=_TIMED)
 def the_timer_runs_after_a_nack(seen: Audited) -> Outcome:
     track = _in_silence(seen)
     if (
@@ -283,7 +291,7 @@ def the_timer_recovered_a_loss(seen: Finished) -> Outcome:
     return MET if seen.sender.recovered_by_timer else None
 
 
-@rule("MRC-6.2.3-1", Audited)
+@rule("MRC-6.2.3-1", Audited, assumes=_TIMED)
 def no_loss_outlasts_the_timer(seen: Audited) -> Outcome:
     sender = seen.sender
     stuck = sender.outstanding if seen.overdue and sender.last_feedback and not _in_silence(seen) else []
@@ -296,14 +304,19 @@ def no_loss_outlasts_the_timer(seen: Audited) -> Outcome:
         return None
     what = "was SACKed and never ACKed" if sender.cack == sender.top else "is unacknowledged"
     track = next((each for each in stuck if each.reported_in is None), stuck[-1])
-    return Broken(f"{track} {what}, and nothing was sent again in {_us(seen.idle)}", warning=_asking(sender))
+    return Broken(
+        f"{track} {what}, and nothing was sent again in {_us(seen.idle)}",
+        f"WRITE {track} rtx",
+        warning=_asking(sender),
+    )
 
 
-@rule("MRC-7.5.3-9", Audited)
+@rule("MRC-7.5.3-9", Audited, assumes=_TIMED)
 def no_silent_loss_outlasts_the_timer(seen: Audited) -> Outcome:
     broken = None if seen.sender.attributes.peer_trim_nack else objection(no_loss_outlasts_the_timer(seen))
     return broken and Broken(
         f"after {Provocation.SILENT_LOSS.value}, {broken.message}",
+        broken.expected,
         warning=broken.warning,
         symptom_of="MRC-6.2.3-1",
     )

@@ -1,5 +1,8 @@
 """A requestor's timestamps (§6.2.2.3, §7.5.5.8)."""
 
+from dataclasses import replace
+
+from mrc_conformance.assumptions import TIMESTAMP_CLOCK
 from mrc_conformance.observe.observations import FeedbackSeen
 from mrc_conformance.observe.sending.observations import ClockStepped, FirstSeen, Silent
 from mrc_conformance.outcome import MET, Broken, Outcome, objection
@@ -21,11 +24,15 @@ def has_ftype_1(stamp: Tseth | None) -> Outcome:
     if stamp is None:
         return None
     if stamp.ftype != FTYPE_TIMESTAMP:
-        return Broken(f"a TSETH with a timestamp has ftype {stamp.ftype}") if stamp.tx_timestamp else None
+        return (
+            Broken(f"a TSETH with a timestamp has ftype {stamp.ftype}", f"ftype {FTYPE_TIMESTAMP}")
+            if stamp.tx_timestamp
+            else None
+        )
     return MET if stamp.tsr else None  # in its own units there is no more to see
 
 
-@rule("MRC-6.2.2.3-1", ClockStepped)
+@rule("MRC-6.2.2.3-1", ClockStepped, assumes=(TIMESTAMP_CLOCK,))
 def timestamps_count_128_ns(seen: ClockStepped) -> Outcome:
     step = seen.step
     if not step.telling:
@@ -33,23 +40,27 @@ def timestamps_count_128_ns(seen: ClockStepped) -> Outcome:
     if not step.fits:
         passed = f"{max(step.least, 0)} to {step.most} ns"
         return Broken(
-            f"with tsr 0, the timestamp moved by {step.ticks} units of 128 ns while {passed} passed"
+            f"with tsr 0, the timestamp moved by {step.ticks} units of 128 ns while {passed} passed",
+            f"{max(step.least, 0) // TIMESTAMP_UNIT_NS} to {step.most // TIMESTAMP_UNIT_NS} units, modulo 2^16",
         )
     return MET
 
 
-@rule("MRC-6.2.2.3-2", Silent)
+@rule("MRC-6.2.2.3-2", Silent, assumes=())
 def timestamps_are_taken_at_transmission(seen: Silent) -> Outcome:
     """A constant lag cannot be told from a clock's offset, so this goes by how much the lag varies."""
     clock = seen.sender.clock
     if seen.context.facts.real_time or not seen.sender.clock_confirmed:
         return None
     if (spread := clock.latest - clock.earliest) > _WITHIN_NS:
-        return Broken(f"the time from a timestamp to its packet's transmission varies by {spread} ns")
+        return Broken(
+            f"the time from a timestamp to its packet's transmission varies by {spread} ns",
+            f"{_WITHIN_NS} ns at most",
+        )
     return MET if clock.instants >= _INSTANTS else None
 
 
-@rule("MRC-7.5.5.8-2", ClockStepped)
+@rule("MRC-7.5.5.8-2", ClockStepped, assumes=(TIMESTAMP_CLOCK,))
 def compensated_timestamps_count_128_ns(seen: ClockStepped) -> Outcome:
     return timestamps_count_128_ns(seen) if seen.sender.service_time else None
 
@@ -59,7 +70,9 @@ def own_units_forgo_compensation(seen: FirstSeen) -> Outcome:
     stamp = seen.copy.packet.tseth
     if seen.sender.service_time and stamp and stamp.tsr:
         # Whether compensation is "required" is the device's to say.
-        return Broken("service time is on, but timestamps with tsr 1 cannot be compensated", warning=True)
+        return Broken(
+            "service time is on, but timestamps with tsr 1 cannot be compensated", "tsr 0", warning=True
+        )
     return None
 
 
@@ -69,5 +82,7 @@ def service_time_works_in_both_roles(seen: FeedbackSeen) -> Outcome:
     if not seen.context.requestor_uses_service_time:
         return None
     if broken := objection(outcome):
-        return Broken(f"it has service time as a requestor, but as a responder {broken.message}")
+        return replace(
+            broken, message=f"it has service time as a requestor, but as a responder {broken.message}"
+        )
     return outcome

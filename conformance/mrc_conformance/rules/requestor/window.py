@@ -24,6 +24,10 @@ def _too_far(seen: Transmitted) -> str:
     return f"{seen.copy} was sent with cack_psn at {sender.cack:+d} and a window of {_window(sender)}"
 
 
+def _edge(sender: Sender) -> str:
+    return f"packets up to psn {sender.cack + _window(sender):+d}"
+
+
 def _has_shrunk(sender: Sender) -> bool:
     return max(sender.mprs) < sender.attributes.peer_mpr
 
@@ -42,7 +46,7 @@ def nothing_is_sent_beyond_the_window(seen: Transmitted) -> Outcome:
         return None
     if beyond == 1 and not sender.dynamic_mpr:
         return seen.context.readings.judge("R18", {"one_more"}, _too_far(seen))
-    return Broken(_too_far(seen))
+    return Broken(_too_far(seen), _edge(sender))
 
 
 @rule(WINDOW, Silent)
@@ -63,7 +67,8 @@ def the_peers_mpr_is_the_one_that_binds(seen: Silent) -> Outcome:
         return None
     if sender.span >= attributes.mpr * MPR_UNIT:
         return Broken(
-            f"it sent as far as its own MPR of {attributes.mpr}; the peer's is {attributes.peer_mpr}"
+            f"it sent as far as its own MPR of {attributes.mpr}; the peer's is {attributes.peer_mpr}",
+            _edge(sender),
         )
     return MET if sender.span <= _window(sender) + 1 else None
 
@@ -79,7 +84,11 @@ def a_larger_mpr_is_ignored(seen: Transmitted) -> Outcome:
     foreign = seen.sender.foreign_mpr
     if foreign is None or foreign[0] <= seen.sender.attributes.peer_mpr or _beyond(seen) <= 1:
         return None
-    return Broken(f"with dynamic MPR off and SACK.mpr {foreign[0]}, {_too_far(seen)}", symptom_of=WINDOW)
+    return Broken(
+        f"with dynamic MPR off and SACK.mpr {foreign[0]}, {_too_far(seen)}",
+        _edge(seen.sender),
+        symptom_of=WINDOW,
+    )
 
 
 @rule("MRC-7.5.4-2", Silent)
@@ -110,7 +119,8 @@ def a_smaller_mpr_is_ignored(seen: Audited) -> Outcome:
     if not foreign or foreign >= _window(sender) or not _stopped_at(seen, foreign):
         return None
     return Broken(
-        f"with dynamic MPR off, it stopped {sender.span} ahead after SACK.mpr {foreign // MPR_UNIT}"
+        f"with dynamic MPR off, it stopped {sender.span} ahead after SACK.mpr {foreign // MPR_UNIT}",
+        _edge(sender),
     )
 
 
@@ -133,7 +143,8 @@ def a_larger_mpr_is_not_ignored(seen: Audited) -> Outcome:
     if not _stopped_at(seen, sender.narrowest * MPR_UNIT):
         return None
     return Broken(
-        f"a SACK that advanced cack_psn had mpr {min(sender.mprs)}, yet it stopped {sender.span} ahead"
+        f"a SACK that advanced cack_psn had mpr {min(sender.mprs)}, yet it stopped {sender.span} ahead",
+        _edge(sender),
     )
 
 
@@ -142,7 +153,7 @@ def a_larger_mpr_is_not_ignored(seen: Audited) -> Outcome:
 def nothing_is_sent_beyond_a_shrunken_window(seen: Transmitted) -> Outcome:
     if not _has_shrunk(seen.sender) or _beyond(seen) <= 0:
         return None
-    return Broken(f"after the MPR shrank, {_too_far(seen)}")
+    return Broken(f"after the MPR shrank, {_too_far(seen)}", _edge(seen.sender))
 
 
 @rule("MRC-7.5.4-5", Silent)
@@ -161,8 +172,12 @@ def a_zero_mpr_is_reported(seen: Audited) -> Outcome:
         return None
     if sender.zero_mpr_reported:
         return MET
-    overdue = seen.idle >= seen.context.facts.patience_ns
-    return Broken("with dynamic MPR on, a SACK with mpr 0 raised no zero_mpr event") if overdue else None
+    overdue = seen.idle >= sender.patience
+    return (
+        Broken("with dynamic MPR on, a SACK with mpr 0 raised no zero_mpr event", "event zero_mpr")
+        if overdue
+        else None
+    )
 
 
 @rule("MRC-7.5.5.3-2", Audited)
@@ -178,5 +193,6 @@ def a_sack_counts_whatever_its_unused_fields_hold(seen: Audited) -> Outcome:
     if not abs(sender.top - sender.acked - _window(sender)) <= 1 < sender.most_unacked - _window(sender):
         return None
     return Broken(
-        "plain SACKs moved its window, and SACKs with BTH fields set that are to be ignored did not"
+        "plain SACKs moved its window, and SACKs with BTH fields set that are to be ignored did not",
+        f"WRITE psn {sender.top + 1:+d}",
     )

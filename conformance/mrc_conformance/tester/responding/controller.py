@@ -1,10 +1,12 @@
 """The device's controller interface: profiles, denials and endpoint requests, all undone afterwards."""
 
 from contextlib import suppress
+from dataclasses import replace
 from typing import NamedTuple
 
 from mrc_conformance import trace
 from mrc_conformance.errors import DeviceRefused
+from mrc_conformance.profile.model import Encapsulation
 from mrc_conformance.protocol import messages
 from mrc_conformance.tester.case import NotExercised, Setup
 from mrc_conformance.tester.session import Session
@@ -71,7 +73,16 @@ class Controller:
             return self.offer(profile)
         return None
 
+    @property
+    def _structured_evs_fit(self) -> bool:
+        version = 4 if self._setup.envelope is Encapsulation.IPV4 else 6
+        return version in self._declared.structured_ev_ip_versions
+
     def create(self, profile: EvProfile) -> Evs:
+        if profile.format is EvFormat.STRUCTURED and not self._structured_evs_fit:
+            raise NotExercised(f"the device has no structured EVs over {self._setup.envelope}")
+        if (most := self._declared.max_evs) and max(len(profile.evs), profile.count) > most:
+            profile = replace(profile, evs=profile.evs[:most], count=min(profile.count, most))
         if profile.format is not EvFormat.UDP and self._profile.routed:
             raise NotExercised(
                 "a router would act on the source routes that this case makes up; cable the device directly"
@@ -100,13 +111,14 @@ class Controller:
     def _candidates(self, count: int, planes: tuple[int, ...]) -> list[EvProfile]:
         has = self._declared.capabilities.__contains__
         events = has(Capability.EV_EVENTS)
+        count = min(count, self._declared.max_evs or count)
         if self._setup.envelope.is_srv6:
             containers = [self.container(usids=3) for _ in range(count)]
             return [EvProfile(EvFormat.SRV6, evs=self.on_planes(containers, planes), events=events)]
         ports, candidates = self.ports(count), []
         if has(Capability.EXPLICIT_EV):
             candidates.append(EvProfile(EvFormat.UDP, evs=self.on_planes(ports, planes), events=events))
-            if has(Capability.STRUCTURED_EV) and not self._profile.routed:
+            if has(Capability.STRUCTURED_EV) and self._structured_evs_fit and not self._profile.routed:
                 doubled = self.on_planes([port * 2 for port in ports], planes)
                 candidates.append(EvProfile(EvFormat.STRUCTURED, evs=doubled, events=events))
         if has(Capability.GENERATED_EV):
@@ -165,5 +177,6 @@ class Controller:
     # Endpoint requests
 
     def order(self, order: EndpointOrder) -> None:
+        self._session.await_control()
         self._ask("send_endpoint_request", **messages.order_to_json(order))
         self._session.wire.record(trace.EndpointOrdered(order))

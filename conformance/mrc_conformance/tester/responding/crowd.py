@@ -1,17 +1,25 @@
 """All of a case's connections together: they are served, finished and audited as one."""
 
 from collections.abc import Callable
+from functools import partial
 
 from mrc_conformance import trace
+from mrc_conformance.observe.sending.sender import Sender
+from mrc_conformance.tester.case import Moot
 from mrc_conformance.tester.peer import RequestorPeer
 from mrc_conformance.tester.responding.network import Network
 from mrc_conformance.tester.responding.responder import Responder
 from mrc_conformance.tester.responding.source import Source
 from mrc_conformance.tester.responding.watch import Watch
 from mrc_conformance.tester.session import Session
+from mrc_spec.device import QpState
 
 _PROBE_ALLOWANCE = 50_000  # frames in one case, since a device may probe as often as it likes
 _MOST_TURNS_IN_VAIN = 4096  # a model with no latency could otherwise keep virtual time from moving
+
+
+def _is_flushed(sender: Sender) -> bool:
+    return not sender.incomplete
 
 
 class Crowd:
@@ -28,7 +36,15 @@ class Crowd:
     def _has_mail(self) -> bool:
         return any(responder.has_mail for responder in self.responders)
 
-    def serve(self, until: Callable[[], object], patience: int, *, ack: bool = True) -> bool:
+    def patience(self) -> int:
+        """What is left of the device's time for all that it owes. Raises Moot if nothing can come of waiting."""
+        senders = [each.sender for each in self.responders]
+        if any(sender.astray for sender in senders):
+            raise Moot
+        roused = max((sender.last_activity for sender in senders), default=0)
+        return max(roused + self._session.patience_ns - self.watch.now(), 0)
+
+    def serve(self, until: Callable[[], object], patience: Callable[[], int], *, ack: bool = True) -> bool:
         """Answers until the condition holds, or the device has made no progress for that long."""
         progress, deadline, turns = None, 0, 0
         while True:
@@ -41,7 +57,7 @@ class Crowd:
                 return True
             now = self.watch.now()
             if (latest := [(each.sender.top, each.inbox.received) for each in self.responders]) != progress:
-                progress, deadline, turns = latest, now + patience, 0
+                progress, deadline, turns = latest, now + patience(), 0
             elif now > deadline or turns > _MOST_TURNS_IN_VAIN:
                 return False
             if not self._session.wire.wait(deadline - now, lambda: until() or self._has_mail()):
@@ -50,7 +66,12 @@ class Crowd:
     def audit(self, *, patiently: bool) -> None:
         session = self._session
         if patiently:
-            session.wire.wait(session.timing.reply_timeout_ns)
+            session.wire.wait(self.patience())
+        session.await_completions()
+        for sender in (each.sender for each in self.responders):
+            # Only its state shows that a QP has run out of retries, and so owes its completions.
+            if sender.incomplete and sender.sound and session.control.query_qp(sender.qpn) is QpState.ERROR:
+                session.poll_until(partial(_is_flushed, sender))
         self.watch.lull(sentinel=True)
         session.drain_completions()
         for qpn in (responder.sender.qpn for responder in self.responders):
@@ -73,6 +94,6 @@ class Crowd:
         for even_refused in (False, True):
             for each in going:
                 each.release(even_refused=even_refused)
-            if self.serve(done, self._session.timing.reply_timeout_ns):
+            if self.serve(done, self.patience):
                 break
         self.audit(patiently=not done())

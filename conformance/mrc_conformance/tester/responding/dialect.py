@@ -8,7 +8,7 @@ from mrc_conformance.errors import DeviceRefused
 from mrc_conformance.observe.readings import Readings
 from mrc_conformance.profile.model import Encapsulation
 from mrc_conformance.tester.bench import Bench
-from mrc_conformance.tester.case import Inconclusive, Setup
+from mrc_conformance.tester.case import Inconclusive, Setup, TooSlow
 from mrc_conformance.tester.peer import RequestorPeer
 from mrc_conformance.tester.session import Session
 from mrc_spec import catalogue
@@ -43,7 +43,7 @@ def heard_from_responder(bench: Bench, pinned: Mapping[str, str]) -> Readings:
 
 def _listen(session: Session, setup: Setup) -> None:
     peer = RequestorPeer(session, setup)
-    with suppress(DeviceRefused, Inconclusive):
+    with suppress(DeviceRefused, Inconclusive, TooSlow):
         peer.warm_up()
         first, late, third, bad = peer.singles(4, ack_request=True)
         peer.send(first, third)

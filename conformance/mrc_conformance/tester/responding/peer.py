@@ -21,9 +21,9 @@ from mrc_conformance.tester.responding.network import Network
 from mrc_conformance.tester.responding.responder import Responder
 from mrc_conformance.tester.session import Session
 from mrc_conformance.trace import Trouble
-from mrc_spec.constants import ENDLESS_RETRIES, MAX_TIMEOUT, NackReason
+from mrc_spec.constants import ENDLESS_RETRIES, NackReason
 from mrc_spec.device import Capability, CcProfile, Hook, WriteRequest
-from mrc_spec.evs import Ev
+from mrc_spec.evs import Ev, EvFormat
 
 _TIMEOUTS_TO_WAIT = 4
 _MOST_LULLS = 24
@@ -43,11 +43,13 @@ class ResponderPeer:
         self.random = session.random
         self.profile = session.bench.profile
         self.declared = session.bench.declared
+        self.pace = session.pace
         self.real_time = session.bench.attachment.real_time
         self.controller = Controller(session, setup)
         self.source = crowd.source
         self._crowd = crowd
         self._responder: Responder | None = None
+        self._has_a_short_timer = False
         self._ids = count(1)
         self._undo = ExitStack()
 
@@ -60,6 +62,11 @@ class ResponderPeer:
 
     def has(self, capability: Capability) -> bool:
         return capability in self.declared.capabilities
+
+    @property
+    def queues_writes(self) -> bool:
+        """Whether the device may leave a posted write until earlier ones are acknowledged."""
+        return self.session.bench.history.queues_writes
 
     def needs_hook(self, hook: Hook) -> None:
         if hook not in self.declared.hooks:
@@ -122,12 +129,18 @@ class ResponderPeer:
         wanted: dict[str, Any] = {
             "send_psn": send_psn,
             "peer_mpr": self.declared.nearest_mpr(peer_mpr),
-            "timeout": MAX_TIMEOUT,
+            "timeout": self.pace.long_timeout,
             "exponential_retries": ENDLESS_RETRIES,
             "cc_profile_id": cc_id,
         } | ({"ev_profile_id": evs.id} if evs else {})
-        connected = replace(bench.attributes(route, self.pmtu), **wanted | attributes)
-        session.control.connect_qp(route.qpn, connected)
+        connected = replace(bench.attributes(route, self.pmtu, self.pace), **wanted | attributes)
+        self._has_a_short_timer = "timeout" in attributes
+        try:
+            session.control.connect_qp(route.qpn, connected)
+        except DeviceRefused as error:
+            if evs and evs.profile.format is EvFormat.STRUCTURED:
+                self.cannot(f"{error}; if structured EVs need IPv6, declare limits.structured_ev_ip_versions")
+            raise
         session.routes.append(route)
         srv6 = self.setup.envelope.is_srv6
         session.wire.record(trace.Connected(route.qpn, connected, srv6, evs and evs.profile, cc))
@@ -201,7 +214,9 @@ class ResponderPeer:
         self.post_request(request, data)
 
     def post_request(self, request: WriteRequest, data: bytes | None) -> None:
-        sender, time = self.sender, self.now()
+        sender = self.sender
+        self.session.await_control()
+        time = self.now()
         self.call("post_write", **messages.without_nulls(request))
         self.session.wire.record(trace.WritePosted(sender.qpn, request, data, time))
         self.session.wire.allow(2 * request.packets(self.pmtu))
@@ -214,13 +229,8 @@ class ResponderPeer:
     @property
     def patience(self) -> int:
         """For a packet that the device owes: longer where it may be waiting for its timer."""
-        timing, attributes = self.profile.timing, self.sender.attributes
-        by_timer = (
-            0
-            if attributes.timeout == MAX_TIMEOUT
-            else _TIMEOUTS_TO_WAIT * timing.timer_lateness * attributes.wait_ns()
-        )
-        return timing.reply_timeout_ns + round(by_timer)
+        by_timer = _TIMEOUTS_TO_WAIT * self.profile.timing.timer_lateness * self.sender.attributes.wait_ns()
+        return self._crowd.patience() + (round(by_timer) if self._has_a_short_timer else 0)
 
     def wait(self, duration: int) -> None:
         self.session.wire.wait(max(duration, 0))
@@ -234,16 +244,23 @@ class ResponderPeer:
         return responder.take_fresh()
 
     def collect(self) -> list[Copy]:
-        """The first copy of all that is posted and has not been looked at. None of it is answered."""
+        """The first copy of all that is posted and has not been looked at. None of it is answered.
+
+        From a device that queues its writes, that may be the first of them alone.
+        """
         sender, responder = self.sender, self.responder
-        self.session.wire.wait(self.patience, lambda: not sender.backlog and sender.first_gap is None)
+        self.session.wire.wait(self.patience, lambda: not sender.has_data_ready and sender.first_gap is None)
         copies = [
             copy
             for copy in responder.take_fresh()
             if (t := sender.tracks.get(copy.index)) and t.first is copy
         ]
-        if sender.backlog or sender.first_gap is not None or not copies:
+        if sender.has_data_ready or sender.first_gap is not None or not copies:
             self.settle()  # so that a PSN that was skipped shows, before SACKs have it sent
+            if sender.backlog and not sender.has_data_ready:
+                self.cannot(
+                    "it takes several writes in flight, and the device waits for the earlier ones' ACKs"
+                )
             self.cannot("the device holds back part of a short burst; switch its congestion control off")
         return copies
 
@@ -275,7 +292,7 @@ class ResponderPeer:
 
     def serve(self, until: Callable[[], object], within: int | None = None, *, ack: bool = True) -> bool:
         """Answers on every connection until the condition holds, or the device stops making progress."""
-        return self._crowd.serve(until, self.patience if within is None else within, ack=ack)
+        return self._crowd.serve(until, lambda: self.patience if within is None else within, ack=ack)
 
     def all_acknowledged(self) -> bool:
         return self.responder.all_acknowledged
@@ -288,7 +305,7 @@ class ResponderPeer:
     def complete(self) -> None:
         sender = self.sender
         self.session.wire.wait(
-            self.profile.timing.settle_ns, lambda: not sender.backlog and sender.first_gap is None
+            self.profile.timing.settle_ns, lambda: not sender.has_data_ready and sender.first_gap is None
         )
         if self.serve(self.all_acknowledged):
             self.session.poll_until(lambda: not sender.incomplete)

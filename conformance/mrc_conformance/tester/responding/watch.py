@@ -26,7 +26,8 @@ class Watch:
 
     def lull(self, *, sentinel: bool = False) -> bool:
         """Returns whether the device fell silent. In virtual time it needs no sentinel to have caught up."""
-        session, settle = self._session, self._session.timing.settle_ns
+        session, settle = self._session, self._session.pace.settle_ns
+        session.await_control()
         pinging = sentinel or session.bench.attachment.real_time
         if pinging:
             self._ping()

@@ -13,7 +13,9 @@ from mrc_conformance.observe.switching.thresholds import main_data_dscp
 from mrc_conformance.profile.model import AttachmentKind, Profile
 from mrc_conformance.protocol.switch_messages import switch_to_json
 from mrc_conformance.tester.attachment import Attachment
-from mrc_conformance.tester.declaration import check_greeting
+from mrc_conformance.tester.declaration import check_greeting, undeclared
+from mrc_conformance.tester.history import History
+from mrc_conformance.tester.pace import Pace
 from mrc_conformance.tester.switching.frames import Flow, Load
 from mrc_conformance.tester.switching.holder import Holder
 from mrc_conformance.tester.switching.subjects import evs_for, onward
@@ -52,6 +54,7 @@ class SwitchBench:
             udp_port=profile.udp_port,
             leak_frames=profile.congestion.leak_frames,
         )
+        self.history = History({False: Pace.of(profile, undeclared(profile))}, idling_is_free=False)
         self.data_dscp = main_data_dscp(profile.switch, profile.dscp)
         random = Random(seed)
         # Every frame of the run has this QP number, and a PSN of its own.
@@ -81,8 +84,8 @@ class SwitchBench:
         check_greeting(profile, greeting, mode)
         self.name, self._agent_holds = greeting["name"][:200], protocol.HOLD_HOOK in greeting.get("hooks", [])
 
-    def new_wire(self, readings: Readings, random: Random) -> SwitchWire:
-        return SwitchWire(self, readings, random)
+    def new_wire(self, readings: Readings, random: Random, pace: Pace | None = None) -> SwitchWire:
+        return SwitchWire(self, readings, random, pace or self.history.paces[False])
 
     def sanity_exchange(self, wire: SwitchWire) -> None:
         """Raises DeviceLost unless every route works, so that a bad cable fails no requirement."""

@@ -8,6 +8,7 @@ from mrc_conformance.judge import SwitchJudge
 from mrc_conformance.net.neighbours import is_neighbour_traffic
 from mrc_conformance.observe.readings import Readings
 from mrc_conformance.observe.switching.passages import Passage, tag_at, tag_starts
+from mrc_conformance.tester.pace import Pace
 from mrc_conformance.tester.recorder import Recorder, content_of
 from mrc_conformance.tester.switching.frames import Flow, Load, build
 from mrc_conformance.trace import Frame, WireFrame
@@ -22,8 +23,11 @@ _MOST_PAUSES_KEPT = 16
 
 
 class SwitchWire(Recorder[SwitchJudge]):
-    def __init__(self, bench: "SwitchBench", readings: Readings, random: Random) -> None:
-        super().__init__(bench.attachment, SwitchJudge(bench.facts, readings, bench.profile.switch))
+    def __init__(self, bench: "SwitchBench", readings: Readings, random: Random, pace: Pace) -> None:
+        facts = replace(pace.applied_to(bench.facts), proven=bench.history.proven)
+        super().__init__(
+            bench.attachment, bench.profile, pace, SwitchJudge(facts, readings, bench.profile.switch)
+        )
         self.bench = bench
         self.timing = bench.profile.timing
         self._earlier_serials = range(bench.first_serial, bench.next_serial)
@@ -59,7 +63,7 @@ class SwitchWire(Recorder[SwitchJudge]):
             return [each for each in passages if not (each.exits or each.garbled)]
 
         for attempt in range(1, TRIES + 1):
-            if self.wait(self.timing.reply_timeout_ns, lambda: not missing()) or attempt == TRIES:
+            if self.wait(self.pace.reply_timeout_ns, lambda: not missing()) or attempt == TRIES:
                 break
             for passage in missing():
                 self._send(passage.frame.data, passage.frame.sentinel)

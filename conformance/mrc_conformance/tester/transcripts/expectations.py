@@ -55,11 +55,13 @@ class Expectations:
         """Once a rule has objected, the device has left the transcript, and more would only repeat that."""
         return not self._wire.judge.findings
 
-    def _depart(self, requirement: str, message: str, frame: Frame | None = None) -> None:
+    def _depart(self, requirement: str, message: str, expected: str, frame: Frame | None = None) -> None:
         if self.hold:
-            self._wire.record(trace.Departure(requirement, message, frame.number if frame else None))
+            self._wire.record(
+                trace.Departure(requirement, message, expected, frame.number if frame else None)
+            )
 
-    def _misfits(self, output: Entry, frame: Frame) -> Iterator[tuple[str, str]]:
+    def _misfits(self, output: Entry, frame: Frame) -> Iterator[tuple[str, str, str]]:
         golden, actual = parts_in(output), parts_of(frame)
         if "eeth" in output["fields"]:
             actual["bth.psn"] &= 0xFFFF  # only that much of the request's is to come back
@@ -72,6 +74,7 @@ class Expectations:
                     yield (
                         mark,
                         f"{name} is {found}, and the transcript requires {due}: {describe(frame.content)}",
+                        f"{name} {due}",
                     )
 
     def expect(self, output: Entry, candidates: Sequence[Frame], note: str) -> None:
@@ -79,7 +82,11 @@ class Expectations:
         if not candidates:
             if output["required"]:
                 opcode = output["fields"]["bth"]["opcode"]
-                self._depart(output["required"], f'the transcript requires opcode 0x{opcode:02X} at "{note}"')
+                self._depart(
+                    output["required"],
+                    f'the transcript requires opcode 0x{opcode:02X} at "{note}", and none came',
+                    f"opcode 0x{opcode:02X}",
+                )
             return
         misfits, frame = min(
             ((list(self._misfits(output, each)), each) for each in candidates), key=lambda pair: len(pair[0])
@@ -94,4 +101,5 @@ class Expectations:
             self._depart(
                 final[name]["required"],
                 f"{name}: {excerpt(actual)}, and the transcript requires {excerpt(due)}",
+                f"{name} {excerpt(due)}",
             )

@@ -1,5 +1,7 @@
 """Plays a requestor's transcript: the same work, and the same feedback in the device's own dialect."""
 
+from typing import Any
+
 from mrc_conformance.observe.sending.records import Copy
 from mrc_conformance.tester import ResponderPeer
 from mrc_conformance.tester.requests import Reply
@@ -51,8 +53,10 @@ def play(transcript: Entry, peer: ResponderPeer) -> None:
     if any("immediate" in call["arguments"] for step in transcript["steps"] for call in step["calls"]):
         peer.needs_immediates()
     peer.pmtu = endpoints.pmtu_for(transcript, peer.declared.pmtus)
-    timeout = MAX_TIMEOUT if attributes["timeout"] == MAX_TIMEOUT else peer.profile.timing.short_timeout
-    peer.connect(send_psn=attributes["send_psn"], timeout=timeout)
+    timer: dict[str, Any] = (
+        {} if attributes["timeout"] == MAX_TIMEOUT else {"timeout": peer.pace.short_timeout}
+    )
+    peer.connect(send_psn=attributes["send_psn"], **timer)
     expectations = endpoints.expectations_for(transcript, session, peer.responder.route)
     copies: dict[int, Copy] = {}
     for step in transcript["steps"]:
@@ -64,7 +68,7 @@ def play(transcript: Entry, peer: ResponderPeer) -> None:
             peer.send(*(_reply(peer, each, copies) for each in step["inputs"]))
             fresh = peer.wait_for(len(owed))
         copies |= {copy.packet.bth.psn: copy for copy in fresh}
-        if timeout == MAX_TIMEOUT or not fresh:  # a short timer would run out again meanwhile
+        if not timer or not fresh:  # a short timer would run out again meanwhile
             peer.audit(patiently=len(fresh) < len(owed))
         for output in owed:
             expectations.expect(output, _like(output, peer, start), step["note"])

@@ -1,0 +1,189 @@
+"""How long the tester waits for a device: as the profile says, as the device has shown that it needs, or up to
+the specification's own bounds.
+"""
+
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, field, replace
+from math import ceil, log2
+from typing import Any
+
+from mrc_conformance import assumptions
+from mrc_conformance.assumptions import Assumption
+from mrc_conformance.observe.context import Facts
+from mrc_conformance.profile.model import Profile
+from mrc_spec.constants import MAX_TIMEOUT, TIMEOUT_UNIT_NS
+from mrc_spec.device import QpAttributes
+from mrc_spec.psn import MPR_UNIT
+
+FIELDS = {
+    assumptions.CONTROL_DELAY: "control_delay_ns",
+    assumptions.REPLY_TIMEOUT: "reply_timeout_ns",
+    assumptions.SETTLE: "settle_ns",
+    assumptions.SHORT_TIMEOUT: "short_timeout",
+    assumptions.FAILOVER_TIME: "failover_ns",
+    assumptions.FAILOVER_LOSSES: "failover_losses",
+    assumptions.LOSS_PACKETS: "loss_packets",
+}
+WAITS = (assumptions.CONTROL_DELAY, assumptions.REPLY_TIMEOUT, assumptions.SETTLE)
+LONGEST_SHORT_TIMEOUT = 19  # five doublings are left below the cap, for the cases about backoff
+_MOST_TIMEOUTS = 32  # seven linear retries, 24 exponential ones and the first transmission
+_LARGEST_MPR = 32  # the top of §11.1's range
+_SETTLE_IN_LATENCIES = 3
+_TIMER_IN_LATENCIES = 32
+# Shares of a requestor's ACK timeout. Together they leave the timer just short of running out.
+_FOR_WHAT_IS_OWED = 0.9
+_FOR_PAUSES = 0.06
+
+
+def _exponent(nanoseconds: float) -> int:
+    """Of the shortest timeout that is at least this long."""
+    return max(ceil(log2(max(nanoseconds, 1) / TIMEOUT_UNIT_NS)), 0)
+
+
+@dataclass(frozen=True)
+class Pace:
+    settle_ns: int
+    reply_timeout_ns: int
+    control_delay_ns: int
+    short_timeout: int
+    failover_ns: int
+    failover_losses: int
+    loss_packets: int
+    ours: frozenset[Assumption]  # those that the device has not declared
+    bounds: Mapping[Assumption, Assumption] = field(default_factory=dict)  # which stand in for some of ours
+    # What the device has shown
+    latency_ns: int = 0
+    jitter_ns: int = 0
+    completion_lag_ns: int = 0
+    # The settings of a QP whose timer is not to run out
+    long_timeout: int = MAX_TIMEOUT
+    linear_retries: int = 7
+    exponential_retries: int = 7
+    # Only at the bounds
+    budget_ns: int = 0  # the wait for what is owed while no timer runs
+    pause_ns: int | None = None  # the longest pause while one does
+    only_if_idle: bool = False  # the waits are too long for a device that keeps sending
+
+    @classmethod
+    def of(cls, profile: Profile, ours: frozenset[Assumption]) -> "Pace":
+        timing, limits = profile.timing, profile.limits
+        return cls(
+            timing.settle_ns,
+            timing.reply_timeout_ns,
+            timing.control_delay_ns,
+            timing.short_timeout,
+            timing.failover_ns,
+            limits.failover_losses,
+            limits.loss_packets,
+            ours,
+        )
+
+    @property
+    def longest_wait_ns(self) -> int:
+        return max(self.reply_timeout_ns, self.budget_ns)
+
+    def applied_to(self, facts: Facts) -> Facts:
+        return replace(
+            facts,
+            ours=self.ours,
+            bounds=self.bounds,
+            latency_ns=self.latency_ns,
+            jitter_ns=self.jitter_ns,
+            patience_ns=self.reply_timeout_ns,
+            budget_ns=self.budget_ns,
+            loss_packets=self.loss_packets,
+            failover_losses=self.failover_losses,
+            failover_ns=self.failover_ns,
+        )
+
+    def _at_least(self, values: Mapping[Assumption, float]) -> "Pace":
+        """What the profile declares stays as it is."""
+        raised: dict[str, Any] = {
+            FIELDS[each]: max(getattr(self, FIELDS[each]), int(value))
+            for each, value in values.items()
+            if each in self.ours
+        }
+        return replace(self, **raised)
+
+    def for_latency(self, longest: int) -> "Pace":
+        """With pauses and timers that suit a device which has taken so long to react."""
+        longest = max(longest, self.latency_ns)
+        paced = self._at_least(
+            {
+                assumptions.SETTLE: _SETTLE_IN_LATENCIES * longest,
+                assumptions.REPLY_TIMEOUT: _SETTLE_IN_LATENCIES**2 * longest,
+                assumptions.SHORT_TIMEOUT: min(
+                    _exponent(_TIMER_IN_LATENCIES * longest), LONGEST_SHORT_TIMEOUT
+                ),
+            }
+        )
+        return replace(paced, latency_ns=longest)
+
+    def widened(self, widen: Collection[Assumption], doublings: int, limit: "Pace") -> "Pace":
+        """With each of these doubled so often, but no further than in `limit`."""
+
+        def doubled(each: Assumption) -> int:
+            value: int = getattr(self, FIELDS[each]) or self.settle_ns >> 3
+            wider = value + doublings if each is assumptions.SHORT_TIMEOUT else value << doublings
+            return min(wider, int(getattr(limit, FIELDS[each])))
+
+        return self._at_least({each: doubled(each) for each in widen})
+
+    def _to_bounds(
+        self, values: Mapping[Assumption, float], named: Mapping[Assumption, Assumption]
+    ) -> "Pace":
+        bounds = {each: named.get(each, assumptions.BOUNDS[each]) for each in values if each in self.ours}
+        budget = self.budget_ns if assumptions.REPLY_TIMEOUT in self.ours else 0
+        return replace(self._at_least(values), bounds=bounds, budget_ns=budget)
+
+    def _with_budget(self, timeout: int, *, idling_is_free: bool) -> "Pace":
+        """Where waiting takes real time, the QP gets one retry, so that its budget can be waited out."""
+        linear, exponential = (self.linear_retries, self.exponential_retries) if idling_is_free else (1, 0)
+        qp = QpAttributes(
+            b"", b"", 0, timeout=timeout, linear_retries=linear, exponential_retries=exponential
+        )
+        return replace(
+            self,
+            linear_retries=linear,
+            exponential_retries=exponential,
+            budget_ns=qp.retry_budget_ns,
+            only_if_idle=idling_is_free,
+        )
+
+    def at_bounds_for_a_responder(self, timeout: int, *, idling_is_free: bool) -> "Pace":
+        pace = self._with_budget(timeout, idling_is_free=idling_is_free)
+        return pace._to_bounds(dict.fromkeys(WAITS, pace.budget_ns), {})
+
+    def at_bounds_for_a_switch(self, timeout: int) -> "Pace":
+        owed = assumptions.REPLY_TIMEOUT
+        return self._to_bounds({owed: TIMEOUT_UNIT_NS << timeout}, {owed: assumptions.ACK_TIMEOUT})
+
+    def at_bounds_for_a_requestor(
+        self, doubts: Collection[Assumption], pauses: int, timeout: int, max_mpr: int, *, idling_is_free: bool
+    ) -> "Pace":
+        """The case has so many `pauses`, and all of its waiting has to be over before the ACK timer runs out.
+
+        Most of that time goes to what the device owes, if that is in doubt, and otherwise to the pauses.
+        """
+        roomy = _exponent(4 * max(pauses * self.settle_ns, self.reply_timeout_ns))
+        timeout = MAX_TIMEOUT if idling_is_free else min(max(timeout, roomy), MAX_TIMEOUT)
+        pace = replace(self._with_budget(timeout, idling_is_free=idling_is_free), long_timeout=timeout)
+        timer = TIMEOUT_UNIT_NS << timeout
+        pause = timer * (_FOR_PAUSES if assumptions.REPLY_TIMEOUT in doubts else _FOR_WHAT_IS_OWED) / pauses
+        short = LONGEST_SHORT_TIMEOUT if idling_is_free else max(timeout - 6, self.short_timeout + 2)
+        values = {
+            assumptions.SETTLE: pause,
+            assumptions.CONTROL_DELAY: pace.budget_ns,
+            assumptions.REPLY_TIMEOUT: timer * _FOR_WHAT_IS_OWED,
+            assumptions.SHORT_TIMEOUT: min(short, LONGEST_SHORT_TIMEOUT),
+        }
+        # These make a case much longer, so they are raised only where a finding rests on them.
+        costly = {
+            assumptions.FAILOVER_TIME: pace.budget_ns,
+            assumptions.FAILOVER_LOSSES: _MOST_TIMEOUTS,
+            assumptions.LOSS_PACKETS: min(max_mpr, _LARGEST_MPR) * MPR_UNIT - 16,
+        }
+        values |= {each: value for each, value in costly.items() if each in doubts}
+        return replace(pace, pause_ns=round(pause))._to_bounds(
+            values, {assumptions.SETTLE: assumptions.ACK_TIMEOUT}
+        )
