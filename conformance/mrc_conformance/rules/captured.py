@@ -15,21 +15,26 @@ def messages_end_before_others_begin(seen: Adjacent) -> Outcome:
     before, after = seen.before.bth.opcode, seen.after.bth.opcode
     if (before in FINAL_OPCODES) == (after in FIRST_OPCODES):
         return MET if before not in FINAL_OPCODES and after in FINAL_OPCODES else None
-    return Broken(f"psn {seen.index:+d} is {Opcode(after).name}, and follows {Opcode(before).name}")
+    return Broken(
+        f"psn {seen.index:+d} is {Opcode(after).name}, and follows {Opcode(before).name}",
+        "a First or Only packet" if before in FINAL_OPCODES else "a Middle or Last packet",
+    )
 
 
 @rule("MRC-6.2.2.1-2", seen_in.Misflagged)
 def ts_bit_says_what_follows(seen: seen_in.Misflagged) -> Outcome:
-    return Broken("BTH.ts is 1 with no TSETH" if seen.packet.bth.ts else "BTH.ts is 0, yet a TSETH follows")
+    if seen.packet.bth.ts:
+        return Broken("BTH.ts is 1 with no TSETH", "BTH.ts 0, or a TSETH")
+    return Broken("BTH.ts is 0, yet a TSETH follows", "BTH.ts 1, or no TSETH")
 
 
 @rule("MRC-6.2.2.1-3", Begun)
 def new_psns_have_no_rtx(seen: Begun) -> Outcome:
     if not seen.in_a_burst:
         return None  # a port that was down may have swallowed the first copy
-    return (
-        Broken(f"the first transmission of psn {seen.index:+d} has rtx set") if seen.packet.bth.rtx else MET
-    )
+    if seen.packet.bth.rtx:
+        return Broken(f"the first transmission of psn {seen.index:+d} has rtx set", "BTH.rtx 0")
+    return MET
 
 
 @rule("MRC-6.2.2.2-1", Written)
@@ -40,11 +45,15 @@ def full_packets_hold_one_pmtu(seen: Written) -> Outcome:
             return None
     elif size not in PMTUS:
         return Broken(
-            f"psn {seen.index:+d} is not its message's last, and holds {size} bytes, which is no PMTU"
+            f"psn {seen.index:+d} is not its message's last, and holds {size} bytes, which is no PMTU",
+            f"{pmtu or ' or '.join(map(str, PMTUS))} bytes",
         )
     elif size == pmtu:
         return MET
-    return Broken(f"psn {seen.index:+d} holds {size} bytes; the PMTU is {pmtu or f'at most {PMTUS[-1]}'}")
+    return Broken(
+        f"psn {seen.index:+d} holds {size} bytes; the PMTU is {pmtu or f'at most {PMTUS[-1]}'}",
+        f"{'at most ' * (seen.packet.bth.opcode in FINAL_OPCODES)}{pmtu or PMTUS[-1]} bytes",
+    )
 
 
 @rule("MRC-6.2.2.2-2", Continued)
@@ -60,7 +69,10 @@ def r_key_stays(seen: Continued) -> Outcome:
     before, r_key = seen.before.reth.r_key, seen.after.reth.r_key
     if r_key == before:
         return MET
-    return Broken(f"psn {seen.index:+d} has R_Key 0x{r_key:08X}, and the packet before it 0x{before:08X}")
+    return Broken(
+        f"psn {seen.index:+d} has R_Key 0x{r_key:08X}, and the packet before it 0x{before:08X}",
+        f"R_Key 0x{before:08X}",
+    )
 
 
 @rule("MRC-6.2.2.2-4", Continued)
@@ -68,21 +80,27 @@ def dmalen_stays(seen: Continued) -> Outcome:
     before, dmalen = seen.before.reth.dmalen, seen.after.reth.dmalen
     if dmalen == before:
         return None
-    return Broken(f"psn {seen.index:+d} has dmalen {dmalen}, and the packet before it {before}")
+    return Broken(
+        f"psn {seen.index:+d} has dmalen {dmalen}, and the packet before it {before}", f"dmalen {before}"
+    )
 
 
 @rule("MRC-6.2.2.2-4", Written)
 def dmalen_fits_the_packet(seen: Written) -> Outcome:
     opcode, dmalen, size = seen.packet.bth.opcode, seen.packet.reth.dmalen, seen.size
     if opcode not in FINAL_OPCODES:
-        fits = dmalen > size
+        fits, expected = dmalen > size, f"a dmalen above {size}"
     elif opcode in ONLY_OPCODES:
-        fits = dmalen == size
+        fits, expected = dmalen == size, f"dmalen {size}"
     else:
         fits = dmalen > size > 0 and not (seen.pmtu and (dmalen - size) % seen.pmtu)
+        full = f"a multiple of {seen.pmtu}" if seen.pmtu else "a whole number of PMTUs"
+        expected = f"a dmalen of {size} plus {full}" if size else "at least 1 byte in a Last packet"
     if fits:
         return None
-    return Broken(f"psn {seen.index:+d} is {Opcode(opcode).name} with {size} bytes, and has dmalen {dmalen}")
+    return Broken(
+        f"psn {seen.index:+d} is {Opcode(opcode).name} with {size} bytes, and has dmalen {dmalen}", expected
+    )
 
 
 @rule("MRC-6.2.2.2-4", Ended)
@@ -91,7 +109,9 @@ def dmalen_spans_the_message(seen: Ended) -> Outcome:
         return MET
     start = seen.index - seen.packets + 1
     return Broken(
-        f"by dmalen {seen.last.reth.dmalen}, the message would begin at psn {start:+d}; it does not"
+        f"by dmalen {seen.last.reth.dmalen}, the message would begin at psn {start:+d}; "
+        f"that is {Opcode(seen.first.bth.opcode).name} with dmalen {seen.first.reth.dmalen}",
+        f"WRITE_FIRST with dmalen {seen.last.reth.dmalen} at psn {start:+d}",
     )
 
 
@@ -100,7 +120,10 @@ def payload_is_padded(seen: Written) -> Outcome:
     size, pad = seen.size, seen.packet.bth.pad
     if (size + pad) % 4 == 0:
         return None
-    return Broken(f"psn {seen.index:+d} holds {size} bytes and a pad of {pad}, which is no multiple of four")
+    return Broken(
+        f"psn {seen.index:+d} holds {size} bytes and a pad of {pad}, which is no multiple of four",
+        f"a pad of {-size % 4}",
+    )
 
 
 @rule("MRC-6.2.2.3-1", Written)
@@ -113,7 +136,10 @@ def msn_stays(seen: Continued) -> Outcome:
     before, msn = seen.before.meth.msn, seen.after.meth.msn
     if msn == before:
         return None
-    return Broken(f"psn {seen.index:+d} has MSN {msn}, and the packet before it in its message {before}")
+    return Broken(
+        f"psn {seen.index:+d} has MSN {msn}, and the packet before it in its message {before}",
+        f"MSN {before}",
+    )
 
 
 @rule("MRC-6.2.2.4-1", Adjacent)
@@ -127,7 +153,10 @@ def msn_steps_between_messages(seen: Adjacent) -> Outcome:
 def rqmsn_stays(seen: Continued) -> Outcome:
     if seen.after.immdt is None or (rqmsn := seen.after.meth.rqmsn) == (before := seen.before.meth.rqmsn):
         return None
-    return Broken(f"psn {seen.index:+d} has RQMSN {rqmsn}, and the packet before it in its WriteIMM {before}")
+    return Broken(
+        f"psn {seen.index:+d} has RQMSN {rqmsn}, and the packet before it in its WriteIMM {before}",
+        f"RQMSN {before}",
+    )
 
 
 @rule("MRC-6.2.2.4-2", seen_in.NextImmediate)
@@ -144,13 +173,13 @@ def rqmsn_steps_once(seen: seen_in.NextImmediate) -> Outcome:
 @rule("MRC-6.2.4-1", seen_in.SentAfterError)
 def nothing_follows_a_nak(seen: seen_in.SentAfterError) -> Outcome:
     message = f"psn {seen.index:+d} was sent long after the NAK in frame {seen.error_frame}"
-    return Broken(message) if seen.by_nak else None
+    return Broken(message, "no request after the NAK") if seen.by_nak else None
 
 
 @rule("MRC-7.4.4-5", seen_in.SentAfterError)
 def nothing_follows_an_unexpected_event(seen: seen_in.SentAfterError) -> Outcome:
     message = f"psn {seen.index:+d} was sent long after NACK UNEXP_EVENT in frame {seen.error_frame}"
-    return None if seen.by_nak else Broken(message)
+    return None if seen.by_nak else Broken(message, "no request after the NACK")
 
 
 @rule("MRC-7.4.2-1", seen_in.Waited)
@@ -158,14 +187,19 @@ def the_timer_is_not_early(seen: seen_in.Waited) -> Outcome:
     wait = TIMEOUT_UNIT_NS << seen.timeout
     if seen.at_most >= wait * 0.99:
         return None
-    return Broken(f"psn {seen.index:+d} went again within {seen.at_most} ns; the timeout is {wait} ns")
+    return Broken(
+        f"psn {seen.index:+d} went again within {seen.at_most} ns; the timeout is {wait} ns",
+        f"a wait of at least {wait} ns",
+    )
 
 
 @rule("MRC-7.4.4-1", Resent)
 def further_copies_have_rtx(seen: Resent) -> Outcome:
     if not seen.original_seen:
         return None
-    return MET if seen.packet.bth.rtx else Broken(f"psn {seen.index:+d} was sent again without rtx")
+    return (
+        MET if seen.packet.bth.rtx else Broken(f"psn {seen.index:+d} was sent again without rtx", "BTH.rtx 1")
+    )
 
 
 @rule("MRC-7.4.4-11", Begun)
@@ -174,7 +208,8 @@ def psns_stay_inside_the_widest_window(seen: Begun) -> Outcome:
         return None
     return Broken(
         f"psn {seen.index:+d} was sent with cack_psn at {seen.acknowledged:+d}; "
-        f"the profile's max_mpr makes a window of {seen.window}"
+        f"the profile's max_mpr makes a window of {seen.window}",
+        f"no psn beyond {seen.acknowledged + seen.window + 1:+d}",
     )
 
 
@@ -218,5 +253,9 @@ def probes_are_typed_and_name_both_contexts(seen: ProbeSent) -> Outcome:
 
 @rule("MRC-6.3.1-1", seen_in.DamageTaken)
 def damaged_packets_are_not_taken(seen: seen_in.DamageTaken) -> Outcome:
-    fault = "a bad iCRC" if seen.arrival.packet.icrc_ok is False else "an unknown transport version"
-    return Broken(f"{seen.arrival}, in frame {seen.arrival.number}, has {fault}, yet it was taken")
+    tver = seen.arrival.packet.bth.tver
+    fault = f"an unknown transport version, {tver}" if tver else "a bad iCRC"
+    return Broken(
+        f"{seen.arrival}, in frame {seen.arrival.number}, has {fault}, yet it was taken",
+        "no reply that covers it",
+    )

@@ -35,7 +35,11 @@ def _overtaking(hold: Hold, exits: Iterable[tuple[Passage, Exit]], what: str) ->
     if any(first for _, first in judged):
         return MET
     for left, _ in judged:
-        return Broken(f"{what} waited behind all the data in a full queue", frame=left.frame.number)
+        return Broken(
+            f"{what} waited behind all the data in a full queue",
+            f"{what} ahead of the queued data",
+            left.frame.number,
+        )
     return None
 
 
@@ -83,7 +87,11 @@ def trimmed_frames_go_first(jam: Jam) -> Outcome:
 @rule("MRC-7.5.5.1-4", Trim)
 def control_is_not_trimmed(trim: Trim) -> Outcome:
     is_control = trim.passage.sent.ip.dscp == trim.context.dscps.control
-    return Broken("a frame with the control DSCP was trimmed") if is_control else None
+    return (
+        Broken("a frame with the control DSCP was trimmed", "the frame whole, or nothing")
+        if is_control
+        else None
+    )
 
 
 @rule("MRC-7.5.5.1-4", Jam)
@@ -95,7 +103,7 @@ def control_goes_first(jam: Jam) -> Outcome:
     late = [each for each in control if each.frame.number > hold.overflow[0].frame.number]
     if len(late) >= ENOUGH_FRAMES and not any(each.exits for each in late):
         message = f"{len(late)} control frames were all lost while a data queue was full"
-        return Broken(message, frame=late[0].frame.number)
+        return Broken(message, "the control frames, from a queue of their own", late[0].frame.number)
     return _overtaking(hold, _exits(hold, control), "control frames")
 
 
@@ -112,12 +120,16 @@ def control_is_dropped_only_at_the_tail(jam: Jam) -> Outcome:
             early.append(passage)
     if len(early) >= ENOUGH_FRAMES:
         message = f"{len(early)} control frames were dropped from a queue that had room, as WRED drops them"
-        return Broken(message, frame=early[0].frame.number)
+        return Broken(
+            message, f"no drop until the queue holds about {hold.deepest} bytes", early[0].frame.number
+        )
     return MET
 
 
 @rule("MRC-7.5.5.1-5", Jam)
 def data_is_not_paused(jam: Jam) -> Outcome:
     for pause in jam.hold.pauses if jam.hold.dscp != jam.context.dscps.control else ():
-        return Broken("the switch sent a pause frame when a data queue filled", frame=pause.number)
+        return Broken(
+            "the switch sent a pause frame when a data queue filled", "no pause frame", pause.number
+        )
     return None

@@ -6,6 +6,7 @@ from mrc_conformance.observe.switching.passages import Passage
 from mrc_conformance.observe.switching.spread import evs_to_reach
 from mrc_conformance.outcome import MET, Broken, Outcome
 from mrc_conformance.rules.registry import rule
+from mrc_conformance.rules.switch.alterations import altered, wrong_checksum
 from mrc_conformance.rules.switch.whereabouts import astray, misdirected, missing, named
 from mrc_spec import headers
 from mrc_spec.checksums import ICRC_SIZE, icrc
@@ -18,7 +19,9 @@ def checksums_survive(journey: Journey) -> Outcome:
     for left in passage.trims if not (journey.config.trimming or passage.under_hold) else ():
         if left.cut:
             return Broken(
-                f"a frame of {passage.size} bytes came out cut to {left.size}", frame=left.frame.number
+                f"a frame of {passage.size} bytes came out cut to {left.size}",
+                f"all {passage.size} bytes",
+                left.frame.number,
             )
     if passage.already_trimmed or not passage.whole:
         return None
@@ -26,15 +29,16 @@ def checksums_survive(journey: Journey) -> Outcome:
     for left in passage.whole:
         marked = "marked " * (left.packet.ip.ecn != passage.sent.ip.ecn)
         if not left.packet.checksum_ok:
-            return Broken(
-                f"a {marked}frame came out with a wrong IPv4 header checksum", frame=left.frame.number
-            )
-        if icrc(left.core[: size - ICRC_SIZE], version) != left.core[size - ICRC_SIZE : size]:
+            return wrong_checksum(left, f"a {marked}frame came out with")
+        found, right = left.core[size - ICRC_SIZE : size], icrc(left.core[: size - ICRC_SIZE], version)
+        if found != right:
             changed = [place for place in range(size) if left.core[place] != passage.core[place]]
             message = (
-                f"a {marked}frame came out with a bad iCRC; its IP packet differs at bytes {changed[:8]}"
+                f"a {marked}frame came out with a bad iCRC, {found.hex(' ')}; "
+                f"its IP packet differs at bytes {changed[:8]}"
             )
-            return Broken(message, frame=left.frame.number)
+            expected = f"no change that the iCRC covers; these bytes need iCRC {right.hex(' ')}"
+            return Broken(message, expected, left.frame.number)
     return MET
 
 
@@ -52,7 +56,9 @@ def zero_udp_checksum_is_forwarded(journey: Journey) -> Outcome:
         return missing(journey, f"an IPv{passage.sent.ip.version} frame with a zero UDP checksum")
     for left in passage.whole:
         if checksum := headers.UDP.unpack(left.core, passage.innermost.header_size).checksum:
-            return Broken(f"a zero UDP checksum came out as 0x{checksum:04X}", frame=left.frame.number)
+            return Broken(
+                f"a zero UDP checksum came out as 0x{checksum:04X}", "UDP checksum 0", left.frame.number
+            )
     return MET if passage.whole else None
 
 
@@ -65,9 +71,14 @@ def odd_lengths_are_forwarded(journey: Journey) -> Outcome:
     broken, start = missing(journey, what), passage.innermost.header_size
     for left in passage.exits:
         if left.core[start:] != passage.core[start:]:
-            broken = Broken(f"{what} came out changed after its IP header", frame=left.frame.number)
+            found, sent = altered(left.core[start:], passage.core[start:], "the UDP datagram")
+            broken = Broken(f"{what} came out changed after its IP header: {found}", sent, left.frame.number)
         elif passage.already_trimmed and left.packet.ip.dscp != passage.sent.ip.dscp:
-            broken = Broken(f"{what} came out with DSCP {left.packet.ip.dscp}", frame=left.frame.number)
+            broken = Broken(
+                f"{what} came out with DSCP {left.packet.ip.dscp}",
+                f"DSCP {passage.sent.ip.dscp}",
+                left.frame.number,
+            )
     if broken:
         return Broken(broken.message, broken.expected, broken.frame, warning=not journey.config.trimming)
     return MET if passage.exits else None
@@ -84,20 +95,24 @@ def leaves_once_and_as_it_came(journey: Journey) -> Outcome:
     if course.ports and len(passage.exits) > passage.copies:
         ports = ", ".join(str(left.port) for left in passage.exits)
         message = f"a frame came out {len(passage.exits)} times, of ports {ports}"
-        return Broken(message, frame=passage.exits[-1].frame.number)
+        return Broken(
+            message, f"one frame for each that was sent: {passage.copies}", passage.exits[-1].frame.number
+        )
     for left in passage.whole if course.way is not Way.DECAPSULATED else ():
         for name, before, after in (
             ("DSCP", passage.sent.ip.dscp, left.packet.ip.dscp),
             ("flow label", passage.sent.flow_label, left.packet.flow_label),
         ):
             if before != after:
-                return Broken(f"{name} {before} came out as {after}", frame=left.frame.number)
+                return Broken(f"{name} {before} came out as {after}", f"{name} {before}", left.frame.number)
     return MET if passage.whole else None
 
 
 @rule("MRC-9.3-1", Stray)
 def nothing_else_leaves(stray: Stray) -> Outcome:
-    return Broken(f"port {stray.port} sent a frame from the tester's address that the tester did not send")
+    return Broken(
+        f"port {stray.port} sent a frame from the tester's address that the tester did not send", "nothing"
+    )
 
 
 @rule("MRC-9.1-2", Journey)
@@ -129,10 +144,12 @@ def ecmp_is_steady_and_uses_every_path(spread: Spread) -> Outcome:
                     f"the EV of frame {first.frame.number} went by {named(list(egress))}, "
                     f"and later by port {left.port}"
                 )
-                return Broken(message, frame=left.frame.number)
+                return Broken(message, f"out of {named(list(egress))}", left.frame.number)
     if len(taken) < evs_to_reach(len(spread.group.egresses)):
         return None
     used = {egress for egress, _ in taken.values()}
     if unused := [port for port, egress in egress_of.items() if egress not in used]:
-        return Broken(f"none of {len(taken)} EVs went by {named(unused)}")
+        return Broken(
+            f"none of {len(taken)} EVs went by {named(unused)}", "some EVs on every path of the group"
+        )
     return MET if repeats >= len(taken) else None

@@ -77,7 +77,11 @@ def marks_mean_congestion(journey: Journey) -> Outcome:
     for left in passage.whole if before == passage.sent.ip.ecn else ():
         after, frame = left.packet.ip.ecn, left.frame.number
         if after != before and not (_markable(passage) and _marked(left)):
-            return Broken(f"ECN bits {before:02b} came out as {after:02b}", frame=frame)
+            return Broken(
+                f"ECN bits {before:02b} came out as {after:02b}",
+                f"ECN bits {before:02b}{', or CE' * _markable(passage)}",
+                frame,
+            )
         if (
             after != before
             and not passage.under_hold
@@ -85,5 +89,9 @@ def marks_mean_congestion(journey: Journey) -> Outcome:
             and not ecn.averaged
             and ecn.min_bytes > 2 * passage.size
         ):
-            return Broken("a frame was marked on its way through an idle queue", frame=frame)
+            return Broken(
+                "a frame was marked on its way through an idle queue",
+                f"no mark below {ecn.min_bytes} bytes",
+                frame,
+            )
     return None

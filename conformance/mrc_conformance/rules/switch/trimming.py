@@ -1,9 +1,12 @@
 """Trimming (§7.5.3, §7.5.5.1, §7.5.5.2; Ultra Ethernet §4.1)."""
 
+from ipaddress import ip_address
+
 from mrc_conformance.observe.switching.course import Way
 from mrc_conformance.observe.switching.observations import Jam, Journey, Trim
 from mrc_conformance.outcome import MET, Broken, Outcome
 from mrc_conformance.rules.registry import rule
+from mrc_conformance.rules.switch.alterations import altered, wrong_checksum
 from mrc_conformance.rules.switch.whereabouts import named
 from mrc_spec import headers
 from mrc_spec.constants import WRITE_OPCODES
@@ -31,13 +34,18 @@ def keeps_the_headers(trim: Trim) -> Outcome:
     if not (trim.exit.cut and isinstance(content, Packet) and content.bth.opcode in WRITE_OPCODES):
         return None
     if _short_of_the_tseth(trim) > 0:
-        return Broken(f"a frame was trimmed to {trim.exit.size} bytes, and its TSETH ends at {_needed(trim)}")
+        return Broken(
+            f"a frame was trimmed to {trim.exit.size} bytes, and its TSETH ends at {_needed(trim)}",
+            f"at least {_needed(trim)} bytes",
+        )
     return MET
 
 
 @rule("MRC-7.5.3-12", Trim)
 def only_under_congestion(trim: Trim) -> Outcome:
-    return None if trim.passage.under_hold else Broken("a frame was trimmed on its way to an idle queue")
+    if trim.passage.under_hold:
+        return None
+    return Broken("a frame was trimmed on its way to an idle queue", "the frame whole")
 
 
 @rule("MRC-7.5.3-12", Jam)
@@ -67,7 +75,9 @@ def keeps_the_trim_size(trim: Trim) -> Outcome:
     removed, added = max(passage.size - original, 0), max(original - passage.size, 0)
     declared = f"{trimming.size} bytes, give or take {trimming.margin}"
     if size > original + removed:
-        return Broken(f"trimming made a frame of {original} bytes {size} long")
+        return Broken(
+            f"trimming made a frame of {original} bytes {size} long", f"at most {original + removed} bytes"
+        )
     if size < min(trimming.size - trimming.margin - removed, original):
         return Broken(f"a frame of {original} bytes was trimmed to {size}", declared)
     if size > max(trimming.size, _needed(trim)) + trimming.margin + added:
@@ -76,8 +86,13 @@ def keeps_the_trim_size(trim: Trim) -> Outcome:
 
 
 def _without_udp_length(packet: Datagram, core_start: int, header_size: int) -> bytes:
-    start = core_start + header_size - packet.header_size + 4
-    return packet.payload[:start] + packet.payload[start + 2 :]
+    """Zeros stand in for it, so that the other bytes keep their offsets."""
+    start, payload = core_start + header_size - packet.header_size + 4, packet.payload
+    return (payload[:start] + bytes(2) + payload[start + 2 :])[: len(payload)]
+
+
+def _addresses(packet: Datagram) -> str:
+    return f"from {ip_address(packet.ip.src)} to {ip_address(packet.ip.dst)}"
 
 
 @rule("MRC-7.5.3-14", Trim)
@@ -86,11 +101,19 @@ def changes_nothing_else(trim: Trim) -> Outcome:
     expected = passage.course.expected
     place = expected.size - len(passage.core), passage.innermost.header_size
     if (packet.ip.src, packet.ip.dst) != (expected.ip.src, expected.ip.dst):
-        return Broken("a trimmed frame came out with other addresses than a whole one would")
+        message = (
+            f"a trimmed frame came out with other addresses than a whole one would: {_addresses(packet)}"
+        )
+        return Broken(message, _addresses(expected))
     if (packet.flow_label, packet.protocol) != (expected.flow_label, expected.protocol):
-        return Broken("trimming changed the flow label or the protocol")
-    if not _without_udp_length(expected, *place).startswith(_without_udp_length(packet, *place)):
-        return Broken("trimming changed bytes after the outermost IP header")
+        return Broken(
+            f"trimming changed the flow label or the protocol, to {packet.flow_label} and {packet.protocol}",
+            f"flow label {expected.flow_label} and protocol {expected.protocol}",
+        )
+    kept, whole = _without_udp_length(packet, *place), _without_udp_length(expected, *place)
+    if not whole.startswith(kept):
+        found, sent = altered(kept, whole, "its payload")
+        return Broken(f"trimming changed bytes after the outermost IP header: {found}", sent)
     usual = {
         left.packet.hops
         for other in trim.alike
@@ -98,7 +121,10 @@ def changes_nothing_else(trim: Trim) -> Outcome:
         for left in other.whole
     }
     if usual and packet.hops not in usual:
-        return Broken(f"a trimmed frame left with hop limit {packet.hops}, and a whole one with {min(usual)}")
+        return Broken(
+            f"a trimmed frame left with hop limit {packet.hops}, and a whole one with {min(usual)}",
+            f"hop limit {min(usual)}",
+        )
     return MET if trim.exit.cut else None
 
 
@@ -113,7 +139,7 @@ def corrects_the_ip_header(trim: Trim) -> Outcome:
         message = f"a trimmed frame has IP length {ip.length}, for {present} bytes"
         return Broken(message, f"IP length {present}", warning=ip.version == 6)
     if not packet.checksum_ok:
-        return Broken("a trimmed frame has a wrong IPv4 header checksum")
+        return wrong_checksum(trim.exit, "a trimmed frame has")
     return MET if trim.exit.cut else None
 
 
@@ -122,7 +148,9 @@ def keeps_the_ecn_bits(trim: Trim) -> Outcome:
     before, after = trim.passage.sent.ip.ecn, trim.exit.packet.ip.ecn
     if trim.passage.course.way is Way.DECAPSULATED:
         return None
-    return MET if before == after else Broken(f"trimming made {_ECN_NAMES[before]} into {_ECN_NAMES[after]}")
+    if before == after:
+        return MET
+    return Broken(f"trimming made {_ECN_NAMES[before]} into {_ECN_NAMES[after]}", _ECN_NAMES[before])
 
 
 @rule("MRC-7.5.3-17", Trim)
@@ -131,7 +159,10 @@ def keeps_to_the_path(trim: Trim) -> Outcome:
     # A LAG is one path, whichever member a frame takes.
     path = [port for egress in trim.passage.course.egresses if taken & set(egress) for port in egress]
     if path and trim.exit.port not in path:
-        return Broken(f"a trimmed frame left by port {trim.exit.port}, and its flow goes by {named(path)}")
+        return Broken(
+            f"a trimmed frame left by port {trim.exit.port}, and its flow goes by {named(path)}",
+            f"out of {named(path)}",
+        )
     return MET if path else None
 
 

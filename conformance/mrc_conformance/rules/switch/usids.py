@@ -8,6 +8,7 @@ from mrc_conformance.observe.switching.observations import Journey
 from mrc_conformance.observe.switching.passages import Exit, Passage
 from mrc_conformance.outcome import MET, Broken, Outcome
 from mrc_conformance.rules.registry import rule
+from mrc_conformance.rules.switch.alterations import altered
 from mrc_conformance.rules.switch.whereabouts import astray, wanted
 from mrc_spec.constants import ECN_CONGESTED
 
@@ -16,9 +17,7 @@ def _what(passage: Passage) -> str:
     return f"a frame for {ip_address(passage.sent.ip.dst)}"
 
 
-def _broken(
-    passage: Passage, left: Exit, problem: str, expected: str = "", *, warning: bool = False
-) -> Broken:
+def _broken(passage: Passage, left: Exit, problem: str, expected: str, *, warning: bool = False) -> Broken:
     return Broken(f"{_what(passage)} {problem}", expected, left.frame.number, warning)
 
 
@@ -38,7 +37,8 @@ def _readdressed(passage: Passage) -> Broken | None:
 def _touched_inside(passage: Passage) -> Broken | None:
     for left in passage.whole:
         if left.core != passage.core:
-            return _broken(passage, left, "came out with its inner packet changed")
+            found, sent = altered(left.core, passage.core, "the inner packet")
+            return _broken(passage, left, f"came out with its inner packet changed: {found}", sent)
     return None
 
 
@@ -74,10 +74,11 @@ def an_srh_waits_its_turn(journey: Journey) -> Outcome:
     if broken := _forwarded_wrongly(journey):
         return replace(broken, message=f"with an SRH, {broken.message}", symptom_of="MRC-9.3.5-3")
     for left in passage.whole:
-        if left.packet.payload != passage.sent.payload or not left.packet.srh:
-            return _broken(
-                passage, left, f"came out with its SRH {'changed' if left.packet.srh else 'removed'}"
-            )
+        if not left.packet.srh:
+            return _broken(passage, left, "came out with its SRH removed", "the SRH as it was sent")
+        if left.packet.payload != passage.sent.payload:
+            found, sent = altered(left.packet.payload, passage.sent.payload, "the SRH")
+            return _broken(passage, left, f"came out with its SRH changed: {found}", sent)
     return MET if passage.whole else None
 
 
@@ -85,16 +86,22 @@ def an_srh_waits_its_turn(journey: Journey) -> Outcome:
 def promotes_the_next_segment(journey: Journey) -> Outcome:
     passage = journey.passage
     if _on(journey, Way.ARRIVED) and passage.sent.srh:
-        promoted = (left for left in passage.whole if left.packet.ip.dst == passage.sent.segment(0))
-        return next(
-            (_broken(passage, left, "had no segment left, yet one was promoted") for left in promoted), None
-        )
+        for left in passage.whole:
+            if left.packet.ip.dst == passage.sent.segment(0):
+                problem = f"had no segment left, yet one was promoted: {ip_address(left.packet.ip.dst)}"
+                return _broken(passage, left, problem, "nothing, or the frame as it was")
+        return None
     if not _on(journey, Way.PROMOTED) or (journey.lost and passage.sent.hops == 2):
         return None
     broken, sent = _forwarded_wrongly(journey), passage.sent.srh
     for left in passage.whole if sent and not broken else ():
         if sent and (srh := left.packet.srh) and srh.segments_left != sent.segments_left - 1:
-            broken = _broken(passage, left, f"came out with {srh.segments_left} segments left")
+            broken = _broken(
+                passage,
+                left,
+                f"came out with {srh.segments_left} segments left",
+                f"{sent.segments_left - 1} segments left",
+            )
     return _allowing_for_doubt(passage, broken)
 
 
@@ -113,7 +120,11 @@ def psp_removes_the_srh(journey: Journey) -> Outcome:
             )
             return _broken(passage, left, problem, "no SRH" if course.pops_srh else "the SRH")
         if (left.packet.protocol, left.packet.missing) != (course.expected.protocol, 0):
-            return _broken(passage, left, "came out with a stale next header or payload length", warning=True)
+            packet = left.packet
+            found = f"{packet.protocol} and {packet.ip.length}"
+            problem = f"came out with a stale next header or payload length: {found}"
+            expected = f"next header {course.expected.protocol} and payload length {len(packet.payload)}"
+            return _broken(passage, left, problem, expected, warning=True)
     return _allowing_for_doubt(passage, None) if course.pops_srh else None
 
 
@@ -125,9 +136,14 @@ def usd_decapsulates(journey: Journey) -> Outcome:
     inner = passage.innermost
     for left in passage.whole:
         if left.packet.size != inner.size:
-            return _broken(passage, left, "came out with its outer header still on")
-        if (left.packet.ip.dst, left.packet.payload) != (inner.ip.dst, inner.payload):
-            return _broken(passage, left, "came out with its inner packet changed")
+            problem = f"came out with its outer header still on, as {left.packet.size} bytes"
+            return _broken(passage, left, problem, f"the inner packet alone, of {inner.size} bytes")
+        if left.packet.ip.dst != inner.ip.dst:
+            problem = f"came out with its inner packet changed: it is for {ip_address(left.packet.ip.dst)}"
+            return _broken(passage, left, problem, wanted(passage))
+        if left.packet.payload != inner.payload:
+            found, sent = altered(left.packet.payload, inner.payload, "the UDP datagram")
+            return _broken(passage, left, f"came out with its inner packet changed: {found}", sent)
     if broken := astray(journey, _what(passage)):
         return broken
     for left in passage.whole:
