@@ -224,6 +224,9 @@ def _read_body(reader: _Reader, envelope: Envelope, bth: Bth, icrc_start: int) -
         return kind(envelope, bth, *[reader.take(codec) for codec in codecs], payload=reader.rest())
     if opcode == Opcode.ENDPOINT_RESPONSE:
         body, size = reader.rest(), headers.EETH.size
+        if len(body) < min(size, icrc_start - reader.offset):
+            # The capture cut it, so the zeros that stand in for a short EETH would be made up.
+            raise FrameError("eeth", reader.offset, f"needs {size} bytes, {len(body)} remain")
         if len(body) < 4:
             raise FrameError("eeth", reader.offset, f"{len(body)} bytes are too few for its first word")
         eeth = headers.EETH.unpack(body.ljust(size, b"\0"), 0)

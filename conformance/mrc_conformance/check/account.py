@@ -26,7 +26,7 @@ from mrc_spec import catalogue
 from mrc_spec.catalogue import Requirement
 from mrc_spec.decode import FrameError
 from mrc_spec.device import Role
-from mrc_spec.packets import Packet
+from mrc_spec.packets import Packet, Trimmed
 
 
 class Account(NamedTuple):
@@ -179,7 +179,8 @@ def _described(frame: Frame, origin: int | None, msb_first: bool) -> str:
     content = frame.content
     assert isinstance(content, Packet)
     if not isinstance(content, Fragment):
-        return describe(content, origin, msb_first=msb_first)
+        cut = bool(frame.uncaptured) or (isinstance(content, Trimmed) and content.stale_length)
+        return describe(content, origin, msb_first=msb_first, cut=cut)
     why = f"malformed: {content.whole}" if isinstance(content.whole, FrameError) else "cut by the capture"
     return f"{describe(content, origin)}  {why}"
 

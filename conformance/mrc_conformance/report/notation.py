@@ -19,32 +19,48 @@ from mrc_spec.packets import Ack, EndpointRequest, EndpointResponse, Nack, Packe
 _MAX_RUNS = 6
 
 
-def describe(packet: Packet, first_psn: int | None = None, *, msb_first: bool = False) -> str:
-    """With `first_psn`, PSNs are shown relative to it."""
+def describe(
+    packet: Packet,
+    first_psn: int | None = None,
+    *,
+    msb_first: bool = False,
+    cut: bool = False,
+    doubtful_trim: bool = False,
+) -> str:
+    """With `first_psn`, PSNs are shown relative to it. `cut` says that the frame lacks its end."""
 
     def show(number: int) -> str:
         return str(number % psn.MODULUS) if first_psn is None else f"{psn.diff(number, first_psn):+d}"
 
     bth = packet.bth
-    name, details = _name_and_details(packet, show, msb_first)
+    name, details = _name_and_details(packet, show, msb_first, cut)
     flags = {
         "AR": bth.a,
         "rtx": bth.rtx,
         "CE": packet.envelope.outermost.ecn == ECN_CONGESTED,
-        "trimmed": isinstance(packet, Trimmed),
+        "trimmed or cut" if doubtful_trim else "trimmed": isinstance(packet, Trimmed),
         "bad iCRC": packet.icrc_ok is False,
         f"tver {bth.tver}": bth.tver,
     }
     return f"{name:<14} " + "  ".join([*filter(None, details), *(flag for flag, on in flags.items() if on)])
 
 
-def _name_and_details(packet: Packet, show: Callable[[int], str], msb_first: bool) -> tuple[str, list[str]]:
+def _size(packet: Write | Trimmed, cut: bool) -> str:
+    if not cut:
+        return f"{len(packet.payload)} B"
+    # A trimmed packet's UDP length is the original's, and does not say how much the switch left.
+    return f"{packet.payload_size} B" if isinstance(packet, Write) else "? B"
+
+
+def _name_and_details(
+    packet: Packet, show: Callable[[int], str], msb_first: bool, cut: bool
+) -> tuple[str, list[str]]:
     bth = packet.bth
     match packet:
         case Write() | Trimmed() if bth.opcode in WRITE_OPCODES:
             name = "WRITE " + Opcode(bth.opcode).name.removeprefix("WRITE_").title().replace("_", "")
             immediate = f"imm 0x{packet.immdt.value:08X}" if packet.immdt else ""
-            return name, [f"psn {show(bth.psn)}", f"{len(packet.payload)} B", immediate]
+            return name, [f"psn {show(bth.psn)}", _size(packet, cut), immediate]
         case Probe() | Trimmed() if packet.peth:
             return "PROBE", [f"id {packet.peth.probe_id:#x}", f"bth.psn {show(bth.psn)}" if bth.psn else ""]
         case Sack(seth=seth):

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from mrc_conformance.capture.reader import CutShort, Record, read_capture
 from mrc_conformance.errors import UsageError
-from mrc_conformance.report.fields import content_of, frame_fields
+from mrc_conformance.report.fields import dissect, frame_fields
 from mrc_conformance.report.folder import evidence_path
 from mrc_conformance.report.record import Document
 from mrc_conformance.report.timeline import Step, steps
@@ -64,14 +64,21 @@ class Evidence:
 
 
 def _decoded(record: Record, start: int) -> Decoded:
-    fields = frame_fields(content_of(record, None, None))
+    frame = dissect(record, None, None)
+    fields = frame_fields(frame)
+    del fields["cut"]
     vlans = fields.pop("vlans", None)
     headers = {name: header for name, header in fields.items() if isinstance(header, dict)}
     if isinstance(vlans, list):
         headers["eth"]["vlan"] = ", ".join(str(tag["vid"]) for tag in vlans)
     if "payload_length" in fields:
-        icrc = {True: "good", False: "bad"}.get(fields["icrc_ok"], "none")
-        headers["rest"] = {"payload": f"{fields['payload_length']} B", "icrc": icrc}
+        icrc = {True: "good", False: "bad"}.get(
+            fields["icrc_ok"], "cut off" if frame.lacks_its_end else "none"
+        )
+        payload = "unknown" if frame.payload_length is None else f"{frame.payload_length} B"
+        headers["rest"] = {"payload": payload, "icrc": icrc}
+    if frame.cut:
+        headers["cut"] = {"frame": str(frame.cut)}
     shown = {
         name: {key: f"0x{value:X}" if key in _IN_HEX else str(value) for key, value in header.items()}
         for name, header in headers.items()
