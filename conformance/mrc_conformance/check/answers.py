@@ -8,12 +8,13 @@ from mrc_conformance.check.court import Court
 from mrc_conformance.check.delivery import note_acknowledged
 from mrc_conformance.check.flow import LONG_AGO, Flow
 from mrc_conformance.check.sacks import take_damaged
+from mrc_conformance.check.wrong_icrcs import is_acceptable
 from mrc_conformance.observe.arrivals import Fate
 from mrc_conformance.observe.observations import AckSeen, NackSeen, NakSeen
 from mrc_conformance.observe.triggers import entropy_readings
 from mrc_conformance.trace import Frame
 from mrc_spec.constants import ACK_SYNDROMES, TRIM_REASONS, NackReason, Syndrome
-from mrc_spec.packets import Ack, Nack
+from mrc_spec.packets import Ack, Nack, Packet
 
 _FATAL_SYNDROMES = (Syndrome.INVALID_REQUEST, Syndrome.REMOTE_ACCESS_ERROR, Syndrome.REMOTE_OPERATIONAL_ERROR)
 
@@ -99,6 +100,8 @@ def note_ack(court: Court, flow: Flow, frame: Frame, ack: Ack) -> None:
 
 def _end(flow: Flow, frame: Frame, index: int, *, by_nak: bool) -> None:
     flow.ended = True
+    if not is_acceptable(frame, cast(Packet, frame.content)):
+        return  # the requestor drops it, and so has no reason to stop
     # A requestor drops an error for a packet that it never sent, or knows to be complete.
     outstanding = (flow.highest_ack if by_nak else flow.acknowledged) < index <= flow.top
     if outstanding and flow.anchored and not flow.fatal and (by_nak or not flow.certain.psns.has(index)):

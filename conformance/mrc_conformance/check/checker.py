@@ -14,6 +14,7 @@ from mrc_conformance.check.replies import Replies, pass_time
 from mrc_conformance.check.routine import note_if_routine
 from mrc_conformance.check.sack_moulds import SackLikeness, decoded_sack
 from mrc_conformance.check.terms import Terms
+from mrc_conformance.check.wrong_icrcs import is_as_sent
 from mrc_conformance.observe.observations import Malformed, sent
 from mrc_conformance.trace import Frame
 from mrc_spec.constants import MRC_OPCODE_SPACE, ROCE_UDP_PORT, WRITE_OPCODES, Opcode
@@ -81,7 +82,7 @@ class Checker:
             self.began = frame.time
         ip = packet.envelope.ip
         key = ip.src, ip.dst, packet.bth.dqp
-        if isinstance(packet, _REPLIES) and packet.icrc_ok is not False:
+        if isinstance(packet, _REPLIES) and is_as_sent(frame, packet):
             self.replies.note(key, frame, packet)
         elif packet.bth.opcode in WRITE_OPCODES and not isinstance(packet, Fragment):
             self._on_write(key, frame, packet)
@@ -101,7 +102,7 @@ class Checker:
     def _on_write(self, key: Key, frame: Frame, packet: Packet) -> None:
         flow = self.directory.by_request.get(key)
         index = flow.index_of(packet.bth.psn) if flow else 0
-        sound = type(packet) is Write and packet.icrc_ok is not False and not packet.bth.tver
+        sound = flow and type(packet) is Write and requests.passes_header_checks(flow, frame, packet)
         plain = flow and sound and flow.is_plainly_new(index, frame.time)
         if flow and plain and not (flow.pause and breaks.starts_anew(flow, frame, packet, index)):
             requests.note_new_write(self.court, flow, frame, cast(Write, packet), index)
@@ -151,7 +152,7 @@ class Checker:
             self._on_write(key, frame, packet)
             return
         self._judge_alone(frame, packet, replying if frame.from_device else sending)
-        if isinstance(packet, EndpointRequest) and packet.icrc_ok is not False:
+        if isinstance(packet, EndpointRequest) and is_as_sent(frame, packet):
             self._exchanges.note_request(frame, packet)
         elif isinstance(packet, EndpointResponse):
             self._exchanges.note_response(frame, packet, self.began or 0)

@@ -15,24 +15,31 @@ from mrc_conformance.judge import Verdict
 from mrc_conformance.observe import observations as seen
 from mrc_conformance.outcome import MET, Broken, Outcome
 from mrc_conformance.rules import rules_for
+from mrc_conformance.rules.frames import icrc_is_correct
 from mrc_conformance.trace import Frame
 from mrc_spec import catalogue
 
 REMEMBERED_FRAMES = 4096
 TIMELINE_FRAMES = 10
 MOST_ENDPOINTS_NAMED = 16  # for one requirement; the rest are counted with the last
+_ICRC = "MRC-6.2.2.1-1"
 _OF_A_RESPONDER = (seen.OnConnection, seen.Replied, seen.EndpointAnswer, seen.ExchangeClosed)
 
 
 class Docket(dict[type, list[tuple[Callable[[Any], Outcome], str, bool]]]):
     """For each kind of observation, the rules that may object, and whether each may also pass."""
 
-    def __init__(self, sight: Sight) -> None:
+    def __init__(self, sight: Sight, icrc_rule: Callable[[seen.Sent], Outcome]) -> None:
         self.sight = sight
+        self._icrc_rule = icrc_rule
 
     def __missing__(self, kind: type) -> list[tuple[Callable[[Any], Outcome], str, bool]]:
         self[kind] = [
-            (rule.check, rule.requirement, reach.passes in self.sight)
+            (
+                self._icrc_rule if rule.check is icrc_is_correct else rule.check,
+                rule.requirement,
+                reach.passes in self.sight,
+            )
             for rule in rules_for(kind)
             if (reach := reach_of(rule)) and reach.objects in self.sight
         ]
@@ -74,8 +81,16 @@ class Court:
     def docket(self, sight: Sight, *, whole: bool = True) -> Docket:
         sight |= Sight.HEADERS if whole else Sight.ANY
         if sight not in self._dockets:
-            self._dockets[sight] = Docket(sight)
+            self._dockets[sight] = Docket(sight, self._icrc_is_correct)
         return self._dockets[sight]
+
+    def _icrc_is_correct(self, sent: seen.Sent) -> Outcome:
+        """The search for the mistake is slow, and only a sender's first wrong iCRC is shown."""
+        if sent.packet.icrc_ok is False:
+            assert isinstance(sent.context, Host)
+            if earlier := self._earlier(_ICRC, Verdict.FAIL, sent.context.address):
+                return earlier.broken
+        return icrc_is_correct(sent)
 
     def hear(self, docket: Docket, observation: seen.Observation) -> None:
         for check, requirement, may_pass in docket[type(observation)]:
@@ -101,7 +116,8 @@ class Court:
         return objections
 
     def uphold(self, objection: Objection) -> None:
-        self.objections += 1
+        # The count tells whether a frame fits its flow, and the iCRC has no bearing on that.
+        self.objections += objection.requirement != _ICRC
         if earlier := self._earlier(*objection.key):
             earlier.count += 1
             earlier.other_endpoints |= earlier.key != objection.key

@@ -4,6 +4,7 @@ from mrc_conformance.check.court import Court
 from mrc_conformance.check.directory import Directory
 from mrc_conformance.check.reach import SIGHT_AT
 from mrc_conformance.check.terms import CLOCK_SLACK_NS, Tap
+from mrc_conformance.check.wrong_icrcs import is_acceptable
 from mrc_conformance.observe.observations import EndpointAnswer, Exchange, ExchangeClosed
 from mrc_conformance.observe.sending.observations import EndpointAsked
 from mrc_conformance.observe.triggers import reflects_timestamp
@@ -70,6 +71,6 @@ class Exchanges:
             ip = exchange.request.envelope.ip
             host, view = self._directory.host(ip.dst), self._directory.endpoint_view(ip.src, ip.dst)
             overdue = ip.dscp in host.whole_dscps and host.settled_through(now) >= exchange.frame.number
-            if exchange.answered or overdue:
+            if exchange.answered or (overdue and is_acceptable(exchange.frame, exchange.request)):
                 closed = ExchangeClosed(host, exchange.frame.number, exchange)
                 self._court.hear(self._court.docket(host.declared | SIGHT_AT[view]), closed)

@@ -13,6 +13,7 @@ from mrc_conformance.check.hosts import Host
 from mrc_conformance.check.reach import Sight
 from mrc_conformance.check.statistics import Statistics
 from mrc_conformance.check.terms import Tap
+from mrc_conformance.check.wrong_icrcs import is_as_sent
 from mrc_conformance.observe.arrivals import Arrival, Fate, Known
 from mrc_conformance.observe.connection import Connection
 from mrc_conformance.observe.psn_set import PsnSet
@@ -278,9 +279,15 @@ class Flow(Connection):
 
     def whole_copy(self, index: int) -> Caught | None:
         for copy in self.by_index.get(index, ()):
-            if type(copy) is Foreseen or (copy.fate is not _DISCARDED and type(copy.packet) is Write):
+            if type(copy) is Foreseen or (
+                type(copy.packet) is Write and (copy.fate is not _DISCARDED or _only_its_icrc_is_wrong(copy))
+            ):
                 return copy  # type: ignore[return-value]
         return None
+
+
+def _only_its_icrc_is_wrong(arrival: Arrival) -> bool:
+    return is_as_sent(arrival.frame, arrival.packet) and not arrival.packet.bth.tver
 
 
 def probe_id_of(packet: Packet) -> int:

@@ -11,14 +11,16 @@ from mrc_conformance.capture.sources import Source
 from mrc_conformance.check.moulds import Moulds
 from mrc_conformance.check.sack_moulds import SackMoulds
 from mrc_conformance.check.terms import Demotion, Tap, Terms
+from mrc_conformance.observe.requests import PARTITION
 from mrc_conformance.trace import Frame
 from mrc_spec import headers
 from mrc_spec.constants import MRC_OPCODE_SPACE, REPLY_OPCODES, WRITE_OPCODES, Opcode
 from mrc_spec.decode import FrameError, decode, envelope_and_bth
-from mrc_spec.packets import Envelope, Foreign, Packet, Probe, Sack, Trimmed, Write
+from mrc_spec.packets import Envelope, Packet, Probe, Sack, Trimmed, Write
 from mrc_spec.plain import decode_plain
 
 _TRIMMABLE_OPCODES = WRITE_OPCODES | {Opcode.PROBE, Opcode.ENDPOINT_REQUEST}
+_PLAIN_ROCE = "plain RoCE"
 _ANY_DSCP = range(64)
 _MOST_KINDS = 32
 _PROGRESS_STEP = 4096
@@ -125,9 +127,12 @@ class Sifter:
             self._note_unreadable(record, error)
             return None
         content = self._content(record, envelope, bth)
+        if self._keeps_fcs is None and content.icrc_ok is False and ends_in_its_fcs(record.data):
+            self._keeps_fcs = True  # there may never be a sound frame to tell by
         if kind := self._why_not_mrc(record, content, envelope, bth):
             census.note_other(kind)
-            if not (isinstance(content, Foreign) and content.icrc_ok):
+            # An MRC device may have used one of RC's opcodes on its connection.
+            if kind != _PLAIN_ROCE or not (content.icrc_ok or _is_roce_but_for_its_icrc(content)):
                 return None
         else:
             census.mrc += 1
@@ -185,13 +190,19 @@ class Sifter:
         damaged = content.icrc_ok is False or (
             isinstance(content, Fragment) and isinstance(content.whole, FrameError)
         )
-        if not content.icrc_ok and (bth.tver or envelope.udp.checksum) and (damaged or bth.tver):
+        unlike_roce = bth.tver or (envelope.udp.checksum and damaged)
+        if unlike_roce and not content.icrc_ok and not _is_roce_but_for_its_icrc(content):
             return f"other UDP to port {envelope.udp.dport}"
-        if bth.opcode not in MRC_OPCODE_SPACE:
-            return "plain RoCE"
         if damaged and self._keeps_fcs and not record.uncaptured and not ends_in_its_fcs(record.data):
             return "bad FCS"
-        return None
+        return None if bth.opcode in MRC_OPCODE_SPACE else _PLAIN_ROCE
+
+
+def _is_roce_but_for_its_icrc(content: Packet) -> bool:
+    """Another protocol's bytes seldom have a valid P_Key beside zeros in all of a BTH's reserved bits."""
+    bth = content.bth
+    reserved = bth.reserved or bth.var_res or bth.inv_res
+    return content.icrc_ok is False and bool(bth.p_key & PARTITION) and not reserved
 
 
 def _lacks_its_end(record: Record) -> bool:

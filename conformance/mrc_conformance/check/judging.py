@@ -8,6 +8,7 @@ from mrc_conformance.check.checker import Checker
 from mrc_conformance.check.frames import Census, Sifter
 from mrc_conformance.check.ordering import in_time_order
 from mrc_conformance.check.terms import Demotion, Tap, Terms
+from mrc_conformance.check.wrong_icrcs import with_miscomputed_marked
 
 
 @dataclass
@@ -34,7 +35,7 @@ def _one_pass(sources: Sequence[Source], terms: Terms, on_progress: Callable[[in
     judgement = Judgement(terms, Checker(terms), Census())
     sifters = [Sifter(source, terms, judgement.census, on_progress) for source in sources]
     try:
-        judgement.checker.follow(in_time_order(sifters, terms.tap))
+        judgement.checker.follow(with_miscomputed_marked(in_time_order(sifters, terms.tap)))
     except KeyboardInterrupt:
         judgement.interrupted = True  # perhaps in the middle of a frame, so nothing more is concluded
     else:

@@ -8,6 +8,7 @@ from mrc_conformance.check.court import Court
 from mrc_conformance.check.flow import ECHO_NS, LONG_AGO, Flow, probe_id_of
 from mrc_conformance.check.moulds import Likeness, ev_of
 from mrc_conformance.check.reach import Sight
+from mrc_conformance.check.wrong_icrcs import is_acceptable, is_as_sent
 from mrc_conformance.observe.arrivals import Arrival, Fate, Fault
 from mrc_conformance.observe.captured import ProbeSent
 from mrc_conformance.observe.observations import Sent, sent
@@ -21,6 +22,13 @@ from mrc_spec.psn import diff
 _MOST_COPIES = 64
 _MOST_FAULTS = 8
 _NEW = Fate.NEW
+
+
+def passes_header_checks(flow: Flow, frame: Frame, packet: Packet) -> bool:
+    """Whether the responder may take it. Before its own tap, the iCRC may not have been filled in yet."""
+    if packet.icrc_ok is False and not (is_acceptable if flow.at_responder else is_as_sent)(frame, packet):
+        return False
+    return not packet.bth.tver
 
 
 def note_likeness(court: Court, frame: Likeness) -> bool:
@@ -111,8 +119,7 @@ def note_write(court: Court, flow: Flow, frame: Frame, packet: Packet, index: in
     if not echoed and not isinstance(packet, Trimmed):
         court.hear(flow.requestors_docket, sent(flow.requestor, frame, packet))
 
-    may_count = True
-    if isinstance(packet, Write) and packet.icrc_ok is not False and not packet.bth.tver:
+    if isinstance(packet, Write) and is_as_sent(frame, packet) and not packet.bth.tver:
         arrival.size = packet.payload_size
         if not earlier:
             flow.statistics.payload_bytes += 0 if had and len(copies) == 1 else arrival.size
@@ -121,6 +128,8 @@ def note_write(court: Court, flow: Flow, frame: Frame, packet: Packet, index: in
             sending.note_further_copy(court, flow, arrival, packet, earlier)
         if flow.watches_departures and not echoed:
             sending.note_departure(court, flow, arrival, packet)
+    may_count = True
+    if isinstance(packet, Write) and passes_header_checks(flow, frame, packet):
         if not had:
             _note_length_faults(flow, arrival, packet)
     else:
@@ -155,7 +164,7 @@ def _note_faults(flow: Flow, arrival: Caught, faults: list[Fault]) -> None:
 def _note_unusual(flow: Flow, arrival: Caught, had: bool) -> bool:
     """Returns whether the responder may count it as received."""
     packet, at_responder = arrival.packet, flow.at_responder
-    if packet.icrc_ok is False or packet.bth.tver:
+    if not passes_header_checks(flow, arrival.frame, packet):
         # At the sender, it may have been captured before the iCRC was filled in.
         arrival.fate, may_count = Fate.DISCARDED, not at_responder
     elif isinstance(packet, Trimmed):
@@ -169,7 +178,7 @@ def _note_unusual(flow: Flow, arrival: Caught, had: bool) -> bool:
         arrival.fate, arrival.doubtful = Fate.TRIMMED, may_count
     else:
         arrival.doubtful = (
-            had or not packet.icrc_ok or packet.bth.opcode in RC_RESPONSE_OPCODES
+            had or packet.icrc_ok is None or packet.bth.opcode in RC_RESPONSE_OPCODES
         )  # reading R16
         if not arrival.doubtful:
             why = f"opcode 0x{packet.bth.opcode:02X}"
@@ -256,13 +265,9 @@ def _count(flow: Flow, arrival: Caught, flags: int, ev: tuple[int, int, int]) ->
 def note_probe(court: Court, flow: Flow, frame: Frame, packet: Packet) -> None:
     """Whole or trimmed."""
     whole = isinstance(packet, Probe)
-    fate = (
-        Fate.DISCARDED
-        if packet.icrc_ok is False or packet.bth.tver
-        else Fate.PROBE
-        if whole
-        else Fate.TRIMMED
-    )
+    fate = Fate.PROBE if whole else Fate.TRIMMED
+    if not passes_header_checks(flow, frame, packet):
+        fate = Fate.DISCARDED
     arrival = Caught(frame, packet, LONG_AGO, fate, flow)
     copies = flow.probes.setdefault(probe_id_of(packet), [])
     echoed = _earlier_self(copies[-_MOST_COPIES:], arrival)
@@ -279,6 +284,6 @@ def note_probe(court: Court, flow: Flow, frame: Frame, packet: Packet) -> None:
     flow.statistics.probes += 1
     if isinstance(packet, Probe):
         court.hear(flow.requestors_docket, sent(flow.requestor, frame, packet))
-    if isinstance(packet, Probe) and fate is Fate.PROBE:
+    if isinstance(packet, Probe) and is_as_sent(frame, packet) and not packet.bth.tver:
         qpn = flow.attributes.peer_qpn if flow.reply_keys else None
         court.hear(flow.requestors_docket, ProbeSent(flow.requestor, frame.number, packet, qpn, flow.p_key))

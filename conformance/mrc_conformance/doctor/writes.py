@@ -9,6 +9,7 @@ from typing import TypeVar
 
 from mrc_conformance.doctor.checks import Check, Status, obstacle, ok, problem, warning
 from mrc_conformance.doctor.host import wrong_mac
+from mrc_conformance.doctor.icrc import suspect_the_icrc
 from mrc_conformance.doctor.patient import SEED, Patient
 from mrc_conformance.errors import DeviceRefused
 from mrc_conformance.observe.readings import Readings
@@ -75,6 +76,7 @@ def write_to_the_device(patient: Patient) -> Iterator[Check]:
     wire, silence = _exchange(patient)
     overheard = _overhear(patient, silence) if silence and silence.size <= 4 else []
     if silence and not device_packets(wire.events, Packet):
+        bench = patient.bench
         heard = {packet.envelope.udp.dport for packet in device_packets(overheard, Write)}
         for port in sorted((heard or set(UDP_PORTS)) - {given.udp_port}):
             patient.profile = replace(given, udp_port=port)
@@ -82,7 +84,7 @@ def write_to_the_device(patient: Patient) -> Iterator[Check]:
                 wire, silence = retried
                 break
         else:
-            patient.profile = given
+            patient.profile, patient.bench = given, bench
     if used := {packet.envelope.udp.dport for packet in device_packets(wire.events, Packet)}:
         patient.found["udp_port"] = given.udp_port
         if used != {given.udp_port}:
@@ -157,12 +159,15 @@ def _unanswered(patient: Patient, silence: Unanswered, overheard: list[Frame]) -
     peer_mac = patient.bench.facts.links[port].peer_mac
     if strange := {frame.data[6:12] for frame in overheard if frame.port == port} - {peer_mac}:
         return wrong_mac(port, peer_mac, min(strange), "the device's own write comes from")
+    if wrong_icrc := suspect_the_icrc(patient.bench, silence, overheard):
+        return wrong_icrc
     causes = [
         f"the addresses, the P_Key ({patient.profile.p_key:#x}) and the UDP port ({patient.profile.udp_port})"
     ]
     if patient.attachment.real_time:
         causes += [f"the MAC ({peer_mac.hex(':')}) and the VLAN", "a filter on the way"]
         causes += [] if overheard else [patient.roce_offload]
+    causes.append("the device's check of the iCRC")
     arrives = ", though the device's own write arrives" if overheard else ""
     return obstacle(
         f"no answer to a write over {envelope} on port {port}{arrives}", f"check {'; '.join(causes)}"

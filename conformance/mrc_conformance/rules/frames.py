@@ -5,6 +5,7 @@ from mrc_conformance.outcome import MET, Broken, Outcome
 from mrc_conformance.rules.registry import rule
 from mrc_spec.constants import DEFAULT_UDP_PORT, ROCE_UDP_PORT
 from mrc_spec.headers import Ipv4
+from mrc_spec.icrc_mistakes import Icrc
 from mrc_spec.packets import Ack, EndpointResponse, Foreign, Nack, Sack, Write
 
 _ZERO_IN_CONTROL_PACKETS = ("tver", "se", "m", "pad", "var_res", "inv_res")
@@ -40,7 +41,10 @@ def opcodes_have_their_own_header_stacks(seen: Sent) -> Outcome:
 def icrc_is_correct(seen: Sent) -> Outcome:
     if seen.packet.icrc_ok is None:
         return None
-    return MET if seen.packet.icrc_ok else Broken("the iCRC is wrong")
+    if seen.packet.icrc_ok:
+        return MET
+    icrc = Icrc(seen.frame.data)
+    return Broken(icrc.explanation(), f"iCRC {icrc.right.hex(' ')}")
 
 
 @rule("MRC-7.5.5.2-1", Sent)
