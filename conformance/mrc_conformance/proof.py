@@ -146,7 +146,7 @@ class Proof:
     def _may_have_lacked_time(self, attempt: Attempt) -> bool:
         return (
             attempt.verdict in (Verdict.NOT_EXERCISED, Verdict.INCONCLUSIVE)
-            and not (attempt.findings or self.bench.attachment.real_time)
+            and not (attempt.findings or attempt.too_slow or self.bench.attachment.real_time)
             and isinstance(self.bench, Bench)
             and attempt.reason not in self.bench.history.not_for_want_of_time
             and _had_traffic(attempt)

@@ -7,6 +7,7 @@ from mrc_spec.device import Capability, Dscps, Link
 
 MAX_MPR = 32
 MAX_WIMM = 32
+MAX_EVS = 4096
 NEVER = (1 << 63) - 1
 CAPABILITIES = frozenset(
     {
@@ -44,6 +45,8 @@ class Config:
     p_key: int = DEFAULT_P_KEY  # of endpoint operations, which belong to no QP
     max_mpr: int = MAX_MPR
     max_wimm: int = MAX_WIMM
+    max_evs: int = MAX_EVS  # in one profile
+    structured_ev_ip_versions: tuple[int, ...] = (4, 6)
     sack_threshold: int = DEFAULT_SACK_THRESHOLD
     service_time_ns: int = 4000
     first_msn: int = 1

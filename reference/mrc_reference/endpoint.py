@@ -13,7 +13,7 @@ from mrc_reference.sending.nscc import Parameters
 from mrc_reference.sending.requestor import Requestor
 from mrc_spec.constants import ENDPOINT_QPN, LARGEST_NOMINAL_HEADERS, PMTUS, RC_RESPONSE_OPCODES
 from mrc_spec.device import AsyncEvent, Completion, QpAttributes, QpState, WriteRequest
-from mrc_spec.evs import EvEvent
+from mrc_spec.evs import EvEvent, EvFormat
 from mrc_spec.packets import Ack, EndpointRequest, Foreign, Nack, Packet, Probe, Sack, Trimmed, Write
 
 
@@ -109,11 +109,16 @@ class Endpoint:
 
     # Control
 
-    def create_qp(self) -> int:
-        while (
-            qpn := self._random.randrange(0x100, 1 << 24)
-        ) in self._unconnected or qpn in self._connections:
+    def has_qp(self, qpn: int) -> bool:
+        return qpn in self._unconnected or qpn in self._connections
+
+    def new_qpn(self) -> int:
+        while self.has_qp(qpn := self._random.randrange(0x100, 1 << 24)):
             pass
+        return qpn
+
+    def create_qp(self) -> int:
+        qpn = self.new_qpn()
         self._unconnected.add(qpn)
         return qpn
 
@@ -169,6 +174,12 @@ class Endpoint:
             raise Refused("the local address is not this endpoint's")
         if len(attributes.peer_address) != len(attributes.local_address):
             raise Refused("the two addresses are of different families")
+        version = 4 if len(attributes.local_address) == 4 else 6
+        structured = (
+            self.controller.ev_profile(attributes.ev_profile_id).settings.format is EvFormat.STRUCTURED
+        )
+        if structured and version not in config.structured_ev_ip_versions:
+            raise Refused(f"there are no structured EVs over IPv{version}")
 
     def destroy_qp(self, qpn: int) -> None:
         if qpn not in self._unconnected:

@@ -17,12 +17,19 @@ class Memory:
     def register(self, length: int, *, remote_write: bool = True) -> Region:
         if not 0 < length <= MAX_REGION_SIZE:
             raise Refused(f"a region holds 1 to {MAX_REGION_SIZE} bytes, not {length}")
+        region = Region(self.new_key(), self.new_address(length), length, remote_write)
+        self._regions[region.r_key] = (region, bytearray(length))
+        return region
+
+    def new_key(self) -> int:
         while (r_key := self._random.getrandbits(32)) in self._regions:
             pass
-        region = Region(r_key, self._next_address, length, remote_write)
+        return r_key
+
+    def new_address(self, length: int) -> int:
+        address = self._next_address
         self._next_address += (length | 0xFFF) + 0x1001
-        self._regions[r_key] = (region, bytearray(length))
-        return region
+        return address
 
     def deregister(self, r_key: int) -> None:
         if self._regions.pop(r_key, None) is None:

@@ -29,6 +29,7 @@ class Agent(Server):
 
     def __init__(self, changes: Sequence[str]) -> None:
         self._changes = [find(name) for name in changes]
+        self.layers = [change.layer for change in self._changes if change.layer]
         self.device: Endpoint | Switch | None = None
 
     @property
@@ -97,6 +98,8 @@ class Agent(Server):
                 "default_udp_port": config.default_udp_port,
                 "first_msn": config.first_msn,
                 "ev_recovery_ns": config.ev_recovery_ns,
+                "max_evs": config.max_evs,
+                "structured_ev_ip_versions": list(config.structured_ev_ip_versions),
                 "rcvd_bytes_width": 24,
                 "unaccounted_ns": _UNACCOUNTED_NS,
                 "fast_path_ns": _FAST_PATH_NS,

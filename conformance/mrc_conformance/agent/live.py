@@ -26,6 +26,8 @@ class LiveAgent(Agent):
 
     def __init__(self, changes: Sequence[str], interface_names: Sequence[str]) -> None:
         super().__init__(changes)
+        if self.layers:
+            raise UsageError("a variant that uses the hardware layer runs only in lock step")
         self._names = dict(enumerate(interface_names, 1))
         self._ports = Ports(interface_names)
 

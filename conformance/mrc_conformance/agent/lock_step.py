@@ -1,9 +1,10 @@
 """The agent in virtual time."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from mrc_conformance import protocol
 from mrc_conformance.agent.control import Agent
+from mrc_conformance.agent.layer import Layer
 from mrc_conformance.protocol.messages import mac_from_json
 from mrc_conformance.protocol.schema import Message
 from mrc_reference.config import Refused
@@ -19,6 +20,12 @@ class LockStepAgent(Agent):
         super().__init__(changes)
         self._now = 0
         self._backlog: list[tuple[int, bytes]] = []
+        self._outermost: Callable[[Message], Message] = super().answer
+        for habits in self.layers:
+            self._outermost = Layer(self._outermost, habits).answer
+
+    def answer(self, request: Message) -> Message:
+        return self._outermost(request)
 
     def links(self, ports: list[Message], addresses: frozenset[bytes]) -> dict[int, Link]:
         if not all("mac" in port and "peer_mac" in port for port in ports):

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import ClassVar
 
-from mrc_conformance.assumptions import CONTROL_DELAY, REPLY_TIMEOUT, SETTLE
+from mrc_conformance.assumptions import CONTROL_DELAY, REPLY_TIMEOUT, SETTLE, Assumption
 from mrc_conformance.observe.arrivals import Arrival, Fault, Known
 from mrc_conformance.observe.connection import Connection
 from mrc_conformance.observe.context import Context

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 
-from mrc_conformance.agent.changes import CHANGES, Change
+from mrc_conformance.agent.changes import Change, find
 from mrc_conformance.collection import Performer
 from mrc_conformance.explore.hunt import Hunt
 from mrc_conformance.explore.search import search
@@ -77,7 +77,7 @@ def _cases(
 
 
 def try_fault(name: str, terms: Terms) -> FaultTrial:
-    change = CHANGES[name]
+    change = find(name)
     requirement = catalogue.requirements()[change.requirement or ""]
     due = Verdict.FAIL if requirement.level.binding else Verdict.WARN
 
@@ -120,14 +120,14 @@ def _folders(change: Change, *, thorough: bool) -> tuple[str, ...]:
     bases = (base.__module__.split(".") for part in change.parts for base in part.__mro__)
     homes = {module[1] for module in bases if module[0] == "mrc_reference"}
     for folder, own in _OWN_MODULES.items():
-        if homes and homes <= own and not (thorough or change.config):
+        if homes and homes <= own and not (thorough or change.config or change.layer):
             return (folder,)
     return tuple(_OWN_MODULES)
 
 
 def try_variants(names: tuple[str, ...], terms: Terms) -> VariantTrial:
     name = "+".join(names)
-    folders = tuple(folder for each in names for folder in _folders(CHANGES[each], thorough=terms.thorough))
+    folders = tuple(folder for each in names for folder in _folders(find(each), thorough=terms.thorough))
     with _attached(Options(variants=names, seed=terms.seed)) as (run, station):
         turn = None if terms.thorough else f"{terms.seed}/{name}"
         cases = len(list(_cases(station, lambda case: case.pattern.startswith(folders), turn)))
@@ -139,7 +139,7 @@ def try_variants(names: tuple[str, ...], terms: Terms) -> VariantTrial:
 
 def failures_of(variants: tuple[str, ...], requirements: frozenset[str]) -> list[str]:
     """What the reference with these variants fails, in the cases for those requirements."""
-    roles = {CHANGES[name].role for name in variants} or set(Role)
+    roles = {find(name).role for name in variants} or set(Role)
 
     def wanted(case: Listed) -> bool:
         return case.plan.role in roles and not requirements.isdisjoint(case.plan.requirements)

@@ -19,6 +19,7 @@ MAX_UNASKED_FRAMES = 2000  # in one case, beyond a few for each that the tester 
 # A device may also send unprompted for as long as a case lasts: so often in virtual time, and in real time.
 _UNASKED_EVERY_NS = {False: 1000, True: 1_000_000}
 _LONG_WAIT_NS = 10**9
+_VERY_LONG_WAIT_NS = 30 * 10**9
 
 
 class Recorder(Generic[J]):
@@ -58,7 +59,8 @@ class Recorder(Generic[J]):
         began, long_wait = self.attachment.now(), None
         deadline = began + duration
         if (self.pace.bounds or duration > _LONG_WAIT_NS) and not self.attachment.real_time:
-            long_wait = LongWait(self.profile.timing, began, duration, only_if_idle=self.pace.only_if_idle)
+            only_if_idle = self.pace.only_if_idle if self.pace.bounds else duration > _VERY_LONG_WAIT_NS
+            long_wait = LongWait(self.profile.timing, began, duration, only_if_idle=only_if_idle)
         while not until():
             # One more look after the deadline: this process may have been kept from running.
             now = self.attachment.now()

@@ -13,6 +13,7 @@ from mrc_conformance.tester.requests import Request, Route
 from mrc_conformance.trace import Frame, WireFrame
 from mrc_spec.constants import MRC_OPCODE_SPACE, UDP_PORTS
 from mrc_spec.decode import FrameError, ip_offsets
+from mrc_spec.icrc_mistakes import Icrc
 from mrc_spec.packets import Packet, Probe
 
 _EPHEMERAL_PORTS = 1 << 14
@@ -82,7 +83,7 @@ class Wire(Recorder[Judge]):
         context = self.judge.context
         if envelope.udp.dport in (*UDP_PORTS, context.udp_port, context.facts.udp_port):
             return False
-        # On another port, only an MRC opcode under a good iCRC is more than chance.
-        return not (
-            isinstance(content, Packet) and content.icrc_ok and content.bth.opcode in MRC_OPCODE_SPACE
-        )
+        # On another port, only an MRC opcode under an iCRC that was really computed is more than chance.
+        if not isinstance(content, Packet) or content.bth.opcode not in MRC_OPCODE_SPACE:
+            return True
+        return not (content.icrc_ok or (content.icrc_ok is False and Icrc(received.data).mistakes()))

@@ -8,7 +8,6 @@ from mrc_reference.config import Config, Refused
 from mrc_spec.evs import Ev, EvFormat, EvMode, EvProfile, EvState
 
 AUTOMATIC_EVS = 128  # more gain little (§11.2.1)
-MAX_EVS = 4096
 _EPHEMERAL_PORTS = range(0xC000, 0x10000)
 
 
@@ -45,8 +44,8 @@ class Profile:
             settings.check()
         except ValueError as error:
             raise Refused(str(error)) from None
-        if max(len(settings.evs), settings.count) > MAX_EVS:
-            raise Refused(f"a profile holds {MAX_EVS} EVs at most")
+        if max(len(settings.evs), settings.count) > self.config.max_evs:
+            raise Refused(f"a profile holds {self.config.max_evs} EVs at most")
         if strange := {ev.port for ev in settings.evs} - self.config.links.keys():
             raise Refused(f"there is no port {min(strange)}")
         if settings.mode is EvMode.AUTO and settings.format is not EvFormat.UDP:
@@ -65,7 +64,8 @@ class Profile:
         if settings.mode is EvMode.EXPLICIT:
             return list(settings.evs)
         if settings.mode is EvMode.AUTO:
-            values = [sport.to_bytes(2) for sport in self.random.sample(_EPHEMERAL_PORTS, AUTOMATIC_EVS)]
+            count = min(AUTOMATIC_EVS, self.config.max_evs)
+            values = [sport.to_bytes(2) for sport in self.random.sample(_EPHEMERAL_PORTS, count)]
         else:
             values = self.generate()
         return [Ev(ports[number % len(ports)], value) for number, value in enumerate(values)]

@@ -2,6 +2,7 @@
 
 from mrc_conformance.agent.changes import (  # noqa: F401  (importing a module registers its changes)
     deep_faults,
+    drawn,
     faults_in_congestion_control,
     faults_in_feedback,
     faults_in_frames,
@@ -16,6 +17,8 @@ from mrc_conformance.agent.changes import (  # noqa: F401  (importing a module r
     requestor_variants,
     strict_variants,
     switch_variants,
+    unhurried_variants,
+    unlike_variants,
     variants,
 )
 from mrc_conformance.agent.changes.registry import CHANGES, Change, build_endpoint, build_switch, find

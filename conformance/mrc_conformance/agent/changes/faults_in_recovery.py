@@ -2,14 +2,16 @@
 
 from mrc_conformance.agent.changes.registry import fault
 from mrc_reference.paths.probing import Prober
+from mrc_reference.pipeline import Received
 from mrc_reference.queue_pair import QueuePair
 from mrc_reference.sending.loss_detection import LossDetector
+from mrc_reference.sending.reader import Reader
 from mrc_reference.sending.requestor import Requestor
 from mrc_reference.sending.retry import Retry
 from mrc_reference.sending.scoreboard import Flight, Scoreboard
-from mrc_spec.constants import TIMEOUT_UNIT_NS, NackReason
+from mrc_spec.constants import TIMEOUT_UNIT_NS, TRIM_REASONS, NackReason
 from mrc_spec.device import Status
-from mrc_spec.packets import Nack, Sack
+from mrc_spec.packets import Nack, Packet, Sack
 
 
 @fault("no-timer", "MRC-7.4.1-1")
@@ -407,3 +409,12 @@ class ShortTimerAfterNack(Retry):
         self.timers.add(
             flight, now + self.wait(flight.timeouts) // (4 if flight.retries > flight.timeouts else 1)
         )
+
+
+@fault("trim-nack-length-checked", "MRC-7.5.3-8")
+class TrimNackLengthChecked(Reader):
+    """A NACK whose UDP length is not its own is dropped, and so is every trim NACK."""
+
+    def accepts(self, feedback: Received[Packet]) -> bool:
+        packet = feedback.packet
+        return not isinstance(packet, Nack) or packet.neth.nack_reason not in TRIM_REASONS

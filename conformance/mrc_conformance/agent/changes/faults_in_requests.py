@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 from mrc_conformance.agent.changes.registry import fault, on_the_way_out
+from mrc_reference.endpoint import Endpoint
 from mrc_reference.framing import Framer
 from mrc_reference.paths.profiles import Path
 from mrc_reference.pipeline import Received
@@ -14,7 +15,7 @@ from mrc_reference.sending.scoreboard import Flight
 from mrc_reference.sending.send_queue import Message, SendQueue
 from mrc_spec import psn
 from mrc_spec.constants import ACK_SYNDROMES, FINAL_OPCODES, Opcode
-from mrc_spec.device import QpState, Queue, Status, WriteRequest
+from mrc_spec.device import QpAttributes, QpState, Queue, Status, WriteRequest
 from mrc_spec.encode import encode
 from mrc_spec.headers import Meth, Tseth
 from mrc_spec.packets import Ack, Packet, Probe, Sack, Write
@@ -366,3 +367,14 @@ def probe_ftype_zero(probe: Probe) -> None:
 def probe_p_key_zero(probe: Probe) -> None:
     """A probe has P_Key 0."""
     probe.bth.p_key = 0
+
+
+@fault("psn-of-the-qp-before", "MRC-6.2.2.1-4")
+class PsnOfTheQpBefore(Endpoint):
+    """A new QP starts at the send PSN of the one that was connected before it."""
+
+    last_psn: int | None = None
+
+    def connect(self, qpn: int, attributes: QpAttributes) -> None:
+        kept, self.last_psn = self.last_psn, attributes.send_psn
+        super().connect(qpn, attributes if kept is None else replace(attributes, send_psn=kept))

@@ -1,9 +1,11 @@
 """A change replaces parts of the reference with subclasses, or alters its configuration."""
 
+import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, fields, replace
 from typing import Any, TypeVar
 
+from mrc_conformance.agent.layer import Habits
 from mrc_conformance.errors import UsageError
 from mrc_conformance.text import suggestion
 from mrc_reference.config import Config
@@ -33,6 +35,8 @@ class Change:
     profile: Mapping[str, Any] = field(default_factory=dict)  # what a lawful device's profile has to say
     deep: bool = False  # a fault that is left to exploration
     never_with: tuple[str, ...] = ()  # variants that are lawful apart from this one, and not with it
+    layer: Habits | None = None  # what the hardware layer does around the device
+    warns: tuple[str, ...] = ()  # the requirements that a variant rightly draws a warning on
 
     @property
     def role(self) -> Role:
@@ -41,6 +45,7 @@ class Change:
 
 
 CHANGES: dict[str, Change] = {}
+FAMILIES: dict[re.Pattern[str], Callable[[int], Change]] = {}  # variants with a seed in their name
 
 
 def _register(name: str, requirement: str | None, **more: Any) -> Callable[[type[T]], type[T]]:
@@ -85,6 +90,14 @@ def configured_variant(name: str, description: str, **config: Any) -> None:
     CHANGES[name] = Change(name, description, None, config=config)
 
 
+def layered_variant(name: str, description: str, habits: Habits) -> None:
+    CHANGES[name] = Change(name, description, None, layer=habits)
+
+
+def leave_undeclared(name: str, *limits: str) -> None:
+    CHANGES[name] = replace(CHANGES[name], layer=Habits(late_calls=frozenset(), undeclared=frozenset(limits)))
+
+
 def on_the_way_out(
     name: str, requirement: str | None, kind: type[P]
 ) -> Callable[[Callable[[P], None]], None]:
@@ -104,6 +117,9 @@ def on_the_way_out(
 
 def find(name: str, *, is_fault: bool | None = None) -> Change:
     known = {n: c for n, c in CHANGES.items() if is_fault in (None, c.requirement is not None)}
+    for pattern, draw in () if is_fault else FAMILIES.items():
+        if numbered := pattern.fullmatch(name):
+            return draw(int(numbered[1]))
     if name not in known:
         kind = "fault" if is_fault else "variant"
         raise UsageError(

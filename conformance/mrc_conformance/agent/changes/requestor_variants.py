@@ -349,7 +349,7 @@ class BadEvsRetriedByTime(Requestor):
     def run_timers(self, now: int) -> None:
         super().run_timers(now)
         since = self.bad_since = {path: (self.bad_since or {}).get(path, now) for path in self.selector.bad}
-        for path in [path for path in since if now - since[path] > _RECOVERY_NS]:
+        for path in [path for path in since if now - since[path] > self.qp.config.ev_recovery_ns]:
             self.selector.on_probe_answered(path, PathMark.NONE)
 
     def on_silence(self, now: int) -> None:

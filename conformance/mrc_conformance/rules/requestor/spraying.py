@@ -49,7 +49,8 @@ def packets_rotate_over_the_evs(seen: Stretch) -> Outcome:
             if long_messages
             else None
         )
-    # A profile that was not made for this trace may hold one EV, or have had its others go bad.
+    if paths.format is None:
+        return None  # An automatic profile is the vendor's (§9.4.1), and may hold one EV.
     return Broken(
         f"{paths.total} packets all took one EV", "a rotation over several EVs", warning=paths.profile is None
     )
