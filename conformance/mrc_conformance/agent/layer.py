@@ -43,14 +43,17 @@ class Delay(NamedTuple):
         return now + random.randint(self.shortest_ns, self.longest_ns)
 
 
+AT_ONCE = Delay()
+
+
 @dataclass(frozen=True)
 class Habits:
-    ingress: Delay = Delay()
-    egress: Delay = Delay()
-    doorbell: Delay = Delay()
-    control: Delay = Delay()
-    dma: Delay = Delay()
-    completion: Delay = Delay()
+    ingress: Delay = AT_ONCE
+    egress: Delay = AT_ONCE
+    doorbell: Delay = AT_ONCE
+    control: Delay = AT_ONCE
+    dma: Delay = AT_ONCE
+    completion: Delay = AT_ONCE
     late_calls: frozenset[str] = CONTROL_CALLS
     clock_offset_ns: int = 0
     ports: tuple[int, ...] | None = None
