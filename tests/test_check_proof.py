@@ -44,6 +44,7 @@ def profile(text):
 
 
 @pytest.mark.parametrize("seed", range(len(VARIANTS) + 1), ids=["reference", *VARIANTS])
+@pytest.mark.rotated(8)
 def test_a_lawful_device_fails_nothing_from_any_tap(tmp_path, seed):
     variants = VARIANTS[seed - 1 : seed]
     scene, random = replace(Scene.drawn(seed), messages=4), Random(seed)
@@ -62,6 +63,7 @@ def test_a_lawful_device_fails_nothing_from_any_tap(tmp_path, seed):
     "variant", ["", "cold-start", "short-of-buffers", "slow-and-jittery", "merged-sacks"]
 )
 @pytest.mark.parametrize("remembered", [4, 40])
+@pytest.mark.rotated(4)
 def test_a_reply_to_a_request_that_is_forgotten_still_counts(tmp_path, monkeypatch, variant, remembered):
     monkeypatch.setattr(checker, "REMEMBERED_FRAMES", remembered)
     taps = transfer(Scene(rounds=4, messages=3, mishaps=0.04), list(filter(None, [variant]))).taps
@@ -173,6 +175,7 @@ def captures_of(name, monkeypatch, folder):
 
 
 @pytest.mark.parametrize("name", ON_THE_WIRE)
+@pytest.mark.rotated(8)
 def test_a_fault_that_shows_on_the_wire_is_caught(tmp_path, monkeypatch, name):
     requirement = BY_CONSEQUENCE.get(name, FAULTS[name])
     due = requirement, "fail" if catalogue.requirements()[requirement].level.binding else "warn"
@@ -209,6 +212,7 @@ def outcome(folder, records, terms):
 
 
 @pytest.mark.parametrize("seed", range(len(PREDICTED)), ids=PREDICTED)
+@pytest.mark.rotated(8)
 def test_header_prediction_changes_no_report(tmp_path, monkeypatch, seed):
     monkeypatch.setattr(routine, "_SAMPLE", 4)
     monkeypatch.setattr(debts, "_SAMPLE", 4)

@@ -21,6 +21,7 @@ def run_live(folder, **changes):
         ({"qp": PATIENT, "limit_us": 500}, "flows_unfinished", "limit_us"),
     ],
 )
+@pytest.mark.rotated(4)
 def test_a_tester_that_is_too_slow_fails_no_device(tmp_path, changes, outcome, cause):
     result = run_live(tmp_path, traffic=SHORT, **changes)
     assert (result.status, result.report[outcome]) == (3, 2)

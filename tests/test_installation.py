@@ -12,6 +12,7 @@ SELECTION = ("-k", "sack_follows or trimmed_packet")
 
 
 @pytest.mark.parametrize("source", ["wheel", "git"])
+@pytest.mark.rotated(8)
 def test_mrc_run_works_once_installed(tmp_path, source):
     copy, environment = tmp_path / "copy", tmp_path / "environment"
     for folder in SOURCES:
@@ -38,7 +39,7 @@ def test_mrc_run_works_once_installed(tmp_path, source):
         for command in (["init"], ["add", "."], ["commit", "-m", "Copy"]):
             assert execute([*git, *command], cwd=copy).status == 0
         package = f"git+{copy.as_uri()}"
-    installed = execute([*pip, "install", package])
+    installed = execute([*pip, "install", "--no-compile", package])
     assert installed.status == 0, installed.stderr
     shutil.rmtree(copy)
 

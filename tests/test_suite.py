@@ -64,14 +64,17 @@ def not_passed(result):
     }
 
 
-def test_the_reference_passes_built_in_and_as_a_process_alike():
-    built_in, process = run(), run("--agent", AGENT)
-    assert (built_in.status, process.status) == (0, 0)
+@pytest.fixture(scope="session")
+def built_in():
+    return run()
+
+
+@pytest.mark.early
+def test_the_reference_passes_built_in(built_in):
+    assert built_in.status == 0
     assert not_passed(built_in) == UNTESTABLE
-    assert built_in.report["findings"] == process.report["findings"] == []
+    assert built_in.report["findings"] == []
     assert [case["id"] for case in built_in.report["cases"] if case["attempts"] > 1] == []
-    assert built_in.verdicts == process.verdicts
-    assert verdicts(built_in.report, "cases") == verdicts(process.report, "cases")
     for reading in built_in.report["readings"]:
         assert reading["taken"] == [catalogue.readings()[reading["id"]].options[0]]
     setups = {case["id"].partition("[")[2].rstrip("]") for case in built_in.report["cases"]}
@@ -81,6 +84,17 @@ def test_the_reference_passes_built_in_and_as_a_process_alike():
     }
 
 
+@pytest.mark.early
+@pytest.mark.rotated(8)
+def test_the_reference_passes_as_a_process_alike(built_in):
+    process = run("--agent", AGENT)
+    assert (process.status, process.report["findings"]) == (0, [])
+    assert built_in.verdicts == process.verdicts
+    assert verdicts(built_in.report, "cases") == verdicts(process.report, "cases")
+
+
+@pytest.mark.early
+@pytest.mark.rotated(4)
 def test_the_reference_passes_on_real_interfaces():
     need_namespaces()
     result = execute([*LIVE, "--json"])
@@ -94,6 +108,7 @@ def test_the_reference_passes_on_real_interfaces():
 
 @pytest.mark.parametrize("attachment", ["process", "interfaces"])
 @pytest.mark.parametrize("fault", ON_EVERY_ATTACHMENT)
+@pytest.mark.rotated(8)
 def test_a_fault_is_caught_on_the_other_attachments(fault, attachment):
     requirement = CHANGES[fault].requirement
     if attachment == "process":
@@ -105,6 +120,7 @@ def test_a_fault_is_caught_on_the_other_attachments(fault, attachment):
 
 
 @pytest.mark.parametrize("variant", READINGS_IN_BOTH_ROLES)
+@pytest.mark.rotated(8)
 def test_the_testers_responder_follows_the_devices_reading(variant):
     result = run("--variant", variant, "-k", "requestor/ and (-256- or story)")
     reading, option = READINGS_IN_BOTH_ROLES[variant]

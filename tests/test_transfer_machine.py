@@ -3,6 +3,7 @@
 from itertools import count
 from random import Random
 
+import pytest
 from hypothesis import event, settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, precondition, rule
@@ -219,5 +220,5 @@ class Transfer(RuleBasedStateMachine):
         event("finished with dead paths", bool(self.dead and self.posted))
 
 
-TestTransfer = Transfer.TestCase
+TestTransfer = pytest.mark.rotated(4)(Transfer.TestCase)
 TestTransfer.settings = settings(max_examples=2 * settings().max_examples, stateful_step_count=40)
