@@ -12,6 +12,8 @@ from pathlib import Path
 
 import pytest
 
+import forks
+import rotation
 from mrc_spec import catalogue
 
 ROOT = Path(__file__).parent.parent
@@ -27,6 +29,7 @@ OWN_PYTEST = [
     "mrc_conformance.cases",
 ]
 AGENT = shlex.join([*MRC, "agent"])
+TIMEOUT_S = 600
 ONE_CASE = "sack_follows_when_the_gap"
 # Whether these are exercised on real interfaces depends on how evenly the machine runs.
 LATENCY_MATTERS = {
@@ -55,15 +58,23 @@ def verdicts(report, kind="requirements"):
     return {each["id"]: each["verdict"] for each in report[kind]}
 
 
+def without_traceback(status, stdout, stderr):
+    assert "Traceback" not in stdout + stderr, stderr[-3000:]
+    return Result(status, stdout, stderr)
+
+
 def execute(command, **options):
     done = subprocess.run(
-        list(map(str, command)), capture_output=True, text=True, timeout=600, check=False, **options
+        list(map(str, command)), capture_output=True, text=True, timeout=TIMEOUT_S, check=False, **options
     )
-    assert "Traceback" not in done.stdout + done.stderr, done.stderr[-3000:]
-    return Result(done.returncode, done.stdout, done.stderr)
+    return without_traceback(done.returncode, done.stdout, done.stderr)
 
 
 def mrc(*arguments, **options):
+    """A test that gives stdin or an environment gets a new interpreter, as all do in a full run."""
+    can_fork = arguments and arguments[0] in forks.SUBCOMMANDS and options.keys() <= {"cwd"}
+    if can_fork and rotation.current() != rotation.EVERYTHING:
+        return without_traceback(*forks.run(arguments, TIMEOUT_S, **options))
     return execute([*MRC, *arguments], **options)
 
 
