@@ -169,6 +169,15 @@ def parser() -> argparse.ArgumentParser:
         "--combinations", type=_count, metavar="N", help="only so many combinations of variants"
     )
     selfcheck.add_argument(
+        "--layers", type=_count, metavar="N", help="only so many draws of the hardware layer"
+    )
+    selfcheck.add_argument(
+        "--behind-layers", action="store_true", help="try each --fault behind the layer too"
+    )
+    selfcheck.add_argument(
+        "--rotation", metavar="TEXT", help="every plain fault, and a share of the rest that this text picks"
+    )
+    selfcheck.add_argument(
         "--thorough", action="store_true", help="give each variant all that `mrc run` would"
     )
     selfcheck.add_argument("--seed", type=int, default=1, metavar="N", help="(default: 1)")

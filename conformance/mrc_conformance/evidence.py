@@ -59,6 +59,7 @@ class Clerk:
                 self.options.command_for(case_id, self.seed, self.profile.bed, shown_by),
                 assumes=list(finding.assumes),
                 doubt=finding.doubt,
+                position=finding.position,
             )
 
         result = CaseResult(

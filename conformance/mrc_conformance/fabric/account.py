@@ -66,11 +66,16 @@ def _case(witness: Witness, role: str, ends: list[End], excuses: dict[End, str],
                 timeline,
                 evidence,
                 again,
+                assumes=list(each.assumes),
+                doubt=each.doubt,
+                position=each.position,
             )
             for each, timeline in zip(findings, end.timelines, strict=True)
         ]
     case.exercised = [name for name in case.exercised if name not in case.requirements]
     found = {each.verdict for each in case.findings}
+    if doubt := next(filter(None, (each.doubt for each in case.findings)), None):
+        case.verdict, case.reason = Verdict.INCONCLUSIVE, case.reason or doubt
     if Verdict.FAIL in found or (found and not case.reason):
         case.verdict = Verdict.FAIL if Verdict.FAIL in found else Verdict.WARN
     return (

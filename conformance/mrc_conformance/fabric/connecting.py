@@ -26,9 +26,13 @@ def planes_of(member: Member, scenario: Scenario) -> list[int]:
     return [port for port in member.declared.planes if port <= scenario.topology.planes]
 
 
-def _evs(routes: Routes, member: Member, peer: Member, random: Random, *, sends: bool) -> EvProfile | None:
+def _evs(
+    routes: Routes, member: Member, peer: Member, count: int, random: Random, *, sends: bool
+) -> EvProfile | None:
     """None leaves the device its own. One that lacks SRv6 falls back on the plain routes."""
     scenario, has = routes.scenario, member.declared.capabilities
+    if scenario.ip_version not in member.declared.structured_ev_ip_versions:
+        has -= {Capability.STRUCTURED_EV}
     planes = [plane for plane in planes_of(member, scenario) if plane in planes_of(peer, scenario)]
     if not planes:
         raise UsageError(
@@ -36,10 +40,28 @@ def _evs(routes: Routes, member: Member, peer: Member, random: Random, *, sends:
         )
     for routing in (scenario.routing, Routing.ECMP):
         if has >= _NEEDS[routing] and (sends or routing is Routing.SRV6):
-            return routes.evs(member.number, peer.number, planes, routing, random)
+            return routes.evs(member.number, peer.number, planes, routing, count, random)
         if sends and (routing is Routing.STRUCTURED or scenario.single_path):
             raise UsageError(f"{member.name} lacks {min(_NEEDS[routing] - has)}, which this run needs")
     return None
+
+
+def _create_ev_profile(
+    routes: Routes, member: Member, peer: Member, random: Random, *, sends: bool
+) -> tuple[EvProfile | None, int | None]:
+    """With as many of the scenario's EVs as the device has room for, whether or not it has declared that."""
+    wanted = 1 if routes.scenario.single_path else routes.scenario.qp.evs
+    count = min(wanted, member.declared.max_evs or wanted)
+    while evs := _evs(routes, member, peer, count, random, sends=sends):
+        try:
+            return evs, member.control.call("create_ev_profile", **messages.ev_profile_to_json(evs))[
+                "ev_profile_id"
+            ]
+        except DeviceRefused:
+            if count == 1:
+                raise
+            count //= 2
+    return None, None
 
 
 def _cc_profile(scenario: Scenario, member: Member) -> CcProfile:
@@ -95,11 +117,9 @@ def connect(routes: Routes, source: Member, destination: Member, random: Random)
             _attributes(scenario, member, peer, qpns[peer]), receive_psn=first_psn, send_psn=first_psn
         )
         evs, cc = None, CcProfile()  # unless one is made, its congestion control is not known
-        if attributes.ev_profile_id is None and (
-            evs := _evs(routes, member, peer, random, sends=member is source)
-        ):
-            made = member.control.call("create_ev_profile", **messages.ev_profile_to_json(evs))
-            attributes = replace(attributes, ev_profile_id=made["ev_profile_id"])
+        if attributes.ev_profile_id is None:
+            evs, ev_profile_id = _create_ev_profile(routes, member, peer, random, sends=member is source)
+            attributes = replace(attributes, ev_profile_id=ev_profile_id)
         if member is source and attributes.cc_profile_id is None:
             cc, cc_profile_id = _create_cc_profile(scenario, member)
             attributes = replace(attributes, cc_profile_id=cc_profile_id)

@@ -22,6 +22,7 @@ from mrc_conformance.fabric.scenario import Mishap, Scenario
 from mrc_conformance.fabric.traffic import Demand, demands
 from mrc_conformance.fabric.witness import End, Witness
 from mrc_conformance.observe.arrivals import Fate
+from mrc_conformance.profile.model import Timing
 from mrc_spec.constants import ECN_CONGESTED, TIMEOUT_UNIT_NS, EndpointOp
 from mrc_spec.device import Capability, Completion, QpState, Queue
 from mrc_spec.packets import EndpointRequest, EndpointResponse, Trimmed, Write
@@ -157,6 +158,8 @@ class Experiment:
             return
         nic.advance()
         end, packet = self.witnesses[endpoint].see(nic.now, port, data, from_device=False)
+        if end and end.closed:
+            return
         nic.receive(port, data)
         if end and isinstance(packet, Write | Trimmed):
             flow = self._by_end[end]
@@ -204,6 +207,8 @@ class Experiment:
         """Raises DeviceLost or DeviceRefused, after which all so far still stands."""
         scenario, attachments = self.scenario, [member.bench.attachment for member in self.members]
         self._connect()
+        for member in self.members:
+            member.await_control()
         dropped = sum(each.dropped() for each in attachments)
         for nic in self.nics:
             nic.start()
@@ -233,21 +238,41 @@ class Experiment:
         self._run(self.agenda.now + timing.settle_ns, lambda: False)
         ends = [end for flow in self.flows if flow.is_over for end in (flow.requestor, flow.responder)]
         self._run(self.agenda.now + timing.reply_timeout_ns, lambda: not any(map(_awaits_a_completion, ends)))
-        self._conclude(ends, timing.settle_ns)
+        self._conclude(ends, timing)
         for flow in (each for each in self.flows if (each.finished_at or 0) > limit):
             flow.finished_at = None
         self.frames_dropped = sum(each.dropped() for each in attachments) - dropped
 
-    def _conclude(self, at_rest: list[End], silence: int) -> None:
-        """What is owed falls due only where the flow has come to an end."""
+    def _linger(self, done: Callable[[], bool], timing: Timing) -> None:
+        """Until a QP would have given its peer up, in strides that grow so that the wait costs little."""
+        budget = max(
+            self.flows[0].requestor.attributes.retry_budget_ns, 2 * TIMEOUT_UNIT_NS << timing.ack_timeout
+        )
+        deadline, stride = self.agenda.now + budget, self.scenario.base_rtt_ns
+        while not done() and self.agenda.now < deadline:
+            if self.real_time:
+                self._run(self.agenda.now + min(stride, timing.reply_timeout_ns), lambda: False)
+            else:
+                self.agenda.run_until(self.agenda.now + stride)
+                for nic in self.nics:
+                    nic.advance()
+                    nic.poll()
+            stride *= 2
+
+    def _conclude(self, at_rest: list[End], timing: Timing) -> None:
+        """What is owed falls due only where the flow has come to an end, and only once it is really overdue."""
+        for end in at_rest:
+            end.closed = True
+        self._linger(lambda: not any(map(_owes_something, at_rest)), timing)
         for flow in self.flows:
             flow.read_again()
+        self._linger(lambda: all(flow.has_landed() for flow in self.flows), timing)
         for end in self._by_end:
             self.states[end] = end.member.control.query_qp(end.qpn)
         for end in at_rest:
             lull = trace.Lull(self.nics[end.member.number].now, silent=True)
             for event in (
-                trace.Settled(silence),
+                trace.Settled(timing.settle_ns),
                 lull,
                 trace.CompletionsDrained(),
                 trace.StateRead(end.qpn, self.states[end]),
@@ -258,3 +283,7 @@ class Experiment:
 def _awaits_a_completion(end: End) -> bool:
     observer = end.judge.observer
     return bool(observer.completions_owed()) or observer.senders.completions_owed()
+
+
+def _owes_something(end: End) -> bool:
+    return _awaits_a_completion(end) or end.judge.awaits_a_reply()

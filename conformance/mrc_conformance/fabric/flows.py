@@ -1,5 +1,6 @@
 """One flow's work: it is posted as there is room, and its bytes are read back as each message completes."""
 
+from collections import deque
 from dataclasses import dataclass
 from random import Random
 
@@ -12,6 +13,7 @@ from mrc_conformance.tester.session import FILL
 from mrc_spec.device import Completion, Queue, Region, Status, WriteRequest
 
 _MOST_INCOMPLETE = 16
+_RECEIVES_AHEAD = 128  # as many as the device protocol lets wait
 _STARTS = 4093  # each message starts at another of so many bytes of its source's buffer
 
 
@@ -51,6 +53,27 @@ class Flow:
         self._source, self._bad_key = source, bad_key
         self._messages: list[_Message] = []
         self._has_immediates = responder.member.declared.max_wimm > 0
+        # A control call may take effect late, so the responder is made ready long before each message.
+        self._targets = [self._new_target(length) for length in demand.messages]
+        self._receives = deque(filter(self._is_signalled, range(1, len(demand.messages) + 1)))
+        for _ in range(_RECEIVES_AHEAD):
+            self._post_a_receive()
+
+    def _new_target(self, length: int) -> Region:
+        control = self.responder.member.control
+        target = control.register_memory(length)
+        control.call("fill_memory", r_key=target.r_key, byte=FILL)
+        return target
+
+    def _is_signalled(self, number: int) -> bool:
+        """Each step, or else the last message, is a WriteIMM."""
+        return self._has_immediates and (self.demand.in_steps or number == len(self.demand.messages))
+
+    def _post_a_receive(self) -> None:
+        if self._receives:
+            qpn, number = self.responder.qpn, self._receives.popleft()
+            self.responder.member.control.call("post_receive", qpn=qpn, wr_id=number)
+            self.responder.record(trace.ReceivePosted(qpn, number))
 
     @property
     def is_over(self) -> bool:
@@ -70,21 +93,15 @@ class Flow:
         )
 
     def post(self, time: int) -> None:
-        """Each step, or else the last message, is a WriteIMM."""
         number, sender, receiver = (
             len(self._messages) + 1,
             self.requestor.member.control,
             self.responder.member.control,
         )
         length, start = self.demand.messages[number - 1], self._source.next_start()
-        target = receiver.register_memory(length)
-        receiver.call("fill_memory", r_key=target.r_key, byte=FILL)
+        target = self._targets[number - 1]
         self.responder.record(trace.MemoryFilled(target, FILL))
         self._messages.append(_Message(target, start))
-        signalled = self._has_immediates and (self.demand.in_steps or number == len(self.demand.messages))
-        if signalled:
-            receiver.call("post_receive", qpn=self.responder.qpn, wr_id=number)
-            self.responder.record(trace.ReceivePosted(self.responder.qpn, number))
         local, r_key = (
             self._source.region,
             receiver.unused_r_key(target.r_key) if number == self._bad_key else target.r_key,
@@ -96,7 +113,7 @@ class Flow:
             length,
             r_key,
             target.address,
-            number if signalled else None,
+            number if self._is_signalled(number) else None,
         )
         sender.call("post_write", qpn=self.requestor.qpn, **messages.without_nulls(request))
         self.requestor.record(
@@ -105,10 +122,8 @@ class Flow:
 
     def _read(self, message: _Message) -> bytes:
         data = self.responder.member.control.read_memory(message.target)
-        if data != (due := self._source.content[message.start : message.start + len(data)]):
-            message.wrong = max(
-                message.wrong, sum(one != other for one, other in zip(data, due, strict=True))
-            )
+        due = self._source.content[message.start : message.start + len(data)]
+        message.wrong = 0 if data == due else sum(one != other for one, other in zip(data, due, strict=True))
         return data
 
     def on_completion(self, completion: Completion, time: int) -> None:
@@ -116,7 +131,9 @@ class Flow:
             trace.Completed(completion)
         )
         if completion.queue is Queue.RECEIVE:
-            self.received += completion.status is Status.SUCCESS
+            if completion.status is Status.SUCCESS:
+                self.received += 1
+                self._post_a_receive()
         elif completion.status is not Status.SUCCESS:
             if self.error is None or self.error.status is Status.FLUSHED != completion.status:
                 self.error = completion
@@ -136,3 +153,10 @@ class Flow:
         for message in self._messages:
             if message.succeeded:
                 self._read(message)
+
+    def has_landed(self) -> bool:
+        """Whether every byte is right by now. A transport ACK may overtake the DMA of its data."""
+        for message in self._messages:
+            if message.wrong:
+                self._read(message)
+        return not self.bytes_wrong

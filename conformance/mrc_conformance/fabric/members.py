@@ -6,18 +6,22 @@ from dataclasses import dataclass, replace
 from ipaddress import ip_address
 from random import Random
 
-from mrc_conformance import beds, interop
+from mrc_conformance import assumptions, beds, interop
+from mrc_conformance.agent.lock_step import LockStepAgent
 from mrc_conformance.attachments import attach
 from mrc_conformance.attachments.builtin import DirectCalls
 from mrc_conformance.attachments.lock_step import LockStep
 from mrc_conformance.errors import DeviceLost, DeviceRefused, UsageError
 from mrc_conformance.fabric.scenario import SERVICE_TIME_NS, Scenario
 from mrc_conformance.observe.readings import Readings
+from mrc_conformance.plain_traffic import calibrate
 from mrc_conformance.profile.model import Addresses, AttachmentKind, Port, Profile
 from mrc_conformance.protocol.schema import Message
 from mrc_conformance.tester.attachment import Attachment
 from mrc_conformance.tester.bench import Bench
+from mrc_conformance.tester.case import TooSlow
 from mrc_conformance.tester.control import Control
+from mrc_conformance.tester.pace import WAITS
 from mrc_conformance.tester.responding.dialect import dialect_in, heard_from_responder
 from mrc_reference.endpoint import Endpoint
 from mrc_spec.device import Role
@@ -65,6 +69,21 @@ class Member:
         self.profile, self.declared = self.bench.profile, self.bench.declared
         self.control = _NamedControl(self.bench.attachment, self.name)
         self.readings = Readings(self.profile.readings)
+        # A run waits out the retry budget before its traffic, and before anything falls due at its end.
+        pace = self.bench.history.paces[True]
+        bounds = dict.fromkeys(pace.ours.intersection(WAITS), assumptions.RETRY_BUDGET)
+        self.facts = replace(pace.applied_to(self.bench.facts), bounds=bounds)
+        self._bounds = bounds
+
+    def await_control(self) -> None:
+        """Gives the calls that set the run up their time to take effect."""
+        bench, usual = self.bench, self.bench.history.paces[False]
+        pace = usual.at_bounds_for_a_responder(self.profile.timing.ack_timeout, idling_is_free=False)
+        if self.endpoint is None and pace.control_delay_ns:
+            try:
+                bench.new_wire(Readings(), Random(0), pace).wait(pace.control_delay_ns)
+            except TooSlow:
+                self._bounds.pop(assumptions.CONTROL_DELAY, None)
 
     @property
     def name(self) -> str:
@@ -125,15 +144,16 @@ def _cabled(profile: Profile, scenario: Scenario) -> Profile:
 
 def _listen_to(bench: Bench) -> Readings:
     bench.sanity_exchange(bench.new_wire(Readings(bench.profile.readings), Random(0)))
+    calibrate(bench, requestor=False)
     return heard_from_responder(bench, bench.profile.readings)
 
 
 def _built_in(
     profile: Profile, changes: tuple[str, ...], scenario: Scenario, seed: int
-) -> tuple[Bench, Endpoint]:
+) -> tuple[Bench, LockStepAgent]:
     calls = DirectCalls(changes)
     bench = Bench(profile, LockStep(_cabled(profile, scenario), calls), seed)
-    return bench, calls.agent.endpoint
+    return bench, calls.agent
 
 
 def _as_a_nic(endpoint: Endpoint, scenario: Scenario) -> None:
@@ -160,8 +180,9 @@ def gather(
                     heard_of_built_in[kind] = _listen_to(
                         _built_in(profile, casting.changes, scenario, seed)[0]
                     )
-                bench, endpoint = _built_in(profile, casting.changes, scenario, own_seed)
-                _as_a_nic(endpoint, scenario)
+                bench, agent = _built_in(profile, casting.changes, scenario, own_seed)
+                _as_a_nic(agent.endpoint, scenario)
+                endpoint = None if agent.layers else agent.endpoint  # A layer is reached by the protocol.
                 heard = heard_of_built_in[kind]
             else:
                 profile, claim = beds.claim([profile])

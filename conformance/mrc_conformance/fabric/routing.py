@@ -97,13 +97,16 @@ class Routes:
         return _BLOCK.container((*(_BY_PORT + port for port in ports), _ENDPOINT))
 
     def evs(
-        self, source: int, destination: int, planes: Sequence[int], routing: Routing, random: Random
+        self,
+        source: int,
+        destination: int,
+        planes: Sequence[int],
+        routing: Routing,
+        count: int,
+        random: Random,
     ) -> EvProfile:
         """An even share for each plane, and in it for each spine, as far as the routing can name one."""
-        spines, count = (
-            self.scenario.topology.spines,
-            1 if self.scenario.single_path else self.scenario.qp.evs,
-        )
+        spines = self.scenario.topology.spines
         sports, first = iter(random.sample(_EPHEMERAL_PORTS, count)), random.randrange(len(planes))
         evs = []
         for turn in range(len(planes)):

@@ -24,8 +24,10 @@ class End:
 
     def __init__(self, member: Member, peer: Member, connected: trace.Connected) -> None:
         self.member, self.peer, self.qpn = member, peer, connected.qpn
-        self.judge = Judge(member.bench.facts, member.readings)
+        self.attributes = connected.attributes
+        self.judge = Judge(member.facts, member.readings)
         self.timelines: list[list[str]] = []  # one for each finding
+        self.closed = False  # its flow is over, and nothing more is delivered to it
         self._connected = connected
         self._recent: deque[trace.Event] = deque(maxlen=_EVENTS_REMEMBERED)
         self.judge.feed(trace.Dialect(peer.dialect))
@@ -88,6 +90,7 @@ class Witness:
             if opcode not in _OF_ENDPOINTS:
                 end = (self.receiving if (opcode in REPLY_OPCODES) == from_device else self.sending).get(peer)
             end = end or self.end_towards(peer)
-        if end := end or next(iter(self.ends * from_device), None):
+        end = end or next(iter(self.ends * from_device), None)
+        if end and (from_device or not end.closed):
             end.record(frame)
         return end, packet

@@ -31,6 +31,7 @@ class ReportedFinding:
     again: str = ""
     unwaived: Verdict | None = None  # of one that is waived
     assumes: list[str] = field(default_factory=list)  # the bounds and declarations that it rests on
+    position: int = 0  # of the event that showed it, in its case
     doubt: str | None = None  # why it is inconclusive, if it rests on an assumption of ours
 
 

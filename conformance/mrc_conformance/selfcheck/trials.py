@@ -3,7 +3,7 @@
 import zlib
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from mrc_conformance.agent.changes import Change, find
 from mrc_conformance.collection import Performer
@@ -21,6 +21,8 @@ from mrc_spec import catalogue
 from mrc_spec.device import Role
 
 MOST_STORIES = 4000  # for a deep fault
+# A layer can hide a fault, as when its jitter is larger than the error in a timer. Then another is drawn.
+MOST_LAYERS = 12
 _OWN_MODULES = {
     "responder/": {"acknowledging", "feedback", "responder", "stash", "window"},
     "requestor/": {"sending", "paths"},
@@ -40,6 +42,7 @@ class FaultTrial:
     caught: bool
     verdict: str  # of that requirement
     by: str | None  # the first case that showed it
+    layers: list[str] = field(default_factory=list)  # that it was put behind, until it was caught
 
 
 @dataclass
@@ -76,7 +79,16 @@ def _cases(
                 yield performer.perform(each.id_in(setup), each.plan, each.function, each.arguments, setup)
 
 
-def try_fault(name: str, terms: Terms) -> FaultTrial:
+def try_fault_behind_layers(name: str, terms: Terms) -> FaultTrial:
+    layers: list[str] = []
+    while True:
+        layers.append(f"layer-{zlib.crc32(f'{terms.seed}/{name}/{len(layers)}'.encode()) % 10**6}")
+        trial = try_fault(name, terms, (layers[-1],))
+        if trial.caught or len(layers) == MOST_LAYERS:
+            return replace(trial, layers=layers)
+
+
+def try_fault(name: str, terms: Terms, variants: tuple[str, ...] = ()) -> FaultTrial:
     change = find(name)
     requirement = catalogue.requirements()[change.requirement or ""]
     due = Verdict.FAIL if requirement.level.binding else Verdict.WARN
@@ -85,7 +97,7 @@ def try_fault(name: str, terms: Terms) -> FaultTrial:
         own = [each for each in result.findings if (each.requirement, each.verdict) == (requirement.id, due)]
         return any(not (plainly and each.symptom_of) for each in own)
 
-    with _attached(Options(faults=(name,), seed=terms.seed)) as (run, station):
+    with _attached(Options(faults=(name,), variants=variants, seed=terms.seed)) as (run, station):
         if change.deep:
             hunt = Hunt(station, shrink_s=0)
             search(station, hunt, list(Side), lambda: hunt.played.total() >= MOST_STORIES, shows)
@@ -102,11 +114,19 @@ def try_fault(name: str, terms: Terms) -> FaultTrial:
     return FaultTrial(name, requirement.id, verdict == due and by is not None, verdict, by)
 
 
-def _problems(report: Document) -> list[str]:
-    failures = [each for each in report["findings"] if each["verdict"] != Verdict.WARN]
+def _problems(report: Document, warns: set[str]) -> list[str]:
+    """`warns` are the requirements that the device is known to earn a warning on."""
+    failures = [
+        each
+        for each in report["findings"]
+        if each["verdict"] != Verdict.WARN or each["requirement"] not in warns
+    ]
     unclear = [each for each in report["cases"] if each["verdict"] == Verdict.INCONCLUSIVE]
     return [
-        *(f"{each['requirement']}: {each['message']}; {each['again']}" for each in failures),
+        *(
+            f"{each['verdict']} {each['requirement']}: {each['message']}; {each['again']}"
+            for each in failures
+        ),
         *(f"{each['id']} is inconclusive: {each['reason']}" for each in unclear),
         *(each["message"] for each in report["incidents"]),
         *([] if report["summary"]["cases"][Verdict.PASS] else ["no case passed"]),
@@ -133,8 +153,17 @@ def try_variants(names: tuple[str, ...], terms: Terms) -> VariantTrial:
         cases = len(list(_cases(station, lambda case: case.pattern.startswith(folders), turn)))
         station.conclude()
     report = run.save()
-    problems, readings = _problems(report), {each["id"]: each["taken"] for each in report["readings"]}
+    problems = _problems(report, {requirement for each in names for requirement in find(each).warns})
+    readings = {each["id"]: each["taken"] for each in report["readings"]}
     return VariantTrial(name, not problems, cases, problems, readings)
+
+
+def run_role(faults: tuple[str, ...], folders: tuple[str, ...], terms: Terms) -> Document:
+    """The report of a run of all the cases in these folders, as a variant gets them."""
+    with _attached(Options(faults=faults, seed=terms.seed)) as (run, station):
+        turn = None if terms.thorough else str(terms.seed)
+        list(_cases(station, lambda case: case.pattern.startswith(folders), turn))
+    return run.save()
 
 
 def failures_of(variants: tuple[str, ...], requirements: frozenset[str]) -> list[str]:

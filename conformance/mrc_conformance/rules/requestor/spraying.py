@@ -51,8 +51,7 @@ def packets_rotate_over_the_evs(seen: Stretch) -> Outcome:
         )
     if paths.format is None:
         return None  # An automatic profile is the vendor's (§9.4.1), and may hold one EV.
-    return Broken(
-        f"{paths.total} packets all took one EV", "a rotation over several EVs")
+    return Broken(f"{paths.total} packets all took one EV", "a rotation over several EVs")
 
 
 @rule("MRC-9.3.1-2", Finished)
