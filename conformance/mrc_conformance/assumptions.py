@@ -1,7 +1,8 @@
 """Every deadline, count, default and undeclared capability that a rule or the tester relies on.
 
 Each is the specification's own bound, or is declared by the device or its profile, or is ours. A finding that
-rests on one of ours is inconclusive until `proof` has removed the doubt. docs/assumptions.md is drawn from here.
+rests on one of ours is inconclusive until `proof` has removed the doubt. `mrc vectors generate` draws
+docs/assumptions.md from here.
 """
 
 from collections.abc import Iterable

@@ -1,9 +1,9 @@
 """Turns a finding that rests on the tester's own assumptions into a proof, or clears the device of it.
 
-A case first runs at the usual pace, which is quick. If a finding depends on that pace, the case runs again with
-each wait as long as the specification allows. What shows again is proven. What does not may have come from a
-device that is slow and lawful: the tester then looks for the wait that was too short, and keeps a longer one for
-the rest of the run. If nothing explains the finding, it stays inconclusive.
+A case first runs at the usual pace, which is quick. If a finding depends on that pace, the case runs again
+with each wait as long as the specification allows. What shows again is proven. What does not may have come
+from a device that is slow and lawful: the tester then looks for the wait that was too short, and keeps a
+longer one for the rest of the run. If nothing explains the finding, it stays inconclusive.
 """
 
 from collections.abc import Callable, Iterator

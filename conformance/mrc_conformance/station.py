@@ -62,7 +62,7 @@ class Station:
         self._attachment: Attachment | None = None
         self._role = Role.ENDPOINT
         self._losses_in_a_row = 0
-        # By role and set-up, the failure that keeps even a plain write from finishing. None if one does finish.
+        # By role and set-up, the failure that keeps even a plain write from finishing, or None.
         self._blocking: dict[tuple[bool, Setup], Finding | None] = {}
 
     def tell(self, **news: Any) -> None:

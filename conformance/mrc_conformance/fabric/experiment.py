@@ -260,7 +260,7 @@ class Experiment:
             stride *= 2
 
     def _conclude(self, at_rest: list[End], timing: Timing) -> None:
-        """What is owed falls due only where the flow has come to an end, and only once it is really overdue."""
+        """What is owed falls due only where the flow has ended, and only once it is really overdue."""
         for end in at_rest:
             end.closed = True
         self._linger(lambda: not any(map(_owes_something, at_rest)), timing)

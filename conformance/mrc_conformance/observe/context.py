@@ -35,6 +35,7 @@ class Facts:
     latency_ns: int = 0
     jitter_ns: int = 0
     queues_writes: bool = False  # it may leave a posted write until earlier ones are acknowledged
+    earlier_timeout: int | None = None  # of a QP that is gone by now
     # Bounds on a requestor that the specification leaves open
     patience_ns: int = 10_000_000  # for anything that it owes with no deadline
     budget_ns: int = 0  # the same while no packet is outstanding, if that is longer

@@ -33,7 +33,8 @@ def entropy_is_reflected(seen: FeedbackSeen) -> Outcome:
             if _has_no_flow_label(seen) and port_is_there
             else Broken(
                 behaviour(),
-                f"entropy 0x{envelope.flow_label & 0xFFFF:04X}{envelope.udp.sport:04X}, with its halves either way round",
+                f"entropy 0x{envelope.flow_label & 0xFFFF:04X}{envelope.udp.sport:04X}, "
+                "with its halves either way round",
             )
         )
     outcome = readings.judge("R4", [order for order, _ in fitting], behaviour)

@@ -1,4 +1,4 @@
-"""Waiting for seconds of virtual time, which is free for most models and out of reach for a slow simulator."""
+"""Waiting for seconds of virtual time, which is free for most models and too much for a slow simulator."""
 
 import time
 

@@ -1,5 +1,5 @@
-"""How long the tester waits for a device: as the profile says, as the device has shown that it needs, or up to
-the specification's own bounds.
+"""How long the tester waits for a device: as the profile says, as the device has shown that it needs, or up
+to the specification's own bounds.
 """
 
 from collections.abc import Collection, Mapping
@@ -62,6 +62,7 @@ class Pace:
     # Only at the bounds
     budget_ns: int = 0  # the wait for what is owed while no timer runs
     pause_ns: int | None = None  # the longest pause while one does
+    earlier_timeout: int | None = None  # the short one of the case's first attempt
     only_if_idle: bool = False  # the waits are too long for a device that keeps sending
 
     @classmethod
@@ -91,6 +92,7 @@ class Pace:
             jitter_ns=self.jitter_ns,
             patience_ns=self.reply_timeout_ns,
             budget_ns=self.budget_ns,
+            earlier_timeout=self.earlier_timeout,
             loss_packets=self.loss_packets,
             failover_losses=self.failover_losses,
             failover_ns=self.failover_ns,
@@ -184,6 +186,9 @@ class Pace:
             assumptions.LOSS_PACKETS: min(max_mpr, _LARGEST_MPR) * MPR_UNIT - 16,
         }
         values |= {each: value for each, value in costly.items() if each in doubts}
-        return replace(pace, pause_ns=round(pause))._to_bounds(
+        if not any(each in doubts for each in WAITS):
+            # Long pauses would let a short timer run out.
+            del values[assumptions.SETTLE], values[assumptions.CONTROL_DELAY]
+        return replace(pace, pause_ns=round(pause), earlier_timeout=self.short_timeout)._to_bounds(
             values, {assumptions.SETTLE: assumptions.ACK_TIMEOUT}
         )

@@ -1,4 +1,4 @@
-"""Lawful devices drawn from a seed: `layer-N` is the hardware layer, and `timing-N` the reference's own times."""
+"""Lawful devices drawn from a seed: `layer-N` is a hardware layer, `timing-N` the reference's own times."""
 
 import re
 from math import exp, log

@@ -1,4 +1,4 @@
-"""Lawful devices that send unprompted, number things their own way, or declare less than the reference does."""
+"""Lawful devices that send unprompted, number things their own way, or declare less than the reference."""
 
 from itertools import count
 

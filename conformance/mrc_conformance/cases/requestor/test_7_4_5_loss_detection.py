@@ -25,7 +25,8 @@ def test_a_hole_is_filled_before_the_timer(peer: ResponderPeer) -> None:
 def test_a_retransmission_is_lost_too(peer: ResponderPeer) -> None:
     peer.connect(peer_mpr=2 * _mpr_to_find_a_loss(peer))
     sender, enough = peer.sender, peer.pace.loss_packets
-    # One long write fills the window at once. Then an earlier hole keeps packets back, to follow the retransmission.
+    # One long write fills the window at once.
+    # Then an earlier hole keeps packets back, to follow the retransmission.
     hole, earlier = (MPR_UNIT // 2, {0}) if peer.queues_writes else (1, set())
 
     def sent_again() -> bool:

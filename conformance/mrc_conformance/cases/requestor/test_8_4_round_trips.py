@@ -52,6 +52,10 @@ def test_the_timestamp_field_holds_junk(peer: ResponderPeer) -> None:
             rig.round(Delay.FAST, marked=True)
 
         _trial(peer, one_round)
+    if not peer.judged("MRC-8.4-2"):
+        # If every trial shrank the window, a field of zero is the control.
+        _trial(peer, lambda rig: rig.round(Delay.FAST, marked=True))
+        _trial(peer, one_round)
     peer.insist("MRC-8.4-2", otherwise=_NO_CONTROL)
 
 

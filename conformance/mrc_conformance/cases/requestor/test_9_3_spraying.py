@@ -67,7 +67,7 @@ def _trouble_a_quarter(peer: ResponderPeer, trouble: Trouble) -> int:
 
 
 def _release_by_reports(peer: ResponderPeer, episode: Episode) -> None:
-    """For a skip that may be brief. The window is kept full, and opens only with each report about a victim."""
+    """For a skip that may be brief. The window stays full, and opens only with a report about a victim."""
     peer.post(4 * _PACKETS_TO_SHOW_A_SKIP)
     held = peer.wait_for()
     while peer.sender.backlog and episode.avoided_at is None and not peer.judged("MRC-9.3.1-5"):

@@ -163,7 +163,11 @@ class Sender:
         if ports:
             victims = frozenset(ev for ev in paths.uses or paths.listed if ev.port in ports)
         epoch = scene.epoch - (not self.works)  # with nothing under way, an order binds at once
-        self.episode = Episode(trouble, victims, paths.share_of(victims), scene.time, epoch, ports)
+        share = paths.share_of(victims)
+        if trouble is Trouble.DOWN_AT_PEER and not share:
+            # The device may still hold these planes for down after an earlier report.
+            share = sum(ev.port in ports for ev in paths.listed) / max(len(paths.listed), 1)
+        self.episode = Episode(trouble, victims, share, scene.time, epoch, ports)
         if trouble in LASTING:
             facts = self.context.facts
             self.episode.rest = min((facts.ev_recovery_ns or 0) // 2, facts.failover_ns // 10)

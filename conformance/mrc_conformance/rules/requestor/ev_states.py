@@ -46,7 +46,7 @@ def _comes_back(seen: InEpisode, what: str) -> Outcome:
 
 
 def _ignored(episode: Episode, sender: Sender, strikes: int, subject: str) -> Broken | None:
-    """A victim that was shown to be bad so many times in a row, and was each time used before it can have rested."""
+    """A victim that was shown to be bad so many times in a row, and each time used again without a rest."""
     facts = sender.context.facts
     if episode.avoided_at is not None or (most := max(episode.strikes.values(), default=0)) < strikes:
         return None

@@ -77,7 +77,8 @@ def psns_belong_to_posted_work(seen: Slipped) -> Outcome:
     if seen.slip is not Slip.NOT_POSTED:
         return None
     return Broken(
-        f"{seen.copy} (0x{seen.copy.packet.bth.psn:06X}) was sent, but what was posted makes psn +0 to {seen.sender.posted - 1:+d}",
+        f"{seen.copy} (0x{seen.copy.packet.bth.psn:06X}) was sent, "
+        f"but what was posted makes psn +0 to {seen.sender.posted - 1:+d}",
         f"PSNs from 0x{seen.sender.attributes.send_psn:06X}",
     )
 

@@ -24,9 +24,10 @@ def the_timestamp_field_is_no_send_time(seen: RoundEnded) -> Outcome:
     if not trend_of(seen, signal):
         return None
     held = scene.held(signal)
-    if held and any(trend.shrank for trend in scene.trials_of(signal)):
+    control = held or scene.held(Signal(True, Delay.FAST))
+    if control and any(trend.shrank for trend in scene.trials_of(signal)):
         return Broken(
-            "it sends no timestamps, yet what SACK.tx_timestamp holds decides whether marks shrink its window",
+            "it sends no timestamps, yet SACK.tx_timestamp decides whether marks shrink its window",
             "the same window whatever the field holds",
         )
     return MET if scene.marks_work and len(held) >= JUNK_TRIALS else None

@@ -117,7 +117,9 @@ def each_qp_keeps_its_own_timeout(seen: TimedOut) -> Outcome:
     if not _is_linear(seen.sender, seen.track):
         return None
     lateness, broken = seen.context.facts.timer_lateness, _early(seen) or _late(seen, seen.track)
-    others = _other_timeouts(seen)
+    others, earlier = _other_timeouts(seen), seen.context.facts.earlier_timeout
+    if broken and others and earlier is not None:
+        others.add(earlier)
     if broken is None:
         distinct = any(
             2 ** abs(other - seen.sender.attributes.timeout) > lateness

@@ -41,7 +41,8 @@ def timestamps_count_128_ns(seen: ClockStepped) -> Outcome:
         passed = f"{max(step.least, 0)} to {step.most} ns"
         return Broken(
             f"with tsr 0, the timestamp moved by {step.ticks} units of 128 ns while {passed} passed",
-            f"{max(step.least, 0) // TIMESTAMP_UNIT_NS} to {step.most // TIMESTAMP_UNIT_NS} units, modulo 2^16",
+            f"{max(step.least, 0) // TIMESTAMP_UNIT_NS} to "
+            f"{step.most // TIMESTAMP_UNIT_NS} units, modulo 2^16",
         )
     return MET
 

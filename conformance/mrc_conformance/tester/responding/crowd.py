@@ -37,7 +37,7 @@ class Crowd:
         return any(responder.has_mail for responder in self.responders)
 
     def patience(self) -> int:
-        """What is left of the device's time for all that it owes. Raises Moot if nothing can come of waiting."""
+        """What is left of the device's time for all that it owes. Raises Moot if waiting is of no use."""
         senders = [each.sender for each in self.responders]
         if any(sender.astray for sender in senders):
             raise Moot
