@@ -73,7 +73,8 @@ TIMER_RANGE = _specified(
     "timer_lateness",
     "§7.4.2, reading R17",
     "A timer runs for its nominal wait less 1%, and at most four times as long, as InfiniBand allows. "
-    "One early retransmission is put down to fast loss detection. `timing.timer_lateness` changes the four.",
+    "`timing.timer_lateness` changes the four. Up to three retransmissions before the first timeout are put "
+    "down to fast loss detection. A packet that has timed out on every EV may wait for one to recover.",
 )
 REORDERING = _specified(
     "reordering",
@@ -90,7 +91,8 @@ EV_STATISTICS = _specified(
 TIMESTAMP_CLOCK = _specified(
     "timestamp_clock",
     "§6.2.2.3",
-    "A timestamp with tsr 0 counts 128 ns. The clock may be 1% off, and may tick as seldom as every 20 µs.",
+    "A timestamp with tsr 0 counts 128 ns. Each port may have its own clock. The rule forgives 1% of drift, "
+    "and a clock that ticks as seldom as every 20 µs.",
 )
 PROBE_LIFETIME = _specified(
     "probe_lifetime",
@@ -202,7 +204,7 @@ RCVD_BYTES_WIDTH = _ours(
 CONTROL_P_KEY = _ours(
     "control_p_key",
     "Control packets carry the QP's P_Key, and no other has been provisioned for them.",
-    _ONLY_BY_DECLARATION,
+    "It stays inconclusive. So does any silence from a device whose SACKs have another P_Key.",
 )
 DSCPS = _ours(
     "dscp",

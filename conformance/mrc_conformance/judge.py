@@ -19,6 +19,7 @@ from mrc_conformance.rules.registry import Rule
 from mrc_conformance.trace import Departure, Event
 from mrc_spec import catalogue
 from mrc_spec.device import Capability, Role
+from mrc_spec.packets import Trimmed
 from mrc_spec.switches import SwitchConfig
 
 
@@ -182,9 +183,20 @@ class Judge(Court):
     def __init__(self, facts: Facts, readings: Readings) -> None:
         super().__init__(facts, readings, Role.ENDPOINT)
         self.observer = Observer(self.context)
+        self._only_remarked = False
 
     def observe(self, event: Event) -> Iterable[Observation]:
+        if type(event) is trace.Frame and type(event.content) is Trimmed:
+            self._only_remarked |= event.content.only_remarked
         return self.observer.feed(event)
+
+    def assumed_by(self, rule: Rule, observation: Observation) -> tuple[Assumption, ...]:
+        assumed, facts = super().assumed_by(rule, observation), self.context.facts
+        if self._only_remarked and assumptions.DSCPS in facts.ours:
+            assumed += (assumptions.DSCPS,)  # A device with another trimmed DSCP rightly takes that packet.
+        if facts.has_another_p_key and assumptions.SETTLE in assumed:
+            assumed += (assumptions.CONTROL_P_KEY,)  # It may have dropped the tester's control packets.
+        return assumed
 
     def awaits_a_reply(self) -> bool:
         """Whether a rule would object if the trace settled now. It changes nothing."""

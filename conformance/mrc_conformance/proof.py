@@ -21,6 +21,7 @@ from mrc_spec.packets import Write
 
 _DOUBLINGS = (3, 6, 9, 12, 15)
 _PAUSES_FOR_CONTROL_CALLS = 1
+_EVENTS_IN_A_SHORT_CASE = 1000  # A longer one is not repeated only to find a pace for later cases.
 # With longer pauses, the ACK timer would run out in the cases that make hundreds of them.
 _LONGEST_USUAL_PAUSE_NS = (TIMEOUT_UNIT_NS << MAX_TIMEOUT) // 128
 
@@ -144,8 +145,10 @@ class Proof:
         return any(_doubts(findings) & _doubts(_removable(each)) for each in repeats)
 
     def _may_have_lacked_time(self, attempt: Attempt) -> bool:
+        # Long waits are costly on a device that keeps sending, so they are kept for what would stay unjudged.
+        worth_it = self.bench.history.idling_is_free and attempt.verdict is Verdict.NOT_EXERCISED
         return (
-            attempt.verdict in (Verdict.NOT_EXERCISED, Verdict.INCONCLUSIVE)
+            (worth_it or attempt.verdict is Verdict.INCONCLUSIVE)
             and not (attempt.findings or attempt.too_slow or self.bench.attachment.real_time)
             and isinstance(self.bench, Bench)
             and attempt.reason not in self.bench.history.not_for_want_of_time
@@ -158,7 +161,8 @@ class Proof:
         if outcome := self._patiently(doubts, _pauses(first, [])):
             patient, bounds = outcome
             if patient.verdict is Verdict.PASS:
-                return self._find_a_pace(doubts, bounds) or patient
+                is_short = len(patient.events) < _EVENTS_IN_A_SHORT_CASE
+                return (is_short and self._find_a_pace(doubts, bounds)) or patient
             if patient.lost or patient.verdict in (Verdict.FAIL, Verdict.WARN):
                 return patient
         self.bench.history.not_for_want_of_time.add(first.reason or "")

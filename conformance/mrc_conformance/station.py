@@ -241,7 +241,9 @@ class Station:
         return attempt
 
     def keep_readings(self, attempt: Attempt) -> None:
-        if not (attempt.spoilt or attempt.doubt):
+        # After a packet that the device should have dropped or kept, its counters may mimic another reading.
+        misled = any(each.symptom_of for each in attempt.findings)
+        if not (attempt.spoilt or attempt.doubt or misled):
             self._readings = attempt.readings
 
     def account(

@@ -8,6 +8,7 @@ from mrc_spec.constants import FTYPE_TIMESTAMP, NOMINAL_HEADER_SIZE
 from mrc_spec.headers import (
     BTH,
     IMMDT,
+    IPV4,
     METH,
     RETH,
     TSETH,
@@ -105,6 +106,13 @@ class Trimmed(Packet):
     immdt: Immdt | None = None
     peth: Peth | None = None
     stale_length: bool = False  # the outermost IP length is still the original's (reading R26)
+
+    @property
+    def only_remarked(self) -> bool:
+        """Whether it was short enough to be left whole, so that only its DSCP shows the trim."""
+        ip = self.envelope.ip
+        header = IPV4.size if isinstance(ip, Ipv4) else 0
+        return not self.stale_length and ip.length - header >= self.envelope.udp.length
 
 
 @dataclass(slots=True)

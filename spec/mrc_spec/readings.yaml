@@ -127,7 +127,7 @@ readings:
   - id: R9
     subject: BTH.PSN of a probe response
     text: Reserved in §7.4.6; cumulative PSN in Table 7-11.
-    accepted: Zero; or cack_psn. Never an echo of the probe's.
+    accepted: Zero; or cack_psn. Any other value is a warning, and an echo of the probe's fails.
     options: [zero, cack_psn]
     exclusive: true
     splits: false
@@ -294,7 +294,7 @@ readings:
     subject: SACK threshold
     text: sack_gen_threshold has no default, and no way to set it.
     accepted: >-
-      The profile declares it (16 KiB by default). More SACKs than needed are fine, and one SACK may serve
+      The agent or the profile declares it, or it draws no warning. More SACKs than needed are fine, and one SACK may serve
       several triggers that arrive together.
     splits: false
     seen: false
@@ -305,7 +305,7 @@ readings:
   - id: R21
     subject: P_Key of control packets
     text: Table 7-11 speaks of a provisioned reserved value and gives none.
-    accepted: The QP's P_Key; or one that the profile declares.
+    accepted: The QP's P_Key; or one that the agent or the profile declares.
     options: [qp_p_key, declared_p_key]
     exclusive: true
     splits: true
@@ -336,7 +336,8 @@ readings:
     text: >-
       Table 7-17: zero. §7.5.5.8: the service time. §8.4 says ignore it; §7.5.5.8 says read it.
     accepted: >-
-      The service time if that capability is on. Otherwise zero in a NACK, and anything in a SACK.
+      The service time if that capability is on. Otherwise zero in a NACK, and anything in a SACK. A probe has
+      no TSETH, so with that capability its answer may hold the service time in place of its timestamp.
     splits: false
     seen: false
     in_bytes: true
@@ -349,7 +350,7 @@ readings:
     text: Its table adds up to 270 bits.
     accepted: >-
       36 bytes, with op at 0x0C of byte 1. The size and the timestamp's offset are inferred, so another is a
-      warning; so is op at 0x30, which contradicts the table.
+      warning; so is op at 0x30 or 0x03, which contradict the table.
     options: [as_inferred, other_layout]
     warns: [other_layout]
     splits: true

@@ -728,8 +728,8 @@ requirements:
     level: DEF
     role: sw
     statement: >-
-      Only trimmable DSCPs are trimmed; the result carries the trimmed or last-hop DSCP and travels in the
-      high class.
+      Of the data DSCPs, only trimmable ones are trimmed; the result carries the trimmed or last-hop DSCP and
+      travels in the high class.
     needs: [trimming]
   - id: MRC-7.5.5.2-1
     level: MUST
@@ -754,9 +754,9 @@ requirements:
     level: DEF
     role: any
     statement: >-
-      SACKs, NACKs, probes and endpoint packets have se, m, pad, the transport version, BTH byte 4 and the low
-      four bits of byte 8 at zero. A transport ACK is bound only in its version, since Table 7-11 does not
-      cover it.
+      SACKs, NACKs and probes have se, m, pad, the transport version, BTH byte 4 and the low four bits of byte
+      8 at zero. Table 7-11 covers neither transport ACKs nor endpoint packets, so they are bound only in
+      their version; the other fields of an endpoint packet draw a warning.
   - id: MRC-7.5.5.3-2
     level: DEF
     role: any

@@ -96,6 +96,7 @@ class Agent(Server):
                 "pmtus": list(PMTUS),
                 "sack_threshold": config.sack_threshold,
                 "default_udp_port": config.default_udp_port,
+                "control_p_key": config.p_key,
                 "first_msn": config.first_msn,
                 "ev_recovery_ns": config.ev_recovery_ns,
                 "max_evs": config.max_evs,

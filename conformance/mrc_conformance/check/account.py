@@ -152,6 +152,7 @@ def _finding(objection: Objection, others: list[Objection]) -> Document:
         "address": str(ip_address(objection.host.address)),
         "other_endpoints": objection.other_endpoints,
         "trusts_the_tap": objection.trusts_the_tap,
+        "assumes": objection.assumes,
         "expected": broken.expected,
         "count": objection.count,
         "symptom_of": broken.symptom_of,

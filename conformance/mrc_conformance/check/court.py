@@ -5,6 +5,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
+from mrc_conformance.assumptions import SETTLE, TAP
 from mrc_conformance.check.caught import Caught
 from mrc_conformance.check.flow import Flow
 from mrc_conformance.check.hosts import Host
@@ -13,6 +14,7 @@ from mrc_conformance.check.reach import OF_A_TAP, Sight, reach_of
 from mrc_conformance.check.sack_moulds import SackLikeness, decoded_sack
 from mrc_conformance.judge import Verdict
 from mrc_conformance.observe import observations as seen
+from mrc_conformance.observe.captured import SentAfterError
 from mrc_conformance.outcome import MET, Broken, Outcome
 from mrc_conformance.rules import rules_for
 from mrc_conformance.rules.frames import icrc_is_correct
@@ -59,6 +61,11 @@ class Objection:
     trusts_the_tap: bool
     count: int = 1
     other_endpoints: bool = False
+    waited: bool = False  # it fell due because the settle time had passed
+
+    @property
+    def assumes(self) -> list[str]:
+        return [TAP.name] * self.trusts_the_tap + [SETTLE.name] * self.waited
 
     @property
     def key(self) -> tuple[str, Verdict, bytes]:
@@ -113,6 +120,7 @@ class Court:
                 self.exercised.add(requirement)
             elif overdue and isinstance(outcome, Broken):
                 objections.append(self._objection(docket, requirement, outcome, observation))
+                objections[-1].waited = True
         return objections
 
     def uphold(self, objection: Objection) -> None:
@@ -149,7 +157,10 @@ class Court:
         )
         trusting = bool(docket.sight & OF_A_TAP) and not _holds_anywhere(requirement, observation)
         side = "responder" if replying else "requestor"
-        return Objection(requirement, verdict, broken, number, host, side, flow, frames, trusting)
+        waited = isinstance(observation, SentAfterError)
+        return Objection(
+            requirement, verdict, broken, number, host, side, flow, frames, trusting, waited=waited
+        )
 
     def _timeline(self, observation: seen.Observation, flow: Flow | None, number: int | None) -> list[Frame]:
         """The frames that the observation is about, and the last few of its flow."""

@@ -6,6 +6,7 @@ import sys
 from pathlib import Path
 
 from mrc_conformance import drafts
+from mrc_conformance.derived.assumptions_page import assumptions_page
 from mrc_conformance.derived.diagrams import formats_page
 from mrc_conformance.derived.dissector import lua_source
 from mrc_conformance.errors import DeviceRefused, UsageError
@@ -69,6 +70,7 @@ def _files(made: VectorSet, given: Path | None) -> dict[Path, bytes]:
     if given or not _in_a_clone():
         return files
     derived = {
+        "docs/assumptions.md": assumptions_page(),
         "docs/coverage.md": coverage_page(made),
         "docs/errata.md": errata_page(made),
         "docs/formats.md": formats_page(),

@@ -34,6 +34,7 @@ class Facts:
     # What it has shown before this trace
     latency_ns: int = 0
     jitter_ns: int = 0
+    has_another_p_key: bool = False  # in its SACKs, which nothing has declared
     queues_writes: bool = False  # it may leave a posted write until earlier ones are acknowledged
     earlier_timeout: int | None = None  # of a QP that is gone by now
     # Bounds on a requestor that the specification leaves open

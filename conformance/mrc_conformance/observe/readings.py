@@ -30,8 +30,13 @@ class Readings:
             return self.taken[reading_id]
         return frozenset(reading.options)
 
-    def judge(self, reading_id: str, fitting: Iterable[str], behaviour: Behaviour) -> Met | Broken:
-        """Records a behaviour that the options in `fitting`, and no others, would explain."""
+    def judge(
+        self, reading_id: str, fitting: Iterable[str], behaviour: Behaviour, *, may_mix: bool = False
+    ) -> Met | Broken:
+        """Records a behaviour that the options in `fitting`, and no others, would explain.
+
+        With `may_mix`, no sentence binds a device to its earlier choice, so a change only warns.
+        """
         reading, fitting = catalogue.readings()[reading_id], frozenset(fitting)
         allowed = self.still_open(reading_id)
         remaining = fitting & allowed
@@ -42,6 +47,7 @@ class Readings:
             return Broken(
                 f"{_words(behaviour)}: that is {took} of reading {reading_id}, but {why} {kept}",
                 f"{kept} of reading {reading_id}",
+                warning=may_mix and reading_id not in self.pinned and not reading.settled,
             )
         if reading.exclusive and len(fitting) < len(reading.options):
             self.taken[reading_id] = remaining

@@ -34,7 +34,9 @@ def ack_requests_are_acknowledged(seen: Quiet) -> Outcome:
     if connection.highest_ack >= latest.index:
         return MET
     message = f"{latest} asked for an acknowledgement and all before it have arrived, but no ACK covers it"
-    return Broken(message, f"ACK psn {latest.index:+d}", latest.number)
+    # RC has no packets out of order, and §7.5.2's example waits until no hole is left.
+    later_hole = bool(connection.possible.ahead)
+    return Broken(message, f"ACK psn {latest.index:+d}", latest.number, warning=later_hole)
 
 
 @rule("MRC-6.3.1-4", AckSeen)
@@ -123,7 +125,7 @@ def nak_carries_the_failing_or_the_cumulative_psn(seen: NakSeen) -> Outcome:
             f"a NAK has psn {seen.index:+d}, not the failing packet's, cack_psn or ePSN",
             f"NAK psn {min(failing):+d}",
         )
-    return seen.context.readings.judge("R14", fitting, f"a NAK has psn {seen.index:+d}")
+    return seen.context.readings.judge("R14", fitting, f"a NAK has psn {seen.index:+d}", may_mix=True)
 
 
 @rule("MRC-7.5.5-1", SackSeen, assumes=())

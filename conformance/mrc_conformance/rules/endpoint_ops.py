@@ -72,8 +72,9 @@ def response_repeats_op_and_id(seen: EndpointAnswer) -> Outcome:
     asked, answered = seen.exchange.request.erth.op, seen.response.eeth.op
     if answered == asked:
         return MET
-    if _body(seen.response)[1] >> 4 & 3 == asked and not answered:
-        return _other_layout(seen, "the EETH has op at 0x30 of byte 1")
+    for shift in (0, 4) if not answered else ():
+        if _body(seen.response)[1] >> shift & 3 == asked:
+            return _other_layout(seen, f"the EETH has op at 0x{3 << shift:02X} of byte 1")
     return Broken(f"the response's op is {answered}; the request's was {asked}", f"op {asked}")
 
 

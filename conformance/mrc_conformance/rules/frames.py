@@ -2,9 +2,8 @@
 
 from ipaddress import ip_address
 
-from mrc_conformance.assumptions import CONTROL_P_KEY, DSCPS, Assumption
+from mrc_conformance.assumptions import CONTROL_P_KEY, DSCPS
 from mrc_conformance.observe.observations import ControlSent, Malformed, Replied, Sent
-from mrc_conformance.observe.requests import PARTITION
 from mrc_conformance.outcome import MET, Broken, Outcome
 from mrc_conformance.rules.registry import rule
 from mrc_spec.constants import DEFAULT_UDP_PORT, ROCE_UDP_PORT
@@ -13,6 +12,7 @@ from mrc_spec.icrc_mistakes import Icrc
 from mrc_spec.packets import Ack, EndpointRequest, EndpointResponse, Foreign, Nack, Probe, Sack, Write
 
 _ZERO_IN_CONTROL_PACKETS = ("tver", "se", "m", "pad", "var_res", "inv_res")
+_CNP = 0x81  # RoCEv2 answers an ECN mark with it, and MRC neither lists nor withdraws that.
 _RESPONSES = (Sack, Nack, Ack, EndpointResponse)
 
 
@@ -30,7 +30,9 @@ def opcodes_have_their_own_header_stacks(seen: Sent) -> Outcome:
         )
     elif isinstance(packet, Foreign):
         return Broken(
-            f"opcode 0x{packet.bth.opcode:02X} is not one of MRC's twelve", "an opcode of Table 6-2"
+            f"opcode 0x{packet.bth.opcode:02X} is not one of MRC's twelve",
+            "an opcode of Table 6-2",
+            warning=packet.bth.opcode == _CNP,
         )
     elif isinstance(packet, EndpointResponse):
         return MET  # its size and reserved bits are a matter of reading R24
@@ -92,7 +94,11 @@ def unused_bth_fields_are_zero(seen: ControlSent) -> Outcome:
     if not (bth.tver or bth.se or bth.m or bth.pad or bth.var_res or bth.inv_res):
         return MET
     name = next(name for name in _ZERO_IN_CONTROL_PACKETS if getattr(bth, name))
-    return Broken(f"BTH.{name} is {getattr(bth, name)} in a control packet", f"BTH.{name} 0")
+    # Table 7-11 does not name endpoint packets either, and §7.5.6 gives them only the headers below the BTH.
+    by_analogy = isinstance(seen.packet, EndpointRequest | EndpointResponse) and not bth.tver
+    return Broken(
+        f"BTH.{name} is {getattr(bth, name)} in a control packet", f"BTH.{name} 0", warning=by_analogy
+    )
 
 
 @rule("MRC-7.5.5.3-3", ControlSent)
@@ -100,11 +106,6 @@ def responses_announce_no_timestamp_header(seen: ControlSent) -> Outcome:
     if not isinstance(seen.packet, _RESPONSES):
         return None
     return Broken("BTH.ts is set on a response", "BTH.ts 0") if seen.packet.bth.ts else MET
-
-
-def unless_provisioned(p_key: int) -> tuple[Assumption, ...]:
-    """Any P_Key may have been provisioned for control packets, but InfiniBand has no partition zero."""
-    return (CONTROL_P_KEY,) if p_key & PARTITION else ()
 
 
 @rule("MRC-7.5.5.3-4", Replied)
@@ -121,7 +122,7 @@ def control_packets_carry_the_provisioned_p_key(seen: Replied) -> Outcome:
         return Broken(
             f"the P_Key is 0x{p_key:04X}; the QP's is 0x{own:04X}, and the profile declares no such other",
             f"P_Key 0x{own:04X}",
-            assumes=() if isinstance(seen.packet, Ack) else unless_provisioned(p_key),
+            assumes=() if isinstance(seen.packet, Ack) else (CONTROL_P_KEY,),
         )
     if isinstance(seen.packet, Ack):
         return None

@@ -67,8 +67,11 @@ def probes_psn_is_not_echoed(seen: SackSeen) -> Outcome:
         return Broken(
             f"the answer's BTH.PSN is 0x{psn:06X}, neither zero nor cack_psn",
             f"BTH.PSN 0 or 0x{lawful['cack_psn']:06X}",
+            warning=True,  # §7.4.6 makes the field reserved, and forbids only an echo.
         )
-    outcome = seen.context.readings.judge("R9", fitting, f"a probe's answer has BTH.PSN 0x{psn:06X}")
+    outcome = seen.context.readings.judge(
+        "R9", fitting, f"a probe's answer has BTH.PSN 0x{psn:06X}", may_mix=True
+    )
     return None if outcome is MET and probe.packet.bth.psn in lawful.values() else outcome
 
 

@@ -85,7 +85,12 @@ def _stamped(seen: FeedbackSeen) -> Stamped | None:
     trigger = seen.trigger
     if trigger is None or seen.loose or (trigger.packet.bth.ts and not timestamp_of(trigger.packet)):
         return None
-    return Stamped(trigger.packet, seen.timestamp, seen.elapsed, trigger.can_be_timed)
+    stamped = Stamped(trigger.packet, seen.timestamp, seen.elapsed, trigger.can_be_timed)
+    # A probe has no TSETH, so by the letter of §7.5.5.8 its answer may hold the service time alone (R23).
+    service_time_alone = seen.timestamp <= most_ticks(seen.elapsed) and timestamp_of(trigger.packet)
+    if trigger.fate is Fate.PROBE and seen.connection.service_time and service_time_alone:
+        return None
+    return stamped
 
 
 @rule("MRC-7.4.4-10", SackSeen, assumes=())

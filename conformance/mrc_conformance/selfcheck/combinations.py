@@ -76,11 +76,9 @@ def draw_layered(count: int, seed: int) -> list[tuple[str, ...]]:
     names = st.sampled_from(
         [each.name for each in _variants(Role.ENDPOINT) if not (each.warns or each.layer)]
     )
-    numbers = st.integers(0, _MOST_SEEDS)
     devices = st.builds(
-        lambda layer, timing, variants: [f"layer-{layer}", f"timing-{timing}", *variants],
-        numbers,
-        numbers,
+        lambda number, variants: [f"layer-{number}", f"timing-{number}", *variants],
+        st.integers(0, _MOST_SEEDS),
         st.lists(names, max_size=_MOST_AT_ONCE - 2, unique=True),
     )
     return _draw(devices, count, seed) if count else []

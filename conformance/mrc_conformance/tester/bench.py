@@ -83,6 +83,7 @@ class Bench:
             self.declared = declared = declared or greet(profile, attachment, seed)
         except DeviceRefused as error:
             raise DeviceLost(str(error)) from None
+        self.profile = profile = replace(profile, control_p_key=declared.control_p_key)
         self.facts = Facts(
             capabilities=declared.capabilities,
             offered=declared.offered,
@@ -201,6 +202,8 @@ class Bench:
                 for size in sizes:
                     if not sentinel.ping(wire, port, size):
                         raise self._insane(sentinel, port, size)
+        if assumptions.CONTROL_P_KEY in self.declared.ours and self.sentinel.p_keys - {self.profile.p_key}:
+            self.facts = replace(self.facts, has_another_p_key=True)
         self.allow_for_latency()
 
     def _set_up_sentinels(self, wire: Wire) -> None:

@@ -14,7 +14,7 @@ from mrc_spec.constants import PMTUS
 from mrc_spec.device import Capability, Hook, Role, Setting
 
 E = TypeVar("E", bound=StrEnum)
-_IN_A_GREETING = {"ev_recovery_ns", "rcvd_bytes_width", "unaccounted_ns", "fast_path_ns"}
+_IN_A_GREETING = {"ev_recovery_ns", "rcvd_bytes_width", "unaccounted_ns", "fast_path_ns", "control_p_key"}
 _FIRST_MSNS = {"from_zero": 0, "from_one": 1}
 
 
@@ -36,6 +36,7 @@ class Declaration:
     sack_threshold: int | None
     rcvd_bytes_width: int
     default_udp_port: int | None
+    control_p_key: int | None  # None if it is the QPs' own
     first_msn: int
     first_msn_is_declared: bool
     ev_recovery_ns: int | None
@@ -105,6 +106,7 @@ def declare(profile: Profile, greeting: Message, mode: str) -> Declaration:
         usual: int = getattr(profile.timing, key)
         return usual if key in profile.given else limits.get(key, usual)
 
+    control_p_key = limits.get("control_p_key") if limits.get("control_p_key") != profile.p_key else None
     structured = limit("structured_ev_ip_versions")
     return Declaration(
         name=greeting["name"][:200],
@@ -131,6 +133,7 @@ def declare(profile: Profile, greeting: Message, mode: str) -> Declaration:
         fast_path_ns=timing("fast_path_ns"),
         ours=undeclared(profile, limits.keys() & _IN_A_GREETING),
         default_udp_port=limits.get("default_udp_port"),
+        control_p_key=control_p_key if profile.control_p_key is None else profile.control_p_key,
     )
 
 

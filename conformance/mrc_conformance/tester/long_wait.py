@@ -6,26 +6,21 @@ from mrc_conformance.profile.model import Timing
 from mrc_conformance.tester.case import TooSlow
 
 _SAMPLE_S = 0.5  # of real time, before the rest of a wait is estimated from it
-_IDLE_FRAMES = 1000  # in one wait, from a device that is not counted as busy
 
 
 class LongWait:
     """Splits a wait into growing steps, so that none comes near the control timeout."""
 
-    def __init__(self, timing: Timing, began: int, duration: int, *, only_if_idle: bool) -> None:
+    def __init__(self, timing: Timing, began: int, duration: int) -> None:
         self._timing = timing
         self._began, self._duration = began, duration
-        self._only_if_idle = only_if_idle
         self._started_s = time.monotonic()
-        self._steps = 0
 
     def next_stop(self, now: int) -> int:
         """Raises TooSlow if the wait cannot be finished within the profile's `patience_s`."""
         timing, done = self._timing, max(now - self._began, 1)
         spent_s = max(time.monotonic() - self._started_s, 1e-6)
-        self._steps += 1  # A frame from the device ends a step.
-        busy = self._only_if_idle and self._steps > _IDLE_FRAMES
-        if busy or (spent_s > _SAMPLE_S and spent_s * self._duration / done > timing.patience_s):
+        if spent_s > _SAMPLE_S and spent_s * self._duration / done > timing.patience_s:
             raise TooSlow(
                 f"{self._duration / 1e9:.3g} s of the device's time take too long; see timing.patience_s"
             )

@@ -27,7 +27,6 @@ FIELDS = {
 WAITS = (assumptions.CONTROL_DELAY, assumptions.REPLY_TIMEOUT, assumptions.SETTLE)
 LONGEST_SHORT_TIMEOUT = 19  # five doublings are left below the cap, for the cases about backoff
 _MOST_TIMEOUTS = 32  # seven linear retries, 24 exponential ones and the first transmission
-_LARGEST_MPR = 32  # the top of §11.1's range
 _SETTLE_IN_LATENCIES = 3
 _TIMER_IN_LATENCIES = 32
 # Shares of a requestor's ACK timeout. Together they leave the timer just short of running out.
@@ -183,7 +182,7 @@ class Pace:
         costly = {
             assumptions.FAILOVER_TIME: pace.budget_ns,
             assumptions.FAILOVER_LOSSES: _MOST_TIMEOUTS,
-            assumptions.LOSS_PACKETS: min(max_mpr, _LARGEST_MPR) * MPR_UNIT - 16,
+            assumptions.LOSS_PACKETS: max_mpr * MPR_UNIT - 16,
         }
         values |= {each: value for each, value in costly.items() if each in doubts}
         if not any(each in doubts for each in WAITS):

@@ -8,6 +8,7 @@ from mrc_conformance.errors import DeviceLost
 from mrc_conformance.judge import Court
 from mrc_conformance.profile.model import Profile
 from mrc_conformance.tester.attachment import Attachment
+from mrc_conformance.tester.case import TooSlow
 from mrc_conformance.tester.long_wait import LongWait
 from mrc_conformance.tester.pace import Pace
 from mrc_conformance.trace import Event, Frame, WireFrame
@@ -18,6 +19,7 @@ J = TypeVar("J", bound=Court)
 MAX_UNASKED_FRAMES = 2000  # in one case, beyond a few for each that the tester sent
 # A device may also send unprompted for as long as a case lasts: so often in virtual time, and in real time.
 _UNASKED_EVERY_NS = {False: 1000, True: 1_000_000}
+_MOST_LATE_BURSTS = 1500  # in the long waits of one case, from a device that counts as idle
 _LONG_WAIT_NS = 10**9
 _VERY_LONG_WAIT_NS = 30 * 10**9
 
@@ -32,6 +34,7 @@ class Recorder(Generic[J]):
         self.number = count(1).__next__
         self._allowance = MAX_UNASKED_FRAMES
         self._began = attachment.now()
+        self._late_bursts = 0
 
     def record(self, event: Event) -> None:
         self.events.append(event)
@@ -56,17 +59,22 @@ class Recorder(Generic[J]):
 
     def wait(self, duration: int, until: Callable[[], object] = lambda: False) -> bool:
         """Receives for `duration` nanoseconds, or until the condition holds. Returns whether it does."""
-        began, long_wait = self.attachment.now(), None
+        began, long_wait, only_if_idle = self.attachment.now(), None, False
         deadline = began + duration
         if (self.pace.bounds or duration > _LONG_WAIT_NS) and not self.attachment.real_time:
             only_if_idle = self.pace.only_if_idle if self.pace.bounds else duration > _VERY_LONG_WAIT_NS
-            long_wait = LongWait(self.profile.timing, began, duration, only_if_idle=only_if_idle)
+            long_wait = LongWait(self.profile.timing, began, duration)
         while not until():
             # One more look after the deadline: this process may have been kept from running.
             now = self.attachment.now()
             expired = now >= deadline
-            for frame in self.attachment.receive(long_wait.next_stop(now) if long_wait else deadline):
+            frames = self.attachment.receive(long_wait.next_stop(now) if long_wait else deadline)
+            for frame in frames:
                 self.take(frame)
+            if only_if_idle and frames and frames[0].time - began > self.profile.timing.reply_timeout_ns:
+                self._late_bursts += 1
+                if self._late_bursts > _MOST_LATE_BURSTS:
+                    raise TooSlow("it takes minutes of virtual time, in which this device keeps sending")
             if expired:
                 return bool(until())
         return True

@@ -29,6 +29,7 @@ class Sentinel:
         self.patience_ns = patience_ns
         self.latencies: deque[int] = deque(maxlen=_LATENCIES_KEPT)
         self.was_refused = False  # by a NAK
+        self.p_keys: set[int] = set()  # of its SACKs
         self.first_msn = first_msn
         self.route = route
         self.region = region
@@ -104,6 +105,7 @@ class Sentinel:
             self.was_refused |= refused()
             if answered or (self.was_refused and number + 1 >= ATTEMPTS):
                 break
+        self.p_keys |= {each.bth.p_key for each in replies() if isinstance(each, Sack)}
         if answered and len(asked[0]) == 1:
             self.latencies.append(wire.attachment.now() - began)
         # A write that was lost or refused goes again under the same PSN, so that no hole is left.

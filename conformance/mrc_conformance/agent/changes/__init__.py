@@ -12,6 +12,7 @@ from mrc_conformance.agent.changes import (  # noqa: F401  (importing a module r
     faults_in_requests,
     faults_in_switch_queues,
     faults_in_switching,
+    literal_variants,
     probing_variants,
     reading_variants,
     requestor_variants,

@@ -55,8 +55,7 @@ def layer(number: int) -> Change:
         undeclared=frozenset(_some(random, unlike.OPTIONAL_LIMITS) if random.random() < 1 / 2 else ()),
         seed=number,
     )
-    # §11.1 recommends these limits, so a smaller one earns its warning.
-    return Change(f"layer-{number}", repr(habits), None, layer=habits, warns=("MRC-11.1-1",) * shrinks)
+    return Change(f"layer-{number}", repr(habits), None, layer=habits, small_limits=shrinks)
 
 
 class _LateTimer(Retry):

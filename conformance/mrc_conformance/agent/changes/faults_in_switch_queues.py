@@ -115,7 +115,7 @@ class TrimsNoTrim(Trimmer):
         return packet.ip.dscp != self.dscps.control
 
 
-@fault("trims-control", "MRC-7.5.5.1-6")
+@fault("trims-control", "MRC-7.5.5.1-4")
 class TrimsControl(Trimmer):
     """It trims all but the no-trim class."""
 

@@ -5,6 +5,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, fields, replace
 from typing import Any, TypeVar
 
+from mrc_conformance.agent.changes.expected_warnings import EXPECTED_WARNINGS
 from mrc_conformance.agent.layer import Habits
 from mrc_conformance.errors import UsageError
 from mrc_conformance.text import suggestion
@@ -36,7 +37,12 @@ class Change:
     deep: bool = False  # a fault that is left to exploration
     never_with: tuple[str, ...] = ()  # variants that are lawful apart from this one, and not with it
     layer: Habits | None = None  # what the hardware layer does around the device
-    warns: tuple[str, ...] = ()  # the requirements that a variant rightly draws a warning on
+    small_limits: bool = False  # below those that §11.1 recommends
+
+    @property
+    def warns(self) -> tuple[str, ...]:
+        """The requirements that a variant rightly draws a warning on."""
+        return ("MRC-11.1-1",) if self.small_limits else EXPECTED_WARNINGS.get(self.name, ())
 
     @property
     def role(self) -> Role:

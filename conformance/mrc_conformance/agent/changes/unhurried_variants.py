@@ -138,7 +138,7 @@ class TellsItsSelectorTheTime(Requestor):
 
 @variant("holds-data-while-evs-rest")
 class HoldsData(TimedSkips):
-    """One EV to a port. A SKIP or a trim rests it for 1/8 of the ACK timeout. With none active, data waits."""
+    """One EV to a port. A SKIP or a trim rests it for 1/8 of the ACK timeout. With none left, data waits."""
 
     next_look: int | None = None
 

@@ -26,6 +26,7 @@ OPTIONAL_LIMITS = frozenset(
     {
         "sack_threshold",
         "first_msn",
+        "control_p_key",
         "ev_recovery_ns",
         "rcvd_bytes_width",
         "max_evs",

@@ -3,7 +3,7 @@
 import pytest
 
 from mrc_conformance.cases.requestor.steps import await_timeout, connect_with_a_short_timer
-from mrc_conformance.observe.sending.timers import longest_wait, shortest_wait
+from mrc_conformance.observe.sending.timers import MOST_EARLY_COPIES, longest_wait, shortest_wait
 from mrc_conformance.tester import ResponderPeer, exercises
 from mrc_spec.constants import ENDLESS_RETRIES, MAX_TIMEOUT, NackReason
 from mrc_spec.device import Hook
@@ -13,9 +13,10 @@ _NO_RETRANSMISSION = "the device probes a silent peer, and does not send the pac
 
 
 def _stay_silent(peer: ResponderPeer, timeouts: int) -> None:
-    peer.request()
-    for number in range(timeouts):
-        if not await_timeout(peer, number):
+    (copy,) = peer.request()
+    track = peer.sender.tracks[copy.index]
+    for number in range(timeouts + MOST_EARLY_COPIES):
+        if track.timeouts >= timeouts or not await_timeout(peer, number):
             return
 
 
@@ -37,6 +38,7 @@ def test_the_wait_stops_doubling_and_retry_goes_on(peer: ResponderPeer) -> None:
     peer.needs_hook(Hook.SKIP_IDLE_TIME)
     peer.connect(evs=peer.controller.spraying(2), timeout=MAX_TIMEOUT - 3, linear_retries=1)
     _stay_silent(peer, ENDLESS_RETRIES + 10)
+    peer.insist("MRC-7.4.2-2", "MRC-7.4.2-4", otherwise="it held its data once every EV had timed out")
 
 
 @exercises("MRC-7.4.2-3", once=True)
@@ -45,7 +47,7 @@ def test_retries_run_out(peer: ResponderPeer, linear: int, exponential: int) -> 
     connect_with_a_short_timer(peer, linear_retries=linear, exponential_retries=exponential)
     peer.request()
     sender = peer.sender
-    for number in range(linear + exponential + 3):
+    for number in range(linear + exponential + 2 + MOST_EARLY_COPIES):
         began = peer.now()
         while peer.now() - began < longest_wait(sender, number + 1) and not (
             peer.responder.fresh or sender.failed
@@ -71,7 +73,7 @@ def test_two_qps_keep_different_timeouts(peer: ResponderPeer) -> None:
 
 @exercises("MRC-7.4.4-8", once=True)
 def test_a_nack_sets_the_timer_back(peer: ResponderPeer) -> None:
-    connect_with_a_short_timer(peer, linear_retries=2)
+    connect_with_a_short_timer(peer, evs=32, linear_retries=5)
     (copy,) = peer.request()
     track, number = peer.sender.tracks[0], 0
     while (
@@ -81,8 +83,8 @@ def test_a_nack_sets_the_timer_back(peer: ResponderPeer) -> None:
         copy, number = await_timeout(peer, number) or peer.cannot(_NO_RETRANSMISSION), number + 1
     if not peer.refuse(copy, NackReason.TRIMMED):
         peer.cannot("the NACK drew no retransmission")
-    for _ in peer.until_judged("MRC-7.4.4-8", rounds=2, otherwise=_NO_RETRANSMISSION):
-        await_timeout(peer, 0)  # the first may be an early one, by fast loss detection
+    for _ in peer.until_judged("MRC-7.4.4-8", rounds=2 + MOST_EARLY_COPIES, otherwise=_NO_RETRANSMISSION):
+        await_timeout(peer, 0)  # The first few may be early ones, by fast loss detection.
 
 
 def _lose_at_the_tail(peer: ResponderPeer, lost: int, times: int) -> None:

@@ -16,7 +16,7 @@ def _mpr_to_find_a_loss(peer: ResponderPeer) -> int:
 @exercises("MRC-6.2.3-2", once=True)
 def test_a_hole_is_filled_before_the_timer(peer: ResponderPeer) -> None:
     connect_with_a_short_timer(peer, longer_by=5, peer_mpr=_mpr_to_find_a_loss(peer))
-    push_past(peer, {2}, peer.pace.loss_packets + 8)
+    push_past(peer, {2}, _mpr_to_find_a_loss(peer) * MPR_UNIT + 8)  # past the window's edge
     peer.serve(lambda: peer.judged("MRC-6.2.3-2"))
     peer.insist("MRC-6.2.3-2", otherwise="the timer ran out too soon to tell; raise timing.short_timeout")
 
@@ -66,5 +66,6 @@ def test_sacks_are_lost_repeated_stale_and_reordered(peer: ResponderPeer) -> Non
             sacks.append(peer.inbox.sack(copy))
         peer.send(*peer.random.choices(sacks, k=len(sacks)))
         peer.responder.acknowledge()
-        peer.send(*peer.random.choices(sacks, k=2))
+        # A device need not take an ACK for a SACK (§7.2.1), so the last of them is never lost for good.
+        peer.send(peer.random.choice(sacks), sacks[-1], peer.random.choice(sacks))
         peer.complete()

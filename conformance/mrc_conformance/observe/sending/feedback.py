@@ -204,7 +204,7 @@ def _note_sample(sender: Sender, frame: Frame, request: Frame, field: int, ambig
         return
     stamp, held = timestamp_of(request.content), frame.time - request.time
     if stamp and not stamp.tsr:
-        rtt = (sender.clock.reading(frame.time) - field * TIMESTAMP_UNIT_NS) % WRAP_NS
+        rtt = (sender.clock_of(request.port).reading(frame.time) - field * TIMESTAMP_UNIT_NS) % WRAP_NS
         sender.rounds.note_sample(rtt, Disguise.NONE, stamped=True)
     elif stamp or not (field or ambiguous):
         sender.rounds.note_sample(held, Disguise.NONE, stamped=False)

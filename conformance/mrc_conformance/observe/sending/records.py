@@ -70,7 +70,8 @@ class Track:
     unprompted: int = 0  # retransmissions that SACKs explain, and neither a NACK nor the timer
     unprobed: int = 0  # those of them that no probe's answer explains
     timeouts: int = 0  # in silence, since it was first sent or a NACK set its timer back
-    tail_probe: bool = False  # one early retransmission was put down to fast loss detection
+    early_copies: int = 0  # retransmissions before its first timeout, put down to fast loss detection
+    earlier_paths: frozenset[Ev] = frozenset()  # of the copies before the latest
     backoff_undone: int | None = None  # the timeouts that it had had when a NACK set its timer back
     armed_after: int = 0  # the earliest that its timer can have started
 

@@ -5,7 +5,7 @@ demands only after the next lull.
 """
 
 from bisect import bisect_right
-from collections import deque
+from collections import defaultdict, deque
 from dataclasses import dataclass, field
 
 from mrc_conformance.observe.context import Context
@@ -73,7 +73,7 @@ class Sender:
         self.service_time = attributes.peer_service_time and Capability.SERVICE_TIME in context.facts.offered
         self.paths = Paths(connected)
         self.episode: Episode | None = None
-        self.clock = Clock()
+        self.clocks: defaultdict[int, Clock] = defaultdict(Clock)
         cc = connected.cc_profile
         self.has_a_window = cc is not None and cc.algorithm != "none"  # which may hold any packet back
         self.rounds = (
@@ -97,7 +97,7 @@ class Sender:
         self.floor = 0  # the tracks below it are forgotten
         self.top = -1
         self.newest: Copy | None = None
-        self.last_stamped: Reading | None = None
+        self.last_stamped: dict[int, Reading] = {}  # by port
         self.clock_confirmed = False  # its timestamps were seen to count 128 ns
         self.unreported_bytes = 0  # neither reported nor NACKed
         self.widest = 0  # the most by which a PSN has led the cumulative acknowledgement
@@ -186,6 +186,10 @@ class Sender:
         alone = bool(self.incomplete) and self.incomplete[0] is work
         self.doom = self.doom or Doom(cause, work, status, self.scene.epoch, alone)
 
+    def clock_of(self, port: int) -> Clock:
+        """On real interfaces it takes the packets of all ports to read one clock well enough."""
+        return self.clocks[0 if self.context.facts.real_time else port]
+
     def index_of(self, packet_psn: int) -> int:
         return self.top + psn.diff(packet_psn, self.attributes.send_psn + self.top)
 
@@ -195,7 +199,7 @@ class Sender:
 
     def timer_may_have_fired(self, time: int) -> bool:
         """One timer may serve the whole QP, so it can have been running since the QP last had no work."""
-        return time - self.busy_since >= self.attributes.wait_ns() - self.context.facts.unaccounted_ns
+        return time - self.busy_since >= 0.99 * self.attributes.wait_ns() - self.context.facts.unaccounted_ns
 
     @property
     def primed_later(self) -> int:

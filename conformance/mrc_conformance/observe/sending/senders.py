@@ -169,6 +169,8 @@ class Senders:
             path = sender.paths.identify(request.envelope, frame.port)
             if sender.episode and path in sender.episode.victims:
                 sender.episode.probes[path] += 1
+                if sender.episode.trouble is Trouble.REPORTED_BAD:
+                    sender.episode.strikes[path] = 0  # Its answer has no m field, and brings the EV back.
         return seen.EndpointAsked(self.context, frame.number, frame, request, order)
 
     def _to_device(self, frame: trace.Frame, packet: Packet) -> None:

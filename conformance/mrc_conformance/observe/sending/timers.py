@@ -1,8 +1,10 @@
 """The waits that §7.4.2 allows, under every option of reading R17."""
 
+from mrc_conformance.observe.sending.records import Track
 from mrc_conformance.observe.sending.sender import Sender
 
 FIRST_I = {"from_zero": 0, "from_one": 1}
+MOST_EARLY_COPIES = 3  # Table 6-10 leaves tail-loss retransmissions open. Any more are a timer.
 _CLOCK_TOLERANCE = 0.01
 
 
@@ -18,3 +20,9 @@ def longest_wait(sender: Sender, timeouts: int, first_i: int = 1) -> int:
     wait = sender.attributes.wait_ns(past + 1 + first_i if past >= 0 else 0)
     slack = facts.unaccounted_ns + sender.primed_later
     return round(wait * facts.timer_lateness * (1 + _CLOCK_TOLERANCE)) + slack
+
+
+def may_have_no_ev_left(sender: Sender, track: Track) -> bool:
+    """A timeout may make an EV inactive, and data takes active ones only (§9.3.1)."""
+    evs = len(sender.paths.listed) or len(sender.context.facts.links)
+    return len(track.earlier_paths | {track.latest.path}) == track.copies >= max(evs, 2)

@@ -7,7 +7,12 @@ from mrc_conformance.observe.sending import observations as seen
 from mrc_conformance.observe.sending.clock import Reading, Step
 from mrc_conformance.observe.sending.records import Copy, Provocation, Track, Work
 from mrc_conformance.observe.sending.sender import Sender
-from mrc_conformance.observe.sending.timers import longest_wait, shortest_wait
+from mrc_conformance.observe.sending.timers import (
+    MOST_EARLY_COPIES,
+    longest_wait,
+    may_have_no_ev_left,
+    shortest_wait,
+)
 from mrc_conformance.trace import Frame, Trouble
 from mrc_spec import headers
 from mrc_spec.constants import FINAL_OPCODES, FTYPE_TIMESTAMP
@@ -126,7 +131,7 @@ def _repeated(sender: Sender, copy: Copy, track: Track) -> Iterator[Observation]
         if track.missing_since is None and not by_timer:  # nothing else can have been the cause
             sender.reasons_obeyed.add(track.nack_reason)
         sender.unreported_bytes += track.size * track.waiting
-        track.backoff_undone, track.timeouts, track.tail_probe = track.timeouts, 0, False
+        track.backoff_undone, track.timeouts, track.early_copies = track.timeouts, 0, 0
         track.armed_after = _sent_after(sender, copy, sender.last_activity)
     else:
         yield from _note_own_retry(sender, copy, track, by_timer=by_timer)
@@ -135,6 +140,7 @@ def _repeated(sender: Sender, copy: Copy, track: Track) -> Iterator[Observation]
         sender.reordered_and_repeated += 1
     if by_timer and not nacked and sender.episode and sender.episode.trouble is Trouble.DEAD:
         sender.episode.strike(previous.path, frame.time)
+    track.earlier_paths |= {previous.path}
     track.latest, track.copies = copy, track.copies + 1
     track.nack_reason = track.missing_since = track.evident_since = None
     track.held_back = track.shown_by_probe = False
@@ -161,19 +167,14 @@ def _note_own_retry(sender: Sender, copy: Copy, track: Track, *, by_timer: bool)
         return
     sender.provoke(Provocation.SILENCE)
     at_most = time - track.armed_after
-    if at_most < shortest_wait(sender, 0) and not (track.timeouts or track.tail_probe):
-        track.tail_probe = True
+    if at_most < shortest_wait(sender, 0) and not track.timeouts and track.early_copies < MOST_EARLY_COPIES:
+        track.early_copies += 1
         return
     waited = time - track.latest.frame.time
-    yield seen.TimedOut(
-        sender.context,
-        copy.frame.number,
-        sender,
-        track,
-        at_most,
-        0 if sender.context.facts.real_time else waited,
-    )
-    if track.timeouts < sender.attributes.linear_retries and not track.tail_probe:
+    at_least = 0 if sender.context.facts.real_time else waited
+    if at_least <= longest_wait(sender, track.timeouts) or not may_have_no_ev_left(sender, track):
+        yield seen.TimedOut(sender.context, copy.frame.number, sender, track, at_most, at_least)
+    if track.timeouts < sender.attributes.linear_retries and not track.early_copies:
         sender.linear_waits.append(waited)
     if at_most >= shortest_wait(sender, track.timeouts) and waited <= longest_wait(sender, track.timeouts):
         sender.scene.timers_shown.add(sender.attributes.timeout)
@@ -188,14 +189,14 @@ def _note_timestamp(sender: Sender, copy: Copy) -> Iterator[Observation]:
     work = sender.work_of(copy.index)
     posted_at = work.posted_at if work else 0
     reading = Reading(stamp.tx_timestamp, posted_at, time)
-    if earlier := sender.last_stamped:
+    if earlier := sender.last_stamped.get(copy.frame.port):  # Each port may have a clock of its own.
         step = Step(earlier, reading, sender.context.facts.unaccounted_ns + _COARSEST_CLOCK_NS)
         yield seen.ClockStepped(sender.context, copy.frame.number, sender, step)
         sender.clock_confirmed |= step.fits and step.telling
-    sender.last_stamped = reading
+    sender.last_stamped[copy.frame.port] = reading
     round_began = sender.rounds.now.began if sender.rounds else None
     earliest = max(posted_at, round_began or 0) if sender.context.facts.real_time else time
-    sender.clock.note(stamp.tx_timestamp, time, min(earliest, time))
+    sender.clock_of(copy.frame.port).note(stamp.tx_timestamp, time, min(earliest, time))
 
 
 def note_probe(sender: Sender, frame: Frame, probe: Probe) -> Iterator[Observation]:

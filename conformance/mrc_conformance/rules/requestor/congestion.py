@@ -159,6 +159,10 @@ def a_penalty_shrinks_it(seen: RoundEnded) -> Outcome:
         return None
     # Halfway between doing nothing and doing all that the penalty says.
     allowed = done.before * (1 - penalty / 256)
+    if seen.context.facts.jitter_ns and allowed < done.after < done.before:
+        return (
+            None  # If it took the last SACK first, growth that was pending may have undone part of the cut.
+        )
     return (
         MET
         if done.after <= allowed

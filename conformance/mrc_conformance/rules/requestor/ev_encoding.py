@@ -41,6 +41,8 @@ def the_ev_is_in_the_port_and_the_label(seen: Stretch) -> Outcome:
         Broken(
             f"the UDP source port is the same in {paths.total} packets on several EVs",
             "a source port that varies with the EV",
+            # EVs that the vendor chooses (§9.4.1) may differ in the label alone.
+            warning=len(paths.labels) > 1 and not paths.listed,
         )
         if varies
         else None

@@ -1,10 +1,9 @@
 """A requestor's reliability probes (§6.5.1, §7.4.6, §7.5.5)."""
 
-from mrc_conformance.assumptions import DSCPS, PROBE_LIFETIME
+from mrc_conformance.assumptions import CONTROL_P_KEY, DSCPS, PROBE_LIFETIME
 from mrc_conformance.observe.context import Context
 from mrc_conformance.observe.sending.observations import Audited, FirstSeen, Probed, Repeated, Slip, Slipped
 from mrc_conformance.outcome import MET, Broken, Outcome
-from mrc_conformance.rules.frames import unless_provisioned
 from mrc_conformance.rules.registry import rule
 from mrc_conformance.rules.requestor.nacks import ignored_nack, suspects_a_probes_answer
 from mrc_spec.constants import FTYPE_TIMESTAMP, TRIM_REASONS
@@ -118,6 +117,6 @@ def has_a_provisioned_p_key(probe: Probe, own: int, context: Context) -> Outcome
         return Broken(
             f"a probe's P_Key is 0x{p_key:04X}; the QP's is 0x{own:04X}, and the profile declares no other",
             f"P_Key 0x{own:04X}",
-            assumes=unless_provisioned(p_key),
+            assumes=(CONTROL_P_KEY,),
         )
     return context.readings.judge("R21", fitting, f"a probe has P_Key 0x{p_key:04X}")

@@ -100,6 +100,7 @@ def sacks_cause_one_retransmission_at_most(seen: Repeated) -> Outcome:
     # Where a probe or a timer of the device's own may have caused either, SACKs cannot be blamed for sure.
     may_be_a_tail = track.ends_its_message or bool(track.first.packet.bth.a)
     doubtful = track.shown_by_probe or track.unprobed <= may_be_a_tail or seen.sender.self_timed
+    doubtful |= seen.copy.frame.time - seen.sender.last_activity > seen.context.facts.at_once_ns
     return Broken(
         f"SACKs caused a second retransmission of {track}", "one retransmission at most", warning=doubtful
     )

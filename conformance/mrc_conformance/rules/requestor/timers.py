@@ -13,7 +13,7 @@ from mrc_conformance.observe.sending.observations import (
 )
 from mrc_conformance.observe.sending.records import Provocation, Track
 from mrc_conformance.observe.sending.sender import Sender
-from mrc_conformance.observe.sending.timers import FIRST_I, longest_wait, shortest_wait
+from mrc_conformance.observe.sending.timers import FIRST_I, longest_wait, may_have_no_ev_left, shortest_wait
 from mrc_conformance.outcome import MET, Broken, Outcome, objection
 from mrc_conformance.rules.registry import rule
 from mrc_conformance.rules.requestor.completions import ended_in_error
@@ -30,7 +30,7 @@ def _us(nanoseconds: int) -> str:
 
 
 def _slot(track: Track) -> int:
-    return track.timeouts + track.tail_probe  # an early retransmission may have been counted
+    return track.timeouts + track.early_copies  # Early retransmissions may have been counted.
 
 
 def _early(seen: TimedOut) -> Broken | None:
@@ -47,7 +47,7 @@ def _late(seen: TimedOut | Audited, track: Track) -> Broken | None:
         longest_wait(seen.sender, _slot(track)),
         seen.at_least if isinstance(seen, TimedOut) else seen.idle,
     )
-    if waited <= most:
+    if waited <= most or may_have_no_ev_left(seen.sender, track):
         return None
     came = "came" if isinstance(seen, TimedOut) else "had not come"
     message = f"retry {track.timeouts + 1} {came} after {_us(waited)}"
@@ -263,13 +263,20 @@ def endless_retry_never_gives_up(seen: Derailed) -> Outcome:
 @rule("MRC-7.4.4-8", TimedOut)
 def a_nack_sets_the_timer_back(seen: TimedOut) -> Outcome:
     sender, track = seen.sender, seen.track
-    if track.backoff_undone is None or track.timeouts or not sender.attributes.linear_retries:
+    # Early copies that keep on as a timer's would show only in the wait after the first.
+    telling = min(track.early_copies, 1)
+    if (
+        track.backoff_undone is None
+        or track.timeouts > telling
+        or sender.attributes.linear_retries <= telling
+    ):
         return None
     if broken := _early(seen) or _late(seen, track):
         return Broken(
             f"after a NACK-driven retransmission, the next {broken.message.split(' ', 2)[2]}", broken.expected
         )
-    return MET if shortest_wait(sender, track.backoff_undone) > longest_wait(sender, 0) else None
+    backed_off = shortest_wait(sender, track.backoff_undone) > longest_wait(sender, 0)
+    return MET if backed_off and track.timeouts == telling else None
 
 
 @rule("MRC-7.4.4-8", Audited, assumes=_TIMED)

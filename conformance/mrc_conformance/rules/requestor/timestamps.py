@@ -50,15 +50,15 @@ def timestamps_count_128_ns(seen: ClockStepped) -> Outcome:
 @rule("MRC-6.2.2.3-2", Silent, assumes=())
 def timestamps_are_taken_at_transmission(seen: Silent) -> Outcome:
     """A constant lag cannot be told from a clock's offset, so this goes by how much the lag varies."""
-    clock = seen.sender.clock
+    clocks = seen.sender.clocks.values()
     if seen.context.facts.real_time or not seen.sender.clock_confirmed:
         return None
-    if (spread := clock.latest - clock.earliest) > _WITHIN_NS:
+    if (spread := max(clock.latest - clock.earliest for clock in clocks)) > _WITHIN_NS:
         return Broken(
             f"the time from a timestamp to its packet's transmission varies by {spread} ns",
             f"{_WITHIN_NS} ns at most",
         )
-    return MET if clock.instants >= _INSTANTS else None
+    return MET if sum(clock.instants - 1 for clock in clocks) >= _INSTANTS else None
 
 
 @rule("MRC-7.5.5.8-2", ClockStepped, assumes=(TIMESTAMP_CLOCK,))

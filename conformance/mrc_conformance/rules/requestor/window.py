@@ -1,5 +1,6 @@
 """The PSN window, fixed and dynamic (§7.4.4, §7.5.4, §10.1.2.2)."""
 
+from mrc_conformance.observe.observations import CAUGHT_UP
 from mrc_conformance.observe.sending.observations import Audited, FirstSeen, Silent, Transmitted
 from mrc_conformance.observe.sending.records import Provocation
 from mrc_conformance.observe.sending.sender import Sender
@@ -45,7 +46,7 @@ def nothing_is_sent_beyond_the_window(seen: Transmitted) -> Outcome:
     if beyond <= 0 or _has_shrunk(sender) or sender.astray:
         return None
     if beyond == 1 and not sender.dynamic_mpr:
-        return seen.context.readings.judge("R18", {"one_more"}, _too_far(seen))
+        return seen.context.readings.judge("R18", {"one_more"}, _too_far(seen), may_mix=True)
     return Broken(_too_far(seen), _edge(sender))
 
 
@@ -148,7 +149,7 @@ def a_larger_mpr_is_not_ignored(seen: Audited) -> Outcome:
     )
 
 
-@rule("MRC-7.5.4-4", FirstSeen)
+@rule("MRC-7.5.4-4", FirstSeen, assumes=CAUGHT_UP)
 @rule("MRC-7.5.4-5", Transmitted)
 def nothing_is_sent_beyond_a_shrunken_window(seen: Transmitted) -> Outcome:
     if not _has_shrunk(seen.sender) or _beyond(seen) <= 0:

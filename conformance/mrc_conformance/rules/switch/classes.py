@@ -48,6 +48,8 @@ def trimmed_frames_are_marked_so(trim: Trim) -> Outcome:
     dscps, trimming = trim.context.dscps, trim.config.trimming
     before, after = trim.passage.sent.ip.dscp, trim.exit.packet.ip.dscp
     if name := _protected(dscps).get(before):
+        if before == dscps.control:
+            return None  # §7.5.5.1 spares that class only with a SHOULD, which is MRC-7.5.5.1-4.
         return Broken(f"a frame with the {name} DSCP was trimmed", "the frame whole, or nothing")
     if trim.passage.course.way is Way.DECAPSULATED or trim.passage.already_trimmed:
         return None

@@ -57,7 +57,7 @@ class ResponderPeer:
 
     def cannot(self, reason: str) -> NoReturn:
         """Ends the case as not exercised."""
-        shaping = self._responder and self.sender.rounds and self.sender.clock.offset is not None
+        shaping = self._responder and self.sender.rounds and self.sender.last_stamped
         raise (NotThisTime if self.real_time and shaping else NotExercised)(reason)
 
     def has(self, capability: Capability) -> bool:

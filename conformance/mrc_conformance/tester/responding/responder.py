@@ -5,6 +5,7 @@ from dataclasses import replace
 from mrc_conformance.observe.sending.clock import WRAP_NS
 from mrc_conformance.observe.sending.records import Copy
 from mrc_conformance.observe.sending.sender import Sender
+from mrc_conformance.tester.case import Inconclusive
 from mrc_conformance.tester.requests import EndpointPacket, Reply, Route
 from mrc_conformance.tester.responding.inbox import Inbox
 from mrc_conformance.tester.responding.network import Network
@@ -16,6 +17,8 @@ from mrc_spec.headers import CcState, Neth
 from mrc_spec.packets import EndpointRequest, Packet, Probe, Write, timestamp_of
 
 _PACKETS_PER_SACK = DEFAULT_SACK_THRESHOLD // MIN_ACK_PACKET_SIZE // 4  # within the threshold at any PMTU
+
+_MOST_COPIES = 200  # No case waits for so many timeouts.
 
 
 class Responder:
@@ -39,6 +42,10 @@ class Responder:
             if sender.newest.index in sender.tracks:  # a PSN that was never posted is only judged
                 self.fresh.append(sender.newest)
             self._watch.data_frames += 1
+            if (
+                track := sender.tracks.get(sender.newest.index)
+            ) and track.copies - track.nacks > _MOST_COPIES:
+                raise Inconclusive(f"{track} was sent {track.copies} times, so the device never falls silent")
         elif isinstance(packet, Probe) and sender.last_probe == frame.number:
             self.probes.append(frame)
         elif isinstance(packet, EndpointRequest) and sender is sender.scene.senders[0]:
@@ -70,7 +77,7 @@ class Responder:
         if stamp.tsr or rtt is None:
             return stamp.tx_timestamp
         # As a responder masks its service time (§7.5.5.8): all of the wait but the wanted round trip.
-        return (self.sender.clock.reading(now) - rtt) % WRAP_NS // TIMESTAMP_UNIT_NS
+        return (self.sender.clock_of(request.port).reading(now) - rtt) % WRAP_NS // TIMESTAMP_UNIT_NS
 
     def _port_for(self, request: Frame | None) -> int:
         dead = self._session.wire.judge.context.dead_ports
