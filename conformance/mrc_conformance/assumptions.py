@@ -193,7 +193,7 @@ FAST_PATH = _ours(
 EV_RECOVERY = _ours(
     "limits.ev_recovery_ns",
     "An EV that has been left as bad does not carry data again before the tester has looked.",
-    "In virtual time, an EV counts as never left only if it carries the very next packets after each timeout "
+    "In virtual time, an EV counts as never left only if it carries data again within 100 µs of each timeout "
     "or report. On real interfaces the finding stays inconclusive.",
 )
 RCVD_BYTES_WIDTH = _ours(

@@ -34,8 +34,8 @@ def _write_from(peer: ResponderPeer, writes: int) -> None:
         peer.transfer(3)
 
 
-def _play(bench: Bench, script: Script, setup: Setup) -> Attempt:
-    play = partial(run_case, bench, script, setup, set(), Readings(bench.profile.readings), "plain traffic")
+def _play(bench: Bench, script: Script, setup: Setup, seed: str = "plain traffic") -> Attempt:
+    play = partial(run_case, bench, script, setup, set(), Readings(bench.profile.readings), seed)
     attempt = Proof(bench, script.judges_requestor, play).run()
     if attempt.lost:
         raise attempt.lost
@@ -118,8 +118,8 @@ def calibrate(bench: Bench, *, requestor: bool) -> None:
 def blocking_failure(bench: Bench, setup: Setup, *, requestor: bool) -> Finding | None:
     """The failure that keeps a plain write from finishing, twice in a row. Raises DeviceLost."""
     failure = None
-    for _ in range(2):
-        attempt = _play(bench, _plain(1, requestor=requestor), replace(setup, wrap=False))
+    for seed in ("once", "again"):
+        attempt = _play(bench, _plain(1, requestor=requestor), replace(setup, wrap=False), seed)
         failure = next((each for each in attempt.findings if each.verdict is Verdict.FAIL), None)
         if failure is None or not (attempt.skipped or attempt.moot):
             return None

@@ -17,6 +17,7 @@ from mrc_conformance.check.terms import Tap
 from mrc_conformance.judge import Verdict
 from mrc_conformance.observe.readings import Readings
 from mrc_conformance.report import document, results
+from mrc_conformance.report.causes import causes
 from mrc_conformance.report.notation import describe
 from mrc_conformance.report.record import Document
 from mrc_conformance.report.results import RequirementResult
@@ -96,7 +97,7 @@ def account(judgement: Judgement, about: Document, again: str, *, with_evidence:
         "connections": [_connection(flow) for flow in flows],
         "incidents": [{"message": message, "case": None, "stderr": ""} for message in incidents],
     }
-    return Account(report, evidence)
+    return Account(report | {"causes": causes(report)}, evidence)
 
 
 def _all_taken(each_hosts: list[Readings]) -> Readings:

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Collection, Iterator
+from typing import NamedTuple
 
 from mrc_conformance.judge import Verdict
 from mrc_conformance.report.capture_digest import is_of_captures
@@ -43,17 +44,52 @@ def tally(document: Document, kind: str) -> str:
 
 
 def findings_by_requirement(document: Document, verdict: Verdict) -> dict[str, list[Document]]:
-    """The clearest comes first: the shortest timeline, from one of the requirement's own cases if any."""
+    """The clearest comes first: one that nothing else preceded in its case, then one from the requirement's
+    own cases, then the shortest.
+    """
     aims = {case["id"]: case["requirements"] for case in document.get("cases", ())}
     grouped: dict[str, list[Document]] = {name: [] for name in catalogue.requirements()}
+    earliest: dict[str | None, int] = {}
     for finding in document["findings"]:
+        case, position = finding.get("case"), finding.get("position", 0)
+        earliest[case] = min(position, earliest.get(case, position))
         if finding["verdict"] == verdict:
             grouped[finding["requirement"]].append(finding)
-    return {
-        name: sorted(found, key=lambda f: (name not in aims.get(f.get("case"), ()), len(f["timeline"])))
-        for name, found in grouped.items()
-        if found
+
+    def obscurity(finding: Document) -> tuple[bool, bool, int]:
+        case = finding.get("case")
+        preceded = finding.get("position", 0) > earliest[case]
+        return preceded, finding["requirement"] not in aims.get(case, ()), len(finding["timeline"])
+
+    return {name: sorted(found, key=obscurity) for name, found in grouped.items() if found}
+
+
+class Group(NamedTuple):
+    """The findings under one requirement, the clearest first."""
+
+    verdict: Verdict
+    requirement: str
+    findings: list[Document]
+
+
+def causes(document: Document) -> list[tuple[Group, list[Group]]]:
+    """Each with its consequences."""
+    groups = {
+        name: Group(verdict, name, found)
+        for verdict in (Verdict.WARN, Verdict.FAIL)
+        for name, found in findings_by_requirement(document, verdict).items()
     }
+    return [
+        (groups[cause["requirement"]], [groups[name] for name in cause["consequences"]])
+        for cause in document["causes"]
+    ]
+
+
+def versus(finding: Document) -> str:
+    """What happened, beside what was expected."""
+    return (
+        f"{finding['message']}; expected {finding['expected']}" if finding["expected"] else finding["message"]
+    )
 
 
 def section_of(requirement: str) -> str:

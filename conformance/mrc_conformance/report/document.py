@@ -14,6 +14,7 @@ from mrc_conformance.judge import Verdict
 from mrc_conformance.observe.readings import Readings
 from mrc_conformance.profile.model import Profile
 from mrc_conformance.report import results
+from mrc_conformance.report.causes import causes
 from mrc_conformance.report.record import Document, Incident, Record
 from mrc_conformance.report.results import CaseResult, ReportedFinding
 from mrc_spec import catalogue
@@ -47,7 +48,7 @@ def identity(profile: Profile, faults: Sequence[str] = (), variants: Sequence[st
 
 def build(record: Record, gate: Gate) -> Document:
     cases, requirements, exit_status, account = gate.decide(record)
-    return {
+    report = {
         **heading(),
         "profile": record.profile,
         "started": record.started,
@@ -67,6 +68,7 @@ def build(record: Record, gate: Gate) -> Document:
         "earlier_incidents": [asdict(incident) for incident in record.earlier_incidents],
         "commands": record.commands,
     }
+    return report | {"causes": causes(report)}
 
 
 def _entry(result: CaseResult | ReportedFinding, *listed_apart: str) -> Document:

@@ -36,12 +36,18 @@ def _grouped(groups: Iterable[tuple[str, list[str]]]) -> Iterator[str]:
 
 def _findings(document: Document, verdict: Verdict) -> Iterator[str]:
     known = ((document.get("gate") or {}).get("baseline") or {}).get("known", ())
-    for name, (clearest, *others) in digest.findings_by_requirement(document, verdict).items():
+    for cause, consequences in (each for each in digest.causes(document) if each[0].verdict is verdict):
+        name, (clearest, *others) = cause.requirement, cause.findings
         count = f" (and {len(others)} more)" if others else ""
         old = ", as in the baseline" if name in known else ""
         again = f"\\\n  again: {_literal(clearest['again'])}" if clearest.get("again") else ""
         by = f", by {_literal(capture_digest.culprit(clearest))}" if "side" in clearest else ""
-        yield f"**{name}**{old}: {_literal(clearest['message'])}{by}{count}{again}"
+        beneath = "".join(
+            f"\n  - likely consequence, {each.verdict} {each.requirement}: "
+            f"{_literal(digest.versus(each.findings[0]))}"
+            for each in consequences
+        )
+        yield f"**{name}**{old}: {_literal(digest.versus(clearest))}{by}{count}{again}{beneath}"
 
 
 def _reasons(document: Document, verdict: Verdict) -> Iterator[str]:
@@ -66,6 +72,8 @@ def summary(document: Document) -> str:
         f"## MRC conformance: {digest.conclusion(document)[1]}",
         ", ".join([*about, f"{suite['name']} {suite['version']}"]) + ".",
         "\n".join(f"- {digest.tally(document, kind)}" for kind in document["summary"]),
+        *_section("Failures", _findings(document, Verdict.FAIL)),
+        *_section("Warnings", [*_findings(document, Verdict.WARN), *_reasons(document, Verdict.WARN)]),
         *_section("The capture", map(_literal, _about_captures(document)) if of_captures else ()),
         *_section(
             "The fabric",
@@ -73,8 +81,6 @@ def summary(document: Document) -> str:
         ),
         *_section("The gate", _grouped(digest.problems(document).items())),
         *_section("Incidents", incidents),
-        *_section("Failures", _findings(document, Verdict.FAIL)),
-        *_section("Warnings", [*_findings(document, Verdict.WARN), *_reasons(document, Verdict.WARN)]),
         *_section("Waived", _grouped(digest.waivers_in_use(document).items())),
         *_section("Inconclusive", _reasons(document, Verdict.INCONCLUSIVE)),
         *_section("Not exercised", _reasons(document, Verdict.NOT_EXERCISED)),

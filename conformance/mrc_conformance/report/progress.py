@@ -29,7 +29,12 @@ def showing_progress() -> Iterator[Callable[[CaseResult, int], None]]:
     task = bar.add_task("", total=None)
     verdicts: Counter[Verdict] = Counter()
 
+    blocking: set[str] = set()
+
     def advance(result: CaseResult, total: int) -> None:
+        if result.blocked_by and result.blocked_by not in blocking:
+            blocking.add(result.blocked_by)
+            console.print(f"Cases are being left out: {result.reason}.", markup=False)
         verdicts[result.verdict] += 1
         done = verdicts.total()
         tally = ", ".join(f"{verdicts[verdict]} {verdict}" for verdict in Verdict if verdicts[verdict])

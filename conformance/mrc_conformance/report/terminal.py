@@ -1,4 +1,4 @@
-"""A report for the terminal: each failure as a timeline, then a summary by section."""
+"""A report for the terminal: each cause as a timeline, then a summary by section."""
 
 import sys
 from collections.abc import Iterator
@@ -53,6 +53,8 @@ def finding_text(finding: Document, out: Path | None = None, other_cases: int = 
     lines = [f"{heading}: {finding['message']}", *finding["timeline"]]
     source = f"case: {finding['case']}" if "case" in finding else f"by: {capture_digest.culprit(finding)}"
     lines.append(f"  {source}" + (f", and {other_cases} more" if other_cases else ""))
+    if finding.get("assumes"):
+        lines.append(f"  assumes: {', '.join(finding['assumes'])}")
     if finding["evidence"]:
         lines.append(f"  evidence: {out / finding['evidence'] if out else finding['evidence']}")
     return "\n".join([*lines, f"  again: {finding['again']}"])
@@ -63,10 +65,13 @@ def show(document: Document, console: Console, out: Path | None, *, brief: bool 
         heading, _, rest = printable(text).partition("\n")
         console.print(Text(heading, style) + Text(f"\n{rest}" if rest else ""))
 
-    for verdict in (Verdict.WARN, Verdict.FAIL):
-        for clearest, *others in digest.findings_by_requirement(document, verdict).values():
-            say(finding_text(clearest, out, len(others)), _STYLES[verdict])
-            console.print()
+    for cause, consequences in digest.causes(document):
+        say(finding_text(cause.findings[0], out, len(cause.findings) - 1), _STYLES[cause.verdict])
+        if consequences:
+            say("  likely consequences:")
+        for each in consequences:
+            say(f"    {each.verdict.upper()} {each.requirement}: {digest.versus(each.findings[0])}")
+        console.print()
     of_captures = capture_digest.is_of_captures(document)
     if document["device"] and not brief:
         console.print(_section_table(document))

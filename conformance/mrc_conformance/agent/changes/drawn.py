@@ -101,7 +101,7 @@ def timing(number: int) -> Change:
                 _with(unhurried.TellsItsSelectorTheTime),
             )
         ],
-        [(_with(unlike.ProbesOnEveryQp, period_ns=_scale(random, 500 * US, _LONGEST_OTHERWISE)),)],
+        [(_with(unlike.ProbesOnEveryQp, period_ns=_scale(random, 20 * MS, _LONGEST_OTHERWISE)),)],
         [(_with(unlike.RegionsAtOneAddress, address=random.choice((0, 1 << 32, 1 << 63))),)],
         [(_with(unlike.LowestFreeKey), _with(unlike.LowestFreeQpn))],
     ]

@@ -18,7 +18,7 @@ from mrc_reference.pipeline import Received
 from mrc_reference.responder import Responder
 from mrc_spec.constants import EndpointOp, Syndrome
 from mrc_spec.device import Capability, EndpointOrder, QpState
-from mrc_spec.evs import Ev, EvFormat
+from mrc_spec.evs import Ev, EvFormat, EvState
 from mrc_spec.headers import CcState
 from mrc_spec.packets import Packet, Write
 
@@ -72,7 +72,8 @@ class ProbesOnEveryQp(Unprompted):
 
     def unprompted(self, connection: Connection, now: int) -> None:
         requestor = connection.requestor
-        if path := requestor.selector.any_good(self.config.usable_ports):
+        path = self._random.choice(requestor.selector.order)
+        if requestor.selector.state(path) is EvState.GOOD and path.ev.port in self.config.usable_ports:
             requestor.send_probe(requestor.prober.next_id(), path, now)
 
 

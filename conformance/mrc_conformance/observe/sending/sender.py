@@ -22,6 +22,8 @@ from mrc_spec.evs import Ev, EvEvent
 
 _REMEMBERED = 1024  # packets behind the last transport ACK
 
+_NO_REST_NS = 100_000  # An EV that carries data again so soon was never set aside as bad.
+
 
 @dataclass
 class Scene:
@@ -174,7 +176,7 @@ class Sender:
             if facts.ev_recovery_ns is not None:
                 self.episode.recovery = facts.ev_recovery_ns
             elif not facts.real_time:
-                self.episode.recovery = facts.at_once_ns
+                self.episode.recovery = min(facts.at_once_ns, _NO_REST_NS)
         self.episode.during_traffic = paths.total > 0
         paths.undisturbed &= trouble is Trouble.DENIED and not paths.total
 

@@ -17,7 +17,6 @@ from mrc_conformance.text import printable
 from mrc_spec import catalogue
 from mrc_spec.device import Capability
 
-_SHOWN_IN_FULL = (Verdict.FAIL, Verdict.WARN, Verdict.WAIVED)
 _UNTESTED = (Verdict.INCONCLUSIVE, Verdict.NOT_EXERCISED, Verdict.NOT_APPLICABLE, Verdict.UNTESTABLE)
 _ROLES = {"req": "requestor", "rsp": "responder", "any": "either role", "ctl": "controller", "sw": "switch"}
 _SWITCH_CAPABILITIES = (Capability.TRIMMING, Capability.ECMP)
@@ -66,17 +65,26 @@ def _plots(folder: Path) -> dict[str, str]:
     }
 
 
+def _cards(document: Document) -> list[tuple[digest.Group, list[digest.Group]]]:
+    """The causes, and then the warnings on requirements that also failed, and what was waived."""
+    failed = digest.findings_by_requirement(document, Verdict.FAIL)
+    rest = [
+        digest.Group(verdict, name, found)
+        for verdict in (Verdict.WARN, Verdict.WAIVED)
+        for name, found in digest.findings_by_requirement(document, verdict).items()
+        if verdict is Verdict.WAIVED or name in failed
+    ]
+    return [*digest.causes(document), *((group, []) for group in rest)]
+
+
 def page(document: Document, folder: Path) -> str:
     """`folder` holds the captures that the findings name."""
     environment = Environment(
         autoescape=True, finalize=_as_text, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True
     )
     style, script, evidence = _asset("style.css"), _asset("filters.js"), Evidence(folder)
-    findings = [
-        (verdict, name, found, evidence.exhibit(found[0]))
-        for verdict in _SHOWN_IN_FULL
-        for name, found in digest.findings_by_requirement(document, verdict).items()
-    ]
+    findings = _cards(document)
+    groups = [group for cause, consequences in findings for group in (cause, *consequences)]
     sections: dict[str, list[Document]] = {}
     for result in document["requirements"]:
         sections.setdefault(digest.section_of(result["id"]), []).append(result)
@@ -94,7 +102,8 @@ def page(document: Document, folder: Path) -> str:
         roles=_ROLES,
         capabilities=[name for name in Capability if name not in _SWITCH_CAPABILITIES],
         findings=findings,
-        anchors={name: f"{verdict}-{name}" for verdict, name, _, _ in reversed(findings)},
+        evidence=evidence,
+        anchors={name: f"{verdict}-{name}" for verdict, name, _ in reversed(groups)},
         sections=sections,
         untested=sorted(untested.items(), key=lambda item: _UNTESTED.index(Verdict(item[0][0]))),
         untested_cases=_untested_cases(document),

@@ -5,7 +5,7 @@ from dataclasses import replace
 from mrc_conformance.observe.sending.clock import WRAP_NS
 from mrc_conformance.observe.sending.records import Copy
 from mrc_conformance.observe.sending.sender import Sender
-from mrc_conformance.tester.case import Inconclusive
+from mrc_conformance.tester.case import TooSlow
 from mrc_conformance.tester.requests import EndpointPacket, Reply, Route
 from mrc_conformance.tester.responding.inbox import Inbox
 from mrc_conformance.tester.responding.network import Network
@@ -18,7 +18,7 @@ from mrc_spec.packets import EndpointRequest, Packet, Probe, Write, timestamp_of
 
 _PACKETS_PER_SACK = DEFAULT_SACK_THRESHOLD // MIN_ACK_PACKET_SIZE // 4  # within the threshold at any PMTU
 
-_MOST_COPIES = 200  # No case waits for so many timeouts.
+_MOST_COPIES = 100  # No case waits for so many timeouts.
 
 
 class Responder:
@@ -45,7 +45,7 @@ class Responder:
             if (
                 track := sender.tracks.get(sender.newest.index)
             ) and track.copies - track.nacks > _MOST_COPIES:
-                raise Inconclusive(f"{track} was sent {track.copies} times, so the device never falls silent")
+                raise TooSlow(f"{track} was sent {track.copies} times, so the device never falls silent")
         elif isinstance(packet, Probe) and sender.last_probe == frame.number:
             self.probes.append(frame)
         elif isinstance(packet, EndpointRequest) and sender is sender.scene.senders[0]:

@@ -1,0 +1,107 @@
+"""Groups a report's findings into causes and their consequences, likeliest first.
+
+One fault often breaks several requirements. One is put down to another if that can bring it on (`knock_on`),
+and was broken in most of the same cases. Where two could each explain the other, the cause is the narrower
+one, and the one that was broken in a case written for it.
+"""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from mrc_conformance.judge import Verdict
+from mrc_conformance.report import digest, knock_on
+from mrc_conformance.report.record import Document
+
+_FAR_MORE = 4  # times as many cases
+
+
+@dataclass(eq=False)
+class _Broken:
+    """A requirement that failed or drew a warning."""
+
+    name: str
+    failed: bool
+    clearest: Document  # of its findings
+    cases: set[str]
+    in_its_own_case: bool
+    special_case_of: set[str]
+
+    def is_only_in(self, set_ups: set[str]) -> bool:
+        """A case's id ends with its set-up, as in [ipv4-256-wrap]."""
+        return all(set_ups.intersection(re.split(r"[][-]", case)[1:]) for case in self.cases)
+
+    def narrows(self, other: "_Broken") -> bool:
+        """Whether the other, which is more general, broke only where this one did."""
+        return other.name in self.special_case_of and other.cases <= self.cases and self.in_its_own_case
+
+
+def _broken(document: Document) -> Iterator[_Broken]:
+    aims = {case["id"]: case["requirements"] for case in document.get("cases", ())}
+    failures = digest.findings_by_requirement(document, Verdict.FAIL)
+    for name, found in (digest.findings_by_requirement(document, Verdict.WARN) | failures).items():
+        # A capture has no cases, so its findings go together by who is at fault.
+        cases = {each.get("case") or f"{each['side']}/{each['address']}" for each in found}
+        own = {case for case, named in aims.items() if name in named}
+        general = {each["symptom_of"] for each in found if each.get("symptom_of")}
+        general |= set(knock_on.NARROWS.get(name, ()))
+        yield _Broken(name, name in failures, found[0], cases, not own or bool(own & cases), general)
+
+
+def _brings_on(cause: _Broken, effect: _Broken, cases: set[str]) -> bool:
+    """`cases` are those of the cause, and of all that led to it."""
+    if (effect.failed and not cause.failed) or effect.narrows(cause):
+        return False
+    if cause.narrows(effect) or knock_on.share_a_subject(cause.name, effect.name):
+        return True
+    if not (cause.name in effect.special_case_of or knock_on.may_bring_on(cause.name, effect.name)):
+        return False
+    set_ups = knock_on.SET_UPS.get(cause.name, set())
+    if cause.in_its_own_case and cause.is_only_in(set_ups) and effect.is_only_in(set_ups):
+        return True
+    return 2 * len(effect.cases & cases) >= len(effect.cases)
+
+
+def _consequences(cause: _Broken, others: list[_Broken]) -> list[_Broken]:
+    group, cases = [cause], set(cause.cases)
+    for link in group:  # It grows, since a consequence can have consequences of its own.
+        for each in others if link is cause or link.name not in knock_on.RESTATES else ():
+            if each not in group and _brings_on(link, each, cases):
+                group.append(each)
+                cases |= each.cases
+    return group[1:]
+
+
+def _first_cause(broken: list[_Broken]) -> tuple[_Broken, list[_Broken]]:
+    following = {each: _consequences(each, broken) for each in broken}
+
+    def unlikeliness(one: _Broken) -> tuple[int, ...]:
+        is_explained = any(one in following[other] and other not in following[one] for other in broken)
+        is_narrowed = any(other.narrows(one) and not one.narrows(other) for other in broken)
+        is_minor = one.name not in knock_on.DISRUPTIVE and any(
+            len(other.cases) >= _FAR_MORE * len(one.cases) and other.in_its_own_case
+            for other in following[one]
+        )
+        return is_explained, is_narrowed, not one.in_its_own_case, is_minor, knock_on.precedence(one.name)
+
+    cause = min(broken, key=unlikeliness)
+    return cause, following[cause]
+
+
+def causes(document: Document) -> list[Document]:
+    broken, groups = list(_broken(document)), []
+    while broken:
+        cause, following = _first_cause(broken)
+        groups.append((cause, following))
+        broken = [each for each in broken if each is not cause and each not in following]
+    groups.sort(
+        key=lambda group: (not group[0].failed, -sum(len(each.cases) for each in (group[0], *group[1])))
+    )
+    return [
+        {
+            "requirement": cause.name,
+            "message": digest.versus(cause.clearest),
+            "consequences": [each.name for each in sorted(following, key=lambda each: not each.failed)],
+        }
+        for cause, following in groups
+    ]
