@@ -317,3 +317,22 @@ def test_a_qp_error_is_not_held_against_a_device_if_the_bed_dropped_frames(tmp_p
     spoilt = account(experiment, Record(1, {}, {}, sound["started"]), "")
     assert (sound["exit_status"], sound["bed_trouble"]) == (1, None)
     assert (spoilt["exit_status"], spoilt["bed_trouble"]) == (3, "the test bed dropped 5 frames")
+
+
+@pytest.mark.parametrize(
+    ("variants", "changes"),
+    [
+        (["at-most-32-evs"], {"qp": {"evs": 64}}),
+        (["declares-no-optional-limit"], {"qp": {"evs": 64}}),
+        (["structured-evs-on-ipv6-only"], {"routing": "ecmp", "ip_version": 4}),
+        (["probes-on-every-qp"], {"topology": {"gbps": 0.5}, "qp": {"timeout": 12}}),
+        (["holds-data-while-evs-rest"], {}),
+        (["one-write-at-a-time"], {}),
+        (["regions-at-address-zero", "lowest-free-numbers"], {}),
+        (["late-control-calls"], {}),
+        (["late-dma"], {}),
+    ],
+)
+def test_lawful_devices_that_are_unlike_the_reference_run_a_scenario(tmp_path, variants, changes):
+    report = report_of(tmp_path, SHORT | changes, variants=variants)
+    assert (report["exit_status"], report["findings"], report["bytes_wrong"]) == (0, [], 0)

@@ -31,12 +31,14 @@ class _HostsReadings(Readings):
             self._open[reading_id] = super().still_open(reading_id)
         return self._open[reading_id]
 
-    def judge(self, reading_id: str, fitting: Iterable[str], behaviour: Behaviour) -> Met | Broken:
+    def judge(
+        self, reading_id: str, fitting: Iterable[str], behaviour: Behaviour, *, may_mix: bool = False
+    ) -> Met | Broken:
         question = reading_id, frozenset(fitting)
         if question in self._met or reading_id in self._unseen:
             return MET
         before = self.taken.get(reading_id)
-        outcome = super().judge(*question, behaviour)
+        outcome = super().judge(*question, behaviour, may_mix=may_mix)
         if self.taken.get(reading_id) != before:
             self._open.clear()
             self._met.clear()

@@ -10,13 +10,17 @@ from mrc_conformance.report.timeline import note_line, timeline
 from mrc_conformance.tester.recorder import content_of
 from mrc_spec.constants import REPLY_OPCODES, Opcode
 from mrc_spec.decode import FrameError
-from mrc_spec.packets import Packet
+from mrc_spec.packets import Packet, Probe, Sack
 
 SNAP_LENGTH = 192  # every header of a write under SRv6
 _EVENTS_REMEMBERED = 64
 _UNTOLD = (trace.Settled, trace.MemoryFreed)  # their words in a timeline are about the tester
 _OF_ENDPOINTS = (Opcode.ENDPOINT_REQUEST, Opcode.ENDPOINT_RESPONSE)
 _UNREAD = FrameError("eth", 0, "it is kept only for the capture")
+
+
+def _is_of_a_probe(packet: Packet) -> bool:
+    return isinstance(packet, Probe) or (isinstance(packet, Sack) and bool(packet.seth.pr))
 
 
 class End:
@@ -72,6 +76,18 @@ class Witness:
         """For what belongs to no QP. A port status update bears on the one that sends."""
         return self.sending.get(peer) or self.receiving.get(peer)
 
+    def _end_of(self, packet: Packet, *, from_device: bool) -> End | None:
+        """By its QPN, since either end may probe. Another misaddressed packet goes by its direction."""
+        ip, opcode = packet.envelope.ip, packet.bth.opcode
+        peer = ip.dst if from_device else ip.src
+        if opcode in _OF_ENDPOINTS:
+            return self.end_towards(peer)
+        usual = (self.receiving if (opcode in REPLY_OPCODES) == from_device else self.sending).get(peer)
+        for end in (usual, self.sending.get(peer), self.receiving.get(peer)):
+            if end and packet.bth.dqp == (end.attributes.peer_qpn if from_device else end.qpn):
+                return end
+        return None if _is_of_a_probe(packet) else usual or self.end_towards(peer)
+
     def see(
         self, time: int, port: int, data: bytes, *, from_device: bool
     ) -> tuple[End | None, Packet | None]:
@@ -85,11 +101,9 @@ class Witness:
             )
         end, packet = None, content if isinstance(content, Packet) else None
         if packet:
-            ip, opcode = packet.envelope.ip, packet.bth.opcode
-            peer = ip.dst if from_device else ip.src
-            if opcode not in _OF_ENDPOINTS:
-                end = (self.receiving if (opcode in REPLY_OPCODES) == from_device else self.sending).get(peer)
-            end = end or self.end_towards(peer)
+            end = self._end_of(packet, from_device=from_device)
+            if end is None and _is_of_a_probe(packet):
+                return None, packet  # Any QP may probe, even one that carries no flow.
         end = end or next(iter(self.ends * from_device), None)
         if end and (from_device or not end.closed):
             end.record(frame)

@@ -65,7 +65,9 @@ def _brings_on(cause: _Broken, effect: _Broken, cases: set[str]) -> bool:
 def _consequences(cause: _Broken, others: list[_Broken]) -> list[_Broken]:
     group, cases = [cause], set(cause.cases)
     for link in group:  # It grows, since a consequence can have consequences of its own.
-        for each in others if link is cause or link.name not in knock_on.RESTATES else ():
+        if link is not cause and link.name in knock_on.RESTATES and not knock_on.has_effects(link.name):
+            continue  # It would join faults that have only it in common.
+        for each in others:
             if each not in group and _brings_on(link, each, cases):
                 group.append(each)
                 cases |= each.cases
@@ -78,7 +80,7 @@ def _first_cause(broken: list[_Broken]) -> tuple[_Broken, list[_Broken]]:
     def unlikeliness(one: _Broken) -> tuple[int, ...]:
         is_explained = any(one in following[other] and other not in following[one] for other in broken)
         is_narrowed = any(other.narrows(one) and not one.narrows(other) for other in broken)
-        is_minor = one.name not in knock_on.DISRUPTIVE and any(
+        is_minor = not knock_on.has_effects(one.name) and any(
             len(other.cases) >= _FAR_MORE * len(one.cases) and other.in_its_own_case
             for other in following[one]
         )

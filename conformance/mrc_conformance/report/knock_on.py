@@ -41,7 +41,6 @@ RESTATES = {
     _ids(name)[0]: _ids(others)
     for name, others in {
         "6.2.2-1": "7.5.5.4-1",
-        "6.5.1-1": "6.2.2.2-2",
         "6.3-3": "6.3.1-4 7.5.2-6 7.5.3-3 7.5.3-2",
         "7.4.4-6": "7.5.3-8 7.4.4-3 7.4.4-5",
         "7.4.6-7": "7.5-2 7.5.2.2-1 7.5.2.1-1",
@@ -49,9 +48,20 @@ RESTATES = {
         "7.5.2-7": "7.5.4-1 10.1.2.2-1",
         "7.5.4-1": "10.1.2.2-1",
         "7.5.5-2": "7.5.5.7-1",
-        "7.5.5.1-2": "7.4.4-1",
         "7.5.5.8-1": "7.5.5.8-3 7.5.5.8-4 7.5.5.8-5",
         "10.1.2.2-1": "7.5.4-1 7.4.4-11",
+    }.items()
+}
+
+# Each misleads the tester about these few, and about nothing else.
+MISLEADS = {
+    _ids(name)[0]: _ids(others)
+    for name, others in {
+        "6.2.2.1-3": "9.3.2.1-1",
+        "6.2.2.2-2": "6.5.1-1",
+        "7.4.3-1": "9.3.1-9",
+        "7.4.4-1": "7.5.5.1-2 7.5.3-8 7.4.4-3 7.4.4-6 7.4.4-8",
+        "9.3.5-1": "9.3.1-9",
     }.items()
 }
 
@@ -69,7 +79,7 @@ SET_UPS = {
 # After one of these, the two ends disagree about which packets count, or the connection is stuck or over.
 DISRUPTIVE = _ids(
     # A frame that its peer cannot use
-    "7.5.5.4-1 6.2.2-1 7.5.1.1-1 6.2.2.1-2 6.2.2.1-4 6.2.2.1-3 7.4.4-1 9.3.5-1 7.4.3-1 9.3.1-8 9.3.2.1-1 "
+    "6.2.2-1 6.2.2.1-2 6.2.2.1-4 9.3.1-8 9.3.2.1-1 "
     # A packet that is dropped, refused or taken when it should not be
     "6.3.5-6 6.3.3-1 6.2.3-3 9.3.5.1-1 9.3.5.1-2 7.5-1 6.3-1 6.3.1-2 6.3.1-3 6.3.1-1 6.3.1-6 6.3.1-5 7.5-4 "
     "7.5.3-1 6.5.1-1 6.3.5-2 6.2.2.2-5 6.3.5-1 6.3.5-3 6.3.5-4 6.3.5-5 6.3.3-2 7.5.5.3-2 7.3-3 "
@@ -103,7 +113,13 @@ def share_a_subject(one: str, other: str) -> bool:
 
 def may_bring_on(cause: str, effect: str) -> bool:
     """In a case that has both."""
-    return cause in RESTATES.get(effect, ()) or (cause in DISRUPTIVE and effect in DEPENDENT)
+    listed = cause in RESTATES.get(effect, ()) or effect in MISLEADS.get(cause, ())
+    return listed or (cause in DISRUPTIVE and effect in DEPENDENT)
+
+
+def has_effects(requirement: str) -> bool:
+    """Whether a fault here can show in far more cases under another requirement than under its own."""
+    return requirement in DISRUPTIVE or requirement in MISLEADS
 
 
 def precedence(requirement: str) -> int:

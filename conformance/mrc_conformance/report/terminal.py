@@ -69,8 +69,8 @@ def show(document: Document, console: Console, out: Path | None, *, brief: bool 
         say(finding_text(cause.findings[0], out, len(cause.findings) - 1), _STYLES[cause.verdict])
         if consequences:
             say("  likely consequences:")
-        for each in consequences:
-            say(f"    {each.verdict.upper()} {each.requirement}: {digest.versus(each.findings[0])}")
+        for verdict, name, findings in consequences:
+            say(f"    {verdict.upper()} {name}: {digest.versus(findings[0])}")
         console.print()
     of_captures = capture_digest.is_of_captures(document)
     if document["device"] and not brief:

@@ -133,7 +133,7 @@ def _problems(report: Document, warns: set[str]) -> list[str]:
     ]
 
 
-def _folders(change: Change, *, thorough: bool) -> tuple[str, ...]:
+def folders_of(change: Change, *, thorough: bool) -> tuple[str, ...]:
     """In a role whose parts it leaves alone, a variant is the reference."""
     if change.role is Role.SWITCH:
         return ("switch/",)
@@ -147,7 +147,7 @@ def _folders(change: Change, *, thorough: bool) -> tuple[str, ...]:
 
 def try_variants(names: tuple[str, ...], terms: Terms) -> VariantTrial:
     name = "+".join(names)
-    folders = tuple(folder for each in names for folder in _folders(find(each), thorough=terms.thorough))
+    folders = tuple(folder for each in names for folder in folders_of(find(each), thorough=terms.thorough))
     with _attached(Options(variants=names, seed=terms.seed)) as (run, station):
         turn = None if terms.thorough else f"{terms.seed}/{name}"
         cases = len(list(_cases(station, lambda case: case.pattern.startswith(folders), turn)))

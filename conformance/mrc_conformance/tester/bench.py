@@ -182,7 +182,9 @@ class Bench:
     def _srv6_profile(self) -> int:
         if self._srv6_profile_id is None:
             path = (self.profile.srv6 and self.profile.srv6.return_path) or self.profile.tester.ipv6 or b""
-            evs = [{"port": port, "value": path.hex()} for port in self.declared.ports]
+            evs = [
+                {"port": port, "value": path.hex()} for port in self.declared.ports[: self.declared.max_evs]
+            ]
             self._srv6_profile_id = self.control.call("create_ev_profile", format="srv6", evs=evs)[
                 "ev_profile_id"
             ]

@@ -8,7 +8,7 @@ from typing import Any
 from mrc_conformance.agent.changes import unhurried_variants as unhurried
 from mrc_conformance.agent.changes import unlike_variants as unlike
 from mrc_conformance.agent.changes.registry import FAMILIES, Change
-from mrc_conformance.agent.changes.requestor_variants import BadEvsRetriedByTime, NoProbes
+from mrc_conformance.agent.changes.requestor_variants import BadEvsRetriedByTime
 from mrc_conformance.agent.layer import Delay, Habits
 from mrc_reference.paths.probing import Prober
 from mrc_reference.sending.retry import Retry
@@ -91,8 +91,8 @@ def timing(number: int) -> Change:
             (_with(unhurried.SlowLossDetection, allowance_ns=_scale(random, US, 100 * MS)),),
         ],
         [
-            (_with(unhurried.SteadyProber, interval_ns=_scale(random, 100 * US, _LONGEST_OTHERWISE)),),
-            (_with(BadEvsRetriedByTime), _with(NoProbes)),
+            (_with(unhurried.SteadyProber, interval_ns=_scale(random, 20 * MS, _LONGEST_OTHERWISE)),),
+            (_with(BadEvsRetriedByTime),),
         ],
         [(_with(_ProbeIdsFromAnywhere, first_id=random.getrandbits(16)),)],
         [
@@ -110,7 +110,7 @@ def timing(number: int) -> Change:
         "service_time_ns": _scale(random, 100, 2 * MS),
         "sack_threshold": _scale(random, 1 << 10, 128 << 10),
         "first_msn": random.randrange(2),
-        "max_evs": _scale(random, 2, 256),
+        "max_evs": _scale(random, 8, 256),
     }
     config = {name: value for name, value in settings.items() if random.random() < 1 / 2}
     if any(issubclass(part, BadEvsRetriedByTime) for part in parts):

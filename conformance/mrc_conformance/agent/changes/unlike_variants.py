@@ -77,6 +77,13 @@ class ProbesOnEveryQp(Unprompted):
             requestor.send_probe(requestor.prober.next_id(), path, now)
 
 
+@variant("probes-now-and-then")
+class ProbesNowAndThen(ProbesOnEveryQp):
+    """Every connected QP sends a reliability probe each 20 ms, which a software fabric can keep up with."""
+
+    period_ns = 20_000_000
+
+
 @variant("endpoint-requests-of-its-own", never_with=("no-ev-probe", "no-port-status"))
 class EndpointRequestsOfItsOwn(Unprompted):
     """For every connected QP it sends an EV probe and a port status update each 700 µs (§7.3)."""

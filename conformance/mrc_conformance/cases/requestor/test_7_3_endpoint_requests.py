@@ -29,6 +29,7 @@ def _order(peer: ResponderPeer, op: EndpointOp, dscps: list[int], reachable: tup
         packets = (frame.content for frame in peer.responder.endpoint_requests)
         return {each.bth.psn & 0xFFFF for each in packets if isinstance(each, Packet)} >= set(ids)
 
+    peer.session.await_control()
     peer.session.wire.wait(peer.session.patience_ns, all_have_come)
     peer.responder.answer_probes()
 
