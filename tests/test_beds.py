@@ -46,7 +46,9 @@ def test_two_workers_give_the_report_of_one(tmp_path):
     assert list(verdicts(one, "cases").items()) == list(verdicts(two, "cases").items())
     assert sorted(command["bed"] for command in two["commands"]) == ["a", "b"]
     for alone, spread in zip(one["findings"], two["findings"], strict=True):
-        assert (alone["timeline"], alone["evidence"]) == (spread["timeline"], spread["evidence"])
+        # Each bed waits out a fault the first time that it meets it, so the pauses differ.
+        frames = [[line for line in each["timeline"] if " passed, " not in line] for each in (alone, spread)]
+        assert (frames[0], alone["evidence"]) == (frames[1], spread["evidence"])
         assert len({(tmp_path / out / alone["evidence"]).stat().st_size for out in "02"}) == 1
     # Which bed gets a case depends on how fast each worker is.
     bed_of = {case["id"]: case.get("bed") for case in two["cases"]}

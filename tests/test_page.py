@@ -152,7 +152,9 @@ def test_a_run_that_never_reached_its_device_has_a_page(show, tmp_path):
 
 
 def test_a_report_with_no_cases_or_device_has_a_page(show, failed, tmp_path):
-    kept = {key: failed[0][key] for key in ("suite", "specification", "exit_status", "requirements")}
+    kept = {
+        key: failed[0][key] for key in ("suite", "specification", "exit_status", "requirements", "causes")
+    }
     findings = [
         {k: f[k] for k in ("requirement", "verdict", "message", "frame", "timeline", "expected", "count")}
         for f in failed[0]["findings"]
@@ -206,8 +208,8 @@ def test_text_stays_text_in_markdown(nasty):
     ]
     assert headings == [
         "MRC conformance: The device FAILED.",
-        "The gate",
         "Failures",
+        "The gate",
         "Waived",
         "Not exercised",
     ]

@@ -191,7 +191,8 @@ def test_a_setting_made_by_a_command_is_put_back_even_if_the_device_ignores_it(t
         f"attachment: builtin\npmtus: 256\nenvelopes: ipv4\nsettings: {{udp_port: {command}}}"
     )
     result = run("--device", tmp_path / "set.yaml", "--requirement", "MRC-7.5.5.2-1")
-    assert (tmp_path / "ports").read_text().split() == ["4972", "4971"] * 3
+    ports = (tmp_path / "ports").read_text().split()
+    assert ports == ["4972", "4971"] * max(len(ports) // 2, 3)  # A case may run again, with longer waits.
     assert result.verdicts["MRC-7.5.5.2-1"] == "fail"
 
 

@@ -159,9 +159,9 @@ def test_a_report_from_before_measurements_resumes_whole(tmp_path):
     (tmp_path / "report.json").write_bytes(stored)
     old, new = json.loads(stored), run("--fault", "ack-credit-zero", "--out", tmp_path, "--resume").report
     assert old["findings"]
-    assert all(
-        new[key] == old[key] for key in ("findings", "cases", "readings", "seed", "selection", "exit_status")
-    )
+    assert all(new[key] == old[key] for key in ("cases", "readings", "seed", "selection", "exit_status"))
+    assert new["findings"] == [each | {"assumes": [], "position": 0} for each in old["findings"]]
+    assert [each["requirement"] for each in new["causes"]] == ["MRC-6.4-1"]
     assert new["measurements"] == []
 
 

@@ -30,7 +30,7 @@ def verdicts(hole, retransmissions, *variants, first_by_probe=False):
 
     attempt = Bed(FAULT, *variants).run(script, judges_requestor=True)
     assert attempt.reason is None
-    return {finding.verdict.value for finding in attempt.findings if finding.requirement == "MRC-7.4.5-2"}
+    return {finding.level.value for finding in attempt.findings if finding.requirement == "MRC-7.4.5-2"}
 
 
 @pytest.mark.parametrize(

@@ -85,7 +85,8 @@ def _line(
     text = None
     match event:
         case trace.Settled(silence):
-            text = f"(a sentinel was answered; then {silence / 1e6:g} ms passed, and another was)"
+            time = f"{silence / 1e6:g} ms" if silence < 10**9 else f"{silence / 1e9:,.1f} s"
+            text = f"(a sentinel was answered; then {time} passed, and another was)"
         case trace.Completed(completion):
             immediate = "" if completion.immediate is None else f"  imm 0x{completion.immediate:08X}"
             work = f"  work request {completion.wr_id}" if completion.queue is Queue.SEND else ""

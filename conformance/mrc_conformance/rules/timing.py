@@ -87,9 +87,12 @@ def _stamped(seen: FeedbackSeen) -> Stamped | None:
         return None
     stamped = Stamped(trigger.packet, seen.timestamp, seen.elapsed, trigger.can_be_timed)
     # A probe has no TSETH, so by the letter of §7.5.5.8 its answer may hold the service time alone (R23).
-    service_time_alone = seen.timestamp <= most_ticks(seen.elapsed) and timestamp_of(trigger.packet)
-    if trigger.fate is Fate.PROBE and seen.connection.service_time and service_time_alone:
-        return None
+    if (
+        trigger.fate is Fate.PROBE
+        and seen.connection.service_time
+        and seen.timestamp <= most_ticks(seen.elapsed)
+    ):
+        return None if objection(stamped.within_round_trip()) else stamped
     return stamped
 
 

@@ -11,7 +11,7 @@ from mrc_spec.device import AsyncEvent, Completion, QpAttributes, QpState, Regio
 from mrc_spec.evs import EvEvent
 
 # The operations that leave nothing for later traffic to depend on.
-_CHANGE_NOTHING = {"poll", "query_qp", "read_memory", "counters", "post_write", "send_endpoint_request"}
+_CHANGE_NOTHING = {"poll", "query_qp", "read_memory", "counters", "post_write"}
 _KEYS_REMEMBERED = 256
 # A device that counts its keys up gives the nearest ones out next.
 _KEY_FLIPS = range(0x80, 1 << 16)

@@ -169,6 +169,7 @@ def _note_counter(sender: Sender, rcvd_bytes: int) -> bool:
 
 def _note_path_report(sender: Sender, frame: Frame, trigger: Track, mark: int) -> None:
     episode, copy = sender.episode, trigger.latest
+    sender.marked |= mark != PathMark.NONE
     if episode and mark == PathMark.SKIP and copy.path in episode.victims:
         episode.reported_at = frame.time
     if episode and mark == PathMark.ALWAYS_SKIP and copy.path in episode.victims:

@@ -133,6 +133,7 @@ class Sender:
         self.reordered = self.reordered_and_repeated = 0
         self.late_arrivals: set[int] = set()
         self.trims = self.progress = 0
+        self.marked = False  # a SACK has told it to skip an EV
         self.reasons_obeyed: set[int] = set()
         self.provocations: dict[Provocation, None] = {}  # the latest last
         self.envelopes: set[bool] = set()  # whether feedback had an outer header

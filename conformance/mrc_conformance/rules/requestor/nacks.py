@@ -152,7 +152,7 @@ def the_nacked_ev_is_avoided(seen: Repeated) -> Outcome:
         return None  # it may have left before the NACK arrived
     if seen.copy.path != track.latest.path:
         return MET
-    if sender.loss_suspected or sender.episode or not sender.paths.profile or sender.trims:
+    if sender.loss_suspected or sender.episode or not sender.paths.profile or sender.trims or sender.marked:
         return None  # its other EVs may all be out of use
     return Broken(f"{track} was sent again on the EV that its NACK reported", "another EV")
 
