@@ -146,7 +146,9 @@ class Bench:
         qpn = self.control.create_qp()
         taken = {number & 0xFFFF for number in (qpn, *taken, *self._retired_qpns)} | self._sentinel_ids()
         while (own_qpn := random.randrange(1 << 16, (1 << 24) - 1)) & 0xFFFF in taken:
-            pass
+            random = (
+                self._random
+            )  # The case's own draws stay as they are, so that a second attempt repeats it.
         return Route(self.profile, envelope, qpn, own_qpn, first_psn)
 
     def retire(self, route: Route) -> None:

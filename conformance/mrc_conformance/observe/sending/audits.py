@@ -29,7 +29,8 @@ def note_lull(sender: Sender, lull: Lull) -> Iterator[Observation]:
             lull.time
         )
         full = lull.silent and sender.sound and sender.has_data_ready and free
-        doubt = sender.clock_of(0).doubt(lull.time) if sender.context.facts.real_time else 0
+        facts = sender.context.facts
+        doubt = sender.clock_of(0).doubt(lull.time) if facts.real_time else facts.jitter_ns
         done = rounds.close(sender.unreported_bytes, doubt, full=full)
         if (trend := rounds.trend) and trend not in sender.scene.trials:
             sender.scene.trials.append(trend)
