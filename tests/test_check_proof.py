@@ -29,7 +29,8 @@ from traffic import TAPS, Scene, started_late, thinned, transfer
 ENDPOINT_CHANGES = {name: change for name, change in CHANGES.items() if change.role is Role.ENDPOINT}
 VARIANTS = [name for name, change in ENDPOINT_CHANGES.items() if not change.requirement]
 FAULTS = {name: change.requirement for name, change in ENDPOINT_CHANGES.items() if change.requirement}
-WARNED = {"probes-without-ids", "short-eeth", "duplicates-counted"}  # as in a run
+WARNED = {name for name in VARIANTS if CHANGES[name].warns}  # as in a run
+SLOWER_THAN_DECLARED = {"late-acks", "late-sacks"}
 DECLARED = "attachment: builtin\ndscp: {control: 48}\np_key: 0xFFFF\n"
 TRUE_OF_ALL = DECLARED + "control_p_key: 0xFFF0\nlimits: {max_mpr: 32}\ntiming: {settle_ms: 0.4}"
 TRUE_OF_THE_REFERENCE = DECLARED + (
@@ -52,7 +53,8 @@ def test_a_lawful_device_fails_nothing_from_any_tap(tmp_path, seed):
     captures = [(tap, taps[tap]) for tap in TAPS] + [("middle", thinned(taps[tap], random)) for tap in TAPS]
     captures += [(tap, started_late(taps[tap], scene, random)) for tap in ("requestor", "responder")]
     for number, (tap, records) in enumerate(captures):
-        terms = Terms(Tap(tap), profile=profile(TRUE_OF_ALL) if (seed + number) % 2 else None)
+        declared = (seed + number) % 2 and SLOWER_THAN_DECLARED.isdisjoint(variants)
+        terms = Terms(Tap(tap), profile=profile(TRUE_OF_ALL) if declared else None)
         court = judged(tmp_path, records, terms).checker.court
         verdicts = {(each.verdict, each.broken.message) for each in court.findings.values()}
         assert {each for each in verdicts if each[0] == "fail" or not WARNED & set(variants)} == set()

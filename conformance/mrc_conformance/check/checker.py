@@ -109,6 +109,8 @@ class Checker:
             return
         if flow is None or (flow.origin is not None and self._is_over(flow, frame, packet, index)):
             flow = self.directory.open(key, frame)
+        elif flow.origin is None:
+            self.directory.view_of_writes(*key[:2])  # So far it may have had only probes.
         if flow is None:
             self._judge_alone(frame, packet, None)
             return
@@ -143,7 +145,7 @@ class Checker:
             sending.statistics.last_time = frame.time
             requests.note_cut_write(sending, cut)
         if opcode == Opcode.PROBE and not isinstance(packet, Fragment):
-            if flow := sending or directory.open(key, frame):
+            if flow := sending or directory.open(key, frame, by_probe=True):
                 pass_time(self.court, flow, frame)
                 breaks.refuse_skewed_clocks(flow, frame, packet)
                 requests.note_probe(self.court, flow, frame, packet)

@@ -49,7 +49,8 @@ class Directory:
             return Tap.RESPONDER if responder in at else Tap.REQUESTOR
         return Tap.MIDDLE if terms.tap is Tap.MIDDLE or terms.at else None
 
-    def _view_of_flow(self, requestor: bytes, responder: bytes) -> Tap:
+    def view_of_writes(self, requestor: bytes, responder: bytes) -> Tap:
+        """Raises Demotion if an address turns out to have both roles."""
         if view := self._view_by_address(requestor, responder):
             return view
         if requestor in self._responders or responder in self._requestors:
@@ -69,7 +70,12 @@ class Directory:
         tapped = self._responders if self._terms.tap is Tap.RESPONDER else self._requestors
         return Tap.RESPONDER if asked in tapped else Tap.REQUESTOR if asker in tapped else Tap.MIDDLE
 
-    def open(self, key: Key, frame: Frame) -> Flow | None:
+    def _view_of_probes(self, asker: bytes, asked: bytes) -> Tap:
+        """Either end of a connection may probe, so a probe does not show which one sends the writes."""
+        like_the_writes = asker in self._requestors and asked in self._responders
+        return self._view_by_address(asker, asked) or (self._terms.tap if like_the_writes else Tap.MIDDLE)
+
+    def open(self, key: Key, frame: Frame, *, by_probe: bool = False) -> Flow | None:
         """A flow for these requests from now on. None if there are too many."""
         if old := self.by_request.pop(key, None):
             self._close(key, old)
@@ -77,7 +83,7 @@ class Directory:
             self.overflowed = True
             return None
         source, destination, qpn = key
-        view = self._view_of_flow(source, destination)
+        view = (self._view_of_probes if by_probe else self.view_of_writes)(source, destination)
         flow = Flow.between(self._court, self.host(source), self.host(destination), qpn, view, frame.time)
         flow.restarted = old is not None
         self.flows.append(flow)
