@@ -57,7 +57,7 @@ def main() -> None:
     for name in sorted(set(faults) - set(right)):
         print(f"{name}: {first[name]} is first, not {CHANGES[name].requirement}")
     print(f"{len(right)} of {len(faults)} faults are named first ({len(right) / len(faults):.1%})")
-    slowest = ", ".join(f"{name} {ratios[name]:.2f}" for name in sorted(ratios, key=ratios.get)[-3:])
+    slowest = ", ".join(f"{name} {ratios[name]:.2f}" for name in sorted(ratios, key=ratios.get)[-6:])
     print(f"time over the reference's: median {statistics.median(ratios.values()):.2f}; at most {slowest}")
 
     random, pairs = Random(1), []

@@ -5,6 +5,7 @@ import pytest
 from helpers import ONE_CASE, run
 from mrc_conformance import assumptions
 from mrc_conformance.profile import model
+from mrc_conformance.selfcheck.trials import Terms, try_variants
 
 OURS = {each.name for each in assumptions.BOUNDS}  # The reference declares the others.
 GAP = f"{ONE_CASE} and ipv4"
@@ -79,3 +80,17 @@ def test_the_hardware_layer_hides_no_plain_fault_and_makes_none(number):
     layer = ("--variant", f"layer-{number}", "-k", GAP)
     assert run(*layer).status == 0
     assert run(*layer, "--fault", "no-sack-when-gap-fills").verdicts["MRC-7.5.2-6"] == "fail"
+
+
+@pytest.mark.parametrize(
+    ("number", "variants"),
+    [
+        (841, ()),  # Delay may halve the window that restore_cwnd brings back.
+        (429071, ()),  # SACKs are coalesced while the layer reorders.
+        (14249, ("holds-data-while-evs-rest", "at-most-32-evs")),  # Resting EVs are no window of nothing.
+        (2108, ()),  # Writes are taken up one at a time, and complete late.
+    ],
+)
+@pytest.mark.rotated(8)
+def test_draws_that_are_easy_to_misjudge_earn_no_warning(number, variants):
+    assert try_variants((f"layer-{number}", f"timing-{number}", *variants), Terms(seed=1)).problems == []

@@ -58,6 +58,15 @@ def test_the_specifications_sack_example():
     assert sack.seth.sack_bitmap == sum(1 << number - 673 for number in (673, 680, 704, 705))
 
 
+def test_a_bitmap_reports_a_packet_whose_sack_was_coalesced():
+    bed = Bed(first_psn=0)
+    for _ in range(7):
+        bed.deliver(bed.frame(900, ack=True))
+    bed.endpoint.connection(bed.qpn).responder.sacks.delay_ns = 5000
+    (sack,) = bed.deliver(bed.frame(100, ack=True), bed.frame(500, ack=True))
+    assert (sack.seth.ack_psn_offset, sack.seth.sack_offset, sack.seth.sack_bitmap) == (501, 101, 1)
+
+
 def test_a_duplicate_too_old_for_a_sack_to_name_gets_only_an_ack():
     bed = Bed(first_psn=100_000)
     assert [type(reply) for reply in bed.deliver(bed.frame(-40_000, ack=True))] == [Ack]

@@ -154,7 +154,11 @@ class Court:
         doubts = tuple(each for each in assumed if each in facts.ours and each not in facts.bounds)
         level = Verdict.FAIL if self._applicable[requirement] and not broken.warning else Verdict.WARN
         grounds = facts.bounds
-        if (requirement, level, rule) in facts.proven and assumptions.BOUNDS.keys() >= set(doubts):
+        # A symptom is the other requirement's fault again, so it needs no proof of its own.
+        is_proven = (requirement, level, rule) in facts.proven or any(
+            kind[:2] == (broken.symptom_of, level) for kind in facts.proven
+        )
+        if is_proven and assumptions.BOUNDS.keys() >= set(doubts):
             grounds, doubts = {**grounds, **dict.fromkeys(doubts, assumptions.EARLIER_PROOF)}, ()
         verdict, suspected = (Verdict.INCONCLUSIVE, level) if doubts else (level, None)
         if earlier := self._findings.get((requirement, verdict, suspected)):

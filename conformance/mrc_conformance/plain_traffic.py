@@ -8,6 +8,7 @@ from mrc_conformance.attempts import Attempt, Script, run_case
 from mrc_conformance.judge import Finding, Verdict
 from mrc_conformance.observe.readings import Readings
 from mrc_conformance.proof import Proof
+from mrc_conformance.report import knock_on
 from mrc_conformance.tester import RequestorPeer, ResponderPeer
 from mrc_conformance.tester.bench import Bench
 from mrc_conformance.tester.case import Setup
@@ -88,7 +89,9 @@ def _queues_writes(bench: Bench) -> bool:
             peer.responder.release(even_refused=True)
             peer.complete()
 
-    _play(bench, Script(count, judges_requestor=True), _simplest(bench))
+    attempt = _play(bench, Script(count, judges_requestor=True), _simplest(bench))
+    if any(each.requirement in knock_on.DISRUPTIVE for each in attempt.findings):
+        return False  # A fault that loses or holds packets makes the two counts differ too.
     return sent.get(_WRITES_AT_ONCE, 0) < sent.get(1, 0)
 
 
@@ -111,7 +114,7 @@ def calibrate(bench: Bench, *, requestor: bool) -> None:
     if requestor and not bench.attachment.real_time:
         pace = pace.for_latency(_slowest_start(attempt))
     history.paces[requestor] = replace(pace, completion_lag_ns=attempt.completion_lag_ns)
-    if requestor and not attempt.reason:
+    if requestor and not (attempt.reason and attempt.findings):
         history.queues_writes = _queues_writes(bench)
 
 

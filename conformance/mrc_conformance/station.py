@@ -17,6 +17,7 @@ from mrc_conformance.observe.readings import Readings
 from mrc_conformance.options import Options
 from mrc_conformance.profile.model import Command, Profile
 from mrc_conformance.proof import Proof
+from mrc_conformance.report import knock_on
 from mrc_conformance.report.device import describe_endpoint, describe_switch
 from mrc_conformance.report.record import Incident, News
 from mrc_conformance.report.results import NOT_A_REQUESTOR, CaseResult, blocked_by
@@ -242,7 +243,7 @@ class Station:
 
     def keep_readings(self, attempt: Attempt) -> None:
         # After a packet that the device should have dropped or kept, its counters may mimic another reading.
-        misled = any(each.symptom_of for each in attempt.findings)
+        misled = any(each.symptom_of or each.requirement in knock_on.DISRUPTIVE for each in attempt.findings)
         if not (attempt.spoilt or attempt.doubt or misled):
             self._readings = attempt.readings
 

@@ -4,7 +4,7 @@ from mrc_reference.pipeline import Received
 from mrc_reference.window import Window
 from mrc_spec import psn
 from mrc_spec.constants import ECN_CONGESTED, MIN_ACK_PACKET_SIZE
-from mrc_spec.packets import Packet
+from mrc_spec.packets import Packet, Write
 
 
 class Schedule:
@@ -81,7 +81,18 @@ class SackPolicy(Schedule):
             self.schedule(write, now)
         elif passed:
             self.lowest_unsacked = psn.later(self.lowest_unsacked, self.window.cack_psn)
-        elif psn.diff(packet.bth.psn, self.lowest_unsacked) < 0:
+        else:
+            self.leave_to_a_bitmap(packet)
+
+    def schedule(self, trigger: Received[Packet], now: int) -> None:
+        # A SACK names only its latest trigger, so a bitmap has to report the one before.
+        if self.deadline is not None and self._trigger and isinstance(self._trigger.packet, Write):
+            self.leave_to_a_bitmap(self._trigger.packet)
+        super().schedule(trigger, now)
+
+    def leave_to_a_bitmap(self, packet: Packet) -> None:
+        is_past_a_hole = self.window.distance(packet.bth.psn) >= 0
+        if is_past_a_hole and psn.diff(packet.bth.psn, self.lowest_unsacked) < 0:
             self.lowest_unsacked = packet.bth.psn
 
     def on_duplicate(self, write: Received[Packet], now: int) -> None:

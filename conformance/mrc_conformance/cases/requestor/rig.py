@@ -76,6 +76,8 @@ class Rig:
         self.held = sorted([*self.held, *peer.responder.take_fresh()], key=lambda copy: copy.index)
         if not peer.sender.sound:
             peer.cannot("the transfer did not go on")
+        if len(self.held) - len({copy.index for copy in self.held}) > WINDOW:
+            peer.cannot("the device resends whole windows before they are answered, so none can be read")
 
     def _delay(self, delay: Delay) -> None:
         peer = self.peer

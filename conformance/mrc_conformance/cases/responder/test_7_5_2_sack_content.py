@@ -53,9 +53,10 @@ def test_a_duplicate_is_not_counted_out_of_order_twice(peer: RequestorPeer) -> N
 def test_successive_bitmaps_cover_a_wide_window(peer: RequestorPeer) -> None:
     peer.connect(mpr=3)
     packets = peer.singles(peer.window)
-    spread = [*range(5, peer.window, peer.window // 9), peer.window - 1]
-    peer.send(*(packets[index] for index in spread))
-    peer.settle()
+    # They go one at a time, since §7.5.2.2's algorithm can miss a late packet whose SACK was coalesced.
+    for index in sorted({*range(5, peer.window, peer.window // 9), peer.window - 1}):
+        peer.send(packets[index])
+        peer.settle()
     for _ in range(peer.window // BITMAP_BITS + 2):
         peer.ask_state()
 

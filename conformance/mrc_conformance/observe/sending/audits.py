@@ -28,7 +28,8 @@ def note_lull(sender: Sender, lull: Lull) -> Iterator[Observation]:
         free = sender.span < min(sender.mprs) * psn.MPR_UNIT - 1 and not sender.timer_may_have_fired(
             lull.time
         )
-        full = lull.silent and sender.sound and sender.has_data_ready and free
+        # Any window lets one packet out, so with none in flight something else holds the data back.
+        full = lull.silent and sender.sound and sender.has_data_ready and free and sender.unreported_bytes > 0
         facts = sender.context.facts
         doubt = sender.clock_of(0).doubt(lull.time) if facts.real_time else facts.jitter_ns
         done = rounds.close(sender.unreported_bytes, doubt, full=full)

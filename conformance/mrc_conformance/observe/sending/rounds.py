@@ -51,6 +51,7 @@ class Round:
     marks: set[bool] = field(default_factory=set)
     disguises: set[Disguise] = field(default_factory=set)
     stamped: bool = False
+    delay: Delay | None = None  # None if it is in doubt
     signal: Signal | None = None  # if it held nothing but SACKs of one kind
     delivered: int = 0
     trimmed: int = 0
@@ -122,7 +123,7 @@ class Rounds:
         done = self.now
         done.after, done.full = window, full
         done.lag += doubt
-        delay = self._delay(done)
+        done.delay = delay = self._delay(done)
         if full and done.only_sacks and not (done.stale_sacks or done.restore) and len(done.marks) == 1:
             done.signal = Signal(
                 min(done.marks),

@@ -180,6 +180,8 @@ def restore_brings_it_back(seen: RoundEnded) -> Outcome:
         return None
     if 4 * done.after >= 3 * earlier:
         return MET if done.marks == {True} else None  # otherwise it may just have grown
+    if done.delay is not Delay.FAST and done.after >= earlier >> len(done.samples) + 1:
+        return None  # With delay, each marked SACK may have halved the window that came back.
     return Broken(
         f"the penalty ended with restore_cwnd set, and the window is {_packets(rounds, done.after)}",
         _packets(rounds, earlier),

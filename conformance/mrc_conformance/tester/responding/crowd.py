@@ -4,6 +4,7 @@ from collections.abc import Callable
 from functools import partial
 
 from mrc_conformance import trace
+from mrc_conformance.judge import Verdict
 from mrc_conformance.observe.sending.sender import Sender
 from mrc_conformance.tester.case import Moot
 from mrc_conformance.tester.peer import RequestorPeer
@@ -15,6 +16,7 @@ from mrc_conformance.tester.session import Session
 from mrc_spec.device import QpState
 
 _PROBE_ALLOWANCE = 50_000  # frames in one case, since a device may probe as often as it likes
+_MOST_EVENTS_AFTER_A_PROOF = 1000
 _MOST_TURNS_IN_VAIN = 4096  # a model with no latency could otherwise keep virtual time from moving
 
 
@@ -55,6 +57,7 @@ class Crowd:
                     responder.answer_probes()
             if until():
                 return True
+            self._end_a_long_proof()
             now = self.watch.now()
             if (latest := [(each.sender.top, each.inbox.received) for each in self.responders]) != progress:
                 progress, deadline, turns = latest, now + patience(), 0
@@ -62,6 +65,14 @@ class Crowd:
                 return False
             if not self._session.wire.wait(deadline - now, lambda: until() or self._has_mail()):
                 return False
+
+    def _end_a_long_proof(self) -> None:
+        """A patient attempt is made to prove a failure, so once it has one it need not crawl to the end."""
+        wire = self._session.wire
+        if wire.pace.bounds and wire.judge.count:
+            failures = [each.position for each in wire.judge.findings if each.verdict is Verdict.FAIL]
+            if failures and len(wire.events) - min(failures) > _MOST_EVENTS_AFTER_A_PROOF:
+                raise Moot
 
     def audit(self, *, patiently: bool) -> None:
         session = self._session
