@@ -60,6 +60,7 @@ def verdicts(report, kind="requirements"):
 
 def without_traceback(status, stdout, stderr):
     assert "Traceback" not in stdout + stderr, stderr[-3000:]
+    assert "internal error" not in stdout + stderr, (stdout + stderr)[-3000:]
     return Result(status, stdout, stderr)
 
 

@@ -16,6 +16,7 @@ from mrc_conformance.check import checker, debts, routine
 from mrc_conformance.check.account import account
 from mrc_conformance.check.reach import REACH
 from mrc_conformance.check.terms import Tap, Terms
+from mrc_conformance.gate.policy import Gate
 from mrc_conformance.options import Options
 from mrc_conformance.profile.loader import load_profile
 from mrc_conformance.profile.model import SIMULATED_DEVICE, Encapsulation
@@ -209,7 +210,7 @@ PREDICTED = [
 
 
 def outcome(folder, records, terms):
-    report = account(judged(folder, records, terms), {}, "", with_evidence=False).document
+    report = account(judged(folder, records, terms), {}, "", Gate(), lambda stem, capture: None)
     return {key: report[key] for key in ("requirements", "findings", "connections", "readings", "frames")}
 
 

@@ -49,7 +49,12 @@ def test_every_profile_key_is_described():
         Dscps,
         *filter(is_dataclass, (kind for kind in vars(model).values() if isinstance(kind, type))),
     ]
-    keys = {field.name for record in records for field in fields(record)} - {"path", "text", "given"}
+    keys = {field.name for record in records for field in fields(record)} - {
+        "path",
+        "text",
+        "public_text",
+        "given",
+    }
     described = re.findall(
         r"\w+",
         " ".join(

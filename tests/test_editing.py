@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 
 from helpers import MRC, ROOT, execute, mrc, run
-from mrc_conformance import drafts, files
+from mrc_conformance import drafts
 from mrc_conformance.errors import UsageError
 from mrc_conformance.selfcheck import impact
 from mrc_conformance.selfcheck.trials import failures_of
@@ -112,22 +112,6 @@ def test_a_failed_generation_leaves_the_old_files(tmp_path, clone):
     failed = clone("vectors", "generate")
     assert (failed.status, "cc_state.rcvd_bytes" in failed.stderr) == (2, True)
     assert contents(tmp_path / "vectors/mrc_vectors") == contents(folder.INSTALLED)
-
-
-@pytest.mark.parametrize("step", ["write_bytes", "replace"])
-def test_files_are_written_all_or_none(tmp_path, monkeypatch, step):
-    (tmp_path / "old").write_bytes(b"kept")
-    real = getattr(Path, step)
-
-    def fail_on_the_last(path, other):
-        if path.name.startswith(".last"):
-            raise OSError(28, "No space left on device")
-        return real(path, other)
-
-    monkeypatch.setattr(Path, step, fail_on_the_last)
-    with pytest.raises(UsageError, match="last: No space left"):
-        files.write_together({tmp_path / name: b"new" for name in ("old", "new", "last")})
-    assert {path.name: path.read_bytes() for path in tmp_path.iterdir()} == {"old": b"kept"}
 
 
 def test_check_names_each_kind_of_damage_and_generate_mends_it(vectors):

@@ -19,10 +19,11 @@ def test_mrc_run_works_once_installed(tmp_path, source):
         shutil.copytree(
             ROOT / folder, copy / folder, ignore=shutil.ignore_patterns("__pycache__", "*.egg-info")
         )
-    for name in ("pyproject.toml", "README.md", "LICENSE"):
+    for name in ("pyproject.toml", "setup.py", ".gitignore", "README.md", "LICENSE"):
         shutil.copy(ROOT / name, copy)
     assert execute([sys.executable, "-m", "venv", environment]).status == 0
     pip = [environment / "bin/pip", "-q"]
+    built_from = None, None
     if source == "wheel":
         assert execute([*pip, "wheel", "--no-deps", "-w", tmp_path, copy]).status == 0
         (package,) = tmp_path.glob("*-py3-none-any.whl")
@@ -38,6 +39,7 @@ def test_mrc_run_works_once_installed(tmp_path, source):
         ]
         for command in (["init"], ["add", "."], ["commit", "-m", "Copy"]):
             assert execute([*git, *command], cwd=copy).status == 0
+        built_from = execute([*git, "rev-parse", "HEAD"], cwd=copy).stdout.strip(), False
         package = f"git+{copy.as_uri()}"
     installed = execute([*pip, "install", "--no-compile", package])
     assert installed.status == 0, installed.stderr
@@ -54,4 +56,8 @@ def test_mrc_run_works_once_installed(tmp_path, source):
             [mrc, "run", "--json", *device, *SELECTION], cwd=tmp_path, env={"PATH": "/usr/bin:/bin"}
         )
         assert result.status == 0
+        assert (result.report["suite"]["commit"], result.report["suite"]["changed"]) == built_from
         assert verdicts(result.report, "cases") == verdicts(run(*SELECTION).report, "cases")
+    (rules,) = environment.glob("lib/*/site-packages/mrc_conformance/rules/frames.py")
+    rules.write_text(rules.read_text() + "# A local change.\n")
+    assert execute([mrc, "run", "--json", *SELECTION], cwd=tmp_path).report["suite"]["changed"] is True

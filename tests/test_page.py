@@ -160,7 +160,9 @@ def test_a_report_with_no_cases_or_device_has_a_page(show, failed, tmp_path):
         for f in failed[0]["findings"]
     ]
     summary = {"requirements": failed[0]["summary"]["requirements"]}
-    (tmp_path / "report.html").write_text(draw(kept | {"findings": findings, "summary": summary}, tmp_path))
+    (tmp_path / "report.html").write_text(
+        draw(kept | {"findings": findings, "summary": summary}, tmp_path.joinpath)
+    )
     assert show(tmp_path / "report.html").locator(".finding .arrow").count() == 5
 
 

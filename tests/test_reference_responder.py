@@ -63,7 +63,7 @@ def test_a_bitmap_reports_a_packet_whose_sack_was_coalesced():
     for _ in range(7):
         bed.deliver(bed.frame(900, ack=True))
     bed.endpoint.connection(bed.qpn).responder.sacks.delay_ns = 5000
-    (sack,) = bed.deliver(bed.frame(100, ack=True), bed.frame(500, ack=True))
+    (sack,) = bed.deliver(bed.frame(100, ack=True), bed.frame(500, ack=True)) + bed.deliver()
     assert (sack.seth.ack_psn_offset, sack.seth.sack_offset, sack.seth.sack_bitmap) == (501, 101, 1)
 
 

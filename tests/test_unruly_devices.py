@@ -131,7 +131,8 @@ def test_reset_lets_the_run_go_on_and_resume_finishes_it(tmp_path):
     (lost,) = [case for case in first.report["cases"] if case["verdict"] != "pass"]
     assert (tmp_path / "out" / lost["evidence"]).exists()
     outputs = [(each["name"], each["output"]) for each in first.report["commands"]]
-    assert outputs == [("identify", "fw $HOME; 1.2"), ("on_failure", "dump"), ("reset", "")]
+    assert outputs == [("identify", "fw $HOME; 1.2"), ("on_failure", ""), ("reset", "")]
+    assert "dump" in (tmp_path / "out/private/log.txt").read_text()
 
     second = run(*arguments, "--resume")
     assert (second.status, second.report["complete"]) == (0, True)

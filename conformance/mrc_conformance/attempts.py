@@ -1,11 +1,11 @@
 """Runs one case, again if the test bed spoilt it, and says what it came to."""
 
-import traceback
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from random import Random
 from typing import Any, NamedTuple
 
+from mrc_conformance import private_output
 from mrc_conformance.errors import DeviceLost, DeviceRefused
 from mrc_conformance.judge import Court, Finding, Verdict
 from mrc_conformance.observe.readings import Readings
@@ -15,6 +15,7 @@ from mrc_conformance.tester.bench import Bench
 from mrc_conformance.tester.case import (
     Inconclusive,
     Moot,
+    NeverIdle,
     NotExercised,
     NotThisTime,
     Setup,
@@ -53,6 +54,7 @@ class Attempt:
     too_slow: bool = False  # one of its waits could not be afforded
     completion_lag_ns: int = 0
     number: int = 1
+    met_at: dict[str, int] = field(default_factory=dict)  # a frame for each requirement that it met
 
     @property
     def verdict(self) -> Verdict:
@@ -163,6 +165,7 @@ def _attempt(
     if attempt.spoilt or attempt.aborted:
         return attempt
     attempt.exercised = judge.exercised - {each.requirement for each in attempt.findings if each.doubts}
+    attempt.met_at = judge.met_at
     attempt.measurements = [each for each in judge.measurements if each.requirement in aims]
     if not (attempt.skipped or attempt.moot) and (unmet := aims - judge.exercised):
         missed = f"it did not exercise {', '.join(sorted(unmet))}"
@@ -184,12 +187,14 @@ def _play(attempt: Attempt, script: Script, peer: Peer) -> None:
         peer.audit(last=True)
     except TooSlow as reason:
         attempt.skipped, attempt.too_slow = str(reason), True
+        if not isinstance(reason, NeverIdle):
+            attempt.missed = attempt.skipped  # A limit of ours left it unjudged, so it is inconclusive.
     except Moot:
         attempt.moot = True
     except (Inconclusive, DeviceRefused) as error:
         attempt.aborted = str(error)
     except DeviceLost:
         raise
-    except Exception:
+    except Exception as error:
         # A bug of ours must cost one case, not the results of a night's run.
-        attempt.aborted = f"internal error in the suite; please report it:\n{traceback.format_exc()}"
+        attempt.aborted = private_output.keep_error(error)

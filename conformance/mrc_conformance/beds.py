@@ -7,6 +7,7 @@ import sys
 from collections.abc import Sequence
 from contextlib import ExitStack
 
+from mrc_conformance import command_lines
 from mrc_conformance.errors import UsageError
 from mrc_conformance.net.host import new_token, take_name
 from mrc_conformance.profile.model import AttachmentKind, Profile
@@ -22,6 +23,8 @@ def claim(beds: Sequence[Profile]) -> tuple[Profile, ExitStack]:
     """The first bed that is free, and what to close to give it up."""
     refusals = []
     for bed in beds:
+        for command in bed.command_lines:
+            command_lines.expanded(command)  # A variable that is not set shows now, not in the night.
         with ExitStack() as held:
             try:
                 _claim(bed, held)

@@ -3,6 +3,7 @@
 import io
 import zipfile
 from importlib.resources import files
+from pathlib import Path
 
 _MODULES = (
     *("__init__.py", "errors.py", "text.py", "net/__init__.py", "net/host.py"),
@@ -36,3 +37,11 @@ def bundle() -> bytes:
         for name, content in {"__main__.py": _MAIN.encode(), **contents}.items():
             archive.writestr(zipfile.ZipInfo(name), content)
     return data.getvalue()
+
+
+def is_a_bundle(path: Path) -> bool:
+    try:
+        with zipfile.ZipFile(path) as archive:
+            return {"__main__.py", "mrc_conformance/libmrc/command.py"} <= set(archive.namelist())
+    except zipfile.BadZipFile:
+        return False

@@ -2,6 +2,7 @@
 
 import argparse
 import atexit
+import codecs
 import contextlib
 import gc
 import importlib
@@ -12,11 +13,22 @@ from ipaddress import IPv4Address, IPv6Address, ip_address
 from pathlib import Path
 
 from mrc_conformance import __version__
-from mrc_conformance.errors import DeviceLost, UsageError
+from mrc_conformance.errors import DeviceLost, DeviceRefused, OutputError, UsageError
 from mrc_conformance.libmrc import settings as libmrc
-from mrc_conformance.text import printable
+from mrc_conformance.text import one_line
 
-_JUDGING = ("run", "check", "explore", "replay", "selfcheck", "fabric", "compare", "vectors")
+_JUDGING = (
+    "run",
+    "check",
+    "explore",
+    "replay",
+    "selfcheck",
+    "fabric",
+    "compare",
+    "vectors",
+    "report",
+    "doctor",
+)
 _EXIT_STATUS = (
     "exit status: 0 nothing failed, 1 a requirement or the gate failed, "
     "2 bad usage or input, 3 could not judge"
@@ -77,6 +89,26 @@ def _add_device(command: argparse.ArgumentParser) -> None:
     )
 
 
+def _add_gate_and_evidence(command: argparse.ArgumentParser) -> None:
+    command.add_argument(
+        "--evidence",
+        choices=["failures", "all"],
+        default="failures",
+        help="with all, --out also keeps a frame that met each requirement",
+    )
+    gate = command.add_argument_group("the gate")
+    gate.add_argument(
+        "--waivers",
+        type=Path,
+        action="append",
+        default=[],
+        metavar="FILE",
+        help="known failures, with reasons",
+    )
+    gate.add_argument("--baseline", type=Path, metavar="REPORT", help="fail only on what is worse than in it")
+    gate.add_argument("--strict", action="store_true", help="fail on warnings too")
+
+
 def parser() -> argparse.ArgumentParser:
     top = argparse.ArgumentParser(
         prog="mrc", description="An unofficial conformance suite for OCP MRC 1.0.", epilog=_EXIT_STATUS
@@ -108,17 +140,6 @@ def parser() -> argparse.ArgumentParser:
     run.add_argument(
         "--tx", action="append", default=[], metavar="SPEC", help="the next bed's worker, as in pytest-xdist"
     )
-    gate = run.add_argument_group("the gate")
-    gate.add_argument(
-        "--waivers",
-        type=Path,
-        action="append",
-        default=[],
-        metavar="FILE",
-        help="known failures, with reasons",
-    )
-    gate.add_argument("--baseline", type=Path, metavar="REPORT", help="fail only on what is worse than in it")
-    gate.add_argument("--strict", action="store_true", help="fail on warnings too")
     run.add_argument("--launcher", help=argparse.SUPPRESS)
 
     explore = command("explore", "play generated stories to a device, and shrink any that it fails")
@@ -242,6 +263,19 @@ def parser() -> argparse.ArgumentParser:
     fabric.add_argument("--json", action="store_true", help="print the report alone on stdout")
     fabric.add_argument("--launcher", help=argparse.SUPPRESS)
 
+    for each in (run, explore, replay, check, fabric):
+        _add_gate_and_evidence(each)
+
+    report = command("report", "check a report's files, or set two reports against each other")
+    report.epilog = "exit status: 0 whole or no worse, 1 changed or worse, 2 bad usage or input"
+    actions = report.add_subparsers(dest="action", required=True, metavar="ACTION")
+    verify = actions.add_parser("verify", help="fail if a file was changed or is missing")
+    verify.add_argument("folder", type=Path, metavar="DIR", help="the --out folder of a run")
+    diff = actions.add_parser("diff", help="say what got worse and better")
+    for name in ("old", "new"):
+        diff.add_argument(name, type=Path, metavar=f"{name.upper()}.json", help="a report, or its folder")
+    diff.add_argument("--json", action="store_true")
+
     compare = command("compare", "list the readings on which two devices would fail to work together")
     compare.epilog = (
         "exit status: 0 none, 1 they clash, 2 bad usage or input, 3 the reports do not show enough"
@@ -316,32 +350,73 @@ def parser() -> argparse.ArgumentParser:
 
 
 def main(argv: Sequence[str] | None = None) -> int:
+    """Exit status 1 is a verdict, so no error may escape: Python would exit with 1 for it."""
+    for stream in (sys.stdout, sys.stderr):
+        if reconfigure := getattr(stream, "reconfigure", None):
+            # In the C locale, a command that is printed has to give back the bytes that were typed.
+            is_ascii = codecs.lookup(stream.encoding).name == "ascii"
+            reconfigure(encoding="utf-8" if is_ascii else None, errors="backslashreplace")
+    command = None
+    try:
+        try:
+            arguments = _arguments(argv)
+            command = arguments.command
+            return _run(arguments)
+        finally:
+            _flush()
+    except BrokenPipeError:
+        return 3 if command in _JUDGING else 0
+    except UsageError as error:
+        return _stop(2, str(error))
+    except (DeviceLost, DeviceRefused, OutputError) as error:
+        return _stop(3, str(error))
+    except KeyboardInterrupt as stop:
+        return _stop(3, "; ".join(["interrupted", *getattr(stop, "__notes__", ())]))
+    except OSError as error:
+        return _stop(3, f"{error.filename or 'input or output failed'}: {error.strerror}")
+    except MemoryError:
+        return _stop(3, "memory ran out")
+    except Exception as error:
+        if sys.flags.dev_mode:
+            raise
+        return _stop(3, f"internal error in the suite ({error!r:.200}); PYTHONDEVMODE=1 shows where")
+
+
+def _arguments(argv: Sequence[str] | None) -> argparse.Namespace:
     top = parser()
     arguments, strays = top.parse_known_args(argv)
     if strays:
         is_profile = hasattr(arguments, "device") and strays[0].endswith((".yaml", ".yml"))
-        top.error(
-            printable(
-                f"unrecognized arguments: {' '.join(strays)}{'; a profile goes after --device' * is_profile}"
-            )
-        )
-    for stream in (sys.stdout, sys.stderr):
-        if reconfigure := getattr(stream, "reconfigure", None):
-            reconfigure(errors="backslashreplace")
+        hint = "; a profile goes after --device" if is_profile else ""
+        top.error(one_line(f"unrecognized arguments: {' '.join(strays)}{hint}"))
+    return arguments
+
+
+def _run(arguments: argparse.Namespace) -> int:
+    if sys.stdout is None or sys.stderr is None:
+        raise OutputError("stdout or stderr is closed; send it to /dev/null instead")
     if arguments.command in ("check", "fabric"):
         # Frames make no cycles, and the collector would go over the remembered ones again and again.
         gc.set_threshold(_SELDOM)
         atexit.register(gc.freeze)
-    try:
-        status: int = importlib.import_module(f"mrc_conformance.commands.{arguments.command}").main(arguments)
-        sys.stdout.flush()
-    except (UsageError, DeviceLost) as error:
-        print(printable(f"mrc: {error}"), file=sys.stderr)
-        return 2 if isinstance(error, UsageError) else 3
-    except KeyboardInterrupt as stop:
-        print(printable("; ".join(["mrc: interrupted", *getattr(stop, "__notes__", ())])), file=sys.stderr)
-        return 3
-    except BrokenPipeError:
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # or the flush at exit complains again
-        return 3 if arguments.command in _JUDGING else 0
+    status: int = importlib.import_module(f"mrc_conformance.commands.{arguments.command}").main(arguments)
+    return status
+
+
+def _flush() -> None:
+    """Raises OSError for stdout. A stream that failed is emptied, or Python would try it again at exit."""
+    for stream in filter(None, (sys.stderr, sys.stdout)):
+        try:
+            stream.flush()
+        except OSError:
+            os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
+            if stream is sys.stdout:
+                raise
+
+
+def _stop(status: int, message: str) -> int:
+    with contextlib.suppress(OSError):
+        print(one_line(f"mrc: {message}"), file=sys.stderr)
+    with contextlib.suppress(OSError):
+        _flush()
     return status

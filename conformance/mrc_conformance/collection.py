@@ -8,7 +8,6 @@ from typing import Any, get_type_hints
 import pytest
 
 from mrc_conformance.attempts import Script
-from mrc_conformance.errors import UsageError
 from mrc_conformance.explore.hunt import Hunt
 from mrc_conformance.explore.story import Side
 from mrc_conformance.inventory import case_id, requirements_by_case
@@ -19,7 +18,7 @@ from mrc_conformance.report.results import CaseResult
 from mrc_conformance.station import Station
 from mrc_conformance.tester import ResponderPeer
 from mrc_conformance.tester.case import AnyPlan, ExplorationPlan, plan_of
-from mrc_conformance.text import printable
+from mrc_conformance.text import one_line
 from mrc_spec.device import Role
 
 
@@ -38,6 +37,16 @@ def _id(item: pytest.Item) -> str:
 
 def _requirements(items: list[pytest.Item]) -> dict[str, list[str]]:
     return {_id(item): list(plan.requirements) for item in items if (plan := _plan(item))}
+
+
+def keep_for(items: list[pytest.Item], requirements: list[str]) -> None:
+    """Keeps the cases for these requirements, if any are given, and lets -k match a case's id."""
+    wanted = set(requirements)
+    items[:] = [
+        i for i in items if not (wanted and (plan := _plan(i)) and wanted.isdisjoint(plan.requirements))
+    ]
+    for item in filter(_plan, items):
+        item.extra_keyword_matches.add(_id(item))
 
 
 class Performer:
@@ -68,7 +77,7 @@ class Cases:
     def __init__(self, station: Station, record: Record) -> None:
         """`record` has the selection, and the cases that are done already."""
         self.station = station
-        self.error: UsageError | None = None
+        self.error: Exception | None = None
         self.interrupted = False
         self._record = record
         self._performer = Performer(station)
@@ -83,12 +92,8 @@ class Cases:
     def pytest_collection_modifyitems(self, items: list[pytest.Item]) -> Generator[None, None, None]:
         roles = self.station.roles or list(Role)
         items[:] = [item for item in items if not (plan := _plan(item)) or plan.role in roles]
-        collected, wanted = _requirements(items), set(self._record.selection["requirements"])
-        items[:] = [
-            i for i in items if not (wanted and (plan := _plan(i)) and wanted.isdisjoint(plan.requirements))
-        ]
-        for item in filter(_plan, items):
-            item.extra_keyword_matches.add(_id(item))
+        collected = _requirements(items)
+        keep_for(items, self._record.selection["requirements"])
         yield
         selected, names = _requirements(items), {name.partition("[")[0] for name in collected}
         left_out = {name: each for name, each in collected.items() if name not in selected}
@@ -107,10 +112,14 @@ class Cases:
         if (plan := _plan(pyfuncitem)) is None:
             return None
         result = self._record.cases.get(_id(pyfuncitem))
-        if result and result.finished:
-            self.station.tell(case=result)
-        else:
-            result = self._execute(pyfuncitem, plan)
+        try:
+            if result and result.finished:
+                self.station.tell(case=result)
+            else:
+                result = self._execute(pyfuncitem, plan)
+        except Exception as error:  # pytest would take it for a failure of the device.
+            self.error = error
+            pytest.exit("the run cannot go on")
         if self.station.bench is None:
             pyfuncitem.session.shouldfail = "the device was lost"
         _tell_pytest(result)
@@ -120,20 +129,16 @@ class Cases:
         function = item.function
         arguments = {name: item.funcargs[name] for name in inspect.signature(function).parameters}
         setup = arguments.pop("peer")
-        try:
-            return self._performer.perform(_id(item), plan, function, arguments, setup)
-        except UsageError as error:
-            self.error = error
-            pytest.exit(str(error))
+        return self._performer.perform(_id(item), plan, function, arguments, setup)
 
 
 def _tell_pytest(result: CaseResult) -> None:
-    details = printable("\n\n".join(terminal.finding_text(vars(finding)) for finding in result.findings))
+    details = "\n\n".join(terminal.finding_text(vars(finding)) for finding in result.findings)
     if result.verdict is Verdict.FAIL:
         pytest.fail(details, pytrace=False)
     elif result.verdict is Verdict.INCONCLUSIVE:
-        pytest.fail(printable(f"inconclusive: {result.reason}"), pytrace=False)
+        pytest.fail(one_line(f"inconclusive: {result.reason}"), pytrace=False)
     elif result.verdict is Verdict.WARN:
         warnings.warn(details, ConformanceWarning, stacklevel=1)
     elif result.verdict is not Verdict.PASS:
-        pytest.skip(printable(f"{result.verdict}: {result.reason}"))
+        pytest.skip(one_line(f"{result.verdict}: {result.reason}"))

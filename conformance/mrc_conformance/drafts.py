@@ -32,7 +32,8 @@ _REQUIREMENT = typed.mapping(
         "role": typed.choice(ROLES),
         "statement": _words("the requirement, in a sentence"),
         "editorial": typed.boolean,
-    }
+    },
+    never_blank=("level",),
 )
 
 
@@ -69,7 +70,7 @@ def _settled(reading: Reading, value: Value, revision: str) -> Reading:
 
 def load_draft(path: Path, text: str | None = None) -> Draft:
     """`text` stands in for the file. Raises UsageError with the file, line, key and what was expected."""
-    root, text = typed.read(path) if text is None else (typed.compose(path, text), text)
+    root = typed.read(path)[0] if text is None else typed.compose(path, text)
     entries = root.entries(("format", "revision", "requirements", "readings"))
     if "format" in entries:
         typed.format_version(FORMAT)(entries["format"])
@@ -84,9 +85,9 @@ def load_draft(path: Path, text: str | None = None) -> Draft:
             item.fail(f"{requirement.id} is listed twice")
         requirements[requirement.id] = requirement
     published = catalogue.published_readings()
-    chosen = entries["readings"].entries(published) if "readings" in entries else {}
+    chosen = entries["readings"].entries(published, never_blank=published) if "readings" in entries else {}
     readings = {name: _settled(published[name], value, revision) for name, value in chosen.items()}
-    return Draft(revision, requirements, readings, text)
+    return Draft(revision, requirements, readings, typed.public_text(root.node))
 
 
 def adopt(path: Path | None, text: str | None = None) -> None:

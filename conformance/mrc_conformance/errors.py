@@ -11,3 +11,7 @@ class DeviceLost(Exception):
 
 class DeviceRefused(Exception):
     """The device answered a control operation with an error."""
+
+
+class OutputError(Exception):
+    """A file could not be written, as on a full disk."""

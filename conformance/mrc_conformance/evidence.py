@@ -3,8 +3,6 @@
 import re
 import time
 from dataclasses import asdict, dataclass
-from itertools import chain, count
-from pathlib import Path
 from typing import NamedTuple
 
 from mrc_conformance import trace
@@ -39,7 +37,6 @@ class Clerk:
         """With the capture."""
         out, capture = self.options.out, self._capture(attempt)
         stem = re.sub(r"[^\w/-]+", ".", case_id).rstrip(".")
-        stem = _free_stem(out, stem, story.text) if story and out else stem
         evidence = f"{stem}.pcapng" if capture else None
         replay = f"{stem}.yaml" if story and out else None
 
@@ -60,6 +57,7 @@ class Clerk:
                 assumes=list(finding.assumes),
                 doubt=finding.doubt,
                 position=finding.position,
+                also=finding.also,
             )
 
         result = CaseResult(
@@ -75,6 +73,7 @@ class Clerk:
             list(map(asdict, attempt.measurements)),
             self.profile.bed,
             replay=replay,
+            met_at=self._met_at(attempt) if capture else {},
         )
         return result, capture
 
@@ -87,8 +86,12 @@ class Clerk:
         )
         return timeline(attempt.events, finding, msb_first=msb_first)
 
+    def _met_at(self, attempt: Attempt) -> dict[str, int]:
+        wanted = attempt.exercised if self.options.every_capture else ()
+        return {name: frame for name, frame in sorted(attempt.met_at.items()) if name in wanted}
+
     def _capture(self, attempt: Attempt) -> bytes:
-        if attempt.verdict is Verdict.PASS or not self.options.out:
+        if not self.options.out or (attempt.verdict is Verdict.PASS and not self.options.every_capture):
             return b""
         frames = [event for event in attempt.events if isinstance(event, trace.Frame)]
         comments: dict[int, str] = {}
@@ -97,15 +100,3 @@ class Clerk:
             comments[finding.frame or 0] = f"{earlier}\n{finding.requirement}: {finding.message}".lstrip()
         real_time = self.profile.attachment == "interfaces"
         return pcapng(frames, comments, (time.time_ns() - time.monotonic_ns()) * real_time) if frames else b""
-
-
-def _free_stem(folder: Path, stem: str, text: str) -> str:
-    """A story that an earlier run saved is never replaced by another."""
-
-    def is_free(name: str) -> bool:
-        try:
-            return (folder / f"{name}.yaml").read_bytes() == text.encode()
-        except OSError:
-            return True
-
-    return next(filter(is_free, chain([stem], (f"{stem}.{number}" for number in count(2)))))

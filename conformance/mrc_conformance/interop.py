@@ -1,6 +1,5 @@
 """Where two lawful devices would fail to work together, by the readings that each takes."""
 
-import json
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -8,8 +7,8 @@ from typing import NamedTuple
 
 from mrc_conformance.errors import UsageError
 from mrc_conformance.judge import Verdict
-from mrc_conformance.report import document
-from mrc_conformance.report.record import REPORT_NAME, Document
+from mrc_conformance.report import stored
+from mrc_conformance.report.record import Document, Kind
 from mrc_spec import catalogue
 from mrc_spec.device import Capability, Role
 
@@ -122,21 +121,11 @@ def _habits_in(report: Document) -> Habits:
 
 def read_habits(path: Path) -> tuple[Habits, list[str]]:
     """From a report of `mrc run`, or its folder; with the requirements that it failed. Raises UsageError."""
-    path = path / REPORT_NAME if path.is_dir() else path
-    try:
-        report = json.loads(path.read_bytes())
-        if report["format"] != document.FORMAT:
-            raise UsageError(
-                f"{path} has format {report['format']}, and this release reads {document.FORMAT}"
-            )
-        if "cases" not in report or "scenario" in report:
+    with stored.opened(path) as report:
+        if stored.kind_of(report) in (Kind.CHECK, Kind.FABRIC):
             raise UsageError(f"{path} is not a report of `mrc run`")
         if not report["device"]:
             raise UsageError(f"the run in {path} never reached its device")
         return _habits_in(report), [
             str(each["id"]) for each in report["requirements"] if each["verdict"] == Verdict.FAIL
         ]
-    except OSError as error:
-        raise UsageError(f"cannot read {path}: {error.strerror}") from None
-    except (ValueError, KeyError, TypeError, AttributeError, RecursionError) as error:
-        raise UsageError(f"{path} is not a report of `mrc run`, or is damaged: {error!r}") from None

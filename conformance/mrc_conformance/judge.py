@@ -1,7 +1,7 @@
 """Runs every rule over a trace, and keeps what they say."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from enum import StrEnum
 
 from mrc_conformance import assumptions, trace
@@ -17,6 +17,7 @@ from mrc_conformance.outcome import Broken
 from mrc_conformance.rules import rules_for
 from mrc_conformance.rules.registry import Rule
 from mrc_conformance.trace import Departure, Event
+from mrc_conformance.wording import add_message
 from mrc_spec import catalogue
 from mrc_spec.device import Capability, Role
 from mrc_spec.packets import Trimmed
@@ -51,6 +52,7 @@ class Finding:
     # If it rests on assumptions of ours, its verdict is inconclusive, and `suspected` is what it would be.
     doubts: tuple[Assumption, ...] = ()
     suspected: Verdict | None = None
+    also: list[str] = field(default_factory=list)  # the other messages of the times that it counts
 
     @property
     def level(self) -> Verdict:
@@ -88,6 +90,9 @@ class Court:
     def __init__(self, facts: Facts, readings: Readings, role: Role) -> None:
         self.context = Context(facts, readings)
         self.exercised: set[str] = set()
+        # The first frame that met each requirement. Where none is the subject, it is the last one before.
+        self.met_at: dict[str, int] = {}
+        self._last_frame = 0
         self._findings: dict[tuple[str, Verdict, Verdict | None], Finding] = {}
         self._applicable = {
             requirement.id: requirement.level.binding
@@ -121,7 +126,9 @@ class Court:
         return requirement in self._applicable
 
     def feed(self, event: Event) -> None:
-        if type(event) is not trace.Frame:
+        if type(event) is trace.Frame:
+            self._last_frame = event.number
+        else:
             self._paused |= isinstance(event, _PAUSES)
             self._ordered |= isinstance(event, _ORDERS)
             if type(event) is Departure and self.applies(event.requirement):
@@ -136,6 +143,8 @@ class Court:
                         self._note(
                             rule.requirement, rule.check.__name__, outcome, observation.frame_number, assumed
                         )
+                    elif rule.requirement not in self.met_at and self._last_frame:
+                        self.met_at[rule.requirement] = observation.frame_number or self._last_frame
         self._position += 1
 
     def _rules_for(self, kind: type) -> list[Rule]:
@@ -163,6 +172,8 @@ class Court:
         verdict, suspected = (Verdict.INCONCLUSIVE, level) if doubts else (level, None)
         if earlier := self._findings.get((requirement, verdict, suspected)):
             earlier.count += 1
+            if broken.message != earlier.message:
+                add_message(earlier.also, broken.message)
             if not broken.symptom_of:
                 earlier.symptom_of = None
         else:

@@ -11,7 +11,6 @@ import argparse
 import json
 import os
 import re
-import shlex
 import shutil
 import subprocess
 import sys
@@ -23,7 +22,7 @@ from pathlib import Path
 from mrc_conformance import cli
 from mrc_conformance.errors import UsageError
 from mrc_conformance.options import Options
-from mrc_conformance.text import printable
+from mrc_conformance.text import printable, shell_line
 
 _INSIDE = "MRC_LIVE_INSIDE"
 _DEVICE_NAMESPACE = "mrc-device"
@@ -122,9 +121,9 @@ def main(argv: Sequence[str]) -> int:
             for side in sides
             for word in ("--device", _write_profile(folder, side, changes * (not side)))
         ]
-        suite = ["run", *devices[:2], "--launcher", shlex.join(launcher)]
+        suite = ["run", *devices[:2], "--launcher", shell_line(launcher)]
         scenario = own.fabric or _SCENARIO
-        fabric = ["fabric", scenario, *devices, "--launcher", shlex.join([*launcher, "--fabric", scenario])]
+        fabric = ["fabric", scenario, *devices, "--launcher", shell_line([*launcher, "--fabric", scenario])]
         commands = [fabric] if own.fabric else [suite] if argv else [fabric, suite]
         return next(filter(None, [cli.main([*command, *for_run]) for command in commands]), 0)
 

@@ -1,15 +1,17 @@
 """What a run is asked to do, whether by `mrc run` or through the pytest plugin."""
 
+import re
 import shlex
 from argparse import Namespace
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
+from mrc_conformance import command_lines
 from mrc_conformance.errors import UsageError
 from mrc_conformance.profile import Profile, load_profile
 from mrc_conformance.profile.model import AttachmentKind
-from mrc_conformance.text import suggestion
+from mrc_conformance.text import shell_line, suggestion
 from mrc_spec import catalogue
 
 DEFAULT_SEED = 1
@@ -26,6 +28,7 @@ class Options:
     full_matrix: bool = False
     seed: int | None = None
     out: Path | None = None
+    every_capture: bool = False  # and not only those of cases that did not pass
     resume: bool = False
     beds: tuple[str, ...] = ()
     tx: str | None = None  # where this worker is
@@ -37,9 +40,20 @@ class Options:
     launcher: str | None = None  # the command that reaches this device, if `mrc run` alone does not
 
     @classmethod
+    def for_a_report(cls, given: Namespace, **rest: Any) -> "Options":
+        """With the options that every judging command has."""
+        gate = {"waivers": tuple(given.waivers), "baseline": given.baseline, "strict": given.strict}
+        return cls(out=given.out, every_capture=given.evidence == "all", **gate, **rest)
+
+    @classmethod
     def for_a_device(cls, given: Namespace, **rest: Any) -> "Options":
         faults, variants, beds = (tuple(each) for each in (given.fault, given.variant, given.bed))
-        return cls(given.device, given.agent, faults, variants, beds=beds, **rest)
+        device = {"device": given.device, "agent": given.agent, "faults": faults, "variants": variants}
+        return cls.for_a_report(given, **device, beds=beds, **rest)
+
+    @property
+    def inputs(self) -> list[Path]:
+        return [each for each in (self.device, *self.waivers, self.baseline, self.spec, self.story) if each]
 
     def checked(self) -> "Options":
         """With requirement ids in their catalogue spelling. Raises UsageError."""
@@ -47,6 +61,8 @@ class Options:
             raise UsageError("give --device or --agent, not both; a profile names its own agent")
         if self.resume and not self.out:
             raise UsageError("--resume needs the --out folder of the run that it is to finish")
+        if self.every_capture and not self.out:
+            raise UsageError("--evidence all needs an --out folder for the captures")
         if self.seed is not None and not 0 <= self.seed < 1 << 53:
             raise UsageError("the seed must be from 0 to 2^53 - 1")
         return replace(self, requirements=tuple(map(requirement_id, self.requirements)))
@@ -61,7 +77,9 @@ class Options:
                 raise UsageError(f"--agent: {error}") from None
             if not command:
                 raise UsageError("--agent needs a command")
-            profile = Profile(name=self.agent, attachment=AttachmentKind.PROCESS, agent=command)
+            # The user's shell has expanded its variables already.
+            name, command = command_lines.program_of(command), command_lines.literal(command)
+            profile = Profile(name=name, attachment=AttachmentKind.PROCESS, agent=command)
         if self.faults or self.variants:
             from mrc_conformance.agent.changes import find
 
@@ -94,23 +112,36 @@ class Options:
         return [listed[name] for name in dict.fromkeys(self.beds or listed)] or [profile]
 
     def command_for(self, case: str, seed: int, bed: str | None, replay: str | None = None) -> str:
-        """The command that runs one case again. `replay` names its story, in the --out folder."""
+        """For a report, the command that runs one case again. `replay` names its story in the folder."""
         story = self.story or (
             self.out / replay if self.out and replay and not (self.launcher or self.tx or self.spec) else None
         )
         words = ["mrc", "replay", str(story)] if story else ["mrc", "run"]
         words += ["--device", str(self.device)] if self.device else []
-        words += ["--agent", self.agent] if self.agent else []
+        words += ["--agent", short_agent(self.agent)] if self.agent else []
         words += [word for name in self.faults for word in ("--fault", name)]
         words += [word for name in self.variants for word in ("--variant", name)]
         words = shlex.split(self.launcher) if self.launcher else words
         words += ["--bed", bed] if bed else []
         if story:
-            return shlex.join(words)
-        words += ["--tx", self.tx] if self.tx else []
+            return shell_line(words)
+        words += ["--tx", short_worker(self.tx)] if self.tx else []
         words += ["--spec", str(self.spec)] if self.spec else []
         words += ["--full-matrix"] if self.full_matrix else []
-        return shlex.join([*words, "-k", case, "--seed", str(seed)])
+        return shell_line([*words, "-k", case, "--seed", str(seed)])
+
+
+def short_agent(typed: str) -> str:
+    """With dots for its arguments, which may hold a secret."""
+    words = shlex.split(typed)
+    program = command_lines.program_of(words)
+    return typed if len(words) == 1 and Path(words[0]).name == program else f"{program} ..."
+
+
+def short_worker(spec: str) -> str:
+    """With dots for its host and its environment."""
+    way = re.search(r"\b(popen|ssh|vagrant_ssh|socket)\b", spec)
+    return spec if spec == "popen" else f"{way[1] if way else 'worker'} ..."
 
 
 def requirement_id(typed: str) -> str:

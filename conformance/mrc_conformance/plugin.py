@@ -1,17 +1,19 @@
 """The pytest plugin. `mrc run` brings its own; for your own pytest, add `-p mrc_conformance.plugin`."""
 
+from contextlib import ExitStack
 from pathlib import Path
 
 import pytest
 
 from mrc_conformance import workers
 from mrc_conformance.collection import Cases, ConformanceWarning
-from mrc_conformance.errors import UsageError
+from mrc_conformance.errors import OutputError, UsageError
 from mrc_conformance.options import Options
-from mrc_conformance.report import terminal
 from mrc_conformance.report.record import Document
+from mrc_conformance.report.results import EXIT_COULD_NOT_JUDGE
+from mrc_conformance.report.terminal import new_console
 from mrc_conformance.run import Run
-from mrc_conformance.text import printable
+from mrc_conformance.text import one_line
 
 __all__ = ["ConformanceWarning"]  # for warning filters
 
@@ -19,10 +21,13 @@ __all__ = ["ConformanceWarning"]  # for warning filters
 class _OwnPytest:
     """What `mrc run` does around pytest, done from inside it."""
 
-    def __init__(self, run: Run, driver: Cases | workers.Foreman) -> None:
+    def __init__(
+        self, run: Run, driver: Cases | workers.Foreman, exits: ExitStack, *, has_cases: bool
+    ) -> None:
         self._run = run
         self._driver = driver
-        self._station = driver.station if isinstance(driver, Cases) else None
+        self._exits = exits
+        self._station = driver.station if isinstance(driver, Cases) and has_cases else None
         self._report: Document | None = None
 
     def pytest_sessionstart(self) -> None:
@@ -30,18 +35,22 @@ class _OwnPytest:
             if self._station:
                 self._station.start()
         except UsageError as error:
-            raise pytest.UsageError(str(error)) from None
+            self._driver.error = error
+            raise pytest.UsageError(one_line(str(error))) from None
 
     @pytest.hookimpl(trylast=True)
     def pytest_sessionfinish(self, session: pytest.Session) -> None:
-        if self._driver.error and not self._station:
+        error = self._driver.error
+        if isinstance(error, UsageError):
             session.exitstatus = pytest.ExitCode.USAGE_ERROR
-        if session.config.option.collectonly or self._driver.error:
+        if session.config.option.collectonly or isinstance(error, UsageError):
             return
-        if self._driver.interrupted:
-            self._run.note_interruption()
+        if error or self._driver.interrupted:
+            self._run.note_stop(error or KeyboardInterrupt())
         elif self._station:
             self._station.conclude()
+        if self._station:
+            self._station.close()
         self._report = report = self._run.save()
         failed_cases = sum(
             case.get("unwaived", case["verdict"]) in ("fail", "inconclusive") for case in report["cases"]
@@ -54,14 +63,31 @@ class _OwnPytest:
         )
 
     def pytest_terminal_summary(self) -> None:
-        if self._report:
-            terminal.show(self._report, terminal.new_console(), self._run.options.out)
-        elif self._driver.error and not self._station:
-            terminal.new_console().print(printable(f"mrc: {self._driver.error}"))
+        error = self._driver.error
+        try:
+            if self._report:
+                self._run.reporter.deliver(self._report)
+        except OutputError as unwritten:
+            error = unwritten
+        if isinstance(error, UsageError | OutputError):
+            new_console().print(one_line(f"mrc: {error}"))
 
     def pytest_unconfigure(self) -> None:
         if self._station:
             self._station.close()
+        error = self._driver.error
+        self._exits.__exit__(type(error) if error else None, error, None)
+
+
+class _Unwritable:
+    """pytest takes an exit status only once its session has begun."""
+
+    def __init__(self, error: OutputError) -> None:
+        self._error = error
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_sessionstart(self) -> None:
+        pytest.exit(one_line(str(self._error)), EXIT_COULD_NOT_JUDGE)
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:
@@ -75,6 +101,7 @@ def pytest_addoption(parser: pytest.Parser) -> None:
     group.addoption("--mrc-full-matrix", action="store_true")
     group.addoption("--mrc-seed", type=int, metavar="N")
     group.addoption("--mrc-out", type=Path, metavar="DIR")
+    group.addoption("--mrc-evidence", choices=["failures", "all"], default="failures")
     group.addoption("--mrc-resume", action="store_true")
     group.addoption("--mrc-waivers", type=Path, action="append", default=[], metavar="FILE")
     group.addoption("--mrc-baseline", type=Path, metavar="REPORT")
@@ -96,6 +123,7 @@ def pytest_configure(config: pytest.Config) -> None:
         full_matrix=given.mrc_full_matrix,
         seed=given.mrc_seed,
         out=given.mrc_out,
+        every_capture=given.mrc_evidence == "all",
         resume=given.mrc_resume,
         beds=tuple(given.mrc_bed),
         waivers=tuple(given.mrc_waivers),
@@ -103,10 +131,19 @@ def pytest_configure(config: pytest.Config) -> None:
         strict=given.mrc_strict,
     )
     try:
-        run = Run(options)
+        with ExitStack() as exits:
+            run = Run(options)
+            exits.enter_context(run.reporter)
+            if given.collectonly:
+                run.reporter.leave_the_folder_alone()
+            has_cases = run.begin()
+            until_the_end = exits.pop_all()
     except UsageError as error:
-        raise pytest.UsageError(str(error)) from None
+        raise pytest.UsageError(one_line(str(error))) from None
+    except OutputError as error:
+        config.pluginmanager.register(_Unwritable(error))
+        return
     spread = getattr(given, "dist", "no") != "no" and given.tx and not given.collectonly
     driver = workers.Foreman(run) if spread else Cases(run.station(), run.record)
     config.pluginmanager.register(driver)
-    config.pluginmanager.register(_OwnPytest(run, driver))
+    config.pluginmanager.register(_OwnPytest(run, driver, until_the_end, has_cases=has_cases))

@@ -2,7 +2,6 @@
 
 import contextlib
 import os
-import shlex
 import signal
 import subprocess
 import sysconfig
@@ -10,6 +9,8 @@ import tempfile
 from collections.abc import Sequence
 from pathlib import Path
 from typing import IO, NamedTuple
+
+from mrc_conformance import command_lines, private_output
 
 MAX_OUTPUT_BYTES = 8 * 1024
 _TERMINATE_S = 1
@@ -22,7 +23,7 @@ def start(
     path = os.pathsep.join((os.environ.get("PATH", os.defpath), sysconfig.get_path("scripts")))
     environment = os.environ | {"PATH": path}
     # Profiles are Unicode whatever the locale; arguments from the command line keep their own bytes.
-    arguments = [word.encode(errors="surrogateescape") for word in command]
+    arguments = [word.encode(errors="surrogateescape") for word in command_lines.expanded(command)]
     return subprocess.Popen(
         arguments,
         cwd=folder,
@@ -47,28 +48,36 @@ def end(process: "subprocess.Popen[bytes]", patience_s: float) -> None:
 
 
 class CommandResult(NamedTuple):
-    command: str
+    program: str
     status: int | None  # None if it could not start, or ran out of time
     output: str
+    trouble: str | None  # It holds none of the arguments or output.
 
 
-def run(command: Sequence[str], folder: Path | None, timeout_s: float) -> CommandResult:
-    """Runs one of a profile's commands, with no shell, and keeps the end of its output."""
-    shown = shlex.join(command)
+def run(name: str, command: Sequence[str], folder: Path | None, timeout_s: float) -> CommandResult:
+    """Runs one of a profile's commands, with no shell. The end of its output is kept, as private."""
+    status, output, failure = _run(command, folder, timeout_s)
+    program = command_lines.program_of(command)
+    private_output.keep(f"the {name} command, {program}", output, for_the_terminal=name != "identify")
+    return CommandResult(
+        program, status, output, failure and f"the {name} command failed: {program} {failure}"
+    )
+
+
+def _run(command: Sequence[str], folder: Path | None, timeout_s: float) -> tuple[int | None, str, str | None]:
     with tempfile.TemporaryFile() as output:
         try:
             process = start(command, folder, subprocess.DEVNULL, output)
         except OSError as error:
-            return CommandResult(shown, None, f"cannot start it: {error.strerror}")
+            return None, "", f"cannot be started ({error.strerror})"
         try:
-            status, note = process.wait(timeout_s), ""
+            status = process.wait(timeout_s)
+            failure = f"exited with status {status}" if status else None
         except subprocess.TimeoutExpired:
-            status, note = None, f"(ended after {timeout_s:g} s)"
+            status, failure = None, f"was ended after {timeout_s:g} s"
         finally:
             # What a finished command leaves running, such as a restarted simulator, is meant to stay.
             if process.returncode is None:
                 end(process, 0)
         output.seek(max(output.seek(0, os.SEEK_END) - MAX_OUTPUT_BYTES, 0))
-        return CommandResult(
-            shown, status, (output.read(MAX_OUTPUT_BYTES).decode(errors="replace") + note).strip()
-        )
+        return status, output.read(MAX_OUTPUT_BYTES).decode(errors="replace").strip(), failure

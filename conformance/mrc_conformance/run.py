@@ -3,39 +3,87 @@
 import time
 from collections.abc import Callable
 from dataclasses import replace
-from datetime import UTC, datetime
 
-from mrc_conformance.errors import UsageError
-from mrc_conformance.files import write_atomically
+from mrc_conformance import private_output, resuming, selection
+from mrc_conformance.errors import DeviceLost, OutputError, UsageError
 from mrc_conformance.gate.policy import Gate
-from mrc_conformance.options import DEFAULT_SEED, Options
+from mrc_conformance.interruption import one_interruption
+from mrc_conformance.options import DEFAULT_SEED, Options, short_agent
+from mrc_conformance.output.folder import Folder
+from mrc_conformance.output.reporter import Reporter
 from mrc_conformance.profile.model import AttachmentKind, Profile
-from mrc_conformance.report import document, folder
-from mrc_conformance.report.record import REPORT_NAME, Document, Incident, News, Record
+from mrc_conformance.report import document
+from mrc_conformance.report.record import Document, Incident, Kind, News, Record, now
 from mrc_conformance.report.results import CaseResult
 from mrc_conformance.station import SANITY_CASE, Station
+from mrc_conformance.text import shell_line
 from mrc_spec import catalogue
+from mrc_spec.device import Role
 
 _CHECKPOINT_INTERVAL_S = 10
-_MAY_DIFFER_BETWEEN_BEDS = ("name", "notes", "tester_followed")
+NOTHING_SELECTED = "no case matches the selection, so nothing was exercised"
 
 
 class Run:
-    def __init__(self, options: Options) -> None:
+    def __init__(self, options: Options, kind: Kind = Kind.RUN) -> None:
         """Reads and checks all input, and touches no device. Raises UsageError."""
         self.options = options = options.checked()
         self.profile = options.profile()
         self.beds = options.beds_of(self.profile)
-        self.gate = Gate.of(options)
-        self.record = _resumed(options, self.profile) if options.resume else _fresh(options, self.profile)
-        self.record.readings.pinned = self.profile.readings
+        self.gate = Gate.of(options, kind)
+        self.record = _fresh(options, self.profile, kind)
+        if options.resume and options.out:
+            resuming.resumed(options.out, options, self.record)  # Its errors say more than the folder's.
+        self.reporter = Reporter(options.out, options.inputs)
+        if options.agent:
+            short, whole = (
+                shell_line(["--agent", each]) for each in (short_agent(options.agent), options.agent)
+            )
+            self.reporter.whole_options[short] = whole
         self.on_progress: Callable[[CaseResult, int], None] = lambda result, total: None
         self.unlike_beds: set[str | None] = set()
         self._first: News | None = None
-        self._resumed_device = self.record.device if self.profile.beds else None
+        self._resumed_device: Document | None = None
+        self._attached: set[str | None] = set()  # the beds that have given a result since this run started
         self._selected = 0
         self._saved_at = time.monotonic()
-        self._folder = folder.Folder(options.out) if options.out else None
+
+    def begin(self) -> bool:
+        """Call it before a device is reached. It is False if there is no case to run."""
+        options, folder = self.options, self.reporter.folder
+        if options.resume and options.out:
+            # It is read again, now that no other run can change it.
+            self.record = resuming.resumed(options.out, options, self.record)
+            self.options = replace(options, every_capture=self.record.every_capture)
+            self.record.readings.pinned = self.profile.readings
+            self._resumed_device = self.record.device
+            self.reporter.resume()
+        elif (
+            folder and folder.earlier.has_results and selection.is_empty(self.profile, self.record.selection)
+        ):
+            self.note(f"{NOTHING_SELECTED}; {options.out} is left as it was")
+            self.reporter.leave_the_folder_alone()
+            return False
+        else:
+            self.reporter.begin(document.unfinished(self.record, self.gate))
+        return True
+
+    def carry_out(self, work: Callable[[Station], None]) -> Document:
+        """Begins, does the work and saves the report, which is marked if the work was cut short."""
+        with one_interruption() as ignore_signals:
+            if self.begin():
+                station = self.station()
+                try:
+                    try:
+                        work(station)
+                    finally:
+                        ignore_signals()
+                        station.close()
+                except UsageError:
+                    raise
+                except (Exception, KeyboardInterrupt) as stop:
+                    self.note_stop(stop)
+            return self.save()
 
     @property
     def most_workers(self) -> int | None:
@@ -48,7 +96,13 @@ class Run:
         return Station(self.options, self.beds, self.record.seed, self.record.readings.copy(), self.absorb)
 
     def absorb(self, news: News) -> None:
-        record = self.record
+        record, where = self.record, f"bed {news.bed}: " if news.bed else ""
+        if news.reached:
+            self.reporter.note_a_device()
+        if news.private:
+            entry = private_output.Entry(*news.private)
+            self.reporter.keep(entry._replace(source=where + entry.source))
+        self._refuse_another_device(news)
         if news.device:
             self._meet(news, news.device)
         if news.bed in self.unlike_beds or not self._merge_readings(news):
@@ -57,31 +111,52 @@ class Run:
             record.cases.setdefault(case_id, CaseResult.pending(case_id, requirements))
         self._selected = self._selected or len(news.selected)
         record.left_out |= news.left_out
+        if news.greeting and news.greeting not in record.greetings:
+            record.greetings.append(news.greeting)
         if news.command:
             record.commands.append(news.command | ({"bed": news.bed} if news.bed else {}))
         if incident := news.incident:
-            where = f"bed {news.bed}: " if news.bed else ""
             record.incidents.append(replace(incident, message=where + incident.message))
-        if case := news.case:
-            if self.options.out and case.evidence and news.capture:
-                write_atomically(self.options.out / case.evidence, news.capture)
-            if self.options.out and case.replay and news.story:
-                write_atomically(self.options.out / case.replay, news.story.encode())
-            record.cases[case.id] = case
-            if case.id != SANITY_CASE:
-                self.on_progress(self.gate.waived(case), self._selected)
-            if self._folder and time.monotonic() - self._saved_at > _CHECKPOINT_INTERVAL_S:
-                self._folder.checkpoint(document.build(record, self.gate))
-                self._saved_at = time.monotonic()
+        if news.case:
+            self._take_result(news, news.case)
+
+    def _take_result(self, news: News, case: CaseResult) -> None:
+        folder = self.reporter.folder
+        if folder and (news.capture or news.story):
+            _store(folder, case, news)
+        self.record.cases[case.id] = case
+        self._attached.add(news.bed)
+        if news.seconds is not None:
+            self.reporter.durations.cases[case.id] = news.seconds
+        if case.id != SANITY_CASE:
+            self.on_progress(self.gate.waived(case), self._selected)
+        # A story may be the last news for an hour, and should not wait so long to be saved.
+        if folder and (news.story or time.monotonic() - self._saved_at > _CHECKPOINT_INTERVAL_S):
+            self.reporter.checkpoint(document.unfinished(self.record, self.gate))
+            self._saved_at = time.monotonic()
+
+    def _refuse_another_device(self, news: News) -> None:
+        change = resuming.change_of_device(self.record, news)
+        if not change and news.device and news.greeting and news.greeting["role"] == self._first_role:
+            same_bed = not self.profile.beds
+            keys = resuming.differences(self._resumed_device, news.device, same_bed=same_bed)
+            change = keys and f"it and the stored run's differ in {keys}"
+        device = f"the device on bed {news.bed}" if news.bed else "the device"
+        if change and self.options.resume and news.bed not in self._attached:
+            raise UsageError(
+                f"--resume: {device} is not the one of the stored run: {change}; run again from the start"
+            )
+        if change:
+            raise DeviceLost(f"{device} came back as another: {change}")
+
+    @property
+    def _first_role(self) -> Role:
+        return self.profile.role or Role.ENDPOINT
 
     def _meet(self, news: News, device: Document) -> None:
         """One report is about one kind of device."""
-        if differences := _differences(self._resumed_device, device):
-            raise UsageError(
-                f"--resume: the device on bed {news.bed} and the stored run's differ in {differences}"
-            )
         self._first = first = self._first or news
-        if news.bed != first.bed and (differences := _differences(first.device, device)):
+        if news.bed != first.bed and (differences := resuming.differences(first.device, device)):
             self._set_apart(
                 news.bed, f"the devices on beds {first.bed} and {news.bed} differ in {differences}"
             )
@@ -111,47 +186,43 @@ class Run:
         if Incident(message) not in self.record.incidents:
             self.record.incidents.append(Incident(message))
 
-    def note_interruption(self) -> None:
-        self.note("the run was interrupted; --resume finishes it")
+    def note_stop(self, stop: BaseException) -> None:
+        if isinstance(stop, KeyboardInterrupt):
+            self.note(
+                f"the run was interrupted{'; --resume finishes it' if self.record.kind is Kind.RUN else ''}"
+            )
+        else:
+            self.note(
+                str(stop) if isinstance(stop, OutputError | DeviceLost) else private_output.keep_error(stop)
+            )
 
     def save(self) -> Document:
-        report = document.build(self.record, self.gate)
-        if self._folder:
-            self._folder.write(report)
-        return report
+        return self.reporter.finish(document.build(self.record, self.gate))
 
 
-def _differences(known: Document | None, device: Document) -> str:
-    return ", ".join(
-        key
-        for key, value in (known or {}).items()
-        if key not in _MAY_DIFFER_BETWEEN_BEDS and value != device.get(key)
-    )
+def _store(folder: Folder, case: CaseResult, news: News) -> None:
+    """Under other names than the case gives them, if files of the user's have those."""
+    stem = (case.replay or case.evidence or "").rpartition(".")[0]
+    free = folder.free_stem(stem, news.story)
+    if case.evidence:
+        case.evidence = f"{free}.pcapng"
+        folder.add(case.evidence, news.capture)
+    if case.replay:
+        case.replay = f"{free}.yaml"
+        folder.add(case.replay, news.story.encode())
+    old_story, new_story = (shell_line([folder.path / f"{name}.yaml"]) for name in (stem, free))
+    for finding in case.findings:
+        finding.evidence, finding.again = case.evidence, finding.again.replace(old_story, new_story)
 
 
-def _fresh(options: Options, profile: Profile) -> Record:
-    selection = {
+def _fresh(options: Options, profile: Profile, kind: Kind) -> Record:
+    chosen = {
         "keyword": options.keyword,
         "requirements": list(options.requirements),
         "full_matrix": options.full_matrix,
     }
     seed = DEFAULT_SEED if options.seed is None else options.seed
     identity = document.identity(profile, options.faults, options.variants)
-    return Record(seed, identity, selection, f"{datetime.now(UTC):%Y-%m-%dT%H:%M:%SZ}")
-
-
-def _resumed(options: Options, profile: Profile) -> Record:
-    assert options.out
-    record, wanted = document.load(options.out / REPORT_NAME), _fresh(options, profile)
-    for key in ("sha256", "attachment", "agent", "faults", "variants", "draft"):
-        if record.profile.get(key) != wanted.profile.get(key):
-            what = "profile" if key == "sha256" else key
-            raise UsageError(
-                f"--resume: the run in {options.out} had another {what}; give the same device options"
-            )
-    if options.seed not in (None, record.seed) or any(
-        v and v != record.selection[k] for k, v in wanted.selection.items()
-    ):
-        raise UsageError(f"--resume: the run in {options.out} had another seed or selection; leave them out")
-    record.cases.pop(SANITY_CASE, None)
+    record = Record(seed, identity, chosen, now(), kind=kind, every_capture=options.every_capture)
+    record.readings.pinned = profile.readings
     return record

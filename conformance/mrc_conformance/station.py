@@ -1,5 +1,6 @@
 """One test bed in a run: it attaches the device, runs cases on it, and survives losing it."""
 
+import time
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 from dataclasses import replace
@@ -7,7 +8,7 @@ from functools import partial
 from random import Random
 from typing import Any
 
-from mrc_conformance import beds, plain_traffic, processes
+from mrc_conformance import beds, plain_traffic, private_output, processes
 from mrc_conformance.attachments import attach
 from mrc_conformance.attempts import Attempt, Script, run_case
 from mrc_conformance.errors import DeviceLost, UsageError
@@ -63,6 +64,7 @@ class Station:
         self._attachment: Attachment | None = None
         self._role = Role.ENDPOINT
         self._losses_in_a_row = 0
+        self._case_began = time.monotonic()
         # By role and set-up, the failure that keeps even a plain write from finishing, or None.
         self._blocking: dict[tuple[bool, Setup], Finding | None] = {}
 
@@ -83,23 +85,28 @@ class Station:
         changes = (*self.options.faults, *self.options.variants)
         self._attachment = attach(self.profile, changes)
         self._blocking = {}
+        self.tell(reached=True)
         try:
             kind = SwitchBench if self._role is Role.SWITCH else Bench
             self.bench = bench = kind(self.profile, self._attachment, self.seed)
         except DeviceLost as error:
             self._lose(error, None)
             return False
+        greeting = {"bed": self.profile.bed, "role": self._role, "sha256": bench.greeting_digest}
         if isinstance(bench, Bench):
             also_a_switch = self.profile.role is None and Role.SWITCH in bench.declared.roles
             self.roles = [Role.ENDPOINT, *[Role.SWITCH] * also_a_switch]
-            self.tell(device=describe_endpoint(bench, self.roles))
+            self.tell(device=describe_endpoint(bench, self.roles), greeting=greeting)
         elif self.profile.role is Role.SWITCH:
             self.roles = [Role.SWITCH]
-            self.tell(device=describe_switch(bench))
+            self.tell(device=describe_switch(bench), greeting=greeting)
+        else:
+            self.tell(greeting=greeting)
         return self._is_sane(bench)
 
     def take_up(self, role: Role) -> None:
         """An agent that serves both roles is started afresh for each."""
+        self._case_began = time.monotonic()
         if self.bench and role is not self._role and self._is_sane(self.bench):
             self._detach()
             self._role = role
@@ -118,33 +125,43 @@ class Station:
         return True
 
     def _lose(self, error: DeviceLost, case: str | None) -> None:
-        self.tell(incident=Incident(str(error), case, self._detach()))
+        self._detach()
+        self.tell(incident=Incident(str(error), case))
 
     def _reset(self) -> None:
         self._losses_in_a_row += 1
         if self._losses_in_a_row > MAX_LOSSES_IN_A_ROW:
             return
         reset = self._command("reset", self.profile.commands.reset)
-        if reset and reset.status != 0:
-            self.tell(incident=Incident(f"the reset command failed: {reset.output}"))
+        if reset and reset.trouble:
+            self.tell(incident=Incident(reset.trouble))
         elif reset:
             try:
                 self._attach()
             except UsageError as error:  # the interface or the agent did not come back
                 self._lose(DeviceLost(f"after the reset: {error}"), None)
 
-    def _detach(self) -> str:
-        """Returns the last of the agent's stderr."""
+    def _detach(self) -> None:
         attachment, self._attachment, self.bench = self._attachment, None, None
-        return attachment.close() if attachment else ""
+        if attachment:
+            private_output.keep("the agent's last stderr", attachment.close())
 
     def _command(
         self, name: str, command: Command | None, case: str | None = None
     ) -> processes.CommandResult | None:
         if command is None:
             return None
-        result = processes.run(command, self.profile.folder, self.profile.timing.command_timeout_s)
-        self.tell(command={"name": name, "case": case, **result._asdict()})
+        result = processes.run(name, command, self.profile.folder, self.profile.timing.command_timeout_s)
+        output = (result.output or result.trouble or "") if name == "identify" else ""
+        self.tell(
+            command={
+                "name": name,
+                "case": case,
+                "command": result.program,
+                "status": result.status,
+                "output": output,
+            }
+        )
         return result
 
     def conclude(self) -> None:
@@ -267,5 +284,7 @@ class Station:
         clerk = Clerk(self.options, self.profile, self.seed, self._role)
         result, capture = clerk.result(case_id, requirements, attempt, story)
         readings = {name: sorted(options) for name, options in self._readings.taken.items()}
-        self.tell(case=result, capture=capture, story=story.text if story else "", readings=readings)
+        began, self._case_began = self._case_began, time.monotonic()
+        text, seconds = story.text if story else "", self._case_began - began
+        self.tell(case=result, capture=capture, story=text, readings=readings, seconds=seconds)
         return result

@@ -1,12 +1,35 @@
 """Keeps text from users and devices from acting on a terminal or breaking a file."""
 
 import difflib
+import shlex
 from collections.abc import Iterable
 
 
 def printable(text: str) -> str:
     """With every control character but the newline written as an escape."""
     return "".join(c if c.isprintable() or c == "\n" else ascii(c)[1:-1] for c in text)
+
+
+def one_line(text: str) -> str:
+    """Escapes newlines too, so that no part of the text can pass for a line of ours."""
+    return printable(text).replace("\n", "\\n")
+
+
+def as_typed(argument: object) -> str:
+    """In the C locale, Python leaves the bytes of a command's arguments undecoded."""
+    return str(argument).encode(errors="surrogateescape").decode(errors="surrogateescape")
+
+
+def shell_line(words: Iterable[object]) -> str:
+    """A line that gives a POSIX shell exactly these arguments, and holds no control character."""
+    return " ".join(_shell_word(as_typed(word)) for word in words)
+
+
+def _shell_word(word: str) -> str:
+    if word.isprintable():
+        return shlex.quote(word)
+    octal = "".join(f"\\{byte:03o}" for byte in word.encode(errors="surrogateescape"))
+    return f"\"$(printf '{octal}')\""
 
 
 def excerpt(value: object, limit: int = 80) -> str:

@@ -5,21 +5,23 @@ A worker needs only the installed suite: the profile comes to it, and its news a
 
 import json
 from collections.abc import Generator
+from contextlib import ExitStack
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import pytest
 
-from mrc_conformance import __version__, drafts
+from mrc_conformance import __version__, drafts, private_output, resuming
 from mrc_conformance.collection import Cases
 from mrc_conformance.errors import UsageError
 from mrc_conformance.gate.policy import Gate
-from mrc_conformance.options import Options
+from mrc_conformance.options import Options, short_worker
 from mrc_conformance.report import document
-from mrc_conformance.report.record import News
+from mrc_conformance.report.record import Incident, News
 from mrc_conformance.run import Run
 from mrc_conformance.station import Station
+from mrc_conformance.text import shell_line
 
 REMOTE_ADVICE = "a worker of --tx needs //python= to name a Python there that has this suite"
 _ORDERS, _NEWS, _ERROR = "mrc_orders", "mrc_news", "mrc_error"
@@ -30,11 +32,12 @@ class Foreman:
 
     def __init__(self, run: Run, environment: dict[str, str] | None = None) -> None:
         self.run = run
-        self.error: UsageError | None = None
+        self.error: Exception | None = None
         self.interrupted = False
         self._environment = environment or {}
         self._specs: dict[str, str] = {}  # of --tx, by worker
         self._uncollected = ""
+        self._refused = False  # Once the run has refused some news, it takes no more.
 
     @pytest.hookimpl(optionalhook=True)
     def pytest_xdist_setupnodes(self, config: pytest.Config, specs: list[Any]) -> None:
@@ -56,6 +59,9 @@ class Foreman:
         # A worker of -n takes any bed that is free. One of --tx is where its own bed is.
         if spec := self._specs.get(node.gateway.id):
             beds = beds[list(self._specs).index(node.gateway.id) :][:1]
+            bed = ["--bed", *beds] if beds else []
+            short, whole = (shell_line([*bed, "--tx", each]) for each in (short_worker(spec), spec))
+            self.run.reporter.whole_options.setdefault(short, whole)
         orders = {
             "version": __version__,
             "device": options.device and str(options.device),
@@ -63,7 +69,7 @@ class Foreman:
             "text": self.run.profile.text,
             "options": {
                 key: getattr(options, key)
-                for key in ("agent", "faults", "variants", "full_matrix", "launcher")
+                for key in ("agent", "faults", "variants", "full_matrix", "every_capture", "launcher")
             },
             "spec": options.spec and str(options.spec),
             "beds": beds,
@@ -75,10 +81,10 @@ class Foreman:
 
     def _absorb(self, batch: list[str]) -> None:
         try:
-            for text in batch:
+            for text in () if self._refused else batch:
                 self.run.absorb(News.from_json(text))
-        except UsageError as error:
-            self.error = error
+        except Exception as error:
+            self.error, self._refused = error, True
         if self.error or self.run.unlike_beds:
             session: Any = self._config.pluginmanager.get_plugin("dsession")
             session.triggershutdown()
@@ -89,7 +95,8 @@ class Foreman:
     def pytest_sessionfinish(self) -> None:
         """Unlike beds collect unlike cases, and are better explained by their own incident."""
         if self._uncollected and not self.run.record.incidents:
-            self.run.note(f"the workers could not agree on the cases: {self._uncollected[:1000]}")
+            private_output.keep("pytest", self._uncollected[:1000])
+            self.run.note("the workers could not agree on the cases")
 
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
         self._absorb(getattr(report, _NEWS, []))
@@ -101,9 +108,9 @@ class Foreman:
             self.error = self.error or UsageError(output[_ERROR])
         elif error and not self.interrupted:
             cause = str(error).strip().splitlines()[-1:]
-            spec = self._specs.get(node.gateway.id)
             hint = f"; {REMOTE_ADVICE}" if "ModuleNotFoundError" in str(error) else ""
-            self.run.note(f"worker {spec or node.gateway.id} was lost: {''.join(cause)}{hint}")
+            private_output.keep(f"worker {node.gateway.id}", "".join(cause))
+            self.run.note(f"worker {node.gateway.id} was lost{hint}")
         self._absorb(output.pop(_NEWS, []))
 
     def pytest_keyboard_interrupt(self, excinfo: pytest.ExceptionInfo[BaseException]) -> None:
@@ -128,10 +135,12 @@ class _Worker(Cases):
             spec=paths["spec"],
         )
         profile = replace(options, device=paths["path"]).profile(orders["text"])
-        record = document.restore(orders["record"])
+        record = resuming.restore(orders["record"])
         record.readings.pinned = profile.readings
         station = Station(options, options.beds_of(profile), record.seed, record.readings, self._post)
         super().__init__(station, record)
+        self._listening = ExitStack()
+        self._listening.enter_context(private_output.listening(lambda entry: station.tell(private=entry)))
 
     def _post(self, news: News) -> None:
         self._outbox.append(news.to_json())
@@ -166,9 +175,12 @@ class _Worker(Cases):
         finally:
             self.station.close()
         output = vars(session.config)["workeroutput"]
-        output[_NEWS] = self._take_news()
-        if self.error:
+        if isinstance(self.error, UsageError):
             output[_ERROR] = str(self.error)
+        elif self.error:
+            self.station.tell(incident=Incident(private_output.keep_error(self.error)))
+        self._listening.close()
+        output[_NEWS] = self._take_news()
 
 
 def is_worker(config: pytest.Config) -> bool:

@@ -79,7 +79,7 @@ class Draft:
     revision: str
     requirements: Mapping[str, Requirement]
     readings: Mapping[str, Reading]
-    text: str  # of its file
+    text: str  # of its file, without comments
 
 
 _draft: Draft | None = None

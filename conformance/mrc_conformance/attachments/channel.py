@@ -4,15 +4,15 @@ import contextlib
 import json
 import os
 import select
-import shlex
 import subprocess
 import time
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
-from mrc_conformance import processes, protocol
+from mrc_conformance import command_lines, private_output, processes, protocol
 from mrc_conformance.errors import DeviceLost, DeviceRefused, UsageError
 from mrc_conformance.protocol.schema import Message, ProtocolError, check, parse_line
+from mrc_conformance.text import one_line
 
 _EXIT_PATIENCE_S = 3
 _READ_SIZE = 1 << 20
@@ -26,9 +26,8 @@ class Channel:
         except OSError as error:
             here = "/" not in command[0] and Path(folder or "", command[0]).is_file()
             hint = f"; for the one in this folder, write ./{command[0]}" if here else ""
-            raise UsageError(
-                f"cannot start the agent, {shlex.join(command)}: {error.strerror}{hint}"
-            ) from None
+            program = command_lines.program_of(command)
+            raise UsageError(f"cannot start the agent, {program}: {error.strerror}{hint}") from None
         process = self._process
         self._pipes = [pipe for pipe in (process.stdin, process.stdout, process.stderr) if pipe]
         self._stdin, self._stdout, self._stderr = (pipe.fileno() for pipe in self._pipes)
@@ -56,10 +55,12 @@ class Channel:
             if "error" not in reply:
                 check(reply.get("result"), f"{op}.result")
         except ProtocolError as error:
-            raise DeviceLost(f"the agent broke the device protocol in answer to {op}: {error}") from None
+            # What it printed may be a usage message that repeats its arguments.
+            private_output.keep("the agent's stdout", str(error))
+            raise DeviceLost(f"the agent broke the device protocol in answer to {op}") from None
         self._mid_call = False
         if "error" in reply:
-            raise DeviceRefused(f"the device refused {op}: {reply['error'][:_MAX_ERROR_LENGTH]}")
+            raise DeviceRefused(f"the device refused {op}: {one_line(reply['error'][:_MAX_ERROR_LENGTH])}")
         result: Message = reply["result"]
         return result
 

@@ -1,25 +1,27 @@
 """The report of a check. See docs/captures.md."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Container, Iterator
 from dataclasses import replace
 from ipaddress import ip_address
-from typing import NamedTuple
 
 from mrc_conformance.capture.writer import pcapng
-from mrc_conformance.check.court import Objection
+from mrc_conformance.check.court import REMEMBERED_FRAMES, Objection
 from mrc_conformance.check.directory import MOST_CONNECTIONS
+from mrc_conformance.check.exchanges import MOST_OPEN
 from mrc_conformance.check.flow import Flow
 from mrc_conformance.check.frames import Fragment
 from mrc_conformance.check.judging import Judgement
-from mrc_conformance.check.ordering import place_of
+from mrc_conformance.check.ordering import SORTING_WINDOW, place_of
 from mrc_conformance.check.reach import REACH, SIGHT_AT, Sight, why_not_exercised
+from mrc_conformance.check.requests import MOST_COPIES
 from mrc_conformance.check.terms import Tap
+from mrc_conformance.gate.policy import Gate
 from mrc_conformance.judge import Verdict
 from mrc_conformance.observe.readings import Readings
 from mrc_conformance.report import document, results
 from mrc_conformance.report.causes import causes
 from mrc_conformance.report.notation import describe
-from mrc_conformance.report.record import Document
+from mrc_conformance.report.record import Document, Incident, Kind
 from mrc_conformance.report.results import RequirementResult
 from mrc_conformance.report.timeline import CAPTURE_ENDS, expected_line, frame_line, note_line
 from mrc_conformance.trace import Frame
@@ -29,26 +31,21 @@ from mrc_spec.decode import FrameError
 from mrc_spec.device import Role
 from mrc_spec.packets import Packet, Trimmed
 
-
-class Account(NamedTuple):
-    document: Document
-    evidence: dict[str, bytes]  # by name, relative to the report
+Keep = Callable[[str, bytes], str | None]  # stores a capture under some name like this stem, and returns that
 
 
-def account(judgement: Judgement, about: Document, again: str, *, with_evidence: bool) -> Account:
+def account(
+    judgement: Judgement, about: Document, again: str, gate: Gate, keep: Keep, *, every_capture: bool = False
+) -> Document:
     """`about` is what was asked for: the files, the tap, the profile and the time."""
-    checker, census = judgement.checker, judgement.census
+    checker, census, waiving = judgement.checker, judgement.census, gate.waiving(Kind.CHECK)
     objections = sorted(checker.court.findings.values(), key=lambda each: each.frame or 0)
-    findings, evidence = [_finding(each, objections) | {"again": again} for each in objections], {}
+    findings = [_finding(each, objections) | {"again": again} for each in objections]
     for number, (finding, objection) in enumerate(zip(findings, objections, strict=True), 1):
-        if with_evidence:
-            finding["evidence"] = name = f"findings/{number}.{objection.requirement}.pcapng"
-            comment = f"{objection.requirement}: {objection.broken.message}"
-            comments = {
-                f.number: f"frame {f.number}" + f"\n{comment}" * (f.number == objection.frame)
-                for f in objection.frames
-            }
-            evidence[name] = pcapng(objection.frames, comments)
+        finding["evidence"] = keep(f"findings/{number}.{objection.requirement}", _capture(objection))
+        case, messages = f"{finding['side']}/{finding['address']}", [finding["message"], *objection.also]
+        if waiving.excuses(objection.requirement, case, messages, finding["expected"]):
+            finding |= {"verdict": Verdict.WAIVED, "unwaived": finding["verdict"]}
     flows = checker.directory.flows
     sight = Sight.ANY
     for each in (
@@ -60,18 +57,15 @@ def account(judgement: Judgement, about: Document, again: str, *, with_evidence:
         _result(requirement, findings, checker.court.exercised, sight)
         for requirement in catalogue.requirements().values()
     ]
-    incidents = list(_incidents(judgement))
-    failed = any(finding["verdict"] is Verdict.FAIL for finding in findings)
-    unjudged = results.EXIT_COULD_NOT_JUDGE if incidents else results.EXIT_OK
     hosts = checker.directory.hosts.values()
-    report = {
-        **document.heading(),
+    report: Document = {
+        **document.heading(Kind.CHECK),
         **about,
         "tap": judgement.terms.tap,
         "device": None,
         "gate": None,
         "complete": not judgement.interrupted,
-        "exit_status": results.EXIT_FAILED if failed else unjudged,
+        "exit_status": None,
         "summary": {"requirements": document.tally(requirements)},
         "frames": {
             "total": census.total,
@@ -90,14 +84,28 @@ def account(judgement: Judgement, about: Document, again: str, *, with_evidence:
             for host in hosts
             if host.readings.taken
         ],
-        "requirements": [
-            {key: value for key, value in vars(r).items() if key != "cases"} for r in requirements
-        ],
+        "requirements": [document.entry(each, "cases") for each in requirements],
         "findings": findings,
         "connections": [_connection(flow) for flow in flows],
-        "incidents": [{"message": message, "case": None, "stderr": ""} for message in incidents],
+        "incidents": document.incidents(list(map(Incident, (*_incidents(judgement), *_limits(judgement))))),
     }
-    return Account(report | {"causes": causes(report)}, evidence)
+    for result in report["requirements"] if every_capture else ():
+        if result["verdict"] is Verdict.PASS:
+            result |= _where_met(result["id"], checker.court.exercised[result["id"]], keep)
+    return report | gate.decide(report, waiving, {}) | {"causes": causes(report)}
+
+
+def _capture(objection: Objection) -> bytes:
+    comments = {frame.number: f"frame {frame.number}" for frame in objection.frames}
+    if objection.frame in comments:
+        comments[objection.frame] += f"\n{objection.requirement}: {objection.broken.message}"
+    return pcapng(objection.frames, comments)
+
+
+def _where_met(requirement: str, frame: Frame, keep: Keep) -> Document:
+    capture = pcapng([frame], {frame.number: f"frame {frame.number}\nmeets {requirement}"})
+    file, number = place_of(frame.number)
+    return {"evidence": keep(f"met/{requirement}", capture), "frame": number, "file": file or 1}
 
 
 def _all_taken(each_hosts: list[Readings]) -> Readings:
@@ -120,10 +128,28 @@ def _incidents(judgement: Judgement) -> Iterator[str]:
         yield "no frame was whole enough to judge"
 
 
+def _limits(judgement: Judgement) -> Iterator[str]:
+    """What was left unjudged because of a limit of ours."""
+    checker, advice = judgement.checker, "split the capture by address, and check each part"
+    if checker.directory.overflowed:
+        yield f"beyond the first {MOST_CONNECTIONS:,} connections, each frame was judged by itself; {advice}"
+    if count := checker.court.outlived:
+        yield (
+            f"{count:,} frames were not compared with a request more than {REMEMBERED_FRAMES:,} frames "
+            f"before them; {advice}"
+        )
+    if count := checker.court.copies_beyond:
+        yield f"{count:,} copies of a PSN, beyond its first {MOST_COPIES}, were judged by themselves"
+    if count := checker.exchanges.given_up:
+        yield f"{count:,} endpoint operations were not paired, with over {MOST_OPEN:,} remembered; {advice}"
+    if judgement.unsortable:
+        yield f"frames are sorted only within {SORTING_WINDOW:,}, so --tap was not judged; sort the file"
+    if count := judgement.census.nested:
+        yield f"{count:,} frames lie inside more than two VLAN tags or two tunnels, and were not read"
+
+
 def _warnings(judgement: Judgement) -> Iterator[str]:
     directory = judgement.checker.directory
-    if directory.overflowed:
-        yield f"beyond the first {MOST_CONNECTIONS:,} connections, each frame was judged by itself"
     if judgement.terms.at and directory.hosts and directory.hosts.keys().isdisjoint(judgement.terms.at):
         yield "no MRC frame is from or to the address of --at, so all is judged as with --tap middle"
     if late := sum(
@@ -158,7 +184,7 @@ def _finding(objection: Objection, others: list[Objection]) -> Document:
         "count": objection.count,
         "symptom_of": broken.symptom_of,
         "timeline": _timeline(objection),
-        "evidence": None,
+        **({"also": objection.also} if objection.also else {}),
     }
 
 
@@ -188,7 +214,7 @@ def _described(frame: Frame, origin: int | None, msb_first: bool) -> str:
 
 
 def _result(
-    requirement: Requirement, findings: list[Document], exercised: set[str], sight: Sight
+    requirement: Requirement, findings: list[Document], exercised: Container[str], sight: Sight
 ) -> RequirementResult:
     own = {finding["verdict"]: finding for finding in findings if finding["requirement"] == requirement.id}
     verdict, reason = Verdict.NOT_EXERCISED, None
@@ -197,9 +223,11 @@ def _result(
     elif Verdict.FAIL in own:
         verdict = Verdict.FAIL
     elif hidden := own.get(Verdict.INCONCLUSIVE):
-        verdict, reason = Verdict.INCONCLUSIVE, results.hidden_by(hidden["symptom_of"])
+        of_its_cause = {each["verdict"] for each in findings if each["requirement"] == hidden["symptom_of"]}
+        verdict = Verdict.NOT_EXERCISED if of_its_cause == {Verdict.WAIVED} else Verdict.INCONCLUSIVE
+        reason = results.hidden_by(hidden["symptom_of"])
     elif own:
-        verdict = Verdict.WARN
+        verdict = Verdict.WARN if Verdict.WARN in own else Verdict.WAIVED
     elif requirement.id in exercised:
         verdict, reason = Verdict.PASS, REACH[requirement.id].part
     else:

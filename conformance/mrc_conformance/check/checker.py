@@ -41,7 +41,7 @@ class Checker:
         self.unpaid = 0  # requests that were owed a reply when their flow or the capture ended
         self.began: int | None = None
         self.replies = Replies(self.court, self.directory)
-        self._exchanges = Exchanges(self.court, self.directory)
+        self.exchanges = Exchanges(self.court, self.directory)
 
     def follow(self, frames: Iterable[Frame]) -> None:
         court, recent, by_reply = self.court, self.court.recent, self.directory.by_reply
@@ -61,6 +61,8 @@ class Checker:
                 if arrival is None or flow is None:
                     continue
                 index = arrival.index
+                if index > flow.aged_out:
+                    flow.aged_out = index
                 if flow.live and flow.live[0] is arrival:
                     flow.live.popleft()
                     if arrival.flags or index > flow.confirmed or not arrival.course:
@@ -93,7 +95,7 @@ class Checker:
         for flow in self.directory.by_request.values():
             self._end(flow)
         if self.court.recent:
-            self._exchanges.conclude(self.court.recent[-1][0].time)
+            self.exchanges.conclude(self.court.recent[-1][0].time)
 
     def _end(self, flow: Flow) -> None:
         self.unpaid += debts.conclude(self.court, flow)
@@ -155,9 +157,9 @@ class Checker:
             return
         self._judge_alone(frame, packet, replying if frame.from_device else sending)
         if isinstance(packet, EndpointRequest) and is_as_sent(frame, packet):
-            self._exchanges.note_request(frame, packet)
+            self.exchanges.note_request(frame, packet)
         elif isinstance(packet, EndpointResponse):
-            self._exchanges.note_response(frame, packet, self.began or 0)
+            self.exchanges.note_response(frame, packet, self.began or 0)
         elif frame.from_device or (replying and not sending):
             self._excuse(replying)
         elif sending and sending.anchored:

@@ -2,7 +2,7 @@
 
 from collections import Counter, deque
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from mrc_conformance.assumptions import SETTLE, TAP
@@ -19,6 +19,7 @@ from mrc_conformance.outcome import MET, Broken, Outcome
 from mrc_conformance.rules import rules_for
 from mrc_conformance.rules.frames import icrc_is_correct
 from mrc_conformance.trace import Frame
+from mrc_conformance.wording import add_message
 from mrc_spec import catalogue
 
 REMEMBERED_FRAMES = 4096
@@ -62,6 +63,7 @@ class Objection:
     count: int = 1
     other_endpoints: bool = False
     waited: bool = False  # it fell due because the settle time had passed
+    also: list[str] = field(default_factory=list)  # the other messages of the times that it counts
 
     @property
     def assumes(self) -> list[str]:
@@ -74,7 +76,9 @@ class Objection:
 
 class Court:
     def __init__(self) -> None:
-        self.exercised: set[str] = set()
+        self.exercised: dict[str, Frame] = {}  # with the first frame that met each
+        self.outlived = 0  # frames that were not compared with a request, since it had been forgotten
+        self.copies_beyond = 0  # of a PSN that has as many as are remembered
         self.findings: dict[tuple[str, Verdict, bytes], Objection] = {}
         # The newest is the frame that is being judged.
         self.recent: deque[tuple[Frame, Flow | None, Caught | None]] = deque()
@@ -105,8 +109,8 @@ class Court:
             if outcome is None:
                 continue
             if outcome is MET:
-                if may_pass:
-                    self.exercised.add(requirement)
+                if may_pass and requirement not in self.exercised:
+                    self._note_met(requirement, observation)
             else:
                 assert isinstance(outcome, Broken)
                 self.uphold(self._objection(docket, requirement, outcome, observation))
@@ -116,18 +120,25 @@ class Court:
         objections = []
         for check, requirement, may_pass in docket[type(observation)]:
             outcome = check(observation)
-            if outcome is MET and may_pass:
-                self.exercised.add(requirement)
+            if outcome is MET and may_pass and requirement not in self.exercised:
+                self._note_met(requirement, observation)
             elif overdue and isinstance(outcome, Broken):
                 objections.append(self._objection(docket, requirement, outcome, observation))
                 objections[-1].waited = True
         return objections
+
+    def _note_met(self, requirement: str, observation: seen.Observation) -> None:
+        """Where no frame that is remembered is the subject, the one that is being judged stands for it."""
+        frames = (frame for frame, _, _ in reversed(self.recent) if frame.number == observation.frame_number)
+        self.exercised[requirement] = next(frames, self.recent[-1][0])
 
     def uphold(self, objection: Objection) -> None:
         # The count tells whether a frame fits its flow, and the iCRC has no bearing on that.
         self.objections += objection.requirement != _ICRC
         if earlier := self._earlier(*objection.key):
             earlier.count += 1
+            if objection.broken.message != earlier.broken.message:
+                add_message(earlier.also, objection.broken.message)
             earlier.other_endpoints |= earlier.key != objection.key
         else:
             self.findings[objection.key] = objection

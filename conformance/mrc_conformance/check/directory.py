@@ -40,6 +40,8 @@ class Directory:
             host = Host(address, self._terms)
             if len(self.hosts) < _MOST_HOSTS:
                 self.hosts[address] = host
+            else:
+                self.overflowed = True
         return host
 
     def _view_by_address(self, requestor: bytes, responder: bytes) -> Tap | None:

@@ -11,7 +11,7 @@ from mrc_conformance.observe.triggers import reflects_timestamp
 from mrc_conformance.trace import Frame
 from mrc_spec.packets import EndpointRequest, EndpointResponse
 
-_MOST_OPEN = 1024
+MOST_OPEN = 1024
 _MOST_COPIES = 16
 
 
@@ -20,6 +20,7 @@ class Exchanges:
         self._court, self._directory = court, directory
         self._open: dict[tuple[bytes, int], list[Exchange]] = {}  # by the requestor and the id
         self._overflowed = False
+        self.given_up = 0  # requests and responses that went unpaired for want of room
 
     def note_request(self, frame: Frame, request: EndpointRequest) -> None:
         ip, court = request.envelope.ip, self._court
@@ -29,9 +30,10 @@ class Exchanges:
         asked.last_request = frame.time
         copies = self._open.setdefault((ip.src, request.bth.psn & 0xFFFF), [])
         copies.append(Exchange(frame, request, alone))
-        if len(copies) > _MOST_COPIES or len(self._open) > _MOST_OPEN:
+        if len(copies) > _MOST_COPIES or len(self._open) > MOST_OPEN:
             self._overflowed = True
             oldest = [copies.pop(0)] if len(copies) > _MOST_COPIES else self._open.pop(next(iter(self._open)))
+            self.given_up += not all(each.answered for each in oldest)
             self._close(oldest, frame.time)
 
     def note_response(self, frame: Frame, response: EndpointResponse, began: int) -> None:
@@ -56,6 +58,7 @@ class Exchanges:
         if exchange and view is Tap.RESPONDER:
             host.note_answer(frame.time, exchange.frame.number)
         unasked = not (with_its_id or self._overflowed) and frame.time - began >= host.settle_ns
+        self.given_up += self._overflowed and not with_its_id
         if exchange or unasked:
             answer = EndpointAnswer(host, frame.number, late, response, exchange)
             court.hear(court.docket(host.declared | SIGHT_AT[view]), answer)

@@ -79,6 +79,7 @@ class Flow(Connection):
     sizes: dict[int, int] = field(default_factory=dict)  # nominal, of what is possible and not yet certain
     probes: dict[int, list[Caught]] = field(default_factory=dict)  # by id
     probes_forgotten: bool = False
+    aged_out: int = LONG_AGO  # the highest write that has left the frames that are remembered
     pmtu: int | None = None
     p_key: int | None = None
     newest: Arrival | None = None
@@ -272,6 +273,12 @@ class Flow(Connection):
             # No requestor gets this far past a hole, so the capture has missed the packet and its reply.
             self.possible = self.possible.through(self.top - FARTHEST)
 
+    def has_aged_out(self, index: int) -> bool:
+        """Whether the capture held that write, and it is no longer remembered."""
+        return (
+            self.lowest <= index <= self.aged_out and index not in self.by_index and self.possible.has(index)
+        )
+
     def is_surely_inside(self, arrival: Arrival) -> bool:
         """Inside the smallest window that a responder can have."""
         known = self.floor if arrival.known is UNKNOWN else arrival.known
@@ -279,11 +286,15 @@ class Flow(Connection):
 
     def whole_copy(self, index: int) -> Caught | None:
         for copy in self.by_index.get(index, ()):
-            if type(copy) is Foreseen or (
-                type(copy.packet) is Write and (copy.fate is not _DISCARDED or _only_its_icrc_is_wrong(copy))
-            ):
+            if is_whole(copy):
                 return copy  # type: ignore[return-value]
         return None
+
+
+def is_whole(copy: Arrival) -> bool:
+    return type(copy) is Foreseen or (
+        type(copy.packet) is Write and (copy.fate is not _DISCARDED or _only_its_icrc_is_wrong(copy))
+    )
 
 
 def _only_its_icrc_is_wrong(arrival: Arrival) -> bool:

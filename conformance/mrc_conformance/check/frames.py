@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from typing import cast
 
-from mrc_conformance.capture.mirrors import Unwrapper, as_truncated, ends_in_its_fcs, outermost_ip
+from mrc_conformance.capture.mirrors import Unwrapper, as_truncated, ends_in_its_fcs, outermost_ip, unwrap
 from mrc_conformance.capture.reader import CutShort, Ledger, Record, read_capture
 from mrc_conformance.capture.sources import Source
 from mrc_conformance.check.moulds import Moulds
@@ -14,8 +14,8 @@ from mrc_conformance.check.terms import Demotion, Tap, Terms
 from mrc_conformance.observe.requests import PARTITION
 from mrc_conformance.trace import Frame
 from mrc_spec import headers
-from mrc_spec.constants import MRC_OPCODE_SPACE, REPLY_OPCODES, WRITE_OPCODES, Opcode
-from mrc_spec.decode import FrameError, decode, envelope_and_bth
+from mrc_spec.constants import MRC_OPCODE_SPACE, REPLY_OPCODES, VLAN_ETHERTYPES, WRITE_OPCODES, Opcode
+from mrc_spec.decode import MAX_VLAN_TAGS, FrameError, decode, envelope_and_bth
 from mrc_spec.packets import Envelope, Packet, Probe, Sack, Trimmed, Write
 from mrc_spec.plain import decode_plain
 
@@ -34,6 +34,7 @@ class Census:
     icrc_unchecked: int = 0  # because the capture left the end off
     headers_cut: int = 0
     stale_lengths: int = 0
+    nested: int = 0  # inside more VLAN tags or tunnels than are taken off
     other: Counter[str] = field(default_factory=Counter)
     warnings: list[str] = field(default_factory=list)
 
@@ -156,6 +157,7 @@ class Sifter:
 
     def _note_unreadable(self, record: Record, error: FrameError) -> None:
         if error.other_traffic:
+            self._census.nested += _is_nested(record)
             self._census.note_other(_kind(record.data, error))
         elif not record.uncaptured:
             self._census.note_other("too short or malformed to tell")
@@ -196,6 +198,11 @@ class Sifter:
         if damaged and self._keeps_fcs and not record.uncaptured and not ends_in_its_fcs(record.data):
             return "bad FCS"
         return None if bth.opcode in MRC_OPCODE_SPACE else _PLAIN_ROCE
+
+
+def _is_nested(record: Record) -> bool:
+    ethertypes = (record.data[place : place + 2] for place in range(12, 14 + 4 * MAX_VLAN_TAGS, 4))
+    return all(int.from_bytes(each) in VLAN_ETHERTYPES for each in ethertypes) or unwrap(record) is not None
 
 
 def _is_roce_but_for_its_icrc(content: Packet) -> bool:

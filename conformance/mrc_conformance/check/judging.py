@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 from mrc_conformance.capture.sources import Source
 from mrc_conformance.check.checker import Checker
 from mrc_conformance.check.frames import Census, Sifter
-from mrc_conformance.check.ordering import in_time_order
+from mrc_conformance.check.ordering import Unsortable, in_time_order
 from mrc_conformance.check.terms import Demotion, Tap, Terms
 from mrc_conformance.check.wrong_icrcs import with_miscomputed_marked
 
@@ -18,6 +18,7 @@ class Judgement:
     census: Census
     warnings: list[str] = field(default_factory=list)
     interrupted: bool = False
+    unsortable: bool = False
 
 
 def judge(sources: Sequence[Source], terms: Terms, on_progress: Callable[[int], None]) -> Judgement:
@@ -26,8 +27,10 @@ def judge(sources: Sequence[Source], terms: Terms, on_progress: Callable[[int], 
         return _one_pass(sources, terms, on_progress)
     except Demotion as demotion:
         warning = f"{demotion}; it is judged as with --tap middle"
+        unsortable = isinstance(demotion, Unsortable)
     judgement = _one_pass(sources, replace(terms, tap=Tap.MIDDLE, at=()), on_progress)
     judgement.warnings.insert(0, warning)
+    judgement.unsortable = unsortable
     return judgement
 
 

@@ -12,6 +12,10 @@ from mrc_conformance.trace import Frame
 SORTING_WINDOW = 2048
 
 
+class Unsortable(Demotion):
+    """The capture may be all that --tap says, and only the sorting window too small."""
+
+
 class Place(int):
     """A frame's rank in time. It prints as its number in its own file."""
 
@@ -57,7 +61,7 @@ def _placed(frames: Iterable[Frame], file: int | None) -> Iterator[Frame]:
 def _sorted(frames: Iterable[Frame], tap: Tap, rank: int, latest: int | None) -> Iterator[Frame]:
     for frame in _through_a_window(frames, tap):
         if latest is not None and frame.time < latest - CLOCK_SLACK_NS and tap is not Tap.MIDDLE:
-            raise Demotion(f"frame {frame.number} is too far out of time order to be sorted")
+            raise Unsortable(f"frame {frame.number} is too far out of time order to be sorted")
         latest = max(frame.time, latest or 0)
         rank += 1
         place = Place(rank)

@@ -3,7 +3,7 @@
 import sys
 import time
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 
 from mrc_conformance.capture.sources import Source
 
@@ -27,7 +27,10 @@ def showing_progress(sources: Sequence[Source]) -> Iterator[Callable[[int], None
         read = sum(source.position for source in sources)
         share = f" ({min(read / sum(filter(None, sizes)), 1):.0%})" if all(sizes) else ""
         line = f"{frames:,} frames, {read / 1e6:,.0f} MB{share}"
-        print(_ERASE + line if terminal else line, end="" if terminal else "\n", file=sys.stderr, flush=True)
+        with suppress(OSError):  # A check goes on even if nobody can read its progress.
+            print(
+                _ERASE + line if terminal else line, end="" if terminal else "\n", file=sys.stderr, flush=True
+            )
 
     try:
         yield advance

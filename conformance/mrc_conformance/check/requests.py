@@ -19,7 +19,7 @@ from mrc_spec.constants import ECN_CONGESTED, FINAL_OPCODES, PMTUS, RC_RESPONSE_
 from mrc_spec.packets import Packet, Probe, Trimmed, Write, timestamp_of
 from mrc_spec.psn import diff
 
-_MOST_COPIES = 64
+MOST_COPIES = 64
 _MOST_FAULTS = 8
 _NEW = Fate.NEW
 
@@ -104,8 +104,10 @@ def note_write(court: Court, flow: Flow, frame: Frame, packet: Packet, index: in
     """For any request with a PSN. Returns False for a copy too many to remember."""
     if index < flow.lowest:
         flow.reach_back(index)
+    court.outlived += flow.has_aged_out(index)
     copies = flow.by_index.setdefault(index, [])
-    if len(copies) >= _MOST_COPIES:
+    if len(copies) >= MOST_COPIES:
+        court.copies_beyond += 1
         flow.forgotten_through = max(flow.forgotten_through, index)
         flow.duplicate_bytes += packet.nominal_size
         flow.statistics.writes += 1
@@ -270,7 +272,7 @@ def note_probe(court: Court, flow: Flow, frame: Frame, packet: Packet) -> None:
         fate = Fate.DISCARDED
     arrival = Caught(frame, packet, LONG_AGO, fate, flow)
     copies = flow.probes.setdefault(probe_id_of(packet), [])
-    echoed = _earlier_self(copies[-_MOST_COPIES:], arrival)
+    echoed = _earlier_self(copies[-MOST_COPIES:], arrival)
     copies.append(arrival)
     court.recent.append((frame, flow, arrival))
     flow.probe_bytes += packet.nominal_size

@@ -29,6 +29,7 @@ def note_sack(court: Court, flow: Flow, frame: Frame, sack: Sack) -> None:
     else:
         copies = flow.by_index.get(cack + seth.ack_psn_offset, [])
         complete = flow.anchored and cack + seth.ack_psn_offset > flow.forgotten_through
+        court.outlived += not copies and flow.has_aged_out(cack + seth.ack_psn_offset)
     if complete:
         trigger, loose = triggers.among_all(court, flow, copies, echo)
         if seth.pr and not flow.from_start and not (trigger and triggers.is_reflected(trigger, echo)):

@@ -6,7 +6,7 @@ from typing import cast
 from mrc_conformance.capture.mirrors import FCS_SIZE
 from mrc_conformance.check.caught import RTX, Caught, Foreseen
 from mrc_conformance.check.court import Court
-from mrc_conformance.check.flow import LONG_AGO, Flow
+from mrc_conformance.check.flow import LONG_AGO, Flow, is_whole
 from mrc_conformance.check.moulds import course_of
 from mrc_conformance.check.terms import CLOCK_SLACK_NS, Tap
 from mrc_conformance.observe import captured as seen
@@ -32,14 +32,25 @@ def note_first_copy(court: Court, flow: Flow, arrival: Caught, packet: Write) ->
     court.hear(docket, seen.Written(host, number, index, packet, size, flow.pmtu))
     if opcode == _MIDDLE and size == flow.pmtu:
         arrival.course = course_of(packet, index, size)
-    if before := flow.whole_copy(index - 1):
+    if before := flow.whole_copy(index - 1) or _aged_out(court, flow, index - 1):
         _note_neighbours(court, flow, before, arrival)
     else:
         arrival.after_gap = not flow.possible.has(index - 1)
-    if index < flow.top and (after := flow.whole_copy(index + 1)):
+    if index < flow.top and (after := flow.whole_copy(index + 1) or _aged_out(court, flow, index + 1)):
         _note_neighbours(court, flow, arrival, after)
     if final:
         _note_end(court, flow, arrival, packet)
+
+
+def _aged_out(court: Court, flow: Flow, index: int) -> Caught | None:
+    """A flow keeps its highest write, so one that rests among busy ones is still compared with that."""
+    if not flow.has_aged_out(index):
+        return None
+    highest = flow.highest
+    if isinstance(highest, Caught) and highest.index == index and is_whole(highest):
+        return highest
+    court.outlived += 1
+    return None
 
 
 def _note_neighbours(court: Court, flow: Flow, before: Caught, after: Caught) -> None:

@@ -3,14 +3,15 @@
 import argparse
 import json
 import sys
+from pathlib import Path
 
 from mrc_conformance.agent.changes import CHANGES, find
 from mrc_conformance.agent.lock_step import LockStepAgent
-from mrc_conformance.bundle import bundle
+from mrc_conformance.bundle import bundle, is_a_bundle
 from mrc_conformance.errors import UsageError
-from mrc_conformance.files import write_atomically
 from mrc_conformance.libmrc import command
 from mrc_conformance.libmrc.settings import DEFAULT_LIBRARY, TUNING
+from mrc_conformance.output.plain_files import write_file
 from mrc_conformance.protocol.schema import schema
 from mrc_conformance.text import printable
 
@@ -46,11 +47,13 @@ def _libmrc(arguments: argparse.Namespace) -> int:
         return command.run(arguments)
     if arguments.libmrc not in (None, DEFAULT_LIBRARY) or arguments.verify_abi or _tuned(arguments):
         raise UsageError("a bundle holds no options; give them to it where it is started")
-    if not arguments.bundle.name or arguments.bundle.is_dir():
-        raise UsageError(f"{arguments.bundle} is a folder; name a file")
-    write_atomically(arguments.bundle, bundle(), executable=True)
+    write_file(str(arguments.bundle), bundle(), _objection, executable=True)
     print(printable(f"Wrote {arguments.bundle}. It needs only Python 3.9 or later, and takes --libmrc PATH."))
     return 0
+
+
+def _objection(path: Path) -> str | None:
+    return None if is_a_bundle(path) else "exists, and is not a bundle of the agent; name another file"
 
 
 def _tuned(arguments: argparse.Namespace) -> list[str]:

@@ -1,10 +1,8 @@
 """`mrc check`"""
 
 import argparse
-import shlex
 from collections.abc import Iterator
 from contextlib import ExitStack, closing
-from datetime import UTC, datetime
 from pathlib import Path
 
 from mrc_conformance.capture.sources import Source
@@ -13,48 +11,49 @@ from mrc_conformance.check.judging import judge
 from mrc_conformance.check.progress import showing_progress
 from mrc_conformance.check.terms import Tap, Terms
 from mrc_conformance.errors import UsageError
-from mrc_conformance.files import write_atomically
+from mrc_conformance.gate.policy import Gate
 from mrc_conformance.interruption import one_interruption
+from mrc_conformance.options import Options
+from mrc_conformance.output.reporter import Reporter
 from mrc_conformance.profile.loader import load_profile
-from mrc_conformance.report import document, terminal
-from mrc_conformance.report.folder import Folder
+from mrc_conformance.report import document
+from mrc_conformance.report.record import Kind, now
+from mrc_conformance.text import shell_line
 from mrc_spec.constants import UDP_PORTS
 from mrc_spec.device import Role
 
 
 def main(arguments: argparse.Namespace) -> int:
-    terms, out = _terms(arguments), arguments.out
+    terms, options = _terms(arguments), Options.for_a_report(arguments, device=arguments.device).checked()
+    gate, again = Gate.of(options, Kind.CHECK), shell_line(_again(arguments))
     about = {
         "files": arguments.captures,
         "tap_asked_for": terms.tap,
         "profile": terms.profile and document.identity(terms.profile),
-        "started": f"{datetime.now(UTC):%Y-%m-%dT%H:%M:%SZ}",
+        "started": now(),
     }
     with ExitStack() as stack:
         twice = terms.tap is not Tap.MIDDLE
         sources = [stack.enter_context(closing(Source(name, twice=twice))) for name in arguments.captures]
-        folder = Folder(out, sparing=[Path(name) for name in arguments.captures]) if out else None
-        ignore_signals = stack.enter_context(one_interruption())
-        with showing_progress(sources) as on_progress:
-            judgement = judge(sources, terms, on_progress)
-        ignore_signals()
-        report, evidence = account(judgement, about, shlex.join(_again(arguments)), with_evidence=bool(out))
-        if folder:
-            for name, capture in evidence.items():
-                write_atomically(out / name, capture)
-            folder.write(report)
-    return terminal.deliver(report, out, as_json=arguments.json)
+        captures = [Path("/dev/stdin" if name == "-" else name) for name in arguments.captures]
+        reporter = stack.enter_context(Reporter(options.out, [*options.inputs, *captures]))
+        with one_interruption() as ignore_signals:
+            reporter.begin(document.just_begun(Kind.CHECK))
+            with showing_progress(sources) as on_progress:
+                judgement = judge(sources, terms, on_progress)
+            ignore_signals()
+            keep, every = reporter.keep_capture, options.every_capture
+            report = reporter.finish(account(judgement, about, again, gate, keep, every_capture=every))
+        return reporter.deliver(report, as_json=arguments.json)
 
 
 def _terms(arguments: argparse.Namespace) -> Terms:
-    names, out = arguments.captures, arguments.out
+    names = arguments.captures
     paths = [name if name == "-" else Path(name).resolve() for name in names]
     if len(set(paths)) < len(paths):
         raise UsageError(
             f"{next(n for n, p in zip(names, paths, strict=True) if paths.count(p) > 1)} is named twice"
         )
-    if out and any(isinstance(path, Path) and path.parent == (out / "findings").resolve() for path in paths):
-        raise UsageError(f"the report would replace a capture in {out / 'findings'}; give another --out")
     if arguments.at and arguments.tap == Tap.MIDDLE:
         raise UsageError("--at names the tapped device, so it goes with --tap responder or --tap requestor")
     profile = load_profile(arguments.device) if arguments.device else None

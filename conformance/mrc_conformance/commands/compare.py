@@ -7,7 +7,7 @@ import textwrap
 from mrc_conformance import interop
 from mrc_conformance.errors import UsageError
 from mrc_conformance.report import digest, results
-from mrc_conformance.text import printable
+from mrc_conformance.text import one_line
 from mrc_spec import catalogue
 
 FORMAT = 1
@@ -72,5 +72,5 @@ def main(arguments: argparse.Namespace) -> int:
         results.EXIT_COULD_NOT_JUDGE: "No clash is known, but the reports do not show every reading.",
         results.EXIT_OK: "No reading splits them.",
     }
-    print(printable("\n".join([*lines, conclusions[status]])))
+    print("\n".join(map(one_line, [*lines, conclusions[status]])))
     return status

@@ -1,38 +1,28 @@
 """`mrc dissector`"""
 
 import argparse
-import os
-import shlex
 from pathlib import Path
 
 from mrc_conformance.derived.dissector import SIGNATURE, lua_source
-from mrc_conformance.errors import UsageError
-from mrc_conformance.files import write_atomically
-from mrc_conformance.text import printable
+from mrc_conformance.output.plain_files import write_file
+from mrc_conformance.text import as_typed, one_line, shell_line
 
 
 def main(arguments: argparse.Namespace) -> int:
     if arguments.file == "-":
         print(lua_source(), end="")
         return 0
-    path = Path(arguments.file)
-    try:
-        if not path.name or arguments.file.endswith(os.sep) or path.is_dir():
-            raise UsageError(f"{path} is a folder; name a file, such as {path / 'mrc.lua'}")
-        if path.exists() and not _is_ours(path):
-            raise UsageError(f"{path} exists, and `mrc dissector` did not write it; name another file")
-    except OSError as error:
-        raise UsageError(f"cannot write {path}: {error.strerror}") from None
-    # A plugins folder often holds a link, which should stay one.
-    write_atomically(Path(os.path.realpath(path)) if path.is_symlink() else path, lua_source().encode())
-    option = shlex.quote(f"lua_script:{path}")
-    print(printable(f"Wrote {path}. Put it among Wireshark's Lua plugins, or: tshark -X {option} -r CAPTURE"))
+    write_file(arguments.file, lua_source().encode(), _objection)
+    name, command = (
+        one_line(as_typed(arguments.file)),
+        shell_line(["tshark", "-X", f"lua_script:{arguments.file}"]),
+    )
+    print(f"Wrote {name}. Put it among Wireshark's Lua plugins, or: {command} -r CAPTURE")
     return 0
 
 
-def _is_ours(path: Path) -> bool:
-    if not path.is_file():
-        return False
+def _objection(path: Path) -> str | None:
     signature = SIGNATURE.rstrip().encode()
     with path.open("rb") as file:
-        return file.read(len(signature)) == signature
+        is_ours = file.read(len(signature)) == signature
+    return None if is_ours else "exists, and `mrc dissector` did not write it; name another file"

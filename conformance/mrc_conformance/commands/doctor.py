@@ -7,6 +7,7 @@ from dataclasses import asdict
 from rich.console import Console
 from rich.text import Text
 
+from mrc_conformance import private_output
 from mrc_conformance.doctor.checks import Check, Status
 from mrc_conformance.doctor.examination import examine
 from mrc_conformance.doctor.patient import Patient
@@ -14,7 +15,7 @@ from mrc_conformance.interruption import one_interruption
 from mrc_conformance.options import Options
 from mrc_conformance.profile.model import Profile
 from mrc_conformance.report.record import Document
-from mrc_conformance.report.terminal import new_console
+from mrc_conformance.report.terminal import new_console, show_private
 from mrc_conformance.text import printable
 
 FORMAT = 1
@@ -27,7 +28,7 @@ def main(arguments: argparse.Namespace) -> int:
     console = new_console(stderr=arguments.json)
     if not (options.device or options.agent):
         console.print("With no --device, this is the built-in reference.")
-    with one_interruption():
+    with one_interruption(), private_output.listening(show_private):
         results = [_examine(bed, console) for bed in options.beds_of(options.profile())]
     fit = all(result["fit"] for result in results)
     if arguments.json:

@@ -1,26 +1,26 @@
 """`mrc explore`"""
 
 import argparse
-import sys
 import time
 
 from mrc_conformance.explore.hunt import Hunt
 from mrc_conformance.explore.search import search
-from mrc_conformance.explore.session import on_the_device, show
+from mrc_conformance.explore.session import on_the_device
 from mrc_conformance.explore.story import Side
-from mrc_conformance.judge import Verdict
 from mrc_conformance.options import Options
+from mrc_conformance.report.record import Kind
 from mrc_conformance.report.results import CaseResult
+from mrc_conformance.report.terminal import aside
 from mrc_conformance.run import Run
 from mrc_conformance.station import Station
 
 
 def main(arguments: argparse.Namespace) -> int:
-    run = Run(Options.for_a_device(arguments, seed=arguments.seed, out=arguments.out))
+    run = Run(Options.for_a_device(arguments, seed=arguments.seed), Kind.EXPLORE)
     sides = [Side(arguments.role)] if arguments.role else list(Side)
 
     def work(station: Station) -> None:
-        hunt, started = Hunt(station, arguments.shrink_time), time.monotonic()
+        hunt, started = Hunt(station, arguments.shrink_time, run.gate.names_the_message_of), time.monotonic()
 
         def spent() -> bool:
             if arguments.stories:
@@ -28,11 +28,11 @@ def main(arguments: argparse.Namespace) -> int:
             return bool(time.monotonic() - started >= arguments.time)
 
         def enough(result: CaseResult) -> bool:
-            print(f"{time.monotonic() - started:.0f} s: {result.id}: {result.verdict}", file=sys.stderr)
-            return result.verdict is Verdict.FAIL and not arguments.keep_going
+            aside(f"{time.monotonic() - started:.0f} s: {result.id}: {run.gate.waived(result).verdict}")
+            return run.gate.is_shut_by(result) and not arguments.keep_going
 
         search(station, hunt, sides, spent, enough)
         played = " and ".join(f"{count} to the {side}" for side, count in hunt.played.items())
-        print(f"Stories played in {time.monotonic() - started:.0f} s: {played}", file=sys.stderr)
+        aside(f"Stories played in {time.monotonic() - started:.0f} s: {played}")
 
-    return show(run, on_the_device(run, work), as_json=arguments.json)
+    return on_the_device(run, work, as_json=arguments.json)

@@ -1,44 +1,55 @@
 """`mrc fabric`"""
 
 import argparse
-import shlex
 from collections.abc import Iterator
+from pathlib import Path
 
 from mrc_conformance.fabric.account import captures
 from mrc_conformance.fabric.plots import plots
 from mrc_conformance.fabric.running import Orders, run
 from mrc_conformance.fabric.scenario_file import BUILT_IN, load_scenario
-from mrc_conformance.files import write_atomically
+from mrc_conformance.gate.policy import Gate
 from mrc_conformance.interruption import one_interruption
 from mrc_conformance.options import Options
-from mrc_conformance.report import terminal
-from mrc_conformance.report.folder import Folder
+from mrc_conformance.output.reporter import Reporter
+from mrc_conformance.report import document
+from mrc_conformance.report.fabric_digest import PLOTS
+from mrc_conformance.report.record import Kind
+from mrc_conformance.text import shell_line
 
 
 def main(arguments: argparse.Namespace) -> int:
     if arguments.scenario is None:
         print("\n".join(f"{name:<13} {load_scenario(name).description}" for name in BUILT_IN))
         return 0
-    out, seed = arguments.out, Options(seed=arguments.seed).checked().seed or 0
-    orders = Orders(
-        load_scenario(arguments.scenario),
-        seed,
-        arguments.device,
-        arguments.fault,
-        arguments.variant,
-        arguments.single_path,
-        bool(out),
-        arguments.launcher or shlex.join(_again(arguments)),
-    )
-    folder = Folder(out) if out else None
-    with one_interruption() as ignore_signals:
-        experiment, report = run(orders)
-        ignore_signals()
-        if folder:
-            for name, content in (*captures(experiment, report), *plots(experiment).items()):
-                write_atomically(out / name, content)
-            folder.write(report)
-    return terminal.deliver(report, out, as_json=arguments.json)
+    options = Options.for_a_report(arguments, seed=arguments.seed).checked()
+    scenario, gate = load_scenario(arguments.scenario), Gate.of(options, Kind.FABRIC)
+    inputs = [*options.inputs, *arguments.device, Path(arguments.scenario)]
+    with Reporter(options.out, inputs, PLOTS) as reporter:
+        folder = reporter.folder
+        orders = Orders(
+            scenario,
+            arguments.seed,
+            arguments.device,
+            arguments.fault,
+            arguments.variant,
+            arguments.single_path,
+            captures=bool(folder),
+            again=arguments.launcher or shell_line(_again(arguments)),
+            gate=gate,
+            every_capture=options.every_capture,
+            free_stem=folder.free_stem if folder else str,
+            on_reaching=reporter.note_a_device,
+        )
+        with one_interruption() as ignore_signals:
+            reporter.begin(document.just_begun(Kind.FABRIC, arguments.seed))
+            experiment, report = run(orders)
+            ignore_signals()
+            if folder:
+                for name, content in (*captures(experiment, report), *plots(experiment).items()):
+                    folder.add(name, content)
+            report = reporter.finish(report)
+        return reporter.deliver(report, as_json=arguments.json)
 
 
 def _again(arguments: argparse.Namespace) -> Iterator[str]:

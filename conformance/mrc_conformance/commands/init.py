@@ -1,12 +1,11 @@
 """`mrc init`"""
 
 import argparse
-import shlex
 from importlib.resources import files
-from pathlib import Path
 
 from mrc_conformance.errors import UsageError
-from mrc_conformance.files import write_atomically
+from mrc_conformance.output.plain_files import write_file
+from mrc_conformance.text import as_typed, one_line, shell_line
 
 
 def main(arguments: argparse.Namespace) -> int:
@@ -22,12 +21,8 @@ def main(arguments: argparse.Namespace) -> int:
     if arguments.file == "-":
         print(text, end="")
         return 0
-    path = Path(arguments.file)
-    if not path.name or path.is_dir():
-        raise UsageError(f"{path} is a folder; name a file")
-    if path.exists() and not arguments.force:
-        raise UsageError(f"{path} exists; name another file, or add --force to replace it")
-    write_atomically(path, text.encode())
-    device = f"--device {shlex.quote(str(path))}"
-    print(f"Wrote {path}. Edit it, then: mrc doctor {device} && mrc run {device} --out out")
+    objection = None if arguments.force else "exists; name another file, or add --force to replace it"
+    write_file(arguments.file, text.encode(), lambda path: objection)
+    name, device = one_line(as_typed(arguments.file)), shell_line(["--device", arguments.file])
+    print(f"Wrote {name}. Edit it, then: mrc doctor {device} && mrc run {device} --out out")
     return 0

@@ -1,23 +1,19 @@
 """`mrc run`: pytest over the cases, sealed from the user's own set-up."""
 
 import argparse
-import io
 import os
 import re
-import sys
-from contextlib import redirect_stderr, redirect_stdout
 from pathlib import Path
 
 import pytest
 
-from mrc_conformance import cases, drafts, sealed
+from mrc_conformance import cases, drafts, private_output, sealed
 from mrc_conformance.collection import Cases
 from mrc_conformance.errors import UsageError
-from mrc_conformance.interruption import hide_abandoned_hooks, one_interruption
 from mrc_conformance.options import Options
-from mrc_conformance.report import terminal
 from mrc_conformance.report.progress import showing_progress
-from mrc_conformance.run import Run
+from mrc_conformance.run import NOTHING_SELECTED, Run
+from mrc_conformance.station import Station
 from mrc_conformance.workers import REMOTE_ADVICE, Foreman
 
 
@@ -30,33 +26,24 @@ def main(arguments: argparse.Namespace) -> int:
             requirements=tuple(arguments.requirement),
             full_matrix=arguments.full_matrix,
             seed=arguments.seed,
-            out=arguments.out,
             resume=arguments.resume,
-            waivers=tuple(arguments.waivers),
-            baseline=arguments.baseline,
             spec=arguments.spec,
-            strict=arguments.strict,
             launcher=arguments.launcher,
         )
     )
-    spreading, station = _spreading(arguments, run), run.station()
-    with one_interruption() as ignore_signals:
-        try:
-            try:
-                if spreading:
-                    _run_pytest(run, Foreman(run, sealed.ENVIRONMENT), spreading)
-                else:
-                    station.start()
-                if station.bench:
-                    _run_pytest(run, Cases(station, run.record), sealed.own_cases())
-                    station.conclude()
-            finally:
-                ignore_signals()
-                station.close()
-        except KeyboardInterrupt:
-            run.note_interruption()
-        report = run.save()
-    return terminal.deliver(report, run.options.out, as_json=arguments.json)
+
+    def work(station: Station) -> None:
+        if spreading:
+            _run_pytest(run, Foreman(run, sealed.ENVIRONMENT), spreading)
+            return
+        station.start()
+        if station.bench:
+            _run_pytest(run, Cases(station, run.record), sealed.own_cases())
+            station.conclude()
+
+    with run.reporter:
+        spreading = _spreading(arguments, run)
+        return run.reporter.deliver(run.carry_out(work), as_json=arguments.json)
 
 
 def _spreading(arguments: argparse.Namespace, run: Run) -> list[str]:
@@ -82,29 +69,20 @@ def _spreading(arguments: argparse.Namespace, run: Run) -> list[str]:
 
 
 def _run_pytest(run: Run, plugin: Cases | Foreman, arguments: list[str]) -> None:
-    command = [*arguments, *sealed.ARGUMENTS, "-k", f" {run.record.selection['keyword']}"]
-    said = io.StringIO()  # pytest's own account, which matters only if pytest itself goes wrong
-    sys.unraisablehook = hide_abandoned_hooks
-    with (
-        showing_progress() as run.on_progress,
-        sealed.environment(),
-        redirect_stdout(said),
-        redirect_stderr(said),
-    ):
-        status = pytest.main(command, plugins=[plugin])
+    with showing_progress() as run.on_progress:
+        status, said = sealed.run_pytest(plugin, arguments, run.record.selection["keyword"])
     if plugin.error:
         raise plugin.error
-    if status == pytest.ExitCode.USAGE_ERROR:
-        raise UsageError(said.getvalue().strip().removeprefix("ERROR: "))
     if plugin.interrupted:
         raise KeyboardInterrupt
     if status == pytest.ExitCode.NO_TESTS_COLLECTED and not run.record.incidents:
-        run.note("no case matches the selection, so nothing was exercised")
+        run.note(NOTHING_SELECTED)
     elif status not in (pytest.ExitCode.OK, pytest.ExitCode.TESTS_FAILED) and not run.record.incidents:
         hint = f"; {REMOTE_ADVICE}" if any(each.startswith("--tx=") for each in arguments) else ""
-        run.note(f"pytest stopped early: {_without_traceback(said.getvalue())}{hint}")
+        private_output.keep("pytest", _without_traceback(said))
+        run.note(f"pytest stopped early{hint}")
 
 
 def _without_traceback(said: str) -> str:
     internal = [line for line in said.splitlines() if line.startswith("INTERNALERROR>")]
-    return internal[-1].removeprefix("INTERNALERROR> ") if internal else f"\n{said[-4000:]}"
+    return internal[-1].removeprefix("INTERNALERROR> ") if internal else said[-4000:]

@@ -1,7 +1,6 @@
 """`mrc vectors`"""
 
 import argparse
-import shlex
 import sys
 from pathlib import Path
 
@@ -10,9 +9,10 @@ from mrc_conformance.derived.assumptions_page import assumptions_page
 from mrc_conformance.derived.diagrams import formats_page
 from mrc_conformance.derived.dissector import lua_source
 from mrc_conformance.errors import DeviceRefused, UsageError
-from mrc_conformance.files import write_together
+from mrc_conformance.files import read_at_most
+from mrc_conformance.output.plain_files import updating
 from mrc_conformance.selfcheck.impact import no_longer_passing
-from mrc_conformance.text import printable
+from mrc_conformance.text import printable, shell_line
 from mrc_conformance.vectors import folder
 from mrc_conformance.vectors.comparison import compared
 from mrc_conformance.vectors.folder import INSTALLED, VectorSet
@@ -81,8 +81,8 @@ def _files(made: VectorSet, given: Path | None) -> dict[Path, bytes]:
 
 def _stored(path: Path) -> bytes | None:
     try:
-        return path.read_bytes()
-    except OSError:
+        return read_at_most(path)
+    except UsageError:
         return None
 
 
@@ -106,16 +106,17 @@ def _generate(out: Path | None) -> int:
     if not out and not _in_a_clone():
         raise UsageError("outside a clone installed with `pip install -e`, name a folder with --out")
     made, place = _made(), out or INSTALLED
-    files, is_ours = _files(made, out), not out or (out / NAME).exists()
-    stale = {path: content for path, content in files.items() if _stored(path) != content}
-    if not is_ours and (in_the_way := [path for path in stale if path.exists()]):
-        raise UsageError(
-            f"{out} is not a folder of vectors, and {in_the_way[0].name} would be replaced; name another"
-        )
-    changes = (
-        _changes(INSTALLED if catalogue.draft() else place, made) if is_ours or catalogue.draft() else []
-    )
-    write_together(stale)
+    root = out or _CLONE
+    with updating(root) as update:
+        files, is_ours = _files(made, out), not out or (out / NAME).exists()
+        stale = {path: content for path, content in files.items() if _stored(path) != content}
+        if not is_ours and (in_the_way := [path for path in stale if path.exists()]):
+            raise UsageError(
+                f"{out} is not a folder of vectors, and {in_the_way[0].name} would be replaced; name another"
+            )
+        is_draft = catalogue.draft() is not None
+        changes = _changes(INSTALLED if is_draft else place, made) if is_ours or is_draft else []
+        update.apply({str(path.relative_to(root)): content for path, content in stale.items()})
     _say(
         *changes,
         f"{len(made.by_id)} vectors are in {place}; {len(stale)} of {len(files)} files were written.",
@@ -142,7 +143,7 @@ def _check(given: Path | None, spec: Path | None) -> int:
     _say(*_changes(place, made), *wrong)
     options = [word for pair in (("--out", given), ("--spec", spec)) if pair[1] for word in map(str, pair)]
     print(
-        printable(f"mrc: to write them anew: {shlex.join(['mrc', 'vectors', 'generate', *options])}"),
+        printable(f"mrc: to write them anew: {shell_line(['mrc', 'vectors', 'generate', *options])}"),
         file=sys.stderr,
     )
     return 1

@@ -1,6 +1,5 @@
 """The steps on the tester's own side, up to the agent's greeting."""
 
-import shlex
 import socket
 from collections.abc import Iterator
 from ipaddress import ip_address
@@ -12,6 +11,7 @@ from mrc_conformance.doctor.patient import SEED, Patient
 from mrc_conformance.errors import DeviceLost, DeviceRefused, UsageError
 from mrc_conformance.net.link import Link, host_has
 from mrc_conformance.tester.bench import greet, largest_packet
+from mrc_conformance.text import one_line
 from mrc_spec.device import Capability
 
 _ALTERING = {
@@ -80,7 +80,7 @@ def offloads(patient: Patient) -> Iterator[Check]:
 
 def agent(patient: Patient) -> Iterator[Check]:
     profile = patient.profile
-    by_hand = f"start it by hand to see why: {shlex.join(profile.agent)}"
+    by_hand = "start it by hand to see why"
     if profile.agent[:1] == ("ssh",):
         by_hand += " (it has no terminal, so ssh needs a key and a known host)"
     try:
@@ -102,7 +102,7 @@ def agent(patient: Patient) -> Iterator[Check]:
             f"{declared.name!r} offers {', '.join(sorted(declared.offered)) or 'no optional capability'}"
         )
         for note in declared.notes:
-            yield warning(note, "")
+            yield warning(one_line(note), "")
         if Capability.SRV6 in declared.capabilities and not profile.srv6 and profile.device.ipv6:
             yield warning("SRv6 will not be tested", "give the profile an srv6 section")
 

@@ -11,11 +11,7 @@ from mrc_conformance.explore.story_file import to_text
 from mrc_conformance.judge import Finding, Verdict
 
 REPEATS = 3
-Kind = tuple[str, Verdict]
-
-
-def kind_of(finding: Finding) -> Kind:
-    return finding.requirement, finding.verdict
+Kind = tuple[str, Verdict, bool]  # Findings of one kind count as the same.
 
 
 class Play(NamedTuple):
@@ -24,8 +20,14 @@ class Play(NamedTuple):
 
 
 class Chase:
-    def __init__(self, play: Callable[[Story], Attempt], finding: Finding, first: Play) -> None:
-        self._play = play
+    def __init__(
+        self,
+        play: Callable[[Story], Attempt],
+        kind_of: Callable[[Finding], Kind],
+        finding: Finding,
+        first: Play,
+    ) -> None:
+        self._play, self._kind_of = play, kind_of
         self._deadline = float("inf")
         self.finding = finding
         self.best = first
@@ -44,9 +46,9 @@ class Chase:
         if played.attempt.lost:
             self.fatal = played
             return False
-        found = {kind_of(each): each for each in played.attempt.findings}
+        found = {self._kind_of(each): each for each in played.attempt.findings}
         self.sightings |= dict.fromkeys(found, played)
-        if again := found.get(kind_of(self.finding)):
+        if again := found.get(self._kind_of(self.finding)):
             self.best, self.finding = played, again
         return again is not None
 

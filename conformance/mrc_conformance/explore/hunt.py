@@ -9,7 +9,7 @@ from itertools import islice
 
 from mrc_conformance.attempts import Attempt, Script
 from mrc_conformance.evidence import Saved
-from mrc_conformance.explore.chase import Chase, Play, kind_of
+from mrc_conformance.explore.chase import Chase, Kind, Play
 from mrc_conformance.explore.playing import play
 from mrc_conformance.explore.story import Side, Story
 from mrc_conformance.explore.story_file import to_text
@@ -30,12 +30,22 @@ def _gravest(findings: list[Finding]) -> Finding:
 
 
 class Hunt:
-    def __init__(self, station: Station, shrink_s: float = SHRINK_S) -> None:
+    def __init__(
+        self,
+        station: Station,
+        shrink_s: float = SHRINK_S,
+        is_named: Callable[[Finding], bool] = lambda _: False,
+    ) -> None:
+        """`is_named` says whether a waiver names a finding's message."""
+        self._is_named = is_named
         self._station = station
         self._shrink_s = shrink_s
         self._known: set[object] = set()  # findings and troubles that have a case already
         self.played: Counter[Side] = Counter()
         self._clean: dict[Side, Attempt] = {}
+
+    def _kind_of(self, finding: Finding) -> Kind:
+        return finding.requirement, finding.verdict, self._is_named(finding)
 
     @property
     def _declared(self) -> Declaration:
@@ -90,8 +100,8 @@ class Hunt:
         attempt = self._play(story)
         if not (station.options.out and (new := self._new_in(attempt))) or attempt.lost:
             return station.account(case_id, [], attempt)
-        chase = Chase(partial(self._play, afresh=True), _gravest(new), Play(story, attempt))
-        self._known |= set(map(kind_of, attempt.findings))
+        chase = Chase(partial(self._play, afresh=True), self._kind_of, _gravest(new), Play(story, attempt))
+        self._known |= set(map(self._kind_of, attempt.findings))
         try:
             chase.run(time.monotonic() + self._shrink_s, self._plainest(story))
         finally:
@@ -103,13 +113,16 @@ class Hunt:
         """A story gets cases of its own only for what is new."""
         side, attempt = story.role, self._play(story)
         self.played[side] += 1
-        if attempt.verdict is Verdict.PASS:
-            self._clean.setdefault(side, Attempt(attempt.readings, number=0)).exercised |= attempt.exercised
-            self._clean[side].number += 1
         stem, results = f"{side}/exploration[{self._station.seed}-{self.played[side]}", list[CaseResult]()
+        if attempt.verdict is Verdict.PASS:
+            clean = self._clean.setdefault(side, Attempt(attempt.readings, number=0))
+            if self._station.options.every_capture and not attempt.exercised <= clean.exercised:
+                self._station.account(f"{stem}]", [], attempt)  # Its capture shows what it was first to meet.
+            clean.exercised |= attempt.exercised
+            clean.number += 1
 
         def record(played: Play, text: str = "") -> None:
-            self._known |= set(map(kind_of, played.attempt.findings))
+            self._known |= set(map(self._kind_of, played.attempt.findings))
             case_id = f"{stem}-{len(results) + 1}]" if results else f"{stem}]"
             saved = Saved(text or to_text(played.story, played.attempt.reason or ""))
             results.append(self._station.account(case_id, [], played.attempt, saved))
@@ -127,7 +140,7 @@ class Hunt:
             self._station.account(f"{side}/exploration", [], attempt)
 
     def _new_in(self, attempt: Attempt) -> list[Finding]:
-        return [each for each in attempt.findings if kind_of(each) not in self._known]
+        return [each for each in attempt.findings if self._kind_of(each) not in self._known]
 
     def _plainest(self, story: Story) -> Story:
         return replace(story, envelope=self._declared.envelopes[0], pmtu=self._declared.pmtus[0])
@@ -140,7 +153,7 @@ class Hunt:
                 if not (new := self._new_in(leads[0].attempt)):
                     del leads[0]
                     continue
-                chase = Chase(partial(self._play, afresh=True), _gravest(new), leads[0])
+                chase = Chase(partial(self._play, afresh=True), self._kind_of, _gravest(new), leads[0])
                 try:
                     chase.run(deadline, self._plainest(leads[0].story))
                 finally:

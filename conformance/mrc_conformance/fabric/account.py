@@ -19,10 +19,6 @@ from mrc_spec.constants import TIMEOUT_UNIT_NS
 _LAGS_IN_A_ROUND_TRIP = 4  # a packet and its reply each wait to be read, and again to be sent on
 
 
-def _capture_name(witness: Witness) -> str:
-    return f"captures/endpoint-{witness.member.number}.pcapng"
-
-
 def _drops(experiment: Experiment) -> str | None:
     return f"the test bed dropped {experiment.frames_dropped} frames" if experiment.frames_dropped else None
 
@@ -39,7 +35,7 @@ def _excuses(experiment: Experiment) -> dict[End, str]:
 
 
 def _case(witness: Witness, role: str, ends: list[End], excuses: dict[End, str], again: str) -> CaseResult:
-    evidence = None if witness.capture is None else _capture_name(witness)
+    evidence = witness.capture_name
     case = CaseResult(
         f"{role}/{witness.member.name}", Verdict.PASS, [], attempts=1, finished=True, evidence=evidence
     )
@@ -53,6 +49,7 @@ def _case(witness: Witness, role: str, ends: list[End], excuses: dict[End, str],
             )
             continue
         case.exercised = sorted({*case.exercised, *end.judge.exercised})
+        case.met_at = end.judge.met_at | case.met_at
         case.findings += [
             ReportedFinding(
                 each.requirement,
@@ -69,6 +66,7 @@ def _case(witness: Witness, role: str, ends: list[End], excuses: dict[End, str],
                 assumes=list(each.assumes),
                 doubt=each.doubt,
                 position=each.position,
+                also=each.also,
             )
             for each, timeline in zip(findings, end.timelines, strict=True)
         ]
@@ -78,6 +76,7 @@ def _case(witness: Witness, role: str, ends: list[End], excuses: dict[End, str],
         case.verdict, case.reason = Verdict.INCONCLUSIVE, case.reason or doubt
     if Verdict.FAIL in found or (found and not case.reason):
         case.verdict = Verdict.FAIL if Verdict.FAIL in found else Verdict.WARN
+        case.finished = not case.requirements  # A waiver for this failure does not make the rest judged.
     return (
         case
         if case.exercised or case.reason
@@ -106,8 +105,14 @@ def _bed_trouble(experiment: Experiment) -> str | None:
     return None
 
 
-def _status(report: Document) -> int:
-    """Where no requirement has failed, and no byte is wrong."""
+def _status(report: Document, gate: Gate) -> int:
+    """With what went wrong that no rule could put down to a device. No waiver excuses that."""
+    if gate.baseline and not gate.baseline.more_troubles(report):
+        report = report | dict.fromkeys(fabric_digest.TROUBLES, 0)
+    if report["bytes_wrong"] or report["exit_status"] == results.EXIT_FAILED:
+        return results.EXIT_FAILED
+    if report["incidents"]:
+        return results.EXIT_COULD_NOT_JUDGE
     cut_off = report["flows_unfinished"] and not report["gave_up"]
     if (report["qp_errors"] or cut_off) and not report["bed_trouble"]:
         return results.EXIT_FAILED
@@ -116,10 +121,11 @@ def _status(report: Document) -> int:
     return int(report["exit_status"])
 
 
-def account(experiment: Experiment, record: Record, again: str) -> Document:
+def account(experiment: Experiment, record: Record, again: str, gate: Gate) -> Document:
     """`record` has the seed, the time and any incidents."""
     cases = list(_cases(experiment, again))
     for _, case in cases:
+        case.met_at = case.met_at if record.every_capture else {}
         if record.incidents and case.verdict is Verdict.PASS:
             case.verdict, case.reason = Verdict.INCONCLUSIVE, "the run ended early"
     record.cases = {case.id: case for _, case in cases}
@@ -128,11 +134,8 @@ def account(experiment: Experiment, record: Record, again: str) -> Document:
     for member in experiment.members:
         for name, options in member.readings.taken.items():
             record.readings.taken[name] = record.readings.taken.get(name, frozenset()) | options
-    report: Document = (
-        document.build(record, Gate())
-        | figures(experiment)
-        | {"device": None, "profile": None, "selection": None, "bed_trouble": _bed_trouble(experiment)}
-    )
+    extras = figures(experiment) | {"device": None, "bed_trouble": _bed_trouble(experiment)}
+    report = document.build(record, gate, extras)
     members = {case.id: witness.member for witness, case in cases}
     for finding in report["findings"]:
         finding |= {
@@ -144,11 +147,7 @@ def account(experiment: Experiment, record: Record, again: str) -> Document:
             result["reason"] = "the fabric's switches are not judged"
         elif result["verdict"] is Verdict.NOT_EXERCISED:
             result["reason"] = "nothing in the scenario put it to the test"
-    if report["bytes_wrong"]:
-        report["exit_status"] = results.EXIT_FAILED
-    elif report["exit_status"] != results.EXIT_FAILED and not record.incidents:
-        report["exit_status"] = _status(report)
-    return report
+    return report | {"exit_status": _status(report, gate)}
 
 
 def captures(experiment: Experiment, report: Document) -> Iterator[tuple[str, bytes]]:
@@ -158,5 +157,5 @@ def captures(experiment: Experiment, report: Document) -> Iterator[tuple[str, by
         for finding in (each for each in report["findings"] if each["endpoint"] == witness.member.number):
             earlier = comments.get(finding["frame"], "")
             comments[finding["frame"]] = f"{earlier}\n{finding['requirement']}: {finding['message']}".lstrip()
-        if witness.capture:
-            yield _capture_name(witness), pcapng(witness.capture, comments, epoch)
+        if witness.capture and witness.capture_name:
+            yield witness.capture_name, pcapng(witness.capture, comments, epoch)

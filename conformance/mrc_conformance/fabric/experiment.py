@@ -27,7 +27,6 @@ from mrc_spec.constants import ECN_CONGESTED, TIMEOUT_UNIT_NS, EndpointOp
 from mrc_spec.device import Capability, Completion, QpState, Queue
 from mrc_spec.packets import EndpointRequest, EndpointResponse, Trimmed, Write
 
-MOST_BYTES = 4 << 30  # the devices hold all that they receive
 _INTERVALS_IN_THE_IDEAL = 40
 _IDEALS_TO_WAIT = 10
 _POLLS_IN_A_ROUND_TRIP = 4
@@ -40,8 +39,6 @@ def _possible(wanted: list[Demand], members: Sequence[Member]) -> list[Demand]:
     if not able or (able[0].in_steps and able != wanted):
         mute = next(members[each.source] for each in wanted if each not in able)
         raise UsageError(f"{mute.name} does not declare requestor, and this traffic needs it to send")
-    if (total := sum(sum(each.messages) for each in able)) > MOST_BYTES:
-        raise UsageError(f"the traffic is {total >> 20:,} MiB in all, and the limit is {MOST_BYTES >> 20:,}")
     return able
 
 

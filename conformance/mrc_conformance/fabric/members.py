@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from ipaddress import ip_address
 from random import Random
 
-from mrc_conformance import assumptions, beds, interop
+from mrc_conformance import assumptions, beds, interop, private_output
 from mrc_conformance.agent.lock_step import LockStepAgent
 from mrc_conformance.attachments import attach
 from mrc_conformance.attachments.builtin import DirectCalls
@@ -163,14 +163,18 @@ def _as_a_nic(endpoint: Endpoint, scenario: Scenario) -> None:
     config.service_time_ns = min(config.service_time_ns, SERVICE_TIME_NS)
 
 
+def _close(attachment: Attachment, number: int) -> None:
+    private_output.keep(f"endpoint {number}: the agent's last stderr", attachment.close())
+
+
 def gather(
     castings: Sequence[Casting],
     scenario: Scenario,
     seed: int,
     exits: ExitStack,
-    on_exit: Callable[[int, str], None],
+    on_reaching: Callable[[], None],
 ) -> list[Member]:
-    """`on_exit` is given each agent's last stderr. Raises UsageError or DeviceLost."""
+    """`on_reaching` is called once an agent has been started. Raises UsageError or DeviceLost."""
     members, heard_of_built_in = [], {}
     for number, (casting, profile) in enumerate(zip(castings, _addressed(castings, scenario), strict=True)):
         own_seed, endpoint = Random(f"{seed}/{number}").getrandbits(48), None
@@ -188,7 +192,8 @@ def gather(
                 profile, claim = beds.claim([profile])
                 exits.enter_context(closing(claim))
                 attachment = attach(_cabled(profile, scenario))
-                exits.callback(lambda own, n: on_exit(n, own.close()), attachment, number)
+                exits.callback(_close, attachment, number)
+                on_reaching()
                 bench = Bench(profile, attachment, own_seed)
                 heard = _listen_to(bench)
         except DeviceLost as error:

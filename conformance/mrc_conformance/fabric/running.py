@@ -1,9 +1,8 @@
 """Puts devices on a scenario's fabric, runs it, and gives the report."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import ExitStack
-from dataclasses import dataclass, replace
-from datetime import UTC, datetime
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from mrc_conformance.agent.changes import Change, find
@@ -12,9 +11,10 @@ from mrc_conformance.fabric.account import account
 from mrc_conformance.fabric.experiment import Experiment
 from mrc_conformance.fabric.members import Casting, gather
 from mrc_conformance.fabric.scenario import Routing, Scenario
+from mrc_conformance.gate.policy import Gate
 from mrc_conformance.profile import Profile, load_profile
 from mrc_conformance.profile.model import AttachmentKind
-from mrc_conformance.report.record import Document, Incident, Record
+from mrc_conformance.report.record import Document, Incident, Kind, Record, now
 from mrc_spec.device import Role
 
 
@@ -28,6 +28,10 @@ class Orders:
     single_path: bool = False
     captures: bool = False
     again: str = ""
+    gate: Gate = field(default_factory=Gate)
+    every_capture: bool = False
+    free_stem: Callable[[str], str] = str  # for a capture's name
+    on_reaching: Callable[[], None] = lambda: None  # a device that is not built in
 
 
 def _cast(orders: Orders) -> tuple[list[Casting], list[Change]]:
@@ -68,11 +72,10 @@ def run(orders: Orders) -> tuple[Experiment, Document]:
     if orders.single_path:
         scenario = replace(scenario, single_path=True, routing=Routing.ECMP)  # the one routing that can heal
     castings, switch_changes = _cast(orders)
-    record = Record(orders.seed, {}, {}, f"{datetime.now(UTC):%Y-%m-%dT%H:%M:%SZ}")
-    stderr: dict[int, str] = {}
+    record = Record(orders.seed, {}, {}, now(), kind=Kind.FABRIC, every_capture=orders.every_capture)
     trouble = None
     with ExitStack() as exits:
-        members = gather(castings, scenario, orders.seed, exits, stderr.__setitem__)
+        members = gather(castings, scenario, orders.seed, exits, orders.on_reaching)
         experiment = Experiment(scenario, members, orders.seed, switch_changes, captures=orders.captures)
         try:
             experiment.run()
@@ -81,8 +84,8 @@ def run(orders: Orders) -> tuple[Experiment, Document]:
         except KeyboardInterrupt:
             trouble = "the run was interrupted"
     if trouble:
-        said = "\n".join(
-            f"endpoint {number}: {line}" for number, text in stderr.items() for line in text.splitlines()
-        )
-        record.incidents.append(Incident(trouble, stderr=said))
-    return experiment, account(experiment, record, orders.again)
+        record.incidents.append(Incident(trouble))
+    for witness in experiment.witnesses:
+        if witness.capture:
+            witness.capture_name = f"{orders.free_stem(f'captures/endpoint-{witness.member.number}')}.pcapng"
+    return experiment, account(experiment, record, orders.again, orders.gate)

@@ -1,6 +1,7 @@
 """The keys of a scenario file, and the scenarios that are built in."""
 
 from collections.abc import Iterator
+from itertools import islice
 from math import inf, isfinite
 from pathlib import Path
 from typing import Any
@@ -8,6 +9,7 @@ from typing import Any
 from mrc_conformance.errors import UsageError
 from mrc_conformance.fabric.scenario import Fault, Mishap, Pattern, Qp, Queues, Routing, Scenario, Traffic
 from mrc_conformance.fabric.topology import Topology
+from mrc_conformance.fabric.traffic import size_of
 from mrc_conformance.profile import typed_yaml as typed
 from mrc_conformance.profile.typed_yaml import Value
 from mrc_conformance.text import suggestion
@@ -15,6 +17,8 @@ from mrc_spec.constants import ENDLESS_RETRIES, MAX_TIMEOUT, PMTUS
 
 FORMAT = 1
 MOST_ENDPOINTS, MOST_FAULTS = 256, 1000
+MOST_FLOWS, MOST_EVS = 1024, 1 << 18
+MOST_BYTES = 4 << 30  # The devices hold all that they receive.
 BUILT_IN = {path.stem: path for path in sorted(Path(__file__).with_name("scenarios").glob("*.yaml"))}
 _LONGEST_US = 3.6e9
 _SIZES = ("leaves", "spines", "nics_per_leaf")
@@ -105,7 +109,8 @@ _SCENARIO = typed.mapping(
         "notice_us": _TIME,
         "convergence_us": _TIME,
         "limit_us": _DURATION,
-    }
+    },
+    never_blank=("limit_us",),
 )
 
 
@@ -148,6 +153,14 @@ def _check(root: Value, scenario: Scenario) -> None:
         root.fail(f"ip_version: {scenario.routing} routing needs 6")
     if scenario.traffic.pattern is Pattern.PAIR and scenario.endpoints != 2:
         root.fail("endpoints: a pair has 2; name another traffic.pattern")
+    flows, total = size_of(scenario)
+    if flows > MOST_FLOWS or flows * scenario.qp.evs > MOST_EVS:
+        root.fail(
+            f"traffic: {flows:,} flows of {scenario.qp.evs:,} EVs are over the limit of "
+            f"{MOST_FLOWS:,} flows, or {MOST_EVS:,} EVs in all"
+        )
+    if total > MOST_BYTES:
+        root.fail(f"the traffic is {total >> 20:,} MiB in all, and the limit is {MOST_BYTES >> 20:,}")
     queues, packet = scenario.queues, scenario.wire_bytes(scenario.qp.pmtu)
     if (queues.limit_bytes or packet) < packet:
         root.fail(f"queues.limit_bytes: a queue has to hold one packet, of {packet} bytes")
@@ -168,7 +181,7 @@ def load_scenario(name: str) -> Scenario:
     given.pop("format", None)
     items = given.pop("faults").items() if "faults" in given else ()
     _check(root, scenario := Scenario(path.stem, **given))
-    faults = [fault for item in items for fault in _faults(item, scenario)]
+    faults = list(islice((fault for item in items for fault in _faults(item, scenario)), MOST_FAULTS + 1))
     if len(faults) > MOST_FAULTS:
-        root.fail(f"faults: {len(faults)} with their repeats, and the limit is {MOST_FAULTS}")
+        root.fail(f"faults: with their repeats there are more, and the limit is {MOST_FAULTS}")
     return Scenario(path.stem, **given, faults=tuple(sorted(faults, key=lambda fault: fault.start)))

@@ -28,13 +28,20 @@ def _pairs(scenario: Scenario, random: Random) -> list[tuple[int, int]]:
     return list(permutations(endpoints, 2))
 
 
-def demands(scenario: Scenario, random: Random) -> list[Demand]:
+def _messages(scenario: Scenario) -> tuple[int, ...]:
     traffic, size = scenario.traffic, 1024 * scenario.traffic.kib
     if traffic.pattern is Pattern.ALL_REDUCE:
-        messages = (-(-size // scenario.endpoints),) * 2 * (scenario.endpoints - 1)
-    else:
-        whole, rest = divmod(size, 1024 * traffic.message_kib)
-        messages = (1024 * traffic.message_kib,) * whole + (rest,) * bool(rest)
-    return [
-        Demand(*pair, messages, traffic.pattern is Pattern.ALL_REDUCE) for pair in _pairs(scenario, random)
-    ]
+        return (-(-size // scenario.endpoints),) * 2 * (scenario.endpoints - 1)
+    whole, rest = divmod(size, 1024 * traffic.message_kib)
+    return (1024 * traffic.message_kib,) * whole + (rest,) * bool(rest)
+
+
+def demands(scenario: Scenario, random: Random) -> list[Demand]:
+    messages, in_steps = _messages(scenario), scenario.traffic.pattern is Pattern.ALL_REDUCE
+    return [Demand(*pair, messages, in_steps) for pair in _pairs(scenario, random)]
+
+
+def size_of(scenario: Scenario) -> tuple[int, int]:
+    """The number of flows, and their bytes in all."""
+    flows = len(_pairs(scenario, Random(0)))
+    return flows, flows * sum(_messages(scenario))

@@ -65,6 +65,7 @@ class Witness:
         self.receiving: dict[bytes, End] = {}
         self.frames = 0
         self.capture: list[trace.Frame] | None = [] if captures else None
+        self.capture_name: str | None = None
         dscps = member.profile.dscp
         self._trimmed_dscps = dscps.trimmed, dscps.trimmed_lasthop
 

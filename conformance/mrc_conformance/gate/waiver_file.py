@@ -4,7 +4,10 @@ import re
 from dataclasses import dataclass
 from datetime import date
 from fnmatch import fnmatchcase
+from itertools import product
 from pathlib import Path
+
+import yaml
 
 from mrc_conformance.errors import UsageError
 from mrc_conformance.options import requirement_id
@@ -12,6 +15,7 @@ from mrc_conformance.profile import typed_yaml as typed
 from mrc_conformance.profile.typed_yaml import Value
 
 FORMAT = 1
+MOST_WAIVERS = 10_000  # once lists are multiplied out
 
 
 @dataclass(frozen=True)
@@ -23,6 +27,16 @@ class Waiver:
     reason: str
     expires: date | None  # the last day on which it holds
     place: str
+    matching: str | None = None
+
+    def matches(self, message: str) -> bool:
+        """The pattern may be any part of the message, in any letter case."""
+        rest = _plain(message)
+        for part in _plain(self.matching or "").split("*"):
+            if part not in rest:
+                return False
+            rest = rest[rest.index(part) + len(part) :]
+        return True
 
     def covers(self, case_id: str) -> bool:
         """A pattern may leave out the role, and the set-up in brackets."""
@@ -33,6 +47,17 @@ class Waiver:
             pattern = pattern.partition("[")[0]
         pattern = re.sub(r"[\[?]", r"[\g<0>]", pattern)
         return fnmatchcase(case_id, pattern) or fnmatchcase(case_id.partition("[")[0], pattern)
+
+
+def _plain(text: str) -> str:
+    return " ".join(text.casefold().split())
+
+
+def _patterns(value: Value) -> tuple[str, ...]:
+    """A message may hold commas, so several patterns have to be a list."""
+    what = "a part of a finding's message, in which * stands for anything"
+    items = value.items() if isinstance(value.node, yaml.SequenceNode) else [value]
+    return tuple(dict.fromkeys(map(_words(what), items)))
 
 
 def _requirement(value: Value) -> str:
@@ -61,8 +86,10 @@ _ENTRY = typed.mapping(
         "requirement": typed.list_of(_requirement),
         "cases": typed.list_of(_words("a case's id, in which * stands for anything")),
         "reason": _words("the reason for the waiver"),
+        "matching": _patterns,
         "expires": _date,
-    }
+    },
+    never_blank=("cases", "matching", "expires"),
 )
 
 
@@ -71,17 +98,22 @@ def load_waivers(path: Path) -> list[Waiver]:
     entries = typed.read(path)[0].entries(("format", "waivers"))
     if "format" in entries:
         typed.format_version(FORMAT)(entries["format"])
-    waivers = []
+    waivers: list[Waiver] = []
     for item in entries["waivers"].items() if "waivers" in entries else ():
         fields = _ENTRY(item)
         for key in ("requirement", "reason"):
             if not fields.get(key):
                 item.fail(f"{key}: missing; every waiver has one")
-        if fields.get("cases") == ():
-            item.fail("cases: expected at least one; leave the key out to waive every case")
-        waivers += [
-            Waiver(requirement, cases, fields["reason"], fields.get("expires"), item.place)
-            for requirement in fields["requirement"]
-            for cases in fields.get("cases", (None,))
-        ]
+        for key in ("cases", "matching"):
+            if fields.get(key) == ():
+                item.fail(f"{key}: expected at least one; leave the key out to waive them all")
+        lists = fields["requirement"], fields.get("cases", (None,)), fields.get("matching", (None,))
+        for requirement, cases, matching in product(*lists):
+            waivers.append(
+                Waiver(requirement, cases, fields["reason"], fields.get("expires"), item.place, matching)
+            )
+            if len(waivers) > MOST_WAIVERS:
+                item.fail(
+                    f"with their lists multiplied out, the waivers are over the limit of {MOST_WAIVERS:,}"
+                )
     return waivers

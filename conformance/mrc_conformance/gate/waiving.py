@@ -8,6 +8,7 @@ from enum import StrEnum
 
 from mrc_conformance.gate.waiver_file import Waiver
 from mrc_conformance.judge import Verdict
+from mrc_conformance.report.record import Document
 from mrc_conformance.report.results import (
     CaseResult,
     ReportedFinding,
@@ -27,23 +28,40 @@ class Standing(StrEnum):
 class Waiving:
     """One pass over a run's results. A waiver excuses what a device did, never a case that was cut short."""
 
-    def __init__(self, waivers: Sequence[Waiver], today: date) -> None:
-        self._valid = [waiver for waiver in waivers if waiver.expires is None or today <= waiver.expires]
+    def __init__(self, waivers: Sequence[Waiver], today: date, *, of_the_suite: bool = True) -> None:
+        """Only a run `of_the_suite` has cases that are written for each requirement."""
+        self._valid: dict[str, list[Waiver]] = {}
+        for waiver in waivers:
+            if waiver.expires is None or today <= waiver.expires:
+                self._valid.setdefault(waiver.requirement, []).append(waiver)
+        self._today, self._of_the_suite = today, of_the_suite
         self.uses: Counter[Waiver] = Counter()
+        self.excused: dict[Waiver, dict[str, None]] = {}  # its distinct messages, in order
 
-    def _excuses(self, requirement: str, case_id: str) -> bool:
-        fitting = [w for w in self._valid if w.requirement == requirement and w.covers(case_id)]
-        self.uses.update(fitting)
-        return bool(fitting)
+    def excuses(
+        self, requirement: str, case_id: str | None, messages: Sequence[str], expected: str = ""
+    ) -> bool:
+        """Each message needs a waiver. `expected` goes with the first, as the reports show it."""
+        waivers = self._valid.get(requirement, ())
+        covering = [w for w in waivers if w.cases is None or (case_id and w.covers(case_id))]
+        shown = [f"{messages[0]}; expected {expected}" if expected else messages[0], *messages[1:]]
+        fitting = [[waiver for waiver in covering if waiver.matches(text)] for text in shown]
+        for message, own in zip(messages, fitting, strict=True):
+            for waiver in own:
+                self.excused.setdefault(waiver, {})[message] = None
+        self.uses.update({waiver for own in fitting for waiver in own})
+        return all(fitting)
 
     def cases(self, cases: Sequence[CaseResult], applicable: Collection[str]) -> list[CaseResult]:
-        waived = {waiver.requirement for waiver in self._valid}
-        symptoms = {name for name, cause in masked_requirements(cases).items() if cause in waived}
-        return [self._case(case, applicable, symptoms) if waived else case for case in cases]
+        if not self._valid:
+            return list(cases)
+        symptoms = {name for name, cause in masked_requirements(cases).items() if cause in self._valid}
+        return [self._case(case, applicable, symptoms) for case in cases]
 
     def _finding(self, finding: ReportedFinding, symptoms: set[str]) -> ReportedFinding:
         is_symptom = finding.requirement in symptoms and finding.verdict is Verdict.FAIL
-        if self._excuses(finding.requirement, finding.case) or is_symptom:
+        messages = [finding.message, *finding.also]
+        if self.excuses(finding.requirement, finding.case, messages, finding.expected) or is_symptom:
             return replace(finding, verdict=Verdict.WAIVED, unwaived=finding.verdict)
         return finding
 
@@ -53,7 +71,8 @@ class Waiving:
         unjudged = not case.finished
         if case.verdict is Verdict.INCONCLUSIVE and case.finished:
             missed = {name for name in case.requirements if name in applicable and name not in case.exercised}
-            waived |= {name for name in missed if self._excuses(name, case.id)}
+            if self._of_the_suite:
+                waived |= {name for name in missed if self.excuses(name, case.id, [case.reason or ""])}
             unjudged = not missed <= waived
         if not waived:
             return case
@@ -63,31 +82,33 @@ class Waiving:
         return replace(case, verdict=verdict, unwaived=case.verdict, waived=sorted(waived), findings=findings)
 
     def undeclared(self, result: RequirementResult) -> RequirementResult:
-        """A warning about a missing capability comes from no case."""
-        fitting = [w for w in self._valid if w.requirement == result.id and w.cases is None]
-        if result.verdict is not Verdict.WARN or not fitting:
-            return result
-        self.uses.update(fitting)
-        return replace(result, verdict=Verdict.WAIVED)
+        """A warning about a missing capability comes from no case, and has a reason in place of a finding."""
+        if (
+            result.verdict is Verdict.WARN
+            and result.reason
+            and self.excuses(result.id, None, [result.reason])
+        ):
+            return replace(result, verdict=Verdict.WAIVED)
+        return result
 
     def standing(
-        self, waiver: Waiver, cases: Sequence[CaseResult], left_out: Mapping[str, Sequence[str]] | None
+        self, waiver: Waiver, cases: Sequence[Document], left_out: Mapping[str, Sequence[str]] | None
     ) -> Standing:
         """`left_out` has the requirements of each case not selected. It is None if the run was cut short."""
 
         def concerns(case_id: str, requirements: Sequence[str]) -> bool:
             return waiver.covers(case_id) if waiver.cases else waiver.requirement in requirements
 
-        if waiver not in self._valid:
+        if waiver.expires and waiver.expires < self._today:
             return Standing.EXPIRED
         if self.uses[waiver]:
             return Standing.USED
-        own = [case for case in cases if concerns(case.id, case.requirements)]
-        if (
-            left_out is None
-            or not all(c.finished for c in own)
-            or any(concerns(*c) for c in left_out.items())
-        ):
+        # A capture or a story that does not show a fault is no proof that the fault is gone.
+        if left_out is None or not self._of_the_suite or any(concerns(*each) for each in left_out.items()):
             return Standing.NOT_JUDGED
-        exercised = any(waiver.requirement in case.exercised for case in cases if waiver.covers(case.id))
+        if not all(case["finished"] for case in cases if concerns(case["id"], case["requirements"])):
+            return Standing.NOT_JUDGED
+        exercised = any(
+            waiver.requirement in case["exercised"] for case in cases if waiver.covers(case["id"])
+        )
         return Standing.UNNEEDED if exercised else Standing.UNMATCHED

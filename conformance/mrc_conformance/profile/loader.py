@@ -4,6 +4,8 @@ from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
+import yaml
+
 from mrc_conformance.profile import model, switch_section
 from mrc_conformance.profile import typed_yaml as typed
 from mrc_conformance.profile.model import AttachmentKind, Profile
@@ -26,7 +28,8 @@ _BED_KEYS = (
     "switch",
 )
 _ENDPOINT_KEYS = ("uncabled_ports", "srv6", "envelopes", "control_p_key", "capabilities", "settings", "qp")
-_PORT_NUMBER = integer(1, 32)
+_MOST_PORTS, _MOST_BEDS = 32, 64
+_PORT_NUMBER = integer(1, _MOST_PORTS)
 _PROFILE_ID = integer(0, (1 << 64) - 1)
 _ADDRESSES = record(model.Addresses, {"ipv4": typed.address(4), "ipv6": typed.address(6)})
 _PORT = mapping(
@@ -54,7 +57,7 @@ def _lateness(value: Value) -> float:
 
 def _ports(value: Value) -> tuple[model.Port, ...]:
     ports: list[model.Port] = []
-    for position, item in enumerate(value.items(), 1):
+    for position, item in enumerate(value.items(_MOST_PORTS), 1):
         fields = _PORT(item)
         port = model.Port(fields.pop("number", position), **fields)
         if any(other.number == port.number for other in ports):
@@ -164,17 +167,25 @@ def load_profile(path: Path, text: str | None = None) -> Profile:
     root, text = typed.read(path) if text is None else (typed.compose(path, text), text)
     shared = root.entries([*_parsers(), "switch", "beds"])
     if "beds" not in shared:
-        return _profile(root, shared, text)
-    listed, beds = shared.pop("beds"), list[Profile]()
-    for position, item in enumerate(listed.items(), 1):
+        return replace(_profile(root, shared, text), public_text=typed.public_text(root.node))
+    listed, beds, used = shared.pop("beds"), list[Profile](), set[str]()
+    for position, item in enumerate(listed.items(_MOST_BEDS), 1):
         own = item.entries(_BED_KEYS)
         name = own.pop("name").text() if "name" in own else str(position)
         if not name or any(bed.bed == name for bed in beds):
             item.fail(f"expected a name that no other bed has, found {name!r}")
         beds.append(replace(_profile(item, shared | own, text), bed=name))
+        used |= shared.keys() - own.keys()
         if beds[-1].attachment is not beds[0].attachment:
             item.fail(f"expected the first bed's attachment, {beds[0].attachment}")
-    return replace(beds[0], beds=tuple(beds)) if beds else listed.fail("expected at least one")
+    if not beds:
+        listed.fail("expected at least one")
+    # A key that every bed replaces was never parsed, so its commands are not known for what they are.
+    unused = {id(each.node) for key, each in shared.items() if key not in used}
+    pairs = [(key, node) for key, node in root.node.value if id(node) not in unused]
+    return replace(
+        beds[0], beds=tuple(beds), public_text=typed.public_text(yaml.MappingNode(root.node.tag, pairs))
+    )
 
 
 def _profile(root: Value, entries: dict[str, Value], text: str) -> Profile:

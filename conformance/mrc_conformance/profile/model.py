@@ -1,7 +1,7 @@
 """A device profile, as loaded. docs/profiles.md describes each key."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import astuple, dataclass, field
 from enum import StrEnum
 from ipaddress import ip_address
 from pathlib import Path
@@ -182,6 +182,7 @@ class Profile:
     bed: str | None = None  # its name, if this is one of those
     path: Path | None = None
     text: str = ""
+    public_text: str = ""  # with no comments and no command's arguments
     given: frozenset[str] = field(
         default=frozenset(), compare=False
     )  # its keys, and those of timing and limits
@@ -190,6 +191,12 @@ class Profile:
     def routed(self) -> bool:
         """Whether a router lies between the device and the tester."""
         return any(port.next_hop_mac for port in self.ports)
+
+    @property
+    def command_lines(self) -> list[Command]:
+        settings = (way for way in self.settings.values() if not isinstance(way, str))
+        congestion = self.congestion.hold, self.congestion.release
+        return [each for each in (self.agent, *astuple(self.commands), *settings, *congestion) if each]
 
     @property
     def folder(self) -> Path | None:

@@ -7,7 +7,7 @@ import codecs
 import math
 import re
 import shlex
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Container, Iterable, Mapping
 from dataclasses import dataclass
 from ipaddress import ip_address
 from pathlib import Path
@@ -15,13 +15,18 @@ from typing import Any, NoReturn, TypeVar
 
 import yaml
 
+from mrc_conformance.command_lines import program_of
 from mrc_conformance.errors import UsageError
+from mrc_conformance.files import read_at_most
 from mrc_conformance.text import excerpt, suggestion
 
 T = TypeVar("T")
 MAX_BYTES = 256 * 1024
 MAX_ALIASES = 64
 MAX_DEPTH = 16
+MAX_COMMAND_LENGTH = 32 * 1024
+_MERGE_TAG = "tag:yaml.org,2002:merge"
+_COMMAND_TAG = "!command"
 _TRUTHS = {"true": True, "yes": True, "on": True, "y": True, "1": True}
 _TRUTHS |= {"false": False, "no": False, "off": False, "n": False, "0": False}
 
@@ -62,8 +67,11 @@ class Value:
     def blank(self) -> bool:
         return self.node.tag.endswith(":null")
 
-    def entries(self, keys: Iterable[str]) -> dict[str, "Value"]:
-        """A mapping's values by key, whatever the keys' case and hyphens. Blank ones are left out."""
+    def entries(self, keys: Iterable[str], never_blank: Container[str] = ()) -> dict[str, "Value"]:
+        """A mapping's values by key, whatever the keys' case and hyphens.
+
+        Blank ones are left out. That would let more pass for the keys in `never_blank`, so it is an error.
+        """
         known = {_spelling(key): key for key in keys}
         if not isinstance(self.node, yaml.MappingNode):
             self.expected(f"a mapping with keys among {', '.join(known.values())}")
@@ -78,10 +86,12 @@ class Value:
                 place.fail(f"unknown key{hint}; expected one of {', '.join(known.values())}")
             if key in found:
                 place.fail(f"repeated key; expected it once, and it is also on line {lines[key]}")
+            if key in never_blank and node.tag.endswith(":null"):
+                place.fail("blank; give it a value, or remove the key if you mean to let more pass")
             found[key], lines[key] = Value(node, self.file, place.key), key_node.start_mark.line + 1
         return {key: value for key, value in found.items() if not value.blank}
 
-    def items(self) -> list["Value"]:
+    def items(self, most: int | None = None) -> list["Value"]:
         """A list's members. One member needs no brackets, nor do several with commas between."""
         node = self.node
         if isinstance(node, yaml.SequenceNode):
@@ -90,6 +100,8 @@ class Value:
             members = [yaml.ScalarNode(node.tag, part, node.start_mark) for part in node.value.split(",")]
         else:
             members = [node]
+        if most is not None and len(members) > most:
+            self.fail(f"{len(members):,} entries are over the limit of {most:,}")
         return [Value(member, self.file, self.key) for member in members]
 
 
@@ -98,13 +110,7 @@ Parser = Callable[[Value], T]
 
 def read(path: Path) -> tuple[Value, str]:
     """The root of a file, and its text."""
-    try:
-        with path.open("rb") as file:
-            raw = file.read(MAX_BYTES + 1)
-    except OSError as error:
-        raise UsageError(f"cannot read {path}: {error.strerror}") from None
-    if len(raw) > MAX_BYTES:
-        raise UsageError(f"{path}: larger than the limit of {MAX_BYTES // 1024} KiB")
+    raw = read_at_most(path, MAX_BYTES)
     try:
         text = raw.decode(
             "utf-16" if raw.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) else "utf-8-sig"
@@ -118,9 +124,8 @@ def read(path: Path) -> tuple[Value, str]:
 
 def compose(path: Path, text: str) -> Value:
     # Text pasted from a web page has no-break spaces, and editors leave tabs after values.
-    tidy = re.sub(
-        r"[ \t]+$", "", re.sub(r"(?<=\S) *\t[ \t]*", " ", text.replace("\xa0", " ")), flags=re.MULTILINE
-    )
+    spaced = re.sub(r"(?<=\S) *\t[ \t]*", " ", text.replace("\xa0", " "))
+    tidy = "\n".join(line.rstrip(" \t") for line in spaced.split("\n"))
     try:
         _check_limits(path, tidy)
         root = yaml.compose(tidy, yaml.SafeLoader)
@@ -133,7 +138,53 @@ def compose(path: Path, text: str) -> Value:
         raise UsageError(f"{path}:{line}: not valid YAML: {error.reason}") from None
     if root is None:
         raise UsageError(f"{path}: the file is empty")
+    _merge_keys(Value(root, path, ""), {})
     return Value(root, path, "")
+
+
+def _merge_keys(value: Value, done: dict[int, bool]) -> None:
+    """Replaces each `<<:` with the keys that it brings. PyYAML's way doubles the work with each alias."""
+    node = value.node
+    if isinstance(node, yaml.ScalarNode) or done.get(id(node)):
+        return
+    if id(node) in done:
+        value.fail("an alias refers to the value that holds it")
+    done[id(node)] = False
+    is_mapping = isinstance(node, yaml.MappingNode)
+    for child in (child for _, child in node.value) if is_mapping else node.value:
+        _merge_keys(Value(child, value.file, ""), done)
+    if is_mapping:
+        own = [(key, child) for key, child in node.value if key.tag != _MERGE_TAG]
+        taken = {_name_of(key) for key, _ in own}
+        merged = [Value(child, value.file, "<<") for key, child in node.value if key.tag == _MERGE_TAG]
+        for source in (source for each in merged for source in each.items()):
+            if not isinstance(source.node, yaml.MappingNode):
+                source.expected("a mapping, or an alias of one")
+            own += [(key, child) for key, child in source.node.value if _name_of(key) not in taken]
+            taken |= {_name_of(key) for key, _ in source.node.value}
+        node.value = own
+    done[id(node)] = True
+
+
+def _name_of(key: yaml.Node) -> object:
+    return _spelling(key.value) if isinstance(key, yaml.ScalarNode) else id(key)
+
+
+def public_text(node: yaml.Node) -> str:
+    """YAML for a node that has been parsed, with no comments, and only the program of each command."""
+    return str(yaml.serialize(_public(node), allow_unicode=True, width=110))
+
+
+def _public(node: yaml.Node) -> yaml.Node:
+    if node.tag == _COMMAND_TAG:
+        program = program_of(command(Value(node, Path(), "")))
+        return yaml.ScalarNode(yaml.resolver.Resolver.DEFAULT_SCALAR_TAG, program)
+    if isinstance(node, yaml.MappingNode):
+        pairs = [(_public(key), _public(child)) for key, child in node.value]
+        return yaml.MappingNode(node.tag, pairs, flow_style=False)
+    if isinstance(node, yaml.SequenceNode):
+        return yaml.SequenceNode(node.tag, list(map(_public, node.value)), flow_style=False)
+    return yaml.ScalarNode(node.tag, node.value)
 
 
 def _check_limits(path: Path, text: str) -> None:
@@ -249,11 +300,14 @@ def command(value: Value) -> tuple[str, ...]:
     what = "a command, as a list of arguments"
     if isinstance(value.node, yaml.SequenceNode):
         words = [item.text("an argument (quote one that has braces)") for item in value.items()]
+    elif len(value.text(what)) > MAX_COMMAND_LENGTH:
+        value.fail(f"longer than the limit of {MAX_COMMAND_LENGTH // 1024} KiB")
     else:
         try:
             words = shlex.split(value.text(what))
-        except ValueError:
-            words = []
+        except ValueError as error:
+            value.fail(f"expected {what}: {error}")
+    value.node.tag = _COMMAND_TAG  # Reports go by this tag to leave its arguments out.
     return tuple(words) if words and words[0] else value.expected(what)
 
 
@@ -261,8 +315,10 @@ def list_of(parser: Parser[T]) -> Parser[tuple[T, ...]]:
     return lambda value: tuple(dict.fromkeys(parser(item) for item in value.items()))
 
 
-def mapping(parsers: Mapping[Any, Parser[Any]]) -> Parser[dict[Any, Any]]:
-    return lambda value: {key: parsers[key](entry) for key, entry in value.entries(parsers).items()}
+def mapping(parsers: Mapping[Any, Parser[Any]], never_blank: Container[str] = ()) -> Parser[dict[Any, Any]]:
+    return lambda value: {
+        key: parsers[key](each) for key, each in value.entries(parsers, never_blank).items()
+    }
 
 
 def record(kind: Callable[..., T], parsers: Mapping[str, Parser[Any]]) -> Parser[T]:

@@ -8,15 +8,34 @@ from mrc_conformance.judge import Verdict
 from mrc_conformance.report.capture_digest import is_of_captures
 from mrc_conformance.report.fabric_digest import is_of_a_fabric
 from mrc_conformance.report.record import Document
+from mrc_conformance.wording import wording
 from mrc_spec import catalogue
 
 _ALWAYS_COUNTED = (Verdict.PASS, Verdict.FAIL, Verdict.NOT_EXERCISED)
+_ALIKE_SHOWN = 3
 _OUTCOMES = {0: Verdict.PASS, 1: Verdict.FAIL}
 
 
+def suite(document: Document) -> str:
+    about = document["suite"]
+    notes = [f"commit {about['commit'][:12]}"] if about.get("commit") else ["commit unknown"]
+    notes += ["with changed files"] if about.get("changed") else []
+    return f"{about['name']} {about['version']} ({', '.join(notes)})"
+
+
 def conclusion(document: Document) -> tuple[Verdict, str]:
+    verdict, sentence = _conclusion(document)
+    return verdict, sentence if document["complete"] else f"{sentence} The run is incomplete."
+
+
+def _conclusion(document: Document) -> tuple[Verdict, str]:
     outcome, counts = _OUTCOMES.get(document["exit_status"]), document["summary"]["requirements"]
     baseline = (document.get("gate") or {}).get("baseline")
+    only_the_gate = (
+        document["gate"] and document["gate"]["problems"] and (baseline or not counts[Verdict.FAIL])
+    )
+    if outcome is Verdict.FAIL and only_the_gate:
+        return outcome, "The gate FAILED."
     if is_of_captures(document) and outcome is not Verdict.PASS:
         unjudged = "could not be fully judged" if document["frames"]["mrc"] else "holds no MRC"
         return outcome or Verdict.INCONCLUSIVE, f"The capture {'FAILED' if outcome else unjudged}."
@@ -28,7 +47,7 @@ def conclusion(document: Document) -> tuple[Verdict, str]:
     if outcome is None:
         return Verdict.INCONCLUSIVE, "The device could not be fully judged."
     if outcome is Verdict.FAIL:
-        return outcome, "The device FAILED." if counts[Verdict.FAIL] and not baseline else "The gate FAILED."
+        return outcome, "The device FAILED."
     excused = [f"{counts[Verdict.FAIL]} failing as in the baseline"] if counts[Verdict.FAIL] else []
     excused += [f"{counts[Verdict.WAIVED]} waived"] if counts[Verdict.WAIVED] else []
     if excused:
@@ -125,9 +144,31 @@ def waivers_in_use(document: Document) -> dict[str, list[str]]:
     grouped: dict[str, dict[str, None]] = {}
     for waiver in (document.get("gate") or {}).get("waivers", ()):
         if waiver["uses"]:
-            until = f" (until {waiver['expires']})" if waiver["expires"] else ""
-            grouped.setdefault(waiver["reason"] + until, {})[waiver["requirement"]] = None
+            grouped.setdefault(_reason_for(waiver), {})[waiver["requirement"]] = None
     return {reason: list(names) for reason, names in grouped.items()}
+
+
+def _reason_for(waiver: Document) -> str:
+    return str(waiver["reason"]) + (f" (until {waiver['expires']})" if waiver["expires"] else "")
+
+
+def excused(document: Document, reason: str) -> list[str]:
+    """What the waivers with this reason excused."""
+    own = (waiver for waiver in document["gate"]["waivers"] if _reason_for(waiver) == reason)
+    return distinct([message for waiver in own for message in waiver["excused"]])
+
+
+def distinct(messages: list[str]) -> list[str]:
+    """Of many that differ only in their numbers, the first few."""
+    alike: dict[str, list[str]] = {}
+    for message in dict.fromkeys(messages):
+        alike.setdefault(wording(message), []).append(message)
+    lines = []
+    for group in alike.values():
+        lines += group[:_ALIKE_SHOWN]
+        if len(group) > _ALIKE_SHOWN:
+            lines[-1] += f" (and {len(group) - _ALIKE_SHOWN} more like it)"
+    return lines
 
 
 def listed(names: list[str], most: int = 6) -> str:

@@ -4,82 +4,120 @@ import hashlib
 import json
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import asdict
-from pathlib import Path
+from dataclasses import asdict, replace
 
-from mrc_conformance import __version__
-from mrc_conformance.errors import UsageError
+from mrc_conformance import __version__, provenance
+from mrc_conformance.command_lines import program_of
 from mrc_conformance.gate.policy import Gate
 from mrc_conformance.judge import Verdict
 from mrc_conformance.observe.readings import Readings
 from mrc_conformance.profile.model import Profile
-from mrc_conformance.report import results
+from mrc_conformance.report import results, specification
 from mrc_conformance.report.causes import causes
-from mrc_conformance.report.record import Document, Incident, Record
-from mrc_conformance.report.results import CaseResult, ReportedFinding
+from mrc_conformance.report.record import FORMAT, SUITE_NAME, Document, Incident, Kind, Record, now
+from mrc_conformance.report.results import CaseResult, ReportedFinding, RequirementResult
 from mrc_spec import catalogue
 
-FORMAT = 1
-_ONLY_IF_SET = ("bed", "replay", "unwaived", "waived", "blocked_by", "doubt")
+_ONLY_IF_SET = {
+    CaseResult: ("bed", "replay", "unwaived", "waived", "blocked_by", "met_at"),
+    ReportedFinding: ("unwaived", "doubt", "also"),
+    RequirementResult: ("case", "evidence", "frame"),
+}
+_UNFINISHED = Incident("the run is incomplete: it is still going on, or was stopped before its end")
 
 
-def heading() -> Document:
+def heading(kind: Kind) -> Document:
+    judged_against = specification.describe()
+    notice = specification.notice(judged_against)
     return {
+        **({"notice": notice} if notice else {}),
         "format": FORMAT,
-        "suite": {"name": "mrc-conformance", "version": __version__},
-        "specification": {"name": "OCP MRC", "revision": catalogue.revision()},
+        "kind": kind,
+        "suite": {"name": SUITE_NAME, "version": __version__, **provenance.of_this_suite()},
+        "specification": judged_against,
     }
 
 
+def agent_digest(command: Sequence[str]) -> str:
+    """It is slow to compute, so that a password among the arguments is slow to guess from it."""
+    text = json.dumps(list(command)).encode()
+    return hashlib.scrypt(text, salt=SUITE_NAME.encode(), n=1 << 14, r=8, p=1, dklen=16).hex()
+
+
 def identity(profile: Profile, faults: Sequence[str] = (), variants: Sequence[str] = ()) -> Document:
+    """It holds no command's arguments, and no file's comments."""
+    draft, is_typed = catalogue.draft(), profile.agent and not profile.path
     return {
         "name": profile.name,
         "path": str(profile.path) if profile.path else None,
         "sha256": hashlib.sha256(profile.text.encode()).hexdigest() if profile.path else None,
         "role": profile.role,
         "attachment": profile.attachment,
-        "agent": list(profile.agent),
+        "agent": [program_of(profile.agent)] if profile.agent else [],
+        **({"agent_digest": agent_digest(profile.agent)} if is_typed else {}),
         "faults": list(faults),
         "variants": list(variants),
         "timing": {name: value for name, value in asdict(profile.timing).items() if value is not None},
-        "text": profile.text,
-    } | ({"draft": draft.text} if (draft := catalogue.draft()) else {})
+        "text": profile.public_text,
+        **({"draft": draft.text} if draft else {}),
+    }
 
 
-def build(record: Record, gate: Gate) -> Document:
-    cases, requirements, exit_status, account = gate.decide(record)
+def build(record: Record, gate: Gate, extras: Document | None = None) -> Document:
+    """`extras` are further keys, which the gate sees too."""
+    waiving, scope = gate.waiving(record.kind), record.scope
+    cases = waiving.cases(list(record.cases.values()), results.applicable(scope))
+    requirements = list(map(waiving.undeclared, results.requirement_results(cases, scope)))
     report = {
-        **heading(),
-        "profile": record.profile,
+        **heading(record.kind),
+        "profile": record.profile or None,
         "started": record.started,
         "seed": record.seed,
-        "selection": record.selection,
+        "selection": record.selection or None,
+        "every_capture": record.every_capture,
         "device": record.device,
+        "greetings": record.greetings,
         "complete": bool(cases) and all(case.finished for case in cases) and not record.incidents,
-        "exit_status": exit_status,
-        "gate": account,
+        "exit_status": None,
+        "gate": None,
         "summary": {"requirements": tally(requirements), "cases": tally(cases)},
         "readings": readings(record.readings),
-        "requirements": [vars(result) for result in requirements],
-        "findings": [_entry(finding) for finding in results.all_findings(cases)],
-        "cases": [_entry(case, "findings", "measurements") for case in cases],
+        "requirements": list(map(entry, requirements)),
+        "findings": list(map(entry, results.all_findings(cases))),
+        "cases": [entry(case, "findings", "measurements") for case in cases],
         "measurements": [each | {"case": case.id} for case in cases for each in case.measurements],
-        "incidents": [asdict(incident) for incident in record.incidents],
-        "earlier_incidents": [asdict(incident) for incident in record.earlier_incidents],
+        "incidents": incidents(record.incidents),
+        "earlier_incidents": incidents(record.earlier_incidents),
         "commands": record.commands,
+        **(extras or {}),
     }
-    return report | {"causes": causes(report)}
+    return report | gate.decide(report, waiving, record.left_out) | {"causes": causes(report)}
 
 
-def _entry(result: CaseResult | ReportedFinding, *listed_apart: str) -> Document:
+def unfinished(record: Record, gate: Gate) -> Document:
+    """What the folder shows while a run is under way."""
+    return build(replace(record, incidents=[*record.incidents, _UNFINISHED]), gate)
+
+
+def just_begun(kind: Kind, seed: int = 0) -> Document:
+    """For a command that has nothing to show until it ends."""
+    return unfinished(Record(seed, {}, {}, now(), kind=kind), Gate())
+
+
+def entry(result: CaseResult | ReportedFinding | RequirementResult, *listed_apart: str) -> Document:
     return {
         key: value
         for key, value in vars(result).items()
-        if key not in listed_apart and (value or key not in _ONLY_IF_SET)
+        if key not in listed_apart and (value or key not in _ONLY_IF_SET[type(result)])
     }
 
 
-def tally(judged: Sequence[CaseResult | results.RequirementResult]) -> dict[str, int]:
+def incidents(of: Sequence[Incident]) -> list[Document]:
+    """Format 1 has the key `stderr`. The agent's stderr is private, so it is empty."""
+    return [asdict(incident) | {"stderr": ""} for incident in of]
+
+
+def tally(judged: Sequence[CaseResult | RequirementResult]) -> dict[str, int]:
     counts = Counter(each.verdict for each in judged)
     return {verdict: counts[verdict] for verdict in Verdict}
 
@@ -98,45 +136,5 @@ def readings(of: Readings) -> list[Document]:
 
 
 def to_json(document: Document) -> str:
-    return json.dumps(document, indent=1) + "\n"
-
-
-def load(path: Path) -> Record:
-    """A stored report, as the record to go on from."""
-    try:
-        document = json.loads(path.read_bytes())
-        if document["format"] != FORMAT or document["suite"]["version"] != __version__:
-            raise UsageError(
-                f"{path} was written by version {document['suite']['version']}; run again from the start"
-            )
-        return restore(document)
-    except OSError as error:
-        raise UsageError(f"cannot read {path}: {error.strerror}") from None
-    except (ValueError, KeyError, TypeError, AttributeError, RecursionError) as error:
-        raise UsageError(f"{path} is not a report of `mrc run`, or is damaged: {error!r}") from None
-
-
-def restore(document: Document) -> Record:
-    findings: dict[str, list[Document]] = {case["id"]: [] for case in document["cases"]}
-    for finding in document["findings"]:
-        findings[finding["case"]].append(finding)
-    cases = {case["id"]: CaseResult.restored(case, findings[case["id"]]) for case in document["cases"]}
-    for each in document.get("measurements", ()):
-        cases[each["case"]].measurements.append(
-            {key: each[key] for key in ("name", "value", "unit", "requirement")}
-        )
-    record = Record(
-        seed=int(document["seed"]),
-        profile=dict(document["profile"]),
-        selection={key: document["selection"][key] for key in ("keyword", "requirements", "full_matrix")},
-        started=document.get("started"),
-        device=document["device"],
-        cases=cases,
-        readings=Readings(taken={each["id"]: frozenset(each["taken"]) for each in document["readings"]}),
-        commands=list(document["commands"]),
-        earlier_incidents=[
-            Incident(**each) for each in (*document["earlier_incidents"], *document["incidents"])
-        ],
-    )
-    build(record, Gate())  # what is damaged shows now, not at the end of the run
-    return record
+    text = json.dumps(document, indent=1) + "\n"
+    return text.replace("{\n ", "{", 1) if "notice" in document else text  # It belongs on the first line.

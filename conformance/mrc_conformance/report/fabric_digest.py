@@ -8,6 +8,7 @@ PLOTS = {
     "goodput.svg": "Goodput over time, with the faults",
     "paths.svg": "Traffic into each spine over time",
 }
+TROUBLES = {"bytes_wrong": "Bytes wrong", "qp_errors": "QPs in error", "flows_unfinished": "Flows unfinished"}
 _FAULTS_SHOWN = 12
 
 
@@ -22,12 +23,7 @@ def duration(ns: float) -> str:
 
 def failures(document: Document) -> list[str]:
     """What went wrong, whether or not a rule says whose fault it was."""
-    counts = {
-        "bytes_wrong": "Bytes wrong",
-        "qp_errors": "QPs in error",
-        "flows_unfinished": "Flows unfinished",
-    }
-    return [f"{words}: {document[key]:,}" for key, words in counts.items() if document[key]]
+    return [f"{words}: {document[key]:,}" for key, words in TROUBLES.items() if document[key]]
 
 
 def doubts(document: Document) -> Iterator[str]:

@@ -1,10 +1,12 @@
 """junit.xml: a test case for each case (for captures, each requirement), incident and problem of the gate."""
 
-from xml.etree.ElementTree import Element, SubElement, indent, tostring
+from dataclasses import dataclass, field
+from pathlib import Path
+from xml.etree.ElementTree import Element, SubElement, indent, parse, tostring
 
 from mrc_conformance.judge import Verdict
 from mrc_conformance.report import fabric_digest
-from mrc_conformance.report.record import Document
+from mrc_conformance.report.record import SUITE_NAME, Document
 from mrc_conformance.report.terminal import finding_text
 from mrc_conformance.text import printable
 
@@ -18,13 +20,32 @@ _ELEMENTS = {
 }
 
 
-def junit(document: Document) -> bytes:
-    root = Element("testsuites")
-    suite = SubElement(root, "testsuite", name="mrc-conformance")
+@dataclass
+class Durations:
+    """In seconds of real time. They stay out of report.json, which the same seed reproduces."""
+
+    whole: float = 0
+    cases: dict[str, float] = field(default_factory=dict)
+
+
+def durations_in(path: Path) -> Durations:
+    (suite,) = parse(path).getroot()
+    cases = {f"{c.get('classname')}/{c.get('name')}": float(c.get("time", 0)) for c in suite.iter("testcase")}
+    return Durations(float(suite.get("time", 0)), cases)
+
+
+def junit(document: Document, durations: Durations) -> bytes:
+    whole, notice = f"{durations.whole:.3f}", document.get("notice")
+    root = Element("testsuites", {"name": printable(notice)} if notice else {}, time=whole)
+    name = f"{SUITE_NAME}: {printable(notice)}" if notice else SUITE_NAME
+    suite = SubElement(root, "testsuite", name=name, time=whole, timestamp=document["started"] or "")
     properties = SubElement(suite, "properties")
     for name, value in {
         "suite_version": document["suite"]["version"],
+        "suite_commit": document["suite"]["commit"],
+        "suite_changed": document["suite"]["changed"],
         "spec_revision": document["specification"]["revision"],
+        "catalogue_sha256": document["specification"]["sha256"],
         "profile": document["profile"] and document["profile"]["name"],
         "seed": document.get("seed"),
         "tap": document.get("tap"),
@@ -38,25 +59,29 @@ def junit(document: Document) -> bytes:
     for case in document["cases" if "cases" in document else "requirements"]:
         group, _, name = case["id"].partition("/") if "cases" in document else ("capture", "", case["id"])
         element = SubElement(suite, "testcase", classname=group, name=name)
+        if "cases" in document:
+            element.set("time", f"{durations.cases.get(case['id'], 0):.4f}")
         own = findings.get(case["id"], [])
-        details = printable("\n\n".join(finding_text(finding) for finding in own))
+        details = "\n\n".join(finding_text(finding) for finding in own)
         if kind := _ELEMENTS.get(case["verdict"]):
             failed = [
                 f"{each['requirement']}: {each['message']}" for each in own if each["verdict"] == Verdict.FAIL
             ]
-            waived = f"waived: {', '.join(case['waived'])}" if case["verdict"] == Verdict.WAIVED else ""
+            waived = (
+                f"waived: {', '.join(case.get('waived', [name]))}"
+                if case["verdict"] == Verdict.WAIVED
+                else ""
+            )
             message = failed[0] if failed else waived or case["reason"] or ""
             SubElement(element, kind, message=printable(message)).text = details
         elif details:
             SubElement(element, "system-out").text = details
     for number, incident in enumerate(document["incidents"], 1):
         element = SubElement(suite, "testcase", classname="run", name=f"incident {number}")
-        SubElement(element, "error", message=printable(incident["message"])).text = printable(
-            incident["stderr"]
-        )
+        SubElement(element, "error", message=printable(incident["message"]))
     if fabric_digest.is_of_a_fabric(document):
         element = SubElement(
-            suite, "testcase", classname="fabric", name=printable(document["scenario"]["name"])
+            suite, "testcase", classname="fabric", name=printable(document["scenario"]["name"]), time=whole
         )
         if failures := fabric_digest.failures(document):
             SubElement(element, "failure", message="; ".join(failures))

@@ -10,6 +10,7 @@ from mrc_conformance.text import printable
 
 # With these, a summary stays well under the 1 MiB that GitHub takes for a step.
 _MOST_ITEMS = 100
+_MOST_EXCUSED = 12
 _LONGEST_TEXT = 400
 
 
@@ -47,7 +48,15 @@ def _findings(document: Document, verdict: Verdict) -> Iterator[str]:
             f"{_literal(digest.versus(each.findings[0]))}"
             for each in consequences
         )
-        yield f"**{name}**{old}: {_literal(digest.versus(clearest))}{by}{count}{again}{beneath}"
+        also = "".join(f"\n  - also: {_literal(each)}" for each in clearest.get("also", ()))
+        yield f"**{name}**{old}: {_literal(digest.versus(clearest))}{by}{count}{again}{also}{beneath}"
+
+
+def _waived(document: Document) -> Iterator[str]:
+    for reason, names in digest.waivers_in_use(document).items():
+        excused = digest.excused(document, reason)[:_MOST_EXCUSED]
+        beneath = "".join(f"\n  - excused: {_literal(line)}" for line in excused)
+        yield f"{digest.listed(names, 12)}: {_literal(reason)}{beneath}"
 
 
 def _reasons(document: Document, verdict: Verdict) -> Iterator[str]:
@@ -59,7 +68,7 @@ def _about_captures(document: Document) -> list[str]:
 
 
 def summary(document: Document) -> str:
-    suite, device = document["suite"], document.get("device")
+    device, notice = document.get("device"), document.get("notice")
     about = [f"Device {_literal(device['name'])}"] if device else []
     of_captures = capture_digest.is_of_captures(document)
     about += [f"Capture {_literal(capture_digest.subject(document))}"] if of_captures else []
@@ -69,8 +78,9 @@ def summary(document: Document) -> str:
     about += [f"against the baseline {_literal(baseline['path'])}"] if baseline else []
     incidents = (_literal(incident["message"]) for incident in document.get("incidents", ()))
     blocks = [
+        *([f"**Not the published specification.** {_literal(notice)}"] if notice else []),
         f"## MRC conformance: {digest.conclusion(document)[1]}",
-        ", ".join([*about, f"{suite['name']} {suite['version']}"]) + ".",
+        ", ".join([*about, digest.suite(document)]) + ".",
         "\n".join(f"- {digest.tally(document, kind)}" for kind in document["summary"]),
         *_section("Failures", _findings(document, Verdict.FAIL)),
         *_section("Warnings", [*_findings(document, Verdict.WARN), *_reasons(document, Verdict.WARN)]),
@@ -81,7 +91,7 @@ def summary(document: Document) -> str:
         ),
         *_section("The gate", _grouped(digest.problems(document).items())),
         *_section("Incidents", incidents),
-        *_section("Waived", _grouped(digest.waivers_in_use(document).items())),
+        *_section("Waived", _waived(document)),
         *_section("Inconclusive", _reasons(document, Verdict.INCONCLUSIVE)),
         *_section("Not exercised", _reasons(document, Verdict.NOT_EXERCISED)),
     ]

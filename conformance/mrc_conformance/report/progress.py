@@ -1,21 +1,20 @@
 """Progress on stderr: a bar on a terminal, and a line for each tenth of the run in a log."""
 
-import sys
 from collections import Counter
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 
-from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeElapsedColumn
 
 from mrc_conformance.judge import Verdict
 from mrc_conformance.report.results import CaseResult
+from mrc_conformance.report.terminal import new_console
 
 
 @contextmanager
 def showing_progress() -> Iterator[Callable[[CaseResult, int], None]]:
     """Yields what to call with each result and the number of cases."""
-    console = Console(file=sys.stderr, highlight=False, soft_wrap=True)
+    console = new_console(stderr=True)
     columns = (
         BarColumn(),
         MofNCompleteColumn(),
@@ -32,6 +31,10 @@ def showing_progress() -> Iterator[Callable[[CaseResult, int], None]]:
     blocking: set[str] = set()
 
     def advance(result: CaseResult, total: int) -> None:
+        with suppress(OSError):  # A run goes on even if nobody can read its progress.
+            show(result, total)
+
+    def show(result: CaseResult, total: int) -> None:
         if result.blocked_by and result.blocked_by not in blocking:
             blocking.add(result.blocked_by)
             console.print(f"Cases are being left out: {result.reason}.", markup=False)

@@ -3,14 +3,32 @@
 import json
 from base64 import b64decode, b64encode
 from dataclasses import asdict, dataclass, field
+from datetime import UTC, datetime
+from enum import StrEnum
 from typing import Any
 
 from mrc_conformance.observe.readings import Readings
 from mrc_conformance.report.results import CaseResult, Scope
 from mrc_spec.device import Capability, Role
 
+FORMAT = 1
+SUITE_NAME = "mrc-conformance"
 REPORT_NAME = "report.json"
 Document = dict[str, Any]
+
+
+class Kind(StrEnum):
+    """The command that a report comes from."""
+
+    RUN = "run"
+    EXPLORE = "explore"
+    REPLAY = "replay"
+    CHECK = "check"
+    FABRIC = "fabric"
+
+
+def now() -> str:
+    return f"{datetime.now(UTC):%Y-%m-%dT%H:%M:%SZ}"
 
 
 @dataclass
@@ -19,7 +37,6 @@ class Incident:
 
     message: str
     case: str | None = None
-    stderr: str = ""
 
 
 @dataclass
@@ -37,6 +54,9 @@ class Record:
     left_out: dict[str, list[str]] = field(
         default_factory=dict
     )  # cases not selected, with their requirements
+    kind: Kind = Kind.RUN
+    every_capture: bool = False
+    greetings: list[Document] = field(default_factory=list)  # a digest for each bed and role
 
     @property
     def scope(self) -> Scope:
@@ -64,6 +84,10 @@ class News:
     readings: dict[str, list[str]] = field(default_factory=dict)
     incident: Incident | None = None
     command: Document | None = None
+    seconds: float | None = None  # that the case took
+    reached: bool = False  # the agent was started, or the interfaces opened
+    greeting: Document | None = None
+    private: tuple[str, str, bool] | None = None  # a worker's private output
 
     def to_json(self) -> str:
         return json.dumps(asdict(self) | {"capture": b64encode(self.capture).decode()})

@@ -1,6 +1,6 @@
 """What each case came to, and from that, what each requirement did."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -33,6 +33,7 @@ class ReportedFinding:
     assumes: list[str] = field(default_factory=list)  # the bounds and declarations that it rests on
     position: int = 0  # of the event that showed it, in its case
     doubt: str | None = None  # why it is inconclusive, if it rests on an assumption of ours
+    also: list[str] = field(default_factory=list)  # the other messages of the times that it counts
 
 
 @dataclass
@@ -52,6 +53,7 @@ class CaseResult:
     unwaived: Verdict | None = None
     replay: str | None = None  # relative to the report
     blocked_by: str | None = None  # the requirement whose failure kept it from being run
+    met_at: dict[str, int] = field(default_factory=dict)  # with --evidence all, frames of its capture
 
     @classmethod
     def pending(cls, case_id: str, requirements: list[str]) -> "CaseResult":
@@ -82,6 +84,10 @@ class RequirementResult:
     statement: str
     reason: str | None
     cases: int  # how many exercised it
+    # With --evidence all, where a requirement that passed was met
+    case: str | None = None
+    evidence: str | None = None
+    frame: int | None = None
 
 
 def masked_requirements(cases: Sequence[CaseResult]) -> dict[str, str]:
@@ -121,6 +127,7 @@ def requirement_results(cases: Sequence[CaseResult], scope: Scope) -> list[Requi
     for case in cases:
         for name in case.exercised:
             exercised_by.setdefault(name, []).append(case.id)
+    with_frames = [case for case in cases if case.met_at]
     results = []
     for requirement in catalogue.requirements().values():
         exercised = exercised_by.get(requirement.id, [])
@@ -136,11 +143,17 @@ def requirement_results(cases: Sequence[CaseResult], scope: Scope) -> list[Requi
             requirement, own, found, exercised, masked.get(requirement.id), doubts
         )
         level, role = requirement.level, requirement.role
-        results.append(
-            RequirementResult(
-                requirement.id, level, verdict, role, requirement.statement, reason, len(exercised)
-            )
+        result = RequirementResult(
+            requirement.id, level, verdict, role, requirement.statement, reason, len(exercised)
         )
+        showing = (case for case in (*own, *with_frames) if requirement.id in case.met_at)
+        if verdict is Verdict.PASS and (shown := next(showing, None)):
+            result.case, result.evidence, result.frame = (
+                shown.id,
+                shown.evidence,
+                shown.met_at[requirement.id],
+            )
+        results.append(result)
     return results
 
 
@@ -223,11 +236,3 @@ def _judged(
         filter(None, (case.reason for case in own)), key=lambda reason: reason == NOT_A_REQUESTOR
     )
     return Verdict.NOT_EXERCISED, reasons[0] if reasons else "none of its cases ran"
-
-
-def exit_status(verdicts: Collection[Verdict], cases: Sequence[CaseResult], *, troubled: bool) -> int:
-    if Verdict.FAIL in verdicts:
-        return EXIT_FAILED
-    if troubled or Verdict.INCONCLUSIVE in verdicts or not any(case.exercised for case in cases):
-        return EXIT_COULD_NOT_JUDGE
-    return EXIT_OK

@@ -1,7 +1,9 @@
 """A report for the terminal: each cause as a timeline, then a summary by section."""
 
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from rich import box
@@ -10,10 +12,10 @@ from rich.table import Table
 from rich.text import Text
 
 from mrc_conformance.judge import Verdict
+from mrc_conformance.private_output import Entry
 from mrc_conformance.report import capture_digest, digest, fabric_digest
-from mrc_conformance.report.document import to_json
 from mrc_conformance.report.record import Document
-from mrc_conformance.text import printable
+from mrc_conformance.text import as_typed, one_line
 from mrc_spec import catalogue
 
 _HEADINGS = {
@@ -29,22 +31,42 @@ _STYLES = {
     Verdict.INCONCLUSIVE: "magenta",
 }
 _UNEXPLAINED = (Verdict.WARN, Verdict.INCONCLUSIVE, Verdict.NOT_EXERCISED)  # by a timeline
-_STDERR_LINES = 20
+_PRIVATE_LINES = 20
 _CONNECTIONS_SHOWN = 8
+
+
+@dataclass(frozen=True)
+class View:
+    """What the terminal says beyond the report."""
+
+    out: Path | None = None
+    places: Sequence[str] = ()  # where the files are
+    whole_options: Mapping[str, str] = field(default_factory=dict)  # by their short form in `again`
+    brief: bool = False
+
+
+class _Console(Console):
+    def on_broken_pipe(self) -> None:
+        """rich would exit with status 1, which means that a requirement failed."""
+        raise BrokenPipeError
 
 
 def new_console(*, stderr: bool = False) -> Console:
     """Prints text as text: no markup, and no line broken in two."""
-    return Console(stderr=stderr, markup=False, highlight=False, emoji=False, soft_wrap=True)
+    file = sys.stderr if stderr else sys.stdout
+    return _Console(file=file, markup=False, highlight=False, emoji=False, soft_wrap=True)
 
 
-def deliver(document: Document, out: Path | None, *, as_json: bool, brief: bool = False) -> int:
-    """Prints a command's report, and returns its exit status. With JSON on stdout, the rest is on stderr."""
-    if as_json:
-        sys.stdout.write(to_json(document))
-    show(document, new_console(stderr=as_json), out, brief=brief)
-    status: int = document["exit_status"]
-    return status
+def aside(line: str) -> None:
+    """Progress, on stderr. A run goes on even if nobody can read it."""
+    with suppress(OSError):
+        print(one_line(line), file=sys.stderr)
+
+
+def show_private(entry: Entry) -> None:
+    aside(f"From {entry.source}:")
+    for line in entry.text.splitlines()[-_PRIVATE_LINES:]:
+        aside(f"  | {line}")
 
 
 def finding_text(finding: Document, out: Path | None = None, other_cases: int = 0) -> str:
@@ -53,53 +75,61 @@ def finding_text(finding: Document, out: Path | None = None, other_cases: int = 
     lines = [f"{heading}: {finding['message']}", *finding["timeline"]]
     source = f"case: {finding['case']}" if "case" in finding else f"by: {capture_digest.culprit(finding)}"
     lines.append(f"  {source}" + (f", and {other_cases} more" if other_cases else ""))
+    lines += [f"  also: {message}" for message in finding.get("also", ())]
     if finding.get("assumes"):
         lines.append(f"  assumes: {', '.join(finding['assumes'])}")
     if finding["evidence"]:
-        lines.append(f"  evidence: {out / finding['evidence'] if out else finding['evidence']}")
-    return "\n".join([*lines, f"  again: {finding['again']}"])
+        lines.append(f"  evidence: {as_typed(out / finding['evidence']) if out else finding['evidence']}")
+    return "\n".join(map(one_line, [*lines, f"  again: {finding['again']}"]))
 
 
-def show(document: Document, console: Console, out: Path | None, *, brief: bool = False) -> None:
+def _with_whole_options(finding: Document, view: View) -> Document:
+    again = finding["again"]
+    for short, whole in view.whole_options.items():
+        again = again.replace(short, whole, 1)
+    return finding | {"again": again}
+
+
+def show(document: Document, console: Console, view: View) -> None:
     def say(text: str, style: str = "") -> None:
-        heading, _, rest = printable(text).partition("\n")
-        console.print(Text(heading, style) + Text(f"\n{rest}" if rest else ""))
+        console.print(Text(one_line(text), style))
 
+    if notice := document.get("notice"):
+        say(notice, _STYLES[Verdict.WARN])
     for cause, consequences in digest.causes(document):
-        say(finding_text(cause.findings[0], out, len(cause.findings) - 1), _STYLES[cause.verdict])
+        clearest = _with_whole_options(cause.findings[0], view)
+        heading, *lines = finding_text(clearest, view.out, len(cause.findings) - 1).split("\n")
+        say(heading, _STYLES[cause.verdict])
+        for line in lines:
+            say(line)
         if consequences:
             say("  likely consequences:")
         for verdict, name, findings in consequences:
             say(f"    {verdict.upper()} {name}: {digest.versus(findings[0])}")
         console.print()
     of_captures = capture_digest.is_of_captures(document)
-    if document["device"] and not brief:
+    if document["device"] and not view.brief:
         console.print(_section_table(document))
-    if of_captures:
-        for line in _connections(document):
-            say(line)
-    for line in (*_header(document), *digest.measurements(document), *(() if brief else _reasons(document))):
+    for line in _connections(document) if of_captures else ():
+        say(line)
+    for line in (
+        *_header(document),
+        *digest.measurements(document),
+        *(() if view.brief else _reasons(document)),
+    ):
         say(line)
     for warning in document.get("warnings", ()):
         say(f"Warning: {warning}", _STYLES[Verdict.WARN])
     for incident in document["incidents"]:
-        say(
-            f"{incident['case'] + ': ' if incident['case'] else ''}{incident['message']}",
-            _STYLES[Verdict.INCONCLUSIVE],
-        )
-        if incident["stderr"]:
-            say("  the agent's last stderr:")
-            for line in incident["stderr"].splitlines()[-_STDERR_LINES:]:
-                say(f"  | {line}")
+        case = f"{incident['case']}: " if incident["case"] else ""
+        say(case + incident["message"], _STYLES[Verdict.INCONCLUSIVE])
     for line in _gate(document):
         say(line)
     for message, names in digest.problems(document).items():
         say(f"Gate: {digest.listed(names) + ': ' if names else ''}{message}", _STYLES[Verdict.FAIL])
-    for kind in sorted(document["summary"]):
-        say(digest.tally(document, kind))
-    if out:
-        say(f"Report: {out / 'report.html'}")
-    elif document["findings"]:
+    for line in (*(digest.tally(document, kind) for kind in sorted(document["summary"])), *view.places):
+        say(line)
+    if document["findings"] and not view.out:
         each = "finding" if of_captures else "case that did not pass"
         say(f"Add --out DIR for a report and a capture of each {each}.")
     outcome, conclusion = digest.conclusion(document)
@@ -108,7 +138,8 @@ def show(document: Document, console: Console, out: Path | None, *, brief: bool 
 
 def _gate(document: Document) -> Iterator[str]:
     for reason, names in digest.waivers_in_use(document).items():
-        yield f"Waived: {digest.listed(names)}: {reason}"
+        yield f"Waived: {digest.listed(names)}: {' '.join(reason.split())}"
+        yield from (f"  excused: {line}" for line in digest.excused(document, reason))
     baseline = (document["gate"] or {}).get("baseline") or {}
     if baseline:
         yield f"Baseline: {baseline['path']}"
@@ -123,7 +154,8 @@ def _gate(document: Document) -> Iterator[str]:
 def _connections(document: Document) -> Iterator[str]:
     for name, figures in capture_digest.busiest(document, _CONNECTIONS_SHOWN):
         labelled = (" ".join(pair) for pair in zip(capture_digest.COLUMNS, figures, strict=True))
-        yield f"{name}\n  {', '.join(labelled)}"
+        yield name
+        yield f"  {', '.join(labelled)}"
     if (more := len(document["connections"]) - _CONNECTIONS_SHOWN) > 0:
         yield f"{more:,} more connections are in the report (--json or --out)"
 
@@ -141,8 +173,8 @@ def _section_table(document: Document) -> Table:
 
 
 def _header(document: Document) -> Iterator[str]:
-    suite, specification, device = document["suite"], document["specification"], document["device"]
-    about = [f"{suite['name']} {suite['version']}", f"{specification['name']} {specification['revision']}"]
+    specification, device = document["specification"], document["device"]
+    about = [digest.suite(document), f"{specification['name']} {specification['revision']}"]
     about += [f"profile {document['profile']['name']!r}"] if document["profile"] else []
     yield ", ".join([*about, f"seed {document['seed']}"] if "seed" in document else about)
     if capture_digest.is_of_captures(document):

@@ -4,13 +4,15 @@ import gc
 import multiprocessing
 import os
 import signal
-import sys
+import threading
 from collections.abc import Callable, Sequence
 from concurrent.futures.process import BrokenProcessPool, ProcessPoolExecutor
 from typing import TypeVar
 
 from mrc_conformance.errors import DeviceLost
 from mrc_conformance.interruption import one_interruption
+from mrc_conformance.report.results import EXIT_COULD_NOT_JUDGE
+from mrc_conformance.report.terminal import aside
 from mrc_spec import catalogue
 from mrc_spec.catalogue import Draft
 
@@ -27,6 +29,15 @@ def _prepare_worker(draft: Draft | None) -> None:
     gc.set_threshold(_ALLOCATIONS_BETWEEN_COLLECTIONS)
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent ends the workers
     signal.signal(signal.SIGTERM, signal.SIG_DFL)
+    threading.Thread(target=_end_with_the_parent, daemon=True).start()
+
+
+def _end_with_the_parent() -> None:
+    """A parent that is killed cannot end its workers, and they would wait for work for ever."""
+    parent = multiprocessing.parent_process()
+    assert parent
+    parent.join()
+    os._exit(EXIT_COULD_NOT_JUDGE)
 
 
 def run_all(jobs: Sequence[Callable[[], T]], workers: int | None = None) -> list[T]:
@@ -42,7 +53,7 @@ def run_all(jobs: Sequence[Callable[[], T]], workers: int | None = None) -> list
             for trial in pool.map(_call, jobs):
                 done.append(trial)
                 if len(done) * 20 // len(jobs) > (len(done) - 1) * 20 // len(jobs):
-                    print(f"{len(done)}/{len(jobs)} devices", file=sys.stderr)
+                    aside(f"{len(done)}/{len(jobs)} devices")
         except BrokenProcessPool:
             raise DeviceLost("a worker of the self-check died; if memory ran out, lower -n") from None
         except BaseException:

@@ -83,6 +83,7 @@ class Bench:
             self.declared = declared = declared or greet(profile, attachment, seed)
         except DeviceRefused as error:
             raise DeviceLost(str(error)) from None
+        self.greeting_digest: str | None = declared.digest
         self.profile = profile = replace(profile, control_p_key=declared.control_p_key)
         self.facts = Facts(
             capabilities=declared.capabilities,

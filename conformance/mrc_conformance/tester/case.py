@@ -34,6 +34,10 @@ class TooSlow(NotExercised):
     """A wait in virtual time would take too much real time."""
 
 
+class NeverIdle(TooSlow):
+    """A wait that is only for a device that can sit idle, and this one keeps sending."""
+
+
 class Moot(Exception):
     """The device has failed in a way that leaves nothing to learn from the rest of the case."""
 

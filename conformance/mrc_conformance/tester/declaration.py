@@ -1,5 +1,7 @@
 """What a device declares: its agent's greeting, narrowed by the profile."""
 
+import hashlib
+import json
 from collections.abc import Container
 from dataclasses import dataclass
 from enum import StrEnum
@@ -21,6 +23,7 @@ _FIRST_MSNS = {"from_zero": 0, "from_one": 1}
 @dataclass(frozen=True)
 class Declaration:
     name: str
+    digest: str  # of the whole greeting
     roles: frozenset[Role]
     notes: tuple[str, ...]
     offered: frozenset[Capability]
@@ -64,6 +67,10 @@ def _known(kind: type[E], names: list[str]) -> frozenset[E]:
 
 def _first(*values: int | None) -> int:
     return next(value for value in values if value is not None)
+
+
+def digest_of(greeting: Message) -> str:
+    return hashlib.sha256(json.dumps(greeting, sort_keys=True).encode()).hexdigest()
 
 
 def check_greeting(profile: Profile, greeting: Message, mode: str) -> None:
@@ -110,6 +117,7 @@ def declare(profile: Profile, greeting: Message, mode: str) -> Declaration:
     structured = limit("structured_ev_ip_versions")
     return Declaration(
         name=greeting["name"][:200],
+        digest=digest_of(greeting),
         roles=_known(Role, greeting.get("roles", [])),
         notes=tuple(note[:500] for note in greeting.get("notes", [])[:32]),
         offered=offered,

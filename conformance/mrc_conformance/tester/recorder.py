@@ -8,7 +8,7 @@ from mrc_conformance.errors import DeviceLost
 from mrc_conformance.judge import Court
 from mrc_conformance.profile.model import Profile
 from mrc_conformance.tester.attachment import Attachment
-from mrc_conformance.tester.case import TooSlow
+from mrc_conformance.tester.case import NeverIdle
 from mrc_conformance.tester.long_wait import LongWait
 from mrc_conformance.tester.pace import Pace
 from mrc_conformance.trace import Event, Frame, WireFrame
@@ -74,7 +74,7 @@ class Recorder(Generic[J]):
             if only_if_idle and frames and frames[0].time - began > self.profile.timing.reply_timeout_ns:
                 self._late_bursts += 1
                 if self._late_bursts > _MOST_LATE_BURSTS:
-                    raise TooSlow("it takes minutes of virtual time, in which this device keeps sending")
+                    raise NeverIdle("it takes minutes of virtual time, in which this device keeps sending")
             if expired:
                 return bool(until())
         return True

@@ -175,9 +175,9 @@ class Session:
             )
         else:
             command = [word.replace("{value}", str(value)).replace("{qpn}", str(qpn)) for word in way]
-            result = processes.run(command, profile.folder, profile.timing.command_timeout_s)
-            if result.status != 0:
-                raise DeviceRefused(f"the command for {setting} failed: {result.command}: {result.output}")
+            result = processes.run(setting, command, profile.folder, profile.timing.command_timeout_s)
+            if result.trouble:
+                raise DeviceRefused(result.trouble)
             self.control.changed_at = self.bench.attachment.now()
         self.wire.record(trace.Configured(setting, value, qpn))
 

@@ -10,6 +10,7 @@ from typing import Any
 import mrc_vectors
 from mrc_conformance.capture import layout
 from mrc_conformance.errors import UsageError
+from mrc_conformance.files import read_at_most
 from mrc_conformance.vectors.schema import FORMAT, NAME, schema
 from mrc_conformance.vectors.spelling import Entry
 from mrc_spec import catalogue, formats, headers
@@ -102,9 +103,7 @@ def files_of(made: VectorSet) -> dict[str, bytes]:
 
 def _document(path: Path) -> Entry:
     try:
-        document = json.loads(path.read_bytes())
-    except OSError as error:
-        raise UsageError(f"cannot read {path}: {error.strerror}") from None
+        document = json.loads(read_at_most(path))
     except (ValueError, RecursionError) as error:
         raise UsageError(f"{path} is damaged: it is not JSON ({error})") from None
     version = document.get("format") if isinstance(document, dict) else None

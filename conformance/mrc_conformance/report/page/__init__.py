@@ -2,6 +2,7 @@
 
 import hashlib
 from base64 import b64encode
+from collections.abc import Callable
 from importlib.resources import files
 from pathlib import Path
 
@@ -57,9 +58,9 @@ def _measured(document: Document) -> dict[tuple[str, str], list[Document]]:
     return grouped
 
 
-def _plots(folder: Path) -> dict[str, str]:
+def _plots(locate: Callable[[str], Path]) -> dict[str, str]:
     """By caption, in base64. As images they can run no script."""
-    paths = {caption: folder / name for name, caption in fabric_digest.PLOTS.items()}
+    paths = {caption: locate(name) for name, caption in fabric_digest.PLOTS.items()}
     return {
         caption: b64encode(path.read_bytes()).decode() for caption, path in paths.items() if path.is_file()
     }
@@ -77,12 +78,12 @@ def _cards(document: Document) -> list[tuple[digest.Group, list[digest.Group]]]:
     return [*digest.causes(document), *((group, []) for group in rest)]
 
 
-def page(document: Document, folder: Path) -> str:
-    """`folder` holds the captures that the findings name."""
+def page(document: Document, locate: Callable[[str], Path]) -> str:
+    """`locate` finds the captures and plots that the report names."""
     environment = Environment(
         autoescape=True, finalize=_as_text, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True
     )
-    style, script, evidence = _asset("style.css"), _asset("filters.js"), Evidence(folder)
+    style, script, evidence = _asset("style.css"), _asset("filters.js"), Evidence(locate)
     findings = _cards(document)
     groups = [group for cause, consequences in findings for group in (cause, *consequences)]
     sections: dict[str, list[Document]] = {}
@@ -94,7 +95,7 @@ def page(document: Document, folder: Path) -> str:
         digest=digest,
         captures=capture_digest if capture_digest.is_of_captures(document) else None,
         fabric=fabric_digest if fabric_digest.is_of_a_fabric(document) else None,
-        plots=_plots(folder) if fabric_digest.is_of_a_fabric(document) else {},
+        plots=_plots(locate) if fabric_digest.is_of_a_fabric(document) else {},
         ends=CAPTURE_ENDS if capture_digest.is_of_captures(document) else TEST_ENDS,
         requirements=catalogue.requirements(),
         readings=catalogue.readings(),

@@ -1,6 +1,7 @@
 """What the page shows of a finding's capture."""
 
 from base64 import b64encode
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, field
 from itertools import islice
@@ -8,8 +9,8 @@ from pathlib import Path
 
 from mrc_conformance.capture.reader import CutShort, Record, read_capture
 from mrc_conformance.errors import UsageError
+from mrc_conformance.output import manifest
 from mrc_conformance.report.fields import dissect, frame_fields
-from mrc_conformance.report.folder import evidence_path
 from mrc_conformance.report.record import Document
 from mrc_conformance.report.timeline import Step, steps
 
@@ -36,16 +37,16 @@ class Exhibit:
 
 
 class Evidence:
-    def __init__(self, folder: Path) -> None:
-        self._folder = folder
+    def __init__(self, locate: Callable[[str], Path]) -> None:
+        self._locate = locate
         self._room = _MOST_EMBEDDED
 
     def exhibit(self, finding: Document) -> Exhibit:
         """A capture that has been removed or damaged leaves the ladder alone."""
         exhibit = Exhibit(steps(finding["timeline"]))
-        if path := evidence_path(self._folder, finding.get("evidence") or ""):
+        if manifest.is_inside(name := finding.get("evidence") or "") and name.endswith(".pcapng"):
             with suppress(OSError, UsageError, CutShort):
-                self._read(path, exhibit, excerpt="side" in finding)
+                self._read(self._locate(name), exhibit, excerpt="side" in finding)
         return exhibit
 
     def _read(self, path: Path, exhibit: Exhibit, *, excerpt: bool) -> None:

@@ -13,7 +13,7 @@ from mrc_conformance.observe.switching.thresholds import main_data_dscp
 from mrc_conformance.profile.model import AttachmentKind, Profile
 from mrc_conformance.protocol.switch_messages import switch_to_json
 from mrc_conformance.tester.attachment import Attachment
-from mrc_conformance.tester.declaration import check_greeting, undeclared
+from mrc_conformance.tester.declaration import check_greeting, digest_of, undeclared
 from mrc_conformance.tester.history import History
 from mrc_conformance.tester.pace import Pace
 from mrc_conformance.tester.switching.frames import Flow, Load
@@ -44,6 +44,7 @@ class SwitchBench:
         self.ports = [port["number"] for port in attachment.ports_on_offer()]
         self.ingress = self.ports[0]
         self.name, self._agent_holds = profile.name, False
+        self.greeting_digest: str | None = None
         if profile.agent or profile.attachment is AttachmentKind.BUILTIN:
             self._greet(seed)
         self.link, *_ = (attachment.link(port, largest_packet(profile)) for port in self.ports)
@@ -82,6 +83,7 @@ class SwitchBench:
         except DeviceRefused as error:
             raise DeviceLost(str(error)) from None
         check_greeting(profile, greeting, mode)
+        self.greeting_digest = digest_of(greeting)
         self.name, self._agent_holds = greeting["name"][:200], protocol.HOLD_HOOK in greeting.get("hooks", [])
 
     def new_wire(self, readings: Readings, random: Random, pace: Pace | None = None) -> SwitchWire:

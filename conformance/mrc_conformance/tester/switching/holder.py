@@ -3,7 +3,7 @@
 import shlex
 from collections.abc import Hashable
 
-from mrc_conformance import processes
+from mrc_conformance import command_lines, processes
 from mrc_conformance.errors import DeviceLost, DeviceRefused
 from mrc_conformance.profile.model import Command, Profile
 from mrc_conformance.tester.attachment import Attachment
@@ -57,12 +57,13 @@ class Holder:
             self.release()
             return
         queues, self.held = list(self.held), {}
-        script = "".join(f"{shlex.join(self._words(command, *queue))} || s=1; " for queue in queues)
+        lines = (shlex.join(command_lines.expanded(self._words(command, *queue))) for queue in queues)
+        script = "".join(f"{line} || s=1; " for line in lines)
         timeout_s = self._profile.congestion.timeout_s * len(queues)
-        result = processes.run(["sh", "-c", f"s=0; {script}exit $s"], self._profile.folder, timeout_s)
-        if result.status != 0:
+        shell = command_lines.literal(["sh", "-c", f"s=0; {script}exit $s"])
+        if trouble := processes.run("release", shell, self._profile.folder, timeout_s).trouble:
             ports = ", ".join(str(port) for port, _ in queues)
-            raise DeviceLost(f"the queues on ports {ports} may still be held: {result.output[-500:]}")
+            raise DeviceLost(f"the queues on ports {ports} may still be held: {trouble}")
 
     def _words(self, command: Command, port: int, dscp: int) -> list[str]:
         name = next((each.name for each in self._profile.ports if each.number == port), None) or str(port)
@@ -76,9 +77,5 @@ class Holder:
             except DeviceRefused as error:
                 return str(error)
             return None
-        profile = self._profile
-        result = processes.run(self._words(command, port, dscp), profile.folder, profile.congestion.timeout_s)
-        if result.status == 0:
-            return None
-        status = "" if result.status is None else f" with status {result.status}"
-        return f"the {verb} command, {result.command}, failed{status}: {result.output[-500:]}".rstrip(": ")
+        profile, words = self._profile, self._words(command, port, dscp)
+        return processes.run(verb, words, profile.folder, profile.congestion.timeout_s).trouble

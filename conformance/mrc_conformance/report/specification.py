@@ -1,0 +1,74 @@
+"""What a report was judged against, and how that differs from the catalogue as it was released.
+
+Run as a module, it prints released-catalogue.json for the catalogue as it is now.
+"""
+
+import hashlib
+import json
+from collections.abc import Iterator
+from dataclasses import asdict
+from importlib.resources import files
+
+from mrc_conformance.report.record import Document
+from mrc_spec import REVISION, catalogue
+from mrc_spec.catalogue import Reading, Requirement
+
+_NAME = "OCP MRC"
+_CHANGES_SHOWN = 8
+_TOLD_APART = ("level", "revision", "settled")
+
+
+def _entries() -> dict[str, Requirement | Reading]:
+    return {**catalogue.requirements(), **catalogue.readings()}
+
+
+def _digest(value: object) -> str:
+    return hashlib.sha256(json.dumps(value, sort_keys=True, default=sorted).encode()).hexdigest()
+
+
+def _fingerprint(entry: Requirement | Reading) -> str:
+    """A requirement's level, and a digest of the rest."""
+    rest = {key: value for key, value in asdict(entry).items() if key not in _TOLD_APART}
+    return f"{getattr(entry, 'level', '-')} {_digest(rest)[:16]}"
+
+
+def _changes() -> Iterator[str]:
+    released = json.loads(files(__package__).joinpath("released-catalogue.json").read_bytes())
+    entries = _entries()
+    for name, entry in entries.items():
+        if name not in released:
+            yield f"{name} was added"
+            continue
+        (old_level, old_digest), (level, digest) = released[name].split(), _fingerprint(entry).split()
+        if level != old_level:
+            yield f"{name} is {level}, not {old_level}"
+        if isinstance(entry, Reading) and entry.settled:
+            yield f"{name} is settled as {entry.settled}"
+        elif digest != old_digest:
+            yield f"{name} was edited"
+    yield from (f"{name} was removed" for name in released if name not in entries)
+
+
+def describe() -> Document:
+    changes = list(_changes())
+    edited = changes and not catalogue.draft()
+    return {
+        "name": _NAME,
+        "revision": f"{REVISION}-edited" if edited else catalogue.revision(),
+        "sha256": _digest([asdict(entry) for entry in _entries().values()]),
+        "changes": changes,
+    }
+
+
+def notice(specification: Document) -> str | None:
+    """The first line of a report that was not judged against the published revision."""
+    if specification["revision"] == REVISION:
+        return None
+    changes = specification.get("changes", [])
+    more = [f"and {len(changes) - _CHANGES_SHOWN} more"] if len(changes) > _CHANGES_SHOWN else []
+    listed = "; ".join([*changes[:_CHANGES_SHOWN], *more])
+    return f"Judged against a changed catalogue, {specification['revision']}{': ' if listed else ''}{listed}"
+
+
+if __name__ == "__main__":
+    print(json.dumps({name: _fingerprint(entry) for name, entry in _entries().items()}, indent=0))

@@ -1,0 +1,37 @@
+"""Reading a report that this release or an earlier one wrote."""
+
+import json
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from mrc_conformance.errors import UsageError
+from mrc_conformance.files import read_at_most
+from mrc_conformance.report.record import FORMAT, REPORT_NAME, Document, Kind
+
+
+def path_of(report_or_folder: Path) -> Path:
+    return report_or_folder / REPORT_NAME if report_or_folder.is_dir() else report_or_folder
+
+
+@contextmanager
+def opened(report_or_folder: Path) -> Iterator[Document]:
+    """Raises UsageError, also for what the body of the `with` finds missing or of the wrong type."""
+    path = path_of(report_or_folder)
+    try:
+        report = json.loads(read_at_most(path))
+        if report["format"] != FORMAT:
+            raise UsageError(f"{path} has report format {report['format']!r}; upgrade the suite")
+        yield report
+    except (ValueError, LookupError, TypeError, AttributeError, RecursionError) as error:
+        raise UsageError(f"{path} is not a report, or is damaged: {error!r:.200}") from None
+
+
+def kind_of(report: Document) -> Kind:
+    """The first release did not record it."""
+    if "kind" in report:
+        return Kind(report["kind"])
+    if "frames" in report or "scenario" in report:
+        return Kind.CHECK if "frames" in report else Kind.FABRIC
+    names = {case["id"].partition("/")[2].partition("[")[0] for case in report["cases"]}
+    return Kind.EXPLORE if "exploration" in names else Kind.REPLAY if "replay" in names else Kind.RUN
