@@ -79,6 +79,7 @@ def test_a_round_trip_with_a_penalty(peer: ResponderPeer, penalty: int) -> None:
     rig = Rig(peer)
     rig.open()
     rig.round()
+    rig.round(marked=True)  # This leaves no growth pending, which could hide the cut.
     rig.round(penalty=penalty)
     peer.insist("MRC-7.5.1-2", otherwise="the window never opened far enough to shrink")
 
@@ -87,6 +88,7 @@ def test_a_round_trip_with_a_penalty(peer: ResponderPeer, penalty: int) -> None:
 def test_a_penalty_ends_with_restore(peer: ResponderPeer) -> None:
     rig = Rig(peer)
     rig.open()
+    rig.round(marked=True)
     rig.round(penalty=127, restore=True)
     rig.round(marked=True, restore=True)
     peer.insist("MRC-7.5.1-3", otherwise="the penalty did not shrink the window")

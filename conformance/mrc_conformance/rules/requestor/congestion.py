@@ -159,10 +159,12 @@ def a_penalty_shrinks_it(seen: RoundEnded) -> Outcome:
         return None
     # Halfway between doing nothing and doing all that the penalty says.
     allowed = done.before * (1 - penalty / 256)
-    if seen.context.facts.jitter_ns and allowed < done.after < done.before:
-        return (
-            None  # If it took the last SACK first, growth that was pending may have undone part of the cut.
-        )
+    # If the device took the last SACK first, growth that was pending may have undone the cut.
+    # A round trip of marked SACKs leaves none pending.
+    nothing_pending = len(rounds.past) > 1 and rounds.past[-2].marks == {True}
+    ignored = nothing_pending and done.after >= done.before
+    if seen.context.facts.jitter_ns and done.after > allowed and not ignored:
+        return None
     return (
         MET
         if done.after <= allowed
