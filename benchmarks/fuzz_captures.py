@@ -17,6 +17,7 @@ with atheris.instrument_imports(include=["mrc_conformance.capture", "mrc_conform
     from mrc_conformance.check.judging import judge
     from mrc_conformance.check.terms import Tap, Terms
     from mrc_conformance.errors import UsageError
+    from mrc_conformance.gate.policy import Gate
 
 sys.path.insert(0, str(Path(__file__).parent.parent / "tests"))
 from capture_files import in_erspan, pcap, pcapng
@@ -53,7 +54,7 @@ def main(seconds="600"):
                     judgement = judge([source], Terms(list(Tap)[sum(data[:1]) % 3]), lambda frames: None)
                 except UsageError:
                     return
-            account(judgement, {}, "", with_evidence=True)
+            account(judgement, {}, "", Gate(), lambda stem, capture: stem)
 
         atheris.Setup(
             [sys.argv[0], str(corpus), f"-max_total_time={seconds}", "-timeout=10"], judge_or_refuse

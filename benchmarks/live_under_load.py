@@ -1,47 +1,55 @@
-"""`tox -e live`, once on an idle machine and then again and again with every core kept busy."""
+"""`tox -e live`, fabric included, 30 times in a row while the test suite runs again and again beside it.
 
-import json
+Usage: live_under_load.py [COMMAND...], where COMMAND takes the place of `tox -e tests`. It runs in a clone, so
+that two runs of tox never share an environment. Its output goes to stderr.
+"""
+
 import os
 import statistics
 import subprocess
 import sys
 import tempfile
+import threading
 import time
+from collections import Counter
 from pathlib import Path
 
-RUNS = 10
-BUSY = "import time\nend = time.monotonic() + 3600\nwhile time.monotonic() < end: pass"
+RUNS = 30
+ROOT = Path(__file__).resolve().parent.parent
+TOX = [sys.executable, "-m", "tox"]
 
 
-def live(seed: int) -> tuple[int, float]:
-    with tempfile.TemporaryDirectory() as out:
-        start = time.perf_counter()
-        command = [sys.executable, "-m", "tox", "-e", "live", "--", "--out", out, "--seed", str(seed)]
-        status = subprocess.run(command, capture_output=True, check=False).returncode
-        seconds = time.perf_counter() - start
-        report = json.loads(Path(out, "report.json").read_text())
-    retried = sum(case["attempts"] > 1 for case in report["cases"])
-    passed, findings = report["summary"]["requirements"]["pass"], len(report["findings"])
-    print(
-        f"seed {seed}: exit {status}, {passed} pass, {findings} findings, {retried} retried, {seconds:.0f} s"
-    )
-    return status, seconds
+def keep_busy(command: list[str], done: threading.Event) -> None:
+    with tempfile.TemporaryDirectory() as clone:
+        subprocess.run(["git", "clone", "-q", ROOT, clone], check=True)
+        while not done.is_set():
+            status = subprocess.run(command, cwd=clone, stdout=sys.stderr, check=False).returncode
+            print(f"the load ended with exit status {status}", flush=True)
+
+
+def live(number: int) -> tuple[int, float]:
+    start = time.perf_counter()
+    run = subprocess.run([*TOX, "-e", "live"], cwd=ROOT, capture_output=True, text=True, check=False)
+    seconds, load = time.perf_counter() - start, os.getloadavg()[0]
+    print(f"run {number}: exit {run.returncode} after {seconds:.0f} s, at a load of {load:.1f}", flush=True)
+    if run.returncode:
+        print(run.stdout, flush=True)
+    return run.returncode, load
 
 
 def main() -> int:
-    status, idle = live(0)
-    hogs = [subprocess.Popen([sys.executable, "-c", BUSY]) for _ in range(os.cpu_count() or 2)]
+    done = threading.Event()
+    busy = threading.Thread(target=keep_busy, args=(sys.argv[1:] or [*TOX, "-e", "tests"], done))
+    busy.start()
     try:
-        runs = [live(seed) for seed in range(1, RUNS + 1)]
+        statuses, loads = zip(*(live(number) for number in range(1, RUNS + 1)), strict=True)
     finally:
-        for hog in hogs:
-            hog.kill()
-            hog.wait()
-    good, median = sum(status == 0 for status, _ in runs), statistics.median(seconds for _, seconds in runs)
+        done.set()
+        busy.join()
     print(
-        f"{good} of {RUNS} passed beside {len(hogs)} busy loops, in {median / idle:.1f} times the idle time"
+        f"runs by exit status: {dict(Counter(statuses))}; the median load was {statistics.median(loads):.1f}"
     )
-    return status or good < RUNS
+    return int(1 in statuses)
 
 
 if __name__ == "__main__":

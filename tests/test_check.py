@@ -471,7 +471,7 @@ def test_beyond_the_limits_frames_are_still_judged(tmp_path, monkeypatch):
     monkeypatch.setattr(checker, "REMEMBERED_FRAMES", 8)
     report = check(tmp_path, traffic("ack-credit-zero").taps["responder"], *AT_RESPONDER)
     assert (found(report), len(report["connections"])) == ({"MRC-6.4-1"}, 1)
-    assert "judged by itself" in report["warnings"][0]
+    assert "judged by itself" in report["incidents"][0]["message"]
 
 
 def test_one_wrong_field_among_predicted_frames_is_found(tmp_path, monkeypatch):

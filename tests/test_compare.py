@@ -191,9 +191,9 @@ def test_a_device_that_was_sent_no_ev_probe_is_not_said_to_ignore_them(tmp_path,
     ("edit", "words"),
     [
         (lambda report: "{", "or is damaged"),
-        (lambda report: report | {"format": 2}, "has format 2"),
+        (lambda report: report | {"format": 2}, "has report format 2"),
         (lambda report: report | {"device": None}, "never reached its device"),
-        (lambda report: report | {"scenario": {}}, "is not a report of `mrc run`"),
+        (lambda report: report | {"kind": "fabric"}, "is not a report of `mrc run`"),
         (lambda report: report | {"readings": 7}, "or is damaged"),
     ],
 )

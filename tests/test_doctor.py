@@ -79,7 +79,7 @@ def test_a_sound_bed_passes_every_step(namespace, tmp_path):
             "neighbours",
             "nobody",
         ),
-        ("", {"agent": ["./absent"]}, "agent", "cannot start the agent, ./absent: No such file"),
+        ("", {"agent": ["./absent"]}, "agent", "cannot start the agent, absent: No such file"),
         ("", {"agent": [*MRC, "agent", "--libmrc", "absent.so"]}, "agent", "cannot load absent.so"),
         ("", {"agent": ["sh", "-c", "echo Welcome; cat"]}, "agent", "a line that is not JSON: 'Welcome'"),
     ],

@@ -45,3 +45,9 @@ def test_the_c_model_passes_the_ci_job_with_its_waivers_and_fails_without(tmp_pa
     assert (counts["pass"], counts["waived"], counts["inconclusive"]) == (59, 5, 0)
     assert "The gate passed. Requirements excused: 5 waived" in (tmp_path / "page.md").read_text()
     assert mrc("run", "--agent", "./model", "--out", "out", "--resume", cwd=tmp_path).status == 1
+
+
+def test_no_job_uploads_the_private_folder():
+    assert "out/private/**/*" in GITLAB[".mrc"]["artifacts"]["exclude"]
+    for job in GITHUB["jobs"].values():
+        assert job["steps"][-1]["with"]["path"].split() == ["out", "!out/private"]

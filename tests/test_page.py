@@ -146,14 +146,16 @@ def test_a_run_that_never_reached_its_device_has_a_page(show, tmp_path):
     run("--agent", "sh -c 'echo no licence >&2'", "--out", tmp_path)
     page = show(tmp_path / "report.html")
     assert (page.inner_text("h1"), "no licence" in page.inner_text("main")) == (
-        "The device could not be fully judged.",
-        True,
+        "The device could not be fully judged. The run is incomplete.",
+        False,
     )
+    assert "exited with status 0" in page.inner_text("main")
 
 
 def test_a_report_with_no_cases_or_device_has_a_page(show, failed, tmp_path):
     kept = {
-        key: failed[0][key] for key in ("suite", "specification", "exit_status", "requirements", "causes")
+        key: failed[0][key]
+        for key in ("suite", "specification", "exit_status", "requirements", "causes", "complete")
     }
     findings = [
         {k: f[k] for k in ("requirement", "verdict", "message", "frame", "timeline", "expected", "count")}

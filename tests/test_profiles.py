@@ -33,7 +33,7 @@ readings: {R3: responder_in_spdcid}
 def load(tmp_path, content):
     path = tmp_path / "lab.yaml"
     path.write_bytes(content if isinstance(content, bytes) else content.encode())
-    return replace(load_profile(path), text="")
+    return replace(load_profile(path), text="", public_text="")
 
 
 def test_a_clean_profile(tmp_path):
@@ -114,7 +114,7 @@ def test_a_mac_that_yaml_takes_for_a_base_60_number(tmp_path):
         ("name: lab", "name: !!python/object/apply:os.getpid []", r":2: expected a plain value"),
         ("name: lab", "name: " + "[" * 5000, r":2: over the limit"),
         ("name: lab", "name: [&a x" + ", *a" * 100 + "]", r":2: over the limit of 64 aliases"),
-        ("name: lab", "name: &a [*a]", r":2: name: expected text"),
+        ("name: lab", "name: &a [*a]", r":2: an alias refers to the value that holds it"),
         ("name: lab", "#" + "x" * 300_000, r": larger than the limit of 256 KiB"),
         ("name: lab", "name: \x00", r":2: not valid YAML"),
         ("./agent", '"\\ud800"', r":4: agent: expected an argument"),

@@ -154,15 +154,12 @@ def test_resume_refuses_another_run_or_a_damaged_report_and_loses_nothing(tmp_pa
         assert "is damaged" in run(*FAILING, "--out", tmp_path, "--resume").stderr
 
 
-def test_a_report_from_before_measurements_resumes_whole(tmp_path):
+def test_a_report_of_a_reference_that_had_no_requestor_is_read_and_not_resumed(tmp_path):
     stored = gzip.decompress((ROOT / "tests/stored/report-without-measurements.json.gz").read_bytes())
     (tmp_path / "report.json").write_bytes(stored)
-    old, new = json.loads(stored), run("--fault", "ack-credit-zero", "--out", tmp_path, "--resume").report
-    assert old["findings"]
-    assert all(new[key] == old[key] for key in ("cases", "readings", "seed", "selection", "exit_status"))
-    assert new["findings"] == [each | {"assumes": [], "position": 0} for each in old["findings"]]
-    assert [each["requirement"] for each in new["causes"]] == ["MRC-6.4-1"]
-    assert new["measurements"] == []
+    result = run("--fault", "ack-credit-zero", "--out", tmp_path, "--resume")
+    assert (result.status, "differ in capabilities" in result.stderr) == (2, True)
+    assert (tmp_path / "report.json").read_bytes() == stored
 
 
 def test_measurements_survive_a_resume(tmp_path):

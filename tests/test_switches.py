@@ -118,7 +118,7 @@ def holding(script):
 @pytest.mark.parametrize(
     ("script", "reason"),
     [
-        ("echo no such queue; exit 4", "failed with status 4: no such queue"),
+        ("echo no such queue; exit 4", "sh exited with status 4"),
         ("sleep 60", "ended after 0.5 s"),
         ("true", "still came out of port 2 0.5 s after its queue was to be held"),
     ],

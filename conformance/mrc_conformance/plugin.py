@@ -1,5 +1,6 @@
 """The pytest plugin. `mrc run` brings its own; for your own pytest, add `-p mrc_conformance.plugin`."""
 
+import threading
 from contextlib import ExitStack
 from pathlib import Path
 
@@ -8,6 +9,7 @@ import pytest
 from mrc_conformance import workers
 from mrc_conformance.collection import Cases, ConformanceWarning
 from mrc_conformance.errors import OutputError, UsageError
+from mrc_conformance.interruption import one_interruption
 from mrc_conformance.options import Options
 from mrc_conformance.report.record import Document
 from mrc_conformance.report.results import EXIT_COULD_NOT_JUDGE
@@ -134,6 +136,9 @@ def pytest_configure(config: pytest.Config) -> None:
         with ExitStack() as exits:
             run = Run(options)
             exits.enter_context(run.reporter)
+            if threading.current_thread() is threading.main_thread():
+                # By default SIGTERM would end pytest at once, and leave a switch's queue held.
+                exits.enter_context(one_interruption())
             if given.collectonly:
                 run.reporter.leave_the_folder_alone()
             has_cases = run.begin()

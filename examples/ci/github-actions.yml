@@ -21,7 +21,9 @@ jobs:
         uses: actions/upload-artifact@v4
         with:
           name: mrc-model
-          path: out
+          path: |
+            out
+            !out/private
 
   nic:
     # A profile runs commands, so the lab's runner takes no pull requests. It needs CAP_NET_RAW.
@@ -39,4 +41,6 @@ jobs:
         uses: actions/upload-artifact@v4
         with:
           name: mrc-nic
-          path: out
+          path: |
+            out
+            !out/private

@@ -6,6 +6,7 @@
   artifacts:
     when: always
     paths: [out/]
+    exclude: [out/private, out/private/**/*]
     reports:
       junit: out/junit.xml
 

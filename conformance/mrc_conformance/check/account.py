@@ -43,7 +43,8 @@ def account(
     findings = [_finding(each, objections) | {"again": again} for each in objections]
     for number, (finding, objection) in enumerate(zip(findings, objections, strict=True), 1):
         finding["evidence"] = keep(f"findings/{number}.{objection.requirement}", _capture(objection))
-        case, messages = f"{finding['side']}/{finding['address']}", [finding["message"], *objection.also]
+        case = None if objection.other_endpoints else f"{finding['side']}/{finding['address']}"
+        messages = [finding["message"], *objection.also]
         if waiving.excuses(objection.requirement, case, messages, finding["expected"]):
             finding |= {"verdict": Verdict.WAIVED, "unwaived": finding["verdict"]}
     flows = checker.directory.flows
