@@ -1,7 +1,7 @@
 """`tox -e live`, fabric included, 30 times in a row while the test suite runs again and again beside it.
 
-Usage: live_under_load.py [COMMAND...], where COMMAND takes the place of `tox -e tests`. It runs in a clone, so
-that two runs of tox never share an environment. Its output goes to stderr.
+Usage: live_under_load.py [COMMAND...], where COMMAND takes the place of `tox -e tests`. It runs in a clone,
+so that two runs of tox never share an environment. Its output goes to stderr.
 """
 
 import os

@@ -1,6 +1,6 @@
 """What the judge is told about a device and its test bed."""
 
-from collections.abc import Container, Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field, replace
 
 from mrc_conformance.assumptions import Assumption
@@ -30,7 +30,7 @@ class Facts:
     # What a finding may rest on
     ours: frozenset[Assumption] = frozenset()  # the assumptions that are not declared
     bounds: Mapping[Assumption, Assumption] = field(default_factory=dict)  # which stand in for some of those
-    proven: Container[tuple[str, str, str]] = ()  # the kinds of finding that have been proven already
+    proven: Collection[tuple[str, str, str]] = ()  # the kinds of finding that have been proven already
     # What it has shown before this trace
     latency_ns: int = 0
     jitter_ns: int = 0
