@@ -5,8 +5,10 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from mrc_conformance.errors import UsageError
 from mrc_conformance.profile import typed_yaml as typed
 from mrc_conformance.profile.typed_yaml import Value
+from mrc_conformance.text import suggestion
 from mrc_spec import REVISION, catalogue
 from mrc_spec.catalogue import Draft, Level, Reading, Requirement
 
@@ -94,3 +96,11 @@ def adopt(path: Path | None, text: str | None = None) -> None:
     """From here on the catalogues are the draft's; with no path they stay as they are."""
     if path:
         catalogue.lay_over(load_draft(path, text))
+
+
+def requirement_id(typed: str) -> str:
+    spelled = f"MRC-{typed.strip().upper().removeprefix('MRC-')}"
+    if spelled not in catalogue.requirements():
+        hint = suggestion(spelled, catalogue.requirements())
+        raise UsageError(f"there is no requirement {typed!r}{hint}; `mrc requirements` lists them")
+    return spelled

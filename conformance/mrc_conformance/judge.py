@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from enum import StrEnum
 
+import mrc_conformance.rules  # noqa: F401
 from mrc_conformance import assumptions, trace
 from mrc_conformance.assumptions import Assumption
 from mrc_conformance.observe.context import Context, Facts
@@ -14,8 +15,7 @@ from mrc_conformance.observe.sending.measurements import Measurement, measuremen
 from mrc_conformance.observe.switching.observations import Journey
 from mrc_conformance.observe.switching.observer import SwitchObserver
 from mrc_conformance.outcome import Broken
-from mrc_conformance.rules import rules_for
-from mrc_conformance.rules.registry import Rule
+from mrc_conformance.rules.registry import Rule, rules_for
 from mrc_conformance.trace import Departure, Event
 from mrc_conformance.wording import add_message
 from mrc_spec import catalogue

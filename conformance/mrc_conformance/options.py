@@ -8,10 +8,13 @@ from pathlib import Path
 from typing import Any
 
 from mrc_conformance import command_lines
+from mrc_conformance.drafts import requirement_id
 from mrc_conformance.errors import UsageError
+from mrc_conformance.gate.policy import Gate
 from mrc_conformance.profile import Profile, load_profile
 from mrc_conformance.profile.model import AttachmentKind
-from mrc_conformance.text import shell_line, suggestion
+from mrc_conformance.report.record import Kind
+from mrc_conformance.text import shell_line
 from mrc_spec import catalogue
 
 DEFAULT_SEED = 1
@@ -66,6 +69,10 @@ class Options:
         if self.seed is not None and not 0 <= self.seed < 1 << 53:
             raise UsageError("the seed must be from 0 to 2^53 - 1")
         return replace(self, requirements=tuple(map(requirement_id, self.requirements)))
+
+    def gate(self, kind: Kind) -> Gate:
+        """Raises UsageError."""
+        return Gate.of(kind, self.waivers, self.baseline, self.out, strict=self.strict)
 
     def profile(self, text: str | None = None) -> Profile:
         """`text` stands in for the file, on a machine that lacks it."""
@@ -142,11 +149,3 @@ def short_worker(spec: str) -> str:
     """With dots for its host and its environment."""
     way = re.search(r"\b(popen|ssh|vagrant_ssh|socket)\b", spec)
     return spec if spec == "popen" else f"{way[1] if way else 'worker'} ..."
-
-
-def requirement_id(typed: str) -> str:
-    spelled = f"MRC-{typed.strip().upper().removeprefix('MRC-')}"
-    if spelled not in catalogue.requirements():
-        hint = suggestion(spelled, catalogue.requirements())
-        raise UsageError(f"there is no requirement {typed!r}{hint}; `mrc requirements` lists them")
-    return spelled

@@ -6,7 +6,6 @@ from dataclasses import replace
 
 from mrc_conformance import private_output, resuming, selection
 from mrc_conformance.errors import DeviceLost, OutputError, UsageError
-from mrc_conformance.gate.policy import Gate
 from mrc_conformance.interruption import one_interruption
 from mrc_conformance.options import DEFAULT_SEED, Options, short_agent
 from mrc_conformance.output.folder import Folder
@@ -30,7 +29,7 @@ class Run:
         self.options = options = options.checked()
         self.profile = options.profile()
         self.beds = options.beds_of(self.profile)
-        self.gate = Gate.of(options, kind)
+        self.gate = options.gate(kind)
         self.record = _fresh(options, self.profile, kind)
         if options.resume and options.out:
             resuming.resumed(options.out, options, self.record)  # Its errors say more than the folder's.

@@ -3,7 +3,6 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 from enum import StrEnum
-from typing import NamedTuple
 
 from mrc_spec.decode import FrameError
 from mrc_spec.device import (
@@ -21,13 +20,7 @@ from mrc_spec.device import (
 from mrc_spec.evs import Ev, EvEvent, EvProfile, EvState
 from mrc_spec.packets import Packet
 
-
-class WireFrame(NamedTuple):
-    """A frame as it came off a port, before it is numbered and decoded."""
-
-    port: int
-    time: int  # nanoseconds
-    data: bytes
+FCS_SIZE = 4  # A capture may hold it at the end of each frame.
 
 
 @dataclass(slots=True)

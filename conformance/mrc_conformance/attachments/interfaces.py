@@ -8,7 +8,7 @@ from mrc_conformance.errors import DeviceLost, DeviceRefused, UsageError
 from mrc_conformance.net.ports import Ports
 from mrc_conformance.profile.model import Profile
 from mrc_conformance.protocol.schema import Message
-from mrc_conformance.trace import WireFrame
+from mrc_conformance.tester.attachment import WireFrame
 from mrc_spec.device import Link, Role
 
 

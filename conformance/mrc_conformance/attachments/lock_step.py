@@ -5,8 +5,8 @@ from typing import Protocol
 from mrc_conformance.errors import DeviceLost, DeviceRefused
 from mrc_conformance.profile.model import Port, Profile
 from mrc_conformance.protocol.schema import Message
+from mrc_conformance.tester.attachment import WireFrame
 from mrc_conformance.text import excerpt
-from mrc_conformance.trace import WireFrame
 from mrc_spec.device import Link
 
 _PORTS_ON_OFFER = 8

@@ -4,10 +4,10 @@ import zlib
 from typing import NamedTuple
 
 from mrc_conformance.capture.reader import Record, behind_ethernet
+from mrc_conformance.trace import FCS_SIZE
 from mrc_spec import constants, headers
 
 MAX_TUNNELS = 2
-FCS_SIZE = 4
 _PROTOCOL_GRE = 47
 _CHECKSUM, _KEY, _SEQUENCE = 0x8000, 0x2000, 0x1000
 _ERSPAN_I_OR_II, _ERSPAN_III, _BRIDGED = 0x88BE, 0x22EB, 0x6558

@@ -4,8 +4,8 @@ from mrc_conformance.check.court import Court
 from mrc_conformance.check.flow import FARTHEST, LONG_AGO, Flow
 from mrc_conformance.observe.arrivals import Fate, Known
 from mrc_conformance.observe.psn_set import PsnSet
+from mrc_conformance.observe.readings import FIRST_MSNS
 from mrc_conformance.observe.replies import rcvd_units
-from mrc_conformance.rules.requestor.requests import FIRST_MSNS
 from mrc_spec.constants import FIRST_OPCODES, RCVD_BYTES_UNIT
 from mrc_spec.packets import Sack, Trimmed, Write
 from mrc_spec.psn import mirrored, set_bits

@@ -2,13 +2,12 @@
 
 from typing import cast
 
-from mrc_conformance.capture.mirrors import FCS_SIZE
 from mrc_conformance.check.flow import ECHO_NS, FARTHEST, Flow
 from mrc_conformance.check.ordering import Place, place_of
 from mrc_conformance.check.terms import CLOCK_SLACK_NS, Demotion
 from mrc_conformance.observe.replies import rcvd_units
 from mrc_conformance.observe.triggers import entropy_readings
-from mrc_conformance.trace import Frame
+from mrc_conformance.trace import FCS_SIZE, Frame
 from mrc_spec.constants import ACK_SYNDROMES, FINAL_OPCODES
 from mrc_spec.packets import Ack, Nack, Packet, Probe, Sack, Trimmed, Write, timestamp_of
 from mrc_spec.psn import diff, mirrored

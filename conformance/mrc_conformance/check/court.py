@@ -3,6 +3,7 @@
 from collections import Counter, deque
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any
 
 from mrc_conformance.assumptions import SETTLE, TAP
@@ -16,8 +17,7 @@ from mrc_conformance.judge import Verdict
 from mrc_conformance.observe import observations as seen
 from mrc_conformance.observe.captured import SentAfterError
 from mrc_conformance.outcome import MET, Broken, Outcome
-from mrc_conformance.rules import rules_for
-from mrc_conformance.rules.frames import icrc_is_correct
+from mrc_conformance.rules.registry import rules_for
 from mrc_conformance.trace import Frame
 from mrc_conformance.wording import add_message
 from mrc_spec import catalogue
@@ -32,14 +32,14 @@ _OF_A_RESPONDER = (seen.OnConnection, seen.Replied, seen.EndpointAnswer, seen.Ex
 class Docket(dict[type, list[tuple[Callable[[Any], Outcome], str, bool]]]):
     """For each kind of observation, the rules that may object, and whether each may also pass."""
 
-    def __init__(self, sight: Sight, icrc_rule: Callable[[seen.Sent], Outcome]) -> None:
+    def __init__(self, sight: Sight, icrc_rule: Callable[..., Outcome]) -> None:
         self.sight = sight
         self._icrc_rule = icrc_rule
 
     def __missing__(self, kind: type) -> list[tuple[Callable[[Any], Outcome], str, bool]]:
         self[kind] = [
             (
-                self._icrc_rule if rule.check is icrc_is_correct else rule.check,
+                partial(self._icrc_rule, rule.check) if rule.requirement == _ICRC else rule.check,
                 rule.requirement,
                 reach.passes in self.sight,
             )
@@ -95,13 +95,13 @@ class Court:
             self._dockets[sight] = Docket(sight, self._icrc_is_correct)
         return self._dockets[sight]
 
-    def _icrc_is_correct(self, sent: seen.Sent) -> Outcome:
+    def _icrc_is_correct(self, check: Callable[[seen.Sent], Outcome], sent: seen.Sent) -> Outcome:
         """The search for the mistake is slow, and only a sender's first wrong iCRC is shown."""
         if sent.packet.icrc_ok is False:
             assert isinstance(sent.context, Host)
             if earlier := self._earlier(_ICRC, Verdict.FAIL, sent.context.address):
                 return earlier.broken
-        return icrc_is_correct(sent)
+        return check(sent)
 
     def hear(self, docket: Docket, observation: seen.Observation) -> None:
         for check, requirement, may_pass in docket[type(observation)]:

@@ -3,13 +3,13 @@
 from dataclasses import replace
 from typing import cast
 
-from mrc_conformance.capture.mirrors import FCS_SIZE
 from mrc_conformance.check.caught import RTX, Caught, Foreseen
 from mrc_conformance.check.court import Court
 from mrc_conformance.check.flow import LONG_AGO, Flow, is_whole
 from mrc_conformance.check.moulds import course_of
 from mrc_conformance.check.terms import CLOCK_SLACK_NS, Tap
 from mrc_conformance.observe import captured as seen
+from mrc_conformance.trace import FCS_SIZE
 from mrc_spec import headers
 from mrc_spec.constants import FINAL_OPCODES, FIRST_OPCODES, FTYPE_TIMESTAMP, ONLY_OPCODES, PMTUS, Opcode
 from mrc_spec.packets import Write

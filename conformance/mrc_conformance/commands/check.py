@@ -11,7 +11,6 @@ from mrc_conformance.check.judging import judge
 from mrc_conformance.check.progress import showing_progress
 from mrc_conformance.check.terms import Tap, Terms
 from mrc_conformance.errors import UsageError
-from mrc_conformance.gate.policy import Gate
 from mrc_conformance.interruption import one_interruption
 from mrc_conformance.options import Options
 from mrc_conformance.output.reporter import Reporter
@@ -25,7 +24,7 @@ from mrc_spec.device import Role
 
 def main(arguments: argparse.Namespace) -> int:
     terms, options = _terms(arguments), Options.for_a_report(arguments, device=arguments.device).checked()
-    gate, again = Gate.of(options, Kind.CHECK), shell_line(_again(arguments))
+    gate, again = options.gate(Kind.CHECK), shell_line(_again(arguments))
     about = {
         "files": arguments.captures,
         "tap_asked_for": terms.tap,

@@ -8,7 +8,6 @@ from mrc_conformance.fabric.account import captures
 from mrc_conformance.fabric.plots import plots
 from mrc_conformance.fabric.running import Orders, run
 from mrc_conformance.fabric.scenario_file import BUILT_IN, load_scenario
-from mrc_conformance.gate.policy import Gate
 from mrc_conformance.interruption import one_interruption
 from mrc_conformance.options import Options
 from mrc_conformance.output.reporter import Reporter
@@ -23,7 +22,7 @@ def main(arguments: argparse.Namespace) -> int:
         print("\n".join(f"{name:<13} {load_scenario(name).description}" for name in BUILT_IN))
         return 0
     options = Options.for_a_report(arguments, seed=arguments.seed).checked()
-    scenario, gate = load_scenario(arguments.scenario), Gate.of(options, Kind.FABRIC)
+    scenario, gate = load_scenario(arguments.scenario), options.gate(Kind.FABRIC)
     inputs = [*options.inputs, *arguments.device, Path(arguments.scenario)]
     with Reporter(options.out, inputs, PLOTS) as reporter:
         folder = reporter.folder

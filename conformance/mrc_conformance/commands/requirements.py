@@ -8,8 +8,8 @@ from typing import Any
 
 from mrc_conformance import drafts
 from mrc_conformance.agent.changes import CHANGES
+from mrc_conformance.drafts import requirement_id
 from mrc_conformance.inventory import cases_by_requirement
-from mrc_conformance.options import requirement_id
 from mrc_spec import catalogue
 from mrc_spec.catalogue import Reading, Requirement
 

@@ -56,7 +56,7 @@ class Hunt:
         return side is Side.RESPONDER or Capability.REQUESTOR in self._declared.capabilities
 
     def stories(self, side: Side) -> Iterator[Story]:
-        from mrc_conformance.explore.writing import stories  # Hypothesis is slow to import
+        from mrc_conformance.explore.writing import stories
 
         declared, routed = self._declared, side is Side.REQUESTOR and self._station.profile.routed
         envelopes = [each for each in declared.envelopes if not (routed and each.is_srv6)]

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from mrc_conformance.fabric.agenda import Agenda
 from mrc_conformance.fabric.members import Member, naming
 from mrc_conformance.net.neighbours import is_neighbour_traffic
-from mrc_conformance.trace import WireFrame
+from mrc_conformance.tester.attachment import WireFrame
 from mrc_spec.decode import FrameError, ip_offsets
 from mrc_spec.device import Completion
 

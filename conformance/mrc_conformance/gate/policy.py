@@ -3,13 +3,13 @@
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass, field
 from datetime import UTC, date, datetime
+from pathlib import Path
 
 from mrc_conformance.errors import UsageError
 from mrc_conformance.gate.baseline import Baseline, Problem
 from mrc_conformance.gate.waiver_file import Waiver, load_waivers
 from mrc_conformance.gate.waiving import Standing, Waiving
 from mrc_conformance.judge import Finding, Verdict
-from mrc_conformance.options import Options
 from mrc_conformance.report import stored
 from mrc_conformance.report.record import REPORT_NAME, Document, Kind
 from mrc_conformance.report.results import EXIT_COULD_NOT_JUDGE, EXIT_FAILED, EXIT_OK, CaseResult
@@ -29,9 +29,10 @@ class Gate:
     today: date = field(default_factory=lambda: datetime.now(UTC).date())
 
     @classmethod
-    def of(cls, options: Options, kind: Kind) -> "Gate":
-        """Raises UsageError."""
-        path, out = options.baseline, options.out
+    def of(
+        cls, kind: Kind, files: Sequence[Path], path: Path | None, out: Path | None, *, strict: bool
+    ) -> "Gate":
+        """`files` hold the waivers, and `path` the baseline. Raises UsageError."""
         if path and out and stored.path_of(path).resolve() == (out / REPORT_NAME).resolve():
             raise UsageError(f"this run would replace its own baseline, {path}; copy that out of {out} first")
         baseline = Baseline(path) if path else None
@@ -39,8 +40,8 @@ class Gate:
             raise UsageError(
                 f"{path} is a report of `mrc {baseline.kind}`, which is no baseline for `mrc {kind}`"
             )
-        waivers = [waiver for file in dict.fromkeys(options.waivers) for waiver in load_waivers(file)]
-        return cls(waivers if options.waivers else None, baseline, options.strict)
+        waivers = [waiver for file in dict.fromkeys(files) for waiver in load_waivers(file)]
+        return cls(waivers if files else None, baseline, strict)
 
     def waiving(self, kind: Kind) -> Waiving:
         return Waiving(self.waivers or (), self.today, of_the_suite=kind is Kind.RUN)

@@ -9,8 +9,8 @@ from pathlib import Path
 
 import yaml
 
+from mrc_conformance.drafts import requirement_id
 from mrc_conformance.errors import UsageError
-from mrc_conformance.options import requirement_id
 from mrc_conformance.profile import typed_yaml as typed
 from mrc_conformance.profile.typed_yaml import Value
 

@@ -9,12 +9,7 @@ from enum import StrEnum
 from mrc_conformance.gate.waiver_file import Waiver
 from mrc_conformance.judge import Verdict
 from mrc_conformance.report.record import Document
-from mrc_conformance.report.results import (
-    CaseResult,
-    ReportedFinding,
-    RequirementResult,
-    masked_requirements,
-)
+from mrc_conformance.report.results import CaseResult, ReportedFinding, RequirementResult, masked_requirements
 
 
 class Standing(StrEnum):

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from mrc_conformance.net.interface import Interface
 from mrc_conformance.net.neighbours import Neighbours, is_neighbour_traffic
-from mrc_conformance.trace import WireFrame
+from mrc_conformance.tester.attachment import WireFrame
 from mrc_spec.constants import ETHERTYPE_MAC_CONTROL
 from mrc_spec.datagram import untag
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 from mrc_conformance.assumptions import Assumption
 from mrc_conformance.observe.readings import Readings
 from mrc_conformance.trace import Configured
-from mrc_spec.constants import DEFAULT_SACK_THRESHOLD, DEFAULT_UDP_PORT
+from mrc_spec.constants import DEFAULT_SACK_THRESHOLD, DEFAULT_UDP_PORT, TIMESTAMP_MODULUS, TIMESTAMP_UNIT_NS
 from mrc_spec.device import Capability, Dscps, Hook, Link, Setting
 
 
@@ -76,3 +76,10 @@ class Context:
             self.dscps = replace(self.dscps, trimmed=change.value)
         elif change.setting is Setting.DSCP_TRIMMED_LASTHOP:
             self.dscps = replace(self.dscps, trimmed_lasthop=change.value)
+
+
+def service_time_is_measurable(context: Context, elapsed: int) -> bool:
+    """Whether a reply this long after its request tells a device that compensates from one that does not."""
+    if context.facts.real_time or elapsed >= TIMESTAMP_MODULUS // 2 * TIMESTAMP_UNIT_NS:
+        return False
+    return elapsed >= context.facts.unaccounted_ns + TIMESTAMP_UNIT_NS

@@ -8,6 +8,8 @@ from mrc_spec import catalogue
 
 Behaviour = str | Callable[[], str]  # a rule that runs on most frames puts off making its words
 
+FIRST_MSNS = {0: "from_zero", 1: "from_one"}  # The options of reading R13.
+
 
 def _words(behaviour: Behaviour) -> str:
     return behaviour if isinstance(behaviour, str) else behaviour()

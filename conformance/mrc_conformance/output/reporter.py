@@ -88,7 +88,7 @@ class Reporter:
     def finish(self, report: Document) -> Document:
         """If the folder cannot be written, the terminal still gets the results."""
         if self.folder:
-            from mrc_conformance.report.page import page  # Jinja is slow to import.
+            from mrc_conformance.report.page import page
 
             forms = self._forms(report) | {PAGE_NAME: page(report, self.folder.locate).encode()}
             try:

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from mrc_conformance import assumptions
 from mrc_conformance.observe.arrivals import Arrival, Fate
-from mrc_conformance.observe.context import Context
+from mrc_conformance.observe.context import Context, service_time_is_measurable
 from mrc_conformance.observe.observations import FeedbackSeen, NackSeen, SackSeen
 from mrc_conformance.observe.replies import DATA_SACK, NACK, PROBE_ANSWER
 from mrc_conformance.observe.triggers import most_ticks
@@ -72,13 +72,6 @@ class Stamped(NamedTuple):
         if stamp := timestamp_of(self.request):
             return f"timestamp {stamp.tx_timestamp} came back as {self.timestamp}"
         return f"a request with no timestamp drew {self.timestamp} in that field"
-
-
-def service_time_is_measurable(context: Context, elapsed: int) -> bool:
-    """Whether a reply this long after its request tells a device that compensates from one that does not."""
-    if context.facts.real_time or elapsed >= TIMESTAMP_MODULUS // 2 * TIMESTAMP_UNIT_NS:
-        return False
-    return elapsed >= context.facts.unaccounted_ns + TIMESTAMP_UNIT_NS
 
 
 def _stamped(seen: FeedbackSeen) -> Stamped | None:

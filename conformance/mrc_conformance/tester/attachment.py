@@ -1,10 +1,17 @@
 """What the tester needs of the way that a device is attached."""
 
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 from mrc_conformance.protocol.schema import Message
-from mrc_conformance.trace import WireFrame
 from mrc_spec.device import Link
+
+
+class WireFrame(NamedTuple):
+    """A frame as it came off a port, before it is numbered and decoded."""
+
+    port: int
+    time: int  # nanoseconds
+    data: bytes
 
 
 class Attachment(Protocol):

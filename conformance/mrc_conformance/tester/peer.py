@@ -10,7 +10,7 @@ from mrc_conformance.assumptions import UNACCOUNTED
 from mrc_conformance.errors import DeviceRefused
 from mrc_conformance.observe.arrivals import Fate
 from mrc_conformance.observe.connection import Connection
-from mrc_conformance.rules.timing import service_time_is_measurable
+from mrc_conformance.observe.context import service_time_is_measurable
 from mrc_conformance.tester.case import Setup
 from mrc_conformance.tester.composer import Composer
 from mrc_conformance.tester.hooks import Hooks

@@ -7,11 +7,11 @@ from typing import Generic, TypeVar
 from mrc_conformance.errors import DeviceLost
 from mrc_conformance.judge import Court
 from mrc_conformance.profile.model import Profile
-from mrc_conformance.tester.attachment import Attachment
+from mrc_conformance.tester.attachment import Attachment, WireFrame
 from mrc_conformance.tester.case import NeverIdle
 from mrc_conformance.tester.long_wait import LongWait
 from mrc_conformance.tester.pace import Pace
-from mrc_conformance.trace import Event, Frame, WireFrame
+from mrc_conformance.trace import Event, Frame
 from mrc_spec.decode import FrameError, decode
 from mrc_spec.packets import Packet
 

@@ -1,26 +1,26 @@
 """Seeded faults, which each break a requirement, and legal variants, which break none."""
 
-from mrc_conformance.agent.changes import (  # noqa: F401  (importing a module registers its changes)
-    deep_faults,
-    drawn,
-    faults_in_congestion_control,
-    faults_in_feedback,
-    faults_in_frames,
-    faults_in_paths,
-    faults_in_receiving,
-    faults_in_recovery,
-    faults_in_requests,
-    faults_in_switch_queues,
-    faults_in_switching,
-    literal_variants,
-    probing_variants,
-    reading_variants,
-    requestor_variants,
-    strict_variants,
-    switch_variants,
-    unhurried_variants,
-    unlike_variants,
-    variants,
+from mrc_conformance.agent.changes import (
+    deep_faults,  # noqa: F401  (importing a module registers its changes)
+    drawn,  # noqa: F401  (importing a module registers its changes)
+    faults_in_congestion_control,  # noqa: F401  (importing a module registers its changes)
+    faults_in_feedback,  # noqa: F401  (importing a module registers its changes)
+    faults_in_frames,  # noqa: F401  (importing a module registers its changes)
+    faults_in_paths,  # noqa: F401  (importing a module registers its changes)
+    faults_in_receiving,  # noqa: F401  (importing a module registers its changes)
+    faults_in_recovery,  # noqa: F401  (importing a module registers its changes)
+    faults_in_requests,  # noqa: F401  (importing a module registers its changes)
+    faults_in_switch_queues,  # noqa: F401  (importing a module registers its changes)
+    faults_in_switching,  # noqa: F401  (importing a module registers its changes)
+    literal_variants,  # noqa: F401  (importing a module registers its changes)
+    probing_variants,  # noqa: F401  (importing a module registers its changes)
+    reading_variants,  # noqa: F401  (importing a module registers its changes)
+    requestor_variants,  # noqa: F401  (importing a module registers its changes)
+    strict_variants,  # noqa: F401  (importing a module registers its changes)
+    switch_variants,  # noqa: F401  (importing a module registers its changes)
+    unhurried_variants,  # noqa: F401  (importing a module registers its changes)
+    unlike_variants,  # noqa: F401  (importing a module registers its changes)
+    variants,  # noqa: F401  (importing a module registers its changes)
 )
 from mrc_conformance.agent.changes.registry import CHANGES, Change, build_endpoint, build_switch, find
 

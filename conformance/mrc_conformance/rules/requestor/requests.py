@@ -1,6 +1,7 @@
 """What a write packet holds (§6.2.2, §7.5.2, §7.5.5.1)."""
 
 from mrc_conformance.assumptions import DSCPS
+from mrc_conformance.observe.readings import FIRST_MSNS
 from mrc_conformance.observe.sending.observations import FirstSeen, Silent, Slip, Slipped, Transmitted
 from mrc_conformance.outcome import MET, Broken, Outcome
 from mrc_conformance.rules.frames import ends
@@ -9,8 +10,6 @@ from mrc_conformance.trace import Trouble
 from mrc_spec.constants import Opcode, write_opcode
 from mrc_spec.device import Dscps
 from mrc_spec.packets import Write
-
-FIRST_MSNS = {0: "from_zero", 1: "from_one"}
 
 
 @rule("MRC-6.2.2-2", FirstSeen)
