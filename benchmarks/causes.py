@@ -11,9 +11,9 @@ import time
 from functools import partial
 from random import Random
 
-from mrc_conformance.agent.changes import CHANGES
-from mrc_conformance.selfcheck.pool import run_all
-from mrc_conformance.selfcheck.trials import Terms, folders_of, run_role
+from mrc_conformance.suite.changes import CHANGES
+from mrc_conformance.tools.selfcheck.pool import run_all
+from mrc_conformance.tools.selfcheck.trials import Terms, folders_of, run_role
 from mrc_spec import catalogue
 from mrc_spec.device import Role
 

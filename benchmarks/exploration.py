@@ -14,8 +14,8 @@ import tempfile
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from mrc_conformance.agent.changes import CHANGES
-from mrc_conformance.explore.story_file import load_story
+from mrc_conformance.runner.exploration.story_file import load_story
+from mrc_conformance.suite.changes import CHANGES
 from mrc_spec.device import Role
 
 SEEDS = range(1, 11)

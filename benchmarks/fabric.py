@@ -15,7 +15,7 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from mrc_conformance.fabric.scenario_file import BUILT_IN
+from mrc_conformance.tools.fabric.scenario_file import BUILT_IN
 
 SEEDS = range(1, 6)
 

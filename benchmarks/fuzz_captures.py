@@ -11,13 +11,15 @@ from pathlib import Path
 
 import atheris
 
-with atheris.instrument_imports(include=["mrc_conformance.capture", "mrc_conformance.check", "mrc_spec"]):
+with atheris.instrument_imports(
+    include=["mrc_conformance.capture", "mrc_conformance.tools.check", "mrc_spec"]
+):
     from mrc_conformance.capture.sources import Source
-    from mrc_conformance.check.account import account
-    from mrc_conformance.check.judging import judge
-    from mrc_conformance.check.terms import Tap, Terms
-    from mrc_conformance.errors import UsageError
-    from mrc_conformance.gate.policy import Gate
+    from mrc_conformance.judge.capture_trackers.terms import Tap, Terms
+    from mrc_conformance.report.gate.policy import Gate
+    from mrc_conformance.tools.check.account import account
+    from mrc_conformance.tools.check.judging import judge
+    from mrc_conformance.util.errors import UsageError
 
 sys.path.insert(0, str(Path(__file__).parent.parent / "tests"))
 from capture_files import in_erspan, pcap, pcapng

@@ -8,10 +8,10 @@ import time
 from collections import deque
 from random import Random
 
-from mrc_conformance import trace
-from mrc_conformance.judge import Judge
-from mrc_conformance.observe.context import Facts
-from mrc_conformance.observe.readings import Readings
+from mrc_conformance.judge import trace
+from mrc_conformance.judge.engine import Judge
+from mrc_conformance.judge.trackers.context import Facts
+from mrc_conformance.judge.trackers.readings import Readings
 from mrc_reference.config import CAPABILITIES, Config
 from mrc_reference.endpoint import Endpoint
 from mrc_spec.constants import ENDLESS_RETRIES

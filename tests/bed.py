@@ -2,10 +2,10 @@
 
 from random import Random
 
-from mrc_conformance.attachments import attach
-from mrc_conformance.attempts import Script, run_case
-from mrc_conformance.observe.readings import Readings
-from mrc_conformance.profile.model import Encapsulation, Profile
+from mrc_conformance.device.profile.model import Encapsulation, Profile
+from mrc_conformance.judge.trackers.readings import Readings
+from mrc_conformance.runner.attaching import attach
+from mrc_conformance.runner.attempts import Script, run_case
 from mrc_conformance.tester.bench import Bench
 from mrc_conformance.tester.case import Setup
 

@@ -7,8 +7,8 @@ from io import StringIO
 
 from helpers import Result
 from mrc_conformance.capture.sources import Source
-from mrc_conformance.check.judging import judge
 from mrc_conformance.cli import main
+from mrc_conformance.tools.check.judging import judge
 from mrc_spec import headers
 from mrc_spec.datagram import Datagram
 

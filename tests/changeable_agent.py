@@ -8,7 +8,7 @@ import json
 import sys
 from pathlib import Path
 
-from mrc_conformance.agent.lock_step import LockStepAgent
+from mrc_conformance.agents.reference.lock_step import LockStepAgent
 
 firmware = json.loads(Path("firmware.json").read_text())
 print(firmware.get("stderr", ""), file=sys.stderr, end="", flush=True)

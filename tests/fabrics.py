@@ -2,8 +2,8 @@
 
 import json
 
-from mrc_conformance.fabric.running import Orders, run
-from mrc_conformance.fabric.scenario_file import load_scenario
+from mrc_conformance.tools.fabric.running import Orders, run
+from mrc_conformance.tools.fabric.scenario_file import load_scenario
 
 # At 10 Gb/s a few hundred packets last for many round trips.
 SMALL = {

@@ -12,9 +12,10 @@ import signal
 import sys
 from pathlib import Path
 
-import mrc_conformance.commands.replay
+import mrc_conformance.cli.replay
 import mrc_conformance.report.page  # noqa: F401
-from mrc_conformance import cli, inventory
+from mrc_conformance import cli
+from mrc_conformance.suite import inventory
 
 TAKE_ROOM = {"open", "os.mkdir", "os.link", "os.symlink"}
 CHANGES = TAKE_ROOM | {"os.rename", "os.remove", "os.rmdir", "os.chmod"}

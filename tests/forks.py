@@ -43,13 +43,13 @@ def run(arguments, timeout, cwd="."):
 
 def _prepare(subcommand):
     importlib.import_module("mrc_conformance.cli")
-    importlib.import_module(f"mrc_conformance.commands.{subcommand}")
+    importlib.import_module(f"mrc_conformance.cli.{subcommand}")
     if catalogue := sys.modules.get("mrc_spec.catalogue"):
         catalogue.published_requirements()
         catalogue.published_readings()
     if subcommand == "run":
-        importlib.import_module("mrc_conformance.inventory").requirements_by_case()
-        importlib.import_module("mrc_conformance.agent.lock_step")
+        importlib.import_module("mrc_conformance.suite.inventory").requirements_by_case()
+        importlib.import_module("mrc_conformance.agents.reference.lock_step")
     # Otherwise each fork's collector would touch, and so copy, all of this.
     gc.freeze()
 

@@ -6,7 +6,7 @@ Usage: icrc_agent.py WHERE [CHANGE...]. WHERE is `both`, `checking` (it sends a 
 import json
 import sys
 
-from mrc_conformance.agent.lock_step import LockStepAgent
+from mrc_conformance.agents.reference.lock_step import LockStepAgent
 from mrc_spec.icrc_mistakes import Fill, Icrc, Mistake
 
 MISTAKE = Mistake("", fill=Fill.AS_SENT, only="DSCP/ECN", swapped=True)

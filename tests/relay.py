@@ -3,7 +3,7 @@
 import select
 import sys
 
-from mrc_conformance.net.interface import Interface
+from mrc_conformance.device.net.interface import Interface
 from mrc_spec.decode import FrameError, decode
 from mrc_spec.encode import encode
 from mrc_spec.packets import Nack, Trimmed, Write

@@ -6,7 +6,7 @@ switch_agent.py FOLDER INTERFACE...    serves it; FOLDER/held lists the queues t
 import sys
 from pathlib import Path
 
-from mrc_conformance.agent.live import LiveAgent
+from mrc_conformance.agents.reference.live import LiveAgent
 
 HELD = Path(sys.argv[1], "held")
 

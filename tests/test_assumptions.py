@@ -3,9 +3,9 @@
 import pytest
 
 from helpers import ONE_CASE, run
-from mrc_conformance import assumptions
-from mrc_conformance.profile import model
-from mrc_conformance.selfcheck.trials import Terms, try_variants
+from mrc_conformance.device.profile import model
+from mrc_conformance.judge import assumptions
+from mrc_conformance.tools.selfcheck.trials import Terms, try_variants
 
 OURS = {each.name for each in assumptions.BOUNDS}  # The reference declares the others.
 GAP = f"{ONE_CASE} and ipv4"

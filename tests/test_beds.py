@@ -10,8 +10,8 @@ from pathlib import Path
 import pytest
 
 from helpers import LATENCY_MATTERS, MRC, ONE_CASE, OWN_PYTEST, ROOT, execute, mrc, run, verdicts
-from mrc_conformance import beds
-from mrc_conformance.profile import load_profile
+from mrc_conformance.device import beds
+from mrc_conformance.device.profile import load_profile
 
 FAULT = ("--fault", "no-sack-when-gap-fills")
 SOME = ("-k", "sack_follows or trimmed_packet or explicit or linear_retries")
@@ -139,7 +139,7 @@ def test_workers_elsewhere_need_only_the_suite(tmp_path):
 
 @pytest.mark.rotated(4)
 def test_one_worker_may_start_in_a_folder_that_holds_the_installation(tmp_path):
-    above = Path(beds.__file__).parent.parent
+    above = Path(beds.__file__).parents[2]
     result = run("--tx", "popen", "--tx", f"popen//chdir={tmp_path}", *FAULT, "-k", ONE_CASE, cwd=above)
     assert (result.status, result.report["complete"]) == (1, True)
     assert {finding["again"].split()[5] for finding in result.report["findings"]} == {

@@ -1,9 +1,9 @@
 import re
 from collections import Counter
 
-from mrc_conformance.agent.changes import CHANGES
-from mrc_conformance.inventory import cases_by_requirement
-from mrc_conformance.rules import RULES
+from mrc_conformance.judge.registry import all_rules
+from mrc_conformance.suite.changes import CHANGES
+from mrc_conformance.suite.inventory import cases_by_requirement
 from mrc_spec import catalogue
 
 REQUIREMENTS = catalogue.requirements()
@@ -30,7 +30,7 @@ def test_ids_levels_and_roles_are_those_of_the_checklist(shared):
 
 
 def test_whatever_is_judged_has_a_rule_a_case_and_a_fault():
-    ruled = {rule.requirement for rule in RULES}
+    ruled = {rule.requirement for rule in all_rules()}
     assert ruled >= {each.id for each in REQUIREMENTS.values() if not each.untestable}
     assert ruled == set(cases_by_requirement())
     assert ruled == {change.requirement for change in CHANGES.values() if change.requirement}

@@ -19,11 +19,11 @@ import strategies
 from capture_files import block, check, found, in_erspan, judged, objections, pcap, pcapng, run_check
 from helpers import MRC, execute, mrc, need_tool, verdicts
 from mrc_conformance.capture.reader import Record
-from mrc_conformance.check import checker, directory, routine
-from mrc_conformance.check.moulds import Moulds
-from mrc_conformance.check.sack_moulds import SackMoulds
-from mrc_conformance.check.terms import Tap, Terms
-from mrc_conformance.trace import Frame
+from mrc_conformance.judge.capture_trackers import checker, directory, routine
+from mrc_conformance.judge.capture_trackers.moulds import Moulds
+from mrc_conformance.judge.capture_trackers.sack_moulds import SackMoulds
+from mrc_conformance.judge.capture_trackers.terms import Tap, Terms
+from mrc_conformance.judge.trace import Frame
 from mrc_spec import headers
 from mrc_spec.datagram import Datagram
 from mrc_spec.decode import FrameError, decode, decode_any

@@ -8,21 +8,21 @@ from random import Random
 import pytest
 
 from capture_files import judged, objections
-from mrc_conformance import trace
-from mrc_conformance.agent.changes import CHANGES
-from mrc_conformance.attempts import Script
 from mrc_conformance.capture.reader import Record
-from mrc_conformance.check import checker, debts, routine
-from mrc_conformance.check.account import account
-from mrc_conformance.check.reach import REACH
-from mrc_conformance.check.terms import Tap, Terms
-from mrc_conformance.gate.policy import Gate
-from mrc_conformance.options import Options
-from mrc_conformance.profile.loader import load_profile
-from mrc_conformance.profile.model import SIMULATED_DEVICE, Encapsulation
-from mrc_conformance.selfcheck.trials import _attached, _cases
-from mrc_conformance.station import Station
+from mrc_conformance.device.profile.loader import load_profile
+from mrc_conformance.device.profile.model import SIMULATED_DEVICE, Encapsulation
+from mrc_conformance.judge import trace
+from mrc_conformance.judge.capture_trackers import checker, debts, routine
+from mrc_conformance.judge.capture_trackers.reach import REACH
+from mrc_conformance.judge.capture_trackers.terms import Tap, Terms
+from mrc_conformance.report.gate.policy import Gate
+from mrc_conformance.runner.attempts import Script
+from mrc_conformance.runner.options import Options
+from mrc_conformance.runner.station import Station
+from mrc_conformance.suite.changes import CHANGES
 from mrc_conformance.tester.case import Setup
+from mrc_conformance.tools.check.account import account
+from mrc_conformance.tools.selfcheck.trials import _attached, _cases
 from mrc_spec import catalogue, psn
 from mrc_spec.device import Role
 from traffic import TAPS, Scene, started_late, thinned, transfer

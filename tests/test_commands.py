@@ -12,8 +12,8 @@ import strategies
 from helpers import AGENT, execute, mrc
 from mrc_conformance.capture.reader import CutShort, read_capture
 from mrc_conformance.capture.writer import pcapng
-from mrc_conformance.errors import UsageError
-from mrc_conformance.trace import Frame
+from mrc_conformance.judge.trace import Frame
+from mrc_conformance.util.errors import UsageError
 from mrc_spec.constants import Opcode
 from mrc_spec.encode import encode
 from mrc_spec.headers import Bth, CcState, Ethernet, Ipv4, Seth, Udp

@@ -8,9 +8,9 @@ import pytest
 from construct import BitsInteger, BitStruct, Padding
 
 from helpers import ROOT
-from mrc_conformance.derived.diagrams import formats_page
-from mrc_conformance.derived.drawing import draw
-from mrc_conformance.derived.layouts import transport_codecs
+from mrc_conformance.tools.derived.diagrams import formats_page
+from mrc_conformance.tools.derived.drawing import draw
+from mrc_conformance.tools.derived.layouts import transport_codecs
 from mrc_spec.codec import fields_of
 from mrc_spec.formats import ORIGINS
 

@@ -14,8 +14,8 @@ from pathlib import Path
 import pytest
 
 from helpers import ROOT, execute, mrc, need_tool
-from mrc_conformance.derived.dissector import lua_source
-from mrc_conformance.derived.layouts import transport_codecs
+from mrc_conformance.tools.derived.dissector import lua_source
+from mrc_conformance.tools.derived.layouts import transport_codecs
 from mrc_spec import headers, psn
 from mrc_spec.constants import DEFAULT_UDP_PORT, ROCE_UDP_PORT, NackReason, Opcode
 from mrc_spec.decode import FrameError, decode
@@ -315,7 +315,7 @@ import json
 from dataclasses import asdict
 from scapy.layers.l2 import Ether
 from mrc_conformance import scapy_layers
-from mrc_conformance.derived import diagrams, dissector
+from mrc_conformance.tools.derived import diagrams, dissector
 from mrc_spec.encode import encode
 from test_dissector import sack, write
 

@@ -7,9 +7,9 @@ from dataclasses import fields, is_dataclass
 import pytest
 
 from helpers import MRC, ROOT, execute, mrc
-from mrc_conformance.fabric import scenario
-from mrc_conformance.fabric.scenario_file import load_scenario
-from mrc_conformance.profile import model
+from mrc_conformance.device.profile import model
+from mrc_conformance.tools.fabric import scenario
+from mrc_conformance.tools.fabric.scenario_file import load_scenario
 from mrc_spec.device import Dscps
 
 README = (ROOT / "README.md").read_text()

@@ -8,7 +8,7 @@ import pytest
 
 from fake_nic.bed import running_nic
 from helpers import AGENT, MRC, ROOT, mrc, need_tool, run
-from mrc_conformance.net.link import Link
+from mrc_conformance.device.net.link import Link
 
 PROFILE = {
     "agent": [*MRC, "agent", "--interface", "far"],

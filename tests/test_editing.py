@@ -10,12 +10,12 @@ from pathlib import Path
 import pytest
 
 from helpers import MRC, ROOT, execute, mrc, run
-from mrc_conformance import drafts
-from mrc_conformance.errors import UsageError
-from mrc_conformance.selfcheck import impact
-from mrc_conformance.selfcheck.trials import failures_of
-from mrc_conformance.vectors import folder
-from mrc_conformance.vectors.making import KINDS
+from mrc_conformance.judge import drafts
+from mrc_conformance.tools.selfcheck import impact
+from mrc_conformance.tools.selfcheck.trials import failures_of
+from mrc_conformance.tools.vectors.making import KINDS
+from mrc_conformance.util.errors import UsageError
+from mrc_conformance.vector_files import folder
 from mrc_spec import catalogue
 
 PAGE = (ROOT / "docs/editing.md").read_text()

@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from mrc_conformance.observe.sending import chance
+from mrc_conformance.judge.trackers.requestor import chance
 from mrc_spec.evs import Ev, EvField, EvFormat, EvMode, EvProfile
 
 ONE_EV = (Ev(1, bytes(4)),)

@@ -18,9 +18,9 @@ from helpers import MRC, OWN_PYTEST, TIMEOUT_S, execute, is_running, mrc
 from lab import NO_CREDIT, ONE_SETUP, STORED, Lab
 from mrc_conformance import cli
 from mrc_conformance.capture.reader import Record
-from mrc_conformance.check import checker
-from mrc_conformance.commands import requirements
-from mrc_conformance.profile import load_profile
+from mrc_conformance.cli import requirements
+from mrc_conformance.device.profile import load_profile
+from mrc_conformance.judge.capture_trackers import checker
 from mrc_spec.decode import decode
 from mrc_spec.encode import encode
 from mrc_spec.packets import Write

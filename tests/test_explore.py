@@ -10,13 +10,13 @@ from itertools import islice
 import pytest
 
 from helpers import AGENT, MRC, ROOT, execute, mrc, run
-from mrc_conformance.errors import UsageError
-from mrc_conformance.explore.playing import VOCABULARY
-from mrc_conformance.explore.shrinking import OutOfTries, shrink
-from mrc_conformance.explore.story import Side, Step, Story
-from mrc_conformance.explore.story_file import load_story, to_text
-from mrc_conformance.explore.writing import stories
-from mrc_conformance.profile.model import Encapsulation
+from mrc_conformance.device.profile.model import Encapsulation
+from mrc_conformance.runner.exploration.playing import VOCABULARY
+from mrc_conformance.runner.exploration.shrinking import OutOfTries, shrink
+from mrc_conformance.runner.exploration.story import Side, Step, Story
+from mrc_conformance.runner.exploration.story_file import load_story, to_text
+from mrc_conformance.runner.exploration.writing import stories
+from mrc_conformance.util.errors import UsageError
 
 PAGE = (ROOT / "docs/exploring.md").read_text()
 EXAMPLE = re.search(r"```yaml\n(.*?)```", PAGE, re.S)[1]
@@ -88,7 +88,7 @@ def test_a_lawful_device_is_not_blamed(name):
 
 ONE_BAD_ACK = """
 import sys
-from mrc_conformance.agent.changes.registry import on_the_way_out
+from mrc_conformance.suite.changes.registry import on_the_way_out
 from mrc_conformance.cli import main
 from mrc_spec.packets import Ack
 acks = []
@@ -228,7 +228,7 @@ def test_shrinking_one_failure_hides_no_other(tmp_path):
 INTERRUPTED = """
 import sys
 from mrc_conformance.cli import main
-from mrc_conformance.explore import chase
+from mrc_conformance.runner.exploration import chase
 def interrupt(*arguments):
     raise KeyboardInterrupt
 chase.shrink = interrupt

@@ -11,16 +11,16 @@ import pytest
 
 from fabrics import report_of, write_scenario
 from helpers import AGENT, execute, mrc, need_tool, verdicts
-from mrc_conformance.errors import UsageError
-from mrc_conformance.fabric.account import account
-from mrc_conformance.fabric.experiment import Experiment
-from mrc_conformance.fabric.ideal import ideal_ns
-from mrc_conformance.fabric.running import Orders, run
-from mrc_conformance.fabric.scenario_file import BUILT_IN, load_scenario
-from mrc_conformance.fabric.topology import Topology
-from mrc_conformance.fabric.traffic import demands
-from mrc_conformance.gate.policy import Gate
+from mrc_conformance.report.gate.policy import Gate
 from mrc_conformance.report.record import Record
+from mrc_conformance.tools.fabric.account import account
+from mrc_conformance.tools.fabric.experiment import Experiment
+from mrc_conformance.tools.fabric.ideal import ideal_ns
+from mrc_conformance.tools.fabric.running import Orders, run
+from mrc_conformance.tools.fabric.scenario_file import BUILT_IN, load_scenario
+from mrc_conformance.tools.fabric.topology import Topology
+from mrc_conformance.tools.fabric.traffic import demands
+from mrc_conformance.util.errors import UsageError
 from mrc_spec.decode import decode
 from mrc_spec.packets import Sack
 

@@ -10,9 +10,9 @@ from xml.etree import ElementTree
 import pytest
 
 from helpers import ONE_CASE, OWN_PYTEST, ROOT, execute, run, verdicts
-from mrc_conformance.errors import UsageError
-from mrc_conformance.gate.waiver_file import Waiver, load_waivers
-from mrc_conformance.gate.waiving import Standing, Waiving
+from mrc_conformance.report.gate.waiver_file import Waiver, load_waivers
+from mrc_conformance.report.gate.waiving import Standing, Waiving
+from mrc_conformance.util.errors import UsageError
 
 GAP, CREDIT = "MRC-7.5.2-6", "MRC-6.4-1"
 SOME = ("--requirement", GAP, "--requirement", CREDIT)

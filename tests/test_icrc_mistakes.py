@@ -10,7 +10,7 @@ import pytest
 from capture_files import check, found, objections
 from helpers import ROOT, mrc, run
 from mrc_conformance.capture.reader import Record
-from mrc_conformance.check.terms import Tap, Terms
+from mrc_conformance.judge.capture_trackers.terms import Tap, Terms
 from mrc_spec.constants import Opcode
 from mrc_spec.decode import decode, ip_offsets
 from mrc_spec.encode import encode

@@ -13,7 +13,7 @@ VETH = "ip link add near mtu {mtu} up type veth peer name far mtu {far_mtu}; ip 
 NEIGHBOURS = """
 import json, socket, subprocess, time
 from ipaddress import ip_address
-from mrc_conformance.net.ports import Ports
+from mrc_conformance.device.net.ports import Ports
 
 ports = Ports(["near"])
 ports.add(1, "near", None, [ip_address("192.0.2.1").packed, ip_address("2001:db8::1").packed])

@@ -7,10 +7,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from bed import Bed
-from mrc_conformance.agent.changes import CHANGES
-from mrc_conformance.profile.model import Encapsulation
+from mrc_conformance.device.profile.model import Encapsulation
+from mrc_conformance.judge.trace import Frame
+from mrc_conformance.suite.changes import CHANGES
 from mrc_conformance.tester.case import Setup
-from mrc_conformance.trace import Frame
 from mrc_spec.constants import NackReason, PathMark
 from mrc_spec.device import Status
 

@@ -13,10 +13,10 @@ import pytest
 from fake_nic.bed import build_library, need_compiler, running_nic
 from fake_nic.headers import ocp_headers, write_headers
 from helpers import MRC, ROOT, execute, mrc, need_tool, run, verdicts
-from mrc_conformance.agent.changes import CHANGES
-from mrc_conformance.libmrc import abi, cc_profiles
-from mrc_conformance.net.host import link_losses
-from mrc_conformance.protocol.schema import check
+from mrc_conformance.agents.libmrc import abi, cc_profiles
+from mrc_conformance.device.net.host import link_losses
+from mrc_conformance.device.protocol.schema import check
+from mrc_conformance.suite.changes import CHANGES
 from mrc_reference.sending.nscc import Parameters
 from mrc_spec.constants import LARGEST_NOMINAL_HEADERS
 from mrc_spec.device import CcProfile, Dscps

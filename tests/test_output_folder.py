@@ -134,7 +134,7 @@ NAMES = st.sets(st.sampled_from(["a", "b", "c/d", "c/e", "f/g/h"]))
 @settings(max_examples=15)
 @given(old=NAMES, new=NAMES, has_links=st.booleans())
 def test_an_update_that_is_stopped_at_any_step_never_mixes_files(tmp_path_factory, old, new, has_links):
-    from mrc_conformance.output.update import Update
+    from mrc_conformance.report.output.update import Update
 
     old, new = dict.fromkeys(old, b"old"), dict.fromkeys(new, b"new")
     for step in itertools.count():

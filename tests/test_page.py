@@ -19,7 +19,7 @@ MARKUP = "</pre><script>document.title='x'</script><img src=x>&amp;\"' `a` **b**
 NASTY, SHOWN = f"{MARKUP}\n\n# f \x1b[2J\u202e", f"{MARKUP} # f \\x1b[2J\\u202e"
 RENAMING_AGENT = """
 import json, sys
-from mrc_conformance.agent.lock_step import LockStepAgent
+from mrc_conformance.agents.reference.lock_step import LockStepAgent
 
 class Agent(LockStepAgent):
     def op_hello(self, request):

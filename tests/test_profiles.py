@@ -7,8 +7,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from helpers import ONE_CASE, ROOT, mrc, run, verdicts
-from mrc_conformance.errors import UsageError
-from mrc_conformance.profile import load_profile
+from mrc_conformance.device.profile import load_profile
+from mrc_conformance.util.errors import UsageError
 
 CLEAN = """\
 format: 1

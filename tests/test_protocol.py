@@ -7,9 +7,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from helpers import ROOT, mrc
-from mrc_conformance.agent.live import LiveAgent
-from mrc_conformance.agent.lock_step import LockStepAgent
-from mrc_conformance.protocol.schema import ProtocolError, check, schema
+from mrc_conformance.agents.reference.live import LiveAgent
+from mrc_conformance.agents.reference.lock_step import LockStepAgent
+from mrc_conformance.device.protocol.schema import ProtocolError, check, schema
 from mrc_spec.device import QpState, Queue, Refusal, Setting, Status
 
 PAGE = (ROOT / "docs/device-protocol.md").read_text()

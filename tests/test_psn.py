@@ -1,7 +1,7 @@
 from hypothesis import given
 from hypothesis import strategies as st
 
-from mrc_conformance.observe.psn_set import PsnSet
+from mrc_conformance.judge.trackers.psn_set import PsnSet
 from mrc_spec import psn
 
 indexes = st.integers(0, 150)

@@ -7,10 +7,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from mrc_conformance.profile.model import Profile
-from mrc_conformance.profile.simulated_switch import SIMULATED_SWITCH
-from mrc_conformance.protocol.schema import check
-from mrc_conformance.protocol.switch_messages import switch_from_json, switch_to_json
+from mrc_conformance.device.profile.model import Profile
+from mrc_conformance.device.profile.simulated_switch import SIMULATED_SWITCH
+from mrc_conformance.device.protocol.schema import check
+from mrc_conformance.device.protocol.switch_messages import switch_from_json, switch_to_json
 from mrc_conformance.tester.switching.frames import Flow, Kind, Load, build
 from mrc_reference.switching.switch import Hardware, Switch
 from mrc_spec.decode import decode

@@ -65,7 +65,7 @@ def test_the_catalogue_is_the_released_one(runs):
 
 
 def test_a_clone_gives_its_commit_and_whether_its_files_were_changed(tmp_path):
-    from mrc_conformance.provenance import state_of
+    from mrc_conformance.util.provenance import state_of
 
     def git(*arguments):
         command = [need_tool("git"), "-c", "user.name=test", "-c", "user.email=test@example.org", *arguments]

@@ -15,7 +15,6 @@ from scapy.packet import Padding, Raw, fuzz
 
 from helpers import ROOT, execute
 from mrc_conformance import scapy_layers
-from mrc_conformance.derived.layouts import transport_codecs
 from mrc_conformance.scapy_layers import (
     MrcAETH,
     MrcBTH,
@@ -29,6 +28,7 @@ from mrc_conformance.scapy_layers import (
     MrcTSETH,
     bind_port,
 )
+from mrc_conformance.tools.derived.layouts import transport_codecs
 from mrc_spec import headers
 from mrc_spec.constants import DEFAULT_UDP_PORT, ETHERTYPE_QINQ, NackReason, Opcode
 from mrc_spec.decode import FrameError, decode

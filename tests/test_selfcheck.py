@@ -3,15 +3,15 @@
 import sys
 
 from helpers import ROOT, execute, mrc
-from mrc_conformance.agent.changes import CHANGES
-from mrc_conformance.selfcheck import combinations
+from mrc_conformance.suite.changes import CHANGES
+from mrc_conformance.tools.selfcheck import combinations
 from mrc_reference.config import CAPABILITIES
 from mrc_spec import catalogue
 
 MISLABELLED = """
 import sys
 from dataclasses import replace
-from mrc_conformance.agent.changes import CHANGES
+from mrc_conformance.suite.changes import CHANGES
 from mrc_conformance.cli import main
 CHANGES["harmless"] = replace(CHANGES["merged-acks"], name="harmless", requirement="MRC-6.4-1")
 CHANGES["elsewhere"] = replace(CHANGES["sack-cc-type"], name="elsewhere", requirement="MRC-6.4-1")

@@ -3,7 +3,7 @@
 import pytest
 
 from helpers import AGENT, LATENCY_MATTERS, LIVE, execute, need_namespaces, run, verdicts
-from mrc_conformance.agent.changes import CHANGES
+from mrc_conformance.suite.changes import CHANGES
 from mrc_spec import catalogue
 
 REQUIREMENTS = catalogue.requirements()

@@ -6,8 +6,8 @@ from dataclasses import fields
 import pytest
 
 from helpers import ROOT, mrc
-from mrc_conformance.errors import UsageError
-from mrc_conformance.profile import load_profile
+from mrc_conformance.device.profile import load_profile
+from mrc_conformance.util.errors import UsageError
 from mrc_spec import switches
 
 CLEAN = (ROOT / "examples/switches/sonic.yaml").read_text()

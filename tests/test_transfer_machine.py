@@ -9,10 +9,10 @@ from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, precondition, rule
 
 from endpoints import ADDRESSES, endpoint_pair
-from mrc_conformance import trace
-from mrc_conformance.judge import Judge
-from mrc_conformance.observe.context import Facts
-from mrc_conformance.observe.readings import Readings
+from mrc_conformance.judge import trace
+from mrc_conformance.judge.engine import Judge
+from mrc_conformance.judge.trackers.context import Facts
+from mrc_conformance.judge.trackers.readings import Readings
 from mrc_spec import psn
 from mrc_spec.constants import ECN_CONGESTED, ENDLESS_RETRIES
 from mrc_spec.decode import decode

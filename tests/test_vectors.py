@@ -10,15 +10,15 @@ import jsonschema
 import pytest
 
 from helpers import MRC, ROOT, run, verdicts
-from mrc_conformance.attachments.builtin import DirectCalls
 from mrc_conformance.cases.transcripts import case_for
-from mrc_conformance.collection import Performer
-from mrc_conformance.options import Options
-from mrc_conformance.run import Run
+from mrc_conformance.runner.builtin import DirectCalls
+from mrc_conformance.runner.collection import Performer
+from mrc_conformance.runner.options import Options
+from mrc_conformance.runner.run import Run
 from mrc_conformance.tester.case import plan_of
 from mrc_conformance.tester.transcripts.expectations import flat
-from mrc_conformance.vectors import folder
-from mrc_conformance.vectors.spelling import described
+from mrc_conformance.vector_files import folder
+from mrc_conformance.vector_files.spelling import described
 from mrc_reference.switching.congestion import Trimmer
 from mrc_reference.window import Window
 from mrc_spec import catalogue, headers, psn

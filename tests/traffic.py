@@ -7,8 +7,8 @@ from itertools import count
 from random import Random
 
 from endpoints import MACS
-from mrc_conformance.agent.changes import CHANGES, build_endpoint
 from mrc_conformance.capture.reader import Record
+from mrc_conformance.suite.changes import CHANGES, build_endpoint
 from mrc_reference.config import Config, Refused
 from mrc_spec import psn
 from mrc_spec.constants import ECN_CONGESTED, ENDLESS_RETRIES, WRITE_OPCODES, EndpointOp, Opcode

@@ -12,7 +12,7 @@ import time
 from pathlib import Path
 from random import Random
 
-from mrc_conformance.agent.lock_step import LockStepAgent
+from mrc_conformance.agents.reference.lock_step import LockStepAgent
 from mrc_spec.decode import FrameError, decode
 from mrc_spec.encode import encode
 

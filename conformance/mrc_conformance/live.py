@@ -20,9 +20,9 @@ from importlib.resources import files
 from pathlib import Path
 
 from mrc_conformance import cli
-from mrc_conformance.errors import UsageError
-from mrc_conformance.options import Options
-from mrc_conformance.text import printable, shell_line
+from mrc_conformance.runner.options import Options
+from mrc_conformance.util.errors import UsageError
+from mrc_conformance.util.text import printable, shell_line
 
 _INSIDE = "MRC_LIVE_INSIDE"
 _DEVICE_NAMESPACE = "mrc-device"
@@ -77,7 +77,7 @@ def _write_profile(folder: str, side: str, changes: list[str]) -> str:
         "agent",
     ]
     agent += [f"--interface=device{plane}" for plane in _PLANES]
-    text = files("mrc_conformance.profile").joinpath("live.yaml").read_text(encoding="utf-8")
+    text = files("mrc_conformance.device.profile").joinpath("live.yaml").read_text(encoding="utf-8")
     if (
         side
     ):  # the second device has interfaces of its own, and the addresses that the first knows as the tester's

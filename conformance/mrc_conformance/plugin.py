@@ -6,16 +6,16 @@ from pathlib import Path
 
 import pytest
 
-from mrc_conformance import workers
-from mrc_conformance.collection import Cases, ConformanceWarning
-from mrc_conformance.errors import OutputError, UsageError
-from mrc_conformance.interruption import one_interruption
-from mrc_conformance.options import Options
 from mrc_conformance.report.record import Document
 from mrc_conformance.report.results import EXIT_COULD_NOT_JUDGE
 from mrc_conformance.report.terminal import new_console
-from mrc_conformance.run import Run
-from mrc_conformance.text import one_line
+from mrc_conformance.runner import workers
+from mrc_conformance.runner.collection import Cases, ConformanceWarning
+from mrc_conformance.runner.options import Options
+from mrc_conformance.runner.run import Run
+from mrc_conformance.util.errors import OutputError, UsageError
+from mrc_conformance.util.interruption import one_interruption
+from mrc_conformance.util.text import one_line
 
 __all__ = ["ConformanceWarning"]  # for warning filters
 

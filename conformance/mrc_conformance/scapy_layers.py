@@ -16,7 +16,7 @@ from scapy.layers.inet import IP, UDP
 from scapy.layers.inet6 import IPv6
 from scapy.packet import Packet
 
-from mrc_conformance.derived import layouts
+from mrc_conformance.tools.derived import layouts
 from mrc_spec import checksums, headers
 from mrc_spec.checksums import ICRC_SIZE
 from mrc_spec.codec import Codec

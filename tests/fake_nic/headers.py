@@ -8,7 +8,7 @@ import ctypes
 import os
 from pathlib import Path
 
-from mrc_conformance.libmrc import abi
+from mrc_conformance.agents.libmrc import abi
 
 SCALARS = {"B": "uint8_t", "H": "uint16_t", "I": "uint32_t", "L": "uint64_t", "i": "int", "f": "float"}
 SCALARS |= {"P": "void *", "z": "const char *"}

@@ -4,7 +4,7 @@ import zlib
 from typing import NamedTuple
 
 from mrc_conformance.capture.reader import Record, behind_ethernet
-from mrc_conformance.trace import FCS_SIZE
+from mrc_conformance.judge.trace import FCS_SIZE
 from mrc_spec import constants, headers
 
 MAX_TUNNELS = 2

@@ -9,7 +9,7 @@ from io import BufferedReader
 from typing import NamedTuple, cast
 
 from mrc_conformance.capture import layout
-from mrc_conformance.errors import UsageError
+from mrc_conformance.util.errors import UsageError
 from mrc_spec.constants import ETHERTYPE_IPV4, ETHERTYPE_IPV6
 
 MAX_RECORD_BYTES = 16 * 1024 * 1024

@@ -8,7 +8,7 @@ import tempfile
 from io import BufferedReader
 from typing import Any
 
-from mrc_conformance.errors import UsageError
+from mrc_conformance.util.errors import UsageError
 
 
 class Source:

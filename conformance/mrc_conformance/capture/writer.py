@@ -4,7 +4,7 @@ import struct
 from collections.abc import Mapping, Sequence
 
 from mrc_conformance.capture import layout
-from mrc_conformance.trace import Frame
+from mrc_conformance.judge.trace import Frame
 
 _INBOUND, _OUTBOUND = 1, 2
 _MAX_COMMENT_BYTES = 4096

@@ -3,13 +3,13 @@
 from collections.abc import Callable
 from typing import Any
 
-from mrc_conformance.errors import UsageError
-from mrc_conformance.profile.model import Encapsulation
+from mrc_conformance.device.profile.model import Encapsulation
 from mrc_conformance.tester import RequestorPeer, ResponderPeer, SwitchPeer, exercises, exercises_switch
 from mrc_conformance.tester.transcripts import to_requestor, to_responder, to_switch
 from mrc_conformance.tester.transcripts.expectations import call_in
-from mrc_conformance.vectors import folder
-from mrc_conformance.vectors.spelling import Entry
+from mrc_conformance.util.errors import UsageError
+from mrc_conformance.vector_files import folder
+from mrc_conformance.vector_files.spelling import Entry
 
 Case = Callable[..., None]
 _PLAYERS: dict[str, tuple[type, Callable[[Entry, Any], None]]] = {

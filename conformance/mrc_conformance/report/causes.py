@@ -9,7 +9,7 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from mrc_conformance.judge import Verdict
+from mrc_conformance.judge.engine import Verdict
 from mrc_conformance.report import digest, knock_on
 from mrc_conformance.report.record import Document
 

@@ -1,6 +1,6 @@
 """The report's account of a device."""
 
-from mrc_conformance.profile.model import Profile
+from mrc_conformance.device.profile.model import Profile
 from mrc_conformance.report.record import Document
 from mrc_conformance.tester.bench import Bench
 from mrc_conformance.tester.switching.bench import SwitchBench, pmtus_of

@@ -4,11 +4,11 @@ from collections import Counter
 from collections.abc import Collection, Iterator
 from typing import NamedTuple
 
-from mrc_conformance.judge import Verdict
+from mrc_conformance.judge.engine import Verdict
 from mrc_conformance.report.capture_digest import is_of_captures
 from mrc_conformance.report.fabric_digest import is_of_a_fabric
 from mrc_conformance.report.record import Document
-from mrc_conformance.wording import wording
+from mrc_conformance.util.wording import wording
 from mrc_spec import catalogue
 
 _ALWAYS_COUNTED = (Verdict.PASS, Verdict.FAIL, Verdict.NOT_EXERCISED)

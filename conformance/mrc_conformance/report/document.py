@@ -6,16 +6,17 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import asdict, replace
 
-from mrc_conformance import __version__, provenance
-from mrc_conformance.command_lines import program_of
-from mrc_conformance.gate.policy import Gate
-from mrc_conformance.judge import Verdict
-from mrc_conformance.observe.readings import Readings
-from mrc_conformance.profile.model import Profile
+from mrc_conformance import __version__
+from mrc_conformance.device.profile.model import Profile
+from mrc_conformance.judge.engine import Verdict
+from mrc_conformance.judge.trackers.readings import Readings
 from mrc_conformance.report import results, specification
 from mrc_conformance.report.causes import causes
+from mrc_conformance.report.gate.policy import Gate
 from mrc_conformance.report.record import FORMAT, SUITE_NAME, Document, Incident, Kind, Record, now
 from mrc_conformance.report.results import CaseResult, ReportedFinding, RequirementResult
+from mrc_conformance.util import provenance
+from mrc_conformance.util.command_lines import program_of
 from mrc_spec import catalogue
 
 _ONLY_IF_SET = {

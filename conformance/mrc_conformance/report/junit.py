@@ -4,11 +4,11 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from xml.etree.ElementTree import Element, SubElement, indent, parse, tostring
 
-from mrc_conformance.judge import Verdict
+from mrc_conformance.judge.engine import Verdict
 from mrc_conformance.report import fabric_digest
 from mrc_conformance.report.record import SUITE_NAME, Document
 from mrc_conformance.report.terminal import finding_text
-from mrc_conformance.text import printable
+from mrc_conformance.util.text import printable
 
 _ELEMENTS = {
     Verdict.FAIL: "failure",

@@ -3,10 +3,10 @@
 import re
 from collections.abc import Iterable, Iterator
 
-from mrc_conformance.judge import Verdict
+from mrc_conformance.judge.engine import Verdict
 from mrc_conformance.report import capture_digest, digest, fabric_digest
 from mrc_conformance.report.record import Document
-from mrc_conformance.text import printable
+from mrc_conformance.util.text import printable
 
 # With these, a summary stays well under the 1 MiB that GitHub takes for a step.
 _MOST_ITEMS = 100

@@ -6,7 +6,7 @@ from contextlib import contextmanager, suppress
 
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeElapsedColumn
 
-from mrc_conformance.judge import Verdict
+from mrc_conformance.judge.engine import Verdict
 from mrc_conformance.report.results import CaseResult
 from mrc_conformance.report.terminal import new_console
 

@@ -7,7 +7,7 @@ from datetime import UTC, datetime
 from enum import StrEnum
 from typing import Any
 
-from mrc_conformance.observe.readings import Readings
+from mrc_conformance.judge.trackers.readings import Readings
 from mrc_conformance.report.results import CaseResult, Scope
 from mrc_spec.device import Capability, Role
 

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from mrc_conformance.judge import Verdict
+from mrc_conformance.judge.engine import Verdict
 from mrc_spec import catalogue
 from mrc_spec.catalogue import Requirement
 from mrc_spec.device import Capability, Role

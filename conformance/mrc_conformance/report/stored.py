@@ -5,9 +5,9 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from mrc_conformance.errors import UsageError
-from mrc_conformance.files import read_at_most
 from mrc_conformance.report.record import FORMAT, REPORT_NAME, Document, Kind
+from mrc_conformance.util.errors import UsageError
+from mrc_conformance.util.files import read_at_most
 
 
 def path_of(report_or_folder: Path) -> Path:

@@ -3,9 +3,9 @@
 from collections.abc import Iterator, Sequence
 from ipaddress import ip_address
 
-from mrc_conformance import trace
-from mrc_conformance.judge import Finding
-from mrc_conformance.report.notation import describe
+from mrc_conformance.judge import trace
+from mrc_conformance.judge.engine import Finding
+from mrc_conformance.judge.notation import describe
 from mrc_conformance.report.timeline import abridged, frame_line, note_line
 from mrc_spec.constants import ETHERTYPE_MAC_CONTROL
 from mrc_spec.datagram import Datagram, untag

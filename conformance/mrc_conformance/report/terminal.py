@@ -11,11 +11,11 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from mrc_conformance.judge import Verdict
-from mrc_conformance.private_output import Entry
+from mrc_conformance.judge.engine import Verdict
 from mrc_conformance.report import capture_digest, digest, fabric_digest
 from mrc_conformance.report.record import Document
-from mrc_conformance.text import as_typed, one_line
+from mrc_conformance.util.private_output import Entry
+from mrc_conformance.util.text import as_typed, one_line
 from mrc_spec import catalogue
 
 _HEADINGS = {

@@ -4,9 +4,9 @@ import re
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
-from mrc_conformance import trace
-from mrc_conformance.judge import Finding
-from mrc_conformance.report.notation import describe
+from mrc_conformance.judge import trace
+from mrc_conformance.judge.engine import Finding
+from mrc_conformance.judge.notation import describe
 from mrc_spec.constants import ENDPOINT_QPN
 from mrc_spec.decode import FrameError
 from mrc_spec.device import Queue

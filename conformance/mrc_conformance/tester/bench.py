@@ -6,13 +6,13 @@ from dataclasses import asdict, replace
 from ipaddress import ip_address
 from random import Random
 
-from mrc_conformance import assumptions, protocol
-from mrc_conformance.errors import DeviceLost, DeviceRefused
-from mrc_conformance.judge import Judge
-from mrc_conformance.observe.context import Facts
-from mrc_conformance.observe.readings import Readings
-from mrc_conformance.profile.model import Encapsulation, Profile
-from mrc_conformance.tester.attachment import Attachment
+from mrc_conformance.device import protocol
+from mrc_conformance.device.attachment import Attachment
+from mrc_conformance.device.profile.model import Encapsulation, Profile
+from mrc_conformance.judge import assumptions
+from mrc_conformance.judge.engine import Judge
+from mrc_conformance.judge.trackers.context import Facts
+from mrc_conformance.judge.trackers.readings import Readings
 from mrc_conformance.tester.case import TooSlow
 from mrc_conformance.tester.control import Control
 from mrc_conformance.tester.declaration import Declaration, declare
@@ -21,6 +21,7 @@ from mrc_conformance.tester.pace import Pace
 from mrc_conformance.tester.requests import Route
 from mrc_conformance.tester.sentinel import Sentinel
 from mrc_conformance.tester.wire import Wire
+from mrc_conformance.util.errors import DeviceLost, DeviceRefused
 from mrc_spec.device import Capability, QpAttributes
 from mrc_spec.packets import Ack, Nack, Packet, Probe, Sack, Write
 

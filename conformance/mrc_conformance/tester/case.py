@@ -7,7 +7,7 @@ from itertools import product
 from random import Random
 from typing import Any, ClassVar, TypeVar
 
-from mrc_conformance.profile.model import Encapsulation
+from mrc_conformance.device.profile.model import Encapsulation
 from mrc_conformance.tester.declaration import Declaration
 from mrc_conformance.tester.switching.subjects import Subjects
 from mrc_spec import catalogue, psn

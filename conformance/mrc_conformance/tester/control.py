@@ -2,11 +2,11 @@
 
 from collections import deque
 
-from mrc_conformance import protocol
-from mrc_conformance.errors import DeviceLost
-from mrc_conformance.protocol import messages
-from mrc_conformance.protocol.schema import Message
-from mrc_conformance.tester.attachment import Attachment
+from mrc_conformance.device import protocol
+from mrc_conformance.device.attachment import Attachment
+from mrc_conformance.device.protocol import messages
+from mrc_conformance.device.protocol.schema import Message
+from mrc_conformance.util.errors import DeviceLost
 from mrc_spec.device import AsyncEvent, Completion, QpAttributes, QpState, Region
 from mrc_spec.evs import EvEvent
 

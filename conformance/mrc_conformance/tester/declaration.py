@@ -7,11 +7,12 @@ from dataclasses import dataclass
 from enum import StrEnum
 from typing import Any, Literal, TypeVar
 
-from mrc_conformance import assumptions, protocol
-from mrc_conformance.assumptions import Assumption
-from mrc_conformance.errors import DeviceLost, UsageError
-from mrc_conformance.profile.model import AttachmentKind, Command, Encapsulation, Profile
-from mrc_conformance.protocol.schema import Message
+from mrc_conformance.device import protocol
+from mrc_conformance.device.profile.model import AttachmentKind, Command, Encapsulation, Profile
+from mrc_conformance.device.protocol.schema import Message
+from mrc_conformance.judge import assumptions
+from mrc_conformance.judge.assumptions import Assumption
+from mrc_conformance.util.errors import DeviceLost, UsageError
 from mrc_spec.constants import PMTUS
 from mrc_spec.device import Capability, Hook, Role, Setting
 

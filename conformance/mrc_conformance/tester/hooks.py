@@ -3,7 +3,7 @@
 from contextlib import AbstractContextManager
 from typing import TYPE_CHECKING
 
-from mrc_conformance import trace
+from mrc_conformance.judge import trace
 from mrc_conformance.tester.requests import WritePacket
 from mrc_conformance.tester.session import Session
 from mrc_spec.device import Hook, Refusal, Setting

@@ -2,7 +2,7 @@
 
 import time
 
-from mrc_conformance.profile.model import Timing
+from mrc_conformance.device.profile.model import Timing
 from mrc_conformance.tester.case import TooSlow
 
 _SAMPLE_S = 0.5  # of real time, before the rest of a wait is estimated from it

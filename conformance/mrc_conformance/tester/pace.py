@@ -7,10 +7,10 @@ from dataclasses import dataclass, field, replace
 from math import ceil, log2
 from typing import Any
 
-from mrc_conformance import assumptions
-from mrc_conformance.assumptions import Assumption
-from mrc_conformance.observe.context import Facts
-from mrc_conformance.profile.model import Profile
+from mrc_conformance.device.profile.model import Profile
+from mrc_conformance.judge import assumptions
+from mrc_conformance.judge.assumptions import Assumption
+from mrc_conformance.judge.trackers.context import Facts
 from mrc_spec.constants import MAX_TIMEOUT, TIMEOUT_UNIT_NS
 from mrc_spec.device import QpAttributes
 from mrc_spec.psn import MPR_UNIT

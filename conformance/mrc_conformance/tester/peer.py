@@ -5,17 +5,17 @@ from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any
 
-from mrc_conformance import trace
-from mrc_conformance.assumptions import UNACCOUNTED
-from mrc_conformance.errors import DeviceRefused
-from mrc_conformance.observe.arrivals import Fate
-from mrc_conformance.observe.connection import Connection
-from mrc_conformance.observe.context import service_time_is_measurable
+from mrc_conformance.judge import trace
+from mrc_conformance.judge.assumptions import UNACCOUNTED
+from mrc_conformance.judge.trackers.arrivals import Fate
+from mrc_conformance.judge.trackers.connection import Connection
+from mrc_conformance.judge.trackers.context import service_time_is_measurable
 from mrc_conformance.tester.case import Setup
 from mrc_conformance.tester.composer import Composer
 from mrc_conformance.tester.hooks import Hooks
 from mrc_conformance.tester.requests import Request, Route, WritePacket
 from mrc_conformance.tester.session import Session
+from mrc_conformance.util.errors import DeviceRefused
 from mrc_spec import psn
 from mrc_spec.constants import RESOURCE_REASONS
 from mrc_spec.device import Capability, QpAttributes, Refusal, Region

@@ -4,14 +4,14 @@ from collections.abc import Callable, Container
 from itertools import count
 from typing import Generic, TypeVar
 
-from mrc_conformance.errors import DeviceLost
-from mrc_conformance.judge import Court
-from mrc_conformance.profile.model import Profile
-from mrc_conformance.tester.attachment import Attachment, WireFrame
+from mrc_conformance.device.attachment import Attachment, WireFrame
+from mrc_conformance.device.profile.model import Profile
+from mrc_conformance.judge.engine import Court
+from mrc_conformance.judge.trace import Event, Frame
 from mrc_conformance.tester.case import NeverIdle
 from mrc_conformance.tester.long_wait import LongWait
 from mrc_conformance.tester.pace import Pace
-from mrc_conformance.trace import Event, Frame
+from mrc_conformance.util.errors import DeviceLost
 from mrc_spec.decode import FrameError, decode
 from mrc_spec.packets import Packet
 

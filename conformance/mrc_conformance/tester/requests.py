@@ -4,8 +4,8 @@ from dataclasses import dataclass, replace
 from random import Random
 from typing import Any, Self
 
-from mrc_conformance.profile.model import Encapsulation, Profile
-from mrc_conformance.trace import Frame
+from mrc_conformance.device.profile.model import Encapsulation, Profile
+from mrc_conformance.judge.trace import Frame
 from mrc_spec import psn
 from mrc_spec.checksums import ICRC_SIZE
 from mrc_spec.constants import (

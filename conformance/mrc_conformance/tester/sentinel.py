@@ -8,7 +8,7 @@ from collections import deque
 from collections.abc import Callable
 from contextlib import suppress
 
-from mrc_conformance.observe.triggers import entropy_readings
+from mrc_conformance.judge.trackers.triggers import entropy_readings
 from mrc_conformance.tester.case import TooSlow
 from mrc_conformance.tester.requests import ProbePacket, Request, Route, WritePacket
 from mrc_conformance.tester.wire import Wire

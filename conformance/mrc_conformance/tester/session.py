@@ -4,13 +4,14 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from random import Random
 
-from mrc_conformance import processes, trace
-from mrc_conformance.errors import DeviceLost, DeviceRefused
-from mrc_conformance.observe.readings import Readings
+from mrc_conformance.judge import trace
+from mrc_conformance.judge.trackers.readings import Readings
 from mrc_conformance.tester.bench import Bench
 from mrc_conformance.tester.case import Inconclusive, NotExercised
 from mrc_conformance.tester.pace import Pace
 from mrc_conformance.tester.requests import Request, Route
+from mrc_conformance.util import processes
+from mrc_conformance.util.errors import DeviceLost, DeviceRefused
 from mrc_spec.device import Region, Setting
 
 FILL = 0xA5

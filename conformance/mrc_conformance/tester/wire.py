@@ -3,14 +3,14 @@
 from collections.abc import Callable
 from random import Random
 
-from mrc_conformance.judge import Judge
-from mrc_conformance.net.neighbours import is_neighbour_traffic
-from mrc_conformance.profile.model import Profile
-from mrc_conformance.tester.attachment import Attachment, WireFrame
+from mrc_conformance.device.attachment import Attachment, WireFrame
+from mrc_conformance.device.net.neighbours import is_neighbour_traffic
+from mrc_conformance.device.profile.model import Profile
+from mrc_conformance.judge.engine import Judge
+from mrc_conformance.judge.trace import Frame
 from mrc_conformance.tester.pace import Pace
 from mrc_conformance.tester.recorder import Recorder, content_of
 from mrc_conformance.tester.requests import Request, Route
-from mrc_conformance.trace import Frame
 from mrc_spec.constants import MRC_OPCODE_SPACE, UDP_PORTS
 from mrc_spec.decode import FrameError, ip_offsets
 from mrc_spec.icrc_mistakes import Icrc

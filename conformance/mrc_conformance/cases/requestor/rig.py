@@ -2,9 +2,9 @@
 
 from collections.abc import Callable
 
-from mrc_conformance.observe.sending.clock import WRAP_NS
-from mrc_conformance.observe.sending.records import Copy
-from mrc_conformance.observe.sending.rounds import Delay, Trend
+from mrc_conformance.judge.trackers.requestor.clock import WRAP_NS
+from mrc_conformance.judge.trackers.requestor.records import Copy
+from mrc_conformance.judge.trackers.requestor.rounds import Delay, Trend
 from mrc_conformance.tester import ResponderPeer
 from mrc_conformance.tester.requests import Reply
 from mrc_spec.constants import LARGEST_NOMINAL_HEADERS, NackReason, PathMark

@@ -2,11 +2,11 @@
 
 from collections.abc import Collection
 
-from mrc_conformance.observe.sending.episodes import Episode
-from mrc_conformance.observe.sending.records import Copy
-from mrc_conformance.observe.sending.timers import longest_wait
+from mrc_conformance.judge.trace import Trouble
+from mrc_conformance.judge.trackers.requestor.episodes import Episode
+from mrc_conformance.judge.trackers.requestor.records import Copy
+from mrc_conformance.judge.trackers.requestor.timers import longest_wait
 from mrc_conformance.tester import ResponderPeer
-from mrc_conformance.trace import Trouble
 from mrc_spec.constants import MAX_TIMEOUT
 from mrc_spec.evs import Ev
 from mrc_spec.psn import MPR_UNIT

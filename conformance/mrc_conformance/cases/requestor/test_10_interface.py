@@ -2,7 +2,7 @@
 
 import pytest
 
-from mrc_conformance import trace
+from mrc_conformance.judge import trace
 from mrc_conformance.tester import ResponderPeer, exercises
 from mrc_spec.device import Hook
 

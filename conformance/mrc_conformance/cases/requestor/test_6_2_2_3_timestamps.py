@@ -1,7 +1,7 @@
 """§6.2.2.3 and §7.5.5.8: timestamps, over several wraps of their 16 bits."""
 
 from mrc_conformance.cases.requestor.steps import serve_as_responder
-from mrc_conformance.observe.sending.clock import WRAP_NS
+from mrc_conformance.judge.trackers.requestor.clock import WRAP_NS
 from mrc_conformance.tester import ResponderPeer, exercises
 
 _TOO_UNEVEN = "the test bed's latency is too uneven to time the device's clock"

@@ -4,9 +4,9 @@ from contextlib import suppress
 
 import pytest
 
-from mrc_conformance.errors import DeviceRefused
-from mrc_conformance.observe.sending.records import Copy
+from mrc_conformance.judge.trackers.requestor.records import Copy
 from mrc_conformance.tester import ResponderPeer, exercises
+from mrc_conformance.util.errors import DeviceRefused
 from mrc_spec.constants import NackReason, Syndrome
 
 _NAKS = [Syndrome.INVALID_REQUEST, Syndrome.REMOTE_ACCESS_ERROR, Syndrome.REMOTE_OPERATIONAL_ERROR]

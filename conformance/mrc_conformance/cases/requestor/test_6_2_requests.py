@@ -1,6 +1,6 @@
 """§6.2.2: what goes into write packets."""
 
-from mrc_conformance import trace
+from mrc_conformance.judge import trace
 from mrc_conformance.tester import ResponderPeer, exercises
 from mrc_spec.device import Hook
 

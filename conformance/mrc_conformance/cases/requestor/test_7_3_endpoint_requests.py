@@ -3,7 +3,7 @@
 import pytest
 
 from mrc_conformance.cases.requestor.steps import BATCH, keep_sending, learn_paths
-from mrc_conformance.observe.sending.senders import port_mask
+from mrc_conformance.judge.trackers.requestor.senders import port_mask
 from mrc_conformance.tester import ResponderPeer, exercises
 from mrc_conformance.tester.case import PLAIN
 from mrc_conformance.tester.requests import ALL_PORTS_UP, EndpointPacket

@@ -3,7 +3,7 @@
 import pytest
 
 from mrc_conformance.cases.requestor.steps import await_timeout, connect_with_a_short_timer
-from mrc_conformance.observe.sending.timers import MOST_EARLY_COPIES, longest_wait, shortest_wait
+from mrc_conformance.judge.trackers.requestor.timers import MOST_EARLY_COPIES, longest_wait, shortest_wait
 from mrc_conformance.tester import ResponderPeer, exercises
 from mrc_spec.constants import ENDLESS_RETRIES, MAX_TIMEOUT, NackReason
 from mrc_spec.device import Hook

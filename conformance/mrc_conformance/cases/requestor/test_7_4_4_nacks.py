@@ -2,7 +2,7 @@
 
 import pytest
 
-from mrc_conformance.observe.sending.records import Copy
+from mrc_conformance.judge.trackers.requestor.records import Copy
 from mrc_conformance.tester import ResponderPeer, exercises
 from mrc_spec.constants import ENDLESS_RETRIES, NackReason
 

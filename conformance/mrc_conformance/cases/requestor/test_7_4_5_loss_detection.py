@@ -1,7 +1,7 @@
 """§6.2.3 and §7.4.5: loss and reordering, as SACKs show them."""
 
 from mrc_conformance.cases.requestor.steps import connect_with_a_short_timer, push_past
-from mrc_conformance.rules.requestor.retransmission import ENOUGH_REORDERED, REORDERED_BY_NS
+from mrc_conformance.suite.rules.requestor.retransmission import ENOUGH_REORDERED, REORDERED_BY_NS
 from mrc_conformance.tester import ResponderPeer, exercises
 from mrc_spec.psn import MPR_UNIT
 

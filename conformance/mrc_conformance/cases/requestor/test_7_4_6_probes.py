@@ -1,8 +1,8 @@
 """§7.4.6 and §7.5.5.7: a requestor's probes. Their use is up to it, so paths are reported bad."""
 
 from mrc_conformance.cases.requestor.steps import BATCH, begin, learn_paths
+from mrc_conformance.judge.trace import Frame, Trouble
 from mrc_conformance.tester import ResponderPeer, exercises
-from mrc_conformance.trace import Frame, Trouble
 from mrc_spec.constants import NackReason
 from mrc_spec.packets import Probe
 

@@ -1,7 +1,7 @@
 """§7.5.5 and §9.3.5.1: feedback in every lawful form, and the UDP port."""
 
 from mrc_conformance.cases.requestor.steps import BATCH
-from mrc_conformance.profile.model import Encapsulation
+from mrc_conformance.device.profile.model import Encapsulation
 from mrc_conformance.tester import ResponderPeer, exercises
 from mrc_conformance.tester.case import PLAIN
 from mrc_spec.constants import NackReason

@@ -1,8 +1,8 @@
 """§8.3 to §8.5: the bytes in flight, and the scheduler."""
 
-from mrc_conformance import trace
 from mrc_conformance.cases.requestor.rig import WINDOW, Rig
-from mrc_conformance.rules.set_up import MANY_QPS, MANY_QPS_MPR
+from mrc_conformance.judge import trace
+from mrc_conformance.suite.rules.set_up import MANY_QPS, MANY_QPS_MPR
 from mrc_conformance.tester import ResponderPeer, exercises
 from mrc_spec import psn
 from mrc_spec.constants import LARGEST_NOMINAL_HEADERS, RCVD_BYTES_UNIT, NackReason

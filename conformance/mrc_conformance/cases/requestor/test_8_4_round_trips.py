@@ -4,9 +4,9 @@ from collections.abc import Callable
 
 from mrc_conformance.cases.requestor.rig import SLOW_BY, Rig
 from mrc_conformance.cases.requestor.steps import serve_as_responder
-from mrc_conformance.observe.sending.clock import WRAP_NS
-from mrc_conformance.observe.sending.rounds import Delay
-from mrc_conformance.rules.requestor.round_trips import JUNK_TRIALS
+from mrc_conformance.judge.trackers.requestor.clock import WRAP_NS
+from mrc_conformance.judge.trackers.requestor.rounds import Delay
+from mrc_conformance.suite.rules.requestor.round_trips import JUNK_TRIALS
 from mrc_conformance.tester import ResponderPeer, exercises
 from mrc_spec.constants import TIMESTAMP_UNIT_NS, NackReason
 

@@ -3,8 +3,8 @@
 import pytest
 
 from mrc_conformance.cases.requestor.rig import TARGET_DELAY, UNSHAPED, WINDOW, Rig
-from mrc_conformance.observe.sending.rounds import Delay
-from mrc_conformance.rules.requestor.congestion import STARVED_ROUNDS
+from mrc_conformance.judge.trackers.requestor.rounds import Delay
+from mrc_conformance.suite.rules.requestor.congestion import STARVED_ROUNDS
 from mrc_conformance.tester import ResponderPeer, exercises
 from mrc_spec.constants import NackReason
 

@@ -10,9 +10,9 @@ from mrc_conformance.cases.requestor.steps import (
     learn_paths,
     send_at_once,
 )
-from mrc_conformance.observe.sending.episodes import Episode
+from mrc_conformance.judge.trace import Trouble
+from mrc_conformance.judge.trackers.requestor.episodes import Episode
 from mrc_conformance.tester import ResponderPeer, exercises
-from mrc_conformance.trace import Trouble
 from mrc_spec.constants import PathMark
 from mrc_spec.device import Capability
 from mrc_spec.evs import Ev

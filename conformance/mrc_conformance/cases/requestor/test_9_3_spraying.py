@@ -3,12 +3,12 @@
 import pytest
 
 from mrc_conformance.cases.requestor.steps import BATCH, begin, keep_sending, learn_paths
-from mrc_conformance.observe.sending.episodes import Episode
-from mrc_conformance.observe.sending.paths import OPENING
-from mrc_conformance.rules.set_up import MANY_QPS
+from mrc_conformance.judge.trace import Trouble
+from mrc_conformance.judge.trackers.requestor.episodes import Episode
+from mrc_conformance.judge.trackers.requestor.paths import OPENING
+from mrc_conformance.suite.rules.set_up import MANY_QPS
 from mrc_conformance.tester import ResponderPeer, exercises
 from mrc_conformance.tester.case import PLAIN
-from mrc_conformance.trace import Trouble
 from mrc_spec.evs import EvFormat, EvMode, EvProfile, EvState
 
 _PACKETS_TO_SHOW_A_SKIP = 1024

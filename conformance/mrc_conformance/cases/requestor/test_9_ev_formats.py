@@ -3,10 +3,10 @@
 import pytest
 
 from mrc_conformance.cases.requestor.steps import BATCH
-from mrc_conformance.errors import DeviceRefused
-from mrc_conformance.profile.model import Encapsulation
+from mrc_conformance.device.profile.model import Encapsulation
 from mrc_conformance.tester import ResponderPeer, exercises
 from mrc_conformance.tester.case import PLAIN
+from mrc_conformance.util.errors import DeviceRefused
 from mrc_spec.device import Capability
 from mrc_spec.evs import SIZES, EvField, EvFormat, EvMode, EvProfile
 

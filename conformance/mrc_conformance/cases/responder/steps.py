@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-from mrc_conformance.rules.timing import LATENCY_SAMPLES
+from mrc_conformance.suite.rules.timing import LATENCY_SAMPLES
 from mrc_conformance.tester import RequestorPeer
 from mrc_conformance.tester.requests import WritePacket
 from mrc_spec.constants import IMMEDIATE_OPCODES, ONLY_OPCODES, Opcode

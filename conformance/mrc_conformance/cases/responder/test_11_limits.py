@@ -1,6 +1,6 @@
 """§11.1: the recommended limits."""
 
-from mrc_conformance.rules.set_up import MANY_QPS, MANY_QPS_MPR, MPR_RANGE, WIMM_RANGE
+from mrc_conformance.suite.rules.set_up import MANY_QPS, MANY_QPS_MPR, MPR_RANGE, WIMM_RANGE
 from mrc_conformance.tester import RequestorPeer, exercises
 
 

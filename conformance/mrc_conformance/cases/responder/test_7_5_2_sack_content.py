@@ -1,6 +1,6 @@
 """§7.5.2.1 and §7.5.2.2: what a SACK reflects and reports."""
 
-from mrc_conformance.profile.model import Encapsulation
+from mrc_conformance.device.profile.model import Encapsulation
 from mrc_conformance.tester import RequestorPeer, exercises
 from mrc_spec.psn import BITMAP_BITS
 

@@ -1,6 +1,6 @@
 """§9.3.2 and §9.3.5.1: planes, and SRv6 as it arrives."""
 
-from mrc_conformance.profile.model import Encapsulation
+from mrc_conformance.device.profile.model import Encapsulation
 from mrc_conformance.tester import RequestorPeer, exercises
 
 

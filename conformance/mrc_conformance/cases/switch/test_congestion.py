@@ -4,8 +4,8 @@ from dataclasses import replace
 
 import pytest
 
-from mrc_conformance.observe.switching.holds import ENOUGH_FRAMES
-from mrc_conformance.observe.switching.thresholds import bounds
+from mrc_conformance.judge.trackers.switch.holds import ENOUGH_FRAMES
+from mrc_conformance.judge.trackers.switch.thresholds import bounds
 from mrc_conformance.tester import SwitchPeer, exercises_switch
 from mrc_conformance.tester.switching.frames import Flow, Kind, Load
 from mrc_conformance.tester.switching.subjects import ONE_ROUTE, QUEUES, TUNNEL_ENDS

@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from mrc_conformance.observe.switching.spread import evs_to_reach
+from mrc_conformance.judge.trackers.switch.spread import evs_to_reach
 from mrc_conformance.tester import SwitchPeer, exercises_switch
 from mrc_conformance.tester.switching.frames import Flow, Kind, Load
 from mrc_conformance.tester.switching.subjects import GROUPS, HOP_FIELDS, ROUTES, ROUTES_AND_TUNNELS, evs_for

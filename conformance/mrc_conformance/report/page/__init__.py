@@ -9,12 +9,12 @@ from pathlib import Path
 from jinja2 import Environment, StrictUndefined
 from markupsafe import Markup
 
-from mrc_conformance.judge import Verdict
+from mrc_conformance.judge.engine import Verdict
 from mrc_conformance.report import capture_digest, digest, fabric_digest
 from mrc_conformance.report.page.evidence import Evidence
 from mrc_conformance.report.record import Document
 from mrc_conformance.report.timeline import CAPTURE_ENDS, TEST_ENDS
-from mrc_conformance.text import printable
+from mrc_conformance.util.text import printable
 from mrc_spec import catalogue
 from mrc_spec.device import Capability
 

@@ -8,11 +8,11 @@ from itertools import islice
 from pathlib import Path
 
 from mrc_conformance.capture.reader import CutShort, Record, read_capture
-from mrc_conformance.errors import UsageError
-from mrc_conformance.output import manifest
 from mrc_conformance.report.fields import dissect, frame_fields
+from mrc_conformance.report.output import manifest
 from mrc_conformance.report.record import Document
 from mrc_conformance.report.timeline import Step, steps
+from mrc_conformance.util.errors import UsageError
 
 _LARGEST_EMBEDDED = 1 << 20
 _MOST_EMBEDDED = 12 << 20  # so that the page can still go by mail

@@ -4,12 +4,12 @@ from contextlib import suppress
 from dataclasses import replace
 from typing import NamedTuple
 
-from mrc_conformance import trace
-from mrc_conformance.errors import DeviceRefused
-from mrc_conformance.profile.model import Encapsulation
-from mrc_conformance.protocol import messages
+from mrc_conformance.device.profile.model import Encapsulation
+from mrc_conformance.device.protocol import messages
+from mrc_conformance.judge import trace
 from mrc_conformance.tester.case import NotExercised, Setup
 from mrc_conformance.tester.session import Session
+from mrc_conformance.util.errors import DeviceRefused
 from mrc_spec.device import Capability, CcProfile, EndpointOrder
 from mrc_spec.evs import SEGMENT_SIZE, Ev, EvField, EvFormat, EvMode, EvProfile, EvState
 

@@ -3,9 +3,9 @@
 from collections.abc import Callable
 from functools import partial
 
-from mrc_conformance import trace
-from mrc_conformance.judge import Verdict
-from mrc_conformance.observe.sending.sender import Sender
+from mrc_conformance.judge import trace
+from mrc_conformance.judge.engine import Verdict
+from mrc_conformance.judge.trackers.requestor.sender import Sender
 from mrc_conformance.tester.case import Moot
 from mrc_conformance.tester.peer import RequestorPeer
 from mrc_conformance.tester.responding.network import Network

@@ -4,13 +4,13 @@ from collections.abc import Mapping
 from contextlib import suppress
 from random import Random
 
-from mrc_conformance.errors import DeviceRefused
-from mrc_conformance.observe.readings import Readings
-from mrc_conformance.profile.model import Encapsulation
+from mrc_conformance.device.profile.model import Encapsulation
+from mrc_conformance.judge.trackers.readings import Readings
 from mrc_conformance.tester.bench import Bench
 from mrc_conformance.tester.case import Inconclusive, Setup, TooSlow
 from mrc_conformance.tester.peer import RequestorPeer
 from mrc_conformance.tester.session import Session
+from mrc_conformance.util.errors import DeviceRefused
 from mrc_spec import catalogue
 
 FOLLOWED = ("R3", "R4", "R5", "R9", "R14", "R22", "R27")

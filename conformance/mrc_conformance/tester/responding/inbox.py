@@ -3,10 +3,10 @@
 from bisect import bisect_right, insort
 from collections.abc import Mapping
 
-from mrc_conformance.observe.psn_set import PsnSet
-from mrc_conformance.observe.sending.records import Copy
+from mrc_conformance.judge.trace import Frame
+from mrc_conformance.judge.trackers.psn_set import PsnSet
+from mrc_conformance.judge.trackers.requestor.records import Copy
 from mrc_conformance.tester.requests import Reply
-from mrc_conformance.trace import Frame
 from mrc_spec import psn
 from mrc_spec.constants import FINAL_OPCODES, RCVD_BYTES_UNIT, TRIM_REASONS, NackReason, Opcode, Syndrome
 from mrc_spec.device import QpAttributes

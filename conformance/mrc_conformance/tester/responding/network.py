@@ -3,8 +3,8 @@
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
-from mrc_conformance.observe.sending.records import Copy
-from mrc_conformance.trace import Trouble
+from mrc_conformance.judge.trace import Trouble
+from mrc_conformance.judge.trackers.requestor.records import Copy
 from mrc_spec.constants import NackReason, PathMark
 from mrc_spec.evs import Ev
 

@@ -6,11 +6,11 @@ from dataclasses import replace
 from itertools import count
 from typing import Any, NoReturn
 
-from mrc_conformance import trace
-from mrc_conformance.errors import DeviceRefused
-from mrc_conformance.observe.sending.records import Copy
-from mrc_conformance.observe.sending.sender import Sender
-from mrc_conformance.protocol import messages
+from mrc_conformance.device.protocol import messages
+from mrc_conformance.judge import trace
+from mrc_conformance.judge.trace import Trouble
+from mrc_conformance.judge.trackers.requestor.records import Copy
+from mrc_conformance.judge.trackers.requestor.sender import Sender
 from mrc_conformance.tester.case import NotExercised, NotThisTime, Setup
 from mrc_conformance.tester.peer import RequestorPeer
 from mrc_conformance.tester.requests import Reply
@@ -20,7 +20,7 @@ from mrc_conformance.tester.responding.inbox import Inbox
 from mrc_conformance.tester.responding.network import Network
 from mrc_conformance.tester.responding.responder import Responder
 from mrc_conformance.tester.session import Session
-from mrc_conformance.trace import Trouble
+from mrc_conformance.util.errors import DeviceRefused
 from mrc_spec.constants import ENDLESS_RETRIES, NackReason
 from mrc_spec.device import Capability, CcProfile, Hook, WriteRequest
 from mrc_spec.evs import Ev, EvFormat

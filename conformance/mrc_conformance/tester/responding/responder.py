@@ -2,16 +2,16 @@
 
 from dataclasses import replace
 
-from mrc_conformance.observe.sending.clock import WRAP_NS
-from mrc_conformance.observe.sending.records import Copy
-from mrc_conformance.observe.sending.sender import Sender
+from mrc_conformance.judge.trace import Frame
+from mrc_conformance.judge.trackers.requestor.clock import WRAP_NS
+from mrc_conformance.judge.trackers.requestor.records import Copy
+from mrc_conformance.judge.trackers.requestor.sender import Sender
 from mrc_conformance.tester.case import TooSlow
 from mrc_conformance.tester.requests import EndpointPacket, Reply, Route
 from mrc_conformance.tester.responding.inbox import Inbox
 from mrc_conformance.tester.responding.network import Network
 from mrc_conformance.tester.responding.watch import Watch
 from mrc_conformance.tester.session import Session
-from mrc_conformance.trace import Frame
 from mrc_spec.constants import DEFAULT_SACK_THRESHOLD, MIN_ACK_PACKET_SIZE, TIMESTAMP_UNIT_NS, EndpointOp
 from mrc_spec.headers import CcState, Neth
 from mrc_spec.packets import EndpointRequest, Packet, Probe, Write, timestamp_of

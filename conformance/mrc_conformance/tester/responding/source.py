@@ -1,6 +1,6 @@
 """The device's memory that its writes are sent from."""
 
-from mrc_conformance import protocol
+from mrc_conformance.device import protocol
 from mrc_conformance.tester.session import Session
 from mrc_spec.device import Region
 

@@ -1,6 +1,6 @@
 """Waiting on a requestor: for it to act on its feedback and fall silent, and for its completions."""
 
-from mrc_conformance import trace
+from mrc_conformance.judge import trace
 from mrc_conformance.tester.session import Session
 
 _LONGEST_LULL = 8  # settle times; a device whose timer is shorter than that never falls silent

@@ -5,14 +5,13 @@ from dataclasses import asdict
 from ipaddress import ip_address
 from random import Random
 
-from mrc_conformance import protocol
-from mrc_conformance.errors import DeviceLost, DeviceRefused
-from mrc_conformance.observe.context import Facts
-from mrc_conformance.observe.readings import Readings
-from mrc_conformance.observe.switching.thresholds import main_data_dscp
-from mrc_conformance.profile.model import AttachmentKind, Profile
-from mrc_conformance.protocol.switch_messages import switch_to_json
-from mrc_conformance.tester.attachment import Attachment
+from mrc_conformance.device import protocol
+from mrc_conformance.device.attachment import Attachment
+from mrc_conformance.device.profile.model import AttachmentKind, Profile
+from mrc_conformance.device.protocol.switch_messages import switch_to_json
+from mrc_conformance.judge.trackers.context import Facts
+from mrc_conformance.judge.trackers.readings import Readings
+from mrc_conformance.judge.trackers.switch.thresholds import main_data_dscp
 from mrc_conformance.tester.declaration import check_greeting, digest_of, undeclared
 from mrc_conformance.tester.history import History
 from mrc_conformance.tester.pace import Pace
@@ -20,6 +19,7 @@ from mrc_conformance.tester.switching.frames import Flow, Load
 from mrc_conformance.tester.switching.holder import Holder
 from mrc_conformance.tester.switching.subjects import evs_for, onward
 from mrc_conformance.tester.switching.wire import SwitchWire
+from mrc_conformance.util.errors import DeviceLost, DeviceRefused
 from mrc_spec.switches import Route
 
 USUAL_PMTUS = (1024, 4096)

@@ -5,13 +5,13 @@ from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 
-from mrc_conformance import trace
-from mrc_conformance.errors import DeviceLost
-from mrc_conformance.observe.switching.holds import ENOUGH_FRAMES, Hold
-from mrc_conformance.observe.switching.passages import Passage
+from mrc_conformance.judge import trace
+from mrc_conformance.judge.trackers.switch.holds import ENOUGH_FRAMES, Hold
+from mrc_conformance.judge.trackers.switch.passages import Passage
 from mrc_conformance.tester.case import Inconclusive, NotExercised
 from mrc_conformance.tester.switching.frames import Flow, Load
 from mrc_conformance.tester.switching.wire import SwitchWire
+from mrc_conformance.util.errors import DeviceLost
 
 _OVERFILL = 1.5  # times the declared limit
 _FRAMES_THAT_CONFIRM = 2

@@ -4,7 +4,7 @@ import struct
 from dataclasses import dataclass
 from enum import Enum, auto
 
-from mrc_conformance.profile.model import Profile
+from mrc_conformance.device.profile.model import Profile
 from mrc_spec import constants, headers
 from mrc_spec.checksums import internet_checksum
 from mrc_spec.constants import ECN_CAPABLE, NackReason, Opcode, Syndrome

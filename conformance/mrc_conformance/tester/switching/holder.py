@@ -3,11 +3,11 @@
 import shlex
 from collections.abc import Hashable
 
-from mrc_conformance import command_lines, processes
-from mrc_conformance.errors import DeviceLost, DeviceRefused
-from mrc_conformance.profile.model import Command, Profile
-from mrc_conformance.tester.attachment import Attachment
+from mrc_conformance.device.attachment import Attachment
+from mrc_conformance.device.profile.model import Command, Profile
 from mrc_conformance.tester.case import Inconclusive
+from mrc_conformance.util import command_lines, processes
+from mrc_conformance.util.errors import DeviceLost, DeviceRefused
 
 _CHANCES = 2  # after that, a hold would only take as long to fail again
 

@@ -7,15 +7,15 @@ from ipaddress import ip_address
 from random import Random
 from typing import Generic, NoReturn, TypeVar
 
-from mrc_conformance import trace
-from mrc_conformance.errors import DeviceLost
-from mrc_conformance.observe.switching.holds import Hold
-from mrc_conformance.observe.switching.passages import Passage
+from mrc_conformance.judge import trace
+from mrc_conformance.judge.trackers.switch.holds import Hold
+from mrc_conformance.judge.trackers.switch.passages import Passage
 from mrc_conformance.tester.case import Inconclusive, NotExercised
 from mrc_conformance.tester.switching.bench import pmtus_of
 from mrc_conformance.tester.switching.congestion import HeldQueue
 from mrc_conformance.tester.switching.frames import Flow, Load
 from mrc_conformance.tester.switching.wire import SwitchWire
+from mrc_conformance.util.errors import DeviceLost
 
 T = TypeVar("T")
 _FEWEST_FILLER_BYTES = 1024  # below this, cells make a queue much deeper than its bytes

@@ -4,15 +4,15 @@ from dataclasses import replace
 from random import Random
 from typing import TYPE_CHECKING
 
-from mrc_conformance.judge import SwitchJudge
-from mrc_conformance.net.neighbours import is_neighbour_traffic
-from mrc_conformance.observe.readings import Readings
-from mrc_conformance.observe.switching.passages import Passage, tag_at, tag_starts
-from mrc_conformance.tester.attachment import WireFrame
+from mrc_conformance.device.attachment import WireFrame
+from mrc_conformance.device.net.neighbours import is_neighbour_traffic
+from mrc_conformance.judge.engine import SwitchJudge
+from mrc_conformance.judge.trace import Frame
+from mrc_conformance.judge.trackers.readings import Readings
+from mrc_conformance.judge.trackers.switch.passages import Passage, tag_at, tag_starts
 from mrc_conformance.tester.pace import Pace
 from mrc_conformance.tester.recorder import Recorder, content_of
 from mrc_conformance.tester.switching.frames import Flow, Load, build
-from mrc_conformance.trace import Frame
 from mrc_spec.constants import ETHERTYPE_MAC_CONTROL, PROTOCOL_ICMP
 from mrc_spec.datagram import Datagram, untag
 

@@ -4,13 +4,13 @@ from collections.abc import Sequence
 from dataclasses import asdict
 from typing import Any
 
-from mrc_conformance import trace
+from mrc_conformance.judge import trace
+from mrc_conformance.judge.trace import Frame
 from mrc_conformance.tester.case import NotExercised
 from mrc_conformance.tester.requests import Route
 from mrc_conformance.tester.session import Session
 from mrc_conformance.tester.transcripts.expectations import Expectations, call_in
-from mrc_conformance.trace import Frame
-from mrc_conformance.vectors.spelling import Entry
+from mrc_conformance.vector_files.spelling import Entry
 from mrc_spec.constants import ONLY_OPCODES, WRITE_OPCODES, PathMark
 from mrc_spec.packets import Packet
 

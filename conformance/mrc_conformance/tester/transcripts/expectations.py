@@ -3,12 +3,12 @@
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
-from mrc_conformance import trace
-from mrc_conformance.report.notation import describe
+from mrc_conformance.judge import trace
+from mrc_conformance.judge.notation import describe
+from mrc_conformance.judge.trace import Frame
 from mrc_conformance.tester.recorder import Recorder
-from mrc_conformance.text import excerpt
-from mrc_conformance.trace import Frame
-from mrc_conformance.vectors.spelling import Entry, encapsulation_of, fields_of, payload_of
+from mrc_conformance.util.text import excerpt
+from mrc_conformance.vector_files.spelling import Entry, encapsulation_of, fields_of, payload_of
 from mrc_spec.packets import Packet
 
 # For a part's name and its value in the transcript, the values that stand for that on this test bed

@@ -2,13 +2,13 @@
 
 from typing import Any
 
-from mrc_conformance.observe.sending.records import Copy
+from mrc_conformance.judge.trace import Frame
+from mrc_conformance.judge.trackers.requestor.records import Copy
 from mrc_conformance.tester import ResponderPeer
 from mrc_conformance.tester.requests import Reply
 from mrc_conformance.tester.transcripts import endpoints
 from mrc_conformance.tester.transcripts.expectations import call_in
-from mrc_conformance.trace import Frame
-from mrc_conformance.vectors.spelling import Entry
+from mrc_conformance.vector_files.spelling import Entry
 from mrc_spec import psn
 from mrc_spec.constants import MAX_TIMEOUT, WRITE_OPCODES, NackReason, Syndrome
 from mrc_spec.device import WriteRequest

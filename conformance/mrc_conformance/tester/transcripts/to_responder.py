@@ -4,7 +4,7 @@ from mrc_conformance.tester import RequestorPeer
 from mrc_conformance.tester.requests import EndpointPacket, ProbePacket, Request, WritePacket
 from mrc_conformance.tester.transcripts import endpoints
 from mrc_conformance.tester.transcripts.expectations import call_in
-from mrc_conformance.vectors.spelling import Entry, payload_of
+from mrc_conformance.vector_files.spelling import Entry, payload_of
 from mrc_spec import psn
 from mrc_spec.constants import ECN_CONGESTED, TRIM_REASONS, EndpointOp
 from mrc_spec.device import Region

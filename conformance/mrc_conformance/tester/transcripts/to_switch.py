@@ -4,14 +4,14 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
-from mrc_conformance.observe.switching.passages import Passage
-from mrc_conformance.protocol.switch_messages import switch_from_json
+from mrc_conformance.device.protocol.switch_messages import switch_from_json
+from mrc_conformance.judge.trackers.switch.passages import Passage
 from mrc_conformance.tester import SwitchPeer
 from mrc_conformance.tester.switching import subjects
 from mrc_conformance.tester.switching.frames import Flow, Kind, Load
 from mrc_conformance.tester.switching.subjects import Node, Subjects
 from mrc_conformance.tester.transcripts.expectations import Expectations, call_in, parts_in, parts_of
-from mrc_conformance.vectors.spelling import Entry
+from mrc_conformance.vector_files.spelling import Entry
 from mrc_spec.evs import SEGMENT_SIZE
 from mrc_spec.packets import Packet
 from mrc_spec.switches import Flavour, HopField, SwitchConfig, UsidBlock

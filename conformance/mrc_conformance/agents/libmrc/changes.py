@@ -1,0 +1,155 @@
+"""Changes that outlive the agent: profiles and ports. Each is written down before it is made."""
+
+from __future__ import annotations
+
+import errno
+import time
+from collections.abc import Callable, Iterable
+from contextlib import suppress
+from typing import Any, NamedTuple
+
+from mrc_conformance.agents.libmrc import abi
+from mrc_conformance.agents.libmrc.abi import C
+from mrc_conformance.agents.libmrc.device import Device
+from mrc_conformance.agents.libmrc.library import Failure, Refused, log
+
+PORT = "port"
+_UNSET = 0xFF
+_IDS_TRIED = 4096
+_BUSY_S = 0.5  # for the driver to free the QPs of a process that has ended
+
+
+class Kind(NamedTuple):
+    attributes: Any
+    state_bit: int
+    current_state_bit: int
+
+
+# In the order in which they can be taken down. Each name is that in the API's calls.
+PROFILES = {
+    "ev_profile": Kind(abi.EvProfileAttr, C.MRC_CTL_EV_PROFILE_STATE, C.MRC_CTL_EV_PROFILE_CUR_STATE),
+    "ev_fmt_profile": Kind(
+        abi.FormatProfileAttr, C.MRC_CTL_EV_FMT_PROFILE_STATE, C.MRC_CTL_EV_FMT_PROFILE_CUR_STATE
+    ),
+    "cc_profile": Kind(abi.CcProfileAttr, C.MRC_CTL_CC_PROFILE_STATE, C.MRC_CTL_CC_PROFILE_CUR_STATE),
+}
+
+
+class Change(NamedTuple):
+    kind: str
+    number: int
+    before: int  # the state to put back
+
+
+class Changes:
+    def __init__(
+        self, device: Device, record: Callable[[str, list[Change]], None], standing: Iterable[Change] = ()
+    ) -> None:
+        """`record` gets the device's name and all that is still to be undone, whenever that changes."""
+        self._device = device
+        self._call = device.library.call
+        self._record = record
+        self._standing = {(change.kind, change.number): change for change in standing}
+
+    def _note(self, change: Change) -> None:
+        self._standing.setdefault((change.kind, change.number), change)
+        self._record(self._device.name, list(self._standing.values()))
+
+    def owns(self, kind: str, number: int) -> bool:
+        return (kind, number) in self._standing
+
+    # Profiles
+
+    def _state(self, kind: str, number: int) -> int | None:
+        """None if the library will not say: the header promises a query only outside INIT."""
+        attributes = PROFILES[kind].attributes(_UNSET, _UNSET)
+        try:
+            self._call(
+                f"mrc_ctl_query_{kind}", self._device.context, number, attributes, PROFILES[kind].state_bit
+            )
+        except Failure as failure:
+            if failure.number in (errno.EINVAL, errno.ENOENT):
+                return None
+            raise
+        # The header does not say which of the two a query fills.
+        states = {attributes.profile_state, attributes.cur_profile_state} - {_UNSET}
+        return int(max(states, default=_UNSET))
+
+    def take_profile(self, kind: str, most: int) -> int:
+        """The API has no call that hands out an id, and does not say whether they count from 0 or 1.
+
+        Only a profile that is in INIT is taken, and from the top, away from those that operators use.
+        """
+        self._device.library.need(f"mrc_ctl_query_{kind}", f"mrc_ctl_modify_{kind}")
+        for number in [*range(most - 1, max(most - _IDS_TRIED, 0), -1), most, 0]:
+            state = _UNSET if self.owns(kind, number) else self._state(kind, number)
+            if state == C.MRC_CTL_PROFILE_INIT or (state is None and 0 < number < most):
+                self._note(Change(kind, number, C.MRC_CTL_PROFILE_INIT))
+                return number
+        raise Refused(f"none of the device's {most} {kind}s is free")
+
+    def modify(self, kind: str, number: int, attributes: Any, mask: int, state: int | None = None) -> None:
+        if state == C.MRC_CTL_PROFILE_OFFLINE and self._state(kind, number) is None:
+            # Its state was only guessed, so the device is to refuse unless it is INIT.
+            attributes.cur_profile_state, mask = (
+                C.MRC_CTL_PROFILE_INIT,
+                mask | PROFILES[kind].current_state_bit,
+            )
+        if state is not None:
+            attributes.profile_state, mask = state, mask | PROFILES[kind].state_bit
+        self._call(f"mrc_ctl_modify_{kind}", self._device.context, number, attributes, mask)
+
+    # Ports
+
+    def port_state(self, port: int) -> int:
+        attributes = abi.CtlPortAttr()
+        self._call("mrc_ctl_query_port", self._device.context, port, attributes, C.MRC_CTL_PORT_ADMIN_STATE)
+        return int(attributes.port_admin_state)
+
+    def _put_port(self, port: int, state: int) -> None:
+        self._call(
+            "mrc_ctl_modify_port",
+            self._device.context,
+            port,
+            abi.CtlPortAttr(state),
+            C.MRC_CTL_PORT_ADMIN_STATE,
+        )
+
+    def set_port(self, port: int, state: int) -> None:
+        if (before := self.port_state(port)) != state:
+            self._note(Change(PORT, port, before))
+        self._put_port(port, state)
+
+    # Undoing
+
+    def undo(self, kind: str, number: int) -> None:
+        if not self.owns(kind, number):
+            raise Refused(f"{kind} {number} is not one that this agent made")
+        before = self._standing[kind, number].before
+        if kind == PORT:
+            if self.port_state(number) != before:
+                self._put_port(number, before)
+        else:
+            for state in (C.MRC_CTL_PROFILE_OFFLINE, C.MRC_CTL_PROFILE_INIT):
+                if (self._state(kind, number) or C.MRC_CTL_PROFILE_INIT) > state:
+                    self.modify(kind, number, PROFILES[kind].attributes(), 0, state)
+        del self._standing[kind, number]
+        self._record(self._device.name, list(self._standing.values()))
+
+    def abandon(self, kind: str, number: int) -> None:
+        """Where a failure here is not the news. What is left is tried again at the end."""
+        with suppress(Refused):
+            self.undo(kind, number)
+
+    def undo_all(self) -> bool:
+        order, deadline = [PORT, *PROFILES], time.monotonic() + _BUSY_S
+        for kind, number in sorted(self._standing, key=lambda key: order.index(key[0])):
+            while self.owns(kind, number):
+                try:
+                    self.undo(kind, number)
+                except Refused as failure:
+                    if getattr(failure, "number", None) != errno.EBUSY or time.monotonic() > deadline:
+                        log(f"could not put back {kind} {number} of {self._device.name}: {failure}")
+                        break
+                    time.sleep(_BUSY_S / 25)
+        return not self._standing

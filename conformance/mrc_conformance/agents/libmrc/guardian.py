@@ -1,0 +1,106 @@
+"""Runs the agent in a child process, and puts the device back if that crashes, hangs or is told to end.
+
+Profiles and port states persist in the driver (§10.2.2), and early libraries do crash.
+"""
+
+from __future__ import annotations
+
+import json
+import os
+import select
+import signal
+import socket
+import time
+import traceback
+from contextlib import suppress
+
+from mrc_conformance.agents.libmrc.agent import LibmrcAgent
+from mrc_conformance.agents.libmrc.changes import Change, Changes
+from mrc_conformance.agents.libmrc.device import Device, open_device
+from mrc_conformance.agents.libmrc.library import Library, Refused, log
+from mrc_conformance.agents.libmrc.settings import Settings
+from mrc_conformance.device.net.host import new_token, take_name
+from mrc_conformance.util.errors import UsageError
+
+_STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
+_GRACE_S = 2  # after the tester has hung up; it waits 3 s
+_TICK_MS = 20
+_BAD_USAGE, _LOST = 2, 3
+
+
+def serve(settings: Settings) -> int:
+    # A library that prints must not break the protocol.
+    replies = os.dup(1)
+    os.dup2(2, 1)
+    (from_child, to_guardian), stopped = os.pipe(), []
+    for number in _STOP_SIGNALS:
+        signal.signal(number, lambda number, frame: stopped.append(number))
+    with new_token() as claim:  # both hold it, so the device stays claimed until it is put back
+        if (child := os.fork()) == 0:
+            os._exit(_child(settings, claim, replies, to_guardian))
+        os.close(to_guardian)
+        status, ledger = _watch(child, from_child, stopped)
+        if os.WIFSIGNALED(status) and not stopped:
+            log(f"the library's process ended with {signal.Signals(os.WTERMSIG(status)).name}")
+        restored = _put_back(settings, ledger)
+    return os.WEXITSTATUS(status) if restored and os.WIFEXITED(status) else _LOST
+
+
+def _child(settings: Settings, claim: socket.socket, replies: int, to_guardian: int) -> int:
+    def record(device: str, changes: list[Change]) -> None:
+        os.write(to_guardian, json.dumps([device, changes]).encode() + b"\n")
+
+    def take(device: Device) -> Changes:
+        if not claim.getsockname() and not take_name(claim, f"device/{device.name}"):
+            raise Refused(f"another run's agent is using {device.name}")
+        return Changes(device, record)
+
+    try:
+        agent = LibmrcAgent(Library(settings.libraries), settings, take)
+        try:
+            with suppress(BrokenPipeError), open(0, "rb") as requests, open(replies, "wb") as answers:
+                agent.serve(requests, answers)
+        finally:
+            agent.close()
+    except UsageError as error:
+        log(str(error))
+        return _BAD_USAGE
+    except BaseException:  # nothing may return into the guardian's half of `serve`
+        log(traceback.format_exc())
+        return _LOST
+    return 0
+
+
+def _watch(child: int, from_child: int, stopped: list[int]) -> tuple[int, bytes]:
+    """The child's status, and its last whole line."""
+    waiting, written, deadline = select.poll(), b"", None
+    waiting.register(from_child, select.POLLIN)
+    waiting.register(0, select.POLLRDHUP)  # only its closing: the requests are the child's to read
+    while True:
+        ended, status = os.waitpid(child, os.WNOHANG)
+        events = dict(waiting.poll(0 if ended else _TICK_MS))
+        if 0 in events:
+            waiting.unregister(0)
+            deadline = time.monotonic() + _GRACE_S
+        if from_child in events:
+            if chunk := os.read(from_child, 1 << 20):
+                written = b"\n".join((written + chunk).split(b"\n")[-2:])
+            else:
+                waiting.unregister(from_child)
+        if ended:
+            return status, written.rpartition(b"\n")[0]
+        if stopped or (deadline and time.monotonic() > deadline):
+            os.kill(child, signal.SIGKILL)
+
+
+def _put_back(settings: Settings, ledger: bytes) -> bool:
+    name, standing = json.loads(ledger or b'["", []]')
+    if not standing:
+        return True
+    try:
+        device = open_device(Library(settings.libraries), name, ())
+        device.start_mrc()
+    except (Refused, UsageError) as error:
+        log(f"could not put back {', '.join(f'{kind} {n}' for kind, n, _ in standing)} of {name}: {error}")
+        return False
+    return Changes(device, lambda name, changes: None, [Change(*each) for each in standing]).undo_all()

@@ -1,0 +1,79 @@
+"""`mrc check`"""
+
+import argparse
+from collections.abc import Iterator
+from contextlib import ExitStack, closing
+from pathlib import Path
+
+from mrc_conformance.capture.sources import Source
+from mrc_conformance.device.profile.loader import load_profile
+from mrc_conformance.judge.capture_trackers.terms import Tap, Terms
+from mrc_conformance.report import document
+from mrc_conformance.report.output.reporter import Reporter
+from mrc_conformance.report.record import Kind, now
+from mrc_conformance.runner.options import Options
+from mrc_conformance.tools.check.account import account
+from mrc_conformance.tools.check.judging import judge
+from mrc_conformance.tools.check.progress import showing_progress
+from mrc_conformance.util.errors import UsageError
+from mrc_conformance.util.interruption import one_interruption
+from mrc_conformance.util.text import shell_line
+from mrc_spec.constants import UDP_PORTS
+from mrc_spec.device import Role
+
+
+def main(arguments: argparse.Namespace) -> int:
+    terms, options = _terms(arguments), Options.for_a_report(arguments, device=arguments.device).checked()
+    gate, again = options.gate(Kind.CHECK), shell_line(_again(arguments))
+    about = {
+        "files": arguments.captures,
+        "tap_asked_for": terms.tap,
+        "profile": terms.profile and document.identity(terms.profile),
+        "started": now(),
+    }
+    with ExitStack() as stack:
+        twice = terms.tap is not Tap.MIDDLE
+        sources = [stack.enter_context(closing(Source(name, twice=twice))) for name in arguments.captures]
+        captures = [Path("/dev/stdin" if name == "-" else name) for name in arguments.captures]
+        reporter = stack.enter_context(Reporter(options.out, [*options.inputs, *captures]))
+        with one_interruption() as ignore_signals:
+            reporter.begin(document.just_begun(Kind.CHECK))
+            with showing_progress(sources) as on_progress:
+                judgement = judge(sources, terms, on_progress)
+            ignore_signals()
+            keep, every = reporter.keep_capture, options.every_capture
+            report = reporter.finish(account(judgement, about, again, gate, keep, every_capture=every))
+        return reporter.deliver(report, as_json=arguments.json)
+
+
+def _terms(arguments: argparse.Namespace) -> Terms:
+    names = arguments.captures
+    paths = [name if name == "-" else Path(name).resolve() for name in names]
+    if len(set(paths)) < len(paths):
+        raise UsageError(
+            f"{next(n for n, p in zip(names, paths, strict=True) if paths.count(p) > 1)} is named twice"
+        )
+    if arguments.at and arguments.tap == Tap.MIDDLE:
+        raise UsageError("--at names the tapped device, so it goes with --tap responder or --tap requestor")
+    profile = load_profile(arguments.device) if arguments.device else None
+    if profile and profile.role is Role.SWITCH:
+        raise UsageError(
+            f"{arguments.device} is a switch's profile, and a capture is judged for its endpoints"
+        )
+    declared = {profile.udp_port} if profile and "udp_port" in profile.given else set()
+    ports = frozenset(arguments.port or UDP_PORTS | declared)
+    return Terms(
+        Tap(arguments.tap), [each.packed for each in arguments.at], profile, ports, arguments.truncated_at
+    )
+
+
+def _again(arguments: argparse.Namespace) -> Iterator[str]:
+    yield from ("mrc", "check", "--tap", arguments.tap)
+    for option, values in (
+        ("--at", arguments.at),
+        ("--device", [arguments.device]),
+        ("--port", arguments.port or ()),
+        ("--truncated-at", [arguments.truncated_at]),
+    ):
+        yield from (word for value in values if value for word in (option, str(value)))
+    yield from (f"./{name}" if name.startswith("-") and name != "-" else name for name in arguments.captures)

@@ -1,0 +1,91 @@
+"""`mrc run`: pytest over the cases, sealed from the user's own set-up."""
+
+import argparse
+import os
+import re
+from pathlib import Path
+
+import pytest
+
+from mrc_conformance import cases
+from mrc_conformance.judge import drafts
+from mrc_conformance.report.progress import showing_progress
+from mrc_conformance.runner import sealed
+from mrc_conformance.runner.collection import Cases
+from mrc_conformance.runner.options import Options
+from mrc_conformance.runner.run import NOTHING_SELECTED, Run
+from mrc_conformance.runner.station import Station
+from mrc_conformance.runner.workers import REMOTE_ADVICE, Foreman
+from mrc_conformance.util import private_output
+from mrc_conformance.util.errors import UsageError
+
+
+def main(arguments: argparse.Namespace) -> int:
+    drafts.adopt(arguments.spec)
+    run = Run(
+        Options.for_a_device(
+            arguments,
+            keyword=arguments.keyword,
+            requirements=tuple(arguments.requirement),
+            full_matrix=arguments.full_matrix,
+            seed=arguments.seed,
+            resume=arguments.resume,
+            spec=arguments.spec,
+            launcher=arguments.launcher,
+        )
+    )
+
+    def work(station: Station) -> None:
+        if spreading:
+            _run_pytest(run, Foreman(run, sealed.ENVIRONMENT), spreading)
+            return
+        station.start()
+        if station.bench:
+            _run_pytest(run, Cases(station, run.record), sealed.own_cases())
+            station.conclude()
+
+    with run.reporter:
+        spreading = _spreading(arguments, run)
+        return run.reporter.deliver(run.carry_out(work), as_json=arguments.json)
+
+
+def _spreading(arguments: argparse.Namespace, run: Run) -> list[str]:
+    """pytest's arguments for a run with workers. They name no file, since a worker may be elsewhere."""
+    workers = arguments.workers
+    if workers is not None and arguments.tx:
+        raise UsageError("give -n or --tx, not both; --tx popen is a worker on this machine")
+    for spec in arguments.tx:
+        if not re.search(r"(^|//|\*)(popen($|//)|(vagrant_)?ssh=|socket=)", spec):
+            raise UsageError(f"--tx {spec}: expected popen, or the like of ssh=USER@HOST//python=PATH")
+    if workers == "auto":
+        workers = run.most_workers or os.cpu_count()
+    if not arguments.tx and (workers or 0) < 2:
+        return []
+    return [
+        *("--pyargs", cases.__name__, f"--config-file={os.devnull}"),
+        # Under a root that holds one worker's installation and not another's, their tests' ids would differ.
+        f"--rootdir={Path(os.devnull).parent}",
+        *("-p", "xdist.plugin", "-p", "mrc_conformance.runner.workers"),
+        *("--dist=load", "--maxschedchunk=2", "--max-worker-restart=0"),
+        *([f"--tx={spec}" for spec in arguments.tx] or [f"--numprocesses={workers}"]),
+    ]
+
+
+def _run_pytest(run: Run, plugin: Cases | Foreman, arguments: list[str]) -> None:
+    with showing_progress() as run.on_progress:
+        status, said = sealed.run_pytest(plugin, arguments, run.record.selection["keyword"])
+    if plugin.error:
+        raise plugin.error
+    if plugin.interrupted:
+        raise KeyboardInterrupt
+    if status == pytest.ExitCode.NO_TESTS_COLLECTED and not run.record.incidents:
+        run.note(NOTHING_SELECTED)
+    elif status not in (pytest.ExitCode.OK, pytest.ExitCode.TESTS_FAILED) and not run.record.incidents:
+        hint = f"; {REMOTE_ADVICE}" if any(each.startswith("--tx=") for each in arguments) else ""
+        private_output.keep("pytest", _without_traceback(said))
+        run.note(f"pytest stopped early{hint}")
+
+
+def _without_traceback(said: str) -> str:
+    internal = [line for line in said.splitlines() if line.startswith("INTERNALERROR>")]
+    return internal[-1].removeprefix("INTERNALERROR> ") if internal else said[-4000:]

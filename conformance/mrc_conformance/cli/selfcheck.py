@@ -1,0 +1,156 @@
+"""`mrc selfcheck`"""
+
+import argparse
+import json
+import sys
+import zlib
+from collections.abc import Callable
+from dataclasses import asdict
+from functools import partial
+from typing import TypeVar
+
+from mrc_conformance.runner.options import Options
+from mrc_conformance.suite.changes import CHANGES, Change, find
+from mrc_conformance.tools.selfcheck import combinations
+from mrc_conformance.tools.selfcheck.pool import run_all
+from mrc_conformance.tools.selfcheck.trials import (
+    MOST_STORIES,
+    FaultTrial,
+    Terms,
+    VariantTrial,
+    try_fault,
+    try_fault_behind_layers,
+    try_variants,
+)
+from mrc_conformance.util.errors import UsageError
+from mrc_spec import catalogue
+from mrc_spec.device import Role
+
+FORMAT = 1
+_DRAWS = 8  # of combinations, and of hardware layers
+# With --rotation, one in so many
+_VARIANTS_SHARE = 16
+_LAYERED_FAULTS_SHARE = 16
+_KINDS = ("legal variants", "combinations of them", "draws of the hardware layer")
+Trial = FaultTrial | VariantTrial
+T = TypeVar("T")
+
+
+def _in_turn(items: list[T], share: int, rotation: str | None) -> list[T]:
+    """With a rotation, one in `share` of them."""
+    return items if rotation is None else items[zlib.crc32(rotation.encode()) % share :: share]
+
+
+def _jobs(arguments: argparse.Namespace) -> list[Callable[[], Trial]]:
+    """The longest first, so that the cores finish together."""
+    terms, rotation = (
+        Terms(Options(seed=arguments.seed).checked().seed or 0, arguments.thorough),
+        arguments.rotation,
+    )
+    faults = [find(name, is_fault=True) for name in dict.fromkeys(arguments.fault)]
+    variants = [find(name, is_fault=False) for name in dict.fromkeys(arguments.variant)]
+    hidden = faults if arguments.behind_layers else []
+    counts = arguments.combinations or 0, arguments.layers or 0
+    if _everything(arguments):
+        plain = [each for each in CHANGES.values() if each.requirement and not each.deep]
+        deep = [each for each in CHANGES.values() if each.deep]
+        faults = [*_in_turn(deep, len(deep), rotation), *plain]
+        hidden = _in_turn([*deep * (rotation is None), *plain], _LAYERED_FAULTS_SHARE, rotation)
+        variants = _in_turn(
+            [each for each in CHANGES.values() if not each.requirement], _VARIANTS_SHARE, rotation
+        )
+        counts = _DRAWS, _DRAWS
+    elif rotation is not None:
+        raise UsageError("--rotation picks from everything, so it goes with no other choice of devices")
+    drawn = [
+        *_in_turn(combinations.draw_layered(counts[1], terms.seed), _DRAWS, rotation),
+        *_in_turn(combinations.draw(counts[0], terms.seed), _DRAWS, rotation),
+    ]
+    trials: list[tuple[Callable[[str, Terms], Trial], Change]] = [(try_fault, each) for each in faults]
+    trials += [(try_fault_behind_layers, each) for each in hidden if each.role is Role.ENDPOINT]
+    return [
+        *(partial(trial, each.name, terms) for trial, each in trials if each.deep),
+        *(partial(try_variants, names, terms) for names in (*drawn, *((each.name,) for each in variants))),
+        *(partial(trial, each.name, terms) for trial, each in trials if not each.deep),
+    ]
+
+
+def _kind_of(trial: VariantTrial) -> str:
+    return _KINDS[2] if trial.name.startswith("layer-") else _KINDS["+" in trial.name]
+
+
+def _summary(faults: list[FaultTrial], lawful: list[VariantTrial], seed: int) -> list[str]:
+    searching = f"explore --stories {MOST_STORIES}"
+    lines = [
+        f"SURVIVED {each.name}: {each.requirement} is {each.verdict}; mrc "
+        f"{searching if CHANGES[each.name].deep else 'run'} --fault {each.name} "
+        f"{''.join(f'--variant {layer} ' for layer in each.layers[-1:])}--seed {seed}"
+        for each in faults
+        if not each.caught
+    ]
+    for each in (each for each in lawful if not each.passed):
+        lines += [f"FAILED {each.name}:", *(f"  {problem}" for problem in each.problems[:5])]
+    faults, layered = [each for each in faults if not each.layers], [each for each in faults if each.layers]
+    caught = [each for each in faults if each.caught]
+    binding = {
+        name for name, each in catalogue.requirements().items() if each.level.binding and not each.untestable
+    }
+    covered = binding & {each.requirement for each in caught}
+    lines.append(
+        f"{len(caught)} of {len(faults)} seeded faults were caught, "
+        f"for {len(covered)} of the {len(binding)} MUST and DEF requirements that can be seen from outside."
+    )
+    if layered:
+        at_once = sum(each.caught and len(each.layers) == 1 for each in layered)
+        lines.append(
+            f"{sum(each.caught for each in layered)} of {len(layered)} were caught behind a hardware layer, "
+            f"{at_once} of them behind the first that was drawn."
+        )
+    for kind in _KINDS:
+        if trials := [each for each in lawful if _kind_of(each) == kind]:
+            lines.append(f"{sum(each.passed for each in trials)} of {len(trials)} {kind} passed.")
+    return lines
+
+
+def _untaken(lawful: list[VariantTrial]) -> list[str]:
+    """The options of readings that no device was seen to take."""
+    readings = catalogue.readings()
+    taken = {
+        (name, option)
+        for trial in lawful
+        for name, options in trial.readings.items()
+        for option in options
+        if len(options) == 1 or not readings[name].exclusive
+    }
+    return [
+        f"{name} {option}"
+        for name, each in readings.items()
+        for option in each.options
+        if (name, option) not in taken
+    ]
+
+
+def _everything(arguments: argparse.Namespace) -> bool:
+    return not (arguments.fault or arguments.variant or arguments.combinations or arguments.layers)
+
+
+def main(arguments: argparse.Namespace) -> int:
+    trials = run_all(_jobs(arguments), arguments.workers if isinstance(arguments.workers, int) else None)
+    faults = [each for each in trials if isinstance(each, FaultTrial)]
+    lawful = [each for each in trials if isinstance(each, VariantTrial)]
+    if arguments.json:
+        results = {
+            "faults": [asdict(each) for each in faults if not each.layers],
+            "faults_behind_layers": [asdict(each) for each in faults if each.layers],
+            "variants": list(map(asdict, lawful)),
+        }
+        print(json.dumps({"format": FORMAT, "seed": arguments.seed, **results}, indent=1))
+    untaken = _untaken(lawful) if _everything(arguments) and arguments.rotation is None else []
+    lines = [
+        *(f"UNTAKEN by any variant: reading {each}" for each in untaken),
+        *_summary(faults, lawful, arguments.seed),
+    ]
+    print("\n".join(lines), file=sys.stderr if arguments.json else sys.stdout)
+    if untaken or not all(each.caught for each in faults) or not all(each.passed for each in lawful):
+        return 1
+    return 0 if trials else 3

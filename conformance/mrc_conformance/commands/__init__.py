@@ -1,1 +1,0 @@
-"""One module for each subcommand, with a `main` that returns the exit status."""

@@ -1,0 +1,40 @@
+"""What the tester needs of the way that a device is attached."""
+
+from typing import NamedTuple, Protocol
+
+from mrc_conformance.device.protocol.schema import Message
+from mrc_spec.device import Link
+
+
+class WireFrame(NamedTuple):
+    """A frame as it came off a port, before it is numbered and decoded."""
+
+    port: int
+    time: int  # nanoseconds
+    data: bytes
+
+
+class Attachment(Protocol):
+    real_time: bool
+
+    def ports_on_offer(self) -> list[Message]:
+        """The `ports` of the hello request."""
+
+    def link(self, port: int, largest_packet: int) -> Link:
+        """A cabled port's addressing, seen from the tester."""
+
+    def call(self, op: str, arguments: Message) -> Message:
+        """A control operation's result. Raises DeviceRefused or DeviceLost."""
+
+    def now(self) -> int: ...
+
+    def send(self, port: int, frame: bytes) -> None: ...
+
+    def receive(self, until: int) -> list[WireFrame]:
+        """Waits for frames, until that time at the latest."""
+
+    def dropped(self) -> int:
+        """A count that grows whenever the test bed, not the device, loses a frame."""
+
+    def close(self) -> str:
+        """Leaves nothing running, and returns the last of the agent's stderr."""

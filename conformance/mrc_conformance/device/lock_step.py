@@ -1,0 +1,95 @@
+"""A device in virtual time: frames travel in the control stream, and its clock moves only when told to."""
+
+from typing import Protocol
+
+from mrc_conformance.device.attachment import WireFrame
+from mrc_conformance.device.profile.model import Port, Profile
+from mrc_conformance.device.protocol.schema import Message
+from mrc_conformance.util.errors import DeviceLost, DeviceRefused
+from mrc_conformance.util.text import excerpt
+from mrc_spec.device import Link
+
+_PORTS_ON_OFFER = 8
+
+
+class Control(Protocol):
+    def call(self, op: str, arguments: Message) -> Message: ...
+
+    def close(self) -> str: ...
+
+
+class LockStep:
+    real_time = False
+
+    def __init__(self, profile: Profile, control: Control) -> None:
+        self._control = control
+        self._now = 0
+        self._unsent: list[Message] = []
+        self._unread: list[WireFrame] = []
+        in_use = {port for egress in profile.switch.egresses() for port in egress}
+        numbers = sorted({*range(1, _PORTS_ON_OFFER + 1), *in_use})
+        ports = (*(profile.ports or map(Port, numbers)), *map(Port, profile.uncabled_ports))
+        self._links = {
+            port.number: Link(
+                bytes([2, 0, 0, 0, 1, port.number]),
+                port.device_mac or bytes([2, 0, 0, 0, 2, port.number]),
+                port.vlan,
+            )
+            for port in ports
+        }
+
+    def ports_on_offer(self) -> list[Message]:
+        return [
+            {"number": number, "mac": link.peer_mac.hex(":"), "peer_mac": link.mac.hex(":")}
+            | ({"vlan": link.vlan} if link.vlan else {})
+            for number, link in self._links.items()
+        ]
+
+    def link(self, port: int, largest_packet: int) -> Link:
+        return self._links[port]
+
+    def call(self, op: str, arguments: Message) -> Message:
+        if self._unsent:
+            self._step(self._now)
+        return self._control.call(op, arguments)
+
+    def now(self) -> int:
+        return self._now
+
+    def send(self, port: int, frame: bytes) -> None:
+        self._unsent.append({"port": port, "data": frame.hex()})
+
+    def receive(self, until: int) -> list[WireFrame]:
+        if not self._unread:
+            self._step(max(until, self._now))
+        frames, self._unread = self._unread, []
+        return frames
+
+    def _step(self, until: int) -> None:
+        frames, self._unsent = self._unsent, []
+        try:
+            result = self._control.call("step", {"frames": frames, "until": until})
+        except DeviceRefused as error:
+            raise DeviceLost(str(error)) from None
+        now, sent = result["now"], result["frames"]
+        times = [self._now, *(frame["time"] for frame in sent), now, until]
+        if times != sorted(times) or (now < until and not sent):
+            raise DeviceLost(
+                f"the agent broke the device protocol: a step from {self._now} to {until} ended at {now} "
+                f"with frames at {excerpt(times[1:-2])}; times must be in order, and only a frame may "
+                "end a step early"
+            )
+        if strange := {frame["port"] for frame in sent} - self._links.keys():
+            raise DeviceLost(
+                f"the agent broke the device protocol: a frame on port {min(strange)}, which it lacks"
+            )
+        self._now = now
+        self._unread += [
+            WireFrame(frame["port"], frame["time"], bytes.fromhex(frame["data"])) for frame in sent
+        ]
+
+    def dropped(self) -> int:
+        return 0
+
+    def close(self) -> str:
+        return self._control.close()

@@ -1,0 +1,90 @@
+"""Raw frames on one Linux interface. It imports scapy (GPL-2.0) on first use."""
+
+import errno
+import logging
+import select
+import socket
+import struct
+import time
+
+from mrc_conformance.device.net.host import interface_counters
+from mrc_conformance.device.net.link import Link
+from mrc_conformance.util.errors import DeviceLost, UsageError
+
+_RECEIVE_BUFFER = 32 * 1024 * 1024
+_LARGEST_FRAME = 65535
+_FRAMES_PER_READ = 256  # so that a flood cannot keep the caller from its deadlines
+_FLOAT_ERROR_NS = 1000
+_LONGEST_AGE_NS = 100_000_000
+_SO_RCVBUFFORCE = 33
+_SOL_PACKET = 263
+_PACKET_STATISTICS = 6
+
+
+def _on_monotonic_clock(stamp: float | None) -> int:
+    """Read in this order, the clocks can only make a frame seem later than it was, which blames nobody."""
+    age = time.time_ns() - round(stamp * 1e9) - _FLOAT_ERROR_NS if stamp else 0
+    return time.monotonic_ns() - (age if 0 < age < _LONGEST_AGE_NS else 0)  # else the wall clock was set
+
+
+class Interface:
+    def __init__(self, name: str) -> None:
+        link = Link(name)
+        if not link.up:
+            raise UsageError(f"interface {name} is down; run: ip link set {link.quoted} up")
+        self.name, self.mac, self.mtu = name, link.mac, link.mtu
+        self._dropped: int = 0
+
+        logging.getLogger("scapy").setLevel(logging.ERROR)
+        import scapy.layers.l2  # noqa: F401  (L2Socket looks its link type up among the loaded layers)
+        from scapy.arch.linux import L2Socket
+
+        try:
+            self._socket = L2Socket(iface=name, promisc=True, nofilter=1)
+        except PermissionError:
+            raise UsageError(
+                f"no privilege for raw frames on {name}; run as root, or with CAP_NET_RAW"
+            ) from None
+        try:
+            self._socket.ins.setsockopt(socket.SOL_SOCKET, _SO_RCVBUFFORCE, _RECEIVE_BUFFER)
+        except PermissionError:
+            self._socket.ins.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, _RECEIVE_BUFFER)
+        self._poll = select.poll()
+        self._poll.register(self.fileno(), select.POLLIN)
+
+    def fileno(self) -> int:
+        return int(self._socket.ins.fileno())
+
+    def send(self, frame: bytes) -> None:
+        try:
+            self._socket.outs.send(frame)
+        except OSError as error:
+            if error.errno != errno.ENOBUFS:
+                raise DeviceLost(f"cannot send on {self.name}: {error.strerror}") from None
+            self._dropped += 1
+
+    def read(self) -> list[tuple[int, bytes]]:
+        """The frames that are waiting, with their VLAN tags restored and without our own.
+
+        Each comes with the monotonic time at which the kernel got it, however late it is read.
+        """
+        frames = []
+        try:
+            for _ in range(_FRAMES_PER_READ):
+                if not self._poll.poll(0):
+                    break
+                _, frame, stamp = self._socket.recv_raw(_LARGEST_FRAME)
+                if frame:
+                    frames.append((_on_monotonic_clock(stamp), frame))
+        except OSError as error:
+            raise DeviceLost(f"cannot receive on {self.name}: {error.strerror}") from None
+        return frames
+
+    def dropped(self) -> int:
+        """A count that grows whenever the socket or the interface loses a frame."""
+        statistics = self._socket.ins.getsockopt(_SOL_PACKET, _PACKET_STATISTICS, 8)
+        self._dropped += int(struct.unpack("II", statistics)[1])  # reading resets it
+        return self._dropped + interface_counters(self.name)["dropped"]
+
+    def close(self) -> None:
+        self._socket.close()

@@ -1,0 +1,138 @@
+"""Brings each SACK, NACK and ACK to its flow, once."""
+
+from collections import OrderedDict
+
+from mrc_conformance.judge.capture_trackers import answers, breaks, debts, sacks
+from mrc_conformance.judge.capture_trackers.court import Court
+from mrc_conformance.judge.capture_trackers.directory import Directory, Key, ids_and_psn
+from mrc_conformance.judge.capture_trackers.flow import ECHO_NS, REBUILD_NS, Flow
+from mrc_conformance.judge.capture_trackers.routine import answered_at
+from mrc_conformance.judge.capture_trackers.sack_moulds import SackLikeness
+from mrc_conformance.judge.trace import Frame
+from mrc_conformance.judge.trackers.observations import ControlSent, Replied
+from mrc_spec.constants import ACK_SYNDROMES
+from mrc_spec.packets import (
+    Ack,
+    Nack,
+    Sack,
+)
+
+_REPLIES_REMEMBERED = 1024
+_MOST_EARLY_ACKS = 1024
+
+
+def pass_time(court: Court, flow: Flow, frame: Frame) -> None:
+    if frame.time >= flow.review_at and court.recent:
+        debts.review(court, flow, frame.time)
+    if frame.time - flow.statistics.last_time >= REBUILD_NS:
+        flow.note_pause(frame)
+    flow.statistics.last_time = frame.time
+
+
+class Replies:
+    def __init__(self, court: Court, directory: Directory) -> None:
+        self.court, self.directory = court, directory
+        self.unpaired = 0  # replies to requests that the capture does not hold
+        self.echoes = 0
+        self._replies: OrderedDict[object, int] = OrderedDict()  # when each was seen
+        self._early_acks: dict[Key, tuple[Frame, Ack]] = {}  # an ACK has no context ids to be paired by
+
+    def note(self, key: Key, frame: Frame, packet: Sack | Nack | Ack) -> None:
+        court, flow = self.court, self._owner(key, frame, packet)
+        pass_time(court, flow, frame)
+        court.recent.append((frame, flow, None))
+        if self._is_an_echo(flow, frame, packet):
+            debts.note_late_reply(flow, packet)
+            return
+        flow.last_reply, objections = frame.number, court.objections
+        court.hear(flow.blind_docket, ControlSent(flow.context, frame.number, frame, packet))
+        if flow.context.has_profile or len(flow.reply_keys) > 1:
+            court.hear(flow.docket, Replied(flow.context, frame.number, frame, packet, flow))
+        if isinstance(packet, Sack):
+            flow.rcvd_bytes = packet.cc_state.rcvd_bytes
+            sacks.note_sack(court, flow, frame, packet)
+            if isinstance(frame, SackLikeness) and court.objections == objections:
+                flow.routine = frame.mould
+        elif isinstance(packet, Ack):
+            answers.note_ack(court, flow, frame, packet)
+        else:
+            answers.note_nack(court, flow, frame, packet)
+        debts.note_late_reply(flow, packet)
+        if court.objections != objections:
+            breaks.note_misfit(flow, frame, packet)
+
+    def _owner(self, key: Key, frame: Frame, packet: Sack | Nack | Ack) -> Flow:
+        flow = self._addressee(key, packet)
+        if flow and (flow.pause or frame.time - flow.statistics.last_time >= REBUILD_NS):
+            flow.note_pause(frame)
+            if isinstance(packet, Sack) and breaks.answers_anew(flow, packet):
+                self.directory.open((key[1], key[0], flow.qpn), frame)
+                flow = self.directory.pair(key, packet)
+            elif flow.pause and not isinstance(packet, Sack) and not breaks.may_answer(flow, packet):
+                flow = None
+        if flow:
+            return flow
+        if isinstance(packet, Ack):
+            earlier = self._early_acks.pop(key, None)
+            fatal = earlier and earlier[1].aeth.syndrome not in ACK_SYNDROMES
+            self._early_acks[key] = earlier if earlier and fatal else (frame, packet)
+            if len(self._early_acks) > _MOST_EARLY_ACKS:
+                del self._early_acks[next(iter(self._early_acks))]
+        self.unpaired += 1
+        return self.directory.orphanage(key, frame)
+
+    def _addressee(self, key: Key, packet: Sack | Nack | Ack) -> Flow | None:
+        flow = self.directory.by_reply.get(key)
+        if isinstance(packet, Ack):
+            flow = flow or self.directory.pair_by_elimination(key, packet)
+            fits = flow and (flow.is_near(packet.bth.psn) or packet.aeth.syndrome not in ACK_SYNDROMES)
+            return flow if fits else None
+        ids, near = ids_and_psn(packet)
+        if flow and flow.context_ids == ids and flow.is_near(near):
+            return flow
+        if flow := self.directory.pair(key, packet):
+            self._take_early_ack(flow, key)
+        return flow
+
+    def _take_early_ack(self, flow: Flow, key: Key) -> None:
+        """Only for what it excuses."""
+        if key in self._early_acks:
+            frame, ack = self._early_acks.pop(key)
+            if frame.time >= flow.statistics.first_time and flow.is_near(ack.bth.psn):
+                flow.last_ack, flow.highest_ack = frame.number, flow.index_of(ack.bth.psn)
+                flow.acknowledged = max(flow.acknowledged, flow.highest_ack)
+                flow.ended |= ack.aeth.syndrome not in ACK_SYNDROMES
+
+    def _is_an_echo(self, flow: Flow, frame: Frame, packet: Sack | Nack | Ack) -> bool:
+        """The device may also have said the same thing twice, so it still pays what is owed."""
+        bth, envelope = packet.bth, packet.envelope
+        if isinstance(packet, Sack):
+            seth, state = packet.seth, packet.cc_state
+            said: object = seth.ack_psn_offset, seth.entropy, seth.m, state.tx_timestamp, state.rcvd_bytes
+        elif isinstance(packet, Ack):
+            said = packet.aeth.syndrome, packet.aeth.msn
+        else:
+            said = packet.neth.nack_reason, packet.neth.entropy, packet.neth.tx_timestamp
+        seen, signature = self._replies, (flow, bth.dqp, bth.psn, bth.rtx, envelope.udp.sport, said)
+        last = seen.get(signature)
+        if last is None and isinstance(packet, Sack):
+            last = answered_at(flow, packet)
+        if (
+            last is None
+            or frame.time - last > ECHO_NS
+            or (type(packet) is Nack and not packet.neth.tx_timestamp)
+        ):
+            seen[signature] = frame.time
+            if len(seen) > _REPLIES_REMEMBERED:
+                seen.popitem(last=False)
+            return False
+        self.echoes += 1
+        flow.held.clear()
+        flow.last_reply = frame.number
+        if isinstance(packet, Sack):
+            flow.last_sack = frame.number
+            for probe in flow.probes.get(packet.seth.ack_psn_offset & 0xFFFF, ()) if packet.seth.pr else ():
+                probe.probe_answered = True
+        elif isinstance(packet, Ack):
+            flow.last_ack = frame.number
+        return True

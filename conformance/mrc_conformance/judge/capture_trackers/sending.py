@@ -1,0 +1,150 @@
+"""Sets a requestor's packets against each other."""
+
+from dataclasses import replace
+from typing import cast
+
+from mrc_conformance.judge.capture_trackers.caught import RTX, Caught, Foreseen
+from mrc_conformance.judge.capture_trackers.court import Court
+from mrc_conformance.judge.capture_trackers.flow import LONG_AGO, Flow, is_whole
+from mrc_conformance.judge.capture_trackers.moulds import course_of
+from mrc_conformance.judge.capture_trackers.terms import CLOCK_SLACK_NS, Tap
+from mrc_conformance.judge.trace import FCS_SIZE
+from mrc_conformance.judge.trackers import captured as seen
+from mrc_spec import headers
+from mrc_spec.constants import FINAL_OPCODES, FIRST_OPCODES, FTYPE_TIMESTAMP, ONLY_OPCODES, PMTUS, Opcode
+from mrc_spec.packets import Write
+
+_MIDDLE = int(Opcode.WRITE_MIDDLE)
+_BURST_NS = 2000  # too soon for any timer
+
+
+def note_first_copy(court: Court, flow: Flow, arrival: Caught, packet: Write) -> None:
+    index, size, opcode, number = arrival.index, arrival.size, packet.bth.opcode, arrival.frame.number
+    host, docket = flow.requestor, flow.requestors_docket
+    final = opcode in FINAL_OPCODES
+    if (size != flow.pmtu or final) and _is_misflagged(flow, packet, size):
+        flow.misflagged = True
+        court.hear(docket, seen.Misflagged(host, number, packet))
+    if flow.misflagged:
+        return  # its headers are not where they seem to be
+    if flow.pmtu is None and not final and size in PMTUS:
+        flow.pmtu = size
+    court.hear(docket, seen.Written(host, number, index, packet, size, flow.pmtu))
+    if opcode == _MIDDLE and size == flow.pmtu:
+        arrival.course = course_of(packet, index, size)
+    if before := flow.whole_copy(index - 1) or _aged_out(court, flow, index - 1):
+        _note_neighbours(court, flow, before, arrival)
+    else:
+        arrival.after_gap = not flow.possible.has(index - 1)
+    if index < flow.top and (after := flow.whole_copy(index + 1) or _aged_out(court, flow, index + 1)):
+        _note_neighbours(court, flow, arrival, after)
+    if final:
+        _note_end(court, flow, arrival, packet)
+
+
+def _aged_out(court: Court, flow: Flow, index: int) -> Caught | None:
+    """A flow keeps its highest write, so one that rests among busy ones is still compared with that."""
+    if not flow.has_aged_out(index):
+        return None
+    highest = flow.highest
+    if isinstance(highest, Caught) and highest.index == index and is_whole(highest):
+        return highest
+    court.outlived += 1
+    return None
+
+
+def _note_neighbours(court: Court, flow: Flow, before: Caught, after: Caught) -> None:
+    if before.course == after.course != () and Foreseen in (type(before), type(after)):
+        return  # as between any two that fit a mould
+    one, other = cast(Write, before.packet), cast(Write, after.packet)
+    if one.bth.opcode in FINAL_OPCODES or other.bth.opcode in FIRST_OPCODES:
+        pair = seen.Adjacent(flow.requestor, after.frame.number, after.index, one, other)
+    else:
+        pair = seen.Continued(flow.requestor, after.frame.number, after.index, one, other, before.size)
+    court.hear(flow.requestors_docket, pair)
+
+
+def _note_end(court: Court, flow: Flow, arrival: Caught, packet: Write) -> None:
+    index, number, pmtu = arrival.index, arrival.frame.number, flow.pmtu
+    if pmtu and packet.bth.opcode not in ONLY_OPCODES:
+        full, rest = divmod(packet.reth.dmalen - arrival.size, pmtu)
+        if full > 0 and not rest and (first := flow.whole_copy(index - full)):
+            ended = seen.Ended(flow.requestor, number, index, packet, full + 1, cast(Write, first.packet))
+            court.hear(flow.requestors_docket, ended)
+    if packet.immdt:
+        if flow.last_immediate and flow.last_immediate[0] < index:
+            last_index, last = flow.last_immediate
+            between = map(flow.whole_copy, range(last_index + 1, index))
+            consecutive = all(copy and (copy.course or copy.immediate is None) for copy in between)
+            court.hear(
+                flow.requestors_docket,
+                seen.NextImmediate(flow.requestor, number, index, last, packet, consecutive),
+            )
+        flow.last_immediate = index, packet
+
+
+def _is_misflagged(flow: Flow, packet: Write, size: int) -> bool:
+    """Whether its lengths add up only if a TSETH is where BTH.ts says there is none, or the reverse."""
+    word = headers.TSETH.size
+    stamp = packet.tseth or headers.TSETH.unpack(headers.RETH.pack(packet.reth), 0)
+    if bool(packet.tseth) == (stamp.ftype == FTYPE_TIMESTAMP and not stamp.reserved):
+        return False
+    other_size = size + word if packet.tseth else size - word
+    if packet.bth.opcode not in FINAL_OPCODES:
+        return other_size in PMTUS
+    if packet.tseth:
+        other_dmalen = packet.reth.r_key
+    else:
+        other_dmalen = packet.immdt.value if packet.immdt else int.from_bytes(packet.payload[:word])
+    return packet.bth.opcode in ONLY_OPCODES and packet.reth.dmalen != size and other_dmalen == other_size
+
+
+def note_further_copy(court: Court, flow: Flow, arrival: Caught, packet: Write, earlier: Caught) -> None:
+    if flow.misflagged:
+        return
+    first = cast(Write, earlier.packet)
+    shown = min(len(first.payload), len(packet.payload))
+    if cut := earlier.size == arrival.size > shown:
+        shown = max(shown - FCS_SIZE, 0)  # a mirror that cuts a frame may give it a new one
+        first, packet = (replace(each, payload=each.payload[:shown]) for each in (first, packet))
+    original_seen = any(not copy.packet.bth.rtx for copy in flow.by_index[arrival.index][:-1])
+    flow.rtx_is_reliable &= bool(packet.bth.rtx) or not original_seen
+    resent = seen.Resent(
+        flow.requestor, arrival.frame.number, arrival.index, packet, first, original_seen, cut
+    )
+    court.hear(flow.requestors_docket, resent)
+
+
+def needs_a_look(flow: Flow, index: int) -> bool:
+    """Whether `note_departure` could object to a first transmission."""
+    window = flow.context.window
+    return bool(flow.fatal) or (window is not None and index > flow.acknowledged + window)
+
+
+def note_departure(court: Court, flow: Flow, arrival: Caught, packet: Write) -> None:
+    """What needs all the requestor's packets, or all its feedback. `flow.newest` is the packet before."""
+    host, docket, previous = flow.requestor, flow.requestors_docket, flow.newest
+    index, frame = arrival.index, arrival.frame
+    if index > flow.top:
+        in_a_burst = (
+            previous is not None
+            and previous.index == flow.top == index - 1
+            and not cast(Caught, previous).flags & RTX
+            and frame.time - previous.frame.time < _BURST_NS
+        )
+        window = flow.context.window if flow.acknowledged > LONG_AGO else None
+        court.hear(
+            docket, seen.Begun(host, frame.number, index, packet, in_a_burst, flow.acknowledged, window)
+        )
+    if flow.view is not Tap.REQUESTOR:
+        return
+    if flow.fatal and frame.time - flow.fatal[0].time >= host.settle_ns:
+        court.hear(
+            docket, seen.SentAfterError(host, frame.number, index, flow.fatal[1], flow.fatal[0].number)
+        )
+    again = previous and previous.index == index == flow.top and flow.last_reply < previous.frame.number
+    flow.repeats_in_silence = flow.repeats_in_silence + 1 if again and packet.bth.rtx else 0
+    # The first repeat may be a tail-loss probe, which starts no timer.
+    if previous and flow.repeats_in_silence > 2 and host.timeout is not None:
+        at_most = frame.time - previous.frame.time + CLOCK_SLACK_NS
+        court.hear(docket, seen.Waited(host, frame.number, index, at_most, host.timeout))

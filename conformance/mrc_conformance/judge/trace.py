@@ -1,0 +1,290 @@
+"""A trace: the frames and control events of one run, in time order. It is all that the judge sees."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from enum import StrEnum
+
+from mrc_spec.decode import FrameError
+from mrc_spec.device import (
+    AsyncEvent,
+    CcProfile,
+    Completion,
+    EndpointOrder,
+    QpAttributes,
+    QpState,
+    Refusal,
+    Region,
+    Setting,
+    WriteRequest,
+)
+from mrc_spec.evs import Ev, EvEvent, EvProfile, EvState
+from mrc_spec.packets import Packet
+
+FCS_SIZE = 4  # A capture may hold it at the end of each frame.
+
+
+@dataclass(slots=True)
+class Frame:
+    number: int  # from 1, as in Wireshark
+    time: int  # nanoseconds
+    port: int
+    from_device: bool
+    data: bytes
+    content: Packet | FrameError
+    sentinel: bool = False  # the tester's check that the device is alive: evidence, but not judged
+    uncaptured: int = 0  # bytes that a capture left off the end
+
+
+@dataclass(frozen=True, slots=True)
+class Connected:
+    qpn: int
+    attributes: QpAttributes
+    srv6: bool = False  # its EV profile is an SRv6 one
+    # Each is given if it was made for this trace, so that its settings are known and it has no past.
+    ev_profile: EvProfile | None = None
+    cc_profile: CcProfile | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class ConnectRefused:
+    attributes: QpAttributes
+    message: str
+
+
+@dataclass(frozen=True, slots=True)
+class MemoryFilled:
+    """Every byte of a region was set to `byte`."""
+
+    region: Region
+    byte: int
+
+
+@dataclass(frozen=True, slots=True)
+class MemoryFreed:
+    region: Region
+
+
+@dataclass(frozen=True, slots=True)
+class MemoryRead:
+    region: Region
+    data: bytes
+
+
+@dataclass(frozen=True, slots=True)
+class ReceivePosted:
+    qpn: int
+    wr_id: int
+
+
+@dataclass(frozen=True, slots=True)
+class Completed:
+    completion: Completion
+
+
+@dataclass(frozen=True, slots=True)
+class CompletionsDrained:
+    """Every completion that is owed has had its time to appear."""
+
+
+@dataclass(frozen=True, slots=True)
+class StateRead:
+    qpn: int
+    state: QpState
+
+
+@dataclass(frozen=True, slots=True)
+class RefusalArmed:
+    qpn: int
+    refusal: Refusal
+
+
+@dataclass(frozen=True, slots=True)
+class PenaltySet:
+    qpn: int
+    penalty: int
+
+
+@dataclass(frozen=True, slots=True)
+class Configured:
+    setting: Setting
+    value: int
+    qpn: int | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class PortSet:
+    port: int
+    enabled: bool
+
+
+@dataclass(frozen=True, slots=True)
+class Settled:
+    """A sentinel was answered, `silence` nanoseconds passed, and another was answered.
+
+    The device has now processed all that was sent before, and every reply that it owes is overdue.
+    """
+
+    silence: int
+
+
+@dataclass(frozen=True, slots=True)
+class Dialect:
+    """The options of the readings that the device's peer writes its feedback in."""
+
+    options: Mapping[str, str]
+
+
+@dataclass(frozen=True, slots=True)
+class WritePosted:
+    qpn: int
+    request: WriteRequest
+    data: bytes | None  # None if its local key does not cover it
+    time: int  # no later than the post
+
+
+@dataclass(frozen=True, slots=True)
+class UnsupportedPosted:
+    qpn: int
+    operation: str
+    refused: bool
+
+
+@dataclass(frozen=True, slots=True)
+class CountersPreset:
+    qpn: int
+    rcvd_bytes: int
+
+
+@dataclass(frozen=True, slots=True)
+class EvProfileOffered:
+    profile: EvProfile
+    refused: bool
+
+
+@dataclass(frozen=True, slots=True)
+class EvStateSet:
+    ev_profile_id: int
+    ev: Ev
+    state: EvState
+
+
+@dataclass(frozen=True, slots=True)
+class Notified:
+    event: AsyncEvent | EvEvent
+
+
+@dataclass(frozen=True, slots=True)
+class EndpointOrdered:
+    order: EndpointOrder
+
+
+class Trouble(StrEnum):
+    """What keeps some of a QP's paths from ordinary use."""
+
+    DEAD = "dead"
+    CONGESTED = "congested"  # every packet is marked
+    TRIMMING = "trimming"
+    TRIMMING_LASTHOP = "trimming at the last hop"
+    REPORTED_BAD = "reported bad"
+    DENIED = "denied"
+    DISABLED = "disabled"
+    DOWN_AT_PEER = "reported down"
+
+
+@dataclass(frozen=True, slots=True)
+class PathsChanged:
+    """What the network does to these paths from now on. With no trouble, it has mended."""
+
+    qpn: int
+    paths: frozenset[Ev]
+    trouble: Trouble | None
+    time: int
+
+
+@dataclass(frozen=True, slots=True)
+class Lull:
+    """The device has acted on all feedback so far, and all that it sent by `time` has been seen."""
+
+    time: int
+    silent: bool  # it had stopped sending data for the settle time
+
+
+@dataclass(frozen=True, slots=True)
+class QueueHeld:
+    """From here on, a switch's queues for this DSCP on these ports may be stopped."""
+
+    ports: tuple[int, ...]
+    dscp: int
+
+
+@dataclass(frozen=True, slots=True)
+class QueueReleased:
+    ports: tuple[int, ...]
+    dscp: int
+
+
+@dataclass(frozen=True, slots=True)
+class PortsUnproven:
+    """Nothing has ever come out of these ports of a switch, so their cables may be at fault."""
+
+    ports: frozenset[int]
+
+
+@dataclass(frozen=True, slots=True)
+class Departure:
+    """The device did otherwise than a golden transcript marks as required."""
+
+    requirement: str
+    message: str
+    expected: str
+    frame: int | None
+
+
+Event = (
+    Frame
+    | Connected
+    | ConnectRefused
+    | MemoryFilled
+    | MemoryFreed
+    | MemoryRead
+    | ReceivePosted
+    | Completed
+    | CompletionsDrained
+    | StateRead
+    | RefusalArmed
+    | PenaltySet
+    | Configured
+    | PortSet
+    | Settled
+    | Dialect
+    | WritePosted
+    | UnsupportedPosted
+    | CountersPreset
+    | EvProfileOffered
+    | EvStateSet
+    | Notified
+    | EndpointOrdered
+    | PathsChanged
+    | Lull
+    | QueueHeld
+    | QueueReleased
+    | PortsUnproven
+    | Departure
+)
+
+
+class Place(int):
+    """A frame's rank in time. It prints as its number in its own file."""
+
+    file: int | None  # from 1, if there are several
+    number: int
+
+    def __str__(self) -> str:
+        return f"{self.number} of file {self.file}" if self.file else str(self.number)
+
+    def __format__(self, spec: str) -> str:
+        return format(self.number, spec) if spec else str(self)
+
+
+def place_of(number: int) -> tuple[int | None, int]:
+    return (number.file, number.number) if isinstance(number, Place) else (None, number)

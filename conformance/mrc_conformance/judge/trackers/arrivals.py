@@ -1,0 +1,111 @@
+"""A request that reached the device, and what MRC says is to become of it."""
+
+from dataclasses import dataclass, field
+from enum import Enum, auto
+
+from mrc_conformance.judge.trace import Frame
+from mrc_conformance.judge.trackers.psn_set import PsnSet
+from mrc_spec.constants import ECN_CONGESTED, Syndrome
+from mrc_spec.device import Refusal
+from mrc_spec.packets import Packet, Trimmed, Write
+
+
+class Fate(Enum):
+    NEW = auto()
+    DUPLICATE = auto()
+    STALE = auto()  # behind the window, but too far behind for a SACK to name (reading R15)
+    OUTSIDE = auto()
+    DISCARDED = auto()  # fails one of RC's header checks
+    FOREIGN = auto()  # another transport's opcode (reading R16)
+    TRIMMED = auto()
+    INVALID = auto()  # has earned a NAK
+    FORCED = auto()  # meets a refusal that a hook armed
+    PROBE = auto()
+    AFTER_ERROR = auto()
+
+
+class Trait(Enum):
+    """A circumstance that some requirement is about."""
+
+    AHEAD = auto()  # of a hole
+    AHEAD_OF_OTHER_MESSAGE = auto()
+    AHEAD_OF_OWN_MESSAGE = auto()
+    ACROSS_WRAP = auto()
+    ACROSS_SIGN_BIT = auto()
+    WINDOW_EDGE = auto()
+    ENCAPSULATED = auto()
+    DECAPSULATED = auto()
+    AFTER_TRIM = auto()  # a trimmed copy came first
+    AFTER_ENDPOINT_NOISE = auto()
+    FILLS_STASH = auto()
+    OVERFLOWS_STASH = auto()
+    CHANGED_UDP_PORT = auto()
+    CHANGED_DSCP = auto()
+    LASTHOP = auto()
+
+
+@dataclass(slots=True, unsafe_hash=True)
+class Known:
+    """What the device has certainly processed. It is never changed."""
+
+    psns: PsnSet = field(default_factory=PsnSet)
+    write_bytes: int = 0
+    probe_bytes: int = 0
+    duplicate_bytes: int = 0
+
+
+@dataclass(slots=True, eq=False)
+class Arrival:
+    frame: Frame
+    packet: Packet
+    index: int
+    fate: Fate
+    known: Known  # when it was sent
+    epoch: int  # how often the trace had settled before it
+    alone: bool  # the first request since then, so it queued behind no other
+    sure: bool = False  # inside the window, whatever the device had processed by then
+    promised_mpr: int = 0  # inside the window only by the dynamic MPR last advertised
+    traits: set[Trait] = field(default_factory=set)
+    refusal: Refusal | None = None
+    faults: list["Fault"] = field(default_factory=list)
+    sacked: bool = False
+    probe_answered: bool = False
+    nack_reason: int | None = None
+    vetted: bool = False  # a later SACK showed that it left no trace
+
+    @property
+    def number(self) -> int:
+        return self.frame.number
+
+    @property
+    def marked(self) -> bool:
+        return self.packet.envelope.outermost.ecn == ECN_CONGESTED
+
+    @property
+    def immediate(self) -> int | None:
+        packet = self.packet
+        return packet.immdt.value if isinstance(packet, Write | Trimmed) and packet.immdt else None
+
+    @property
+    def can_be_timed(self) -> bool:
+        """Whether it queued behind no other request, and has had no reply yet."""
+        return self.alone and not (self.sacked or self.probe_answered or self.nack_reason)
+
+    @property
+    def repeats_known_packet(self) -> bool:
+        return self.fate is Fate.DUPLICATE and self.known.psns.has(self.index)
+
+    def __str__(self) -> str:
+        return "the probe" if self.fate is Fate.PROBE else f"psn {self.index:+d}"
+
+
+@dataclass(slots=True, eq=False)
+class Fault:
+    """A reason for a transport NAK."""
+
+    arrival: Arrival
+    requirements: tuple[str, ...]
+    syndrome: Syndrome
+    why: str
+    # Where the device may as well let it pass: the reading, and its options with and without a NAK.
+    optional: tuple[str, str, str] | None = None

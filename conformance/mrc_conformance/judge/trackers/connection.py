@@ -1,0 +1,238 @@
+"""One responder QP, as far as it can be known from outside.
+
+A device is a pipeline, and frames on different paths overtake each other. So there are two
+bounds: `possible` holds all that was sent and may have been taken, and `certain` what the device
+has confirmed or has had the settle time to take. A reply must lie between what was certain when
+its trigger was sent and what is possible when it is seen.
+"""
+
+from collections import deque
+from dataclasses import KW_ONLY, dataclass, field, replace
+
+from mrc_conformance.judge.trackers.arrivals import Arrival, Fate, Fault, Known
+from mrc_conformance.judge.trackers.context import Context
+from mrc_conformance.judge.trackers.psn_set import PsnSet
+from mrc_spec import psn
+from mrc_spec.constants import FINAL_OPCODES
+from mrc_spec.device import Capability, QpAttributes, Refusal
+from mrc_spec.packets import Packet, timestamp_of
+
+LARGEST_MPR = 255
+_REMEMBERED_WINDOWS = 8
+
+
+def _indistinguishable(one: Packet, other: Packet) -> bool:
+    same_path = one.envelope.udp.sport == other.envelope.udp.sport
+    return same_path and one.bth == other.bth and timestamp_of(one) == timestamp_of(other)
+
+
+@dataclass(slots=True, eq=False, repr=False)
+class Connection:
+    context: Context
+    qpn: int
+    attributes: QpAttributes
+    _: KW_ONLY
+    srv6: bool
+    window: int = field(init=False)
+    dynamic_mpr: bool = field(init=False)
+    service_time: bool = field(init=False)
+    _remembered: int = field(init=False)
+
+    # What was sent
+    possible: PsnSet = field(default_factory=PsnSet)
+    certain: Known = field(default_factory=Known)
+    settled: Known = field(default_factory=Known)  # `certain` when the trace last settled
+    write_bytes: int = 0  # this and the next two are upper bounds
+    probe_bytes: int = 0
+    duplicate_bytes: int = 0
+    epoch: int = 0
+    history: deque[Arrival] = field(default_factory=deque)
+    forgotten_through: int = -psn.MODULUS  # the highest index to have left the history this epoch
+    by_index: dict[int, list[Arrival]] = field(default_factory=dict)
+    live: deque[Arrival] = field(init=False)  # since the trace last settled
+    ghosts: deque[Arrival] = field(init=False)  # those that must leave no trace
+    ack_requests: deque[Arrival] = field(init=False)
+    promises: deque[Arrival] = field(init=False)
+    unconfirmed: dict[int, Arrival] = field(default_factory=dict)  # possible, and above any reported cack
+    message_ends: set[int] = field(default_factory=set)  # among the unconfirmed
+    last_marked: int = 0  # a frame number
+
+    # What the device said. Each `last_` is a frame number.
+    confirmed: int = -1
+    messages_confirmed: int = 0
+    whole_through: int = -1  # the end of the last message that is confirmed
+    reported: PsnSet = field(default_factory=PsnSet)  # by any SACK
+    last_reply: int = 0
+    last_sack: int = 0
+    last_ack: int = 0
+    last_nack: int = 0
+    highest_sack: int = -1
+    highest_data_sack: int = -1
+    highest_ack: int = -1
+    settled_ack: int = -1
+    settled_sack: int = 0  # `last_sack` when the trace last settled
+    sacks_since_write: int = 0
+    advertised_mpr: int = 0
+    last_shrink: int = 0
+    # The time that each of several lone requests waited for its reply, by the kind of reply.
+    latencies: dict[str, list[int]] = field(default_factory=dict)
+    last_rcvd_bytes: int = 0
+    acks_since_settled: int = 0
+    repeats_acks: bool = False  # it has sent more ACKs than there were requests to draw them
+    forced_reasons: set[int] = field(default_factory=set)
+
+    # Immediate data
+    receives: deque[int] = field(default_factory=deque)  # the ids of those not yet seen to complete
+    immediates: dict[int, Arrival] = field(default_factory=dict)  # not yet seen to complete
+    completed_through: int = -1
+
+    # Errors
+    faults: list[Fault] = field(default_factory=list)
+    answered_faults: list[Fault] = field(default_factory=list)
+    ended: bool = False  # by a NAK or a fatal NACK
+    dead: bool = False  # ended, and settled since
+    derailed: bool = False  # it dropped a valid packet, so what is `certain` no longer is
+
+    # Hooks
+    refusal: Refusal | None = None
+    penalty: int = 0
+    penalty_shown: bool = False
+    flow_control_off_since: int | None = None  # a frame number
+
+    def __post_init__(self) -> None:
+        attributes, offered = self.attributes, self.context.facts.offered
+        self.window = attributes.mpr * psn.MPR_UNIT
+        self.dynamic_mpr = attributes.peer_dynamic_mpr and Capability.DYNAMIC_MPR in offered
+        self.service_time = attributes.peer_service_time and Capability.SERVICE_TIME in offered
+        self._remembered = _REMEMBERED_WINDOWS * self.window
+        self.live, self.ghosts, self.ack_requests, self.promises = (
+            deque(maxlen=self._remembered) for _ in range(4)
+        )
+
+    @property
+    def healthy(self) -> bool:
+        """Whether the device still owes every packet its usual treatment."""
+        return not (self.faults or self.ended or self.derailed)
+
+    def index_of(self, packet_psn: int) -> int:
+        expected = self.possible.cack + 1
+        return expected + psn.diff(packet_psn, self.attributes.receive_psn + expected)
+
+    def messages_through(self, index: int) -> int:
+        """How many messages end at or before an index that is not below `confirmed`."""
+        return self.messages_confirmed + sum(end <= index for end in self.message_ends)
+
+    def remember(self, arrival: Arrival) -> None:
+        if self.live and _indistinguishable(self.live[0].packet, arrival.packet):
+            self.live[0].alone = False  # a reply may be for either, so it cannot be timed
+        self.live.append(arrival)
+        self.history.append(arrival)
+        self.by_index.setdefault(arrival.index, []).append(arrival)
+        if len(self.history) > self._remembered:
+            oldest = self.history.popleft()
+            index = oldest.index
+            if oldest.epoch == self.epoch:
+                self.forgotten_through = max(self.forgotten_through, index)
+            del self.by_index[index][0]
+            if not self.by_index[index]:
+                del self.by_index[index]
+
+    def admit(self, arrival: Arrival) -> None:
+        """The device may take this packet."""
+        self.possible = self.possible.plus(arrival.index)
+        self.unconfirmed[arrival.index] = arrival
+        self.write_bytes += arrival.packet.nominal_size
+        self.sacks_since_write = 0
+        if arrival.packet.bth.opcode in FINAL_OPCODES:
+            self.message_ends.add(arrival.index)
+        if arrival.fate is Fate.NEW and arrival.immediate is not None:
+            self.immediates[arrival.index] = arrival
+
+    def note_rival(self, duplicate: Arrival) -> None:
+        """It may overtake the copy before it, and be larger, as when only one of them has a TSETH."""
+        if not self.certain.psns.has(duplicate.index):
+            size = duplicate.packet.nominal_size
+            self.write_bytes += max(size - max(self._sizes(duplicate.index), default=size), 0)
+
+    def _sizes(self, index: int) -> list[int]:
+        copies = self.by_index.get(index, ())
+        return [copy.packet.nominal_size for copy in copies if copy.fate in (Fate.NEW, Fate.DUPLICATE)]
+
+    def retract(self, arrival: Arrival) -> None:
+        """It did not take it after all. A later copy, if there is one, takes its place."""
+        arrival.sure = False
+        index, size = arrival.index, arrival.packet.nominal_size
+        if self.unconfirmed.get(index) is not arrival:
+            return
+        del self.unconfirmed[index]
+        self.possible = self.possible.minus(index)
+        self.write_bytes -= size
+        self.message_ends.discard(index)
+        self.immediates.pop(index, None)
+        if self.certain.psns.has(index):
+            known = self.certain
+            self.certain = replace(known, psns=known.psns.minus(index), write_bytes=known.write_bytes - size)
+        for copy in self.by_index.get(index, ()):
+            if copy.fate is Fate.DUPLICATE and copy.nack_reason is None:
+                copy.fate = Fate.NEW
+                self.admit(copy)
+                return
+
+    def with_packet(self, known: Known, index: int) -> Known:
+        if known.psns.has(index) or not self.possible.has(index):
+            return known
+        copies = self.by_index.get(index, ())
+        taken = self.unconfirmed.get(index) or next((c for c in reversed(copies) if c.fate is Fate.NEW), None)
+        size = min(self._sizes(index), default=taken.packet.nominal_size) if taken else 0
+        return Known(
+            known.psns.plus(index), known.write_bytes + size, known.probe_bytes, known.duplicate_bytes
+        )
+
+    def confirm(self, cack: int) -> list[Arrival]:
+        """The device reported a cumulative acknowledgement. Returns the packets that it newly covers."""
+        if cack > self.possible.cack:
+            return []
+        covered = []
+        for index in range(self.confirmed + 1, cack + 1):
+            self.certain = self.with_packet(self.certain, index)
+            covered.append(self.unconfirmed.pop(index))
+            if index in self.message_ends:
+                self.message_ends.remove(index)
+                self.messages_confirmed += 1
+                self.whole_through = index
+        self.confirmed = max(self.confirmed, cack)
+        return covered
+
+    def waive_optional_faults(self) -> list[Fault]:
+        """Once no hole can be holding a NAK back, and none has come, none will."""
+        due = all(fault.optional and fault.arrival.index <= self.possible.cack for fault in self.faults)
+        if self.ended or not due:
+            return []
+        waived, self.faults = self.faults, []
+        for fault in waived:
+            if fault.arrival.fate is Fate.FOREIGN:
+                self.retract(fault.arrival)
+                self.ghosts.append(fault.arrival)
+        return waived
+
+    def absorb(self) -> None:
+        """The settle time has passed, so all that the device was bound to take, it has."""
+        if not self.healthy:
+            return
+        for arrival in self.unconfirmed.values():
+            if arrival.sure:
+                self.certain = self.with_packet(self.certain, arrival.index)
+        repeats = [a for a in self.live if a.fate is Fate.DUPLICATE and a.nack_reason is None]
+        repeated = sum(arrival.packet.nominal_size for arrival in repeats)
+        self.certain = replace(self.certain, duplicate_bytes=self.certain.duplicate_bytes + repeated)
+
+    def next_epoch(self) -> None:
+        self.epoch += 1
+        self.forgotten_through = -psn.MODULUS
+        self.live.clear()
+        self.acks_since_settled = 0
+        self.settled = self.certain
+        self.settled_ack, self.settled_sack = self.highest_ack, self.last_sack
+        self.dead = self.ended
+        if self.possible == self.certain.psns and not self.possible.ahead:
+            self.ack_requests.clear()

@@ -1,0 +1,85 @@
+"""What the judge is told about a device and its test bed."""
+
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, field, replace
+
+from mrc_conformance.judge.assumptions import Assumption
+from mrc_conformance.judge.trace import Configured
+from mrc_conformance.judge.trackers.readings import Readings
+from mrc_spec.constants import DEFAULT_SACK_THRESHOLD, DEFAULT_UDP_PORT, TIMESTAMP_MODULUS, TIMESTAMP_UNIT_NS
+from mrc_spec.device import Capability, Dscps, Hook, Link, Setting
+
+
+@dataclass(frozen=True)
+class Facts:
+    capabilities: frozenset[Capability] = frozenset()  # those under test
+    offered: frozenset[Capability] = frozenset()  # those the device has, before the profile narrowed them
+    real_time: bool = False
+    links: Mapping[int, Link] = field(default_factory=dict)  # seen from the tester
+    uncabled_ports: frozenset[int] = frozenset()
+    dscps: Dscps = field(default_factory=Dscps)
+    udp_port: int = DEFAULT_UDP_PORT
+    default_udp_port: int | None = None
+    control_p_key: int | None = None
+    first_msn: int = 1  # reading R13
+    sack_threshold: int | None = DEFAULT_SACK_THRESHOLD
+    rcvd_bytes_width: int = 24
+    unaccounted_ns: int = 2000  # time in the device that its service time need not cover
+    fast_path_ns: int = 10_000
+    hooks: frozenset[Hook] = frozenset()
+    # What a finding may rest on
+    ours: frozenset[Assumption] = frozenset()  # the assumptions that are not declared
+    bounds: Mapping[Assumption, Assumption] = field(default_factory=dict)  # which stand in for some of those
+    proven: Collection[tuple[str, str, str]] = ()  # the kinds of finding that have been proven already
+    # What it has shown before this trace
+    latency_ns: int = 0
+    jitter_ns: int = 0
+    has_another_p_key: bool = False  # in its SACKs, which nothing has declared
+    queues_writes: bool = False  # it may leave a posted write until earlier ones are acknowledged
+    earlier_timeout: int | None = None  # of a QP that is gone by now
+    # Bounds on a requestor that the specification leaves open
+    patience_ns: int = 10_000_000  # for anything that it owes with no deadline
+    budget_ns: int = 0  # the same while no packet is outstanding, if that is longer
+    timer_lateness: float = 4
+    loss_packets: int = 96
+    failover_losses: int = 16
+    failover_ns: int = 100_000_000
+    ev_recovery_ns: int | None = None  # reading R25
+    leak_frames: int = 0  # that a switch's held queue may let out
+
+    @property
+    def at_once_ns(self) -> int:
+        """In virtual time, a packet that comes this soon after feedback is among the device's very next."""
+        return 8 * self.latency_ns
+
+
+class Context:
+    """The facts, and the settings as they stand at this point of a trace."""
+
+    def __init__(self, facts: Facts, readings: Readings) -> None:
+        self.facts = facts
+        self.readings = readings
+        self.dscps = facts.dscps
+        self.udp_port = facts.udp_port
+        self.previous_udp_port: int | None = None  # replies that were under way may still use it
+        self.earlier_udp_ports: set[int] = set()
+        self.flow_control_switched_off = False  # on any QP
+        self.requestor_uses_service_time = False
+        self.dead_ports = set(facts.uncabled_ports)
+
+    def configure(self, change: Configured, *, replies_pending: bool) -> None:
+        if change.setting is Setting.UDP_PORT:
+            self.previous_udp_port = self.udp_port if replies_pending else None
+            self.earlier_udp_ports.add(self.udp_port)
+            self.udp_port = change.value
+        elif change.setting is Setting.DSCP_TRIMMED:
+            self.dscps = replace(self.dscps, trimmed=change.value)
+        elif change.setting is Setting.DSCP_TRIMMED_LASTHOP:
+            self.dscps = replace(self.dscps, trimmed_lasthop=change.value)
+
+
+def service_time_is_measurable(context: Context, elapsed: int) -> bool:
+    """Whether a reply this long after its request tells a device that compensates from one that does not."""
+    if context.facts.real_time or elapsed >= TIMESTAMP_MODULUS // 2 * TIMESTAMP_UNIT_NS:
+        return False
+    return elapsed >= context.facts.unaccounted_ns + TIMESTAMP_UNIT_NS

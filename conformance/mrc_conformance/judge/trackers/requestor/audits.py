@@ -1,0 +1,114 @@
+"""What falls due for a requestor at a lull, and once its completions and state have been read."""
+
+from collections.abc import Iterator
+
+from mrc_conformance.judge.trace import Lull
+from mrc_conformance.judge.trackers.observations import Observation
+from mrc_conformance.judge.trackers.requestor import observations as seen
+from mrc_conformance.judge.trackers.requestor.records import Cause, Provocation
+from mrc_conformance.judge.trackers.requestor.sender import Sender
+from mrc_spec import psn
+from mrc_spec.device import Completion, QpState, Status
+
+
+def note_lull(sender: Sender, lull: Lull) -> Iterator[Observation]:
+    if sender.mpr_moved_at is not None and len(sender.mpr_votes) == 1:
+        sender.mprs = sender.mpr_votes
+        sender.narrowest = min(sender.narrowest, *sender.mprs)
+    sender.mpr_votes, sender.mpr_moved_at, sender.settled_ack = set(), None, sender.acked
+    if lull.silent and sender.sound:
+        yield seen.Silent(sender.context, None, sender)
+        shrunk = max(sender.mprs) < sender.attributes.peer_mpr
+        sender.held_by_shrink |= (
+            shrunk and sender.backlog > 0 and sender.span >= max(sender.mprs) * psn.MPR_UNIT
+        )
+        for track in sender.outstanding:
+            track.held_back = track.waiting or track.held_back
+    if (rounds := sender.rounds) and (rounds.now.sent or rounds.now.began is not None):
+        free = sender.span < min(sender.mprs) * psn.MPR_UNIT - 1 and not sender.timer_may_have_fired(
+            lull.time
+        )
+        # Any window lets one packet out, so with none in flight something else holds the data back.
+        full = lull.silent and sender.sound and sender.has_data_ready and free and sender.unreported_bytes > 0
+        facts = sender.context.facts
+        doubt = sender.clock_of(0).doubt(lull.time) if facts.real_time else facts.jitter_ns
+        done = rounds.close(sender.unreported_bytes, doubt, full=full)
+        if (trend := rounds.trend) and trend not in sender.scene.trials:
+            sender.scene.trials.append(trend)
+        yield seen.RoundEnded(sender.context, None, sender, rounds, done)
+        if done.restore and not any(done.penalties):
+            rounds.before_penalty = None
+    sender.late_arrivals.clear()
+    sender.roused_at = None
+
+
+def note_completion(sender: Sender, completion: Completion) -> Iterator[Observation]:
+    work = next((work for work in sender.incomplete if work.request.wr_id == completion.wr_id), None)
+    if not sender.astray:
+        yield seen.SendCompleted(sender.context, None, sender, completion, work)
+    if work is None:
+        return
+    work.status = completion.status
+    sender.incomplete.remove(work)
+    if completion.status is not Status.SUCCESS:
+        sender.failed.append(work)
+
+
+def foresee_protection_error(sender: Sender) -> None:
+    if sender.doom is None and (work := next((work for work in sender.works if work.data is None), None)):
+        sender.condemn(Cause.PROTECTION, work, Status.LOCAL_PROTECTION_ERROR)
+
+
+def note_state(sender: Sender, state: QpState, lull: Lull) -> Iterator[Observation]:
+    context = sender.context
+    if sender.written_off or sender.astray:
+        return
+    audited = seen.Audited(context, None, sender, state, lull.time - sender.last_activity)
+    yield audited
+    if sender.episode and sender.sound:
+        yield seen.InEpisode(context, None, sender, sender.episode, audited=True)
+    ending = _ending(audited, lull.time)
+    if ending:
+        yield ending
+    sender.written_off = ending is not None and not isinstance(ending, seen.Finished)
+
+
+def _ending(audited: seen.Audited, time: int) -> Observation | None:
+    sender, context, state = audited.sender, audited.context, audited.state
+    if sender.doom:
+        return seen.Doomed(context, None, sender, state, sender.doom)
+    provocation = next(reversed(sender.provocations), None)
+    if sender.failed or state is QpState.ERROR:
+        limit, outstanding = sender.attributes.retry_limit, sender.outstanding
+        # A device that answers its timer with probes, and never with data, may count those.
+        counted = (sender.retries or sender.probes_after_timeouts) + sender.timer_may_have_fired(time)
+        if limit is not None and outstanding and counted >= limit:
+            return seen.GaveUp(context, None, sender, state, max(outstanding, key=lambda track: track.copies))
+        if (
+            limit is not None
+            and counted >= limit
+            and any(work.status is Status.RETRY_EXCEEDED for work in sender.failed)
+        ):
+            return None  # it may have given up before the acknowledgements came
+        if provocation is None and sender.timer_may_have_fired(time) and not sender.last_feedback:
+            provocation = Provocation.SILENCE
+        if not sender.failed and not sender.incomplete:
+            return (
+                None
+                if provocation is None
+                else seen.Derailed(context, None, sender, "the QP went to ERROR", provocation)
+            )
+        how = (
+            f"{sender.failed[0]} ended as {sender.failed[0].status}"
+            if sender.failed
+            else "the QP went to ERROR"
+        )
+        return seen.Derailed(context, None, sender, how, provocation)
+    if owed := sender.completions_owed:
+        return seen.Derailed(
+            context, None, sender, f"{owed[0]} was acknowledged, and did not complete", provocation
+        )
+    if audited.overdue and sender.backlog and sender.acked == sender.top and not sender.others_wait:
+        how = f"all that it sent was acknowledged, and it did not send psn {sender.top + 1:+d}"
+        return seen.Derailed(context, None, sender, how, provocation)
+    return seen.Finished(context, None, sender) if sender.all_succeeded() else None

@@ -1,0 +1,282 @@
+"""What each SACK, NACK and ACK has told a requestor."""
+
+from mrc_conformance.judge.trace import Frame
+from mrc_conformance.judge.trackers.requestor.clock import WRAP_NS
+from mrc_conformance.judge.trackers.requestor.episodes import LASTING
+from mrc_conformance.judge.trackers.requestor.records import Cause, Provocation, Track
+from mrc_conformance.judge.trackers.requestor.rounds import Disguise
+from mrc_conformance.judge.trackers.requestor.sender import Sender
+from mrc_spec import psn
+from mrc_spec.constants import ACK_SYNDROMES, TIMESTAMP_UNIT_NS, TRIM_REASONS, NackReason, PathMark
+from mrc_spec.device import NAK_STATUSES, Status
+from mrc_spec.packets import Ack, Nack, Packet, Sack, timestamp_of
+
+_BRIEFLY = 0.25  # of the time that a packet has been under way
+_A_FEW = 8  # packets that overtake one
+
+
+def note_feedback(sender: Sender, frame: Frame, packet: Sack | Nack | Ack) -> None:
+    if not (isinstance(packet, Sack) and packet.seth.pr):  # a device may probe for ever, and still owe data
+        sender.rouse(frame.time)
+    sender.envelopes.add(packet.envelope.outer is not None)
+    if sender.rounds and not isinstance(packet, Ack):
+        sender.rounds.note_feedback(frame.time)
+    if isinstance(packet, Sack):
+        _note_sack(sender, frame, packet)
+    elif isinstance(packet, Nack):
+        _note_nack(sender, frame, packet)
+    else:
+        _note_ack(sender, packet)
+    if not isinstance(packet, Ack) and _is_odd(packet):
+        sender.provoke(Provocation.ODD_BTH)
+    sender.last_feedback = frame.number
+
+
+def _is_odd(packet: Packet) -> bool:
+    bth = packet.bth
+    return bool(bth.se or bth.m or bth.pad or bth.var_res or bth.inv_res)
+
+
+def _report(sender: Sender, cack: int, base: int, bits: int) -> None:
+    """Everything up to `cack` has arrived, and so has base + i for each bit i."""
+    shift = base - sender.cack - 1
+    told = (bits << shift if shift >= 0 else bits >> -shift) | (1 << max(cack - sender.cack, 0)) - 1
+    new = told & ~sender.reported & (1 << max(sender.span, 0)) - 1
+    for bit in psn.set_bits(new):
+        if track := sender.tracks.get(sender.cack + 1 + bit):
+            _arrived(sender, track)
+    sender.reported = (sender.reported | new) >> max(cack - sender.cack, 0)
+    sender.cack = max(sender.cack, cack)
+
+
+def _arrived(sender: Sender, track: Track) -> None:
+    if track.nack_reason is None:
+        sender.unreported_bytes -= track.size
+    track.reported_in = sender.scene.epoch
+    if sender.rounds:
+        sender.rounds.now.delivered += track.size
+    sender.holes.pop(track.index, None)
+    sender.progress += 1
+    for hole in sender.holes.values():
+        hole.sacks_passed_it += hole.latest.frame.number < track.first.frame.number
+
+
+def _sent_together(track: Track, overtaker: Track | None, now: int) -> bool:
+    """If not, the packet is already late by much of a round trip when a SACK first shows it missing."""
+    sent = overtaker.latest.frame.time if overtaker else now
+    return sent - track.first.frame.time <= (now - sent) / 2
+
+
+def _note_holes(sender: Sender, time: int, cack: int, base: int, *, by_probe: bool) -> None:
+    """A probe's answer shows every packet that has not arrived; a SACK, those that were passed over."""
+    reach = sender.span if by_probe else sender.reported.bit_length()
+    newest = sender.tracks.get(sender.cack + sender.reported.bit_length())
+    for bit in psn.set_bits(~sender.reported & (1 << max(reach, 0)) - 1):
+        if track := sender.tracks.get(sender.cack + 1 + bit):
+            sender.loss_suspected |= track.nack_reason is None
+            sender.paths.undisturbed = False
+            track.shown_by_probe |= by_probe
+            track.missing_since = time if track.missing_since is None else track.missing_since
+            track.first_missing = time if track.first_missing is None else track.first_missing
+            track.left_behind |= (sender.reported >> bit).bit_count() > _A_FEW or not _sent_together(
+                track, newest, time
+            )
+            if bit < sender.reported.bit_length():
+                sender.holes[track.index] = track
+            # Elsewhere it may only be that the SACK which reported it was lost.
+            shown = track.index == cack + 1 or 0 <= track.index - base < psn.BITMAP_BITS
+            enough = shown and (sender.reported >> bit).bit_count() >= sender.context.facts.loss_packets
+            if enough and track.evident_since is None:
+                track.evident_since = time
+
+
+def _note_late_original(sender: Sender, track: Track, time: int) -> None:
+    """A hole has filled with the packet that was first sent, so it was only reordered."""
+    since = track.first_missing
+    if (
+        since is None
+        or track.left_behind
+        or track.shown_by_probe
+        or track.nacks
+        or sender.timer_may_have_fired(time)
+    ):
+        return
+    if time - since <= _BRIEFLY * (since - track.first.frame.time):
+        sender.reordered += 1
+        if track.copies > 1:
+            sender.reordered_and_repeated += 1
+        else:
+            sender.late_arrivals.add(track.index)  # its retransmission may be on the way
+
+
+def _note_sack(sender: Sender, frame: Frame, sack: Sack) -> None:
+    seth, state = sack.seth, sack.cc_state
+    cack = sender.index_of(seth.cack_psn)
+    if cack > sender.top:
+        sender.provoke(Provocation.GHOST_ACK)
+        return
+    trigger = None if seth.pr else sender.tracks.get(cack + seth.ack_psn_offset)
+    if trigger and trigger.reported_in is None and not sack.bth.rtx:
+        _note_late_original(sender, trigger, frame.time)
+    _note_mpr(sender, seth.mpr, cack)
+    fresh = _note_counter(sender, state.rcvd_bytes)
+    bitmap = (
+        seth.sack_bitmap if sender.scene.dialect.get("R5") != "msb_first" else psn.mirrored(seth.sack_bitmap)
+    )
+    _report(sender, cack, cack + seth.sack_offset, bitmap)
+    if trigger:
+        _report(sender, cack, trigger.index, 1)
+    _note_holes(sender, frame.time, cack, cack + seth.sack_offset, by_probe=bool(seth.pr))
+    sender.paths.undisturbed &= seth.m == PathMark.NONE
+    if seth.pr:
+        _note_probe_answer(sender, frame, sack, cack)
+    elif trigger:
+        _note_path_report(sender, frame, trigger, seth.m)
+        _note_sample(
+            sender, frame, trigger.latest.frame, state.tx_timestamp, trigger.copies != 1 + sack.bth.rtx
+        )
+    if rounds := sender.rounds:
+        rounds.now.stale_sacks += not fresh
+        rounds.now.marks.add(seth.m != PathMark.NONE)
+        rounds.now.penalties.add(state.rcv_cwnd_pen)
+        rounds.now.restore |= bool(state.restore_cwnd)
+
+
+def _note_mpr(sender: Sender, mpr: int, cack: int) -> None:
+    if not sender.dynamic_mpr:
+        if mpr and (sender.foreign_mpr is None or sender.foreign_mpr[0] != mpr):
+            sender.foreign_mpr = mpr, sender.scene.epoch
+            sender.provoke(Provocation.FOREIGN_MPR)
+    elif not mpr:
+        sender.provoke(Provocation.ZERO_MPR)
+    else:
+        sender.mprs.add(mpr)
+        sender.mpr_votes.add(mpr)
+        if cack > sender.cack:
+            sender.mpr_moved_at = cack
+
+
+def _note_counter(sender: Sender, rcvd_bytes: int) -> bool:
+    """Whether the counter is no older than one already sent."""
+    if psn.diff(rcvd_bytes, sender.rcvd_bytes) < 0:
+        return False
+    if rcvd_bytes < sender.rcvd_bytes:
+        sender.provoke(Provocation.COUNTER_WRAP)
+        sender.at_counter_wrap = sender.acked, sender.most_unacked
+    sender.rcvd_bytes = rcvd_bytes
+    return True
+
+
+def _note_path_report(sender: Sender, frame: Frame, trigger: Track, mark: int) -> None:
+    episode, copy = sender.episode, trigger.latest
+    sender.marked |= mark != PathMark.NONE
+    if episode and mark == PathMark.SKIP and copy.path in episode.victims:
+        episode.reported_at = frame.time
+    if episode and mark == PathMark.ALWAYS_SKIP and copy.path in episode.victims:
+        episode.strike(copy.path, frame.time)
+        episode.crossed = frame.port != copy.frame.port and episode.crossed is not False
+
+
+def _note_probe_answer(sender: Sender, frame: Frame, sack: Sack, cack: int) -> None:
+    asked = sender.probes.pop(sack.seth.ack_psn_offset & 0xFFFF, None)
+    if asked is None:
+        return
+    probe_frame, path = asked
+    sender.last_answered_probe = max(sender.last_answered_probe, probe_frame.number)
+    _note_sample(sender, frame, probe_frame, sack.cc_state.tx_timestamp, False)
+    # Zero and cack_psn are what BTH.PSN usually holds here (reading R9).
+    by_bth = range(cack + 1, min(sender.index_of(sack.bth.psn), sender.top) + 1) if sack.bth.psn else ()
+    for index in (cack + sack.seth.ack_psn_offset, *by_bth):
+        if (track := sender.tracks.get(index)) and track.reported_in is None:
+            track.misnamed = True
+    episode = sender.episode
+    if (
+        episode
+        and episode.trouble in LASTING
+        and path in episode.victims
+        and sack.seth.m != PathMark.ALWAYS_SKIP
+    ):
+        episode.answered.setdefault(path, (frame.time, episode.packets_since))
+
+
+def _note_sample(sender: Sender, frame: Frame, request: Frame, field: int, ambiguous: bool) -> None:
+    """The round trip that a device should find, less what the frames' travel adds."""
+    if sender.rounds is None or not isinstance(request.content, Packet):
+        return
+    stamp, held = timestamp_of(request.content), frame.time - request.time
+    if stamp and not stamp.tsr:
+        rtt = (sender.clock_of(request.port).reading(frame.time) - field * TIMESTAMP_UNIT_NS) % WRAP_NS
+        sender.rounds.note_sample(rtt, Disguise.NONE, stamped=True)
+    elif stamp or not (field or ambiguous):
+        sender.rounds.note_sample(held, Disguise.NONE, stamped=False)
+    elif ambiguous:
+        sender.rounds.note_sample(held, Disguise.AMBIGUOUS, stamped=False)
+    elif sender.service_time:
+        sender.rounds.note_sample(held - field * TIMESTAMP_UNIT_NS, Disguise.SERVICE_TIME, stamped=False)
+    else:
+        sender.rounds.note_sample(held, Disguise.JUNK, stamped=False)
+
+
+def _note_nack(sender: Sender, frame: Frame, nack: Nack) -> None:
+    reason, index = nack.neth.nack_reason, sender.index_of(nack.neth.nack_psn)
+    track, rounds = sender.tracks.get(index), sender.rounds
+    sender.paths.undisturbed = False
+    if track is None:
+        sender.provoke(Provocation.GHOST_ACK)
+        return
+    if reason == NackReason.UNEXP_EVENT:
+        if track.work and index > sender.acked:
+            sender.condemn(Cause.UNEXPECTED_EVENT, track.work, Status.REMOTE_OPERATION_ERROR)
+        return
+    sender.retries += 1
+    _note_sample(sender, frame, track.latest.frame, nack.neth.tx_timestamp, False)
+    if track.reported_in is not None or track.nack_reason is not None:
+        if rounds:
+            rounds.now.late_nacks += 1
+        return
+    if nack.bth.rtx < track.latest.packet.bth.rtx:
+        sender.loss_suspected = True  # it is for an earlier copy, and a device may or may not notice
+        return
+    trim = reason in TRIM_REASONS
+    first = Provocation.TRIM_NACK if trim else Provocation.OTHER_NACK
+    sender.provoke(Provocation.REPEATED_NACK if track.nacks else first)
+    track.odd_nack = _is_odd(nack)
+    track.nack_reason, track.nacks = reason, track.nacks + 1
+    track.nacks_without_progress = 1 + track.nacks_without_progress * (track.progress == sender.progress)
+    track.progress = sender.progress
+    sender.trims += reason == NackReason.TRIMMED
+    # With jitter, the SACK that releases the next packets may overtake this NACK.
+    if sender.episode and reason == NackReason.TRIMMED and not sender.context.facts.jitter_ns:
+        sender.episode.reported_at = frame.time
+    sender.unreported_bytes -= track.size
+    if rounds:
+        rounds.now.trimmed += track.size * trim
+        rounds.now.refused += track.size * (not trim)
+
+
+def _note_ack(sender: Sender, ack: Ack) -> None:
+    index, syndrome = sender.index_of(ack.bth.psn), ack.aeth.syndrome
+    if syndrome in NAK_STATUSES:
+        index += sender.scene.dialect.get("R14") == "cack_psn"
+    if index > sender.top or index < sender.settled_ack - 1:
+        sender.provoke(Provocation.GHOST_ACK)
+    elif syndrome in ACK_SYNDROMES:
+        _acknowledge(sender, index)
+    elif (
+        syndrome in NAK_STATUSES
+        and index > sender.acked
+        and (track := sender.tracks.get(index))
+        and track.work
+    ):
+        cause = Cause.NAK if track.reported_in is None else Cause.NAK_AFTER_SACK
+        sender.condemn(cause, track.work, NAK_STATUSES[syndrome])
+        _acknowledge(sender, index - 1)  # as in RC, a NAK may vouch for all before it
+
+
+def _acknowledge(sender: Sender, index: int) -> None:
+    if sender.mpr_moved_at is not None and index >= sender.mpr_moved_at:
+        sender.mpr_moved_at = None  # the ACK may get there first, and then the SACK advances nothing
+    _report(sender, index, 0, 0)
+    sender.progress += index > sender.acked
+    sender.acked = max(sender.acked, index)
+    sender.forget_old()

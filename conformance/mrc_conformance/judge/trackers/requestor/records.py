@@ -1,0 +1,135 @@
+"""What is kept about a work request, a PSN and one transmission of it."""
+
+from dataclasses import dataclass
+from enum import Enum
+
+from mrc_conformance.judge.trace import Frame
+from mrc_spec.device import Status, WriteRequest
+from mrc_spec.evs import Ev
+from mrc_spec.headers import Meth
+from mrc_spec.packets import Write
+
+
+@dataclass(slots=True, eq=False)
+class Work:
+    request: WriteRequest
+    data: bytes | None  # None if the device may not read it
+    first: int  # packets are indexed from the connection's first PSN, without wrapping
+    last: int
+    posted_at: int
+    ordinal: int  # among the QP's messages
+    immediate_ordinal: int  # among its WriteIMMs
+    meth: Meth | None = None  # of the first packet that was seen
+    status: Status | None = None
+
+    def __str__(self) -> str:
+        return f"work request {self.request.wr_id}"
+
+
+@dataclass(slots=True, eq=False)
+class Copy:
+    """One transmission."""
+
+    index: int
+    frame: Frame
+    packet: Write
+    path: Ev
+
+    def __str__(self) -> str:
+        return f"psn {self.index:+d}"
+
+
+@dataclass(slots=True, eq=False)
+class Track:
+    """One PSN. An epoch is the time between two lulls; feedback has surely been acted on in the next."""
+
+    work: Work | None
+    first: Copy
+    latest: Copy
+    copies: int = 1
+    original_seen: bool = False
+    asked: bool = False  # some copy had the ack-request bit
+    reported_in: int | None = None  # the epoch in which the device was first told that it arrived
+    first_missing: int | None = None  # when a SACK first showed it missing
+    left_behind: bool = False  # by too many packets, or too late ones, to count as a little out of order
+
+    # About the latest copy
+    nack_reason: int | None = None
+    odd_nack: bool = False  # the NACK had BTH fields set that are to be ignored
+    held_back: bool = False  # NACKed, and still not sent again at a lull
+    missing_since: int | None = None  # when a SACK showed it missing and a later packet there
+    evident_since: int | None = None  # when enough later packets had been SACKed to bind any detector
+    shown_by_probe: bool = False
+    sacks_passed_it: int = 0  # packets first sent after it, and SACKed since
+    misnamed: bool = False  # a probe's answer would acknowledge it, if read as an ordinary SACK
+
+    # About its retries
+    nacks: int = 0
+    nacks_without_progress: int = 0  # a count for the whole QP may be cleared by any
+    progress: int = 0  # the sender's, at its latest NACK
+    unprompted: int = 0  # retransmissions that SACKs explain, and neither a NACK nor the timer
+    unprobed: int = 0  # those of them that no probe's answer explains
+    timeouts: int = 0  # in silence, since it was first sent or a NACK set its timer back
+    early_copies: int = 0  # retransmissions before its first timeout, put down to fast loss detection
+    earlier_paths: frozenset[Ev] = frozenset()  # of the copies before the latest
+    backoff_undone: int | None = None  # the timeouts that it had had when a NACK set its timer back
+    armed_after: int = 0  # the earliest that its timer can have started
+
+    @property
+    def index(self) -> int:
+        return self.first.index
+
+    @property
+    def size(self) -> int:
+        return self.first.packet.nominal_size
+
+    @property
+    def ends_its_message(self) -> bool:
+        return self.work is not None and self.work.last == self.index
+
+    @property
+    def missing(self) -> bool:
+        """By the SACKs so far. Once one reports it, it may still go again, to draw a transport ACK."""
+        return self.missing_since is not None and self.reported_in is None
+
+    @property
+    def waiting(self) -> bool:
+        """NACKed, and owed again."""
+        return self.nack_reason is not None and self.reported_in is None
+
+    def __str__(self) -> str:
+        return str(self.first)
+
+
+class Provocation(Enum):
+    """Something that a requestor has to come through. The latest is blamed if it does not."""
+
+    GHOST_ACK = "an acknowledgement of something never sent or long complete"
+    ODD_BTH = "feedback with BTH fields set that are to be ignored"
+    ENDPOINT_NOISE = "repeated or stray endpoint packets"
+    TRIM_NACK = "a trim NACK"
+    OTHER_NACK = "a retriable NACK"
+    REPEATED_NACK = "repeated NACKs within the retry limit"
+    SILENCE = "timeouts within the retry limit"
+    SILENT_LOSS = "a loss that drew no NACK, from a peer that sends no trim NACKs"
+    FOREIGN_MPR = "a SACK.mpr that is to be ignored"
+    ZERO_MPR = "a SACK.mpr of zero"
+    COUNTER_WRAP = "the wrap of rcvd_bytes"
+
+
+class Cause(Enum):
+    NAK = "a NAK"
+    NAK_AFTER_SACK = "a NAK for a packet that had been SACKed"
+    UNEXPECTED_EVENT = "NACK UNEXP_EVENT"
+    PROTECTION = "a local buffer that its key does not cover"
+
+
+@dataclass(frozen=True, slots=True)
+class Doom:
+    """Something that has to put the QP in ERROR."""
+
+    cause: Cause
+    work: Work
+    status: Status
+    epoch: int
+    alone: bool  # every earlier work request had completed, so that none can take the status in its place

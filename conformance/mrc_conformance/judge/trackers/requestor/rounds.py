@@ -1,0 +1,159 @@
+"""The congestion window, read as what the device leaves unacknowledged at each silent lull."""
+
+from collections import deque
+from dataclasses import dataclass, field
+from enum import Enum, auto
+from typing import NamedTuple
+
+from mrc_conformance.judge.trackers.requestor.clock import WRAP_NS
+from mrc_spec.device import CcProfile
+
+_CLEARLY_OVER = 1.25  # times the target delay
+_NOTICEABLE = 3  # packets
+# Samples. The consortium's simulator averages over about 80, and Ultra Ethernet leaves the filter open.
+MATURE = 160
+
+
+class Delay(Enum):
+    FAST = auto()  # under the target
+    SLOW = auto()
+
+
+class Disguise(Enum):
+    """What could lead a device without timestamps to another sample than the right one."""
+
+    NONE = auto()
+    JUNK = auto()  # in the timestamp field
+    SERVICE_TIME = auto()
+    AMBIGUOUS = auto()  # it is not clear which transmission the SACK is for
+
+
+class Signal(NamedTuple):
+    marked: bool
+    delay: Delay | None  # None if it is in doubt
+    disguise: Disguise = Disguise.NONE
+
+
+CONGESTED = Signal(True, Delay.SLOW)
+
+
+@dataclass
+class Round:
+    """From one lull to the next."""
+
+    before: int = 0  # the window, in nominal bytes
+    after: int = 0
+    full: bool = False  # it ended in silence, with only the congestion window to hold data back
+    began: int | None = None  # its first feedback
+    unanswered_since: int | None = None
+    lag: int = 0  # what a sample may have gained on the way to the device
+    samples: list[int] = field(default_factory=list)
+    marks: set[bool] = field(default_factory=set)
+    disguises: set[Disguise] = field(default_factory=set)
+    stamped: bool = False
+    delay: Delay | None = None  # None if it is in doubt
+    signal: Signal | None = None  # if it held nothing but SACKs of one kind
+    delivered: int = 0
+    trimmed: int = 0
+    refused: int = 0  # by other NACKs
+    lost: int = 0
+    penalties: set[int] = field(default_factory=set)
+    restore: bool = False
+    stale_sacks: int = 0
+    late_nacks: int = 0
+    sent: int = 0
+    peak: int = 0  # the most in flight just before a packet left
+    peak_before_retransmission: int = 0
+
+    @property
+    def only_sacks(self) -> bool:
+        return bool(self.marks) and not (self.trimmed or self.refused or self.lost or any(self.penalties))
+
+
+@dataclass(eq=False)
+class Trend:
+    """Rounds in a row with one signal."""
+
+    signal: Signal
+    start: int
+    packet: int  # a full one's nominal size
+    window: int = 0
+    rounds: int = 0
+    samples: int = 0
+    samples_to_shrink: int = 0
+
+    @property
+    def shrank(self) -> bool:
+        return self.window <= self.start - _NOTICEABLE * self.packet
+
+    @property
+    def can_shrink(self) -> bool:
+        return self.start >= 2 * _NOTICEABLE * self.packet
+
+
+class Rounds:
+    def __init__(self, profile: CcProfile, max_cwnd: int, target_delay: int, packet: int) -> None:
+        self.profile = profile
+        self.max_cwnd = max_cwnd
+        self.target_delay = target_delay
+        self.packet = packet
+        self.now = Round()
+        self.past: deque[Round] = deque(maxlen=16)
+        self.trend: Trend | None = None
+        self.base_in_doubt = False  # a sample under the base RTT moves the ceiling and the target
+        self.before_penalty: int | None = None  # the window that restore_cwnd would bring back
+
+    def note_feedback(self, time: int) -> None:
+        self.now.began = time if self.now.began is None else self.now.began
+        if self.now.unanswered_since is None:
+            self.now.unanswered_since = time
+
+    def note_response(self, time: int) -> None:
+        """A packet, or a sentinel's answer, shows that the device has got to the feedback before it."""
+        now = self.now
+        if now.unanswered_since is not None:
+            now.lag, now.unanswered_since = max(now.lag, time - now.unanswered_since), None
+
+    def note_sample(self, rtt: int, disguise: Disguise, *, stamped: bool) -> None:
+        self.now.samples.append(rtt)
+        self.now.disguises.add(disguise)
+        self.now.stamped |= stamped
+
+    def close(self, window: int, doubt: int, *, full: bool) -> Round:
+        done = self.now
+        done.after, done.full = window, full
+        done.lag += doubt
+        done.delay = delay = self._delay(done)
+        if full and done.only_sacks and not (done.stale_sacks or done.restore) and len(done.marks) == 1:
+            done.signal = Signal(
+                min(done.marks),
+                delay,
+                max(done.disguises, key=lambda each: each.value, default=Disguise.NONE),
+            )
+        # If nothing left in the round before, the window may have been well under what was outstanding.
+        if done.signal and done.signal.delay and self.past and self.past[-1].sent:
+            if self.trend is None or self.trend.signal != done.signal:
+                self.trend = Trend(done.signal, done.before, self.packet)
+            self.trend.window = window
+            self.trend.rounds += 1
+            self.trend.samples += len(done.samples)
+            if self.trend.shrank and not self.trend.samples_to_shrink:
+                self.trend.samples_to_shrink = self.trend.samples
+        elif done.marks or done.trimmed or done.lost or not full:
+            self.trend = None
+        if any(done.penalties) and self.before_penalty is None:
+            self.before_penalty = done.before
+        self.past.append(done)
+        self.now = Round(before=window)
+        return done
+
+    def _delay(self, done: Round) -> Delay | None:
+        if not done.samples:
+            return None
+        base, least, most = self.profile.base_rtt, min(done.samples), max(done.samples) + done.lag
+        self.base_in_doubt |= least < base or (done.stamped and most >= WRAP_NS)
+        if self.base_in_doubt or (done.stamped and done.lag >= WRAP_NS // 2):
+            return None
+        if most - base < self.target_delay:
+            return Delay.FAST
+        return Delay.SLOW if least - base >= _CLEARLY_OVER * self.target_delay else None

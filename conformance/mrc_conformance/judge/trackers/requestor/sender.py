@@ -1,0 +1,288 @@
+"""One requestor QP.
+
+Frames cross in flight. So what feedback allows counts from the moment that it is sent, and what it
+demands only after the next lull.
+"""
+
+from bisect import bisect_right
+from collections import defaultdict, deque
+from dataclasses import dataclass, field
+
+from mrc_conformance.judge.trace import Connected, Frame, Trouble, WritePosted
+from mrc_conformance.judge.trackers.context import Context
+from mrc_conformance.judge.trackers.requestor.clock import Clock, Reading
+from mrc_conformance.judge.trackers.requestor.episodes import LASTING, Episode
+from mrc_conformance.judge.trackers.requestor.paths import Paths
+from mrc_conformance.judge.trackers.requestor.records import Cause, Copy, Doom, Provocation, Track, Work
+from mrc_conformance.judge.trackers.requestor.rounds import (
+    CONGESTED,
+    MATURE,
+    Delay,
+    Disguise,
+    Rounds,
+    Signal,
+    Trend,
+)
+from mrc_spec import psn
+from mrc_spec.constants import LARGEST_NOMINAL_HEADERS
+from mrc_spec.device import Capability, Status
+from mrc_spec.evs import Ev, EvEvent
+
+_REMEMBERED = 1024  # packets behind the last transport ACK
+
+_NO_REST_NS = 100_000  # An EV that carries data again so soon was never set aside as bad.
+
+
+@dataclass
+class Scene:
+    """What the QPs of one trace have in common."""
+
+    epoch: int = 0
+    time: int = 0  # of the latest frame, post or lull
+    senders: list["Sender"] = field(default_factory=list)
+    dialect: dict[str, str] = field(default_factory=dict)
+    denied: dict[int, set[Ev]] = field(default_factory=dict)  # by EV profile
+    announced: dict[EvEvent, tuple[int, int]] = field(default_factory=dict)  # epoch and time
+    timers_shown: set[int] = field(default_factory=set)  # `timeout` attributes that were kept to
+    trials: list[Trend] = field(default_factory=list)
+
+    def trials_of(self, signal: Signal) -> list[Trend]:
+        return [trend for trend in self.trials if trend.signal == signal]
+
+    def held(self, signal: Signal) -> list[Trend]:
+        """Trials in which the window stood, for longer than it took to shrink when it had to."""
+        shrunk = [trend.samples_to_shrink for trend in self.trials_of(CONGESTED) if trend.samples_to_shrink]
+        enough = max(MATURE, 2 * min(shrunk, default=0))
+        return [t for t in self.trials_of(signal) if t.can_shrink and not t.shrank and t.samples >= enough]
+
+    @property
+    def timers_run(self) -> bool:
+        return any(sender.sound and sender.acked < sender.top for sender in self.senders)
+
+    @property
+    def marks_work(self) -> bool:
+        return any(trend.shrank for trend in self.trials_of(CONGESTED))
+
+    @property
+    def uses_service_time(self) -> bool:
+        """By timestamps that a responder can compensate, or by taking it off stored times."""
+        stamps = any(sender.service_time and sender.clock_confirmed for sender in self.senders)
+        return stamps or (
+            self.marks_work and bool(self.held(Signal(True, Delay.FAST, Disguise.SERVICE_TIME)))
+        )
+
+
+class Sender:
+    def __init__(self, context: Context, scene: Scene, connected: Connected) -> None:
+        self.context = context
+        self.scene = scene
+        self.qpn = connected.qpn
+        self.attributes = attributes = connected.attributes
+        self.srv6 = connected.srv6
+        self.dynamic_mpr = attributes.peer_dynamic_mpr and Capability.DYNAMIC_MPR in context.facts.offered
+        self.service_time = attributes.peer_service_time and Capability.SERVICE_TIME in context.facts.offered
+        self.paths = Paths(connected)
+        self.episode: Episode | None = None
+        self.clocks: defaultdict[int, Clock] = defaultdict(Clock)
+        cc = connected.cc_profile
+        self.has_a_window = cc is not None and cc.algorithm != "none"  # which may hold any packet back
+        self.rounds = (
+            Rounds(cc, cc.max_cwnd, cc.target_delay, attributes.pmtu + LARGEST_NOMINAL_HEADERS)
+            if cc and cc.algorithm == "nscc" and cc.max_cwnd and cc.target_delay
+            else None
+        )
+
+        # What was posted
+        self.works: list[Work] = []  # those whose packets may still be seen
+        self.incomplete: deque[Work] = deque()
+        self.failed: list[Work] = []  # in the order of their completions
+        self.posted = self.messages = self.immediates = 0
+        self.busy_since = 0
+        self.preset = False
+        self.msn_origin: int | None = None
+        self.rqmsn_origin: int | None = None
+
+        # What it sent
+        self.tracks: dict[int, Track] = {}
+        self.floor = 0  # the tracks below it are forgotten
+        self.top = -1
+        self.newest: Copy | None = None
+        self.last_stamped: dict[int, Reading] = {}  # by port
+        self.clock_confirmed = False  # its timestamps were seen to count 128 ns
+        self.unreported_bytes = 0  # neither reported nor NACKed
+        self.widest = 0  # the most by which a PSN has led the cumulative acknowledgement
+        self.most_unacked = 0  # the same for the transport ACK
+        self.probes: dict[int, tuple[Frame, Ev]] = {}  # unanswered, by id
+        self.probes_sent = self.last_probe = self.last_answered_probe = self.last_data = 0
+        self.astray = False  # its packets no longer line up with what was posted
+        self.self_timed = False  # it has retransmitted before its timer, with no feedback to go on
+        self.retries = 0  # NACKs and its own retransmissions, on any packet
+        self.probes_after_timeouts = 0
+        self.recovered_by_timer = False  # it sent again what no SACK had shown to be missing
+        self.linear_waits: list[int] = []
+
+        # What it was told
+        self.cack = self.acked = self.settled_ack = -1
+        self.reported = 0  # bit i: cack + 1 + i
+        self.rcvd_bytes = 0
+        self.at_counter_wrap: tuple[int, int] | None = None  # `acked` and `most_unacked`
+        self.last_feedback = 0  # a frame number
+        self.roused_at: int | None = None  # the first post or feedback since the last lull
+        self.last_activity = 0
+        self.last_early_probe = 0  # the time of one that came too soon for the timer
+        self.mprs = {attributes.peer_mpr}  # those that it may be keeping to
+        self.mpr_votes: set[int] = set()
+        self.mpr_moved_at: int | None = None  # the cack of a SACK in this epoch that moved it forward
+        self.narrowest = attributes.peer_mpr  # of those that it had to adopt
+        self.held_by_shrink = False
+        self.foreign_mpr: tuple[int, int] | None = None  # and the epoch that it came in
+        self.holes: dict[int, Track] = {}
+        self.loss_suspected = False
+        self.reordered = self.reordered_and_repeated = 0
+        self.late_arrivals: set[int] = set()
+        self.trims = self.progress = 0
+        self.marked = False  # a SACK has told it to skip an EV
+        self.reasons_obeyed: set[int] = set()
+        self.provocations: dict[Provocation, None] = {}  # the latest last
+        self.envelopes: set[bool] = set()  # whether feedback had an outer header
+        self.doom: Doom | None = None
+        self.zero_mpr_reported = False
+        self.written_off = False  # it was found to have failed, so nothing more is owed
+
+    def post(self, posted: WritePosted) -> None:
+        request, first = posted.request, self.posted
+        self.posted += request.packets(self.attributes.pmtu)
+        work = Work(request, posted.data, first, self.posted - 1, posted.time, self.messages, self.immediates)
+        self.messages += 1
+        self.immediates += request.immediate is not None
+        if not self.incomplete:
+            self.busy_since = posted.time
+        self.works.append(work)
+        self.incomplete.append(work)
+        self.rouse(posted.time)
+
+    def rouse(self, time: int) -> None:
+        self.roused_at = time if self.roused_at is None else self.roused_at
+        self.last_activity = max(self.last_activity, time)
+
+    def provoke(self, provocation: Provocation) -> None:
+        self.provocations.pop(provocation, None)
+        self.provocations[provocation] = None
+
+    def begin(self, trouble: Trouble, victims: frozenset[Ev], ports: frozenset[int] = frozenset()) -> None:
+        scene, paths = self.scene, self.paths
+        if ports:
+            victims = frozenset(ev for ev in paths.uses or paths.listed if ev.port in ports)
+        epoch = scene.epoch - (not self.works)  # with nothing under way, an order binds at once
+        share = paths.share_of(victims)
+        if trouble is Trouble.DOWN_AT_PEER and not share:
+            # The device may still hold these planes for down after an earlier report.
+            share = sum(ev.port in ports for ev in paths.listed) / max(len(paths.listed), 1)
+        self.episode = Episode(trouble, victims, share, scene.time, epoch, ports)
+        if trouble in LASTING:
+            facts = self.context.facts
+            self.episode.rest = min((facts.ev_recovery_ns or 0) // 2, facts.failover_ns // 10)
+            if facts.ev_recovery_ns is not None:
+                self.episode.recovery = facts.ev_recovery_ns
+            elif not facts.real_time:
+                self.episode.recovery = min(facts.at_once_ns, _NO_REST_NS)
+        self.episode.during_traffic = paths.total > 0
+        paths.undisturbed &= trouble is Trouble.DENIED and not paths.total
+
+    def end_episode(self, *troubles: Trouble) -> None:
+        if self.episode and self.episode.ended_at is None and self.episode.trouble in troubles:
+            self.episode.ended_at = self.scene.time
+
+    def condemn(self, cause: Cause, work: Work, status: Status) -> None:
+        alone = bool(self.incomplete) and self.incomplete[0] is work
+        self.doom = self.doom or Doom(cause, work, status, self.scene.epoch, alone)
+
+    def clock_of(self, port: int) -> Clock:
+        """On real interfaces it takes the packets of all ports to read one clock well enough."""
+        return self.clocks[0 if self.context.facts.real_time else port]
+
+    def index_of(self, packet_psn: int) -> int:
+        return self.top + psn.diff(packet_psn, self.attributes.send_psn + self.top)
+
+    def work_of(self, index: int) -> Work | None:
+        place = bisect_right(self.works, index, key=lambda work: work.first) - 1
+        return self.works[place] if place >= 0 and index <= self.works[place].last else None
+
+    def timer_may_have_fired(self, time: int) -> bool:
+        """One timer may serve the whole QP, so it can have been running since the QP last had no work."""
+        return time - self.busy_since >= 0.99 * self.attributes.wait_ns() - self.context.facts.unaccounted_ns
+
+    @property
+    def primed_later(self) -> int:
+        """By how much a probe may have put the timer off, since any packet may prime it (§7.4.2)."""
+        return max(self.last_early_probe - self.last_activity, 0)
+
+    @property
+    def backlog(self) -> int:
+        return self.posted - 1 - self.top
+
+    @property
+    def span(self) -> int:
+        return self.top - self.cack
+
+    @property
+    def outstanding(self) -> list[Track]:
+        """Sent, and not covered by a transport ACK."""
+        return [self.tracks[index] for index in range(self.acked + 1, self.top + 1) if index in self.tracks]
+
+    @property
+    def others_wait(self) -> bool:
+        """Whether another QP has packets unacknowledged, which may fill a window that the two share."""
+        return any(
+            other is not self and other.sound and other.acked < other.top for other in self.scene.senders
+        )
+
+    @property
+    def first_gap(self) -> int | None:
+        return next((index for index in range(self.acked + 1, self.top) if index not in self.tracks), None)
+
+    @property
+    def patience(self) -> int:
+        """For what it owes with no deadline. A timer that ran out would hide the silence."""
+        facts = self.context.facts
+        return facts.patience_ns if self.scene.timers_run else max(facts.patience_ns, facts.budget_ns)
+
+    @property
+    def has_data_ready(self) -> bool:
+        """Whether only a window can be what holds its next packet back."""
+        work = self.work_of(self.top + 1)
+        queued = self.context.facts.queues_writes and work and work.first > self.top > self.acked
+        return self.backlog > 0 and not queued
+
+    @property
+    def lone(self) -> Track | None:
+        """The only outstanding packet, if there is just one."""
+        return self.tracks.get(self.top) if self.top == self.acked + 1 and not self.backlog else None
+
+    @property
+    def only_holes_remain(self) -> bool:
+        """So no congestion window can be what holds it back, unless it is down to a few packets."""
+        return all(track.reported_in is not None or track.index in self.holes for track in self.outstanding)
+
+    @property
+    def sound(self) -> bool:
+        """Whether it still owes every packet its usual treatment."""
+        return not (self.doom or self.failed or self.astray or self.written_off)
+
+    @property
+    def completions_owed(self) -> list[Work]:
+        if self.astray or self.written_off:
+            return []
+        if self.doom or self.failed:
+            return list(self.incomplete)
+        return [work for work in self.incomplete if work.last <= self.acked]
+
+    def all_succeeded(self) -> bool:
+        return bool(self.works) and not self.incomplete and self.works[-1].status is Status.SUCCESS
+
+    def forget_old(self) -> None:
+        while self.floor < self.acked - _REMEMBERED:
+            self.tracks.pop(self.floor, None)
+            self.floor += 1
+        while self.works and self.works[0].last < self.floor and len(self.works) > 1:
+            del self.works[0]

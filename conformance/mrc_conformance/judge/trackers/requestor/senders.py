@@ -1,0 +1,198 @@
+"""Hands each event of a trace to the requestor that it concerns."""
+
+from collections.abc import Iterator
+
+from mrc_conformance.judge import trace
+from mrc_conformance.judge.trace import Trouble
+from mrc_conformance.judge.trackers.context import Context
+from mrc_conformance.judge.trackers.observations import Observation
+from mrc_conformance.judge.trackers.requestor import audits, feedback, transmissions
+from mrc_conformance.judge.trackers.requestor import observations as seen
+from mrc_conformance.judge.trackers.requestor.records import Provocation
+from mrc_conformance.judge.trackers.requestor.sender import Scene, Sender
+from mrc_spec.constants import EndpointOp
+from mrc_spec.device import ZERO_MPR_EVENT, AsyncEvent, EndpointOrder, Queue
+from mrc_spec.evs import SIZES, Ev, EvEvent, EvFormat, EvState
+from mrc_spec.packets import Ack, EndpointRequest, EndpointResponse, Nack, Packet, Probe, Sack, Write
+
+FIRST_PORT_BIT = {"port_1_in_bit_0": 0, "port_1_in_bit_1": 1}  # reading R19
+
+
+def port_mask(ports: frozenset[int] | tuple[int, ...], option: str) -> int:
+    return sum(1 << port - 1 + FIRST_PORT_BIT[option] for port in set(ports)) & 0xFFFF_FFFF
+
+
+class Senders:
+    def __init__(self, context: Context) -> None:
+        self.context = context
+        self.scene = Scene()
+        self.by_qpn: dict[int, Sender] = {}
+        self._by_peer_qpn: dict[int, Sender] = {}
+        self._orders: dict[int, EndpointOrder] = {}  # not yet seen to be carried out, by id
+        self._asked: set[int] = set()  # the ids of its endpoint requests that are still unanswered
+        self._widest_taken: set[EvFormat] = set()
+        self._lull: trace.Lull | None = None  # if nothing has been sent to the device since
+
+    @property
+    def active(self) -> list[Sender]:
+        return [sender for sender in self.by_qpn.values() if sender.works]
+
+    def completions_owed(self) -> bool:
+        return any(sender.completions_owed for sender in self.by_qpn.values())
+
+    def feed(self, event: trace.Event) -> Iterator[Observation]:
+        context, scene = self.context, self.scene
+        match event:
+            case trace.Frame(content=Packet() as packet):
+                scene.time = max(scene.time, event.time)
+                if event.sentinel:
+                    self._on_sentinel(event)
+                elif event.from_device:
+                    yield from self._from_device(event, packet)
+                else:
+                    self._to_device(event, packet)
+            case trace.Completed(completion) if (
+                completion.queue is Queue.SEND and completion.qpn in self.by_qpn
+            ):
+                yield from audits.note_completion(self.by_qpn[completion.qpn], completion)
+            case trace.WritePosted():
+                scene.time, self._lull = max(scene.time, event.time), None
+                self.by_qpn[event.qpn].post(event)
+                if event.data is None:
+                    audits.foresee_protection_error(self.by_qpn[event.qpn])
+            case trace.Lull():
+                scene.time, self._lull = max(scene.time, event.time), event
+                for sender in self.active:
+                    yield from audits.note_lull(sender, event)
+                scene.epoch += 1
+                context.requestor_uses_service_time = scene.uses_service_time
+            case trace.StateRead(qpn, state) if self._lull and self.by_qpn[qpn].works:
+                yield from audits.note_state(self.by_qpn[qpn], state, self._lull)
+            case trace.CompletionsDrained():
+                orders, self._orders = self._orders, {}
+                yield from (seen.OrderIgnored(context, None, order) for order in orders.values())
+            case trace.Connected():
+                self._on_connected(event)
+            case trace.Notified(notice):
+                yield from self._on_notice(notice)
+            case _:
+                yield from self._on_control(event)
+
+    def _on_connected(self, connected: trace.Connected) -> None:
+        sender, attributes = Sender(self.context, self.scene, connected), connected.attributes
+        self.by_qpn[connected.qpn] = self._by_peer_qpn[attributes.peer_qpn] = sender
+        self.scene.senders.append(sender)
+        if attributes.ev_profile_id is not None and (
+            denied := self.scene.denied.get(attributes.ev_profile_id)
+        ):
+            sender.begin(Trouble.DENIED, frozenset(denied))
+
+    def _on_control(self, event: trace.Event) -> Iterator[Observation]:
+        context = self.context
+        match event:
+            case trace.Dialect(options):
+                self.scene.dialect = dict(options)
+            case trace.CountersPreset(qpn, rcvd_bytes):
+                self.by_qpn[qpn].preset, self.by_qpn[qpn].rcvd_bytes = True, rcvd_bytes
+            case trace.UnsupportedPosted(qpn, operation, refused):
+                yield seen.UnsupportedTried(context, None, self.by_qpn[qpn], operation, refused)
+            case trace.EvProfileOffered(profile, refused):
+                yield seen.ProfileTried(context, None, profile, refused, profile.format in self._widest_taken)
+                if not refused and sum(profile.widths) in (8 * size for size in SIZES[profile.format]):
+                    self._widest_taken.add(profile.format)
+            case trace.EvStateSet(profile_id, ev, state):
+                self._on_ev_state(profile_id, ev, state)
+            case trace.PortSet(_, enabled):
+                for sender in self.active:
+                    if enabled:
+                        sender.end_episode(Trouble.DISABLED)
+                    else:
+                        sender.begin(Trouble.DISABLED, frozenset(), frozenset(context.dead_ports))
+            case trace.PathsChanged(qpn, paths, trouble, time):
+                self.scene.time = max(self.scene.time, time)
+                if trouble:
+                    self.by_qpn[qpn].begin(trouble, paths)
+                else:
+                    self.by_qpn[qpn].end_episode(*Trouble)
+            case trace.EndpointOrdered(order):
+                self._orders[order.request_id] = order
+
+    def _using(self, profile_id: int) -> list[Sender]:
+        return [sender for sender in self.by_qpn.values() if sender.attributes.ev_profile_id == profile_id]
+
+    def _on_ev_state(self, profile_id: int, ev: Ev, state: EvState) -> None:
+        denied = self.scene.denied.setdefault(profile_id, set())
+        (denied.add if state is EvState.DENIED else denied.discard)(ev)
+        for sender in self._using(profile_id):
+            if denied:
+                sender.begin(Trouble.DENIED, frozenset(denied))
+            else:
+                sender.end_episode(Trouble.DENIED)
+
+    def _on_notice(self, notice: AsyncEvent | EvEvent) -> Iterator[Observation]:
+        scene = self.scene
+        if isinstance(notice, EvEvent):
+            scene.announced[notice] = scene.epoch, scene.time
+            for sender in self._using(notice.ev_profile_id)[:1]:
+                yield seen.EvAnnounced(self.context, None, sender, notice)
+        elif notice.kind == ZERO_MPR_EVENT and notice.qpn in self.by_qpn:
+            self.by_qpn[notice.qpn].zero_mpr_reported = True
+
+    def _on_sentinel(self, frame: trace.Frame) -> None:
+        for sender in self.by_qpn.values() if frame.from_device else ():
+            if sender.rounds:
+                sender.rounds.note_response(frame.time)
+
+    def _from_device(self, frame: trace.Frame, packet: Packet) -> Iterator[Observation]:
+        if isinstance(packet, EndpointRequest):
+            yield self._on_endpoint_request(frame, packet)
+        if not isinstance(packet, Write | Probe):
+            return
+        sender = self._by_peer_qpn.get(packet.bth.dqp)
+        if sender is None and isinstance(packet, Probe):
+            # Any QP may probe, so a misaddressed probe is laid only at the QP that it names as its source.
+            own = (each for each in self.by_qpn.values() if each.qpn & 0xFFFF == packet.peth.spdcid)
+            sender = next(own, None)
+        elif sender is None and len(self.active) == 1:
+            (sender,) = self.active
+        if sender and isinstance(packet, Write):
+            yield from transmissions.note_write(sender, frame, packet)
+        elif sender and isinstance(packet, Probe):
+            yield from transmissions.note_probe(sender, frame, packet)
+
+    def _on_endpoint_request(self, frame: trace.Frame, request: EndpointRequest) -> Observation:
+        op, request_id = request.erth.op, request.bth.psn & 0xFFFF
+        # A device may send requests of its own, with any id. An order that is never met shows at the audit.
+        order = self._orders.pop(request_id, None)
+        self._asked.add(request_id)
+        for sender in self.active if op == EndpointOp.EV_PROBE else ():
+            path = sender.paths.identify(request.envelope, frame.port)
+            if sender.episode and path in sender.episode.victims:
+                sender.episode.probes[path] += 1
+                if sender.episode.trouble is Trouble.REPORTED_BAD:
+                    sender.episode.strikes[path] = 0  # Its answer has no m field, and brings the EV back.
+        return seen.EndpointAsked(self.context, frame.number, frame, request, order)
+
+    def _to_device(self, frame: trace.Frame, packet: Packet) -> None:
+        if isinstance(packet, Sack | Nack | Ack) and (sender := self.by_qpn.get(packet.bth.dqp)):
+            self._lull = None
+            feedback.note_feedback(sender, frame, packet)
+        elif isinstance(packet, EndpointResponse):
+            for sender in () if packet.bth.psn in self._asked else self.active:
+                sender.provoke(Provocation.ENDPOINT_NOISE)
+            self._asked.discard(packet.bth.psn)
+        elif isinstance(packet, EndpointRequest) and packet.erth.op == EndpointOp.PORT_STATUS:
+            self._on_port_status(packet.erth.port_status_mask)
+
+    def _on_port_status(self, mask: int) -> None:
+        options = self.context.readings.still_open("R19")
+        down = frozenset(
+            port
+            for port in self.context.facts.links
+            if not any(mask & port_mask((port,), each) for each in options)
+        )
+        for sender in self.active:
+            if not down:
+                sender.end_episode(Trouble.DOWN_AT_PEER)
+            elif sender.episode is None or sender.episode.ports != down:
+                sender.begin(Trouble.DOWN_AT_PEER, frozenset(), down)

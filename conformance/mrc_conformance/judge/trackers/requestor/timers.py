@@ -1,0 +1,28 @@
+"""The waits that §7.4.2 allows, under every option of reading R17."""
+
+from mrc_conformance.judge.trackers.requestor.records import Track
+from mrc_conformance.judge.trackers.requestor.sender import Sender
+
+FIRST_I = {"from_zero": 0, "from_one": 1}
+MOST_EARLY_COPIES = 3  # Table 6-10 leaves tail-loss retransmissions open. Any more are a timer.
+_CLOCK_TOLERANCE = 0.01
+
+
+def shortest_wait(sender: Sender, timeouts: int, first_i: int = 0) -> int:
+    """After that many timeouts, if the first transmission's wait is not counted as a linear retry."""
+    past = timeouts - sender.attributes.linear_retries
+    return round(sender.attributes.wait_ns(past + first_i if past > 0 else 0) * (1 - _CLOCK_TOLERANCE))
+
+
+def longest_wait(sender: Sender, timeouts: int, first_i: int = 1) -> int:
+    """If it is counted, and the timer is as late as the profile allows."""
+    facts, past = sender.context.facts, timeouts - sender.attributes.linear_retries
+    wait = sender.attributes.wait_ns(past + 1 + first_i if past >= 0 else 0)
+    slack = facts.unaccounted_ns + sender.primed_later
+    return round(wait * facts.timer_lateness * (1 + _CLOCK_TOLERANCE)) + slack
+
+
+def may_have_no_ev_left(sender: Sender, track: Track) -> bool:
+    """A timeout may make an EV inactive, and data takes active ones only (§9.3.1)."""
+    evs = len(sender.paths.listed) or len(sender.context.facts.links)
+    return len(track.earlier_paths | {track.latest.path}) == track.copies >= max(evs, 2)

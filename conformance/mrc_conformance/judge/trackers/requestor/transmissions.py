@@ -1,0 +1,211 @@
+"""Sets a requestor's packets against its work requests and its earlier packets."""
+
+from collections.abc import Iterator
+
+from mrc_conformance.judge.trace import Frame, Trouble
+from mrc_conformance.judge.trackers.observations import Observation
+from mrc_conformance.judge.trackers.requestor import observations as seen
+from mrc_conformance.judge.trackers.requestor.clock import Reading, Step
+from mrc_conformance.judge.trackers.requestor.records import Copy, Provocation, Track, Work
+from mrc_conformance.judge.trackers.requestor.sender import Sender
+from mrc_conformance.judge.trackers.requestor.timers import (
+    MOST_EARLY_COPIES,
+    longest_wait,
+    may_have_no_ev_left,
+    shortest_wait,
+)
+from mrc_spec import headers
+from mrc_spec.constants import FINAL_OPCODES, FTYPE_TIMESTAMP
+from mrc_spec.packets import Probe, Write
+
+STRETCH = 32
+_COARSEST_CLOCK_NS = 20_000  # how fine the clock is, is only a SHOULD
+
+
+def note_write(sender: Sender, frame: Frame, packet: Write) -> Iterator[Observation]:
+    index = sender.index_of(packet.bth.psn)
+    sender.newest = copy = Copy(index, frame, packet, sender.paths.identify(packet.envelope, frame.port))
+    track = sender.tracks.get(index)
+    if 0 <= index < sender.floor:
+        return
+    if rounds := sender.rounds:
+        now = rounds.now
+        rounds.note_response(frame.time)
+        now.sent += 1
+        if track is None or track.waiting:
+            now.peak = max(now.peak, sender.unreported_bytes)
+        if track and track.waiting:
+            now.peak_before_retransmission = max(now.peak_before_retransmission, sender.unreported_bytes)
+    yield from _repeated(sender, copy, track) if track else _first_seen(sender, copy)
+
+    sender.last_data, sender.last_activity = frame.number, max(sender.last_activity, frame.time)
+    yield from _note_timestamp(sender, copy)
+    if episode := sender.episode:
+        episode.note(copy.path, frame.port, frame.time, sender.scene.epoch, first=track is None)
+        if track is None and (work := sender.work_of(index)):
+            episode.note_release(copy.path, work.posted_at, frame.time, sender.context.facts.at_once_ns)
+    if track is None and sender.paths.total % STRETCH == 0:
+        yield seen.Stretch(sender.context, frame.number, sender)
+        if episode:
+            episode.review(frame.time)
+            yield seen.InEpisode(sender.context, frame.number, sender, episode, audited=False)
+
+
+def _expected_reth(sender: Sender, index: int) -> headers.Reth | None:
+    if work := sender.work_of(index):
+        request, offset = work.request, (index - work.first) * sender.attributes.pmtu
+        return headers.Reth(request.remote_address + offset, request.r_key, request.length)
+    return None
+
+
+def _slip(sender: Sender, copy: Copy) -> seen.Slip | None:
+    expected, reth = _expected_reth(sender, copy.index), copy.packet.reth
+    if reth == expected:
+        return None
+    if expected and headers.RETH.pack(expected) in copy.frame.data:
+        return seen.Slip.TS_BIT
+    if any(
+        _expected_reth(sender, copy.index - used) == reth
+        for used in range(1, min(sender.probes_sent, 64) + 1)
+    ):
+        return seen.Slip.AFTER_PROBE
+    return None if expected else seen.Slip.NOT_POSTED
+
+
+def _first_seen(sender: Sender, copy: Copy) -> Iterator[Observation]:
+    context, frame, packet, index = sender.context, copy.frame, copy.packet, copy.index
+    work: Work | None = None
+    if not sender.astray and (slip := _slip(sender, copy)):
+        yield seen.Slipped(context, frame.number, sender, copy, slip)
+        sender.astray = True
+    if not sender.astray and (work := sender.work_of(index)):
+        offset = (index - work.first) * sender.attributes.pmtu
+        size = min(sender.attributes.pmtu, work.request.length - offset)
+        yield seen.FirstSeen(context, frame.number, sender, copy, work, offset, size)
+        final = index == work.last
+        sender.astray = final != (packet.bth.opcode in FINAL_OPCODES) or not (
+            final or len(packet.payload) == size
+        )
+        _note_meth(sender, work, packet.meth)
+    if not 0 <= index < sender.posted + STRETCH:
+        return
+    track = sender.tracks[index] = Track(
+        work, copy, copy, original_seen=not packet.bth.rtx, asked=bool(packet.bth.a)
+    )
+    track.armed_after = _sent_after(sender, copy, work.posted_at if work else sender.busy_since)
+    sender.unreported_bytes += track.size
+    sender.top = max(sender.top, index)
+    sender.widest = max(sender.widest, index - sender.cack)
+    sender.most_unacked = max(sender.most_unacked, index - sender.acked)
+    before = sender.tracks.get(index - 1)
+    sender.paths.varies_in_a_message |= bool(
+        before and before.work is work and before.first.path != copy.path
+    )
+    sender.paths.note(copy.path, packet.envelope, frame.port)
+
+
+def _note_meth(sender: Sender, work: Work, meth: headers.Meth) -> None:
+    work.meth = work.meth or meth
+    if sender.msn_origin is None:
+        sender.msn_origin = meth.msn - work.ordinal & 0xFFFF
+    if sender.rqmsn_origin is None and work.request.immediate is not None:
+        sender.rqmsn_origin = meth.rqmsn - work.immediate_ordinal & 0xFFFF
+
+
+def _sent_after(sender: Sender, copy: Copy, otherwise: int) -> int:
+    """Only in virtual time does the time of a frame's arrival say when the device decided to send it."""
+    facts = sender.context.facts
+    return otherwise if facts.real_time else copy.frame.time - facts.unaccounted_ns
+
+
+def _repeated(sender: Sender, copy: Copy, track: Track) -> Iterator[Observation]:
+    frame, packet, previous = copy.frame, copy.packet, track.latest
+    by_timer, nacked = sender.timer_may_have_fired(frame.time), track.nack_reason is not None
+    yield seen.Repeated(sender.context, frame.number, sender, copy, track, by_timer)
+    track.asked |= bool(packet.bth.a)
+    if not packet.bth.rtx and not track.original_seen:
+        track.original_seen = True  # its retransmission overtook it
+        return
+
+    if track.nack_reason is not None:
+        if track.missing_since is None and not by_timer:  # nothing else can have been the cause
+            sender.reasons_obeyed.add(track.nack_reason)
+        sender.unreported_bytes += track.size * track.waiting
+        track.backoff_undone, track.timeouts, track.early_copies = track.timeouts, 0, 0
+        track.armed_after = _sent_after(sender, copy, sender.last_activity)
+    else:
+        yield from _note_own_retry(sender, copy, track, by_timer=by_timer)
+    if not (nacked or by_timer) and track.index in sender.late_arrivals:
+        sender.late_arrivals.remove(track.index)
+        sender.reordered_and_repeated += 1
+    if by_timer and not nacked and sender.episode and sender.episode.trouble is Trouble.DEAD:
+        sender.episode.strike(previous.path, frame.time)
+    track.earlier_paths |= {previous.path}
+    track.latest, track.copies = copy, track.copies + 1
+    track.nack_reason = track.missing_since = track.evident_since = None
+    track.held_back = track.shown_by_probe = False
+    track.sacks_passed_it = 0
+    sender.paths.undisturbed = False
+
+
+def _note_own_retry(sender: Sender, copy: Copy, track: Track, *, by_timer: bool) -> Iterator[Observation]:
+    time, in_silence = copy.frame.time, sender.last_feedback < track.latest.frame.number
+    sender.retries += 1
+    sender.loss_suspected = True
+    if not by_timer and track.missing_since is not None:
+        track.unprompted += 1
+        track.unprobed += not track.shown_by_probe
+    sender.recovered_by_timer |= by_timer and (
+        track.missing_since is None or track.copies > 1 or track.shown_by_probe
+    )
+    sender.self_timed |= not by_timer and track.missing_since is None and sender.roused_at is None
+    if sender.rounds and track.reported_in is None:
+        sender.rounds.now.lost += track.size
+    if not sender.attributes.peer_trim_nack:
+        sender.provoke(Provocation.SILENT_LOSS)
+    if not (in_silence and sender.lone is track and (sender.last_feedback == 0 or track.nacks)):
+        return
+    sender.provoke(Provocation.SILENCE)
+    at_most = time - track.armed_after
+    if at_most < shortest_wait(sender, 0) and not track.timeouts and track.early_copies < MOST_EARLY_COPIES:
+        track.early_copies += 1
+        return
+    waited = time - track.latest.frame.time
+    at_least = 0 if sender.context.facts.real_time else waited
+    if at_least <= longest_wait(sender, track.timeouts) or not may_have_no_ev_left(sender, track):
+        yield seen.TimedOut(sender.context, copy.frame.number, sender, track, at_most, at_least)
+    if track.timeouts < sender.attributes.linear_retries and not track.early_copies:
+        sender.linear_waits.append(waited)
+    if at_most >= shortest_wait(sender, track.timeouts) and waited <= longest_wait(sender, track.timeouts):
+        sender.scene.timers_shown.add(sender.attributes.timeout)
+    track.armed_after = _sent_after(sender, copy, track.armed_after + shortest_wait(sender, track.timeouts))
+    track.timeouts += 1
+
+
+def _note_timestamp(sender: Sender, copy: Copy) -> Iterator[Observation]:
+    stamp, time = copy.packet.tseth, copy.frame.time
+    if stamp is None or stamp.tsr or stamp.ftype != FTYPE_TIMESTAMP or copy.packet.bth.rtx:
+        return
+    work = sender.work_of(copy.index)
+    posted_at = work.posted_at if work else 0
+    reading = Reading(stamp.tx_timestamp, posted_at, time)
+    if earlier := sender.last_stamped.get(copy.frame.port):  # Each port may have a clock of its own.
+        step = Step(earlier, reading, sender.context.facts.unaccounted_ns + _COARSEST_CLOCK_NS)
+        yield seen.ClockStepped(sender.context, copy.frame.number, sender, step)
+        sender.clock_confirmed |= step.fits and step.telling
+    sender.last_stamped[copy.frame.port] = reading
+    round_began = sender.rounds.now.began if sender.rounds else None
+    earliest = max(posted_at, round_began or 0) if sender.context.facts.real_time else time
+    sender.clock_of(copy.frame.port).note(stamp.tx_timestamp, time, min(earliest, time))
+
+
+def note_probe(sender: Sender, frame: Frame, probe: Probe) -> Iterator[Observation]:
+    path = sender.paths.identify(probe.envelope, frame.port)
+    yield seen.Probed(sender.context, frame.number, sender, frame, probe, path)
+    sender.probes[probe.peth.probe_id] = frame, path
+    sender.probes_sent, sender.last_probe = sender.probes_sent + 1, frame.number
+    if frame.time - sender.last_activity < shortest_wait(sender, sender.lone.timeouts if sender.lone else 0):
+        sender.last_early_probe = frame.time
+    sender.probes_after_timeouts += bool(sender.incomplete) and sender.timer_may_have_fired(frame.time)
+    if sender.episode and path in sender.episode.victims:
+        sender.episode.probes[path] += 1

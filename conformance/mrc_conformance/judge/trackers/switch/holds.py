@@ -1,0 +1,81 @@
+"""What an egress queue did while it was held, worked out from what came of it afterwards."""
+
+from bisect import bisect
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+from itertools import accumulate
+
+from mrc_conformance.judge.trace import Frame
+from mrc_conformance.judge.trackers.switch.passages import Exit, Passage
+from mrc_spec.switches import Moment
+
+ENOUGH_FRAMES = 4  # for a conclusion that no single lost frame could bring about
+
+
+@dataclass
+class Hold:
+    ports: tuple[int, ...]
+    dscp: int
+    offered: list[Passage] = field(default_factory=list)  # to the held queue, in order
+    others: list[Passage] = field(default_factory=list)  # sent meanwhile, with other DSCPs
+    pauses: list[Frame] = field(default_factory=list)
+    released_after: int | None = None  # that frame of the trace
+
+    def passed(self, passage: Passage) -> bool:
+        """Whether it came whole out of one of these ports, sooner or later."""
+        return any(each.port in self.ports for each in passage.whole)
+
+    def waited(self, passage: Passage) -> Exit | None:
+        """Its exit, if it left the held queue whole after the release."""
+        released = self.released_after
+        late = (each for each in passage.whole if released is not None and each.frame.number > released)
+        return next((each for each in late if each.port in self.ports), None)
+
+    @property
+    def queued(self) -> list[tuple[Passage, Exit]]:
+        return [(passage, left) for passage in self.offered if (left := self.waited(passage))]
+
+    @property
+    def filler_size(self) -> int:
+        return self.offered[0].size if self.offered else 0
+
+    @property
+    def overflow(self) -> list[Passage]:
+        """The last frames, if the queue refused enough of them to have been full.
+
+        Those missing from its head do not count: some switches discard what has waited too long.
+        """
+        refused: list[Passage] = []
+        for passage in self.offered:
+            if passage.size >= self.filler_size and not self.passed(passage):
+                refused.append(passage)
+            elif passage.size >= self.filler_size and self.waited(passage):
+                refused.clear()
+        return refused if len(refused) >= ENOUGH_FRAMES else []
+
+    @property
+    def deepest(self) -> int:
+        """The bytes that the fullest of the ports gave back."""
+        queued = self.queued
+        return max(sum(passage.size for passage, left in queued if left.port == port) for port in self.ports)
+
+    def depths(self, moment: Moment) -> Iterator[tuple[Passage, Exit, int]]:
+        """For each frame that waited, the bytes that were in the queue with it at that moment."""
+        for port in self.ports:
+            queue = [(passage, left) for passage, left in self.queued if left.port == port]
+            queue = queue if moment is Moment.ENQUEUE else queue[::-1]
+            before = accumulate((passage.size for passage, _ in queue), initial=0)
+            yield from ((passage, left, depth) for (passage, left), depth in zip(queue, before, strict=False))
+
+    def overtaking(self, exits: Iterable[tuple[Passage, Exit]]) -> Iterator[tuple[Exit, bool]]:
+        """Whether each left before the last of the data ahead of it, for those that had enough ahead."""
+        queued = self.queued
+        lanes = {port: [(each, left) for each, left in queued if left.port == port] for port in self.ports}
+        sent = {port: [each.frame.number for each, _ in lane] for port, lane in lanes.items()}
+        latest = {
+            port: list(accumulate((left.frame.number for _, left in lane), max))
+            for port, lane in lanes.items()
+        }
+        for passage, left in exits:
+            if (ahead := bisect(sent.get(left.port, []), passage.frame.number)) >= 2 * ENOUGH_FRAMES:
+                yield left, left.frame.number < latest[left.port][ahead - 1]

@@ -1,0 +1,114 @@
+"""Pairs what a switch sends with what it was sent. Rules see the result once the trace has settled."""
+
+from collections.abc import Iterator
+from itertools import islice
+from operator import eq
+
+from mrc_conformance.judge import trace
+from mrc_conformance.judge.trackers.context import Context
+from mrc_conformance.judge.trackers.switch.course import course_of
+from mrc_conformance.judge.trackers.switch.holds import Hold
+from mrc_conformance.judge.trackers.switch.observations import Jam, Journey, Spread, Stray, Switched, Trim
+from mrc_conformance.judge.trackers.switch.passages import Passage, tag_at, tag_starts
+from mrc_spec.constants import ETHERTYPE_MAC_CONTROL
+from mrc_spec.datagram import Datagram, untag
+from mrc_spec.switches import SwitchConfig
+
+_MOST_CANDIDATES = 64
+
+
+class SwitchObserver:
+    def __init__(self, context: Context, config: SwitchConfig) -> None:
+        self.context = context
+        self.config = config
+        self.passages: dict[bytes, Passage] = {}  # by tag
+        self.holds: list[Hold] = []
+        self._holding: Hold | None = None
+        self._strays: list[trace.Frame] = []
+        self._unproven: frozenset[int] = frozenset()
+        self._last_frame = 0
+
+    def feed(self, event: trace.Event) -> Iterator[Switched]:
+        match event:
+            case trace.Frame():
+                self._last_frame = event.number
+                self._left(event) if event.from_device else self._entered(event)
+            case trace.QueueHeld(ports, dscp):
+                self._holding = Hold(ports, dscp)
+                self.holds.append(self._holding)
+            case trace.QueueReleased() if self._holding:
+                self._holding.released_after = self._last_frame
+                self._holding = None
+            case trace.PortsUnproven(ports):
+                self._unproven = ports
+            case trace.Settled():
+                yield from self._conclude()
+
+    def _entered(self, frame: trace.Frame) -> None:
+        if (packet := Datagram.of_frame(frame.data)) is None:
+            return
+        hold = self._holding
+        passage = Passage(frame, packet, course_of(self.config, packet), self.context.dscps, bool(hold))
+        if earlier := self.passages.get(passage.tag):
+            earlier.copies += 1
+            return
+        self.passages[passage.tag] = passage
+        if hold and not frame.sentinel:
+            (hold.offered if packet.ip.dscp == hold.dscp else hold.others).append(passage)
+
+    def _left(self, frame: trace.Frame) -> None:
+        if untag(frame.data)[1] == ETHERTYPE_MAC_CONTROL:
+            if self._holding:
+                self._holding.pauses.append(frame)
+            return
+        for start in tag_starts(frame.data, next(iter(self.passages))) if self.passages else ():
+            if passage := self.passages.get(tag_at(frame.data, start)):
+                passage.came_out(frame, start)
+                return
+        if passage := self._likeliest_source(frame):
+            passage.came_out(frame, None)
+        else:
+            self._strays.append(frame)
+
+    def _likeliest_source(self, frame: trace.Frame) -> Passage | None:
+        """For a frame cut or changed before its tag: of those that are out there, the latest most like it."""
+        if (packet := Datagram.of_frame(frame.data)) is None:
+            return None
+
+        def likeness(passage: Passage) -> tuple[bool, int, bool, int]:
+            expected = passage.course.expected
+            shared = sum(map(eq, packet.payload, expected.payload))
+            return (
+                packet.ip.dst == expected.ip.dst,
+                shared,
+                packet.ip.ecn == expected.ip.ecn,
+                passage.frame.number,
+            )
+
+        # One that was trimmed upstream is not cut again, and had its tag.
+        out_there = (
+            each for each in reversed(self.passages.values()) if not (each.exits or each.already_trimmed)
+        )
+        return max(islice(out_there, _MOST_CANDIDATES), key=likeness, default=None)
+
+    def _conclude(self) -> Iterator[Switched]:
+        context, config = self.context, self.config
+        ordinary: dict[object, list[Passage]] = {}
+        for passage in self.passages.values():
+            if passage.whole and not (passage.under_hold or passage.odd_length):
+                ordinary.setdefault(passage.flow, []).append(passage)
+        judged = [passage for passage in self.passages.values() if not passage.frame.sentinel]
+        for passage in judged:
+            alike, ports = ordinary.get(passage.flow, []), passage.course.ports
+            lost = bool(ports) and not (passage.exits or passage.under_hold or self._unproven & set(ports))
+            yield Journey(context, passage.frame.number, config, passage, lost, alike)
+            for left in passage.trims:
+                yield Trim(context, left.frame.number, config, passage, left, alike)
+        for hold in self.holds:
+            if hold.offered and hold.released_after is not None:
+                yield Jam(context, hold.offered[-1].frame.number, config, hold)
+        for group in config.ecmp:
+            if sent := [each for each in judged if each.sent.ip.dst == group.to and not each.under_hold]:
+                yield Spread(context, sent[-1].frame.number, config, group, sent)
+        for frame in self._strays:
+            yield Stray(context, frame.number, config, frame.port)

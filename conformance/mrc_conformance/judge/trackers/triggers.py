@@ -1,0 +1,104 @@
+"""Finds the request that a SACK or NACK answers: by what it names and reflects, never by adjacency."""
+
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from mrc_conformance.judge.trackers.arrivals import Arrival, Fate
+from mrc_conformance.judge.trackers.connection import Connection
+from mrc_spec.constants import TIMESTAMP_MODULUS, TIMESTAMP_UNIT_NS, Opcode
+from mrc_spec.packets import Packet, timestamp_of
+
+_ROUNDING = 2  # timestamp units: each end of an interval may round
+
+
+class Echo(NamedTuple):
+    """What a reply reflects of its trigger."""
+
+    time: int
+    entropy: int
+    timestamp: int
+    rtx: int
+    is_nack: bool
+    marked: bool = False
+    for_a_trim: bool = False
+
+
+def entropy_readings(request: Packet, entropy: int) -> set[tuple[str, str]]:
+    """The pairs of options of readings R4 and R27 under which `entropy` reflects the request."""
+    envelope = request.envelope
+    port = envelope.udp.sport
+    inner = envelope.flow_label & 0xFFFF
+    outer = envelope.outer.flow_label & 0xFFFF if envelope.outer else inner
+    fitting = set()
+    high, low = entropy >> 16, entropy & 0xFFFF
+    for order, label, sport in (("label_high", high, low), ("port_high", low, high)):
+        if sport == port and label == inner:
+            fitting.add((order, "inner_label"))
+        if sport == port and label == outer:
+            fitting.add((order, "outer_label"))
+    return fitting
+
+
+def most_ticks(elapsed: int) -> int:
+    """The longest service time, in timestamp units, that fits into `elapsed` nanoseconds."""
+    return elapsed // TIMESTAMP_UNIT_NS + _ROUNDING
+
+
+def reflects_timestamp(request: Packet, timestamp: int, elapsed: int) -> bool:
+    stamp = timestamp_of(request)
+    return stamp is not None and (timestamp - stamp.tx_timestamp) % TIMESTAMP_MODULUS <= most_ticks(elapsed)
+
+
+def is_loose(arrival: Arrival, *, for_nack: bool) -> bool:
+    if arrival.fate is Fate.TRIMMED:
+        return not for_nack or arrival.packet.bth.opcode == Opcode.PROBE
+    return arrival.fate is Fate.STALE
+
+
+def may_be_forgotten(connection: Connection, index: int, trigger: Arrival | None, echo: Echo) -> bool:
+    """Whether a reply for that index may be for a copy that is no longer remembered."""
+    if index > connection.forgotten_through:
+        return False
+    if trigger is None or trigger.index != index or trigger.packet.bth.rtx != echo.rtx:
+        return True
+    elapsed = echo.time - trigger.frame.time
+    stamp_fits = not timestamp_of(trigger.packet) or reflects_timestamp(
+        trigger.packet, echo.timestamp, elapsed
+    )
+    return not (
+        stamp_fits and entropy_readings(trigger.packet, echo.entropy) and trigger.marked == echo.marked
+    )
+
+
+def find_trigger(connection: Connection, named: Iterable[Arrival], echo: Echo) -> Arrival | None:
+    """The arrival that fits best. Among equals the earliest wins, which asks least of the device."""
+
+    def reflected(arrival: Arrival) -> bool:
+        return bool(entropy_readings(arrival.packet, echo.entropy))
+
+    def fit(arrival: Arrival) -> tuple[bool, ...]:
+        refusable = arrival.fate not in (Fate.NEW, Fate.DUPLICATE)
+        return (
+            reflected(arrival),
+            reflects_timestamp(arrival.packet, echo.timestamp, echo.time - arrival.frame.time),
+            arrival.epoch == connection.epoch,
+            arrival.packet.bth.rtx == echo.rtx,
+            echo.is_nack and (arrival.fate is Fate.TRIMMED) == echo.for_a_trim,  # an EV carries many copies
+            refusable == echo.is_nack,
+            echo.is_nack and arrival.nack_reason is None,
+            arrival.marked == echo.marked,  # the network may mark one copy of a frame that it has duplicated
+        )
+
+    def likelihood(arrival: Arrival) -> tuple[bool, ...]:
+        return (*fit(arrival)[1:3], not (arrival.sacked or arrival.probe_answered))
+
+    best = max(named, key=fit, default=None)
+    if best and reflected(best):
+        return best
+    # Either the name or the entropy is wrong, and the timestamp says which.
+    other = max((arrival for arrival in connection.live if reflected(arrival)), key=fit, default=None)
+    if other and (
+        best is None or is_loose(other, for_nack=echo.is_nack) or likelihood(other) > likelihood(best)
+    ):
+        return other
+    return best or next((a for a in connection.live if is_loose(a, for_nack=echo.is_nack)), None)

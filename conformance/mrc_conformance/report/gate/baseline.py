@@ -1,0 +1,166 @@
+"""An earlier report, and what has got worse since."""
+
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from mrc_conformance.judge.engine import Verdict
+from mrc_conformance.report import fabric_digest, stored
+from mrc_conformance.report.record import Document
+from mrc_conformance.util.wording import wording
+
+JUDGED = (Verdict.PASS, Verdict.WARN, Verdict.FAIL, Verdict.WAIVED)
+_NAMES_SHOWN = 3
+
+
+@dataclass(frozen=True)
+class Problem:
+    """Something that keeps the gate shut."""
+
+    kind: str
+    requirement: str | None
+    message: str
+    verdict: Verdict = Verdict.FAIL  # or inconclusive
+
+
+def _some(names: Sequence[str]) -> str:
+    more = len(names) - _NAMES_SHOWN
+    return ", ".join(names[:_NAMES_SHOWN]) + (f" and {more} more" if more > 0 else "")
+
+
+def _name(case_id: str) -> str:
+    return case_id.partition("[")[0]
+
+
+def _breadth(report: Document) -> set[str]:
+    if not (device := report["device"]):
+        return set()
+    planes = range(1, device["planes_tested"] + 1)
+    return {
+        *map(str, device["envelopes"]),
+        *(f"PMTU {n}" for n in device["pmtus"]),
+        *(f"plane {n}" for n in planes),
+        *(f"the switch's port {n}" for n in device.get("switch", {}).get("ports", ())),
+        *(["the full matrix"] if report["selection"]["full_matrix"] else []),
+    }
+
+
+def _messages(finding: Document) -> list[str]:
+    return [finding["message"], *finding.get("also", ())]
+
+
+class Baseline:
+    def __init__(self, path: Path) -> None:
+        """Raises UsageError. It needs only what every release's report has."""
+        self.path = path
+        with stored.opened(path) as report:
+            self.kind = stored.kind_of(report)
+            self._seed, self._suite = report.get("seed"), report["suite"].get("sha256")
+            self._breadth = _breadth(report)
+            self.requirements = {str(each["id"]): Verdict(each["verdict"]) for each in report["requirements"]}
+            attempted = (case for case in report.get("cases", ()) if case["attempts"])
+            self.cases = {str(case["id"]): Verdict(case["verdict"]) for case in attempted}
+            self._troubles = {key: int(report.get(key, 0)) for key in fabric_digest.TROUBLES}
+            # Each requirement's findings, as they were before any waiver, by case; None stands for any case.
+            self._findings: dict[tuple[str, str | None], set[Verdict]] = {}
+            self._wordings: dict[str, set[str]] = {}
+            for each in report["findings"]:
+                name, verdict = each["requirement"], Verdict(each.get("unwaived", each["verdict"]))
+                for case in (None, each.get("case")):
+                    self._findings.setdefault((name, case), set()).add(verdict)
+                self._wordings.setdefault(name, set()).update(map(wording, _messages(each)))
+
+    def knows(self, requirement: str, verdict: Verdict, case_id: str | None = None) -> bool:
+        """Whether it had a finding that is at least as grave. A failure that another hid is one."""
+        as_grave = {Verdict.FAIL, Verdict.INCONCLUSIVE, verdict}
+        return bool(as_grave & self._findings.get((requirement, case_id), set())) or (
+            case_id is None and self.requirements.get(requirement) == verdict
+        )
+
+    def known(self, report: Document) -> list[str]:
+        """Those that fail, and failed then too."""
+        failing = (each["id"] for each in report["requirements"] if each["verdict"] == Verdict.FAIL)
+        return [name for name in failing if self.knows(name, Verdict.FAIL)]
+
+    def improved(self, report: Document) -> list[str]:
+        passing = (each["id"] for each in report["requirements"] if each["verdict"] == Verdict.PASS)
+        return [name for name in passing if self.requirements.get(name) is not Verdict.PASS]
+
+    def more_troubles(self, report: Document) -> list[str]:
+        """On a fabric, what went wrong more often than before, whoever was at fault."""
+        return [
+            f"{words}: {report[key]:,}, and before {self._troubles[key]:,}"
+            for key, words in fabric_digest.TROUBLES.items()
+            if report.get(key, 0) > self._troubles[key]
+        ]
+
+    def regressions(self, report: Document, *, strict: bool) -> Iterator[Problem]:
+        # Only the same stimulus has to give the same findings.
+        repeats = stored.kind_of(report) is self.kind and report.get("seed") == self._seed
+        for result in report["requirements"]:
+            name, verdict = result["id"], result["verdict"]
+            if verdict != Verdict.FAIL and not (strict and verdict == Verdict.WARN):
+                continue
+            own = [
+                each
+                for each in report["findings"]
+                if (each["requirement"], each["verdict"]) == (name, verdict)
+            ]
+            if not self.knows(name, verdict):
+                before = self.requirements.get(name, "absent")
+                yield Problem("regression", name, f"it was {before}, and is now {verdict}")
+            elif repeats and (spread := self._spread(own, report)):
+                yield Problem("regression", name, f"it is now also broken in {_some(spread)}")
+            elif repeats and (message := self._new_message(own, report)):
+                yield Problem("regression", name, f"it is now also broken in another way: {message}")
+
+    def _spread(self, findings: list[Document], report: Document) -> list[str]:
+        # A generated story names no requirement, and may differ from the baseline's.
+        written = {case["id"] for case in report.get("cases", ()) if case["requirements"]}
+        return [
+            each["case"]
+            for each in findings
+            if each.get("case") in written
+            and self.cases.get(each["case"]) in JUDGED
+            and not self.knows(each["requirement"], each["verdict"], each["case"])
+        ]
+
+    def _new_message(self, findings: list[Document], report: Document) -> str | None:
+        """Another release of the suite may word the same fault differently."""
+        if self._suite is None or self._suite != report["suite"].get("sha256"):
+            return None
+        for each in findings:
+            was_run = "case" not in each or self.cases.get(each["case"]) in JUDGED
+            for message in _messages(each) if was_run else ():
+                if wording(message) not in self._wordings.get(each["requirement"], ()):
+                    return message
+        return None
+
+    def lost_coverage(self, report: Document, left_out: Collection[str]) -> Iterator[Problem]:
+        """What is inconclusive may only be the test bed's trouble, and is not held against the device."""
+        for result in report["requirements"]:
+            before, now = self.requirements.get(result["id"]), result["verdict"]
+            if before in JUDGED and now not in (*JUDGED, Verdict.UNTESTABLE):
+                verdict = Verdict.INCONCLUSIVE if now == Verdict.INCONCLUSIVE else Verdict.FAIL
+                message = f"it was {before}, and is now {now}: {result['reason']}"
+                yield Problem("lost-coverage", result["id"], message, verdict)
+        if dropped := sorted(name for name in left_out if self.cases.get(name) in JUDGED):
+            yield Problem("lost-coverage", None, f"the selection leaves out {_some(dropped)}")
+        if idle := self._no_longer_judged(report.get("cases", ())):
+            yield Problem("lost-coverage", None, f"no longer exercised: {_some(idle)}")
+        if narrower := sorted(self._breadth - _breadth(report)):
+            yield Problem("lost-coverage", None, f"no longer tested: {', '.join(narrower)}")
+
+    def _no_longer_judged(self, cases: Sequence[Document]) -> list[str]:
+        """By name: which set-ups a case runs in may change with the release."""
+        idle = {_name(case["id"]) for case in cases} - {
+            _name(case["id"]) for case in cases if case["verdict"] in (*JUDGED, Verdict.INCONCLUSIVE)
+        }
+        return sorted(idle & {_name(case_id) for case_id, verdict in self.cases.items() if verdict in JUDGED})
+
+    def newly_inconclusive(self, report: Document) -> bool:
+        return any(
+            case["verdict"] == Verdict.INCONCLUSIVE
+            and not (case["attempts"] and self.cases.get(case["id"]) is Verdict.INCONCLUSIVE)
+            for case in report.get("cases", ())
+        )

@@ -1,0 +1,133 @@
+"""Whether a run lets a change through."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import asdict, dataclass, field
+from datetime import UTC, date, datetime
+from pathlib import Path
+
+from mrc_conformance.judge.engine import Finding, Verdict
+from mrc_conformance.report import stored
+from mrc_conformance.report.gate.baseline import Baseline, Problem
+from mrc_conformance.report.gate.waiver_file import Waiver, load_waivers
+from mrc_conformance.report.gate.waiving import Standing, Waiving
+from mrc_conformance.report.record import REPORT_NAME, Document, Kind
+from mrc_conformance.report.results import EXIT_COULD_NOT_JUDGE, EXIT_FAILED, EXIT_OK, CaseResult
+from mrc_conformance.util.errors import UsageError
+
+_COMPLAINTS = {
+    Standing.EXPIRED: "expired on {expires}",
+    Standing.UNMATCHED: "matches no case that exercises the requirement",
+    Standing.UNNEEDED: "is no longer needed",
+}
+
+
+@dataclass(frozen=True)
+class Gate:
+    waivers: Sequence[Waiver] | None = None
+    baseline: Baseline | None = None
+    strict: bool = False
+    today: date = field(default_factory=lambda: datetime.now(UTC).date())
+
+    @classmethod
+    def of(
+        cls, kind: Kind, files: Sequence[Path], path: Path | None, out: Path | None, *, strict: bool
+    ) -> "Gate":
+        """`files` hold the waivers, and `path` the baseline. Raises UsageError."""
+        if path and out and stored.path_of(path).resolve() == (out / REPORT_NAME).resolve():
+            raise UsageError(f"this run would replace its own baseline, {path}; copy that out of {out} first")
+        baseline = Baseline(path) if path else None
+        if baseline and baseline.kind in (Kind.CHECK, Kind.FABRIC) and baseline.kind is not kind:
+            raise UsageError(
+                f"{path} is a report of `mrc {baseline.kind}`, which is no baseline for `mrc {kind}`"
+            )
+        waivers = [waiver for file in dict.fromkeys(files) for waiver in load_waivers(file)]
+        return cls(waivers if files else None, baseline, strict)
+
+    def waiving(self, kind: Kind) -> Waiving:
+        return Waiving(self.waivers or (), self.today, of_the_suite=kind is Kind.RUN)
+
+    def waived(self, case: CaseResult) -> CaseResult:
+        """As far as one case shows, for progress."""
+        return self.waiving(Kind.RUN).cases([case], case.requirements)[0]
+
+    def is_shut_by(self, case: CaseResult) -> bool:
+        grave = (Verdict.FAIL, Verdict.WARN) if self.strict else (Verdict.FAIL,)
+        return any(
+            each.verdict in grave
+            and not (self.baseline and self.baseline.knows(each.requirement, each.verdict))
+            for each in self.waived(case).findings
+        )
+
+    def names_the_message_of(self, finding: Finding) -> bool:
+        """Whether waivers with `matching` fit it, so that another under its requirement may still be new."""
+        own = [w for w in self.waivers or () if w.matching and w.requirement == finding.requirement]
+        messages = (f"{finding.message}; expected {finding.expected}", *finding.also)
+        return all(any(waiver.matches(message) for waiver in own) for message in messages)
+
+    def decide(self, report: Document, waiving: Waiving, left_out: Mapping[str, Sequence[str]]) -> Document:
+        """The keys `exit_status` and `gate`, for a report whose results have been through `waiving`."""
+        cases = report.get("cases", ())
+        judged_in_full = left_out if cases and not report["incidents"] else None
+        standings = {each: waiving.standing(each, cases, judged_in_full) for each in self.waivers or ()}
+        problems = [*_stale(standings), *self._worse(report, left_out)]
+        status = self._status(report, problems)
+        if self.waivers is None and self.baseline is None and not self.strict:
+            return {"exit_status": status, "gate": None}
+        account = {
+            "problems": list(map(asdict, problems)),
+            "strict": self.strict,
+            "waivers": [
+                vars(waiver)
+                | {
+                    "expires": waiver.expires and waiver.expires.isoformat(),
+                    "standing": standing,
+                    "uses": waiving.uses[waiver],
+                    "excused": list(waiving.excused.get(waiver, ())),
+                }
+                for waiver, standing in standings.items()
+            ],
+            "baseline": self.baseline
+            and {
+                "path": str(self.baseline.path),
+                "known": self.baseline.known(report),
+                "improved": self.baseline.improved(report),
+            },
+        }
+        return {"exit_status": status, "gate": account}
+
+    def _status(self, report: Document, problems: list[Problem]) -> int:
+        verdicts, cases = {problem.verdict for problem in problems}, report.get("cases", ())
+        if self.baseline is None:
+            verdicts |= {each["verdict"] for each in (*report["requirements"], *cases)}
+        elif self.baseline.newly_inconclusive(report):
+            verdicts.add(Verdict.INCONCLUSIVE)
+        if Verdict.FAIL in verdicts:
+            return EXIT_FAILED
+        is_idle = "cases" in report and not any(case["exercised"] for case in cases)
+        return (
+            EXIT_COULD_NOT_JUDGE
+            if report["incidents"] or is_idle or Verdict.INCONCLUSIVE in verdicts
+            else EXIT_OK
+        )
+
+    def _worse(self, report: Document, left_out: Mapping[str, Sequence[str]]) -> Iterator[Problem]:
+        if self.baseline:
+            yield from self.baseline.regressions(report, strict=self.strict)
+            # What stories reach is a matter of chance, and a run that was cut short has lost nothing.
+            kind = stored.kind_of(report)
+            if kind is self.baseline.kind and kind is not Kind.EXPLORE and not report["incidents"]:
+                yield from self.baseline.lost_coverage(report, left_out)
+        elif self.strict:
+            for result in report["requirements"]:
+                if result["verdict"] == Verdict.WARN:
+                    yield Problem("warning", result["id"], "a warning, under --strict")
+
+
+def _stale(standings: dict[Waiver, Standing]) -> Iterator[Problem]:
+    for waiver, standing in standings.items():
+        if complaint := _COMPLAINTS.get(standing):
+            cases = f" for {waiver.cases}" if waiver.cases else ""
+            matching = f" matching {waiver.matching!r}" if waiver.matching else ""
+            complaint = complaint.format(expires=waiver.expires)
+            message = f"the waiver{cases}{matching} at {waiver.place} {complaint}"
+            yield Problem(f"{standing}-waiver", waiver.requirement, message)

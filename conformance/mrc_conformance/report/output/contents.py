@@ -1,0 +1,70 @@
+"""Which files of an output folder belong to the run in it."""
+
+from contextlib import suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from mrc_conformance.judge.engine import Verdict
+from mrc_conformance.report import fabric_digest, stored
+from mrc_conformance.report.output import manifest
+from mrc_conformance.report.record import REPORT_NAME, SUITE_NAME, Document
+from mrc_conformance.util.errors import UsageError
+from mrc_conformance.util.files import read_at_most
+
+PAGE_NAME, SUMMARY_NAME, JUNIT_NAME = "report.html", "summary.md", "junit.xml"
+REPORT_NAMES = (REPORT_NAME, PAGE_NAME, SUMMARY_NAME, JUNIT_NAME)
+PRIVATE = "private"
+_JUDGED = (Verdict.PASS, Verdict.WARN, Verdict.FAIL, Verdict.WAIVED)
+
+
+def attachments(report: Document) -> set[str]:
+    """The captures, stories and plots that a report names."""
+    entries = [*report.get("cases", ()), *report["findings"], *report["requirements"]]
+    named = {each.get(key) for each in entries for key in ("evidence", "replay")}
+    names = {
+        name for name in named if name and name.endswith((".pcapng", ".yaml")) and manifest.is_inside(name)
+    }
+    return names | set(fabric_digest.PLOTS if fabric_digest.is_of_a_fabric(report) else ())
+
+
+def has_results(report: Document) -> bool:
+    return bool(report["findings"]) or any(each["verdict"] in _JUDGED for each in report["requirements"])
+
+
+def is_whole(report: Document) -> bool:
+    """Whether it can take the place of an earlier run's evidence."""
+    return bool(report["complete"]) and not report["incidents"] and has_results(report)
+
+
+@dataclass
+class StoredRun:
+    is_whole: bool = False
+    has_results: bool = False
+    digests: dict[str, str] = field(default_factory=dict)  # of its files that are as it wrote them
+    stories: set[str] = field(default_factory=set)  # with their captures; they outlast the report
+
+
+def stored_run(folder: Path) -> StoredRun:
+    """It is empty if the folder holds no report of ours."""
+    if (folder / REPORT_NAME).is_file():
+        with suppress(UsageError), stored.opened(folder) as report:
+            if report["suite"]["name"] == SUITE_NAME:
+                cases = [case for case in report.get("cases", ()) if case.get("replay")]
+                stories = {case[key] for case in cases for key in ("replay", "evidence")}
+                return StoredRun(is_whole(report), has_results(report), _unchanged(folder, report), stories)
+    return StoredRun()
+
+
+def _unchanged(folder: Path, report: Document) -> dict[str, str]:
+    present = [name for name in (*REPORT_NAMES, *attachments(report)) if (folder / name).is_file()]
+    digests = {name: manifest.digest_of(folder / name) for name in present}
+    if "sha256" in report["suite"] and (folder / manifest.NAME).is_file():
+        listed = manifest.read(folder)
+        own = {name: digest for name, digest in digests.items() if listed.get(name) == digest}
+        return own | {manifest.NAME: ""}
+    # With no manifest, a report file is ours if it names the suite, as each of ours does.
+    return {
+        name: digest
+        for name, digest in digests.items()
+        if name not in REPORT_NAMES or SUITE_NAME.encode() in read_at_most(folder / name)
+    }

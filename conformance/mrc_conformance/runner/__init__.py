@@ -1,0 +1,1 @@
+"""Runs cases and stories on test beds, under pytest, and gathers their results."""

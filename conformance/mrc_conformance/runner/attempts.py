@@ -1,0 +1,200 @@
+"""Runs one case, again if the test bed spoilt it, and says what it came to."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from random import Random
+from typing import Any, NamedTuple
+
+from mrc_conformance.judge.engine import Court, Finding, Verdict
+from mrc_conformance.judge.trace import Event
+from mrc_conformance.judge.trackers.readings import Readings
+from mrc_conformance.judge.trackers.requestor.measurements import Measurement
+from mrc_conformance.tester import RequestorPeer, ResponderPeer, SwitchPeer
+from mrc_conformance.tester.bench import Bench
+from mrc_conformance.tester.case import (
+    Inconclusive,
+    Moot,
+    NeverIdle,
+    NotExercised,
+    NotThisTime,
+    Setup,
+    SwitchSetup,
+    TooSlow,
+)
+from mrc_conformance.tester.pace import Pace
+from mrc_conformance.tester.responding.crowd import Crowd
+from mrc_conformance.tester.responding.dialect import dialect_of
+from mrc_conformance.tester.session import Session
+from mrc_conformance.tester.switching.bench import SwitchBench
+from mrc_conformance.util import private_output
+from mrc_conformance.util.errors import DeviceLost, DeviceRefused
+
+Peer = RequestorPeer | ResponderPeer | SwitchPeer[Any]
+
+
+class Script(NamedTuple):
+    play: Callable[[Any], None]
+    judges_requestor: bool = False  # so that it is given a ResponderPeer
+
+
+@dataclass
+class Attempt:
+    readings: Readings
+    events: list[Event] = field(default_factory=list)
+    findings: list[Finding] = field(default_factory=list)
+    exercised: set[str] = field(default_factory=set)
+    measurements: list[Measurement] = field(default_factory=list)
+    skipped: str | None = None  # why the stimulus could not be given
+    missed: str | None = None  # why it is not enough
+    aborted: str | None = None  # why it ended early; its findings stand, but it passes nothing
+    spoilt: str | None = None  # why nothing in it can be trusted
+    lost: DeviceLost | None = None
+    unlucky: bool = False
+    moot: bool = False  # a failure ended it early
+    too_slow: bool = False  # one of its waits could not be afforded
+    completion_lag_ns: int = 0
+    number: int = 1
+    met_at: dict[str, int] = field(default_factory=dict)  # a frame for each requirement that it met
+
+    @property
+    def verdict(self) -> Verdict:
+        found = {finding.verdict for finding in self.findings}
+        if Verdict.FAIL in found:
+            return Verdict.FAIL
+        if self.lost or self.spoilt or self.aborted or self.missed or self.doubt:
+            return Verdict.INCONCLUSIVE
+        if found:
+            return Verdict.WARN
+        return Verdict.NOT_EXERCISED if self.skipped else Verdict.PASS
+
+    @property
+    def doubt(self) -> str | None:
+        return next(filter(None, (finding.doubt for finding in self.findings)), None)
+
+    @property
+    def reason(self) -> str | None:
+        return str(self.lost) if self.lost else self.spoilt or self.aborted or self.missed or self.skipped
+
+
+def run_case(
+    bench: Bench | SwitchBench,
+    script: Script,
+    setup: Setup | SwitchSetup,
+    aims: set[str],
+    readings: Readings,
+    seed: str,
+    pace: Pace | None = None,
+) -> Attempt:
+    """`aims` are the requirements to exercise. `readings` is left as it is; the attempt has a copy."""
+    number, pace = 1, pace or bench.history.paces[script.judges_requestor]
+    while True:
+        attempt = _attempt(bench, script, setup, aims, readings.copy(), Random(f"{seed}/{number}"), pace)
+        attempt.number = number
+        again = attempt.verdict is Verdict.INCONCLUSIVE and not (attempt.doubt or attempt.too_slow)
+        again = again or (attempt.unlucky and not attempt.findings)
+        if not again or attempt.lost or number > bench.profile.timing.retries:
+            return attempt
+        number += 1
+
+
+def _on_endpoint(
+    attempt: Attempt, bench: Bench, script: Script, setup: Setup, random: Random, pace: Pace
+) -> Court:
+    dialect = dialect_of(bench) if script.judges_requestor else None
+    session = Session(bench, attempt.readings, random, pace)
+    attempt.events = session.wire.events
+    try:
+        peer = (
+            ResponderPeer(session, setup, Crowd(session, dialect))
+            if dialect
+            else RequestorPeer(session, setup)
+        )
+        _play(attempt, script, peer)
+    finally:
+        attempt.findings = session.wire.judge.findings
+    session.close()
+    attempt.spoilt, attempt.completion_lag_ns = session.spoilt_by(), session.completion_lag_ns
+    return session.wire.judge
+
+
+def _on_switch(
+    attempt: Attempt, bench: SwitchBench, script: Script, setup: SwitchSetup, random: Random, pace: Pace
+) -> Court:
+    wire, dropped = bench.new_wire(attempt.readings, random, pace), bench.attachment.dropped()
+    attempt.events, peer = wire.events, SwitchPeer(wire, setup.subject, random)
+    try:
+        _play(attempt, script, peer)
+        peer.close()
+    except BaseException as stop:
+        try:
+            bench.holder.release_in_haste()
+        except DeviceLost as trouble:
+            if isinstance(stop, DeviceLost):
+                raise DeviceLost(f"{stop}; {trouble}") from None
+            stop.add_note(str(trouble))
+        raise
+    attempt.findings = wire.judge.findings
+    attempt.spoilt = "the test bed dropped frames" if bench.attachment.dropped() != dropped else None
+    return wire.judge
+
+
+def _attempt(
+    bench: Bench | SwitchBench,
+    script: Script,
+    setup: Setup | SwitchSetup,
+    aims: set[str],
+    readings: Readings,
+    random: Random,
+    pace: Pace,
+) -> Attempt:
+    attempt = Attempt(readings)
+    try:
+        if isinstance(bench, SwitchBench):
+            assert isinstance(setup, SwitchSetup)
+            judge = _on_switch(attempt, bench, script, setup, random, pace)
+        else:
+            assert isinstance(setup, Setup)
+            judge = _on_endpoint(attempt, bench, script, setup, random, pace)
+    except DeviceLost as error:
+        attempt.lost = error
+        if bench.attachment.real_time:
+            attempt.findings = []  # there is no asking now whether the test bed lost frames
+        return attempt
+    if attempt.spoilt:
+        attempt.findings = []
+    if attempt.spoilt or attempt.aborted:
+        return attempt
+    attempt.exercised = judge.exercised - {each.requirement for each in attempt.findings if each.doubts}
+    attempt.met_at = judge.met_at
+    attempt.measurements = [each for each in judge.measurements if each.requirement in aims]
+    if not (attempt.skipped or attempt.moot) and (unmet := aims - judge.exercised):
+        missed = f"it did not exercise {', '.join(sorted(unmet))}"
+        if (script.judges_requestor or isinstance(bench, SwitchBench)) and attempt.verdict is Verdict.WARN:
+            attempt.skipped = f"after a warning, {missed}"  # what the device did instead is lawful
+        else:
+            attempt.missed = missed
+    return attempt
+
+
+def _play(attempt: Attempt, script: Script, peer: Peer) -> None:
+    try:
+        try:
+            script.play(peer)
+        except TooSlow:
+            raise
+        except NotExercised as reason:
+            attempt.skipped, attempt.unlucky = str(reason), isinstance(reason, NotThisTime)
+        peer.audit(last=True)
+    except TooSlow as reason:
+        attempt.skipped, attempt.too_slow = str(reason), True
+        if not isinstance(reason, NeverIdle):
+            attempt.missed = attempt.skipped  # A limit of ours left it unjudged, so it is inconclusive.
+    except Moot:
+        attempt.moot = True
+    except (Inconclusive, DeviceRefused) as error:
+        attempt.aborted = str(error)
+    except DeviceLost:
+        raise
+    except Exception as error:
+        # A bug of ours must cost one case, not the results of a night's run.
+        attempt.aborted = private_output.keep_error(error)

@@ -1,0 +1,144 @@
+"""Turns the cases into pytest's tests, and runs each on a test bed."""
+
+import inspect
+import warnings
+from collections.abc import Callable, Generator
+from typing import Any, get_type_hints
+
+import pytest
+
+from mrc_conformance.judge.engine import Verdict
+from mrc_conformance.report import terminal
+from mrc_conformance.report.record import Record
+from mrc_conformance.report.results import CaseResult
+from mrc_conformance.runner.attempts import Script
+from mrc_conformance.runner.exploration.hunt import Hunt
+from mrc_conformance.runner.exploration.story import Side
+from mrc_conformance.runner.station import Station
+from mrc_conformance.suite.inventory import case_id, requirements_by_case
+from mrc_conformance.tester import ResponderPeer
+from mrc_conformance.tester.case import AnyPlan, ExplorationPlan, plan_of
+from mrc_conformance.util.text import one_line
+from mrc_spec.device import Role
+
+
+class ConformanceWarning(UserWarning):
+    pass
+
+
+def _plan(item: pytest.Item) -> AnyPlan | None:
+    return plan_of(item.function) if isinstance(item, pytest.Function) else None
+
+
+def _id(item: pytest.Item) -> str:
+    assert isinstance(item, pytest.Function)
+    return case_id(item.function.__module__, item.name)
+
+
+def _requirements(items: list[pytest.Item]) -> dict[str, list[str]]:
+    return {_id(item): list(plan.requirements) for item in items if (plan := _plan(item))}
+
+
+def keep_for(items: list[pytest.Item], requirements: list[str]) -> None:
+    """Keeps the cases for these requirements, if any are given, and lets -k match a case's id."""
+    wanted = set(requirements)
+    items[:] = [
+        i for i in items if not (wanted and (plan := _plan(i)) and wanted.isdisjoint(plan.requirements))
+    ]
+    for item in filter(_plan, items):
+        item.extra_keyword_matches.add(_id(item))
+
+
+class Performer:
+    """Runs a case's function on a test bed."""
+
+    def __init__(self, station: Station) -> None:
+        self._station = station
+        self._hunt = Hunt(station)
+
+    def perform(
+        self, case: str, plan: AnyPlan, function: Callable[..., None], arguments: dict[str, Any], setup: Any
+    ) -> CaseResult:
+        self._station.take_up(plan.role)
+        if self._station.bench is None:
+            return CaseResult.pending(case, list(plan.requirements))
+        if isinstance(plan, ExplorationPlan):
+            results: list[CaseResult] = []
+            function(peer=lambda side: results.append(self._hunt.as_a_case(case, Side(side), setup)))
+            return results[0]
+        judges_requestor = get_type_hints(function).get("peer") is ResponderPeer
+        script = Script(lambda peer: function(peer=peer, **arguments), judges_requestor)
+        return self._station.execute(case, plan, script, setup)
+
+
+class Cases:
+    """Gives each case its set-ups, and runs it against the device."""
+
+    def __init__(self, station: Station, record: Record) -> None:
+        """`record` has the selection, and the cases that are done already."""
+        self.station = station
+        self.error: Exception | None = None
+        self.interrupted = False
+        self._record = record
+        self._performer = Performer(station)
+
+    def pytest_generate_tests(self, metafunc: pytest.Metafunc) -> None:
+        if plan := plan_of(metafunc.function):
+            setups = self.station.setups(plan, full_matrix=self._record.selection["full_matrix"])
+            # The argument holds the set-up until pytest_pyfunc_call swaps it for a peer.
+            metafunc.parametrize("peer", setups or [None], ids=[str(setup) for setup in setups] or ["none"])
+
+    @pytest.hookimpl(wrapper=True)
+    def pytest_collection_modifyitems(self, items: list[pytest.Item]) -> Generator[None, None, None]:
+        roles = self.station.roles or list(Role)
+        items[:] = [item for item in items if not (plan := _plan(item)) or plan.role in roles]
+        collected = _requirements(items)
+        keep_for(items, self._record.selection["requirements"])
+        yield
+        selected, names = _requirements(items), {name.partition("[")[0] for name in collected}
+        left_out = {name: each for name, each in collected.items() if name not in selected}
+        left_out |= {
+            name: each
+            for name, each in requirements_by_case().items()
+            if name not in names and (Role.SWITCH if name.startswith("switch/") else Role.ENDPOINT) in roles
+        }
+        if self.station.bench:
+            self.station.tell(selected=selected, left_out=left_out)
+
+    def pytest_keyboard_interrupt(self, excinfo: pytest.ExceptionInfo[BaseException]) -> None:
+        self.interrupted = excinfo.type is KeyboardInterrupt
+
+    def pytest_pyfunc_call(self, pyfuncitem: pytest.Function) -> bool | None:
+        if (plan := _plan(pyfuncitem)) is None:
+            return None
+        result = self._record.cases.get(_id(pyfuncitem))
+        try:
+            if result and result.finished:
+                self.station.tell(case=result)
+            else:
+                result = self._execute(pyfuncitem, plan)
+        except Exception as error:  # pytest would take it for a failure of the device.
+            self.error = error
+            pytest.exit("the run cannot go on")
+        if self.station.bench is None:
+            pyfuncitem.session.shouldfail = "the device was lost"
+        _tell_pytest(result)
+        return True
+
+    def _execute(self, item: pytest.Function, plan: AnyPlan) -> CaseResult:
+        function = item.function
+        arguments = {name: item.funcargs[name] for name in inspect.signature(function).parameters}
+        setup = arguments.pop("peer")
+        return self._performer.perform(_id(item), plan, function, arguments, setup)
+
+
+def _tell_pytest(result: CaseResult) -> None:
+    details = "\n\n".join(terminal.finding_text(vars(finding)) for finding in result.findings)
+    if result.verdict is Verdict.FAIL:
+        pytest.fail(details, pytrace=False)
+    elif result.verdict is Verdict.INCONCLUSIVE:
+        pytest.fail(one_line(f"inconclusive: {result.reason}"), pytrace=False)
+    elif result.verdict is Verdict.WARN:
+        warnings.warn(details, ConformanceWarning, stacklevel=1)
+    elif result.verdict is not Verdict.PASS:
+        pytest.skip(one_line(f"{result.verdict}: {result.reason}"))

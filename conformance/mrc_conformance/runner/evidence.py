@@ -1,0 +1,102 @@
+"""Turns an attempt into a case's result, with its timelines, its capture and the command to run it again."""
+
+import re
+import time
+from dataclasses import asdict, dataclass
+from typing import NamedTuple
+
+from mrc_conformance.capture.writer import pcapng
+from mrc_conformance.device.profile.model import Profile
+from mrc_conformance.judge import trace
+from mrc_conformance.judge.engine import Finding, Verdict
+from mrc_conformance.report.results import CaseResult, ReportedFinding
+from mrc_conformance.report.switch_timeline import switch_timeline
+from mrc_conformance.report.timeline import timeline
+from mrc_conformance.runner.attempts import Attempt
+from mrc_conformance.runner.options import Options
+from mrc_spec.device import Role
+
+
+class Saved(NamedTuple):
+    """A story to keep beside a case's capture."""
+
+    text: str
+    shows: str | None = None  # the one requirement, if it does not show all the case's findings
+
+
+@dataclass(frozen=True)
+class Clerk:
+    options: Options
+    profile: Profile
+    seed: int
+    role: Role
+
+    def result(
+        self, case_id: str, requirements: list[str], attempt: Attempt, story: Saved | None
+    ) -> tuple[CaseResult, bytes]:
+        """With the capture."""
+        out, capture = self.options.out, self._capture(attempt)
+        stem = re.sub(r"[^\w/-]+", ".", case_id).rstrip(".")
+        evidence = f"{stem}.pcapng" if capture else None
+        replay = f"{stem}.yaml" if story and out else None
+
+        def reported(finding: Finding) -> ReportedFinding:
+            shown_by = replay if story and story.shows in (None, finding.requirement) else None
+            return ReportedFinding(
+                finding.requirement,
+                finding.verdict,
+                finding.message,
+                finding.frame,
+                case_id,
+                finding.expected,
+                finding.count,
+                finding.symptom_of,
+                self._timeline(attempt, finding),
+                evidence,
+                self.options.command_for(case_id, self.seed, self.profile.bed, shown_by),
+                assumes=list(finding.assumes),
+                doubt=finding.doubt,
+                position=finding.position,
+                also=finding.also,
+            )
+
+        result = CaseResult(
+            case_id,
+            attempt.verdict,
+            requirements,
+            sorted(attempt.exercised),
+            attempt.doubt or attempt.reason if attempt.verdict is Verdict.INCONCLUSIVE else attempt.reason,
+            attempt.number,
+            not (attempt.lost or attempt.spoilt or attempt.aborted),
+            evidence,
+            list(map(reported, attempt.findings)),
+            list(map(asdict, attempt.measurements)),
+            self.profile.bed,
+            replay=replay,
+            met_at=self._met_at(attempt) if capture else {},
+        )
+        return result, capture
+
+    def _timeline(self, attempt: Attempt, finding: Finding) -> list[str]:
+        if self.role is Role.SWITCH:
+            return switch_timeline(attempt.events, finding)
+        msb_first = attempt.readings.still_open("R5") == {"msb_first"} or any(
+            isinstance(event, trace.Dialect) and event.options["R5"] == "msb_first"
+            for event in attempt.events[:1]
+        )
+        return timeline(attempt.events, finding, msb_first=msb_first)
+
+    def _met_at(self, attempt: Attempt) -> dict[str, int]:
+        wanted = attempt.exercised if self.options.every_capture else ()
+        return {name: frame for name, frame in sorted(attempt.met_at.items()) if name in wanted}
+
+    def _capture(self, attempt: Attempt) -> bytes:
+        if not self.options.out or (attempt.verdict is Verdict.PASS and not self.options.every_capture):
+            return b""
+        frames = [event for event in attempt.events if isinstance(event, trace.Frame)]
+        comments: dict[int, str] = {}
+        for finding in attempt.findings:
+            earlier = comments.get(finding.frame or 0, "")
+            comments[finding.frame or 0] = f"{earlier}\n{finding.requirement}: {finding.message}".lstrip()
+        real_time = self.profile.attachment == "interfaces"
+        return pcapng(frames, comments, (time.time_ns() - time.monotonic_ns()) * real_time) if frames else b""

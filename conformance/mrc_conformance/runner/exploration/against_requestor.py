@@ -1,0 +1,169 @@
+"""The steps of a story about a requestor. The tester is a lawful responder behind an unkind network."""
+
+from mrc_conformance.judge.trace import Trouble
+from mrc_conformance.judge.trackers.requestor.records import Copy
+from mrc_conformance.runner.exploration.story import EITHER, PICKS, SOMETIMES, Story, picked, step
+from mrc_conformance.tester import ResponderPeer
+from mrc_conformance.tester.requests import Reply
+from mrc_spec.constants import NackReason, PathMark, Syndrome
+
+_EVS = 8
+_MOST_INCOMPLETE = 128  # as the device protocol promises
+_PACES_IN_A_SETTLE_TIME = 50
+_REASONS = {reason.name.lower(): reason for reason in NackReason if reason is not NackReason.UNEXP_EVENT}
+_TROUBLES = {
+    each.name.lower(): each
+    for each in (Trouble.DEAD, Trouble.CONGESTED, Trouble.TRIMMING, Trouble.TRIMMING_LASTHOP)
+}
+_FEEDBACK = ("arrives", "arrives", "arrives", "late")
+
+
+class AgainstRequestor:
+    def __init__(self, peer: ResponderPeer, story: Story) -> None:
+        timer = {"timeout": peer.pace.short_timeout} if story.short_timer else {}
+        peer.connect(evs=peer.controller.spraying(_EVS), cc=None, send_psn=story.first_psn, **timer)
+        self._peer = peer
+        self._short_timer = story.short_timer
+        self._on_the_way: list[Copy] = []
+        self._arrived: list[Copy] = []
+        self._feedback: list[Reply] = []  # all so far, sent or not
+        self._immediates = 0
+
+    @property
+    def over(self) -> bool:
+        return not self._peer.sender.sound
+
+    @property
+    def has_begun(self) -> bool:
+        return bool(self._peer.sender.works)
+
+    @property
+    def _queue_is_full(self) -> bool:
+        return len(self._peer.sender.incomplete) >= _MOST_INCOMPLETE
+
+    def between_steps(self) -> None:
+        peer = self._peer
+        peer.wait(peer.pace.settle_ns // _PACES_IN_A_SETTLE_TIME)
+        peer.session.poll_until(lambda: True)
+        self._on_the_way += peer.responder.take_fresh()
+
+    def _feed(self, reply: Reply, feedback: str = "arrives") -> None:
+        self._feedback.append(reply)
+        if feedback == "arrives":
+            self._peer.send(reply)
+
+    def _take(self, pick: int) -> Copy:
+        return self._on_the_way.pop(pick % len(self._on_the_way))
+
+    def _arrive(self, copy: Copy, marked: bool = False, feedback: str = "arrives") -> None:
+        if self._peer.network.trouble_on(copy.path):
+            self._peer.responder.answer([copy], ack=False)
+            return
+        self._peer.responder.receive(copy)
+        self._arrived.append(copy)
+        self._feed(self._peer.inbox.sack(copy, PathMark.SKIP if marked else PathMark.NONE), feedback)
+
+    @step(packets=(1, 1, 2, 3, 6), immediate=EITHER, last_bytes=(16, 0, 1, 254, 4096))
+    def post(self, packets: int, immediate: bool, last_bytes: int) -> None:
+        """A write is posted. Its packets are on the way, until other steps say what becomes of them."""
+        peer = self._peer
+        if self._queue_is_full:
+            return
+        self._immediates *= bool(peer.sender.incomplete)
+        immediate &= self._immediates < peer.sender.attributes.peer_max_wimm
+        self._immediates += immediate
+        peer.post(
+            length=(packets - 1) * peer.pmtu + min(max(last_bytes, packets > 1), peer.pmtu),
+            immediate=immediate,
+        )
+        peer.session.wire.wait(peer.pace.settle_ns // 4, lambda: not peer.sender.backlog)
+
+    @step(pick=PICKS, marked=SOMETIMES, feedback=_FEEDBACK)
+    def arrive(self, pick: int, marked: bool, feedback: str) -> None:
+        """A packet that is on the way arrives, and draws a SACK. One that is late waits for old_feedback."""
+        if self._on_the_way:
+            self._arrive(self._take(pick), marked, feedback)
+
+    @step(backwards=EITHER)
+    def all_arrive(self, backwards: bool) -> None:
+        """All that is on the way arrives."""
+        while self._on_the_way:
+            self._arrive(self._take(-backwards))
+
+    @step(pick=PICKS)
+    def lose(self, pick: int) -> None:
+        """A packet is lost."""
+        if self._on_the_way:
+            self._take(pick)
+
+    @step(pick=PICKS, reason=("trimmed", *_REASONS), feedback=_FEEDBACK)
+    def nack(self, pick: int, reason: str, feedback: str) -> None:
+        """A packet is trimmed or refused, and draws a NACK."""
+        if self._on_the_way and not self._peer.inbox.received.has((copy := self._take(pick)).index):
+            self._feed(self._peer.inbox.nack(copy, _REASONS[reason]), feedback)
+
+    @step(pick=PICKS, marked=SOMETIMES)
+    def duplicate(self, pick: int, marked: bool) -> None:
+        """A packet that has arrived comes again."""
+        if self._arrived:
+            self._arrive(picked(self._arrived, pick), marked)
+
+    @step()
+    def ack(self) -> None:
+        """A transport ACK covers all that has arrived in order."""
+        peer = self._peer
+        if peer.inbox.received.cack >= 0:
+            peer.responder.acknowledge(again=True)
+            self._feedback.append(peer.inbox.ack())
+
+    @step(pick=PICKS)
+    def old_feedback(self, pick: int) -> None:
+        """An earlier SACK, NACK or ACK arrives late, or a second time."""
+        if self._feedback:
+            self._peer.send(picked(self._feedback, pick))
+
+    @step(packets=(1, 1, 7, 7, 20, 63, 127))
+    def stream(self, packets: int) -> None:
+        """A write of so many packets overtakes all that is on the way."""
+        peer = self._peer
+        if not self._queue_is_full:
+            peer.post(length=packets * peer.pmtu)
+        peer.serve(lambda: not peer.sender.backlog, peer.pace.settle_ns // 4)
+
+    @step(pick=PICKS, trouble=tuple(_TROUBLES))
+    def path_fails(self, pick: int, trouble: str) -> None:
+        """A path that the device has used loses, marks or trims all that would arrive. Any other mends."""
+        if len(paths := list(self._peer.sender.paths.uses)) > 1:
+            # The judge is not told: its statistics of EV use hold only where nothing else goes wrong.
+            network = self._peer.network
+            network.victims, network.trouble = frozenset([picked(paths, pick)]), _TROUBLES[trouble]
+
+    @step()
+    def paths_mend(self) -> None:
+        """No path is in trouble."""
+        self._peer.network.trouble = None
+
+    @step()
+    def answer_probes(self) -> None:
+        """The device's probes so far are answered, but for those on a dead path."""
+        self._peer.responder.answer_probes()
+
+    @step()
+    def time_out(self) -> None:
+        """Nothing is heard until the device sends again, if its timer is short."""
+        if self._short_timer and not self._peer.all_acknowledged():
+            self._on_the_way += self._peer.wait_for()
+
+    @step(audit=SOMETIMES)
+    def settle(self, audit: bool) -> None:
+        """The device gets the time to act on its feedback. An audit also polls its completions."""
+        self._peer.audit() if audit else self._peer.settle()
+
+    @step(error=("access", "invalid", "operational"))
+    def nak(self, error: str) -> None:
+        """The first packet that has not arrived draws a transport NAK, which ends the connection."""
+        peer = self._peer
+        syndrome = next(each for each in Syndrome if error.upper() in each.name)
+        if any(copy.index == peer.inbox.received.cack + 1 for copy in self._on_the_way):
+            peer.send(peer.inbox.nak(peer.inbox.received.cack + 1, syndrome))
+            peer.settle()

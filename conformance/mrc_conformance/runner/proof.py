@@ -1,0 +1,199 @@
+"""Turns a finding that rests on the tester's own assumptions into a proof, or clears the device of it.
+
+A case first runs at the usual pace, which is quick. If a finding depends on that pace, the case runs again
+with each wait as long as the specification allows. What shows again is proven. What does not may have come
+from a device that is slow and lawful: the tester then looks for the wait that was too short, and keeps a
+longer one for the rest of the run. If nothing explains the finding, it stays inconclusive.
+"""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+
+from mrc_conformance.judge import assumptions, trace
+from mrc_conformance.judge.assumptions import Assumption
+from mrc_conformance.judge.engine import Finding, Verdict
+from mrc_conformance.runner.attempts import Attempt
+from mrc_conformance.tester.bench import Bench
+from mrc_conformance.tester.pace import FIELDS, WAITS, Pace
+from mrc_conformance.tester.switching.bench import SwitchBench
+from mrc_spec.constants import MAX_TIMEOUT, TIMEOUT_UNIT_NS
+from mrc_spec.packets import Write
+
+_DOUBLINGS = (3, 6, 9, 12, 15)
+_PAUSES_FOR_CONTROL_CALLS = 1
+_EVENTS_IN_A_SHORT_CASE = 1000  # A longer one is not repeated only to find a pace for later cases.
+# With longer pauses, the ACK timer would run out in the cases that make hundreds of them.
+_LONGEST_USUAL_PAUSE_NS = (TIMEOUT_UNIT_NS << MAX_TIMEOUT) // 128
+
+
+def _removable(attempt: Attempt) -> list[Finding]:
+    """The doubtful findings that patience can settle. The others take a declaration."""
+    return [each for each in attempt.findings if each.doubts and FIELDS.keys() >= set(each.doubts)]
+
+
+def _doubts(findings: list[Finding]) -> set[Assumption]:
+    return {doubt for each in findings for doubt in each.doubts}
+
+
+def _pauses(attempt: Attempt, findings: list[Finding]) -> int:
+    """Up to the last of these findings, or in the whole attempt."""
+    end = max((each.position + 1 for each in findings), default=len(attempt.events))
+    pauses = sum(isinstance(event, trace.Lull | trace.Settled) for event in attempt.events[:end])
+    return pauses + _PAUSES_FOR_CONTROL_CALLS
+
+
+def _had_traffic(attempt: Attempt) -> bool:
+    return any(
+        isinstance(event, trace.WritePosted) or (isinstance(event, trace.Frame) and not event.sentinel)
+        for event in attempt.events
+    )
+
+
+def _sent_new_data_late(attempt: Attempt, silence: int) -> bool:
+    """Whether the device went on by itself after so long, which shows that its silence was not final."""
+    latest = 0
+    for event in attempt.events:
+        if isinstance(event, trace.WritePosted):
+            latest = event.time
+        elif isinstance(event, trace.Frame) and isinstance(event.content, Write) and event.from_device:
+            if not event.content.bth.rtx and event.time - latest > silence:
+                return True
+        elif isinstance(event, trace.Frame) and not (event.from_device or event.sentinel):
+            latest = event.time
+    return False
+
+
+@dataclass
+class Proof:
+    """For one case."""
+
+    bench: Bench | SwitchBench
+    judges_requestor: bool
+    play: Callable[[Pace], Attempt]
+    attempts: int = 0
+
+    def run(self) -> Attempt:
+        """The attempt that stands for the case."""
+        attempt = self._decide()
+        attempt.number = self.attempts
+        self.bench.history.proven |= {each.kind for each in attempt.findings if not each.doubts}
+        return attempt
+
+    @property
+    def _usual(self) -> Pace:
+        return self.bench.history.paces[self.judges_requestor]
+
+    def _play(self, pace: Pace) -> Attempt:
+        attempt = self.play(pace)
+        self.attempts += attempt.number
+        return attempt
+
+    def _decide(self) -> Attempt:
+        first = self._play(self._usual)
+        if first.lost:
+            return first
+        if _removable(first):
+            return self._settle_findings(first)
+        return self._give_more_time(first) if self._may_have_lacked_time(first) else first
+
+    def _at_bounds(self, doubts: set[Assumption], pauses: int) -> Pace:
+        bench, free = self.bench, self.bench.history.idling_is_free
+        timeout = bench.profile.timing.ack_timeout
+        if isinstance(bench, SwitchBench):
+            return self._usual.at_bounds_for_a_switch(timeout)
+        if not self.judges_requestor:
+            return self._usual.at_bounds_for_a_responder(timeout, idling_is_free=free)
+        max_mpr = bench.declared.max_mpr
+        return self._usual.at_bounds_for_a_requestor(doubts, pauses, timeout, max_mpr, idling_is_free=free)
+
+    def _patiently(self, doubts: set[Assumption], pauses: int) -> tuple[Attempt, Pace] | None:
+        """None if the device is too slow in real time for that."""
+        history = self.bench.history
+        while history.can_wait:
+            attempt = self._play(pace := self._at_bounds(doubts, pauses))
+            if attempt.too_slow:
+                # Once more with the shortest retry budget, and after that never again.
+                history.can_wait, history.idling_is_free = history.idling_is_free, False
+            elif further := _doubts(_removable(attempt)) - doubts:
+                doubts = doubts | further
+            else:
+                return attempt, pace
+        return None
+
+    def _settle_findings(self, first: Attempt) -> Attempt:
+        history, doubtful = self.bench.history, _removable(first)
+        doubts = _doubts(doubtful)
+        owed = assumptions.REPLY_TIMEOUT in doubts
+        if not (outcome := self._patiently(doubts, _pauses(first, [] if owed else doubtful))):
+            return first
+        patient, bounds = outcome
+        history.proven |= {each.kind for each in patient.findings if not each.doubts}
+        shown = {(each.requirement, each.level) for each in patient.findings}
+        unshown = [each for each in doubtful if (each.requirement, each.level) not in shown]
+        if patient.lost or patient.verdict is Verdict.FAIL or not unshown:
+            return patient
+        # A finding that comes once and never again may be a rare fault, so it is not put down to slowness.
+        if not (history.was_late or self._recurs(unshown)):
+            return first
+        if wider := self._find_a_pace(_doubts(unshown), bounds):
+            return wider
+        late = history.was_late or _sent_new_data_late(patient, self._usual.settle_ns)
+        return patient if late or patient.verdict in (Verdict.PASS, Verdict.WARN) else first
+
+    def _recurs(self, findings: list[Finding]) -> bool:
+        repeats = (self._play(self._usual) for _ in range(max(self.bench.profile.timing.retries, 1)))
+        return any(_doubts(findings) & _doubts(_removable(each)) for each in repeats)
+
+    def _may_have_lacked_time(self, attempt: Attempt) -> bool:
+        # Long waits are costly on a device that keeps sending, so they are kept for what would stay unjudged.
+        worth_it = self.bench.history.idling_is_free and attempt.verdict is Verdict.NOT_EXERCISED
+        return (
+            (worth_it or attempt.verdict is Verdict.INCONCLUSIVE)
+            and not (attempt.findings or attempt.too_slow or self.bench.attachment.real_time)
+            and isinstance(self.bench, Bench)
+            and attempt.reason not in self.bench.history.not_for_want_of_time
+            and _had_traffic(attempt)
+        )
+
+    def _give_more_time(self, first: Attempt) -> Attempt:
+        """For a case that did not get to its point."""
+        doubts = {*WAITS, assumptions.SHORT_TIMEOUT}
+        if outcome := self._patiently(doubts, _pauses(first, [])):
+            patient, bounds = outcome
+            if patient.verdict is Verdict.PASS:
+                is_short = len(patient.events) < _EVENTS_IN_A_SHORT_CASE
+                return (is_short and self._find_a_pace(doubts, bounds)) or patient
+            if patient.lost or patient.verdict in (Verdict.FAIL, Verdict.WARN):
+                return patient
+        self.bench.history.not_for_want_of_time.add(first.reason or "")
+        return first
+
+    def _wider_paces(self, doubts: set[Assumption], bounds: Pace) -> Iterator[tuple[Pace, Pace]]:
+        """Each with one to keep if it works, which has a margin. One assumption at a time comes first."""
+        usual, ordered = self._usual, [each for each in FIELDS if each in doubts]
+        tried = [usual]
+        for doublings in _DOUBLINGS:
+            for widen in (*([each] for each in ordered), ordered):
+                if (pace := usual.widened(widen, doublings, bounds)) not in tried:
+                    tried.append(pace)
+                    yield pace, usual.widened(widen, doublings + 1, bounds)
+
+    def _find_a_pace(self, doubts: set[Assumption], bounds: Pace) -> Attempt | None:
+        """An attempt that leaves no doubt, at a pace that the later cases then keep."""
+        for pace, to_keep in self._wider_paces(doubts, bounds):
+            attempt = self._play(pace)
+            if attempt.lost:
+                return attempt
+            if attempt.verdict in (Verdict.PASS, Verdict.WARN):
+                self._keep(to_keep)
+                return attempt
+        return None
+
+    def _keep(self, pace: Pace) -> None:
+        history = self.bench.history
+        history.was_late = True
+        if self.judges_requestor and pace.settle_ns > _LONGEST_USUAL_PAUSE_NS:
+            pace = replace(pace, settle_ns=self._usual.settle_ns)
+        history.paces[self.judges_requestor] = pace
+        for role, each in history.paces.items():
+            history.paces[role] = replace(each, control_delay_ns=pace.control_delay_ns)

@@ -1,0 +1,129 @@
+"""Going on with a stored run, if it was of the same device, settings and suite."""
+
+import re
+import shlex
+from dataclasses import replace
+from pathlib import Path
+
+from mrc_conformance import __version__
+from mrc_conformance.judge import drafts
+from mrc_conformance.judge.trackers.readings import Readings
+from mrc_conformance.report import document, stored
+from mrc_conformance.report.gate.policy import Gate
+from mrc_conformance.report.record import Document, Incident, Kind, News, Record
+from mrc_conformance.report.results import CaseResult
+from mrc_conformance.runner.options import Options
+from mrc_conformance.runner.station import SANITY_CASE
+from mrc_conformance.util import command_lines
+from mrc_conformance.util.errors import UsageError
+
+_MAY_DIFFER_BETWEEN_BEDS = ("name", "notes")
+_OF_THE_PROFILE = {"sha256": "profile", "agent_digest": "agent"}
+_OF_THE_PROFILE |= {key: key for key in ("attachment", "agent", "faults", "variants", "draft")}
+
+
+def restore(report: Document) -> Record:
+    findings: dict[str, list[Document]] = {case["id"]: [] for case in report["cases"]}
+    for finding in report["findings"]:
+        findings[finding["case"]].append(finding)
+    cases = {case["id"]: CaseResult.restored(case, findings[case["id"]]) for case in report["cases"]}
+    for each in report.get("measurements", ()):
+        cases[each["case"]].measurements.append(
+            {key: each[key] for key in ("name", "value", "unit", "requirement")}
+        )
+    incidents = (*report["earlier_incidents"], *report["incidents"])
+    record = Record(
+        seed=int(report["seed"]),
+        profile=dict(report["profile"]),
+        selection={key: report["selection"][key] for key in ("keyword", "requirements", "full_matrix")},
+        started=report.get("started"),
+        device=report["device"],
+        cases=cases,
+        readings=Readings(taken={each["id"]: frozenset(each["taken"]) for each in report["readings"]}),
+        commands=list(report["commands"]),
+        earlier_incidents=[Incident(each["message"], each["case"]) for each in incidents],
+        every_capture=report.get("every_capture", False),
+        greetings=list(report.get("greetings", ())),
+    )
+    document.build(record, Gate())  # What is damaged shows now, not at the end of the run.
+    return record
+
+
+def resumed(out: Path, options: Options, wanted: Record) -> Record:
+    """`wanted` is the record that these options would start. Raises UsageError."""
+    with stored.opened(out) as report:
+        if (kind := stored.kind_of(report)) is not Kind.RUN:
+            raise UsageError(f"--resume: {out} holds a report of `mrc {kind}`, not of `mrc run`")
+        suite, ours = report["suite"], document.heading(Kind.RUN)["suite"]
+        if suite["version"] != __version__ or suite.get("sha256") not in (None, ours["sha256"]):
+            raise UsageError(
+                f"--resume: the suite has changed since the run in {out}; run again from the start"
+            )
+        record = restore(report)
+        if "sha256" not in suite:
+            _migrate(record, options)
+    for key, what in _OF_THE_PROFILE.items():
+        if record.profile.get(key) != wanted.profile.get(key):
+            raise UsageError(f"--resume: the run in {out} had another {what}; give the same device options")
+    selects_others = any(value and value != record.selection[key] for key, value in wanted.selection.items())
+    if (
+        options.seed not in (None, record.seed)
+        or selects_others
+        or wanted.every_capture > record.every_capture
+    ):
+        raise UsageError(
+            f"--resume: the run in {out} had another seed, selection or --evidence; leave them out"
+        )
+    record.profile = wanted.profile
+    record.cases.pop(SANITY_CASE, None)
+    return record
+
+
+def _migrate(record: Record, options: Options) -> None:
+    """The first release stored commands' arguments and output, which must not pass into the new report."""
+    profile = record.profile
+    if profile["agent"] and not profile["path"]:
+        profile["agent_digest"] = document.agent_digest(command_lines.literal(profile["agent"]))
+    if profile["agent"]:
+        profile["agent"] = [command_lines.program_of(profile["agent"])]
+    if "draft" in profile:
+        profile["draft"] = drafts.load_draft(Path("the stored draft"), profile["draft"]).text
+    for each in record.commands:
+        each["command"] = command_lines.program_of(shlex.split(each["command"]))
+        each["output"] = each["output"] if each["name"] == "identify" else ""
+    for case in record.cases.values():
+        for finding in case.findings:
+            finding.again = options.command_for(case.id, record.seed, case.bed)
+        if case.reason and not case.finished:
+            case.reason = _first_clause(case.reason)
+    record.earlier_incidents = [
+        *(replace(each, message=_first_clause(each.message)) for each in record.earlier_incidents),
+        Incident("an earlier release of the suite began this run"),
+    ]
+
+
+def _first_clause(message: str) -> str:
+    return re.split(r"[:,]|(?<=^worker) ", message, maxsplit=1)[0]
+
+
+def differences(known: Document | None, device: Document, *, same_bed: bool = False) -> str:
+    """The keys in which two accounts of a device differ."""
+    free = ("tester_followed", *(() if same_bed else _MAY_DIFFER_BETWEEN_BEDS))
+    return ", ".join(
+        key for key, value in (known or {}).items() if key not in free and value != device.get(key)
+    )
+
+
+def change_of_device(record: Record, news: News) -> str | None:
+    """How the device on a bed differs from what the record has heard of it before."""
+    if news.command and news.command["name"] == "identify":
+        for each in record.commands:
+            is_its_own = each["name"] == "identify" and each.get("bed") == news.bed
+            if is_its_own and any(each[key] != news.command[key] for key in ("status", "output")):
+                return "the output of its identify command has changed"
+    if news.greeting:
+        for each in record.greetings:
+            if (each["bed"], each["role"]) == (news.bed, news.greeting["role"]) and each != news.greeting:
+                named = differences(record.device, news.device, same_bed=True) if news.device else ""
+                return f"its greeting has changed{' in ' if named else ''}{named}"
+    return None

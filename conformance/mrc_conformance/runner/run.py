@@ -1,0 +1,228 @@
+"""One run of the suite: it gathers the news of its test beds into one record, and keeps the report."""
+
+import time
+from collections.abc import Callable
+from dataclasses import replace
+
+from mrc_conformance.device.profile.model import AttachmentKind, Profile
+from mrc_conformance.report import document
+from mrc_conformance.report.output.folder import Folder
+from mrc_conformance.report.output.reporter import Reporter
+from mrc_conformance.report.record import Document, Incident, Kind, News, Record, now
+from mrc_conformance.report.results import CaseResult
+from mrc_conformance.runner import resuming, selection
+from mrc_conformance.runner.options import DEFAULT_SEED, Options, short_agent
+from mrc_conformance.runner.station import SANITY_CASE, Station
+from mrc_conformance.util import private_output
+from mrc_conformance.util.errors import DeviceLost, OutputError, UsageError
+from mrc_conformance.util.interruption import one_interruption
+from mrc_conformance.util.text import shell_line
+from mrc_spec import catalogue
+from mrc_spec.device import Role
+
+_CHECKPOINT_INTERVAL_S = 10
+NOTHING_SELECTED = "no case matches the selection, so nothing was exercised"
+
+
+class Run:
+    def __init__(self, options: Options, kind: Kind = Kind.RUN) -> None:
+        """Reads and checks all input, and touches no device. Raises UsageError."""
+        self.options = options = options.checked()
+        self.profile = options.profile()
+        self.beds = options.beds_of(self.profile)
+        self.gate = options.gate(kind)
+        self.record = _fresh(options, self.profile, kind)
+        if options.resume and options.out:
+            resuming.resumed(options.out, options, self.record)  # Its errors say more than the folder's.
+        self.reporter = Reporter(options.out, options.inputs)
+        if options.agent:
+            short, whole = (
+                shell_line(["--agent", each]) for each in (short_agent(options.agent), options.agent)
+            )
+            self.reporter.whole_options[short] = whole
+        self.on_progress: Callable[[CaseResult, int], None] = lambda result, total: None
+        self.unlike_beds: set[str | None] = set()
+        self._first: News | None = None
+        self._resumed_device: Document | None = None
+        self._attached: set[str | None] = set()  # the beds that have given a result since this run started
+        self._selected = 0
+        self._saved_at = time.monotonic()
+
+    def begin(self) -> bool:
+        """Call it before a device is reached. It is False if there is no case to run."""
+        options, folder = self.options, self.reporter.folder
+        if options.resume and options.out:
+            # It is read again, now that no other run can change it.
+            self.record = resuming.resumed(options.out, options, self.record)
+            self.options = replace(options, every_capture=self.record.every_capture)
+            self.record.readings.pinned = self.profile.readings
+            self._resumed_device = self.record.device
+            self.reporter.resume()
+        elif (
+            folder and folder.earlier.has_results and selection.is_empty(self.profile, self.record.selection)
+        ):
+            self.note(f"{NOTHING_SELECTED}; {options.out} is left as it was")
+            self.reporter.leave_the_folder_alone()
+            return False
+        else:
+            self.reporter.begin(document.unfinished(self.record, self.gate))
+        return True
+
+    def carry_out(self, work: Callable[[Station], None]) -> Document:
+        """Begins, does the work and saves the report, which is marked if the work was cut short."""
+        with one_interruption() as ignore_signals:
+            if self.begin():
+                station = self.station()
+                try:
+                    try:
+                        work(station)
+                    finally:
+                        ignore_signals()
+                        station.close()
+                except UsageError:
+                    raise
+                except (Exception, KeyboardInterrupt) as stop:
+                    self.note_stop(stop)
+            return self.save()
+
+    @property
+    def most_workers(self) -> int | None:
+        """Unless beds are listed, each worker can start a model of its own."""
+        limited = self.profile.beds or self.profile.attachment is AttachmentKind.INTERFACES
+        return len(self.beds) if limited else None
+
+    def station(self) -> Station:
+        """For a run on one bed, in this process."""
+        return Station(self.options, self.beds, self.record.seed, self.record.readings.copy(), self.absorb)
+
+    def absorb(self, news: News) -> None:
+        record, where = self.record, f"bed {news.bed}: " if news.bed else ""
+        if news.reached:
+            self.reporter.note_a_device()
+        if news.private:
+            entry = private_output.Entry(*news.private)
+            self.reporter.keep(entry._replace(source=where + entry.source))
+        self._refuse_another_device(news)
+        if news.device:
+            self._meet(news, news.device)
+        if news.bed in self.unlike_beds or not self._merge_readings(news):
+            return
+        for case_id, requirements in news.selected.items():
+            record.cases.setdefault(case_id, CaseResult.pending(case_id, requirements))
+        self._selected = self._selected or len(news.selected)
+        record.left_out |= news.left_out
+        if news.greeting and news.greeting not in record.greetings:
+            record.greetings.append(news.greeting)
+        if news.command:
+            record.commands.append(news.command | ({"bed": news.bed} if news.bed else {}))
+        if incident := news.incident:
+            record.incidents.append(replace(incident, message=where + incident.message))
+        if news.case:
+            self._take_result(news, news.case)
+
+    def _take_result(self, news: News, case: CaseResult) -> None:
+        folder = self.reporter.folder
+        if folder and (news.capture or news.story):
+            _store(folder, case, news)
+        self.record.cases[case.id] = case
+        self._attached.add(news.bed)
+        if news.seconds is not None:
+            self.reporter.durations.cases[case.id] = news.seconds
+        if case.id != SANITY_CASE:
+            self.on_progress(self.gate.waived(case), self._selected)
+        # A story may be the last news for an hour, and should not wait so long to be saved.
+        if folder and (news.story or time.monotonic() - self._saved_at > _CHECKPOINT_INTERVAL_S):
+            self.reporter.checkpoint(document.unfinished(self.record, self.gate))
+            self._saved_at = time.monotonic()
+
+    def _refuse_another_device(self, news: News) -> None:
+        change = resuming.change_of_device(self.record, news)
+        if not change and news.device and news.greeting and news.greeting["role"] == self._first_role:
+            same_bed = not self.profile.beds
+            keys = resuming.differences(self._resumed_device, news.device, same_bed=same_bed)
+            change = keys and f"it and the stored run's differ in {keys}"
+        device = f"the device on bed {news.bed}" if news.bed else "the device"
+        if change and self.options.resume and news.bed not in self._attached:
+            raise UsageError(
+                f"--resume: {device} is not the one of the stored run: {change}; run again from the start"
+            )
+        if change:
+            raise DeviceLost(f"{device} came back as another: {change}")
+
+    @property
+    def _first_role(self) -> Role:
+        return self.profile.role or Role.ENDPOINT
+
+    def _meet(self, news: News, device: Document) -> None:
+        """One report is about one kind of device."""
+        self._first = first = self._first or news
+        if news.bed != first.bed and (differences := resuming.differences(first.device, device)):
+            self._set_apart(
+                news.bed, f"the devices on beds {first.bed} and {news.bed} differ in {differences}"
+            )
+        else:
+            self.record.device = (self.record.device or {}) | device
+
+    def _merge_readings(self, news: News) -> bool:
+        """Whether they fit those of the other beds."""
+        merged = {}
+        for name, options in news.readings.items():
+            known, exclusive = (
+                self.record.readings.taken.get(name, frozenset(options)),
+                catalogue.readings()[name].exclusive,
+            )
+            merged[name] = known.intersection(options) if exclusive else known.union(options)
+            if not merged[name]:
+                self._set_apart(news.bed, f"the beds took different options of reading {name}")
+                return False
+        self.record.readings.taken |= merged
+        return True
+
+    def _set_apart(self, bed: str | None, why: str) -> None:
+        self.unlike_beds.add(bed)
+        self.note(f"{why}; narrow the profile to what they share, or run them apart with --bed")
+
+    def note(self, message: str) -> None:
+        if Incident(message) not in self.record.incidents:
+            self.record.incidents.append(Incident(message))
+
+    def note_stop(self, stop: BaseException) -> None:
+        if isinstance(stop, KeyboardInterrupt):
+            self.note(
+                f"the run was interrupted{'; --resume finishes it' if self.record.kind is Kind.RUN else ''}"
+            )
+        else:
+            self.note(
+                str(stop) if isinstance(stop, OutputError | DeviceLost) else private_output.keep_error(stop)
+            )
+
+    def save(self) -> Document:
+        return self.reporter.finish(document.build(self.record, self.gate))
+
+
+def _store(folder: Folder, case: CaseResult, news: News) -> None:
+    """Under other names than the case gives them, if files of the user's have those."""
+    stem = (case.replay or case.evidence or "").rpartition(".")[0]
+    free = folder.free_stem(stem, news.story)
+    if case.evidence:
+        case.evidence = f"{free}.pcapng"
+        folder.add(case.evidence, news.capture)
+    if case.replay:
+        case.replay = f"{free}.yaml"
+        folder.add(case.replay, news.story.encode())
+    old_story, new_story = (shell_line([folder.path / f"{name}.yaml"]) for name in (stem, free))
+    for finding in case.findings:
+        finding.evidence, finding.again = case.evidence, finding.again.replace(old_story, new_story)
+
+
+def _fresh(options: Options, profile: Profile, kind: Kind) -> Record:
+    chosen = {
+        "keyword": options.keyword,
+        "requirements": list(options.requirements),
+        "full_matrix": options.full_matrix,
+    }
+    seed = DEFAULT_SEED if options.seed is None else options.seed
+    identity = document.identity(profile, options.faults, options.variants)
+    record = Record(seed, identity, chosen, now(), kind=kind, every_capture=options.every_capture)
+    record.readings.pinned = profile.readings
+    return record

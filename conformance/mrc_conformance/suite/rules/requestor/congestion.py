@@ -1,0 +1,301 @@
+"""NSCC, by the direction in which the window moves (§7.5.1, §8.2 to §8.5).
+
+The window is what the device leaves unacknowledged once it falls silent with data still to send.
+"""
+
+from itertools import pairwise
+
+from mrc_conformance.judge.outcome import MET, Broken, Outcome
+from mrc_conformance.judge.registry import rule
+from mrc_conformance.judge.trackers.requestor.observations import Audited, RoundEnded
+from mrc_conformance.judge.trackers.requestor.rounds import (
+    CONGESTED,
+    MATURE,
+    Delay,
+    Round,
+    Rounds,
+    Signal,
+    Trend,
+)
+
+ROUNDS_TO_GROW = 8
+SAMPLES_TO_SHRINK = 3 * MATURE
+STARVED_ROUNDS = 3
+_CLEAR_AND_SLOW = Signal(False, Delay.SLOW)
+_NEUTRAL = Signal(True, Delay.FAST)  # NSCC leaves the window alone, so it can be measured
+
+
+def _packets(rounds: Rounds, size: int) -> str:
+    return f"{size / rounds.packet:.0f} packets"
+
+
+def trend_of(seen: RoundEnded, signal: Signal) -> Trend | None:
+    trend = seen.rounds.trend
+    return trend if trend and trend.signal == signal == seen.round.signal else None
+
+
+def _moved(seen: RoundEnded, trend: Trend) -> str:
+    rounds = seen.rounds
+    start, end = _packets(rounds, trend.start), _packets(rounds, trend.window)
+    return f"the window went from {start} to {end} in {trend.rounds} round trips"
+
+
+def _grows(seen: RoundEnded, trend: Trend | None, circumstance: str) -> Outcome:
+    if trend is None or 4 * trend.start > 3 * seen.rounds.max_cwnd:
+        return None
+    if trend.window >= trend.start + trend.packet:
+        return MET
+    return (
+        Broken(f"{circumstance}, {_moved(seen, trend)}", "a larger window")
+        if trend.rounds >= ROUNDS_TO_GROW
+        else None
+    )
+
+
+@rule("MRC-8.2-1", RoundEnded)
+def no_mark_and_little_delay_grow_the_window(seen: RoundEnded) -> Outcome:
+    return _grows(seen, trend_of(seen, Signal(False, Delay.FAST)), "with no mark and no delay")
+
+
+@rule("MRC-8.2-2", RoundEnded)
+def no_mark_and_much_delay_grow_it_fairly(seen: RoundEnded) -> Outcome:
+    trend, fair = trend_of(seen, _CLEAR_AND_SLOW), seen.rounds.profile.fi
+    circumstance = "with no mark and a delay over the target"
+    if trend and fair and trend.window - trend.start > (3 * fair + trend.packet) * trend.rounds:
+        return Broken(
+            f"{circumstance}, {_moved(seen, trend)}; the fair increase is {_packets(seen.rounds, fair)}",
+            f"about {_packets(seen.rounds, fair)} more in each round trip",
+        )
+    return _grows(seen, trend, circumstance)
+
+
+@rule("MRC-8.2-3", RoundEnded)
+def marks_and_much_delay_shrink_it(seen: RoundEnded) -> Outcome:
+    trend = trend_of(seen, CONGESTED)
+    if trend is None or not trend.can_shrink:
+        return None
+    if trend.shrank:
+        return MET
+    overdue = trend.samples >= SAMPLES_TO_SHRINK
+    return (
+        Broken(f"with marks and a delay over the target, {_moved(seen, trend)}", "a smaller window")
+        if overdue
+        else None
+    )
+
+
+@rule("MRC-8.2-4", RoundEnded)
+def marks_and_little_delay_leave_it(seen: RoundEnded) -> Outcome:
+    trend = trend_of(seen, _NEUTRAL)
+    if trend is None or not trend.can_shrink or seen.rounds.profile.quick_adapt:
+        return None
+    if trend.shrank:
+        return Broken(f"with marks and no delay, {_moved(seen, trend)}", "the same window")
+    return MET if trend in seen.sender.scene.held(trend.signal) else None
+
+
+def _before_a_calm_round(seen: RoundEnded) -> list[Round]:
+    """The earlier rounds, the latest first, if this one has shown the window without moving it."""
+    calm = seen.round.signal == _NEUTRAL and seen.round.delivered >= seen.round.before
+    return list(seen.rounds.past)[-2::-1] if calm else []
+
+
+@rule("MRC-8.2-5", RoundEnded)
+def trims_and_losses_shrink_it(seen: RoundEnded) -> Outcome:
+    past, rounds = _before_a_calm_round(seen), seen.rounds
+    if (
+        not past
+        or any(past[0].penalties)
+        or 3 * (gone := past[0].trimmed + past[0].lost) < past[0].before
+        or not gone
+    ):
+        return None
+    if seen.round.after + gone // 4 <= past[0].before:
+        return MET
+    what = "trimmed" if past[0].trimmed else "lost"
+    moved = f"{_packets(rounds, past[0].before)} to {_packets(rounds, seen.round.after)}"
+    return Broken(
+        f"{_packets(rounds, gone)} were {what}, and the window went from {moved}",
+        f"{_packets(rounds, past[0].before - gone // 4)} at most",
+    )
+
+
+@rule("MRC-8.2-5", RoundEnded)
+def quick_adapt_follows_what_is_delivered(seen: RoundEnded) -> Outcome:
+    rounds, past = seen.rounds, _before_a_calm_round(seen)[:STARVED_ROUNDS]
+    if not rounds.profile.quick_adapt or len(past) < STARVED_ROUNDS:
+        return None
+    starts = [each.began or 0 for each in (seen.round, *past)]
+    intervals = [later - earlier for later, earlier in pairwise(starts)]
+    if (
+        min(intervals) < rounds.profile.base_rtt + rounds.target_delay
+        or 4 * past[-1].before < 3 * rounds.max_cwnd
+    ):
+        return None
+    if not all(each.trimmed and 16 * each.delivered < rounds.max_cwnd for each in past):
+        return None
+    if 2 * seen.round.after <= rounds.max_cwnd:
+        return MET
+    window = _packets(rounds, seen.round.after)
+    return Broken(
+        f"after {STARVED_ROUNDS} starved round trips with trims, the window is {window}",
+        f"{_packets(rounds, rounds.max_cwnd // 2)} at most",
+    )
+
+
+@rule("MRC-7.5.1-2", RoundEnded)
+def a_penalty_shrinks_it(seen: RoundEnded) -> Outcome:
+    done, rounds = seen.round, seen.rounds
+    if (
+        not done.full
+        or len(done.penalties) != 1
+        or done.delivered < done.before
+        or done.before < 8 * rounds.packet
+    ):
+        return None
+    (penalty,) = done.penalties
+    moved = f"the window went from {_packets(rounds, done.before)} to {_packets(rounds, done.after)}"
+    if not penalty:
+        calm = done.signal and not done.signal.marked and not rounds.base_in_doubt
+        calm = calm and (seen.sender.top - seen.sender.acked) * rounds.packet < 2 * rounds.max_cwnd
+        return (
+            Broken(f"with no penalty and no mark, {moved}", "a window that does not shrink")
+            if calm and 2 * done.after < done.before
+            else None
+        )
+    if penalty < 64:
+        return None
+    # Halfway between doing nothing and doing all that the penalty says.
+    allowed = done.before * (1 - penalty / 256)
+    # If the device took the last SACK first, growth that was pending may have undone the cut.
+    # A round trip of marked SACKs leaves none pending.
+    nothing_pending = len(rounds.past) > 1 and rounds.past[-2].marks == {True}
+    ignored = nothing_pending and done.after >= done.before
+    if seen.context.facts.jitter_ns and done.after > allowed and not ignored:
+        return None
+    return (
+        MET
+        if done.after <= allowed
+        else Broken(
+            f"in a round trip with a penalty of {penalty}, {moved}",
+            f"{_packets(rounds, round(allowed))} at most",
+        )
+    )
+
+
+@rule("MRC-7.5.1-3", RoundEnded)
+def restore_brings_it_back(seen: RoundEnded) -> Outcome:
+    done, rounds, earlier = seen.round, seen.rounds, seen.rounds.before_penalty
+    if not (done.full and done.restore and earlier) or any(done.penalties) or 2 * done.before > earlier:
+        return None
+    if 4 * done.after >= 3 * earlier:
+        return MET if done.marks == {True} else None  # otherwise it may just have grown
+    if done.delay is not Delay.FAST and done.after >= earlier >> len(done.samples) + 1:
+        return None  # With delay, each marked SACK may have halved the window that came back.
+    return Broken(
+        f"the penalty ended with restore_cwnd set, and the window is {_packets(rounds, done.after)}",
+        _packets(rounds, earlier),
+    )
+
+
+def _overshoot(seen: RoundEnded) -> Broken | None:
+    """§8.3.1 lets a packet go while the window is not yet full, and one more is allowed for rounding."""
+    rounds, peak = seen.rounds, seen.round.peak
+    if not _accountable(seen) or peak <= rounds.max_cwnd + rounds.packet:
+        return None
+    return Broken(
+        f"a packet left with {peak} bytes in flight; max_cwnd is {rounds.max_cwnd}",
+        f"{rounds.max_cwnd} bytes at most",
+    )
+
+
+def _accountable(seen: RoundEnded) -> bool:
+    """A device takes a packet that it thinks lost out of flight, and when it does that cannot be seen."""
+    sender = seen.sender
+    return not (
+        seen.rounds.base_in_doubt or sender.loss_suspected or sender.timer_may_have_fired(sender.scene.time)
+    )
+
+
+def _at_the_ceiling(seen: RoundEnded, window: int) -> bool:
+    return seen.round.full and _accountable(seen) and window >= seen.rounds.max_cwnd - 2 * seen.rounds.packet
+
+
+def _earlier(seen: RoundEnded) -> list[Round]:
+    return list(seen.rounds.past)[:-1]
+
+
+@rule("MRC-8.3.1-1", RoundEnded)
+def no_packet_leaves_with_the_window_full(seen: RoundEnded) -> Outcome:
+    if any(each.stale_sacks or each.late_nacks for each in seen.rounds.past):
+        return None
+    return _overshoot(seen) or (MET if _at_the_ceiling(seen, seen.round.after) else None)
+
+
+@rule("MRC-8.4-1", RoundEnded)
+def a_stale_sack_opens_nothing(seen: RoundEnded) -> Outcome:
+    if not any(each.stale_sacks for each in seen.rounds.past):
+        return None
+    if broken := _overshoot(seen):
+        return Broken(f"after a stale SACK, {broken.message}", broken.expected)
+    followed = seen.round.delivered and any(
+        each.stale_sacks and _at_the_ceiling(seen, each.before) for each in _earlier(seen)
+    )
+    return MET if followed else None
+
+
+@rule("MRC-8.5-1", RoundEnded)
+def a_nack_frees_its_own_bytes_only(seen: RoundEnded) -> Outcome:
+    done, past = seen.round, seen.rounds.past
+    if done.full and done.refused > 2 * seen.rounds.packet and not (done.sent or done.trimmed or done.marks):
+        return Broken(
+            f"{_packets(seen.rounds, done.refused)} of a full window were NACKed, and nothing more was sent",
+            "the NACKed packets again",
+        )
+    if not any(each.late_nacks for each in past):
+        return None
+    if broken := _overshoot(seen):
+        return Broken(f"after NACKs for packets already acknowledged, {broken.message}", broken.expected)
+    both = any(each.refused and each.sent for each in past) and done.late_nacks
+    return MET if both and _at_the_ceiling(seen, done.before) else None
+
+
+@rule("MRC-7.4.4-13", RoundEnded)
+def retransmissions_wait_for_the_window(seen: RoundEnded) -> Outcome:
+    done, rounds, sender = seen.round, seen.rounds, seen.sender
+    if not done.full or not _accountable(seen):
+        return None
+    if done.trimmed and done.after and any(track.waiting for track in sender.outstanding):
+        return MET
+    # New data has stopped at a level that retransmissions went past, and nothing has shrunk the window since.
+    past = _earlier(seen)
+    peak = past[-1].peak_before_retransmission if past and past[-1].trimmed else 0
+    if done.signal != _NEUTRAL or done.sent or peak <= done.after + 2 * rounds.packet:
+        return None
+    level, now = _packets(rounds, peak), _packets(rounds, done.after)
+    return Broken(
+        f"a retransmission left with {level} in flight, while new data waits at {now}",
+        f"no packet with more than {now} in flight",
+    )
+
+
+@rule("MRC-8.3.1-2", RoundEnded)
+def the_window_keeps_opening_across_the_wrap(seen: RoundEnded) -> Outcome:
+    done, sender = seen.round, seen.sender
+    if sender.at_counter_wrap is None or sender.at_counter_wrap[0] != sender.acked:
+        return None  # a transport ACK may open the window as well
+    since = (sender.top - sender.acked) * seen.rounds.packet
+    return MET if done.full and done.after and since > 2 * seen.rounds.max_cwnd else None
+
+
+@rule("MRC-8.3.1-2", Audited)
+def the_window_does_not_stick_at_the_wrap(seen: Audited) -> Outcome:
+    sender = seen.sender
+    if not (seen.overdue and sender.backlog and sender.cack == sender.top and sender.at_counter_wrap):
+        return None
+    if sender.top - sender.acked >= sender.at_counter_wrap[1]:
+        return None  # it may be waiting for a transport ACK, having never gone further without one
+    return Broken(
+        "rcvd_bytes wrapped, all that was sent has been SACKed, and nothing more is sent",
+        f"WRITE psn {sender.top + 1:+d}",
+    )

@@ -1,0 +1,1 @@
+"""The commands besides `mrc run`. None of these packages imports another."""

@@ -1,0 +1,251 @@
+"""The report of a check. See docs/captures.md."""
+
+from collections.abc import Callable, Container, Iterator
+from dataclasses import replace
+from ipaddress import ip_address
+
+from mrc_conformance.capture.writer import pcapng
+from mrc_conformance.judge.capture_trackers.court import REMEMBERED_FRAMES, Objection
+from mrc_conformance.judge.capture_trackers.directory import MOST_CONNECTIONS
+from mrc_conformance.judge.capture_trackers.exchanges import MOST_OPEN
+from mrc_conformance.judge.capture_trackers.flow import Flow
+from mrc_conformance.judge.capture_trackers.fragment import Fragment
+from mrc_conformance.judge.capture_trackers.reach import REACH, SIGHT_AT, Sight, why_not_exercised
+from mrc_conformance.judge.capture_trackers.requests import MOST_COPIES
+from mrc_conformance.judge.capture_trackers.terms import Tap
+from mrc_conformance.judge.engine import Verdict
+from mrc_conformance.judge.notation import describe
+from mrc_conformance.judge.trace import Frame, place_of
+from mrc_conformance.judge.trackers.readings import Readings
+from mrc_conformance.report import document, results
+from mrc_conformance.report.causes import causes
+from mrc_conformance.report.gate.policy import Gate
+from mrc_conformance.report.record import Document, Incident, Kind
+from mrc_conformance.report.results import RequirementResult
+from mrc_conformance.report.timeline import CAPTURE_ENDS, expected_line, frame_line, note_line
+from mrc_conformance.tools.check.judging import Judgement
+from mrc_conformance.tools.check.ordering import SORTING_WINDOW
+from mrc_spec import catalogue
+from mrc_spec.catalogue import Requirement
+from mrc_spec.decode import FrameError
+from mrc_spec.device import Role
+from mrc_spec.packets import Packet, Trimmed
+
+Keep = Callable[[str, bytes], str | None]  # stores a capture under some name like this stem, and returns that
+
+
+def account(
+    judgement: Judgement, about: Document, again: str, gate: Gate, keep: Keep, *, every_capture: bool = False
+) -> Document:
+    """`about` is what was asked for: the files, the tap, the profile and the time."""
+    checker, census, waiving = judgement.checker, judgement.census, gate.waiving(Kind.CHECK)
+    objections = sorted(checker.court.findings.values(), key=lambda each: each.frame or 0)
+    findings = [_finding(each, objections) | {"again": again} for each in objections]
+    for number, (finding, objection) in enumerate(zip(findings, objections, strict=True), 1):
+        finding["evidence"] = keep(f"findings/{number}.{objection.requirement}", _capture(objection))
+        case = None if objection.other_endpoints else f"{finding['side']}/{finding['address']}"
+        messages = [finding["message"], *objection.also]
+        if waiving.excuses(objection.requirement, case, messages, finding["expected"]):
+            finding |= {"verdict": Verdict.WAIVED, "unwaived": finding["verdict"]}
+    flows = checker.directory.flows
+    sight = Sight.ANY
+    for each in (
+        *(SIGHT_AT[flow.view] for flow in flows),
+        *(h.declared for h in checker.directory.hosts.values()),
+    ):
+        sight |= each
+    requirements = [
+        _result(requirement, findings, checker.court.exercised, sight)
+        for requirement in catalogue.requirements().values()
+    ]
+    hosts = checker.directory.hosts.values()
+    report: Document = {
+        **document.heading(Kind.CHECK),
+        **about,
+        "tap": judgement.terms.tap,
+        "device": None,
+        "gate": None,
+        "complete": not judgement.interrupted,
+        "exit_status": None,
+        "summary": {"requirements": document.tally(requirements)},
+        "frames": {
+            "total": census.total,
+            "mrc": census.mrc,
+            "repeated": checker.replies.echoes + sum(flow.echoes for flow in flows),
+            "icrc_unchecked": census.icrc_unchecked,
+            "headers_cut": census.headers_cut,
+            "unpaired": checker.replies.unpaired,
+            "owed": checker.unpaid,
+            "other": dict(census.other.most_common()),
+        },
+        "warnings": [*judgement.warnings, *_warnings(judgement)],
+        "readings": document.readings(_all_taken([host.readings for host in hosts])),
+        "endpoints": [
+            {"address": str(ip_address(host.address)), "readings": document.readings(host.readings)}
+            for host in hosts
+            if host.readings.taken
+        ],
+        "requirements": [document.entry(each, "cases") for each in requirements],
+        "findings": findings,
+        "connections": [_connection(flow) for flow in flows],
+        "incidents": document.incidents(list(map(Incident, (*_incidents(judgement), *_limits(judgement))))),
+    }
+    for result in report["requirements"] if every_capture else ():
+        if result["verdict"] is Verdict.PASS:
+            result |= _where_met(result["id"], checker.court.exercised[result["id"]], keep)
+    return report | gate.decide(report, waiving, {}) | {"causes": causes(report)}
+
+
+def _capture(objection: Objection) -> bytes:
+    comments = {frame.number: f"frame {frame.number}" for frame in objection.frames}
+    if objection.frame in comments:
+        comments[objection.frame] += f"\n{objection.requirement}: {objection.broken.message}"
+    return pcapng(objection.frames, comments)
+
+
+def _where_met(requirement: str, frame: Frame, keep: Keep) -> Document:
+    capture = pcapng([frame], {frame.number: f"frame {frame.number}\nmeets {requirement}"})
+    file, number = place_of(frame.number)
+    return {"evidence": keep(f"met/{requirement}", capture), "frame": number, "file": file or 1}
+
+
+def _all_taken(each_hosts: list[Readings]) -> Readings:
+    union = Readings(next((readings.pinned for readings in each_hosts if readings.pinned), {}))
+    for readings in each_hosts:
+        for name, options in readings.taken.items():
+            union.taken[name] = union.taken.get(name, frozenset()) | options
+    return union
+
+
+def _incidents(judgement: Judgement) -> Iterator[str]:
+    census = judgement.census
+    if judgement.interrupted:
+        yield f"the check was interrupted after {census.total:,} frames"
+    elif not census.mrc:
+        held = ", ".join(f"{kind} ({count:,})" for kind, count in census.other.most_common(8))
+        ports = " or ".join(map(str, sorted(judgement.terms.ports)))
+        yield f"there is no MRC on UDP port {ports}; the capture holds {held or 'no frames'}"
+    elif not judgement.checker.court.exercised:
+        yield "no frame was whole enough to judge"
+
+
+def _limits(judgement: Judgement) -> Iterator[str]:
+    """What was left unjudged because of a limit of ours."""
+    checker, advice = judgement.checker, "split the capture by address, and check each part"
+    if checker.directory.overflowed:
+        yield f"beyond the first {MOST_CONNECTIONS:,} connections, each frame was judged by itself; {advice}"
+    if count := checker.court.outlived:
+        yield (
+            f"{count:,} frames were not compared with a request more than {REMEMBERED_FRAMES:,} frames "
+            f"before them; {advice}"
+        )
+    if count := checker.court.copies_beyond:
+        yield f"{count:,} copies of a PSN, beyond its first {MOST_COPIES}, were judged by themselves"
+    if count := checker.exchanges.given_up:
+        yield f"{count:,} endpoint operations were not paired, with over {MOST_OPEN:,} remembered; {advice}"
+    if judgement.unsortable:
+        yield f"frames are sorted only within {SORTING_WINDOW:,}, so --tap was not judged; sort the file"
+    if count := judgement.census.nested:
+        yield f"{count:,} frames lie inside more than two VLAN tags or two tunnels, and were not read"
+
+
+def _warnings(judgement: Judgement) -> Iterator[str]:
+    directory = judgement.checker.directory
+    if judgement.terms.at and directory.hosts and directory.hosts.keys().isdisjoint(judgement.terms.at):
+        yield "no MRC frame is from or to the address of --at, so all is judged as with --tap middle"
+    if late := sum(
+        flow.view is not Tap.MIDDLE and flow.first_reply is not None and not flow.ever_anchored
+        for flow in directory.flows
+    ):
+        yield f"connections whose start was missed, and that are judged as with --tap middle: {late:,}"
+    if stale := judgement.census.stale_lengths:
+        yield (
+            f"{stale:,} frames are shorter than their IP length, and are taken for trims; "
+            "if a mirror cut them, give --truncated-at"
+        )
+
+
+def _finding(objection: Objection, others: list[Objection]) -> Document:
+    broken, verdict = objection.broken, objection.verdict
+    cause = next((o for o in others if o.key == (broken.symptom_of, verdict, objection.host.address)), None)
+    hidden = verdict is Verdict.FAIL and cause is not None and cause.count > objection.count
+    file, frame = place_of(objection.frame) if objection.frame else (None, None)
+    return {
+        "requirement": objection.requirement,
+        "verdict": Verdict.INCONCLUSIVE if hidden else verdict,
+        "message": broken.message,
+        "frame": frame,
+        "file": file or 1,
+        "side": objection.side,
+        "address": str(ip_address(objection.host.address)),
+        "other_endpoints": objection.other_endpoints,
+        "trusts_the_tap": objection.trusts_the_tap,
+        "assumes": objection.assumes,
+        "expected": broken.expected,
+        "count": objection.count,
+        "symptom_of": broken.symptom_of,
+        "timeline": _timeline(objection),
+        **({"also": objection.also} if objection.also else {}),
+    }
+
+
+def _timeline(objection: Objection) -> list[str]:
+    flow, lines = objection.flow, []
+    responder = flow.context if flow else objection.host
+    msb_first = responder.readings.still_open("R5") == {"msb_first"}
+    if flow and flow.origin is not None:
+        lines.append(
+            note_line(f"(QP 0x{flow.qpn:06X} of {ip_address(responder.address)}; psn +0 is {flow.origin})")
+        )
+    for frame in objection.frames:
+        file, number = place_of(frame.number)
+        text = _described(frame, flow.origin if flow else None, msb_first) + f"  (file {file})" * bool(file)
+        lines.append(frame_line(replace(frame, number=number), text, CAPTURE_ENDS))
+    return [*lines, expected_line(objection.broken.expected)] if objection.broken.expected else lines
+
+
+def _described(frame: Frame, origin: int | None, msb_first: bool) -> str:
+    content = frame.content
+    assert isinstance(content, Packet)
+    if not isinstance(content, Fragment):
+        cut = bool(frame.uncaptured) or (isinstance(content, Trimmed) and content.stale_length)
+        return describe(content, origin, msb_first=msb_first, cut=cut)
+    why = f"malformed: {content.whole}" if isinstance(content.whole, FrameError) else "cut by the capture"
+    return f"{describe(content, origin)}  {why}"
+
+
+def _result(
+    requirement: Requirement, findings: list[Document], exercised: Container[str], sight: Sight
+) -> RequirementResult:
+    own = {finding["verdict"]: finding for finding in findings if finding["requirement"] == requirement.id}
+    verdict, reason = Verdict.NOT_EXERCISED, None
+    if standing := results.standing(requirement, {Role.ENDPOINT: None}):
+        verdict, reason = standing
+    elif Verdict.FAIL in own:
+        verdict = Verdict.FAIL
+    elif hidden := own.get(Verdict.INCONCLUSIVE):
+        of_its_cause = {each["verdict"] for each in findings if each["requirement"] == hidden["symptom_of"]}
+        verdict = Verdict.NOT_EXERCISED if of_its_cause == {Verdict.WAIVED} else Verdict.INCONCLUSIVE
+        reason = results.hidden_by(hidden["symptom_of"])
+    elif own:
+        verdict = Verdict.WARN if Verdict.WARN in own else Verdict.WAIVED
+    elif requirement.id in exercised:
+        verdict, reason = Verdict.PASS, REACH[requirement.id].part
+    else:
+        reason = why_not_exercised(requirement.id, sight)
+    return RequirementResult(
+        requirement.id, requirement.level, verdict, requirement.role, requirement.statement, reason, 0
+    )
+
+
+def _connection(flow: Flow) -> Document:
+    return {
+        "requestor": str(ip_address(flow.requestor.address)),
+        "responder": str(ip_address(flow.context.address)),
+        "requestor_qpn": flow.attributes.peer_qpn if flow.reply_keys else None,
+        "responder_qpn": flow.qpn,
+        "udp_port": flow.udp_port,
+        "pmtu": flow.pmtu,
+        "tap": flow.view if flow.ever_anchored else Tap.MIDDLE,
+        **flow.statistics.document(),
+    }

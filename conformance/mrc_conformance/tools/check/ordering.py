@@ -1,0 +1,66 @@
+"""Puts the frames of several files or interfaces in time order."""
+
+import heapq
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import chain
+from operator import attrgetter
+
+from mrc_conformance.judge.capture_trackers.terms import CLOCK_SLACK_NS, Demotion, Tap
+from mrc_conformance.judge.trace import Frame, Place, place_of
+from mrc_conformance.tools.check.frames import Sifter
+
+SORTING_WINDOW = 2048
+
+
+class Unsortable(Demotion):
+    """The capture may be all that --tap says, and only the sorting window too small."""
+
+
+def in_time_order(sifters: Sequence[Sifter], tap: Tap) -> Iterator[Frame]:
+    """One interface's frames keep their order, whatever their times."""
+    if len(sifters) > 1:
+        placed = [_placed(sifter, file) for file, sifter in enumerate(sifters, 1)]
+        return _sorted(heapq.merge(*placed, key=attrgetter("time")), tap, 0, None)
+    return _sorted_if_need_be(sifters[0], tap) if sifters[0].ledger.is_pcapng else iter(sifters[0])
+
+
+def _sorted_if_need_be(sifter: Sifter, tap: Tap) -> Iterator[Frame]:
+    frames, last = iter(sifter), None
+    for frame in frames:
+        if sifter.ledger.interfaces > 1:
+            yield from _sorted(_placed(chain([frame], frames), None), tap, frame.number, last)
+            return
+        last = frame.time
+        yield frame
+
+
+def _placed(frames: Iterable[Frame], file: int | None) -> Iterator[Frame]:
+    for frame in frames:
+        place = Place(frame.number)
+        place.file, place.number, frame.number = file, frame.number, place
+        yield frame
+
+
+def _sorted(frames: Iterable[Frame], tap: Tap, rank: int, latest: int | None) -> Iterator[Frame]:
+    for frame in _through_a_window(frames, tap):
+        if latest is not None and frame.time < latest - CLOCK_SLACK_NS and tap is not Tap.MIDDLE:
+            raise Unsortable(f"frame {frame.number} is too far out of time order to be sorted")
+        latest = max(frame.time, latest or 0)
+        rank += 1
+        place = Place(rank)
+        place.file, place.number = place_of(frame.number)
+        frame.number = place
+        yield frame
+
+
+def _through_a_window(frames: Iterable[Frame], tap: Tap) -> Iterator[Frame]:
+    """Where times are equal, what the tapped device received goes before what it sent."""
+    waiting: list[tuple[int, bool, int, Frame]] = []
+    replies_first = tap is Tap.REQUESTOR
+    for order, frame in enumerate(frames):
+        entry = frame.time, frame.from_device != replies_first, order, frame
+        if len(waiting) < SORTING_WINDOW:
+            heapq.heappush(waiting, entry)
+        else:
+            yield heapq.heappushpop(waiting, entry)[-1]
+    yield from (entry[-1] for entry in sorted(waiting))

@@ -1,0 +1,64 @@
+"""Where OCP's API can be read two ways, whether the agent and the library read it alike."""
+
+from collections.abc import Iterator
+
+from mrc_conformance.tester import ResponderPeer
+from mrc_conformance.tools.doctor.checks import Check, Status, ok, problem
+from mrc_conformance.tools.doctor.patient import Patient
+from mrc_conformance.tools.doctor.writes import device_packets
+from mrc_spec.constants import EndpointOp
+from mrc_spec.device import Capability, EndpointOrder
+from mrc_spec.evs import EvFormat, EvProfile
+from mrc_spec.packets import EndpointRequest, Write
+
+_VALUES = [bytes([0xC0 + n, 0xE0 + n]) for n in range(16)]  # ephemeral ports, either way round
+
+
+def controller(patient: Patient) -> Iterator[Check]:
+    if not patient.sends:
+        yield Check(Status.SKIPPED, "the agent does not declare requestor")
+        return
+    checks = [*_ev_byte_order(patient), *_request_class(patient)]
+    yield from checks or [Check(Status.SKIPPED, "it sends neither on explicit UDP EVs nor an EV probe")]
+
+
+def _ev_byte_order(patient: Patient) -> Iterator[Check]:
+    def spray(peer: ResponderPeer) -> None:
+        peer.controller.needs(Capability.EXPLICIT_EV)
+        peer.connect(
+            evs=peer.controller.create(EvProfile(EvFormat.UDP, evs=peer.controller.on_planes(_VALUES)))
+        )
+        peer.transfer(4)
+
+    ports = {
+        each.envelope.udp.sport
+        for each in device_packets(patient.play(spray, device_sends=True).events, Write)
+    }
+    if ports and {port.to_bytes(2, "little") for port in ports} <= set(_VALUES):
+        yield problem(
+            "explicit EVs go on the wire with their bytes reversed",
+            "give the libmrc agent --ev-order host, or take that away if it has it",
+        )
+    elif ports:
+        yield ok("explicit EVs are not reversed on the wire")
+
+
+def _request_class(patient: Patient) -> Iterator[Check]:
+    asked = patient.profile.dscp.control
+
+    def probe(peer: ResponderPeer) -> None:
+        peer.controller.needs(Capability.EV_PROBE)
+        ends = peer.sender.attributes.local_address, peer.sender.attributes.peer_address
+        ev = peer.controller.on_planes(_VALUES)[0]
+        peer.controller.order(EndpointOrder(EndpointOp.EV_PROBE, 1, *ends, EvFormat.UDP, ev, asked))
+        peer.session.wire.wait(peer.patience, lambda: peer.responder.endpoint_requests)
+
+    for request in device_packets(patient.play(probe, device_sends=True).events, EndpointRequest)[:1]:
+        dscp = request.envelope.outermost.dscp
+        if dscp != asked and dscp in (asked >> 2, asked << 2 & 0x3F):
+            yield problem(
+                f"an EV probe that was to have DSCP {asked} has {dscp}",
+                "give the libmrc agent --req-tc byte, or take that away if it has it",
+            )
+        else:
+            yield ok(f"an EV probe goes out, with DSCP {dscp}")

@@ -1,0 +1,42 @@
+"""Whether each of the tester's ports reaches the device's port of the same number."""
+
+from collections.abc import Iterator
+from random import Random
+
+from mrc_conformance.judge.trackers.readings import Readings
+from mrc_conformance.tools.doctor.checks import Check, Status, obstacle, ok, warning
+from mrc_conformance.tools.doctor.patient import SEED, Patient
+
+
+def _silent_without(patient: Patient, port: int) -> int | None:
+    """The tester's port that gets no answer while the device's `port` is disabled."""
+    bench = patient.bench
+    wire = bench.new_wire(Readings(), Random(SEED))
+    bench.control.call("set_port", port=port, enabled=False)
+    try:
+        wire.wait(patient.profile.timing.settle_ns)
+        own_first = sorted(patient.declared.planes, key=lambda each: each != port)
+        return next((each for each in own_first if not bench.sentinel.ping_once(wire, each)), None)
+    finally:
+        bench.control.call("set_port", port=port, enabled=True)
+
+
+def cabling(patient: Patient) -> Iterator[Check]:
+    planes = patient.declared.planes
+    if len(planes) == 1:
+        yield Check(Status.SKIPPED, "there is one plane")
+        return
+    interfaces = {port.number: port.interface for port in patient.profile.ports}
+    reached = {port: _silent_without(patient, port) for port in planes}
+    if crossed := [
+        f"{interfaces[at]} reaches port {port}, not {at}" for port, at in reached.items() if at and at != port
+    ]:
+        yield obstacle(
+            f"the cables are crossed: {'; '.join(crossed)}", "swap them, or their numbers in the profile"
+        )
+    elif deaf := [str(port) for port, at in reached.items() if at is None]:
+        yield warning(
+            f"every interface is still answered with port {', '.join(deaf)} disabled", "check the cables"
+        )
+    else:
+        yield ok("each interface reaches the port that the profile says")

@@ -1,0 +1,120 @@
+"""A device that computes the iCRC wrongly drops all that the tester sends, and so looks dead."""
+
+from contextlib import suppress
+from dataclasses import dataclass
+from random import Random
+
+from mrc_conformance.judge.trace import Frame
+from mrc_conformance.judge.trackers.readings import Readings
+from mrc_conformance.tester.bench import Bench, Unanswered
+from mrc_conformance.tester.requests import Request, Route, WritePacket
+from mrc_conformance.tools.doctor.checks import Check, obstacle
+from mrc_conformance.tools.doctor.patient import SEED
+from mrc_conformance.util.errors import DeviceRefused
+from mrc_spec.constants import Opcode
+from mrc_spec.device import Dscps, Link
+from mrc_spec.icrc_mistakes import Icrc, Mistake
+from mrc_spec.packets import Ack, Nack, Packet, Sack
+
+_MEND = "correct the device's iCRC, in sending and in checking; `mrc vectors` has worked examples"
+_SIZE = 4
+_BURST = 16
+
+
+def suspect_the_icrc(bench: Bench, silence: Unanswered, overheard: list[Frame]) -> Check | None:
+    """None if nothing shows that the iCRC is why the device is silent."""
+    unanswered = f"no answer to a write over {silence.sentinel.route.envelope} on port {silence.port}"
+    for frame in overheard:
+        if isinstance(frame.content, Packet) and frame.content.icrc_ok is False:
+            wrong = Icrc(frame.data).explanation()
+            return obstacle(f"the device's iCRC is wrong: {unanswered}, and in its own write {wrong}", _MEND)
+    # A device may check the iCRC otherwise than it computes it, so a right one in its write proves nothing.
+    with suppress(DeviceRefused):
+        if mistakes := _Trial(bench, silence).answered_mistakes():
+            return obstacle(
+                f"the device's iCRC is wrong: {unanswered}, but it answers one with this mistake in the "
+                f"iCRC: {'; or '.join(map(str, mistakes))}",
+                _MEND,
+            )
+    return None
+
+
+@dataclass(frozen=True)
+class _MistakenRoute(Route):
+    mistake: Mistake
+
+    def frame(
+        self, request: Request, link: Link, udp_port: int, dscps: Dscps, sport: int, random: Random
+    ) -> bytes:
+        icrc = Icrc(super().frame(request, link, udp_port, dscps, sport, random))
+        return icrc.frame_with(icrc.under(self.mistake) or icrc.right)
+
+
+class _Trial:
+    """Writes with wrong iCRCs, to a QP of their own."""
+
+    def __init__(self, bench: Bench, silence: Unanswered) -> None:
+        self._bench, self._port, self._region = bench, silence.port, silence.sentinel.region
+        self._wire = bench.new_wire(Readings(), Random(SEED))
+        self._route = bench.new_route(silence.sentinel.route.envelope, 0, Random(SEED), set())
+        self._index = 0
+
+    def answered_mistakes(self) -> list[Mistake]:
+        """Those that give the iCRC that the device answers."""
+        bench, route = self._bench, self._route
+        try:
+            bench.control.connect_qp(route.qpn, bench.attributes(route, bench.declared.pmtus[0]))
+            return self._search()
+        finally:
+            bench.retire(route)
+
+    def _search(self) -> list[Mistake]:
+        facts = self._bench.facts
+        link = facts.links[self._port]
+        sample = self._route.frame(self._write(), link, facts.udp_port, facts.dscps, 0, Random(SEED))
+        suspects = list(Icrc(sample).wrong_values().values())
+        if not self._answers_any(suspects):
+            return []
+        # By halves, since each silence takes a whole reply timeout.
+        while len(suspects) > 1:
+            first, second = suspects[: len(suspects) // 2], suspects[len(suspects) // 2 :]
+            suspects = first if self._answers_any(first) else second
+        # A device that has only now come up answers a right iCRC too.
+        return suspects[0] if self._answers_any(suspects) and not self._answers([self._route]) else []
+
+    def _answers_any(self, suspects: list[list[Mistake]]) -> bool:
+        return self._answers([_MistakenRoute(**vars(self._route), mistake=alike[0]) for alike in suspects])
+
+    def _answers(self, routes: list[Route]) -> bool:
+        """Sends the same write by each."""
+        wire, timing, start = self._wire, self._bench.profile.timing, len(self._wire.replies)
+        qpns = {self._route.qpn & 0xFFFF, self._route.own_qpn & 0xFFFF}
+
+        def answered() -> bool:
+            replies = (frame.content for frame in wire.replies[start:])
+            return any(
+                isinstance(each, Sack | Ack | Nack) and each.bth.dqp & 0xFFFF in qpns for each in replies
+            )
+
+        for count, route in enumerate(routes, 1):
+            wire.send(route, self._write(), self._port, sentinel=True)
+            if not count % min(_BURST, self._bench.profile.limits.burst):
+                wire.wait(timing.settle_ns)
+        if not wire.wait(timing.reply_timeout_ns, answered):
+            return False
+        wire.wait(timing.settle_ns)  # A late ACK must not count for the next write.
+        # A write that was refused goes again under the same PSN, so that no hole is left.
+        self._index += any(isinstance(frame.content, Sack | Ack) for frame in wire.replies[start:])
+        return True
+
+    def _write(self) -> WritePacket:
+        return WritePacket(
+            index=self._index,
+            opcode=Opcode.WRITE_ONLY,
+            va=self._region.address,
+            r_key=self._region.r_key,
+            dmalen=_SIZE,
+            payload=bytes(_SIZE),
+            msn=self._index + self._bench.declared.first_msn,
+            ack_request=True,
+        )

@@ -1,0 +1,161 @@
+"""The report of a fabric run. Each endpoint is a case in it, once for each role that it played."""
+
+import time
+from collections.abc import Iterator
+from dataclasses import replace
+
+from mrc_conformance.capture.writer import pcapng
+from mrc_conformance.judge.engine import Verdict
+from mrc_conformance.report import document, fabric_digest, results
+from mrc_conformance.report.gate.policy import Gate
+from mrc_conformance.report.record import Document, Record
+from mrc_conformance.report.results import CaseResult, ReportedFinding
+from mrc_conformance.tools.fabric.experiment import Experiment
+from mrc_conformance.tools.fabric.figures import clashes_on, figures
+from mrc_conformance.tools.fabric.witness import End, Witness
+from mrc_spec import catalogue
+from mrc_spec.constants import TIMEOUT_UNIT_NS
+
+_LAGS_IN_A_ROUND_TRIP = 4  # a packet and its reply each wait to be read, and again to be sent on
+
+
+def _drops(experiment: Experiment) -> str | None:
+    return f"the test bed dropped {experiment.frames_dropped} frames" if experiment.frames_dropped else None
+
+
+def _excuses(experiment: Experiment) -> dict[End, str]:
+    """Why what the rules say of a QP may not be its device's fault."""
+    excuses: dict[End, str] = {}
+    for flow in experiment.flows:
+        why = _drops(experiment)
+        if not why and (clashes := clashes_on(experiment, flow)):
+            why = f"it and its peer differ on reading {', '.join(each.reading for each in clashes)}"
+        excuses |= dict.fromkeys((flow.requestor, flow.responder), why) if why else {}
+    return excuses
+
+
+def _case(witness: Witness, role: str, ends: list[End], excuses: dict[End, str], again: str) -> CaseResult:
+    evidence = witness.capture_name
+    case = CaseResult(
+        f"{role}/{witness.member.name}", Verdict.PASS, [], attempts=1, finished=True, evidence=evidence
+    )
+    for end in ends:
+        findings = end.judge.findings
+        if end in excuses and findings:
+            case.requirements = sorted({*case.requirements, *(each.requirement for each in findings)})
+            case.verdict, case.reason = (
+                Verdict.INCONCLUSIVE,
+                f"{excuses[end]}, so it is not held to {', '.join(case.requirements)}",
+            )
+            continue
+        case.exercised = sorted({*case.exercised, *end.judge.exercised})
+        case.met_at = end.judge.met_at | case.met_at
+        case.findings += [
+            ReportedFinding(
+                each.requirement,
+                each.verdict,
+                each.message,
+                each.frame,
+                case.id,
+                each.expected,
+                each.count,
+                each.symptom_of,
+                timeline,
+                evidence,
+                again,
+                assumes=list(each.assumes),
+                doubt=each.doubt,
+                position=each.position,
+                also=each.also,
+            )
+            for each, timeline in zip(findings, end.timelines, strict=True)
+        ]
+    case.exercised = [name for name in case.exercised if name not in case.requirements]
+    found = {each.verdict for each in case.findings}
+    if doubt := next(filter(None, (each.doubt for each in case.findings)), None):
+        case.verdict, case.reason = Verdict.INCONCLUSIVE, case.reason or doubt
+    if Verdict.FAIL in found or (found and not case.reason):
+        case.verdict = Verdict.FAIL if Verdict.FAIL in found else Verdict.WARN
+        case.finished = not case.requirements  # A waiver for this failure does not make the rest judged.
+    return (
+        case
+        if case.exercised or case.reason
+        else replace(case, verdict=Verdict.NOT_EXERCISED, reason="it saw no frame")
+    )
+
+
+def _cases(experiment: Experiment, again: str) -> Iterator[tuple[Witness, CaseResult]]:
+    excuses = _excuses(experiment)
+    for witness in experiment.witnesses:
+        for role, ends in (("requestor", witness.sending), ("responder", witness.receiving)):
+            if ends:
+                yield witness, _case(witness, role, list(ends.values()), excuses, again)
+
+
+def _bed_trouble(experiment: Experiment) -> str | None:
+    """What may make a lawful device run out of retries, or of time."""
+    if drops := _drops(experiment):
+        return drops
+    scenario, added = experiment.scenario, _LAGS_IN_A_ROUND_TRIP * experiment.lag_ns
+    behind = f"the tester fell {fabric_digest.duration(experiment.lag_ns)} behind, which is too much for"
+    if added >= (timeout := TIMEOUT_UNIT_NS << scenario.qp.timeout):
+        return f"{behind} a timeout of {fabric_digest.duration(timeout)}; start from pair-live"
+    if scenario.limit_us and added > scenario.base_rtt_ns:
+        return f"{behind} limit_us to be held to"
+    return None
+
+
+def _status(report: Document, gate: Gate) -> int:
+    """With what went wrong that no rule could put down to a device. No waiver excuses that."""
+    if gate.baseline and not gate.baseline.more_troubles(report):
+        report = report | dict.fromkeys(fabric_digest.TROUBLES, 0)
+    if report["bytes_wrong"] or report["exit_status"] == results.EXIT_FAILED:
+        return results.EXIT_FAILED
+    if report["incidents"]:
+        return results.EXIT_COULD_NOT_JUDGE
+    cut_off = report["flows_unfinished"] and not report["gave_up"]
+    if (report["qp_errors"] or cut_off) and not report["bed_trouble"]:
+        return results.EXIT_FAILED
+    if fabric_digest.failures(report) or any(fabric_digest.doubts(report)):
+        return results.EXIT_COULD_NOT_JUDGE
+    return int(report["exit_status"])
+
+
+def account(experiment: Experiment, record: Record, again: str, gate: Gate) -> Document:
+    """`record` has the seed, the time and any incidents."""
+    cases = list(_cases(experiment, again))
+    for _, case in cases:
+        case.met_at = case.met_at if record.every_capture else {}
+        if record.incidents and case.verdict is Verdict.PASS:
+            case.verdict, case.reason = Verdict.INCONCLUSIVE, "the run ended early"
+    record.cases = {case.id: case for _, case in cases}
+    offered = {name for member in experiment.members for name in member.declared.capabilities}
+    record.device = {"capabilities": sorted(offered)}
+    for member in experiment.members:
+        for name, options in member.readings.taken.items():
+            record.readings.taken[name] = record.readings.taken.get(name, frozenset()) | options
+    extras = figures(experiment) | {"device": None, "bed_trouble": _bed_trouble(experiment)}
+    report = document.build(record, gate, extras)
+    members = {case.id: witness.member for witness, case in cases}
+    for finding in report["findings"]:
+        finding |= {
+            "endpoint": members[finding["case"]].number,
+            "device": members[finding["case"]].profile.name,
+        }
+    for result in report["requirements"]:
+        if catalogue.requirements()[result["id"]].role == "sw":
+            result["reason"] = "the fabric's switches are not judged"
+        elif result["verdict"] is Verdict.NOT_EXERCISED:
+            result["reason"] = "nothing in the scenario put it to the test"
+    return report | {"exit_status": _status(report, gate)}
+
+
+def captures(experiment: Experiment, report: Document) -> Iterator[tuple[str, bytes]]:
+    epoch = (time.time_ns() - time.monotonic_ns()) * experiment.real_time
+    for witness in experiment.witnesses:
+        comments: dict[int, str] = {}
+        for finding in (each for each in report["findings"] if each["endpoint"] == witness.member.number):
+            earlier = comments.get(finding["frame"], "")
+            comments[finding["frame"]] = f"{earlier}\n{finding['requirement']}: {finding['message']}".lstrip()
+        if witness.capture and witness.capture_name:
+            yield witness.capture_name, pcapng(witness.capture, comments, epoch)

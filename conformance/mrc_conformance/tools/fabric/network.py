@@ -1,0 +1,228 @@
+"""The links and the reference's switches between the endpoints. Each exists once a frame has reached it."""
+
+from collections import Counter
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from math import ceil
+from random import Random
+
+from mrc_conformance.suite.changes import Change, build_switch
+from mrc_conformance.tester.recorder import content_of
+from mrc_conformance.tools.fabric.agenda import Agenda
+from mrc_conformance.tools.fabric.routing import Routes
+from mrc_conformance.tools.fabric.scenario import Fault, Mishap
+from mrc_conformance.tools.fabric.topology import Access, Cable, Trunk
+from mrc_reference.switching.switch import Hardware, Switch
+from mrc_spec.constants import FRAMING_BYTES
+from mrc_spec.device import Dscps, Link
+from mrc_spec.packets import Write
+from mrc_spec.switches import SwitchConfig
+
+_BETWEEN_SWITCHES = Link(bytes.fromhex("02000000ff01"), bytes.fromhex("02000000ff01"))
+Deliver = Callable[[int, int, bytes], None]  # to an endpoint, at a port
+
+
+@dataclass
+class Toll:
+    """What a fault did to data packets."""
+
+    met_data: bool = False
+    lost: int = 0
+    last_loss: int | None = None
+    used_again: int | None = None
+    # For each flow that lost any, by its addresses: how many more it sent since, while the fault lasted
+    sent_since: dict[tuple[bytes, bytes], int] = field(default_factory=dict)
+
+
+@dataclass(slots=True, eq=False)
+class _Lane:
+    """One direction of a link."""
+
+    cable: Cable
+    faults: list[Fault]
+    arrive: Callable[[bytes], None]
+    busy_until: float = 0
+    carried: Counter[int] | None = None  # bytes towards a spine, by interval
+
+
+@dataclass(slots=True, eq=False)
+class _Node:
+    switch: Switch
+    plane: int
+    leaf: int | None
+    spine: int | None
+    lanes: dict[int, _Lane] = field(default_factory=dict)
+    wake: int | None = None
+
+
+class Network:
+    def __init__(
+        self,
+        agenda: Agenda,
+        routes: Routes,
+        links: Sequence[Mapping[int, Link]],
+        dscps: Dscps,
+        changes: Sequence[Change],
+        seed: int,
+        deliver: Deliver,
+        interval_ns: int,
+    ) -> None:
+        """`links` are each endpoint's, by port, as its leaf sees them."""
+        self.tolls = {fault: Toll() for fault in routes.scenario.faults}
+        self.carried: dict[tuple[int, int], Counter[int]] = {}  # by plane and spine
+        self._agenda, self._routes, self._links, self._dscps = agenda, routes, links, dscps
+        self._changes, self._seed, self._deliver, self._interval_ns = changes, seed, deliver, interval_ns
+        self._scenario, self._topology = routes.scenario, routes.scenario.topology
+        self._random = Random(f"{seed}/losses")
+        self._nodes: dict[tuple[int, int | None, int | None], _Node] = {}
+        self._uplinks: dict[Access, _Lane] = {}
+        for fault in self._scenario.faults:
+            for time in (fault.start, fault.end):
+                if fault.kind is Mishap.SLOW and isinstance(time, int):
+                    agenda.at(time, self._set_rates)
+                elif fault.is_outage and self._scenario.single_path and isinstance(time, int):
+                    agenda.at(time + self._convergence_ns, self._heal)
+
+    @property
+    def switches(self) -> int:
+        return len(self._nodes)
+
+    # Switches
+
+    @property
+    def _convergence_ns(self) -> int:
+        return round(1000 * self._scenario.convergence_us)
+
+    def _config(self, plane: int, leaf: int | None) -> SwitchConfig:
+        if leaf is None:
+            return self._routes.of_spine()
+        known_since = self._agenda.now - self._convergence_ns
+        outages = [
+            each for each in self._scenario.faults if each.is_outage and each.start <= known_since < each.end
+        ]
+        trunks = (Trunk(plane, end, fault.spine) for fault in outages for end in range(self._topology.leaves))
+        avoided = {trunk for trunk in trunks if any(fault.touches(trunk) for fault in outages)}
+        return self._routes.of_leaf(plane, leaf, avoided if self._scenario.single_path else ())
+
+    def _node(self, plane: int, leaf: int | None, spine: int | None) -> _Node:
+        if node := self._nodes.get((plane, leaf, spine)):
+            return node
+        topology, config = self._topology, self._config(plane, leaf)
+        links = {port: _BETWEEN_SWITCHES for egress in config.egresses() for port in egress}
+        if leaf is not None:
+            links |= {topology.port_to_spine(each): _BETWEEN_SWITCHES for each in range(topology.spines)}
+            for endpoint in topology.endpoints_at(leaf, len(self._links)):
+                links[topology.port_to_endpoint(endpoint)] = self._links[endpoint].get(
+                    plane, _BETWEEN_SWITCHES
+                )
+        seed = Random(f"{self._seed}/{plane}/{leaf}/{spine}").getrandbits(63)
+        switch = build_switch(config, Hardware(links, self._dscps, topology.gbps), self._changes, seed)
+        node = self._nodes[plane, leaf, spine] = _Node(switch, plane, leaf, spine)
+        self._set_rates_of(node)
+        return node
+
+    def _heal(self) -> None:
+        for node in self._nodes.values():
+            node.switch.forwarder.adopt(self._config(node.plane, node.leaf))
+
+    def _set_rates(self) -> None:
+        for node in self._nodes.values():
+            self._set_rates_of(node)
+
+    def _set_rates_of(self, node: _Node) -> None:
+        slow = [
+            each for each in self._scenario.faults if each.gbps and each.start <= self._agenda.now < each.end
+        ]
+        for port, egress in node.switch.ports.items():
+            rates = (each.gbps for each in slow if each.gbps and each.touches(self._cable(node, port)))
+            egress.gbps = min(rates, default=self._topology.gbps)
+
+    def _enter(self, node: _Node, port: int, frame: bytes) -> None:
+        node.switch.receive(port, frame, self._agenda.now)
+        self._run(node)
+
+    def _wake(self, node: _Node, time: int) -> None:
+        if node.wake == time:
+            node.wake = None
+            self._run(node)
+
+    def _run(self, node: _Node) -> None:
+        switch, now = node.switch, self._agenda.now
+        for port, frame in switch.transmit(now):
+            lane = node.lanes.get(port) or node.lanes.setdefault(port, self._lane_from(node, port))
+            self._carry(lane, frame, now, switch.ports[port].gbps)
+        deadline = switch.next_deadline()
+        if deadline is not None and (node.wake is None or deadline < node.wake):
+            node.wake = deadline
+            self._agenda.at(deadline, self._wake, node, deadline)
+
+    # Links
+
+    def _cable(self, node: _Node, port: int) -> Cable:
+        topology = self._topology
+        if node.leaf is None:
+            return Trunk(node.plane, port - topology.port_to_leaf(0), node.spine or 0)
+        if port >= topology.port_to_spine(0):
+            return Trunk(node.plane, node.leaf, port - topology.port_to_spine(0))
+        return Access(node.plane, topology.endpoints_at(node.leaf, len(self._links))[port - 1])
+
+    def _lane(self, cable: Cable, arrive: Callable[[bytes], None]) -> _Lane:
+        return _Lane(cable, [fault for fault in self._scenario.faults if fault.touches(cable)], arrive)
+
+    def _into(self, cable: Cable, leaf: int | None, spine: int | None, port: int) -> _Lane:
+        node = self._node(cable.plane, leaf, spine)
+        return self._lane(cable, lambda frame: self._enter(node, port, frame))
+
+    def _lane_from(self, node: _Node, port: int) -> _Lane:
+        cable, topology = self._cable(node, port), self._topology
+        if isinstance(cable, Access):
+            return self._lane(cable, lambda frame: self._deliver(cable.endpoint, cable.plane, frame))
+        if node.leaf is None:
+            return self._into(cable, cable.leaf, None, topology.port_to_spine(cable.spine))
+        lane = self._into(cable, None, cable.spine, topology.port_to_leaf(cable.leaf))
+        lane.carried = self.carried.setdefault((cable.plane, cable.spine), Counter())
+        return lane
+
+    def send(self, endpoint: int, port: int, frame: bytes, time: int) -> None:
+        """A frame from an endpoint. One that does not keep to the link's rate queues, without limit."""
+        topology, cable = self._topology, Access(port, endpoint)
+        if port <= topology.planes:
+            if cable not in self._uplinks:
+                self._uplinks[cable] = self._into(
+                    cable, topology.leaf_of(endpoint), None, topology.port_to_endpoint(endpoint)
+                )
+            self._carry(self._uplinks[cable], frame, time, topology.gbps)
+
+    def _carry(self, lane: _Lane, frame: bytes, time: int, gbps: float) -> None:
+        # A switch reports a frame up to a nanosecond after it began.
+        start = max(lane.busy_until, time - 1)
+        lane.busy_until = start + (len(frame) + FRAMING_BYTES) * 8 / gbps
+        if lane.faults and self._is_lost(lane, frame, max(ceil(start), time)):
+            return
+        if lane.carried is not None:
+            lane.carried[time // self._interval_ns] += len(frame)
+        self._agenda.at(ceil(lane.busy_until) + self._topology.delay_ns, lane.arrive, frame)
+
+    def _data_in(self, frame: bytes) -> Write | None:
+        content = content_of(frame, (self._dscps.trimmed, self._dscps.trimmed_lasthop))
+        return content if isinstance(content, Write) else None
+
+    def _is_lost(self, lane: _Lane, frame: bytes, time: int) -> bool:
+        for fault in (each for each in lane.faults if each.start <= time < each.end):
+            toll = self.tolls[fault]
+            toll.met_data = toll.met_data or self._data_in(frame) is not None
+            if not fault.gbps and (fault.is_outage or self._random.random() < fault.share):
+                if write := self._data_in(frame):
+                    toll.lost, toll.last_loss = toll.lost + 1, max(time, toll.last_loss or 0)
+                    toll.sent_since[write.envelope.ip.src, write.envelope.ip.dst] = 0
+                return True
+        for fault in lane.faults:
+            if time >= fault.end and self.tolls[fault].used_again is None and self._data_in(frame):
+                self.tolls[fault].used_again = time
+        return False
+
+    def note_sent(self, write: Write, time: int) -> None:
+        addresses = write.envelope.ip.src, write.envelope.ip.dst
+        for fault, toll in self.tolls.items():
+            if time < fault.end and addresses in toll.sent_since:
+                toll.sent_since[addresses] += 1

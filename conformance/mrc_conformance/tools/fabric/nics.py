@@ -1,0 +1,109 @@
+"""Moves frames and time between the fabric and the device at one endpoint."""
+
+from collections.abc import Callable
+
+from mrc_conformance.device.attachment import WireFrame
+from mrc_conformance.device.net.neighbours import is_neighbour_traffic
+from mrc_conformance.tools.fabric.agenda import Agenda
+from mrc_conformance.tools.fabric.members import Member, naming
+from mrc_spec.decode import FrameError, ip_offsets
+from mrc_spec.device import Completion
+
+Sent = Callable[[int, int, int, bytes], None]  # by an endpoint, at a time, from a port
+Polled = Callable[[int, list[Completion]], None]
+
+
+class Nic:
+    """A device behind the device protocol. Its clock is the fabric's plus an offset."""
+
+    def __init__(self, member: Member, agenda: Agenda, sent: Sent, polled: Polled) -> None:
+        self.member, self._agenda, self._sent, self._polled = member, agenda, sent, polled
+        self._attachment = member.bench.attachment
+        self.offset = 0
+
+    def start(self) -> None:
+        self.offset = self._attachment.now()
+
+    @property
+    def now(self) -> int:
+        """On its own clock."""
+        return self._attachment.now()
+
+    def advance(self) -> None:
+        """It may lag the fabric by a link's delay, since no switch can have its frames any sooner."""
+        until = self._agenda.now + self.offset
+        while frames := self._take(until):
+            for port, time, data in frames:
+                if self._is_mrc(data):
+                    self._sent(self.member.number, time - self.offset, port, data)
+            if self._attachment.real_time:
+                return
+
+    def _take(self, until: int) -> list[WireFrame]:
+        with naming(self.member.name):
+            return self._attachment.receive(until)
+
+    def _is_mrc(self, data: bytes) -> bool:
+        if not self._attachment.real_time:
+            return not is_neighbour_traffic(data)
+        try:
+            envelope = ip_offsets(data)[0]
+        except FrameError:
+            return False
+        return envelope.ip.src == self.member.address and envelope.udp.dport == self.member.profile.udp_port
+
+    def receive(self, port: int, data: bytes) -> None:
+        self._attachment.send(port, data)
+
+    def rouse(self) -> None:
+        """After a control call."""
+
+    def poll(self) -> None:
+        completions = self.member.control.poll()[0]
+        if self._attachment.real_time:
+            self.advance()  # what it sent before a completion comes first in its trace
+        self._polled(self.member.number, completions)
+
+
+class BuiltInNic(Nic):
+    """The reference, which can say when it next has something to do."""
+
+    def __init__(self, member: Member, agenda: Agenda, sent: Sent, polled: Polled) -> None:
+        super().__init__(member, agenda, sent, polled)
+        assert member.endpoint
+        self._endpoint = member.endpoint
+        self._wake: int | None = None
+
+    @property
+    def now(self) -> int:
+        return self._agenda.now
+
+    def advance(self) -> None:
+        """It never lags."""
+
+    def _wake_at(self, time: int | None) -> None:
+        if time is not None and (self._wake is None or time < self._wake):
+            self._wake = time
+            self._agenda.at(time, self._woken, time)
+
+    def _woken(self, time: int) -> None:
+        if self._wake == time:
+            self._wake = None
+            self.poll()
+
+    def receive(self, port: int, data: bytes) -> None:
+        now = self._agenda.now
+        self._endpoint.receive(port, data, now)
+        self._wake_at(now + self._endpoint.config.service_time_ns)
+
+    def rouse(self) -> None:
+        self._wake_at(self._agenda.now)
+
+    def poll(self) -> None:
+        endpoint, now = self._endpoint, self._agenda.now
+        for port, data in endpoint.transmit(now):
+            self._sent(self.member.number, now, port, data)
+        deadline = endpoint.next_deadline()
+        self._wake_at(deadline if deadline is None or deadline > now else now + 1)
+        if completions := endpoint.poll()[0]:
+            self._polled(self.member.number, completions)

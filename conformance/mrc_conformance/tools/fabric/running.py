@@ -1,0 +1,91 @@
+"""Puts devices on a scenario's fabric, runs it, and gives the report."""
+
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+from mrc_conformance.device.profile import Profile, load_profile
+from mrc_conformance.device.profile.model import AttachmentKind
+from mrc_conformance.report.gate.policy import Gate
+from mrc_conformance.report.record import Document, Incident, Kind, Record, now
+from mrc_conformance.suite.changes import Change, find
+from mrc_conformance.tools.fabric.account import account
+from mrc_conformance.tools.fabric.experiment import Experiment
+from mrc_conformance.tools.fabric.members import Casting, gather
+from mrc_conformance.tools.fabric.scenario import Routing, Scenario
+from mrc_conformance.util.errors import DeviceLost, DeviceRefused, UsageError
+from mrc_spec.device import Role
+
+
+@dataclass(frozen=True)
+class Orders:
+    scenario: Scenario
+    seed: int = 1
+    devices: Sequence[Path] = ()  # for the first endpoints
+    faults: Sequence[str] = ()  # each a name, or NAME@ENDPOINT
+    variants: Sequence[str] = ()
+    single_path: bool = False
+    captures: bool = False
+    again: str = ""
+    gate: Gate = field(default_factory=Gate)
+    every_capture: bool = False
+    free_stem: Callable[[str], str] = str  # for a capture's name
+    on_reaching: Callable[[], None] = lambda: None  # a device that is not built in
+
+
+def _cast(orders: Orders) -> tuple[list[Casting], list[Change]]:
+    """With the changes to the switches."""
+    count = orders.scenario.endpoints
+    if len(orders.devices) > count:
+        raise UsageError(f"the scenario has {count} endpoints, and {len(orders.devices)} devices were given")
+    castings = [Casting(next(iter(each.beds), each)) for each in map(load_profile, orders.devices)]
+    castings += [Casting(Profile())] * (count - len(castings))
+    built_in = [
+        number for number, each in enumerate(castings) if each.profile.attachment is AttachmentKind.BUILTIN
+    ]
+    switches = []
+    for typed, is_fault in (
+        *((each, True) for each in orders.faults),
+        *((each, False) for each in orders.variants),
+    ):
+        name, at, place = typed.partition("@")
+        change = find(name, is_fault=is_fault)
+        if change.role is Role.SWITCH and not at:
+            switches.append(change)
+            continue
+        if change.role is Role.SWITCH or not (chosen := [n for n in built_in if not at or str(n) == place]):
+            raise UsageError(
+                f"{typed}: expected a change to an endpoint, at a built-in one of 0 to {count - 1}"
+            )
+        for number in chosen:
+            profile, changes = castings[number].profile, (*castings[number].changes, name)
+            castings[number] = Casting(
+                replace(profile, **change.profile) if not profile.path else profile, changes
+            )
+    return castings, switches
+
+
+def run(orders: Orders) -> tuple[Experiment, Document]:
+    """Raises UsageError; and DeviceLost, if a device cannot be reached to begin with."""
+    scenario = orders.scenario
+    if orders.single_path:
+        scenario = replace(scenario, single_path=True, routing=Routing.ECMP)  # the one routing that can heal
+    castings, switch_changes = _cast(orders)
+    record = Record(orders.seed, {}, {}, now(), kind=Kind.FABRIC, every_capture=orders.every_capture)
+    trouble = None
+    with ExitStack() as exits:
+        members = gather(castings, scenario, orders.seed, exits, orders.on_reaching)
+        experiment = Experiment(scenario, members, orders.seed, switch_changes, captures=orders.captures)
+        try:
+            experiment.run()
+        except (DeviceLost, DeviceRefused) as error:
+            trouble = str(error)
+        except KeyboardInterrupt:
+            trouble = "the run was interrupted"
+    if trouble:
+        record.incidents.append(Incident(trouble))
+    for witness in experiment.witnesses:
+        if witness.capture:
+            witness.capture_name = f"{orders.free_stem(f'captures/endpoint-{witness.member.number}')}.pcapng"
+    return experiment, account(experiment, record, orders.again, orders.gate)

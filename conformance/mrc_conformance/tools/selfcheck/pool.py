@@ -1,0 +1,63 @@
+"""Runs trials on all cores."""
+
+import gc
+import multiprocessing
+import os
+import signal
+import threading
+from collections.abc import Callable, Sequence
+from concurrent.futures.process import BrokenProcessPool, ProcessPoolExecutor
+from typing import TypeVar
+
+from mrc_conformance.report.results import EXIT_COULD_NOT_JUDGE
+from mrc_conformance.report.terminal import aside
+from mrc_conformance.util.errors import DeviceLost
+from mrc_conformance.util.interruption import one_interruption
+from mrc_spec import catalogue
+from mrc_spec.catalogue import Draft
+
+T = TypeVar("T")
+_ALLOCATIONS_BETWEEN_COLLECTIONS = 20_000
+
+
+def _call(job: Callable[[], T]) -> T:
+    return job()
+
+
+def _prepare_worker(draft: Draft | None) -> None:
+    catalogue.lay_over(draft)
+    gc.set_threshold(_ALLOCATIONS_BETWEEN_COLLECTIONS)
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent ends the workers
+    signal.signal(signal.SIGTERM, signal.SIG_DFL)
+    threading.Thread(target=_end_with_the_parent, daemon=True).start()
+
+
+def _end_with_the_parent() -> None:
+    """A parent that is killed cannot end its workers, and they would wait for work for ever."""
+    parent = multiprocessing.parent_process()
+    assert parent
+    parent.join()
+    os._exit(EXIT_COULD_NOT_JUDGE)
+
+
+def run_all(jobs: Sequence[Callable[[], T]], workers: int | None = None) -> list[T]:
+    """By default with a worker to each core. Progress goes to stderr."""
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    workers = max(min(workers or cores, len(jobs)), 1)
+    done: list[T] = []
+    with (
+        one_interruption(),
+        ProcessPoolExecutor(workers, initializer=_prepare_worker, initargs=(catalogue.draft(),)) as pool,
+    ):
+        try:
+            for trial in pool.map(_call, jobs):
+                done.append(trial)
+                if len(done) * 20 // len(jobs) > (len(done) - 1) * 20 // len(jobs):
+                    aside(f"{len(done)}/{len(jobs)} devices")
+        except BrokenProcessPool:
+            raise DeviceLost("a worker of the self-check died; if memory ran out, lower -n") from None
+        except BaseException:
+            for worker in multiprocessing.active_children():
+                worker.terminate()
+            raise
+    return done

@@ -1,0 +1,180 @@
+"""One faulty or lawful device against the suite. The judge is not told which it is."""
+
+import zlib
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
+
+from mrc_conformance.judge.engine import Verdict
+from mrc_conformance.report.record import Document
+from mrc_conformance.report.results import CaseResult
+from mrc_conformance.runner.collection import Performer
+from mrc_conformance.runner.exploration.hunt import Hunt
+from mrc_conformance.runner.exploration.search import search
+from mrc_conformance.runner.exploration.story import Side
+from mrc_conformance.runner.options import Options
+from mrc_conformance.runner.run import Run
+from mrc_conformance.runner.station import Station
+from mrc_conformance.suite.changes import Change, find
+from mrc_conformance.tools.selfcheck.listing import Listed, listing
+from mrc_spec import catalogue
+from mrc_spec.device import Role
+
+MOST_STORIES = 4000  # for a deep fault
+# A layer can hide a fault, as when its jitter is larger than the error in a timer. Then another is drawn.
+MOST_LAYERS = 12
+_OWN_MODULES = {
+    "responder/": {"acknowledging", "feedback", "responder", "stash", "window"},
+    "requestor/": {"sending", "paths"},
+}
+
+
+@dataclass(frozen=True)
+class Terms:
+    seed: int
+    thorough: bool = False
+
+
+@dataclass
+class FaultTrial:
+    name: str
+    requirement: str
+    caught: bool
+    verdict: str  # of that requirement
+    by: str | None  # the first case that showed it
+    layers: list[str] = field(default_factory=list)  # that it was put behind, until it was caught
+
+
+@dataclass
+class VariantTrial:
+    name: str  # of several, joined by +
+    passed: bool
+    cases: int
+    problems: list[str] = field(default_factory=list)
+    readings: dict[str, list[str]] = field(default_factory=dict)
+
+
+@contextmanager
+def _attached(options: Options) -> Iterator[tuple[Run, Station]]:
+    run = Run(options)
+    station = run.station()
+    try:
+        station.start()
+        yield run, station
+    finally:
+        station.close()
+
+
+def _cases(
+    station: Station, wanted: Callable[[Listed], bool], turn: str | None = None
+) -> Iterator[CaseResult]:
+    """With a `turn`, a case for an endpoint runs in one of its set-ups, which that text picks."""
+    performer = Performer(station)
+    plans = [(each, station.setups(each.plan, full_matrix=False)) for each in listing() if wanted(each)]
+    for each, setups in plans:
+        if turn and setups and each.plan.role is Role.ENDPOINT:
+            setups = [setups[zlib.crc32(f"{turn}/{each.pattern}".encode()) % len(setups)]]
+        for setup in setups or (None,):
+            if station.bench:
+                yield performer.perform(each.id_in(setup), each.plan, each.function, each.arguments, setup)
+
+
+def try_fault_behind_layers(name: str, terms: Terms) -> FaultTrial:
+    layers: list[str] = []
+    while True:
+        layers.append(f"layer-{zlib.crc32(f'{terms.seed}/{name}/{len(layers)}'.encode()) % 10**6}")
+        trial = try_fault(name, terms, (layers[-1],))
+        if trial.caught or len(layers) == MOST_LAYERS:
+            return replace(trial, layers=layers)
+
+
+def try_fault(name: str, terms: Terms, variants: tuple[str, ...] = ()) -> FaultTrial:
+    change = find(name)
+    requirement = catalogue.requirements()[change.requirement or ""]
+    due = Verdict.FAIL if requirement.level.binding else Verdict.WARN
+
+    def shows(result: CaseResult, *, plainly: bool = False) -> bool:
+        own = [each for each in result.findings if (each.requirement, each.verdict) == (requirement.id, due)]
+        return any(not (plainly and each.symptom_of) for each in own)
+
+    with _attached(Options(faults=(name,), variants=variants, seed=terms.seed)) as (run, station):
+        if change.deep:
+            hunt = Hunt(station, shrink_s=0)
+            search(station, hunt, list(Side), lambda: hunt.played.total() >= MOST_STORIES, shows)
+        elif not any(
+            shows(each, plainly=True)
+            for each in _cases(station, lambda case: requirement.id in case.plan.requirements)
+        ):
+            # A symptom counts only if the requirement that it may be a symptom of does not hide it.
+            causes = {each.symptom_of for case in run.record.cases.values() for each in case.findings}
+            causes -= {None}
+            list(_cases(station, lambda case: not causes.isdisjoint(case.plan.requirements), name))
+    verdict = next(each["verdict"] for each in run.save()["requirements"] if each["id"] == requirement.id)
+    by = next((case.id for case in run.record.cases.values() if shows(case)), None)
+    return FaultTrial(name, requirement.id, verdict == due and by is not None, verdict, by)
+
+
+def _problems(report: Document, warns: set[str]) -> list[str]:
+    """`warns` are the requirements that the device is known to earn a warning on."""
+    failures = [
+        each
+        for each in report["findings"]
+        if each["verdict"] != Verdict.WARN or each["requirement"] not in warns
+    ]
+    unclear = [each for each in report["cases"] if each["verdict"] == Verdict.INCONCLUSIVE]
+    return [
+        *(
+            f"{each['verdict']} {each['requirement']}: {each['message']}; {each['again']}"
+            for each in failures
+        ),
+        *(f"{each['id']} is inconclusive: {each['reason']}" for each in unclear),
+        *(each["message"] for each in report["incidents"]),
+        *([] if report["summary"]["cases"][Verdict.PASS] else ["no case passed"]),
+    ]
+
+
+def folders_of(change: Change, *, thorough: bool) -> tuple[str, ...]:
+    """In a role whose parts it leaves alone, a variant is the reference."""
+    if change.role is Role.SWITCH:
+        return ("switch/",)
+    bases = (base.__module__.split(".") for part in change.parts for base in part.__mro__)
+    homes = {module[1] for module in bases if module[0] == "mrc_reference"}
+    for folder, own in _OWN_MODULES.items():
+        if homes and homes <= own and not (thorough or change.config or change.layer):
+            return (folder,)
+    return tuple(_OWN_MODULES)
+
+
+def try_variants(names: tuple[str, ...], terms: Terms) -> VariantTrial:
+    name = "+".join(names)
+    folders = tuple(folder for each in names for folder in folders_of(find(each), thorough=terms.thorough))
+    with _attached(Options(variants=names, seed=terms.seed)) as (run, station):
+        turn = None if terms.thorough else f"{terms.seed}/{name}"
+        cases = len(list(_cases(station, lambda case: case.pattern.startswith(folders), turn)))
+        station.conclude()
+    report = run.save()
+    problems = _problems(report, {requirement for each in names for requirement in find(each).warns})
+    readings = {each["id"]: each["taken"] for each in report["readings"]}
+    return VariantTrial(name, not problems, cases, problems, readings)
+
+
+def run_role(faults: tuple[str, ...], folders: tuple[str, ...], terms: Terms) -> Document:
+    """The report of a run of all the cases in these folders, as a variant gets them."""
+    with _attached(Options(faults=faults, seed=terms.seed)) as (run, station):
+        turn = None if terms.thorough else str(terms.seed)
+        list(_cases(station, lambda case: case.pattern.startswith(folders), turn))
+    return run.save()
+
+
+def failures_of(variants: tuple[str, ...], requirements: frozenset[str]) -> list[str]:
+    """What the reference with these variants fails, in the cases for those requirements."""
+    roles = {find(name).role for name in variants} or set(Role)
+
+    def wanted(case: Listed) -> bool:
+        return case.plan.role in roles and not requirements.isdisjoint(case.plan.requirements)
+
+    with _attached(Options(variants=variants)) as (_, station):
+        results = list(_cases(station, wanted))
+    return sorted(
+        {each.requirement for case in results for each in case.findings if each.verdict is Verdict.FAIL}
+    )

@@ -1,0 +1,1 @@
+"""Plumbing that knows nothing of MRC: files, processes, text and YAML."""

@@ -1,0 +1,1 @@
+"""The golden vectors as files: their spelling, their schema and their folder."""
