@@ -93,8 +93,13 @@ def _earns_a_nak(requirement: str) -> None:
         return None
 
 
-for _requirement in ("MRC-6.2.2.2-5", NO_RECEIVE, *(f"MRC-6.3.5-{number}" for number in range(1, 6))):
-    _earns_a_nak(_requirement)
+_earns_a_nak("MRC-6.2.2.2-5")
+_earns_a_nak(NO_RECEIVE)
+_earns_a_nak("MRC-6.3.5-1")
+_earns_a_nak("MRC-6.3.5-2")
+_earns_a_nak("MRC-6.3.5-3")
+_earns_a_nak("MRC-6.3.5-4")
+_earns_a_nak("MRC-6.3.5-5")
 
 
 @rule(NO_RECEIVE, NakSeen)

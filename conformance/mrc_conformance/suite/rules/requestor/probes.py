@@ -78,6 +78,10 @@ def has_a_probes_dscp(probe: Probe, context: Context) -> Outcome:
 
 
 @rule("MRC-7.5.5-2", Probed)
+def probes_carry_the_qpns(seen: Probed) -> Outcome:
+    return names_both_contexts(seen.probe, seen.sender.qpn, seen.sender.attributes.peer_qpn)
+
+
 @rule("MRC-7.5.5.7-1", Probed)
 def probes_name_both_contexts(seen: Probed) -> Outcome:
     return names_both_contexts(seen.probe, seen.sender.qpn, seen.sender.attributes.peer_qpn)
