@@ -1,9 +1,12 @@
+import inspect
 import re
 from collections import Counter
 
 from mrc_conformance.judge.registry import all_rules
+from mrc_conformance.suite import topics
 from mrc_conformance.suite.changes import CHANGES
 from mrc_conformance.suite.inventory import cases_by_requirement
+from mrc_conformance.tester.case import plan_of
 from mrc_spec import catalogue
 
 REQUIREMENTS = catalogue.requirements()
@@ -34,3 +37,18 @@ def test_whatever_is_judged_has_a_rule_a_case_and_a_fault():
     assert ruled >= {each.id for each in REQUIREMENTS.values() if not each.untestable}
     assert ruled == set(cases_by_requirement())
     assert ruled == {change.requirement for change in CHANGES.values() if change.requirement}
+
+
+def test_a_requirements_rules_cases_and_faults_are_in_the_folder_of_its_section():
+    def folder(requirement):
+        return f"mrc_conformance.suite.{topics.topic_of(catalogue.requirements()[requirement])}"
+
+    assert all(topics.topic_of(each) for each in catalogue.requirements().values())
+    for each in all_rules():
+        assert each.check.__module__.startswith((folder(each.requirement), "mrc_conformance.suite.shared"))
+    for module in topics.load("cases"):
+        for plan in filter(None, map(plan_of, vars(module).values())):
+            assert module.__package__ == folder(plan.requirements[0])
+    for module in topics.load("faults"):
+        named = re.findall(r'\(\s*"[a-z0-9-]+",\s*"(MRC-[^"]+)"', inspect.getsource(module))
+        assert {folder(each) for each in named} == {module.__package__}

@@ -88,7 +88,7 @@ def test_a_lawful_device_is_not_blamed(name):
 
 ONE_BAD_ACK = """
 import sys
-from mrc_conformance.suite.changes.registry import on_the_way_out
+from mrc_conformance.suite.mutations import on_the_way_out
 from mrc_conformance.cli import main
 from mrc_spec.packets import Ack
 acks = []

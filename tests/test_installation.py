@@ -58,6 +58,6 @@ def test_mrc_run_works_once_installed(tmp_path, source):
         assert result.status == 0
         assert (result.report["suite"]["commit"], result.report["suite"]["changed"]) == built_from
         assert verdicts(result.report, "cases") == verdicts(run(*SELECTION).report, "cases")
-    (rules,) = environment.glob("lib/*/site-packages/mrc_conformance/suite/rules/frames.py")
+    (rules,) = environment.glob("lib/*/site-packages/mrc_conformance/suite/write_packets/rules.py")
     rules.write_text(rules.read_text() + "# A local change.\n")
     assert execute([mrc, "run", "--json", *SELECTION], cwd=tmp_path).report["suite"]["changed"] is True

@@ -10,11 +10,11 @@ import jsonschema
 import pytest
 
 from helpers import MRC, ROOT, run, verdicts
-from mrc_conformance.cases.transcripts import case_for
 from mrc_conformance.runner.builtin import DirectCalls
 from mrc_conformance.runner.collection import Performer
 from mrc_conformance.runner.options import Options
 from mrc_conformance.runner.run import Run
+from mrc_conformance.suite.transcripts import case_for
 from mrc_conformance.tester.case import plan_of
 from mrc_conformance.tester.transcripts.expectations import flat
 from mrc_conformance.vector_files import folder

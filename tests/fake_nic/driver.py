@@ -17,7 +17,7 @@ from itertools import count
 
 from fake_nic.profiles import MOST_ENTRIES, OFFLINE, SLOTS, Profiles, require
 from mrc_conformance.agents.reference.live import LiveAgent
-from mrc_conformance.suite.changes.registry import variant
+from mrc_conformance.suite.mutations import variant
 from mrc_reference.config import Refused
 from mrc_reference.memory import Memory
 from mrc_spec.device import Dscps, QpState, Queue, Region, Status, WriteRequest

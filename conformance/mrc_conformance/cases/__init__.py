@@ -1,1 +1,1 @@
-"""The cases: pytest tests that supply stimulus and name the requirements that it must exercise."""
+"""Where pytest collects the cases. They are written in the folders of `suite`."""

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple, TypeVar
 from mrc_conformance.judge.assumptions import Assumption
 from mrc_conformance.judge.outcome import Outcome
 from mrc_conformance.judge.trackers.observations import Observation
+from mrc_spec import catalogue
 
 S = TypeVar("S", bound=Observation)
 
@@ -34,10 +35,13 @@ def rule(
     return register
 
 
+@cache
 def all_rules() -> list[Rule]:
     """The suite is loaded here, by name, so that no judge can be made that knows only some of the rules."""
-    importlib.import_module("mrc_conformance.suite.rules")
-    return _RULES
+    importlib.import_module("mrc_conformance.suite.topics").load("rules")
+    # The catalogue's order, so that the order of findings does not depend on what was imported first.
+    place = {name: number for number, name in enumerate(catalogue.published_requirements())}
+    return sorted(_RULES, key=lambda rule: place[rule.requirement])
 
 
 @cache

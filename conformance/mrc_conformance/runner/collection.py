@@ -3,7 +3,7 @@
 import inspect
 import warnings
 from collections.abc import Callable, Generator
-from typing import Any, get_type_hints
+from typing import Any
 
 import pytest
 
@@ -15,8 +15,7 @@ from mrc_conformance.runner.attempts import Script
 from mrc_conformance.runner.exploration.hunt import Hunt
 from mrc_conformance.runner.exploration.story import Side
 from mrc_conformance.runner.station import Station
-from mrc_conformance.suite.inventory import case_id, requirements_by_case
-from mrc_conformance.tester import ResponderPeer
+from mrc_conformance.suite.inventory import case_id, requirements_by_case, role_of
 from mrc_conformance.tester.case import AnyPlan, ExplorationPlan, plan_of
 from mrc_conformance.util.text import one_line
 from mrc_spec.device import Role
@@ -32,7 +31,7 @@ def _plan(item: pytest.Item) -> AnyPlan | None:
 
 def _id(item: pytest.Item) -> str:
     assert isinstance(item, pytest.Function)
-    return case_id(item.function.__module__, item.name)
+    return case_id(item.function, item.name)
 
 
 def _requirements(items: list[pytest.Item]) -> dict[str, list[str]]:
@@ -66,7 +65,7 @@ class Performer:
             results: list[CaseResult] = []
             function(peer=lambda side: results.append(self._hunt.as_a_case(case, Side(side), setup)))
             return results[0]
-        judges_requestor = get_type_hints(function).get("peer") is ResponderPeer
+        judges_requestor = role_of(function) == "requestor"
         script = Script(lambda peer: function(peer=peer, **arguments), judges_requestor)
         return self._station.execute(case, plan, script, setup)
 

@@ -111,6 +111,7 @@ class SwitchPlan:
 class ExplorationPlan:
     role: ClassVar[Role] = Role.ENDPOINT
     requirements: ClassVar[tuple[str, ...]] = ()
+    side: str
     stories: int
 
     def setups(self) -> list[int]:
@@ -122,9 +123,9 @@ AnySetup = Setup | SwitchSetup | int
 Explorer = Callable[[str], None]  # plays the case's story to the device in this role
 
 
-def explores(stories: int) -> Callable[[F], F]:
+def explores(side: str, stories: int) -> Callable[[F], F]:
     """Marks a case that runs once for each of so many generated stories. It aims at no requirement."""
-    return _marking((), lambda name: ExplorationPlan(stories))
+    return _marking((), lambda name: ExplorationPlan(side, stories))
 
 
 def exercises(

@@ -6,7 +6,7 @@ from mrc_conformance.agents.reference.control import Agent
 from mrc_conformance.device import protocol
 from mrc_conformance.device.protocol.messages import mac_from_json
 from mrc_conformance.device.protocol.schema import Message
-from mrc_conformance.suite.changes.layer import Layer
+from mrc_conformance.suite.variants.layer import Layer
 from mrc_reference.config import Refused
 from mrc_spec.device import Link
 

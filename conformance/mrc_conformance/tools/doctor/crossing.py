@@ -10,7 +10,7 @@ from typing import NamedTuple
 from mrc_conformance.device.profile.model import Encapsulation
 from mrc_conformance.judge.trace import Frame
 from mrc_conformance.judge.trackers.readings import Readings
-from mrc_conformance.suite.rules.nacks import TRUE_UDP_LENGTH
+from mrc_conformance.suite.shared.trim_nacks import TRUE_UDP_LENGTH
 from mrc_conformance.tester import RequestorPeer, ResponderPeer
 from mrc_conformance.tester.requests import ProbePacket, Reply, Request, Trim, WritePacket
 from mrc_conformance.tools.doctor.checks import Check, Status, ok, problem, warning

@@ -38,7 +38,7 @@ def compatible(names: Sequence[str]) -> tuple[str, ...]:
 
 
 def _variants(role: Role) -> list[Change]:
-    return [each for each in CHANGES.values() if each.role is role and not each.requirement]
+    return [each for _, each in sorted(CHANGES.items()) if each.role is role and not each.requirement]
 
 
 def _draw(devices: st.SearchStrategy[list[str]], count: int, seed: int) -> list[tuple[str, ...]]:

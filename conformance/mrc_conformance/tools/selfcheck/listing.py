@@ -38,9 +38,7 @@ class _Lister:
             if isinstance(item, pytest.Function) and (plan := plan_of(item.function)):
                 names = set(inspect.signature(item.function).parameters) - {"peer"}
                 arguments = {name: item.callspec.params[name] for name in names}
-                self.found.append(
-                    Listed(case_id(item.function.__module__, item.name), plan, item.function, arguments)
-                )
+                self.found.append(Listed(case_id(item.function, item.name), plan, item.function, arguments))
 
 
 @cache

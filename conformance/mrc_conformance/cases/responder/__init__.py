@@ -1,1 +1,0 @@
-"""Cases for a responder, a file for each section of the specification."""

@@ -1,1 +1,0 @@
-"""Cases for a switch. Each runs once for every part of its configuration that suits it."""

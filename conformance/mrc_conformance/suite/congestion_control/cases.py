@@ -1,0 +1,213 @@
+"""NSCC, and responder flow control: the cases."""
+
+import pytest
+
+from mrc_conformance.judge import trace
+from mrc_conformance.judge.trackers.requestor.clock import WRAP_NS
+from mrc_conformance.judge.trackers.requestor.rounds import Delay
+from mrc_conformance.suite.congestion_control.rules import JUNK_TRIALS, STARVED_ROUNDS
+from mrc_conformance.suite.interface.rules import MANY_QPS, MANY_QPS_MPR
+from mrc_conformance.suite.shared.requestor_steps import NO_CONTROL, run_control_trials, run_trial
+from mrc_conformance.suite.shared.rig import TARGET_DELAY, UNSHAPED, WINDOW, Rig
+from mrc_conformance.tester import RequestorPeer, ResponderPeer, exercises
+from mrc_spec import psn
+from mrc_spec.constants import LARGEST_NOMINAL_HEADERS, RCVD_BYTES_UNIT, TIMESTAMP_UNIT_NS, NackReason
+from mrc_spec.device import Capability, Hook
+
+_UNMEASURED = (
+    "the window did not reach max_cwnd, or the test bed's latency left the device's base RTT in doubt"
+)
+ROUNDS = 40
+
+
+@exercises("MRC-7.5.1-1")
+def test_flow_control_can_be_switched_off_on_one_qp(peer: RequestorPeer) -> None:
+    if not peer.has(Capability.FLOW_CONTROL):
+        peer.cannot("it takes flow_control, which the device or its profile does not declare")
+    for each in (peer, peer.another()):
+        each.hooks.set_penalty(127)
+        each.ask_state()
+    peer.hooks.switch_off_flow_control()
+    peer.send(*peer.write())
+
+
+@exercises("MRC-8.3.1-1", once=True)
+def test_the_window_stops_at_its_ceiling(peer: ResponderPeer) -> None:
+    rig = Rig(peer)
+    rig.open()
+    rig.round()
+    peer.insist("MRC-8.3.1-1", otherwise=_UNMEASURED)
+
+
+@exercises("MRC-8.3.1-2", once=True)
+def test_rcvd_bytes_wraps(peer: ResponderPeer) -> None:
+    peer.needs_hook(Hook.PRESET_COUNTERS)
+    start = psn.MODULUS - 7 * WINDOW // 2 * (peer.pmtu + LARGEST_NOMINAL_HEADERS) // RCVD_BYTES_UNIT
+
+    def preset() -> None:
+        peer.call("preset_counters", msn=1, rqmsn=1, rcvd_bytes=start)
+        peer.session.wire.record(trace.CountersPreset(peer.sender.qpn, start))
+        peer.inbox.bytes = start * RCVD_BYTES_UNIT
+
+    rig = Rig(peer, first=preset)
+    while peer.inbox.received.cack < 2 * WINDOW:
+        rig.round(ack=False)  # to show how far it goes on SACKs alone
+    peer.responder.acknowledge()
+    for _ in peer.until_judged("MRC-8.3.1-2", rounds=WINDOW, otherwise=_UNMEASURED):
+        rig.round(ack=False)
+
+
+@exercises("MRC-8.4-1", once=True)
+def test_stale_sacks_open_nothing(peer: ResponderPeer) -> None:
+    rig = Rig(peer)
+    rig.open()
+    peer.responder.receive(rig.held[0])
+    stale = peer.inbox.sack(rig.held[0])
+    rig.round()
+    rig.round()
+    peer.send(stale, stale)
+    rig.end_round()
+    rig.round()
+    peer.insist("MRC-8.4-1", otherwise=_UNMEASURED)
+
+
+@exercises("MRC-8.5-1", once=True)
+def test_nacks_free_only_what_is_in_flight(peer: ResponderPeer) -> None:
+    rig = Rig(peer)
+    rig.open()
+    rig.nack(rig.held[-6:], NackReason.NO_RESOURCE)
+    rig.end_round()
+    acknowledged = rig.held[:8]
+    rig.round(ack=False)
+    rig.nack(acknowledged, NackReason.NO_RESOURCE)
+    rig.end_round()
+    peer.insist("MRC-8.5-1", otherwise=_UNMEASURED)
+
+
+@exercises("MRC-8.3-2", once=True)
+def test_sixteen_qps_at_once_and_one_left_waiting(peer: ResponderPeer) -> None:
+    peers = [peer, *(peer.another() for _ in range(MANY_QPS - 1))]
+    for each in peers:
+        each.connect(peer_mpr=MANY_QPS_MPR)
+    peer.request()
+    peer.responder.answering = False
+    for each in peers[1:]:
+        each.post(2)
+    peer.serve(lambda: all(each.all_acknowledged() for each in peers[1:]))
+    peer.audit(patiently=any(each.sender.backlog for each in peers))
+
+
+@exercises("MRC-8.4-2", once=True)
+def test_the_timestamp_field_holds_junk(peer: ResponderPeer) -> None:
+    """The junk runs like a clock. Read as a send time, it makes one trial fast and another slow."""
+    peer.needs_virtual_time()
+    run_trial(peer, lambda rig: rig.round(Delay.SLOW, marked=True))
+    for number in range(JUNK_TRIALS):
+
+        def one_round(rig: Rig, offset: int = number * WRAP_NS // JUNK_TRIALS) -> None:
+            rig.peer.network.timestamp_field = lambda held: (
+                (peer.now() - offset) % WRAP_NS // TIMESTAMP_UNIT_NS or 1
+            )
+            rig.round(Delay.FAST, marked=True)
+
+        run_trial(peer, one_round)
+    if not peer.judged("MRC-8.4-2"):
+        # If every trial shrank the window, a field of zero is the control.
+        run_trial(peer, lambda rig: rig.round(Delay.FAST, marked=True))
+        run_trial(peer, one_round)
+    peer.insist("MRC-8.4-2", otherwise=NO_CONTROL)
+
+
+@exercises("MRC-8.4-3", once=True)
+def test_a_sack_for_the_original_follows_a_retransmission(peer: ResponderPeer) -> None:
+    def one_round(rig: Rig) -> None:
+        rig.nack(None, NackReason.NO_PKT_BUFFER)
+        rig.end_round()
+        rig.round(Delay.SLOW, marked=True, as_original=True)
+
+    run_control_trials(peer)
+    run_trial(peer, one_round)
+    peer.insist("MRC-8.4-3", otherwise=NO_CONTROL)
+
+
+def _let_it_grow(peer: ResponderPeer, requirement: str, delay: Delay) -> Rig:
+    rig = Rig(peer)
+    for _ in peer.until_judged(requirement, rounds=ROUNDS, otherwise=UNSHAPED):
+        if 4 * len(rig.held) > 3 * WINDOW:
+            rig.shrink()
+        rig.round(delay)
+    return rig
+
+
+@exercises("MRC-8.2-1", once=True)
+def test_no_mark_and_little_delay(peer: ResponderPeer) -> None:
+    _let_it_grow(peer, "MRC-8.2-1", Delay.FAST)
+
+
+@exercises("MRC-8.2-2", once=True)
+def test_no_mark_and_much_delay(peer: ResponderPeer) -> None:
+    _let_it_grow(peer, "MRC-8.2-2", Delay.SLOW).round(Delay.SLOW)
+
+
+@exercises("MRC-8.2-3", once=True)
+def test_marks_and_much_delay(peer: ResponderPeer) -> None:
+    rig = Rig(peer)
+    for _ in peer.until_judged("MRC-8.2-3", rounds=ROUNDS, otherwise=UNSHAPED):
+        if len(rig.held) < WINDOW // 2:
+            rig.open()
+        rig.round(Delay.SLOW, marked=True)
+
+
+@exercises("MRC-8.2-4", once=True)
+def test_marks_and_little_delay(peer: ResponderPeer) -> None:
+    rig = Rig(peer)
+    rig.open()
+    for _ in peer.until_judged("MRC-8.2-4", rounds=ROUNDS, otherwise=UNSHAPED):
+        rig.round(Delay.FAST, marked=True)
+
+
+@exercises("MRC-8.2-5", once=True)
+@pytest.mark.parametrize("fate", ["trimmed", "trimmed_lasthop", "lost"])
+def test_half_a_window_does_not_arrive(peer: ResponderPeer, fate: str) -> None:
+    rig = Rig(peer)
+    rig.open()
+    half = rig.held[: len(rig.held) // 2]
+    rig.lose(half) if fate == "lost" else rig.nack(half, NackReason[fate.upper()])
+    for _ in peer.until_judged(
+        "MRC-8.2-5", rounds=6, otherwise=f"{UNSHAPED}, or the losses were found a few at a time"
+    ):
+        rig.round(marked=True)
+
+
+@exercises("MRC-8.2-5", once=True)
+def test_next_to_nothing_is_delivered(peer: ResponderPeer) -> None:
+    rig = Rig(peer, quick_adapt=True)
+    rig.open()
+    for _ in range(STARVED_ROUNDS):
+        rig.nack(rig.held[-1:], NackReason.TRIMMED)
+        rig.sack(rig.held[:1], marked=True)
+        rig.end_round()
+        peer.wait(rig.base + TARGET_DELAY)
+    rig.round(marked=True)
+    peer.insist("MRC-8.2-5", otherwise=UNSHAPED)
+
+
+@exercises("MRC-7.5.1-2", once=True)
+@pytest.mark.parametrize("penalty", [64, 127])
+def test_a_round_trip_with_a_penalty(peer: ResponderPeer, penalty: int) -> None:
+    rig = Rig(peer)
+    rig.open()
+    rig.round()
+    rig.round(marked=True)  # This leaves no growth pending, which could hide the cut.
+    rig.round(penalty=penalty)
+    peer.insist("MRC-7.5.1-2", otherwise="the window never opened far enough to shrink")
+
+
+@exercises("MRC-7.5.1-3", once=True)
+def test_a_penalty_ends_with_restore(peer: ResponderPeer) -> None:
+    rig = Rig(peer)
+    rig.open()
+    rig.round(marked=True)
+    rig.round(penalty=127, restore=True)
+    rig.round(marked=True, restore=True)
+    peer.insist("MRC-7.5.1-3", otherwise="the penalty did not shrink the window")

@@ -1,0 +1,341 @@
+"""NSCC, and responder flow control: the rules."""
+
+from itertools import pairwise
+
+from mrc_conformance.judge.outcome import MET, Broken, Outcome
+from mrc_conformance.judge.registry import rule
+from mrc_conformance.judge.trackers.observations import SackSeen
+from mrc_conformance.judge.trackers.requestor.observations import Audited, Finished, RoundEnded
+from mrc_conformance.judge.trackers.requestor.records import Provocation
+from mrc_conformance.judge.trackers.requestor.rounds import (
+    CONGESTED,
+    MATURE,
+    Delay,
+    Disguise,
+    Round,
+    Signal,
+    Trend,
+)
+from mrc_conformance.suite.shared.progress import comes_through
+from mrc_conformance.suite.shared.rounds import (
+    NEUTRAL,
+    controls_held,
+    earlier_rounds,
+    in_flight_is_known,
+    in_packets,
+    trend_of,
+)
+
+ROUNDS_TO_GROW = 8
+SAMPLES_TO_SHRINK = 3 * MATURE
+STARVED_ROUNDS = 3
+_CLEAR_AND_SLOW = Signal(False, Delay.SLOW)
+JUNK_TRIALS = 4  # a quarter of the timestamp's range apart
+
+
+@rule("MRC-7.5.1-1", SackSeen)
+def flow_control_can_be_switched_off(seen: SackSeen) -> Outcome:
+    connection, penalty = seen.connection, seen.sack.cc_state.rcv_cwnd_pen
+    since = connection.flow_control_off_since
+    if since is None and connection.penalty_shown and connection.penalty and not penalty:
+        elsewhere = seen.context.flow_control_switched_off
+        return (
+            Broken(
+                "switching flow control off on another QP ended this one's penalty too", "a penalty above 0"
+            )
+            if elsewhere
+            else None
+        )
+    if since is None or seen.trigger is None or seen.trigger.number <= since:
+        return None
+    if penalty:
+        return Broken(f"rcv_cwnd_pen is {penalty} on a QP with flow control switched off", "rcv_cwnd_pen 0")
+    return MET if connection.penalty and connection.penalty_shown else None
+
+
+def _moved(seen: RoundEnded, trend: Trend) -> str:
+    rounds = seen.rounds
+    start, end = in_packets(rounds, trend.start), in_packets(rounds, trend.window)
+    return f"the window went from {start} to {end} in {trend.rounds} round trips"
+
+
+def _grows(seen: RoundEnded, trend: Trend | None, circumstance: str) -> Outcome:
+    if trend is None or 4 * trend.start > 3 * seen.rounds.max_cwnd:
+        return None
+    if trend.window >= trend.start + trend.packet:
+        return MET
+    return (
+        Broken(f"{circumstance}, {_moved(seen, trend)}", "a larger window")
+        if trend.rounds >= ROUNDS_TO_GROW
+        else None
+    )
+
+
+@rule("MRC-8.2-1", RoundEnded)
+def no_mark_and_little_delay_grow_the_window(seen: RoundEnded) -> Outcome:
+    return _grows(seen, trend_of(seen, Signal(False, Delay.FAST)), "with no mark and no delay")
+
+
+@rule("MRC-8.2-2", RoundEnded)
+def no_mark_and_much_delay_grow_it_fairly(seen: RoundEnded) -> Outcome:
+    trend, fair = trend_of(seen, _CLEAR_AND_SLOW), seen.rounds.profile.fi
+    circumstance = "with no mark and a delay over the target"
+    if trend and fair and trend.window - trend.start > (3 * fair + trend.packet) * trend.rounds:
+        return Broken(
+            f"{circumstance}, {_moved(seen, trend)}; the fair increase is {in_packets(seen.rounds, fair)}",
+            f"about {in_packets(seen.rounds, fair)} more in each round trip",
+        )
+    return _grows(seen, trend, circumstance)
+
+
+@rule("MRC-8.2-3", RoundEnded)
+def marks_and_much_delay_shrink_it(seen: RoundEnded) -> Outcome:
+    trend = trend_of(seen, CONGESTED)
+    if trend is None or not trend.can_shrink:
+        return None
+    if trend.shrank:
+        return MET
+    overdue = trend.samples >= SAMPLES_TO_SHRINK
+    return (
+        Broken(f"with marks and a delay over the target, {_moved(seen, trend)}", "a smaller window")
+        if overdue
+        else None
+    )
+
+
+@rule("MRC-8.2-4", RoundEnded)
+def marks_and_little_delay_leave_it(seen: RoundEnded) -> Outcome:
+    trend = trend_of(seen, NEUTRAL)
+    if trend is None or not trend.can_shrink or seen.rounds.profile.quick_adapt:
+        return None
+    if trend.shrank:
+        return Broken(f"with marks and no delay, {_moved(seen, trend)}", "the same window")
+    return MET if trend in seen.sender.scene.held(trend.signal) else None
+
+
+def _before_a_calm_round(seen: RoundEnded) -> list[Round]:
+    """The earlier rounds, the latest first, if this one has shown the window without moving it."""
+    calm = seen.round.signal == NEUTRAL and seen.round.delivered >= seen.round.before
+    return list(seen.rounds.past)[-2::-1] if calm else []
+
+
+@rule("MRC-8.2-5", RoundEnded)
+def trims_and_losses_shrink_it(seen: RoundEnded) -> Outcome:
+    past, rounds = _before_a_calm_round(seen), seen.rounds
+    if (
+        not past
+        or any(past[0].penalties)
+        or 3 * (gone := past[0].trimmed + past[0].lost) < past[0].before
+        or not gone
+    ):
+        return None
+    if seen.round.after + gone // 4 <= past[0].before:
+        return MET
+    what = "trimmed" if past[0].trimmed else "lost"
+    moved = f"{in_packets(rounds, past[0].before)} to {in_packets(rounds, seen.round.after)}"
+    return Broken(
+        f"{in_packets(rounds, gone)} were {what}, and the window went from {moved}",
+        f"{in_packets(rounds, past[0].before - gone // 4)} at most",
+    )
+
+
+@rule("MRC-8.2-5", RoundEnded)
+def quick_adapt_follows_what_is_delivered(seen: RoundEnded) -> Outcome:
+    rounds, past = seen.rounds, _before_a_calm_round(seen)[:STARVED_ROUNDS]
+    if not rounds.profile.quick_adapt or len(past) < STARVED_ROUNDS:
+        return None
+    starts = [each.began or 0 for each in (seen.round, *past)]
+    intervals = [later - earlier for later, earlier in pairwise(starts)]
+    if (
+        min(intervals) < rounds.profile.base_rtt + rounds.target_delay
+        or 4 * past[-1].before < 3 * rounds.max_cwnd
+    ):
+        return None
+    if not all(each.trimmed and 16 * each.delivered < rounds.max_cwnd for each in past):
+        return None
+    if 2 * seen.round.after <= rounds.max_cwnd:
+        return MET
+    window = in_packets(rounds, seen.round.after)
+    return Broken(
+        f"after {STARVED_ROUNDS} starved round trips with trims, the window is {window}",
+        f"{in_packets(rounds, rounds.max_cwnd // 2)} at most",
+    )
+
+
+@rule("MRC-7.5.1-2", RoundEnded)
+def a_penalty_shrinks_it(seen: RoundEnded) -> Outcome:
+    done, rounds = seen.round, seen.rounds
+    if (
+        not done.full
+        or len(done.penalties) != 1
+        or done.delivered < done.before
+        or done.before < 8 * rounds.packet
+    ):
+        return None
+    (penalty,) = done.penalties
+    moved = f"the window went from {in_packets(rounds, done.before)} to {in_packets(rounds, done.after)}"
+    if not penalty:
+        calm = done.signal and not done.signal.marked and not rounds.base_in_doubt
+        calm = calm and (seen.sender.top - seen.sender.acked) * rounds.packet < 2 * rounds.max_cwnd
+        return (
+            Broken(f"with no penalty and no mark, {moved}", "a window that does not shrink")
+            if calm and 2 * done.after < done.before
+            else None
+        )
+    if penalty < 64:
+        return None
+    # Halfway between doing nothing and doing all that the penalty says.
+    allowed = done.before * (1 - penalty / 256)
+    # If the device took the last SACK first, growth that was pending may have undone the cut.
+    # A round trip of marked SACKs leaves none pending.
+    nothing_pending = len(rounds.past) > 1 and rounds.past[-2].marks == {True}
+    ignored = nothing_pending and done.after >= done.before
+    if seen.context.facts.jitter_ns and done.after > allowed and not ignored:
+        return None
+    return (
+        MET
+        if done.after <= allowed
+        else Broken(
+            f"in a round trip with a penalty of {penalty}, {moved}",
+            f"{in_packets(rounds, round(allowed))} at most",
+        )
+    )
+
+
+@rule("MRC-7.5.1-3", RoundEnded)
+def restore_brings_it_back(seen: RoundEnded) -> Outcome:
+    done, rounds, earlier = seen.round, seen.rounds, seen.rounds.before_penalty
+    if not (done.full and done.restore and earlier) or any(done.penalties) or 2 * done.before > earlier:
+        return None
+    if 4 * done.after >= 3 * earlier:
+        return MET if done.marks == {True} else None  # otherwise it may just have grown
+    if done.delay is not Delay.FAST and done.after >= earlier >> len(done.samples) + 1:
+        return None  # With delay, each marked SACK may have halved the window that came back.
+    return Broken(
+        f"the penalty ended with restore_cwnd set, and the window is {in_packets(rounds, done.after)}",
+        in_packets(rounds, earlier),
+    )
+
+
+def _overshoot(seen: RoundEnded) -> Broken | None:
+    """§8.3.1 lets a packet go while the window is not yet full, and one more is allowed for rounding."""
+    rounds, peak = seen.rounds, seen.round.peak
+    if not in_flight_is_known(seen) or peak <= rounds.max_cwnd + rounds.packet:
+        return None
+    return Broken(
+        f"a packet left with {peak} bytes in flight; max_cwnd is {rounds.max_cwnd}",
+        f"{rounds.max_cwnd} bytes at most",
+    )
+
+
+def _at_the_ceiling(seen: RoundEnded, window: int) -> bool:
+    return (
+        seen.round.full
+        and in_flight_is_known(seen)
+        and window >= seen.rounds.max_cwnd - 2 * seen.rounds.packet
+    )
+
+
+@rule("MRC-8.3.1-1", RoundEnded)
+def no_packet_leaves_with_the_window_full(seen: RoundEnded) -> Outcome:
+    if any(each.stale_sacks or each.late_nacks for each in seen.rounds.past):
+        return None
+    return _overshoot(seen) or (MET if _at_the_ceiling(seen, seen.round.after) else None)
+
+
+@rule("MRC-8.4-1", RoundEnded)
+def a_stale_sack_opens_nothing(seen: RoundEnded) -> Outcome:
+    if not any(each.stale_sacks for each in seen.rounds.past):
+        return None
+    if broken := _overshoot(seen):
+        return Broken(f"after a stale SACK, {broken.message}", broken.expected)
+    followed = seen.round.delivered and any(
+        each.stale_sacks and _at_the_ceiling(seen, each.before) for each in earlier_rounds(seen)
+    )
+    return MET if followed else None
+
+
+@rule("MRC-8.5-1", RoundEnded)
+def a_nack_frees_its_own_bytes_only(seen: RoundEnded) -> Outcome:
+    done, past = seen.round, seen.rounds.past
+    if done.full and done.refused > 2 * seen.rounds.packet and not (done.sent or done.trimmed or done.marks):
+        return Broken(
+            f"{in_packets(seen.rounds, done.refused)} of a full window were NACKed, "
+            "and nothing more was sent",
+            "the NACKed packets again",
+        )
+    if not any(each.late_nacks for each in past):
+        return None
+    if broken := _overshoot(seen):
+        return Broken(f"after NACKs for packets already acknowledged, {broken.message}", broken.expected)
+    both = any(each.refused and each.sent for each in past) and done.late_nacks
+    return MET if both and _at_the_ceiling(seen, done.before) else None
+
+
+@rule("MRC-8.3.1-2", RoundEnded)
+def the_window_keeps_opening_across_the_wrap(seen: RoundEnded) -> Outcome:
+    done, sender = seen.round, seen.sender
+    if sender.at_counter_wrap is None or sender.at_counter_wrap[0] != sender.acked:
+        return None  # a transport ACK may open the window as well
+    since = (sender.top - sender.acked) * seen.rounds.packet
+    return MET if done.full and done.after and since > 2 * seen.rounds.max_cwnd else None
+
+
+@rule("MRC-8.3.1-2", Audited)
+def the_window_does_not_stick_at_the_wrap(seen: Audited) -> Outcome:
+    sender = seen.sender
+    if not (seen.overdue and sender.backlog and sender.cack == sender.top and sender.at_counter_wrap):
+        return None
+    if sender.top - sender.acked >= sender.at_counter_wrap[1]:
+        return None  # it may be waiting for a transport ACK, having never gone further without one
+    return Broken(
+        "rcvd_bytes wrapped, all that was sent has been SACKed, and nothing more is sent",
+        f"WRITE psn {sender.top + 1:+d}",
+    )
+
+
+comes_through("MRC-8.3.1-2", Provocation.COUNTER_WRAP)
+
+
+@rule("MRC-8.3-2", Finished)
+def a_waiting_qp_holds_up_no_other(seen: Finished) -> Outcome:
+    return MET if seen.sender.others_wait else None
+
+
+@rule("MRC-8.3-2", Audited)
+def every_ready_qp_is_served(seen: Audited) -> Outcome:
+    sender = seen.sender
+    if seen.overdue and sender.backlog and sender.acked == sender.top and sender.others_wait:
+        return Broken(
+            f"QP 0x{sender.qpn:06X} has work and nothing in flight, and is not served while another waits",
+            f"WRITE psn {sender.top + 1:+d}",
+        )
+    return None
+
+
+@rule("MRC-8.4-2", RoundEnded)
+def the_timestamp_field_is_no_send_time(seen: RoundEnded) -> Outcome:
+    signal, scene = Signal(True, Delay.FAST, Disguise.JUNK), seen.sender.scene
+    if not trend_of(seen, signal):
+        return None
+    held = scene.held(signal)
+    control = held or scene.held(Signal(True, Delay.FAST))
+    if control and any(trend.shrank for trend in scene.trials_of(signal)):
+        return Broken(
+            "it sends no timestamps, yet SACK.tx_timestamp decides whether marks shrink its window",
+            "the same window whatever the field holds",
+        )
+    return MET if scene.marks_work and len(held) >= JUNK_TRIALS else None
+
+
+@rule("MRC-8.4-3", RoundEnded)
+def ambiguous_samples_are_dropped(seen: RoundEnded) -> Outcome:
+    signal, scene = Signal(True, Delay.SLOW, Disguise.AMBIGUOUS), seen.sender.scene
+    if not (trend := trend_of(seen, signal)):
+        return None
+    if trend.shrank and controls_held(seen):
+        return Broken(
+            "SACKs without rtx, for packets that had been sent twice, gave samples that shrank the window",
+            "the same window",
+        )
+    return MET if scene.marks_work and trend in scene.held(signal) else None

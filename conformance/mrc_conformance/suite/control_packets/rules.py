@@ -1,0 +1,392 @@
+"""The addresses, traffic classes and fixed fields of SACKs, NACKs, ACKs and probes: the rules."""
+
+from mrc_conformance.judge.assumptions import CONTROL_P_KEY, DSCPS, RCVD_BYTES_WIDTH
+from mrc_conformance.judge.outcome import MET, Broken, Outcome, objection
+from mrc_conformance.judge.registry import rule
+from mrc_conformance.judge.trackers.arrivals import Trait
+from mrc_conformance.judge.trackers.captured import ProbeSent, Resent, Written
+from mrc_conformance.judge.trackers.context import Context
+from mrc_conformance.judge.trackers.observations import (
+    AckSeen,
+    Closed,
+    ControlSent,
+    FeedbackSeen,
+    Malformed,
+    NackSeen,
+    NakSeen,
+    Replied,
+    SackSeen,
+    Sent,
+)
+from mrc_conformance.judge.trackers.replies import rcvd_bytes_fit, rcvd_units
+from mrc_conformance.judge.trackers.requestor.observations import Audited, Probed, Transmitted
+from mrc_conformance.judge.trackers.requestor.records import Provocation
+from mrc_conformance.suite.shared.acceptance import must_be_taken
+from mrc_conformance.suite.shared.fields import ends, range_text
+from mrc_conformance.suite.shared.probes import ANSWERED, names_both_contexts, owed_an_answer
+from mrc_conformance.suite.shared.progress import comes_through
+from mrc_conformance.suite.shared.resending import ignored_nack
+from mrc_conformance.suite.shared.window import window_size
+from mrc_spec.constants import DEFAULT_UDP_PORT, ROCE_UDP_PORT, SACK_CC_TYPE, TRIM_REASONS
+from mrc_spec.device import Dscps
+from mrc_spec.packets import Ack, EndpointRequest, EndpointResponse, Nack, Probe, Sack, Write
+
+_ZERO_IN_CONTROL_PACKETS = ("tver", "se", "m", "pad", "var_res", "inv_res")
+_RESPONSES = (Sack, Nack, Ack, EndpointResponse)
+_NARROWEST_COUNTER = 8  # bits
+
+
+@rule("MRC-7.5.5-1", AckSeen)
+def ack_carries_the_cumulative_psn(seen: AckSeen) -> Outcome:
+    connection = seen.connection
+    if seen.index > connection.possible.cack:
+        hole = connection.possible.cack + 1
+        return Broken(f"an ACK covers psn {hole:+d}, which has not arrived", f"ACK psn {hole - 1:+d} at most")
+    if seen.index < connection.settled_ack:
+        return Broken("an ACK's PSN went back", f"ACK psn {connection.settled_ack:+d} at least")
+    return MET
+
+
+@rule("MRC-7.5.5-1", NakSeen)
+def nak_carries_the_failing_or_the_cumulative_psn(seen: NakSeen) -> Outcome:
+    connection = seen.connection
+    if not seen.faults or connection.ended:
+        return None
+    failing = {fault.arrival.index for fault in seen.faults}
+    lowest_cack = min(min(fault.arrival.known.psns.cack for fault in seen.faults), min(failing) - 1)
+    fitting = {"failing_psn"} if seen.index in failing else set()
+    if lowest_cack <= seen.index <= connection.possible.cack:
+        fitting.add("cack_psn")
+    if lowest_cack < seen.index <= min(connection.possible.cack + 1, *failing):
+        fitting.add("expected_psn")
+    if not fitting:
+        return Broken(
+            f"a NAK has psn {seen.index:+d}, not the failing packet's, cack_psn or ePSN",
+            f"NAK psn {min(failing):+d}",
+        )
+    return seen.context.readings.judge("R14", fitting, f"a NAK has psn {seen.index:+d}", may_mix=True)
+
+
+@rule("MRC-7.5.5-1", SackSeen, assumes=())
+def sack_carries_the_cumulative_psn(seen: SackSeen) -> Outcome:
+    sack = seen.sack
+    if sack.seth.pr:
+        return None
+    return (
+        MET
+        if sack.bth.psn == sack.seth.cack_psn
+        else Broken(
+            f"a SACK's BTH.PSN is 0x{sack.bth.psn:06X}, not its cack_psn",
+            f"BTH.PSN 0x{sack.seth.cack_psn:06X}",
+        )
+    )
+
+
+@rule("MRC-7.5.5-1", NackSeen)
+def nack_carries_the_packets_psn(seen: NackSeen) -> Outcome:
+    if seen.trigger is None or seen.loose:
+        return None
+    return (
+        MET
+        if seen.nack.bth.psn == seen.trigger.packet.bth.psn
+        else Broken(
+            f"a NACK's BTH.PSN is 0x{seen.nack.bth.psn:06X}, not the packet's",
+            f"BTH.PSN 0x{seen.trigger.packet.bth.psn:06X}",
+        )
+    )
+
+
+must_be_taken("MRC-7.5.5.2-1", Trait.CHANGED_UDP_PORT, "went to a newly configured UDP port", exercises=False)
+
+
+@rule("MRC-7.5.5.2-1", Sent)
+def udp_port_is_the_configured_one(seen: Sent) -> Outcome:
+    context, port = seen.context, seen.packet.envelope.udp.dport
+    if port not in (context.udp_port, context.previous_udp_port):
+        if isinstance(seen.packet, Probe | EndpointRequest) and port in context.earlier_udp_ports:
+            return None  # It may have left unprompted, before the change took effect.
+        return Broken(
+            f"sent to UDP port {port}, while {context.udp_port} is configured", f"UDP port {context.udp_port}"
+        )
+    if port == context.facts.udp_port:
+        return None  # only a change shows that it can be configured
+    default = context.facts.default_udp_port
+    if default is None:
+        return MET
+    if default not in (DEFAULT_UDP_PORT, ROCE_UDP_PORT):
+        return Broken(f"the device declares a default UDP port of {default}", f"{DEFAULT_UDP_PORT}")
+    return context.readings.judge("R1", {f"port_{default}"}, f"the default UDP port is {default}")
+
+
+@rule("MRC-7.5.5.2-2", Sent)
+def udp_checksum_is_zero(seen: Sent) -> Outcome:
+    checksum = seen.packet.envelope.udp.checksum
+    return Broken(f"the UDP checksum is 0x{checksum:04X}, not zero", "checksum 0") if checksum else MET
+
+
+@rule("MRC-7.5.5.3-1", ControlSent)
+def unused_bth_fields_are_zero(seen: ControlSent) -> Outcome:
+    bth = seen.packet.bth
+    # Table 7-11 leaves the transport ACK to RC, where m is often 1 and byte 4 may carry BECN.
+    if isinstance(seen.packet, Ack) and not bth.tver:
+        return None
+    if not (bth.tver or bth.se or bth.m or bth.pad or bth.var_res or bth.inv_res):
+        return MET
+    name = next(name for name in _ZERO_IN_CONTROL_PACKETS if getattr(bth, name))
+    # Table 7-11 does not name endpoint packets either, and §7.5.6 gives them only the headers below the BTH.
+    by_analogy = isinstance(seen.packet, EndpointRequest | EndpointResponse) and not bth.tver
+    return Broken(
+        f"BTH.{name} is {getattr(bth, name)} in a control packet", f"BTH.{name} 0", warning=by_analogy
+    )
+
+
+@rule("MRC-7.5.5.3-3", ControlSent)
+def responses_announce_no_timestamp_header(seen: ControlSent) -> Outcome:
+    if not isinstance(seen.packet, _RESPONSES):
+        return None
+    return Broken("BTH.ts is set on a response", "BTH.ts 0") if seen.packet.bth.ts else MET
+
+
+@rule("MRC-7.5.5.3-4", Replied)
+def control_packets_carry_the_provisioned_p_key(seen: Replied) -> Outcome:
+    if seen.connection is None:
+        return None
+    p_key, own, declared = (
+        seen.packet.bth.p_key,
+        seen.connection.attributes.p_key,
+        seen.context.facts.control_p_key,
+    )
+    fitting = {option for option, key in (("qp_p_key", own), ("declared_p_key", declared)) if key == p_key}
+    if not fitting:
+        return Broken(
+            f"the P_Key is 0x{p_key:04X}; the QP's is 0x{own:04X}, and the profile declares no such other",
+            f"P_Key 0x{own:04X}",
+            assumes=() if isinstance(seen.packet, Ack) else (CONTROL_P_KEY,),
+        )
+    if isinstance(seen.packet, Ack):
+        return None
+    return seen.context.readings.judge("R21", fitting, f"a control packet has P_Key 0x{p_key:04X}")
+
+
+@rule("MRC-7.5.1.1-1", Replied)
+def replies_go_to_the_requestors_qp(seen: Replied) -> Outcome:
+    dqp, ip = seen.packet.bth.dqp, seen.packet.envelope.ip
+    if seen.connection is None:
+        return Broken(
+            f"a reply went to QPN 0x{dqp:06X}, which is no requestor's", "the peer_qpn of a connected QP"
+        )
+    attributes = seen.connection.attributes
+    if dqp != attributes.peer_qpn:
+        return Broken(
+            f"a reply went to QPN 0x{dqp:06X}; the requestor's is 0x{attributes.peer_qpn:06X}",
+            f"QPN 0x{attributes.peer_qpn:06X}",
+        )
+    if (ip.src, ip.dst) != (attributes.local_address, attributes.peer_address):
+        return Broken(
+            f"a reply went {ends(ip.src, ip.dst)}",
+            f"{ends(attributes.local_address, attributes.peer_address)}",
+        )
+    return MET
+
+
+@rule("MRC-7.5.5.1-1", Replied, assumes=(DSCPS,))
+def replies_travel_in_the_control_class(seen: Replied) -> Outcome:
+    dscp, control = seen.packet.envelope.outermost.dscp, seen.context.dscps.control
+    return (
+        MET
+        if dscp == control
+        else Broken(f"a reply has DSCP {dscp}; the control DSCP is {control}", f"DSCP {control}")
+    )
+
+
+@rule("MRC-7.5.5.3-2", Closed)
+def unused_bth_fields_are_ignored(seen: Closed) -> Outcome:
+    bth = seen.arrival.packet.bth
+    if not owed_an_answer(seen) or not (bth.se or bth.m or bth.pad or bth.var_res or bth.inv_res):
+        return None
+    if seen.arrival.probe_answered:
+        return MET
+    return Broken(
+        "a probe with BTH fields set that are to be ignored got no answer", "SACK pr", symptom_of=ANSWERED
+    )
+
+
+@rule("MRC-7.5.5-2", FeedbackSeen)
+def context_ids_are_the_two_qpns(seen: FeedbackSeen) -> Outcome:
+    requestor, responder = seen.connection.attributes.peer_qpn & 0xFFFF, seen.connection.qpn & 0xFFFF
+    fitting = ["requestor_in_spdcid"] if seen.context_ids == (requestor, responder) else []
+    fitting += ["responder_in_spdcid"] if seen.context_ids == (responder, requestor) else []
+
+    def behaviour() -> str:
+        return "spdcid is 0x{:04X} and dpdcid 0x{:04X}".format(*seen.context_ids)
+
+    if not fitting:
+        return Broken(
+            f"{behaviour()}, but the QPNs end in 0x{requestor:04X} and 0x{responder:04X}",
+            f"0x{requestor:04X} and 0x{responder:04X}, either way round",
+        )
+    return seen.context.readings.judge("R3", fitting, behaviour)
+
+
+@rule("MRC-7.5.5.4-1", SackSeen, assumes=())
+def sack_has_cc_state_of_type_zero(seen: SackSeen) -> Outcome:
+    if seen.sack.payload:
+        return Broken(f"the CC_STATE is {8 + len(seen.sack.payload)} bytes long, not 8", "8 bytes")
+    cc_type = seen.sack.seth.cc_type
+    return (
+        MET
+        if cc_type == SACK_CC_TYPE
+        else Broken(f"a SACK's cc_type is {cc_type}, not 0", f"cc_type {SACK_CC_TYPE}")
+    )
+
+
+@rule("MRC-7.5.5.4-1", Malformed)
+def cc_state_is_whole(seen: Malformed) -> Outcome:
+    return (
+        Broken(f"a SACK lacks its CC_STATE: {seen.error}", "8 bytes of CC_STATE")
+        if seen.error.header == "cc_state"
+        else None
+    )
+
+
+def _fits_a_narrower_counter(seen: SackSeen) -> bool:
+    """Table 7-5 lets a responder keep fewer bits."""
+    count = seen.sack.cc_state.rcvd_bytes
+    widths = range(max(count.bit_length(), _NARROWEST_COUNTER), seen.context.facts.rcvd_bytes_width)
+    return any(rcvd_bytes_fit(seen.connection, seen.known, count, width)[0] for width in widths)
+
+
+@rule("MRC-7.5.5.4-2", SackSeen)
+def rcvd_bytes_sums_nominal_sizes(seen: SackSeen) -> Outcome:
+    connection = seen.connection
+    if seen.rcvd_bytes_fits is None or seen.cack < seen.known.psns.cack:
+        return None
+    low, high = rcvd_units(seen.known.write_bytes), rcvd_units(connection.write_bytes)
+
+    def behaviour() -> str:
+        return (
+            f"rcvd_bytes is {seen.sack.cc_state.rcvd_bytes} where the new writes make {range_text(low, high)}"
+        )
+
+    if not seen.rcvd_bytes_fits:
+        narrower = (RCVD_BYTES_WIDTH,) if _fits_a_narrower_counter(seen) else ()
+        return Broken(behaviour(), f"rcvd_bytes {range_text(low, high)}", assumes=narrower)
+    outcome = seen.context.readings.judge("R22", seen.rcvd_bytes_fits, behaviour)
+    # Only over several packets do their headers add up to a unit.
+    return outcome if low == high and seen.known.psns.count_above(-1) >= 4 else objection(outcome)
+
+
+@rule("MRC-7.5.5.3-2", Audited)
+def a_nack_counts_whatever_its_unused_fields_hold(seen: Audited) -> Outcome:
+    track = ignored_nack(seen)
+    if track is None or not track.odd_nack or track.nack_reason not in TRIM_REASONS:
+        return None
+    return Broken(
+        f"{track} was not sent again after a NACK with BTH fields set that are to be ignored",
+        f"WRITE {track} rtx",
+        symptom_of="MRC-7.5.3-8",
+    )
+
+
+@rule("MRC-7.5.5.1-3", Probed, assumes=(DSCPS,))
+def probes_have_a_data_or_the_control_dscp(seen: Probed) -> Outcome:
+    return has_a_probes_dscp(seen.probe, seen.context)
+
+
+def has_a_probes_dscp(probe: Probe, context: Context) -> Outcome:
+    dscps, dscp = context.dscps, probe.envelope.outermost.dscp
+    classes = {
+        "data_class": (dscps.trimmable, dscps.no_trim, dscps.retransmit),
+        "control_class": (dscps.control,),
+    }
+    fitting = {option for option, members in classes.items() if dscp in members}
+    behaviour = f"a probe has DSCP {dscp}"
+    if not fitting:
+        return Broken(
+            f"{behaviour}, which is neither data nor control", f"DSCP {dscps.trimmable} or {dscps.control}"
+        )
+    # A pin of R10 sets the class of the tester's own probes.
+    return MET if "R10" in context.readings.pinned else context.readings.judge("R10", fitting, behaviour)
+
+
+@rule("MRC-7.5.5-2", Probed)
+def probes_carry_the_qpns(seen: Probed) -> Outcome:
+    return names_both_contexts(seen.probe, seen.sender.qpn, seen.sender.attributes.peer_qpn)
+
+
+@rule("MRC-7.5.5.3-4", Probed)
+def probes_carry_the_provisioned_p_key(seen: Probed) -> Outcome:
+    return has_a_provisioned_p_key(seen.probe, seen.sender.attributes.p_key, seen.context)
+
+
+def has_a_provisioned_p_key(probe: Probe, own: int, context: Context) -> Outcome:
+    p_key = probe.bth.p_key
+    keys = {"qp_p_key": own, "declared_p_key": context.facts.control_p_key}
+    fitting = {option for option, key in keys.items() if key == p_key}
+    if not fitting:
+        return Broken(
+            f"a probe's P_Key is 0x{p_key:04X}; the QP's is 0x{own:04X}, and the profile declares no other",
+            f"P_Key 0x{own:04X}",
+            assumes=(CONTROL_P_KEY,),
+        )
+    return context.readings.judge("R21", fitting, f"a probe has P_Key 0x{p_key:04X}")
+
+
+comes_through("MRC-7.5.5.3-2", Provocation.ODD_BTH, exercises=True)
+
+
+@rule("MRC-7.5.5.1-2", Transmitted, assumes=(DSCPS,))
+def data_has_a_data_dscp(seen: Transmitted) -> Outcome:
+    return has_a_data_dscp(seen.copy.packet, seen.copy.index, seen.context.dscps)
+
+
+def has_a_data_dscp(packet: Write, index: int, dscps: Dscps) -> Outcome:
+    dscp = packet.envelope.outermost.dscp
+    if dscp in (dscps.trimmable, dscps.no_trim) or (packet.bth.rtx and dscp == dscps.retransmit):
+        return MET
+    return Broken(
+        f"psn {index:+d} has DSCP {dscp}; the data DSCPs are {dscps.trimmable} and {dscps.no_trim}",
+        f"DSCP {dscps.trimmable} or {dscps.no_trim}",
+    )
+
+
+@rule("MRC-7.5.5.3-2", Audited)
+def a_sack_counts_whatever_its_unused_fields_hold(seen: Audited) -> Outcome:
+    sender = seen.sender
+    if not (
+        seen.overdue
+        and sender.backlog
+        and sender.cack == sender.top
+        and Provocation.ODD_BTH in sender.provocations
+    ):
+        return None
+    if (
+        not abs(sender.top - sender.acked - window_size(sender))
+        <= 1
+        < sender.most_unacked - window_size(sender)
+    ):
+        return None
+    return Broken(
+        "plain SACKs moved its window, and SACKs with BTH fields set that are to be ignored did not",
+        f"WRITE psn {sender.top + 1:+d}",
+    )
+
+
+@rule("MRC-7.5.5.1-2", Written)
+def writes_have_a_data_dscp(seen: Written) -> Outcome:
+    return has_a_data_dscp(seen.packet, seen.index, seen.context.dscps)
+
+
+@rule("MRC-7.5.5.1-2", Resent)
+def further_copies_have_a_data_dscp(seen: Resent) -> Outcome:
+    return has_a_data_dscp(seen.packet, seen.index, seen.context.dscps)
+
+
+@rule("MRC-7.5.5.1-3", ProbeSent)
+def probes_have_their_dscp(seen: ProbeSent) -> Outcome:
+    return has_a_probes_dscp(seen.probe, seen.context)
+
+
+@rule("MRC-7.5.5.3-4", ProbeSent)
+def probes_have_their_p_key(seen: ProbeSent) -> Outcome:
+    return None if seen.p_key is None else has_a_provisioned_p_key(seen.probe, seen.p_key, seen.context)

@@ -1,0 +1,255 @@
+"""EV probes and port status updates: the rules."""
+
+from ipaddress import ip_address
+
+from mrc_conformance.judge.assumptions import DSCPS
+from mrc_conformance.judge.outcome import MET, Broken, Outcome, objection
+from mrc_conformance.judge.registry import rule
+from mrc_conformance.judge.trace import Trouble
+from mrc_conformance.judge.trackers.arrivals import Trait
+from mrc_conformance.judge.trackers.observations import ControlSent, EndpointAnswer, Exchange, ExchangeClosed
+from mrc_conformance.judge.trackers.requestor.observations import (
+    EndpointAsked,
+    InEpisode,
+    OrderIgnored,
+    Transmitted,
+)
+from mrc_conformance.judge.trackers.requestor.paths import on_wire
+from mrc_conformance.judge.trackers.requestor.records import Provocation
+from mrc_conformance.judge.trackers.requestor.senders import FIRST_PORT_BIT, port_mask
+from mrc_conformance.suite.shared.acceptance import must_be_taken
+from mrc_conformance.suite.shared.ev_states import comes_back, forbidding_episode
+from mrc_conformance.suite.shared.latency import Stamped
+from mrc_conformance.suite.shared.progress import comes_through
+from mrc_spec import headers
+from mrc_spec.constants import ENDPOINT_QPN, EndpointOp
+from mrc_spec.device import Capability
+from mrc_spec.packets import EndpointRequest, EndpointResponse, timestamp_of
+
+must_be_taken("MRC-7.3-3", Trait.AFTER_ENDPOINT_NOISE, "followed repeated or stray endpoint packets")
+
+
+def _body(response: EndpointResponse) -> bytes:
+    eeth = headers.EETH.pack(response.eeth)
+    return eeth[: len(eeth) - response.missing_bytes] + response.payload
+
+
+def _stamped(seen: EndpointAnswer, exchange: Exchange, timestamp: int) -> Stamped:
+    return Stamped(exchange.request, timestamp, seen.frame.time - exchange.frame.time, exchange.alone)
+
+
+def _other_layout(seen: EndpointAnswer, behaviour: str) -> Outcome:
+    return seen.context.readings.judge("R24", {"other_layout"}, behaviour)
+
+
+def _is_answered(exchange: Exchange, op: EndpointOp, *, warning: bool = False) -> Outcome:
+    if exchange.request.erth.op != op:
+        return None
+    if exchange.answered:
+        return MET
+    request_id = exchange.request.bth.psn & 0xFFFF
+    name = "an EV probe" if op is EndpointOp.EV_PROBE else "a port status update"
+    dscp = exchange.request.envelope.outermost.dscp
+    # They are best-effort (§7.3), so a device may shed some of a burst.
+    expected = f"ENDPOINT response id {request_id:#x}"
+    return Broken(f"{name} with DSCP {dscp} got no answer", expected, warning=warning or not exchange.alone)
+
+
+def _is_in_control_class(seen: EndpointAnswer, op: EndpointOp) -> Outcome:
+    if seen.exchange is None or seen.exchange.request.erth.op != op:
+        return None
+    dscp, control = seen.response.envelope.outermost.dscp, seen.context.dscps.control
+    return (
+        MET
+        if dscp == control
+        else Broken(f"the answer has DSCP {dscp}; the control DSCP is {control}", f"DSCP {control}")
+    )
+
+
+@rule("MRC-7.3-1", ControlSent)
+def endpoint_packets_go_to_qpn_2(seen: ControlSent) -> Outcome:
+    if not isinstance(seen.packet, (EndpointRequest, EndpointResponse)):
+        return None
+    dqp = seen.packet.bth.dqp
+    return (
+        MET
+        if dqp == ENDPOINT_QPN
+        else Broken(f"an endpoint packet went to QPN 0x{dqp:06X}", f"QPN 0x{ENDPOINT_QPN:06X}")
+    )
+
+
+@rule("MRC-7.3-2", EndpointAnswer)
+def response_repeats_op_and_id(seen: EndpointAnswer) -> Outcome:
+    if seen.exchange is None:
+        return Broken(
+            f"an endpoint response has id {seen.response.bth.psn & 0xFFFF:#x}, which no request had",
+            "the id of a request",
+        )
+    asked, answered = seen.exchange.request.erth.op, seen.response.eeth.op
+    if answered == asked:
+        return MET
+    for shift in (0, 4) if not answered else ():
+        if _body(seen.response)[1] >> shift & 3 == asked:
+            return _other_layout(seen, f"the EETH has op at 0x{3 << shift:02X} of byte 1")
+    return Broken(f"the response's op is {answered}; the request's was {asked}", f"op {asked}")
+
+
+@rule("MRC-7.4.7-1", ExchangeClosed)
+def ev_probes_are_answered(seen: ExchangeClosed) -> Outcome:
+    undeclared = Capability.EV_PROBE not in seen.context.facts.capabilities  # reading R29
+    return _is_answered(seen.exchange, EndpointOp.EV_PROBE, warning=undeclared)
+
+
+@rule("MRC-7.4.7-1", EndpointAnswer)
+def answer_goes_to_the_probes_source(seen: EndpointAnswer) -> Outcome:
+    if seen.exchange is None or seen.exchange.request.erth.op != EndpointOp.EV_PROBE:
+        return None
+    if seen.response.envelope.ip.dst != seen.exchange.request.envelope.ip.src:
+        return Broken(
+            f"the answer to an EV probe went to {ip_address(seen.response.envelope.ip.dst)}",
+            f"a reply to {ip_address(seen.exchange.request.envelope.ip.src)}",
+        )
+    return None
+
+
+@rule("MRC-7.4.7-2", EndpointAnswer, assumes=(DSCPS,))
+def ev_probe_answers_travel_in_the_control_class(seen: EndpointAnswer) -> Outcome:
+    return _is_in_control_class(seen, EndpointOp.EV_PROBE)
+
+
+@rule("MRC-7.4.8-2", ExchangeClosed)
+def port_status_updates_are_answered(seen: ExchangeClosed) -> Outcome:
+    return _is_answered(seen.exchange, EndpointOp.PORT_STATUS)
+
+
+@rule("MRC-7.4.8-3", EndpointAnswer, assumes=(DSCPS,))
+def port_status_answers_travel_in_the_control_class(seen: EndpointAnswer) -> Outcome:
+    return _is_in_control_class(seen, EndpointOp.PORT_STATUS)
+
+
+@rule("MRC-7.5.6.2-1", EndpointAnswer)
+def response_returns_the_timestamp(seen: EndpointAnswer) -> Outcome:
+    exchange, body = seen.exchange, _body(seen.response)
+    if exchange is None:
+        return None
+    if len(body) != headers.EETH.size:
+        return _other_layout(seen, f"the EETH is {len(body)} bytes long, not {headers.EETH.size}")
+    stamped = _stamped(seen, exchange, seen.response.eeth.tx_timestamp)
+    outcome = stamped.within_round_trip()
+    if not timestamp_of(exchange.request):
+        return objection(outcome)  # It may be a service time, whether or not the device declares that.
+    if isinstance(outcome, Broken):
+        for offset in range(2, len(body) - 1):
+            candidate = int.from_bytes(body[offset : offset + 2])
+            if candidate and not objection(_stamped(seen, exchange, candidate).within_round_trip()):
+                return _other_layout(seen, f"the EETH has the timestamp at byte {offset}")
+        return outcome
+    if seen.response.eeth.reserved:
+        return _other_layout(seen, "the EETH has bits set where none are known")
+    return outcome and seen.context.readings.judge("R24", {"as_inferred"}, "the EETH is laid out as inferred")
+
+
+@rule("MRC-7.3-4", EndpointAnswer)
+def response_accounts_for_service_time(seen: EndpointAnswer) -> Outcome:
+    response = seen.response
+    if seen.exchange is None or response.missing_bytes or response.payload or response.eeth.reserved:
+        return None
+    return _stamped(seen, seen.exchange, response.eeth.tx_timestamp).accounts_for_service_time(seen.context)
+
+
+@rule("MRC-7.5.6.1-1", EndpointAsked)
+def erth_has_a_known_op_and_no_stray_mask(seen: EndpointAsked) -> Outcome:
+    erth = seen.request.erth
+    if erth.op not in (EndpointOp.PORT_STATUS, EndpointOp.EV_PROBE) or (
+        seen.order and seen.order.op != erth.op
+    ):
+        return Broken(
+            f"an endpoint request has op {erth.op}", f"op {seen.order.op:d}" if seen.order else "op 0 or 1"
+        )
+    if erth.op == EndpointOp.EV_PROBE and erth.port_status_mask:
+        return Broken(f"an EV probe has the port mask 0x{erth.port_status_mask:X}", "mask 0")
+    return MET
+
+
+@rule("MRC-7.4.7-3", EndpointAsked)
+def ev_probes_leave_as_asked(seen: EndpointAsked) -> Outcome:
+    order, envelope = seen.order, seen.request.envelope
+    if order is None or seen.request.erth.op != EndpointOp.EV_PROBE:
+        return None
+    if seen.frame.port != order.ev.port:
+        return Broken(
+            f"an EV probe left by port {seen.frame.port}; port {order.ev.port} was asked for",
+            f"port {order.ev.port}",
+        )
+    values = {on_wire(envelope, order.format, option) for option in seen.context.readings.still_open("R4")}
+    if order.ev.value not in values:
+        return Broken(
+            f"an EV probe has EV {min(values).hex()}; {order.ev.value.hex()} was asked for",
+            f"EV {order.ev.value.hex()}",
+        )
+    dscp = envelope.outermost.dscp
+    return (
+        MET
+        if dscp == order.dscp
+        else Broken(f"an EV probe has DSCP {dscp}; {order.dscp} was asked for", f"DSCP {order.dscp}")
+    )
+
+
+@rule("MRC-7.4.7-3", OrderIgnored)
+def ev_probes_are_sent(seen: OrderIgnored) -> Outcome:
+    order = seen.order
+    return (
+        Broken(
+            f"the EV probe with id {order.request_id:#x} was not sent",
+            f"ENDPOINT request id {order.request_id:#x}",
+        )
+        if order.op is EndpointOp.EV_PROBE
+        else None
+    )
+
+
+@rule("MRC-7.4.8-1", EndpointAsked)
+def port_status_has_a_bit_for_each_port(seen: EndpointAsked) -> Outcome:
+    order, mask = seen.order, seen.request.erth.port_status_mask
+    if order is None or order.op is not EndpointOp.PORT_STATUS or seen.request.erth.op != order.op:
+        return None
+    behaviour = f"the mask is 0x{mask:X} with ports {list(order.reachable)} reachable"
+    fitting = {option for option in FIRST_PORT_BIT if port_mask(order.reachable, option) == mask}
+    return (
+        seen.context.readings.judge("R19", fitting, behaviour)
+        if fitting
+        else Broken(
+            behaviour, f"mask 0x{port_mask(order.reachable, 'port_1_in_bit_0'):X}, or that shifted by one bit"
+        )
+    )
+
+
+@rule("MRC-7.4.8-3", EndpointAsked, assumes=(DSCPS,))
+def port_status_updates_travel_in_the_control_class(seen: EndpointAsked) -> Outcome:
+    if seen.request.erth.op != EndpointOp.PORT_STATUS:
+        return None
+    dscp, control = seen.request.envelope.outermost.dscp, seen.context.dscps.control
+    return (
+        MET
+        if dscp == control
+        else Broken(f"the update has DSCP {dscp}; the control DSCP is {control}", f"DSCP {control}")
+    )
+
+
+@rule("MRC-7.4.8-4", Transmitted)
+def planes_that_are_down_carry_no_data(seen: Transmitted) -> Outcome:
+    if not forbidding_episode(seen, Trouble.DOWN_AT_PEER):
+        return None
+    return Broken(
+        f"{seen.copy} left by port {seen.copy.frame.port}, whose plane the peer has reported down",
+        "a port whose plane is up",
+    )
+
+
+@rule("MRC-7.4.8-4", InEpisode)
+def planes_that_are_up_again_are_used(seen: InEpisode) -> Outcome:
+    down = seen.episode.trouble is Trouble.DOWN_AT_PEER
+    return comes_back(seen, "a plane that had been reported down") if down else None
+
+
+comes_through("MRC-7.3-3", Provocation.ENDPOINT_NOISE, exercises=True)

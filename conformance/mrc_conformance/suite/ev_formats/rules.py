@@ -1,0 +1,147 @@
+"""How an EV is carried in a packet, and EV profiles: the rules."""
+
+from mrc_conformance.judge.outcome import MET, Broken, Outcome
+from mrc_conformance.judge.registry import rule
+from mrc_conformance.judge.trackers.requestor.observations import ProfileTried, Stretch, Transmitted
+from mrc_conformance.judge.trackers.requestor.paths import on_wire, segment_list
+from mrc_spec.evs import EvFormat, EvMode, EvProfile
+from mrc_spec.headers import Ipv4
+
+_ENOUGH_TO_VARY = 512
+_ENOUGH_GENERATED = 64
+
+
+@rule("MRC-9.4.3-2", ProfileTried)
+def formats_that_are_too_wide_are_refused(seen: ProfileTried) -> Outcome:
+    profile = seen.profile
+    if not profile.too_wide:
+        return None
+    if not seen.refused:
+        return Broken(f"a {profile.format} format of {sum(profile.widths)} bits was accepted", "a refusal")
+    return MET if seen.widest_taken else None  # otherwise it may have been refused for anything
+
+
+def _is_listed(seen: Transmitted) -> bool:
+    return seen.copy.path in seen.sender.paths.listed_set
+
+
+def _unlisted(seen: Transmitted) -> str:
+    return f"{seen.copy} has EV {seen.copy.path.value.hex()}, which its profile does not list"
+
+
+@rule("MRC-7.4.3-1", Stretch)
+def the_ev_is_in_the_port_and_the_label(seen: Stretch) -> Outcome:
+    sender, paths = seen.sender, seen.sender.paths
+    if sender.srv6 or (paths.format is EvFormat.STRUCTURED and paths.profile and paths.profile.widths):
+        return None  # a layout may leave either half constant
+    ipv6 = len(sender.attributes.local_address) == 16
+    if len(paths.sports) > 1 and (len(paths.labels) > 1 or not ipv6):
+        return MET
+    if paths.total < _ENOUGH_TO_VARY or not paths.undisturbed:
+        return None
+    if len(paths.sports) > 1:
+        # The controller API describes its UDP format as lying in the port alone.
+        return Broken(
+            f"the flow label is the same in {paths.total} packets, while the port varies",
+            "a flow label that varies with the EV",
+            warning=True,
+        )
+    varies = len(paths.labels) > 1 or (len(paths.listed) > 1 and len(paths.ports) > 1)
+    return (
+        Broken(
+            f"the UDP source port is the same in {paths.total} packets on several EVs",
+            "a source port that varies with the EV",
+            # EVs that the vendor chooses (§9.4.1) may differ in the label alone.
+            warning=len(paths.labels) > 1 and not paths.listed,
+        )
+        if varies
+        else None
+    )
+
+
+@rule("MRC-9.4.2-1", Transmitted)
+def only_listed_evs_are_used(seen: Transmitted) -> Outcome:
+    if not seen.sender.paths.listed:
+        return None
+    return MET if _is_listed(seen) else Broken(_unlisted(seen), "an EV of its profile")
+
+
+@rule("MRC-9.1-1", Transmitted)
+def a_structured_ev_spans_label_and_port(seen: Transmitted) -> Outcome:
+    paths, envelope = seen.sender.paths, seen.copy.packet.envelope
+    if paths.format is not EvFormat.STRUCTURED or not paths.listed:
+        return None
+    behaviour = (
+        f"{seen.copy} has flow label 0x{envelope.flow_label:05X} and source port 0x{envelope.udp.sport:04X}"
+    )
+    fitting = paths.orders_that_fit(envelope)
+    if not fitting:
+        return Broken(
+            f"{behaviour}, which make none of its profile's EVs",
+            "an EV of its profile",
+            symptom_of="MRC-9.4.2-1",
+        )
+    return MET if isinstance(envelope.ip, Ipv4) else seen.context.readings.judge("R4", fitting, behaviour)
+
+
+@rule("MRC-9.1-1", Transmitted)
+def a_generated_ev_spans_label_and_port(seen: Transmitted) -> Outcome:
+    structured = seen.sender.paths.format is EvFormat.STRUCTURED
+    return MET if structured and generated_fields_keep_to_their_bounds(seen) is MET else None
+
+
+@rule("MRC-7.4.3-2", Transmitted)
+def the_srv6_ev_is_the_destination_and_the_srh(seen: Transmitted) -> Outcome:
+    sender = seen.sender
+    if not (sender.srv6 and sender.paths.listed and seen.copy.packet.envelope.outer):
+        return None
+    return (
+        MET if _is_listed(seen) else Broken(_unlisted(seen), "an EV of its profile", symptom_of="MRC-9.4.2-1")
+    )
+
+
+@rule("MRC-9.2-1", Transmitted)
+def the_srh_holds_further_usids_or_a_copy(seen: Transmitted) -> Outcome:
+    envelope, paths = seen.copy.packet.envelope, seen.sender.paths
+    if envelope.outer is None or envelope.srh is None or not paths.listed:
+        return None
+    known = paths.further_containers.get(envelope.outer.dst)
+    if known is None:
+        return None
+    if strange := [
+        entry for entry in segment_list(envelope) if entry not in known and entry != envelope.outer.dst
+    ]:
+        return Broken(
+            f"the SRH holds {strange[0].hex()}, which is neither the address nor the rest of its EV",
+            f"{' or '.join(each.hex() for each in sorted(known) if each) or envelope.outer.dst.hex()}",
+        )
+    return MET
+
+
+def _outside_its_bounds(profile: EvProfile, expanded: bytes) -> str | None:
+    for number, (field, value) in enumerate(zip(profile.fields, profile.split(expanded), strict=True), 1):
+        bits = field.bits_of(value)
+        if value != field.filled(bits):
+            return f"field {number} is {value:#x}, which differs from its initial value outside its mask"
+        if not field.min <= bits <= field.max:
+            return f"field {number} was generated as {bits}, outside {field.min} to {field.max}"
+    return None
+
+
+@rule("MRC-9.4.3-1", Transmitted)
+def generated_fields_keep_to_their_bounds(seen: Transmitted) -> Outcome:
+    paths, envelope = seen.sender.paths, seen.copy.packet.envelope
+    profile = paths.profile
+    if profile is None or profile.mode is not EvMode.GENERATED or (seen.sender.srv6 and not envelope.outer):
+        return None
+    if seen.copy.path in paths.uses:
+        return MET if paths.total >= _ENOUGH_GENERATED else None
+    values = [
+        on_wire(envelope, profile.format, order) for order in sorted(seen.context.readings.still_open("R4"))
+    ]
+    faults = [_outside_its_bounds(profile, value) for value in values]
+    return (
+        Broken(f"in EV {values[0].hex()}, {faults[0]}", "every field within its profile's bounds")
+        if all(faults)
+        else None
+    )

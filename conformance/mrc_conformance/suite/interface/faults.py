@@ -1,0 +1,37 @@
+"""What a device's API offers and refuses: the seeded faults."""
+
+from dataclasses import replace
+
+from mrc_conformance.suite.mutations import configured_fault, fault
+from mrc_reference.queue_pair import QueuePair
+from mrc_reference.responder import Responder
+from mrc_reference.sending.scoreboard import Scoreboard
+from mrc_reference.sending.send_queue import SendQueue
+
+configured_fault("small-limits", "MRC-11.1-1", "The largest MPR is 4.", max_mpr=4)
+
+
+@fault("dynamic-mpr-one-sided", "MRC-10.1.2.2-1")
+class DynamicMprOneSided(Responder):
+    """The MPR changes, and is advertised, though the peer has no dynamic MPR."""
+
+    def resize_window(self, mpr: int) -> None:
+        self.qp.attributes = replace(self.qp.attributes, peer_dynamic_mpr=True)
+        super().resize_window(mpr)
+
+
+@fault("own-mpr-as-send-window", "MRC-10.1.2.2-1")
+class OwnMprAsSendWindow(Scoreboard):
+    """The requestor keeps to its own responder's MPR."""
+
+    def __init__(self, qp: QueuePair) -> None:
+        super().__init__(qp)
+        self.mpr = max(qp.attributes.mpr, qp.attributes.peer_mpr)
+
+
+@fault("read-accepted", "MRC-10.2.1-1")
+class ReadAccepted(SendQueue):
+    """A Read can be posted."""
+
+    def supports(self, operation: str) -> bool:
+        return operation in ("write", "read")

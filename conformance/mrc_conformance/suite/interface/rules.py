@@ -1,0 +1,55 @@
+"""What a device's API offers and refuses: the rules."""
+
+from mrc_conformance.judge.outcome import MET, Broken, Outcome
+from mrc_conformance.judge.registry import rule
+from mrc_conformance.judge.trackers.observations import SackSeen, SetUp
+from mrc_conformance.judge.trackers.requestor.observations import Silent, UnsupportedTried
+from mrc_conformance.suite.shared.window import edge_text, is_held_at_the_edge, window_size
+from mrc_spec.device import Capability
+from mrc_spec.psn import MPR_UNIT
+
+MPR_RANGE = (1, 32)
+WIMM_RANGE = (0, 32)
+MANY_QPS = 16
+MANY_QPS_MPR = 8
+
+
+@rule("MRC-10.1.2.2-1", SackSeen)
+def dynamic_mpr_needs_both_ends(seen: SackSeen) -> Outcome:
+    attributes, mpr = seen.connection.attributes, seen.sack.seth.mpr
+    if Capability.DYNAMIC_MPR not in seen.context.facts.capabilities or attributes.peer_dynamic_mpr:
+        return None
+    if mpr not in (0, attributes.mpr):
+        return Broken(
+            f"the peer has no dynamic MPR, yet SACK.mpr moved from {attributes.mpr} to {mpr}", "mpr 0"
+        )
+    return MET
+
+
+@rule("MRC-11.1-1", SetUp)
+def recommended_limits_are_supported(seen: SetUp) -> Outcome:
+    if refused := seen.refused:
+        return Broken(
+            f"no QP with MPR {refused.mpr} and {refused.max_wimm} WriteIMMs: {seen.message}", "a connected QP"
+        )
+    many = sum(qp.mpr >= MANY_QPS_MPR and qp.max_wimm >= WIMM_RANGE[1] for qp in seen.connected) >= MANY_QPS
+    mprs, limits = {qp.mpr for qp in seen.connected}, {qp.max_wimm for qp in seen.connected}
+    return MET if many and mprs.issuperset(MPR_RANGE) and limits.issuperset(WIMM_RANGE) else None
+
+
+@rule("MRC-10.2.1-1", UnsupportedTried)
+def only_writes_are_taken(seen: UnsupportedTried) -> Outcome:
+    return MET if seen.refused else Broken(f"a {seen.operation} work request was accepted", "a refusal")
+
+
+@rule("MRC-10.1.2.2-1", Silent)
+def the_peers_mpr_is_the_one_that_binds(seen: Silent) -> Outcome:
+    sender, attributes = seen.sender, seen.sender.attributes
+    if attributes.mpr <= attributes.peer_mpr or not is_held_at_the_edge(sender):
+        return None
+    if sender.span >= attributes.mpr * MPR_UNIT:
+        return Broken(
+            f"it sent as far as its own MPR of {attributes.mpr}; the peer's is {attributes.peer_mpr}",
+            edge_text(sender),
+        )
+    return MET if sender.span <= window_size(sender) + 1 else None

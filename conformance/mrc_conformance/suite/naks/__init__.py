@@ -1,0 +1,3 @@
+"""Requests that earn a transport NAK."""
+
+SECTIONS = ("6.3.5",)

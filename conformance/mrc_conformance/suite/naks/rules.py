@@ -1,0 +1,50 @@
+"""Requests that earn a transport NAK: the rules."""
+
+from mrc_conformance.judge.outcome import MET, Broken, Outcome
+from mrc_conformance.judge.registry import rule
+from mrc_conformance.judge.trackers.arrivals import Fate, Trait
+from mrc_conformance.judge.trackers.observations import Accepted, NakSeen, Rejected
+from mrc_conformance.suite.shared.acceptance import VALID_PACKETS, is_no_error, must_be_taken
+from mrc_conformance.suite.shared.immediates import immediate_is_kept
+from mrc_conformance.suite.shared.naks import earns_a_nak
+from mrc_conformance.suite.shared.no_effect import is_not_counted
+from mrc_spec.constants import Syndrome
+
+immediate_is_kept(
+    "MRC-6.3.5-5", Trait.OVERFLOWS_STASH, "was held over the limit with no NAK", exercises=False
+)
+must_be_taken(
+    "MRC-6.3.5-5", Trait.OVERFLOWS_STASH, "went over the WriteIMM limit with no NAK", exercises=False
+)
+is_no_error("MRC-6.3.5-1", Fate.FOREIGN, "has another transport's opcode and drew no NAK")
+
+
+@rule("MRC-6.3.5-6", Accepted)
+def disorder_draws_no_nak(seen: Accepted) -> Outcome:
+    return MET if Trait.AHEAD_OF_OWN_MESSAGE in seen.arrival.traits else None
+
+
+@rule("MRC-6.3.5-6", NakSeen)
+def sequence_naks_are_never_sent(seen: NakSeen) -> Outcome:
+    return (
+        Broken("a PSN sequence error NAK", "no NAK")
+        if seen.nak.aeth.syndrome == Syndrome.SEQUENCE_ERROR
+        else None
+    )
+
+
+@rule("MRC-6.3.5-6", Rejected)
+def opcode_order_is_no_invalid_request(seen: Rejected) -> Outcome:
+    if seen.syndrome != Syndrome.INVALID_REQUEST or Trait.AHEAD not in seen.arrival.traits:
+        return None
+    if seen.arrival.fate is not Fate.NEW or seen.arrival.immediate is not None:
+        return None  # there is a likelier reason for this NAK
+    return Broken(f"{seen.arrival} arrived out of order, and {seen.how}", "no NAK", symptom_of=VALID_PACKETS)
+
+
+earns_a_nak("MRC-6.3.5-1")
+earns_a_nak("MRC-6.3.5-2")
+earns_a_nak("MRC-6.3.5-3")
+earns_a_nak("MRC-6.3.5-4")
+earns_a_nak("MRC-6.3.5-5")
+is_not_counted("MRC-6.3.5-1", Fate.FOREIGN, "has another transport's opcode", exercises=False)

@@ -1,0 +1,203 @@
+"""Reliability probes: the rules."""
+
+from mrc_conformance.judge.assumptions import PROBE_LIFETIME
+from mrc_conformance.judge.outcome import MET, Broken, Outcome, objection
+from mrc_conformance.judge.registry import rule
+from mrc_conformance.judge.trackers.arrivals import Arrival, Fate
+from mrc_conformance.judge.trackers.captured import ProbeSent
+from mrc_conformance.judge.trackers.observations import Closed, SackSeen
+from mrc_conformance.judge.trackers.replies import PROBE_ANSWER
+from mrc_conformance.judge.trackers.requestor.observations import (
+    Audited,
+    FirstSeen,
+    Probed,
+    Repeated,
+    Slip,
+    Slipped,
+)
+from mrc_conformance.suite.sacks.rules import (
+    bitmap_is_true,
+    cack_is_the_last_psn_before_the_first_hole,
+    entropy_is_reflected,
+)
+from mrc_conformance.suite.shared.latency import as_fast_as_data
+from mrc_conformance.suite.shared.probes import ANSWERED, names_both_contexts, owed_an_answer
+from mrc_conformance.suite.shared.resending import ignored_nack, suspects_a_probes_answer
+from mrc_spec.constants import FTYPE_TIMESTAMP, TRIM_REASONS, Opcode
+from mrc_spec.packets import Probe
+
+
+@rule("MRC-6.5.1-1", SackSeen)
+def probes_use_up_no_psn(seen: SackSeen) -> Outcome:
+    expected = seen.connection.possible.cack + 1
+    probe = next((g for g in seen.connection.ghosts if g.fate is Fate.PROBE and g.index == expected), None)
+    if probe is None:
+        return None
+    if seen.cack >= probe.index:
+        return Broken(
+            f"cack_psn passed {probe.index:+d}, which only a probe has carried",
+            f"SACK cack {probe.index - 1:+d} at most",
+            symptom_of="MRC-7.5-2",
+        )
+    return MET if seen.trigger and seen.trigger.epoch > probe.epoch else None
+
+
+def _probe_answered_by(seen: SackSeen) -> Arrival | None:
+    return seen.trigger if seen.sack.seth.pr and seen.trigger and seen.trigger.fate is Fate.PROBE else None
+
+
+def _id_of(probe: Arrival | None) -> int:
+    return probe.packet.peth.probe_id if probe and isinstance(probe.packet, Probe) else 0
+
+
+@rule(ANSWERED, Closed)
+def probes_are_answered(seen: Closed) -> Outcome:
+    if not owed_an_answer(seen):
+        return None
+    return MET if seen.arrival.probe_answered else Broken("a probe got no SACK with pr = 1", "SACK pr")
+
+
+@rule("MRC-7.4.6-2", SackSeen, assumes=())
+def answer_carries_the_probe_id(seen: SackSeen) -> Outcome:
+    if not _probe_answered_by(seen):
+        return None
+    if seen.named:
+        return MET
+    return Broken(
+        f"ack_psn_offset is 0x{seen.sack.seth.ack_psn_offset & 0xFFFF:04X}, which is not the probe's id",
+        f"ack_psn_offset 0x{_id_of(seen.trigger):04X}",
+    )
+
+
+@rule("MRC-7.4.6-3", SackSeen, assumes=())
+def probes_psn_is_not_echoed(seen: SackSeen) -> Outcome:
+    probe = _probe_answered_by(seen)
+    if probe is None:
+        return None
+    psn, lawful = seen.sack.bth.psn, {"zero": 0, "cack_psn": seen.sack.seth.cack_psn}
+    fitting = {option for option, value in lawful.items() if value == psn}
+    if not fitting:
+        if psn == probe.packet.bth.psn:
+            return Broken("the answer echoes the probe's BTH.PSN", f"BTH.PSN 0 or 0x{lawful['cack_psn']:06X}")
+        return Broken(
+            f"the answer's BTH.PSN is 0x{psn:06X}, neither zero nor cack_psn",
+            f"BTH.PSN 0 or 0x{lawful['cack_psn']:06X}",
+            warning=True,  # §7.4.6 makes the field reserved, and forbids only an echo.
+        )
+    outcome = seen.context.readings.judge(
+        "R9", fitting, f"a probe's answer has BTH.PSN 0x{psn:06X}", may_mix=True
+    )
+    return None if outcome is MET and probe.packet.bth.psn in lawful.values() else outcome
+
+
+@rule("MRC-7.4.6-3", Closed)
+def probes_psn_is_not_interpreted(seen: Closed) -> Outcome:
+    probe = seen.arrival
+    if not owed_an_answer(seen) or probe.probe_answered or not probe.packet.bth.psn:
+        return None
+    return Broken(
+        f"a probe with BTH.PSN 0x{probe.packet.bth.psn:06X} got no answer", "SACK pr", symptom_of=ANSWERED
+    )
+
+
+@rule("MRC-7.4.6-7", SackSeen)
+def answer_obeys_the_sack_rules(seen: SackSeen) -> Outcome:
+    if not _probe_answered_by(seen):
+        return None
+    outcomes = (
+        cack_is_the_last_psn_before_the_first_hole(seen),
+        bitmap_is_true(seen),
+        entropy_is_reflected(seen),
+    )
+    for outcome in outcomes:
+        if isinstance(outcome, Broken) and not outcome.warning:
+            return Broken(f"in a probe's answer, {outcome.message}", outcome.expected)
+    return MET if outcomes[0] and outcomes[2] else None  # where its bitmap lies is the device's choice
+
+
+@rule("MRC-7.5.5.5-1", SackSeen, assumes=())
+def pr_is_set_only_for_probes(seen: SackSeen) -> Outcome:
+    answers_probe = seen.trigger is not None and seen.trigger.packet.bth.opcode == Opcode.PROBE
+    if seen.sack.seth.pr:
+        return (
+            None
+            if answers_probe or (seen.loose and not seen.trigger)
+            else Broken("pr is set in a SACK that answers no probe", "pr 0")
+        )
+    return MET if seen.trigger and not answers_probe else None
+
+
+@rule("MRC-7.4.6-6", SackSeen, assumes=())
+def probes_are_answered_promptly(seen: SackSeen) -> Outcome:
+    probe = seen.trigger
+    return as_fast_as_data(seen, probe, PROBE_ANSWER) if probe and probe.fate is Fate.PROBE else None
+
+
+@rule("MRC-6.5.1-1", Slipped)
+def a_probe_took_a_psn(seen: Slipped) -> Outcome:
+    return (
+        Broken(f"a probe used up a PSN before {seen.copy}", "consecutive PSNs")
+        if seen.slip is Slip.AFTER_PROBE
+        else None
+    )
+
+
+@rule("MRC-6.5.1-1", FirstSeen)
+def psns_go_on_after_a_probe(seen: FirstSeen) -> Outcome:
+    return MET if seen.sender.probes_sent and seen.size else None
+
+
+@rule("MRC-7.4.6-4", Repeated)
+def a_probes_answer_acknowledges_nothing(seen: Repeated) -> Outcome:
+    return MET if seen.track.misnamed and seen.track.reported_in is None else None
+
+
+@rule("MRC-7.4.6-4", Audited)
+def nothing_counts_as_received_for_a_probes_answer(seen: Audited) -> Outcome:
+    track = ignored_nack(seen)
+    if track is None or not suspects_a_probes_answer(seen, track) or track.nack_reason not in TRIM_REASONS:
+        return None
+    message = f"{track} was not sent again after its NACK, as if a probe's answer had acknowledged it"
+    return Broken(message, f"WRITE {track} rtx", symptom_of="MRC-7.5.3-8")
+
+
+@rule("MRC-7.4.6-5", Probed, assumes=(PROBE_LIFETIME,))
+def outstanding_probes_have_distinct_ids(seen: Probed) -> Outcome:
+    probes, probe_id = seen.sender.probes, seen.probe.peth.probe_id
+    if probe_id not in probes:
+        return MET if probes else None
+    earlier, path = probes[probe_id]
+    if path == seen.path or seen.frame.time - earlier.time > seen.sender.attributes.wait_ns():
+        return None  # the same question again, or the earlier one was given up
+    return Broken(f"the unanswered probe in frame {earlier.number} has id {probe_id:#x} too", "another id")
+
+
+@rule("MRC-7.5.5.7-1", Probed)
+def probes_name_both_contexts(seen: Probed) -> Outcome:
+    return names_both_contexts(seen.probe, seen.sender.qpn, seen.sender.attributes.peer_qpn)
+
+
+@rule("MRC-7.5.5.7-1", Probed)
+def probes_are_addressed_and_typed(seen: Probed) -> Outcome:
+    bth = seen.probe.bth
+    if bth.dqp != seen.sender.attributes.peer_qpn:
+        return Broken(
+            f"a probe went to QPN 0x{bth.dqp:06X}, which is not the peer's",
+            f"QPN 0x{seen.sender.attributes.peer_qpn:06X}",
+        )
+    return is_typed(seen.probe)
+
+
+def is_typed(probe: Probe) -> Outcome:
+    peth = probe.peth
+    if peth.tx_timestamp and peth.ftype != FTYPE_TIMESTAMP:
+        return Broken(f"a probe with a timestamp has ftype {peth.ftype}", f"ftype {FTYPE_TIMESTAMP}")
+    return None
+
+
+@rule("MRC-7.5.5.7-1", ProbeSent)
+def probes_are_typed_and_name_both_contexts(seen: ProbeSent) -> Outcome:
+    probe = seen.probe
+    qpn = probe.peth.spdcid if seen.qpn is None else seen.qpn
+    named = names_both_contexts(probe, qpn, probe.bth.dqp)
+    return is_typed(probe) or (objection(named) if seen.qpn is None else named)

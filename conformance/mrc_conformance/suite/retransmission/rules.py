@@ -1,0 +1,377 @@
+"""Retransmission after NACKs and SACKs: the rules."""
+
+from mrc_conformance.judge.assumptions import REORDERING
+from mrc_conformance.judge.outcome import MET, Broken, Outcome, objection
+from mrc_conformance.judge.registry import rule
+from mrc_conformance.judge.trackers import captured as seen_in
+from mrc_conformance.judge.trackers.captured import Begun, Resent
+from mrc_conformance.judge.trackers.observations import Closed, SackSeen
+from mrc_conformance.judge.trackers.requestor.observations import (
+    Audited,
+    Doomed,
+    GaveUp,
+    Repeated,
+    RoundEnded,
+    Silent,
+    TimedOut,
+    Transmitted,
+)
+from mrc_conformance.judge.trackers.requestor.records import Cause, Provocation, Track
+from mrc_conformance.judge.trackers.requestor.timers import longest_wait, shortest_wait
+from mrc_conformance.suite.shared.latency import stamped_of
+from mrc_conformance.suite.shared.progress import comes_through, ends_the_connection
+from mrc_conformance.suite.shared.resending import not_sent_again, plainly_ignored
+from mrc_conformance.suite.shared.rounds import NEUTRAL, earlier_rounds, in_flight_is_known, in_packets
+from mrc_conformance.suite.shared.timers import (
+    TIMER_ASSUMPTIONS,
+    in_silence,
+    microseconds,
+    too_early,
+    too_late,
+)
+from mrc_conformance.suite.shared.trim_nacks import DEFINED_REASONS, drew_nack
+from mrc_conformance.suite.shared.window import (
+    WINDOW,
+    edge_text,
+    has_shrunk,
+    is_held_at_the_edge,
+    past_the_edge,
+    too_far_text,
+    window_size,
+)
+from mrc_spec.constants import TRIM_REASONS, NackReason
+from mrc_spec.device import QpState, Refusal
+from mrc_spec.packets import Write, timestamp_of
+
+_MANDATORY_REASONS = DEFINED_REASONS - TRIM_REASONS
+_RETRIABLE = set(NackReason) - {NackReason.UNEXP_EVENT}
+ENOUGH_REORDERED = 16
+REORDERED_BY_NS = 2000
+
+
+@rule("MRC-7.4.4-7", Closed)
+def mandatory_reasons_are_supported(seen: Closed) -> Outcome:
+    refusal = seen.arrival.refusal
+    if refusal is None or refusal is Refusal.BITMAP_ERROR:
+        return None
+    if broken := objection(drew_nack(seen.arrival, f"met {refusal}", NackReason[refusal.name])):
+        return broken
+    return MET if seen.connection.forced_reasons >= _MANDATORY_REASONS else None
+
+
+@rule("MRC-7.4.4-10", SackSeen, assumes=())
+def sack_returns_the_timestamp(seen: SackSeen) -> Outcome:
+    stamped = stamped_of(seen)
+    return stamped.within_round_trip() if stamped and timestamp_of(stamped.request) else None
+
+
+ends_the_connection("MRC-7.4.4-5", Cause.UNEXPECTED_EVENT)
+
+
+@rule("MRC-7.4.4-13", RoundEnded)
+def retransmissions_wait_for_the_window(seen: RoundEnded) -> Outcome:
+    done, rounds, sender = seen.round, seen.rounds, seen.sender
+    if not done.full or not in_flight_is_known(seen):
+        return None
+    if done.trimmed and done.after and any(track.waiting for track in sender.outstanding):
+        return MET
+    # New data has stopped at a level that retransmissions went past, and nothing has shrunk the window since.
+    past = earlier_rounds(seen)
+    peak = past[-1].peak_before_retransmission if past and past[-1].trimmed else 0
+    if done.signal != NEUTRAL or done.sent or peak <= done.after + 2 * rounds.packet:
+        return None
+    level, now = in_packets(rounds, peak), in_packets(rounds, done.after)
+    return Broken(
+        f"a retransmission left with {level} in flight, while new data waits at {now}",
+        f"no packet with more than {now} in flight",
+    )
+
+
+@rule("MRC-7.4.4-3", Repeated)
+def nacked_packets_go_again(seen: Repeated) -> Outcome:
+    return MET if seen.track.waiting and seen.track.nacks > 1 and not seen.by_timer else None
+
+
+@rule("MRC-7.4.4-3", Audited)
+def no_retriable_nack_is_ignored(seen: Audited) -> Outcome:
+    track = plainly_ignored(seen)
+    return not_sent_again(seen.sender, track) if track else None
+
+
+@rule("MRC-7.4.4-6", Doomed)
+def all_seven_reasons_are_understood(seen: Doomed) -> Outcome:
+    fatal = seen.doom.cause is Cause.UNEXPECTED_EVENT and seen.state is QpState.ERROR
+    return MET if fatal and seen.sender.reasons_obeyed >= _RETRIABLE else None
+
+
+@rule("MRC-7.4.4-6", Audited)
+def no_reason_is_passed_over(seen: Audited) -> Outcome:
+    track = plainly_ignored(seen)
+    if track is None or track.nack_reason in seen.sender.reasons_obeyed:
+        return None
+    # A device may leave a packet that found no resources to its timer, since §7.4.4 sets no deadline.
+    return not_sent_again(seen.sender, track, warning=track.nack_reason not in TRIM_REASONS)
+
+
+def _past_the_limit(track: Track, limit: int | None) -> bool:
+    return limit is not None and track.nacks_without_progress > limit
+
+
+@rule("MRC-7.4.4-4", Repeated)
+def nothing_goes_again_past_the_limit(seen: Repeated) -> Outcome:
+    limit = seen.sender.attributes.retry_limit
+    if not _past_the_limit(seen.track, limit) or seen.by_timer:
+        return None
+    return Broken(
+        f"{seen.track} was sent again after NACK number {seen.track.nacks}; the retry limit is {limit}",
+        "QP error",
+    )
+
+
+@rule("MRC-7.4.4-4", Audited)
+def a_nack_past_the_limit_ends_the_connection(seen: Audited) -> Outcome:
+    limit = seen.sender.attributes.retry_limit
+    track = next((track for track in seen.sender.outstanding if _past_the_limit(track, limit)), None)
+    if track is None or seen.state is QpState.ERROR or not (seen.overdue or seen.sender.failed):
+        return None
+    return Broken(
+        f"after NACK number {track.nacks} the QP is {seen.state}; the retry limit is {limit}", "QP error"
+    )
+
+
+def _by_nacks_alone(seen: GaveUp) -> bool:
+    return seen.track.waiting and seen.track.nacks == seen.sender.retries
+
+
+@rule("MRC-7.4.4-4", GaveUp)
+def the_limit_is_reached_or_exceeded(seen: GaveUp) -> Outcome:
+    track, limit = seen.track, seen.sender.attributes.retry_limit or 0
+    if not _by_nacks_alone(seen) or seen.state is not QpState.ERROR or track.nacks > limit + 1:
+        return None
+    if seen.sender.timer_may_have_fired(seen.sender.scene.time):
+        return None
+    option = "exceeded" if track.nacks > limit else "reached"
+    return seen.context.readings.judge("R30", {option}, f"it gave up on NACK number {track.nacks} of {limit}")
+
+
+@rule("MRC-7.4.4-9", Repeated)
+def the_nacked_ev_is_avoided(seen: Repeated) -> Outcome:
+    sender, track = seen.sender, seen.track
+    if not track.waiting or seen.by_timer or track.missing_since is not None or len(sender.paths.uses) < 2:
+        return None  # it may have left before the NACK arrived
+    if seen.copy.path != track.latest.path:
+        return MET
+    if sender.loss_suspected or sender.episode or not sender.paths.profile or sender.trims or sender.marked:
+        return None  # its other EVs may all be out of use
+    return Broken(f"{track} was sent again on the EV that its NACK reported", "another EV")
+
+
+def _acknowledged_while_waiting(track: Track, epoch: int) -> bool:
+    return track.held_back and track.reported_in is not None and track.reported_in < epoch
+
+
+@rule("MRC-7.4.4-2", Repeated)
+def acknowledged_packets_stay_unsent(seen: Repeated) -> Outcome:
+    if seen.by_timer or not _acknowledged_while_waiting(seen.track, seen.sender.scene.epoch):
+        return None
+    if seen.sender.acked < seen.track.index <= seen.sender.cack:
+        return None  # it may have gone to draw the transport ACK that is owed
+    return Broken(
+        f"{seen.track} was acknowledged while it waited to be sent again, and was still sent",
+        "no retransmission",
+    )
+
+
+@rule("MRC-7.4.4-2", Silent)
+def a_cancelled_retransmission_never_leaves(seen: Silent) -> Outcome:
+    sender = seen.sender
+    if sender.acked < sender.top:
+        return None
+    return (
+        MET
+        if any(_acknowledged_while_waiting(t, sender.scene.epoch) for t in sender.tracks.values())
+        else None
+    )
+
+
+comes_through("MRC-7.4.4-6", Provocation.OTHER_NACK)
+comes_through("MRC-7.4.4-3", Provocation.REPEATED_NACK)
+
+
+@rule("MRC-7.4.4-1", Repeated, assumes=())
+def retransmissions_have_rtx(seen: Repeated) -> Outcome:
+    if seen.copy.packet.bth.rtx:
+        return MET
+    return (
+        Broken(f"{seen.copy} was sent again without rtx", f"WRITE {seen.copy} rtx")
+        if seen.track.original_seen
+        else None
+    )
+
+
+def _content(packet: Write, immediate: bool) -> dict[str, object]:
+    bth = packet.bth
+    return {
+        "opcode": bth.opcode,
+        "solicited event": bth.se,
+        "MSN": packet.meth.msn,
+        "RQMSN": packet.meth.rqmsn if immediate else None,
+        "RETH": packet.reth,
+        "immediate value": packet.immdt,
+        "payload": (packet.payload, bth.pad),
+    }
+
+
+@rule("MRC-7.4.4-12", Repeated, assumes=())
+def retransmissions_repeat_the_original(seen: Repeated) -> Outcome:
+    work = seen.track.work
+    immediate = work is not None and work.request.immediate is not None
+    return repeats(seen.track.first.packet, seen.copy.packet, seen.copy.index, immediate=immediate)
+
+
+def repeats(original: Write, copy: Write, index: int, *, immediate: bool) -> Outcome:
+    first, again = _content(original, immediate), _content(copy, immediate)
+    changed = [name for name in first if first[name] != again[name]]
+    return (
+        Broken(
+            f"the retransmission of psn {index:+d} has another {changed[0]}",
+            f"the same {changed[0]} as at first",
+        )
+        if changed
+        else MET
+    )
+
+
+@rule("MRC-7.4.5-1", Silent, assumes=(REORDERING,))
+def reordering_is_not_taken_for_loss(seen: Silent) -> Outcome:
+    reordered, repeated = seen.sender.reordered, seen.sender.reordered_and_repeated
+    if reordered < ENOUGH_REORDERED:
+        return None
+    if 2 * repeated > reordered:
+        if seen.context.facts.real_time:
+            return None  # by then they were many of a fabric's round trips old
+        if seen.context.facts.jitter_ns > REORDERED_BY_NS:
+            return None  # The device's own jitter makes them seem later than they were.
+        return Broken(
+            f"of {reordered} packets that were only briefly out of order, {repeated} were sent again",
+            f"{reordered // 2} at most",
+        )
+    return MET
+
+
+@rule("MRC-7.4.5-2", Repeated)
+def sacks_cause_one_retransmission_at_most(seen: Repeated) -> Outcome:
+    track = seen.track
+    if seen.by_timer or track.waiting or not (track.missing and track.sacks_passed_it):
+        return None
+    # One retransmission of a message's last packet may be a tail-loss timer's, whatever SACKs showed.
+    if track.unprompted <= track.ends_its_message:
+        return None
+    # Where a probe or a timer of the device's own may have caused either, SACKs cannot be blamed for sure.
+    may_be_a_tail = track.ends_its_message or bool(track.first.packet.bth.a)
+    doubtful = track.shown_by_probe or track.unprobed <= may_be_a_tail or seen.sender.self_timed
+    doubtful |= seen.copy.frame.time - seen.sender.last_activity > seen.context.facts.at_once_ns
+    return Broken(
+        f"SACKs caused a second retransmission of {track}", "one retransmission at most", warning=doubtful
+    )
+
+
+@rule("MRC-7.4.5-2", Silent)
+def a_lost_retransmission_waits_for_the_timer(seen: Silent) -> Outcome:
+    waiting = (track for track in seen.sender.holes.values() if track.unprompted == 1 and not track.waiting)
+    return (
+        MET
+        if any(track.sacks_passed_it >= seen.context.facts.loss_packets // 2 for track in waiting)
+        else None
+    )
+
+
+@rule("MRC-7.4.4-8", TimedOut)
+def a_nack_sets_the_timer_back(seen: TimedOut) -> Outcome:
+    sender, track = seen.sender, seen.track
+    # Early copies that keep on as a timer's would show only in the wait after the first.
+    telling = min(track.early_copies, 1)
+    if (
+        track.backoff_undone is None
+        or track.timeouts > telling
+        or sender.attributes.linear_retries <= telling
+    ):
+        return None
+    if broken := too_early(seen) or too_late(seen, track):
+        return Broken(
+            f"after a NACK-driven retransmission, the next {broken.message.split(' ', 2)[2]}", broken.expected
+        )
+    backed_off = shortest_wait(sender, track.backoff_undone) > longest_wait(sender, 0)
+    return MET if backed_off and track.timeouts == telling else None
+
+
+@rule("MRC-7.4.4-8", Audited, assumes=TIMER_ASSUMPTIONS)
+def the_timer_runs_after_a_nack(seen: Audited) -> Outcome:
+    track = in_silence(seen)
+    if (
+        track is None
+        or track.backoff_undone is None
+        or track.timeouts
+        or not seen.sender.attributes.linear_retries
+    ):
+        return None
+    late = too_late(seen, track)
+    return late and Broken(
+        f"{microseconds(seen.idle)} after a NACK-driven retransmission, the timer had not run out",
+        late.expected,
+    )
+
+
+@rule(WINDOW, Transmitted)
+def nothing_is_sent_beyond_the_window(seen: Transmitted) -> Outcome:
+    sender, beyond = seen.sender, past_the_edge(seen)
+    if beyond <= 0 or has_shrunk(sender) or sender.astray:
+        return None
+    if beyond == 1 and not sender.dynamic_mpr:
+        return seen.context.readings.judge("R18", {"one_more"}, too_far_text(seen), may_mix=True)
+    return Broken(too_far_text(seen), edge_text(sender))
+
+
+@rule(WINDOW, Silent)
+def the_window_holds_packets_back(seen: Silent) -> Outcome:
+    sender, readings = seen.sender, seen.context.readings
+    if has_shrunk(sender) or not is_held_at_the_edge(sender) or sender.span > window_size(sender):
+        return None
+    exact = (
+        sender.span == window_size(sender)
+        and not sender.dynamic_mpr
+        and "exact" in readings.still_open("R18")
+    )
+    return readings.judge("R18", {"exact"}, "it stopped at the window's edge") if exact else MET
+
+
+@rule("MRC-7.4.4-5", seen_in.SentAfterError)
+def nothing_follows_an_unexpected_event(seen: seen_in.SentAfterError) -> Outcome:
+    message = f"psn {seen.index:+d} was sent long after NACK UNEXP_EVENT in frame {seen.error_frame}"
+    return None if seen.by_nak else Broken(message, "no request after the NACK")
+
+
+@rule("MRC-7.4.4-1", Resent)
+def further_copies_have_rtx(seen: Resent) -> Outcome:
+    if not seen.original_seen:
+        return None
+    return (
+        MET if seen.packet.bth.rtx else Broken(f"psn {seen.index:+d} was sent again without rtx", "BTH.rtx 1")
+    )
+
+
+@rule("MRC-7.4.4-11", Begun)
+def psns_stay_inside_the_widest_window(seen: Begun) -> Outcome:
+    if seen.window is None or seen.index <= seen.acknowledged + seen.window + 1:  # reading R18
+        return None
+    return Broken(
+        f"psn {seen.index:+d} was sent with cack_psn at {seen.acknowledged:+d}; "
+        f"the profile's max_mpr makes a window of {seen.window}",
+        f"no psn beyond {seen.acknowledged + seen.window + 1:+d}",
+    )
+
+
+@rule("MRC-7.4.4-12", Resent)
+def further_copies_are_alike(seen: Resent) -> Outcome:
+    outcome = repeats(seen.earlier, seen.packet, seen.index, immediate=bool(seen.earlier.immdt))
+    return objection(outcome) if seen.cut else outcome

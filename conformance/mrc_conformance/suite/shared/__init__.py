@@ -1,0 +1,1 @@
+"""What the rules, cases and faults of several topics have in common."""

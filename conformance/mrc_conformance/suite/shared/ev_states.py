@@ -1,0 +1,39 @@
+"""Whether a requestor keeps off a path, and comes back to it."""
+
+from mrc_conformance.judge.assumptions import FAILOVER_TIME
+from mrc_conformance.judge.outcome import MET, Broken, Outcome
+from mrc_conformance.judge.trace import Trouble
+from mrc_conformance.judge.trackers.requestor import chance
+from mrc_conformance.judge.trackers.requestor.episodes import Episode
+from mrc_conformance.judge.trackers.requestor.observations import InEpisode, Transmitted
+
+
+def stays_away(seen: InEpisode, since: int, packets: int) -> bool:
+    """Whether a path that is fit again has been left out for longer than chance or patience allow."""
+    episode, sender = seen.episode, seen.sender
+    waited = sender.scene.time - since >= seen.context.facts.failover_ns
+    return waited and chance.neglected(packets, max(len(sender.paths.uses), len(episode.victims), 2))
+
+
+def comes_back(seen: InEpisode, what: str) -> Outcome:
+    episode = seen.episode
+    if episode.over:
+        return MET
+    if (
+        episode.avoided_at is None
+        or episode.ended_at is None
+        or not stays_away(seen, episode.ended_at, episode.packets_since)
+    ):
+        return None
+    return Broken(
+        f"{what} carried none of the {episode.packets_since} packets after that ended",
+        "data on it again",
+        assumes=(FAILOVER_TIME,),
+    )
+
+
+def forbidding_episode(seen: Transmitted, *troubles: Trouble) -> Episode | None:
+    episode, copy = seen.sender.episode, seen.copy
+    if episode is None or episode.trouble not in troubles or not episode.binds(seen.sender.scene.epoch):
+        return None
+    return episode if episode.covers(copy.path, copy.frame.port) else None

@@ -1,0 +1,37 @@
+"""Changed parts of the reference that the faults of several topics build on."""
+
+from mrc_reference.config import Config
+from mrc_reference.framing import Framer
+from mrc_reference.pipeline import Received
+from mrc_reference.responder import Responder
+from mrc_spec.constants import ECN_CONGESTED
+from mrc_spec.packets import Packet
+
+IPV4_CHECKSUM = slice(10, 12)
+
+
+class Dropping(Framer):
+    def drops(self, packet: Packet) -> bool:
+        return False
+
+    def parse(self, port: int, frame: bytes) -> Packet | None:
+        packet = super().parse(port, frame)
+        return None if packet is None or self.drops(packet) else packet
+
+
+class RemembersItsStart(Dropping):
+    def __init__(self, config: Config) -> None:
+        super().__init__(config)
+        self.first_udp_port, self.first_dscps = config.udp_port, config.dscps
+
+
+def is_marked(received: Received[Packet]) -> bool:
+    return received.packet.envelope.outermost.ecn == ECN_CONGESTED
+
+
+class RemembersTrims(Responder):
+    trimmed: frozenset[int] = frozenset()
+
+    def on_trimmed(self, trimmed: Received[Packet], now: int) -> None:
+        self.trimmed |= {trimmed.packet.bth.psn}
+        super().on_trimmed(trimmed, now)

@@ -1,0 +1,39 @@
+"""Rules for the immediate value of a WriteIMM, which several requirements share."""
+
+from mrc_conformance.judge.outcome import MET, Broken, Outcome
+from mrc_conformance.judge.registry import rule
+from mrc_conformance.judge.trackers.arrivals import Trait
+from mrc_conformance.judge.trackers.observations import CompletionMissing, CompletionSeen
+
+COMPLETIONS = "MRC-6.3.2-3"
+
+
+def immediate_text(immediate: int | None) -> str:
+    return "no immediate value" if immediate is None else f"immediate 0x{immediate:08X}"
+
+
+def immediate_is_kept(requirement: str, trait: Trait, circumstance: str, *, exercises: bool) -> None:
+    @rule(requirement, CompletionSeen)
+    def delivered(seen: CompletionSeen) -> Outcome:
+        due = seen.due
+        if due is None or trait not in due.traits:
+            return None
+        if seen.source is due:
+            return MET if exercises else None
+        if seen.source is None:
+            return Broken(
+                f"{due} {circumstance}, and completed with the wrong value",
+                f"completion with {immediate_text(due.immediate)}",
+                symptom_of=COMPLETIONS,
+            )
+        return None
+
+    @rule(requirement, CompletionMissing)
+    def not_lost(seen: CompletionMissing) -> Outcome:
+        if trait not in seen.arrival.traits:
+            return None
+        return Broken(
+            f"{seen.arrival} {circumstance}, and never completed",
+            f"completion with {immediate_text(seen.arrival.immediate)}",
+            symptom_of=COMPLETIONS,
+        )

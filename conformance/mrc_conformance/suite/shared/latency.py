@@ -1,0 +1,101 @@
+"""How long a responder takes to reply."""
+
+from typing import NamedTuple
+
+from mrc_conformance.judge import assumptions
+from mrc_conformance.judge.outcome import MET, Broken, Outcome, objection
+from mrc_conformance.judge.trackers.arrivals import Arrival, Fate
+from mrc_conformance.judge.trackers.context import Context, service_time_is_measurable
+from mrc_conformance.judge.trackers.observations import FeedbackSeen
+from mrc_conformance.judge.trackers.replies import DATA_SACK
+from mrc_conformance.judge.trackers.triggers import most_ticks
+from mrc_spec.constants import TIMESTAMP_MODULUS, TIMESTAMP_UNIT_NS
+from mrc_spec.packets import Packet, timestamp_of
+
+_SLOWER_THAN_DATA = 4
+LATENCY_SAMPLES = 16  # of each kind, so that jitter does not pass for a slow path
+
+
+class Stamped(NamedTuple):
+    """A request, and the timestamp field of its reply."""
+
+    request: Packet
+    timestamp: int
+    elapsed: int
+    alone: bool
+
+    def within_round_trip(self) -> Outcome:
+        """The field is the request's timestamp, or zero, plus no more than the time that passed."""
+        stamp = timestamp_of(self.request)
+        if stamp and stamp.tsr:
+            if self.timestamp == stamp.tx_timestamp:
+                return MET
+            return Broken(
+                f"timestamp {stamp.tx_timestamp}, in the sender's own units, came back as {self.timestamp}",
+                f"timestamp {stamp.tx_timestamp}",
+            )
+        most = most_ticks(self.elapsed)
+        if self.added > most:
+            return Broken(
+                f"{self}, but at most {most} units of 128 ns had passed", f"{most} units added at most"
+            )
+        return MET if self.added == 0 or most < TIMESTAMP_MODULUS // 2 else None
+
+    def accounts_for_service_time(self, context: Context) -> Outcome:
+        if broken := objection(self.within_round_trip()):
+            return broken
+        stamp = timestamp_of(self.request)
+        if (stamp and stamp.tsr) or not self.alone or not service_time_is_measurable(context, self.elapsed):
+            return None
+        least = (self.elapsed - context.facts.unaccounted_ns) // TIMESTAMP_UNIT_NS
+        if self.added >= least:
+            return MET
+        if self.added and assumptions.UNACCOUNTED in context.facts.ours:
+            return None  # The rest may have passed between the wire and the transport.
+        return Broken(
+            f"{self}, but the device took {self.elapsed} ns",
+            f"at least {least} units of 128 ns for the service time",
+            assumes=(assumptions.UNACCOUNTED,),
+        )
+
+    @property
+    def added(self) -> int:
+        stamp = timestamp_of(self.request)
+        return (self.timestamp - (stamp.tx_timestamp if stamp else 0)) % TIMESTAMP_MODULUS
+
+    def __str__(self) -> str:
+        if stamp := timestamp_of(self.request):
+            return f"timestamp {stamp.tx_timestamp} came back as {self.timestamp}"
+        return f"a request with no timestamp drew {self.timestamp} in that field"
+
+
+def stamped_of(seen: FeedbackSeen) -> Stamped | None:
+    trigger = seen.trigger
+    if trigger is None or seen.loose or (trigger.packet.bth.ts and not timestamp_of(trigger.packet)):
+        return None
+    stamped = Stamped(trigger.packet, seen.timestamp, seen.elapsed, trigger.can_be_timed)
+    # A probe has no TSETH, so by the letter of §7.5.5.8 its answer may hold the service time alone (R23).
+    if (
+        trigger.fate is Fate.PROBE
+        and seen.connection.service_time
+        and seen.timestamp <= most_ticks(seen.elapsed)
+    ):
+        return None if objection(stamped.within_round_trip()) else stamped
+    return stamped
+
+
+def as_fast_as_data(seen: FeedbackSeen, trigger: Arrival, what: str) -> Outcome:
+    facts, latencies = seen.context.facts, seen.connection.latencies
+    data, earlier = latencies.get(DATA_SACK), latencies.get(what, [])
+    if facts.real_time or not data or not trigger.can_be_timed:
+        return None
+    quickest, most = min([seen.elapsed, *earlier]), _SLOWER_THAN_DATA * max(data) + facts.fast_path_ns
+    if quickest <= most:
+        return MET
+    if min(len(data), len(earlier) + 1) < LATENCY_SAMPLES:
+        return None
+    return Broken(
+        f"{what} took {quickest} ns or more, and {DATA_SACK} {max(data)} ns or less",
+        f"{most} ns at most",
+        assumes=(assumptions.FAST_PATH,),
+    )

@@ -1,0 +1,93 @@
+"""Rules for a request that earns a transport NAK and ends the connection."""
+
+from mrc_conformance.judge.outcome import MET, Broken, Outcome, objection
+from mrc_conformance.judge.registry import rule
+from mrc_conformance.judge.trackers.arrivals import Fate, Fault
+from mrc_conformance.judge.trackers.memory import may_be_placed
+from mrc_conformance.judge.trackers.observations import (
+    AckSeen,
+    FaultWaived,
+    NakSeen,
+    Placement,
+    Quiet,
+    StateSeen,
+)
+from mrc_spec.constants import Syndrome, name_of
+from mrc_spec.device import QpState
+
+NO_RECEIVE = "MRC-6.3.3-2"
+
+
+def _expected(fault: Fault) -> str:
+    return f"NAK {fault.syndrome.name}"
+
+
+def earns_a_nak(requirement: str) -> None:
+    def first(faults: list[Fault], *, optional_too: bool) -> Fault | None:
+        return next(
+            (f for f in faults if requirement in f.requirements and (optional_too or not f.optional)), None
+        )
+
+    @rule(requirement, NakSeen)
+    def syndrome_is_right(seen: NakSeen) -> Outcome:
+        fault = first(seen.connection.faults, optional_too=True)
+        if fault is None:
+            return None
+        if not seen.faults:
+            return Broken(
+                f"{fault.why} drew NAK {name_of(Syndrome, seen.nak.aeth.syndrome)}", _expected(fault)
+            )
+        if fault.optional and all(answered.optional for answered in seen.faults) and fault in seen.faults:
+            reading, option, _ = fault.optional
+            return objection(seen.context.readings.judge(reading, {option}, f"{fault.why} drew a NAK"))
+        return None
+
+    @rule(requirement, FaultWaived)
+    def leniency_is_a_reading(seen: FaultWaived) -> Outcome:
+        fault = seen.fault
+        if requirement not in fault.requirements or not fault.optional:
+            return None
+        reading, _, option = fault.optional
+        return objection(seen.context.readings.judge(reading, {option}, f"{fault.why} drew no NAK"))
+
+    @rule(requirement, AckSeen)
+    def is_not_acknowledged(seen: AckSeen) -> Outcome:
+        fault = first(seen.connection.faults, optional_too=False)
+        if fault is None or seen.index < fault.arrival.index:
+            return None
+        # §6.3.3 ties this one error to delivering the completion, which may come after the ACK.
+        return Broken(f"an ACK covers {fault.why}", _expected(fault), warning=requirement == NO_RECEIVE)
+
+    @rule(requirement, Quiet)
+    def nak_is_sent(seen: Quiet) -> Outcome:
+        connection = seen.connection
+        fault = first(connection.faults, optional_too=False)
+        if fault is None or connection.ended or connection.derailed:
+            return None
+        if not fault.arrival.sure or fault.arrival.index > connection.possible.cack:
+            return None  # the NAK may wait for the holes before it (reading R14)
+        return Broken(f"{fault.why} drew no NAK", _expected(fault), fault.arrival.number)
+
+    @rule(requirement, StateSeen)
+    def qp_enters_error(seen: StateSeen) -> Outcome:
+        fault = first(seen.connection.answered_faults, optional_too=True)
+        if fault is None or not seen.connection.dead:
+            return None
+        if seen.state is not QpState.ERROR:
+            return Broken(
+                f"{fault.why} was NAKed, but the QP is still {seen.state}", "QP error", fault.arrival.number
+            )
+        # An error that was the device's choice shows nothing about those it is bound to raise.
+        return MET if not fault.optional or requirement == "MRC-6.3.5-5" else None
+
+    @rule(requirement, Placement)
+    def nothing_is_written(seen: Placement) -> Outcome:
+        if not seen.placed or may_be_placed(seen.arrival):
+            return None
+        if fault := first(seen.arrival.faults, optional_too=False):
+            return Broken(f"{fault.why} changed memory", "memory unchanged")
+        if seen.arrival.fate is Fate.AFTER_ERROR and (
+            fault := first(seen.connection.answered_faults, optional_too=True)
+        ):
+            return Broken(f"the QP still places writes after the NAK for {fault.why}", "memory unchanged")
+        return None

@@ -1,0 +1,22 @@
+"""Checks of reliability probes that several topics make."""
+
+from mrc_conformance.judge.outcome import MET, Broken, Outcome
+from mrc_conformance.judge.trackers.arrivals import Fate
+from mrc_conformance.judge.trackers.observations import Closed
+from mrc_spec.packets import Probe
+
+ANSWERED = "MRC-7.4.6-1"
+
+
+def owed_an_answer(seen: Closed) -> bool:
+    return seen.arrival.fate is Fate.PROBE and seen.connection.healthy and seen.arrival.nack_reason is None
+
+
+def names_both_contexts(probe: Probe, qpn: int, peer_qpn: int) -> Outcome:
+    peth, own, peer = probe.peth, qpn & 0xFFFF, peer_qpn & 0xFFFF
+    if (peth.spdcid, peth.dpdcid) == (own, peer):
+        return MET
+    found = f"a probe has spdcid 0x{peth.spdcid:04X} and dpdcid 0x{peth.dpdcid:04X}"
+    return Broken(
+        found, f"0x{own:04X} and 0x{peer:04X}", warning=not (peth.spdcid or peth.dpdcid)
+    )  # reading R3

@@ -1,0 +1,182 @@
+"""Stimulus that several cases share."""
+
+from collections.abc import Callable, Collection
+
+from mrc_conformance.device.profile.model import Encapsulation
+from mrc_conformance.judge.trace import Trouble
+from mrc_conformance.judge.trackers.requestor.episodes import Episode
+from mrc_conformance.judge.trackers.requestor.records import Copy
+from mrc_conformance.judge.trackers.requestor.rounds import Delay
+from mrc_conformance.judge.trackers.requestor.timers import longest_wait, shortest_wait
+from mrc_conformance.suite.shared.rig import Rig
+from mrc_conformance.tester import ResponderPeer
+from mrc_spec.constants import MAX_TIMEOUT, NackReason
+from mrc_spec.device import Capability
+from mrc_spec.evs import Ev, EvFormat, EvProfile
+from mrc_spec.psn import MPR_UNIT
+
+BATCH = 16
+_MOST_WRITES = 64  # that are incomplete at once
+_MOST_TO_LEARN = 4096  # packets
+
+
+def connect_with_a_short_timer(
+    peer: ResponderPeer, evs: int = 8, longer_by: int = 0, **attributes: object
+) -> None:
+    """On a profile of its own, so that the EVs that time out stay with this case."""
+    timeout = min(peer.pace.short_timeout + longer_by, MAX_TIMEOUT)
+    peer.connect(evs=peer.controller.spraying(evs), timeout=timeout, **attributes)  # type: ignore[arg-type]
+
+
+def await_timeout(peer: ResponderPeer, number: int) -> Copy | None:
+    """The retransmission after that many earlier ones, from a device that hears nothing."""
+    copies = peer.wait_for(within=longest_wait(peer.sender, number + 1))
+    if not copies and peer.sender.primed_later:
+        copies = peer.wait_for(within=peer.sender.primed_later)
+    if not copies:
+        peer.audit()
+    return copies[-1] if copies else None
+
+
+def push_past(peer: ResponderPeer, holes: Collection[int], packets: int) -> None:
+    """Has up to that many more packets sent, a burst at a time, while those at `holes` are always lost."""
+    peer.network.loses = lambda copy: copy.index in holes
+    attributes = peer.sender.attributes
+    if peer.queues_writes and not peer.sender.works:
+        # Behind a hole it takes up no second write, so the first has all that the case will need.
+        peer.post(2 * max(attributes.mpr, attributes.peer_mpr) * MPR_UNIT)
+        peer.wait_for()
+    most = max(peer.profile.limits.burst, packets // _MOST_WRITES)
+    while packets > 0 and not peer.sender.backlog:
+        peer.post(burst := min(packets, most))
+        packets -= burst
+        if not peer.serve(lambda: not peer.sender.backlog, peer.pace.settle_ns):
+            peer.serve_until_silent()
+    peer.serve_until_silent()
+
+
+def send_at_once(peer: ResponderPeer, packets: int) -> None:
+    """As `transfer`, but in virtual time it does not wait for the completion, which may take long to come."""
+    peer.post(packets)
+    if peer.real_time or not peer.serve(peer.all_acknowledged) or len(peer.sender.incomplete) > _MOST_WRITES:
+        peer.complete()
+    else:
+        peer.wait(peer.pace.latency_ns)
+        peer.session.poll_until(lambda: True)
+
+
+def learn_paths(peer: ResponderPeer) -> list[Ev]:
+    """The EVs that the QP rotates over."""
+    while not peer.sender.paths.universe and peer.sender.paths.total < _MOST_TO_LEARN:
+        peer.transfer(BATCH)
+    paths = peer.sender.paths.universe
+    if len(paths) < 2:
+        peer.cannot("the device does not rotate over a fixed set of several EVs")
+    return paths
+
+
+def begin(peer: ResponderPeer, paths: Collection[Ev], trouble: Trouble) -> Episode:
+    peer.trouble(paths, trouble)
+    assert peer.sender.episode
+    return peer.sender.episode
+
+
+def keep_sending(peer: ResponderPeer, *requirements: str, otherwise: str) -> None:
+    """For as long as a device may take to probe a path or to use it again. Audits look at the events."""
+    pause, batches = peer.pace.failover_ns // 16, max(len(peer.sender.paths.uses), 32) * 8
+    for number in peer.until_judged(*requirements, rounds=batches, otherwise=otherwise):
+        peer.transfer(BATCH)
+        if 4 <= number < 48:
+            peer.idle(pause)
+
+
+def serve_as_responder(peer: ResponderPeer) -> None:
+    """One write to the device, whose SACK shows the service time of its responder."""
+    requestor = peer.as_requestor()
+    requestor.warm_up()
+    with requestor.timing_service("MRC-7.5.5.8-4"):
+        requestor.send(*requestor.singles(1, ack_request=True))
+        requestor.wait_for_sack()
+
+
+STOPS_EARLY = "behind a hole, the device stops far short of the window's edge"
+_ROUNDS = 40
+NO_CONTROL = "marks and a true delay did not move the window as NSCC does, so its round trips cannot be seen"
+ONLY_SRV6 = [Encapsulation.SRV6]
+NEEDS = {EvFormat.STRUCTURED: [Capability.STRUCTURED_EV], EvFormat.SRV6: [Capability.SRV6]}
+
+
+def packets_after_the_first_write(peer: ResponderPeer) -> list[Copy]:
+    """The first write is one packet, and is delivered. A device may send the next one only then."""
+    first, *others = peer.collect()
+    peer.deliver(first)
+    return others or peer.collect()
+
+
+def lose_at_the_tail(peer: ResponderPeer, lost: int, times: int) -> None:
+    sender = peer.sender
+    peer.network.loses = lambda copy: (
+        copy.index >= sender.posted - lost and sender.tracks[copy.index].copies <= times
+    )
+    peer.network.loses_probes = lambda: peer.now() - sender.last_activity < shortest_wait(sender, 0)
+    peer.transfer(6)
+
+
+def refuse_and_await(peer: ResponderPeer, copy: Copy, reason: NackReason) -> Copy:
+    again = peer.refuse(copy, reason)
+    if again is None:
+        peer.audit()
+        peer.cannot(f"NACK {reason.name} drew no retransmission")
+    return again
+
+
+def mpr_to_find_a_loss(peer: ResponderPeer) -> int:
+    return peer.pace.loss_packets // MPR_UNIT + 1
+
+
+def two_mprs(peer: ResponderPeer) -> tuple[int, int]:
+    small = peer.declared.nearest_mpr(1)
+    if peer.declared.nearest_mpr(2 * small) == small:
+        peer.cannot("the device has only one MPR")
+    return small, peer.declared.nearest_mpr(2 * small)
+
+
+def fill_hole(peer: ResponderPeer, index: int, mpr: int) -> None:
+    """One hole fills, and its SACK carries an MPR."""
+    if index not in peer.responder.withheld:
+        peer.cannot(STOPS_EARLY)
+    peer.inbox.mpr = mpr
+    peer.deliver(peer.responder.withheld[index], ack=False)
+    peer.settle()
+    peer.responder.acknowledge()  # only now, so that it is the SACK that advances cack_psn
+
+
+def run_trial(
+    peer: ResponderPeer, one_round: Callable[[Rig], None], *, service_time: bool = False
+) -> ResponderPeer:
+    """Marked round trips, until the window has shrunk or has stood for long enough."""
+    own = peer.another()
+    rig = Rig(own, stored_times=True, service_time=service_time, fair_increase=0)
+    rig.open()
+    for _ in range(_ROUNDS):
+        one_round(rig)
+        trend = rig.trend
+        if trend and (trend.shrank or trend in own.sender.scene.held(trend.signal)):
+            break
+    if not service_time:
+        own.close()
+    return own
+
+
+def run_control_trials(peer: ResponderPeer) -> None:
+    peer.needs_virtual_time()
+    run_trial(peer, lambda rig: rig.round(Delay.SLOW, marked=True))
+    run_trial(peer, lambda rig: rig.round(Delay.FAST, marked=True))
+    run_trial(peer, lambda rig: rig.round(Delay.SLOW))
+
+
+def transfer_over(peer: ResponderPeer, profile: EvProfile, batches: int = 1) -> None:
+    peer.controller.needs(*NEEDS.get(profile.format, ()))
+    peer.connect(evs=peer.controller.create(profile))
+    for _ in range(batches):
+        peer.transfer(BATCH)

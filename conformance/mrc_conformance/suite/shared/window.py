@@ -1,0 +1,37 @@
+"""Where a requestor stands in its PSN window."""
+
+from mrc_conformance.judge.trackers.requestor.observations import Transmitted
+from mrc_conformance.judge.trackers.requestor.sender import Sender
+from mrc_spec.psn import MPR_UNIT
+
+WINDOW = "MRC-7.4.4-11"
+
+
+def window_size(sender: Sender) -> int:
+    return max(sender.mprs) * MPR_UNIT
+
+
+def past_the_edge(seen: Transmitted) -> int:
+    return seen.copy.index - seen.sender.cack - window_size(seen.sender)
+
+
+def too_far_text(seen: Transmitted) -> str:
+    sender = seen.sender
+    return f"{seen.copy} was sent with cack_psn at {sender.cack:+d} and a window of {window_size(sender)}"
+
+
+def edge_text(sender: Sender) -> str:
+    return f"packets up to psn {sender.cack + window_size(sender):+d}"
+
+
+def has_shrunk(sender: Sender) -> bool:
+    return max(sender.mprs) < sender.attributes.peer_mpr
+
+
+def is_held_at_the_edge(sender: Sender) -> bool:
+    """A device may keep a little short of the edge, but then nothing else may explain its stop."""
+    if not sender.backlog:
+        return False
+    return sender.span >= window_size(sender) or (
+        2 * sender.span >= window_size(sender) and sender.only_holes_remain
+    )

@@ -1,0 +1,267 @@
+"""Spraying over EVs and planes, and leaving a bad path: the cases."""
+
+import pytest
+
+from mrc_conformance.judge.trace import Trouble
+from mrc_conformance.judge.trackers.requestor.episodes import Episode
+from mrc_conformance.judge.trackers.requestor.paths import OPENING
+from mrc_conformance.suite.interface.rules import MANY_QPS
+from mrc_conformance.suite.shared.requestor_steps import (
+    BATCH,
+    begin,
+    connect_with_a_short_timer,
+    keep_sending,
+    learn_paths,
+    send_at_once,
+)
+from mrc_conformance.tester import ResponderPeer, exercises
+from mrc_conformance.tester.case import PLAIN
+from mrc_spec.constants import PathMark
+from mrc_spec.device import Capability
+from mrc_spec.evs import Ev, EvFormat, EvMode, EvProfile, EvState
+from mrc_spec.psn import MPR_UNIT
+
+_UNDECIDED = "the device neither left the path nor kept to it for long enough; see limits.ev_recovery_ns"
+_PACE_NS = 1000  # for four packets, in virtual time
+_MOST_PACKETS = 8192
+_PACKETS_TO_SHOW_A_SKIP = 1024
+_UNTELLING = "the EVs that the device picked were too uneven to tell"
+
+
+def _let_it_rest(peer: ResponderPeer, episode: Episode) -> None:
+    """Once the victims seem to have been left, time passes, to show whether that lasts."""
+    if episode.hits and episode.since_hit * episode.share >= 4 and not episode.clean_run:
+        peer.idle(episode.rest)
+
+
+def _kill(peer: ResponderPeer, victims: list[Ev]) -> None:
+    """The paths die in a steady stream. If that is not noticed, lone packets time out on them."""
+    sender, pace = peer.sender, peer.pace
+    peer.post(4)
+    episode = begin(peer, victims, Trouble.DEAD)
+    while episode.avoided_at is None and episode.packets < 24 * len(sender.paths.uses):
+        peer.post(4)
+        peer.idle(_PACE_NS)
+        if sender.posted - peer.responder.acked > 96:
+            peer.complete()
+    peer.complete()
+    while not peer.judged("MRC-9.3.1-9"):
+        if episode.packets > _MOST_PACKETS:
+            peer.cannot(_UNDECIDED)
+        _let_it_rest(peer, episode)
+        hits = episode.hits
+        # Where the EV may soon be back, a burst right after its timeout shows whether it was left at all.
+        soon_back = episode.struck_at and episode.recovery < pace.failover_ns
+        send_at_once(peer, min(4 * len(sender.paths.uses), MPR_UNIT) if soon_back else 1)
+        if episode.hits > hits and peer.now() - episode.began < pace.failover_ns:
+            peer.idle(pace.failover_ns // pace.failover_losses)
+
+
+def _restore(peer: ResponderPeer, episode: Episode | None) -> None:
+    if episode is None or episode.avoided_at is None:
+        peer.cannot("the path was never left, so there is no return to see")
+    keep_sending(peer, "MRC-9.3.1-10", otherwise=_UNDECIDED)
+    peer.trouble((), None)
+    keep_sending(
+        peer,
+        "MRC-9.3.1-11",
+        otherwise="the device sends no reliability probe on a bad path before it uses it again",
+    )
+
+
+@exercises("MRC-9.3.1-9", "MRC-9.3.1-10", "MRC-9.3.1-11", once=True)
+def test_a_path_is_blackholed_and_restored(peer: ResponderPeer) -> None:
+    connect_with_a_short_timer(peer)
+    _kill(peer, [peer.random.choice(learn_paths(peer))])
+    _restore(peer, peer.sender.episode)
+
+
+@exercises("MRC-9.3.1-9", once=True)
+def test_a_plane_is_lost(peer: ResponderPeer) -> None:
+    peer.needs_planes(2)
+    connect_with_a_short_timer(peer, evs=2 * len(peer.declared.planes))
+    paths = learn_paths(peer)
+    plane = [path for path in paths if path.port == paths[0].port]
+    if len(plane) == len(paths):
+        peer.cannot("the QP uses one plane only")
+    _kill(peer, plane)
+
+
+def _report_bad(peer: ResponderPeer, requirement: str) -> Episode:
+    peer.connect(evs=peer.controller.spraying(8))
+    episode = begin(peer, [peer.random.choice(learn_paths(peer))], Trouble.REPORTED_BAD)
+    while episode.avoided_at is None and not peer.judged(requirement):
+        if episode.packets > _MOST_PACKETS // 2:
+            peer.cannot(_UNDECIDED)
+        send_at_once(peer, BATCH)
+        _let_it_rest(peer, episode)
+        if episode.packets == 2 * BATCH:
+            peer.settle()  # so that an event which announces the EV binds the device from here on
+    return episode
+
+
+@exercises("MRC-9.3.1-7", "MRC-9.3.1-10", "MRC-9.3.1-11", once=True)
+@pytest.mark.parametrize("answer", [PathMark.NONE, PathMark.SKIP], ids=["none", "skip"])
+def test_a_path_is_reported_bad_and_then_answers_probes(peer: ResponderPeer, answer: PathMark) -> None:
+    episode = _report_bad(peer, "MRC-9.3.1-7")
+    peer.network.probe_mark = answer
+    _restore(peer, episode)
+
+
+@exercises("MRC-10.2.2-2", "MRC-9.3.1-8", once=True)
+def test_events_announce_a_bad_ev_and_its_return(peer: ResponderPeer) -> None:
+    peer.controller.needs(Capability.EXPLICIT_EV, Capability.EV_EVENTS)
+    episode = _report_bad(peer, "MRC-9.3.1-7")
+    _restore(peer, episode)
+    peer.audit()
+    if not peer.judged("MRC-10.2.2-2"):
+        peer.audit(patiently=True)
+    peer.insist(
+        "MRC-10.2.2-2",
+        "MRC-9.3.1-8",
+        otherwise="the device has no explicit profile with events, or announced nothing",
+    )
+
+
+@exercises("MRC-9.3.2-2", once=True)
+def test_feedback_comes_back_on_another_plane(peer: ResponderPeer) -> None:
+    peer.needs_planes(2)
+    if _report_bad(peer, "MRC-9.3.1-7").avoided_at is None:
+        peer.cannot("the device does not act on ALWAYS_SKIP, so which plane it credits cannot be seen")
+    crossed = peer.another()
+    crossed.connect(evs=peer.controller.spraying(8))
+    crossed.network.crosses_planes = True
+    episode = begin(crossed, [peer.random.choice(learn_paths(crossed))], Trouble.REPORTED_BAD)
+    for _ in peer.until_judged("MRC-9.3.2-2", rounds=_MOST_PACKETS // 2 // BATCH, otherwise=_UNDECIDED):
+        send_at_once(crossed, BATCH)
+        _let_it_rest(crossed, episode)
+
+
+def _spray(peer: ResponderPeer, *requirements: str, at_least: int = 0) -> None:
+    for _ in range(at_least // BATCH):
+        peer.transfer(BATCH)
+    for _ in peer.until_judged(*requirements, rounds=96, otherwise=_UNTELLING):
+        peer.transfer(BATCH)
+
+
+def _spray_with_retransmissions(peer: ResponderPeer, *requirements: str) -> None:
+    peer.network.trims_at_the_last_hop = lambda copy: copy.index % 2 == 1 and not copy.packet.bth.rtx
+    _spray(peer, *requirements, at_least=192)
+
+
+@exercises("MRC-9.3.1-1", "MRC-7.4.3-1", over=PLAIN, once=True)
+def test_an_automatic_profile_is_sprayed_over(peer: ResponderPeer) -> None:
+    fresh = peer.profile.qp.ev_profile_id is None
+    peer.connect(evs=peer.controller.if_able(EvProfile(EvFormat.UDP, EvMode.AUTO)) if fresh else None)
+    _spray(peer, "MRC-9.3.1-1", "MRC-7.4.3-1", at_least=512)
+
+
+@exercises("MRC-9.3.1-1", "MRC-9.3.1-4", "MRC-9.3.1-12", once=True)
+def test_every_ev_of_a_profile_has_its_turns(peer: ResponderPeer) -> None:
+    peer.connect(evs=peer.controller.explicit(8))
+    _spray(peer, "MRC-9.3.1-1", "MRC-9.3.1-4", "MRC-9.3.1-12", at_least=256)
+
+
+@exercises("MRC-9.3.2-1", once=True)
+def test_one_qp_sprays_over_all_planes(peer: ResponderPeer) -> None:
+    peer.needs_planes(2)
+    peer.connect(evs=peer.controller.spraying(2 * len(peer.declared.planes)))
+    _spray(peer, "MRC-9.3.2-1", at_least=64)
+
+
+@exercises("MRC-9.3.1-2", once=True)
+def test_sixteen_qps_share_a_profile(peer: ResponderPeer) -> None:
+    evs = peer.controller.spraying(16)
+    for each in [peer, *(peer.another() for _ in range(MANY_QPS - 1))]:
+        each.connect(evs=evs)
+        each.transfer(OPENING + 3)  # so that one rotation for all QPs does not come round to the same place
+    peer.audit()
+    peer.insist("MRC-9.3.1-2", otherwise=_UNTELLING)
+
+
+def _trouble_a_quarter(peer: ResponderPeer, trouble: Trouble) -> int:
+    """Returns how many packets to send at a time, so that a report is back before its EV's next turn."""
+    # On one plane, or a busy port would push packets onto the EV whatever its state (§9.3.2).
+    peer.connect(evs=peer.controller.spraying(4, peer.declared.planes[:1]))
+    paths = learn_paths(peer)
+    begin(peer, peer.random.sample(paths, max(len(paths) // 4, 1)), trouble)
+    return min(len(paths), BATCH)
+
+
+def _release_by_reports(peer: ResponderPeer, episode: Episode) -> None:
+    """For a skip that may be brief. The window stays full, and opens only with a report about a victim."""
+    peer.post(4 * _PACKETS_TO_SHOW_A_SKIP)
+    held = peer.wait_for()
+    while peer.sender.backlog and episode.avoided_at is None and not peer.judged("MRC-9.3.1-5"):
+        peer.wait(2 * peer.pace.latency_ns)
+        held = sorted([*held, *peer.responder.take_fresh()], key=lambda copy: copy.index)
+        if not held and not (held := peer.wait_for()):
+            break
+        hits = [copy.path in episode.victims and not copy.packet.bth.rtx for copy in held]
+        count = hits.index(True) + 1 if any(hits) else len(held)
+        (*earlier, last), held, acked = held[:count], held[count:], peer.inbox.received.cack
+        for copy in earlier:
+            peer.responder.receive(copy)
+        peer.responder.answer([last], ack=False)
+        if earlier and episode.trouble is Trouble.TRIMMING:
+            peer.send(peer.inbox.sack(earlier[-1]))
+        peer.responder.acknowledge(acked)  # only what earlier SACKs have covered
+    peer.responder.answer(held)
+    peer.complete()
+
+
+@exercises("MRC-9.3.1-5", once=True)
+@pytest.mark.parametrize("trouble", [Trouble.CONGESTED, Trouble.TRIMMING])
+def test_an_ev_is_congested_for_a_while(peer: ResponderPeer, trouble: Trouble) -> None:
+    packets = _trouble_a_quarter(peer, trouble)
+    episode = peer.sender.episode
+    while episode and episode.avoided_at is None and episode.packets < _PACKETS_TO_SHOW_A_SKIP:
+        peer.transfer(packets)
+    if episode and episode.avoided_at is None and not peer.real_time:
+        episode = begin(peer, episode.victims, trouble)
+        _release_by_reports(peer, episode)
+    if episode and episode.avoided_at is None and not peer.judged("MRC-9.3.1-5"):
+        peer.cannot("the EV's share did not fall, but a skip may be over before the tester has looked")
+    peer.trouble((), None)
+    keep_sending(peer, "MRC-9.3.1-5", otherwise=_UNTELLING)
+
+
+@exercises("MRC-9.3.1-6", once=True)
+def test_an_ev_is_trimmed_at_the_last_hop(peer: ResponderPeer) -> None:
+    _trouble_a_quarter(peer, Trouble.TRIMMING_LASTHOP)
+    for _ in peer.until_judged("MRC-9.3.1-6", rounds=3072, otherwise=_UNTELLING):
+        peer.transfer()  # one at a time, or a hole in the SACKs could be the reason to leave the EV
+
+
+@exercises("MRC-9.3.2.1-1", "MRC-9.3.1-8", once=True)
+def test_an_ev_is_denied_from_the_start(peer: ResponderPeer) -> None:
+    evs = peer.controller.explicit(8)
+    peer.controller.set_state(evs, peer.random.choice(evs.profile.evs), EvState.DENIED)
+    peer.connect(evs=evs)
+    _spray_with_retransmissions(peer, "MRC-9.3.2.1-1", "MRC-9.3.1-8")
+
+
+@exercises("MRC-10.2.2-1", "MRC-9.3.2.1-1", once=True)
+def test_an_ev_is_denied_and_allowed_during_traffic(peer: ResponderPeer) -> None:
+    evs = peer.controller.explicit(8)
+    peer.connect(evs=evs)
+    victim = peer.random.choice(learn_paths(peer))
+    peer.post(BATCH)
+    held = peer.wait_for()
+    peer.controller.set_state(evs, victim, EvState.DENIED)
+    peer.settle()
+    peer.responder.answer(held)
+    _spray_with_retransmissions(peer, "MRC-9.3.2.1-1")
+    peer.controller.set_state(evs, victim, EvState.GOOD)
+    keep_sending(peer, "MRC-10.2.2-1", otherwise=_UNTELLING)
+
+
+@exercises("MRC-9.3.2.1-1", "MRC-9.3.1-8", once=True)
+def test_a_port_is_disabled(peer: ResponderPeer) -> None:
+    peer.needs_planes(2)
+    peer.connect(evs=peer.controller.spraying(2 * len(peer.declared.planes)))
+    port = max(path.port for path in learn_paths(peer))
+    peer.session.on_exit(lambda: peer.session.set_port(port, enabled=True))
+    peer.session.set_port(port, enabled=False)
+    peer.settle()
+    _spray_with_retransmissions(peer, "MRC-9.3.2.1-1", "MRC-9.3.1-8")

@@ -1,0 +1,383 @@
+"""Spraying over EVs and planes, and leaving a bad path: the rules."""
+
+from collections import Counter
+from dataclasses import replace
+from math import comb
+
+from mrc_conformance.judge.assumptions import EV_RECOVERY, FAILOVER_LOSSES, FAILOVER_TIME, REPLY_TIMEOUT
+from mrc_conformance.judge.outcome import MET, Broken, Outcome
+from mrc_conformance.judge.registry import rule
+from mrc_conformance.judge.trace import Trouble
+from mrc_conformance.judge.trackers.requestor import chance
+from mrc_conformance.judge.trackers.requestor.episodes import BRIEF, LASTING, Episode
+from mrc_conformance.judge.trackers.requestor.observations import (
+    EvAnnounced,
+    Finished,
+    InEpisode,
+    Silent,
+    Stretch,
+    Transmitted,
+)
+from mrc_conformance.judge.trackers.requestor.paths import OPENING
+from mrc_conformance.judge.trackers.requestor.sender import Sender
+from mrc_conformance.suite.shared.ev_states import comes_back, forbidding_episode, stays_away
+from mrc_spec.evs import Ev, EvEvent, EvState
+
+# Skipping an EV once for each report leaves it about 0.6 of its share (§11.2.2); longer skips leave less.
+_SHARE_IF_SKIPPED = 0.7
+_REPORTS_TO_HEED = 32  # of ALWAYS_SKIP for one EV: more than can be in flight on it before the first arrives
+_ENOUGH_TO_ROTATE = 512
+_ACTIVE_SET_CAP = 64  # a device may keep to some 100 of a larger profile (§11.2.1)
+_TURNS = 8
+
+
+def _counts(episode: Episode) -> str:
+    return f"{episode.hits} of {episode.packets} packets, against a usual share of {episode.share:.0%}"
+
+
+def _ignored(episode: Episode, sender: Sender, strikes: int, subject: str) -> Broken | None:
+    """A victim that was shown to be bad so many times in a row, and each time used again without a rest."""
+    facts = sender.context.facts
+    if episode.avoided_at is not None or (most := max(episode.strikes.values(), default=0)) < strikes:
+        return None
+    seen_at_once = facts.ev_recovery_ns is None and not facts.real_time
+    return Broken(
+        f"{subject} is still in use after {most} times in a row",
+        "no data on that EV",
+        assumes=() if seen_at_once else (EV_RECOVERY,),
+    )
+
+
+@rule("MRC-9.3.1-5", InEpisode)
+def congested_evs_are_skipped_for_a_while(seen: InEpisode) -> Outcome:
+    episode = seen.episode
+    if episode.trouble not in BRIEF:
+        return None
+    # A skip may last for microseconds, which is over before a real-time tester has looked.
+    if episode.avoided_at is None and not seen.context.facts.real_time:
+        most = _SHARE_IF_SKIPPED * episode.share
+        if chance.at_least(episode.released_hits, episode.released, most) < chance.FALSE_ALARM:
+            return Broken(
+                f"an EV that was {episode.trouble} at every use carried {episode.released_hits} of the "
+                f"{episode.released} packets that left right after its reports",
+                f"under {most:.0%} of them",
+            )
+    return comes_back(seen, f"an EV that had been {episode.trouble}")
+
+
+@rule("MRC-9.3.1-6", InEpisode)
+def a_last_hop_trim_skips_nothing(seen: InEpisode) -> Outcome:
+    episode = seen.episode
+    if episode.trouble is not Trouble.TRIMMING_LASTHOP:
+        return None
+    if chance.at_most(episode.hits, episode.packets, episode.share) < chance.FALSE_ALARM:
+        return Broken(
+            f"an EV whose packets were trimmed at the last hop carried only {_counts(episode)}",
+            "its usual share",
+        )
+    unskipped = (
+        chance.at_least(episode.hits, episode.packets, _SHARE_IF_SKIPPED * episode.share) < chance.BY_LUCK
+    )
+    return MET if unskipped else None
+
+
+@rule("MRC-9.3.1-7", InEpisode)
+def always_skip_takes_an_ev_out(seen: InEpisode) -> Outcome:
+    episode = seen.episode
+    if episode.trouble is not Trouble.REPORTED_BAD or episode.crossed:
+        return None
+    ignored = _ignored(episode, seen.sender, _REPORTS_TO_HEED, "an EV that was reported with ALWAYS_SKIP")
+    return ignored if episode.avoided_at is None else MET
+
+
+@rule("MRC-9.3.1-9", InEpisode)
+def a_dead_path_is_left(seen: InEpisode) -> Outcome:
+    episode = seen.episode
+    if episode.trouble is not Trouble.DEAD:
+        return None
+    facts = seen.context.facts
+    ignored = _ignored(episode, seen.sender, facts.failover_losses, "an EV whose packets time out")
+    if ignored and episode.last_hit_at - episode.began >= facts.failover_ns:
+        return replace(ignored, assumes=(*ignored.assumes, FAILOVER_TIME, FAILOVER_LOSSES))
+    return None if episode.avoided_at is None else MET
+
+
+@rule("MRC-9.3.1-10", InEpisode)
+def bad_evs_are_probed(seen: InEpisode) -> Outcome:
+    episode = seen.episode
+    if episode.trouble not in LASTING or episode.avoided_at is None:
+        return None
+    fewest = min(episode.probes[ev] for ev in episode.victims)
+    if fewest >= 2:
+        return MET
+    waited = (episode.ended_at or seen.sender.scene.time) - episode.avoided_at
+    if waited < 2 * seen.context.facts.failover_ns:
+        return None
+    return Broken(
+        f"an EV that was left as bad had {fewest} probes in {waited / 1e6:.0f} ms",
+        "two probes or more",
+        assumes=(FAILOVER_TIME,),
+    )
+
+
+@rule("MRC-9.3.1-11", InEpisode)
+def an_answered_probe_brings_an_ev_back(seen: InEpisode) -> Outcome:
+    episode = seen.episode
+    if episode.avoided_at is None or not episode.answered:
+        return None
+    for ev, (time, packets) in episode.answered.items():
+        since = episode.packets_since - packets
+        if ev not in episode.returned and stays_away(seen, time, since):
+            return Broken(
+                f"a bad EV answered a probe, and carried none of the next {since} packets",
+                "data on that EV",
+                assumes=(FAILOVER_TIME,),
+            )
+    return MET if episode.returned_after_answer >= episode.answered.keys() else None
+
+
+def _announced(sender: Sender, ev: Ev, state: EvState) -> tuple[int, int] | None:
+    profile_id = sender.attributes.ev_profile_id
+    return None if profile_id is None else sender.scene.announced.get(EvEvent(profile_id, ev, state))
+
+
+@rule("MRC-9.3.1-8", Transmitted)
+def data_uses_active_evs_only(seen: Transmitted) -> Outcome:
+    sender, copy = seen.sender, seen.copy
+    if forbidding_episode(seen, Trouble.DENIED):
+        return Broken(f"{copy} took a denied EV", "an active EV")
+    episode = forbidding_episode(seen, *LASTING)
+    said, recovery = _announced(sender, copy.path, EvState.ASSUMED_BAD), seen.context.facts.ev_recovery_ns
+    if episode is None or said is None or recovery is None or _announced(sender, copy.path, EvState.GOOD):
+        return None
+    if copy.path in episode.answered:
+        return None  # the probe has made it good, and that event may not have been polled yet
+    # Under a timer the others may have gone bad too, and the minimum of active EVs may force this one.
+    if said[0] >= sender.scene.epoch or copy.frame.time - episode.began > recovery or sender.loss_suspected:
+        return None
+    return Broken(
+        f"{copy} took an EV that the device itself had announced as bad",
+        "an active EV",
+        assumes=(EV_RECOVERY,),
+    )
+
+
+@rule("MRC-9.3.1-8", InEpisode)
+def inactive_evs_carry_nothing(seen: InEpisode) -> Outcome:
+    episode = seen.episode
+    announced = all(_announced(seen.sender, ev, EvState.ASSUMED_BAD) for ev in episode.victims)
+    inactive = episode.trouble in (Trouble.DENIED, Trouble.DISABLED) or (
+        episode.trouble in LASTING and announced
+    )
+    return MET if inactive and episode.avoided_at is not None else None
+
+
+@rule("MRC-9.3.2.1-1", Transmitted)
+def what_is_denied_carries_no_data(seen: Transmitted) -> Outcome:
+    episode = forbidding_episode(seen, Trouble.DENIED, Trouble.DISABLED)
+    if episode is None:
+        return None
+    return Broken(
+        f"{seen.copy} took a {episode.trouble} {'port' if episode.ports else 'EV'}",
+        "an active EV on an enabled port",
+    )
+
+
+@rule("MRC-9.3.2.1-1", Silent)
+def no_packet_vanishes_into_a_disabled_port(seen: Silent) -> Outcome:
+    sender, episode = seen.sender, seen.sender.episode
+    if episode is None or episode.trouble is not Trouble.DISABLED:
+        return None
+    unseen = (index for index, track in sender.tracks.items() if not track.original_seen)
+    index = next(unseen, sender.first_gap)
+    return (
+        None
+        if index is None
+        else Broken(
+            f"with a port disabled, psn {index:+d} at first left by no other",
+            f"WRITE psn {index:+d} on an enabled port",
+        )
+    )
+
+
+@rule("MRC-9.3.2.1-1", InEpisode)
+def the_others_take_its_share(seen: InEpisode) -> Outcome:
+    episode = seen.episode
+    return (
+        MET
+        if episode.trouble in (Trouble.DENIED, Trouble.DISABLED) and episode.avoided_at is not None
+        else None
+    )
+
+
+@rule("MRC-10.2.2-1", Transmitted)
+def a_denial_takes_effect_during_traffic(seen: Transmitted) -> Outcome:
+    during = (
+        forbidding_episode(seen, Trouble.DENIED)
+        and seen.sender.episode
+        and seen.sender.episode.during_traffic
+    )
+    return (
+        Broken(f"{seen.copy} took an EV that was denied during traffic", "an active EV") if during else None
+    )
+
+
+@rule("MRC-10.2.2-1", InEpisode)
+def an_ev_can_be_denied_and_allowed_again(seen: InEpisode) -> Outcome:
+    episode = seen.episode
+    if episode.trouble is not Trouble.DENIED or not episode.during_traffic:
+        return None
+    return comes_back(seen, "an EV that had been denied")
+
+
+@rule("MRC-9.3.2-2", InEpisode)
+def feedback_counts_for_the_plane_of_the_request(seen: InEpisode) -> Outcome:
+    sender, episode, paths = seen.sender, seen.episode, seen.sender.paths
+    if episode.trouble is not Trouble.REPORTED_BAD or not episode.crossed or episode.ended_at is not None:
+        return None
+    others = [ev for ev in paths.uses if ev not in episode.victims]
+    if episode.avoided_at is not None:
+        return MET if all(paths.total - paths.last_use[ev] < episode.since_hit for ev in others) else None
+    same_plane = (each.episode for each in sender.scene.senders)
+    heeds = any(each and each.crossed is False and each.avoided_at is not None for each in same_plane)
+    subject = "ALWAYS_SKIP works on its own plane, but an EV reported on another"
+    return _ignored(episode, sender, _REPORTS_TO_HEED, subject) if heeds else None
+
+
+@rule("MRC-10.2.2-2", EvAnnounced)
+def events_name_an_ev_of_the_profile(seen: EvAnnounced) -> Outcome:
+    ev, listed = seen.event.ev, seen.sender.paths.listed
+    return (
+        Broken(
+            f"an event names EV {ev.value.hex()} on port {ev.port}, which its profile lacks",
+            "an EV of its profile",
+        )
+        if listed and ev not in listed
+        else None
+    )
+
+
+@rule("MRC-10.2.2-2", InEpisode)
+def each_change_raises_an_event(seen: InEpisode) -> Outcome:
+    sender, episode, profile = seen.sender, seen.episode, seen.sender.paths.profile
+    if not (
+        seen.audited
+        and profile
+        and profile.events
+        and profile.evs
+        and episode.trouble in LASTING
+        and episode.over
+    ):
+        return None
+    for state in (EvState.ASSUMED_BAD, EvState.GOOD):
+        if not all(_announced(sender, ev, state) for ev in episode.victims):
+            if sender.scene.time - sender.last_activity < sender.patience:
+                return None
+            message = f"an EV was left and used again, with no {state} event"
+            return Broken(message, f"event {state}", assumes=(REPLY_TIMEOUT,))
+    return MET
+
+
+def _good_evs(sender: Sender) -> list[Ev]:
+    """Those of an explicit profile that the device has had no reason to leave."""
+    paths, facts = sender.paths, sender.context.facts
+    if (
+        not paths.undisturbed
+        or len(paths.listed) > _ACTIVE_SET_CAP
+        or sender.context.dead_ports - facts.uncabled_ports
+    ):
+        return []
+    denied = sender.episode.victims if sender.episode else frozenset()
+    good = [ev for ev in paths.listed if ev not in denied]
+    return good if len(good) > 1 else []
+
+
+def _name(ev: Ev) -> str:
+    return f"EV {ev.value.hex()} on port {ev.port}"
+
+
+@rule("MRC-9.3.1-1", Stretch)
+def packets_rotate_over_the_evs(seen: Stretch) -> Outcome:
+    paths = seen.sender.paths
+    if paths.varies_in_a_message:
+        return MET
+    if paths.total < _ENOUGH_TO_ROTATE or not paths.undisturbed or len(paths.listed) == 1:
+        return None
+    if len(paths.uses) > 1:
+        long_messages = paths.total >= OPENING * seen.sender.messages
+        # §9.3 describes an EV for each packet, but the order of the rotation is the device's.
+        return (
+            Broken("the EV changes only between messages", "another EV for each packet", warning=True)
+            if long_messages
+            else None
+        )
+    if paths.format is None:
+        return None  # An automatic profile is the vendor's (§9.4.1), and may hold one EV.
+    return Broken(f"{paths.total} packets all took one EV", "a rotation over several EVs")
+
+
+@rule("MRC-9.3.1-2", Finished)
+def qps_do_not_move_in_step(seen: Finished) -> Outcome:
+    profile_id = seen.sender.attributes.ev_profile_id
+    sharing = [
+        sender.paths
+        for sender in seen.sender.scene.senders
+        if sender.attributes.ev_profile_id == profile_id and len(sender.paths.opening) == OPENING
+    ]
+    evs = max(len({ev for paths in sharing for ev in paths.uses}), 2)
+    alike = max(Counter(tuple(paths.opening) for paths in sharing).values(), default=0)
+
+    def by_chance(count: int) -> float:
+        """The least that counts as pseudo-random is one fixed order, entered at a random place."""
+        return float(comb(len(sharing), count) * evs ** (1 - count))
+
+    if alike and by_chance(alike) < chance.FALSE_ALARM:
+        return Broken(
+            f"{alike} of {len(sharing)} QPs that share a profile began with the same {OPENING} EVs",
+            "a pseudo-random order in each QP",
+        )
+    telling = sharing and by_chance(len(sharing)) < chance.FALSE_ALARM
+    return MET if telling and 2 * alike <= len(sharing) else None
+
+
+@rule("MRC-9.3.1-4", Stretch)
+def evs_start_good(seen: Stretch) -> Outcome:
+    paths, good = seen.sender.paths, _good_evs(seen.sender)
+    unused = [ev for ev in good if ev not in paths.uses]
+    if unused and chance.neglected(paths.total, len(good)):
+        return Broken(
+            f"{_name(unused[0])} carried none of the QP's first {paths.total} packets", "data on every EV"
+        )
+    return MET if good and not unused else None
+
+
+@rule("MRC-9.3.1-12", Stretch)
+def good_evs_stay_in_use(seen: Stretch) -> Outcome:
+    paths, good = seen.sender.paths, _good_evs(seen.sender)
+    for ev in good:
+        if ev in paths.uses and chance.neglected(since := paths.total - paths.last_use[ev], len(good)):
+            return Broken(
+                f"{_name(ev)} works, and carried none of the last {since} packets", "data on every EV"
+            )
+    return MET if good and all(paths.uses[ev] >= _TURNS for ev in good) else None
+
+
+@rule("MRC-9.3.2-1", Stretch)
+def one_qp_uses_every_plane(seen: Stretch) -> Outcome:
+    paths = seen.sender.paths
+    planes = {ev.port for ev in paths.listed} or set(seen.context.facts.links)
+    if len(planes) < 2 or not paths.undisturbed or seen.sender.episode or not paths.profile:
+        return None
+    if paths.ports >= planes:
+        return MET
+    if chance.neglected(paths.total, max(len(planes), len(paths.listed))):
+        return Broken(
+            f"port {min(planes - paths.ports)} carried none of {paths.total} packets", "data on every plane"
+        )
+    return None
+
+
+@rule("MRC-9.3.2-1", Transmitted)
+def an_ev_keeps_to_its_port(seen: Transmitted) -> Outcome:
+    path, port = seen.copy.path, seen.copy.frame.port
+    return None if path.port == port else Broken(f"{_name(path)} left by port {port}", f"port {path.port}")

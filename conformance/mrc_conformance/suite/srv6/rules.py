@@ -1,0 +1,46 @@
+"""SRv6 at an endpoint: the rules."""
+
+from mrc_conformance.judge.outcome import MET, Broken, Outcome
+from mrc_conformance.judge.registry import rule
+from mrc_conformance.judge.trackers.arrivals import Trait
+from mrc_conformance.judge.trackers.requestor.observations import Transmitted
+from mrc_conformance.judge.trackers.requestor.paths import segment_list
+from mrc_conformance.suite.shared.acceptance import must_be_taken
+from mrc_conformance.suite.shared.progress import works_when
+
+must_be_taken("MRC-9.3.5.1-1", Trait.ENCAPSULATED, "arrived with its outer SRv6 header on")
+must_be_taken("MRC-9.3.5.1-2", Trait.DECAPSULATED, "arrived decapsulated on an SRv6 connection")
+
+
+@rule("MRC-9.3.5-1", Transmitted)
+def srv6_packets_have_an_outer_header(seen: Transmitted) -> Outcome:
+    if not seen.sender.srv6:
+        return None
+    return (
+        MET
+        if seen.copy.packet.envelope.outer
+        else Broken(f"{seen.copy} has no outer IPv6 header", "an outer IPv6 header")
+    )
+
+
+@rule("MRC-9.3.5-2", Transmitted)
+def the_srh_is_a_compressed_segment_list(seen: Transmitted) -> Outcome:
+    envelope = seen.copy.packet.envelope
+    if envelope.outer is None or envelope.srh is None:
+        return None
+    entries, left = segment_list(envelope), envelope.srh.segments_left
+    further = [entry for entry in entries if entry != envelope.outer.dst]
+    # The list runs from the last container to the first, which it may leave out (RFC 8754 §4.1.1).
+    if entries[: len(further)] != further:
+        return Broken("the SRH lists the present container before a later one", "the last container first")
+    if left != len(further):
+        # A switch that follows a copy sends the packet round again; that it does so is inferred.
+        message = f"Segments Left is {left}, with {len(further)} containers still to come"
+        return Broken(message, f"Segments Left {len(further)}", warning=not further)
+    return MET
+
+
+works_when("MRC-9.3.5.1-1", lambda sender: True in sender.envelopes, "with the outer header on its feedback")
+works_when(
+    "MRC-9.3.5.1-2", lambda sender: sender.srv6 and False in sender.envelopes, "with decapsulated feedback"
+)

@@ -1,0 +1,107 @@
+"""How a switch forwards a frame: the seeded faults."""
+
+from dataclasses import replace
+
+from mrc_conformance.suite.mutations import fault
+from mrc_conformance.suite.shared.faulty_parts import IPV4_CHECKSUM
+from mrc_reference.switching.congestion import Trimmer
+from mrc_reference.switching.forwarding import Forwarder
+from mrc_reference.switching.queues import EgressPort, Queue, link_header_size
+from mrc_reference.switching.switch import Switch
+from mrc_spec import headers
+from mrc_spec.datagram import Datagram
+from mrc_spec.headers import Ipv4
+from mrc_spec.switches import EcmpGroup, Egress, HopField
+
+
+@fault("trim-corrects-udp-length", "MRC-7.5.5.2-3")
+class TrimCorrectsUdpLength(Trimmer):
+    """It makes the UDP length fit the trimmed packet."""
+
+    def trim(self, packet: Datagram) -> None:
+        super().trim(packet)
+        if udp := packet.udp:
+            udp.length = len(packet.payload)
+            packet.payload = headers.UDP.pack(udp) + packet.payload[headers.UDP.size :]
+
+
+@fault("mark-keeps-ipv4-checksum", "MRC-6.2.2.1-5")
+class MarkKeepsIpv4Checksum(EgressPort):
+    """A mark at dequeue comes after the IPv4 checksum has been worked out."""
+
+    def dequeue(self, queue: Queue) -> bytes:
+        packet = queue.packets[0]
+        unmarked, frame = packet.pack(), bytearray(super().dequeue(queue))
+        if packet.ip.version == 4:
+            memoryview(frame)[link_header_size(self.link) :][IPV4_CHECKSUM] = unmarked[IPV4_CHECKSUM]
+        return bytes(frame)
+
+
+@fault("switch-renumbers-ip-id", "MRC-6.2.2.1-5")
+class RenumbersIpId(Switch):
+    """It gives each IPv4 packet a new identification, which the iCRC covers."""
+
+    def enqueue(self, ingress: int, egress: int, packet: Datagram, now: int) -> bool:
+        if isinstance(packet.ip, Ipv4):
+            packet.ip.identification += 1
+        return super().enqueue(ingress, egress, packet, now)
+
+
+@fault("switch-drops-zero-checksum", "MRC-7.5.5.2-4")
+class DropsZeroChecksum(Forwarder):
+    """It drops UDP over IPv6 with a zero checksum, as a host would."""
+
+    def accepts(self, packet: Datagram) -> bool:
+        return super().accepts(packet) and not (
+            packet.ip.version == 6 and packet.udp and not packet.udp.checksum
+        )
+
+
+@fault("switch-checks-udp-length", "MRC-7.5.5.6-4")
+class ChecksUdpLength(Forwarder):
+    """It drops a packet whose UDP length runs past its end."""
+
+    def accepts(self, packet: Datagram) -> bool:
+        return super().accepts(packet) and not (packet.udp and packet.udp.length > len(packet.payload))
+
+
+@fault("switch-leaks-a-copy", "MRC-9.3-1")
+class LeaksACopy(Switch):
+    """A frame for a plain route also leaves by the port that it came in on."""
+
+    def forward(self, ingress: int, arrived: Datagram, now: int) -> None:
+        if any(route.to == arrived.ip.dst for route in self.config.routes):
+            self.enqueue(ingress, ingress, arrived.copy(), now)
+        super().forward(ingress, arrived, now)
+
+
+@fault("hop-field-one-bit-off", "MRC-9.1-2")
+class HopFieldOneBitOff(Forwarder):
+    """It reads the hop field one bit too low."""
+
+    def ev(self, packet: Datagram) -> int:
+        return super().ev(packet) << 1
+
+
+@fault("hop-field-one-bit-wide", "MRC-9.1-2")
+class HopFieldOneBitWide(Forwarder):
+    """Its match includes the last bit of the field before, as zero."""
+
+    def by_hop_field(self, field: HopField, packet: Datagram) -> Egress:
+        return super().by_hop_field(replace(field, offset=field.offset - 1, width=field.width + 1), packet)
+
+
+@fault("ecmp-per-packet", "MRC-9.3.3-1")
+class EcmpPerPacket(Forwarder):
+    """Its hash takes in the BTH, so that one EV goes by many paths."""
+
+    def flow(self, packet: Datagram) -> bytes:
+        return super().flow(packet) + packet.payload[8:20]
+
+
+@fault("ecmp-never-the-last-path", "MRC-9.3.3-1")
+class EcmpNeverTheLastPath(Forwarder):
+    """It takes its hash modulo one less than the number of paths."""
+
+    def by_hash(self, group: EcmpGroup, packet: Datagram) -> Egress:
+        return super().by_hash(replace(group, egresses=group.egresses[:-1]), packet)

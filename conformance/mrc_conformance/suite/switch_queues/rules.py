@@ -1,0 +1,400 @@
+"""A switch's traffic classes, ECN marking and trimming: the rules."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+from ipaddress import ip_address
+
+from mrc_conformance.judge.outcome import MET, Broken, Outcome, objection
+from mrc_conformance.judge.registry import rule
+from mrc_conformance.judge.trackers.switch.course import Way
+from mrc_conformance.judge.trackers.switch.holds import ENOUGH_FRAMES, Hold
+from mrc_conformance.judge.trackers.switch.observations import Jam, Journey, Trim
+from mrc_conformance.judge.trackers.switch.passages import Exit, Passage
+from mrc_conformance.judge.trackers.switch.thresholds import bounds, main_data_dscp
+from mrc_conformance.suite.shared.switching import altered, named, wrong_checksum
+from mrc_spec import headers
+from mrc_spec.constants import ECN_CONGESTED, WRITE_OPCODES
+from mrc_spec.datagram import Datagram
+from mrc_spec.device import Dscps
+from mrc_spec.packets import Packet
+
+_ECN_NAMES = ("Not-ECT", "ECT(1)", "ECT(0)", "CE")
+_BTH_TO_TSETH = headers.BTH.size + headers.METH.size + headers.TSETH.size
+
+
+def _holds_data(jam: Jam) -> bool:
+    return jam.hold.dscp != jam.context.dscps.control and bool(jam.hold.overflow)
+
+
+def _protected(dscps: Dscps) -> dict[int, str]:
+    return {dscps.no_trim: "no-trim", dscps.control: "control"}
+
+
+def _exits(hold: Hold, passages: list[Passage]) -> list[tuple[Passage, Exit]]:
+    """Not of those that queued behind the switch's own trimmed frames, and may have waited for them."""
+    released = hold.released_after or 0
+    stuck = [each.frame.number for each in hold.offered if any(t.frame.number > released for t in each.trims)]
+    return [
+        (each, left) for each in passages for left in each.exits if not stuck or each.frame.number < stuck[0]
+    ]
+
+
+def _overtaking(hold: Hold, exits: Iterable[tuple[Passage, Exit]], what: str) -> Outcome:
+    """One that overtakes is enough: a class with a weighted share need not always go first."""
+    judged = list(hold.overtaking(exits))
+    if any(first for _, first in judged):
+        return MET
+    for left, _ in judged:
+        return Broken(
+            f"{what} waited behind all the data in a full queue",
+            f"{what} ahead of the queued data",
+            left.frame.number,
+        )
+    return None
+
+
+@rule("MRC-7.5.5.1-6", Trim)
+def trimmed_frames_are_marked_so(trim: Trim) -> Outcome:
+    dscps, trimming = trim.context.dscps, trim.config.trimming
+    before, after = trim.passage.sent.ip.dscp, trim.exit.packet.ip.dscp
+    if name := _protected(dscps).get(before):
+        if before == dscps.control:
+            return None  # §7.5.5.1 spares that class only with a SHOULD, which is MRC-7.5.5.1-4.
+        return Broken(f"a frame with the {name} DSCP was trimmed", "the frame whole, or nothing")
+    if trim.passage.course.way is Way.DECAPSULATED or trim.passage.already_trimmed:
+        return None
+    last_hop = trimming and trim.exit.port in trimming.last_hop_ports
+    expected = dscps.trimmed_lasthop if last_hop else dscps.trimmed
+    if after != expected:
+        kind = "a last hop" if last_hop else "not a last hop"
+        return Broken(
+            f"a frame trimmed at port {trim.exit.port}, {kind}, has DSCP {after}", f"DSCP {expected}"
+        )
+    return MET
+
+
+@rule("MRC-7.5.5.1-6", Jam)
+def other_classes_overflow_untrimmed(jam: Jam) -> Outcome:
+    hold = jam.hold
+    spared = hold.dscp in _protected(jam.context.dscps) and not any(each.trims for each in hold.offered)
+    return MET if spared and hold.overflow else None
+
+
+@rule("MRC-7.5.5.1-6", Jam)
+def trimmed_frames_go_first(jam: Jam) -> Outcome:
+    hold = jam.hold
+    if not _holds_data(jam):
+        return None
+    own = [(each, left) for each in hold.offered for left in each.trims]
+    upstream = [
+        each for each in hold.others if each.already_trimmed and each.course.way is not Way.DECAPSULATED
+    ]
+    broken = objection(_overtaking(hold, own, "trimmed frames")) or objection(
+        _overtaking(hold, _exits(hold, upstream), "frames that were trimmed upstream")
+    )
+    # Unless control goes first, they may be in its class, and priority for that is only a SHOULD.
+    return broken and replace(broken, warning=control_goes_first(jam) is not MET)
+
+
+@rule("MRC-7.5.5.1-4", Trim)
+def control_is_not_trimmed(trim: Trim) -> Outcome:
+    is_control = trim.passage.sent.ip.dscp == trim.context.dscps.control
+    return (
+        Broken("a frame with the control DSCP was trimmed", "the frame whole, or nothing")
+        if is_control
+        else None
+    )
+
+
+@rule("MRC-7.5.5.1-4", Jam)
+def control_goes_first(jam: Jam) -> Outcome:
+    hold = jam.hold
+    control = [each for each in hold.others if each.sent.ip.dscp == jam.context.dscps.control]
+    if not _holds_data(jam):
+        return None
+    late = [each for each in control if each.frame.number > hold.overflow[0].frame.number]
+    if len(late) >= ENOUGH_FRAMES and not any(each.exits for each in late):
+        message = f"{len(late)} control frames were all lost while a data queue was full"
+        return Broken(message, "the control frames, from a queue of their own", late[0].frame.number)
+    return _overtaking(hold, _exits(hold, control), "control frames")
+
+
+@rule("MRC-7.5.5.1-4", Jam)
+def control_is_dropped_only_at_the_tail(jam: Jam) -> Outcome:
+    hold = jam.hold
+    if hold.dscp != jam.context.dscps.control or not (hold.overflow and hold.queued):
+        return None
+    depth, early, roomy = 0, [], hold.deepest * 3 // 4
+    for passage in hold.offered:
+        if hold.waited(passage):
+            depth += passage.size
+        elif not passage.exits and 0 < depth < roomy:
+            early.append(passage)
+    if len(early) >= ENOUGH_FRAMES:
+        message = f"{len(early)} control frames were dropped from a queue that had room, as WRED drops them"
+        return Broken(
+            message, f"no drop until the queue holds about {hold.deepest} bytes", early[0].frame.number
+        )
+    return MET
+
+
+@rule("MRC-7.5.5.1-5", Jam)
+def data_is_not_paused(jam: Jam) -> Outcome:
+    for pause in jam.hold.pauses if jam.hold.dscp != jam.context.dscps.control else ():
+        return Broken(
+            "the switch sent a pause frame when a data queue filled", "no pause frame", pause.number
+        )
+    return None
+
+
+def _markable(passage: Passage) -> bool:
+    return passage.sent.ip.ecn not in (0, ECN_CONGESTED)
+
+
+def _marked(left: Exit) -> bool:
+    return left.packet.ip.ecn == ECN_CONGESTED
+
+
+def _zones(jam: Jam) -> Iterator[list[tuple[Exit, int]]]:
+    """The frames that surely met a queue below the low threshold, then those above the high one."""
+    hold, ecn = jam.hold, jam.config.ecn
+    judged = ecn and hold.overflow and hold.dscp != jam.context.dscps.control
+    met = (
+        [(left, depth) for each, left, depth in hold.depths(ecn.at) if _markable(each)]
+        if ecn and judged
+        else []
+    )
+    low, high = bounds(ecn, hold.filler_size, jam.context.facts.leak_frames) if ecn else (0, 0)
+    yield [(left, depth) for left, depth in met if depth < low]
+    yield [(left, depth) for left, depth in met if depth > high]
+
+
+def _marks(jam: Jam) -> Outcome:
+    hold, (_, deep) = jam.hold, _zones(jam)
+    if any(_markable(each) and _marked(left) for each, left in hold.queued) and hold.overflow:
+        return MET
+    if len(deep) < ENOUGH_FRAMES or (jam.config.ecn and jam.config.ecn.averaged):
+        return None
+    message = f"no frame with DSCP {hold.dscp} was marked, in a queue that held {hold.deepest} bytes"
+    expected = "CE; if the switch marks by an average depth, set ecn.averaged"
+    return Broken(message, expected, max(deep, key=lambda each: each[1])[0].frame.number)
+
+
+@rule("MRC-9.3.1-3", Jam)
+def marks_under_congestion(jam: Jam) -> Outcome:
+    return _marks(jam) if jam.hold.dscp == main_data_dscp(jam.config, jam.context.dscps) else None
+
+
+@rule("MRC-7.5.5.1-5", Jam)
+def each_data_class_is_marked(jam: Jam) -> Outcome:
+    return _marks(jam) if jam.hold.dscp != jam.context.dscps.control else None
+
+
+@rule("MRC-9.3.1-13", Jam)
+def marks_between_the_thresholds(jam: Jam) -> Outcome:
+    ecn, (shallow, deep) = jam.config.ecn, _zones(jam)
+    if ecn is None or ecn.averaged:
+        return None
+    for left, depth in shallow:
+        if _marked(left):
+            message = f"a frame was marked with {depth} bytes in the queue at its {ecn.at}"
+            return Broken(message, f"no mark below {ecn.min_bytes} bytes", left.frame.number)
+    for left, depth in deep:
+        if not _marked(left):
+            message = f"a frame was not marked with {depth} bytes in the queue at its {ecn.at}"
+            return Broken(message, f"CE above {ecn.max_bytes} bytes", left.frame.number)
+    return MET if shallow and deep else None
+
+
+@rule("MRC-9.3.1-13", Journey)
+def marks_mean_congestion(journey: Journey) -> Outcome:
+    passage, ecn = journey.passage, journey.config.ecn
+    before = passage.course.expected.ip.ecn
+    for left in passage.whole if before == passage.sent.ip.ecn else ():
+        after, frame = left.packet.ip.ecn, left.frame.number
+        if after != before and not (_markable(passage) and _marked(left)):
+            return Broken(
+                f"ECN bits {before:02b} came out as {after:02b}",
+                f"ECN bits {before:02b}{', or CE' * _markable(passage)}",
+                frame,
+            )
+        if (
+            after != before
+            and not passage.under_hold
+            and ecn
+            and not ecn.averaged
+            and ecn.min_bytes > 2 * passage.size
+        ):
+            return Broken(
+                "a frame was marked on its way through an idle queue",
+                f"no mark below {ecn.min_bytes} bytes",
+                frame,
+            )
+    return None
+
+
+def _short_of_the_tseth(trim: Trim) -> int:
+    return trim.passage.bth_start + _BTH_TO_TSETH - len(trim.exit.core)
+
+
+def _needed(trim: Trim) -> int:
+    """The size of the frame, were it cut just after the TSETH."""
+    link = trim.exit.size - trim.exit.packet.size
+    passage = trim.passage
+    return link + passage.course.expected.size - len(passage.core) + passage.bth_start + _BTH_TO_TSETH
+
+
+@rule("MRC-7.5.3-10", Trim)
+def keeps_the_headers(trim: Trim) -> Outcome:
+    content = trim.passage.frame.content
+    if not (trim.exit.cut and isinstance(content, Packet) and content.bth.opcode in WRITE_OPCODES):
+        return None
+    if _short_of_the_tseth(trim) > 0:
+        return Broken(
+            f"a frame was trimmed to {trim.exit.size} bytes, and its TSETH ends at {_needed(trim)}",
+            f"at least {_needed(trim)} bytes",
+        )
+    return MET
+
+
+@rule("MRC-7.5.3-12", Trim)
+def only_under_congestion(trim: Trim) -> Outcome:
+    if trim.passage.under_hold:
+        return None
+    return Broken("a frame was trimmed on its way to an idle queue", "the frame whole")
+
+
+@rule("MRC-7.5.3-12", Jam)
+def trims_what_it_cannot_admit(jam: Jam) -> Outcome:
+    hold, trimming = jam.hold, jam.config.trimming
+    # A frame that is short already may be dropped, and so may any one trimmed frame.
+    refused = [each for each in hold.overflow if trimming and each.size > trimming.size + trimming.margin]
+    if hold.dscp != jam.context.dscps.trimmable or not refused:
+        return None
+    if any(each.trims for each in hold.offered):
+        return MET
+    message = f"the full queue refused {len(refused)} trimmable frames, and none came out trimmed"
+    expected, frame = f"trimmed frames on {named(list(hold.ports))}", refused[0].frame.number
+    witnesses = [each for each in hold.others if each.already_trimmed and each.frame.number > frame]
+    if any(each.exits for each in witnesses):
+        return Broken(message, expected, frame)
+    doubt = "the trimmed class had no room either, as when the queue takes all of a shared buffer"
+    return Broken(f"{message}; {doubt}", expected, frame, warning=True) if witnesses else None
+
+
+@rule("MRC-7.5.3-13", Trim)
+def keeps_the_trim_size(trim: Trim) -> Outcome:
+    passage, size, trimming = trim.passage, trim.exit.size, trim.config.trimming
+    assert trimming
+    original = size - trim.exit.packet.size + passage.course.expected.size
+    # Headers and tags may come off, or go on, before the cut or after it.
+    removed, added = max(passage.size - original, 0), max(original - passage.size, 0)
+    declared = f"{trimming.size} bytes, give or take {trimming.margin}"
+    if size > original + removed:
+        return Broken(
+            f"trimming made a frame of {original} bytes {size} long", f"at most {original + removed} bytes"
+        )
+    if size < min(trimming.size - trimming.margin - removed, original):
+        return Broken(f"a frame of {original} bytes was trimmed to {size}", declared)
+    if size > max(trimming.size, _needed(trim)) + trimming.margin + added:
+        return Broken(f"a frame was trimmed to {size} bytes, more than is declared", declared, warning=True)
+    return MET if trim.exit.cut else None
+
+
+def _without_udp_length(packet: Datagram, core_start: int, header_size: int) -> bytes:
+    """Zeros stand in for it, so that the other bytes keep their offsets."""
+    start, payload = core_start + header_size - packet.header_size + 4, packet.payload
+    return (payload[:start] + bytes(2) + payload[start + 2 :])[: len(payload)]
+
+
+def _addresses(packet: Datagram) -> str:
+    return f"from {ip_address(packet.ip.src)} to {ip_address(packet.ip.dst)}"
+
+
+@rule("MRC-7.5.3-14", Trim)
+def changes_nothing_else(trim: Trim) -> Outcome:
+    passage, packet = trim.passage, trim.exit.packet
+    expected = passage.course.expected
+    place = expected.size - len(passage.core), passage.innermost.header_size
+    if (packet.ip.src, packet.ip.dst) != (expected.ip.src, expected.ip.dst):
+        message = (
+            f"a trimmed frame came out with other addresses than a whole one would: {_addresses(packet)}"
+        )
+        return Broken(message, _addresses(expected))
+    if (packet.flow_label, packet.protocol) != (expected.flow_label, expected.protocol):
+        return Broken(
+            f"trimming changed the flow label or the protocol, to {packet.flow_label} and {packet.protocol}",
+            f"flow label {expected.flow_label} and protocol {expected.protocol}",
+        )
+    kept, whole = _without_udp_length(packet, *place), _without_udp_length(expected, *place)
+    if not whole.startswith(kept):
+        found, sent = altered(kept, whole, "its payload")
+        return Broken(f"trimming changed bytes after the outermost IP header: {found}", sent)
+    usual = {
+        left.packet.hops
+        for other in trim.alike
+        if other.sent.hops == passage.sent.hops
+        for left in other.whole
+    }
+    if usual and packet.hops not in usual:
+        return Broken(
+            f"a trimmed frame left with hop limit {packet.hops}, and a whole one with {min(usual)}",
+            f"hop limit {min(usual)}",
+        )
+    return MET if trim.exit.cut else None
+
+
+@rule("MRC-7.5.3-15", Trim)
+def corrects_the_ip_header(trim: Trim) -> Outcome:
+    packet = trim.exit.packet
+    ip, present = packet.ip, packet.ip.length - packet.missing
+    if packet.missing > 0 and ip.length == trim.passage.course.expected.ip.length:
+        message = f"a trimmed frame still has IP length {ip.length}, for {present} bytes (reading R26)"
+        return Broken(message, f"IP length {present}", warning=True)
+    if packet.missing:
+        message = f"a trimmed frame has IP length {ip.length}, for {present} bytes"
+        return Broken(message, f"IP length {present}", warning=ip.version == 6)
+    if not packet.checksum_ok:
+        return wrong_checksum(trim.exit, "a trimmed frame has")
+    return MET if trim.exit.cut else None
+
+
+@rule("MRC-7.5.3-16", Trim)
+def keeps_the_ecn_bits(trim: Trim) -> Outcome:
+    before, after = trim.passage.sent.ip.ecn, trim.exit.packet.ip.ecn
+    if trim.passage.course.way is Way.DECAPSULATED:
+        return None
+    if before == after:
+        return MET
+    return Broken(f"trimming made {_ECN_NAMES[before]} into {_ECN_NAMES[after]}", _ECN_NAMES[before])
+
+
+@rule("MRC-7.5.3-17", Trim)
+def keeps_to_the_path(trim: Trim) -> Outcome:
+    taken = {left.port for other in trim.alike for left in other.whole}
+    # A LAG is one path, whichever member a frame takes.
+    path = [port for egress in trim.passage.course.egresses if taken & set(egress) for port in egress]
+    if path and trim.exit.port not in path:
+        return Broken(
+            f"a trimmed frame left by port {trim.exit.port}, and its flow goes by {named(path)}",
+            f"out of {named(path)}",
+        )
+    return MET if path else None
+
+
+@rule("MRC-7.5.3-18", Journey)
+def the_trimmed_dscp_survives_decapsulation(journey: Journey) -> Outcome:
+    passage, dscps = journey.passage, journey.context.dscps
+    if passage.course.way is not Way.DECAPSULATED:
+        return None
+    if passage.already_trimmed and journey.lost and journey.alike:
+        return Broken("a trimmed frame was discarded at decapsulation", "the frame, with a trimmed DSCP")
+    short = passage.exits if passage.already_trimmed else passage.trims
+    for left in short:
+        if left.packet.ip.dscp not in (dscps.trimmed, dscps.trimmed_lasthop):
+            message = (
+                f"a frame left decapsulated and cut short, with DSCP {left.packet.ip.dscp}, "
+                "so its responder cannot know that it was trimmed"
+            )
+            return Broken(message, "a trimmed DSCP", left.frame.number)
+    return MET if short else None

@@ -1,0 +1,275 @@
+"""The local ACK timer, and retry counts: the rules."""
+
+from mrc_conformance.judge.assumptions import LOSS_PACKETS, SHORT_TIMEOUT
+from mrc_conformance.judge.outcome import MET, Broken, Outcome, objection
+from mrc_conformance.judge.registry import rule
+from mrc_conformance.judge.trackers import captured as seen_in
+from mrc_conformance.judge.trackers.arrivals import Fate, Trait
+from mrc_conformance.judge.trackers.requestor.observations import (
+    Audited,
+    Derailed,
+    Finished,
+    GaveUp,
+    OnSender,
+    Repeated,
+    TimedOut,
+)
+from mrc_conformance.judge.trackers.requestor.records import Provocation, Track
+from mrc_conformance.judge.trackers.requestor.sender import Sender
+from mrc_conformance.judge.trackers.requestor.timers import FIRST_I, longest_wait, shortest_wait
+from mrc_conformance.suite.shared.acceptance import is_no_error, must_be_taken
+from mrc_conformance.suite.shared.progress import comes_through, ended_in_error, gave_up_for_good
+from mrc_conformance.suite.shared.timers import (
+    TIMER_ASSUMPTIONS,
+    in_silence,
+    microseconds,
+    only_probes,
+    probes_on_timeout,
+    retry_number,
+    too_early,
+    too_late,
+)
+from mrc_spec.constants import ENDLESS_RETRIES, TIMEOUT_UNIT_NS
+from mrc_spec.device import QpState, Status
+
+_MOST_LINEAR = 7
+
+
+must_be_taken("MRC-6.2.3-3", Trait.AFTER_TRIM, "arrived whole after a trimmed copy")
+
+
+is_no_error("MRC-6.2.3-3", Fate.TRIMMED, "was only trimmed")
+comes_through("MRC-7.4.2-3", Provocation.SILENCE)
+
+
+@rule("MRC-6.2.3-2", Repeated, assumes=(LOSS_PACKETS, SHORT_TIMEOUT))
+def loss_is_found_before_the_timer(seen: Repeated) -> Outcome:
+    track, facts = seen.track, seen.context.facts
+    if track.copies > 1 or track.nacks or not track.missing:
+        return None
+    if not seen.by_timer:
+        return MET
+    timeout, time = seen.sender.attributes.wait_ns(), seen.copy.frame.time
+    if seen.sender.has_a_window or track.evident_since is None or time - track.evident_since < timeout // 2:
+        return None
+    if track.work is None or time - track.work.posted_at < timeout:
+        return None  # sooner than its own timer, though perhaps by the QP's
+    return Broken(
+        f"{track} waited for the timer after {facts.loss_packets} later packets were SACKed",
+        f"WRITE {track} rtx before the timeout",
+    )
+
+
+def _never_answered(sender: Sender) -> bool:
+    return probes_on_timeout(sender) and sender.last_answered_probe < sender.last_data
+
+
+def _is_linear(sender: Sender, track: Track) -> bool:
+    return track.backoff_undone is None and retry_number(track) < sender.attributes.linear_retries
+
+
+@rule("MRC-7.4.1-1", TimedOut)
+def the_timer_retransmits(seen: TimedOut) -> Outcome:
+    return MET
+
+
+@rule("MRC-7.4.1-1", Audited, assumes=TIMER_ASSUMPTIONS)
+def the_timer_runs_out(seen: Audited) -> Outcome:
+    track = in_silence(seen)
+    if track is None or track.timeouts or track.nacks or not (late := too_late(seen, track)):
+        return None
+    return Broken(
+        f"{track} was not sent again in {microseconds(seen.idle)} of silence",
+        late.expected,
+        warning=late.warning,
+    )
+
+
+def _other_timeouts(seen: OnSender) -> set[int]:
+    return {each.attributes.timeout for each in seen.sender.scene.senders} - {seen.sender.attributes.timeout}
+
+
+@rule("MRC-7.4.1-2", TimedOut)
+def each_qp_keeps_its_own_timeout(seen: TimedOut) -> Outcome:
+    if not _is_linear(seen.sender, seen.track):
+        return None
+    lateness, broken = seen.context.facts.timer_lateness, too_early(seen) or too_late(seen, seen.track)
+    others, earlier = _other_timeouts(seen), seen.context.facts.earlier_timeout
+    if broken and others and earlier is not None:
+        others.add(earlier)
+    if broken is None:
+        distinct = any(
+            2 ** abs(other - seen.sender.attributes.timeout) > lateness
+            for other in others & seen.sender.scene.timers_shown
+        )
+        return MET if distinct else None
+    if any(
+        seen.at_least <= lateness * (TIMEOUT_UNIT_NS << other)
+        and seen.at_most >= (TIMEOUT_UNIT_NS << other) * 0.99
+        for other in others
+    ):
+        return Broken(
+            f"{broken.message}, as another QP's timeout would have it",
+            broken.expected,
+            symptom_of="MRC-7.4.2-1",
+        )
+    return None
+
+
+@rule("MRC-7.4.1-2", Audited, assumes=TIMER_ASSUMPTIONS)
+def no_qp_waits_for_anothers_timeout(seen: Audited) -> Outcome:
+    late = objection(the_timer_runs_out(seen))
+    if (
+        late is None
+        or late.warning
+        or max(_other_timeouts(seen), default=0) <= seen.sender.attributes.timeout
+    ):
+        return None
+    return Broken(
+        f"{late.message}, while another QP has a longer timeout",
+        late.expected,
+        symptom_of="MRC-7.4.1-1",
+    )
+
+
+@rule("MRC-7.4.2-1", TimedOut)
+def linear_retries_wait_the_timeout(seen: TimedOut) -> Outcome:
+    track, linear = seen.track, seen.sender.attributes.linear_retries
+    if track.backoff_undone is not None or track.timeouts > linear:
+        return None
+    if not _is_linear(seen.sender, track):
+        return too_early(seen)  # this wait is linear or not, as the first one is counted or not
+    return too_early(seen) or too_late(seen, track) or (MET if track.timeouts else None)
+
+
+@rule("MRC-7.4.2-1", Audited, assumes=TIMER_ASSUMPTIONS)
+def a_linear_retry_is_not_overdue(seen: Audited) -> Outcome:
+    track = in_silence(seen)
+    return too_late(seen, track) if track and track.timeouts and _is_linear(seen.sender, track) else None
+
+
+@rule("MRC-7.4.2-2", TimedOut)
+def exponential_retries_double_the_wait(seen: TimedOut) -> Outcome:
+    sender, track = seen.sender, seen.track
+    if track.backoff_undone is not None or _is_linear(sender, track):
+        return None
+    if track.timeouts <= sender.attributes.linear_retries:
+        return too_late(seen, track)
+    if broken := too_early(seen) or too_late(seen, track):
+        return broken
+    fitting = {
+        option
+        for option, i in FIRST_I.items()
+        if shortest_wait(sender, track.timeouts, i) <= seen.at_most
+        and seen.at_least <= longest_wait(sender, retry_number(track), i)
+    }
+    behaviour = f"retry {track.timeouts + 1} came after {microseconds(seen.at_most)}"
+    readings = seen.context.readings
+    # A late timer can look like the other option, so only a pin makes a change of option a fault.
+    return (
+        readings.judge("R17", fitting, behaviour)
+        if "R17" in readings.pinned or fitting & readings.still_open("R17")
+        else MET
+    )
+
+
+@rule("MRC-7.4.2-2", Audited, assumes=TIMER_ASSUMPTIONS)
+def an_exponential_retry_is_not_overdue(seen: Audited) -> Outcome:
+    track = in_silence(seen)
+    if (
+        track is None
+        or not track.timeouts
+        or track.backoff_undone is not None
+        or _is_linear(seen.sender, track)
+    ):
+        return None
+    return too_late(seen, track)
+
+
+@rule("MRC-7.4.2-3", TimedOut)
+def retries_stop_at_the_limit(seen: TimedOut) -> Outcome:
+    limit, track = seen.sender.attributes.retry_limit, seen.track
+    if limit is None or track.nacks or track.timeouts < limit:
+        return None
+    return Broken(
+        f"{track} was retried {track.timeouts + 1} times; linear and exponential retries make {limit}",
+        f"QP error after {limit} retries",
+    )
+
+
+@rule("MRC-7.4.2-3", Audited, assumes=TIMER_ASSUMPTIONS)
+def the_last_timeout_ends_the_connection(seen: Audited) -> Outcome:
+    sender, limit = seen.sender, seen.sender.attributes.retry_limit
+    track = sender.lone if seen.state is QpState.READY and sender.sound and not sender.last_feedback else None
+    if (
+        track is None
+        or limit is None
+        or track.copies <= limit
+        or seen.idle <= longest_wait(sender, retry_number(track))
+    ):
+        return None
+    return Broken(
+        f"{microseconds(seen.idle)} after the last of {limit} retries, the QP is not in ERROR", "QP error"
+    )
+
+
+@rule("MRC-7.4.2-3", GaveUp)
+def running_out_of_timeouts_is_an_error(seen: GaveUp) -> Outcome:
+    if seen.track.nacks or not seen.sender.timer_may_have_fired(seen.sender.scene.time):
+        return None
+    return ended_in_error(seen.sender, seen.state, Status.RETRY_EXCEEDED, None, False)
+
+
+@rule("MRC-7.4.2-4", Repeated)
+def endless_retry_outlasts_every_count(seen: Repeated) -> Outcome:
+    attributes = seen.sender.attributes
+    return (
+        MET
+        if attributes.retry_limit is None and seen.track.copies > _MOST_LINEAR + ENDLESS_RETRIES + 1
+        else None
+    )
+
+
+@rule("MRC-7.4.2-4", Derailed)
+def endless_retry_never_gives_up(seen: Derailed) -> Outcome:
+    return (
+        Broken(f"with an exponential count of 25, {seen.how}", "endless retry")
+        if gave_up_for_good(seen.sender)
+        else None
+    )
+
+
+@rule("MRC-6.2.3-1", Finished)
+def the_timer_recovered_a_loss(seen: Finished) -> Outcome:
+    return MET if seen.sender.recovered_by_timer else None
+
+
+@rule("MRC-6.2.3-1", Audited, assumes=TIMER_ASSUMPTIONS)
+def no_loss_outlasts_the_timer(seen: Audited) -> Outcome:
+    sender = seen.sender
+    stuck = sender.outstanding if seen.overdue and sender.last_feedback and not in_silence(seen) else []
+    if (
+        not stuck
+        or only_probes(sender)
+        or _never_answered(sender)
+        or seen.idle <= longest_wait(sender, sender.retries)
+    ):
+        return None
+    what = "was SACKed and never ACKed" if sender.cack == sender.top else "is unacknowledged"
+    track = next((each for each in stuck if each.reported_in is None), stuck[-1])
+    return Broken(
+        f"{track} {what}, and nothing was sent again in {microseconds(seen.idle)}",
+        f"WRITE {track} rtx",
+        warning=probes_on_timeout(sender),
+    )
+
+
+@rule("MRC-7.4.2-1", seen_in.Waited)
+def the_timer_is_not_early(seen: seen_in.Waited) -> Outcome:
+    wait = TIMEOUT_UNIT_NS << seen.timeout
+    if seen.at_most >= wait * 0.99:
+        return None
+    return Broken(
+        f"psn {seen.index:+d} went again within {seen.at_most} ns; the timeout is {wait} ns",
+        f"a wait of at least {wait} ns",
+    )

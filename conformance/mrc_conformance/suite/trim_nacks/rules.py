@@ -1,0 +1,184 @@
+"""Trimmed packets at a responder, and its NACKs: the rules."""
+
+from mrc_conformance.judge.assumptions import DSCPS
+from mrc_conformance.judge.outcome import MET, Broken, Outcome, objection
+from mrc_conformance.judge.registry import rule
+from mrc_conformance.judge.trackers.arrivals import Fate, Trait
+from mrc_conformance.judge.trackers.observations import CAUGHT_UP, Closed, NackSeen
+from mrc_conformance.judge.trackers.replies import NACK
+from mrc_conformance.judge.trackers.requestor.observations import Audited, Repeated
+from mrc_conformance.judge.trackers.requestor.records import Provocation
+from mrc_conformance.suite.shared.latency import as_fast_as_data, stamped_of
+from mrc_conformance.suite.shared.no_effect import leaves_memory_and_queues_alone
+from mrc_conformance.suite.shared.progress import comes_through
+from mrc_conformance.suite.shared.resending import not_sent_again, plainly_ignored
+from mrc_conformance.suite.shared.timers import TIMER_ASSUMPTIONS
+from mrc_conformance.suite.shared.trim_nacks import (
+    DEFINED_REASONS,
+    TRUE_UDP_LENGTH,
+    drew_nack,
+    has_stale_length,
+    is_lone_trimmed_write,
+    owes_trim_nack,
+)
+from mrc_conformance.suite.timers.rules import no_loss_outlasts_the_timer
+from mrc_spec.constants import NACK_CC_TYPE, TRIM_REASONS, NackReason, Opcode, name_of
+from mrc_spec.device import Refusal
+from mrc_spec.packets import timestamp_of
+
+_BITMAP_ERROR_REASONS = (NackReason.NO_RESOURCE, NackReason.UNEXP_EVENT, NackReason.PSN_OOR_WINDOW)
+
+
+@rule("MRC-7.5.3-3", Closed, assumes=(*CAUGHT_UP, DSCPS))
+def trimmed_packets_draw_a_nack(seen: Closed) -> Outcome:
+    arrival = seen.arrival
+    if not is_lone_trimmed_write(seen.connection, arrival) or arrival.traits & {
+        Trait.LASTHOP,
+        Trait.CHANGED_DSCP,
+    }:
+        return None
+    if has_stale_length(arrival) and arrival.nack_reason in (None, NackReason.TRIMMED):
+        option = "stale_length_taken" if arrival.nack_reason else "stale_length_dropped"
+        behaviour = f"a trim with a stale IP length drew {'a' if arrival.nack_reason else 'no'} NACK"
+        return objection(seen.context.readings.judge("R26", {option}, behaviour))
+    return drew_nack(arrival, "was trimmed", NackReason.TRIMMED)
+
+
+@rule("MRC-7.5.3-4", Closed)
+def trimmed_dscps_can_be_configured(seen: Closed) -> Outcome:
+    arrival = seen.arrival
+    if not owes_trim_nack(seen.connection, arrival) or Trait.CHANGED_DSCP not in arrival.traits:
+        return None
+    reasons = sorted(TRIM_REASONS) if Trait.LASTHOP in arrival.traits else [NackReason.TRIMMED]
+    return drew_nack(arrival, "had a newly configured trimmed DSCP", *reasons)
+
+
+@rule("MRC-7.5.3-5", Closed, assumes=(*CAUGHT_UP, DSCPS))
+def last_hop_trims_draw_a_nack(seen: Closed) -> Outcome:
+    arrival = seen.arrival
+    if not owes_trim_nack(seen.connection, arrival) or Trait.CHANGED_DSCP in arrival.traits:
+        return None
+    if Trait.LASTHOP not in arrival.traits:
+        return None
+    return drew_nack(arrival, "was trimmed at the last hop", NackReason.TRIMMED_LASTHOP, NackReason.TRIMMED)
+
+
+@rule("MRC-7.5.3-1", Closed)
+def trimmed_probes_may_draw_anything(seen: Closed) -> Outcome:
+    arrival = seen.arrival
+    if arrival.fate is not Fate.TRIMMED or arrival.packet.bth.opcode != Opcode.PROBE:
+        return None
+    option = "nack" if arrival.nack_reason else "sack" if arrival.sacked else "silence"
+    return objection(seen.context.readings.judge("R34", {option}, f"a trimmed probe met with {option}"))
+
+
+@rule("MRC-7.5.3-2", Closed)
+def nack_names_the_missing_resource(seen: Closed) -> Outcome:
+    refusal = seen.arrival.refusal
+    if refusal not in (Refusal.NO_BITMAP, Refusal.NO_PKT_BUFFER):
+        return None
+    return drew_nack(seen.arrival, f"met {refusal}", NackReason[refusal.name])
+
+
+@rule("MRC-7.5.3-11", Closed)
+def bitmap_errors_draw_a_nack(seen: Closed) -> Outcome:
+    arrival = seen.arrival
+    if arrival.refusal is not Refusal.BITMAP_ERROR:
+        return None
+    if broken := objection(drew_nack(arrival, "met an error in the bitmap", *_BITMAP_ERROR_REASONS)):
+        return broken
+    reason = name_of(NackReason, arrival.nack_reason or 0)
+    return seen.context.readings.judge("R11", {reason.lower()}, f"a bitmap error drew NACK {reason}")
+
+
+@rule("MRC-7.5.3-6", NackSeen)
+def nack_names_its_packet(seen: NackSeen) -> Outcome:
+    trigger, nack = seen.trigger, seen.nack
+    if seen.loose or (trigger and trigger.fate is Fate.PROBE):
+        return None
+    if trigger is None or not seen.named:
+        named = seen.connection.index_of(nack.neth.nack_psn)
+        return Broken(
+            f"nack_psn is {named:+d}, which is not the packet that it answers",
+            f"nack_psn {trigger.index:+d}" if trigger else "the PSN of a request",
+        )
+    if nack.bth.rtx != trigger.packet.bth.rtx:
+        return Broken(
+            f"the NACK's rtx bit is {nack.bth.rtx}; that of {trigger} was {trigger.packet.bth.rtx}",
+            f"rtx {trigger.packet.bth.rtx}",
+        )
+    return MET if nack.bth.rtx else None
+
+
+@rule("MRC-7.5.5.6-1", NackSeen)
+def trim_nack_carries_the_original_length(seen: NackSeen) -> Outcome:
+    if seen.trigger is None or seen.loose:
+        return None
+    length, original = seen.nack.envelope.udp.length, seen.trigger.packet.envelope.udp.length
+    if seen.nack.neth.nack_reason not in TRIM_REASONS:
+        return None
+    if length != original:
+        return Broken(
+            f"the NACK's UDP length is {length}; the trimmed packet's was {original}",
+            f"UDP length {original}",
+        )
+    return MET if original != TRUE_UDP_LENGTH else None
+
+
+@rule("MRC-7.5.5.6-2", NackSeen)
+def nack_has_a_defined_reason_and_type(seen: NackSeen) -> Outcome:
+    neth = seen.nack.neth
+    if neth.nack_reason not in DEFINED_REASONS:
+        return Broken(f"nack_reason 0x{neth.nack_reason:02X} is reserved", "a reason of Table 7-17")
+    return (
+        MET
+        if neth.cc_type == NACK_CC_TYPE
+        else Broken(f"a NACK's cc_type is {neth.cc_type}, not 2", f"cc_type {NACK_CC_TYPE}")
+    )
+
+
+leaves_memory_and_queues_alone("MRC-7.5.3-1", Fate.TRIMMED, "was trimmed")
+
+
+@rule("MRC-7.5.5.6-3", NackSeen)
+def nack_returns_the_timestamp_or_zero(seen: NackSeen) -> Outcome:
+    stamped = stamped_of(seen)
+    if stamped is None:
+        return None
+    if timestamp_of(stamped.request):
+        return stamped.within_round_trip()
+    return objection(stamped.within_round_trip())  # It may be a service time (reading R23).
+
+
+@rule("MRC-7.5.3-7", NackSeen)
+def nacks_go_out_promptly(seen: NackSeen) -> Outcome:
+    return as_fast_as_data(seen, seen.trigger, NACK) if seen.trigger and not seen.loose else None
+
+
+@rule("MRC-7.5.3-8", Repeated)
+def trimmed_packets_go_again(seen: Repeated) -> Outcome:
+    track = seen.track
+    if track.nack_reason not in TRIM_REASONS or seen.by_timer or track.missing_since is not None:
+        return None
+    return MET if seen.sender.reasons_obeyed | {track.nack_reason} >= TRIM_REASONS else None
+
+
+@rule("MRC-7.5.3-8", Audited)
+def no_trim_nack_is_ignored(seen: Audited) -> Outcome:
+    track = plainly_ignored(seen)
+    return not_sent_again(seen.sender, track) if track and track.nack_reason in TRIM_REASONS else None
+
+
+comes_through("MRC-7.5.3-9", Provocation.SILENT_LOSS, exercises=True)
+comes_through("MRC-7.5.3-8", Provocation.TRIM_NACK)
+
+
+@rule("MRC-7.5.3-9", Audited, assumes=TIMER_ASSUMPTIONS)
+def no_silent_loss_outlasts_the_timer(seen: Audited) -> Outcome:
+    broken = None if seen.sender.attributes.peer_trim_nack else objection(no_loss_outlasts_the_timer(seen))
+    return broken and Broken(
+        f"after {Provocation.SILENT_LOSS.value}, {broken.message}",
+        broken.expected,
+        warning=broken.warning,
+        symptom_of="MRC-6.2.3-1",
+    )

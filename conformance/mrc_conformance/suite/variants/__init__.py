@@ -1,0 +1,1 @@
+"""Lawful devices that are unlike the reference. None may fail a requirement."""

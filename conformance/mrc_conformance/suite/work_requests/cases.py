@@ -1,0 +1,128 @@
+"""How a requestor completes work requests, in success and in error: the cases."""
+
+from contextlib import suppress
+
+import pytest
+
+from mrc_conformance.suite.shared.requestor_steps import packets_after_the_first_write
+from mrc_conformance.tester import ResponderPeer, exercises
+from mrc_conformance.util.errors import DeviceRefused
+from mrc_spec.constants import NackReason, Syndrome
+
+_NAKS = [Syndrome.INVALID_REQUEST, Syndrome.REMOTE_ACCESS_ERROR, Syndrome.REMOTE_OPERATIONAL_ERROR]
+_every_nak = pytest.mark.parametrize("syndrome", _NAKS, ids=lambda syndrome: syndrome.name.lower())
+
+
+def _post_one_more(peer: ResponderPeer) -> None:
+    with suppress(DeviceRefused):  # a QP in ERROR may refuse it in place of flushing it
+        peer.post()
+
+
+@exercises("MRC-6.2.1-1", "MRC-7.2.1-1")
+def test_later_messages_arrive_first(peer: ResponderPeer) -> None:
+    for packets in (2, 1, 3, 1):
+        peer.post(packets)
+    first, *others = peer.collect()
+    peer.deliver(*reversed(others))
+    peer.audit()
+    peer.deliver(first, ack=False)
+    peer.audit()
+
+
+@exercises("MRC-6.2.1-1", once=True)
+def test_acks_come_merged_repeated_and_out_of_order(peer: ResponderPeer) -> None:
+    for packets in (6, 2) if peer.queues_writes else (2, 2, 2, 2):
+        peer.post(packets)
+    peer.deliver(*peer.collect(), ack=False)
+    for index in (2, 1, 2, 5, 3):  # +2 is the middle of a message
+        peer.send(peer.inbox.ack(index))
+        peer.audit()
+
+
+@exercises("MRC-6.2.4-1")
+@_every_nak
+def test_a_nak_fails_its_request_and_flushes_the_rest(peer: ResponderPeer, syndrome: Syndrome) -> None:
+    for packets in (1, 3, 1, 2):
+        peer.post(packets)
+    started, failing, *_ = packets_after_the_first_write(peer)
+    peer.deliver(started)
+    peer.audit()
+    peer.send(peer.inbox.nak(failing.index, syndrome))
+    peer.settle()
+    _post_one_more(peer)
+
+
+@exercises("MRC-7.2.1-2", once=True)
+@_every_nak
+def test_a_packet_is_sacked_and_then_naked(peer: ResponderPeer, syndrome: Syndrome) -> None:
+    for packets in (1, 2, 1):
+        peer.post(packets)
+    others = packets_after_the_first_write(peer)
+    peer.deliver(*others, ack=False)
+    peer.audit()
+    peer.send(peer.inbox.nak(others[0].index, syndrome))
+
+
+@exercises("MRC-6.2.4-3")
+def test_ghost_acknowledgements_do_nothing(peer: ResponderPeer) -> None:
+    old = peer.request(4)
+    peer.deliver(*old)
+    peer.settle()
+    last = peer.request(2)[-1].index
+    for index in (last + 1, last + 50, last + (1 << 22), 0, -(1 << 22)):
+        peer.send(peer.inbox.ack(index))
+    peer.audit()
+    peer.send(
+        peer.inbox.nak(last + 50, Syndrome.REMOTE_ACCESS_ERROR), peer.inbox.nak(1, Syndrome.INVALID_REQUEST)
+    )
+    peer.audit()
+
+
+@exercises("MRC-6.2.4-4")
+def test_a_buffer_runs_past_its_region(peer: ResponderPeer) -> None:
+    peer.transfer(2)
+    try:
+        peer.post(length=peer.pmtu, readable=False)
+    except DeviceRefused:
+        peer.cannot("the device refuses a bad buffer when it is posted")
+    _post_one_more(peer)
+
+
+@exercises("MRC-6.2.1-1", "MRC-6.2.2.4-2", once=True)
+def test_as_many_write_immediates_as_the_peer_takes(peer: ResponderPeer) -> None:
+    if peer.declared.max_wimm < 2:
+        peer.cannot("it takes a WriteIMM limit of two")
+    peer.connect(peer_max_wimm=min(peer.declared.max_wimm, peer.profile.limits.burst))
+    peer.post()
+    for _ in range(peer.sender.attributes.peer_max_wimm):
+        peer.post(immediate=True)
+
+
+@exercises("MRC-6.2.1-1", once=True)
+def test_sacks_are_lost_repeated_stale_and_reordered(peer: ResponderPeer) -> None:
+    for _ in range(6):
+        peer.post(4)
+        peer.post(4)
+        sacks = []
+        for copy in peer.random.sample(copies := peer.collect(), len(copies)):
+            peer.responder.receive(copy)
+            sacks.append(peer.inbox.sack(copy))
+        peer.send(*peer.random.choices(sacks, k=len(sacks)))
+        peer.responder.acknowledge()
+        # A device need not take an ACK for a SACK (§7.2.1), so the last of them is never lost for good.
+        peer.send(peer.random.choice(sacks), sacks[-1], peer.random.choice(sacks))
+        peer.complete()
+
+
+@exercises("MRC-6.2.1-1", "MRC-6.3.2-4")
+def test_traffic_goes_both_ways_on_one_qp(peer: ResponderPeer) -> None:
+    requestor = peer.as_requestor()
+    peer.post(3)
+    peer.post(2, immediate=peer.declared.max_wimm > 0)
+    inbound = requestor.write(packets=4, immediate=peer.declared.max_wimm > 0)
+    first, *others = peer.collect()
+    requestor.send(inbound[3], inbound[1])
+    peer.deliver(*others)
+    peer.send(peer.inbox.nack(first, NackReason.TRIMMED))
+    requestor.send(inbound[0], inbound[2])
+    peer.complete()

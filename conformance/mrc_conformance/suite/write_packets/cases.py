@@ -1,0 +1,117 @@
+"""The headers and payload of a write's packets: the cases."""
+
+import pytest
+
+from mrc_conformance.judge import trace
+from mrc_conformance.suite.shared.responder_steps import next_packet_with, opcode_id
+from mrc_conformance.tester import RequestorPeer, ResponderPeer, exercises
+from mrc_spec.constants import WRITE_OPCODES, Opcode
+from mrc_spec.device import Hook
+
+_LAST_MSN = 0xFFFF
+
+
+@exercises(
+    "MRC-6.2.2-1",
+    "MRC-6.2.2.1-1",
+    "MRC-6.3.1-4",
+    "MRC-6.3.2-4",
+    "MRC-6.4-1",
+    every_combination=True,
+)
+def test_messages_of_one_two_and_many_packets(peer: RequestorPeer) -> None:
+    for packets in (1, 2, 5):
+        message = peer.write(packets)
+        peer.send(*message)
+        peer.wait_for_ack(message[-1])
+
+
+@exercises("MRC-6.2.2.2-5", "MRC-6.3.5-2")
+@pytest.mark.parametrize("where", ["over_the_end", "before_the_start", "around_zero"])
+def test_a_lone_packet_outside_its_region(peer: RequestorPeer, where: str) -> None:
+    region = peer.region(4096)
+    (only,) = peer.write(length=64, at=(region, 0))
+    addresses = {
+        "over_the_end": region.address + 4096 - 63,
+        "before_the_start": region.address - 1,
+        "around_zero": -32,
+    }
+    peer.send(only.but(va=addresses[where]))
+    peer.wait_for_ack()
+
+
+@exercises("MRC-6.2.2.2-5", "MRC-6.3.5-2")
+@pytest.mark.parametrize("opcode", sorted(WRITE_OPCODES), ids=opcode_id)
+def test_any_packet_over_the_end_of_its_region(peer: RequestorPeer, opcode: Opcode) -> None:
+    region = peer.region(4 * peer.pmtu)
+    bad = next_packet_with(peer, opcode)
+    peer.send(bad.but(r_key=region.r_key, va=region.address + region.length - len(bad.payload) + 1))
+    peer.wait_for_ack()
+
+
+@exercises("MRC-6.2.2.2-5")
+def test_a_message_that_runs_over_the_end_of_its_region(peer: RequestorPeer) -> None:
+    region = peer.region(peer.pmtu + 32)
+    first, last = peer.write(length=peer.pmtu + 33, at=(region, 0))
+    peer.send(first)
+    peer.settle()
+    if peer.ended:
+        peer.cannot("the device refused the First packet already, as reading R12 allows")
+    peer.send(last)
+    peer.wait_for_ack()
+
+
+@exercises("MRC-6.2.2-1", "MRC-6.3-3", "MRC-7.5.3-6", "MRC-7.5.5.6-2", "MRC-7.5.5.6-3")
+def test_a_nack_repeats_its_packets_psn_rtx_and_timestamp(peer: RequestorPeer) -> None:
+    first, second, third = peer.write(length=3 * peer.pmtu)
+    peer.provoke_nack(third.but(tsr=1))
+    peer.provoke_nack(second.but(rtx=True))
+    peer.provoke_nack(first.but(timestamp=False))
+    peer.send(*(packet.but(rtx=True) for packet in (first, second, third)))
+
+
+@exercises(
+    "MRC-6.2.2-1",
+    "MRC-6.2.2-2",
+    "MRC-6.2.2.1-1",
+    "MRC-6.2.2.1-2",
+    "MRC-6.2.2.1-3",
+    "MRC-6.2.2.1-4",
+    "MRC-6.2.2.2-1",
+    "MRC-6.2.2.2-2",
+    "MRC-6.2.2.2-3",
+    "MRC-6.2.2.2-4",
+    "MRC-6.2.2.2-6",
+    "MRC-6.2.2.4-1",
+    "MRC-7.5.2-5",
+    "MRC-7.5.5.1-2",
+    "MRC-7.5.5.2-2",
+)
+def test_messages_of_every_shape(peer: ResponderPeer) -> None:
+    pmtu = peer.pmtu
+    for length in (0, 1, 2, 3, 4, pmtu - 1, pmtu, pmtu + 1, 2 * pmtu, 3 * pmtu + 2):
+        peer.transfer(length=length)
+        if peer.declared.max_wimm:
+            peer.transfer(length=length, immediate=True)
+    peer.request(4)
+    peer.settle()
+
+
+def _mixed_messages(peer: ResponderPeer) -> None:
+    if not peer.declared.max_wimm:
+        peer.cannot("the device takes no WriteIMM")
+    for immediate in (False, True, True, False, False, True, False, True):
+        peer.transfer(3, immediate=immediate)
+
+
+@exercises("MRC-6.2.2.4-1", "MRC-6.2.2.4-2")
+def test_rqmsn_steps_only_for_write_immediates(peer: ResponderPeer) -> None:
+    _mixed_messages(peer)
+
+
+@exercises("MRC-6.2.2.4-1", "MRC-6.2.2.4-2", once=True)
+def test_msn_and_rqmsn_wrap(peer: ResponderPeer) -> None:
+    peer.needs_hook(Hook.PRESET_COUNTERS)
+    peer.call("preset_counters", msn=_LAST_MSN - 2, rqmsn=_LAST_MSN - 1, rcvd_bytes=0)
+    peer.session.wire.record(trace.CountersPreset(peer.sender.qpn, 0))
+    _mixed_messages(peer)
