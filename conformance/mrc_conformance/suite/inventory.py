@@ -5,19 +5,22 @@ from functools import cache
 from typing import get_type_hints
 
 from mrc_conformance.suite import stories, topics, transcripts
-from mrc_conformance.tester import RequestorPeer, ResponderPeer, SwitchPeer
-from mrc_conformance.tester.case import ExplorationPlan, plan_of
+from mrc_conformance.tester import ResponderPeer
+from mrc_conformance.tester.case import ExplorationPlan, SwitchPlan, plan_of
 
 Case = Callable[..., None]
 ROLES = ("requestor", "responder", "switch")
-_ROLE_FACING = {RequestorPeer: "responder", ResponderPeer: "requestor", SwitchPeer: "switch"}
 
 
 @cache
 def role_of(case: Case) -> str:
     """The role in which a case tests the device. It follows from the peer that the tester plays."""
     plan = plan_of(case)
-    return plan.side if isinstance(plan, ExplorationPlan) else _ROLE_FACING[get_type_hints(case)["peer"]]
+    if isinstance(plan, ExplorationPlan):
+        return plan.side
+    if isinstance(plan, SwitchPlan):
+        return "switch"
+    return "requestor" if get_type_hints(case)["peer"] is ResponderPeer else "responder"
 
 
 def case_id(case: Case, test_name: str) -> str:
