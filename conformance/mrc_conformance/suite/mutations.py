@@ -54,9 +54,15 @@ CHANGES: dict[str, Change] = {}
 FAMILIES: dict[re.Pattern[str], Callable[[int], Change]] = {}  # variants with a seed in their name
 
 
+def _add(change: Change) -> None:
+    if change.name in CHANGES:
+        raise ValueError(f"two faults or variants are named {change.name}")
+    CHANGES[change.name] = change
+
+
 def _register(name: str, requirement: str | None, **more: Any) -> Callable[[type[T]], type[T]]:
     def register(part: type[T]) -> type[T]:
-        CHANGES[name] = Change(name, part.__doc__ or "", requirement, (part,), **more)
+        _add(Change(name, part.__doc__ or "", requirement, (part,), **more))
         return part
 
     return register
@@ -93,15 +99,15 @@ def variant(name: str, never_with: tuple[str, ...] = ()) -> Callable[[type[T]], 
 
 
 def configured_fault(name: str, requirement: str, description: str, **config: Any) -> None:
-    CHANGES[name] = Change(name, description, requirement, config=config)
+    _add(Change(name, description, requirement, config=config))
 
 
 def configured_variant(name: str, description: str, **config: Any) -> None:
-    CHANGES[name] = Change(name, description, None, config=config)
+    _add(Change(name, description, None, config=config))
 
 
 def layered_variant(name: str, description: str, habits: Habits) -> None:
-    CHANGES[name] = Change(name, description, None, layer=habits)
+    _add(Change(name, description, None, layer=habits))
 
 
 def leave_undeclared(name: str, *limits: str) -> None:
@@ -120,7 +126,7 @@ def on_the_way_out(
                     edit(packet)
                 return super().build(packet, udp_length)
 
-        CHANGES[name] = Change(name, edit.__doc__ or "", requirement, (Editing,))
+        _add(Change(name, edit.__doc__ or "", requirement, (Editing,)))
 
     return register
 

@@ -8,7 +8,7 @@ from mrc_reference.sending.reader import Reader
 from mrc_spec.packets import Packet, Write
 
 
-@fault("srh-dropped", "MRC-9.3.5.1-1")
+@fault("packets-with-an-srh-dropped", "MRC-9.3.5.1-1")
 class SrhDropped(Dropping):
     """A packet that still has its SRH is dropped."""
 
