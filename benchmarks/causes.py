@@ -13,7 +13,7 @@ from random import Random
 
 from mrc_conformance.suite.changes import CHANGES
 from mrc_conformance.tools.selfcheck.pool import run_all
-from mrc_conformance.tools.selfcheck.trials import Terms, folders_of, run_role
+from mrc_conformance.tools.selfcheck.trials import TrialOptions, folders_of, run_role
 from mrc_spec import catalogue
 from mrc_spec.device import Role
 
@@ -28,7 +28,7 @@ def folders(fault: str) -> tuple[str, ...]:
 
 def measure(faults: tuple[str, ...], cases: tuple[str, ...]) -> tuple[list[dict], float]:
     start = time.process_time()
-    report = run_role(faults, cases, Terms(seed=1))
+    report = run_role(faults, cases, TrialOptions(seed=1))
     return report["causes"], time.process_time() - start
 
 

@@ -14,8 +14,8 @@ import atheris
 with atheris.instrument_imports(
     include=["mrc_conformance.capture", "mrc_conformance.tools.check", "mrc_spec"]
 ):
-    from mrc_conformance.capture.sources import Source
-    from mrc_conformance.judge.capture_trackers.terms import Tap, Terms
+    from mrc_conformance.capture.sources import CaptureSource
+    from mrc_conformance.judge.capture_trackers.options import CaptureOptions, Tap
     from mrc_conformance.report.gate.policy import Gate
     from mrc_conformance.tools.check.account import account
     from mrc_conformance.tools.check.judging import judge
@@ -51,9 +51,11 @@ def main(seconds="600"):
 
         def judge_or_refuse(data):
             capture.write_bytes(data[1:])
-            with closing(Source(str(capture))) as source:
+            with closing(CaptureSource(str(capture))) as source:
                 try:
-                    judgement = judge([source], Terms(list(Tap)[sum(data[:1]) % 3]), lambda frames: None)
+                    judgement = judge(
+                        [source], CaptureOptions(list(Tap)[sum(data[:1]) % 3]), lambda frames: None
+                    )
                 except UsageError:
                     return
             account(judgement, {}, "", Gate(), lambda stem, capture: stem)

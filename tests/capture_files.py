@@ -6,7 +6,7 @@ from contextlib import closing, redirect_stderr, redirect_stdout
 from io import StringIO
 
 from helpers import Result
-from mrc_conformance.capture.sources import Source
+from mrc_conformance.capture.sources import CaptureSource
 from mrc_conformance.cli import main
 from mrc_conformance.tools.check.judging import judge
 from mrc_spec import headers
@@ -82,11 +82,11 @@ def judged(folder, records, terms):
     """With no report drawn."""
     path = folder / "capture"
     path.write_bytes(pcap(records))
-    with closing(Source(str(path))) as source:
+    with closing(CaptureSource(str(path))) as source:
         judgement = judge([source], terms, lambda frames: None)
     assert judgement.terms.tap is terms.tap, judgement.warnings
     return judgement
 
 
-def objections(folder, records, terms):
-    return list(judged(folder, records, terms).checker.court.findings.values())
+def violations(folder, records, terms):
+    return list(judged(folder, records, terms).checker.engine.findings.values())

@@ -2,7 +2,7 @@
 
 import json
 
-from mrc_conformance.tools.fabric.running import Orders, run
+from mrc_conformance.tools.fabric.running import FabricOptions, run
 from mrc_conformance.tools.fabric.scenario_file import load_scenario
 
 # At 10 Gb/s a few hundred packets last for many round trips.
@@ -20,4 +20,4 @@ def write_scenario(folder, **changes):
 
 
 def report_of(folder, changes=(), **orders):
-    return run(Orders(load_scenario(str(write_scenario(folder, **dict(changes)))), **orders))[1]
+    return run(FabricOptions(load_scenario(str(write_scenario(folder, **dict(changes)))), **orders))[1]

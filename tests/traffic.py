@@ -7,7 +7,7 @@ from itertools import count
 from random import Random
 
 from endpoints import MACS
-from mrc_conformance.capture.reader import Record
+from mrc_conformance.capture.reader import CaptureRecord
 from mrc_conformance.suite.changes import CHANGES, build_endpoint
 from mrc_reference.config import Config, Refused
 from mrc_spec import psn
@@ -184,7 +184,7 @@ def transfer(scene=Scene(), changes=(), seed=1, most_frames=6000):
     qps = [_connect(scene, ends, addresses) for _ in range(scene.qps)]
 
     def go_on(place, step, port, data):
-        traffic.taps[TAPS[place]].append(Record(EPOCH_NS + now, data, 0, port - 1))
+        traffic.taps[TAPS[place]].append(CaptureRecord(EPOCH_NS + now, data, 0, port - 1))
         if place + step not in range(len(TAPS)):
             ends[place // 2].receive(port, data, now)
         elif data := _after_half_the_way(scene, data, random):

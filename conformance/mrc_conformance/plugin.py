@@ -24,7 +24,7 @@ class _OwnPytest:
     """What `mrc run` does around pytest, done from inside it."""
 
     def __init__(
-        self, run: Run, driver: Cases | workers.Foreman, exits: ExitStack, *, has_cases: bool
+        self, run: Run, driver: Cases | workers.Dispatcher, exits: ExitStack, *, has_cases: bool
     ) -> None:
         self._run = run
         self._driver = driver
@@ -149,6 +149,6 @@ def pytest_configure(config: pytest.Config) -> None:
         config.pluginmanager.register(_Unwritable(error))
         return
     spread = getattr(given, "dist", "no") != "no" and given.tx and not given.collectonly
-    driver = workers.Foreman(run) if spread else Cases(run.station(), run.record)
+    driver = workers.Dispatcher(run) if spread else Cases(run.station(), run.record)
     config.pluginmanager.register(driver)
     config.pluginmanager.register(_OwnPytest(run, driver, until_the_end, has_cases=has_cases))

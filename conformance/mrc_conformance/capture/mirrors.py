@@ -3,7 +3,7 @@
 import zlib
 from typing import NamedTuple
 
-from mrc_conformance.capture.reader import Record, behind_ethernet
+from mrc_conformance.capture.reader import CaptureRecord, behind_ethernet
 from mrc_conformance.judge.trace import FCS_SIZE
 from mrc_spec import constants, headers
 
@@ -17,7 +17,7 @@ _MORE_FRAGMENTS = 1
 
 
 class Mirrored(NamedTuple):
-    record: Record
+    record: CaptureRecord
     truncated: bool  # by the mirror, which does not say by how much
     session: tuple[bytes, int]
     sequence: int | None
@@ -42,7 +42,7 @@ def outermost_ip(frame: bytes) -> IpHeader | None:
     return None
 
 
-def unwrap(record: Record) -> Mirrored | None:
+def unwrap(record: CaptureRecord) -> Mirrored | None:
     """None unless the frame is a mirror's tunnel."""
     if not (outer := outermost_ip(record.data)):
         return None
@@ -83,7 +83,7 @@ def ends_in_its_fcs(frame: bytes) -> bool:
     return zlib.crc32(frame[:-FCS_SIZE]).to_bytes(FCS_SIZE, "little") == frame[-FCS_SIZE:]
 
 
-def as_truncated(record: Record) -> Record:
+def as_truncated(record: CaptureRecord) -> CaptureRecord:
     """With all that its IP length counts, and the frame lacks, put down to the capture."""
     if ends_in_its_fcs(record.data):  # a new one, for what the mirror kept
         record = record._replace(data=record.data[:-FCS_SIZE])
@@ -101,7 +101,7 @@ class Unwrapper:
         self.lost = 0
         self._sequences: dict[tuple[bytes, int], int] = {}
 
-    def inner(self, record: Record) -> Record:
+    def inner(self, record: CaptureRecord) -> CaptureRecord:
         """The record itself, if it is no tunnel."""
         for _ in range(MAX_TUNNELS):
             if not (mirrored := unwrap(record)):

@@ -23,7 +23,7 @@ _record = tuple.__new__  # twice as quick as a named tuple's own
 _UNKNOWN_COUNT = (1 << 64) - 1
 
 
-class Record(NamedTuple):
+class CaptureRecord(NamedTuple):
     time: int  # nanoseconds
     data: bytes  # with a blank Ethernet header if the link type has none
     uncaptured: int  # bytes that the snap length removed
@@ -31,7 +31,7 @@ class Record(NamedTuple):
 
 
 @dataclass
-class Ledger:
+class FileInfo:
     """What a file has said of itself so far."""
 
     is_pcapng: bool = False
@@ -98,7 +98,9 @@ def _after(start: bytes, file: BufferedReader) -> BufferedReader:
     return cast(BufferedReader, Rejoined())
 
 
-def read_capture(file: BufferedReader, name: str, ledger: Ledger | None = None) -> Iterator[Record]:
+def read_capture(
+    file: BufferedReader, name: str, file_info: FileInfo | None = None
+) -> Iterator[CaptureRecord]:
     """Raises UsageError for what is not a capture, and CutShort after the last whole record of one."""
     try:
         stream = _Stream(file, name)
@@ -108,16 +110,16 @@ def read_capture(file: BufferedReader, name: str, ledger: Ledger | None = None) 
     if not chunk:
         raise stream.refuse("the file is empty", 0)
     if int.from_bytes(chunk[:4]) == layout.SECTION:
-        ledger = ledger or Ledger()
-        ledger.is_pcapng = True
-        return _read_pcapng(stream, chunk, ledger)
+        file_info = file_info or FileInfo()
+        file_info.is_pcapng = True
+        return _read_pcapng(stream, chunk, file_info)
     for order in "<>":
         if tick := layout.PCAP_NANOSECONDS_PER_TICK.get(struct.unpack_from(f"{order}I", chunk)[0]):
             return _read_pcap(stream, chunk, order, tick)
     raise stream.refuse(f"not a pcap or pcapng file (it starts with {chunk[:4].hex()})", 0)
 
 
-def _read_pcap(stream: _Stream, chunk: bytes, order: str, tick: int) -> Iterator[Record]:
+def _read_pcap(stream: _Stream, chunk: bytes, order: str, tick: int) -> Iterator[CaptureRecord]:
     try:
         chunk, at = stream.refill(chunk, 0, _PCAP_HEADER_SIZE), _PCAP_HEADER_SIZE
     except CutShort:
@@ -142,7 +144,7 @@ def _read_pcap(stream: _Stream, chunk: bytes, order: str, tick: int) -> Iterator
         at = start + captured
         data = chunk[start:at] if is_ethernet else _as_ethernet(link, chunk[start:at])
         uncaptured = length - captured if length > captured else 0
-        yield _record(Record, (seconds * 1_000_000_000 + ticks * tick, data, uncaptured, 0))
+        yield _record(CaptureRecord, (seconds * 1_000_000_000 + ticks * tick, data, uncaptured, 0))
 
 
 def _blocks(stream: _Stream, chunk: bytes) -> Iterator[tuple[int, int, str, bytes]]:
@@ -171,7 +173,7 @@ def _blocks(stream: _Stream, chunk: bytes) -> Iterator[tuple[int, int, str, byte
         at = end
 
 
-def _read_pcapng(stream: _Stream, chunk: bytes, ledger: Ledger) -> Iterator[Record]:
+def _read_pcapng(stream: _Stream, chunk: bytes, file_info: FileInfo) -> Iterator[CaptureRecord]:
     interfaces: list[_Interface] = []
     dropped: dict[tuple[int, int], int] = {}  # the statistics are running totals
     for start, kind, order, body in _blocks(stream, chunk):
@@ -183,25 +185,25 @@ def _read_pcapng(stream: _Stream, chunk: bytes, ledger: Ledger) -> Iterator[Reco
                     raise stream.refuse(f"an impossible record length, {captured}", start + 20)
                 number, link, _, rate, offset_ns = interfaces[which]
                 if options := body[20 + captured + -captured % 4 :]:
-                    ledger.drops += _count(_options(options, order).get(layout.PACKET_DROPS), order)
+                    file_info.drops += _count(_options(options, order).get(layout.PACKET_DROPS), order)
                 time = (high << 32 | low) * 1_000_000_000 // rate + offset_ns
-                yield Record(
+                yield CaptureRecord(
                     time, _as_ethernet(link, body[20 : 20 + captured]), max(size - captured, 0), number
                 )
             elif kind == layout.SIMPLE_PACKET:
                 (size,), first = struct.unpack_from(f"{order}I", body), interfaces[0]
                 data = body[4 : 4 + min(size, first.snap_length or size)]
-                yield Record(0, _as_ethernet(first.link, data), size - len(data), first.number)
+                yield CaptureRecord(0, _as_ethernet(first.link, data), size - len(data), first.number)
             elif kind == layout.SECTION:
                 interfaces = []
             elif kind == layout.INTERFACE:
-                interfaces.append(_interface(stream, start, order, body, ledger.interfaces))
-                ledger.interfaces += 1
+                interfaces.append(_interface(stream, start, order, body, file_info.interfaces))
+                file_info.interfaces += 1
             elif kind == layout.INTERFACE_STATISTICS:
                 number = interfaces[struct.unpack_from(f"{order}I", body)[0]].number
                 for code in (layout.INTERFACE_DROPS, layout.SYSTEM_DROPS):
                     total = _count(_options(body[12:], order).get(code), order)
-                    ledger.drops += max(total - dropped.get((number, code), 0), 0)
+                    file_info.drops += max(total - dropped.get((number, code), 0), 0)
                     dropped[number, code] = max(total, dropped.get((number, code), 0))
         except (struct.error, IndexError):
             raise stream.refuse("a block that is too short, or names no known interface", start) from None

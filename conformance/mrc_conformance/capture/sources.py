@@ -11,7 +11,7 @@ from typing import Any
 from mrc_conformance.util.errors import UsageError
 
 
-class Source:
+class CaptureSource:
     def __init__(self, name: str, *, twice: bool = False) -> None:
         """With `twice`, what a pipe gives is kept in a temporary file, to be read again."""
         self.name = name
@@ -54,7 +54,7 @@ class Source:
 
 
 class _Reading(io.RawIOBase):
-    def __init__(self, source: Source) -> None:
+    def __init__(self, source: CaptureSource) -> None:
         self._source = source
 
     def readable(self) -> bool:

@@ -47,12 +47,12 @@ def _libmrc(arguments: argparse.Namespace) -> int:
         return command.run(arguments)
     if arguments.libmrc not in (None, DEFAULT_LIBRARY) or arguments.verify_abi or _tuned(arguments):
         raise UsageError("a bundle holds no options; give them to it where it is started")
-    write_file(str(arguments.bundle), bundle(), _objection, executable=True)
+    write_file(str(arguments.bundle), bundle(), _violation, executable=True)
     print(printable(f"Wrote {arguments.bundle}. It needs only Python 3.9 or later, and takes --libmrc PATH."))
     return 0
 
 
-def _objection(path: Path) -> str | None:
+def _violation(path: Path) -> str | None:
     return None if is_a_bundle(path) else "exists, and is not a bundle of the agent; name another file"
 
 

@@ -5,12 +5,12 @@ from collections.abc import Iterator
 from contextlib import ExitStack, closing
 from pathlib import Path
 
-from mrc_conformance.capture.sources import Source
+from mrc_conformance.capture.sources import CaptureSource
 from mrc_conformance.device.profile.loader import load_profile
-from mrc_conformance.judge.capture_trackers.terms import Tap, Terms
+from mrc_conformance.judge.capture_trackers.options import CaptureOptions, Tap
 from mrc_conformance.report import document
 from mrc_conformance.report.output.reporter import Reporter
-from mrc_conformance.report.record import Kind, now
+from mrc_conformance.report.record import ReportKind, now
 from mrc_conformance.runner.options import Options
 from mrc_conformance.tools.check.account import account
 from mrc_conformance.tools.check.judging import judge
@@ -24,7 +24,7 @@ from mrc_spec.device import Role
 
 def main(arguments: argparse.Namespace) -> int:
     terms, options = _terms(arguments), Options.for_a_report(arguments, device=arguments.device).checked()
-    gate, again = options.gate(Kind.CHECK), shell_line(_again(arguments))
+    gate, again = options.gate(ReportKind.CHECK), shell_line(_again(arguments))
     about = {
         "files": arguments.captures,
         "tap_asked_for": terms.tap,
@@ -33,11 +33,13 @@ def main(arguments: argparse.Namespace) -> int:
     }
     with ExitStack() as stack:
         twice = terms.tap is not Tap.MIDDLE
-        sources = [stack.enter_context(closing(Source(name, twice=twice))) for name in arguments.captures]
+        sources = [
+            stack.enter_context(closing(CaptureSource(name, twice=twice))) for name in arguments.captures
+        ]
         captures = [Path("/dev/stdin" if name == "-" else name) for name in arguments.captures]
         reporter = stack.enter_context(Reporter(options.out, [*options.inputs, *captures]))
         with one_interruption() as ignore_signals:
-            reporter.begin(document.just_begun(Kind.CHECK))
+            reporter.begin(document.just_begun(ReportKind.CHECK))
             with showing_progress(sources) as on_progress:
                 judgement = judge(sources, terms, on_progress)
             ignore_signals()
@@ -46,7 +48,7 @@ def main(arguments: argparse.Namespace) -> int:
         return reporter.deliver(report, as_json=arguments.json)
 
 
-def _terms(arguments: argparse.Namespace) -> Terms:
+def _terms(arguments: argparse.Namespace) -> CaptureOptions:
     names = arguments.captures
     paths = [name if name == "-" else Path(name).resolve() for name in names]
     if len(set(paths)) < len(paths):
@@ -62,7 +64,7 @@ def _terms(arguments: argparse.Namespace) -> Terms:
         )
     declared = {profile.udp_port} if profile and "udp_port" in profile.given else set()
     ports = frozenset(arguments.port or UDP_PORTS | declared)
-    return Terms(
+    return CaptureOptions(
         Tap(arguments.tap), [each.packed for each in arguments.at], profile, ports, arguments.truncated_at
     )
 

@@ -8,7 +8,7 @@ from ipaddress import ip_address
 
 from mrc_conformance.capture.mirrors import Unwrapper
 from mrc_conformance.capture.reader import CutShort, read_capture
-from mrc_conformance.capture.sources import Source
+from mrc_conformance.capture.sources import CaptureSource
 from mrc_conformance.judge.notation import describe
 from mrc_conformance.report.fields import Dissection, dissect, frame_fields
 from mrc_conformance.util.text import printable
@@ -18,7 +18,7 @@ from mrc_spec.decode import FrameError
 
 def main(arguments: argparse.Namespace) -> int:
     unwrapper = Unwrapper()
-    with closing(Source(arguments.capture)) as source:
+    with closing(CaptureSource(arguments.capture)) as source:
         try:
             start = None
             records = map(unwrapper.inner, read_capture(source.from_the_start(), source.name))

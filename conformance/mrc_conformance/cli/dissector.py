@@ -12,7 +12,7 @@ def main(arguments: argparse.Namespace) -> int:
     if arguments.file == "-":
         print(lua_source(), end="")
         return 0
-    write_file(arguments.file, lua_source().encode(), _objection)
+    write_file(arguments.file, lua_source().encode(), _violation)
     name, command = (
         one_line(as_typed(arguments.file)),
         shell_line(["tshark", "-X", f"lua_script:{arguments.file}"]),
@@ -21,7 +21,7 @@ def main(arguments: argparse.Namespace) -> int:
     return 0
 
 
-def _objection(path: Path) -> str | None:
+def _violation(path: Path) -> str | None:
     signature = SIGNATURE.rstrip().encode()
     with path.open("rb") as file:
         is_ours = file.read(len(signature)) == signature

@@ -11,15 +11,20 @@ from mrc_conformance.device.profile.model import Profile
 from mrc_conformance.report.record import Document
 from mrc_conformance.report.terminal import new_console, show_private
 from mrc_conformance.runner.options import Options
-from mrc_conformance.tools.doctor.checks import Check, Status
+from mrc_conformance.tools.doctor.bed import BedUnderCheck
+from mrc_conformance.tools.doctor.checks import Check, CheckStatus
 from mrc_conformance.tools.doctor.examination import examine
-from mrc_conformance.tools.doctor.patient import Patient
 from mrc_conformance.util import private_output
 from mrc_conformance.util.interruption import one_interruption
 from mrc_conformance.util.text import printable
 
 FORMAT = 1
-_STYLES = {Status.OK: "green", Status.WARNING: "yellow", Status.PROBLEM: "bold red", Status.SKIPPED: "dim"}
+_STYLES = {
+    CheckStatus.OK: "green",
+    CheckStatus.WARNING: "yellow",
+    CheckStatus.PROBLEM: "bold red",
+    CheckStatus.SKIPPED: "dim",
+}
 _INDENT = "\n" + " " * 21
 
 
@@ -33,7 +38,7 @@ def main(arguments: argparse.Namespace) -> int:
     fit = all(result["fit"] for result in results)
     if arguments.json:
         print(json.dumps({"format": FORMAT, "fit": fit, "beds": results}, indent=1))
-    warned = any(check["status"] is Status.WARNING for result in results for check in result["checks"])
+    warned = any(check["status"] is CheckStatus.WARNING for result in results for check in result["checks"])
     console.print(
         f"Fit for a run{', but read the warnings' * warned}."
         if fit
@@ -43,7 +48,7 @@ def main(arguments: argparse.Namespace) -> int:
 
 
 def _examine(bed: Profile, console: Console) -> Document:
-    patient, checks = Patient(bed), []
+    patient, checks = BedUnderCheck(bed), []
     if bed.bed:
         console.print(printable(f"Bed {bed.bed}"))
     for step, check in examine(patient):
@@ -52,12 +57,12 @@ def _examine(bed: Profile, console: Console) -> Document:
     lines = _profile_lines(bed, patient.found)
     if lines:
         console.print(f"\nFor the profile, in place of any keys of the same name:\n\n{lines}")
-    fit = all(check["status"] is not Status.PROBLEM for check in checks)
+    fit = all(check["status"] is not CheckStatus.PROBLEM for check in checks)
     return {"bed": bed.bed, "fit": fit, "checks": checks, "profile_lines": lines}
 
 
 def _show(step: str, check: Check, console: Console) -> None:
-    status = check.status.upper() if check.status is Status.PROBLEM else check.status
+    status = check.status.upper() if check.status is CheckStatus.PROBLEM else check.status
     text = printable(check.message + (f"\nmend: {check.mend}" if check.mend else "")).replace("\n", _INDENT)
     console.print(Text(f"{status:<8} ", _STYLES.get(check.status, "")) + Text(f"{step:<12}{text}"))
 

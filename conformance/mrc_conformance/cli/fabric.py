@@ -7,11 +7,11 @@ from pathlib import Path
 from mrc_conformance.report import document
 from mrc_conformance.report.fabric_digest import PLOTS
 from mrc_conformance.report.output.reporter import Reporter
-from mrc_conformance.report.record import Kind
+from mrc_conformance.report.record import ReportKind
 from mrc_conformance.runner.options import Options
 from mrc_conformance.tools.fabric.account import captures
 from mrc_conformance.tools.fabric.plots import plots
-from mrc_conformance.tools.fabric.running import Orders, run
+from mrc_conformance.tools.fabric.running import FabricOptions, run
 from mrc_conformance.tools.fabric.scenario_file import BUILT_IN, load_scenario
 from mrc_conformance.util.interruption import one_interruption
 from mrc_conformance.util.text import shell_line
@@ -22,11 +22,11 @@ def main(arguments: argparse.Namespace) -> int:
         print("\n".join(f"{name:<13} {load_scenario(name).description}" for name in BUILT_IN))
         return 0
     options = Options.for_a_report(arguments, seed=arguments.seed).checked()
-    scenario, gate = load_scenario(arguments.scenario), options.gate(Kind.FABRIC)
+    scenario, gate = load_scenario(arguments.scenario), options.gate(ReportKind.FABRIC)
     inputs = [*options.inputs, *arguments.device, Path(arguments.scenario)]
     with Reporter(options.out, inputs, PLOTS) as reporter:
         folder = reporter.folder
-        orders = Orders(
+        orders = FabricOptions(
             scenario,
             arguments.seed,
             arguments.device,
@@ -41,7 +41,7 @@ def main(arguments: argparse.Namespace) -> int:
             on_reaching=reporter.note_a_device,
         )
         with one_interruption() as ignore_signals:
-            reporter.begin(document.just_begun(Kind.FABRIC, arguments.seed))
+            reporter.begin(document.just_begun(ReportKind.FABRIC, arguments.seed))
             experiment, report = run(orders)
             ignore_signals()
             if folder:

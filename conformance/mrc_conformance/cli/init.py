@@ -21,8 +21,8 @@ def main(arguments: argparse.Namespace) -> int:
     if arguments.file == "-":
         print(text, end="")
         return 0
-    objection = None if arguments.force else "exists; name another file, or add --force to replace it"
-    write_file(arguments.file, text.encode(), lambda path: objection)
+    violation = None if arguments.force else "exists; name another file, or add --force to replace it"
+    write_file(arguments.file, text.encode(), lambda path: violation)
     name, device = one_line(as_typed(arguments.file)), shell_line(["--device", arguments.file])
     print(f"Wrote {name}. Edit it, then: mrc doctor {device} && mrc run {device} --out out")
     return 0

@@ -15,7 +15,7 @@ from mrc_conformance.runner.collection import Cases
 from mrc_conformance.runner.options import Options
 from mrc_conformance.runner.run import NOTHING_SELECTED, Run
 from mrc_conformance.runner.station import Station
-from mrc_conformance.runner.workers import REMOTE_ADVICE, Foreman
+from mrc_conformance.runner.workers import REMOTE_ADVICE, Dispatcher
 from mrc_conformance.util import private_output
 from mrc_conformance.util.errors import UsageError
 
@@ -37,7 +37,7 @@ def main(arguments: argparse.Namespace) -> int:
 
     def work(station: Station) -> None:
         if spreading:
-            _run_pytest(run, Foreman(run, sealed.ENVIRONMENT), spreading)
+            _run_pytest(run, Dispatcher(run, sealed.ENVIRONMENT), spreading)
             return
         station.start()
         if station.bench:
@@ -71,7 +71,7 @@ def _spreading(arguments: argparse.Namespace, run: Run) -> list[str]:
     ]
 
 
-def _run_pytest(run: Run, plugin: Cases | Foreman, arguments: list[str]) -> None:
+def _run_pytest(run: Run, plugin: Cases | Dispatcher, arguments: list[str]) -> None:
     with showing_progress() as run.on_progress:
         status, said = sealed.run_pytest(plugin, arguments, run.record.selection["keyword"])
     if plugin.error:

@@ -16,7 +16,7 @@ from mrc_conformance.tools.selfcheck.pool import run_all
 from mrc_conformance.tools.selfcheck.trials import (
     MOST_STORIES,
     FaultTrial,
-    Terms,
+    TrialOptions,
     VariantTrial,
     try_fault,
     try_fault_behind_layers,
@@ -44,7 +44,7 @@ def _in_turn(items: list[T], share: int, rotation: str | None) -> list[T]:
 def _jobs(arguments: argparse.Namespace) -> list[Callable[[], Trial]]:
     """The longest first, so that the cores finish together."""
     terms, rotation = (
-        Terms(Options(seed=arguments.seed).checked().seed or 0, arguments.thorough),
+        TrialOptions(Options(seed=arguments.seed).checked().seed or 0, arguments.thorough),
         arguments.rotation,
     )
     faults = [find(name, is_fault=True) for name in dict.fromkeys(arguments.fault)]
@@ -66,7 +66,7 @@ def _jobs(arguments: argparse.Namespace) -> list[Callable[[], Trial]]:
         *_in_turn(combinations.draw_layered(counts[1], terms.seed), _DRAWS, rotation),
         *_in_turn(combinations.draw(counts[0], terms.seed), _DRAWS, rotation),
     ]
-    trials: list[tuple[Callable[[str, Terms], Trial], Change]] = [(try_fault, each) for each in faults]
+    trials: list[tuple[Callable[[str, TrialOptions], Trial], Change]] = [(try_fault, each) for each in faults]
     trials += [(try_fault_behind_layers, each) for each in hidden if each.role is Role.ENDPOINT]
     return [
         *(partial(trial, each.name, terms) for trial, each in trials if each.deep),

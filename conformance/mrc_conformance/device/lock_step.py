@@ -12,7 +12,7 @@ from mrc_spec.device import Link
 _PORTS_ON_OFFER = 8
 
 
-class Control(Protocol):
+class ControlChannel(Protocol):
     def call(self, op: str, arguments: Message) -> Message: ...
 
     def close(self) -> str: ...
@@ -21,7 +21,7 @@ class Control(Protocol):
 class LockStep:
     real_time = False
 
-    def __init__(self, profile: Profile, control: Control) -> None:
+    def __init__(self, profile: Profile, control: ControlChannel) -> None:
         self._control = control
         self._now = 0
         self._unsent: list[Message] = []

@@ -6,15 +6,15 @@ from enum import StrEnum
 
 from mrc_conformance.judge import assumptions, trace
 from mrc_conformance.judge.assumptions import Assumption
-from mrc_conformance.judge.outcome import Broken
+from mrc_conformance.judge.outcome import Violation
 from mrc_conformance.judge.registry import Rule, rules_for
-from mrc_conformance.judge.trace import Departure, Event
+from mrc_conformance.judge.trace import Event, TranscriptMismatch
 from mrc_conformance.judge.trackers.context import Context, Facts
 from mrc_conformance.judge.trackers.observations import Observation
 from mrc_conformance.judge.trackers.observer import Observer
 from mrc_conformance.judge.trackers.readings import Readings
 from mrc_conformance.judge.trackers.requestor.measurements import Measurement, measurements
-from mrc_conformance.judge.trackers.switch.observations import Journey
+from mrc_conformance.judge.trackers.switch.observations import TransitEnded
 from mrc_conformance.judge.trackers.switch.observer import SwitchObserver
 from mrc_conformance.util.wording import add_message
 from mrc_spec import catalogue
@@ -69,7 +69,7 @@ class Finding:
         return f"{self.message}, but that rests on the tester's own assumptions; {keys} would settle it"
 
 
-_PAUSES = (trace.Settled, trace.Lull)
+_PAUSES = (trace.Settled, trace.Quiesced)
 # After one of these, even a frame's own contents may depend on when the call took effect.
 _ORDERS = (
     trace.Configured,
@@ -81,7 +81,7 @@ _ORDERS = (
 )
 
 
-class Court:
+class RuleEngine:
     """What the judges of an endpoint and of a switch share."""
 
     TRANSCRIPTS_ASSUME: tuple[Assumption, ...] = ()
@@ -130,14 +130,14 @@ class Court:
         else:
             self._paused |= isinstance(event, _PAUSES)
             self._ordered |= isinstance(event, _ORDERS)
-            if type(event) is Departure and self.applies(event.requirement):
-                broken = Broken(event.message, event.expected)
+            if type(event) is TranscriptMismatch and self.applies(event.requirement):
+                broken = Violation(event.message, event.expected)
                 self._note(event.requirement, "transcript", broken, event.frame, self.TRANSCRIPTS_ASSUME)
         for observation in self.observe(event):
             for rule in self._rules_for(type(observation)):
                 if (outcome := rule.check(observation)) is not None:
                     self.exercised.add(rule.requirement)
-                    if type(outcome) is Broken:
+                    if type(outcome) is Violation:
                         assumed = self.assumed_by(rule, observation)
                         self._note(
                             rule.requirement, rule.check.__name__, outcome, observation.frame_number, assumed
@@ -156,7 +156,12 @@ class Court:
         return tuple(each for each in assumed if self._paused or each is not assumptions.SETTLE)
 
     def _note(
-        self, requirement: str, rule: str, broken: Broken, frame: int | None, assumed: tuple[Assumption, ...]
+        self,
+        requirement: str,
+        rule: str,
+        broken: Violation,
+        frame: int | None,
+        assumed: tuple[Assumption, ...],
     ) -> None:
         facts, assumed = self.context.facts, tuple(dict.fromkeys((*assumed, *broken.assumes)))
         doubts = tuple(each for each in assumed if each in facts.ours and each not in facts.bounds)
@@ -191,7 +196,7 @@ class Court:
             )
 
 
-class Judge(Court):
+class Judge(RuleEngine):
     TRANSCRIPTS_ASSUME = (assumptions.SETTLE, assumptions.REPLY_TIMEOUT, assumptions.CONTROL_DELAY)
 
     def __init__(self, facts: Facts, readings: Readings) -> None:
@@ -224,14 +229,14 @@ class Judge(Court):
             ]
         finally:
             self.context.readings = readings
-        return any(type(outcome) is Broken for outcome in outcomes)
+        return any(type(outcome) is Violation for outcome in outcomes)
 
     @property
     def measurements(self) -> list[Measurement]:
         return [each for sender in self.observer.senders.active for each in measurements(sender)]
 
 
-class SwitchJudge(Court):
+class SwitchJudge(RuleEngine):
     def __init__(self, facts: Facts, readings: Readings, config: SwitchConfig) -> None:
         super().__init__(facts, readings, Role.SWITCH)
         self.observer = SwitchObserver(self.context, config)
@@ -240,5 +245,5 @@ class SwitchJudge(Court):
         return self.observer.feed(event)
 
     def assumed_by(self, rule: Rule, observation: Observation) -> tuple[Assumption, ...]:
-        lost = isinstance(observation, Journey) and observation.lost
+        lost = isinstance(observation, TransitEnded) and observation.lost
         return (assumptions.REPLY_TIMEOUT,) if lost else ()

@@ -14,7 +14,7 @@ MET: Final = Met()
 
 
 @dataclass(frozen=True, slots=True)
-class Broken:
+class Violation:
     message: str  # what the device did
     expected: str  # what it should have done, in the timeline's notation
     frame: int | None = None  # by default, the frame that the observation is about
@@ -25,9 +25,9 @@ class Broken:
     assumes: tuple[Assumption, ...] = ()  # besides what the rule always does
 
 
-Outcome = Met | Broken | None
+Outcome = Met | Violation | None
 
 
-def objection(outcome: Outcome) -> Broken | None:
+def violation_only(outcome: Outcome) -> Violation | None:
     """For a check that can break a requirement, but is too little to count as exercising it."""
-    return outcome if isinstance(outcome, Broken) else None
+    return outcome if isinstance(outcome, Violation) else None

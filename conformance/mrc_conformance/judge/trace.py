@@ -128,7 +128,7 @@ class Settled:
 
 
 @dataclass(frozen=True, slots=True)
-class Dialect:
+class PeerReadings:
     """The options of the readings that the device's peer writes its feedback in."""
 
     options: Mapping[str, str]
@@ -202,7 +202,7 @@ class PathsChanged:
 
 
 @dataclass(frozen=True, slots=True)
-class Lull:
+class Quiesced:
     """The device has acted on all feedback so far, and all that it sent by `time` has been seen."""
 
     time: int
@@ -231,7 +231,7 @@ class PortsUnproven:
 
 
 @dataclass(frozen=True, slots=True)
-class Departure:
+class TranscriptMismatch:
     """The device did otherwise than a golden transcript marks as required."""
 
     requirement: str
@@ -256,7 +256,7 @@ Event = (
     | Configured
     | PortSet
     | Settled
-    | Dialect
+    | PeerReadings
     | WritePosted
     | UnsupportedPosted
     | CountersPreset
@@ -265,11 +265,11 @@ Event = (
     | Notified
     | EndpointOrdered
     | PathsChanged
-    | Lull
+    | Quiesced
     | QueueHeld
     | QueueReleased
     | PortsUnproven
-    | Departure
+    | TranscriptMismatch
 )
 
 

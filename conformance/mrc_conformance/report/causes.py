@@ -17,7 +17,7 @@ _FAR_MORE = 4  # times as many cases
 
 
 @dataclass(eq=False)
-class _Broken:
+class _Violated:
     """A requirement that failed or drew a warning."""
 
     name: str
@@ -31,12 +31,12 @@ class _Broken:
         """A case's id ends with its set-up, as in [ipv4-256-wrap]."""
         return all(set_ups.intersection(re.split(r"[][-]", case)[1:]) for case in self.cases)
 
-    def narrows(self, other: "_Broken") -> bool:
+    def narrows(self, other: "_Violated") -> bool:
         """Whether the other, which is more general, broke only where this one did."""
         return other.name in self.special_case_of and other.cases <= self.cases and self.in_its_own_case
 
 
-def _broken(document: Document) -> Iterator[_Broken]:
+def _broken(document: Document) -> Iterator[_Violated]:
     aims = {case["id"]: case["requirements"] for case in document.get("cases", ())}
     failures = digest.findings_by_requirement(document, Verdict.FAIL)
     for name, found in (digest.findings_by_requirement(document, Verdict.WARN) | failures).items():
@@ -45,10 +45,10 @@ def _broken(document: Document) -> Iterator[_Broken]:
         own = {case for case, named in aims.items() if name in named}
         general = {each["symptom_of"] for each in found if each.get("symptom_of")}
         general |= set(knock_on.NARROWS.get(name, ()))
-        yield _Broken(name, name in failures, found[0], cases, not own or bool(own & cases), general)
+        yield _Violated(name, name in failures, found[0], cases, not own or bool(own & cases), general)
 
 
-def _brings_on(cause: _Broken, effect: _Broken, cases: set[str]) -> bool:
+def _brings_on(cause: _Violated, effect: _Violated, cases: set[str]) -> bool:
     """`cases` are those of the cause, and of all that led to it."""
     if (effect.failed and not cause.failed) or effect.narrows(cause):
         return False
@@ -62,7 +62,7 @@ def _brings_on(cause: _Broken, effect: _Broken, cases: set[str]) -> bool:
     return 2 * len(effect.cases & cases) >= len(effect.cases)
 
 
-def _consequences(cause: _Broken, others: list[_Broken]) -> list[_Broken]:
+def _consequences(cause: _Violated, others: list[_Violated]) -> list[_Violated]:
     group, cases = [cause], set(cause.cases)
     for link in group:  # It grows, since a consequence can have consequences of its own.
         if link is not cause and link.name in knock_on.RESTATES and not knock_on.has_effects(link.name):
@@ -74,10 +74,10 @@ def _consequences(cause: _Broken, others: list[_Broken]) -> list[_Broken]:
     return group[1:]
 
 
-def _first_cause(broken: list[_Broken]) -> tuple[_Broken, list[_Broken]]:
+def _first_cause(broken: list[_Violated]) -> tuple[_Violated, list[_Violated]]:
     following = {each: _consequences(each, broken) for each in broken}
 
-    def unlikeliness(one: _Broken) -> tuple[int, ...]:
+    def unlikeliness(one: _Violated) -> tuple[int, ...]:
         is_explained = any(one in following[other] and other not in following[one] for other in broken)
         is_narrowed = any(other.narrows(one) and not one.narrows(other) for other in broken)
         is_minor = not knock_on.has_effects(one.name) and any(

@@ -13,7 +13,7 @@ from mrc_conformance.judge.trackers.readings import Readings
 from mrc_conformance.report import results, specification
 from mrc_conformance.report.causes import causes
 from mrc_conformance.report.gate.policy import Gate
-from mrc_conformance.report.record import FORMAT, SUITE_NAME, Document, Incident, Kind, Record, now
+from mrc_conformance.report.record import FORMAT, SUITE_NAME, Document, Incident, Record, ReportKind, now
 from mrc_conformance.report.results import CaseResult, ReportedFinding, RequirementResult
 from mrc_conformance.util import provenance
 from mrc_conformance.util.command_lines import program_of
@@ -27,7 +27,7 @@ _ONLY_IF_SET = {
 _UNFINISHED = Incident("the run is incomplete: it is still going on, or was stopped before its end")
 
 
-def heading(kind: Kind) -> Document:
+def heading(kind: ReportKind) -> Document:
     judged_against = specification.describe()
     notice = specification.notice(judged_against)
     return {
@@ -100,7 +100,7 @@ def unfinished(record: Record, gate: Gate) -> Document:
     return build(replace(record, incidents=[*record.incidents, _UNFINISHED]), gate)
 
 
-def just_begun(kind: Kind, seed: int = 0) -> Document:
+def just_begun(kind: ReportKind, seed: int = 0) -> Document:
     """For a command that has nothing to show until it ends."""
     return unfinished(Record(seed, {}, {}, now(), kind=kind), Gate())
 

@@ -7,7 +7,7 @@ from ipaddress import ip_address
 from typing import Any
 
 from mrc_conformance.capture.mirrors import outermost_ip
-from mrc_conformance.capture.reader import Record
+from mrc_conformance.capture.reader import CaptureRecord
 from mrc_spec.constants import MRC_OPCODE_SPACE
 from mrc_spec.decode import FrameError, decode, envelope_and_bth, ip_offsets
 from mrc_spec.headers import CODECS
@@ -37,7 +37,7 @@ class Cut:
 class Dissection:
     """What can be known of a captured frame. None stands for what cannot."""
 
-    record: Record
+    record: CaptureRecord
     content: Packet | FrameError
     cut: Cut | None = None
     trimmed: bool | None = False
@@ -46,7 +46,9 @@ class Dissection:
     error_is_the_cut: bool = False
 
 
-def dissect(record: Record, ports: Container[int] | None, trimmed_dscps: Container[int] | None) -> Dissection:
+def dissect(
+    record: CaptureRecord, ports: Container[int] | None, trimmed_dscps: Container[int] | None
+) -> Dissection:
     def decoded(data: bytes, uncaptured: int) -> Packet | FrameError:
         try:
             return decode(data, udp_ports=ports, trimmed_dscps=trimmed_dscps, uncaptured=uncaptured)

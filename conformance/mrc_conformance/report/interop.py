@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from mrc_conformance.judge.engine import Verdict
 from mrc_conformance.report import stored
-from mrc_conformance.report.record import Document, Kind
+from mrc_conformance.report.record import Document, ReportKind
 from mrc_conformance.util.errors import UsageError
 from mrc_spec import catalogue
 from mrc_spec.device import Capability, Role
@@ -21,7 +21,7 @@ _BY_OPTIONS = ("R3", "R4", "R5", "R7", "R13", "R14", "R19", "R21", "R24", "R27")
 
 
 @dataclass(frozen=True)
-class Habits:
+class InteropProfile:
     name: str
     readings: Mapping[str, frozenset[str]]
     capabilities: frozenset[Capability] | None  # None for a switch alone
@@ -41,7 +41,7 @@ class Split(NamedTuple):
     known: bool = True  # if not, a report does not show which option the device takes
 
 
-def _options(reading: str, pair: tuple[Habits, Habits]) -> Iterator[Split]:
+def _options(reading: str, pair: tuple[InteropProfile, InteropProfile]) -> Iterator[Split]:
     both, one = _IF_BOTH_HAVE.get(reading), _IF_ONE_HAS.get(reading)
     if (both and not all(each.has(both) for each in pair)) or (
         one and not any(each.has(one) for each in pair)
@@ -60,7 +60,7 @@ def _options(reading: str, pair: tuple[Habits, Habits]) -> Iterator[Split]:
         )
 
 
-def _between_endpoints(pair: tuple[Habits, Habits]) -> Iterator[Split]:
+def _between_endpoints(pair: tuple[InteropProfile, InteropProfile]) -> Iterator[Split]:
     ports = [each.udp_port for each in pair]
     if None in ports:
         yield from _options("R1", pair)
@@ -83,7 +83,7 @@ def _facing(one: str, other: str, way: int) -> tuple[str, str]:
     return (one, other) if way > 0 else (other, one)
 
 
-def splits(first: Habits, second: Habits) -> list[Split]:
+def splits(first: InteropProfile, second: InteropProfile) -> list[Split]:
     found = (
         list(_between_endpoints((first, second)))
         if None not in (first.capabilities, second.capabilities)
@@ -102,12 +102,12 @@ def splits(first: Habits, second: Habits) -> list[Split]:
     return sorted(found, key=lambda split: int(split.reading[1:]))
 
 
-def _habits_in(report: Document) -> Habits:
+def _habits_in(report: Document) -> InteropProfile:
     device, verdicts = report["device"], {each["id"]: each["verdict"] for each in report["requirements"]}
     roles, on_trims = device.get("roles", [Role.ENDPOINT]), verdicts.get(_STALE_LENGTHS)
     on_probes = verdicts.get(_ANSWERS_EV_PROBES)
     known = frozenset(each for each in Capability if each in device["capabilities"])
-    return Habits(
+    return InteropProfile(
         str(device["name"]),
         {each["id"]: frozenset(map(str, each["taken"])) for each in report["readings"]},
         known if Role.ENDPOINT in roles else None,
@@ -119,10 +119,10 @@ def _habits_in(report: Document) -> Habits:
     )
 
 
-def read_habits(path: Path) -> tuple[Habits, list[str]]:
+def read_habits(path: Path) -> tuple[InteropProfile, list[str]]:
     """From a report of `mrc run`, or its folder; with the requirements that it failed. Raises UsageError."""
     with stored.opened(path) as report:
-        if stored.kind_of(report) in (Kind.CHECK, Kind.FABRIC):
+        if stored.kind_of(report) in (ReportKind.CHECK, ReportKind.FABRIC):
             raise UsageError(f"{path} is not a report of `mrc run`")
         if not report["device"]:
             raise UsageError(f"the run in {path} never reached its device")

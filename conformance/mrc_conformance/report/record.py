@@ -17,7 +17,7 @@ REPORT_NAME = "report.json"
 Document = dict[str, Any]
 
 
-class Kind(StrEnum):
+class ReportKind(StrEnum):
     """The command that a report comes from."""
 
     RUN = "run"
@@ -54,7 +54,7 @@ class Record:
     left_out: dict[str, list[str]] = field(
         default_factory=dict
     )  # cases not selected, with their requirements
-    kind: Kind = Kind.RUN
+    kind: ReportKind = ReportKind.RUN
     every_capture: bool = False
     greetings: list[Document] = field(default_factory=list)  # a digest for each bed and role
 
@@ -71,7 +71,7 @@ class Record:
 
 
 @dataclass
-class News:
+class RunEvent:
     """From a test bed to the record, perhaps from another machine."""
 
     bed: str | None = None
@@ -93,7 +93,7 @@ class News:
         return json.dumps(asdict(self) | {"capture": b64encode(self.capture).decode()})
 
     @classmethod
-    def from_json(cls, text: str) -> "News":
+    def from_json(cls, text: str) -> "RunEvent":
         values = json.loads(text)
         values["capture"] = b64decode(values["capture"])
         values["case"] = values["case"] and CaseResult.restored(values["case"], values["case"]["findings"])

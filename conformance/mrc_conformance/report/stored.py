@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from mrc_conformance.report.record import FORMAT, REPORT_NAME, Document, Kind
+from mrc_conformance.report.record import FORMAT, REPORT_NAME, Document, ReportKind
 from mrc_conformance.util.errors import UsageError
 from mrc_conformance.util.files import read_at_most
 
@@ -27,11 +27,17 @@ def opened(report_or_folder: Path) -> Iterator[Document]:
         raise UsageError(f"{path} is not a report, or is damaged: {error!r:.200}") from None
 
 
-def kind_of(report: Document) -> Kind:
+def kind_of(report: Document) -> ReportKind:
     """The first release did not record it."""
     if "kind" in report:
-        return Kind(report["kind"])
+        return ReportKind(report["kind"])
     if "frames" in report or "scenario" in report:
-        return Kind.CHECK if "frames" in report else Kind.FABRIC
+        return ReportKind.CHECK if "frames" in report else ReportKind.FABRIC
     names = {case["id"].partition("/")[2].partition("[")[0] for case in report["cases"]}
-    return Kind.EXPLORE if "exploration" in names else Kind.REPLAY if "replay" in names else Kind.RUN
+    return (
+        ReportKind.EXPLORE
+        if "exploration" in names
+        else ReportKind.REPLAY
+        if "replay" in names
+        else ReportKind.RUN
+    )

@@ -20,18 +20,18 @@ _FRAME_LINE = re.compile(r" *(\d+)  (?:tester|requestor) (->|<-) (?:device|respo
 TEST_ENDS, CAPTURE_ENDS = ("tester", "device"), ("requestor", "responder")
 
 
-class Step(NamedTuple):
+class TimelineRow(NamedTuple):
     text: str
     frame: int | None = None
     from_device: bool = False
 
 
-def steps(lines: Sequence[str]) -> list[Step]:
+def steps(lines: Sequence[str]) -> list[TimelineRow]:
     """A stored timeline read back, without its last line of what was expected."""
     return [
-        Step(frame[3], int(frame[1]), frame[2] == "<-")
+        TimelineRow(frame[3], int(frame[1]), frame[2] == "<-")
         if (frame := _FRAME_LINE.match(line))
-        else Step(line.strip())
+        else TimelineRow(line.strip())
         for line in lines
         if not line.startswith(_EXPECTED)
     ]
@@ -94,7 +94,7 @@ def _line(
         case trace.WritePosted(_, request):
             kind = "Write" if request.immediate is None else "WriteIMM"
             text = f"posted            {kind}  {request.length} B  work request {request.wr_id}"
-        case trace.Lull(_, silent):
+        case trace.Quiesced(_, silent):
             text = (
                 "(the device fell silent)" if silent else "(the device had the settle time, and kept sending)"
             )

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from random import Random
 from typing import Any, NamedTuple
 
-from mrc_conformance.judge.engine import Court, Finding, Verdict
+from mrc_conformance.judge.engine import Finding, RuleEngine, Verdict
 from mrc_conformance.judge.trace import Event
 from mrc_conformance.judge.trackers.readings import Readings
 from mrc_conformance.judge.trackers.requestor.measurements import Measurement
@@ -22,8 +22,8 @@ from mrc_conformance.tester.case import (
     TooSlow,
 )
 from mrc_conformance.tester.pace import Pace
-from mrc_conformance.tester.responding.crowd import Crowd
 from mrc_conformance.tester.responding.dialect import dialect_of
+from mrc_conformance.tester.responding.group import ConnectionGroup
 from mrc_conformance.tester.session import Session
 from mrc_conformance.tester.switching.bench import SwitchBench
 from mrc_conformance.util import private_output
@@ -99,13 +99,13 @@ def run_case(
 
 def _on_endpoint(
     attempt: Attempt, bench: Bench, script: Script, setup: Setup, random: Random, pace: Pace
-) -> Court:
+) -> RuleEngine:
     dialect = dialect_of(bench) if script.judges_requestor else None
     session = Session(bench, attempt.readings, random, pace)
     attempt.events = session.wire.events
     try:
         peer = (
-            ResponderPeer(session, setup, Crowd(session, dialect))
+            ResponderPeer(session, setup, ConnectionGroup(session, dialect))
             if dialect
             else RequestorPeer(session, setup)
         )
@@ -119,7 +119,7 @@ def _on_endpoint(
 
 def _on_switch(
     attempt: Attempt, bench: SwitchBench, script: Script, setup: SwitchSetup, random: Random, pace: Pace
-) -> Court:
+) -> RuleEngine:
     wire, dropped = bench.new_wire(attempt.readings, random, pace), bench.attachment.dropped()
     attempt.events, peer = wire.events, SwitchPeer(wire, setup.subject, random)
     try:

@@ -12,8 +12,8 @@ from mrc_conformance.report import terminal
 from mrc_conformance.report.record import Record
 from mrc_conformance.report.results import CaseResult
 from mrc_conformance.runner.attempts import Script
-from mrc_conformance.runner.exploration.hunt import Hunt
 from mrc_conformance.runner.exploration.story import Side
+from mrc_conformance.runner.exploration.story_runner import StoryRunner
 from mrc_conformance.runner.station import Station
 from mrc_conformance.suite.inventory import case_id, requirements_by_case, role_of
 from mrc_conformance.tester.case import AnyPlan, ExplorationPlan, plan_of
@@ -48,12 +48,12 @@ def keep_for(items: list[pytest.Item], requirements: list[str]) -> None:
         item.extra_keyword_matches.add(_id(item))
 
 
-class Performer:
+class CaseRunner:
     """Runs a case's function on a test bed."""
 
     def __init__(self, station: Station) -> None:
         self._station = station
-        self._hunt = Hunt(station)
+        self._story_runner = StoryRunner(station)
 
     def perform(
         self, case: str, plan: AnyPlan, function: Callable[..., None], arguments: dict[str, Any], setup: Any
@@ -63,7 +63,7 @@ class Performer:
             return CaseResult.pending(case, list(plan.requirements))
         if isinstance(plan, ExplorationPlan):
             results: list[CaseResult] = []
-            function(peer=lambda side: results.append(self._hunt.as_a_case(case, Side(side), setup)))
+            function(peer=lambda side: results.append(self._story_runner.as_a_case(case, Side(side), setup)))
             return results[0]
         judges_requestor = role_of(function) == "requestor"
         script = Script(lambda peer: function(peer=peer, **arguments), judges_requestor)
@@ -79,7 +79,7 @@ class Cases:
         self.error: Exception | None = None
         self.interrupted = False
         self._record = record
-        self._performer = Performer(station)
+        self._case_runner = CaseRunner(station)
 
     def pytest_generate_tests(self, metafunc: pytest.Metafunc) -> None:
         if plan := plan_of(metafunc.function):
@@ -128,7 +128,7 @@ class Cases:
         function = item.function
         arguments = {name: item.funcargs[name] for name in inspect.signature(function).parameters}
         setup = arguments.pop("peer")
-        return self._performer.perform(_id(item), plan, function, arguments, setup)
+        return self._case_runner.perform(_id(item), plan, function, arguments, setup)
 
 
 def _tell_pytest(result: CaseResult) -> None:

@@ -17,7 +17,7 @@ from mrc_conformance.runner.options import Options
 from mrc_spec.device import Role
 
 
-class Saved(NamedTuple):
+class SavedStory(NamedTuple):
     """A story to keep beside a case's capture."""
 
     text: str
@@ -25,14 +25,14 @@ class Saved(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Clerk:
+class EvidenceCollector:
     options: Options
     profile: Profile
     seed: int
     role: Role
 
     def result(
-        self, case_id: str, requirements: list[str], attempt: Attempt, story: Saved | None
+        self, case_id: str, requirements: list[str], attempt: Attempt, story: SavedStory | None
     ) -> tuple[CaseResult, bytes]:
         """With the capture."""
         out, capture = self.options.out, self._capture(attempt)
@@ -81,7 +81,7 @@ class Clerk:
         if self.role is Role.SWITCH:
             return switch_timeline(attempt.events, finding)
         msb_first = attempt.readings.still_open("R5") == {"msb_first"} or any(
-            isinstance(event, trace.Dialect) and event.options["R5"] == "msb_first"
+            isinstance(event, trace.PeerReadings) and event.options["R5"] == "msb_first"
             for event in attempt.events[:1]
         )
         return timeline(attempt.events, finding, msb_first=msb_first)

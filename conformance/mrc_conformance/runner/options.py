@@ -11,7 +11,7 @@ from mrc_conformance.device.profile import Profile, load_profile
 from mrc_conformance.device.profile.model import AttachmentKind
 from mrc_conformance.judge.drafts import requirement_id
 from mrc_conformance.report.gate.policy import Gate
-from mrc_conformance.report.record import Kind
+from mrc_conformance.report.record import ReportKind
 from mrc_conformance.util import command_lines
 from mrc_conformance.util.errors import UsageError
 from mrc_conformance.util.text import shell_line
@@ -70,7 +70,7 @@ class Options:
             raise UsageError("the seed must be from 0 to 2^53 - 1")
         return replace(self, requirements=tuple(map(requirement_id, self.requirements)))
 
-    def gate(self, kind: Kind) -> Gate:
+    def gate(self, kind: ReportKind) -> Gate:
         """Raises UsageError."""
         return Gate.of(kind, self.waivers, self.baseline, self.out, strict=self.strict)
 

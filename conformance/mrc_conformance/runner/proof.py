@@ -38,7 +38,7 @@ def _doubts(findings: list[Finding]) -> set[Assumption]:
 def _pauses(attempt: Attempt, findings: list[Finding]) -> int:
     """Up to the last of these findings, or in the whole attempt."""
     end = max((each.position + 1 for each in findings), default=len(attempt.events))
-    pauses = sum(isinstance(event, trace.Lull | trace.Settled) for event in attempt.events[:end])
+    pauses = sum(isinstance(event, trace.Quiesced | trace.Settled) for event in attempt.events[:end])
     return pauses + _PAUSES_FOR_CONTROL_CALLS
 
 

@@ -10,7 +10,7 @@ from mrc_conformance.judge import drafts
 from mrc_conformance.judge.trackers.readings import Readings
 from mrc_conformance.report import document, stored
 from mrc_conformance.report.gate.policy import Gate
-from mrc_conformance.report.record import Document, Incident, Kind, News, Record
+from mrc_conformance.report.record import Document, Incident, Record, ReportKind, RunEvent
 from mrc_conformance.report.results import CaseResult
 from mrc_conformance.runner.options import Options
 from mrc_conformance.runner.station import SANITY_CASE
@@ -52,9 +52,9 @@ def restore(report: Document) -> Record:
 def resumed(out: Path, options: Options, wanted: Record) -> Record:
     """`wanted` is the record that these options would start. Raises UsageError."""
     with stored.opened(out) as report:
-        if (kind := stored.kind_of(report)) is not Kind.RUN:
+        if (kind := stored.kind_of(report)) is not ReportKind.RUN:
             raise UsageError(f"--resume: {out} holds a report of `mrc {kind}`, not of `mrc run`")
-        suite, ours = report["suite"], document.heading(Kind.RUN)["suite"]
+        suite, ours = report["suite"], document.heading(ReportKind.RUN)["suite"]
         if suite["version"] != __version__ or suite.get("sha256") not in (None, ours["sha256"]):
             raise UsageError(
                 f"--resume: the suite has changed since the run in {out}; run again from the start"
@@ -114,16 +114,21 @@ def differences(known: Document | None, device: Document, *, same_bed: bool = Fa
     )
 
 
-def change_of_device(record: Record, news: News) -> str | None:
+def change_of_device(record: Record, run_event: RunEvent) -> str | None:
     """How the device on a bed differs from what the record has heard of it before."""
-    if news.command and news.command["name"] == "identify":
+    if run_event.command and run_event.command["name"] == "identify":
         for each in record.commands:
-            is_its_own = each["name"] == "identify" and each.get("bed") == news.bed
-            if is_its_own and any(each[key] != news.command[key] for key in ("status", "output")):
+            is_its_own = each["name"] == "identify" and each.get("bed") == run_event.bed
+            if is_its_own and any(each[key] != run_event.command[key] for key in ("status", "output")):
                 return "the output of its identify command has changed"
-    if news.greeting:
+    if run_event.greeting:
         for each in record.greetings:
-            if (each["bed"], each["role"]) == (news.bed, news.greeting["role"]) and each != news.greeting:
-                named = differences(record.device, news.device, same_bed=True) if news.device else ""
+            if (each["bed"], each["role"]) == (
+                run_event.bed,
+                run_event.greeting["role"],
+            ) and each != run_event.greeting:
+                named = (
+                    differences(record.device, run_event.device, same_bed=True) if run_event.device else ""
+                )
                 return f"its greeting has changed{' in ' if named else ''}{named}"
     return None

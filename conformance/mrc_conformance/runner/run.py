@@ -8,7 +8,7 @@ from mrc_conformance.device.profile.model import AttachmentKind, Profile
 from mrc_conformance.report import document
 from mrc_conformance.report.output.folder import Folder
 from mrc_conformance.report.output.reporter import Reporter
-from mrc_conformance.report.record import Document, Incident, Kind, News, Record, now
+from mrc_conformance.report.record import Document, Incident, Record, ReportKind, RunEvent, now
 from mrc_conformance.report.results import CaseResult
 from mrc_conformance.runner import resuming, selection
 from mrc_conformance.runner.options import DEFAULT_SEED, Options, short_agent
@@ -25,7 +25,7 @@ NOTHING_SELECTED = "no case matches the selection, so nothing was exercised"
 
 
 class Run:
-    def __init__(self, options: Options, kind: Kind = Kind.RUN) -> None:
+    def __init__(self, options: Options, kind: ReportKind = ReportKind.RUN) -> None:
         """Reads and checks all input, and touches no device. Raises UsageError."""
         self.options = options = options.checked()
         self.profile = options.profile()
@@ -42,7 +42,7 @@ class Run:
             self.reporter.whole_options[short] = whole
         self.on_progress: Callable[[CaseResult, int], None] = lambda result, total: None
         self.unlike_beds: set[str | None] = set()
-        self._first: News | None = None
+        self._first: RunEvent | None = None
         self._resumed_device: Document | None = None
         self._attached: set[str | None] = set()  # the beds that have given a result since this run started
         self._selected = 0
@@ -95,54 +95,59 @@ class Run:
         """For a run on one bed, in this process."""
         return Station(self.options, self.beds, self.record.seed, self.record.readings.copy(), self.absorb)
 
-    def absorb(self, news: News) -> None:
-        record, where = self.record, f"bed {news.bed}: " if news.bed else ""
-        if news.reached:
+    def absorb(self, run_event: RunEvent) -> None:
+        record, where = self.record, f"bed {run_event.bed}: " if run_event.bed else ""
+        if run_event.reached:
             self.reporter.note_a_device()
-        if news.private:
-            entry = private_output.Entry(*news.private)
+        if run_event.private:
+            entry = private_output.Entry(*run_event.private)
             self.reporter.keep(entry._replace(source=where + entry.source))
-        self._refuse_another_device(news)
-        if news.device:
-            self._meet(news, news.device)
-        if news.bed in self.unlike_beds or not self._merge_readings(news):
+        self._refuse_another_device(run_event)
+        if run_event.device:
+            self._meet(run_event, run_event.device)
+        if run_event.bed in self.unlike_beds or not self._merge_readings(run_event):
             return
-        for case_id, requirements in news.selected.items():
+        for case_id, requirements in run_event.selected.items():
             record.cases.setdefault(case_id, CaseResult.pending(case_id, requirements))
-        self._selected = self._selected or len(news.selected)
-        record.left_out |= news.left_out
-        if news.greeting and news.greeting not in record.greetings:
-            record.greetings.append(news.greeting)
-        if news.command:
-            record.commands.append(news.command | ({"bed": news.bed} if news.bed else {}))
-        if incident := news.incident:
+        self._selected = self._selected or len(run_event.selected)
+        record.left_out |= run_event.left_out
+        if run_event.greeting and run_event.greeting not in record.greetings:
+            record.greetings.append(run_event.greeting)
+        if run_event.command:
+            record.commands.append(run_event.command | ({"bed": run_event.bed} if run_event.bed else {}))
+        if incident := run_event.incident:
             record.incidents.append(replace(incident, message=where + incident.message))
-        if news.case:
-            self._take_result(news, news.case)
+        if run_event.case:
+            self._take_result(run_event, run_event.case)
 
-    def _take_result(self, news: News, case: CaseResult) -> None:
+    def _take_result(self, run_event: RunEvent, case: CaseResult) -> None:
         folder = self.reporter.folder
-        if folder and (news.capture or news.story):
-            _store(folder, case, news)
+        if folder and (run_event.capture or run_event.story):
+            _store(folder, case, run_event)
         self.record.cases[case.id] = case
-        self._attached.add(news.bed)
-        if news.seconds is not None:
-            self.reporter.durations.cases[case.id] = news.seconds
+        self._attached.add(run_event.bed)
+        if run_event.seconds is not None:
+            self.reporter.durations.cases[case.id] = run_event.seconds
         if case.id != SANITY_CASE:
             self.on_progress(self.gate.waived(case), self._selected)
         # A story may be the last news for an hour, and should not wait so long to be saved.
-        if folder and (news.story or time.monotonic() - self._saved_at > _CHECKPOINT_INTERVAL_S):
+        if folder and (run_event.story or time.monotonic() - self._saved_at > _CHECKPOINT_INTERVAL_S):
             self.reporter.checkpoint(document.unfinished(self.record, self.gate))
             self._saved_at = time.monotonic()
 
-    def _refuse_another_device(self, news: News) -> None:
-        change = resuming.change_of_device(self.record, news)
-        if not change and news.device and news.greeting and news.greeting["role"] == self._first_role:
+    def _refuse_another_device(self, run_event: RunEvent) -> None:
+        change = resuming.change_of_device(self.record, run_event)
+        if (
+            not change
+            and run_event.device
+            and run_event.greeting
+            and run_event.greeting["role"] == self._first_role
+        ):
             same_bed = not self.profile.beds
-            keys = resuming.differences(self._resumed_device, news.device, same_bed=same_bed)
+            keys = resuming.differences(self._resumed_device, run_event.device, same_bed=same_bed)
             change = keys and f"it and the stored run's differ in {keys}"
-        device = f"the device on bed {news.bed}" if news.bed else "the device"
-        if change and self.options.resume and news.bed not in self._attached:
+        device = f"the device on bed {run_event.bed}" if run_event.bed else "the device"
+        if change and self.options.resume and run_event.bed not in self._attached:
             raise UsageError(
                 f"--resume: {device} is not the one of the stored run: {change}; run again from the start"
             )
@@ -153,27 +158,27 @@ class Run:
     def _first_role(self) -> Role:
         return self.profile.role or Role.ENDPOINT
 
-    def _meet(self, news: News, device: Document) -> None:
+    def _meet(self, run_event: RunEvent, device: Document) -> None:
         """One report is about one kind of device."""
-        self._first = first = self._first or news
-        if news.bed != first.bed and (differences := resuming.differences(first.device, device)):
+        self._first = first = self._first or run_event
+        if run_event.bed != first.bed and (differences := resuming.differences(first.device, device)):
             self._set_apart(
-                news.bed, f"the devices on beds {first.bed} and {news.bed} differ in {differences}"
+                run_event.bed, f"the devices on beds {first.bed} and {run_event.bed} differ in {differences}"
             )
         else:
             self.record.device = (self.record.device or {}) | device
 
-    def _merge_readings(self, news: News) -> bool:
+    def _merge_readings(self, run_event: RunEvent) -> bool:
         """Whether they fit those of the other beds."""
         merged = {}
-        for name, options in news.readings.items():
+        for name, options in run_event.readings.items():
             known, exclusive = (
                 self.record.readings.taken.get(name, frozenset(options)),
                 catalogue.readings()[name].exclusive,
             )
             merged[name] = known.intersection(options) if exclusive else known.union(options)
             if not merged[name]:
-                self._set_apart(news.bed, f"the beds took different options of reading {name}")
+                self._set_apart(run_event.bed, f"the beds took different options of reading {name}")
                 return False
         self.record.readings.taken |= merged
         return True
@@ -188,9 +193,8 @@ class Run:
 
     def note_stop(self, stop: BaseException) -> None:
         if isinstance(stop, KeyboardInterrupt):
-            self.note(
-                f"the run was interrupted{'; --resume finishes it' if self.record.kind is Kind.RUN else ''}"
-            )
+            advice = "; --resume finishes it" if self.record.kind is ReportKind.RUN else ""
+            self.note(f"the run was interrupted{advice}")
         else:
             self.note(
                 str(stop) if isinstance(stop, OutputError | DeviceLost) else private_output.keep_error(stop)
@@ -200,22 +204,22 @@ class Run:
         return self.reporter.finish(document.build(self.record, self.gate))
 
 
-def _store(folder: Folder, case: CaseResult, news: News) -> None:
+def _store(folder: Folder, case: CaseResult, run_event: RunEvent) -> None:
     """Under other names than the case gives them, if files of the user's have those."""
     stem = (case.replay or case.evidence or "").rpartition(".")[0]
-    free = folder.free_stem(stem, news.story)
+    free = folder.free_stem(stem, run_event.story)
     if case.evidence:
         case.evidence = f"{free}.pcapng"
-        folder.add(case.evidence, news.capture)
+        folder.add(case.evidence, run_event.capture)
     if case.replay:
         case.replay = f"{free}.yaml"
-        folder.add(case.replay, news.story.encode())
+        folder.add(case.replay, run_event.story.encode())
     old_story, new_story = (shell_line([folder.path / f"{name}.yaml"]) for name in (stem, free))
     for finding in case.findings:
         finding.evidence, finding.again = case.evidence, finding.again.replace(old_story, new_story)
 
 
-def _fresh(options: Options, profile: Profile, kind: Kind) -> Record:
+def _fresh(options: Options, profile: Profile, kind: ReportKind) -> Record:
     chosen = {
         "keyword": options.keyword,
         "requirements": list(options.requirements),

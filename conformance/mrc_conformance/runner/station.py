@@ -15,12 +15,12 @@ from mrc_conformance.judge.engine import Finding, Verdict
 from mrc_conformance.judge.trackers.readings import Readings
 from mrc_conformance.report import knock_on
 from mrc_conformance.report.device import describe_endpoint, describe_switch
-from mrc_conformance.report.record import Incident, News
+from mrc_conformance.report.record import Incident, RunEvent
 from mrc_conformance.report.results import NOT_A_REQUESTOR, CaseResult, blocked_by
 from mrc_conformance.runner import plain_traffic
 from mrc_conformance.runner.attaching import attach
 from mrc_conformance.runner.attempts import Attempt, Script, run_case
-from mrc_conformance.runner.evidence import Clerk, Saved
+from mrc_conformance.runner.evidence import EvidenceCollector, SavedStory
 from mrc_conformance.runner.options import Options
 from mrc_conformance.runner.proof import Proof
 from mrc_conformance.tester.bench import Bench
@@ -50,7 +50,7 @@ class Station:
         candidates: Sequence[Profile],
         seed: int,
         readings: Readings,
-        deliver: Callable[[News], None],
+        deliver: Callable[[RunEvent], None],
     ) -> None:
         """It takes the first of the `candidates` that is free when it starts."""
         self.options = options
@@ -70,8 +70,8 @@ class Station:
         # By role and set-up, the failure that keeps even a plain write from finishing, or None.
         self._blocking: dict[tuple[bool, Setup], Finding | None] = {}
 
-    def tell(self, **news: Any) -> None:
-        self._deliver(News(self.profile.bed, **news))
+    def tell(self, **run_event: Any) -> None:
+        self._deliver(RunEvent(self.profile.bed, **run_event))
 
     # The device
 
@@ -267,7 +267,7 @@ class Station:
             self._readings = attempt.readings
 
     def account(
-        self, case_id: str, requirements: list[str], attempt: Attempt, story: Saved | None = None
+        self, case_id: str, requirements: list[str], attempt: Attempt, story: SavedStory | None = None
     ) -> CaseResult:
         result = self._report(case_id, requirements, attempt, story)
         if attempt.lost:
@@ -281,10 +281,10 @@ class Station:
         return result
 
     def _report(
-        self, case_id: str, requirements: list[str], attempt: Attempt, story: Saved | None = None
+        self, case_id: str, requirements: list[str], attempt: Attempt, story: SavedStory | None = None
     ) -> CaseResult:
-        clerk = Clerk(self.options, self.profile, self.seed, self._role)
-        result, capture = clerk.result(case_id, requirements, attempt, story)
+        collector = EvidenceCollector(self.options, self.profile, self.seed, self._role)
+        result, capture = collector.result(case_id, requirements, attempt, story)
         readings = {name: sorted(options) for name, options in self._readings.taken.items()}
         began, self._case_began = self._case_began, time.monotonic()
         text, seconds = story.text if story else "", self._case_began - began

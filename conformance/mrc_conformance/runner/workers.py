@@ -16,7 +16,7 @@ from mrc_conformance import __version__
 from mrc_conformance.judge import drafts
 from mrc_conformance.report import document
 from mrc_conformance.report.gate.policy import Gate
-from mrc_conformance.report.record import Incident, News
+from mrc_conformance.report.record import Incident, RunEvent
 from mrc_conformance.runner import resuming
 from mrc_conformance.runner.collection import Cases
 from mrc_conformance.runner.options import Options, short_worker
@@ -27,10 +27,10 @@ from mrc_conformance.util.errors import UsageError
 from mrc_conformance.util.text import shell_line
 
 REMOTE_ADVICE = "a worker of --tx needs //python= to name a Python there that has this suite"
-_ORDERS, _NEWS, _ERROR = "mrc_orders", "mrc_news", "mrc_error"
+_ORDERS, _EVENTS, _ERROR = "mrc_orders", "mrc_news", "mrc_error"
 
 
-class Foreman:
+class Dispatcher:
     """The controller's half: it gives each worker its orders, and passes their news to the run."""
 
     def __init__(self, run: Run, environment: dict[str, str] | None = None) -> None:
@@ -85,7 +85,7 @@ class Foreman:
     def _absorb(self, batch: list[str]) -> None:
         try:
             for text in () if self._refused else batch:
-                self.run.absorb(News.from_json(text))
+                self.run.absorb(RunEvent.from_json(text))
         except Exception as error:
             self.error, self._refused = error, True
         if self.error or self.run.unlike_beds:
@@ -102,7 +102,7 @@ class Foreman:
             self.run.note("the workers could not agree on the cases")
 
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
-        self._absorb(getattr(report, _NEWS, []))
+        self._absorb(getattr(report, _EVENTS, []))
 
     @pytest.hookimpl(optionalhook=True)
     def pytest_testnodedown(self, node: Any, error: object) -> None:
@@ -114,7 +114,7 @@ class Foreman:
             hint = f"; {REMOTE_ADVICE}" if "ModuleNotFoundError" in str(error) else ""
             private_output.keep(f"worker {node.gateway.id}", "".join(cause))
             self.run.note(f"worker {node.gateway.id} was lost{hint}")
-        self._absorb(output.pop(_NEWS, []))
+        self._absorb(output.pop(_EVENTS, []))
 
     def pytest_keyboard_interrupt(self, excinfo: pytest.ExceptionInfo[BaseException]) -> None:
         self.interrupted = excinfo.type is KeyboardInterrupt
@@ -145,10 +145,10 @@ class _Worker(Cases):
         self._listening = ExitStack()
         self._listening.enter_context(private_output.listening(lambda entry: station.tell(private=entry)))
 
-    def _post(self, news: News) -> None:
-        self._outbox.append(news.to_json())
+    def _post(self, run_event: RunEvent) -> None:
+        self._outbox.append(run_event.to_json())
 
-    def _take_news(self) -> list[str]:
+    def _take_event(self) -> list[str]:
         batch, self._outbox = self._outbox, []
         return batch
 
@@ -168,7 +168,7 @@ class _Worker(Cases):
     @pytest.hookimpl(wrapper=True)
     def pytest_runtest_makereport(self) -> Generator[None, pytest.TestReport, pytest.TestReport]:
         report = yield
-        setattr(report, _NEWS, self._take_news())
+        setattr(report, _EVENTS, self._take_event())
         return report
 
     def pytest_sessionfinish(self, session: pytest.Session) -> None:
@@ -183,7 +183,7 @@ class _Worker(Cases):
         elif self.error:
             self.station.tell(incident=Incident(private_output.keep_error(self.error)))
         self._listening.close()
-        output[_NEWS] = self._take_news()
+        output[_EVENTS] = self._take_event()
 
 
 def is_worker(config: pytest.Config) -> bool:

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, fields, replace
 from typing import Any, TypeVar
 
 from mrc_conformance.suite.variants.expected_warnings import EXPECTED_WARNINGS
-from mrc_conformance.suite.variants.layer import Habits
+from mrc_conformance.suite.variants.layer import LayerSettings
 from mrc_conformance.util.errors import UsageError
 from mrc_conformance.util.text import suggestion
 from mrc_reference.config import Config
@@ -36,8 +36,9 @@ class Change:
     profile: Mapping[str, Any] = field(default_factory=dict)  # what a lawful device's profile has to say
     deep: bool = False  # a fault that is left to exploration
     never_with: tuple[str, ...] = ()  # variants that are lawful apart from this one, and not with it
-    layer: Habits | None = None  # what the hardware layer does around the device
+    layer: LayerSettings | None = None  # what the hardware layer does around the device
     small_limits: bool = False  # below those that §11.1 recommends
+    source: Callable[..., Any] | None = None  # the class or function that makes the change
 
     @property
     def warns(self) -> tuple[str, ...]:
@@ -62,7 +63,7 @@ def _add(change: Change) -> None:
 
 def _register(name: str, requirement: str | None, **more: Any) -> Callable[[type[T]], type[T]]:
     def register(part: type[T]) -> type[T]:
-        _add(Change(name, part.__doc__ or "", requirement, (part,), **more))
+        _add(Change(name, part.__doc__ or "", requirement, (part,), source=part, **more))
         return part
 
     return register
@@ -106,12 +107,14 @@ def configured_variant(name: str, description: str, **config: Any) -> None:
     _add(Change(name, description, None, config=config))
 
 
-def layered_variant(name: str, description: str, habits: Habits) -> None:
+def layered_variant(name: str, description: str, habits: LayerSettings) -> None:
     _add(Change(name, description, None, layer=habits))
 
 
 def leave_undeclared(name: str, *limits: str) -> None:
-    CHANGES[name] = replace(CHANGES[name], layer=Habits(late_calls=frozenset(), undeclared=frozenset(limits)))
+    CHANGES[name] = replace(
+        CHANGES[name], layer=LayerSettings(late_calls=frozenset(), undeclared=frozenset(limits))
+    )
 
 
 def on_the_way_out(
@@ -126,7 +129,7 @@ def on_the_way_out(
                     edit(packet)
                 return super().build(packet, udp_length)
 
-        _add(Change(name, edit.__doc__ or "", requirement, (Editing,)))
+        _add(Change(name, edit.__doc__ or "", requirement, (Editing,), source=edit))
 
     return register
 

@@ -18,7 +18,7 @@ from mrc_conformance.tester.control import Control
 from mrc_conformance.tester.declaration import Declaration, declare
 from mrc_conformance.tester.history import History
 from mrc_conformance.tester.pace import Pace
-from mrc_conformance.tester.requests import Route
+from mrc_conformance.tester.requests import RequestPath
 from mrc_conformance.tester.sentinel import Sentinel
 from mrc_conformance.tester.wire import Wire
 from mrc_conformance.util.errors import DeviceLost, DeviceRefused
@@ -143,7 +143,9 @@ class Bench:
     def _sentinel_ids(self) -> set[int]:
         return {qpn & 0xFFFF for each in self._sentinels for qpn in (each.route.qpn, each.route.own_qpn)}
 
-    def new_route(self, envelope: Encapsulation, first_psn: int, random: Random, taken: set[int]) -> Route:
+    def new_route(
+        self, envelope: Encapsulation, first_psn: int, random: Random, taken: set[int]
+    ) -> RequestPath:
         """Creates a QP. The tester's own QPN has all 24 bits in use, and shares its low 16 with no other."""
         qpn = self.control.create_qp()
         taken = {number & 0xFFFF for number in (qpn, *taken, *self._retired_qpns)} | self._sentinel_ids()
@@ -151,14 +153,14 @@ class Bench:
             random = (
                 self._random
             )  # The case's own draws stay as they are, so that a second attempt repeats it.
-        return Route(self.profile, envelope, qpn, own_qpn, first_psn)
+        return RequestPath(self.profile, envelope, qpn, own_qpn, first_psn)
 
-    def retire(self, route: Route) -> None:
+    def retire(self, route: RequestPath) -> None:
         """A straggler for this QP is not to be held against the next case."""
         self._retired_qpns.append(route.own_qpn)
         self.control.destroy_qp(route.qpn)
 
-    def attributes(self, route: Route, pmtu: int, pace: Pace | None = None) -> QpAttributes:
+    def attributes(self, route: RequestPath, pmtu: int, pace: Pace | None = None) -> QpAttributes:
         profile, declared, pace = self.profile, self.declared, pace or self.history.paces[False]
         tester, device = route.addresses()
         mpr, max_wimm = declared.nearest_mpr(1), min(declared.max_wimm, 32)

@@ -4,7 +4,14 @@ from abc import ABC, abstractmethod
 from typing import Any, NoReturn
 
 from mrc_conformance.tester.case import NotExercised
-from mrc_conformance.tester.requests import EndpointPacket, ProbePacket, Request, Route, Trim, WritePacket
+from mrc_conformance.tester.requests import (
+    EndpointPacket,
+    ProbePacket,
+    Request,
+    RequestPath,
+    Trim,
+    WritePacket,
+)
 from mrc_conformance.tester.session import FILL, Session
 from mrc_spec.constants import EndpointOp, write_opcode
 from mrc_spec.device import Region
@@ -34,7 +41,7 @@ class Composer(ABC):
 
     @property
     @abstractmethod
-    def route(self) -> Route: ...
+    def route(self) -> RequestPath: ...
 
     @property
     def session(self) -> Session:

@@ -7,13 +7,13 @@ from typing import Any
 
 from mrc_conformance.judge import trace
 from mrc_conformance.judge.assumptions import UNACCOUNTED
-from mrc_conformance.judge.trackers.arrivals import Fate
+from mrc_conformance.judge.trackers.arrivals import Disposition
 from mrc_conformance.judge.trackers.connection import Connection
 from mrc_conformance.judge.trackers.context import service_time_is_measurable
 from mrc_conformance.tester.case import Setup
 from mrc_conformance.tester.composer import Composer
 from mrc_conformance.tester.hooks import Hooks
-from mrc_conformance.tester.requests import Request, Route, WritePacket
+from mrc_conformance.tester.requests import Request, RequestPath, WritePacket
 from mrc_conformance.tester.session import Session
 from mrc_conformance.util.errors import DeviceRefused
 from mrc_spec import psn
@@ -33,7 +33,7 @@ class RequestorPeer(Composer):
         self.setup = setup
         self.hooks = Hooks(self, session)
         self._siblings = [self]
-        self._connection: tuple[Route, QpAttributes] | None = None
+        self._connection: tuple[RequestPath, QpAttributes] | None = None
         self._sent: dict[int, WritePacket] = {}
         self._replies: list[Packet] = []  # since the last send
 
@@ -91,18 +91,18 @@ class RequestorPeer(Composer):
         session.wire.record(trace.Connected(route.qpn, attributes, srv6=self.setup.envelope.is_srv6))
         self.adopt(route, attributes)
 
-    def adopt(self, route: Route, attributes: QpAttributes) -> None:
+    def adopt(self, route: RequestPath, attributes: QpAttributes) -> None:
         self._session.wire.listeners.append(self._hear)
         self._connection = route, attributes
 
-    def _connected(self) -> tuple[Route, QpAttributes]:
+    def _connected(self) -> tuple[RequestPath, QpAttributes]:
         if self._connection is None:
             self.connect()
         assert self._connection
         return self._connection
 
     @property
-    def route(self) -> Route:
+    def route(self) -> RequestPath:
         return self._connected()[0]
 
     @property
@@ -145,7 +145,11 @@ class RequestorPeer(Composer):
         copies = self._observed.by_index.get(self._observed.index_of(refused_psn), [])
         refused = [copy for copy in copies if copy.nack_reason]
         request = self._sent.get(refused_psn)
-        if request and refused and refused[-1].fate in (Fate.NEW, Fate.DUPLICATE, Fate.INVALID):
+        if (
+            request
+            and refused
+            and refused[-1].disposition in (Disposition.NEW, Disposition.DUPLICATE, Disposition.INVALID)
+        ):
             send = self._session.send if len(refused) == 1 else self._session.defer
             send(self.route, request.but(rtx=True))
 

@@ -6,7 +6,7 @@ from typing import Generic, TypeVar
 
 from mrc_conformance.device.attachment import Attachment, WireFrame
 from mrc_conformance.device.profile.model import Profile
-from mrc_conformance.judge.engine import Court
+from mrc_conformance.judge.engine import RuleEngine
 from mrc_conformance.judge.trace import Event, Frame
 from mrc_conformance.tester.case import NeverIdle
 from mrc_conformance.tester.long_wait import LongWait
@@ -15,7 +15,7 @@ from mrc_conformance.util.errors import DeviceLost
 from mrc_spec.decode import FrameError, decode
 from mrc_spec.packets import Packet
 
-J = TypeVar("J", bound=Court)
+J = TypeVar("J", bound=RuleEngine)
 MAX_UNASKED_FRAMES = 2000  # in one case, beyond a few for each that the tester sent
 # A device may also send unprompted for as long as a case lasts: so often in virtual time, and in real time.
 _UNASKED_EVERY_NS = {False: 1000, True: 1_000_000}

@@ -110,7 +110,7 @@ class Reply(Request):
 
 
 @dataclass(frozen=True)
-class Route:
+class RequestPath:
     """How the tester's packets reach one of the device's QPs."""
 
     profile: Profile

@@ -10,7 +10,7 @@ from contextlib import suppress
 
 from mrc_conformance.judge.trackers.triggers import entropy_readings
 from mrc_conformance.tester.case import TooSlow
-from mrc_conformance.tester.requests import ProbePacket, Request, Route, WritePacket
+from mrc_conformance.tester.requests import ProbePacket, Request, RequestPath, WritePacket
 from mrc_conformance.tester.wire import Wire
 from mrc_spec import psn
 from mrc_spec.constants import ACK_SYNDROMES, Opcode
@@ -24,7 +24,7 @@ Question = Callable[[int], Request]  # for a payload size
 
 
 class Sentinel:
-    def __init__(self, route: Route, region: Region, first_msn: int, patience_ns: int) -> None:
+    def __init__(self, route: RequestPath, region: Region, first_msn: int, patience_ns: int) -> None:
         """It goes on asking until `patience_ns` is over, if that is longer than its usual attempts take."""
         self.patience_ns = patience_ns
         self.latencies: deque[int] = deque(maxlen=_LATENCIES_KEPT)

@@ -9,7 +9,7 @@ from mrc_conformance.judge.trackers.readings import Readings
 from mrc_conformance.tester.bench import Bench
 from mrc_conformance.tester.case import Inconclusive, NotExercised
 from mrc_conformance.tester.pace import Pace
-from mrc_conformance.tester.requests import Request, Route
+from mrc_conformance.tester.requests import Request, RequestPath
 from mrc_conformance.util import processes
 from mrc_conformance.util.errors import DeviceLost, DeviceRefused
 from mrc_spec.device import Region, Setting
@@ -31,7 +31,7 @@ class Session:
         self.random = random
         self.wire = bench.new_wire(readings, random, pace)
         self.pace = self.wire.pace
-        self.routes: list[Route] = []
+        self.routes: list[RequestPath] = []
         self.regions: list[Region] = []
         self.completions = 0
         self.completion_lag_ns = 0  # the longest that it has polled before a completion came
@@ -39,7 +39,7 @@ class Session:
         self._last_cleanup = self._cleanup.enter_context(ExitStack())
         self._unsettled_ports: set[int] = set()
         self._unpinged_ports: set[int] = set()
-        self._deferred: list[tuple[Route, Request]] = []
+        self._deferred: list[tuple[RequestPath, Request]] = []
         self._burst = 0
         self._pinging = False
         self._dropped = bench.attachment.dropped()
@@ -47,7 +47,7 @@ class Session:
 
     @property
     def _timers_run(self) -> bool:
-        return self.wire.judge.observer.senders.scene.timers_run
+        return self.wire.judge.observer.senders.shared.timers_run
 
     @property
     def patience_ns(self) -> int:
@@ -66,7 +66,7 @@ class Session:
         if (rest := 2 * self.pace.completion_lag_ns - self.pace.settle_ns) > 0:
             self.wire.wait(rest)
 
-    def send(self, route: Route, request: Request) -> None:
+    def send(self, route: RequestPath, request: Request) -> None:
         self.await_control()
         if self._burst >= self.bench.profile.limits.burst and not self._pinging:
             self.ping(self._unpinged_ports)  # keeps what is in flight within the bed's buffers
@@ -76,7 +76,7 @@ class Session:
         self._burst += 1
         self.wire.send(route, request, port)
 
-    def defer(self, route: Route, request: Request) -> None:
+    def defer(self, route: RequestPath, request: Request) -> None:
         """Sends it once the device has had the settle time to recover."""
         self._deferred.append((route, request))
         self._unsettled_ports.add(request.port or self.bench.declared.ports[0])

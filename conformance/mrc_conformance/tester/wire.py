@@ -10,7 +10,7 @@ from mrc_conformance.judge.engine import Judge
 from mrc_conformance.judge.trace import Frame
 from mrc_conformance.tester.pace import Pace
 from mrc_conformance.tester.recorder import Recorder, content_of
-from mrc_conformance.tester.requests import Request, Route
+from mrc_conformance.tester.requests import Request, RequestPath
 from mrc_spec.constants import MRC_OPCODE_SPACE, UDP_PORTS
 from mrc_spec.decode import FrameError, ip_offsets
 from mrc_spec.icrc_mistakes import Icrc
@@ -38,7 +38,7 @@ class Wire(Recorder[Judge]):
         self._sport = random.randrange(_EPHEMERAL_PORTS)
 
     def send(
-        self, route: Route, request: Request, port: int, *, sentinel: bool = False
+        self, route: RequestPath, request: Request, port: int, *, sentinel: bool = False
     ) -> Packet | FrameError:
         context = self.judge.context
         # An odd stride gives every request a source port of its own, by which its reply is known.

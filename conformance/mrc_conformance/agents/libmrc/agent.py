@@ -12,11 +12,11 @@ from mrc_conformance.agents.libmrc import controller
 from mrc_conformance.agents.libmrc.abi import C
 from mrc_conformance.agents.libmrc.background import AsyncEvents
 from mrc_conformance.agents.libmrc.changes import Changes
-from mrc_conformance.agents.libmrc.controller import Controller, Trial
+from mrc_conformance.agents.libmrc.controller import LibmrcController, Trial
 from mrc_conformance.agents.libmrc.device import Device, open_device
-from mrc_conformance.agents.libmrc.library import Library, Refused, dotted, log
-from mrc_conformance.agents.libmrc.memory import Memory
-from mrc_conformance.agents.libmrc.queue_pair import QueuePair
+from mrc_conformance.agents.libmrc.library import CallRefused, Library, dotted, log
+from mrc_conformance.agents.libmrc.memory import HostMemory
+from mrc_conformance.agents.libmrc.queue_pair import LibmrcQp
 from mrc_conformance.agents.libmrc.settings import Settings
 from mrc_conformance.device import protocol
 from mrc_conformance.device.net.host import interface_counters, link_losses
@@ -50,7 +50,7 @@ def _up_to(mtu: int) -> list[int]:
 
 class LibmrcAgent(Server):
     mode = protocol.REAL_TIME
-    refusals = (Refused,)
+    refusals = (CallRefused,)
 
     def __init__(self, library: Library, settings: Settings, take: Callable[[Device], Changes]) -> None:
         """`take` claims a device, and gives the place to write down what is changed on it."""
@@ -59,23 +59,23 @@ class LibmrcAgent(Server):
         self._take = take
         self._greeting: Message = {}
         self._notes: list[str] = []
-        self._qps: dict[int, QueuePair] = {}
-        self._opened: tuple[Device, Memory, Changes] | None = None
-        self._controller: Controller | None = None
+        self._qps: dict[int, LibmrcQp] = {}
+        self._opened: tuple[Device, HostMemory, Changes] | None = None
+        self._controller: LibmrcController | None = None
         self._events: AsyncEvents | None = None
 
     # The greeting
 
     def op_hello(self, request: Message) -> Message:
         if request["mode"] != self.mode:
-            raise Refused("a NIC runs in real time; its profile needs ports with interfaces")
+            raise CallRefused("a NIC runs in real time; its profile needs ports with interfaces")
         if self._opened:
-            raise Refused("hello was said already")
+            raise CallRefused("hello was said already")
         self._library.need(*_ESSENTIAL)
         device = open_device(self._library, self._settings.device, request["addresses"])
         changes = self._take(device)
         device.start_mrc()
-        self._greeting, self._opened = request, (device, Memory(device), changes)
+        self._greeting, self._opened = request, (device, HostMemory(device), changes)
         capabilities, wimm, mpr = (
             self._capabilities(),
             device.attributes.wimm_attr,
@@ -110,7 +110,7 @@ class LibmrcAgent(Server):
     def _able(self, names: Iterable[str], trial: Trial) -> bool:
         try:
             trial()
-        except Refused as refusal:
+        except CallRefused as refusal:
             self._note(names, str(refusal))
             return False
         return True
@@ -119,7 +119,7 @@ class LibmrcAgent(Server):
         device, _, changes = self._open
 
         def start_controller() -> None:
-            self._controller = Controller(device, changes, self._settings)
+            self._controller = LibmrcController(device, changes, self._settings)
 
         def listen() -> None:
             self._events = AsyncEvents(device, self._qpn_of)
@@ -132,44 +132,44 @@ class LibmrcAgent(Server):
         return offered.union(*(names for names, trial in trials if names and self._able(names, trial)))
 
     @property
-    def _open(self) -> tuple[Device, Memory, Changes]:
+    def _open(self) -> tuple[Device, HostMemory, Changes]:
         if self._opened is None:
-            raise Refused(_NO_HELLO)
+            raise CallRefused(_NO_HELLO)
         return self._opened
 
     @property
-    def _memory(self) -> Memory:
+    def _memory(self) -> HostMemory:
         return self._open[1]
 
     @property
-    def _control(self) -> Controller:
+    def _control(self) -> LibmrcController:
         if self._controller is None:
-            raise Refused("the library's controller API is not available" if self._opened else _NO_HELLO)
+            raise CallRefused("the library's controller API is not available" if self._opened else _NO_HELLO)
         return self._controller
 
     def close(self) -> None:
         """The contexts go with the process: a thread may still be waiting in one."""
         if self._opened:
             for qp in self._qps.values():
-                with suppress(Refused):
+                with suppress(CallRefused):
                     qp.destroy()
             for key in list(self._memory.regions):
-                with suppress(Refused):
+                with suppress(CallRefused):
                     self._memory.deregister(key)
             self._opened[2].undo_all()
 
     # QPs
 
-    def _qp(self, request: Message) -> QueuePair:
+    def _qp(self, request: Message) -> LibmrcQp:
         if request["qpn"] not in self._qps:
-            raise Refused(f"QP {request['qpn']} does not exist")
+            raise CallRefused(f"QP {request['qpn']} does not exist")
         return self._qps[request["qpn"]]
 
     def _qpn_of(self, handle: int) -> int | None:
         return next((qp.qpn for qp in list(self._qps.values()) if qp.handle == handle), None)
 
     def op_create_qp(self, request: Message) -> Message:
-        qp = QueuePair(self._open[0], self._memory.domain)
+        qp = LibmrcQp(self._open[0], self._memory.domain)
         self._qps[qp.qpn] = qp
         return {"qpn": qp.qpn}
 
@@ -201,11 +201,11 @@ class LibmrcAgent(Server):
         """On a twin of the QP, since a refusal by completion would end the connection."""
         connection = self._qp(request).connection
         if connection is None:
-            raise Refused(f"QP {request['qpn']} is not connected")
+            raise CallRefused(f"QP {request['qpn']} is not connected")
         with ExitStack() as made:
             key = self._memory.register(8, remote_write=False)
             made.callback(self._memory.deregister, key)
-            twin, region = QueuePair(self._open[0], self._memory.domain), self._memory.region(key)
+            twin, region = LibmrcQp(self._open[0], self._memory.domain), self._memory.region(key)
             made.callback(twin.destroy)
             twin.connect(connection, self._greeting["dscp"]["trimmable"])
             work = {
@@ -217,7 +217,7 @@ class LibmrcAgent(Server):
             }
             try:
                 twin.post_send(_UNSUPPORTED[request["operation"]], work, region.local_key)
-            except Refused:
+            except CallRefused:
                 return {"refused": True}
             deadline = time.monotonic() + _REFUSAL_WAIT_S
             while not (done := list(twin.completions())) and time.monotonic() < deadline:

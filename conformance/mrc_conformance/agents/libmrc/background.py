@@ -13,7 +13,7 @@ from typing import Any
 from mrc_conformance.agents.libmrc import abi
 from mrc_conformance.agents.libmrc.abi import C
 from mrc_conformance.agents.libmrc.device import Device
-from mrc_conformance.agents.libmrc.library import Failure, Refused, log
+from mrc_conformance.agents.libmrc.library import CallRefused, Failure, log
 from mrc_conformance.device.protocol.schema import Message
 
 _QP_EVENTS = {
@@ -70,8 +70,8 @@ class EndpointRequests:
         """Waits a moment, so that a request which the device turns down is not held against it as unsent."""
         self._waiting = [thread for thread in self._waiting if thread.is_alive()]
         if len(self._waiting) >= _MOST_WAITING:
-            raise Refused(f"{_MOST_WAITING} calls of mrc_ctl_ep_batch_send_wait have not returned")
-        failures: list[Refused] = []
+            raise CallRefused(f"{_MOST_WAITING} calls of mrc_ctl_ep_batch_send_wait have not returned")
+        failures: list[CallRefused] = []
         answered = threading.Event()
 
         def send_and_wait() -> None:
@@ -79,7 +79,7 @@ class EndpointRequests:
             arguments = (dscp, kind, requests, len(requests), _RESPONSE_TIMEOUT_NS, responses, ctypes.c_int())
             try:
                 self._device.library.call("mrc_ctl_ep_batch_send_wait", self._device.context, *arguments)
-            except Refused as failure:
+            except CallRefused as failure:
                 if getattr(failure, "number", None) != errno.ETIMEDOUT:
                     with self._lock:
                         failures.append(failure)

@@ -9,7 +9,7 @@ from typing import Any
 from mrc_conformance.agents.libmrc import abi
 from mrc_conformance.agents.libmrc.abi import C
 from mrc_conformance.agents.libmrc.changes import Changes
-from mrc_conformance.agents.libmrc.library import Refused
+from mrc_conformance.agents.libmrc.library import CallRefused
 from mrc_conformance.device.protocol.schema import Message
 
 KIND = "cc_profile"
@@ -64,7 +64,7 @@ def create(changes: Changes, most: int, request: Message) -> int:
     try:
         changes.modify(KIND, number, attributes, C.MRC_CTL_CC_PROFILE_ALGORITHM, C.MRC_CTL_PROFILE_OFFLINE)
         changes.modify(KIND, number, attributes, C.MRC_CTL_CC_PROFILE_CONFIG, C.MRC_CTL_PROFILE_ONLINE)
-    except Refused:
+    except CallRefused:
         changes.abandon(KIND, number)
         raise
     return number

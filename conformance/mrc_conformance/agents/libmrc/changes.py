@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 from mrc_conformance.agents.libmrc import abi
 from mrc_conformance.agents.libmrc.abi import C
 from mrc_conformance.agents.libmrc.device import Device
-from mrc_conformance.agents.libmrc.library import Failure, Refused, log
+from mrc_conformance.agents.libmrc.library import CallRefused, Failure, log
 
 PORT = "port"
 _UNSET = 0xFF
@@ -19,7 +19,7 @@ _IDS_TRIED = 4096
 _BUSY_S = 0.5  # for the driver to free the QPs of a process that has ended
 
 
-class Kind(NamedTuple):
+class ObjectKind(NamedTuple):
     attributes: Any
     state_bit: int
     current_state_bit: int
@@ -27,15 +27,15 @@ class Kind(NamedTuple):
 
 # In the order in which they can be taken down. Each name is that in the API's calls.
 PROFILES = {
-    "ev_profile": Kind(abi.EvProfileAttr, C.MRC_CTL_EV_PROFILE_STATE, C.MRC_CTL_EV_PROFILE_CUR_STATE),
-    "ev_fmt_profile": Kind(
+    "ev_profile": ObjectKind(abi.EvProfileAttr, C.MRC_CTL_EV_PROFILE_STATE, C.MRC_CTL_EV_PROFILE_CUR_STATE),
+    "ev_fmt_profile": ObjectKind(
         abi.FormatProfileAttr, C.MRC_CTL_EV_FMT_PROFILE_STATE, C.MRC_CTL_EV_FMT_PROFILE_CUR_STATE
     ),
-    "cc_profile": Kind(abi.CcProfileAttr, C.MRC_CTL_CC_PROFILE_STATE, C.MRC_CTL_CC_PROFILE_CUR_STATE),
+    "cc_profile": ObjectKind(abi.CcProfileAttr, C.MRC_CTL_CC_PROFILE_STATE, C.MRC_CTL_CC_PROFILE_CUR_STATE),
 }
 
 
-class Change(NamedTuple):
+class ControllerChange(NamedTuple):
     kind: str
     number: int
     before: int  # the state to put back
@@ -43,7 +43,10 @@ class Change(NamedTuple):
 
 class Changes:
     def __init__(
-        self, device: Device, record: Callable[[str, list[Change]], None], standing: Iterable[Change] = ()
+        self,
+        device: Device,
+        record: Callable[[str, list[ControllerChange]], None],
+        standing: Iterable[ControllerChange] = (),
     ) -> None:
         """`record` gets the device's name and all that is still to be undone, whenever that changes."""
         self._device = device
@@ -51,7 +54,7 @@ class Changes:
         self._record = record
         self._standing = {(change.kind, change.number): change for change in standing}
 
-    def _note(self, change: Change) -> None:
+    def _note(self, change: ControllerChange) -> None:
         self._standing.setdefault((change.kind, change.number), change)
         self._record(self._device.name, list(self._standing.values()))
 
@@ -84,9 +87,9 @@ class Changes:
         for number in [*range(most - 1, max(most - _IDS_TRIED, 0), -1), most, 0]:
             state = _UNSET if self.owns(kind, number) else self._state(kind, number)
             if state == C.MRC_CTL_PROFILE_INIT or (state is None and 0 < number < most):
-                self._note(Change(kind, number, C.MRC_CTL_PROFILE_INIT))
+                self._note(ControllerChange(kind, number, C.MRC_CTL_PROFILE_INIT))
                 return number
-        raise Refused(f"none of the device's {most} {kind}s is free")
+        raise CallRefused(f"none of the device's {most} {kind}s is free")
 
     def modify(self, kind: str, number: int, attributes: Any, mask: int, state: int | None = None) -> None:
         if state == C.MRC_CTL_PROFILE_OFFLINE and self._state(kind, number) is None:
@@ -117,14 +120,14 @@ class Changes:
 
     def set_port(self, port: int, state: int) -> None:
         if (before := self.port_state(port)) != state:
-            self._note(Change(PORT, port, before))
+            self._note(ControllerChange(PORT, port, before))
         self._put_port(port, state)
 
     # Undoing
 
     def undo(self, kind: str, number: int) -> None:
         if not self.owns(kind, number):
-            raise Refused(f"{kind} {number} is not one that this agent made")
+            raise CallRefused(f"{kind} {number} is not one that this agent made")
         before = self._standing[kind, number].before
         if kind == PORT:
             if self.port_state(number) != before:
@@ -138,7 +141,7 @@ class Changes:
 
     def abandon(self, kind: str, number: int) -> None:
         """Where a failure here is not the news. What is left is tried again at the end."""
-        with suppress(Refused):
+        with suppress(CallRefused):
             self.undo(kind, number)
 
     def undo_all(self) -> bool:
@@ -147,7 +150,7 @@ class Changes:
             while self.owns(kind, number):
                 try:
                     self.undo(kind, number)
-                except Refused as failure:
+                except CallRefused as failure:
                     if getattr(failure, "number", None) != errno.EBUSY or time.monotonic() > deadline:
                         log(f"could not put back {kind} {number} of {self._device.name}: {failure}")
                         break

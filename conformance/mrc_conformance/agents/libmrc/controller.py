@@ -16,7 +16,7 @@ from mrc_conformance.agents.libmrc.changes import PROFILES, Changes
 from mrc_conformance.agents.libmrc.device import Device, gid_of
 from mrc_conformance.agents.libmrc.ev_layout import api_value
 from mrc_conformance.agents.libmrc.ev_profiles import FORMATS, MODES, EvProfiles, api_ev
-from mrc_conformance.agents.libmrc.library import Failure, Refused, log
+from mrc_conformance.agents.libmrc.library import CallRefused, Failure, log
 from mrc_conformance.agents.libmrc.settings import Settings
 from mrc_conformance.device.protocol.schema import Message
 
@@ -38,7 +38,7 @@ _ANY_EPHEMERAL_PORT = {"width": 16, "init": 0xC000, "mask": 0x3FFF, "max": 0x3FF
 Trial = Callable[[], object]
 
 
-class Controller:
+class LibmrcController:
     def __init__(self, device: Device, changes: Changes, settings: Settings) -> None:
         """Raises Refused if the library has no such half."""
         library, self._offer = device.library, abi.CtlDeviceAttr()
@@ -50,7 +50,7 @@ class Controller:
             supported = ctypes.c_int()
             library.call("mrc_ctl_query_device_ex", device.verbs, device.context, self._offer, supported)
             if not supported.value:
-                raise Refused(f"{device.name} does not support the controller API")
+                raise CallRefused(f"{device.name} does not support the controller API")
         else:
             library.call("mrc_ctl_query_device", device.verbs, self._offer)
         # Ports count from 1, so a library that sets bit 0 means port 1 by it.
@@ -108,14 +108,16 @@ class Controller:
 
     def _try_explicit_evs(self) -> None:
         if self._offer.opt_attr & C.MRC_CTL_OPT_CAP_EV_EXPLICIT_RANGE:
-            raise Refused(
+            raise CallRefused(
                 "the device takes explicit EVs only as a contiguous range, and the cases list others"
             )
         self._try_ev_profiles()
 
     def _try_events(self) -> None:
         if self._version < abi.API_VERSION:
-            raise Refused("before version 1.0.1 of the controller API, an event does not give the EV's state")
+            raise CallRefused(
+                "before version 1.0.1 of the controller API, an event does not give the EV's state"
+            )
         self._try_ev_profiles()
         self.ev_profiles.open_events()
 
@@ -137,10 +139,10 @@ class Controller:
             {"format": "structured", "evs": [{"port": port, "value": value * 2} for port, value in values]},
             {"format": "udp", "mode": "generated", "count": count, "fields": [_ANY_EPHEMERAL_PORT]},
         ):
-            with suppress(Refused):
+            with suppress(CallRefused):
                 made["ev_profile_id"] = self.ev_profiles.create(profile)
                 break
-        with suppress(Refused):
+        with suppress(CallRefused):
             made["cc_profile_id"] = self.create_cc_profile({"algorithm": "none"})
         return made
 

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 from mrc_conformance.agents.libmrc import abi
 from mrc_conformance.agents.libmrc.abi import C
-from mrc_conformance.agents.libmrc.library import Failure, Library, Refused, dotted
+from mrc_conformance.agents.libmrc.library import CallRefused, Failure, Library, dotted
 
 _MOST_PORTS = 32
 _IPV4_MAPPED = bytes(10) + b"\xff\xff"
@@ -62,7 +62,7 @@ class Device:
 
     def place_of(self, address: str) -> GidPlace:
         if gid_of(address) not in self.gids:
-            raise Refused(f"{self.name} has no RoCEv2 GID for {address}")
+            raise CallRefused(f"{self.name} has no RoCEv2 GID for {address}")
         return self.gids[gid_of(address)]
 
     def interfaces(self) -> list[str]:
@@ -76,13 +76,13 @@ class Device:
             self.library.call("ibv_query_pkey", self.verbs, port, index, value)
             if socket.ntohs(value.value) == p_key:
                 return index
-        raise Refused(f"{self.name} has no P_Key {p_key:#x}; set p_key in the profile")
+        raise CallRefused(f"{self.name} has no P_Key {p_key:#x}; set p_key in the profile")
 
     def start_mrc(self) -> None:
         library, supported = self.library, ctypes.c_int()
         newest, oldest = library.versions("mrc_query_version")
         if oldest > abi.API_VERSION:
-            raise Refused(
+            raise CallRefused(
                 f"the library needs API {dotted(oldest)} or later; the agent has {dotted(abi.API_VERSION)}"
             )
         self.version = min(newest, abi.API_VERSION)
@@ -93,7 +93,7 @@ class Device:
             library.call("mrc_query_device", self.verbs, self.attributes, supported)
         versions = self.attributes.mrc_protocol_version
         if not supported.value or (versions and not versions & C.MRC_PROTOCOL_VERSION_1):
-            raise Refused(f"{self.name} does not support MRC 1")
+            raise CallRefused(f"{self.name} does not support MRC 1")
 
 
 def open_device(library: Library, name: str | None, addresses: Sequence[str]) -> Device:
@@ -102,7 +102,7 @@ def open_device(library: Library, name: str | None, addresses: Sequence[str]) ->
     try:
         listed = library.call("ibv_get_device_list", count)
     except Failure as failure:
-        raise Refused(f"there is no RDMA device ({failure}); is its driver loaded?") from None
+        raise CallRefused(f"there is no RDMA device ({failure}); is its driver loaded?") from None
     try:
         for handle in (ctypes.c_void_p * count.value).from_address(listed):
             found = library.call("ibv_get_device_name", handle).decode(errors="replace")
@@ -120,7 +120,7 @@ def open_device(library: Library, name: str | None, addresses: Sequence[str]) ->
             library.call("ibv_close_device", device.verbs)
     finally:
         library.call("ibv_free_device_list", listed)
-    raise Refused(
+    raise CallRefused(
         f"no RDMA device{f' named {name}' if name else ''} has RoCEv2 GIDs for {' and '.join(addresses)}; "
         f"found {'; '.join(seen) or 'none'}. "
         "Give the addresses to its interface with `ip addr add`, or change the profile"

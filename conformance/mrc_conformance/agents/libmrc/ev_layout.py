@@ -7,7 +7,7 @@ from functools import reduce
 from operator import or_
 from typing import NamedTuple
 
-from mrc_conformance.agents.libmrc.library import Refused
+from mrc_conformance.agents.libmrc.library import CallRefused
 from mrc_conformance.device.protocol.schema import Message
 
 VALUE_SIZE = 32
@@ -24,7 +24,7 @@ class Layout(NamedTuple):
 def api_value(value: bytes, form: str, *, host_order: bool) -> bytes:
     """OCP's examples differ: one reads a value from its first byte, and others store a C integer."""
     if len(value) > VALUE_SIZE:
-        raise Refused(f"an EV has at most {VALUE_SIZE} bytes")
+        raise CallRefused(f"an EV has at most {VALUE_SIZE} bytes")
     if host_order and form in _WORD_SIZES and sys.byteorder == "little":
         value = value.ljust(_WORD_SIZES[form], b"\0")[::-1]
     return value.ljust(VALUE_SIZE, b"\0")

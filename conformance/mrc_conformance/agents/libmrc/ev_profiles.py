@@ -11,7 +11,7 @@ from mrc_conformance.agents.libmrc.abi import C
 from mrc_conformance.agents.libmrc.changes import Changes
 from mrc_conformance.agents.libmrc.device import Device
 from mrc_conformance.agents.libmrc.ev_layout import Layout, api_value, layout
-from mrc_conformance.agents.libmrc.library import Refused
+from mrc_conformance.agents.libmrc.library import CallRefused
 from mrc_conformance.device.protocol.schema import Message
 
 FORMATS = {
@@ -59,15 +59,17 @@ class EvProfiles:
         evs = self._aligned(request.get("evs", [])) if mode == "explicit" else []
         count = len(evs) or request.get("count", 0)
         if count % (self._limits.ev_count_align or 1):
-            raise Refused(f"the device takes EVs in multiples of {self._limits.ev_count_align}, not {count}")
+            raise CallRefused(
+                f"the device takes EVs in multiples of {self._limits.ev_count_align}, not {count}"
+            )
         if evs and self._ranges_only:
-            raise Refused("the device takes explicit EVs only as a contiguous range")
+            raise CallRefused("the device takes explicit EVs only as a contiguous range")
         self._events += self._drain()  # ids are reused, and an old profile's events are not the new one's
         number = self._changes.take_profile(_EV, self._limits.ev_max_profiles)
         self._made[number] = _Made(None, {})
         try:
             self._configure(number, request, evs, count)
-        except Refused:
+        except CallRefused:
             self._changes.abandon(_EV, number)
             self._forget(number)
             raise
@@ -132,7 +134,7 @@ class EvProfiles:
     def _ev(self, number: int, ev: Message) -> Any:
         value = self._made[number].values.get(bytes.fromhex(ev["value"])) if number in self._made else None
         if value is None:
-            raise Refused(f"{ev['value']} is not an explicit EV of a profile that this agent made")
+            raise CallRefused(f"{ev['value']} is not an explicit EV of a profile that this agent made")
         return api_ev(ev["port"], value)
 
     def _operate(self, number: int, operation: int, entries: Sequence[Any]) -> None:

@@ -15,9 +15,9 @@ import traceback
 from contextlib import suppress
 
 from mrc_conformance.agents.libmrc.agent import LibmrcAgent
-from mrc_conformance.agents.libmrc.changes import Change, Changes
+from mrc_conformance.agents.libmrc.changes import Changes, ControllerChange
 from mrc_conformance.agents.libmrc.device import Device, open_device
-from mrc_conformance.agents.libmrc.library import Library, Refused, log
+from mrc_conformance.agents.libmrc.library import CallRefused, Library, log
 from mrc_conformance.agents.libmrc.settings import Settings
 from mrc_conformance.device.net.host import new_token, take_name
 from mrc_conformance.util.errors import UsageError
@@ -39,20 +39,20 @@ def serve(settings: Settings) -> int:
         if (child := os.fork()) == 0:
             os._exit(_child(settings, claim, replies, to_guardian))
         os.close(to_guardian)
-        status, ledger = _watch(child, from_child, stopped)
+        status, file_info = _watch(child, from_child, stopped)
         if os.WIFSIGNALED(status) and not stopped:
             log(f"the library's process ended with {signal.Signals(os.WTERMSIG(status)).name}")
-        restored = _put_back(settings, ledger)
+        restored = _put_back(settings, file_info)
     return os.WEXITSTATUS(status) if restored and os.WIFEXITED(status) else _LOST
 
 
 def _child(settings: Settings, claim: socket.socket, replies: int, to_guardian: int) -> int:
-    def record(device: str, changes: list[Change]) -> None:
+    def record(device: str, changes: list[ControllerChange]) -> None:
         os.write(to_guardian, json.dumps([device, changes]).encode() + b"\n")
 
     def take(device: Device) -> Changes:
         if not claim.getsockname() and not take_name(claim, f"device/{device.name}"):
-            raise Refused(f"another run's agent is using {device.name}")
+            raise CallRefused(f"another run's agent is using {device.name}")
         return Changes(device, record)
 
     try:
@@ -93,14 +93,16 @@ def _watch(child: int, from_child: int, stopped: list[int]) -> tuple[int, bytes]
             os.kill(child, signal.SIGKILL)
 
 
-def _put_back(settings: Settings, ledger: bytes) -> bool:
-    name, standing = json.loads(ledger or b'["", []]')
+def _put_back(settings: Settings, file_info: bytes) -> bool:
+    name, standing = json.loads(file_info or b'["", []]')
     if not standing:
         return True
     try:
         device = open_device(Library(settings.libraries), name, ())
         device.start_mrc()
-    except (Refused, UsageError) as error:
+    except (CallRefused, UsageError) as error:
         log(f"could not put back {', '.join(f'{kind} {n}' for kind, n, _ in standing)} of {name}: {error}")
         return False
-    return Changes(device, lambda name, changes: None, [Change(*each) for each in standing]).undo_all()
+    return Changes(
+        device, lambda name, changes: None, [ControllerChange(*each) for each in standing]
+    ).undo_all()

@@ -17,11 +17,11 @@ _VERBS = "libibverbs.so.1"
 _COUNTING = ("mrc_poll_cq", "mrc_ctl_poll_ev_event")
 
 
-class Refused(Exception):
+class CallRefused(Exception):
     """An operation that the agent or the device will not carry out."""
 
 
-class Failure(Refused):
+class Failure(CallRefused):
     def __init__(self, function: str, number: int) -> None:
         hint = (
             "; it takes CAP_NET_ADMIN"
@@ -66,7 +66,7 @@ class Library:
 
     def need(self, *names: str) -> None:
         if missing := [name for name in names if not self.has(name)]:
-            raise Refused(f"the library lacks {', '.join(missing)}")
+            raise CallRefused(f"the library lacks {', '.join(missing)}")
 
     def call(self, name: str, *arguments: Any) -> Any:
         """A struct, array or number of ctypes goes by reference. Raises Refused."""

@@ -9,13 +9,13 @@ from typing import NamedTuple
 from mrc_conformance.agents.libmrc import abi
 from mrc_conformance.agents.libmrc.abi import C
 from mrc_conformance.agents.libmrc.device import Device
-from mrc_conformance.agents.libmrc.library import Refused
+from mrc_conformance.agents.libmrc.library import CallRefused
 
 _LARGEST = 1 << 30
 _MARGIN = 2 * mmap.PAGESIZE  # so that a provider in software that overruns a region does not end the agent
 
 
-class Region(NamedTuple):
+class HostRegion(NamedTuple):
     handle: int
     pages: mmap.mmap
     address: int
@@ -24,36 +24,36 @@ class Region(NamedTuple):
 
     def span(self, offset: int, length: int) -> slice:
         if offset + length > self.length:
-            raise Refused(f"the region has {self.length} bytes, not {offset + length}")
+            raise CallRefused(f"the region has {self.length} bytes, not {offset + length}")
         return slice(_MARGIN + offset, _MARGIN + offset + length)
 
 
-class Memory:
+class HostMemory:
     def __init__(self, device: Device) -> None:
         self._library = device.library
         self.domain: int = device.library.call("ibv_alloc_pd", device.verbs)
-        self.regions: dict[int, Region] = {}
+        self.regions: dict[int, HostRegion] = {}
 
     def register(self, length: int, *, remote_write: bool) -> int:
         """Returns the R_Key."""
         if not 0 < length <= _LARGEST:
-            raise Refused(f"a region holds 1 to {_LARGEST} bytes, not {length}")
+            raise CallRefused(f"a region holds 1 to {_LARGEST} bytes, not {length}")
         pages = mmap.mmap(-1, length + 2 * _MARGIN)
         address = ctypes.addressof(ctypes.c_char.from_buffer(pages, _MARGIN))
         access = C.IBV_ACCESS_LOCAL_WRITE | C.IBV_ACCESS_REMOTE_WRITE * remote_write
         try:
             handle = self._library.call("ibv_reg_mr", self.domain, address, length, access)
-        except Refused as failure:
-            raise Refused(f"{failure}; is `ulimit -l` too low?") from None
+        except CallRefused as failure:
+            raise CallRefused(f"{failure}; is `ulimit -l` too low?") from None
         keys = abi.Mr.from_address(handle)
         # A provider need not give an R_Key to what cannot be reached remotely.
         key: int = keys.rkey if remote_write or (keys.rkey and keys.rkey not in self.regions) else keys.lkey
-        self.regions[key] = Region(handle, pages, address, length, keys.lkey)
+        self.regions[key] = HostRegion(handle, pages, address, length, keys.lkey)
         return key
 
-    def region(self, key: int) -> Region:
+    def region(self, key: int) -> HostRegion:
         if key not in self.regions:
-            raise Refused(f"no region has key {key:#x}")
+            raise CallRefused(f"no region has key {key:#x}")
         return self.regions[key]
 
     def deregister(self, key: int) -> None:

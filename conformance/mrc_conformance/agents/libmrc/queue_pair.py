@@ -11,7 +11,7 @@ from typing import Any
 from mrc_conformance.agents.libmrc import abi
 from mrc_conformance.agents.libmrc.abi import C
 from mrc_conformance.agents.libmrc.device import Device, gid_of
-from mrc_conformance.agents.libmrc.library import Refused
+from mrc_conformance.agents.libmrc.library import CallRefused
 from mrc_conformance.device.protocol.schema import Message
 
 _DEPTH = 128  # what the device protocol lets wait on each queue
@@ -28,7 +28,7 @@ _STATUSES = {
 }
 
 
-class QueuePair:
+class LibmrcQp:
     def __init__(self, device: Device, domain: int) -> None:
         self._device = device
         self._call = call = device.library.call
@@ -51,8 +51,8 @@ class QueuePair:
             qpn = ctypes.c_uint32()
             call("mrc_get_qpn", self.handle, qpn)
             self.qpn = qpn.value
-        except Refused:
-            with suppress(Refused):
+        except CallRefused:
+            with suppress(CallRefused):
                 self.destroy()
             raise
 
@@ -114,8 +114,8 @@ class QueuePair:
         verbs.qp_state = C[f"IBV_QPS_{state}"]
         try:
             self._call("mrc_modify_qp", self.handle, verbs, C.IBV_QP_STATE | verbs_mask, mrc, mrc_mask)
-        except Refused as failure:
-            raise Refused(f"on the way to {state}, {failure}{hint}") from None
+        except CallRefused as failure:
+            raise CallRefused(f"on the way to {state}, {failure}{hint}") from None
 
     def state(self) -> str:
         verbs = abi.VerbsQpAttr()

@@ -8,7 +8,7 @@ import struct
 import time
 
 from mrc_conformance.device.net.host import interface_counters
-from mrc_conformance.device.net.link import Link
+from mrc_conformance.device.net.link import LinkInfo
 from mrc_conformance.util.errors import DeviceLost, UsageError
 
 _RECEIVE_BUFFER = 32 * 1024 * 1024
@@ -29,7 +29,7 @@ def _on_monotonic_clock(stamp: float | None) -> int:
 
 class Interface:
     def __init__(self, name: str) -> None:
-        link = Link(name)
+        link = LinkInfo(name)
         if not link.up:
             raise UsageError(f"interface {name} is down; run: ip link set {link.quoted} up")
         self.name, self.mac, self.mtu = name, link.mac, link.mtu

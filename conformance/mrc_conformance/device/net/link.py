@@ -27,7 +27,7 @@ def host_has(address: IPv4Address | IPv6Address) -> bool:
     return False
 
 
-class Link:
+class LinkInfo:
     def __init__(self, name: str) -> None:
         if sys.platform != "linux":
             raise UsageError("real interfaces need Linux")

@@ -1,8 +1,8 @@
 """Decides when the packets that a capture holds are all that a responder can have."""
 
-from mrc_conformance.judge.capture_trackers.court import Court
+from mrc_conformance.judge.capture_trackers.engine import CaptureEngine
 from mrc_conformance.judge.capture_trackers.flow import FARTHEST, LONG_AGO, Flow
-from mrc_conformance.judge.trackers.arrivals import Fate, Known
+from mrc_conformance.judge.trackers.arrivals import Disposition, Known
 from mrc_conformance.judge.trackers.psn_set import PsnSet
 from mrc_conformance.judge.trackers.readings import FIRST_MSNS
 from mrc_conformance.judge.trackers.replies import rcvd_units
@@ -11,13 +11,13 @@ from mrc_spec.packets import Sack, Trimmed, Write
 from mrc_spec.psn import mirrored, set_bits
 
 
-def try_to_anchor(court: Court, flow: Flow, sack: Sack, cack: int) -> None:
+def try_to_anchor(engine: CaptureEngine, flow: Flow, sack: Sack, cack: int) -> None:
     if flow.first_reply is None:
         flow.first_reply = cack, flow.top
         if _saw_the_start(flow, sack, cack):
             _anchor_at_the_start(flow)
     if not flow.anchored and cack >= max(flow.first_reply[1], flow.forgotten_through):
-        _anchor_late(court, flow, sack, cack)
+        _anchor_late(engine, flow, sack, cack)
     if flow.anchored:
         flow.ever_anchored = True
         flow.take_stock()
@@ -47,7 +47,11 @@ def _bytes_explained(flow: Flow, sack: Sack, cack: int) -> int:
     if flow.lowest < 0 and not sack.seth.pr:
         # The first packet was overtaken, perhaps by some that the capture missed.
         named = flow.by_index.get(cack + sack.seth.ack_psn_offset)
-        seen = [each for each in seen if named and each.number <= named[0].number and each.fate is Fate.NEW]
+        seen = [
+            each
+            for each in seen
+            if named and each.number <= named[0].number and each.disposition is Disposition.NEW
+        ]
     return flow.probe_bytes + sum(copy.packet.nominal_size for copy in seen)
 
 
@@ -61,7 +65,7 @@ def _anchor_at_the_start(flow: Flow) -> None:
         flow.last_marked = int(any(arrival.marked for arrival in flow.live))
 
 
-def _anchor_late(court: Court, flow: Flow, sack: Sack, cack: int) -> None:
+def _anchor_late(engine: CaptureEngine, flow: Flow, sack: Sack, cack: int) -> None:
     """It needs a SACK that shows all that the responder holds beyond cack_psn, and nothing unseen in that."""
     assert flow.first_reply
     seth, counted = sack.seth, sack.cc_state.ooo_count
@@ -74,13 +78,13 @@ def _anchor_late(court: Court, flow: Flow, sack: Sack, cack: int) -> None:
     }
     likely = [claim for claim in claims if max(claim, default=cack) <= flow.top] if counted else [()]
     if len(likely) == 1 and len(likely[0]) == counted and all(index in flow.sizes for index in likely[0]):
-        _anchor(court, flow, sack, cack, likely[0])
+        _anchor(engine, flow, sack, cack, likely[0])
     elif cack >= flow.first_reply[0] + FARTHEST:
-        _anchor(court, flow, sack, cack, None)  # no window can still hold a packet from before the capture
+        _anchor(engine, flow, sack, cack, None)  # no window can still hold a packet from before the capture
 
 
-def _anchor(court: Court, flow: Flow, sack: Sack, cack: int, beyond: tuple[int, ...] | None) -> None:
-    flow.anchored, flow.confirmed, flow.anchored_at = True, cack, court.recent[-1][0].number
+def _anchor(engine: CaptureEngine, flow: Flow, sack: Sack, cack: int, beyond: tuple[int, ...] | None) -> None:
+    flow.anchored, flow.confirmed, flow.anchored_at = True, cack, engine.recent[-1][0].number
     flow.forgotten_through = max(flow.forgotten_through, cack)
     flow.possible = flow.possible.through(cack)
     flow.sizes = {index: size for index, size in flow.sizes.items() if index > cack}

@@ -2,15 +2,15 @@
 
 from typing import cast
 
-from mrc_conformance.judge.capture_trackers import debts, triggers
-from mrc_conformance.judge.capture_trackers.caught import Caught
-from mrc_conformance.judge.capture_trackers.court import Court
+from mrc_conformance.judge.capture_trackers import owed_replies, triggers
+from mrc_conformance.judge.capture_trackers.arrivals import CapturedArrival
 from mrc_conformance.judge.capture_trackers.delivery import note_acknowledged
+from mrc_conformance.judge.capture_trackers.engine import CaptureEngine
 from mrc_conformance.judge.capture_trackers.flow import LONG_AGO, Flow
 from mrc_conformance.judge.capture_trackers.sacks import take_damaged
 from mrc_conformance.judge.capture_trackers.wrong_icrcs import is_acceptable
 from mrc_conformance.judge.trace import Frame
-from mrc_conformance.judge.trackers.arrivals import Fate
+from mrc_conformance.judge.trackers.arrivals import Disposition
 from mrc_conformance.judge.trackers.observations import AckSeen, NackSeen, NakSeen
 from mrc_conformance.judge.trackers.triggers import entropy_readings
 from mrc_spec.constants import ACK_SYNDROMES, TRIM_REASONS, NackReason, Syndrome
@@ -19,11 +19,11 @@ from mrc_spec.packets import Ack, Nack, Packet
 _FATAL_SYNDROMES = (Syndrome.INVALID_REQUEST, Syndrome.REMOTE_ACCESS_ERROR, Syndrome.REMOTE_OPERATIONAL_ERROR)
 
 
-def note_nack(court: Court, flow: Flow, frame: Frame, nack: Nack) -> None:
+def note_nack(engine: CaptureEngine, flow: Flow, frame: Frame, nack: Nack) -> None:
     neth, reason = nack.neth, nack.neth.nack_reason
     index = flow.index_of(neth.nack_psn)
     copies = flow.by_index.get(index, [])
-    echo = triggers.Echo(
+    echo = triggers.CapturedReflection(
         frame.time, neth.entropy, neth.tx_timestamp, nack.bth.rtx, reason in TRIM_REASONS, None
     )
     # A probe may be trimmed or refused too, and its BTH.PSN may be any packet's.
@@ -34,7 +34,7 @@ def note_nack(court: Court, flow: Flow, frame: Frame, nack: Nack) -> None:
                 reason if probe.packet.bth.psn == neth.nack_psn else None
             )
     if flow.anchored and index > flow.forgotten_through and not refused and (copies or not flow.probe_bytes):
-        trigger, loose = triggers.among_all(court, flow, copies, echo)
+        trigger, loose = triggers.among_all(engine, flow, copies, echo)
     elif refused and any(probe.packet.bth.psn == neth.nack_psn for probe in refused):
         trigger, loose = None, True
     else:
@@ -57,25 +57,25 @@ def note_nack(court: Court, flow: Flow, frame: Frame, nack: Nack) -> None:
     if reason == NackReason.UNEXP_EVENT:
         _end(flow, frame, index, by_nak=False)
     if trigger and flow.at_responder:
-        debts.note_answer(court, flow, frame, trigger, None)
-    court.hear(flow.docket, seen)
+        owed_replies.note_answer(engine, flow, frame, trigger, None)
+    engine.hear(flow.rule_set, seen)
 
     flow.last_nack = frame.number
     flow.statistics.nacks += 1
     flow.statistics.trim_nacks += reason in TRIM_REASONS
     # Where it is unclear which copy was refused, none is held against the device.
-    for copy in [trigger] if trigger and trigger.fate is Fate.TRIMMED else copies:
-        if copy is trigger or copy.fate is not Fate.TRIMMED:
+    for copy in [trigger] if trigger and trigger.disposition is Disposition.TRIMMED else copies:
+        if copy is trigger or copy.disposition is not Disposition.TRIMMED:
             copy.nack_reason = reason
         else:
-            cast(Caught, copy).doubtful |= copy.nack_reason is None
+            cast(CapturedArrival, copy).doubtful |= copy.nack_reason is None
     flow.faults = [fault for fault in flow.faults if fault.arrival not in copies]
-    if trigger and trigger.fate is Fate.TRIMMED and reason in TRIM_REASONS:
+    if trigger and trigger.disposition is Disposition.TRIMMED and reason in TRIM_REASONS:
         flow.nacked_dscps[trigger.packet.envelope.outermost.dscp] = reason
         flow.epoch += 1  # what arrives from here on finds the trimmed packet dealt with
 
 
-def note_ack(court: Court, flow: Flow, frame: Frame, ack: Ack) -> None:
+def note_ack(engine: CaptureEngine, flow: Flow, frame: Frame, ack: Ack) -> None:
     index = flow.index_of(ack.bth.psn)
     if ack.aeth.syndrome not in ACK_SYNDROMES:
         # Only the responder knows its memory regions, so no NAK can be shown to be the wrong one.
@@ -84,18 +84,22 @@ def note_ack(court: Court, flow: Flow, frame: Frame, ack: Ack) -> None:
         flow.ended, flow.faults = True, []
         flow.held.clear()
         flow.statistics.naks += 1
-        court.hear(flow.docket, NakSeen(flow.context, frame.number, flow, ack, index, []))
+        engine.hear(flow.rule_set, NakSeen(flow.context, frame.number, flow, ack, index, []))
         return
     if flow.anchored and index > flow.possible.cack:
-        take_damaged(court, flow, [ghost for ghost in flow.ghosts if ghost.fate is Fate.DISCARDED])
+        take_damaged(
+            engine,
+            flow,
+            [untaken for untaken in flow.not_taken if untaken.disposition is Disposition.DISCARDED],
+        )
     if flow.held and not (flow.newest and flow.newest.number > flow.held_after):
         flow.held.clear()  # it was only late
-    court.hear(flow.docket, AckSeen(flow.context, frame.number, flow, ack, index))
+    engine.hear(flow.rule_set, AckSeen(flow.context, frame.number, flow, ack, index))
     flow.statistics.acks += 1
     flow.last_ack = frame.number
     if index != LONG_AGO:
         flow.highest_ack = max(flow.highest_ack, index)
-        note_acknowledged(court, flow, index)
+        note_acknowledged(engine, flow, index)
 
 
 def _end(flow: Flow, frame: Frame, index: int, *, by_nak: bool) -> None:

@@ -3,7 +3,7 @@
 from typing import cast
 
 from mrc_conformance.judge.capture_trackers.flow import ECHO_NS, FARTHEST, Flow
-from mrc_conformance.judge.capture_trackers.terms import CLOCK_SLACK_NS, Demotion
+from mrc_conformance.judge.capture_trackers.options import CLOCK_SLACK_NS, WrongTap
 from mrc_conformance.judge.trace import FCS_SIZE, Frame, Place, place_of
 from mrc_conformance.judge.trackers.replies import rcvd_units
 from mrc_conformance.judge.trackers.triggers import entropy_readings
@@ -91,7 +91,7 @@ def refuse_skewed_clocks(flow: Flow, frame: Frame, request: Packet) -> None:
     for earlier, reply in flow.misfits:
         sources = {(place_of(each.number)[0], each.port) for each in (earlier, frame)}
         if len(sources) > 1 and _reports(flow, reply, request):
-            raise Demotion(
+            raise WrongTap(
                 f"frame {earlier.number} reports the packet in frame {frame.number}, which comes later on "
                 "another interface, so their clocks may differ"
             )

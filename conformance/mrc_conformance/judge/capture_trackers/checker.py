@@ -3,17 +3,17 @@
 from collections.abc import Iterable
 from typing import cast
 
-from mrc_conformance.judge.capture_trackers import breaks, debts, requests
-from mrc_conformance.judge.capture_trackers.court import REMEMBERED_FRAMES, Court
+from mrc_conformance.judge.capture_trackers import breaks, owed_replies, requests
 from mrc_conformance.judge.capture_trackers.directory import Directory, Key
-from mrc_conformance.judge.capture_trackers.exchanges import Exchanges
+from mrc_conformance.judge.capture_trackers.engine import REMEMBERED_FRAMES, CaptureEngine
+from mrc_conformance.judge.capture_trackers.exchanges import CapturedExchanges
 from mrc_conformance.judge.capture_trackers.flow import FARTHEST, Flow
 from mrc_conformance.judge.capture_trackers.fragment import Fragment
-from mrc_conformance.judge.capture_trackers.moulds import Likeness, decoded
+from mrc_conformance.judge.capture_trackers.options import CaptureOptions
+from mrc_conformance.judge.capture_trackers.predicted_sacks import note_if_routine
 from mrc_conformance.judge.capture_trackers.replies import Replies, pass_time
-from mrc_conformance.judge.capture_trackers.routine import note_if_routine
-from mrc_conformance.judge.capture_trackers.sack_moulds import SackLikeness, decoded_sack
-from mrc_conformance.judge.capture_trackers.terms import Terms
+from mrc_conformance.judge.capture_trackers.sack_templates import PredictedSack, decoded_sack
+from mrc_conformance.judge.capture_trackers.write_templates import PredictedWrite, decoded
 from mrc_conformance.judge.capture_trackers.wrong_icrcs import is_as_sent
 from mrc_conformance.judge.trace import Frame
 from mrc_conformance.judge.trackers.observations import Malformed, sent
@@ -35,24 +35,24 @@ _REPLIES = (Sack, Ack, Nack)
 
 
 class Checker:
-    def __init__(self, terms: Terms) -> None:
-        self.court = Court()
-        self.directory = Directory(self.court, terms, self._end)
+    def __init__(self, terms: CaptureOptions) -> None:
+        self.engine = CaptureEngine()
+        self.directory = Directory(self.engine, terms, self._end)
         self.unpaid = 0  # requests that were owed a reply when their flow or the capture ended
         self.began: int | None = None
-        self.replies = Replies(self.court, self.directory)
-        self.exchanges = Exchanges(self.court, self.directory)
+        self.replies = Replies(self.engine, self.directory)
+        self.exchanges = CapturedExchanges(self.engine, self.directory)
 
     def follow(self, frames: Iterable[Frame]) -> None:
-        court, recent, by_reply = self.court, self.court.recent, self.directory.by_reply
-        note_likeness = requests.note_likeness
+        engine, recent, by_reply = self.engine, self.engine.recent, self.directory.by_reply
+        note_predicted = requests.note_predicted
         for frame in frames:
-            if type(frame) is Likeness:
-                if not note_likeness(court, frame):
+            if type(frame) is PredictedWrite:
+                if not note_predicted(engine, frame):
                     self._on_any(frame, decoded(frame))
-            elif type(frame) is SackLikeness:
-                flow = by_reply.get(frame.mould.key)
-                if not (flow and flow.routine is frame.mould and note_if_routine(court, flow, frame)):
+            elif type(frame) is PredictedSack:
+                flow = by_reply.get(frame.template.key)
+                if not (flow and flow.routine is frame.template and note_if_routine(engine, flow, frame)):
                     self._on_any(frame, decoded_sack(frame))
             else:
                 self._on_any(frame, cast(Packet, frame.content))
@@ -66,7 +66,7 @@ class Checker:
                 if flow.live and flow.live[0] is arrival:
                     flow.live.popleft()
                     if arrival.flags or index > flow.confirmed or not arrival.course:
-                        debts.retire(court, flow, arrival)
+                        owed_replies.retire(engine, flow, arrival)
                 if (
                     arrival.course
                     and index <= flow.confirmed
@@ -94,11 +94,11 @@ class Checker:
     def conclude(self) -> None:
         for flow in self.directory.by_request.values():
             self._end(flow)
-        if self.court.recent:
-            self.exchanges.conclude(self.court.recent[-1][0].time)
+        if self.engine.recent:
+            self.exchanges.conclude(self.engine.recent[-1][0].time)
 
     def _end(self, flow: Flow) -> None:
-        self.unpaid += debts.conclude(self.court, flow)
+        self.unpaid += owed_replies.conclude(self.engine, flow)
         flow.live.clear()
 
     def _on_write(self, key: Key, frame: Frame, packet: Packet) -> None:
@@ -107,7 +107,7 @@ class Checker:
         sound = flow and type(packet) is Write and requests.passes_header_checks(flow, frame, packet)
         plain = flow and sound and flow.is_plainly_new(index, frame.time)
         if flow and plain and not (flow.pause and breaks.starts_anew(flow, frame, packet, index)):
-            requests.note_new_write(self.court, flow, frame, cast(Write, packet), index)
+            requests.note_new_write(self.engine, flow, frame, cast(Write, packet), index)
             return
         if flow is None or (flow.origin is not None and self._is_over(flow, frame, packet, index)):
             flow = self.directory.open(key, frame)
@@ -116,7 +116,7 @@ class Checker:
         if flow is None:
             self._judge_alone(frame, packet, None)
             return
-        pass_time(self.court, flow, frame)
+        pass_time(self.engine, flow, frame)
         if flow.origin is None:
             flow.begin_with(packet)
             index = 0
@@ -128,7 +128,7 @@ class Checker:
         if flow.stray is not None:
             flow.forgotten_through = flow.top
             flow.duplicate_bytes += packet.nominal_size
-        if flow.stray is not None or not requests.note_write(self.court, flow, frame, packet, index):
+        if flow.stray is not None or not requests.note_write(self.engine, flow, frame, packet, index):
             self._judge_alone(frame, packet, flow)
 
     def _is_over(self, flow: Flow, frame: Frame, packet: Packet, index: int) -> bool:
@@ -148,9 +148,9 @@ class Checker:
             requests.note_cut_write(sending, cut)
         if opcode == Opcode.PROBE and not isinstance(packet, Fragment):
             if flow := sending or directory.open(key, frame, by_probe=True):
-                pass_time(self.court, flow, frame)
+                pass_time(self.engine, flow, frame)
                 breaks.refuse_skewed_clocks(flow, frame, packet)
-                requests.note_probe(self.court, flow, frame, packet)
+                requests.note_probe(self.engine, flow, frame, packet)
                 return
         elif sending and isinstance(packet, Foreign) and opcode in MRC_OPCODE_SPACE:
             self._on_write(key, frame, packet)
@@ -171,11 +171,11 @@ class Checker:
             flow.derailed = True
 
     def _judge_alone(self, frame: Frame, packet: Packet, flow: Flow | None) -> None:
-        court, host = self.court, self.directory.host(packet.envelope.ip.src)
-        court.recent.append((frame, flow, None))
+        engine, host = self.engine, self.directory.host(packet.envelope.ip.src)
+        engine.recent.append((frame, flow, None))
         content = packet.whole if isinstance(packet, Fragment) else packet
-        docket = court.docket(host.declared, whole=content is packet)
+        rule_set = engine.rule_set(host.declared, whole=content is packet)
         if isinstance(content, FrameError):
-            court.hear(docket, Malformed(host, frame.number, content))
+            engine.hear(rule_set, Malformed(host, frame.number, content))
         elif not isinstance(content, Trimmed):
-            court.hear(docket, sent(host, frame, content))
+            engine.hear(rule_set, sent(host, frame, content))

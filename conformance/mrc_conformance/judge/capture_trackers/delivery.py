@@ -2,10 +2,10 @@
 
 from typing import cast
 
-from mrc_conformance.judge.capture_trackers.caught import Caught
-from mrc_conformance.judge.capture_trackers.court import Court
+from mrc_conformance.judge.capture_trackers.arrivals import CapturedArrival
+from mrc_conformance.judge.capture_trackers.engine import CaptureEngine
 from mrc_conformance.judge.capture_trackers.flow import UNKNOWN, Flow
-from mrc_conformance.judge.trackers.arrivals import Arrival, Fate, Trait
+from mrc_conformance.judge.trackers.arrivals import Arrival, Disposition, Trait
 from mrc_conformance.judge.trackers.observations import Accepted
 from mrc_spec import psn
 from mrc_spec.constants import FIRST_OPCODES
@@ -13,7 +13,7 @@ from mrc_spec.constants import FIRST_OPCODES
 _SAMPLE = 512  # the rules on delivery only ever pass, so they need not see every ordinary packet
 
 
-def note_acknowledged(court: Court, flow: Flow, cack: int, base: int = 0, bits: int = 0) -> None:
+def note_acknowledged(engine: CaptureEngine, flow: Flow, cack: int, base: int = 0, bits: int = 0) -> None:
     """`bits` are those of a true bitmap from `base`."""
     if cack <= flow.acknowledged and (cack <= flow.confirmed or not flow.anchored):
         if bits:
@@ -28,25 +28,25 @@ def note_acknowledged(court: Court, flow: Flow, cack: int, base: int = 0, bits: 
     if flow.at_responder and flow.healthy:
         wraps = ((flow.origin or 0) + cack) % psn.MODULUS < psn.MPR_UNIT
         if (
-            court.accepted < _SAMPLE
+            engine.accepted < _SAMPLE
             or wraps
-            or (flow.ghosts and Trait.AFTER_TRIM not in flow.context.traits_accepted)
+            or (flow.not_taken and Trait.AFTER_TRIM not in flow.context.traits_accepted)
         ):
-            _note_accepted(court, flow, cack)
-    while flow.ghosts and flow.ghosts[0].index <= cack:
-        flow.ghosts.popleft()
+            _note_accepted(engine, flow, cack)
+    while flow.not_taken and flow.not_taken[0].index <= cack:
+        flow.not_taken.popleft()
     flow.credit(cack, base, bits)
 
 
-def _note_accepted(court: Court, flow: Flow, cack: int) -> None:
+def _note_accepted(engine: CaptureEngine, flow: Flow, cack: int) -> None:
     for index in range(max(flow.confirmed, flow.forgotten_through) + 1, cack + 1):
-        copies = cast(list[Caught], flow.by_index.get(index, []))
-        whole = [copy for copy in copies if copy.fate is not Fate.TRIMMED and not copy.doubtful]
-        if len(whole) == 1 and (taken := whole[0]).fate is Fate.NEW:
-            court.accepted += 1
+        copies = cast(list[CapturedArrival], flow.by_index.get(index, []))
+        whole = [copy for copy in copies if copy.disposition is not Disposition.TRIMMED and not copy.doubtful]
+        if len(whole) == 1 and (taken := whole[0]).disposition is Disposition.NEW:
+            engine.accepted += 1
             taken.traits = _traits(flow, taken)
             flow.context.traits_accepted |= taken.traits
-            court.hear(flow.docket, Accepted(flow.context, taken.number, flow, taken))
+            engine.hear(flow.rule_set, Accepted(flow.context, taken.number, flow, taken))
 
 
 def suspected(flow: Flow, dropped: Arrival) -> Arrival:
@@ -56,7 +56,7 @@ def suspected(flow: Flow, dropped: Arrival) -> Arrival:
 
 
 def _traits(flow: Flow, arrival: Arrival) -> set[Trait]:
-    caught, index, origin = cast(Caught, arrival), arrival.index, flow.origin or 0
+    caught, index, origin = cast(CapturedArrival, arrival), arrival.index, flow.origin or 0
     ahead = index > flow.lowest and (caught.after_gap or flow.lowest <= caught.hole < index)
     starts = arrival.packet.bth.opcode in FIRST_OPCODES
     reached = origin + (flow.lowest - 1 if arrival.known is UNKNOWN else arrival.known.psns.cack)
@@ -67,6 +67,6 @@ def _traits(flow: Flow, arrival: Arrival) -> set[Trait]:
         Trait.AHEAD_OF_OWN_MESSAGE: ahead and caught.after_gap and not starts,
         Trait.ACROSS_WRAP: (reached + 1) // psn.MODULUS < (origin + index) // psn.MODULUS,
         Trait.ENCAPSULATED: arrival.packet.envelope.outer is not None,
-        Trait.AFTER_TRIM: any(copy.fate is Fate.TRIMMED for copy in earlier),
+        Trait.AFTER_TRIM: any(copy.disposition is Disposition.TRIMMED for copy in earlier),
     }
     return {trait for trait, held in holds.items() if held}

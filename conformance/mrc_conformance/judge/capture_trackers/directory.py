@@ -3,10 +3,10 @@
 from collections.abc import Callable
 from ipaddress import ip_address
 
-from mrc_conformance.judge.capture_trackers.court import Court
+from mrc_conformance.judge.capture_trackers.engine import CaptureEngine
 from mrc_conformance.judge.capture_trackers.flow import Flow
 from mrc_conformance.judge.capture_trackers.hosts import Host
-from mrc_conformance.judge.capture_trackers.terms import Demotion, Tap, Terms
+from mrc_conformance.judge.capture_trackers.options import CaptureOptions, Tap, WrongTap
 from mrc_conformance.judge.trace import Frame
 from mrc_conformance.judge.trackers.triggers import entropy_readings
 from mrc_spec.packets import Ack, Nack, Packet, Sack
@@ -20,13 +20,13 @@ _MATCHES_TO_OVERRULE_IDS = 4
 
 
 class Directory:
-    def __init__(self, court: Court, terms: Terms, on_end: Callable[[Flow], None]) -> None:
+    def __init__(self, engine: CaptureEngine, terms: CaptureOptions, on_end: Callable[[Flow], None]) -> None:
         self.hosts: dict[bytes, Host] = {}
         self.flows: list[Flow] = []
         self.by_request: dict[Key, Flow] = {}
         self.by_reply: dict[Key, Flow] = {}
         self.overflowed = False
-        self._court, self._terms, self._on_end = court, terms, on_end
+        self._engine, self._terms, self._on_end = engine, terms, on_end
         self._between: dict[tuple[bytes, bytes], list[Flow]] = {}  # by requestor and responder
         self._by_context: dict[Key, list[Flow]] = {}
         self._orphans: dict[tuple[bytes, bytes], Flow] = {}
@@ -57,7 +57,7 @@ class Directory:
             return view
         if requestor in self._responders or responder in self._requestors:
             both = ip_address(requestor if requestor in self._responders else responder)
-            raise Demotion(
+            raise WrongTap(
                 f"{both} both sends and receives writes, so --tap {self._terms.tap} does not say "
                 "which device was tapped (--at ADDRESS would)"
             )
@@ -86,7 +86,7 @@ class Directory:
             return None
         source, destination, qpn = key
         view = (self._view_of_probes if by_probe else self.view_of_writes)(source, destination)
-        flow = Flow.between(self._court, self.host(source), self.host(destination), qpn, view, frame.time)
+        flow = Flow.between(self._engine, self.host(source), self.host(destination), qpn, view, frame.time)
         flow.restarted = old is not None
         self.flows.append(flow)
         self.by_request[key] = flow
@@ -110,7 +110,7 @@ class Directory:
         """For replies to requests that the capture does not hold."""
         flow = self._orphans.get(key[:2])
         if flow is None:
-            flow = Flow.between(self._court, self.host(key[1]), self.host(key[0]), 0, Tap.MIDDLE, frame.time)
+            flow = Flow.between(self._engine, self.host(key[1]), self.host(key[0]), 0, Tap.MIDDLE, frame.time)
             if len(self._orphans) < MOST_CONNECTIONS:
                 self._orphans[key[:2]] = flow
         return flow

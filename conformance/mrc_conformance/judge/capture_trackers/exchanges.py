@@ -1,9 +1,9 @@
 """Endpoint requests and their responses in a capture."""
 
-from mrc_conformance.judge.capture_trackers.court import Court
 from mrc_conformance.judge.capture_trackers.directory import Directory
-from mrc_conformance.judge.capture_trackers.reach import SIGHT_AT
-from mrc_conformance.judge.capture_trackers.terms import CLOCK_SLACK_NS, Tap
+from mrc_conformance.judge.capture_trackers.engine import CaptureEngine
+from mrc_conformance.judge.capture_trackers.needs import SHOWN_AT
+from mrc_conformance.judge.capture_trackers.options import CLOCK_SLACK_NS, Tap
 from mrc_conformance.judge.capture_trackers.wrong_icrcs import is_acceptable
 from mrc_conformance.judge.trace import Frame
 from mrc_conformance.judge.trackers.observations import EndpointAnswer, Exchange, ExchangeClosed
@@ -15,17 +15,17 @@ MOST_OPEN = 1024
 _MOST_COPIES = 16
 
 
-class Exchanges:
-    def __init__(self, court: Court, directory: Directory) -> None:
-        self._court, self._directory = court, directory
+class CapturedExchanges:
+    def __init__(self, engine: CaptureEngine, directory: Directory) -> None:
+        self._engine, self._directory = engine, directory
         self._open: dict[tuple[bytes, int], list[Exchange]] = {}  # by the requestor and the id
         self._overflowed = False
         self.given_up = 0  # requests and responses that went unpaired for want of room
 
     def note_request(self, frame: Frame, request: EndpointRequest) -> None:
-        ip, court = request.envelope.ip, self._court
+        ip, engine = request.envelope.ip, self._engine
         asker, asked = self._directory.host(ip.src), self._directory.host(ip.dst)
-        court.hear(court.docket(asker.declared), EndpointAsked(asker, frame.number, frame, request, None))
+        engine.hear(engine.rule_set(asker.declared), EndpointAsked(asker, frame.number, frame, request, None))
         alone = asked.last_request is None or frame.time - asked.last_request >= asked.settle_ns
         asked.last_request = frame.time
         copies = self._open.setdefault((ip.src, request.bth.psn & 0xFFFF), [])
@@ -38,7 +38,7 @@ class Exchanges:
 
     def note_response(self, frame: Frame, response: EndpointResponse, began: int) -> None:
         """`began` is the time of the capture's first frame."""
-        ip, court = response.envelope.ip, self._court
+        ip, engine = response.envelope.ip, self._engine
         host, view = self._directory.host(ip.src), self._directory.endpoint_view(ip.dst, ip.src)
         with_its_id = self._open.get((ip.dst, response.bth.psn & 0xFFFF), [])
         # A device with several addresses may answer from another.
@@ -61,7 +61,7 @@ class Exchanges:
         self.given_up += self._overflowed and not with_its_id
         if exchange or unasked:
             answer = EndpointAnswer(host, frame.number, late, response, exchange)
-            court.hear(court.docket(host.declared | SIGHT_AT[view]), answer)
+            engine.hear(engine.rule_set(host.declared | SHOWN_AT[view]), answer)
 
     def conclude(self, now: int) -> None:
         for copies in self._open.values():
@@ -74,4 +74,4 @@ class Exchanges:
             overdue = ip.dscp in host.whole_dscps and host.settled_through(now) >= exchange.frame.number
             if exchange.answered or (overdue and is_acceptable(exchange.frame, exchange.request)):
                 closed = ExchangeClosed(host, exchange.frame.number, exchange)
-                self._court.hear(self._court.docket(host.declared | SIGHT_AT[view]), closed)
+                self._engine.hear(self._engine.rule_set(host.declared | SHOWN_AT[view]), closed)

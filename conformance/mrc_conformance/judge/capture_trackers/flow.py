@@ -8,14 +8,14 @@ from collections import deque
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING
 
-from mrc_conformance.judge.capture_trackers.caught import Caught, Foreseen
+from mrc_conformance.judge.capture_trackers.arrivals import CapturedArrival, PredictedArrival
 from mrc_conformance.judge.capture_trackers.hosts import Host
-from mrc_conformance.judge.capture_trackers.reach import Sight
+from mrc_conformance.judge.capture_trackers.needs import Shows
+from mrc_conformance.judge.capture_trackers.options import Tap
 from mrc_conformance.judge.capture_trackers.statistics import Statistics
-from mrc_conformance.judge.capture_trackers.terms import Tap
 from mrc_conformance.judge.capture_trackers.wrong_icrcs import is_as_sent
 from mrc_conformance.judge.trace import Frame
-from mrc_conformance.judge.trackers.arrivals import Arrival, Fate, Known
+from mrc_conformance.judge.trackers.arrivals import Arrival, Disposition, Known
 from mrc_conformance.judge.trackers.connection import Connection
 from mrc_conformance.judge.trackers.psn_set import PsnSet
 from mrc_spec.constants import FINAL_OPCODES, RCVD_BYTES_UNIT
@@ -24,7 +24,7 @@ from mrc_spec.packets import Ack, Nack, Packet, Sack, Write
 from mrc_spec.psn import HALF, MODULUS, MPR_UNIT
 
 if TYPE_CHECKING:
-    from mrc_conformance.judge.capture_trackers.court import Court, Docket, Objection
+    from mrc_conformance.judge.capture_trackers.engine import CaptureEngine, CaptureViolation, RuleSet
 
 LONG_AGO = -MODULUS
 UNKNOWN = Known(PsnSet(LONG_AGO))
@@ -33,7 +33,7 @@ REBUILD_NS = 1_000_000  # a QP is not destroyed, made again and connected in les
 ECHO_NS = 5_000_000  # the longest between a mirror's two copies; under the wrap of a timestamp
 NEVER = 1 << 127
 _FEW = 8
-_DISCARDED = Fate.DISCARDED  # Python 3.11 is slow to look up a member of an enum
+_DISCARDED = Disposition.DISCARDED  # Python 3.11 is slow to look up a member of an enum
 
 
 @dataclass(slots=True)
@@ -55,7 +55,7 @@ class Pause:
 @dataclass(slots=True, eq=False, repr=False, kw_only=True)
 class Flow(Connection):
     context: Host
-    court: "Court"
+    engine: "CaptureEngine"
     requestor: Host
     view: Tap
     statistics: Statistics
@@ -77,7 +77,7 @@ class Flow(Connection):
     top: int = 0
     lowest: int = 0
     sizes: dict[int, int] = field(default_factory=dict)  # nominal, of what is possible and not yet certain
-    probes: dict[int, list[Caught]] = field(default_factory=dict)  # by id
+    probes: dict[int, list[CapturedArrival]] = field(default_factory=dict)  # by id
     probes_forgotten: bool = False
     aged_out: int = LONG_AGO  # the highest write that has left the frames that are remembered
     pmtu: int | None = None
@@ -112,16 +112,16 @@ class Flow(Connection):
     unreported: list[tuple[Arrival, int]] = field(default_factory=list)  # overdue, since which frame
     dropped: Arrival | None = None
     nacked_dscps: dict[int, int] = field(default_factory=dict)
-    held: list["Objection"] = field(default_factory=list)
+    held: list["CaptureViolation"] = field(default_factory=list)
     held_after: int = 0
 
-    docket: "Docket" = field(init=False)
-    blind_docket: "Docket" = field(init=False)  # for a reply whose bounds are not known
-    requestors_docket: "Docket" = field(init=False)
+    rule_set: "RuleSet" = field(init=False)
+    blind_rules: "RuleSet" = field(init=False)  # for a reply whose bounds are not known
+    requestors_rules: "RuleSet" = field(init=False)
 
     @classmethod
     def between(
-        cls, court: "Court", requestor: Host, responder: Host, qpn: int, view: Tap, time: int
+        cls, engine: "CaptureEngine", requestor: Host, responder: Host, qpn: int, view: Tap, time: int
     ) -> "Flow":
         attributes = QpAttributes(responder.address, requestor.address, 0)
         return cls(
@@ -129,7 +129,7 @@ class Flow(Connection):
             qpn=qpn,
             attributes=attributes,
             srv6=False,
-            court=court,
+            engine=engine,
             requestor=requestor,
             view=view,
             statistics=Statistics(time, time),
@@ -143,7 +143,7 @@ class Flow(Connection):
         )
         if self.at_responder:
             self.review_at = self.statistics.first_time
-        self.ghosts, self.ack_requests, self.live = deque(maxlen=_FEW), deque(maxlen=_FEW), deque()
+        self.not_taken, self.ack_requests, self.live = deque(maxlen=_FEW), deque(maxlen=_FEW), deque()
         self.certain = UNKNOWN
         self.last_marked = 1  # until it is known that no mark came before the capture
         self.confirmed = self.settled_ack = LONG_AGO
@@ -152,20 +152,20 @@ class Flow(Connection):
 
     def take_stock(self) -> None:
         """Call it when what is known of the flow has changed."""
-        self.routine, court = None, self.court
-        shown = Sight.PAIRED if self.reply_keys else Sight.ANY
-        shown |= Sight.ANY if self.view is Tap.MIDDLE else Sight.TAPPED
+        self.routine, engine = None, self.engine
+        shown = Shows.PAIRED if self.reply_keys else Shows.ANY
+        shown |= Shows.ANY if self.view is Tap.MIDDLE else Shows.TAPPED
         own = self.context.declared | shown
-        self.blind_docket = court.docket(own)
+        self.blind_rules = engine.rule_set(own)
         if self.anchored:
-            shown |= Sight.SENT | (Sight.START if self.from_start else Sight.ANY)
-        self.docket = court.docket(own | shown | self.arrived)
-        departed = Sight.DEPARTED if self.view is Tap.REQUESTOR else Sight.ANY
-        self.requestors_docket = court.docket(self.requestor.declared | shown | departed)
+            shown |= Shows.SENT | (Shows.START if self.from_start else Shows.ANY)
+        self.rule_set = engine.rule_set(own | shown | self.arrived)
+        departed = Shows.DEPARTED if self.view is Tap.REQUESTOR else Shows.ANY
+        self.requestors_rules = engine.rule_set(self.requestor.declared | shown | departed)
 
     @property
-    def arrived(self) -> Sight:
-        return Sight.ARRIVED if self.anchored and self.view is Tap.RESPONDER else Sight.ANY
+    def arrived(self) -> Shows:
+        return Shows.ARRIVED if self.anchored and self.view is Tap.RESPONDER else Shows.ANY
 
     def index_of(self, packet_psn: int) -> int:
         if self.origin is None:
@@ -247,14 +247,14 @@ class Flow(Connection):
         self.message_ends.intersection_update(self.sizes)
         self.take_stock()
 
-    def forget_probe(self, arrival: Caught) -> None:
+    def forget_probe(self, arrival: CapturedArrival) -> None:
         probe_id = probe_id_of(arrival.packet)
         self.probes_forgotten = True
         del self.probes[probe_id][0]
         if not self.probes[probe_id]:
             del self.probes[probe_id]
 
-    def forget(self, arrival: Caught) -> None:
+    def forget(self, arrival: CapturedArrival) -> None:
         """The oldest that is remembered."""
         index = arrival.index
         if index == LONG_AGO:
@@ -284,7 +284,7 @@ class Flow(Connection):
         known = self.floor if arrival.known is UNKNOWN else arrival.known
         return known is not None and arrival.index - known.psns.cack <= MPR_UNIT
 
-    def whole_copy(self, index: int) -> Caught | None:
+    def whole_copy(self, index: int) -> CapturedArrival | None:
         for copy in self.by_index.get(index, ()):
             if is_whole(copy):
                 return copy  # type: ignore[return-value]
@@ -292,8 +292,8 @@ class Flow(Connection):
 
 
 def is_whole(copy: Arrival) -> bool:
-    return type(copy) is Foreseen or (
-        type(copy.packet) is Write and (copy.fate is not _DISCARDED or _only_its_icrc_is_wrong(copy))
+    return type(copy) is PredictedArrival or (
+        type(copy.packet) is Write and (copy.disposition is not _DISCARDED or _only_its_icrc_is_wrong(copy))
     )
 
 

@@ -4,9 +4,9 @@ from collections import deque
 from collections.abc import Iterable, Mapping
 
 from mrc_conformance.device.profile.model import Profile
-from mrc_conformance.judge.capture_trackers.reach import Sight
-from mrc_conformance.judge.capture_trackers.terms import Tap, Terms
-from mrc_conformance.judge.outcome import MET, Broken, Met
+from mrc_conformance.judge.capture_trackers.needs import Shows
+from mrc_conformance.judge.capture_trackers.options import CaptureOptions, Tap
+from mrc_conformance.judge.outcome import MET, Met, Violation
 from mrc_conformance.judge.trackers.arrivals import Trait
 from mrc_conformance.judge.trackers.context import Context, Facts
 from mrc_conformance.judge.trackers.readings import Behaviour, Readings
@@ -33,7 +33,7 @@ class _HostsReadings(Readings):
 
     def judge(
         self, reading_id: str, fitting: Iterable[str], behaviour: Behaviour, *, may_mix: bool = False
-    ) -> Met | Broken:
+    ) -> Met | Violation:
         question = reading_id, frozenset(fitting)
         if question in self._met or reading_id in self._unseen:
             return MET
@@ -48,7 +48,7 @@ class _HostsReadings(Readings):
 
 
 class Host(Context):
-    def __init__(self, address: bytes, terms: Terms) -> None:
+    def __init__(self, address: bytes, terms: CaptureOptions) -> None:
         # A profile's limits and readings are not those of the peer that it calls the tester.
         described = terms.profile and not (terms.gives("tester") and address in terms.profile.tester.all)
         profile = terms.profile if terms.profile and described else Profile()
@@ -71,20 +71,20 @@ class Host(Context):
         self.window = profile.limits.max_mpr and profile.limits.max_mpr * MPR_UNIT
         self.timeout = profile.timing.captured_timeout
         self.rcvd_bytes_width = profile.limits.rcvd_bytes_width
-        self.declared = Sight.ANY
-        for sight, given in (
-            (Sight.DSCPS, terms.gives("dscp")),
-            (Sight.P_KEY, described and (terms.gives("p_key") or terms.gives("control_p_key"))),
-            (Sight.THRESHOLD, profile.limits.sack_threshold is not None),
+        self.declared = Shows.ANY
+        for shows, given in (
+            (Shows.DSCPS, terms.gives("dscp")),
+            (Shows.P_KEY, described and (terms.gives("p_key") or terms.gives("control_p_key"))),
+            (Shows.THRESHOLD, profile.limits.sack_threshold is not None),
         ):
-            self.declared |= sight if given else Sight.ANY
+            self.declared |= shows if given else Shows.ANY
         self.has_profile = bool(self.declared)
         # Any other may be one that the device takes for a trim.
         self.whole_dscps: set[int] = set()
-        if Sight.DSCPS in self.declared:
+        if Shows.DSCPS in self.declared:
             self.whole_dscps = {dscps.no_trim, dscps.trimmable, dscps.retransmit, dscps.control}
         self.nacked_dscps: set[int] = set()  # by its profile
-        if Sight.DSCPS in self.declared and Capability.TRIM_NACK in facts.capabilities:
+        if Shows.DSCPS in self.declared and Capability.TRIM_NACK in facts.capabilities:
             lasthop = Capability.TRIM_LASTHOP in facts.capabilities
             self.nacked_dscps = {dscps.trimmed, dscps.trimmed_lasthop if lasthop else dscps.trimmed}
         self.p_key = profile.p_key

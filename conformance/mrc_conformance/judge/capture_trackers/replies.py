@@ -2,12 +2,12 @@
 
 from collections import OrderedDict
 
-from mrc_conformance.judge.capture_trackers import answers, breaks, debts, sacks
-from mrc_conformance.judge.capture_trackers.court import Court
+from mrc_conformance.judge.capture_trackers import answers, breaks, owed_replies, sacks
 from mrc_conformance.judge.capture_trackers.directory import Directory, Key, ids_and_psn
+from mrc_conformance.judge.capture_trackers.engine import CaptureEngine
 from mrc_conformance.judge.capture_trackers.flow import ECHO_NS, REBUILD_NS, Flow
-from mrc_conformance.judge.capture_trackers.routine import answered_at
-from mrc_conformance.judge.capture_trackers.sack_moulds import SackLikeness
+from mrc_conformance.judge.capture_trackers.predicted_sacks import answered_at
+from mrc_conformance.judge.capture_trackers.sack_templates import PredictedSack
 from mrc_conformance.judge.trace import Frame
 from mrc_conformance.judge.trackers.observations import ControlSent, Replied
 from mrc_spec.constants import ACK_SYNDROMES
@@ -21,44 +21,44 @@ _REPLIES_REMEMBERED = 1024
 _MOST_EARLY_ACKS = 1024
 
 
-def pass_time(court: Court, flow: Flow, frame: Frame) -> None:
-    if frame.time >= flow.review_at and court.recent:
-        debts.review(court, flow, frame.time)
+def pass_time(engine: CaptureEngine, flow: Flow, frame: Frame) -> None:
+    if frame.time >= flow.review_at and engine.recent:
+        owed_replies.review(engine, flow, frame.time)
     if frame.time - flow.statistics.last_time >= REBUILD_NS:
         flow.note_pause(frame)
     flow.statistics.last_time = frame.time
 
 
 class Replies:
-    def __init__(self, court: Court, directory: Directory) -> None:
-        self.court, self.directory = court, directory
+    def __init__(self, engine: CaptureEngine, directory: Directory) -> None:
+        self.engine, self.directory = engine, directory
         self.unpaired = 0  # replies to requests that the capture does not hold
         self.echoes = 0
         self._replies: OrderedDict[object, int] = OrderedDict()  # when each was seen
         self._early_acks: dict[Key, tuple[Frame, Ack]] = {}  # an ACK has no context ids to be paired by
 
     def note(self, key: Key, frame: Frame, packet: Sack | Nack | Ack) -> None:
-        court, flow = self.court, self._owner(key, frame, packet)
-        pass_time(court, flow, frame)
-        court.recent.append((frame, flow, None))
+        engine, flow = self.engine, self._owner(key, frame, packet)
+        pass_time(engine, flow, frame)
+        engine.recent.append((frame, flow, None))
         if self._is_an_echo(flow, frame, packet):
-            debts.note_late_reply(flow, packet)
+            owed_replies.note_late_reply(flow, packet)
             return
-        flow.last_reply, objections = frame.number, court.objections
-        court.hear(flow.blind_docket, ControlSent(flow.context, frame.number, frame, packet))
+        flow.last_reply, violations = frame.number, engine.violations
+        engine.hear(flow.blind_rules, ControlSent(flow.context, frame.number, frame, packet))
         if flow.context.has_profile or len(flow.reply_keys) > 1:
-            court.hear(flow.docket, Replied(flow.context, frame.number, frame, packet, flow))
+            engine.hear(flow.rule_set, Replied(flow.context, frame.number, frame, packet, flow))
         if isinstance(packet, Sack):
             flow.rcvd_bytes = packet.cc_state.rcvd_bytes
-            sacks.note_sack(court, flow, frame, packet)
-            if isinstance(frame, SackLikeness) and court.objections == objections:
-                flow.routine = frame.mould
+            sacks.note_sack(engine, flow, frame, packet)
+            if isinstance(frame, PredictedSack) and engine.violations == violations:
+                flow.routine = frame.template
         elif isinstance(packet, Ack):
-            answers.note_ack(court, flow, frame, packet)
+            answers.note_ack(engine, flow, frame, packet)
         else:
-            answers.note_nack(court, flow, frame, packet)
-        debts.note_late_reply(flow, packet)
-        if court.objections != objections:
+            answers.note_nack(engine, flow, frame, packet)
+        owed_replies.note_late_reply(flow, packet)
+        if engine.violations != violations:
             breaks.note_misfit(flow, frame, packet)
 
     def _owner(self, key: Key, frame: Frame, packet: Sack | Nack | Ack) -> Flow:

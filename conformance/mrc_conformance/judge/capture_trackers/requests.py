@@ -3,14 +3,20 @@
 from typing import Any, cast
 
 from mrc_conformance.judge.capture_trackers import sending
-from mrc_conformance.judge.capture_trackers.caught import ASKS, MARKED, RTX, Caught, Foreseen
-from mrc_conformance.judge.capture_trackers.court import Court
+from mrc_conformance.judge.capture_trackers.arrivals import (
+    ASKS,
+    MARKED,
+    RTX,
+    CapturedArrival,
+    PredictedArrival,
+)
+from mrc_conformance.judge.capture_trackers.engine import CaptureEngine
 from mrc_conformance.judge.capture_trackers.flow import ECHO_NS, LONG_AGO, Flow, probe_id_of
-from mrc_conformance.judge.capture_trackers.moulds import Likeness, ev_of
-from mrc_conformance.judge.capture_trackers.reach import Sight
+from mrc_conformance.judge.capture_trackers.needs import Shows
+from mrc_conformance.judge.capture_trackers.write_templates import PredictedWrite, ev_of
 from mrc_conformance.judge.capture_trackers.wrong_icrcs import is_acceptable, is_as_sent
 from mrc_conformance.judge.trace import Frame
-from mrc_conformance.judge.trackers.arrivals import Arrival, Fate, Fault
+from mrc_conformance.judge.trackers.arrivals import Arrival, Disposition, NakCause
 from mrc_conformance.judge.trackers.captured import ProbeSent
 from mrc_conformance.judge.trackers.observations import Sent, sent
 from mrc_conformance.judge.trackers.psn_set import PsnSet
@@ -21,7 +27,7 @@ from mrc_spec.psn import diff
 
 MOST_COPIES = 64
 _MOST_FAULTS = 8
-_NEW = Fate.NEW
+_NEW = Disposition.NEW
 
 
 def passes_header_checks(flow: Flow, frame: Frame, packet: Packet) -> bool:
@@ -31,26 +37,26 @@ def passes_header_checks(flow: Flow, frame: Frame, packet: Packet) -> bool:
     return not packet.bth.tver
 
 
-def note_likeness(court: Court, frame: Likeness) -> bool:
+def note_predicted(engine: CaptureEngine, frame: PredictedWrite) -> bool:
     """Takes in a packet that fits a mould which the rules have passed. False if it needs the full way.
 
     Most frames come this way, so what `note_new_write` leaves to other functions is written out.
     """
-    mould, time = frame.mould, frame.time
-    flow: Flow | None = mould.flow
-    index = mould.index + frame.distance
+    template, time = frame.template, frame.time
+    flow: Flow | None = template.flow
+    index = template.index + frame.distance
     if flow is None or flow.closed or not frame.distance or not flow.is_plainly_new(index, time):
         return False
     by_index: dict[int, Any] = flow.by_index
-    before, after, course = by_index.get(index - 1), by_index.get(index + 1), mould.course
+    before, after, course = by_index.get(index - 1), by_index.get(index + 1), template.course
     if (before and before[0].course != course) or (after and after[0].course != course):
         return False
     if flow.watches_departures and sending.needs_a_look(flow, index):
         return False
-    arrival = Foreseen(frame, None, index, _NEW, flow)
-    arrival.size, arrival.course = mould.size, course
+    arrival = PredictedArrival(frame, None, index, _NEW, flow)
+    arrival.size, arrival.course = template.size, course
     by_index[index] = [arrival]
-    court.recent.append((frame, flow, arrival))
+    engine.recent.append((frame, flow, arrival))
     possible = flow.possible
     if shift := index - possible.cack - 1:
         arrival.after_gap = not (before or possible.ahead >> shift - 1 & 1)
@@ -58,15 +64,15 @@ def note_likeness(court: Court, frame: Likeness) -> bool:
     else:
         flow.possible = possible.plus(index) if possible.ahead else PsnSet(index)
     if flow.tapped:
-        flow.sizes[index] = mould.nominal_size
-        flow.write_bytes += mould.nominal_size
+        flow.sizes[index] = template.nominal_size
+        flow.write_bytes += template.nominal_size
     figures = flow.statistics
-    figures.payload_bytes += mould.size
+    figures.payload_bytes += template.size
     figures.last_time = flow.context.last_request = time
     ev = frame.ev
     uses = figures.evs.get(ev)
-    if mould.flags or not uses or flow.top - index > figures.reordering_depth:
-        _count(flow, arrival, mould.flags, ev)
+    if template.flags or not uses or flow.top - index > figures.reordering_depth:
+        _count(flow, arrival, template.flags, ev)
         return True
     figures.writes += 1
     figures.evs[ev] = uses + 1
@@ -78,58 +84,63 @@ def note_likeness(court: Court, frame: Likeness) -> bool:
     return True
 
 
-def note_new_write(court: Court, flow: Flow, frame: Frame, packet: Write, index: int) -> None:
+def note_new_write(engine: CaptureEngine, flow: Flow, frame: Frame, packet: Write, index: int) -> None:
     """For a sound write whose PSN has not been seen in any form."""
-    arrival, objections = Caught(frame, packet, index, _NEW, flow), court.objections
+    arrival, violations = CapturedArrival(frame, packet, index, _NEW, flow), engine.violations
     flow.by_index[index] = [arrival]
-    court.recent.append((frame, flow, arrival))
-    court.hear(flow.requestors_docket, Sent(flow.requestor, frame.number, frame, packet))
+    engine.recent.append((frame, flow, arrival))
+    engine.hear(flow.requestors_rules, Sent(flow.requestor, frame.number, frame, packet))
     arrival.size = size = packet.payload_size if frame.uncaptured else len(packet.payload)
     flow.statistics.payload_bytes += size
-    sending.note_first_copy(court, flow, arrival, packet)
+    sending.note_first_copy(engine, flow, arrival, packet)
     if flow.watches_departures:
-        sending.note_departure(court, flow, arrival, packet)
+        sending.note_departure(engine, flow, arrival, packet)
     if size != flow.pmtu or packet.reth.dmalen <= size or packet.bth.opcode in FINAL_OPCODES:
         _note_length_faults(flow, arrival, packet)
     flow.may_take(index, packet)
     flow.statistics.last_time = flow.context.last_request = frame.time
     _count(flow, arrival, _flags(packet), ev_of(packet.envelope))
-    if type(frame) is Likeness and arrival.course and court.objections == objections and not frame.mould.flow:
-        mould = frame.mould
-        mould.flow, mould.course, mould.flags = flow, arrival.course, arrival.flags
-        mould.index = index + diff(mould.packet.bth.psn, packet.bth.psn)
+    if (
+        type(frame) is PredictedWrite
+        and arrival.course
+        and engine.violations == violations
+        and not frame.template.flow
+    ):
+        template = frame.template
+        template.flow, template.course, template.flags = flow, arrival.course, arrival.flags
+        template.index = index + diff(template.packet.bth.psn, packet.bth.psn)
 
 
-def note_write(court: Court, flow: Flow, frame: Frame, packet: Packet, index: int) -> bool:
+def note_write(engine: CaptureEngine, flow: Flow, frame: Frame, packet: Packet, index: int) -> bool:
     """For any request with a PSN. Returns False for a copy too many to remember."""
     if index < flow.lowest:
         flow.reach_back(index)
-    court.outlived += flow.has_aged_out(index)
+    engine.outlived += flow.has_aged_out(index)
     copies = flow.by_index.setdefault(index, [])
     if len(copies) >= MOST_COPIES:
-        court.copies_beyond += 1
+        engine.copies_beyond += 1
         flow.forgotten_through = max(flow.forgotten_through, index)
         flow.duplicate_bytes += packet.nominal_size
         flow.statistics.writes += 1
         flow.statistics.retransmissions += packet.bth.rtx
         return False
     had = flow.possible.has(index)
-    arrival = Caught(frame, packet, index, Fate.DUPLICATE if had else _NEW, flow)
+    arrival = CapturedArrival(frame, packet, index, Disposition.DUPLICATE if had else _NEW, flow)
     echoed, earlier = _earlier_self(copies, arrival), flow.whole_copy(index)
     copies.append(arrival)
-    court.recent.append((frame, flow, arrival))
+    engine.recent.append((frame, flow, arrival))
     if not echoed and not isinstance(packet, Trimmed):
-        court.hear(flow.requestors_docket, sent(flow.requestor, frame, packet))
+        engine.hear(flow.requestors_rules, sent(flow.requestor, frame, packet))
 
     if isinstance(packet, Write) and is_as_sent(frame, packet) and not packet.bth.tver:
         arrival.size = packet.payload_size
         if not earlier:
             flow.statistics.payload_bytes += 0 if had and len(copies) == 1 else arrival.size
-            sending.note_first_copy(court, flow, arrival, packet)
+            sending.note_first_copy(engine, flow, arrival, packet)
         elif not echoed:
-            sending.note_further_copy(court, flow, arrival, packet, earlier)
+            sending.note_further_copy(engine, flow, arrival, packet, earlier)
         if flow.watches_departures and not echoed:
-            sending.note_departure(court, flow, arrival, packet)
+            sending.note_departure(engine, flow, arrival, packet)
     may_count = True
     if isinstance(packet, Write) and passes_header_checks(flow, frame, packet):
         if not had:
@@ -149,7 +160,7 @@ def note_write(court: Court, flow: Flow, frame: Frame, packet: Packet, index: in
     return True
 
 
-def _note_length_faults(flow: Flow, arrival: Caught, packet: Write) -> None:
+def _note_length_faults(flow: Flow, arrival: CapturedArrival, packet: Write) -> None:
     # The PMTU that asks least of the responder, since the flow's first full packet may be the wrong one.
     full = arrival.size in PMTUS and packet.bth.opcode not in FINAL_OPCODES
     _note_faults(
@@ -157,41 +168,43 @@ def _note_length_faults(flow: Flow, arrival: Caught, packet: Write) -> None:
     )
 
 
-def _note_faults(flow: Flow, arrival: Caught, faults: list[Fault]) -> None:
+def _note_faults(flow: Flow, arrival: CapturedArrival, faults: list[NakCause]) -> None:
     if faults and flow.at_responder:
-        arrival.fate, arrival.faults = Fate.INVALID, faults
+        arrival.disposition, arrival.faults = Disposition.INVALID, faults
         flow.faults = [*flow.faults, *faults][:_MOST_FAULTS]
 
 
-def _note_unusual(flow: Flow, arrival: Caught, had: bool) -> bool:
+def _note_unusual(flow: Flow, arrival: CapturedArrival, had: bool) -> bool:
     """Returns whether the responder may count it as received."""
     packet, at_responder = arrival.packet, flow.at_responder
     if not passes_header_checks(flow, arrival.frame, packet):
         # At the sender, it may have been captured before the iCRC was filled in.
-        arrival.fate, may_count = Fate.DISCARDED, not at_responder
+        arrival.disposition, may_count = Disposition.DISCARDED, not at_responder
     elif isinstance(packet, Trimmed):
         # A mirror that cuts frames and does not say so leaves the same stale length.
         dscps = flow.context.dscps
-        declared = Sight.DSCPS in flow.context.declared and packet.envelope.outermost.dscp in (
+        declared = Shows.DSCPS in flow.context.declared and packet.envelope.outermost.dscp in (
             dscps.trimmed,
             dscps.trimmed_lasthop,
         )
         may_count = packet.stale_length and not declared
-        arrival.fate, arrival.doubtful = Fate.TRIMMED, may_count
+        arrival.disposition, arrival.doubtful = Disposition.TRIMMED, may_count
     else:
         arrival.doubtful = (
             had or packet.icrc_ok is None or packet.bth.opcode in RC_RESPONSE_OPCODES
         )  # reading R16
         if not arrival.doubtful:
             why = f"opcode 0x{packet.bth.opcode:02X}"
-            _note_faults(flow, arrival, [Fault(arrival, ("MRC-6.3.5-1",), Syndrome.INVALID_REQUEST, why)])
+            _note_faults(flow, arrival, [NakCause(arrival, ("MRC-6.3.5-1",), Syndrome.INVALID_REQUEST, why)])
         return True
     if at_responder and not may_count:
-        flow.ghosts.append(arrival)
+        flow.not_taken.append(arrival)
     return may_count
 
 
-def _earlier_self(copies: list[Arrival] | list[Caught], arrival: Caught) -> Caught | None:
+def _earlier_self(
+    copies: list[Arrival] | list[CapturedArrival], arrival: CapturedArrival
+) -> CapturedArrival | None:
     """The same transmission, which a mirror or the network has repeated."""
     packet = arrival.packet
     bth, envelope, stamp = packet.bth, packet.envelope, timestamp_of(packet)
@@ -206,21 +219,21 @@ def _earlier_self(copies: list[Arrival] | list[Caught], arrival: Caught) -> Caug
             and arrival.frame.time - copy.frame.time < ECHO_NS
             and not _was_answered_between(copy, arrival)
         ):
-            return cast(Caught, copy)
+            return cast(CapturedArrival, copy)
     return None
 
 
-def _was_answered_between(copy: Arrival, arrival: Caught) -> bool:
+def _was_answered_between(copy: Arrival, arrival: CapturedArrival) -> bool:
     """With no timestamp, only the NACK between them tells one retransmission from the next on its EV."""
     return bool(arrival.packet.bth.rtx and copy.nack_reason and not timestamp_of(arrival.packet))
 
 
-def _note_echo(flow: Flow, arrival: Caught, earlier: Caught) -> None:
+def _note_echo(flow: Flow, arrival: CapturedArrival, earlier: CapturedArrival) -> None:
     """A switch may have marked or trimmed it between the two."""
     trimmed = isinstance(arrival.packet, Trimmed) != isinstance(earlier.packet, Trimmed)
     arrival.doubtful, arrival.known = True, earlier.known
     earlier.doubtful |= trimmed or arrival.marked != earlier.marked
-    flow.statistics.trims += trimmed and arrival.fate is Fate.TRIMMED
+    flow.statistics.trims += trimmed and arrival.disposition is Disposition.TRIMMED
     flow.statistics.marks += arrival.marked and not earlier.marked
     flow.last_marked = arrival.number if arrival.marked else flow.last_marked
     flow.echoes += 1
@@ -242,7 +255,7 @@ def _flags(packet: Packet) -> int:
     )
 
 
-def _count(flow: Flow, arrival: Caught, flags: int, ev: tuple[int, int, int]) -> None:
+def _count(flow: Flow, arrival: CapturedArrival, flags: int, ev: tuple[int, int, int]) -> None:
     figures, index, arrival.ev = flow.statistics, arrival.index, ev
     figures.writes += 1
     if flags:
@@ -252,7 +265,11 @@ def _count(flow: Flow, arrival: Caught, flags: int, ev: tuple[int, int, int]) ->
             flow.last_marked = arrival.frame.number
         if flags & RTX:
             figures.retransmissions += 1
-        if flags & ASKS and flow.at_responder and (arrival.fate is _NEW or arrival.fate is Fate.DUPLICATE):
+        if (
+            flags & ASKS
+            and flow.at_responder
+            and (arrival.disposition is _NEW or arrival.disposition is Disposition.DUPLICATE)
+        ):
             flow.ack_requests.append(arrival)
     if index >= flow.top:
         flow.top, flow.highest = index, arrival
@@ -264,17 +281,17 @@ def _count(flow: Flow, arrival: Caught, flags: int, ev: tuple[int, int, int]) ->
         flow.live.append(arrival)
 
 
-def note_probe(court: Court, flow: Flow, frame: Frame, packet: Packet) -> None:
+def note_probe(engine: CaptureEngine, flow: Flow, frame: Frame, packet: Packet) -> None:
     """Whole or trimmed."""
     whole = isinstance(packet, Probe)
-    fate = Fate.PROBE if whole else Fate.TRIMMED
+    disposition = Disposition.PROBE if whole else Disposition.TRIMMED
     if not passes_header_checks(flow, frame, packet):
-        fate = Fate.DISCARDED
-    arrival = Caught(frame, packet, LONG_AGO, fate, flow)
+        disposition = Disposition.DISCARDED
+    arrival = CapturedArrival(frame, packet, LONG_AGO, disposition, flow)
     copies = flow.probes.setdefault(probe_id_of(packet), [])
     echoed = _earlier_self(copies[-MOST_COPIES:], arrival)
     copies.append(arrival)
-    court.recent.append((frame, flow, arrival))
+    engine.recent.append((frame, flow, arrival))
     flow.probe_bytes += packet.nominal_size
     flow.last_marked = frame.number if arrival.marked else flow.last_marked
     if flow.at_responder:
@@ -285,7 +302,7 @@ def note_probe(court: Court, flow: Flow, frame: Frame, packet: Packet) -> None:
         return
     flow.statistics.probes += 1
     if isinstance(packet, Probe):
-        court.hear(flow.requestors_docket, sent(flow.requestor, frame, packet))
+        engine.hear(flow.requestors_rules, sent(flow.requestor, frame, packet))
     if isinstance(packet, Probe) and is_as_sent(frame, packet) and not packet.bth.tver:
         qpn = flow.attributes.peer_qpn if flow.reply_keys else None
-        court.hear(flow.requestors_docket, ProbeSent(flow.requestor, frame.number, packet, qpn, flow.p_key))
+        engine.hear(flow.requestors_rules, ProbeSent(flow.requestor, frame.number, packet, qpn, flow.p_key))

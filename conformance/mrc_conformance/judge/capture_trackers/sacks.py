@@ -1,12 +1,12 @@
 """Sets a SACK in a capture against what the responder can have, and must have."""
 
-from mrc_conformance.judge.capture_trackers import debts, triggers
+from mrc_conformance.judge.capture_trackers import owed_replies, triggers
 from mrc_conformance.judge.capture_trackers.anchoring import try_to_anchor
-from mrc_conformance.judge.capture_trackers.court import Court
 from mrc_conformance.judge.capture_trackers.delivery import note_acknowledged
+from mrc_conformance.judge.capture_trackers.engine import CaptureEngine
 from mrc_conformance.judge.capture_trackers.flow import LONG_AGO, UNKNOWN, Flow
 from mrc_conformance.judge.trace import Frame
-from mrc_conformance.judge.trackers.arrivals import Arrival, Fate, Known
+from mrc_conformance.judge.trackers.arrivals import Arrival, Disposition, Known
 from mrc_conformance.judge.trackers.captured import DamageTaken
 from mrc_conformance.judge.trackers.observations import SackSeen
 from mrc_conformance.judge.trackers.psn_set import PsnSet
@@ -14,24 +14,26 @@ from mrc_conformance.judge.trackers.replies import bound_sack, rcvd_units
 from mrc_spec.packets import Sack
 
 _NARROWEST_COUNTER = 1 << 8
-_TAKEN = (Fate.NEW, Fate.DUPLICATE)
+_TAKEN = (Disposition.NEW, Disposition.DUPLICATE)
 
 
-def note_sack(court: Court, flow: Flow, frame: Frame, sack: Sack) -> None:
+def note_sack(engine: CaptureEngine, flow: Flow, frame: Frame, sack: Sack) -> None:
     seth, cc_state, figures = sack.seth, sack.cc_state, flow.statistics
     cack = flow.index_of(seth.cack_psn)
     if not flow.anchored and flow.tapped and cack != LONG_AGO:
-        try_to_anchor(court, flow, sack, cack)
-    echo = triggers.Echo(frame.time, seth.entropy, cc_state.tx_timestamp, sack.bth.rtx, False, seth.m != 0)
+        try_to_anchor(engine, flow, sack, cack)
+    echo = triggers.CapturedReflection(
+        frame.time, seth.entropy, cc_state.tx_timestamp, sack.bth.rtx, False, seth.m != 0
+    )
     if seth.pr:
         copies: list[Arrival] = list(flow.probes.get(seth.ack_psn_offset & 0xFFFF, ()))
         complete = flow.tapped and not flow.probes_forgotten
     else:
         copies = flow.by_index.get(cack + seth.ack_psn_offset, [])
         complete = flow.anchored and cack + seth.ack_psn_offset > flow.forgotten_through
-        court.outlived += not copies and flow.has_aged_out(cack + seth.ack_psn_offset)
+        engine.outlived += not copies and flow.has_aged_out(cack + seth.ack_psn_offset)
     if complete:
-        trigger, loose = triggers.among_all(court, flow, copies, echo)
+        trigger, loose = triggers.among_all(engine, flow, copies, echo)
         if seth.pr and not flow.from_start and not (trigger and triggers.is_reflected(trigger, echo)):
             trigger, loose = None, True  # its probe may have come before the capture began
     else:
@@ -42,7 +44,7 @@ def note_sack(court: Court, flow: Flow, frame: Frame, sack: Sack) -> None:
         flow,
         trigger,
         trigger in copies,
-        loose or (trigger is not None and trigger.fate is Fate.TRIMMED),
+        loose or (trigger is not None and trigger.disposition is Disposition.TRIMMED),
         triggers.elapsed(trigger, frame.time) if trigger else 0,
         seth.entropy,
         (seth.spdcid, seth.dpdcid),
@@ -57,10 +59,10 @@ def note_sack(court: Court, flow: Flow, frame: Frame, sack: Sack) -> None:
     )
     known = _known(flow, seen) if flow.anchored else None
     if known:
-        _bound(court, flow, seen, known)
+        _bound(engine, flow, seen, known)
     if trigger and flow.at_responder:
-        debts.note_answer(court, flow, frame, trigger, seen if known else None)
-    court.hear(flow.docket if known else flow.blind_docket, seen)
+        owed_replies.note_answer(engine, flow, frame, trigger, seen if known else None)
+    engine.hear(flow.rule_set if known else flow.blind_rules, seen)
 
     figures.sacks += 1
     figures.marks_echoed += seth.m != 0
@@ -69,7 +71,7 @@ def note_sack(court: Court, flow: Flow, frame: Frame, sack: Sack) -> None:
     if trigger:
         _note_trigger(flow, frame, seen, trigger, copies)
     if cack != LONG_AGO:
-        _learn(court, flow, seen)
+        _learn(engine, flow, seen)
 
 
 def _known(flow: Flow, seen: SackSeen) -> Known | None:
@@ -80,7 +82,7 @@ def _known(flow: Flow, seen: SackSeen) -> Known | None:
         return None
     if not flow.healthy:
         return Known(PsnSet(known.psns.cack))
-    taken = trigger and seen.named and trigger.fate in _TAKEN and not trigger.nack_reason
+    taken = trigger and seen.named and trigger.disposition in _TAKEN and not trigger.nack_reason
     if trigger and taken and not known.psns.has(trigger.index) and flow.is_surely_inside(trigger):
         known = Known(known.psns.plus(trigger.index), known.write_bytes + trigger.packet.nominal_size)
     # A SACK is one snapshot. If one of its counters takes in all that was sent, so must the rest.
@@ -97,27 +99,27 @@ def _known(flow: Flow, seen: SackSeen) -> Known | None:
 
 
 def _bytes_are_telling(flow: Flow, cack: int) -> bool:
-    plain = flow.counts_bytes and not (flow.duplicate_bytes or flow.probe_bytes or flow.ghosts)
+    plain = flow.counts_bytes and not (flow.duplicate_bytes or flow.probe_bytes or flow.not_taken)
     return plain and flow.from_start and flow.highest_tiny <= cack
 
 
-def _bound(court: Court, flow: Flow, seen: SackSeen, known: Known) -> None:
+def _bound(engine: CaptureEngine, flow: Flow, seen: SackSeen, known: Known) -> None:
     # The counter may be narrower than its field, and what fits at any width fits at the least possible.
     flow.largest_rcvd_bytes |= seen.sack.cc_state.rcvd_bytes
     width = flow.context.rcvd_bytes_width or flow.largest_rcvd_bytes.bit_length()
     bound_sack(seen, known, width if flow.counts_bytes else None)
-    if seen.overclaims and (damaged := [g for g in flow.ghosts if g.fate is Fate.DISCARDED]):
-        take_damaged(court, flow, damaged)
+    if seen.overclaims and (damaged := [g for g in flow.not_taken if g.disposition is Disposition.DISCARDED]):
+        take_damaged(engine, flow, damaged)
         bound_sack(seen, known, width if flow.counts_bytes else None)
 
 
-def take_damaged(court: Court, flow: Flow, damaged: list[Arrival]) -> None:
+def take_damaged(engine: CaptureEngine, flow: Flow, damaged: list[Arrival]) -> None:
     """That is the likeliest reason for a reply that claims too much, and all that follows would repeat it."""
-    for ghost in damaged:
-        flow.ghosts.remove(ghost)
-        if ghost.index != LONG_AGO and not flow.possible.has(ghost.index):
-            court.hear(flow.docket, DamageTaken(flow.context, ghost.number, flow, ghost))
-            flow.may_take(ghost.index, ghost.packet)
+    for untaken in damaged:
+        flow.not_taken.remove(untaken)
+        if untaken.index != LONG_AGO and not flow.possible.has(untaken.index):
+            engine.hear(flow.rule_set, DamageTaken(flow.context, untaken.number, flow, untaken))
+            flow.may_take(untaken.index, untaken.packet)
 
 
 def _note_trigger(flow: Flow, frame: Frame, seen: SackSeen, trigger: Arrival, copies: list[Arrival]) -> None:
@@ -133,7 +135,7 @@ def _note_trigger(flow: Flow, frame: Frame, seen: SackSeen, trigger: Arrival, co
             flow.highest_data_sack = seen.cack
 
 
-def _learn(court: Court, flow: Flow, seen: SackSeen) -> None:
+def _learn(engine: CaptureEngine, flow: Flow, seen: SackSeen) -> None:
     cack = seen.cack
     if cack > flow.highest_sack:
         flow.highest_sack = cack
@@ -141,4 +143,4 @@ def _learn(court: Court, flow: Flow, seen: SackSeen) -> None:
         seen.bit_orders[order] for order in seen.bit_orders.keys() & flow.context.readings.still_open("R5")
     }
     telling = flow.healthy and seen.sack.cc_state.ooo_count and not seen.overclaims and len(bitmaps) == 1
-    note_acknowledged(court, flow, cack, seen.base, bitmaps.pop() if telling else 0)
+    note_acknowledged(engine, flow, cack, seen.base, bitmaps.pop() if telling else 0)

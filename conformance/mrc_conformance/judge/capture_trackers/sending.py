@@ -3,11 +3,11 @@
 from dataclasses import replace
 from typing import cast
 
-from mrc_conformance.judge.capture_trackers.caught import RTX, Caught, Foreseen
-from mrc_conformance.judge.capture_trackers.court import Court
+from mrc_conformance.judge.capture_trackers.arrivals import RTX, CapturedArrival, PredictedArrival
+from mrc_conformance.judge.capture_trackers.engine import CaptureEngine
 from mrc_conformance.judge.capture_trackers.flow import LONG_AGO, Flow, is_whole
-from mrc_conformance.judge.capture_trackers.moulds import course_of
-from mrc_conformance.judge.capture_trackers.terms import CLOCK_SLACK_NS, Tap
+from mrc_conformance.judge.capture_trackers.options import CLOCK_SLACK_NS, Tap
+from mrc_conformance.judge.capture_trackers.write_templates import course_of
 from mrc_conformance.judge.trace import FCS_SIZE
 from mrc_conformance.judge.trackers import captured as seen
 from mrc_spec import headers
@@ -18,66 +18,68 @@ _MIDDLE = int(Opcode.WRITE_MIDDLE)
 _BURST_NS = 2000  # too soon for any timer
 
 
-def note_first_copy(court: Court, flow: Flow, arrival: Caught, packet: Write) -> None:
+def note_first_copy(engine: CaptureEngine, flow: Flow, arrival: CapturedArrival, packet: Write) -> None:
     index, size, opcode, number = arrival.index, arrival.size, packet.bth.opcode, arrival.frame.number
-    host, docket = flow.requestor, flow.requestors_docket
+    host, rule_set = flow.requestor, flow.requestors_rules
     final = opcode in FINAL_OPCODES
     if (size != flow.pmtu or final) and _is_misflagged(flow, packet, size):
         flow.misflagged = True
-        court.hear(docket, seen.Misflagged(host, number, packet))
+        engine.hear(rule_set, seen.Misflagged(host, number, packet))
     if flow.misflagged:
         return  # its headers are not where they seem to be
     if flow.pmtu is None and not final and size in PMTUS:
         flow.pmtu = size
-    court.hear(docket, seen.Written(host, number, index, packet, size, flow.pmtu))
+    engine.hear(rule_set, seen.Written(host, number, index, packet, size, flow.pmtu))
     if opcode == _MIDDLE and size == flow.pmtu:
         arrival.course = course_of(packet, index, size)
-    if before := flow.whole_copy(index - 1) or _aged_out(court, flow, index - 1):
-        _note_neighbours(court, flow, before, arrival)
+    if before := flow.whole_copy(index - 1) or _aged_out(engine, flow, index - 1):
+        _note_neighbours(engine, flow, before, arrival)
     else:
         arrival.after_gap = not flow.possible.has(index - 1)
-    if index < flow.top and (after := flow.whole_copy(index + 1) or _aged_out(court, flow, index + 1)):
-        _note_neighbours(court, flow, arrival, after)
+    if index < flow.top and (after := flow.whole_copy(index + 1) or _aged_out(engine, flow, index + 1)):
+        _note_neighbours(engine, flow, arrival, after)
     if final:
-        _note_end(court, flow, arrival, packet)
+        _note_end(engine, flow, arrival, packet)
 
 
-def _aged_out(court: Court, flow: Flow, index: int) -> Caught | None:
+def _aged_out(engine: CaptureEngine, flow: Flow, index: int) -> CapturedArrival | None:
     """A flow keeps its highest write, so one that rests among busy ones is still compared with that."""
     if not flow.has_aged_out(index):
         return None
     highest = flow.highest
-    if isinstance(highest, Caught) and highest.index == index and is_whole(highest):
+    if isinstance(highest, CapturedArrival) and highest.index == index and is_whole(highest):
         return highest
-    court.outlived += 1
+    engine.outlived += 1
     return None
 
 
-def _note_neighbours(court: Court, flow: Flow, before: Caught, after: Caught) -> None:
-    if before.course == after.course != () and Foreseen in (type(before), type(after)):
+def _note_neighbours(
+    engine: CaptureEngine, flow: Flow, before: CapturedArrival, after: CapturedArrival
+) -> None:
+    if before.course == after.course != () and PredictedArrival in (type(before), type(after)):
         return  # as between any two that fit a mould
     one, other = cast(Write, before.packet), cast(Write, after.packet)
     if one.bth.opcode in FINAL_OPCODES or other.bth.opcode in FIRST_OPCODES:
         pair = seen.Adjacent(flow.requestor, after.frame.number, after.index, one, other)
     else:
         pair = seen.Continued(flow.requestor, after.frame.number, after.index, one, other, before.size)
-    court.hear(flow.requestors_docket, pair)
+    engine.hear(flow.requestors_rules, pair)
 
 
-def _note_end(court: Court, flow: Flow, arrival: Caught, packet: Write) -> None:
+def _note_end(engine: CaptureEngine, flow: Flow, arrival: CapturedArrival, packet: Write) -> None:
     index, number, pmtu = arrival.index, arrival.frame.number, flow.pmtu
     if pmtu and packet.bth.opcode not in ONLY_OPCODES:
         full, rest = divmod(packet.reth.dmalen - arrival.size, pmtu)
         if full > 0 and not rest and (first := flow.whole_copy(index - full)):
             ended = seen.Ended(flow.requestor, number, index, packet, full + 1, cast(Write, first.packet))
-            court.hear(flow.requestors_docket, ended)
+            engine.hear(flow.requestors_rules, ended)
     if packet.immdt:
         if flow.last_immediate and flow.last_immediate[0] < index:
             last_index, last = flow.last_immediate
             between = map(flow.whole_copy, range(last_index + 1, index))
             consecutive = all(copy and (copy.course or copy.immediate is None) for copy in between)
-            court.hear(
-                flow.requestors_docket,
+            engine.hear(
+                flow.requestors_rules,
                 seen.NextImmediate(flow.requestor, number, index, last, packet, consecutive),
             )
         flow.last_immediate = index, packet
@@ -99,7 +101,9 @@ def _is_misflagged(flow: Flow, packet: Write, size: int) -> bool:
     return packet.bth.opcode in ONLY_OPCODES and packet.reth.dmalen != size and other_dmalen == other_size
 
 
-def note_further_copy(court: Court, flow: Flow, arrival: Caught, packet: Write, earlier: Caught) -> None:
+def note_further_copy(
+    engine: CaptureEngine, flow: Flow, arrival: CapturedArrival, packet: Write, earlier: CapturedArrival
+) -> None:
     if flow.misflagged:
         return
     first = cast(Write, earlier.packet)
@@ -112,7 +116,7 @@ def note_further_copy(court: Court, flow: Flow, arrival: Caught, packet: Write, 
     resent = seen.Resent(
         flow.requestor, arrival.frame.number, arrival.index, packet, first, original_seen, cut
     )
-    court.hear(flow.requestors_docket, resent)
+    engine.hear(flow.requestors_rules, resent)
 
 
 def needs_a_look(flow: Flow, index: int) -> bool:
@@ -121,30 +125,30 @@ def needs_a_look(flow: Flow, index: int) -> bool:
     return bool(flow.fatal) or (window is not None and index > flow.acknowledged + window)
 
 
-def note_departure(court: Court, flow: Flow, arrival: Caught, packet: Write) -> None:
+def note_departure(engine: CaptureEngine, flow: Flow, arrival: CapturedArrival, packet: Write) -> None:
     """What needs all the requestor's packets, or all its feedback. `flow.newest` is the packet before."""
-    host, docket, previous = flow.requestor, flow.requestors_docket, flow.newest
+    host, rule_set, previous = flow.requestor, flow.requestors_rules, flow.newest
     index, frame = arrival.index, arrival.frame
     if index > flow.top:
         in_a_burst = (
             previous is not None
             and previous.index == flow.top == index - 1
-            and not cast(Caught, previous).flags & RTX
+            and not cast(CapturedArrival, previous).flags & RTX
             and frame.time - previous.frame.time < _BURST_NS
         )
         window = flow.context.window if flow.acknowledged > LONG_AGO else None
-        court.hear(
-            docket, seen.Begun(host, frame.number, index, packet, in_a_burst, flow.acknowledged, window)
+        engine.hear(
+            rule_set, seen.Begun(host, frame.number, index, packet, in_a_burst, flow.acknowledged, window)
         )
     if flow.view is not Tap.REQUESTOR:
         return
     if flow.fatal and frame.time - flow.fatal[0].time >= host.settle_ns:
-        court.hear(
-            docket, seen.SentAfterError(host, frame.number, index, flow.fatal[1], flow.fatal[0].number)
+        engine.hear(
+            rule_set, seen.SentAfterError(host, frame.number, index, flow.fatal[1], flow.fatal[0].number)
         )
     again = previous and previous.index == index == flow.top and flow.last_reply < previous.frame.number
     flow.repeats_in_silence = flow.repeats_in_silence + 1 if again and packet.bth.rtx else 0
     # The first repeat may be a tail-loss probe, which starts no timer.
     if previous and flow.repeats_in_silence > 2 and host.timeout is not None:
         at_most = frame.time - previous.frame.time + CLOCK_SLACK_NS
-        court.hear(docket, seen.Waited(host, frame.number, index, at_most, host.timeout))
+        engine.hear(rule_set, seen.Waited(host, frame.number, index, at_most, host.timeout))

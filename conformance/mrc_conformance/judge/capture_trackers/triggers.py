@@ -4,10 +4,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import islice
 
-from mrc_conformance.judge.capture_trackers.court import Court
+from mrc_conformance.judge.capture_trackers.engine import CaptureEngine
 from mrc_conformance.judge.capture_trackers.flow import Flow
-from mrc_conformance.judge.capture_trackers.terms import CLOCK_SLACK_NS
-from mrc_conformance.judge.trackers.arrivals import Arrival, Fate
+from mrc_conformance.judge.capture_trackers.options import CLOCK_SLACK_NS
+from mrc_conformance.judge.trackers.arrivals import Arrival, Disposition
 from mrc_conformance.judge.trackers.triggers import entropy_readings, reflects_timestamp
 from mrc_spec.constants import TIMESTAMP_MODULUS
 from mrc_spec.packets import timestamp_of
@@ -16,7 +16,7 @@ _FRAMES_SEARCHED = 512
 
 
 @dataclass(slots=True)
-class Echo:
+class CapturedReflection:
     """What a reply reflects of its trigger."""
 
     time: int
@@ -36,27 +36,27 @@ def elapsed(arrival: Arrival, time: int) -> int:
     return max(time - arrival.frame.time, 0) + CLOCK_SLACK_NS
 
 
-def _entropy_fits(arrival: Arrival, echo: Echo) -> bool:
+def _entropy_fits(arrival: Arrival, echo: CapturedReflection) -> bool:
     return bool(entropy_readings(arrival.packet, echo.entropy))
 
 
-def _stamp_fits(arrival: Arrival, echo: Echo) -> bool:
+def _stamp_fits(arrival: Arrival, echo: CapturedReflection) -> bool:
     stamp = timestamp_of(arrival.packet)
     if stamp and stamp.tsr:
         return stamp.tx_timestamp == echo.timestamp
     return not stamp or reflects_timestamp(arrival.packet, echo.timestamp, elapsed(arrival, echo.time))
 
 
-def is_reflected(arrival: Arrival, echo: Echo) -> bool:
+def is_reflected(arrival: Arrival, echo: CapturedReflection) -> bool:
     return _entropy_fits(arrival, echo) and _stamp_fits(arrival, echo)
 
 
-def _added(arrival: Arrival, echo: Echo) -> int:
+def _added(arrival: Arrival, echo: CapturedReflection) -> int:
     stamp = timestamp_of(arrival.packet)
     return (echo.timestamp - stamp.tx_timestamp) % TIMESTAMP_MODULUS if stamp else 0
 
 
-def _best(copies: Sequence[Arrival], echo: Echo) -> Arrival | None:
+def _best(copies: Sequence[Arrival], echo: CapturedReflection) -> Arrival | None:
     """Among equals the earliest wins, which asks least of the device."""
 
     def fit(copy: Arrival) -> tuple[bool, ...]:
@@ -64,8 +64,8 @@ def _best(copies: Sequence[Arrival], echo: Echo) -> Arrival | None:
             _entropy_fits(copy, echo),
             _stamp_fits(copy, echo),
             copy.packet.bth.rtx == echo.rtx,
-            copy.fate is not Fate.DISCARDED,
-            (copy.fate is Fate.TRIMMED) == echo.for_a_trim,
+            copy.disposition is not Disposition.DISCARDED,
+            (copy.disposition is Disposition.TRIMMED) == echo.for_a_trim,
             copy.marked == echo.marked,
             not copy.nack_reason,
         )
@@ -73,7 +73,9 @@ def _best(copies: Sequence[Arrival], echo: Echo) -> Arrival | None:
     return max(copies, key=fit, default=None)
 
 
-def among_all(court: Court, flow: Flow, copies: Sequence[Arrival], echo: Echo) -> Found:
+def among_all(
+    engine: CaptureEngine, flow: Flow, copies: Sequence[Arrival], echo: CapturedReflection
+) -> Found:
     """`copies` are all that were sent of the packet that the reply names."""
     best = copies[0] if len(copies) == 1 else _best(copies, echo)
     if best and _entropy_fits(best, echo):
@@ -81,7 +83,7 @@ def among_all(court: Court, flow: Flow, copies: Sequence[Arrival], echo: Echo) -
     # Either the name or the entropy is wrong, and the timestamp says which.
     others = [
         arrival
-        for _, owner, arrival in islice(reversed(court.recent), _FRAMES_SEARCHED)
+        for _, owner, arrival in islice(reversed(engine.recent), _FRAMES_SEARCHED)
         if owner is flow and arrival and is_reflected(arrival, echo)
     ]
     other = min(others, key=lambda arrival: _added(arrival, echo), default=None)
@@ -90,7 +92,9 @@ def among_all(court: Court, flow: Flow, copies: Sequence[Arrival], echo: Echo) -
     return (best, False)
 
 
-def among_some(flow: Flow, copies: Sequence[Arrival], echo: Echo, *, probe: bool = False) -> Found:
+def among_some(
+    flow: Flow, copies: Sequence[Arrival], echo: CapturedReflection, *, probe: bool = False
+) -> Found:
     """Other copies may have gone unseen, but only one of a write's transmissions has no rtx."""
     best = copies[0] if len(copies) == 1 else _best(copies, echo)
     if best is None:

@@ -10,7 +10,7 @@ from mrc_spec.device import Refusal
 from mrc_spec.packets import Packet, Trimmed, Write
 
 
-class Fate(Enum):
+class Disposition(Enum):
     NEW = auto()
     DUPLICATE = auto()
     STALE = auto()  # behind the window, but too far behind for a SACK to name (reading R15)
@@ -59,7 +59,7 @@ class Arrival:
     frame: Frame
     packet: Packet
     index: int
-    fate: Fate
+    disposition: Disposition
     known: Known  # when it was sent
     epoch: int  # how often the trace had settled before it
     alone: bool  # the first request since then, so it queued behind no other
@@ -67,7 +67,7 @@ class Arrival:
     promised_mpr: int = 0  # inside the window only by the dynamic MPR last advertised
     traits: set[Trait] = field(default_factory=set)
     refusal: Refusal | None = None
-    faults: list["Fault"] = field(default_factory=list)
+    faults: list["NakCause"] = field(default_factory=list)
     sacked: bool = False
     probe_answered: bool = False
     nack_reason: int | None = None
@@ -93,14 +93,14 @@ class Arrival:
 
     @property
     def repeats_known_packet(self) -> bool:
-        return self.fate is Fate.DUPLICATE and self.known.psns.has(self.index)
+        return self.disposition is Disposition.DUPLICATE and self.known.psns.has(self.index)
 
     def __str__(self) -> str:
-        return "the probe" if self.fate is Fate.PROBE else f"psn {self.index:+d}"
+        return "the probe" if self.disposition is Disposition.PROBE else f"psn {self.index:+d}"
 
 
 @dataclass(slots=True, eq=False)
-class Fault:
+class NakCause:
     """A reason for a transport NAK."""
 
     arrival: Arrival

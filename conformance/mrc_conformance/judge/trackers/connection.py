@@ -9,7 +9,7 @@ its trigger was sent and what is possible when it is seen.
 from collections import deque
 from dataclasses import KW_ONLY, dataclass, field, replace
 
-from mrc_conformance.judge.trackers.arrivals import Arrival, Fate, Fault, Known
+from mrc_conformance.judge.trackers.arrivals import Arrival, Disposition, Known, NakCause
 from mrc_conformance.judge.trackers.context import Context
 from mrc_conformance.judge.trackers.psn_set import PsnSet
 from mrc_spec import psn
@@ -50,7 +50,7 @@ class Connection:
     forgotten_through: int = -psn.MODULUS  # the highest index to have left the history this epoch
     by_index: dict[int, list[Arrival]] = field(default_factory=dict)
     live: deque[Arrival] = field(init=False)  # since the trace last settled
-    ghosts: deque[Arrival] = field(init=False)  # those that must leave no trace
+    not_taken: deque[Arrival] = field(init=False)  # those that must leave no trace
     ack_requests: deque[Arrival] = field(init=False)
     promises: deque[Arrival] = field(init=False)
     unconfirmed: dict[int, Arrival] = field(default_factory=dict)  # possible, and above any reported cack
@@ -87,8 +87,8 @@ class Connection:
     completed_through: int = -1
 
     # Errors
-    faults: list[Fault] = field(default_factory=list)
-    answered_faults: list[Fault] = field(default_factory=list)
+    faults: list[NakCause] = field(default_factory=list)
+    answered_faults: list[NakCause] = field(default_factory=list)
     ended: bool = False  # by a NAK or a fatal NACK
     dead: bool = False  # ended, and settled since
     derailed: bool = False  # it dropped a valid packet, so what is `certain` no longer is
@@ -105,7 +105,7 @@ class Connection:
         self.dynamic_mpr = attributes.peer_dynamic_mpr and Capability.DYNAMIC_MPR in offered
         self.service_time = attributes.peer_service_time and Capability.SERVICE_TIME in offered
         self._remembered = _REMEMBERED_WINDOWS * self.window
-        self.live, self.ghosts, self.ack_requests, self.promises = (
+        self.live, self.not_taken, self.ack_requests, self.promises = (
             deque(maxlen=self._remembered) for _ in range(4)
         )
 
@@ -145,7 +145,7 @@ class Connection:
         self.sacks_since_write = 0
         if arrival.packet.bth.opcode in FINAL_OPCODES:
             self.message_ends.add(arrival.index)
-        if arrival.fate is Fate.NEW and arrival.immediate is not None:
+        if arrival.disposition is Disposition.NEW and arrival.immediate is not None:
             self.immediates[arrival.index] = arrival
 
     def note_rival(self, duplicate: Arrival) -> None:
@@ -156,7 +156,11 @@ class Connection:
 
     def _sizes(self, index: int) -> list[int]:
         copies = self.by_index.get(index, ())
-        return [copy.packet.nominal_size for copy in copies if copy.fate in (Fate.NEW, Fate.DUPLICATE)]
+        return [
+            copy.packet.nominal_size
+            for copy in copies
+            if copy.disposition in (Disposition.NEW, Disposition.DUPLICATE)
+        ]
 
     def retract(self, arrival: Arrival) -> None:
         """It did not take it after all. A later copy, if there is one, takes its place."""
@@ -173,8 +177,8 @@ class Connection:
             known = self.certain
             self.certain = replace(known, psns=known.psns.minus(index), write_bytes=known.write_bytes - size)
         for copy in self.by_index.get(index, ()):
-            if copy.fate is Fate.DUPLICATE and copy.nack_reason is None:
-                copy.fate = Fate.NEW
+            if copy.disposition is Disposition.DUPLICATE and copy.nack_reason is None:
+                copy.disposition = Disposition.NEW
                 self.admit(copy)
                 return
 
@@ -182,7 +186,9 @@ class Connection:
         if known.psns.has(index) or not self.possible.has(index):
             return known
         copies = self.by_index.get(index, ())
-        taken = self.unconfirmed.get(index) or next((c for c in reversed(copies) if c.fate is Fate.NEW), None)
+        taken = self.unconfirmed.get(index) or next(
+            (c for c in reversed(copies) if c.disposition is Disposition.NEW), None
+        )
         size = min(self._sizes(index), default=taken.packet.nominal_size) if taken else 0
         return Known(
             known.psns.plus(index), known.write_bytes + size, known.probe_bytes, known.duplicate_bytes
@@ -203,16 +209,16 @@ class Connection:
         self.confirmed = max(self.confirmed, cack)
         return covered
 
-    def waive_optional_faults(self) -> list[Fault]:
+    def waive_optional_faults(self) -> list[NakCause]:
         """Once no hole can be holding a NAK back, and none has come, none will."""
         due = all(fault.optional and fault.arrival.index <= self.possible.cack for fault in self.faults)
         if self.ended or not due:
             return []
         waived, self.faults = self.faults, []
         for fault in waived:
-            if fault.arrival.fate is Fate.FOREIGN:
+            if fault.arrival.disposition is Disposition.FOREIGN:
                 self.retract(fault.arrival)
-                self.ghosts.append(fault.arrival)
+                self.not_taken.append(fault.arrival)
         return waived
 
     def absorb(self) -> None:
@@ -222,7 +228,7 @@ class Connection:
         for arrival in self.unconfirmed.values():
             if arrival.sure:
                 self.certain = self.with_packet(self.certain, arrival.index)
-        repeats = [a for a in self.live if a.fate is Fate.DUPLICATE and a.nack_reason is None]
+        repeats = [a for a in self.live if a.disposition is Disposition.DUPLICATE and a.nack_reason is None]
         repeated = sum(arrival.packet.nominal_size for arrival in repeats)
         self.certain = replace(self.certain, duplicate_bytes=self.certain.duplicate_bytes + repeated)
 

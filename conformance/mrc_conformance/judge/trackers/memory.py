@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from mrc_conformance.judge.trackers.arrivals import Arrival, Fate
+from mrc_conformance.judge.trackers.arrivals import Arrival, Disposition
 from mrc_conformance.judge.trackers.connection import Connection
 from mrc_conformance.judge.trackers.context import Context
 from mrc_conformance.judge.trackers.observations import Observation, Placement, StrayBytes
@@ -12,7 +12,7 @@ from mrc_spec.device import Region
 from mrc_spec.packets import Trimmed, Write
 
 
-class _Target(NamedTuple):
+class _WriteTarget(NamedTuple):
     """The part of an arrival's payload that is addressed to this region."""
 
     connection: Connection
@@ -22,10 +22,13 @@ class _Target(NamedTuple):
 
 
 def may_be_placed(arrival: Arrival) -> bool:
-    if arrival.fate is Fate.INVALID:
+    if arrival.disposition is Disposition.INVALID:
         # RC may place a payload before it finds the length wrong, but never without access.
         return all(f.syndrome is not Syndrome.REMOTE_ACCESS_ERROR or f.optional for f in arrival.faults)
-    return arrival.fate in (Fate.NEW, Fate.FORCED, Fate.DUPLICATE) and not arrival.repeats_known_packet
+    return (
+        arrival.disposition in (Disposition.NEW, Disposition.FORCED, Disposition.DUPLICATE)
+        and not arrival.repeats_known_packet
+    )
 
 
 class RegionView:
@@ -33,7 +36,7 @@ class RegionView:
         self.context = context
         self.region = region
         self.fill = fill
-        self.targets: list[_Target] = []
+        self.targets: list[_WriteTarget] = []
 
     def note(self, connection: Connection, arrival: Arrival) -> None:
         packet = arrival.packet
@@ -43,7 +46,7 @@ class RegionView:
         start, end = max(offset, 0), min(offset + len(packet.payload), self.region.length)
         if start < end:
             payload = packet.payload[start - offset : end - offset]
-            self.targets.append(_Target(connection, arrival, slice(start, end), payload))
+            self.targets.append(_WriteTarget(connection, arrival, slice(start, end), payload))
 
     def audit(self, data: bytes) -> Iterator[Observation]:
         explained = bytearray([self.fill]) * len(data)
@@ -69,7 +72,7 @@ class RegionView:
             nearest = max(before, key=lambda target: target.span.start).arrival.number if before else None
             yield StrayBytes(self.context, nearest, self.region, offset, data[offset], explained[offset])
 
-    def _placement(self, target: _Target, *, placed: bool) -> Placement:
+    def _placement(self, target: _WriteTarget, *, placed: bool) -> Placement:
         return Placement(self.context, target.arrival.number, target.connection, target.arrival, placed)
 
 
@@ -77,7 +80,7 @@ def _overlap(one: slice, other: slice) -> bool:
     return bool(one.start < other.stop and other.start < one.stop)
 
 
-def _explain(explained: bytearray, data: bytes, target: _Target) -> bool:
+def _explain(explained: bytearray, data: bytes, target: _WriteTarget) -> bool:
     """Credits the target with the unexplained bytes that match it; true if that is most in its span."""
     if explained[target.span] == data[target.span]:
         return False

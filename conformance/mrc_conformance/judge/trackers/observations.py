@@ -5,7 +5,7 @@ from typing import ClassVar
 
 from mrc_conformance.judge.assumptions import CONTROL_DELAY, REPLY_TIMEOUT, SETTLE, Assumption
 from mrc_conformance.judge.trace import Frame
-from mrc_conformance.judge.trackers.arrivals import Arrival, Fault, Known
+from mrc_conformance.judge.trackers.arrivals import Arrival, Known, NakCause
 from mrc_conformance.judge.trackers.connection import Connection
 from mrc_conformance.judge.trackers.context import Context
 from mrc_spec.decode import FrameError
@@ -105,7 +105,7 @@ class AckSeen(OnConnection):
 class NakSeen(OnConnection):
     nak: Ack
     index: int
-    faults: list[Fault]  # those that its syndrome answers
+    faults: list[NakCause]  # those that its syndrome answers
 
 
 @dataclass(slots=True)
@@ -138,7 +138,7 @@ class Quiet(OnConnection):
 
 @dataclass(slots=True)
 class FaultWaived(OnConnection):
-    fault: Fault
+    fault: NakCause
 
 
 @dataclass(slots=True)

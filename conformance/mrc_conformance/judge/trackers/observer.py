@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from mrc_conformance.judge import trace
 from mrc_conformance.judge.trackers import observations as seen
 from mrc_conformance.judge.trackers import replies
-from mrc_conformance.judge.trackers.arrivals import Arrival, Fate, Trait
+from mrc_conformance.judge.trackers.arrivals import Arrival, Disposition, Trait
 from mrc_conformance.judge.trackers.connection import Connection
 from mrc_conformance.judge.trackers.context import Context
 from mrc_conformance.judge.trackers.exchanges import Exchanges
@@ -197,7 +197,9 @@ class Observer:
 
 def _wholly_ignored(connection: Connection) -> Arrival | None:
     """An ack request on a connection so silent that no SACK will ever show what was dropped."""
-    if not connection.healthy or not any(arrival.fate is Fate.PROBE for arrival in connection.live):
+    if not connection.healthy or not any(
+        arrival.disposition is Disposition.PROBE for arrival in connection.live
+    ):
         return None
     for index, arrival in connection.unconfirmed.items():
         if (

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 
-from mrc_conformance.judge.outcome import MET, Broken, Met
+from mrc_conformance.judge.outcome import MET, Met, Violation
 from mrc_spec import catalogue
 
 Behaviour = str | Callable[[], str]  # a rule that runs on most frames puts off making its words
@@ -34,7 +34,7 @@ class Readings:
 
     def judge(
         self, reading_id: str, fitting: Iterable[str], behaviour: Behaviour, *, may_mix: bool = False
-    ) -> Met | Broken:
+    ) -> Met | Violation:
         """Records a behaviour that the options in `fitting`, and no others, would explain.
 
         With `may_mix`, no sentence binds a device to its earlier choice, so a change only warns.
@@ -46,7 +46,7 @@ class Readings:
             why = "the profile pins" if reading_id in self.pinned else "the device has so far kept to"
             why = "the draft settles on" if reading.settled else why
             took, kept = " or ".join(sorted(fitting)), " or ".join(sorted(allowed))
-            return Broken(
+            return Violation(
                 f"{_words(behaviour)}: that is {took} of reading {reading_id}, but {why} {kept}",
                 f"{kept} of reading {reading_id}",
                 warning=may_mix and reading_id not in self.pinned and not reading.settled,
@@ -58,7 +58,7 @@ class Readings:
         # Once it is known to have taken such an option, only behaviour that shows it is worth a warning.
         if remaining <= reading.warns and (fitting <= reading.warns or not allowed <= reading.warns):
             others = " or ".join(each for each in reading.options if each not in reading.warns)
-            return Broken(
+            return Violation(
                 f"{_words(behaviour)} (reading {reading_id})",
                 f"{others} of reading {reading_id}",
                 warning=True,

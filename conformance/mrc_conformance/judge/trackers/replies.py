@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from mrc_conformance.judge.trace import Frame
-from mrc_conformance.judge.trackers.arrivals import Arrival, Fate, Known
+from mrc_conformance.judge.trackers.arrivals import Arrival, Disposition, Known
 from mrc_conformance.judge.trackers.connection import Connection
 from mrc_conformance.judge.trackers.observations import (
     Accepted,
@@ -21,7 +21,7 @@ from mrc_conformance.judge.trackers.observations import (
 )
 from mrc_conformance.judge.trackers.psn_set import bits_through
 from mrc_conformance.judge.trackers.triggers import (
-    Echo,
+    Reflection,
     entropy_readings,
     find_trigger,
     is_loose,
@@ -40,7 +40,7 @@ from mrc_spec.packets import Ack, Nack, Probe, Sack, Trimmed
 from mrc_spec.psn import BITMAP_BITS, mirrored
 
 DATA_SACK, PROBE_ANSWER, NACK = "a write's SACK", "a probe's answer", "a NACK"
-_TAKEN = (Fate.NEW, Fate.DUPLICATE)
+_TAKEN = (Disposition.NEW, Disposition.DUPLICATE)
 
 
 def note_sack(connection: Connection, frame: Frame, sack: Sack) -> Iterator[Observation]:
@@ -52,12 +52,16 @@ def note_sack(connection: Connection, frame: Frame, sack: Sack) -> Iterator[Obse
         seen = _examine_sack(connection, frame, sack)
     yield seen
     trigger, seth = seen.trigger, sack.seth
-    if trigger and trigger.can_be_timed and (trigger.fate is Fate.PROBE or trigger.packet.bth.a):
-        kind = PROBE_ANSWER if trigger.fate is Fate.PROBE else DATA_SACK
+    if (
+        trigger
+        and trigger.can_be_timed
+        and (trigger.disposition is Disposition.PROBE or trigger.packet.bth.a)
+    ):
+        kind = PROBE_ANSWER if trigger.disposition is Disposition.PROBE else DATA_SACK
         connection.latencies.setdefault(kind, []).append(seen.elapsed)
     yield from _confirm(connection, seen.cack)
 
-    if trigger and trigger.fate is Fate.PROBE:
+    if trigger and trigger.disposition is Disposition.PROBE:
         # The network may have duplicated the probe, and then each copy is owed an answer.
         copies = (trigger, *_named_by(connection, sack, seen.cack)) if seth.pr else ()
         if unanswered := next((copy for copy in copies if not copy.probe_answered), None):
@@ -67,15 +71,15 @@ def note_sack(connection: Connection, frame: Frame, sack: Sack) -> Iterator[Obse
     elif trigger:
         trigger.sacked = True
         connection.highest_data_sack = max(connection.highest_data_sack, seen.cack)
-        if seen.named and trigger.fate in _TAKEN:
+        if seen.named and trigger.disposition in _TAKEN:
             connection.certain = connection.with_packet(connection.certain, trigger.index)
             connection.reported = connection.reported.plus(trigger.index)
     if not seen.overclaims:
         connection.reported = connection.reported.through(seen.cack)
         for order in seen.bit_orders.keys() & connection.context.readings.still_open("R5"):
             connection.reported = connection.reported.plus(seen.base, seen.bit_orders[order])
-        for ghost in connection.ghosts:
-            ghost.vetted |= trigger is not None and trigger.epoch > ghost.epoch
+        for untaken in connection.not_taken:
+            untaken.vetted |= trigger is not None and trigger.epoch > untaken.epoch
     if seth.mpr < connection.advertised_mpr:
         connection.last_shrink = frame.number
     connection.advertised_mpr = seth.mpr
@@ -119,7 +123,9 @@ def _bitmaps(sack: Sack) -> dict[str, int]:
 def _named_by(connection: Connection, sack: Sack, cack: int) -> list[Arrival]:
     offset = sack.seth.ack_psn_offset
     if not sack.seth.pr:
-        return [a for a in connection.by_index.get(cack + offset, ()) if a.fate is not Fate.PROBE]
+        return [
+            a for a in connection.by_index.get(cack + offset, ()) if a.disposition is not Disposition.PROBE
+        ]
     return [
         arrival
         for arrival in connection.history
@@ -134,20 +140,20 @@ def _examine_sack(connection: Connection, frame: Frame, sack: Sack) -> SackSeen:
     cack = connection.index_of(seth.cack_psn)
     base = cack + seth.sack_offset
     named = _named_by(connection, sack, cack)
-    echo = Echo(
+    echo = Reflection(
         frame.time, seth.entropy, cc_state.tx_timestamp, sack.bth.rtx, is_nack=False, marked=bool(seth.m)
     )
     trigger = find_trigger(connection, named, echo)
     # A responder may repeat its state unprompted, and then there is no request for it to reflect.
-    no_news = cack <= connection.highest_sack and cc_state.rcvd_bytes == connection.last_rcvd_bytes
-    unprompted = no_news and not (trigger and entropy_readings(trigger.packet, seth.entropy))
+    no_event = cack <= connection.highest_sack and cc_state.rcvd_bytes == connection.last_rcvd_bytes
+    unprompted = no_event and not (trigger and entropy_readings(trigger.packet, seth.entropy))
     untraceable = not seth.pr and (
         unprompted or may_be_forgotten(connection, cack + seth.ack_psn_offset, trigger, echo)
     )
     if untraceable:
         trigger = None
     known = trigger.known if trigger else connection.settled
-    if trigger and trigger in named and trigger.fate in _TAKEN and trigger.sure and not trigger.faults:
+    if trigger and trigger in named and trigger.disposition in _TAKEN and trigger.sure and not trigger.faults:
         known = connection.with_packet(known, trigger.index)
     if connection.derailed:
         known = Known()
@@ -228,9 +234,9 @@ def rcvd_bytes_fit(
 def note_nack(connection: Connection, frame: Frame, nack: Nack) -> Iterator[Observation]:
     neth = nack.neth
     copies = connection.by_index.get(connection.index_of(neth.nack_psn), ())
-    named = [arrival for arrival in copies if arrival.fate is not Fate.PROBE]
+    named = [arrival for arrival in copies if arrival.disposition is not Disposition.PROBE]
     for_a_trim = neth.nack_reason in TRIM_REASONS
-    echo = Echo(frame.time, neth.entropy, neth.tx_timestamp, nack.bth.rtx, True, for_a_trim=for_a_trim)
+    echo = Reflection(frame.time, neth.entropy, neth.tx_timestamp, nack.bth.rtx, True, for_a_trim=for_a_trim)
     trigger = find_trigger(connection, named, echo)
     yield NackSeen(
         connection.context,
@@ -253,16 +259,16 @@ def note_nack(connection: Connection, frame: Frame, nack: Nack) -> Iterator[Obse
         return  # §7.5.3's general error, which may go with the NAK that the packet has earned
     if trigger:
         if (
-            trigger.fate is Fate.NEW
+            trigger.disposition is Disposition.NEW
             and trigger.sure
             and reason not in RESOURCE_REASONS
             and connection.healthy
         ):
             yield from reject(connection, trigger, f"was refused with NACK {name_of(NackReason, reason)}")
         trigger.nack_reason = reason
-        if trigger.fate is Fate.FORCED:
+        if trigger.disposition is Disposition.FORCED:
             connection.forced_reasons.add(reason)
-        elif trigger.fate is not Fate.TRIMMED:
+        elif trigger.disposition is not Disposition.TRIMMED:
             connection.retract(trigger)
             connection.faults = [fault for fault in connection.faults if fault.arrival is not trigger]
     connection.ended |= reason == NackReason.UNEXP_EVENT
@@ -291,7 +297,7 @@ def note_ack(connection: Connection, frame: Frame, ack: Ack) -> Iterator[Observa
 
 def likely_culprit(connection: Connection, index: int | None = None) -> Arrival | None:
     """The request to blame for an error that nothing had earned."""
-    requests = [arrival for arrival in connection.history if arrival.fate is not Fate.PROBE]
+    requests = [arrival for arrival in connection.history if arrival.disposition is not Disposition.PROBE]
     named = [a for a in requests if a.index == index and a.epoch == connection.epoch]
     return (named or requests)[-1] if requests else None
 
@@ -306,5 +312,5 @@ def reject(
 
 def _confirm(connection: Connection, cack: int) -> Iterator[Accepted]:
     for arrival in connection.confirm(cack):
-        if arrival.fate is Fate.NEW:
+        if arrival.disposition is Disposition.NEW:
             yield Accepted(connection.context, arrival.number, connection, arrival)

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 
 from mrc_conformance.judge.trace import Frame
-from mrc_conformance.judge.trackers.arrivals import Arrival, Fate, Fault, Trait
+from mrc_conformance.judge.trackers.arrivals import Arrival, Disposition, NakCause, Trait
 from mrc_conformance.judge.trackers.connection import LARGEST_MPR, Connection
 from mrc_spec import psn
 from mrc_spec.constants import (
@@ -26,52 +26,58 @@ def note_request(
     connection: Connection, frame: Frame, packet: Packet, regions: Mapping[int, Region], traits: set[Trait]
 ) -> Arrival:
     index = connection.index_of(packet.bth.psn)
-    fate = _fate(connection, packet, index)
-    arrival = Arrival(frame, packet, index, fate, connection.certain, connection.epoch, not connection.live)
+    disposition = _fate(connection, packet, index)
+    arrival = Arrival(
+        frame, packet, index, disposition, connection.certain, connection.epoch, not connection.live
+    )
     arrival.traits = traits | _traits(connection, arrival)
     if arrival.marked:
         connection.last_marked = frame.number
     _place_in_window(connection, arrival)
-    if fate is Fate.NEW and connection.refusal and isinstance(packet, Write):
-        arrival.fate, arrival.refusal, connection.refusal = Fate.FORCED, connection.refusal, None
-    elif fate in (Fate.NEW, Fate.FOREIGN):
+    if disposition is Disposition.NEW and connection.refusal and isinstance(packet, Write):
+        arrival.disposition, arrival.refusal, connection.refusal = (
+            Disposition.FORCED,
+            connection.refusal,
+            None,
+        )
+    elif disposition in (Disposition.NEW, Disposition.FOREIGN):
         _take(connection, arrival, regions)
         _reconsider_outsiders(connection, regions)
-    elif fate in (Fate.DUPLICATE, Fate.STALE):
+    elif disposition in (Disposition.DUPLICATE, Disposition.STALE):
         connection.duplicate_bytes += packet.nominal_size
         connection.note_rival(arrival)
-    elif fate is Fate.PROBE:
+    elif disposition is Disposition.PROBE:
         connection.probe_bytes += packet.nominal_size
         if arrival.sure and not connection.possible.has(index):
-            connection.ghosts.append(arrival)  # its BTH.PSN could be mistaken for the write's
-    elif fate is not Fate.AFTER_ERROR:
-        connection.ghosts.append(arrival)
-    if packet.bth.a and arrival.fate in (Fate.NEW, Fate.DUPLICATE):
+            connection.not_taken.append(arrival)  # its BTH.PSN could be mistaken for the write's
+    elif disposition is not Disposition.AFTER_ERROR:
+        connection.not_taken.append(arrival)
+    if packet.bth.a and arrival.disposition in (Disposition.NEW, Disposition.DUPLICATE):
         connection.ack_requests.append(arrival)
     connection.remember(arrival)
     return arrival
 
 
-def _fate(connection: Connection, packet: Packet, index: int) -> Fate:
+def _fate(connection: Connection, packet: Packet, index: int) -> Disposition:
     bth = packet.bth
     p_keys = (connection.attributes.p_key, connection.context.facts.control_p_key)
     in_partition = any(key is not None and not (key ^ bth.p_key) & PARTITION for key in p_keys)
     if packet.icrc_ok is False or bth.tver or bth.dqp != connection.qpn or not in_partition:
-        return Fate.DISCARDED
+        return Disposition.DISCARDED
     if connection.dead:
-        return Fate.AFTER_ERROR
+        return Disposition.AFTER_ERROR
     if isinstance(packet, Trimmed):
-        return Fate.TRIMMED
+        return Disposition.TRIMMED
     if isinstance(packet, Probe):
-        return Fate.PROBE
+        return Disposition.PROBE
     if index < 0 or index < connection.possible.cack - _FARTHEST_NAMEABLE:
-        return Fate.STALE
+        return Disposition.STALE
     if connection.possible.has(index):
-        return Fate.DUPLICATE
+        return Disposition.DUPLICATE
     if _beyond_window(connection, index):
-        return Fate.OUTSIDE
+        return Disposition.OUTSIDE
     is_mrc_request = bth.opcode in MRC_OPCODE_SPACE and bth.opcode not in RC_RESPONSE_OPCODES
-    return Fate.NEW if is_mrc_request else Fate.FOREIGN
+    return Disposition.NEW if is_mrc_request else Disposition.FOREIGN
 
 
 def _beyond_window(connection: Connection, index: int) -> bool:
@@ -86,7 +92,7 @@ def _place_in_window(connection: Connection, arrival: Arrival) -> None:
         psn.MPR_UNIT if connection.dynamic_mpr else connection.window
     )
     advertised = connection.advertised_mpr * psn.MPR_UNIT
-    if connection.dynamic_mpr and arrival.fate is Fate.NEW and distance == advertised:
+    if connection.dynamic_mpr and arrival.disposition is Disposition.NEW and distance == advertised:
         arrival.promised_mpr = connection.advertised_mpr
         connection.promises.append(arrival)
 
@@ -97,7 +103,7 @@ def _traits(connection: Connection, arrival: Arrival) -> set[Trait]:
     starts_message = packet.bth.opcode in FIRST_OPCODES
     ahead = index > hole
     dscp = packet.envelope.outermost.dscp
-    trimmed = arrival.fate is Fate.TRIMMED
+    trimmed = arrival.disposition is Disposition.TRIMMED
     holds = {
         Trait.AHEAD: ahead,
         Trait.AHEAD_OF_OTHER_MESSAGE: ahead and starts_message,
@@ -108,7 +114,9 @@ def _traits(connection: Connection, arrival: Arrival) -> set[Trait]:
         Trait.WINDOW_EDGE: index == hole + connection.window - 1 and not connection.dynamic_mpr,
         Trait.ENCAPSULATED: packet.envelope.outer is not None,
         Trait.DECAPSULATED: packet.envelope.outer is None and connection.srv6,
-        Trait.AFTER_TRIM: any(copy.fate is Fate.TRIMMED for copy in connection.by_index.get(index, ())),
+        Trait.AFTER_TRIM: any(
+            copy.disposition is Disposition.TRIMMED for copy in connection.by_index.get(index, ())
+        ),
         Trait.CHANGED_UDP_PORT: context.udp_port != context.facts.udp_port,
         Trait.LASTHOP: trimmed and dscp != context.dscps.trimmed,
         Trait.CHANGED_DSCP: trimmed
@@ -120,13 +128,13 @@ def _traits(connection: Connection, arrival: Arrival) -> set[Trait]:
 def _take(connection: Connection, arrival: Arrival, regions: Mapping[int, Region]) -> None:
     _add_faults(connection, _content_faults(connection, arrival, regions))
     if any(not fault.optional for fault in arrival.faults):
-        arrival.fate = Fate.INVALID
+        arrival.disposition = Disposition.INVALID
     connection.admit(arrival)
     if arrival.index in connection.immediates:
         _add_faults(connection, _resource_faults(connection, arrival))
 
 
-def _add_faults(connection: Connection, faults: list[Fault]) -> None:
+def _add_faults(connection: Connection, faults: list[NakCause]) -> None:
     connection.faults += faults
     for fault in faults:
         fault.arrival.faults.append(fault)
@@ -134,20 +142,26 @@ def _add_faults(connection: Connection, faults: list[Fault]) -> None:
 
 def _reconsider_outsiders(connection: Connection, regions: Mapping[int, Region]) -> None:
     """A packet beyond the window may be overtaken by those that bring it inside."""
-    for ghost in [g for g in connection.ghosts if g.fate is Fate.OUTSIDE and g.epoch == connection.epoch]:
-        if not _beyond_window(connection, ghost.index) and not connection.possible.has(ghost.index):
-            connection.ghosts.remove(ghost)
-            ghost.fate = Fate.NEW
-            if ghost.nack_reason is None:
-                _take(connection, ghost, regions)
+    for untaken in [
+        g
+        for g in connection.not_taken
+        if g.disposition is Disposition.OUTSIDE and g.epoch == connection.epoch
+    ]:
+        if not _beyond_window(connection, untaken.index) and not connection.possible.has(untaken.index):
+            connection.not_taken.remove(untaken)
+            untaken.disposition = Disposition.NEW
+            if untaken.nack_reason is None:
+                _take(connection, untaken, regions)
 
 
-def _content_faults(connection: Connection, arrival: Arrival, regions: Mapping[int, Region]) -> list[Fault]:
+def _content_faults(
+    connection: Connection, arrival: Arrival, regions: Mapping[int, Region]
+) -> list[NakCause]:
     packet = arrival.packet
     if not isinstance(packet, Write):
-        optional = ("R16", "nak", "drop") if arrival.fate is Fate.FOREIGN else None
+        optional = ("R16", "nak", "drop") if arrival.disposition is Disposition.FOREIGN else None
         why = f"opcode 0x{packet.bth.opcode:02X}"
-        return [Fault(arrival, ("MRC-6.3.5-1",), Syndrome.INVALID_REQUEST, why, optional)]
+        return [NakCause(arrival, ("MRC-6.3.5-1",), Syndrome.INVALID_REQUEST, why, optional)]
 
     faults = length_faults(arrival, packet, len(packet.payload), connection.attributes.pmtu)
     if packet.payload or packet.reth.dmalen:
@@ -155,43 +169,45 @@ def _content_faults(connection: Connection, arrival: Arrival, regions: Mapping[i
     return faults
 
 
-def length_faults(arrival: Arrival, write: Write, size: int, pmtu: int) -> list[Fault]:
+def length_faults(arrival: Arrival, write: Write, size: int, pmtu: int) -> list[NakCause]:
     faults, opcode, reth = [], write.bth.opcode, write.reth
     smallest = 0 if opcode in ONLY_OPCODES else 1 if opcode in LAST_OPCODES else pmtu
     if not smallest <= size <= pmtu:
         why = f"{Opcode(opcode).name} with {size} bytes at PMTU {pmtu}"
-        faults.append(Fault(arrival, ("MRC-6.3.5-3",), Syndrome.INVALID_REQUEST, why))
+        faults.append(NakCause(arrival, ("MRC-6.3.5-3",), Syndrome.INVALID_REQUEST, why))
     if size > reth.dmalen or (opcode in ONLY_OPCODES and size != reth.dmalen):
         why = f"{Opcode(opcode).name} with {size} bytes and dmalen {reth.dmalen}"
-        faults.append(Fault(arrival, ("MRC-6.3.5-4",), Syndrome.INVALID_REQUEST, why))
+        faults.append(NakCause(arrival, ("MRC-6.3.5-4",), Syndrome.INVALID_REQUEST, why))
     return faults
 
 
-def _access_faults(arrival: Arrival, write: Write, region: Region | None) -> list[Fault]:
+def _access_faults(arrival: Arrival, write: Write, region: Region | None) -> list[NakCause]:
     access, bounds, nak = ("MRC-6.3.5-2",), ("MRC-6.2.2.2-5", "MRC-6.3.5-2"), Syndrome.REMOTE_ACCESS_ERROR
     if region is None:
-        return [Fault(arrival, access, nak, "a write with an unknown R_Key")]
+        return [NakCause(arrival, access, nak, "a write with an unknown R_Key")]
     if not region.remote_write:
-        return [Fault(arrival, access, nak, "a write to a region without remote write access")]
+        return [NakCause(arrival, access, nak, "a write to a region without remote write access")]
     if not region.holds(write.reth.va, len(write.payload)):
-        return [Fault(arrival, bounds, nak, "a write outside its region")]
+        return [NakCause(arrival, bounds, nak, "a write outside its region")]
     if write.bth.opcode in FIRST_OPCODES and not region.holds(write.reth.va, write.reth.dmalen):
         why = "a message that would end outside its region"
-        return [Fault(arrival, bounds, nak, why, ("R12", "message_bounds", "packet_bounds"))]
+        return [NakCause(arrival, bounds, nak, why, ("R12", "message_bounds", "packet_bounds"))]
     return []
 
 
-def _resource_faults(connection: Connection, arrival: Arrival) -> list[Fault]:
+def _resource_faults(connection: Connection, arrival: Arrival) -> list[NakCause]:
     faults = []
     waiting, limit = connection.immediates, connection.attributes.max_wimm
     if len(waiting) > len(connection.receives):
         why = "a WriteIMM with no receive posted"
-        faults.append(Fault(waiting[max(waiting)], ("MRC-6.3.3-2",), Syndrome.REMOTE_OPERATIONAL_ERROR, why))
+        faults.append(
+            NakCause(waiting[max(waiting)], ("MRC-6.3.3-2",), Syndrome.REMOTE_OPERATIONAL_ERROR, why)
+        )
     trait = None
     if len(waiting) > limit:
         why = f"WriteIMM number {len(waiting)} in flight, with a limit of {limit}"
         reading = ("R31", "no_spare_room", "spare_room")
-        faults.append(Fault(arrival, ("MRC-6.3.5-5",), Syndrome.INVALID_REQUEST, why, reading))
+        faults.append(NakCause(arrival, ("MRC-6.3.5-5",), Syndrome.INVALID_REQUEST, why, reading))
         trait = Trait.OVERFLOWS_STASH
     elif len(waiting) == limit and min(waiting) > connection.possible.cack:
         trait = Trait.FILLS_STASH

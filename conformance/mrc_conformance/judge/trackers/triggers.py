@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from mrc_conformance.judge.trackers.arrivals import Arrival, Fate
+from mrc_conformance.judge.trackers.arrivals import Arrival, Disposition
 from mrc_conformance.judge.trackers.connection import Connection
 from mrc_spec.constants import TIMESTAMP_MODULUS, TIMESTAMP_UNIT_NS, Opcode
 from mrc_spec.packets import Packet, timestamp_of
@@ -11,7 +11,7 @@ from mrc_spec.packets import Packet, timestamp_of
 _ROUNDING = 2  # timestamp units: each end of an interval may round
 
 
-class Echo(NamedTuple):
+class Reflection(NamedTuple):
     """What a reply reflects of its trigger."""
 
     time: int
@@ -50,12 +50,12 @@ def reflects_timestamp(request: Packet, timestamp: int, elapsed: int) -> bool:
 
 
 def is_loose(arrival: Arrival, *, for_nack: bool) -> bool:
-    if arrival.fate is Fate.TRIMMED:
+    if arrival.disposition is Disposition.TRIMMED:
         return not for_nack or arrival.packet.bth.opcode == Opcode.PROBE
-    return arrival.fate is Fate.STALE
+    return arrival.disposition is Disposition.STALE
 
 
-def may_be_forgotten(connection: Connection, index: int, trigger: Arrival | None, echo: Echo) -> bool:
+def may_be_forgotten(connection: Connection, index: int, trigger: Arrival | None, echo: Reflection) -> bool:
     """Whether a reply for that index may be for a copy that is no longer remembered."""
     if index > connection.forgotten_through:
         return False
@@ -70,20 +70,21 @@ def may_be_forgotten(connection: Connection, index: int, trigger: Arrival | None
     )
 
 
-def find_trigger(connection: Connection, named: Iterable[Arrival], echo: Echo) -> Arrival | None:
+def find_trigger(connection: Connection, named: Iterable[Arrival], echo: Reflection) -> Arrival | None:
     """The arrival that fits best. Among equals the earliest wins, which asks least of the device."""
 
     def reflected(arrival: Arrival) -> bool:
         return bool(entropy_readings(arrival.packet, echo.entropy))
 
     def fit(arrival: Arrival) -> tuple[bool, ...]:
-        refusable = arrival.fate not in (Fate.NEW, Fate.DUPLICATE)
+        refusable = arrival.disposition not in (Disposition.NEW, Disposition.DUPLICATE)
         return (
             reflected(arrival),
             reflects_timestamp(arrival.packet, echo.timestamp, echo.time - arrival.frame.time),
             arrival.epoch == connection.epoch,
             arrival.packet.bth.rtx == echo.rtx,
-            echo.is_nack and (arrival.fate is Fate.TRIMMED) == echo.for_a_trim,  # an EV carries many copies
+            echo.is_nack
+            and (arrival.disposition is Disposition.TRIMMED) == echo.for_a_trim,  # an EV carries many copies
             refusable == echo.is_nack,
             echo.is_nack and arrival.nack_reason is None,
             arrival.marked == echo.marked,  # the network may mark one copy of a frame that it has duplicated

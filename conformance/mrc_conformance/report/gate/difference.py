@@ -6,7 +6,7 @@ from pathlib import Path
 from mrc_conformance.judge.engine import Verdict
 from mrc_conformance.report import specification, stored
 from mrc_conformance.report.gate.baseline import JUDGED, Baseline
-from mrc_conformance.report.record import Document, Kind
+from mrc_conformance.report.record import Document, ReportKind
 from mrc_conformance.util.errors import UsageError
 
 # None stands for not judged. What is still waived once findings are unwaived was never reached.
@@ -51,7 +51,7 @@ def difference(old_path: Path, new_path: Path) -> Document:
         notes = list(_notes("OLD", old))
     with stored.opened(new_path) as report:
         kinds, new = {baseline.kind, stored.kind_of(report)}, _unwaived(report)
-        if len(kinds) > 1 and kinds & {Kind.CHECK, Kind.FABRIC}:
+        if len(kinds) > 1 and kinds & {ReportKind.CHECK, ReportKind.FABRIC}:
             raise UsageError(f"these are reports of different commands, {' and '.join(sorted(kinds))}")
         changes = list(_by_verdict(before, new))
         selection = new.get("selection") or {}

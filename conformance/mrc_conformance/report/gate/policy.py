@@ -9,15 +9,15 @@ from mrc_conformance.judge.engine import Finding, Verdict
 from mrc_conformance.report import stored
 from mrc_conformance.report.gate.baseline import Baseline, Problem
 from mrc_conformance.report.gate.waiver_file import Waiver, load_waivers
-from mrc_conformance.report.gate.waiving import Standing, Waiving
-from mrc_conformance.report.record import REPORT_NAME, Document, Kind
+from mrc_conformance.report.gate.waiving import WaiverStatus, Waiving
+from mrc_conformance.report.record import REPORT_NAME, Document, ReportKind
 from mrc_conformance.report.results import EXIT_COULD_NOT_JUDGE, EXIT_FAILED, EXIT_OK, CaseResult
 from mrc_conformance.util.errors import UsageError
 
 _COMPLAINTS = {
-    Standing.EXPIRED: "expired on {expires}",
-    Standing.UNMATCHED: "matches no case that exercises the requirement",
-    Standing.UNNEEDED: "is no longer needed",
+    WaiverStatus.EXPIRED: "expired on {expires}",
+    WaiverStatus.UNMATCHED: "matches no case that exercises the requirement",
+    WaiverStatus.UNNEEDED: "is no longer needed",
 }
 
 
@@ -30,25 +30,25 @@ class Gate:
 
     @classmethod
     def of(
-        cls, kind: Kind, files: Sequence[Path], path: Path | None, out: Path | None, *, strict: bool
+        cls, kind: ReportKind, files: Sequence[Path], path: Path | None, out: Path | None, *, strict: bool
     ) -> "Gate":
         """`files` hold the waivers, and `path` the baseline. Raises UsageError."""
         if path and out and stored.path_of(path).resolve() == (out / REPORT_NAME).resolve():
             raise UsageError(f"this run would replace its own baseline, {path}; copy that out of {out} first")
         baseline = Baseline(path) if path else None
-        if baseline and baseline.kind in (Kind.CHECK, Kind.FABRIC) and baseline.kind is not kind:
+        if baseline and baseline.kind in (ReportKind.CHECK, ReportKind.FABRIC) and baseline.kind is not kind:
             raise UsageError(
                 f"{path} is a report of `mrc {baseline.kind}`, which is no baseline for `mrc {kind}`"
             )
         waivers = [waiver for file in dict.fromkeys(files) for waiver in load_waivers(file)]
         return cls(waivers if files else None, baseline, strict)
 
-    def waiving(self, kind: Kind) -> Waiving:
-        return Waiving(self.waivers or (), self.today, of_the_suite=kind is Kind.RUN)
+    def waiving(self, kind: ReportKind) -> Waiving:
+        return Waiving(self.waivers or (), self.today, of_the_suite=kind is ReportKind.RUN)
 
     def waived(self, case: CaseResult) -> CaseResult:
         """As far as one case shows, for progress."""
-        return self.waiving(Kind.RUN).cases([case], case.requirements)[0]
+        return self.waiving(ReportKind.RUN).cases([case], case.requirements)[0]
 
     def is_shut_by(self, case: CaseResult) -> bool:
         grave = (Verdict.FAIL, Verdict.WARN) if self.strict else (Verdict.FAIL,)
@@ -115,7 +115,7 @@ class Gate:
             yield from self.baseline.regressions(report, strict=self.strict)
             # What stories reach is a matter of chance, and a run that was cut short has lost nothing.
             kind = stored.kind_of(report)
-            if kind is self.baseline.kind and kind is not Kind.EXPLORE and not report["incidents"]:
+            if kind is self.baseline.kind and kind is not ReportKind.EXPLORE and not report["incidents"]:
                 yield from self.baseline.lost_coverage(report, left_out)
         elif self.strict:
             for result in report["requirements"]:
@@ -123,7 +123,7 @@ class Gate:
                     yield Problem("warning", result["id"], "a warning, under --strict")
 
 
-def _stale(standings: dict[Waiver, Standing]) -> Iterator[Problem]:
+def _stale(standings: dict[Waiver, WaiverStatus]) -> Iterator[Problem]:
     for waiver, standing in standings.items():
         if complaint := _COMPLAINTS.get(standing):
             cases = f" for {waiver.cases}" if waiver.cases else ""

@@ -12,7 +12,7 @@ from mrc_conformance.report.record import Document
 from mrc_conformance.report.results import CaseResult, ReportedFinding, RequirementResult, masked_requirements
 
 
-class Standing(StrEnum):
+class WaiverStatus(StrEnum):
     USED = "used"
     NOT_JUDGED = "not-judged"  # some of the cases that it is about did not run
     EXPIRED = "expired"
@@ -88,22 +88,22 @@ class Waiving:
 
     def standing(
         self, waiver: Waiver, cases: Sequence[Document], left_out: Mapping[str, Sequence[str]] | None
-    ) -> Standing:
+    ) -> WaiverStatus:
         """`left_out` has the requirements of each case not selected. It is None if the run was cut short."""
 
         def concerns(case_id: str, requirements: Sequence[str]) -> bool:
             return waiver.covers(case_id) if waiver.cases else waiver.requirement in requirements
 
         if waiver.expires and waiver.expires < self._today:
-            return Standing.EXPIRED
+            return WaiverStatus.EXPIRED
         if self.uses[waiver]:
-            return Standing.USED
+            return WaiverStatus.USED
         # A capture or a story that does not show a fault is no proof that the fault is gone.
         if left_out is None or not self._of_the_suite or any(concerns(*each) for each in left_out.items()):
-            return Standing.NOT_JUDGED
+            return WaiverStatus.NOT_JUDGED
         if not all(case["finished"] for case in cases if concerns(case["id"], case["requirements"])):
-            return Standing.NOT_JUDGED
+            return WaiverStatus.NOT_JUDGED
         exercised = any(
             waiver.requirement in case["exercised"] for case in cases if waiver.covers(case["id"])
         )
-        return Standing.UNNEEDED if exercised else Standing.UNMATCHED
+        return WaiverStatus.UNNEEDED if exercised else WaiverStatus.UNMATCHED

@@ -11,14 +11,14 @@ from mrc_conformance.util.errors import UsageError
 
 
 def write_file(
-    name: str, content: bytes, objection: Callable[[Path], str | None], *, executable: bool = False
+    name: str, content: bytes, violation: Callable[[Path], str | None], *, executable: bool = False
 ) -> None:
     """A reader sees the old file or the new one. `objection` says why one that exists must stay."""
     path = Path(name)
     with writing(path):
         if not path.name or name.endswith(os.sep) or path.is_dir():
             raise UsageError(f"{path} is a folder; name a file")
-        if path.exists() and (why := objection(path) if path.is_file() else "is not a regular file"):
+        if path.exists() and (why := violation(path) if path.is_file() else "is not a regular file"):
             raise UsageError(f"{path} {why}")
         path = Path(os.path.realpath(path))  # A link should stay one.
         path.parent.mkdir(parents=True, exist_ok=True)

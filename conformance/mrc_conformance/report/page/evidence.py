@@ -7,11 +7,11 @@ from dataclasses import dataclass, field
 from itertools import islice
 from pathlib import Path
 
-from mrc_conformance.capture.reader import CutShort, Record, read_capture
+from mrc_conformance.capture.reader import CaptureRecord, CutShort, read_capture
 from mrc_conformance.report.fields import dissect, frame_fields
 from mrc_conformance.report.output import manifest
 from mrc_conformance.report.record import Document
-from mrc_conformance.report.timeline import Step, steps
+from mrc_conformance.report.timeline import TimelineRow, steps
 from mrc_conformance.util.errors import UsageError
 
 _LARGEST_EMBEDDED = 1 << 20
@@ -30,8 +30,8 @@ class Decoded:
 
 
 @dataclass
-class Exhibit:
-    steps: list[Step]
+class FindingEvidence:
+    steps: list[TimelineRow]
     frames: dict[int, Decoded] = field(default_factory=dict)  # by the step's place
     capture: str = ""  # in base64, if it is small enough
 
@@ -41,15 +41,15 @@ class Evidence:
         self._locate = locate
         self._room = _MOST_EMBEDDED
 
-    def exhibit(self, finding: Document) -> Exhibit:
+    def exhibit(self, finding: Document) -> FindingEvidence:
         """A capture that has been removed or damaged leaves the ladder alone."""
-        exhibit = Exhibit(steps(finding["timeline"]))
+        exhibit = FindingEvidence(steps(finding["timeline"]))
         if manifest.is_inside(name := finding.get("evidence") or "") and name.endswith(".pcapng"):
             with suppress(OSError, UsageError, CutShort):
                 self._read(self._locate(name), exhibit, excerpt="side" in finding)
         return exhibit
 
-    def _read(self, path: Path, exhibit: Exhibit, *, excerpt: bool) -> None:
+    def _read(self, path: Path, exhibit: FindingEvidence, *, excerpt: bool) -> None:
         """An excerpt holds the timeline's frames alone."""
         places = [(place, step.frame) for place, step in enumerate(exhibit.steps) if step.frame]
         wanted = {rank if excerpt else frame: place for rank, (place, frame) in enumerate(places, 1)}
@@ -64,7 +64,7 @@ class Evidence:
             exhibit.capture = b64encode(path.read_bytes()).decode()
 
 
-def _decoded(record: Record, start: int) -> Decoded:
+def _decoded(record: CaptureRecord, start: int) -> Decoded:
     frame = dissect(record, None, None)
     fields = frame_fields(frame)
     del fields["cut"]

@@ -167,12 +167,12 @@ def test_marks_and_little_delay(peer: ResponderPeer) -> None:
 
 
 @exercises("MRC-8.2-5", once=True)
-@pytest.mark.parametrize("fate", ["trimmed", "trimmed_lasthop", "lost"])
-def test_half_a_window_does_not_arrive(peer: ResponderPeer, fate: str) -> None:
+@pytest.mark.parametrize("disposition", ["trimmed", "trimmed_lasthop", "lost"])
+def test_half_a_window_does_not_arrive(peer: ResponderPeer, disposition: str) -> None:
     rig = Rig(peer)
     rig.open()
     half = rig.held[: len(rig.held) // 2]
-    rig.lose(half) if fate == "lost" else rig.nack(half, NackReason[fate.upper()])
+    rig.lose(half) if disposition == "lost" else rig.nack(half, NackReason[disposition.upper()])
     for _ in peer.until_judged(
         "MRC-8.2-5", rounds=6, otherwise=f"{UNSHAPED}, or the losses were found a few at a time"
     ):

@@ -2,17 +2,17 @@
 
 from itertools import pairwise
 
-from mrc_conformance.judge.outcome import MET, Broken, Outcome
+from mrc_conformance.judge.outcome import MET, Outcome, Violation
 from mrc_conformance.judge.registry import rule
 from mrc_conformance.judge.trackers.observations import SackSeen
 from mrc_conformance.judge.trackers.requestor.observations import Audited, Finished, RoundEnded
-from mrc_conformance.judge.trackers.requestor.records import Provocation
+from mrc_conformance.judge.trackers.requestor.records import Disturbance
 from mrc_conformance.judge.trackers.requestor.rounds import (
     CONGESTED,
     MATURE,
     Delay,
-    Disguise,
     Round,
+    RttDistortion,
     Signal,
     Trend,
 )
@@ -40,7 +40,7 @@ def flow_control_can_be_switched_off(seen: SackSeen) -> Outcome:
     if since is None and connection.penalty_shown and connection.penalty and not penalty:
         elsewhere = seen.context.flow_control_switched_off
         return (
-            Broken(
+            Violation(
                 "switching flow control off on another QP ended this one's penalty too", "a penalty above 0"
             )
             if elsewhere
@@ -49,7 +49,9 @@ def flow_control_can_be_switched_off(seen: SackSeen) -> Outcome:
     if since is None or seen.trigger is None or seen.trigger.number <= since:
         return None
     if penalty:
-        return Broken(f"rcv_cwnd_pen is {penalty} on a QP with flow control switched off", "rcv_cwnd_pen 0")
+        return Violation(
+            f"rcv_cwnd_pen is {penalty} on a QP with flow control switched off", "rcv_cwnd_pen 0"
+        )
     return MET if connection.penalty and connection.penalty_shown else None
 
 
@@ -65,7 +67,7 @@ def _grows(seen: RoundEnded, trend: Trend | None, circumstance: str) -> Outcome:
     if trend.window >= trend.start + trend.packet:
         return MET
     return (
-        Broken(f"{circumstance}, {_moved(seen, trend)}", "a larger window")
+        Violation(f"{circumstance}, {_moved(seen, trend)}", "a larger window")
         if trend.rounds >= ROUNDS_TO_GROW
         else None
     )
@@ -81,7 +83,7 @@ def no_mark_and_much_delay_grow_it_fairly(seen: RoundEnded) -> Outcome:
     trend, fair = trend_of(seen, _CLEAR_AND_SLOW), seen.rounds.profile.fi
     circumstance = "with no mark and a delay over the target"
     if trend and fair and trend.window - trend.start > (3 * fair + trend.packet) * trend.rounds:
-        return Broken(
+        return Violation(
             f"{circumstance}, {_moved(seen, trend)}; the fair increase is {in_packets(seen.rounds, fair)}",
             f"about {in_packets(seen.rounds, fair)} more in each round trip",
         )
@@ -97,7 +99,7 @@ def marks_and_much_delay_shrink_it(seen: RoundEnded) -> Outcome:
         return MET
     overdue = trend.samples >= SAMPLES_TO_SHRINK
     return (
-        Broken(f"with marks and a delay over the target, {_moved(seen, trend)}", "a smaller window")
+        Violation(f"with marks and a delay over the target, {_moved(seen, trend)}", "a smaller window")
         if overdue
         else None
     )
@@ -109,8 +111,8 @@ def marks_and_little_delay_leave_it(seen: RoundEnded) -> Outcome:
     if trend is None or not trend.can_shrink or seen.rounds.profile.quick_adapt:
         return None
     if trend.shrank:
-        return Broken(f"with marks and no delay, {_moved(seen, trend)}", "the same window")
-    return MET if trend in seen.sender.scene.held(trend.signal) else None
+        return Violation(f"with marks and no delay, {_moved(seen, trend)}", "the same window")
+    return MET if trend in seen.sender.shared.held(trend.signal) else None
 
 
 def _before_a_calm_round(seen: RoundEnded) -> list[Round]:
@@ -133,7 +135,7 @@ def trims_and_losses_shrink_it(seen: RoundEnded) -> Outcome:
         return MET
     what = "trimmed" if past[0].trimmed else "lost"
     moved = f"{in_packets(rounds, past[0].before)} to {in_packets(rounds, seen.round.after)}"
-    return Broken(
+    return Violation(
         f"{in_packets(rounds, gone)} were {what}, and the window went from {moved}",
         f"{in_packets(rounds, past[0].before - gone // 4)} at most",
     )
@@ -156,7 +158,7 @@ def quick_adapt_follows_what_is_delivered(seen: RoundEnded) -> Outcome:
     if 2 * seen.round.after <= rounds.max_cwnd:
         return MET
     window = in_packets(rounds, seen.round.after)
-    return Broken(
+    return Violation(
         f"after {STARVED_ROUNDS} starved round trips with trims, the window is {window}",
         f"{in_packets(rounds, rounds.max_cwnd // 2)} at most",
     )
@@ -178,7 +180,7 @@ def a_penalty_shrinks_it(seen: RoundEnded) -> Outcome:
         calm = done.signal and not done.signal.marked and not rounds.base_in_doubt
         calm = calm and (seen.sender.top - seen.sender.acked) * rounds.packet < 2 * rounds.max_cwnd
         return (
-            Broken(f"with no penalty and no mark, {moved}", "a window that does not shrink")
+            Violation(f"with no penalty and no mark, {moved}", "a window that does not shrink")
             if calm and 2 * done.after < done.before
             else None
         )
@@ -195,7 +197,7 @@ def a_penalty_shrinks_it(seen: RoundEnded) -> Outcome:
     return (
         MET
         if done.after <= allowed
-        else Broken(
+        else Violation(
             f"in a round trip with a penalty of {penalty}, {moved}",
             f"{in_packets(rounds, round(allowed))} at most",
         )
@@ -211,18 +213,18 @@ def restore_brings_it_back(seen: RoundEnded) -> Outcome:
         return MET if done.marks == {True} else None  # otherwise it may just have grown
     if done.delay is not Delay.FAST and done.after >= earlier >> len(done.samples) + 1:
         return None  # With delay, each marked SACK may have halved the window that came back.
-    return Broken(
+    return Violation(
         f"the penalty ended with restore_cwnd set, and the window is {in_packets(rounds, done.after)}",
         in_packets(rounds, earlier),
     )
 
 
-def _overshoot(seen: RoundEnded) -> Broken | None:
+def _overshoot(seen: RoundEnded) -> Violation | None:
     """§8.3.1 lets a packet go while the window is not yet full, and one more is allowed for rounding."""
     rounds, peak = seen.rounds, seen.round.peak
     if not in_flight_is_known(seen) or peak <= rounds.max_cwnd + rounds.packet:
         return None
-    return Broken(
+    return Violation(
         f"a packet left with {peak} bytes in flight; max_cwnd is {rounds.max_cwnd}",
         f"{rounds.max_cwnd} bytes at most",
     )
@@ -248,7 +250,7 @@ def a_stale_sack_opens_nothing(seen: RoundEnded) -> Outcome:
     if not any(each.stale_sacks for each in seen.rounds.past):
         return None
     if broken := _overshoot(seen):
-        return Broken(f"after a stale SACK, {broken.message}", broken.expected)
+        return Violation(f"after a stale SACK, {broken.message}", broken.expected)
     followed = seen.round.delivered and any(
         each.stale_sacks and _at_the_ceiling(seen, each.before) for each in earlier_rounds(seen)
     )
@@ -259,7 +261,7 @@ def a_stale_sack_opens_nothing(seen: RoundEnded) -> Outcome:
 def a_nack_frees_its_own_bytes_only(seen: RoundEnded) -> Outcome:
     done, past = seen.round, seen.rounds.past
     if done.full and done.refused > 2 * seen.rounds.packet and not (done.sent or done.trimmed or done.marks):
-        return Broken(
+        return Violation(
             f"{in_packets(seen.rounds, done.refused)} of a full window were NACKed, "
             "and nothing more was sent",
             "the NACKed packets again",
@@ -267,7 +269,7 @@ def a_nack_frees_its_own_bytes_only(seen: RoundEnded) -> Outcome:
     if not any(each.late_nacks for each in past):
         return None
     if broken := _overshoot(seen):
-        return Broken(f"after NACKs for packets already acknowledged, {broken.message}", broken.expected)
+        return Violation(f"after NACKs for packets already acknowledged, {broken.message}", broken.expected)
     both = any(each.refused and each.sent for each in past) and done.late_nacks
     return MET if both and _at_the_ceiling(seen, done.before) else None
 
@@ -288,13 +290,13 @@ def the_window_does_not_stick_at_the_wrap(seen: Audited) -> Outcome:
         return None
     if sender.top - sender.acked >= sender.at_counter_wrap[1]:
         return None  # it may be waiting for a transport ACK, having never gone further without one
-    return Broken(
+    return Violation(
         "rcvd_bytes wrapped, all that was sent has been SACKed, and nothing more is sent",
         f"WRITE psn {sender.top + 1:+d}",
     )
 
 
-comes_through("MRC-8.3.1-2", Provocation.COUNTER_WRAP)
+comes_through("MRC-8.3.1-2", Disturbance.COUNTER_WRAP)
 
 
 @rule("MRC-8.3-2", Finished)
@@ -306,7 +308,7 @@ def a_waiting_qp_holds_up_no_other(seen: Finished) -> Outcome:
 def every_ready_qp_is_served(seen: Audited) -> Outcome:
     sender = seen.sender
     if seen.overdue and sender.backlog and sender.acked == sender.top and sender.others_wait:
-        return Broken(
+        return Violation(
             f"QP 0x{sender.qpn:06X} has work and nothing in flight, and is not served while another waits",
             f"WRITE psn {sender.top + 1:+d}",
         )
@@ -315,27 +317,27 @@ def every_ready_qp_is_served(seen: Audited) -> Outcome:
 
 @rule("MRC-8.4-2", RoundEnded)
 def the_timestamp_field_is_no_send_time(seen: RoundEnded) -> Outcome:
-    signal, scene = Signal(True, Delay.FAST, Disguise.JUNK), seen.sender.scene
+    signal, shared = Signal(True, Delay.FAST, RttDistortion.JUNK), seen.sender.shared
     if not trend_of(seen, signal):
         return None
-    held = scene.held(signal)
-    control = held or scene.held(Signal(True, Delay.FAST))
-    if control and any(trend.shrank for trend in scene.trials_of(signal)):
-        return Broken(
+    held = shared.held(signal)
+    control = held or shared.held(Signal(True, Delay.FAST))
+    if control and any(trend.shrank for trend in shared.trials_of(signal)):
+        return Violation(
             "it sends no timestamps, yet SACK.tx_timestamp decides whether marks shrink its window",
             "the same window whatever the field holds",
         )
-    return MET if scene.marks_work and len(held) >= JUNK_TRIALS else None
+    return MET if shared.marks_work and len(held) >= JUNK_TRIALS else None
 
 
 @rule("MRC-8.4-3", RoundEnded)
 def ambiguous_samples_are_dropped(seen: RoundEnded) -> Outcome:
-    signal, scene = Signal(True, Delay.SLOW, Disguise.AMBIGUOUS), seen.sender.scene
+    signal, shared = Signal(True, Delay.SLOW, RttDistortion.AMBIGUOUS), seen.sender.shared
     if not (trend := trend_of(seen, signal)):
         return None
     if trend.shrank and controls_held(seen):
-        return Broken(
+        return Violation(
             "SACKs without rtx, for packets that had been sent twice, gave samples that shrank the window",
             "the same window",
         )
-    return MET if scene.marks_work and trend in scene.held(signal) else None
+    return MET if shared.marks_work and trend in shared.held(signal) else None

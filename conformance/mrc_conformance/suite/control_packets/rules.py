@@ -1,7 +1,7 @@
 """The addresses, traffic classes and fixed fields of SACKs, NACKs, ACKs and probes: the rules."""
 
 from mrc_conformance.judge.assumptions import CONTROL_P_KEY, DSCPS, RCVD_BYTES_WIDTH
-from mrc_conformance.judge.outcome import MET, Broken, Outcome, objection
+from mrc_conformance.judge.outcome import MET, Outcome, Violation, violation_only
 from mrc_conformance.judge.registry import rule
 from mrc_conformance.judge.trackers.arrivals import Trait
 from mrc_conformance.judge.trackers.captured import ProbeSent, Resent, Written
@@ -20,7 +20,7 @@ from mrc_conformance.judge.trackers.observations import (
 )
 from mrc_conformance.judge.trackers.replies import rcvd_bytes_fit, rcvd_units
 from mrc_conformance.judge.trackers.requestor.observations import Audited, Probed, Transmitted
-from mrc_conformance.judge.trackers.requestor.records import Provocation
+from mrc_conformance.judge.trackers.requestor.records import Disturbance
 from mrc_conformance.suite.shared.acceptance import must_be_taken
 from mrc_conformance.suite.shared.fields import ends, range_text
 from mrc_conformance.suite.shared.probes import ANSWERED, names_both_contexts, owed_an_answer
@@ -41,9 +41,11 @@ def ack_carries_the_cumulative_psn(seen: AckSeen) -> Outcome:
     connection = seen.connection
     if seen.index > connection.possible.cack:
         hole = connection.possible.cack + 1
-        return Broken(f"an ACK covers psn {hole:+d}, which has not arrived", f"ACK psn {hole - 1:+d} at most")
+        return Violation(
+            f"an ACK covers psn {hole:+d}, which has not arrived", f"ACK psn {hole - 1:+d} at most"
+        )
     if seen.index < connection.settled_ack:
-        return Broken("an ACK's PSN went back", f"ACK psn {connection.settled_ack:+d} at least")
+        return Violation("an ACK's PSN went back", f"ACK psn {connection.settled_ack:+d} at least")
     return MET
 
 
@@ -60,7 +62,7 @@ def nak_carries_the_failing_or_the_cumulative_psn(seen: NakSeen) -> Outcome:
     if lowest_cack < seen.index <= min(connection.possible.cack + 1, *failing):
         fitting.add("expected_psn")
     if not fitting:
-        return Broken(
+        return Violation(
             f"a NAK has psn {seen.index:+d}, not the failing packet's, cack_psn or ePSN",
             f"NAK psn {min(failing):+d}",
         )
@@ -75,7 +77,7 @@ def sack_carries_the_cumulative_psn(seen: SackSeen) -> Outcome:
     return (
         MET
         if sack.bth.psn == sack.seth.cack_psn
-        else Broken(
+        else Violation(
             f"a SACK's BTH.PSN is 0x{sack.bth.psn:06X}, not its cack_psn",
             f"BTH.PSN 0x{sack.seth.cack_psn:06X}",
         )
@@ -89,7 +91,7 @@ def nack_carries_the_packets_psn(seen: NackSeen) -> Outcome:
     return (
         MET
         if seen.nack.bth.psn == seen.trigger.packet.bth.psn
-        else Broken(
+        else Violation(
             f"a NACK's BTH.PSN is 0x{seen.nack.bth.psn:06X}, not the packet's",
             f"BTH.PSN 0x{seen.trigger.packet.bth.psn:06X}",
         )
@@ -105,7 +107,7 @@ def udp_port_is_the_configured_one(seen: Sent) -> Outcome:
     if port not in (context.udp_port, context.previous_udp_port):
         if isinstance(seen.packet, Probe | EndpointRequest) and port in context.earlier_udp_ports:
             return None  # It may have left unprompted, before the change took effect.
-        return Broken(
+        return Violation(
             f"sent to UDP port {port}, while {context.udp_port} is configured", f"UDP port {context.udp_port}"
         )
     if port == context.facts.udp_port:
@@ -114,14 +116,14 @@ def udp_port_is_the_configured_one(seen: Sent) -> Outcome:
     if default is None:
         return MET
     if default not in (DEFAULT_UDP_PORT, ROCE_UDP_PORT):
-        return Broken(f"the device declares a default UDP port of {default}", f"{DEFAULT_UDP_PORT}")
+        return Violation(f"the device declares a default UDP port of {default}", f"{DEFAULT_UDP_PORT}")
     return context.readings.judge("R1", {f"port_{default}"}, f"the default UDP port is {default}")
 
 
 @rule("MRC-7.5.5.2-2", Sent)
 def udp_checksum_is_zero(seen: Sent) -> Outcome:
     checksum = seen.packet.envelope.udp.checksum
-    return Broken(f"the UDP checksum is 0x{checksum:04X}, not zero", "checksum 0") if checksum else MET
+    return Violation(f"the UDP checksum is 0x{checksum:04X}, not zero", "checksum 0") if checksum else MET
 
 
 @rule("MRC-7.5.5.3-1", ControlSent)
@@ -135,7 +137,7 @@ def unused_bth_fields_are_zero(seen: ControlSent) -> Outcome:
     name = next(name for name in _ZERO_IN_CONTROL_PACKETS if getattr(bth, name))
     # Table 7-11 does not name endpoint packets either, and §7.5.6 gives them only the headers below the BTH.
     by_analogy = isinstance(seen.packet, EndpointRequest | EndpointResponse) and not bth.tver
-    return Broken(
+    return Violation(
         f"BTH.{name} is {getattr(bth, name)} in a control packet", f"BTH.{name} 0", warning=by_analogy
     )
 
@@ -144,7 +146,7 @@ def unused_bth_fields_are_zero(seen: ControlSent) -> Outcome:
 def responses_announce_no_timestamp_header(seen: ControlSent) -> Outcome:
     if not isinstance(seen.packet, _RESPONSES):
         return None
-    return Broken("BTH.ts is set on a response", "BTH.ts 0") if seen.packet.bth.ts else MET
+    return Violation("BTH.ts is set on a response", "BTH.ts 0") if seen.packet.bth.ts else MET
 
 
 @rule("MRC-7.5.5.3-4", Replied)
@@ -158,7 +160,7 @@ def control_packets_carry_the_provisioned_p_key(seen: Replied) -> Outcome:
     )
     fitting = {option for option, key in (("qp_p_key", own), ("declared_p_key", declared)) if key == p_key}
     if not fitting:
-        return Broken(
+        return Violation(
             f"the P_Key is 0x{p_key:04X}; the QP's is 0x{own:04X}, and the profile declares no such other",
             f"P_Key 0x{own:04X}",
             assumes=() if isinstance(seen.packet, Ack) else (CONTROL_P_KEY,),
@@ -172,17 +174,17 @@ def control_packets_carry_the_provisioned_p_key(seen: Replied) -> Outcome:
 def replies_go_to_the_requestors_qp(seen: Replied) -> Outcome:
     dqp, ip = seen.packet.bth.dqp, seen.packet.envelope.ip
     if seen.connection is None:
-        return Broken(
+        return Violation(
             f"a reply went to QPN 0x{dqp:06X}, which is no requestor's", "the peer_qpn of a connected QP"
         )
     attributes = seen.connection.attributes
     if dqp != attributes.peer_qpn:
-        return Broken(
+        return Violation(
             f"a reply went to QPN 0x{dqp:06X}; the requestor's is 0x{attributes.peer_qpn:06X}",
             f"QPN 0x{attributes.peer_qpn:06X}",
         )
     if (ip.src, ip.dst) != (attributes.local_address, attributes.peer_address):
-        return Broken(
+        return Violation(
             f"a reply went {ends(ip.src, ip.dst)}",
             f"{ends(attributes.local_address, attributes.peer_address)}",
         )
@@ -195,7 +197,7 @@ def replies_travel_in_the_control_class(seen: Replied) -> Outcome:
     return (
         MET
         if dscp == control
-        else Broken(f"a reply has DSCP {dscp}; the control DSCP is {control}", f"DSCP {control}")
+        else Violation(f"a reply has DSCP {dscp}; the control DSCP is {control}", f"DSCP {control}")
     )
 
 
@@ -206,7 +208,7 @@ def unused_bth_fields_are_ignored(seen: Closed) -> Outcome:
         return None
     if seen.arrival.probe_answered:
         return MET
-    return Broken(
+    return Violation(
         "a probe with BTH fields set that are to be ignored got no answer", "SACK pr", symptom_of=ANSWERED
     )
 
@@ -221,7 +223,7 @@ def context_ids_are_the_two_qpns(seen: FeedbackSeen) -> Outcome:
         return "spdcid is 0x{:04X} and dpdcid 0x{:04X}".format(*seen.context_ids)
 
     if not fitting:
-        return Broken(
+        return Violation(
             f"{behaviour()}, but the QPNs end in 0x{requestor:04X} and 0x{responder:04X}",
             f"0x{requestor:04X} and 0x{responder:04X}, either way round",
         )
@@ -231,19 +233,19 @@ def context_ids_are_the_two_qpns(seen: FeedbackSeen) -> Outcome:
 @rule("MRC-7.5.5.4-1", SackSeen, assumes=())
 def sack_has_cc_state_of_type_zero(seen: SackSeen) -> Outcome:
     if seen.sack.payload:
-        return Broken(f"the CC_STATE is {8 + len(seen.sack.payload)} bytes long, not 8", "8 bytes")
+        return Violation(f"the CC_STATE is {8 + len(seen.sack.payload)} bytes long, not 8", "8 bytes")
     cc_type = seen.sack.seth.cc_type
     return (
         MET
         if cc_type == SACK_CC_TYPE
-        else Broken(f"a SACK's cc_type is {cc_type}, not 0", f"cc_type {SACK_CC_TYPE}")
+        else Violation(f"a SACK's cc_type is {cc_type}, not 0", f"cc_type {SACK_CC_TYPE}")
     )
 
 
 @rule("MRC-7.5.5.4-1", Malformed)
 def cc_state_is_whole(seen: Malformed) -> Outcome:
     return (
-        Broken(f"a SACK lacks its CC_STATE: {seen.error}", "8 bytes of CC_STATE")
+        Violation(f"a SACK lacks its CC_STATE: {seen.error}", "8 bytes of CC_STATE")
         if seen.error.header == "cc_state"
         else None
     )
@@ -270,10 +272,10 @@ def rcvd_bytes_sums_nominal_sizes(seen: SackSeen) -> Outcome:
 
     if not seen.rcvd_bytes_fits:
         narrower = (RCVD_BYTES_WIDTH,) if _fits_a_narrower_counter(seen) else ()
-        return Broken(behaviour(), f"rcvd_bytes {range_text(low, high)}", assumes=narrower)
+        return Violation(behaviour(), f"rcvd_bytes {range_text(low, high)}", assumes=narrower)
     outcome = seen.context.readings.judge("R22", seen.rcvd_bytes_fits, behaviour)
     # Only over several packets do their headers add up to a unit.
-    return outcome if low == high and seen.known.psns.count_above(-1) >= 4 else objection(outcome)
+    return outcome if low == high and seen.known.psns.count_above(-1) >= 4 else violation_only(outcome)
 
 
 @rule("MRC-7.5.5.3-2", Audited)
@@ -281,7 +283,7 @@ def a_nack_counts_whatever_its_unused_fields_hold(seen: Audited) -> Outcome:
     track = ignored_nack(seen)
     if track is None or not track.odd_nack or track.nack_reason not in TRIM_REASONS:
         return None
-    return Broken(
+    return Violation(
         f"{track} was not sent again after a NACK with BTH fields set that are to be ignored",
         f"WRITE {track} rtx",
         symptom_of="MRC-7.5.3-8",
@@ -302,7 +304,7 @@ def has_a_probes_dscp(probe: Probe, context: Context) -> Outcome:
     fitting = {option for option, members in classes.items() if dscp in members}
     behaviour = f"a probe has DSCP {dscp}"
     if not fitting:
-        return Broken(
+        return Violation(
             f"{behaviour}, which is neither data nor control", f"DSCP {dscps.trimmable} or {dscps.control}"
         )
     # A pin of R10 sets the class of the tester's own probes.
@@ -324,7 +326,7 @@ def has_a_provisioned_p_key(probe: Probe, own: int, context: Context) -> Outcome
     keys = {"qp_p_key": own, "declared_p_key": context.facts.control_p_key}
     fitting = {option for option, key in keys.items() if key == p_key}
     if not fitting:
-        return Broken(
+        return Violation(
             f"a probe's P_Key is 0x{p_key:04X}; the QP's is 0x{own:04X}, and the profile declares no other",
             f"P_Key 0x{own:04X}",
             assumes=(CONTROL_P_KEY,),
@@ -332,7 +334,7 @@ def has_a_provisioned_p_key(probe: Probe, own: int, context: Context) -> Outcome
     return context.readings.judge("R21", fitting, f"a probe has P_Key 0x{p_key:04X}")
 
 
-comes_through("MRC-7.5.5.3-2", Provocation.ODD_BTH, exercises=True)
+comes_through("MRC-7.5.5.3-2", Disturbance.ODD_BTH, exercises=True)
 
 
 @rule("MRC-7.5.5.1-2", Transmitted, assumes=(DSCPS,))
@@ -344,7 +346,7 @@ def has_a_data_dscp(packet: Write, index: int, dscps: Dscps) -> Outcome:
     dscp = packet.envelope.outermost.dscp
     if dscp in (dscps.trimmable, dscps.no_trim) or (packet.bth.rtx and dscp == dscps.retransmit):
         return MET
-    return Broken(
+    return Violation(
         f"psn {index:+d} has DSCP {dscp}; the data DSCPs are {dscps.trimmable} and {dscps.no_trim}",
         f"DSCP {dscps.trimmable} or {dscps.no_trim}",
     )
@@ -357,7 +359,7 @@ def a_sack_counts_whatever_its_unused_fields_hold(seen: Audited) -> Outcome:
         seen.overdue
         and sender.backlog
         and sender.cack == sender.top
-        and Provocation.ODD_BTH in sender.provocations
+        and Disturbance.ODD_BTH in sender.disturbances
     ):
         return None
     if (
@@ -366,7 +368,7 @@ def a_sack_counts_whatever_its_unused_fields_hold(seen: Audited) -> Outcome:
         < sender.most_unacked - window_size(sender)
     ):
         return None
-    return Broken(
+    return Violation(
         "plain SACKs moved its window, and SACKs with BTH fields set that are to be ignored did not",
         f"WRITE psn {sender.top + 1:+d}",
     )

@@ -3,7 +3,7 @@
 from ipaddress import ip_address
 
 from mrc_conformance.judge.assumptions import DSCPS
-from mrc_conformance.judge.outcome import MET, Broken, Outcome, objection
+from mrc_conformance.judge.outcome import MET, Outcome, Violation, violation_only
 from mrc_conformance.judge.registry import rule
 from mrc_conformance.judge.trace import Trouble
 from mrc_conformance.judge.trackers.arrivals import Trait
@@ -15,7 +15,7 @@ from mrc_conformance.judge.trackers.requestor.observations import (
     Transmitted,
 )
 from mrc_conformance.judge.trackers.requestor.paths import on_wire
-from mrc_conformance.judge.trackers.requestor.records import Provocation
+from mrc_conformance.judge.trackers.requestor.records import Disturbance
 from mrc_conformance.judge.trackers.requestor.senders import FIRST_PORT_BIT, port_mask
 from mrc_conformance.suite.shared.acceptance import must_be_taken
 from mrc_conformance.suite.shared.ev_states import comes_back, forbidding_episode
@@ -52,7 +52,9 @@ def _is_answered(exchange: Exchange, op: EndpointOp, *, warning: bool = False) -
     dscp = exchange.request.envelope.outermost.dscp
     # They are best-effort (§7.3), so a device may shed some of a burst.
     expected = f"ENDPOINT response id {request_id:#x}"
-    return Broken(f"{name} with DSCP {dscp} got no answer", expected, warning=warning or not exchange.alone)
+    return Violation(
+        f"{name} with DSCP {dscp} got no answer", expected, warning=warning or not exchange.alone
+    )
 
 
 def _is_in_control_class(seen: EndpointAnswer, op: EndpointOp) -> Outcome:
@@ -62,7 +64,7 @@ def _is_in_control_class(seen: EndpointAnswer, op: EndpointOp) -> Outcome:
     return (
         MET
         if dscp == control
-        else Broken(f"the answer has DSCP {dscp}; the control DSCP is {control}", f"DSCP {control}")
+        else Violation(f"the answer has DSCP {dscp}; the control DSCP is {control}", f"DSCP {control}")
     )
 
 
@@ -74,14 +76,14 @@ def endpoint_packets_go_to_qpn_2(seen: ControlSent) -> Outcome:
     return (
         MET
         if dqp == ENDPOINT_QPN
-        else Broken(f"an endpoint packet went to QPN 0x{dqp:06X}", f"QPN 0x{ENDPOINT_QPN:06X}")
+        else Violation(f"an endpoint packet went to QPN 0x{dqp:06X}", f"QPN 0x{ENDPOINT_QPN:06X}")
     )
 
 
 @rule("MRC-7.3-2", EndpointAnswer)
 def response_repeats_op_and_id(seen: EndpointAnswer) -> Outcome:
     if seen.exchange is None:
-        return Broken(
+        return Violation(
             f"an endpoint response has id {seen.response.bth.psn & 0xFFFF:#x}, which no request had",
             "the id of a request",
         )
@@ -91,7 +93,7 @@ def response_repeats_op_and_id(seen: EndpointAnswer) -> Outcome:
     for shift in (0, 4) if not answered else ():
         if _body(seen.response)[1] >> shift & 3 == asked:
             return _other_layout(seen, f"the EETH has op at 0x{3 << shift:02X} of byte 1")
-    return Broken(f"the response's op is {answered}; the request's was {asked}", f"op {asked}")
+    return Violation(f"the response's op is {answered}; the request's was {asked}", f"op {asked}")
 
 
 @rule("MRC-7.4.7-1", ExchangeClosed)
@@ -105,7 +107,7 @@ def answer_goes_to_the_probes_source(seen: EndpointAnswer) -> Outcome:
     if seen.exchange is None or seen.exchange.request.erth.op != EndpointOp.EV_PROBE:
         return None
     if seen.response.envelope.ip.dst != seen.exchange.request.envelope.ip.src:
-        return Broken(
+        return Violation(
             f"the answer to an EV probe went to {ip_address(seen.response.envelope.ip.dst)}",
             f"a reply to {ip_address(seen.exchange.request.envelope.ip.src)}",
         )
@@ -137,11 +139,11 @@ def response_returns_the_timestamp(seen: EndpointAnswer) -> Outcome:
     stamped = _stamped(seen, exchange, seen.response.eeth.tx_timestamp)
     outcome = stamped.within_round_trip()
     if not timestamp_of(exchange.request):
-        return objection(outcome)  # It may be a service time, whether or not the device declares that.
-    if isinstance(outcome, Broken):
+        return violation_only(outcome)  # It may be a service time, whether or not the device declares that.
+    if isinstance(outcome, Violation):
         for offset in range(2, len(body) - 1):
             candidate = int.from_bytes(body[offset : offset + 2])
-            if candidate and not objection(_stamped(seen, exchange, candidate).within_round_trip()):
+            if candidate and not violation_only(_stamped(seen, exchange, candidate).within_round_trip()):
                 return _other_layout(seen, f"the EETH has the timestamp at byte {offset}")
         return outcome
     if seen.response.eeth.reserved:
@@ -163,11 +165,11 @@ def erth_has_a_known_op_and_no_stray_mask(seen: EndpointAsked) -> Outcome:
     if erth.op not in (EndpointOp.PORT_STATUS, EndpointOp.EV_PROBE) or (
         seen.order and seen.order.op != erth.op
     ):
-        return Broken(
+        return Violation(
             f"an endpoint request has op {erth.op}", f"op {seen.order.op:d}" if seen.order else "op 0 or 1"
         )
     if erth.op == EndpointOp.EV_PROBE and erth.port_status_mask:
-        return Broken(f"an EV probe has the port mask 0x{erth.port_status_mask:X}", "mask 0")
+        return Violation(f"an EV probe has the port mask 0x{erth.port_status_mask:X}", "mask 0")
     return MET
 
 
@@ -177,13 +179,13 @@ def ev_probes_leave_as_asked(seen: EndpointAsked) -> Outcome:
     if order is None or seen.request.erth.op != EndpointOp.EV_PROBE:
         return None
     if seen.frame.port != order.ev.port:
-        return Broken(
+        return Violation(
             f"an EV probe left by port {seen.frame.port}; port {order.ev.port} was asked for",
             f"port {order.ev.port}",
         )
     values = {on_wire(envelope, order.format, option) for option in seen.context.readings.still_open("R4")}
     if order.ev.value not in values:
-        return Broken(
+        return Violation(
             f"an EV probe has EV {min(values).hex()}; {order.ev.value.hex()} was asked for",
             f"EV {order.ev.value.hex()}",
         )
@@ -191,7 +193,7 @@ def ev_probes_leave_as_asked(seen: EndpointAsked) -> Outcome:
     return (
         MET
         if dscp == order.dscp
-        else Broken(f"an EV probe has DSCP {dscp}; {order.dscp} was asked for", f"DSCP {order.dscp}")
+        else Violation(f"an EV probe has DSCP {dscp}; {order.dscp} was asked for", f"DSCP {order.dscp}")
     )
 
 
@@ -199,7 +201,7 @@ def ev_probes_leave_as_asked(seen: EndpointAsked) -> Outcome:
 def ev_probes_are_sent(seen: OrderIgnored) -> Outcome:
     order = seen.order
     return (
-        Broken(
+        Violation(
             f"the EV probe with id {order.request_id:#x} was not sent",
             f"ENDPOINT request id {order.request_id:#x}",
         )
@@ -218,7 +220,7 @@ def port_status_has_a_bit_for_each_port(seen: EndpointAsked) -> Outcome:
     return (
         seen.context.readings.judge("R19", fitting, behaviour)
         if fitting
-        else Broken(
+        else Violation(
             behaviour, f"mask 0x{port_mask(order.reachable, 'port_1_in_bit_0'):X}, or that shifted by one bit"
         )
     )
@@ -232,7 +234,7 @@ def port_status_updates_travel_in_the_control_class(seen: EndpointAsked) -> Outc
     return (
         MET
         if dscp == control
-        else Broken(f"the update has DSCP {dscp}; the control DSCP is {control}", f"DSCP {control}")
+        else Violation(f"the update has DSCP {dscp}; the control DSCP is {control}", f"DSCP {control}")
     )
 
 
@@ -240,7 +242,7 @@ def port_status_updates_travel_in_the_control_class(seen: EndpointAsked) -> Outc
 def planes_that_are_down_carry_no_data(seen: Transmitted) -> Outcome:
     if not forbidding_episode(seen, Trouble.DOWN_AT_PEER):
         return None
-    return Broken(
+    return Violation(
         f"{seen.copy} left by port {seen.copy.frame.port}, whose plane the peer has reported down",
         "a port whose plane is up",
     )
@@ -252,4 +254,4 @@ def planes_that_are_up_again_are_used(seen: InEpisode) -> Outcome:
     return comes_back(seen, "a plane that had been reported down") if down else None
 
 
-comes_through("MRC-7.3-3", Provocation.ENDPOINT_NOISE, exercises=True)
+comes_through("MRC-7.3-3", Disturbance.ENDPOINT_NOISE, exercises=True)

@@ -1,8 +1,8 @@
 """How an EV is carried in a packet, and EV profiles: the rules."""
 
-from mrc_conformance.judge.outcome import MET, Broken, Outcome
+from mrc_conformance.judge.outcome import MET, Outcome, Violation
 from mrc_conformance.judge.registry import rule
-from mrc_conformance.judge.trackers.requestor.observations import ProfileTried, Stretch, Transmitted
+from mrc_conformance.judge.trackers.requestor.observations import CountsDue, ProfileTried, Transmitted
 from mrc_conformance.judge.trackers.requestor.paths import on_wire, segment_list
 from mrc_spec.evs import EvFormat, EvMode, EvProfile
 from mrc_spec.headers import Ipv4
@@ -17,7 +17,7 @@ def formats_that_are_too_wide_are_refused(seen: ProfileTried) -> Outcome:
     if not profile.too_wide:
         return None
     if not seen.refused:
-        return Broken(f"a {profile.format} format of {sum(profile.widths)} bits was accepted", "a refusal")
+        return Violation(f"a {profile.format} format of {sum(profile.widths)} bits was accepted", "a refusal")
     return MET if seen.widest_taken else None  # otherwise it may have been refused for anything
 
 
@@ -29,8 +29,8 @@ def _unlisted(seen: Transmitted) -> str:
     return f"{seen.copy} has EV {seen.copy.path.value.hex()}, which its profile does not list"
 
 
-@rule("MRC-7.4.3-1", Stretch)
-def the_ev_is_in_the_port_and_the_label(seen: Stretch) -> Outcome:
+@rule("MRC-7.4.3-1", CountsDue)
+def the_ev_is_in_the_port_and_the_label(seen: CountsDue) -> Outcome:
     sender, paths = seen.sender, seen.sender.paths
     if sender.srv6 or (paths.format is EvFormat.STRUCTURED and paths.profile and paths.profile.widths):
         return None  # a layout may leave either half constant
@@ -41,14 +41,14 @@ def the_ev_is_in_the_port_and_the_label(seen: Stretch) -> Outcome:
         return None
     if len(paths.sports) > 1:
         # The controller API describes its UDP format as lying in the port alone.
-        return Broken(
+        return Violation(
             f"the flow label is the same in {paths.total} packets, while the port varies",
             "a flow label that varies with the EV",
             warning=True,
         )
     varies = len(paths.labels) > 1 or (len(paths.listed) > 1 and len(paths.ports) > 1)
     return (
-        Broken(
+        Violation(
             f"the UDP source port is the same in {paths.total} packets on several EVs",
             "a source port that varies with the EV",
             # EVs that the vendor chooses (§9.4.1) may differ in the label alone.
@@ -63,7 +63,7 @@ def the_ev_is_in_the_port_and_the_label(seen: Stretch) -> Outcome:
 def only_listed_evs_are_used(seen: Transmitted) -> Outcome:
     if not seen.sender.paths.listed:
         return None
-    return MET if _is_listed(seen) else Broken(_unlisted(seen), "an EV of its profile")
+    return MET if _is_listed(seen) else Violation(_unlisted(seen), "an EV of its profile")
 
 
 @rule("MRC-9.1-1", Transmitted)
@@ -76,7 +76,7 @@ def a_structured_ev_spans_label_and_port(seen: Transmitted) -> Outcome:
     )
     fitting = paths.orders_that_fit(envelope)
     if not fitting:
-        return Broken(
+        return Violation(
             f"{behaviour}, which make none of its profile's EVs",
             "an EV of its profile",
             symptom_of="MRC-9.4.2-1",
@@ -96,7 +96,9 @@ def the_srv6_ev_is_the_destination_and_the_srh(seen: Transmitted) -> Outcome:
     if not (sender.srv6 and sender.paths.listed and seen.copy.packet.envelope.outer):
         return None
     return (
-        MET if _is_listed(seen) else Broken(_unlisted(seen), "an EV of its profile", symptom_of="MRC-9.4.2-1")
+        MET
+        if _is_listed(seen)
+        else Violation(_unlisted(seen), "an EV of its profile", symptom_of="MRC-9.4.2-1")
     )
 
 
@@ -111,7 +113,7 @@ def the_srh_holds_further_usids_or_a_copy(seen: Transmitted) -> Outcome:
     if strange := [
         entry for entry in segment_list(envelope) if entry not in known and entry != envelope.outer.dst
     ]:
-        return Broken(
+        return Violation(
             f"the SRH holds {strange[0].hex()}, which is neither the address nor the rest of its EV",
             f"{' or '.join(each.hex() for each in sorted(known) if each) or envelope.outer.dst.hex()}",
         )
@@ -141,7 +143,7 @@ def generated_fields_keep_to_their_bounds(seen: Transmitted) -> Outcome:
     ]
     faults = [_outside_its_bounds(profile, value) for value in values]
     return (
-        Broken(f"in EV {values[0].hex()}, {faults[0]}", "every field within its profile's bounds")
+        Violation(f"in EV {values[0].hex()}, {faults[0]}", "every field within its profile's bounds")
         if all(faults)
         else None
     )

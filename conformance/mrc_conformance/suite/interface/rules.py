@@ -1,6 +1,6 @@
 """What a device's API offers and refuses: the rules."""
 
-from mrc_conformance.judge.outcome import MET, Broken, Outcome
+from mrc_conformance.judge.outcome import MET, Outcome, Violation
 from mrc_conformance.judge.registry import rule
 from mrc_conformance.judge.trackers.observations import SackSeen, SetUp
 from mrc_conformance.judge.trackers.requestor.observations import Silent, UnsupportedTried
@@ -20,7 +20,7 @@ def dynamic_mpr_needs_both_ends(seen: SackSeen) -> Outcome:
     if Capability.DYNAMIC_MPR not in seen.context.facts.capabilities or attributes.peer_dynamic_mpr:
         return None
     if mpr not in (0, attributes.mpr):
-        return Broken(
+        return Violation(
             f"the peer has no dynamic MPR, yet SACK.mpr moved from {attributes.mpr} to {mpr}", "mpr 0"
         )
     return MET
@@ -29,7 +29,7 @@ def dynamic_mpr_needs_both_ends(seen: SackSeen) -> Outcome:
 @rule("MRC-11.1-1", SetUp)
 def recommended_limits_are_supported(seen: SetUp) -> Outcome:
     if refused := seen.refused:
-        return Broken(
+        return Violation(
             f"no QP with MPR {refused.mpr} and {refused.max_wimm} WriteIMMs: {seen.message}", "a connected QP"
         )
     many = sum(qp.mpr >= MANY_QPS_MPR and qp.max_wimm >= WIMM_RANGE[1] for qp in seen.connected) >= MANY_QPS
@@ -39,7 +39,7 @@ def recommended_limits_are_supported(seen: SetUp) -> Outcome:
 
 @rule("MRC-10.2.1-1", UnsupportedTried)
 def only_writes_are_taken(seen: UnsupportedTried) -> Outcome:
-    return MET if seen.refused else Broken(f"a {seen.operation} work request was accepted", "a refusal")
+    return MET if seen.refused else Violation(f"a {seen.operation} work request was accepted", "a refusal")
 
 
 @rule("MRC-10.1.2.2-1", Silent)
@@ -48,7 +48,7 @@ def the_peers_mpr_is_the_one_that_binds(seen: Silent) -> Outcome:
     if attributes.mpr <= attributes.peer_mpr or not is_held_at_the_edge(sender):
         return None
     if sender.span >= attributes.mpr * MPR_UNIT:
-        return Broken(
+        return Violation(
             f"it sent as far as its own MPR of {attributes.mpr}; the peer's is {attributes.peer_mpr}",
             edge_text(sender),
         )

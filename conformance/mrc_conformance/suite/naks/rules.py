@@ -1,8 +1,8 @@
 """Requests that earn a transport NAK: the rules."""
 
-from mrc_conformance.judge.outcome import MET, Broken, Outcome
+from mrc_conformance.judge.outcome import MET, Outcome, Violation
 from mrc_conformance.judge.registry import rule
-from mrc_conformance.judge.trackers.arrivals import Fate, Trait
+from mrc_conformance.judge.trackers.arrivals import Disposition, Trait
 from mrc_conformance.judge.trackers.observations import Accepted, NakSeen, Rejected
 from mrc_conformance.suite.shared.acceptance import VALID_PACKETS, is_no_error, must_be_taken
 from mrc_conformance.suite.shared.immediates import immediate_is_kept
@@ -16,7 +16,7 @@ immediate_is_kept(
 must_be_taken(
     "MRC-6.3.5-5", Trait.OVERFLOWS_STASH, "went over the WriteIMM limit with no NAK", exercises=False
 )
-is_no_error("MRC-6.3.5-1", Fate.FOREIGN, "has another transport's opcode and drew no NAK")
+is_no_error("MRC-6.3.5-1", Disposition.FOREIGN, "has another transport's opcode and drew no NAK")
 
 
 @rule("MRC-6.3.5-6", Accepted)
@@ -27,7 +27,7 @@ def disorder_draws_no_nak(seen: Accepted) -> Outcome:
 @rule("MRC-6.3.5-6", NakSeen)
 def sequence_naks_are_never_sent(seen: NakSeen) -> Outcome:
     return (
-        Broken("a PSN sequence error NAK", "no NAK")
+        Violation("a PSN sequence error NAK", "no NAK")
         if seen.nak.aeth.syndrome == Syndrome.SEQUENCE_ERROR
         else None
     )
@@ -37,9 +37,11 @@ def sequence_naks_are_never_sent(seen: NakSeen) -> Outcome:
 def opcode_order_is_no_invalid_request(seen: Rejected) -> Outcome:
     if seen.syndrome != Syndrome.INVALID_REQUEST or Trait.AHEAD not in seen.arrival.traits:
         return None
-    if seen.arrival.fate is not Fate.NEW or seen.arrival.immediate is not None:
+    if seen.arrival.disposition is not Disposition.NEW or seen.arrival.immediate is not None:
         return None  # there is a likelier reason for this NAK
-    return Broken(f"{seen.arrival} arrived out of order, and {seen.how}", "no NAK", symptom_of=VALID_PACKETS)
+    return Violation(
+        f"{seen.arrival} arrived out of order, and {seen.how}", "no NAK", symptom_of=VALID_PACKETS
+    )
 
 
 earns_a_nak("MRC-6.3.5-1")
@@ -47,4 +49,4 @@ earns_a_nak("MRC-6.3.5-2")
 earns_a_nak("MRC-6.3.5-3")
 earns_a_nak("MRC-6.3.5-4")
 earns_a_nak("MRC-6.3.5-5")
-is_not_counted("MRC-6.3.5-1", Fate.FOREIGN, "has another transport's opcode", exercises=False)
+is_not_counted("MRC-6.3.5-1", Disposition.FOREIGN, "has another transport's opcode", exercises=False)

@@ -1,19 +1,19 @@
 """Reliability probes: the rules."""
 
 from mrc_conformance.judge.assumptions import PROBE_LIFETIME
-from mrc_conformance.judge.outcome import MET, Broken, Outcome, objection
+from mrc_conformance.judge.outcome import MET, Outcome, Violation, violation_only
 from mrc_conformance.judge.registry import rule
-from mrc_conformance.judge.trackers.arrivals import Arrival, Fate
+from mrc_conformance.judge.trackers.arrivals import Arrival, Disposition
 from mrc_conformance.judge.trackers.captured import ProbeSent
 from mrc_conformance.judge.trackers.observations import Closed, SackSeen
 from mrc_conformance.judge.trackers.replies import PROBE_ANSWER
 from mrc_conformance.judge.trackers.requestor.observations import (
     Audited,
     FirstSeen,
+    Misplaced,
+    Misplacement,
     Probed,
     Repeated,
-    Slip,
-    Slipped,
 )
 from mrc_conformance.suite.sacks.rules import (
     bitmap_is_true,
@@ -30,11 +30,14 @@ from mrc_spec.packets import Probe
 @rule("MRC-6.5.1-1", SackSeen)
 def probes_use_up_no_psn(seen: SackSeen) -> Outcome:
     expected = seen.connection.possible.cack + 1
-    probe = next((g for g in seen.connection.ghosts if g.fate is Fate.PROBE and g.index == expected), None)
+    probe = next(
+        (g for g in seen.connection.not_taken if g.disposition is Disposition.PROBE and g.index == expected),
+        None,
+    )
     if probe is None:
         return None
     if seen.cack >= probe.index:
-        return Broken(
+        return Violation(
             f"cack_psn passed {probe.index:+d}, which only a probe has carried",
             f"SACK cack {probe.index - 1:+d} at most",
             symptom_of="MRC-7.5-2",
@@ -43,7 +46,11 @@ def probes_use_up_no_psn(seen: SackSeen) -> Outcome:
 
 
 def _probe_answered_by(seen: SackSeen) -> Arrival | None:
-    return seen.trigger if seen.sack.seth.pr and seen.trigger and seen.trigger.fate is Fate.PROBE else None
+    return (
+        seen.trigger
+        if seen.sack.seth.pr and seen.trigger and seen.trigger.disposition is Disposition.PROBE
+        else None
+    )
 
 
 def _id_of(probe: Arrival | None) -> int:
@@ -54,7 +61,7 @@ def _id_of(probe: Arrival | None) -> int:
 def probes_are_answered(seen: Closed) -> Outcome:
     if not owed_an_answer(seen):
         return None
-    return MET if seen.arrival.probe_answered else Broken("a probe got no SACK with pr = 1", "SACK pr")
+    return MET if seen.arrival.probe_answered else Violation("a probe got no SACK with pr = 1", "SACK pr")
 
 
 @rule("MRC-7.4.6-2", SackSeen, assumes=())
@@ -63,7 +70,7 @@ def answer_carries_the_probe_id(seen: SackSeen) -> Outcome:
         return None
     if seen.named:
         return MET
-    return Broken(
+    return Violation(
         f"ack_psn_offset is 0x{seen.sack.seth.ack_psn_offset & 0xFFFF:04X}, which is not the probe's id",
         f"ack_psn_offset 0x{_id_of(seen.trigger):04X}",
     )
@@ -78,8 +85,10 @@ def probes_psn_is_not_echoed(seen: SackSeen) -> Outcome:
     fitting = {option for option, value in lawful.items() if value == psn}
     if not fitting:
         if psn == probe.packet.bth.psn:
-            return Broken("the answer echoes the probe's BTH.PSN", f"BTH.PSN 0 or 0x{lawful['cack_psn']:06X}")
-        return Broken(
+            return Violation(
+                "the answer echoes the probe's BTH.PSN", f"BTH.PSN 0 or 0x{lawful['cack_psn']:06X}"
+            )
+        return Violation(
             f"the answer's BTH.PSN is 0x{psn:06X}, neither zero nor cack_psn",
             f"BTH.PSN 0 or 0x{lawful['cack_psn']:06X}",
             warning=True,  # §7.4.6 makes the field reserved, and forbids only an echo.
@@ -95,7 +104,7 @@ def probes_psn_is_not_interpreted(seen: Closed) -> Outcome:
     probe = seen.arrival
     if not owed_an_answer(seen) or probe.probe_answered or not probe.packet.bth.psn:
         return None
-    return Broken(
+    return Violation(
         f"a probe with BTH.PSN 0x{probe.packet.bth.psn:06X} got no answer", "SACK pr", symptom_of=ANSWERED
     )
 
@@ -110,8 +119,8 @@ def answer_obeys_the_sack_rules(seen: SackSeen) -> Outcome:
         entropy_is_reflected(seen),
     )
     for outcome in outcomes:
-        if isinstance(outcome, Broken) and not outcome.warning:
-            return Broken(f"in a probe's answer, {outcome.message}", outcome.expected)
+        if isinstance(outcome, Violation) and not outcome.warning:
+            return Violation(f"in a probe's answer, {outcome.message}", outcome.expected)
     return MET if outcomes[0] and outcomes[2] else None  # where its bitmap lies is the device's choice
 
 
@@ -122,7 +131,7 @@ def pr_is_set_only_for_probes(seen: SackSeen) -> Outcome:
         return (
             None
             if answers_probe or (seen.loose and not seen.trigger)
-            else Broken("pr is set in a SACK that answers no probe", "pr 0")
+            else Violation("pr is set in a SACK that answers no probe", "pr 0")
         )
     return MET if seen.trigger and not answers_probe else None
 
@@ -130,14 +139,18 @@ def pr_is_set_only_for_probes(seen: SackSeen) -> Outcome:
 @rule("MRC-7.4.6-6", SackSeen, assumes=())
 def probes_are_answered_promptly(seen: SackSeen) -> Outcome:
     probe = seen.trigger
-    return as_fast_as_data(seen, probe, PROBE_ANSWER) if probe and probe.fate is Fate.PROBE else None
-
-
-@rule("MRC-6.5.1-1", Slipped)
-def a_probe_took_a_psn(seen: Slipped) -> Outcome:
     return (
-        Broken(f"a probe used up a PSN before {seen.copy}", "consecutive PSNs")
-        if seen.slip is Slip.AFTER_PROBE
+        as_fast_as_data(seen, probe, PROBE_ANSWER)
+        if probe and probe.disposition is Disposition.PROBE
+        else None
+    )
+
+
+@rule("MRC-6.5.1-1", Misplaced)
+def a_probe_took_a_psn(seen: Misplaced) -> Outcome:
+    return (
+        Violation(f"a probe used up a PSN before {seen.copy}", "consecutive PSNs")
+        if seen.slip is Misplacement.AFTER_PROBE
         else None
     )
 
@@ -158,7 +171,7 @@ def nothing_counts_as_received_for_a_probes_answer(seen: Audited) -> Outcome:
     if track is None or not suspects_a_probes_answer(seen, track) or track.nack_reason not in TRIM_REASONS:
         return None
     message = f"{track} was not sent again after its NACK, as if a probe's answer had acknowledged it"
-    return Broken(message, f"WRITE {track} rtx", symptom_of="MRC-7.5.3-8")
+    return Violation(message, f"WRITE {track} rtx", symptom_of="MRC-7.5.3-8")
 
 
 @rule("MRC-7.4.6-5", Probed, assumes=(PROBE_LIFETIME,))
@@ -169,7 +182,7 @@ def outstanding_probes_have_distinct_ids(seen: Probed) -> Outcome:
     earlier, path = probes[probe_id]
     if path == seen.path or seen.frame.time - earlier.time > seen.sender.attributes.wait_ns():
         return None  # the same question again, or the earlier one was given up
-    return Broken(f"the unanswered probe in frame {earlier.number} has id {probe_id:#x} too", "another id")
+    return Violation(f"the unanswered probe in frame {earlier.number} has id {probe_id:#x} too", "another id")
 
 
 @rule("MRC-7.5.5.7-1", Probed)
@@ -181,7 +194,7 @@ def probes_name_both_contexts(seen: Probed) -> Outcome:
 def probes_are_addressed_and_typed(seen: Probed) -> Outcome:
     bth = seen.probe.bth
     if bth.dqp != seen.sender.attributes.peer_qpn:
-        return Broken(
+        return Violation(
             f"a probe went to QPN 0x{bth.dqp:06X}, which is not the peer's",
             f"QPN 0x{seen.sender.attributes.peer_qpn:06X}",
         )
@@ -191,7 +204,7 @@ def probes_are_addressed_and_typed(seen: Probed) -> Outcome:
 def is_typed(probe: Probe) -> Outcome:
     peth = probe.peth
     if peth.tx_timestamp and peth.ftype != FTYPE_TIMESTAMP:
-        return Broken(f"a probe with a timestamp has ftype {peth.ftype}", f"ftype {FTYPE_TIMESTAMP}")
+        return Violation(f"a probe with a timestamp has ftype {peth.ftype}", f"ftype {FTYPE_TIMESTAMP}")
     return None
 
 
@@ -200,4 +213,4 @@ def probes_are_typed_and_name_both_contexts(seen: ProbeSent) -> Outcome:
     probe = seen.probe
     qpn = probe.peth.spdcid if seen.qpn is None else seen.qpn
     named = names_both_contexts(probe, qpn, probe.bth.dqp)
-    return is_typed(probe) or (objection(named) if seen.qpn is None else named)
+    return is_typed(probe) or (violation_only(named) if seen.qpn is None else named)

@@ -1,9 +1,9 @@
 """Which packets a responder takes, and how it acknowledges them: the rules."""
 
-from mrc_conformance.judge.outcome import MET, Broken, Outcome, objection
+from mrc_conformance.judge.outcome import MET, Outcome, Violation, violation_only
 from mrc_conformance.judge.registry import rule
 from mrc_conformance.judge.trackers import captured as seen_in
-from mrc_conformance.judge.trackers.arrivals import Fate, Trait
+from mrc_conformance.judge.trackers.arrivals import Disposition, Trait
 from mrc_conformance.judge.trackers.observations import (
     Accepted,
     AckSeen,
@@ -33,7 +33,7 @@ def acks_advertise_no_credits(seen: AckSeen) -> Outcome:
     return (
         MET
         if credit == Syndrome.ACK
-        else Broken(f"the AETH's credit field is 0x{credit:02X}, not 0x1F", "credit 0x1F")
+        else Violation(f"the AETH's credit field is 0x{credit:02X}, not 0x1F", "credit 0x1F")
     )
 
 
@@ -53,7 +53,7 @@ def ack_requests_are_acknowledged(seen: Quiet) -> Outcome:
     message = f"{latest} asked for an acknowledgement and all before it have arrived, but no ACK covers it"
     # RC has no packets out of order, and §7.5.2's example waits until no hole is left.
     later_hole = bool(connection.possible.ahead)
-    return Broken(message, f"ACK psn {latest.index:+d}", latest.number, warning=later_hole)
+    return Violation(message, f"ACK psn {latest.index:+d}", latest.number, warning=later_hole)
 
 
 @rule("MRC-6.3.1-4", AckSeen)
@@ -64,10 +64,12 @@ def ack_counts_finished_messages(seen: AckSeen) -> Outcome:
     most = connection.messages_through(connection.possible.cack)
     least = connection.messages_through(seen.index) - 1 + seen.context.facts.first_msn
     if psn.diff(msn, most) > 0:
-        return Broken(f"AETH.msn is {msn}, but only {most} messages can have finished", f"msn {most} at most")
+        return Violation(
+            f"AETH.msn is {msn}, but only {most} messages can have finished", f"msn {most} at most"
+        )
     # RC lets an ACK go out before its message has finished.
     return (
-        Broken(
+        Violation(
             f"AETH.msn is {msn} in an ACK that covers {least} messages", f"msn {least} at least", warning=True
         )
         if psn.diff(msn, least) < 0
@@ -81,18 +83,18 @@ def duplicates_are_acknowledged(seen: Closed) -> Outcome:
     if not connection.healthy or not (bth.a or bth.rtx) or arrival.nack_reason:
         return None
     answered = max(connection.last_ack, connection.last_sack) > arrival.number
-    if arrival.fate is Fate.STALE and len(connection.live) == 1:
+    if arrival.disposition is Disposition.STALE and len(connection.live) == 1:
         option = "acknowledged" if answered else "silence"
-        return objection(seen.context.readings.judge("R15", {option}, f"{arrival} is an old duplicate"))
+        return violation_only(seen.context.readings.judge("R15", {option}, f"{arrival} is an old duplicate"))
     if not arrival.repeats_known_packet:
         return None
     # Only a transport ACK completes a work request, so only that can make good a lost one.
     if bth.a and arrival.index <= arrival.known.psns.cack and connection.last_ack < arrival.number:
-        return Broken(f"a duplicate of {arrival} asked for an acknowledgement and got no ACK", "ACK")
+        return Violation(f"a duplicate of {arrival} asked for an acknowledgement and got no ACK", "ACK")
     if not answered and arrival.index <= arrival.known.psns.cack:
-        return Broken(f"a retransmitted duplicate of {arrival} got no reply", "ACK or SACK")
+        return Violation(f"a retransmitted duplicate of {arrival} got no reply", "ACK or SACK")
     if not answered:
-        return Broken(f"a duplicate of {arrival}, inside the window, got no reply", "SACK")
+        return Violation(f"a duplicate of {arrival}, inside the window, got no reply", "SACK")
     return MET
 
 
@@ -106,18 +108,19 @@ def every_kind_of_reply_can_be_sent(seen: Quiet) -> Outcome:
     asked = any(a.sure and a.index <= connection.certain.psns.cack for a in connection.ack_requests)
     trim_nack = Capability.TRIM_NACK in seen.context.facts.capabilities
     refused = any(
-        a.fate is Fate.FORCED or (trim_nack and owes_trim_nack(connection, a)) for a in connection.live
+        a.disposition is Disposition.FORCED or (trim_nack and owes_trim_nack(connection, a))
+        for a in connection.live
     )
     if not (asked and (refused or connection.last_nack) and not connection.possible.ahead):
         return None
     missing = "ACK" if not connection.last_ack else "SACK" if not connection.last_sack else "NACK"
-    return Broken(f"an ACK, a SACK and a NACK were all owed, and no {missing} has been sent", missing)
+    return Violation(f"an ACK, a SACK and a NACK were all owed, and no {missing} has been sent", missing)
 
 
 @rule("MRC-6.3.1-5", CompletionSeen)
 def duplicates_complete_nothing(seen: CompletionSeen) -> Outcome:
-    if seen.source and seen.source.fate in (Fate.DUPLICATE, Fate.STALE):
-        return Broken(f"a duplicate of {seen.source} completed a receive", "no completion")
+    if seen.source and seen.source.disposition in (Disposition.DUPLICATE, Disposition.STALE):
+        return Violation(f"a duplicate of {seen.source} completed a receive", "no completion")
     return None
 
 
@@ -133,77 +136,84 @@ def the_window_reaches_its_edge(seen: Accepted) -> Outcome:
 
 @rule(VALID_PACKETS, Rejected)
 def valid_packets_are_not_rejected(seen: Rejected) -> Outcome:
-    if seen.arrival.fate not in (Fate.NEW, Fate.FORCED):
+    if seen.arrival.disposition not in (Disposition.NEW, Disposition.FORCED):
         return None
-    return Broken(
+    return Violation(
         f"{seen.arrival} is valid and inside the window, yet it {seen.how}", f"{seen.arrival} taken"
     )
 
 
 must_be_taken("MRC-6.3-1", Trait.AHEAD_OF_OTHER_MESSAGE, "arrived before the rest of an earlier message")
 must_be_taken("MRC-6.3.1-2", Trait.AHEAD, "arrived ahead of ePSN")
-is_no_error("MRC-6.3.1-1", Fate.DISCARDED, "fails a header check and is to be dropped in silence")
-is_no_error("MRC-6.3.1-5", Fate.DUPLICATE, "is a valid duplicate")
-is_no_error("MRC-6.3.1-5", Fate.STALE, "lies less than 2^23 behind ePSN")
-is_no_error("MRC-6.3.1-6", Fate.OUTSIDE, "lies outside the window and is to change nothing")
-is_not_counted("MRC-6.3.1-1", Fate.DISCARDED, _DISCARDED, exercises=False)
-is_not_counted("MRC-6.3.1-6", Fate.OUTSIDE, _OUTSIDE, exercises=False)
-leaves_memory_and_queues_alone("MRC-6.3.1-1", Fate.DISCARDED, _DISCARDED)
-leaves_memory_and_queues_alone("MRC-6.3.1-6", Fate.OUTSIDE, _OUTSIDE)
+is_no_error("MRC-6.3.1-1", Disposition.DISCARDED, "fails a header check and is to be dropped in silence")
+is_no_error("MRC-6.3.1-5", Disposition.DUPLICATE, "is a valid duplicate")
+is_no_error("MRC-6.3.1-5", Disposition.STALE, "lies less than 2^23 behind ePSN")
+is_no_error("MRC-6.3.1-6", Disposition.OUTSIDE, "lies outside the window and is to change nothing")
+is_not_counted("MRC-6.3.1-1", Disposition.DISCARDED, _DISCARDED, exercises=False)
+is_not_counted("MRC-6.3.1-6", Disposition.OUTSIDE, _OUTSIDE, exercises=False)
+leaves_memory_and_queues_alone("MRC-6.3.1-1", Disposition.DISCARDED, _DISCARDED)
+leaves_memory_and_queues_alone("MRC-6.3.1-6", Disposition.OUTSIDE, _OUTSIDE)
 
 
-def _draws_no_reply(requirement: str, fate: Fate, description: str) -> None:
+def _draws_no_reply(requirement: str, disposition: Disposition, description: str) -> None:
     @rule(requirement, FeedbackSeen)
     def no_feedback(seen: FeedbackSeen) -> Outcome:
-        if seen.trigger is None or seen.trigger.fate is not fate:
+        if seen.trigger is None or seen.trigger.disposition is not disposition:
             return None
         reason = seen.nack.neth.nack_reason if isinstance(seen, NackSeen) else None
-        if fate is Fate.OUTSIDE and reason == NackReason.PSN_OOR_WINDOW:
+        if disposition is Disposition.OUTSIDE and reason == NackReason.PSN_OOR_WINDOW:
             return None  # reading R2
         # RC drops it in silence, but §7.5.3 allows a general error for a packet that was dropped.
-        general = fate is Fate.DISCARDED and reason in (NackReason.NO_RESOURCE, NackReason.UNEXP_EVENT)
-        return Broken(
+        general = disposition is Disposition.DISCARDED and reason in (
+            NackReason.NO_RESOURCE,
+            NackReason.UNEXP_EVENT,
+        )
+        return Violation(
             f"frame {seen.trigger.number} {description}, yet it was answered", "no reply", warning=general
         )
 
     @rule(requirement, AckSeen)
     def no_ack(seen: AckSeen) -> Outcome:
         live = seen.connection.live
-        if live and all(arrival.fate is fate for arrival in live) and not seen.connection.repeats_acks:
-            return Broken(f"frame {live[-1].number} {description}, yet it drew an ACK", "no reply")
+        if (
+            live
+            and all(arrival.disposition is disposition for arrival in live)
+            and not seen.connection.repeats_acks
+        ):
+            return Violation(f"frame {live[-1].number} {description}, yet it drew an ACK", "no reply")
         return None
 
 
-_draws_no_reply("MRC-6.3.1-1", Fate.DISCARDED, _DISCARDED)
-_draws_no_reply("MRC-6.3.1-6", Fate.OUTSIDE, _OUTSIDE)
+_draws_no_reply("MRC-6.3.1-1", Disposition.DISCARDED, _DISCARDED)
+_draws_no_reply("MRC-6.3.1-6", Disposition.OUTSIDE, _OUTSIDE)
 
 
 @rule("MRC-6.3.1-6", Closed)
 def outsiders_meet_silence_or_a_nack(seen: Closed) -> Outcome:
-    if seen.arrival.fate is not Fate.OUTSIDE or not seen.connection.healthy:
+    if seen.arrival.disposition is not Disposition.OUTSIDE or not seen.connection.healthy:
         return None
     option, behaviour = ("silence", "no reply") if seen.arrival.nack_reason is None else ("nack", "a NACK")
-    return objection(
+    return violation_only(
         seen.context.readings.judge("R2", {option}, f"a packet beyond the window drew {behaviour}")
     )
 
 
 @rule("MRC-6.3.1-5", Placement)
 def duplicates_are_not_placed_again(seen: Placement) -> Outcome:
-    if not (seen.arrival.repeats_known_packet or seen.arrival.fate is Fate.STALE):
+    if not (seen.arrival.repeats_known_packet or seen.arrival.disposition is Disposition.STALE):
         return None
     option = "placed_again" if seen.placed else "not_placed"
     behaviour = (
         f"a duplicate of {seen.arrival} was {option.replace('_', ' ')} in a buffer that had been reused"
     )
-    return objection(seen.context.readings.judge("R33", {option}, behaviour))
+    return violation_only(seen.context.readings.judge("R33", {option}, behaviour))
 
 
 @rule("MRC-6.3.1-1", seen_in.DamageTaken)
 def damaged_packets_are_not_taken(seen: seen_in.DamageTaken) -> Outcome:
     tver = seen.arrival.packet.bth.tver
     fault = f"an unknown transport version, {tver}" if tver else "a bad iCRC"
-    return Broken(
+    return Violation(
         f"{seen.arrival}, in frame {seen.arrival.number}, has {fault}, yet it was taken",
         "no reply that covers it",
     )

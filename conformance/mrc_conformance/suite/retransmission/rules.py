@@ -1,14 +1,14 @@
 """Retransmission after NACKs and SACKs: the rules."""
 
 from mrc_conformance.judge.assumptions import REORDERING
-from mrc_conformance.judge.outcome import MET, Broken, Outcome, objection
+from mrc_conformance.judge.outcome import MET, Outcome, Violation, violation_only
 from mrc_conformance.judge.registry import rule
 from mrc_conformance.judge.trackers import captured as seen_in
 from mrc_conformance.judge.trackers.captured import Begun, Resent
 from mrc_conformance.judge.trackers.observations import Closed, SackSeen
 from mrc_conformance.judge.trackers.requestor.observations import (
     Audited,
-    Doomed,
+    FatalErrorDue,
     GaveUp,
     Repeated,
     RoundEnded,
@@ -16,7 +16,7 @@ from mrc_conformance.judge.trackers.requestor.observations import (
     TimedOut,
     Transmitted,
 )
-from mrc_conformance.judge.trackers.requestor.records import Cause, Provocation, Track
+from mrc_conformance.judge.trackers.requestor.records import Disturbance, FatalCause, Track
 from mrc_conformance.judge.trackers.requestor.timers import longest_wait, shortest_wait
 from mrc_conformance.suite.shared.latency import stamped_of
 from mrc_conformance.suite.shared.progress import comes_through, ends_the_connection
@@ -54,7 +54,7 @@ def mandatory_reasons_are_supported(seen: Closed) -> Outcome:
     refusal = seen.arrival.refusal
     if refusal is None or refusal is Refusal.BITMAP_ERROR:
         return None
-    if broken := objection(drew_nack(seen.arrival, f"met {refusal}", NackReason[refusal.name])):
+    if broken := violation_only(drew_nack(seen.arrival, f"met {refusal}", NackReason[refusal.name])):
         return broken
     return MET if seen.connection.forced_reasons >= _MANDATORY_REASONS else None
 
@@ -65,7 +65,7 @@ def sack_returns_the_timestamp(seen: SackSeen) -> Outcome:
     return stamped.within_round_trip() if stamped and timestamp_of(stamped.request) else None
 
 
-ends_the_connection("MRC-7.4.4-5", Cause.UNEXPECTED_EVENT)
+ends_the_connection("MRC-7.4.4-5", FatalCause.UNEXPECTED_EVENT)
 
 
 @rule("MRC-7.4.4-13", RoundEnded)
@@ -81,7 +81,7 @@ def retransmissions_wait_for_the_window(seen: RoundEnded) -> Outcome:
     if done.signal != NEUTRAL or done.sent or peak <= done.after + 2 * rounds.packet:
         return None
     level, now = in_packets(rounds, peak), in_packets(rounds, done.after)
-    return Broken(
+    return Violation(
         f"a retransmission left with {level} in flight, while new data waits at {now}",
         f"no packet with more than {now} in flight",
     )
@@ -98,9 +98,9 @@ def no_retriable_nack_is_ignored(seen: Audited) -> Outcome:
     return not_sent_again(seen.sender, track) if track else None
 
 
-@rule("MRC-7.4.4-6", Doomed)
-def all_seven_reasons_are_understood(seen: Doomed) -> Outcome:
-    fatal = seen.doom.cause is Cause.UNEXPECTED_EVENT and seen.state is QpState.ERROR
+@rule("MRC-7.4.4-6", FatalErrorDue)
+def all_seven_reasons_are_understood(seen: FatalErrorDue) -> Outcome:
+    fatal = seen.fatal_error.cause is FatalCause.UNEXPECTED_EVENT and seen.state is QpState.ERROR
     return MET if fatal and seen.sender.reasons_obeyed >= _RETRIABLE else None
 
 
@@ -122,7 +122,7 @@ def nothing_goes_again_past_the_limit(seen: Repeated) -> Outcome:
     limit = seen.sender.attributes.retry_limit
     if not _past_the_limit(seen.track, limit) or seen.by_timer:
         return None
-    return Broken(
+    return Violation(
         f"{seen.track} was sent again after NACK number {seen.track.nacks}; the retry limit is {limit}",
         "QP error",
     )
@@ -134,7 +134,7 @@ def a_nack_past_the_limit_ends_the_connection(seen: Audited) -> Outcome:
     track = next((track for track in seen.sender.outstanding if _past_the_limit(track, limit)), None)
     if track is None or seen.state is QpState.ERROR or not (seen.overdue or seen.sender.failed):
         return None
-    return Broken(
+    return Violation(
         f"after NACK number {track.nacks} the QP is {seen.state}; the retry limit is {limit}", "QP error"
     )
 
@@ -148,7 +148,7 @@ def the_limit_is_reached_or_exceeded(seen: GaveUp) -> Outcome:
     track, limit = seen.track, seen.sender.attributes.retry_limit or 0
     if not _by_nacks_alone(seen) or seen.state is not QpState.ERROR or track.nacks > limit + 1:
         return None
-    if seen.sender.timer_may_have_fired(seen.sender.scene.time):
+    if seen.sender.timer_may_have_fired(seen.sender.shared.time):
         return None
     option = "exceeded" if track.nacks > limit else "reached"
     return seen.context.readings.judge("R30", {option}, f"it gave up on NACK number {track.nacks} of {limit}")
@@ -163,7 +163,7 @@ def the_nacked_ev_is_avoided(seen: Repeated) -> Outcome:
         return MET
     if sender.loss_suspected or sender.episode or not sender.paths.profile or sender.trims or sender.marked:
         return None  # its other EVs may all be out of use
-    return Broken(f"{track} was sent again on the EV that its NACK reported", "another EV")
+    return Violation(f"{track} was sent again on the EV that its NACK reported", "another EV")
 
 
 def _acknowledged_while_waiting(track: Track, epoch: int) -> bool:
@@ -172,11 +172,11 @@ def _acknowledged_while_waiting(track: Track, epoch: int) -> bool:
 
 @rule("MRC-7.4.4-2", Repeated)
 def acknowledged_packets_stay_unsent(seen: Repeated) -> Outcome:
-    if seen.by_timer or not _acknowledged_while_waiting(seen.track, seen.sender.scene.epoch):
+    if seen.by_timer or not _acknowledged_while_waiting(seen.track, seen.sender.shared.epoch):
         return None
     if seen.sender.acked < seen.track.index <= seen.sender.cack:
         return None  # it may have gone to draw the transport ACK that is owed
-    return Broken(
+    return Violation(
         f"{seen.track} was acknowledged while it waited to be sent again, and was still sent",
         "no retransmission",
     )
@@ -189,13 +189,13 @@ def a_cancelled_retransmission_never_leaves(seen: Silent) -> Outcome:
         return None
     return (
         MET
-        if any(_acknowledged_while_waiting(t, sender.scene.epoch) for t in sender.tracks.values())
+        if any(_acknowledged_while_waiting(t, sender.shared.epoch) for t in sender.tracks.values())
         else None
     )
 
 
-comes_through("MRC-7.4.4-6", Provocation.OTHER_NACK)
-comes_through("MRC-7.4.4-3", Provocation.REPEATED_NACK)
+comes_through("MRC-7.4.4-6", Disturbance.OTHER_NACK)
+comes_through("MRC-7.4.4-3", Disturbance.REPEATED_NACK)
 
 
 @rule("MRC-7.4.4-1", Repeated, assumes=())
@@ -203,7 +203,7 @@ def retransmissions_have_rtx(seen: Repeated) -> Outcome:
     if seen.copy.packet.bth.rtx:
         return MET
     return (
-        Broken(f"{seen.copy} was sent again without rtx", f"WRITE {seen.copy} rtx")
+        Violation(f"{seen.copy} was sent again without rtx", f"WRITE {seen.copy} rtx")
         if seen.track.original_seen
         else None
     )
@@ -233,7 +233,7 @@ def repeats(original: Write, copy: Write, index: int, *, immediate: bool) -> Out
     first, again = _content(original, immediate), _content(copy, immediate)
     changed = [name for name in first if first[name] != again[name]]
     return (
-        Broken(
+        Violation(
             f"the retransmission of psn {index:+d} has another {changed[0]}",
             f"the same {changed[0]} as at first",
         )
@@ -252,7 +252,7 @@ def reordering_is_not_taken_for_loss(seen: Silent) -> Outcome:
             return None  # by then they were many of a fabric's round trips old
         if seen.context.facts.jitter_ns > REORDERED_BY_NS:
             return None  # The device's own jitter makes them seem later than they were.
-        return Broken(
+        return Violation(
             f"of {reordered} packets that were only briefly out of order, {repeated} were sent again",
             f"{reordered // 2} at most",
         )
@@ -271,7 +271,7 @@ def sacks_cause_one_retransmission_at_most(seen: Repeated) -> Outcome:
     may_be_a_tail = track.ends_its_message or bool(track.first.packet.bth.a)
     doubtful = track.shown_by_probe or track.unprobed <= may_be_a_tail or seen.sender.self_timed
     doubtful |= seen.copy.frame.time - seen.sender.last_activity > seen.context.facts.at_once_ns
-    return Broken(
+    return Violation(
         f"SACKs caused a second retransmission of {track}", "one retransmission at most", warning=doubtful
     )
 
@@ -298,7 +298,7 @@ def a_nack_sets_the_timer_back(seen: TimedOut) -> Outcome:
     ):
         return None
     if broken := too_early(seen) or too_late(seen, track):
-        return Broken(
+        return Violation(
             f"after a NACK-driven retransmission, the next {broken.message.split(' ', 2)[2]}", broken.expected
         )
     backed_off = shortest_wait(sender, track.backoff_undone) > longest_wait(sender, 0)
@@ -316,7 +316,7 @@ def the_timer_runs_after_a_nack(seen: Audited) -> Outcome:
     ):
         return None
     late = too_late(seen, track)
-    return late and Broken(
+    return late and Violation(
         f"{microseconds(seen.idle)} after a NACK-driven retransmission, the timer had not run out",
         late.expected,
     )
@@ -329,7 +329,7 @@ def nothing_is_sent_beyond_the_window(seen: Transmitted) -> Outcome:
         return None
     if beyond == 1 and not sender.dynamic_mpr:
         return seen.context.readings.judge("R18", {"one_more"}, too_far_text(seen), may_mix=True)
-    return Broken(too_far_text(seen), edge_text(sender))
+    return Violation(too_far_text(seen), edge_text(sender))
 
 
 @rule(WINDOW, Silent)
@@ -348,7 +348,7 @@ def the_window_holds_packets_back(seen: Silent) -> Outcome:
 @rule("MRC-7.4.4-5", seen_in.SentAfterError)
 def nothing_follows_an_unexpected_event(seen: seen_in.SentAfterError) -> Outcome:
     message = f"psn {seen.index:+d} was sent long after NACK UNEXP_EVENT in frame {seen.error_frame}"
-    return None if seen.by_nak else Broken(message, "no request after the NACK")
+    return None if seen.by_nak else Violation(message, "no request after the NACK")
 
 
 @rule("MRC-7.4.4-1", Resent)
@@ -356,7 +356,9 @@ def further_copies_have_rtx(seen: Resent) -> Outcome:
     if not seen.original_seen:
         return None
     return (
-        MET if seen.packet.bth.rtx else Broken(f"psn {seen.index:+d} was sent again without rtx", "BTH.rtx 1")
+        MET
+        if seen.packet.bth.rtx
+        else Violation(f"psn {seen.index:+d} was sent again without rtx", "BTH.rtx 1")
     )
 
 
@@ -364,7 +366,7 @@ def further_copies_have_rtx(seen: Resent) -> Outcome:
 def psns_stay_inside_the_widest_window(seen: Begun) -> Outcome:
     if seen.window is None or seen.index <= seen.acknowledged + seen.window + 1:  # reading R18
         return None
-    return Broken(
+    return Violation(
         f"psn {seen.index:+d} was sent with cack_psn at {seen.acknowledged:+d}; "
         f"the profile's max_mpr makes a window of {seen.window}",
         f"no psn beyond {seen.acknowledged + seen.window + 1:+d}",
@@ -374,4 +376,4 @@ def psns_stay_inside_the_widest_window(seen: Begun) -> Outcome:
 @rule("MRC-7.4.4-12", Resent)
 def further_copies_are_alike(seen: Resent) -> Outcome:
     outcome = repeats(seen.earlier, seen.packet, seen.index, immediate=bool(seen.earlier.immdt))
-    return objection(outcome) if seen.cut else outcome
+    return violation_only(outcome) if seen.cut else outcome

@@ -1,9 +1,9 @@
 """When a responder sends a SACK, and what it says: the rules."""
 
 from mrc_conformance.judge.assumptions import SACK_THRESHOLD
-from mrc_conformance.judge.outcome import MET, Broken, Outcome, objection
+from mrc_conformance.judge.outcome import MET, Outcome, Violation, violation_only
 from mrc_conformance.judge.registry import rule
-from mrc_conformance.judge.trackers.arrivals import Arrival, Fate, Trait
+from mrc_conformance.judge.trackers.arrivals import Arrival, Disposition, Trait
 from mrc_conformance.judge.trackers.observations import Closed, FeedbackSeen, Quiet, Replied, SackSeen
 from mrc_conformance.judge.trackers.psn_set import PsnSet, bits_through
 from mrc_conformance.judge.trackers.requestor.observations import Silent
@@ -28,35 +28,35 @@ must_be_taken("MRC-7.5-1", Trait.ACROSS_SIGN_BIT, "lies across PSN 2^23 from cac
 def replies_take_a_working_path(seen: Replied) -> Outcome:
     context, port, envelope = seen.context, seen.frame.port, seen.packet.envelope
     if port in context.dead_ports:
-        return Broken(f"a reply left by port {port}, which is disabled", "a port that is enabled")
+        return Violation(f"a reply left by port {port}, which is disabled", "a port that is enabled")
     link, ip = context.facts.links.get(port), envelope.outermost
     if link and envelope.eth.dst != link.mac:
-        return Broken(
+        return Violation(
             f"a reply on port {port} went to MAC {envelope.eth.dst.hex(':')}, not {link.mac.hex(':')}",
             f"MAC {link.mac.hex(':')}",
         )
     vlan = envelope.vlans[0].vid or None if envelope.vlans else None
     if link and vlan != link.vlan:
-        return Broken(f"a reply on port {port} has VLAN {vlan or 'none'}", f"VLAN {link.vlan or 'none'}")
+        return Violation(f"a reply on port {port} has VLAN {vlan or 'none'}", f"VLAN {link.vlan or 'none'}")
     if not (ip.ttl if isinstance(ip, Ipv4) else ip.hop_limit):
-        return Broken("a reply has a hop limit of zero", "a hop limit of 1 or more")
+        return Violation("a reply has a hop limit of zero", "a hop limit of 1 or more")
     return (
         MET if context.dead_ports else None
     )  # with every path working, the device had no choice to get wrong
 
 
-is_not_counted("MRC-7.5-4", Fate.TRIMMED, "was trimmed", exercises=True)
+is_not_counted("MRC-7.5-4", Disposition.TRIMMED, "was trimmed", exercises=True)
 
 
 @rule("MRC-7.5-4", SackSeen)
 def trimmed_packets_are_not_acknowledged(seen: SackSeen) -> Outcome:
     trigger = seen.trigger
-    if not (trigger and seen.named and trigger.fate is Fate.TRIMMED) or seen.sack.seth.pr:
+    if not (trigger and seen.named and trigger.disposition is Disposition.TRIMMED) or seen.sack.seth.pr:
         return None
     if seen.connection.possible.has(trigger.index):
         return None
     # §7.5.3 allows a SACK here and Table 7-15 has it name its trigger, but §7.5.2.2 counts that as received.
-    return Broken(
+    return Violation(
         f"ack_psn_offset names {trigger}, which was trimmed; a requestor may take it as received",
         "a SACK that names a packet which arrived whole",
         warning=True,
@@ -85,7 +85,7 @@ def entropy_is_reflected(seen: FeedbackSeen) -> Outcome:
         return (
             None
             if _has_no_flow_label(seen) and port_is_there
-            else Broken(
+            else Violation(
                 behaviour(),
                 f"entropy 0x{envelope.flow_label & 0xFFFF:04X}{envelope.udp.sport:04X}, "
                 "with its halves either way round",
@@ -107,7 +107,7 @@ def absent_flow_label_is_returned_as_zero(seen: FeedbackSeen) -> Outcome:
     return (
         MET
         if 0 in halves
-        else Broken(
+        else Violation(
             f"the entropy field is 0x{seen.entropy:08X}, but IPv4 has no flow label",
             f"zero beside source port 0x{seen.trigger.packet.envelope.udp.sport:04X}",
         )
@@ -117,15 +117,15 @@ def absent_flow_label_is_returned_as_zero(seen: FeedbackSeen) -> Outcome:
 @rule("MRC-7.5.2.2-4", SackSeen, assumes=())
 def offset_names_the_trigger(seen: SackSeen) -> Outcome:
     trigger, offset = seen.trigger, seen.sack.seth.ack_psn_offset
-    if seen.sack.seth.pr or seen.loose or (trigger and trigger.fate is Fate.PROBE):
+    if seen.sack.seth.pr or seen.loose or (trigger and trigger.disposition is Disposition.PROBE):
         return None
     if trigger is None:
-        return Broken(
+        return Violation(
             f"ack_psn_offset {offset} names psn {seen.cack + offset:+d}, which was never sent",
             "the offset of a packet that arrived",
         )
     if not seen.named:
-        return Broken(
+        return Violation(
             f"ack_psn_offset is {offset} in a SACK for {trigger}",
             f"ack_psn_offset {trigger.index - seen.cack}",
         )
@@ -138,7 +138,7 @@ def rtx_is_the_triggers(seen: SackSeen) -> Outcome:
         return None
     rtx, sent = seen.sack.bth.rtx, seen.trigger.packet.bth.rtx
     if rtx != sent:
-        return Broken(f"the SACK's rtx bit is {rtx}; that of {seen.trigger} was {sent}", f"rtx {sent}")
+        return Violation(f"the SACK's rtx bit is {rtx}; that of {seen.trigger} was {sent}", f"rtx {sent}")
     return MET if sent else None
 
 
@@ -146,18 +146,20 @@ def rtx_is_the_triggers(seen: SackSeen) -> Outcome:
 def congestion_mark_is_echoed(seen: SackSeen) -> Outcome:
     mark = seen.sack.seth.m
     if mark > PathMark.ALWAYS_SKIP:
-        return Broken("m is 3, which is reserved", "m 0, 1 or 2")
+        return Violation("m is 3, which is reserved", "m 0, 1 or 2")
     # A SACK that serves several packets may carry any one's mark, but not one that an earlier SACK had.
     newly_marked = seen.connection.last_marked > seen.connection.settled_sack
     if mark and not (newly_marked or (seen.trigger and seen.trigger.marked)):
-        return Broken(
+        return Violation(
             f"m is {PathMark(mark).name}, with no new ECN mark and on a path that works",
             "SACK m NONE",
             warning=True,
         )
     if seen.trigger is None or seen.loose or not seen.trigger.marked:
         return None
-    return MET if mark else Broken(f"{seen.trigger} was ECN-marked, but its SACK has m = NONE", "SACK m SKIP")
+    return (
+        MET if mark else Violation(f"{seen.trigger} was ECN-marked, but its SACK has m = NONE", "SACK m SKIP")
+    )
 
 
 @rule("MRC-7.5-2", SackSeen)
@@ -167,19 +169,21 @@ def cack_is_the_last_psn_before_the_first_hole(seen: SackSeen) -> Outcome:
         return MET if low >= 0 and seen.known.psns.ahead else None
     expected = f"SACK cack {range_text(low, high, '+d')}"
     if seen.cack > high:
-        return Broken(f"cack_psn is {seen.cack:+d}, but psn {high + 1:+d} has not arrived", expected)
-    return Broken(f"cack_psn is {seen.cack:+d}, but everything up to {low:+d} had arrived", expected)
+        return Violation(f"cack_psn is {seen.cack:+d}, but psn {high + 1:+d} has not arrived", expected)
+    return Violation(f"cack_psn is {seen.cack:+d}, but everything up to {low:+d} had arrived", expected)
 
 
 @rule("MRC-7.5-3", SackSeen)
 def state_starts_below_the_first_psn(seen: SackSeen) -> Outcome:
     connection = seen.connection
-    if connection.possible != PsnSet() or any(ghost.fate is not Fate.PROBE for ghost in connection.ghosts):
+    if connection.possible != PsnSet() or any(
+        untaken.disposition is not Disposition.PROBE for untaken in connection.not_taken
+    ):
         return None
     if seen.cack != -1:
-        return Broken(f"before any write, cack_psn is {seen.cack:+d}", "SACK cack -1")
+        return Violation(f"before any write, cack_psn is {seen.cack:+d}", "SACK cack -1")
     return (
-        Broken("before any write, ooo_count is not zero", "ooo_count 0")
+        Violation("before any write, ooo_count is not zero", "ooo_count 0")
         if seen.sack.cc_state.ooo_count
         else MET
     )
@@ -195,16 +199,16 @@ def bitmap_is_true(seen: SackSeen) -> Outcome:
     if not seen.bit_orders:
         must, may = known.bitmap(base), possible.bitmap(base)
         expected = f"bitmap 0x{must:016X}" + ("" if must == may else f" to 0x{may:016X}")
-        return Broken(f"{behaviour()}, which is untrue in either bit order", expected)
+        return Violation(f"{behaviour()}, which is untrue in either bit order", expected)
     readings = seen.context.readings
-    if broken := objection(readings.judge("R5", seen.bit_orders, behaviour)):
+    if broken := violation_only(readings.judge("R5", seen.bit_orders, behaviour)):
         return broken
     through_cack = bits_through(seen.cack, base)
     acknowledged = through_cack & ~bits_through(-1, base)
     for order in readings.still_open("R5"):
         if not acknowledged & ~seen.bit_orders.get(order, 0) and order in seen.bit_orders:
             return MET if known.bitmap(base) & ~through_cack else None
-    return Broken(
+    return Violation(
         f"{behaviour()}, with a zero for a PSN at or below cack_psn",
         f"a one for each PSN up to {seen.cack:+d}",
         warning=True,
@@ -217,7 +221,7 @@ def bitmap_lies_inside_the_window(seen: SackSeen) -> Outcome:
     if connection.dynamic_mpr:
         return None  # packets taken before a shrink may lie beyond the new window
     if seen.base + BITMAP_BITS - 1 > seen.cack + connection.window:
-        return Broken(
+        return Violation(
             f"the bitmap from {seen.base:+d} reaches past the window of {connection.window}",
             f"a bitmap from {seen.cack + connection.window - BITMAP_BITS + 1:+d} at most",
         )
@@ -239,7 +243,7 @@ def every_packet_gets_reported(seen: Quiet) -> Outcome:
     # The specification's own algorithm stops one short of the highest PSN.
     for index in range(arrived.cack + 1, arrived.top):
         if arrived.has(index) and not connection.reported.has(index):
-            return Broken(
+            return Violation(
                 f"psn {index:+d} has arrived, but none of {connection.sacks_since_write} SACKs reports it",
                 f"SACK have {index:+d}",
             )
@@ -257,7 +261,7 @@ def ooo_count_counts_packets_past_the_hole(seen: SackSeen) -> Outcome:
         possible.count_above(seen.cack),
     )
     if not low <= count <= high:
-        return Broken(f"ooo_count is {count}", f"ooo_count {range_text(low, high)}")
+        return Violation(f"ooo_count is {count}", f"ooo_count {range_text(low, high)}")
     return MET if low == high > 0 else None
 
 
@@ -268,7 +272,7 @@ def advertised_range_is_really_tracked(seen: SackSeen) -> Outcome:
         tracked = connection.attributes.mpr
         if mpr in (0, tracked) or may_be_dynamic(seen):
             return None
-        return Broken(f"SACK.mpr is {mpr}, but the QP tracks {tracked}", f"mpr 0 or {tracked}")
+        return Violation(f"SACK.mpr is {mpr}, but the QP tracks {tracked}", f"mpr 0 or {tracked}")
     outcome: Outcome = None
     for edge in connection.promises:
         later = seen.trigger is not None and seen.trigger.epoch > edge.epoch
@@ -278,7 +282,7 @@ def advertised_range_is_really_tracked(seen: SackSeen) -> Outcome:
             continue  # the device may have shrunk its window before the packet came
         elif seen.cack + 1 == edge.index and edge.nack_reason in (None, NackReason.PSN_OOR_WINDOW):
             reach = edge.promised_mpr * MPR_UNIT
-            return Broken(
+            return Violation(
                 f"SACKs advertise {reach} packets, but {edge}, the last of them, was dropped",
                 f"SACK cack {edge.index:+d}",
                 frame=edge.number,
@@ -297,12 +301,12 @@ def _draws_a_sack(requirement: str, trigger: str) -> None:
     @rule(requirement, Closed)
     def sack_follows(seen: Closed) -> Outcome:
         arrival = seen.arrival
-        if arrival.fate is not Fate.NEW or not arrival.sure or not seen.connection.healthy:
+        if arrival.disposition is not Disposition.NEW or not arrival.sure or not seen.connection.healthy:
             return None
         if trigger not in _triggers(arrival):
             return None
         if seen.connection.last_sack < arrival.number:
-            return Broken(f"{arrival} had {trigger}, and no SACK followed", "SACK")
+            return Violation(f"{arrival} had {trigger}, and no SACK followed", "SACK")
         return MET if arrival.sacked and _triggers(arrival) == [trigger] else None
 
 
@@ -316,7 +320,9 @@ def sack_follows_the_threshold(seen: Quiet) -> Outcome:
     connection, threshold = seen.connection, seen.context.facts.sack_threshold
     if not connection.healthy:
         return None
-    taken = [arrival for arrival in connection.live if arrival.fate is Fate.NEW and arrival.sure]
+    taken = [
+        arrival for arrival in connection.live if arrival.disposition is Disposition.NEW and arrival.sure
+    ]
     sizes = {arrival.number: max(len(arrival.packet.payload), MIN_ACK_PACKET_SIZE) for arrival in taken}
     other_cause = len(taken) < len(connection.live) or any(map(_triggers, taken)) or connection.ack_requests
     if threshold is None:
@@ -325,7 +331,7 @@ def sack_follows_the_threshold(seen: Quiet) -> Outcome:
     unreported = sum(size for number, size in sizes.items() if number > connection.last_sack)
     if unreported > threshold:
         message = f"{unreported} bytes have counted since the last SACK; the threshold is {threshold}"
-        return Broken(message, "SACK", taken[-1].number, assumes=(SACK_THRESHOLD,))
+        return Violation(message, "SACK", taken[-1].number, assumes=(SACK_THRESHOLD,))
     return MET if sum(sizes.values()) > threshold and not other_cause else None
 
 
@@ -333,18 +339,23 @@ def sack_follows_the_threshold(seen: Quiet) -> Outcome:
 def sack_follows_when_the_gap_before_an_ack_request_fills(seen: Quiet) -> Outcome:
     connection = seen.connection
     arrived = connection.certain.psns
-    requests = [arrival for arrival in connection.ack_requests if arrival.sure and arrival.fate is Fate.NEW]
+    requests = [
+        arrival
+        for arrival in connection.ack_requests
+        if arrival.sure and arrival.disposition is Disposition.NEW
+    ]
     if not requests or not connection.healthy or arrived.ahead or arrived != connection.possible:
         return None
     latest = max(requests, key=lambda arrival: arrival.index)
     overtook = any(
-        a.fate is Fate.NEW and a.index < latest.index and a.number > latest.number for a in connection.live
+        a.disposition is Disposition.NEW and a.index < latest.index and a.number > latest.number
+        for a in connection.live
     )
     if connection.highest_sack < latest.index:
         message = (
             "no SACK after the gap before an ack request filled" if overtook else f"no SACK covers {latest}"
         )
-        return Broken(message, f"SACK cack {latest.index:+d}", latest.number)
+        return Violation(message, f"SACK cack {latest.index:+d}", latest.number)
     return MET if overtook and connection.highest_data_sack >= latest.index else None
 
 
@@ -363,7 +374,7 @@ def last_packet_asks_for_an_ack(seen: Silent) -> Outcome:
         return None
     if last.asked:
         return MET
-    return Broken(
+    return Violation(
         f"the sender went idle after {last}, which has no ack request",
         f"WRITE {last} AR",
         frame=last.first.frame.number,

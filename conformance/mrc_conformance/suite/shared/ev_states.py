@@ -1,7 +1,7 @@
 """Whether a requestor keeps off a path, and comes back to it."""
 
 from mrc_conformance.judge.assumptions import FAILOVER_TIME
-from mrc_conformance.judge.outcome import MET, Broken, Outcome
+from mrc_conformance.judge.outcome import MET, Outcome, Violation
 from mrc_conformance.judge.trace import Trouble
 from mrc_conformance.judge.trackers.requestor import chance
 from mrc_conformance.judge.trackers.requestor.episodes import Episode
@@ -11,7 +11,7 @@ from mrc_conformance.judge.trackers.requestor.observations import InEpisode, Tra
 def stays_away(seen: InEpisode, since: int, packets: int) -> bool:
     """Whether a path that is fit again has been left out for longer than chance or patience allow."""
     episode, sender = seen.episode, seen.sender
-    waited = sender.scene.time - since >= seen.context.facts.failover_ns
+    waited = sender.shared.time - since >= seen.context.facts.failover_ns
     return waited and chance.neglected(packets, max(len(sender.paths.uses), len(episode.victims), 2))
 
 
@@ -25,7 +25,7 @@ def comes_back(seen: InEpisode, what: str) -> Outcome:
         or not stays_away(seen, episode.ended_at, episode.packets_since)
     ):
         return None
-    return Broken(
+    return Violation(
         f"{what} carried none of the {episode.packets_since} packets after that ended",
         "data on it again",
         assumes=(FAILOVER_TIME,),
@@ -34,6 +34,6 @@ def comes_back(seen: InEpisode, what: str) -> Outcome:
 
 def forbidding_episode(seen: Transmitted, *troubles: Trouble) -> Episode | None:
     episode, copy = seen.sender.episode, seen.copy
-    if episode is None or episode.trouble not in troubles or not episode.binds(seen.sender.scene.epoch):
+    if episode is None or episode.trouble not in troubles or not episode.binds(seen.sender.shared.epoch):
         return None
     return episode if episode.covers(copy.path, copy.frame.port) else None

@@ -1,6 +1,6 @@
 """Rules for the immediate value of a WriteIMM, which several requirements share."""
 
-from mrc_conformance.judge.outcome import MET, Broken, Outcome
+from mrc_conformance.judge.outcome import MET, Outcome, Violation
 from mrc_conformance.judge.registry import rule
 from mrc_conformance.judge.trackers.arrivals import Trait
 from mrc_conformance.judge.trackers.observations import CompletionMissing, CompletionSeen
@@ -21,7 +21,7 @@ def immediate_is_kept(requirement: str, trait: Trait, circumstance: str, *, exer
         if seen.source is due:
             return MET if exercises else None
         if seen.source is None:
-            return Broken(
+            return Violation(
                 f"{due} {circumstance}, and completed with the wrong value",
                 f"completion with {immediate_text(due.immediate)}",
                 symptom_of=COMPLETIONS,
@@ -32,7 +32,7 @@ def immediate_is_kept(requirement: str, trait: Trait, circumstance: str, *, exer
     def not_lost(seen: CompletionMissing) -> Outcome:
         if trait not in seen.arrival.traits:
             return None
-        return Broken(
+        return Violation(
             f"{seen.arrival} {circumstance}, and never completed",
             f"completion with {immediate_text(seen.arrival.immediate)}",
             symptom_of=COMPLETIONS,

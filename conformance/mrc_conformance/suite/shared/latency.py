@@ -3,8 +3,8 @@
 from typing import NamedTuple
 
 from mrc_conformance.judge import assumptions
-from mrc_conformance.judge.outcome import MET, Broken, Outcome, objection
-from mrc_conformance.judge.trackers.arrivals import Arrival, Fate
+from mrc_conformance.judge.outcome import MET, Outcome, Violation, violation_only
+from mrc_conformance.judge.trackers.arrivals import Arrival, Disposition
 from mrc_conformance.judge.trackers.context import Context, service_time_is_measurable
 from mrc_conformance.judge.trackers.observations import FeedbackSeen
 from mrc_conformance.judge.trackers.replies import DATA_SACK
@@ -30,19 +30,19 @@ class Stamped(NamedTuple):
         if stamp and stamp.tsr:
             if self.timestamp == stamp.tx_timestamp:
                 return MET
-            return Broken(
+            return Violation(
                 f"timestamp {stamp.tx_timestamp}, in the sender's own units, came back as {self.timestamp}",
                 f"timestamp {stamp.tx_timestamp}",
             )
         most = most_ticks(self.elapsed)
         if self.added > most:
-            return Broken(
+            return Violation(
                 f"{self}, but at most {most} units of 128 ns had passed", f"{most} units added at most"
             )
         return MET if self.added == 0 or most < TIMESTAMP_MODULUS // 2 else None
 
     def accounts_for_service_time(self, context: Context) -> Outcome:
-        if broken := objection(self.within_round_trip()):
+        if broken := violation_only(self.within_round_trip()):
             return broken
         stamp = timestamp_of(self.request)
         if (stamp and stamp.tsr) or not self.alone or not service_time_is_measurable(context, self.elapsed):
@@ -52,7 +52,7 @@ class Stamped(NamedTuple):
             return MET
         if self.added and assumptions.UNACCOUNTED in context.facts.ours:
             return None  # The rest may have passed between the wire and the transport.
-        return Broken(
+        return Violation(
             f"{self}, but the device took {self.elapsed} ns",
             f"at least {least} units of 128 ns for the service time",
             assumes=(assumptions.UNACCOUNTED,),
@@ -76,11 +76,11 @@ def stamped_of(seen: FeedbackSeen) -> Stamped | None:
     stamped = Stamped(trigger.packet, seen.timestamp, seen.elapsed, trigger.can_be_timed)
     # A probe has no TSETH, so by the letter of §7.5.5.8 its answer may hold the service time alone (R23).
     if (
-        trigger.fate is Fate.PROBE
+        trigger.disposition is Disposition.PROBE
         and seen.connection.service_time
         and seen.timestamp <= most_ticks(seen.elapsed)
     ):
-        return None if objection(stamped.within_round_trip()) else stamped
+        return None if violation_only(stamped.within_round_trip()) else stamped
     return stamped
 
 
@@ -94,7 +94,7 @@ def as_fast_as_data(seen: FeedbackSeen, trigger: Arrival, what: str) -> Outcome:
         return MET
     if min(len(data), len(earlier) + 1) < LATENCY_SAMPLES:
         return None
-    return Broken(
+    return Violation(
         f"{what} took {quickest} ns or more, and {DATA_SACK} {max(data)} ns or less",
         f"{most} ns at most",
         assumes=(assumptions.FAST_PATH,),

@@ -1,8 +1,8 @@
 """Rules for a request that earns a transport NAK and ends the connection."""
 
-from mrc_conformance.judge.outcome import MET, Broken, Outcome, objection
+from mrc_conformance.judge.outcome import MET, Outcome, Violation, violation_only
 from mrc_conformance.judge.registry import rule
-from mrc_conformance.judge.trackers.arrivals import Fate, Fault
+from mrc_conformance.judge.trackers.arrivals import Disposition, NakCause
 from mrc_conformance.judge.trackers.memory import may_be_placed
 from mrc_conformance.judge.trackers.observations import (
     AckSeen,
@@ -18,12 +18,12 @@ from mrc_spec.device import QpState
 NO_RECEIVE = "MRC-6.3.3-2"
 
 
-def _expected(fault: Fault) -> str:
+def _expected(fault: NakCause) -> str:
     return f"NAK {fault.syndrome.name}"
 
 
 def earns_a_nak(requirement: str) -> None:
-    def first(faults: list[Fault], *, optional_too: bool) -> Fault | None:
+    def first(faults: list[NakCause], *, optional_too: bool) -> NakCause | None:
         return next(
             (f for f in faults if requirement in f.requirements and (optional_too or not f.optional)), None
         )
@@ -34,12 +34,12 @@ def earns_a_nak(requirement: str) -> None:
         if fault is None:
             return None
         if not seen.faults:
-            return Broken(
+            return Violation(
                 f"{fault.why} drew NAK {name_of(Syndrome, seen.nak.aeth.syndrome)}", _expected(fault)
             )
         if fault.optional and all(answered.optional for answered in seen.faults) and fault in seen.faults:
             reading, option, _ = fault.optional
-            return objection(seen.context.readings.judge(reading, {option}, f"{fault.why} drew a NAK"))
+            return violation_only(seen.context.readings.judge(reading, {option}, f"{fault.why} drew a NAK"))
         return None
 
     @rule(requirement, FaultWaived)
@@ -48,7 +48,7 @@ def earns_a_nak(requirement: str) -> None:
         if requirement not in fault.requirements or not fault.optional:
             return None
         reading, _, option = fault.optional
-        return objection(seen.context.readings.judge(reading, {option}, f"{fault.why} drew no NAK"))
+        return violation_only(seen.context.readings.judge(reading, {option}, f"{fault.why} drew no NAK"))
 
     @rule(requirement, AckSeen)
     def is_not_acknowledged(seen: AckSeen) -> Outcome:
@@ -56,7 +56,7 @@ def earns_a_nak(requirement: str) -> None:
         if fault is None or seen.index < fault.arrival.index:
             return None
         # §6.3.3 ties this one error to delivering the completion, which may come after the ACK.
-        return Broken(f"an ACK covers {fault.why}", _expected(fault), warning=requirement == NO_RECEIVE)
+        return Violation(f"an ACK covers {fault.why}", _expected(fault), warning=requirement == NO_RECEIVE)
 
     @rule(requirement, Quiet)
     def nak_is_sent(seen: Quiet) -> Outcome:
@@ -66,7 +66,7 @@ def earns_a_nak(requirement: str) -> None:
             return None
         if not fault.arrival.sure or fault.arrival.index > connection.possible.cack:
             return None  # the NAK may wait for the holes before it (reading R14)
-        return Broken(f"{fault.why} drew no NAK", _expected(fault), fault.arrival.number)
+        return Violation(f"{fault.why} drew no NAK", _expected(fault), fault.arrival.number)
 
     @rule(requirement, StateSeen)
     def qp_enters_error(seen: StateSeen) -> Outcome:
@@ -74,7 +74,7 @@ def earns_a_nak(requirement: str) -> None:
         if fault is None or not seen.connection.dead:
             return None
         if seen.state is not QpState.ERROR:
-            return Broken(
+            return Violation(
                 f"{fault.why} was NAKed, but the QP is still {seen.state}", "QP error", fault.arrival.number
             )
         # An error that was the device's choice shows nothing about those it is bound to raise.
@@ -85,9 +85,9 @@ def earns_a_nak(requirement: str) -> None:
         if not seen.placed or may_be_placed(seen.arrival):
             return None
         if fault := first(seen.arrival.faults, optional_too=False):
-            return Broken(f"{fault.why} changed memory", "memory unchanged")
-        if seen.arrival.fate is Fate.AFTER_ERROR and (
+            return Violation(f"{fault.why} changed memory", "memory unchanged")
+        if seen.arrival.disposition is Disposition.AFTER_ERROR and (
             fault := first(seen.connection.answered_faults, optional_too=True)
         ):
-            return Broken(f"the QP still places writes after the NAK for {fault.why}", "memory unchanged")
+            return Violation(f"the QP still places writes after the NAK for {fault.why}", "memory unchanged")
         return None

@@ -1,7 +1,7 @@
 """Checks of reliability probes that several topics make."""
 
-from mrc_conformance.judge.outcome import MET, Broken, Outcome
-from mrc_conformance.judge.trackers.arrivals import Fate
+from mrc_conformance.judge.outcome import MET, Outcome, Violation
+from mrc_conformance.judge.trackers.arrivals import Disposition
 from mrc_conformance.judge.trackers.observations import Closed
 from mrc_spec.packets import Probe
 
@@ -9,7 +9,11 @@ ANSWERED = "MRC-7.4.6-1"
 
 
 def owed_an_answer(seen: Closed) -> bool:
-    return seen.arrival.fate is Fate.PROBE and seen.connection.healthy and seen.arrival.nack_reason is None
+    return (
+        seen.arrival.disposition is Disposition.PROBE
+        and seen.connection.healthy
+        and seen.arrival.nack_reason is None
+    )
 
 
 def names_both_contexts(probe: Probe, qpn: int, peer_qpn: int) -> Outcome:
@@ -17,6 +21,6 @@ def names_both_contexts(probe: Probe, qpn: int, peer_qpn: int) -> Outcome:
     if (peth.spdcid, peth.dpdcid) == (own, peer):
         return MET
     found = f"a probe has spdcid 0x{peth.spdcid:04X} and dpdcid 0x{peth.dpdcid:04X}"
-    return Broken(
+    return Violation(
         found, f"0x{own:04X} and 0x{peer:04X}", warning=not (peth.spdcid or peth.dpdcid)
     )  # reading R3

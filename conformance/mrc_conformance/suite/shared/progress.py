@@ -2,10 +2,15 @@
 
 from collections.abc import Callable
 
-from mrc_conformance.judge.outcome import MET, Broken, Outcome
+from mrc_conformance.judge.outcome import MET, Outcome, Violation
 from mrc_conformance.judge.registry import rule
-from mrc_conformance.judge.trackers.requestor.observations import Derailed, Doomed, Finished, Transmitted
-from mrc_conformance.judge.trackers.requestor.records import Cause, Provocation, Work
+from mrc_conformance.judge.trackers.requestor.observations import (
+    FatalErrorDue,
+    Finished,
+    StoppedWithoutCause,
+    Transmitted,
+)
+from mrc_conformance.judge.trackers.requestor.records import Disturbance, FatalCause, Work
 from mrc_conformance.judge.trackers.requestor.sender import Sender
 from mrc_spec.device import QpState, Status
 
@@ -23,46 +28,48 @@ def ended_in_error(
     bearers = [work for work in sender.failed if work.status is not Status.FLUSHED]
     if sender.incomplete:
         work = sender.incomplete[0]
-        return Broken(f"{work} did not complete", f"{status if work is culprit else Status.FLUSHED}")
+        return Violation(f"{work} did not complete", f"{status if work is culprit else Status.FLUSHED}")
     if not bearers:
-        return Broken(f"no work request has the status {status}", f"one with {status}")
+        return Violation(f"no work request has the status {status}", f"one with {status}")
     if bearers[0].status is not status:
-        return Broken(f"{bearers[0]} ended as {bearers[0].status}", status)
+        return Violation(f"{bearers[0]} ended as {bearers[0].status}", status)
     if len(bearers) > 1:
-        return Broken(f"{bearers[1]} ended as {bearers[1].status}", Status.FLUSHED)
+        return Violation(f"{bearers[1]} ended as {bearers[1].status}", Status.FLUSHED)
     if culprit and (bearers[0].first > culprit.first or (exact and bearers[0] is not culprit)):
-        return Broken(
+        return Violation(
             f"{bearers[0]} has the status {status}, which {culprit} earned", f"{culprit} with {status}"
         )
     if late := [w for w in sender.works if w.first > bearers[0].first and w.status is Status.SUCCESS]:
-        return Broken(f"{late[0]} succeeded after {bearers[0]} had failed", Status.FLUSHED)
-    return MET if state is QpState.ERROR else Broken(f"the QP is {state}", QpState.ERROR)
+        return Violation(f"{late[0]} succeeded after {bearers[0]} had failed", Status.FLUSHED)
+    return MET if state is QpState.ERROR else Violation(f"the QP is {state}", QpState.ERROR)
 
 
-def ends_the_connection(requirement: str, cause: Cause) -> None:
-    @rule(requirement, Doomed)
-    def fails_and_flushes(seen: Doomed) -> Outcome:
-        doom, sender = seen.doom, seen.sender
-        if doom.cause is not cause:
+def ends_the_connection(requirement: str, cause: FatalCause) -> None:
+    @rule(requirement, FatalErrorDue)
+    def fails_and_flushes(seen: FatalErrorDue) -> Outcome:
+        fatal_error, sender = seen.fatal_error, seen.sender
+        if fatal_error.cause is not cause:
             return None
-        outcome = ended_in_error(sender, seen.state, doom.status, doom.work, doom.alone)
-        if not isinstance(outcome, Broken):
+        outcome = ended_in_error(sender, seen.state, fatal_error.status, fatal_error.work, fatal_error.alone)
+        if not isinstance(outcome, Violation):
             return outcome
-        general = "MRC-6.2.4-1" if cause is Cause.NAK_AFTER_SACK else None
-        return Broken(f"after {cause.value}, {outcome.message}", outcome.expected, symptom_of=general)
+        general = "MRC-6.2.4-1" if cause is FatalCause.NAK_AFTER_SACK else None
+        return Violation(f"after {cause.value}, {outcome.message}", outcome.expected, symptom_of=general)
 
     @rule(requirement, Transmitted)
     def sends_no_more(seen: Transmitted) -> Outcome:
-        doom, sender = seen.sender.doom, seen.sender
-        if doom is None or doom.cause is not cause:
+        fatal_error, sender = seen.sender.fatal_error, seen.sender
+        if fatal_error is None or fatal_error.cause is not cause:
             return None
-        if cause is Cause.PROTECTION:
-            due = seen.copy.index >= doom.work.first and bool(seen.copy.packet.payload)
+        if cause is FatalCause.PROTECTION:
+            due = seen.copy.index >= fatal_error.work.first and bool(seen.copy.packet.payload)
         else:
-            due = sender.scene.epoch > doom.epoch
-        general = "MRC-6.2.4-1" if cause is Cause.NAK_AFTER_SACK else None
+            due = sender.shared.epoch > fatal_error.epoch
+        general = "MRC-6.2.4-1" if cause is FatalCause.NAK_AFTER_SACK else None
         return (
-            Broken(f"after {cause.value}, {seen.copy} was still sent", "no more packets", symptom_of=general)
+            Violation(
+                f"after {cause.value}, {seen.copy} was still sent", "no more packets", symptom_of=general
+            )
             if due
             else None
         )
@@ -74,18 +81,18 @@ def gave_up_for_good(sender: Sender) -> bool:
     return exceeded and sender.attributes.retry_limit is None
 
 
-def comes_through(requirement: str, provocation: Provocation, *, exercises: bool = False) -> None:
+def comes_through(requirement: str, disturbance: Disturbance, *, exercises: bool = False) -> None:
     if exercises:
 
         @rule(requirement, Finished)
         def came_through(seen: Finished) -> Outcome:
-            return MET if provocation in seen.sender.provocations else None
+            return MET if disturbance in seen.sender.disturbances else None
 
-    @rule(requirement, Derailed)
-    def is_not_derailed(seen: Derailed) -> Outcome:
-        if seen.provocation is not provocation or gave_up_for_good(seen.sender):
+    @rule(requirement, StoppedWithoutCause)
+    def is_not_derailed(seen: StoppedWithoutCause) -> Outcome:
+        if seen.disturbance is not disturbance or gave_up_for_good(seen.sender):
             return None
-        return Broken(f"after {provocation.value}, {seen.how}", ALL_SUCCEED, symptom_of=COMPLETES)
+        return Violation(f"after {disturbance.value}, {seen.how}", ALL_SUCCEED, symptom_of=COMPLETES)
 
 
 def works_when(requirement: str, applies: Callable[[Sender], bool], circumstance: str) -> None:
@@ -93,8 +100,8 @@ def works_when(requirement: str, applies: Callable[[Sender], bool], circumstance
     def worked(seen: Finished) -> Outcome:
         return MET if applies(seen.sender) else None
 
-    @rule(requirement, Derailed)
-    def did_not_fail(seen: Derailed) -> Outcome:
-        if seen.provocation or not applies(seen.sender) or gave_up_for_good(seen.sender):
+    @rule(requirement, StoppedWithoutCause)
+    def did_not_fail(seen: StoppedWithoutCause) -> Outcome:
+        if seen.disturbance or not applies(seen.sender) or gave_up_for_good(seen.sender):
             return None
-        return Broken(f"{circumstance}, {seen.how}", ALL_SUCCEED, symptom_of=COMPLETES)
+        return Violation(f"{circumstance}, {seen.how}", ALL_SUCCEED, symptom_of=COMPLETES)

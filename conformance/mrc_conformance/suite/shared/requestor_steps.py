@@ -161,7 +161,7 @@ def run_trial(
     for _ in range(_ROUNDS):
         one_round(rig)
         trend = rig.trend
-        if trend and (trend.shrank or trend in own.sender.scene.held(trend.signal)):
+        if trend and (trend.shrank or trend in own.sender.shared.held(trend.signal)):
             break
     if not service_time:
         own.close()

@@ -1,6 +1,6 @@
 """Whether a requestor acted on a NACK."""
 
-from mrc_conformance.judge.outcome import Broken
+from mrc_conformance.judge.outcome import Violation
 from mrc_conformance.judge.trackers.requestor.observations import Audited
 from mrc_conformance.judge.trackers.requestor.records import Track
 from mrc_conformance.judge.trackers.requestor.sender import Sender
@@ -33,9 +33,9 @@ def plainly_ignored(seen: Audited) -> Track | None:
     return None if track is None or track.odd_nack or suspects_a_probes_answer(seen, track) else track
 
 
-def not_sent_again(sender: Sender, track: Track, *, warning: bool = False) -> Broken:
+def not_sent_again(sender: Sender, track: Track, *, warning: bool = False) -> Violation:
     reason = name_of(NackReason, track.nack_reason or 0)
     message = f"{track} was not sent again after NACK {reason}"
     if track.nack_reason in TRIM_REASONS and sender.reasons_obeyed.isdisjoint(TRIM_REASONS):
         message += f"; {ODD_LENGTH}"
-    return Broken(message, f"WRITE {track} rtx", warning=warning)
+    return Violation(message, f"WRITE {track} rtx", warning=warning)

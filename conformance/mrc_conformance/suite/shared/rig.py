@@ -41,9 +41,9 @@ class Rig:
         self.peer = peer
         self.packet = packet = peer.pmtu + LARGEST_NOMINAL_HEADERS
         # In virtual time the round trip is a true one, so the base has to leave room for a lull.
-        lull = peer.pace.settle_ns + 250_000
-        fits = stored_times or lull + SLOW_BY < WRAP_NS * 0.45  # Only a timestamp wraps.
-        self.base = lull if fits and not peer.real_time else _SHORT_BASE
+        quiesce = peer.pace.settle_ns + 250_000
+        fits = stored_times or quiesce + SLOW_BY < WRAP_NS * 0.45  # Only a timestamp wraps.
+        self.base = quiesce if fits and not peer.real_time else _SHORT_BASE
         cc = CcProfile(
             "nscc", self.base, TARGET_DELAY, WINDOW * packet, quick_adapt, eta=0, fi=fair_increase * packet
         )

@@ -19,7 +19,7 @@ def in_flight_is_known(seen: RoundEnded) -> bool:
     """A device takes a packet that it thinks lost out of flight, and when it does that cannot be seen."""
     sender = seen.sender
     return not (
-        seen.rounds.base_in_doubt or sender.loss_suspected or sender.timer_may_have_fired(sender.scene.time)
+        seen.rounds.base_in_doubt or sender.loss_suspected or sender.timer_may_have_fired(sender.shared.time)
     )
 
 
@@ -29,4 +29,6 @@ def earlier_rounds(seen: RoundEnded) -> list[Round]:
 
 def controls_held(seen: RoundEnded) -> bool:
     """Neither marks alone shrink it, nor a long wait alone, which a device may take for a loss."""
-    return all(seen.sender.scene.held(each) for each in (Signal(True, Delay.FAST), Signal(False, Delay.SLOW)))
+    return all(
+        seen.sender.shared.held(each) for each in (Signal(True, Delay.FAST), Signal(False, Delay.SLOW))
+    )

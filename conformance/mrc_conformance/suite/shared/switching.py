@@ -3,9 +3,9 @@
 from dataclasses import replace
 from ipaddress import ip_address
 
-from mrc_conformance.judge.outcome import Broken
-from mrc_conformance.judge.trackers.switch.observations import Journey
-from mrc_conformance.judge.trackers.switch.passages import Exit, Passage
+from mrc_conformance.judge.outcome import Violation
+from mrc_conformance.judge.trackers.switch.observations import TransitEnded
+from mrc_conformance.judge.trackers.switch.transits import Exit, Transit
 from mrc_spec.checksums import internet_checksum
 from mrc_spec.headers import IPV4, Ipv4
 
@@ -21,41 +21,41 @@ def altered(found: bytes, sent: bytes, what: str) -> tuple[str, str]:
     return f"{what} has {len(found)} bytes", f"{len(sent)} bytes, as it was sent"
 
 
-def wrong_checksum(left: Exit, lead: str) -> Broken:
+def wrong_checksum(left: Exit, lead: str) -> Violation:
     ip = left.packet.ip
     assert isinstance(ip, Ipv4)
     right = internet_checksum(IPV4.pack(replace(ip, checksum=0)))
     message = f"{lead} a wrong IPv4 header checksum, 0x{ip.checksum:04X}"
-    return Broken(message, f"checksum 0x{right:04X}", left.frame.number)
+    return Violation(message, f"checksum 0x{right:04X}", left.frame.number)
 
 
 def named(ports: list[int]) -> str:
     return f"port {' or '.join(map(str, ports))}"
 
 
-def wanted(passage: Passage) -> str:
-    course = passage.course
+def wanted(transit: Transit) -> str:
+    course = transit.course
     where = f" on {named(course.ports)}" if course.ports else ""
     return f"to {ip_address(course.expected.ip.dst)}{where}"
 
 
-def missing(journey: Journey, what: str) -> Broken | None:
-    passage = journey.passage
+def missing(journey: TransitEnded, what: str) -> Violation | None:
+    transit = journey.transit
     if not journey.lost:
         return None
-    if passage.garbled:
-        return Broken(f"{what} came out as no IP packet", wanted(passage), passage.garbled.number)
-    return Broken(f"{what} did not come out, though it was sent {passage.copies} times", wanted(passage))
+    if transit.garbled:
+        return Violation(f"{what} came out as no IP packet", wanted(transit), transit.garbled.number)
+    return Violation(f"{what} did not come out, though it was sent {transit.copies} times", wanted(transit))
 
 
-def misdirected(passage: Passage, what: str) -> Broken | None:
-    ports = passage.course.ports
-    for left in passage.whole if ports else ():
+def misdirected(transit: Transit, what: str) -> Violation | None:
+    ports = transit.course.ports
+    for left in transit.whole if ports else ():
         if left.port not in ports:
             message = f"{what} came out of port {left.port}, not {named(ports)}"
-            return Broken(message, wanted(passage), left.frame.number)
+            return Violation(message, wanted(transit), left.frame.number)
     return None
 
 
-def astray(journey: Journey, what: str) -> Broken | None:
-    return missing(journey, what) or misdirected(journey.passage, what)
+def astray(journey: TransitEnded, what: str) -> Violation | None:
+    return missing(journey, what) or misdirected(journey.transit, what)

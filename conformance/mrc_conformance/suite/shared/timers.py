@@ -1,7 +1,7 @@
 """Whether a retransmission came too early or too late."""
 
 from mrc_conformance.judge.assumptions import SHORT_TIMEOUT, TIMER_RANGE
-from mrc_conformance.judge.outcome import Broken
+from mrc_conformance.judge.outcome import Violation
 from mrc_conformance.judge.trackers.observations import OVERDUE
 from mrc_conformance.judge.trackers.requestor.observations import Audited, TimedOut
 from mrc_conformance.judge.trackers.requestor.records import Track
@@ -20,17 +20,17 @@ def retry_number(track: Track) -> int:
     return track.timeouts + track.early_copies  # Early retransmissions may have been counted.
 
 
-def too_early(seen: TimedOut) -> Broken | None:
+def too_early(seen: TimedOut) -> Violation | None:
     least = shortest_wait(seen.sender, seen.track.timeouts)
     if seen.at_most >= least:
         return None
-    return Broken(
+    return Violation(
         f"retry {seen.track.timeouts + 1} came after {microseconds(seen.at_most)}",
         f"no sooner than {microseconds(least)}",
     )
 
 
-def too_late(seen: TimedOut | Audited, track: Track) -> Broken | None:
+def too_late(seen: TimedOut | Audited, track: Track) -> Violation | None:
     most, waited = (
         longest_wait(seen.sender, retry_number(track)),
         seen.at_least if isinstance(seen, TimedOut) else seen.idle,
@@ -39,7 +39,7 @@ def too_late(seen: TimedOut | Audited, track: Track) -> Broken | None:
         return None
     came = "came" if isinstance(seen, TimedOut) else "had not come"
     message = f"retry {track.timeouts + 1} {came} after {microseconds(waited)}"
-    return Broken(
+    return Violation(
         message, f"no later than {microseconds(most)}; see timer_lateness", warning=only_probes(seen.sender)
     )
 

@@ -1,7 +1,7 @@
 """When a responder owes a trim NACK."""
 
-from mrc_conformance.judge.outcome import MET, Broken, Outcome
-from mrc_conformance.judge.trackers.arrivals import Arrival, Fate
+from mrc_conformance.judge.outcome import MET, Outcome, Violation
+from mrc_conformance.judge.trackers.arrivals import Arrival, Disposition
 from mrc_conformance.judge.trackers.connection import Connection
 from mrc_spec import headers
 from mrc_spec.checksums import ICRC_SIZE
@@ -19,7 +19,7 @@ def owes_trim_nack(connection: Connection, arrival: Arrival) -> bool:
 
 def is_lone_trimmed_write(connection: Connection, arrival: Arrival) -> bool:
     return (
-        arrival.fate is Fate.TRIMMED
+        arrival.disposition is Disposition.TRIMMED
         and arrival.packet.bth.opcode in WRITE_OPCODES
         and arrival.sure
         and connection.healthy
@@ -36,4 +36,4 @@ def drew_nack(arrival: Arrival, what: str, *reasons: NackReason) -> Outcome:
         return MET
     reply = "no NACK" if arrival.nack_reason is None else f"NACK {name_of(NackReason, arrival.nack_reason)}"
     expected = f"NACK {' or '.join(reason.name for reason in reasons)} psn {arrival.index:+d}"
-    return Broken(f"{arrival} {what}, and drew {reply}", expected)
+    return Violation(f"{arrival} {what}, and drew {reply}", expected)

@@ -5,17 +5,17 @@ from dataclasses import replace
 from math import comb
 
 from mrc_conformance.judge.assumptions import EV_RECOVERY, FAILOVER_LOSSES, FAILOVER_TIME, REPLY_TIMEOUT
-from mrc_conformance.judge.outcome import MET, Broken, Outcome
+from mrc_conformance.judge.outcome import MET, Outcome, Violation
 from mrc_conformance.judge.registry import rule
 from mrc_conformance.judge.trace import Trouble
 from mrc_conformance.judge.trackers.requestor import chance
 from mrc_conformance.judge.trackers.requestor.episodes import BRIEF, LASTING, Episode
 from mrc_conformance.judge.trackers.requestor.observations import (
+    CountsDue,
     EvAnnounced,
     Finished,
     InEpisode,
     Silent,
-    Stretch,
     Transmitted,
 )
 from mrc_conformance.judge.trackers.requestor.paths import OPENING
@@ -35,13 +35,13 @@ def _counts(episode: Episode) -> str:
     return f"{episode.hits} of {episode.packets} packets, against a usual share of {episode.share:.0%}"
 
 
-def _ignored(episode: Episode, sender: Sender, strikes: int, subject: str) -> Broken | None:
+def _ignored(episode: Episode, sender: Sender, strikes: int, subject: str) -> Violation | None:
     """A victim that was shown to be bad so many times in a row, and each time used again without a rest."""
     facts = sender.context.facts
     if episode.avoided_at is not None or (most := max(episode.strikes.values(), default=0)) < strikes:
         return None
     seen_at_once = facts.ev_recovery_ns is None and not facts.real_time
-    return Broken(
+    return Violation(
         f"{subject} is still in use after {most} times in a row",
         "no data on that EV",
         assumes=() if seen_at_once else (EV_RECOVERY,),
@@ -57,7 +57,7 @@ def congested_evs_are_skipped_for_a_while(seen: InEpisode) -> Outcome:
     if episode.avoided_at is None and not seen.context.facts.real_time:
         most = _SHARE_IF_SKIPPED * episode.share
         if chance.at_least(episode.released_hits, episode.released, most) < chance.FALSE_ALARM:
-            return Broken(
+            return Violation(
                 f"an EV that was {episode.trouble} at every use carried {episode.released_hits} of the "
                 f"{episode.released} packets that left right after its reports",
                 f"under {most:.0%} of them",
@@ -71,7 +71,7 @@ def a_last_hop_trim_skips_nothing(seen: InEpisode) -> Outcome:
     if episode.trouble is not Trouble.TRIMMING_LASTHOP:
         return None
     if chance.at_most(episode.hits, episode.packets, episode.share) < chance.FALSE_ALARM:
-        return Broken(
+        return Violation(
             f"an EV whose packets were trimmed at the last hop carried only {_counts(episode)}",
             "its usual share",
         )
@@ -110,10 +110,10 @@ def bad_evs_are_probed(seen: InEpisode) -> Outcome:
     fewest = min(episode.probes[ev] for ev in episode.victims)
     if fewest >= 2:
         return MET
-    waited = (episode.ended_at or seen.sender.scene.time) - episode.avoided_at
+    waited = (episode.ended_at or seen.sender.shared.time) - episode.avoided_at
     if waited < 2 * seen.context.facts.failover_ns:
         return None
-    return Broken(
+    return Violation(
         f"an EV that was left as bad had {fewest} probes in {waited / 1e6:.0f} ms",
         "two probes or more",
         assumes=(FAILOVER_TIME,),
@@ -128,7 +128,7 @@ def an_answered_probe_brings_an_ev_back(seen: InEpisode) -> Outcome:
     for ev, (time, packets) in episode.answered.items():
         since = episode.packets_since - packets
         if ev not in episode.returned and stays_away(seen, time, since):
-            return Broken(
+            return Violation(
                 f"a bad EV answered a probe, and carried none of the next {since} packets",
                 "data on that EV",
                 assumes=(FAILOVER_TIME,),
@@ -138,14 +138,14 @@ def an_answered_probe_brings_an_ev_back(seen: InEpisode) -> Outcome:
 
 def _announced(sender: Sender, ev: Ev, state: EvState) -> tuple[int, int] | None:
     profile_id = sender.attributes.ev_profile_id
-    return None if profile_id is None else sender.scene.announced.get(EvEvent(profile_id, ev, state))
+    return None if profile_id is None else sender.shared.announced.get(EvEvent(profile_id, ev, state))
 
 
 @rule("MRC-9.3.1-8", Transmitted)
 def data_uses_active_evs_only(seen: Transmitted) -> Outcome:
     sender, copy = seen.sender, seen.copy
     if forbidding_episode(seen, Trouble.DENIED):
-        return Broken(f"{copy} took a denied EV", "an active EV")
+        return Violation(f"{copy} took a denied EV", "an active EV")
     episode = forbidding_episode(seen, *LASTING)
     said, recovery = _announced(sender, copy.path, EvState.ASSUMED_BAD), seen.context.facts.ev_recovery_ns
     if episode is None or said is None or recovery is None or _announced(sender, copy.path, EvState.GOOD):
@@ -153,9 +153,9 @@ def data_uses_active_evs_only(seen: Transmitted) -> Outcome:
     if copy.path in episode.answered:
         return None  # the probe has made it good, and that event may not have been polled yet
     # Under a timer the others may have gone bad too, and the minimum of active EVs may force this one.
-    if said[0] >= sender.scene.epoch or copy.frame.time - episode.began > recovery or sender.loss_suspected:
+    if said[0] >= sender.shared.epoch or copy.frame.time - episode.began > recovery or sender.loss_suspected:
         return None
-    return Broken(
+    return Violation(
         f"{copy} took an EV that the device itself had announced as bad",
         "an active EV",
         assumes=(EV_RECOVERY,),
@@ -177,7 +177,7 @@ def what_is_denied_carries_no_data(seen: Transmitted) -> Outcome:
     episode = forbidding_episode(seen, Trouble.DENIED, Trouble.DISABLED)
     if episode is None:
         return None
-    return Broken(
+    return Violation(
         f"{seen.copy} took a {episode.trouble} {'port' if episode.ports else 'EV'}",
         "an active EV on an enabled port",
     )
@@ -193,7 +193,7 @@ def no_packet_vanishes_into_a_disabled_port(seen: Silent) -> Outcome:
     return (
         None
         if index is None
-        else Broken(
+        else Violation(
             f"with a port disabled, psn {index:+d} at first left by no other",
             f"WRITE psn {index:+d} on an enabled port",
         )
@@ -218,7 +218,9 @@ def a_denial_takes_effect_during_traffic(seen: Transmitted) -> Outcome:
         and seen.sender.episode.during_traffic
     )
     return (
-        Broken(f"{seen.copy} took an EV that was denied during traffic", "an active EV") if during else None
+        Violation(f"{seen.copy} took an EV that was denied during traffic", "an active EV")
+        if during
+        else None
     )
 
 
@@ -238,7 +240,7 @@ def feedback_counts_for_the_plane_of_the_request(seen: InEpisode) -> Outcome:
     others = [ev for ev in paths.uses if ev not in episode.victims]
     if episode.avoided_at is not None:
         return MET if all(paths.total - paths.last_use[ev] < episode.since_hit for ev in others) else None
-    same_plane = (each.episode for each in sender.scene.senders)
+    same_plane = (each.episode for each in sender.shared.senders)
     heeds = any(each and each.crossed is False and each.avoided_at is not None for each in same_plane)
     subject = "ALWAYS_SKIP works on its own plane, but an EV reported on another"
     return _ignored(episode, sender, _REPORTS_TO_HEED, subject) if heeds else None
@@ -248,7 +250,7 @@ def feedback_counts_for_the_plane_of_the_request(seen: InEpisode) -> Outcome:
 def events_name_an_ev_of_the_profile(seen: EvAnnounced) -> Outcome:
     ev, listed = seen.event.ev, seen.sender.paths.listed
     return (
-        Broken(
+        Violation(
             f"an event names EV {ev.value.hex()} on port {ev.port}, which its profile lacks",
             "an EV of its profile",
         )
@@ -271,10 +273,10 @@ def each_change_raises_an_event(seen: InEpisode) -> Outcome:
         return None
     for state in (EvState.ASSUMED_BAD, EvState.GOOD):
         if not all(_announced(sender, ev, state) for ev in episode.victims):
-            if sender.scene.time - sender.last_activity < sender.patience:
+            if sender.shared.time - sender.last_activity < sender.patience:
                 return None
             message = f"an EV was left and used again, with no {state} event"
-            return Broken(message, f"event {state}", assumes=(REPLY_TIMEOUT,))
+            return Violation(message, f"event {state}", assumes=(REPLY_TIMEOUT,))
     return MET
 
 
@@ -296,8 +298,8 @@ def _name(ev: Ev) -> str:
     return f"EV {ev.value.hex()} on port {ev.port}"
 
 
-@rule("MRC-9.3.1-1", Stretch)
-def packets_rotate_over_the_evs(seen: Stretch) -> Outcome:
+@rule("MRC-9.3.1-1", CountsDue)
+def packets_rotate_over_the_evs(seen: CountsDue) -> Outcome:
     paths = seen.sender.paths
     if paths.varies_in_a_message:
         return MET
@@ -307,13 +309,13 @@ def packets_rotate_over_the_evs(seen: Stretch) -> Outcome:
         long_messages = paths.total >= OPENING * seen.sender.messages
         # §9.3 describes an EV for each packet, but the order of the rotation is the device's.
         return (
-            Broken("the EV changes only between messages", "another EV for each packet", warning=True)
+            Violation("the EV changes only between messages", "another EV for each packet", warning=True)
             if long_messages
             else None
         )
     if paths.format is None:
         return None  # An automatic profile is the vendor's (§9.4.1), and may hold one EV.
-    return Broken(f"{paths.total} packets all took one EV", "a rotation over several EVs")
+    return Violation(f"{paths.total} packets all took one EV", "a rotation over several EVs")
 
 
 @rule("MRC-9.3.1-2", Finished)
@@ -321,7 +323,7 @@ def qps_do_not_move_in_step(seen: Finished) -> Outcome:
     profile_id = seen.sender.attributes.ev_profile_id
     sharing = [
         sender.paths
-        for sender in seen.sender.scene.senders
+        for sender in seen.sender.shared.senders
         if sender.attributes.ev_profile_id == profile_id and len(sender.paths.opening) == OPENING
     ]
     evs = max(len({ev for paths in sharing for ev in paths.uses}), 2)
@@ -332,7 +334,7 @@ def qps_do_not_move_in_step(seen: Finished) -> Outcome:
         return float(comb(len(sharing), count) * evs ** (1 - count))
 
     if alike and by_chance(alike) < chance.FALSE_ALARM:
-        return Broken(
+        return Violation(
             f"{alike} of {len(sharing)} QPs that share a profile began with the same {OPENING} EVs",
             "a pseudo-random order in each QP",
         )
@@ -340,30 +342,30 @@ def qps_do_not_move_in_step(seen: Finished) -> Outcome:
     return MET if telling and 2 * alike <= len(sharing) else None
 
 
-@rule("MRC-9.3.1-4", Stretch)
-def evs_start_good(seen: Stretch) -> Outcome:
+@rule("MRC-9.3.1-4", CountsDue)
+def evs_start_good(seen: CountsDue) -> Outcome:
     paths, good = seen.sender.paths, _good_evs(seen.sender)
     unused = [ev for ev in good if ev not in paths.uses]
     if unused and chance.neglected(paths.total, len(good)):
-        return Broken(
+        return Violation(
             f"{_name(unused[0])} carried none of the QP's first {paths.total} packets", "data on every EV"
         )
     return MET if good and not unused else None
 
 
-@rule("MRC-9.3.1-12", Stretch)
-def good_evs_stay_in_use(seen: Stretch) -> Outcome:
+@rule("MRC-9.3.1-12", CountsDue)
+def good_evs_stay_in_use(seen: CountsDue) -> Outcome:
     paths, good = seen.sender.paths, _good_evs(seen.sender)
     for ev in good:
         if ev in paths.uses and chance.neglected(since := paths.total - paths.last_use[ev], len(good)):
-            return Broken(
+            return Violation(
                 f"{_name(ev)} works, and carried none of the last {since} packets", "data on every EV"
             )
     return MET if good and all(paths.uses[ev] >= _TURNS for ev in good) else None
 
 
-@rule("MRC-9.3.2-1", Stretch)
-def one_qp_uses_every_plane(seen: Stretch) -> Outcome:
+@rule("MRC-9.3.2-1", CountsDue)
+def one_qp_uses_every_plane(seen: CountsDue) -> Outcome:
     paths = seen.sender.paths
     planes = {ev.port for ev in paths.listed} or set(seen.context.facts.links)
     if len(planes) < 2 or not paths.undisturbed or seen.sender.episode or not paths.profile:
@@ -371,7 +373,7 @@ def one_qp_uses_every_plane(seen: Stretch) -> Outcome:
     if paths.ports >= planes:
         return MET
     if chance.neglected(paths.total, max(len(planes), len(paths.listed))):
-        return Broken(
+        return Violation(
             f"port {min(planes - paths.ports)} carried none of {paths.total} packets", "data on every plane"
         )
     return None
@@ -380,4 +382,4 @@ def one_qp_uses_every_plane(seen: Stretch) -> Outcome:
 @rule("MRC-9.3.2-1", Transmitted)
 def an_ev_keeps_to_its_port(seen: Transmitted) -> Outcome:
     path, port = seen.copy.path, seen.copy.frame.port
-    return None if path.port == port else Broken(f"{_name(path)} left by port {port}", f"port {path.port}")
+    return None if path.port == port else Violation(f"{_name(path)} left by port {port}", f"port {path.port}")

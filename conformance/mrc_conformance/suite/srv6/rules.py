@@ -1,6 +1,6 @@
 """SRv6 at an endpoint: the rules."""
 
-from mrc_conformance.judge.outcome import MET, Broken, Outcome
+from mrc_conformance.judge.outcome import MET, Outcome, Violation
 from mrc_conformance.judge.registry import rule
 from mrc_conformance.judge.trackers.arrivals import Trait
 from mrc_conformance.judge.trackers.requestor.observations import Transmitted
@@ -19,7 +19,7 @@ def srv6_packets_have_an_outer_header(seen: Transmitted) -> Outcome:
     return (
         MET
         if seen.copy.packet.envelope.outer
-        else Broken(f"{seen.copy} has no outer IPv6 header", "an outer IPv6 header")
+        else Violation(f"{seen.copy} has no outer IPv6 header", "an outer IPv6 header")
     )
 
 
@@ -32,11 +32,11 @@ def the_srh_is_a_compressed_segment_list(seen: Transmitted) -> Outcome:
     further = [entry for entry in entries if entry != envelope.outer.dst]
     # The list runs from the last container to the first, which it may leave out (RFC 8754 §4.1.1).
     if entries[: len(further)] != further:
-        return Broken("the SRH lists the present container before a later one", "the last container first")
+        return Violation("the SRH lists the present container before a later one", "the last container first")
     if left != len(further):
         # A switch that follows a copy sends the packet round again; that it does so is inferred.
         message = f"Segments Left is {left}, with {len(further)} containers still to come"
-        return Broken(message, f"Segments Left {len(further)}", warning=not further)
+        return Violation(message, f"Segments Left {len(further)}", warning=not further)
     return MET
 
 

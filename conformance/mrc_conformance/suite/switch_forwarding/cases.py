@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from mrc_conformance.judge.trackers.switch.spread import evs_to_reach
 from mrc_conformance.tester import SwitchPeer, exercises_switch
-from mrc_conformance.tester.switching.frames import Flow, Kind, Load
+from mrc_conformance.tester.switching.frames import FrameKind, Load, SwitchFlow
 from mrc_conformance.tester.switching.subjects import GROUPS, HOP_FIELDS, ROUTES, ROUTES_AND_TUNNELS, evs_for
 from mrc_spec.switches import EcmpGroup, HopField
 
@@ -12,31 +12,31 @@ _VALUES_TRIED_IN_FULL = 4
 
 
 @exercises_switch("MRC-6.2.2.1-5", "MRC-9.3-1", each=ROUTES)
-def test_every_kind_of_frame_is_forwarded(peer: SwitchPeer[Flow]) -> None:
+def test_every_kind_of_frame_is_forwarded(peer: SwitchPeer[SwitchFlow]) -> None:
     dscps = peer.dscps
     for size in (0, 1, 255, *peer.pmtus):
         peer.send(peer.subject, replace(peer.data, size=size))
     for dscp in (dscps.no_trim, dscps.trimmable, dscps.retransmit):
         for ecn in range(4):
             peer.send(peer.subject, Load(dscp, ecn=ecn, rtx=dscp == dscps.retransmit))
-    peer.send(peer.subject, Load(dscps.trimmable, Kind.PROBE))
-    for kind in (Kind.SACK, Kind.ACK):
+    peer.send(peer.subject, Load(dscps.trimmable, FrameKind.PROBE))
+    for kind in (FrameKind.SACK, FrameKind.ACK):
         peer.send(peer.subject, Load(dscps.control, kind, ecn=0))
 
 
 @exercises_switch("MRC-7.5.5.2-4", each=ROUTES)
-def test_a_zero_udp_checksum_is_forwarded(peer: SwitchPeer[Flow]) -> None:
+def test_a_zero_udp_checksum_is_forwarded(peer: SwitchPeer[SwitchFlow]) -> None:
     for has_one in (True, False):
         peer.send(peer.subject, replace(peer.data, udp_checksum=has_one))
-        peer.send(peer.subject, Load(peer.dscps.control, Kind.SACK, ecn=0, udp_checksum=has_one))
+        peer.send(peer.subject, Load(peer.dscps.control, FrameKind.SACK, ecn=0, udp_checksum=has_one))
 
 
 @exercises_switch("MRC-7.5.5.6-4", each=ROUTES_AND_TUNNELS)
-def test_odd_udp_lengths_are_forwarded(peer: SwitchPeer[Flow]) -> None:
-    peer.send(peer.subject, Load(peer.dscps.control, Kind.SACK, ecn=0))
+def test_odd_udp_lengths_are_forwarded(peer: SwitchPeer[SwitchFlow]) -> None:
+    peer.send(peer.subject, Load(peer.dscps.control, FrameKind.SACK, ecn=0))
     for size in (4, peer.pmtus[-1]):  # a UDP length near the NACK's own, and one far above it
-        peer.send(peer.subject, Load(peer.dscps.control, Kind.TRIM_NACK, size=size + 4, ecn=0))
-    peer.send(peer.subject, Load(peer.dscps.trimmable, Kind.TRIMMED_WRITE, size=peer.pmtus[-1]))
+        peer.send(peer.subject, Load(peer.dscps.control, FrameKind.TRIM_NACK, size=size + 4, ecn=0))
+    peer.send(peer.subject, Load(peer.dscps.trimmable, FrameKind.TRIMMED_WRITE, size=peer.pmtus[-1]))
 
 
 @exercises_switch("MRC-9.1-2", each=HOP_FIELDS)
@@ -54,7 +54,7 @@ def test_ecmp_keeps_each_ev_to_a_path_and_uses_all(peer: SwitchPeer[EcmpGroup]) 
     """The EV is the source port: whether a switch also hashes the flow label is its own affair."""
     group, dscps = peer.subject, peer.dscps
     sports = peer.random.sample(range(0xC000, 0x10000), evs_to_reach(len(group.egresses)))
-    for load in (peer.data, Load(dscps.retransmit, size=8, rtx=True), Load(dscps.trimmable, Kind.PROBE)):
+    for load in (peer.data, Load(dscps.retransmit, size=8, rtx=True), Load(dscps.trimmable, FrameKind.PROBE)):
         for sport in peer.random.sample(sports, len(sports)):
-            peer.send(Flow(group.to, sport=sport), load)
+            peer.send(SwitchFlow(group.to, sport=sport), load)
         peer.settle()

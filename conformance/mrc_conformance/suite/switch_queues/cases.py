@@ -7,24 +7,24 @@ import pytest
 from mrc_conformance.judge.trackers.switch.holds import ENOUGH_FRAMES
 from mrc_conformance.judge.trackers.switch.thresholds import bounds
 from mrc_conformance.tester import SwitchPeer, exercises_switch
-from mrc_conformance.tester.switching.frames import Flow, Kind, Load
+from mrc_conformance.tester.switching.frames import FrameKind, Load, SwitchFlow
 from mrc_conformance.tester.switching.subjects import ONE_ROUTE, QUEUES, TUNNEL_ENDS, USD_NODES, Node
 from mrc_spec.constants import ECN_CONGESTED
 
 _HEADERS_AT_MOST = 200
 
 
-def _send_the_high_class(peer: SwitchPeer[Flow]) -> None:
-    for kind in (Kind.SACK, Kind.ACK) * (ENOUGH_FRAMES // 2):
+def _send_the_high_class(peer: SwitchPeer[SwitchFlow]) -> None:
+    for kind in (FrameKind.SACK, FrameKind.ACK) * (ENOUGH_FRAMES // 2):
         peer.send(peer.subject, Load(peer.dscps.control, kind, ecn=0))
-        peer.send(peer.subject, Load(peer.dscps.trimmable, Kind.TRIMMED_WRITE, size=peer.pmtus[-1]))
+        peer.send(peer.subject, Load(peer.dscps.trimmable, FrameKind.TRIMMED_WRITE, size=peer.pmtus[-1]))
 
 
-def _main_class(peer: SwitchPeer[Flow]) -> str:
+def _main_class(peer: SwitchPeer[SwitchFlow]) -> str:
     return "trimmable" if peer.config.trimming else "no_trim"
 
 
-def _markable(peer: SwitchPeer[Flow], name: str) -> Load:
+def _markable(peer: SwitchPeer[SwitchFlow], name: str) -> Load:
     peer.needs_a_queue()
     filler, ecn = peer.filler(name), peer.config.ecn
     if ecn is None:
@@ -32,7 +32,7 @@ def _markable(peer: SwitchPeer[Flow], name: str) -> Load:
     return filler
 
 
-def _needs_room(peer: SwitchPeer[Flow], filler: Load, *, below_too: bool = False) -> None:
+def _needs_room(peer: SwitchPeer[SwitchFlow], filler: Load, *, below_too: bool = False) -> None:
     assert peer.config.ecn
     frame = filler.size + _HEADERS_AT_MOST
     low, high = bounds(peer.config.ecn, frame, peer.profile.congestion.leak_frames)
@@ -47,33 +47,33 @@ def _needs_room(peer: SwitchPeer[Flow], filler: Load, *, below_too: bool = False
     *("MRC-7.5.3-17", "MRC-7.5.5.1-6", "MRC-7.5.5.2-3"),
     each=QUEUES,
 )
-def test_a_full_queue_trims(peer: SwitchPeer[Flow]) -> None:
+def test_a_full_queue_trims(peer: SwitchPeer[SwitchFlow]) -> None:
     filler = peer.trimmable_filler()
-    peer.send(Flow(peer.config.routes[0].to), replace(filler, size=peer.pmtus[-1]))  # to an idle queue
+    peer.send(SwitchFlow(peer.config.routes[0].to), replace(filler, size=peer.pmtus[-1]))  # to an idle queue
     peer.settle()
     with peer.full_queue(peer.subject, filler):
         for ecn in range(4):
             peer.send(peer.subject, replace(filler, ecn=ecn))
         peer.send(peer.subject, replace(filler, size=peer.pmtus[-1] - 3))
-        for short in (Load(filler.dscp, Kind.PROBE), Load(filler.dscp, size=0)):
+        for short in (Load(filler.dscp, FrameKind.PROBE), Load(filler.dscp, size=0)):
             peer.send(peer.subject, short)
         _send_the_high_class(peer)  # shows whether the trimmed class had room
 
 
 @exercises_switch("MRC-7.5.3-18", each=TUNNEL_ENDS)
-def test_a_frame_trimmed_where_it_is_decapsulated_is_known_as_such(peer: SwitchPeer[Flow]) -> None:
+def test_a_frame_trimmed_where_it_is_decapsulated_is_known_as_such(peer: SwitchPeer[SwitchFlow]) -> None:
     with peer.full_queue(peer.subject, peer.trimmable_filler()):
         _send_the_high_class(peer)
 
 
 @exercises_switch("MRC-7.5.5.1-6", each=ONE_ROUTE)
-def test_the_no_trim_class_is_never_trimmed(peer: SwitchPeer[Flow]) -> None:
+def test_the_no_trim_class_is_never_trimmed(peer: SwitchPeer[SwitchFlow]) -> None:
     with peer.full_queue(peer.subject, peer.filler("no_trim")):
         pass
 
 
 @exercises_switch("MRC-7.5.5.1-4", "MRC-7.5.5.1-6", each=ONE_ROUTE)
-def test_the_control_class_is_never_trimmed_or_dropped_early(peer: SwitchPeer[Flow]) -> None:
+def test_the_control_class_is_never_trimmed_or_dropped_early(peer: SwitchPeer[SwitchFlow]) -> None:
     """A switch goes by the DSCP alone, and real control frames are too short to be trimmed."""
     peer.needs_a_queue()
     filler = replace(peer.filler("control"), ecn=0)
@@ -82,7 +82,7 @@ def test_the_control_class_is_never_trimmed_or_dropped_early(peer: SwitchPeer[Fl
 
 
 @exercises_switch("MRC-7.5.5.1-4", "MRC-7.5.5.1-6", each=QUEUES)
-def test_control_and_trimmed_frames_overtake_a_full_queue(peer: SwitchPeer[Flow]) -> None:
+def test_control_and_trimmed_frames_overtake_a_full_queue(peer: SwitchPeer[SwitchFlow]) -> None:
     peer.needs_a_queue()
     # Also halfway, when the switch's own trimmed frames are not yet ahead of them in the high class.
     with peer.full_queue(peer.subject, peer.filler(_main_class(peer)), lambda: _send_the_high_class(peer)):
@@ -90,7 +90,7 @@ def test_control_and_trimmed_frames_overtake_a_full_queue(peer: SwitchPeer[Flow]
 
 
 @exercises_switch("MRC-7.5.5.1-4", each=ONE_ROUTE)
-def test_control_goes_first_when_both_queues_start_together(peer: SwitchPeer[Flow]) -> None:
+def test_control_goes_first_when_both_queues_start_together(peer: SwitchPeer[SwitchFlow]) -> None:
     """Passing a queue that is stopped takes no priority."""
     peer.needs_a_queue()
     peer.filler("control")
@@ -100,7 +100,7 @@ def test_control_goes_first_when_both_queues_start_together(peer: SwitchPeer[Flo
         _send_the_high_class(peer)
 
 
-def _fill_until_marked(peer: SwitchPeer[Flow], name: str) -> None:
+def _fill_until_marked(peer: SwitchPeer[SwitchFlow], name: str) -> None:
     filler = _markable(peer, name)
     _needs_room(peer, filler)
     with peer.full_queue(peer.subject, filler) as hold:
@@ -111,18 +111,18 @@ def _fill_until_marked(peer: SwitchPeer[Flow], name: str) -> None:
 
 
 @exercises_switch("MRC-9.3.1-3", "MRC-7.5.5.1-5", "MRC-6.2.2.1-5", each=QUEUES)
-def test_a_deep_queue_marks(peer: SwitchPeer[Flow]) -> None:
+def test_a_deep_queue_marks(peer: SwitchPeer[SwitchFlow]) -> None:
     _fill_until_marked(peer, _main_class(peer))
 
 
 @pytest.mark.parametrize("name", ["no_trim", "retransmit"])
 @exercises_switch("MRC-7.5.5.1-5", each=ONE_ROUTE)
-def test_the_other_data_classes_are_marked_too(peer: SwitchPeer[Flow], name: str) -> None:
+def test_the_other_data_classes_are_marked_too(peer: SwitchPeer[SwitchFlow], name: str) -> None:
     _fill_until_marked(peer, name)
 
 
 @exercises_switch("MRC-9.3.1-13", each=ONE_ROUTE)
-def test_marks_follow_the_thresholds(peer: SwitchPeer[Flow]) -> None:
+def test_marks_follow_the_thresholds(peer: SwitchPeer[SwitchFlow]) -> None:
     filler = _markable(peer, _main_class(peer))
     _needs_room(peer, filler, below_too=True)
     if peer.config.ecn and peer.config.ecn.averaged:
@@ -134,4 +134,4 @@ def test_marks_follow_the_thresholds(peer: SwitchPeer[Flow]) -> None:
 @exercises_switch("MRC-7.5.3-18", each=USD_NODES)
 def test_a_frame_trimmed_upstream_is_still_known_as_such_after_usd(peer: SwitchPeer[Node]) -> None:
     peer.send(peer.subject.flow())
-    peer.send(peer.subject.flow(), Load(peer.dscps.trimmable, Kind.TRIMMED_WRITE, size=peer.pmtus[-1]))
+    peer.send(peer.subject.flow(), Load(peer.dscps.trimmable, FrameKind.TRIMMED_WRITE, size=peer.pmtus[-1]))

@@ -4,13 +4,13 @@ from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from ipaddress import ip_address
 
-from mrc_conformance.judge.outcome import MET, Broken, Outcome, objection
+from mrc_conformance.judge.outcome import MET, Outcome, Violation, violation_only
 from mrc_conformance.judge.registry import rule
-from mrc_conformance.judge.trackers.switch.course import Way
 from mrc_conformance.judge.trackers.switch.holds import ENOUGH_FRAMES, Hold
-from mrc_conformance.judge.trackers.switch.observations import Jam, Journey, Trim
-from mrc_conformance.judge.trackers.switch.passages import Exit, Passage
+from mrc_conformance.judge.trackers.switch.observations import QueueDrained, TransitEnded, TrimSeen
+from mrc_conformance.judge.trackers.switch.prediction import Forwarding
 from mrc_conformance.judge.trackers.switch.thresholds import bounds, main_data_dscp
+from mrc_conformance.judge.trackers.switch.transits import Exit, Transit
 from mrc_conformance.suite.shared.switching import altered, named, wrong_checksum
 from mrc_spec import headers
 from mrc_spec.constants import ECN_CONGESTED, WRITE_OPCODES
@@ -22,7 +22,7 @@ _ECN_NAMES = ("Not-ECT", "ECT(1)", "ECT(0)", "CE")
 _BTH_TO_TSETH = headers.BTH.size + headers.METH.size + headers.TSETH.size
 
 
-def _holds_data(jam: Jam) -> bool:
+def _holds_data(jam: QueueDrained) -> bool:
     return jam.hold.dscp != jam.context.dscps.control and bool(jam.hold.overflow)
 
 
@@ -30,22 +30,22 @@ def _protected(dscps: Dscps) -> dict[int, str]:
     return {dscps.no_trim: "no-trim", dscps.control: "control"}
 
 
-def _exits(hold: Hold, passages: list[Passage]) -> list[tuple[Passage, Exit]]:
+def _exits(hold: Hold, transits: list[Transit]) -> list[tuple[Transit, Exit]]:
     """Not of those that queued behind the switch's own trimmed frames, and may have waited for them."""
     released = hold.released_after or 0
     stuck = [each.frame.number for each in hold.offered if any(t.frame.number > released for t in each.trims)]
     return [
-        (each, left) for each in passages for left in each.exits if not stuck or each.frame.number < stuck[0]
+        (each, left) for each in transits for left in each.exits if not stuck or each.frame.number < stuck[0]
     ]
 
 
-def _overtaking(hold: Hold, exits: Iterable[tuple[Passage, Exit]], what: str) -> Outcome:
+def _overtaking(hold: Hold, exits: Iterable[tuple[Transit, Exit]], what: str) -> Outcome:
     """One that overtakes is enough: a class with a weighted share need not always go first."""
     judged = list(hold.overtaking(exits))
     if any(first for _, first in judged):
         return MET
     for left, _ in judged:
-        return Broken(
+        return Violation(
             f"{what} waited behind all the data in a full queue",
             f"{what} ahead of the queued data",
             left.frame.number,
@@ -53,61 +53,63 @@ def _overtaking(hold: Hold, exits: Iterable[tuple[Passage, Exit]], what: str) ->
     return None
 
 
-@rule("MRC-7.5.5.1-6", Trim)
-def trimmed_frames_are_marked_so(trim: Trim) -> Outcome:
+@rule("MRC-7.5.5.1-6", TrimSeen)
+def trimmed_frames_are_marked_so(trim: TrimSeen) -> Outcome:
     dscps, trimming = trim.context.dscps, trim.config.trimming
-    before, after = trim.passage.sent.ip.dscp, trim.exit.packet.ip.dscp
+    before, after = trim.transit.sent.ip.dscp, trim.exit.packet.ip.dscp
     if name := _protected(dscps).get(before):
         if before == dscps.control:
             return None  # §7.5.5.1 spares that class only with a SHOULD, which is MRC-7.5.5.1-4.
-        return Broken(f"a frame with the {name} DSCP was trimmed", "the frame whole, or nothing")
-    if trim.passage.course.way is Way.DECAPSULATED or trim.passage.already_trimmed:
+        return Violation(f"a frame with the {name} DSCP was trimmed", "the frame whole, or nothing")
+    if trim.transit.course.way is Forwarding.DECAPSULATED or trim.transit.already_trimmed:
         return None
     last_hop = trimming and trim.exit.port in trimming.last_hop_ports
     expected = dscps.trimmed_lasthop if last_hop else dscps.trimmed
     if after != expected:
         kind = "a last hop" if last_hop else "not a last hop"
-        return Broken(
+        return Violation(
             f"a frame trimmed at port {trim.exit.port}, {kind}, has DSCP {after}", f"DSCP {expected}"
         )
     return MET
 
 
-@rule("MRC-7.5.5.1-6", Jam)
-def other_classes_overflow_untrimmed(jam: Jam) -> Outcome:
+@rule("MRC-7.5.5.1-6", QueueDrained)
+def other_classes_overflow_untrimmed(jam: QueueDrained) -> Outcome:
     hold = jam.hold
     spared = hold.dscp in _protected(jam.context.dscps) and not any(each.trims for each in hold.offered)
     return MET if spared and hold.overflow else None
 
 
-@rule("MRC-7.5.5.1-6", Jam)
-def trimmed_frames_go_first(jam: Jam) -> Outcome:
+@rule("MRC-7.5.5.1-6", QueueDrained)
+def trimmed_frames_go_first(jam: QueueDrained) -> Outcome:
     hold = jam.hold
     if not _holds_data(jam):
         return None
     own = [(each, left) for each in hold.offered for left in each.trims]
     upstream = [
-        each for each in hold.others if each.already_trimmed and each.course.way is not Way.DECAPSULATED
+        each
+        for each in hold.others
+        if each.already_trimmed and each.course.way is not Forwarding.DECAPSULATED
     ]
-    broken = objection(_overtaking(hold, own, "trimmed frames")) or objection(
+    broken = violation_only(_overtaking(hold, own, "trimmed frames")) or violation_only(
         _overtaking(hold, _exits(hold, upstream), "frames that were trimmed upstream")
     )
     # Unless control goes first, they may be in its class, and priority for that is only a SHOULD.
     return broken and replace(broken, warning=control_goes_first(jam) is not MET)
 
 
-@rule("MRC-7.5.5.1-4", Trim)
-def control_is_not_trimmed(trim: Trim) -> Outcome:
-    is_control = trim.passage.sent.ip.dscp == trim.context.dscps.control
+@rule("MRC-7.5.5.1-4", TrimSeen)
+def control_is_not_trimmed(trim: TrimSeen) -> Outcome:
+    is_control = trim.transit.sent.ip.dscp == trim.context.dscps.control
     return (
-        Broken("a frame with the control DSCP was trimmed", "the frame whole, or nothing")
+        Violation("a frame with the control DSCP was trimmed", "the frame whole, or nothing")
         if is_control
         else None
     )
 
 
-@rule("MRC-7.5.5.1-4", Jam)
-def control_goes_first(jam: Jam) -> Outcome:
+@rule("MRC-7.5.5.1-4", QueueDrained)
+def control_goes_first(jam: QueueDrained) -> Outcome:
     hold = jam.hold
     control = [each for each in hold.others if each.sent.ip.dscp == jam.context.dscps.control]
     if not _holds_data(jam):
@@ -115,47 +117,47 @@ def control_goes_first(jam: Jam) -> Outcome:
     late = [each for each in control if each.frame.number > hold.overflow[0].frame.number]
     if len(late) >= ENOUGH_FRAMES and not any(each.exits for each in late):
         message = f"{len(late)} control frames were all lost while a data queue was full"
-        return Broken(message, "the control frames, from a queue of their own", late[0].frame.number)
+        return Violation(message, "the control frames, from a queue of their own", late[0].frame.number)
     return _overtaking(hold, _exits(hold, control), "control frames")
 
 
-@rule("MRC-7.5.5.1-4", Jam)
-def control_is_dropped_only_at_the_tail(jam: Jam) -> Outcome:
+@rule("MRC-7.5.5.1-4", QueueDrained)
+def control_is_dropped_only_at_the_tail(jam: QueueDrained) -> Outcome:
     hold = jam.hold
     if hold.dscp != jam.context.dscps.control or not (hold.overflow and hold.queued):
         return None
     depth, early, roomy = 0, [], hold.deepest * 3 // 4
-    for passage in hold.offered:
-        if hold.waited(passage):
-            depth += passage.size
-        elif not passage.exits and 0 < depth < roomy:
-            early.append(passage)
+    for transit in hold.offered:
+        if hold.waited(transit):
+            depth += transit.size
+        elif not transit.exits and 0 < depth < roomy:
+            early.append(transit)
     if len(early) >= ENOUGH_FRAMES:
         message = f"{len(early)} control frames were dropped from a queue that had room, as WRED drops them"
-        return Broken(
+        return Violation(
             message, f"no drop until the queue holds about {hold.deepest} bytes", early[0].frame.number
         )
     return MET
 
 
-@rule("MRC-7.5.5.1-5", Jam)
-def data_is_not_paused(jam: Jam) -> Outcome:
+@rule("MRC-7.5.5.1-5", QueueDrained)
+def data_is_not_paused(jam: QueueDrained) -> Outcome:
     for pause in jam.hold.pauses if jam.hold.dscp != jam.context.dscps.control else ():
-        return Broken(
+        return Violation(
             "the switch sent a pause frame when a data queue filled", "no pause frame", pause.number
         )
     return None
 
 
-def _markable(passage: Passage) -> bool:
-    return passage.sent.ip.ecn not in (0, ECN_CONGESTED)
+def _markable(transit: Transit) -> bool:
+    return transit.sent.ip.ecn not in (0, ECN_CONGESTED)
 
 
 def _marked(left: Exit) -> bool:
     return left.packet.ip.ecn == ECN_CONGESTED
 
 
-def _zones(jam: Jam) -> Iterator[list[tuple[Exit, int]]]:
+def _zones(jam: QueueDrained) -> Iterator[list[tuple[Exit, int]]]:
     """The frames that surely met a queue below the low threshold, then those above the high one."""
     hold, ecn = jam.hold, jam.config.ecn
     judged = ecn and hold.overflow and hold.dscp != jam.context.dscps.control
@@ -169,7 +171,7 @@ def _zones(jam: Jam) -> Iterator[list[tuple[Exit, int]]]:
     yield [(left, depth) for left, depth in met if depth > high]
 
 
-def _marks(jam: Jam) -> Outcome:
+def _marks(jam: QueueDrained) -> Outcome:
     hold, (_, deep) = jam.hold, _zones(jam)
     if any(_markable(each) and _marked(left) for each, left in hold.queued) and hold.overflow:
         return MET
@@ -177,55 +179,55 @@ def _marks(jam: Jam) -> Outcome:
         return None
     message = f"no frame with DSCP {hold.dscp} was marked, in a queue that held {hold.deepest} bytes"
     expected = "CE; if the switch marks by an average depth, set ecn.averaged"
-    return Broken(message, expected, max(deep, key=lambda each: each[1])[0].frame.number)
+    return Violation(message, expected, max(deep, key=lambda each: each[1])[0].frame.number)
 
 
-@rule("MRC-9.3.1-3", Jam)
-def marks_under_congestion(jam: Jam) -> Outcome:
+@rule("MRC-9.3.1-3", QueueDrained)
+def marks_under_congestion(jam: QueueDrained) -> Outcome:
     return _marks(jam) if jam.hold.dscp == main_data_dscp(jam.config, jam.context.dscps) else None
 
 
-@rule("MRC-7.5.5.1-5", Jam)
-def each_data_class_is_marked(jam: Jam) -> Outcome:
+@rule("MRC-7.5.5.1-5", QueueDrained)
+def each_data_class_is_marked(jam: QueueDrained) -> Outcome:
     return _marks(jam) if jam.hold.dscp != jam.context.dscps.control else None
 
 
-@rule("MRC-9.3.1-13", Jam)
-def marks_between_the_thresholds(jam: Jam) -> Outcome:
+@rule("MRC-9.3.1-13", QueueDrained)
+def marks_between_the_thresholds(jam: QueueDrained) -> Outcome:
     ecn, (shallow, deep) = jam.config.ecn, _zones(jam)
     if ecn is None or ecn.averaged:
         return None
     for left, depth in shallow:
         if _marked(left):
             message = f"a frame was marked with {depth} bytes in the queue at its {ecn.at}"
-            return Broken(message, f"no mark below {ecn.min_bytes} bytes", left.frame.number)
+            return Violation(message, f"no mark below {ecn.min_bytes} bytes", left.frame.number)
     for left, depth in deep:
         if not _marked(left):
             message = f"a frame was not marked with {depth} bytes in the queue at its {ecn.at}"
-            return Broken(message, f"CE above {ecn.max_bytes} bytes", left.frame.number)
+            return Violation(message, f"CE above {ecn.max_bytes} bytes", left.frame.number)
     return MET if shallow and deep else None
 
 
-@rule("MRC-9.3.1-13", Journey)
-def marks_mean_congestion(journey: Journey) -> Outcome:
-    passage, ecn = journey.passage, journey.config.ecn
-    before = passage.course.expected.ip.ecn
-    for left in passage.whole if before == passage.sent.ip.ecn else ():
+@rule("MRC-9.3.1-13", TransitEnded)
+def marks_mean_congestion(journey: TransitEnded) -> Outcome:
+    transit, ecn = journey.transit, journey.config.ecn
+    before = transit.course.expected.ip.ecn
+    for left in transit.whole if before == transit.sent.ip.ecn else ():
         after, frame = left.packet.ip.ecn, left.frame.number
-        if after != before and not (_markable(passage) and _marked(left)):
-            return Broken(
+        if after != before and not (_markable(transit) and _marked(left)):
+            return Violation(
                 f"ECN bits {before:02b} came out as {after:02b}",
-                f"ECN bits {before:02b}{', or CE' * _markable(passage)}",
+                f"ECN bits {before:02b}{', or CE' * _markable(transit)}",
                 frame,
             )
         if (
             after != before
-            and not passage.under_hold
+            and not transit.under_hold
             and ecn
             and not ecn.averaged
-            and ecn.min_bytes > 2 * passage.size
+            and ecn.min_bytes > 2 * transit.size
         ):
-            return Broken(
+            return Violation(
                 "a frame was marked on its way through an idle queue",
                 f"no mark below {ecn.min_bytes} bytes",
                 frame,
@@ -233,39 +235,39 @@ def marks_mean_congestion(journey: Journey) -> Outcome:
     return None
 
 
-def _short_of_the_tseth(trim: Trim) -> int:
-    return trim.passage.bth_start + _BTH_TO_TSETH - len(trim.exit.core)
+def _short_of_the_tseth(trim: TrimSeen) -> int:
+    return trim.transit.bth_start + _BTH_TO_TSETH - len(trim.exit.core)
 
 
-def _needed(trim: Trim) -> int:
+def _needed(trim: TrimSeen) -> int:
     """The size of the frame, were it cut just after the TSETH."""
     link = trim.exit.size - trim.exit.packet.size
-    passage = trim.passage
-    return link + passage.course.expected.size - len(passage.core) + passage.bth_start + _BTH_TO_TSETH
+    transit = trim.transit
+    return link + transit.course.expected.size - len(transit.core) + transit.bth_start + _BTH_TO_TSETH
 
 
-@rule("MRC-7.5.3-10", Trim)
-def keeps_the_headers(trim: Trim) -> Outcome:
-    content = trim.passage.frame.content
+@rule("MRC-7.5.3-10", TrimSeen)
+def keeps_the_headers(trim: TrimSeen) -> Outcome:
+    content = trim.transit.frame.content
     if not (trim.exit.cut and isinstance(content, Packet) and content.bth.opcode in WRITE_OPCODES):
         return None
     if _short_of_the_tseth(trim) > 0:
-        return Broken(
+        return Violation(
             f"a frame was trimmed to {trim.exit.size} bytes, and its TSETH ends at {_needed(trim)}",
             f"at least {_needed(trim)} bytes",
         )
     return MET
 
 
-@rule("MRC-7.5.3-12", Trim)
-def only_under_congestion(trim: Trim) -> Outcome:
-    if trim.passage.under_hold:
+@rule("MRC-7.5.3-12", TrimSeen)
+def only_under_congestion(trim: TrimSeen) -> Outcome:
+    if trim.transit.under_hold:
         return None
-    return Broken("a frame was trimmed on its way to an idle queue", "the frame whole")
+    return Violation("a frame was trimmed on its way to an idle queue", "the frame whole")
 
 
-@rule("MRC-7.5.3-12", Jam)
-def trims_what_it_cannot_admit(jam: Jam) -> Outcome:
+@rule("MRC-7.5.3-12", QueueDrained)
+def trims_what_it_cannot_admit(jam: QueueDrained) -> Outcome:
     hold, trimming = jam.hold, jam.config.trimming
     # A frame that is short already may be dropped, and so may any one trimmed frame.
     refused = [each for each in hold.overflow if trimming and each.size > trimming.size + trimming.margin]
@@ -275,29 +277,31 @@ def trims_what_it_cannot_admit(jam: Jam) -> Outcome:
         return MET
     message = f"the full queue refused {len(refused)} trimmable frames, and none came out trimmed"
     expected, frame = f"trimmed frames on {named(list(hold.ports))}", refused[0].frame.number
-    witnesses = [each for each in hold.others if each.already_trimmed and each.frame.number > frame]
-    if any(each.exits for each in witnesses):
-        return Broken(message, expected, frame)
+    monitors = [each for each in hold.others if each.already_trimmed and each.frame.number > frame]
+    if any(each.exits for each in monitors):
+        return Violation(message, expected, frame)
     doubt = "the trimmed class had no room either, as when the queue takes all of a shared buffer"
-    return Broken(f"{message}; {doubt}", expected, frame, warning=True) if witnesses else None
+    return Violation(f"{message}; {doubt}", expected, frame, warning=True) if monitors else None
 
 
-@rule("MRC-7.5.3-13", Trim)
-def keeps_the_trim_size(trim: Trim) -> Outcome:
-    passage, size, trimming = trim.passage, trim.exit.size, trim.config.trimming
+@rule("MRC-7.5.3-13", TrimSeen)
+def keeps_the_trim_size(trim: TrimSeen) -> Outcome:
+    transit, size, trimming = trim.transit, trim.exit.size, trim.config.trimming
     assert trimming
-    original = size - trim.exit.packet.size + passage.course.expected.size
+    original = size - trim.exit.packet.size + transit.course.expected.size
     # Headers and tags may come off, or go on, before the cut or after it.
-    removed, added = max(passage.size - original, 0), max(original - passage.size, 0)
+    removed, added = max(transit.size - original, 0), max(original - transit.size, 0)
     declared = f"{trimming.size} bytes, give or take {trimming.margin}"
     if size > original + removed:
-        return Broken(
+        return Violation(
             f"trimming made a frame of {original} bytes {size} long", f"at most {original + removed} bytes"
         )
     if size < min(trimming.size - trimming.margin - removed, original):
-        return Broken(f"a frame of {original} bytes was trimmed to {size}", declared)
+        return Violation(f"a frame of {original} bytes was trimmed to {size}", declared)
     if size > max(trimming.size, _needed(trim)) + trimming.margin + added:
-        return Broken(f"a frame was trimmed to {size} bytes, more than is declared", declared, warning=True)
+        return Violation(
+            f"a frame was trimmed to {size} bytes, more than is declared", declared, warning=True
+        )
     return MET if trim.exit.cut else None
 
 
@@ -311,90 +315,90 @@ def _addresses(packet: Datagram) -> str:
     return f"from {ip_address(packet.ip.src)} to {ip_address(packet.ip.dst)}"
 
 
-@rule("MRC-7.5.3-14", Trim)
-def changes_nothing_else(trim: Trim) -> Outcome:
-    passage, packet = trim.passage, trim.exit.packet
-    expected = passage.course.expected
-    place = expected.size - len(passage.core), passage.innermost.header_size
+@rule("MRC-7.5.3-14", TrimSeen)
+def changes_nothing_else(trim: TrimSeen) -> Outcome:
+    transit, packet = trim.transit, trim.exit.packet
+    expected = transit.course.expected
+    place = expected.size - len(transit.core), transit.innermost.header_size
     if (packet.ip.src, packet.ip.dst) != (expected.ip.src, expected.ip.dst):
         message = (
             f"a trimmed frame came out with other addresses than a whole one would: {_addresses(packet)}"
         )
-        return Broken(message, _addresses(expected))
+        return Violation(message, _addresses(expected))
     if (packet.flow_label, packet.protocol) != (expected.flow_label, expected.protocol):
-        return Broken(
+        return Violation(
             f"trimming changed the flow label or the protocol, to {packet.flow_label} and {packet.protocol}",
             f"flow label {expected.flow_label} and protocol {expected.protocol}",
         )
     kept, whole = _without_udp_length(packet, *place), _without_udp_length(expected, *place)
     if not whole.startswith(kept):
         found, sent = altered(kept, whole, "its payload")
-        return Broken(f"trimming changed bytes after the outermost IP header: {found}", sent)
+        return Violation(f"trimming changed bytes after the outermost IP header: {found}", sent)
     usual = {
         left.packet.hops
         for other in trim.alike
-        if other.sent.hops == passage.sent.hops
+        if other.sent.hops == transit.sent.hops
         for left in other.whole
     }
     if usual and packet.hops not in usual:
-        return Broken(
+        return Violation(
             f"a trimmed frame left with hop limit {packet.hops}, and a whole one with {min(usual)}",
             f"hop limit {min(usual)}",
         )
     return MET if trim.exit.cut else None
 
 
-@rule("MRC-7.5.3-15", Trim)
-def corrects_the_ip_header(trim: Trim) -> Outcome:
+@rule("MRC-7.5.3-15", TrimSeen)
+def corrects_the_ip_header(trim: TrimSeen) -> Outcome:
     packet = trim.exit.packet
     ip, present = packet.ip, packet.ip.length - packet.missing
-    if packet.missing > 0 and ip.length == trim.passage.course.expected.ip.length:
+    if packet.missing > 0 and ip.length == trim.transit.course.expected.ip.length:
         message = f"a trimmed frame still has IP length {ip.length}, for {present} bytes (reading R26)"
-        return Broken(message, f"IP length {present}", warning=True)
+        return Violation(message, f"IP length {present}", warning=True)
     if packet.missing:
         message = f"a trimmed frame has IP length {ip.length}, for {present} bytes"
-        return Broken(message, f"IP length {present}", warning=ip.version == 6)
+        return Violation(message, f"IP length {present}", warning=ip.version == 6)
     if not packet.checksum_ok:
         return wrong_checksum(trim.exit, "a trimmed frame has")
     return MET if trim.exit.cut else None
 
 
-@rule("MRC-7.5.3-16", Trim)
-def keeps_the_ecn_bits(trim: Trim) -> Outcome:
-    before, after = trim.passage.sent.ip.ecn, trim.exit.packet.ip.ecn
-    if trim.passage.course.way is Way.DECAPSULATED:
+@rule("MRC-7.5.3-16", TrimSeen)
+def keeps_the_ecn_bits(trim: TrimSeen) -> Outcome:
+    before, after = trim.transit.sent.ip.ecn, trim.exit.packet.ip.ecn
+    if trim.transit.course.way is Forwarding.DECAPSULATED:
         return None
     if before == after:
         return MET
-    return Broken(f"trimming made {_ECN_NAMES[before]} into {_ECN_NAMES[after]}", _ECN_NAMES[before])
+    return Violation(f"trimming made {_ECN_NAMES[before]} into {_ECN_NAMES[after]}", _ECN_NAMES[before])
 
 
-@rule("MRC-7.5.3-17", Trim)
-def keeps_to_the_path(trim: Trim) -> Outcome:
+@rule("MRC-7.5.3-17", TrimSeen)
+def keeps_to_the_path(trim: TrimSeen) -> Outcome:
     taken = {left.port for other in trim.alike for left in other.whole}
     # A LAG is one path, whichever member a frame takes.
-    path = [port for egress in trim.passage.course.egresses if taken & set(egress) for port in egress]
+    path = [port for egress in trim.transit.course.egresses if taken & set(egress) for port in egress]
     if path and trim.exit.port not in path:
-        return Broken(
+        return Violation(
             f"a trimmed frame left by port {trim.exit.port}, and its flow goes by {named(path)}",
             f"out of {named(path)}",
         )
     return MET if path else None
 
 
-@rule("MRC-7.5.3-18", Journey)
-def the_trimmed_dscp_survives_decapsulation(journey: Journey) -> Outcome:
-    passage, dscps = journey.passage, journey.context.dscps
-    if passage.course.way is not Way.DECAPSULATED:
+@rule("MRC-7.5.3-18", TransitEnded)
+def the_trimmed_dscp_survives_decapsulation(journey: TransitEnded) -> Outcome:
+    transit, dscps = journey.transit, journey.context.dscps
+    if transit.course.way is not Forwarding.DECAPSULATED:
         return None
-    if passage.already_trimmed and journey.lost and journey.alike:
-        return Broken("a trimmed frame was discarded at decapsulation", "the frame, with a trimmed DSCP")
-    short = passage.exits if passage.already_trimmed else passage.trims
+    if transit.already_trimmed and journey.lost and journey.alike:
+        return Violation("a trimmed frame was discarded at decapsulation", "the frame, with a trimmed DSCP")
+    short = transit.exits if transit.already_trimmed else transit.trims
     for left in short:
         if left.packet.ip.dscp not in (dscps.trimmed, dscps.trimmed_lasthop):
             message = (
                 f"a frame left decapsulated and cut short, with DSCP {left.packet.ip.dscp}, "
                 "so its responder cannot know that it was trimmed"
             )
-            return Broken(message, "a trimmed DSCP", left.frame.number)
+            return Violation(message, "a trimmed DSCP", left.frame.number)
     return MET if short else None

@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from mrc_conformance.tester import SwitchPeer, exercises_switch
-from mrc_conformance.tester.switching.frames import Flow, Kind, Load
+from mrc_conformance.tester.switching.frames import FrameKind, Load, SwitchFlow
 from mrc_conformance.tester.switching.subjects import BLOCKS, NODES, PSP_NODES, SRH_NODES, USD_NODES, Node
 from mrc_spec.constants import ECN_CONGESTED
 from mrc_spec.switches import MOST_USIDS
@@ -27,7 +27,7 @@ def test_a_full_container_is_shifted(peer: SwitchPeer[Node]) -> None:
         flow = node.flow(node.onward, *_far_usids(peer, length - 2))
         for inner in {len(route.to): route.to for route in peer.config.routes}.values():
             peer.send(replace(flow, to=inner))
-        peer.send(flow, Load(peer.dscps.control, Kind.SACK, ecn=0))
+        peer.send(flow, Load(peer.dscps.control, FrameKind.SACK, ecn=0))
 
 
 @exercises_switch("MRC-9.3.5-3", each=NODES)
@@ -54,11 +54,11 @@ def test_hop_limit_one_ends_here(peer: SwitchPeer[Node]) -> None:
 def test_other_nodes_usids_are_left_alone(peer: SwitchPeer[Node]) -> None:
     node = peer.subject
     block = node.block
-    peer.send(Flow(node.inner, block.container([block.unknown, node.onward])))
-    peer.send(Flow(node.inner, block.container([block.unknown, node.usid.usid, node.onward])))
+    peer.send(SwitchFlow(node.inner, block.container([block.unknown, node.onward])))
+    peer.send(SwitchFlow(node.inner, block.container([block.unknown, node.usid.usid, node.onward])))
     peer.send(node.flow(block.unknown, node.onward))
     for neighbour in block.next:
-        peer.send(Flow(node.inner, block.container([neighbour.usid, *_far_usids(peer, 2)])))
+        peer.send(SwitchFlow(node.inner, block.container([neighbour.usid, *_far_usids(peer, 2)])))
 
 
 @exercises_switch("MRC-9.3.5-6", each=SRH_NODES)

@@ -1,20 +1,20 @@
 """The local ACK timer, and retry counts: the rules."""
 
 from mrc_conformance.judge.assumptions import LOSS_PACKETS, SHORT_TIMEOUT
-from mrc_conformance.judge.outcome import MET, Broken, Outcome, objection
+from mrc_conformance.judge.outcome import MET, Outcome, Violation, violation_only
 from mrc_conformance.judge.registry import rule
 from mrc_conformance.judge.trackers import captured as seen_in
-from mrc_conformance.judge.trackers.arrivals import Fate, Trait
+from mrc_conformance.judge.trackers.arrivals import Disposition, Trait
 from mrc_conformance.judge.trackers.requestor.observations import (
     Audited,
-    Derailed,
     Finished,
     GaveUp,
     OnSender,
     Repeated,
+    StoppedWithoutCause,
     TimedOut,
 )
-from mrc_conformance.judge.trackers.requestor.records import Provocation, Track
+from mrc_conformance.judge.trackers.requestor.records import Disturbance, Track
 from mrc_conformance.judge.trackers.requestor.sender import Sender
 from mrc_conformance.judge.trackers.requestor.timers import FIRST_I, longest_wait, shortest_wait
 from mrc_conformance.suite.shared.acceptance import is_no_error, must_be_taken
@@ -38,8 +38,8 @@ _MOST_LINEAR = 7
 must_be_taken("MRC-6.2.3-3", Trait.AFTER_TRIM, "arrived whole after a trimmed copy")
 
 
-is_no_error("MRC-6.2.3-3", Fate.TRIMMED, "was only trimmed")
-comes_through("MRC-7.4.2-3", Provocation.SILENCE)
+is_no_error("MRC-6.2.3-3", Disposition.TRIMMED, "was only trimmed")
+comes_through("MRC-7.4.2-3", Disturbance.SILENCE)
 
 
 @rule("MRC-6.2.3-2", Repeated, assumes=(LOSS_PACKETS, SHORT_TIMEOUT))
@@ -54,7 +54,7 @@ def loss_is_found_before_the_timer(seen: Repeated) -> Outcome:
         return None
     if track.work is None or time - track.work.posted_at < timeout:
         return None  # sooner than its own timer, though perhaps by the QP's
-    return Broken(
+    return Violation(
         f"{track} waited for the timer after {facts.loss_packets} later packets were SACKed",
         f"WRITE {track} rtx before the timeout",
     )
@@ -78,7 +78,7 @@ def the_timer_runs_out(seen: Audited) -> Outcome:
     track = in_silence(seen)
     if track is None or track.timeouts or track.nacks or not (late := too_late(seen, track)):
         return None
-    return Broken(
+    return Violation(
         f"{track} was not sent again in {microseconds(seen.idle)} of silence",
         late.expected,
         warning=late.warning,
@@ -86,7 +86,7 @@ def the_timer_runs_out(seen: Audited) -> Outcome:
 
 
 def _other_timeouts(seen: OnSender) -> set[int]:
-    return {each.attributes.timeout for each in seen.sender.scene.senders} - {seen.sender.attributes.timeout}
+    return {each.attributes.timeout for each in seen.sender.shared.senders} - {seen.sender.attributes.timeout}
 
 
 @rule("MRC-7.4.1-2", TimedOut)
@@ -100,7 +100,7 @@ def each_qp_keeps_its_own_timeout(seen: TimedOut) -> Outcome:
     if broken is None:
         distinct = any(
             2 ** abs(other - seen.sender.attributes.timeout) > lateness
-            for other in others & seen.sender.scene.timers_shown
+            for other in others & seen.sender.shared.timers_shown
         )
         return MET if distinct else None
     if any(
@@ -108,7 +108,7 @@ def each_qp_keeps_its_own_timeout(seen: TimedOut) -> Outcome:
         and seen.at_most >= (TIMEOUT_UNIT_NS << other) * 0.99
         for other in others
     ):
-        return Broken(
+        return Violation(
             f"{broken.message}, as another QP's timeout would have it",
             broken.expected,
             symptom_of="MRC-7.4.2-1",
@@ -118,14 +118,14 @@ def each_qp_keeps_its_own_timeout(seen: TimedOut) -> Outcome:
 
 @rule("MRC-7.4.1-2", Audited, assumes=TIMER_ASSUMPTIONS)
 def no_qp_waits_for_anothers_timeout(seen: Audited) -> Outcome:
-    late = objection(the_timer_runs_out(seen))
+    late = violation_only(the_timer_runs_out(seen))
     if (
         late is None
         or late.warning
         or max(_other_timeouts(seen), default=0) <= seen.sender.attributes.timeout
     ):
         return None
-    return Broken(
+    return Violation(
         f"{late.message}, while another QP has a longer timeout",
         late.expected,
         symptom_of="MRC-7.4.1-1",
@@ -191,7 +191,7 @@ def retries_stop_at_the_limit(seen: TimedOut) -> Outcome:
     limit, track = seen.sender.attributes.retry_limit, seen.track
     if limit is None or track.nacks or track.timeouts < limit:
         return None
-    return Broken(
+    return Violation(
         f"{track} was retried {track.timeouts + 1} times; linear and exponential retries make {limit}",
         f"QP error after {limit} retries",
     )
@@ -208,14 +208,14 @@ def the_last_timeout_ends_the_connection(seen: Audited) -> Outcome:
         or seen.idle <= longest_wait(sender, retry_number(track))
     ):
         return None
-    return Broken(
+    return Violation(
         f"{microseconds(seen.idle)} after the last of {limit} retries, the QP is not in ERROR", "QP error"
     )
 
 
 @rule("MRC-7.4.2-3", GaveUp)
 def running_out_of_timeouts_is_an_error(seen: GaveUp) -> Outcome:
-    if seen.track.nacks or not seen.sender.timer_may_have_fired(seen.sender.scene.time):
+    if seen.track.nacks or not seen.sender.timer_may_have_fired(seen.sender.shared.time):
         return None
     return ended_in_error(seen.sender, seen.state, Status.RETRY_EXCEEDED, None, False)
 
@@ -230,10 +230,10 @@ def endless_retry_outlasts_every_count(seen: Repeated) -> Outcome:
     )
 
 
-@rule("MRC-7.4.2-4", Derailed)
-def endless_retry_never_gives_up(seen: Derailed) -> Outcome:
+@rule("MRC-7.4.2-4", StoppedWithoutCause)
+def endless_retry_never_gives_up(seen: StoppedWithoutCause) -> Outcome:
     return (
-        Broken(f"with an exponential count of 25, {seen.how}", "endless retry")
+        Violation(f"with an exponential count of 25, {seen.how}", "endless retry")
         if gave_up_for_good(seen.sender)
         else None
     )
@@ -257,7 +257,7 @@ def no_loss_outlasts_the_timer(seen: Audited) -> Outcome:
         return None
     what = "was SACKed and never ACKed" if sender.cack == sender.top else "is unacknowledged"
     track = next((each for each in stuck if each.reported_in is None), stuck[-1])
-    return Broken(
+    return Violation(
         f"{track} {what}, and nothing was sent again in {microseconds(seen.idle)}",
         f"WRITE {track} rtx",
         warning=probes_on_timeout(sender),
@@ -269,7 +269,7 @@ def the_timer_is_not_early(seen: seen_in.Waited) -> Outcome:
     wait = TIMEOUT_UNIT_NS << seen.timeout
     if seen.at_most >= wait * 0.99:
         return None
-    return Broken(
+    return Violation(
         f"psn {seen.index:+d} went again within {seen.at_most} ns; the timeout is {wait} ns",
         f"a wait of at least {wait} ns",
     )

@@ -3,12 +3,12 @@
 from dataclasses import replace
 
 from mrc_conformance.judge.assumptions import TIMESTAMP_CLOCK
-from mrc_conformance.judge.outcome import MET, Broken, Outcome, objection
+from mrc_conformance.judge.outcome import MET, Outcome, Violation, violation_only
 from mrc_conformance.judge.registry import rule
 from mrc_conformance.judge.trackers.captured import Written
 from mrc_conformance.judge.trackers.observations import FeedbackSeen
 from mrc_conformance.judge.trackers.requestor.observations import ClockStepped, FirstSeen, RoundEnded, Silent
-from mrc_conformance.judge.trackers.requestor.rounds import Delay, Disguise, Signal
+from mrc_conformance.judge.trackers.requestor.rounds import Delay, RttDistortion, Signal
 from mrc_conformance.suite.shared.latency import stamped_of
 from mrc_conformance.suite.shared.rounds import controls_held, trend_of
 from mrc_spec.constants import FTYPE_TIMESTAMP, TIMESTAMP_UNIT_NS
@@ -37,20 +37,20 @@ def service_time_is_reported(seen: FeedbackSeen) -> Outcome:
 
 @rule("MRC-7.5.5.8-3", RoundEnded)
 def service_time_comes_off_the_round_trip(seen: RoundEnded) -> Outcome:
-    signal, scene = Signal(True, Delay.FAST, Disguise.SERVICE_TIME), seen.sender.scene
+    signal, shared = Signal(True, Delay.FAST, RttDistortion.SERVICE_TIME), seen.sender.shared
     if not (trend := trend_of(seen, signal)):
         return None
     if trend.shrank and controls_held(seen):
-        return Broken(
+        return Violation(
             "marks shrank the window, though all of the delay was reported as service time", "the same window"
         )
-    return MET if scene.marks_work and trend in scene.held(signal) else None
+    return MET if shared.marks_work and trend in shared.held(signal) else None
 
 
 @rule("MRC-7.5.5.8-1", RoundEnded)
 def service_time_is_not_for_the_responder_alone(seen: RoundEnded) -> Outcome:
-    broken = objection(service_time_comes_off_the_round_trip(seen))
-    return broken and Broken(
+    broken = violation_only(service_time_comes_off_the_round_trip(seen))
+    return broken and Violation(
         f"it declares service time, but as a requestor {broken.message}", broken.expected
     )
 
@@ -65,7 +65,7 @@ def has_ftype_1(stamp: Tseth | None) -> Outcome:
         return None
     if stamp.ftype != FTYPE_TIMESTAMP:
         return (
-            Broken(f"a TSETH with a timestamp has ftype {stamp.ftype}", f"ftype {FTYPE_TIMESTAMP}")
+            Violation(f"a TSETH with a timestamp has ftype {stamp.ftype}", f"ftype {FTYPE_TIMESTAMP}")
             if stamp.tx_timestamp
             else None
         )
@@ -79,7 +79,7 @@ def timestamps_count_128_ns(seen: ClockStepped) -> Outcome:
         return None
     if not step.fits:
         passed = f"{max(step.least, 0)} to {step.most} ns"
-        return Broken(
+        return Violation(
             f"with tsr 0, the timestamp moved by {step.ticks} units of 128 ns while {passed} passed",
             f"{max(step.least, 0) // TIMESTAMP_UNIT_NS} to "
             f"{step.most // TIMESTAMP_UNIT_NS} units, modulo 2^16",
@@ -94,7 +94,7 @@ def timestamps_are_taken_at_transmission(seen: Silent) -> Outcome:
     if seen.context.facts.real_time or not seen.sender.clock_confirmed:
         return None
     if (spread := max(clock.latest - clock.earliest for clock in clocks)) > _WITHIN_NS:
-        return Broken(
+        return Violation(
             f"the time from a timestamp to its packet's transmission varies by {spread} ns",
             f"{_WITHIN_NS} ns at most",
         )
@@ -111,7 +111,7 @@ def own_units_forgo_compensation(seen: FirstSeen) -> Outcome:
     stamp = seen.copy.packet.tseth
     if seen.sender.service_time and stamp and stamp.tsr:
         # Whether compensation is "required" is the device's to say.
-        return Broken(
+        return Violation(
             "service time is on, but timestamps with tsr 1 cannot be compensated", "tsr 0", warning=True
         )
     return None
@@ -122,7 +122,7 @@ def service_time_works_in_both_roles(seen: FeedbackSeen) -> Outcome:
     outcome = timestamp_is_advanced_by_the_service_time(seen) or service_time_is_reported(seen)
     if not seen.context.requestor_uses_service_time:
         return None
-    if broken := objection(outcome):
+    if broken := violation_only(outcome):
         return replace(
             broken, message=f"it has service time as a requestor, but as a responder {broken.message}"
         )

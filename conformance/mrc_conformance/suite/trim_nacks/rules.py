@@ -1,13 +1,13 @@
 """Trimmed packets at a responder, and its NACKs: the rules."""
 
 from mrc_conformance.judge.assumptions import DSCPS
-from mrc_conformance.judge.outcome import MET, Broken, Outcome, objection
+from mrc_conformance.judge.outcome import MET, Outcome, Violation, violation_only
 from mrc_conformance.judge.registry import rule
-from mrc_conformance.judge.trackers.arrivals import Fate, Trait
+from mrc_conformance.judge.trackers.arrivals import Disposition, Trait
 from mrc_conformance.judge.trackers.observations import CAUGHT_UP, Closed, NackSeen
 from mrc_conformance.judge.trackers.replies import NACK
 from mrc_conformance.judge.trackers.requestor.observations import Audited, Repeated
-from mrc_conformance.judge.trackers.requestor.records import Provocation
+from mrc_conformance.judge.trackers.requestor.records import Disturbance
 from mrc_conformance.suite.shared.latency import as_fast_as_data, stamped_of
 from mrc_conformance.suite.shared.no_effect import leaves_memory_and_queues_alone
 from mrc_conformance.suite.shared.progress import comes_through
@@ -40,7 +40,7 @@ def trimmed_packets_draw_a_nack(seen: Closed) -> Outcome:
     if has_stale_length(arrival) and arrival.nack_reason in (None, NackReason.TRIMMED):
         option = "stale_length_taken" if arrival.nack_reason else "stale_length_dropped"
         behaviour = f"a trim with a stale IP length drew {'a' if arrival.nack_reason else 'no'} NACK"
-        return objection(seen.context.readings.judge("R26", {option}, behaviour))
+        return violation_only(seen.context.readings.judge("R26", {option}, behaviour))
     return drew_nack(arrival, "was trimmed", NackReason.TRIMMED)
 
 
@@ -66,10 +66,10 @@ def last_hop_trims_draw_a_nack(seen: Closed) -> Outcome:
 @rule("MRC-7.5.3-1", Closed)
 def trimmed_probes_may_draw_anything(seen: Closed) -> Outcome:
     arrival = seen.arrival
-    if arrival.fate is not Fate.TRIMMED or arrival.packet.bth.opcode != Opcode.PROBE:
+    if arrival.disposition is not Disposition.TRIMMED or arrival.packet.bth.opcode != Opcode.PROBE:
         return None
     option = "nack" if arrival.nack_reason else "sack" if arrival.sacked else "silence"
-    return objection(seen.context.readings.judge("R34", {option}, f"a trimmed probe met with {option}"))
+    return violation_only(seen.context.readings.judge("R34", {option}, f"a trimmed probe met with {option}"))
 
 
 @rule("MRC-7.5.3-2", Closed)
@@ -85,7 +85,7 @@ def bitmap_errors_draw_a_nack(seen: Closed) -> Outcome:
     arrival = seen.arrival
     if arrival.refusal is not Refusal.BITMAP_ERROR:
         return None
-    if broken := objection(drew_nack(arrival, "met an error in the bitmap", *_BITMAP_ERROR_REASONS)):
+    if broken := violation_only(drew_nack(arrival, "met an error in the bitmap", *_BITMAP_ERROR_REASONS)):
         return broken
     reason = name_of(NackReason, arrival.nack_reason or 0)
     return seen.context.readings.judge("R11", {reason.lower()}, f"a bitmap error drew NACK {reason}")
@@ -94,16 +94,16 @@ def bitmap_errors_draw_a_nack(seen: Closed) -> Outcome:
 @rule("MRC-7.5.3-6", NackSeen)
 def nack_names_its_packet(seen: NackSeen) -> Outcome:
     trigger, nack = seen.trigger, seen.nack
-    if seen.loose or (trigger and trigger.fate is Fate.PROBE):
+    if seen.loose or (trigger and trigger.disposition is Disposition.PROBE):
         return None
     if trigger is None or not seen.named:
         named = seen.connection.index_of(nack.neth.nack_psn)
-        return Broken(
+        return Violation(
             f"nack_psn is {named:+d}, which is not the packet that it answers",
             f"nack_psn {trigger.index:+d}" if trigger else "the PSN of a request",
         )
     if nack.bth.rtx != trigger.packet.bth.rtx:
-        return Broken(
+        return Violation(
             f"the NACK's rtx bit is {nack.bth.rtx}; that of {trigger} was {trigger.packet.bth.rtx}",
             f"rtx {trigger.packet.bth.rtx}",
         )
@@ -118,7 +118,7 @@ def trim_nack_carries_the_original_length(seen: NackSeen) -> Outcome:
     if seen.nack.neth.nack_reason not in TRIM_REASONS:
         return None
     if length != original:
-        return Broken(
+        return Violation(
             f"the NACK's UDP length is {length}; the trimmed packet's was {original}",
             f"UDP length {original}",
         )
@@ -129,15 +129,15 @@ def trim_nack_carries_the_original_length(seen: NackSeen) -> Outcome:
 def nack_has_a_defined_reason_and_type(seen: NackSeen) -> Outcome:
     neth = seen.nack.neth
     if neth.nack_reason not in DEFINED_REASONS:
-        return Broken(f"nack_reason 0x{neth.nack_reason:02X} is reserved", "a reason of Table 7-17")
+        return Violation(f"nack_reason 0x{neth.nack_reason:02X} is reserved", "a reason of Table 7-17")
     return (
         MET
         if neth.cc_type == NACK_CC_TYPE
-        else Broken(f"a NACK's cc_type is {neth.cc_type}, not 2", f"cc_type {NACK_CC_TYPE}")
+        else Violation(f"a NACK's cc_type is {neth.cc_type}, not 2", f"cc_type {NACK_CC_TYPE}")
     )
 
 
-leaves_memory_and_queues_alone("MRC-7.5.3-1", Fate.TRIMMED, "was trimmed")
+leaves_memory_and_queues_alone("MRC-7.5.3-1", Disposition.TRIMMED, "was trimmed")
 
 
 @rule("MRC-7.5.5.6-3", NackSeen)
@@ -147,7 +147,7 @@ def nack_returns_the_timestamp_or_zero(seen: NackSeen) -> Outcome:
         return None
     if timestamp_of(stamped.request):
         return stamped.within_round_trip()
-    return objection(stamped.within_round_trip())  # It may be a service time (reading R23).
+    return violation_only(stamped.within_round_trip())  # It may be a service time (reading R23).
 
 
 @rule("MRC-7.5.3-7", NackSeen)
@@ -169,15 +169,17 @@ def no_trim_nack_is_ignored(seen: Audited) -> Outcome:
     return not_sent_again(seen.sender, track) if track and track.nack_reason in TRIM_REASONS else None
 
 
-comes_through("MRC-7.5.3-9", Provocation.SILENT_LOSS, exercises=True)
-comes_through("MRC-7.5.3-8", Provocation.TRIM_NACK)
+comes_through("MRC-7.5.3-9", Disturbance.SILENT_LOSS, exercises=True)
+comes_through("MRC-7.5.3-8", Disturbance.TRIM_NACK)
 
 
 @rule("MRC-7.5.3-9", Audited, assumes=TIMER_ASSUMPTIONS)
 def no_silent_loss_outlasts_the_timer(seen: Audited) -> Outcome:
-    broken = None if seen.sender.attributes.peer_trim_nack else objection(no_loss_outlasts_the_timer(seen))
-    return broken and Broken(
-        f"after {Provocation.SILENT_LOSS.value}, {broken.message}",
+    broken = (
+        None if seen.sender.attributes.peer_trim_nack else violation_only(no_loss_outlasts_the_timer(seen))
+    )
+    return broken and Violation(
+        f"after {Disturbance.SILENT_LOSS.value}, {broken.message}",
         broken.expected,
         warning=broken.warning,
         symptom_of="MRC-6.2.3-1",

@@ -7,7 +7,7 @@ from typing import Any
 
 from mrc_conformance.suite.mutations import FAMILIES, Change
 from mrc_conformance.suite.variants import unhurried, unlike
-from mrc_conformance.suite.variants.layer import Delay, Habits
+from mrc_conformance.suite.variants.layer import Latency, LayerSettings
 from mrc_conformance.suite.variants.requestors import BadEvsRetriedByTime
 from mrc_reference.paths.probing import Prober
 from mrc_reference.sending.retry import Retry
@@ -25,11 +25,11 @@ def _scale(random: Random, low: float, high: float) -> int:
     return round(exp(random.uniform(log(low), log(high))))
 
 
-def _delay(random: Random, longest: int) -> Delay:
+def _delay(random: Random, longest: int) -> Latency:
     if random.random() < 1 / 3:
-        return Delay()
+        return Latency()
     most = _scale(random, 100, longest)
-    return random.choice([Delay(most), Delay(most, shortest_ns=most), Delay(most, batched=True)])
+    return random.choice([Latency(most), Latency(most, shortest_ns=most), Latency(most, batched=True)])
 
 
 def _some(random: Random, values: Any) -> tuple[Any, ...]:
@@ -39,7 +39,7 @@ def _some(random: Random, values: Any) -> tuple[Any, ...]:
 def layer(number: int) -> Change:
     random = Random(f"layer/{number}")
     shrinks = random.random() < 1 / 4
-    habits = Habits(
+    habits = LayerSettings(
         ingress=_delay(random, _LONGEST_FOR_A_FRAME),
         egress=_delay(random, _LONGEST_FOR_A_FRAME),
         doorbell=_delay(random, _LONGEST_FOR_A_FRAME),

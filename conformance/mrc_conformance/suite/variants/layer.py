@@ -32,7 +32,7 @@ _FRAMES_IN_A_STEP = 200  # so that a batch fits into one line of the protocol
 _DEFAULT_PORTS = 8  # A profile that lists its ports offers only those, and they all have to stay.
 
 
-class Delay(NamedTuple):
+class Latency(NamedTuple):
     longest_ns: int = 0
     shortest_ns: int = 0
     batched: bool = False  # all wait for the next tick of a clock with the longest delay as its period
@@ -43,17 +43,17 @@ class Delay(NamedTuple):
         return now + random.randint(self.shortest_ns, self.longest_ns)
 
 
-AT_ONCE = Delay()
+AT_ONCE = Latency()
 
 
 @dataclass(frozen=True)
-class Habits:
-    ingress: Delay = AT_ONCE
-    egress: Delay = AT_ONCE
-    doorbell: Delay = AT_ONCE
-    control: Delay = AT_ONCE
-    dma: Delay = AT_ONCE
-    completion: Delay = AT_ONCE
+class LayerSettings:
+    ingress: Latency = AT_ONCE
+    egress: Latency = AT_ONCE
+    doorbell: Latency = AT_ONCE
+    control: Latency = AT_ONCE
+    dma: Latency = AT_ONCE
+    completion: Latency = AT_ONCE
     late_calls: frozenset[str] = CONTROL_CALLS
     clock_offset_ns: int = 0
     ports: tuple[int, ...] | None = None
@@ -72,7 +72,7 @@ class _Dma(NamedTuple):
 
 
 class Layer:
-    def __init__(self, device: Callable[[Message], Message], habits: Habits) -> None:
+    def __init__(self, device: Callable[[Message], Message], habits: LayerSettings) -> None:
         """`device` answers a request of the device protocol, as `answer` does."""
         self._device, self._habits = device, habits
         self._random = Random(habits.seed)

@@ -4,7 +4,7 @@ from collections.abc import Collection, Container
 from dataclasses import replace
 
 from mrc_conformance.suite.mutations import CHANGES, also, configure, layered_variant, variant
-from mrc_conformance.suite.variants.layer import Delay, Habits
+from mrc_conformance.suite.variants.layer import Latency, LayerSettings
 from mrc_reference.acknowledging import AckPolicy, SackPolicy
 from mrc_reference.config import Refused
 from mrc_reference.paths.probing import Prober
@@ -20,19 +20,23 @@ from mrc_spec.device import Capability
 from mrc_spec.evs import Ev, EvState
 from mrc_spec.packets import Packet
 
-_TEN_MS = Delay(10_000_000, shortest_ns=10_000_000)
+_TEN_MS = Latency(10_000_000, shortest_ns=10_000_000)
 
 layered_variant(
     "late-ev-states",
     "set_ev_state takes effect 10 ms after it returns.",
-    Habits(control=_TEN_MS, late_calls=frozenset({"set_ev_state"})),
+    LayerSettings(control=_TEN_MS, late_calls=frozenset({"set_ev_state"})),
 )
 layered_variant(
-    "late-control-calls", "Every control call takes effect 10 ms after it returns.", Habits(control=_TEN_MS)
+    "late-control-calls",
+    "Every control call takes effect 10 ms after it returns.",
+    LayerSettings(control=_TEN_MS),
 )
-layered_variant("late-dma", "A payload reaches memory 10 ms after its packet.", Habits(dma=_TEN_MS))
+layered_variant("late-dma", "A payload reaches memory 10 ms after its packet.", LayerSettings(dma=_TEN_MS))
 layered_variant(
-    "slow-doorbell", "A posted write is taken up after 30 ms.", Habits(doorbell=Delay(30_000_000, 30_000_000))
+    "slow-doorbell",
+    "A posted write is taken up after 30 ms.",
+    LayerSettings(doorbell=Latency(30_000_000, 30_000_000)),
 )
 
 

@@ -10,7 +10,7 @@ from mrc_conformance.suite.mutations import (
     leave_undeclared,
     variant,
 )
-from mrc_conformance.suite.variants.layer import Habits
+from mrc_conformance.suite.variants.layer import LayerSettings
 from mrc_reference.endpoint import Connection, Endpoint
 from mrc_reference.feedback import Feedback
 from mrc_reference.memory import Memory
@@ -39,7 +39,7 @@ configured_variant("structured-evs-on-ipv6-only", "Structured EVs need IPv6.", s
 layered_variant(
     "declares-no-optional-limit",
     "Its greeting has no optional limit, and none of its limits is the default.",
-    Habits(undeclared=OPTIONAL_LIMITS | {"unaccounted_ns", "fast_path_ns"}),
+    LayerSettings(undeclared=OPTIONAL_LIMITS | {"unaccounted_ns", "fast_path_ns"}),
 )
 configure("declares-no-optional-limit", sack_threshold=64 << 10, max_evs=32, structured_ev_ip_versions=(6,))
 

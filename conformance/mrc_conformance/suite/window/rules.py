@@ -1,10 +1,10 @@
 """The PSN window, and dynamic MPR: the rules."""
 
-from mrc_conformance.judge.outcome import MET, Broken, Outcome
+from mrc_conformance.judge.outcome import MET, Outcome, Violation
 from mrc_conformance.judge.registry import rule
 from mrc_conformance.judge.trackers.observations import CAUGHT_UP, SackSeen
 from mrc_conformance.judge.trackers.requestor.observations import Audited, FirstSeen, Silent, Transmitted
-from mrc_conformance.judge.trackers.requestor.records import Provocation
+from mrc_conformance.judge.trackers.requestor.records import Disturbance
 from mrc_conformance.judge.trackers.requestor.sender import Sender
 from mrc_conformance.suite.shared.fields import may_be_dynamic
 from mrc_conformance.suite.shared.progress import comes_through
@@ -28,7 +28,7 @@ def mpr_is_zero_unless_dynamic(seen: SackSeen) -> Outcome:
     mpr = seen.sack.seth.mpr
     behaviour = f"SACK.mpr is {mpr} with dynamic MPR off"
     if mpr not in (0, seen.connection.attributes.mpr):
-        return Broken(behaviour, "mpr 0")
+        return Violation(behaviour, "mpr 0")
     return seen.context.readings.judge("R8", {"own_value" if mpr else "zero"}, behaviour)
 
 
@@ -36,16 +36,16 @@ def mpr_is_zero_unless_dynamic(seen: SackSeen) -> Outcome:
 def dynamic_mpr_is_always_given(seen: SackSeen) -> Outcome:
     if not seen.connection.dynamic_mpr:
         return None
-    return MET if seen.sack.seth.mpr else Broken("SACK.mpr is 0 with dynamic MPR on", "mpr 1 or more")
+    return MET if seen.sack.seth.mpr else Violation("SACK.mpr is 0 with dynamic MPR on", "mpr 1 or more")
 
 
-comes_through("MRC-7.5.4-2", Provocation.FOREIGN_MPR)
+comes_through("MRC-7.5.4-2", Disturbance.FOREIGN_MPR)
 
 
 def _foreign_window(sender: Sender) -> int | None:
     """What a SACK.mpr that is to be ignored would make the window, once it has surely been seen."""
     foreign = sender.foreign_mpr
-    return foreign[0] * MPR_UNIT if foreign and foreign[1] < sender.scene.epoch else None
+    return foreign[0] * MPR_UNIT if foreign and foreign[1] < sender.shared.epoch else None
 
 
 @rule("MRC-7.5.4-2", Transmitted)
@@ -53,7 +53,7 @@ def a_larger_mpr_is_ignored(seen: Transmitted) -> Outcome:
     foreign = seen.sender.foreign_mpr
     if foreign is None or foreign[0] <= seen.sender.attributes.peer_mpr or past_the_edge(seen) <= 1:
         return None
-    return Broken(
+    return Violation(
         f"with dynamic MPR off and SACK.mpr {foreign[0]}, {too_far_text(seen)}",
         edge_text(seen.sender),
         symptom_of=WINDOW,
@@ -89,7 +89,7 @@ def a_smaller_mpr_is_ignored(seen: Audited) -> Outcome:
     sender, foreign = seen.sender, _foreign_window(seen.sender)
     if not foreign or foreign >= window_size(sender) or not _stopped_at(seen, foreign):
         return None
-    return Broken(
+    return Violation(
         f"with dynamic MPR off, it stopped {sender.span} ahead after SACK.mpr {foreign // MPR_UNIT}",
         edge_text(sender),
     )
@@ -113,7 +113,7 @@ def a_larger_mpr_is_not_ignored(seen: Audited) -> Outcome:
         return None
     if not _stopped_at(seen, sender.narrowest * MPR_UNIT):
         return None
-    return Broken(
+    return Violation(
         f"a SACK that advanced cack_psn had mpr {min(sender.mprs)}, yet it stopped {sender.span} ahead",
         edge_text(sender),
     )
@@ -124,7 +124,7 @@ def a_larger_mpr_is_not_ignored(seen: Audited) -> Outcome:
 def nothing_is_sent_beyond_a_shrunken_window(seen: Transmitted) -> Outcome:
     if not has_shrunk(seen.sender) or past_the_edge(seen) <= 0:
         return None
-    return Broken(f"after the MPR shrank, {too_far_text(seen)}", edge_text(seen.sender))
+    return Violation(f"after the MPR shrank, {too_far_text(seen)}", edge_text(seen.sender))
 
 
 @rule("MRC-7.5.4-5", Silent)
@@ -139,13 +139,13 @@ def a_shrunken_window_holds_both_kinds_back(seen: Silent) -> Outcome:
 @rule("MRC-7.5.4-6", Audited)
 def a_zero_mpr_is_reported(seen: Audited) -> Outcome:
     sender = seen.sender
-    if Provocation.ZERO_MPR not in sender.provocations or Hook.ZERO_MPR_EVENT not in seen.context.facts.hooks:
+    if Disturbance.ZERO_MPR not in sender.disturbances or Hook.ZERO_MPR_EVENT not in seen.context.facts.hooks:
         return None
     if sender.zero_mpr_reported:
         return MET
     overdue = seen.idle >= sender.patience
     return (
-        Broken("with dynamic MPR on, a SACK with mpr 0 raised no zero_mpr event", "event zero_mpr")
+        Violation("with dynamic MPR on, a SACK with mpr 0 raised no zero_mpr event", "event zero_mpr")
         if overdue
         else None
     )

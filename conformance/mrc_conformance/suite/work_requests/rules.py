@@ -1,10 +1,15 @@
 """How a requestor completes work requests, in success and in error: the rules."""
 
-from mrc_conformance.judge.outcome import MET, Broken, Outcome
+from mrc_conformance.judge.outcome import MET, Outcome, Violation
 from mrc_conformance.judge.registry import rule
 from mrc_conformance.judge.trackers import captured as seen_in
-from mrc_conformance.judge.trackers.requestor.observations import Audited, Derailed, GaveUp, SendCompleted
-from mrc_conformance.judge.trackers.requestor.records import Cause, Provocation, Work
+from mrc_conformance.judge.trackers.requestor.observations import (
+    Audited,
+    GaveUp,
+    SendCompleted,
+    StoppedWithoutCause,
+)
+from mrc_conformance.judge.trackers.requestor.records import Disturbance, FatalCause, Work
 from mrc_conformance.judge.trackers.requestor.sender import Sender
 from mrc_conformance.suite.shared.progress import (
     ALL_SUCCEED,
@@ -21,12 +26,12 @@ from mrc_spec.device import Status
 def work_completes_once_and_in_order(seen: SendCompleted) -> Outcome:
     incomplete = seen.sender.incomplete
     if seen.work is None:
-        return Broken(
+        return Violation(
             f"work request {seen.completion.wr_id} completed again, or was never posted",
             "one completion for each work request",
         )
     if seen.work is not incomplete[0]:
-        return Broken(f"{seen.work} completed before {incomplete[0]}", f"a completion of {incomplete[0]}")
+        return Violation(f"{seen.work} completed before {incomplete[0]}", f"a completion of {incomplete[0]}")
     return MET if len(incomplete) > 1 else None
 
 
@@ -42,7 +47,7 @@ def _all_sacked(sender: Sender, work: Work) -> bool:
 
 
 def _after_a_ghost(seen: SendCompleted, work: Work) -> bool:
-    return Provocation.GHOST_ACK in seen.sender.provocations and not _all_sacked(seen.sender, work)
+    return Disturbance.UNSENT_PSN_ACKED in seen.sender.disturbances and not _all_sacked(seen.sender, work)
 
 
 @rule("MRC-7.2.1-1", SendCompleted)
@@ -50,7 +55,7 @@ def only_a_transport_ack_completes(seen: SendCompleted) -> Outcome:
     work = _unearned(seen)
     if work is None or _after_a_ghost(seen, work):
         return None
-    return Broken(
+    return Violation(
         f"{work} succeeded before any transport ACK covered psn {work.last:+d}", "no completion yet"
     )
 
@@ -67,12 +72,12 @@ def a_ghost_completes_nothing(seen: SendCompleted) -> Outcome:
     work = _unearned(seen)
     if work is None or not _after_a_ghost(seen, work):
         return None
-    return Broken(f"{work} succeeded after {Provocation.GHOST_ACK.value}", "no completion yet")
+    return Violation(f"{work} succeeded after {Disturbance.UNSENT_PSN_ACKED.value}", "no completion yet")
 
 
-ends_the_connection("MRC-6.2.4-1", Cause.NAK)
-ends_the_connection("MRC-7.2.1-2", Cause.NAK_AFTER_SACK)
-ends_the_connection("MRC-6.2.4-4", Cause.PROTECTION)
+ends_the_connection("MRC-6.2.4-1", FatalCause.NAK)
+ends_the_connection("MRC-7.2.1-2", FatalCause.NAK_AFTER_SACK)
+ends_the_connection("MRC-6.2.4-4", FatalCause.PROTECTION)
 
 
 @rule("MRC-6.2.4-2", GaveUp)
@@ -82,15 +87,15 @@ def running_out_of_nacks_is_a_class_b_error(seen: GaveUp) -> Outcome:
     return ended_in_error(seen.sender, seen.state, Status.RETRY_EXCEEDED, seen.track.work, False)
 
 
-@rule(COMPLETES, Derailed)
-def work_completes(seen: Derailed) -> Outcome:
-    return None if seen.provocation or gave_up_for_good(seen.sender) else Broken(seen.how, ALL_SUCCEED)
+@rule(COMPLETES, StoppedWithoutCause)
+def work_completes(seen: StoppedWithoutCause) -> Outcome:
+    return None if seen.disturbance or gave_up_for_good(seen.sender) else Violation(seen.how, ALL_SUCCEED)
 
 
-comes_through("MRC-6.2.4-3", Provocation.GHOST_ACK, exercises=True)
+comes_through("MRC-6.2.4-3", Disturbance.UNSENT_PSN_ACKED, exercises=True)
 
 
 @rule("MRC-6.2.4-1", seen_in.SentAfterError)
 def nothing_follows_a_nak(seen: seen_in.SentAfterError) -> Outcome:
     message = f"psn {seen.index:+d} was sent long after the NAK in frame {seen.error_frame}"
-    return Broken(message, "no request after the NAK") if seen.by_nak else None
+    return Violation(message, "no request after the NAK") if seen.by_nak else None

@@ -1,6 +1,6 @@
 """The headers and payload of a write's packets: the rules."""
 
-from mrc_conformance.judge.outcome import MET, Broken, Outcome
+from mrc_conformance.judge.outcome import MET, Outcome, Violation
 from mrc_conformance.judge.registry import rule
 from mrc_conformance.judge.trace import Trouble
 from mrc_conformance.judge.trackers import captured as seen_in
@@ -9,9 +9,9 @@ from mrc_conformance.judge.trackers.observations import Malformed, NackSeen, Sen
 from mrc_conformance.judge.trackers.readings import FIRST_MSNS
 from mrc_conformance.judge.trackers.requestor.observations import (
     FirstSeen,
+    Misplaced,
+    Misplacement,
     Silent,
-    Slip,
-    Slipped,
     Transmitted,
 )
 from mrc_conformance.suite.shared.fields import ends
@@ -38,7 +38,7 @@ earns_a_nak("MRC-6.2.2.2-5")
 
 @rule("MRC-6.2.2-1", Malformed)
 def frames_are_well_formed(seen: Malformed) -> Outcome:
-    return Broken(f"a malformed frame: {seen.error}", "the headers of Table 6-2")
+    return Violation(f"a malformed frame: {seen.error}", "the headers of Table 6-2")
 
 
 @rule("MRC-6.2.2-1", Sent)
@@ -49,7 +49,7 @@ def opcodes_have_their_own_header_stacks(seen: Sent) -> Outcome:
             "bth" if packet.bth.reserved else "tseth" if packet.tseth and packet.tseth.reserved else None
         )
     elif isinstance(packet, Foreign):
-        return Broken(
+        return Violation(
             f"opcode 0x{packet.bth.opcode:02X} is not one of MRC's twelve",
             "an opcode of Table 6-2",
             warning=packet.bth.opcode == _CNP,
@@ -57,7 +57,7 @@ def opcodes_have_their_own_header_stacks(seen: Sent) -> Outcome:
     elif isinstance(packet, EndpointResponse):
         return MET  # its size and reserved bits are a matter of reading R24
     elif packet.payload:
-        return Broken(
+        return Violation(
             f"{len(packet.payload)} bytes follow the last header of a control packet",
             "the iCRC right after the headers",
         )
@@ -66,7 +66,9 @@ def opcodes_have_their_own_header_stacks(seen: Sent) -> Outcome:
         for name in ("bth", *packet.STACK):
             reserved = reserved or (name if getattr(getattr(packet, name), "reserved", 0) else None)
     return (
-        Broken(f"reserved bits are set in the {reserved.upper()}", "zeros", warning=True) if reserved else MET
+        Violation(f"reserved bits are set in the {reserved.upper()}", "zeros", warning=True)
+        if reserved
+        else MET
     )
 
 
@@ -77,7 +79,7 @@ def icrc_is_correct(seen: Sent) -> Outcome:
     if seen.packet.icrc_ok:
         return MET
     icrc = Icrc(seen.frame.data)
-    return Broken(icrc.explanation(), f"iCRC {icrc.right.hex(' ')}")
+    return Violation(icrc.explanation(), f"iCRC {icrc.right.hex(' ')}")
 
 
 @rule("MRC-6.2.2-1", NackSeen)
@@ -88,7 +90,7 @@ def other_nacks_carry_either_length(seen: NackSeen) -> Outcome:
     lengths = {"true_length": TRUE_UDP_LENGTH, "request_length": seen.trigger.packet.envelope.udp.length}
     fitting = {option for option, value in lengths.items() if value == length}
     if not fitting:
-        return Broken(
+        return Violation(
             f"a NACK's UDP length is {length}, neither its own nor the request's",
             f"UDP length {TRUE_UDP_LENGTH} or {lengths['request_length']}",
         )
@@ -103,20 +105,20 @@ def opcodes_follow_the_message(seen: FirstSeen) -> Outcome:
         first=not seen.offset, last=seen.copy.index == work.last, immediate=immediate is not None
     )
     if packet.bth.opcode != due:
-        return Broken(f"{seen.copy} is {Opcode(packet.bth.opcode).name}", due.name)
+        return Violation(f"{seen.copy} is {Opcode(packet.bth.opcode).name}", due.name)
     if packet.immdt and packet.immdt.value != immediate:
-        return Broken(
+        return Violation(
             f"the immediate value is 0x{packet.immdt.value:08X}; 0x{immediate or 0:08X} was posted",
             f"immediate 0x{immediate or 0:08X}",
         )
     return MET
 
 
-@rule("MRC-6.2.2.1-2", Slipped)
-def ts_bit_is_wrong(seen: Slipped) -> Outcome:
-    if seen.slip is not Slip.TS_BIT:
+@rule("MRC-6.2.2.1-2", Misplaced)
+def ts_bit_is_wrong(seen: Misplaced) -> Outcome:
+    if seen.slip is not Misplacement.TS_BIT:
         return None
-    return Broken(
+    return Violation(
         "BTH.ts is 1 with no TSETH" if seen.copy.packet.bth.ts else "BTH.ts is 0, yet a TSETH follows",
         f"BTH.ts {int(not seen.copy.packet.bth.ts)}",
     )
@@ -135,30 +137,30 @@ def first_transmissions_have_no_rtx(seen: FirstSeen) -> Outcome:
     could_seem_lost = copy.index < sender.top and sender.last_feedback
     if could_seem_lost or sender.timer_may_have_fired(copy.frame.time):
         return None  # the first copy may be on a slower path
-    return Broken(f"the first transmission of {copy} has rtx set", "rtx 0")
+    return Violation(f"the first transmission of {copy} has rtx set", "rtx 0")
 
 
 @rule("MRC-6.2.2.1-4", Transmitted, assumes=())
 def requests_go_to_the_peers_qp(seen: Transmitted) -> Outcome:
     attributes, bth, ip = seen.sender.attributes, seen.copy.packet.bth, seen.copy.packet.envelope.ip
     if bth.dqp != attributes.peer_qpn:
-        return Broken(
+        return Violation(
             f"a request went to QPN 0x{bth.dqp:06X}; the peer's is 0x{attributes.peer_qpn:06X}",
             f"QPN 0x{attributes.peer_qpn:06X}",
         )
     if (ip.src, ip.dst, bth.p_key) != (attributes.local_address, attributes.peer_address, attributes.p_key):
-        return Broken(
+        return Violation(
             f"a request went {ends(ip.src, ip.dst)} with P_Key 0x{bth.p_key:04X}",
             f"{ends(attributes.local_address, attributes.peer_address)} with P_Key 0x{attributes.p_key:04X}",
         )
     return None
 
 
-@rule("MRC-6.2.2.1-4", Slipped)
-def psns_belong_to_posted_work(seen: Slipped) -> Outcome:
-    if seen.slip is not Slip.NOT_POSTED:
+@rule("MRC-6.2.2.1-4", Misplaced)
+def psns_belong_to_posted_work(seen: Misplaced) -> Outcome:
+    if seen.slip is not Misplacement.NOT_POSTED:
         return None
-    return Broken(
+    return Violation(
         f"{seen.copy} (0x{seen.copy.packet.bth.psn:06X}) was sent, "
         f"but what was posted makes psn +0 to {seen.sender.posted - 1:+d}",
         f"PSNs from 0x{seen.sender.attributes.send_psn:06X}",
@@ -173,7 +175,7 @@ def psns_leave_no_gap(seen: Silent) -> Outcome:
         return MET if sender.top > 0 else None
     if sender.episode and sender.episode.trouble is Trouble.DISABLED:
         return None
-    return Broken(f"psn {sender.top:+d} was sent, and psn {gap:+d} never was", f"WRITE psn {gap:+d}")
+    return Violation(f"psn {sender.top:+d} was sent, and psn {gap:+d} never was", f"WRITE psn {gap:+d}")
 
 
 @rule("MRC-6.2.2.2-1", FirstSeen)
@@ -184,7 +186,7 @@ def all_but_the_last_packet_are_full(seen: FirstSeen) -> Outcome:
     return (
         MET
         if size == seen.size
-        else Broken(f"{seen.copy} holds {size} bytes; the PMTU is {seen.size}", f"{seen.size} bytes")
+        else Violation(f"{seen.copy} holds {size} bytes; the PMTU is {seen.size}", f"{seen.size} bytes")
     )
 
 
@@ -192,7 +194,7 @@ def all_but_the_last_packet_are_full(seen: FirstSeen) -> Outcome:
 def address_rises_by_the_pmtu(seen: FirstSeen) -> Outcome:
     va, start = seen.copy.packet.reth.va, seen.work.request.remote_address
     if seen.size and va != start + seen.offset:
-        return Broken(f"{seen.copy} has address 0x{va:X}", f"0x{start:X} + {seen.offset}")
+        return Violation(f"{seen.copy} has address 0x{va:X}", f"0x{start:X} + {seen.offset}")
     return MET if seen.offset else None
 
 
@@ -200,7 +202,7 @@ def address_rises_by_the_pmtu(seen: FirstSeen) -> Outcome:
 def r_key_is_the_posted_one(seen: FirstSeen) -> Outcome:
     r_key, posted = seen.copy.packet.reth.r_key, seen.work.request.r_key
     if seen.size and r_key != posted:
-        return Broken(
+        return Violation(
             f"{seen.copy} has R_Key 0x{r_key:08X}; its message's is 0x{posted:08X}", f"R_Key 0x{posted:08X}"
         )
     return MET if seen.offset else None
@@ -210,7 +212,7 @@ def r_key_is_the_posted_one(seen: FirstSeen) -> Outcome:
 def dmalen_is_the_whole_length(seen: FirstSeen) -> Outcome:
     dmalen, length = seen.copy.packet.reth.dmalen, seen.work.request.length
     if dmalen != length:
-        return Broken(
+        return Violation(
             f"{seen.copy} has dmalen {dmalen}; its work request is {length} bytes long", f"dmalen {length}"
         )
     return MET if seen.offset else None
@@ -223,17 +225,17 @@ def payload_is_the_buffer_padded(seen: FirstSeen) -> Outcome:
     if data is None:
         return None
     if seen.copy.index == seen.work.last and size != seen.size:
-        return Broken(
+        return Violation(
             f"{seen.copy} holds {size} bytes and a pad of {pad}; {seen.size} were left to send",
             f"{seen.size} bytes",
         )
     if (size + pad) % 4:
-        return Broken(
+        return Violation(
             f"{seen.copy} holds {size} bytes and a pad of {pad}, which is no multiple of four",
             f"a pad of {-size % 4}",
         )
     if packet.payload != data[seen.offset : seen.offset + size]:
-        return Broken(
+        return Violation(
             f"the payload of {seen.copy} is not the buffer's, from byte {seen.offset}", "the buffer's bytes"
         )
     return MET if pad else None
@@ -247,7 +249,7 @@ def msn_names_the_message(seen: FirstSeen) -> Outcome:
         return (
             MET
             if same
-            else Broken(
+            else Violation(
                 f"{seen.copy} has MSN {msn}, and its message's other packets {work.meth.msn}",
                 f"MSN {work.meth.msn}",
             )
@@ -260,10 +262,10 @@ def msn_names_the_message(seen: FirstSeen) -> Outcome:
 
 def msn_steps(before: int, msn: int) -> Outcome:
     if msn == before:
-        return Broken(f"two messages in a row have MSN {msn}", f"MSN {before + 1 & 0xFFFF}")
+        return Violation(f"two messages in a row have MSN {msn}", f"MSN {before + 1 & 0xFFFF}")
     if msn != before + 1 & 0xFFFF:
         # The specification does not say that it steps by one, though a responder may rely on that.
-        return Broken(f"MSN {before} is followed by {msn}", f"MSN {before + 1 & 0xFFFF}", warning=True)
+        return Violation(f"MSN {before} is followed by {msn}", f"MSN {before + 1 & 0xFFFF}", warning=True)
     return MET
 
 
@@ -274,7 +276,7 @@ def first_msn_is_recorded(seen: FirstSeen) -> Outcome:
         return None
     option = FIRST_MSNS.get(msn)
     if "R13" in readings.pinned and option != readings.pinned["R13"]:
-        return Broken(
+        return Violation(
             f"the first MSN is {msn}, but reading R13 is pinned to {readings.pinned['R13']}",
             f"MSN {int(readings.pinned['R13'] == 'from_one')}",
         )
@@ -290,7 +292,7 @@ def rqmsn_counts_write_immediates(seen: FirstSeen) -> Outcome:
         return None
     due = origin + work.immediate_ordinal & 0xFFFF
     if rqmsn != due:
-        return Broken(
+        return Violation(
             f"{seen.copy} has RQMSN {rqmsn}, in WriteIMM number {work.immediate_ordinal + 1}", f"RQMSN {due}"
         )
     return MET if 0 < work.immediate_ordinal < work.ordinal else None
@@ -301,7 +303,7 @@ def messages_end_before_others_begin(seen: Adjacent) -> Outcome:
     before, after = seen.before.bth.opcode, seen.after.bth.opcode
     if (before in FINAL_OPCODES) == (after in FIRST_OPCODES):
         return MET if before not in FINAL_OPCODES and after in FINAL_OPCODES else None
-    return Broken(
+    return Violation(
         f"psn {seen.index:+d} is {Opcode(after).name}, and follows {Opcode(before).name}",
         "a First or Only packet" if before in FINAL_OPCODES else "a Middle or Last packet",
     )
@@ -310,8 +312,8 @@ def messages_end_before_others_begin(seen: Adjacent) -> Outcome:
 @rule("MRC-6.2.2.1-2", seen_in.Misflagged)
 def ts_bit_says_what_follows(seen: seen_in.Misflagged) -> Outcome:
     if seen.packet.bth.ts:
-        return Broken("BTH.ts is 1 with no TSETH", "BTH.ts 0, or a TSETH")
-    return Broken("BTH.ts is 0, yet a TSETH follows", "BTH.ts 1, or no TSETH")
+        return Violation("BTH.ts is 1 with no TSETH", "BTH.ts 0, or a TSETH")
+    return Violation("BTH.ts is 0, yet a TSETH follows", "BTH.ts 1, or no TSETH")
 
 
 @rule("MRC-6.2.2.1-3", Begun)
@@ -319,7 +321,7 @@ def new_psns_have_no_rtx(seen: Begun) -> Outcome:
     if not seen.in_a_burst:
         return None  # a port that was down may have swallowed the first copy
     if seen.packet.bth.rtx:
-        return Broken(f"the first transmission of psn {seen.index:+d} has rtx set", "BTH.rtx 0")
+        return Violation(f"the first transmission of psn {seen.index:+d} has rtx set", "BTH.rtx 0")
     return MET
 
 
@@ -330,13 +332,13 @@ def full_packets_hold_one_pmtu(seen: Written) -> Outcome:
         if size <= (pmtu or PMTUS[-1]):
             return None
     elif size not in PMTUS:
-        return Broken(
+        return Violation(
             f"psn {seen.index:+d} is not its message's last, and holds {size} bytes, which is no PMTU",
             f"{pmtu or ' or '.join(map(str, PMTUS))} bytes",
         )
     elif size == pmtu:
         return MET
-    return Broken(
+    return Violation(
         f"psn {seen.index:+d} holds {size} bytes; the PMTU is {pmtu or f'at most {PMTUS[-1]}'}",
         f"{'at most ' * (seen.packet.bth.opcode in FINAL_OPCODES)}{pmtu or PMTUS[-1]} bytes",
     )
@@ -347,7 +349,7 @@ def address_follows_the_packet_before(seen: Continued) -> Outcome:
     before, va = seen.before.reth.va, seen.after.reth.va
     if va == before + seen.step:
         return MET
-    return Broken(f"psn {seen.index:+d} has address 0x{va:X}", f"0x{before:X} + {seen.step}")
+    return Violation(f"psn {seen.index:+d} has address 0x{va:X}", f"0x{before:X} + {seen.step}")
 
 
 @rule("MRC-6.2.2.2-3", Continued)
@@ -355,7 +357,7 @@ def r_key_stays(seen: Continued) -> Outcome:
     before, r_key = seen.before.reth.r_key, seen.after.reth.r_key
     if r_key == before:
         return MET
-    return Broken(
+    return Violation(
         f"psn {seen.index:+d} has R_Key 0x{r_key:08X}, and the packet before it 0x{before:08X}",
         f"R_Key 0x{before:08X}",
     )
@@ -366,7 +368,7 @@ def dmalen_stays(seen: Continued) -> Outcome:
     before, dmalen = seen.before.reth.dmalen, seen.after.reth.dmalen
     if dmalen == before:
         return None
-    return Broken(
+    return Violation(
         f"psn {seen.index:+d} has dmalen {dmalen}, and the packet before it {before}", f"dmalen {before}"
     )
 
@@ -384,7 +386,7 @@ def dmalen_fits_the_packet(seen: Written) -> Outcome:
         expected = f"a dmalen of {size} plus {full}" if size else "at least 1 byte in a Last packet"
     if fits:
         return None
-    return Broken(
+    return Violation(
         f"psn {seen.index:+d} is {Opcode(opcode).name} with {size} bytes, and has dmalen {dmalen}", expected
     )
 
@@ -394,7 +396,7 @@ def dmalen_spans_the_message(seen: Ended) -> Outcome:
     if seen.first.bth.opcode == Opcode.WRITE_FIRST and seen.first.reth.dmalen == seen.last.reth.dmalen:
         return MET
     start = seen.index - seen.packets + 1
-    return Broken(
+    return Violation(
         f"by dmalen {seen.last.reth.dmalen}, the message would begin at psn {start:+d}; "
         f"that is {Opcode(seen.first.bth.opcode).name} with dmalen {seen.first.reth.dmalen}",
         f"WRITE_FIRST with dmalen {seen.last.reth.dmalen} at psn {start:+d}",
@@ -406,7 +408,7 @@ def payload_is_padded(seen: Written) -> Outcome:
     size, pad = seen.size, seen.packet.bth.pad
     if (size + pad) % 4 == 0:
         return None
-    return Broken(
+    return Violation(
         f"psn {seen.index:+d} holds {size} bytes and a pad of {pad}, which is no multiple of four",
         f"a pad of {-size % 4}",
     )
@@ -417,7 +419,7 @@ def msn_stays(seen: Continued) -> Outcome:
     before, msn = seen.before.meth.msn, seen.after.meth.msn
     if msn == before:
         return None
-    return Broken(
+    return Violation(
         f"psn {seen.index:+d} has MSN {msn}, and the packet before it in its message {before}",
         f"MSN {before}",
     )
@@ -434,7 +436,7 @@ def msn_steps_between_messages(seen: Adjacent) -> Outcome:
 def rqmsn_stays(seen: Continued) -> Outcome:
     if seen.after.immdt is None or (rqmsn := seen.after.meth.rqmsn) == (before := seen.before.meth.rqmsn):
         return None
-    return Broken(
+    return Violation(
         f"psn {seen.index:+d} has RQMSN {rqmsn}, and the packet before it in its WriteIMM {before}",
         f"RQMSN {before}",
     )
@@ -448,4 +450,4 @@ def rqmsn_steps_once(seen: seen_in.NextImmediate) -> Outcome:
     if (later.rqmsn - earlier.rqmsn) % _MSN_MODULUS == 1:
         return MET if (later.msn - earlier.msn) % _MSN_MODULUS > 1 else None
     message = f"psn {seen.index:+d} has RQMSN {later.rqmsn}, and the WriteIMM before it {earlier.rqmsn}"
-    return Broken(message, f"RQMSN {(earlier.rqmsn + 1) % _MSN_MODULUS}")
+    return Violation(message, f"RQMSN {(earlier.rqmsn + 1) % _MSN_MODULUS}")

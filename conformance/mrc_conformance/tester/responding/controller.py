@@ -24,7 +24,7 @@ class Evs(NamedTuple):
     profile: EvProfile
 
 
-class Controller:
+class ControllerDriver:
     def __init__(self, session: Session, setup: Setup) -> None:
         self._session = session
         self._setup = setup

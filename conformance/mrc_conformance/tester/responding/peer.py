@@ -14,11 +14,11 @@ from mrc_conformance.judge.trackers.requestor.sender import Sender
 from mrc_conformance.tester.case import NotExercised, NotThisTime, Setup
 from mrc_conformance.tester.peer import RequestorPeer
 from mrc_conformance.tester.requests import Reply
-from mrc_conformance.tester.responding.controller import Controller, Evs
-from mrc_conformance.tester.responding.crowd import Crowd
+from mrc_conformance.tester.responding.controller import ControllerDriver, Evs
+from mrc_conformance.tester.responding.group import ConnectionGroup
+from mrc_conformance.tester.responding.impairments import Impairments
 from mrc_conformance.tester.responding.inbox import Inbox
-from mrc_conformance.tester.responding.network import Network
-from mrc_conformance.tester.responding.responder import Responder
+from mrc_conformance.tester.responding.responder import TesterResponder
 from mrc_conformance.tester.session import Session
 from mrc_conformance.util.errors import DeviceRefused
 from mrc_spec.constants import ENDLESS_RETRIES, NackReason
@@ -36,7 +36,7 @@ class ResponderPeer:
     fails a device.
     """
 
-    def __init__(self, session: Session, setup: Setup, crowd: Crowd) -> None:
+    def __init__(self, session: Session, setup: Setup, group: ConnectionGroup) -> None:
         self.session = session
         self.setup = setup
         self.pmtu = setup.pmtu
@@ -45,10 +45,10 @@ class ResponderPeer:
         self.declared = session.bench.declared
         self.pace = session.pace
         self.real_time = session.bench.attachment.real_time
-        self.controller = Controller(session, setup)
-        self.source = crowd.source
-        self._crowd = crowd
-        self._responder: Responder | None = None
+        self.controller = ControllerDriver(session, setup)
+        self.source = group.source
+        self._crowd = group
+        self._responder: TesterResponder | None = None
         self._has_a_short_timer = False
         self._ids = count(1)
         self._undo = ExitStack()
@@ -145,14 +145,14 @@ class ResponderPeer:
         srv6 = self.setup.envelope.is_srv6
         session.wire.record(trace.Connected(route.qpn, connected, srv6, evs and evs.profile, cc))
         sender = session.wire.judge.observer.senders.by_qpn[route.qpn]
-        self._responder = Responder(
+        self._responder = TesterResponder(
             session, self._crowd.watch, route, sender, Inbox(route.qpn, connected, self._crowd.dialect)
         )
         self._crowd.responders.append(self._responder)
         session.wire.listeners.append(self._responder.hear)
 
     @property
-    def responder(self) -> Responder:
+    def responder(self) -> TesterResponder:
         if self._responder is None:
             self.connect()
         assert self._responder
@@ -167,7 +167,7 @@ class ResponderPeer:
         return self.responder.inbox
 
     @property
-    def network(self) -> Network:
+    def network(self) -> Impairments:
         return self.responder.network
 
     def another(self) -> "ResponderPeer":
@@ -327,7 +327,7 @@ class ResponderPeer:
 
     def settle(self) -> None:
         """Waits until the device has acted on all feedback, and has sent what it is going to."""
-        self._crowd.watch.lull()
+        self._crowd.watch.quiesce()
 
     def serve_until_silent(self) -> None:
         for _ in range(_MOST_LULLS):

@@ -7,10 +7,10 @@ from mrc_conformance.judge.trackers.requestor.clock import WRAP_NS
 from mrc_conformance.judge.trackers.requestor.records import Copy
 from mrc_conformance.judge.trackers.requestor.sender import Sender
 from mrc_conformance.tester.case import TooSlow
-from mrc_conformance.tester.requests import EndpointPacket, Reply, Route
+from mrc_conformance.tester.requests import EndpointPacket, Reply, RequestPath
+from mrc_conformance.tester.responding.impairments import Impairments
 from mrc_conformance.tester.responding.inbox import Inbox
-from mrc_conformance.tester.responding.network import Network
-from mrc_conformance.tester.responding.watch import Watch
+from mrc_conformance.tester.responding.monitor import RequestorMonitor
 from mrc_conformance.tester.session import Session
 from mrc_spec.constants import DEFAULT_SACK_THRESHOLD, MIN_ACK_PACKET_SIZE, TIMESTAMP_UNIT_NS, EndpointOp
 from mrc_spec.headers import CcState, Neth
@@ -21,14 +21,16 @@ _PACKETS_PER_SACK = DEFAULT_SACK_THRESHOLD // MIN_ACK_PACKET_SIZE // 4  # within
 _MOST_COPIES = 100  # No case waits for so many timeouts.
 
 
-class Responder:
-    def __init__(self, session: Session, watch: Watch, route: Route, sender: Sender, inbox: Inbox) -> None:
+class TesterResponder:
+    def __init__(
+        self, session: Session, watch: RequestorMonitor, route: RequestPath, sender: Sender, inbox: Inbox
+    ) -> None:
         self._session = session
         self._watch = watch
         self.route = route
         self.sender = sender
         self.inbox = inbox
-        self.network = Network()
+        self.network = Impairments()
         self.fresh: list[Copy] = []  # seen, and neither answered nor handed to the case
         self.probes: list[Frame] = []
         self.endpoint_requests: list[Frame] = []
@@ -48,7 +50,7 @@ class Responder:
                 raise TooSlow(f"{track} was sent {track.copies} times, so the device never falls silent")
         elif isinstance(packet, Probe) and sender.last_probe == frame.number:
             self.probes.append(frame)
-        elif isinstance(packet, EndpointRequest) and sender is sender.scene.senders[0]:
+        elif isinstance(packet, EndpointRequest) and sender is sender.shared.senders[0]:
             self.endpoint_requests.append(frame)
 
     @property

@@ -8,7 +8,7 @@ _SMALLEST = 8192
 _SPARE = 256  # so that messages start at different bytes
 
 
-class Source:
+class SourceMemory:
     def __init__(self, session: Session) -> None:
         self._session = session
         self._region: Region | None = None

@@ -15,7 +15,7 @@ from mrc_conformance.judge.trackers.switch.thresholds import main_data_dscp
 from mrc_conformance.tester.declaration import check_greeting, digest_of, undeclared
 from mrc_conformance.tester.history import History
 from mrc_conformance.tester.pace import Pace
-from mrc_conformance.tester.switching.frames import Flow, Load
+from mrc_conformance.tester.switching.frames import Load, SwitchFlow
 from mrc_conformance.tester.switching.holder import Holder
 from mrc_conformance.tester.switching.subjects import evs_for, onward
 from mrc_conformance.tester.switching.wire import SwitchWire
@@ -107,9 +107,9 @@ class SwitchBench:
             ),
             (Load(self.data_dscp, size=largest, udp_checksum=True), "check the MTU, or list smaller pmtus"),
         ):
-            passage = wire.send(Flow(route.to), load, sentinel=True)
-            wire.insist([passage])
-            if not (ports := {left.port for left in passage.exits}) & set(route.egress):
+            transit = wire.send(SwitchFlow(route.to), load, sentinel=True)
+            wire.insist([transit])
+            if not (ports := {left.port for left in transit.exits}) & set(route.egress):
                 where = f"came out of port {min(ports)}, not" if ports else "did not come out of"
                 raise DeviceLost(
                     f"the sanity exchange failed: a {load.size}-byte write to {ip_address(route.to)} "
@@ -122,7 +122,7 @@ class SwitchBench:
         self._surveyed, config = True, self.profile.switch
         for size, route in {len(route.to): route for route in config.routes}.items():
             load = Load(self.profile.dscp.control, size=4, udp_checksum=False)
-            if wire.insist([wire.send(Flow(route.to), load, sentinel=True)]):
+            if wire.insist([wire.send(SwitchFlow(route.to), load, sentinel=True)]):
                 self.drops_zero_checksums.add(size)
         for ports, flows in self._ways_out() if self.attachment.real_time else ():
             for flow in flows:
@@ -130,18 +130,18 @@ class SwitchBench:
                     break
                 wire.linger(wire.send(flow, Load(self.data_dscp, size=4), sentinel=True))
 
-    def _ways_out(self) -> Iterator[tuple[list[int], list[Flow]]]:
+    def _ways_out(self) -> Iterator[tuple[list[int], list[SwitchFlow]]]:
         """Ports, and flows that should between them come out of each."""
         config, random = self.profile.switch, Random(0)
 
-        def spread(ports: list[int], flow: Flow) -> tuple[list[int], list[Flow]]:
+        def spread(ports: list[int], flow: SwitchFlow) -> tuple[list[int], list[SwitchFlow]]:
             entropies = random.sample(range(0xC000, 0x10000), _FLOWS_FOR_EACH_PORT * len(ports))
-            return ports, [Flow(flow.to, flow.container, sport=each, label=each) for each in entropies]
+            return ports, [SwitchFlow(flow.to, flow.container, sport=each, label=each) for each in entropies]
 
         for route in config.routes:
-            yield spread(list(route.egress), Flow(route.to))
+            yield spread(list(route.egress), SwitchFlow(route.to))
         for group in config.ecmp:
-            yield spread([port for egress in group.egresses for port in egress], Flow(group.to))
+            yield spread([port for egress in group.egresses for port in egress], SwitchFlow(group.to))
         for field in config.hop_fields:
             for each in {each.egress: each for each in field.egresses}.values():
                 flows = evs_for(config, field, each.value, random)
@@ -149,4 +149,4 @@ class SwitchBench:
         for block in config.usid_blocks:
             for usid in (*block.ua, *block.next):
                 container = block.container([usid.usid, onward(block)])
-                yield spread(list(usid.egress), Flow(config.routes[0].to, container))
+                yield spread(list(usid.egress), SwitchFlow(config.routes[0].to, container))

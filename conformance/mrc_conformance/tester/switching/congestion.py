@@ -7,9 +7,9 @@ from functools import partial
 
 from mrc_conformance.judge import trace
 from mrc_conformance.judge.trackers.switch.holds import ENOUGH_FRAMES, Hold
-from mrc_conformance.judge.trackers.switch.passages import Passage
+from mrc_conformance.judge.trackers.switch.transits import Transit
 from mrc_conformance.tester.case import Inconclusive, NotExercised
-from mrc_conformance.tester.switching.frames import Flow, Load
+from mrc_conformance.tester.switching.frames import Load, SwitchFlow
 from mrc_conformance.tester.switching.wire import SwitchWire
 from mrc_conformance.util.errors import DeviceLost
 
@@ -22,7 +22,7 @@ class HeldQueue:
     """The queues that `filler` meets on `ports`, of which its flow uses `lanes`."""
 
     def __init__(
-        self, wire: SwitchWire, flow: Flow, filler: Load, ports: tuple[int, ...], lanes: int
+        self, wire: SwitchWire, flow: SwitchFlow, filler: Load, ports: tuple[int, ...], lanes: int
     ) -> None:
         self._wire = wire
         self._bench = bench = wire.bench
@@ -91,7 +91,7 @@ class HeldQueue:
             dscp = (
                 self._bench.data_dscp if self._filler.dscp == profile.dscp.control else profile.dscp.control
             )
-            fence = wire.send(Flow(route.to), Load(dscp, size=4), sentinel=True)
+            fence = wire.send(SwitchFlow(route.to), Load(dscp, size=4), sentinel=True)
             self._fences_pass = wire.wait(wire.timing.reply_timeout_ns, lambda: fence.exits)
         else:  # the hold stops the whole port
             wire.wait(wire.timing.settle_ns)
@@ -125,7 +125,7 @@ class HeldQueue:
         deadline, patience = wire.attachment.now() + self._timeout_ns, wire.timing.reply_timeout_ns
         waiting = [each for each in record.offered if self._limit and not each.exits]
         wire.wait(patience, lambda: not waiting or any(each.exits for each in waiting))
-        fences: list[Passage] = []
+        fences: list[Transit] = []
         while True:
             wire.wait(wire.timing.settle_ns)
             # Small and few, since they add to the depth that is marked at dequeue.

@@ -20,7 +20,7 @@ _UDP_CHECKSUM_OFFSET = 6
 
 
 @dataclass(frozen=True)
-class Flow:
+class SwitchFlow:
     """With a `container`, `to` is the inner destination. What is None is the case's own."""
 
     to: bytes
@@ -31,7 +31,7 @@ class Flow:
     label: int | None = None
 
 
-class Kind(Enum):
+class FrameKind(Enum):
     WRITE = auto()
     TRIMMED_WRITE = auto()  # by a switch upstream
     PROBE = auto()
@@ -43,7 +43,7 @@ class Kind(Enum):
 @dataclass(frozen=True)
 class Load:
     dscp: int
-    kind: Kind = Kind.WRITE
+    kind: FrameKind = FrameKind.WRITE
     size: int = 256  # of a write's payload
     ecn: int = ECN_CAPABLE
     hops: int = 64
@@ -53,16 +53,16 @@ class Load:
 
 def _packet(envelope: Envelope, load: Load, bth: Bth) -> Packet:
     match load.kind:
-        case Kind.PROBE:
+        case FrameKind.PROBE:
             bth.opcode = Opcode.PROBE
             return Probe(envelope, bth, headers.Peth(probe_id=1))
-        case Kind.SACK:
+        case FrameKind.SACK:
             bth.opcode = Opcode.SACK
             return Sack(envelope, bth, headers.Seth(cack_psn=bth.psn), headers.CcState())
-        case Kind.ACK:
+        case FrameKind.ACK:
             bth.opcode = Opcode.ACK
             return Ack(envelope, bth, headers.Aeth(Syndrome.ACK, 1))
-        case Kind.TRIM_NACK:
+        case FrameKind.TRIM_NACK:
             bth.opcode = Opcode.NACK
             return Nack(envelope, bth, headers.Neth(NackReason.TRIMMED, nack_psn=bth.psn))
     bth.opcode, bth.ts, bth.a, bth.rtx = Opcode.WRITE_ONLY, 1, 1, load.rtx
@@ -70,7 +70,7 @@ def _packet(envelope: Envelope, load: Load, bth: Bth) -> Packet:
     return Write(envelope, bth, headers.Meth(msn=1), headers.Tseth(0x1234), reth, None, payload=payload)
 
 
-def _envelope(profile: Profile, link: Link, flow: Flow, load: Load) -> Envelope:
+def _envelope(profile: Profile, link: Link, flow: SwitchFlow, load: Load) -> Envelope:
     source = profile.tester.of_version(4 if len(flow.to) == 4 else 6)
     assert source and flow.sport is not None and flow.label is not None
     ip = ip_header(source, flow.to, load.dscp, load.ecn, flow.label)
@@ -103,13 +103,15 @@ def _with_udp_checksum(frame: bytes) -> bytes:
     return frame[:place] + checksum.to_bytes(2) + frame[place + 2 :]
 
 
-def build(profile: Profile, link: Link, flow: Flow, load: Load, qpn: int, serial: int) -> bytes:
+def build(profile: Profile, link: Link, flow: SwitchFlow, load: Load, qpn: int, serial: int) -> bytes:
     packet = _packet(
         _envelope(profile, link, flow, load), load, Bth(dqp=qpn, psn=serial, p_key=profile.p_key)
     )
-    frame = encode(packet, udp_length=_WRITE_OVERHEAD + load.size if load.kind is Kind.TRIM_NACK else None)
+    frame = encode(
+        packet, udp_length=_WRITE_OVERHEAD + load.size if load.kind is FrameKind.TRIM_NACK else None
+    )
     if load.udp_checksum:
         frame = _with_udp_checksum(frame)
-    if load.kind is Kind.TRIMMED_WRITE:
+    if load.kind is FrameKind.TRIMMED_WRITE:
         return trim(frame, max(profile.limits.trim_size, smallest_trim(frame)), profile.dscp.trimmed)
     return frame

@@ -9,11 +9,11 @@ from typing import Generic, NoReturn, TypeVar
 
 from mrc_conformance.judge import trace
 from mrc_conformance.judge.trackers.switch.holds import Hold
-from mrc_conformance.judge.trackers.switch.passages import Passage
+from mrc_conformance.judge.trackers.switch.transits import Transit
 from mrc_conformance.tester.case import Inconclusive, NotExercised
 from mrc_conformance.tester.switching.bench import pmtus_of
 from mrc_conformance.tester.switching.congestion import HeldQueue
-from mrc_conformance.tester.switching.frames import Flow, Load
+from mrc_conformance.tester.switching.frames import Load, SwitchFlow
 from mrc_conformance.tester.switching.wire import SwitchWire
 from mrc_conformance.util.errors import DeviceLost
 
@@ -35,25 +35,27 @@ class SwitchPeer(Generic[T]):
         self.data = Load(wire.bench.data_dscp)
         self.wire = wire
         self._queue: HeldQueue | None = None
-        self._unsettled: list[Passage] = []
+        self._unsettled: list[Transit] = []
 
     def cannot(self, reason: str) -> NoReturn:
         raise NotExercised(reason)
 
-    def send(self, flow: Flow, load: Load | None = None) -> Passage:
-        passage = self.wire.send(flow, load or self.data)
-        self.wire.linger(passage)
-        if passage.course.ports and not passage.under_hold:
-            self._unsettled.append(passage)
-        return passage
+    def send(self, flow: SwitchFlow, load: Load | None = None) -> Transit:
+        transit = self.wire.send(flow, load or self.data)
+        self.wire.linger(transit)
+        if transit.course.ports and not transit.under_hold:
+            self._unsettled.append(transit)
+        return transit
 
     def settle(self) -> None:
         """Gives every frame all its time to come out, and more than one chance."""
-        wire, passages = self.wire, self._unsettled
+        wire, transits = self.wire, self._unsettled
         self._unsettled = []
-        wire.insist(passages)
+        wire.insist(transits)
         for wait in (wire.timing.settle_ns, 0):  # silence counts only if the switch was running to its end
-            alive = wire.send(Flow(self.config.routes[0].to), Load(self.dscps.control, size=4), sentinel=True)
+            alive = wire.send(
+                SwitchFlow(self.config.routes[0].to), Load(self.dscps.control, size=4), sentinel=True
+            )
             if wire.insist([alive]):
                 raise DeviceLost(
                     f"the switch went silent: nothing for {ip_address(alive.sent.ip.dst)} comes out"
@@ -61,15 +63,15 @@ class SwitchPeer(Generic[T]):
             wire.wait(wait)
 
     def audit(self, *, last: bool = True) -> None:
-        if self.wire.events and isinstance(self.wire.events[-1], trace.Settled | trace.Departure):
+        if self.wire.events and isinstance(self.wire.events[-1], trace.Settled | trace.TranscriptMismatch):
             return  # the rules would only say it all again
         self.settle()
         wire, bench = self.wire, self.wire.bench
         unproven = frozenset(bench.ports) - bench.heard_on if bench.attachment.real_time else frozenset()
         wire.record(trace.PortsUnproven(unproven))
         wire.record(trace.Settled(wire.timing.settle_ns))
-        for passage in wire.judge.observer.passages.values():
-            if not passage.exits and (doubtful := unproven & set(passage.course.ports)):
+        for transit in wire.judge.observer.transits.values():
+            if not transit.exits and (doubtful := unproven & set(transit.course.ports)):
                 raise Inconclusive(
                     f"a frame was lost, and none has ever come out of port {min(doubtful)}; check its cable "
                     "and next hop, or list a route that leads to it"
@@ -114,7 +116,7 @@ class SwitchPeer(Generic[T]):
 
     @contextmanager
     def full_queue(
-        self, flow: Flow, filler: Load, halfway: Callable[[], None] = lambda: None
+        self, flow: SwitchFlow, filler: Load, halfway: Callable[[], None] = lambda: None
     ) -> Iterator[Hold]:
         """While the body runs, the queue that this flow and class meet is held, and full."""
         self._queue = queue = HeldQueue(self.wire, flow, filler, *self._way_out(flow, filler))
@@ -123,7 +125,7 @@ class SwitchPeer(Generic[T]):
         yield queue.record
         queue.finish()
 
-    def _way_out(self, flow: Flow, filler: Load) -> tuple[tuple[int, ...], int]:
+    def _way_out(self, flow: SwitchFlow, filler: Load) -> tuple[tuple[int, ...], int]:
         """The ports to hold, and how many of them the flow uses."""
         wire = self.wire
         first = wire.send(flow, filler, sentinel=True)

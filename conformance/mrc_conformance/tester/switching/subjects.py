@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from random import Random
 from typing import Generic, NamedTuple, TypeVar
 
-from mrc_conformance.tester.switching.frames import Flow
+from mrc_conformance.tester.switching.frames import SwitchFlow
 from mrc_spec.switches import EcmpGroup, Egress, Flavour, HopField, SwitchConfig, Usid, UsidBlock
 
 T = TypeVar("T")
@@ -32,9 +32,9 @@ class Node(NamedTuple):
     usid: Usid
     inner: bytes  # a destination for the inner packet, which the switch has a route to
 
-    def flow(self, *rest: int, segments: tuple[bytes, ...] = (), segments_left: int = 0) -> Flow:
+    def flow(self, *rest: int, segments: tuple[bytes, ...] = (), segments_left: int = 0) -> SwitchFlow:
         """Its container has this uSID first, and then the rest."""
-        return Flow(self.inner, self.block.container([self.usid.usid, *rest]), segments, segments_left)
+        return SwitchFlow(self.inner, self.block.container([self.usid.usid, *rest]), segments, segments_left)
 
     @property
     def onward(self) -> int:
@@ -46,7 +46,7 @@ def onward(block: UsidBlock) -> int:
     return block.next[0].usid if block.next else block.unknown
 
 
-def evs_for(config: SwitchConfig, field: HopField, value: int, random: Random) -> list[Flow]:
+def evs_for(config: SwitchConfig, field: HopField, value: int, random: Random) -> list[SwitchFlow]:
     """Flows with this value in the hop field: one, then that one with each other bit changed in turn."""
     port_shift = 16 if config.port_high and field.ev_width == 32 else 0
     mask = (1 << field.width) - 1 << field.shift
@@ -54,7 +54,9 @@ def evs_for(config: SwitchConfig, field: HopField, value: int, random: Random) -
     base = (random.getrandbits(width) | _EPHEMERAL << port_shift) & ~mask | value << field.shift
     evs = [base, *(base ^ 1 << bit for bit in range(width) if not mask >> bit & 1)]
     return [
-        Flow(field.to, sport=ev >> port_shift & 0xFFFF, label=ev >> 32 << 16 | ev >> 16 - port_shift & 0xFFFF)
+        SwitchFlow(
+            field.to, sport=ev >> port_shift & 0xFFFF, label=ev >> 32 << 16 | ev >> 16 - port_shift & 0xFFFF
+        )
         for ev in evs
     ]
 
@@ -67,14 +69,16 @@ def _egress(egress: Egress) -> str:
     return f"port{egress[0]}" if len(egress) == 1 else f"lag{egress[0]}"
 
 
-def _routes(config: SwitchConfig) -> Iterator[tuple[str, Flow]]:
-    return ((f"{_version(route.to)}-{_egress(route.egress)}", Flow(route.to)) for route in config.routes)
+def _routes(config: SwitchConfig) -> Iterator[tuple[str, SwitchFlow]]:
+    return (
+        (f"{_version(route.to)}-{_egress(route.egress)}", SwitchFlow(route.to)) for route in config.routes
+    )
 
 
-def _kinds_of_route(config: SwitchConfig) -> list[tuple[str, Flow]]:
+def _kinds_of_route(config: SwitchConfig) -> list[tuple[str, SwitchFlow]]:
     """A hold can take a minute, so routes that differ only in their port count as one."""
     last_hops = set(config.trimming.last_hop_ports if config.trimming else ())
-    kinds: dict[object, tuple[str, Flow]] = {}
+    kinds: dict[object, tuple[str, SwitchFlow]] = {}
     for route, named in zip(config.routes, _routes(config), strict=True):
         kinds.setdefault((len(route.to), len(route.egress) > 1, last_hops.isdisjoint(route.egress)), named)
     return list(kinds.values())
@@ -109,7 +113,7 @@ def _decapsulating(config: SwitchConfig) -> Iterator[tuple[str, Node]]:
         yield from ((f"{name}-{version}", node._replace(inner=to)) for version, to in inners.items())
 
 
-def _tunnels(config: SwitchConfig) -> Iterator[tuple[str, Flow]]:
+def _tunnels(config: SwitchConfig) -> Iterator[tuple[str, SwitchFlow]]:
     for _, node in _a_node_of_each_block(config)[:1]:
         flow = node.flow(node.onward)
         yield "srv6", flow
@@ -117,7 +121,7 @@ def _tunnels(config: SwitchConfig) -> Iterator[tuple[str, Flow]]:
             yield "srv6_srh", node.flow(node.onward, segments=(flow.container,))
 
 
-def _last_tunnel_ends(config: SwitchConfig) -> list[tuple[str, Flow]]:
+def _last_tunnel_ends(config: SwitchConfig) -> list[tuple[str, SwitchFlow]]:
     ends = {len(node.inner): (name, node.flow()) for name, node in reversed(list(_decapsulating(config)))}
     return list(ends.values())
 

@@ -9,10 +9,10 @@ from mrc_conformance.device.net.neighbours import is_neighbour_traffic
 from mrc_conformance.judge.engine import SwitchJudge
 from mrc_conformance.judge.trace import Frame
 from mrc_conformance.judge.trackers.readings import Readings
-from mrc_conformance.judge.trackers.switch.passages import Passage, tag_at, tag_starts
+from mrc_conformance.judge.trackers.switch.transits import Transit, tag_at, tag_starts
 from mrc_conformance.tester.pace import Pace
 from mrc_conformance.tester.recorder import Recorder, content_of
-from mrc_conformance.tester.switching.frames import Flow, Load, build
+from mrc_conformance.tester.switching.frames import Load, SwitchFlow, build
 from mrc_spec.constants import ETHERTYPE_MAC_CONTROL, PROTOCOL_ICMP
 from mrc_spec.datagram import Datagram, untag
 
@@ -35,7 +35,7 @@ class SwitchWire(Recorder[SwitchJudge]):
         self._sport, self._label = random.randrange(0xC000, 0x10000), random.randrange(0x8000, 0x10000)
         self._pauses = 0
 
-    def send(self, flow: Flow, load: Load, *, sentinel: bool = False) -> Passage:
+    def send(self, flow: SwitchFlow, load: Load, *, sentinel: bool = False) -> Transit:
         """A `sentinel` is evidence, but is not judged."""
         bench = self.bench
         sport = self._sport if flow.sport is None else flow.sport
@@ -47,7 +47,7 @@ class SwitchWire(Recorder[SwitchJudge]):
         data = build(bench.profile, bench.link, flow, load, bench.qpn, bench.next_serial)
         bench.next_serial += 1
         self._send(data, sentinel)
-        return next(reversed(self.judge.observer.passages.values()))
+        return next(reversed(self.judge.observer.transits.values()))
 
     def _send(self, data: bytes, sentinel: bool) -> None:
         port = self.bench.ingress
@@ -57,23 +57,23 @@ class SwitchWire(Recorder[SwitchJudge]):
         self.attachment.send(port, data)
         self.allow(2 * len(self.bench.ports))
 
-    def insist(self, passages: list[Passage]) -> list[Passage]:
+    def insist(self, transits: list[Transit]) -> list[Transit]:
         """Sends again those that have not come out. Returns those that never do."""
 
-        def missing() -> list[Passage]:
-            return [each for each in passages if not (each.exits or each.garbled)]
+        def missing() -> list[Transit]:
+            return [each for each in transits if not (each.exits or each.garbled)]
 
         for attempt in range(1, TRIES + 1):
             if self.wait(self.pace.reply_timeout_ns, lambda: not missing()) or attempt == TRIES:
                 break
-            for passage in missing():
-                self._send(passage.frame.data, passage.frame.sentinel)
-                self.linger(passage)
-        return [each for each in passages if not each.exits]
+            for transit in missing():
+                self._send(transit.frame.data, transit.frame.sentinel)
+                self.linger(transit)
+        return [each for each in transits if not each.exits]
 
-    def linger(self, passage: Passage) -> None:
+    def linger(self, transit: Transit) -> None:
         """One frame at a time, so that no queue builds up."""
-        self.wait(self.timing.settle_ns, lambda: passage.exits)
+        self.wait(self.timing.settle_ns, lambda: transit.exits)
 
     def take(self, received: WireFrame) -> None:
         data = received.data
@@ -93,7 +93,7 @@ class SwitchWire(Recorder[SwitchJudge]):
             return False  # an ICMP error quotes the frame, tag and all
         for start in tag_starts(data, self.bench.qpn.to_bytes(3)):
             tag = tag_at(data, start)
-            if tag in self.judge.observer.passages:
+            if tag in self.judge.observer.transits:
                 return True
             if int.from_bytes(tag[3:]) in self._earlier_serials:
                 return False

@@ -7,7 +7,7 @@ from typing import Any
 from mrc_conformance.judge import trace
 from mrc_conformance.judge.trace import Frame
 from mrc_conformance.tester.case import NotExercised
-from mrc_conformance.tester.requests import Route
+from mrc_conformance.tester.requests import RequestPath
 from mrc_conformance.tester.session import Session
 from mrc_conformance.tester.transcripts.expectations import Expectations, call_in
 from mrc_conformance.vector_files.spelling import Entry
@@ -30,7 +30,7 @@ def pmtu_for(transcript: Entry, pmtus: Sequence[int]) -> int:
     raise NotExercised(f"the transcript is for a PMTU of {own}")
 
 
-def expectations_for(transcript: Entry, session: Session, route: Route) -> Expectations:
+def expectations_for(transcript: Entry, session: Session, route: RequestPath) -> Expectations:
     golden_qpn = call_in(transcript["setup"], "connect_qp")["peer_qpn"]
     names = {value: name for name, value in call_in(transcript["setup"], "hello")["dscp"].items()}
     tester, device = route.addresses()

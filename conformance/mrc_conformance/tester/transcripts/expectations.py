@@ -58,7 +58,7 @@ class Expectations:
     def _depart(self, requirement: str, message: str, expected: str, frame: Frame | None = None) -> None:
         if self.hold:
             self._wire.record(
-                trace.Departure(requirement, message, expected, frame.number if frame else None)
+                trace.TranscriptMismatch(requirement, message, expected, frame.number if frame else None)
             )
 
     def _misfits(self, output: Entry, frame: Frame) -> Iterator[tuple[str, str, str]]:

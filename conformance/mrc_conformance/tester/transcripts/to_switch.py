@@ -5,10 +5,10 @@ from dataclasses import replace
 from typing import Any
 
 from mrc_conformance.device.protocol.switch_messages import switch_from_json
-from mrc_conformance.judge.trackers.switch.passages import Passage
+from mrc_conformance.judge.trackers.switch.transits import Transit
 from mrc_conformance.tester import SwitchPeer
 from mrc_conformance.tester.switching import subjects
-from mrc_conformance.tester.switching.frames import Flow, Kind, Load
+from mrc_conformance.tester.switching.frames import FrameKind, Load, SwitchFlow
 from mrc_conformance.tester.switching.subjects import Node, Subjects
 from mrc_conformance.tester.transcripts.expectations import Expectations, call_in, parts_in, parts_of
 from mrc_conformance.vector_files.spelling import Entry
@@ -62,27 +62,27 @@ def _container(golden: UsidBlock, node: Node, spelt: str) -> bytes:
     return node.block.container(usids.get(each, each) for each in golden.usids_in(bytes.fromhex(spelt)))
 
 
-def _flow(transcript: Entry, peer: SwitchPeer[Any]) -> Flow:
+def _flow(transcript: Entry, peer: SwitchPeer[Any]) -> SwitchFlow:
     subject, fields = peer.subject, _last_input(transcript)["fields"]
     if isinstance(subject, HopField):
         return subjects.evs_for(peer.config, subject, subject.egresses[-1].value, peer.random)[0]
     if not isinstance(subject, Node):
-        return Flow(subject.to)
+        return SwitchFlow(subject.to)
     block, srh = _config(transcript).usid_blocks[0], fields.get("srh", {"segments": "", "segments_left": 0})
     spelt = [
         srh["segments"][at : at + 2 * SEGMENT_SIZE] for at in range(0, len(srh["segments"]), 2 * SEGMENT_SIZE)
     ]
     first, *segments = (_container(block, subject, each) for each in (fields["outer"]["dst"], *spelt))
     inner = next((route.to for route in peer.config.routes if len(route.to) == SEGMENT_SIZE), subject.inner)
-    return Flow(inner, first, tuple(segments), srh["segments_left"])
+    return SwitchFlow(inner, first, tuple(segments), srh["segments_left"])
 
 
-def _expectations(transcript: Entry, peer: SwitchPeer[Any], passage: Passage) -> Expectations:
-    golden, played = parts_in(_last_input(transcript)), parts_of(passage.frame)
+def _expectations(transcript: Entry, peer: SwitchPeer[Any], transit: Transit) -> Expectations:
+    golden, played = parts_in(_last_input(transcript)), parts_of(transit.frame)
 
     def translate(name: str, value: Any) -> list[Any]:
         if name == "port":
-            return passage.course.ports
+            return transit.course.ports
         if golden.get(name) == value and name in played:
             return [played[name]]  # it is to come out as it went in
         if name == "outer.dst":
@@ -100,16 +100,16 @@ def play(transcript: Entry, peer: SwitchPeer[Any]) -> None:
     if transcript["subject"] == "full_queue":
         filler = peer.trimmable_filler()
         with peer.full_queue(flow, filler):
-            passage = peer.send(flow, filler)
+            transit = peer.send(flow, filler)
     else:
         is_nack = "neth" in given["fields"]
-        load = Load(peer.dscps.control, Kind.TRIM_NACK) if is_nack else peer.data
-        passage = peer.send(flow, replace(load, ecn=given["fields"]["ip"]["ecn"]))
+        load = Load(peer.dscps.control, FrameKind.TRIM_NACK) if is_nack else peer.data
+        transit = peer.send(flow, replace(load, ecn=given["fields"]["ip"]["ecn"]))
     peer.audit()
     for output in step["outputs"]:
         # Whether it had to come out, or be trimmed, depends on the queue, which the rules have followed.
-        exits = [each.frame for each in passage.exits if each.trimmed == output["trimmed"]]
+        exits = [each.frame for each in transit.exits if each.trimmed == output["trimmed"]]
         if frames := [
-            each for each in exits if isinstance(each.content, Packet) and not passage.course.doubt
+            each for each in exits if isinstance(each.content, Packet) and not transit.course.doubt
         ]:
-            _expectations(transcript, peer, passage).expect(output, frames, step["note"])
+            _expectations(transcript, peer, transit).expect(output, frames, step["note"])

@@ -5,14 +5,14 @@ from dataclasses import replace
 from ipaddress import ip_address
 
 from mrc_conformance.capture.writer import pcapng
-from mrc_conformance.judge.capture_trackers.court import REMEMBERED_FRAMES, Objection
 from mrc_conformance.judge.capture_trackers.directory import MOST_CONNECTIONS
+from mrc_conformance.judge.capture_trackers.engine import REMEMBERED_FRAMES, CaptureViolation
 from mrc_conformance.judge.capture_trackers.exchanges import MOST_OPEN
 from mrc_conformance.judge.capture_trackers.flow import Flow
 from mrc_conformance.judge.capture_trackers.fragment import Fragment
-from mrc_conformance.judge.capture_trackers.reach import REACH, SIGHT_AT, Sight, why_not_exercised
+from mrc_conformance.judge.capture_trackers.needs import NEEDS, SHOWN_AT, Shows, why_not_exercised
+from mrc_conformance.judge.capture_trackers.options import Tap
 from mrc_conformance.judge.capture_trackers.requests import MOST_COPIES
-from mrc_conformance.judge.capture_trackers.terms import Tap
 from mrc_conformance.judge.engine import Verdict
 from mrc_conformance.judge.notation import describe
 from mrc_conformance.judge.trace import Frame, place_of
@@ -20,7 +20,7 @@ from mrc_conformance.judge.trackers.readings import Readings
 from mrc_conformance.report import document, results
 from mrc_conformance.report.causes import causes
 from mrc_conformance.report.gate.policy import Gate
-from mrc_conformance.report.record import Document, Incident, Kind
+from mrc_conformance.report.record import Document, Incident, ReportKind
 from mrc_conformance.report.results import RequirementResult
 from mrc_conformance.report.timeline import CAPTURE_ENDS, expected_line, frame_line, note_line
 from mrc_conformance.tools.check.judging import Judgement
@@ -38,29 +38,29 @@ def account(
     judgement: Judgement, about: Document, again: str, gate: Gate, keep: Keep, *, every_capture: bool = False
 ) -> Document:
     """`about` is what was asked for: the files, the tap, the profile and the time."""
-    checker, census, waiving = judgement.checker, judgement.census, gate.waiving(Kind.CHECK)
-    objections = sorted(checker.court.findings.values(), key=lambda each: each.frame or 0)
-    findings = [_finding(each, objections) | {"again": again} for each in objections]
-    for number, (finding, objection) in enumerate(zip(findings, objections, strict=True), 1):
-        finding["evidence"] = keep(f"findings/{number}.{objection.requirement}", _capture(objection))
-        case = None if objection.other_endpoints else f"{finding['side']}/{finding['address']}"
-        messages = [finding["message"], *objection.also]
-        if waiving.excuses(objection.requirement, case, messages, finding["expected"]):
+    checker, frame_counts, waiving = judgement.checker, judgement.frame_counts, gate.waiving(ReportKind.CHECK)
+    violations = sorted(checker.engine.findings.values(), key=lambda each: each.frame or 0)
+    findings = [_finding(each, violations) | {"again": again} for each in violations]
+    for number, (finding, violation) in enumerate(zip(findings, violations, strict=True), 1):
+        finding["evidence"] = keep(f"findings/{number}.{violation.requirement}", _capture(violation))
+        case = None if violation.other_endpoints else f"{finding['side']}/{finding['address']}"
+        messages = [finding["message"], *violation.also]
+        if waiving.excuses(violation.requirement, case, messages, finding["expected"]):
             finding |= {"verdict": Verdict.WAIVED, "unwaived": finding["verdict"]}
     flows = checker.directory.flows
-    sight = Sight.ANY
+    shows = Shows.ANY
     for each in (
-        *(SIGHT_AT[flow.view] for flow in flows),
+        *(SHOWN_AT[flow.view] for flow in flows),
         *(h.declared for h in checker.directory.hosts.values()),
     ):
-        sight |= each
+        shows |= each
     requirements = [
-        _result(requirement, findings, checker.court.exercised, sight)
+        _result(requirement, findings, checker.engine.exercised, shows)
         for requirement in catalogue.requirements().values()
     ]
     hosts = checker.directory.hosts.values()
     report: Document = {
-        **document.heading(Kind.CHECK),
+        **document.heading(ReportKind.CHECK),
         **about,
         "tap": judgement.terms.tap,
         "device": None,
@@ -69,14 +69,14 @@ def account(
         "exit_status": None,
         "summary": {"requirements": document.tally(requirements)},
         "frames": {
-            "total": census.total,
-            "mrc": census.mrc,
+            "total": frame_counts.total,
+            "mrc": frame_counts.mrc,
             "repeated": checker.replies.echoes + sum(flow.echoes for flow in flows),
-            "icrc_unchecked": census.icrc_unchecked,
-            "headers_cut": census.headers_cut,
+            "icrc_unchecked": frame_counts.icrc_unchecked,
+            "headers_cut": frame_counts.headers_cut,
             "unpaired": checker.replies.unpaired,
             "owed": checker.unpaid,
-            "other": dict(census.other.most_common()),
+            "other": dict(frame_counts.other.most_common()),
         },
         "warnings": [*judgement.warnings, *_warnings(judgement)],
         "readings": document.readings(_all_taken([host.readings for host in hosts])),
@@ -92,15 +92,15 @@ def account(
     }
     for result in report["requirements"] if every_capture else ():
         if result["verdict"] is Verdict.PASS:
-            result |= _where_met(result["id"], checker.court.exercised[result["id"]], keep)
+            result |= _where_met(result["id"], checker.engine.exercised[result["id"]], keep)
     return report | gate.decide(report, waiving, {}) | {"causes": causes(report)}
 
 
-def _capture(objection: Objection) -> bytes:
-    comments = {frame.number: f"frame {frame.number}" for frame in objection.frames}
-    if objection.frame in comments:
-        comments[objection.frame] += f"\n{objection.requirement}: {objection.broken.message}"
-    return pcapng(objection.frames, comments)
+def _capture(violation: CaptureViolation) -> bytes:
+    comments = {frame.number: f"frame {frame.number}" for frame in violation.frames}
+    if violation.frame in comments:
+        comments[violation.frame] += f"\n{violation.requirement}: {violation.broken.message}"
+    return pcapng(violation.frames, comments)
 
 
 def _where_met(requirement: str, frame: Frame, keep: Keep) -> Document:
@@ -118,14 +118,14 @@ def _all_taken(each_hosts: list[Readings]) -> Readings:
 
 
 def _incidents(judgement: Judgement) -> Iterator[str]:
-    census = judgement.census
+    frame_counts = judgement.frame_counts
     if judgement.interrupted:
-        yield f"the check was interrupted after {census.total:,} frames"
-    elif not census.mrc:
-        held = ", ".join(f"{kind} ({count:,})" for kind, count in census.other.most_common(8))
+        yield f"the check was interrupted after {frame_counts.total:,} frames"
+    elif not frame_counts.mrc:
+        held = ", ".join(f"{kind} ({count:,})" for kind, count in frame_counts.other.most_common(8))
         ports = " or ".join(map(str, sorted(judgement.terms.ports)))
         yield f"there is no MRC on UDP port {ports}; the capture holds {held or 'no frames'}"
-    elif not judgement.checker.court.exercised:
+    elif not judgement.checker.engine.exercised:
         yield "no frame was whole enough to judge"
 
 
@@ -134,18 +134,18 @@ def _limits(judgement: Judgement) -> Iterator[str]:
     checker, advice = judgement.checker, "split the capture by address, and check each part"
     if checker.directory.overflowed:
         yield f"beyond the first {MOST_CONNECTIONS:,} connections, each frame was judged by itself; {advice}"
-    if count := checker.court.outlived:
+    if count := checker.engine.outlived:
         yield (
             f"{count:,} frames were not compared with a request more than {REMEMBERED_FRAMES:,} frames "
             f"before them; {advice}"
         )
-    if count := checker.court.copies_beyond:
+    if count := checker.engine.copies_beyond:
         yield f"{count:,} copies of a PSN, beyond its first {MOST_COPIES}, were judged by themselves"
     if count := checker.exchanges.given_up:
         yield f"{count:,} endpoint operations were not paired, with over {MOST_OPEN:,} remembered; {advice}"
     if judgement.unsortable:
         yield f"frames are sorted only within {SORTING_WINDOW:,}, so --tap was not judged; sort the file"
-    if count := judgement.census.nested:
+    if count := judgement.frame_counts.nested:
         yield f"{count:,} frames lie inside more than two VLAN tags or two tunnels, and were not read"
 
 
@@ -158,50 +158,50 @@ def _warnings(judgement: Judgement) -> Iterator[str]:
         for flow in directory.flows
     ):
         yield f"connections whose start was missed, and that are judged as with --tap middle: {late:,}"
-    if stale := judgement.census.stale_lengths:
+    if stale := judgement.frame_counts.stale_lengths:
         yield (
             f"{stale:,} frames are shorter than their IP length, and are taken for trims; "
             "if a mirror cut them, give --truncated-at"
         )
 
 
-def _finding(objection: Objection, others: list[Objection]) -> Document:
-    broken, verdict = objection.broken, objection.verdict
-    cause = next((o for o in others if o.key == (broken.symptom_of, verdict, objection.host.address)), None)
-    hidden = verdict is Verdict.FAIL and cause is not None and cause.count > objection.count
-    file, frame = place_of(objection.frame) if objection.frame else (None, None)
+def _finding(violation: CaptureViolation, others: list[CaptureViolation]) -> Document:
+    broken, verdict = violation.broken, violation.verdict
+    cause = next((o for o in others if o.key == (broken.symptom_of, verdict, violation.host.address)), None)
+    hidden = verdict is Verdict.FAIL and cause is not None and cause.count > violation.count
+    file, frame = place_of(violation.frame) if violation.frame else (None, None)
     return {
-        "requirement": objection.requirement,
+        "requirement": violation.requirement,
         "verdict": Verdict.INCONCLUSIVE if hidden else verdict,
         "message": broken.message,
         "frame": frame,
         "file": file or 1,
-        "side": objection.side,
-        "address": str(ip_address(objection.host.address)),
-        "other_endpoints": objection.other_endpoints,
-        "trusts_the_tap": objection.trusts_the_tap,
-        "assumes": objection.assumes,
+        "side": violation.side,
+        "address": str(ip_address(violation.host.address)),
+        "other_endpoints": violation.other_endpoints,
+        "trusts_the_tap": violation.trusts_the_tap,
+        "assumes": violation.assumes,
         "expected": broken.expected,
-        "count": objection.count,
+        "count": violation.count,
         "symptom_of": broken.symptom_of,
-        "timeline": _timeline(objection),
-        **({"also": objection.also} if objection.also else {}),
+        "timeline": _timeline(violation),
+        **({"also": violation.also} if violation.also else {}),
     }
 
 
-def _timeline(objection: Objection) -> list[str]:
-    flow, lines = objection.flow, []
-    responder = flow.context if flow else objection.host
+def _timeline(violation: CaptureViolation) -> list[str]:
+    flow, lines = violation.flow, []
+    responder = flow.context if flow else violation.host
     msb_first = responder.readings.still_open("R5") == {"msb_first"}
     if flow and flow.origin is not None:
         lines.append(
             note_line(f"(QP 0x{flow.qpn:06X} of {ip_address(responder.address)}; psn +0 is {flow.origin})")
         )
-    for frame in objection.frames:
+    for frame in violation.frames:
         file, number = place_of(frame.number)
         text = _described(frame, flow.origin if flow else None, msb_first) + f"  (file {file})" * bool(file)
         lines.append(frame_line(replace(frame, number=number), text, CAPTURE_ENDS))
-    return [*lines, expected_line(objection.broken.expected)] if objection.broken.expected else lines
+    return [*lines, expected_line(violation.broken.expected)] if violation.broken.expected else lines
 
 
 def _described(frame: Frame, origin: int | None, msb_first: bool) -> str:
@@ -215,7 +215,7 @@ def _described(frame: Frame, origin: int | None, msb_first: bool) -> str:
 
 
 def _result(
-    requirement: Requirement, findings: list[Document], exercised: Container[str], sight: Sight
+    requirement: Requirement, findings: list[Document], exercised: Container[str], shows: Shows
 ) -> RequirementResult:
     own = {finding["verdict"]: finding for finding in findings if finding["requirement"] == requirement.id}
     verdict, reason = Verdict.NOT_EXERCISED, None
@@ -230,9 +230,9 @@ def _result(
     elif own:
         verdict = Verdict.WARN if Verdict.WARN in own else Verdict.WAIVED
     elif requirement.id in exercised:
-        verdict, reason = Verdict.PASS, REACH[requirement.id].part
+        verdict, reason = Verdict.PASS, NEEDS[requirement.id].part
     else:
-        reason = why_not_exercised(requirement.id, sight)
+        reason = why_not_exercised(requirement.id, shows)
     return RequirementResult(
         requirement.id, requirement.level, verdict, requirement.role, requirement.statement, reason, 0
     )

@@ -6,12 +6,12 @@ from dataclasses import dataclass, field
 from typing import cast
 
 from mrc_conformance.capture.mirrors import Unwrapper, as_truncated, ends_in_its_fcs, outermost_ip, unwrap
-from mrc_conformance.capture.reader import CutShort, Ledger, Record, read_capture
-from mrc_conformance.capture.sources import Source
+from mrc_conformance.capture.reader import CaptureRecord, CutShort, FileInfo, read_capture
+from mrc_conformance.capture.sources import CaptureSource
 from mrc_conformance.judge.capture_trackers.fragment import Fragment
-from mrc_conformance.judge.capture_trackers.moulds import Moulds
-from mrc_conformance.judge.capture_trackers.sack_moulds import SackMoulds
-from mrc_conformance.judge.capture_trackers.terms import Demotion, Tap, Terms
+from mrc_conformance.judge.capture_trackers.options import CaptureOptions, Tap, WrongTap
+from mrc_conformance.judge.capture_trackers.sack_templates import SackTemplates
+from mrc_conformance.judge.capture_trackers.write_templates import WriteTemplates
 from mrc_conformance.judge.trace import Frame
 from mrc_conformance.judge.trackers.requests import PARTITION
 from mrc_spec import headers
@@ -29,7 +29,7 @@ _LONGEST_FRAME = 1 << 17
 
 
 @dataclass
-class Census:
+class FrameCounts:
     total: int = 0
     mrc: int = 0
     icrc_unchecked: int = 0  # because the capture left the end off
@@ -43,27 +43,40 @@ class Census:
         self.other[kind if kind in self.other or len(self.other) < _MOST_KINDS else "other kinds"] += 1
 
 
-class Sifter:
+class FrameFilter:
     """One file's MRC frames. In each, `from_device` says that it is a reply, and `content` is a Packet."""
 
     def __init__(
-        self, source: Source, terms: Terms, census: Census, on_progress: Callable[[int], None]
+        self,
+        source: CaptureSource,
+        terms: CaptureOptions,
+        frame_counts: FrameCounts,
+        on_progress: Callable[[int], None],
     ) -> None:
         self._on_progress = on_progress
-        self.ledger = Ledger()
-        self._name, self._terms, self._census = source.name, terms, census
-        self._records = read_capture(source.from_the_start(), source.name, self.ledger)
-        self._unwrapper, self._moulds, self._sack_moulds = Unwrapper(), Moulds(), SackMoulds()
+        self.file_info = FileInfo()
+        self._name, self._terms, self._census = source.name, terms, frame_counts
+        self._records = read_capture(source.from_the_start(), source.name, self.file_info)
+        self._unwrapper, self._templates, self._sack_templates = (
+            Unwrapper(),
+            WriteTemplates(),
+            SackTemplates(),
+        )
         self._trimmed_dscps = terms.trimmed_dscps
         self._keeps_fcs: bool | None = None
 
     def __iter__(self) -> Iterator[Frame]:
-        census, cut_at, match, plain = self._census, self._terms.truncated_at, self._moulds.match, self._plain
+        frame_counts, cut_at, match, plain = (
+            self._census,
+            self._terms.truncated_at,
+            self._templates.match,
+            self._plain,
+        )
         try:
             for number, record in enumerate(self._records, 1):
-                census.total += 1
+                frame_counts.total += 1
                 if not number % _PROGRESS_STEP:
-                    self._on_progress(census.total)
+                    self._on_progress(frame_counts.total)
                 time, data, uncaptured, interface = record
                 frame = match(number, time, interface + 1, data, uncaptured) or plain(number, record)
                 if frame is None:
@@ -75,19 +88,19 @@ class Sifter:
                         if frame := self._examine(number, inner):
                             yield frame
                         continue
-                census.mrc += 1
+                frame_counts.mrc += 1
                 if frame.uncaptured:
-                    census.icrc_unchecked += cast(Packet, frame.content).icrc_ok is None
+                    frame_counts.icrc_unchecked += cast(Packet, frame.content).icrc_ok is None
                 yield frame
         except CutShort as warning:
-            census.warnings.append(f"{warning}; it is judged up to there")
+            frame_counts.warnings.append(f"{warning}; it is judged up to there")
         self._refuse_gaps()
 
-    def _plain(self, number: int, record: Record) -> Frame | None:
+    def _plain(self, number: int, record: CaptureRecord) -> Frame | None:
         """A whole and sound write, SACK, ACK or probe, which is what nearly every frame is."""
         time, data, uncaptured, interface = record
-        if likeness := self._sack_moulds.match(number, time, interface + 1, data, uncaptured):
-            return likeness
+        if predicted := self._sack_templates.match(number, time, interface + 1, data, uncaptured):
+            return predicted
         packet = decode_plain(data, self._terms.ports, uncaptured)
         if packet is None or packet.icrc_ok is False or packet.bth.tver:
             return None
@@ -96,26 +109,26 @@ class Sifter:
         if self._keeps_fcs is None and not uncaptured:
             self._keeps_fcs = ends_in_its_fcs(data)
         if type(packet) is Sack and self._terms.predicts:
-            self._sack_moulds.cast_from(data, packet)
+            self._sack_templates.cast_from(data, packet)
         if type(packet) is not Write:
             is_reply = type(packet) is not Probe
             return Frame(number, time, interface + 1, is_reply, data, packet, False, uncaptured)
         frame = Frame(number, time, interface + 1, False, data, packet, False, uncaptured)
-        return self._moulds.cast_from(frame, packet) if self._terms.predicts else frame
+        return self._templates.cast_from(frame, packet) if self._terms.predicts else frame
 
     def _refuse_gaps(self) -> None:
-        if self._terms.tap is not Tap.MIDDLE and self.ledger.drops:
-            raise Demotion(f"{self._name} records that {self.ledger.drops} frames were dropped")
+        if self._terms.tap is not Tap.MIDDLE and self.file_info.drops:
+            raise WrongTap(f"{self._name} records that {self.file_info.drops} frames were dropped")
         if self._terms.tap is not Tap.MIDDLE and self._unwrapper.lost:
-            raise Demotion(f"the mirror's sequence numbers in {self._name} have a gap")
+            raise WrongTap(f"the mirror's sequence numbers in {self._name} have a gap")
 
-    def _unwrapped(self, record: Record, truncated: bool) -> Record:
+    def _unwrapped(self, record: CaptureRecord, truncated: bool) -> CaptureRecord:
         record = self._unwrapper.inner(record)
         self._refuse_gaps()
         return as_truncated(record) if truncated else record
 
-    def _examine(self, number: int, record: Record) -> Frame | None:
-        census = self._census
+    def _examine(self, number: int, record: CaptureRecord) -> Frame | None:
+        frame_counts = self._census
         try:
             envelope, bth = envelope_and_bth(record.data, self._terms.ports)
         except FrameError as error:
@@ -125,18 +138,18 @@ class Sifter:
         if self._keeps_fcs is None and content.icrc_ok is False and ends_in_its_fcs(record.data):
             self._keeps_fcs = True  # there may never be a sound frame to tell by
         if kind := self._why_not_mrc(record, content, envelope, bth):
-            census.note_other(kind)
+            frame_counts.note_other(kind)
             # An MRC device may have used one of RC's opcodes on its connection.
             if kind != _PLAIN_ROCE or not (content.icrc_ok or _is_roce_but_for_its_icrc(content)):
                 return None
         else:
-            census.mrc += 1
+            frame_counts.mrc += 1
             if isinstance(content, Trimmed):
-                census.stale_lengths += (
+                frame_counts.stale_lengths += (
                     content.stale_length and envelope.outermost.dscp not in self._trimmed_dscps
                 )
             else:
-                census.icrc_unchecked += _lacks_its_end(record)
+                frame_counts.icrc_unchecked += _lacks_its_end(record)
         is_reply = bth.opcode in REPLY_OPCODES
         return Frame(
             number,
@@ -149,18 +162,18 @@ class Sifter:
             record.uncaptured,
         )
 
-    def _note_unreadable(self, record: Record, error: FrameError) -> None:
+    def _note_unreadable(self, record: CaptureRecord, error: FrameError) -> None:
         if error.other_traffic:
             self._census.nested += _is_nested(record)
             self._census.note_other(_kind(record.data, error))
         elif not record.uncaptured:
             self._census.note_other("too short or malformed to tell")
         elif self._terms.tap is not Tap.MIDDLE and error.header == headers.BTH.name:
-            raise Demotion(f"{self._name} has frames that were cut inside their BTH")
+            raise WrongTap(f"{self._name} has frames that were cut inside their BTH")
         else:
             self._census.note_other("cut by the capture before the end of a BTH")
 
-    def _content(self, record: Record, envelope: Envelope, bth: headers.Bth) -> Packet:
+    def _content(self, record: CaptureRecord, envelope: Envelope, bth: headers.Bth) -> Packet:
         _, data, uncaptured, _ = record
         trimmable = bth.opcode in _TRIMMABLE_OPCODES
         by_dscp = trimmable and envelope.outermost.dscp in self._trimmed_dscps
@@ -175,13 +188,13 @@ class Sifter:
         except FrameError as error:
             return Fragment(envelope, bth, error)
         if self._terms.tap is not Tap.MIDDLE:
-            raise Demotion(f"{self._name} has frames that were cut inside their MRC headers")
+            raise WrongTap(f"{self._name} has frames that were cut inside their MRC headers")
         self._census.headers_cut += 1
         whole.icrc_ok = None
         return Fragment(envelope, bth, whole)
 
     def _why_not_mrc(
-        self, record: Record, content: Packet, envelope: Envelope, bth: headers.Bth
+        self, record: CaptureRecord, content: Packet, envelope: Envelope, bth: headers.Bth
     ) -> str | None:
         damaged = content.icrc_ok is False or (
             isinstance(content, Fragment) and isinstance(content.whole, FrameError)
@@ -194,7 +207,7 @@ class Sifter:
         return None if bth.opcode in MRC_OPCODE_SPACE else _PLAIN_ROCE
 
 
-def _is_nested(record: Record) -> bool:
+def _is_nested(record: CaptureRecord) -> bool:
     ethertypes = (record.data[place : place + 2] for place in range(12, 14 + 4 * MAX_VLAN_TAGS, 4))
     return all(int.from_bytes(each) in VLAN_ETHERTYPES for each in ethertypes) or unwrap(record) is not None
 
@@ -206,12 +219,12 @@ def _is_roce_but_for_its_icrc(content: Packet) -> bool:
     return content.icrc_ok is False and bool(bth.p_key & PARTITION) and not reserved
 
 
-def _lacks_its_end(record: Record) -> bool:
+def _lacks_its_end(record: CaptureRecord) -> bool:
     outer = outermost_ip(record.data)
     return bool(record.uncaptured and outer and outer.end > len(record.data))
 
 
-def _is_short(record: Record, envelope: Envelope) -> bool:
+def _is_short(record: CaptureRecord, envelope: Envelope) -> bool:
     """Whether it was shorter on the wire than its UDP length."""
     outer = outermost_ip(record.data)
     assert outer

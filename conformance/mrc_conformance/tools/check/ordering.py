@@ -5,29 +5,33 @@ from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain
 from operator import attrgetter
 
-from mrc_conformance.judge.capture_trackers.terms import CLOCK_SLACK_NS, Demotion, Tap
+from mrc_conformance.judge.capture_trackers.options import CLOCK_SLACK_NS, Tap, WrongTap
 from mrc_conformance.judge.trace import Frame, Place, place_of
-from mrc_conformance.tools.check.frames import Sifter
+from mrc_conformance.tools.check.frames import FrameFilter
 
 SORTING_WINDOW = 2048
 
 
-class Unsortable(Demotion):
+class Unsortable(WrongTap):
     """The capture may be all that --tap says, and only the sorting window too small."""
 
 
-def in_time_order(sifters: Sequence[Sifter], tap: Tap) -> Iterator[Frame]:
+def in_time_order(frame_filters: Sequence[FrameFilter], tap: Tap) -> Iterator[Frame]:
     """One interface's frames keep their order, whatever their times."""
-    if len(sifters) > 1:
-        placed = [_placed(sifter, file) for file, sifter in enumerate(sifters, 1)]
+    if len(frame_filters) > 1:
+        placed = [_placed(frame_filter, file) for file, frame_filter in enumerate(frame_filters, 1)]
         return _sorted(heapq.merge(*placed, key=attrgetter("time")), tap, 0, None)
-    return _sorted_if_need_be(sifters[0], tap) if sifters[0].ledger.is_pcapng else iter(sifters[0])
+    return (
+        _sorted_if_need_be(frame_filters[0], tap)
+        if frame_filters[0].file_info.is_pcapng
+        else iter(frame_filters[0])
+    )
 
 
-def _sorted_if_need_be(sifter: Sifter, tap: Tap) -> Iterator[Frame]:
-    frames, last = iter(sifter), None
+def _sorted_if_need_be(frame_filter: FrameFilter, tap: Tap) -> Iterator[Frame]:
+    frames, last = iter(frame_filter), None
     for frame in frames:
-        if sifter.ledger.interfaces > 1:
+        if frame_filter.file_info.interfaces > 1:
             yield from _sorted(_placed(chain([frame], frames), None), tap, frame.number, last)
             return
         last = frame.time

@@ -5,7 +5,7 @@ import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 
-from mrc_conformance.capture.sources import Source
+from mrc_conformance.capture.sources import CaptureSource
 
 _FIRST_AFTER_S = 1
 _ON_A_TERMINAL_S, _IN_A_LOG_S = 0.2, 10
@@ -13,7 +13,7 @@ _ERASE = "\r\x1b[K"
 
 
 @contextmanager
-def showing_progress(sources: Sequence[Source]) -> Iterator[Callable[[int], None]]:
+def showing_progress(sources: Sequence[CaptureSource]) -> Iterator[Callable[[int], None]]:
     """Yields what to call with the number of frames read."""
     terminal, due = sys.stderr.isatty(), time.monotonic() + _FIRST_AFTER_S
     sizes = [source.size for source in sources]

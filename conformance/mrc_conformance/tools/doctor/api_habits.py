@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 
 from mrc_conformance.tester import ResponderPeer
-from mrc_conformance.tools.doctor.checks import Check, Status, ok, problem
-from mrc_conformance.tools.doctor.patient import Patient
+from mrc_conformance.tools.doctor.bed import BedUnderCheck
+from mrc_conformance.tools.doctor.checks import Check, CheckStatus, ok, problem
 from mrc_conformance.tools.doctor.writes import device_packets
 from mrc_spec.constants import EndpointOp
 from mrc_spec.device import Capability, EndpointOrder
@@ -14,15 +14,15 @@ from mrc_spec.packets import EndpointRequest, Write
 _VALUES = [bytes([0xC0 + n, 0xE0 + n]) for n in range(16)]  # ephemeral ports, either way round
 
 
-def controller(patient: Patient) -> Iterator[Check]:
-    if not patient.sends:
-        yield Check(Status.SKIPPED, "the agent does not declare requestor")
+def controller(bed: BedUnderCheck) -> Iterator[Check]:
+    if not bed.sends:
+        yield Check(CheckStatus.SKIPPED, "the agent does not declare requestor")
         return
-    checks = [*_ev_byte_order(patient), *_request_class(patient)]
-    yield from checks or [Check(Status.SKIPPED, "it sends neither on explicit UDP EVs nor an EV probe")]
+    checks = [*_ev_byte_order(bed), *_request_class(bed)]
+    yield from checks or [Check(CheckStatus.SKIPPED, "it sends neither on explicit UDP EVs nor an EV probe")]
 
 
-def _ev_byte_order(patient: Patient) -> Iterator[Check]:
+def _ev_byte_order(bed: BedUnderCheck) -> Iterator[Check]:
     def spray(peer: ResponderPeer) -> None:
         peer.controller.needs(Capability.EXPLICIT_EV)
         peer.connect(
@@ -31,8 +31,7 @@ def _ev_byte_order(patient: Patient) -> Iterator[Check]:
         peer.transfer(4)
 
     ports = {
-        each.envelope.udp.sport
-        for each in device_packets(patient.play(spray, device_sends=True).events, Write)
+        each.envelope.udp.sport for each in device_packets(bed.play(spray, device_sends=True).events, Write)
     }
     if ports and {port.to_bytes(2, "little") for port in ports} <= set(_VALUES):
         yield problem(
@@ -43,8 +42,8 @@ def _ev_byte_order(patient: Patient) -> Iterator[Check]:
         yield ok("explicit EVs are not reversed on the wire")
 
 
-def _request_class(patient: Patient) -> Iterator[Check]:
-    asked = patient.profile.dscp.control
+def _request_class(bed: BedUnderCheck) -> Iterator[Check]:
+    asked = bed.profile.dscp.control
 
     def probe(peer: ResponderPeer) -> None:
         peer.controller.needs(Capability.EV_PROBE)
@@ -53,7 +52,7 @@ def _request_class(patient: Patient) -> Iterator[Check]:
         peer.controller.order(EndpointOrder(EndpointOp.EV_PROBE, 1, *ends, EvFormat.UDP, ev, asked))
         peer.session.wire.wait(peer.patience, lambda: peer.responder.endpoint_requests)
 
-    for request in device_packets(patient.play(probe, device_sends=True).events, EndpointRequest)[:1]:
+    for request in device_packets(bed.play(probe, device_sends=True).events, EndpointRequest)[:1]:
         dscp = request.envelope.outermost.dscp
         if dscp != asked and dscp in (asked >> 2, asked << 2 & 0x3F):
             yield problem(

@@ -4,30 +4,30 @@ from collections.abc import Iterator
 from random import Random
 
 from mrc_conformance.judge.trackers.readings import Readings
-from mrc_conformance.tools.doctor.checks import Check, Status, obstacle, ok, warning
-from mrc_conformance.tools.doctor.patient import SEED, Patient
+from mrc_conformance.tools.doctor.bed import SEED, BedUnderCheck
+from mrc_conformance.tools.doctor.checks import Check, CheckStatus, obstacle, ok, warning
 
 
-def _silent_without(patient: Patient, port: int) -> int | None:
+def _silent_without(bed: BedUnderCheck, port: int) -> int | None:
     """The tester's port that gets no answer while the device's `port` is disabled."""
-    bench = patient.bench
+    bench = bed.bench
     wire = bench.new_wire(Readings(), Random(SEED))
     bench.control.call("set_port", port=port, enabled=False)
     try:
-        wire.wait(patient.profile.timing.settle_ns)
-        own_first = sorted(patient.declared.planes, key=lambda each: each != port)
+        wire.wait(bed.profile.timing.settle_ns)
+        own_first = sorted(bed.declared.planes, key=lambda each: each != port)
         return next((each for each in own_first if not bench.sentinel.ping_once(wire, each)), None)
     finally:
         bench.control.call("set_port", port=port, enabled=True)
 
 
-def cabling(patient: Patient) -> Iterator[Check]:
-    planes = patient.declared.planes
+def cabling(bed: BedUnderCheck) -> Iterator[Check]:
+    planes = bed.declared.planes
     if len(planes) == 1:
-        yield Check(Status.SKIPPED, "there is one plane")
+        yield Check(CheckStatus.SKIPPED, "there is one plane")
         return
-    interfaces = {port.number: port.interface for port in patient.profile.ports}
-    reached = {port: _silent_without(patient, port) for port in planes}
+    interfaces = {port.number: port.interface for port in bed.profile.ports}
+    reached = {port: _silent_without(bed, port) for port in planes}
     if crossed := [
         f"{interfaces[at]} reaches port {port}, not {at}" for port, at in reached.items() if at and at != port
     ]:

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from enum import StrEnum
 
 
-class Status(StrEnum):
+class CheckStatus(StrEnum):
     OK = "ok"
     WARNING = "warning"
     PROBLEM = "problem"  # a run would stop, or blame the device for the bed
@@ -14,23 +14,23 @@ class Status(StrEnum):
 
 @dataclass(frozen=True)
 class Check:
-    status: Status
+    status: CheckStatus
     message: str
     mend: str = ""
     blocking: bool = False  # the later steps cannot be tried
 
 
 def ok(message: str) -> Check:
-    return Check(Status.OK, message)
+    return Check(CheckStatus.OK, message)
 
 
 def warning(message: str, mend: str) -> Check:
-    return Check(Status.WARNING, message, mend)
+    return Check(CheckStatus.WARNING, message, mend)
 
 
 def problem(message: str, mend: str) -> Check:
-    return Check(Status.PROBLEM, message, mend)
+    return Check(CheckStatus.PROBLEM, message, mend)
 
 
 def obstacle(message: str, mend: str = "") -> Check:
-    return Check(Status.PROBLEM, message, mend, blocking=True)
+    return Check(CheckStatus.PROBLEM, message, mend, blocking=True)

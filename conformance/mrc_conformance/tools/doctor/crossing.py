@@ -13,8 +13,8 @@ from mrc_conformance.judge.trackers.readings import Readings
 from mrc_conformance.suite.shared.trim_nacks import TRUE_UDP_LENGTH
 from mrc_conformance.tester import RequestorPeer, ResponderPeer
 from mrc_conformance.tester.requests import ProbePacket, Reply, Request, Trim, WritePacket
-from mrc_conformance.tools.doctor.checks import Check, Status, ok, problem, warning
-from mrc_conformance.tools.doctor.patient import SEED, Patient
+from mrc_conformance.tools.doctor.bed import SEED, BedUnderCheck
+from mrc_conformance.tools.doctor.checks import Check, CheckStatus, ok, problem, warning
 from mrc_conformance.tools.doctor.writes import device_packets
 from mrc_conformance.util.errors import DeviceRefused
 from mrc_spec import psn
@@ -38,71 +38,71 @@ class _Way(NamedTuple):
     over: Encapsulation
 
 
-def _on_every_way(patient: Patient, check: Callable[[Patient, _Way], Check]) -> Iterator[Check]:
+def _on_every_way(bed: BedUnderCheck, check: Callable[[BedUnderCheck, _Way], Check]) -> Iterator[Check]:
     """Ways that come out alike are told once."""
-    declared = patient.declared
+    declared = bed.declared
     plain = [each for each in declared.envelopes if not each.is_srv6] or declared.envelopes[:1]
     alike: dict[Check, list[_Way]] = {}
     for way in map(_Way._make, product(declared.planes, plain)):
-        alike.setdefault(check(patient, way), []).append(way)
+        alike.setdefault(check(bed, way), []).append(way)
     for result, ways in alike.items():
         where = ", ".join(f"port {way.port} over {way.over}" for way in ways)
         yield replace(result, message=f"{result.message} ({where})") if len(alike) > 1 else result
 
 
-def _is_counted(patient: Patient, way: _Way, request: Request) -> bool:
+def _is_counted(bed: BedUnderCheck, way: _Way, request: Request) -> bool:
     """Sends copies to the sentinel's QP, for which they are stale, and watches the device's ports."""
-    bench, timing = patient.bench, patient.profile.timing
+    bench, timing = bed.bench, bed.profile.timing
     wire, route = bench.new_wire(Readings(), Random(SEED)), replace(bench.sentinel.route, envelope=way.over)
-    if (before := _counter(patient, "received")) is None:
+    if (before := _counter(bed, "received")) is None:
         return False
     for _ in range(_COPIES):
         wire.send(route, request, way.port, sentinel=True)
     for _ in range(_LOOKS):
         wire.wait(timing.settle_ns)
-        if (_counter(patient, "received") or 0) - before >= _COPIES:
+        if (_counter(bed, "received") or 0) - before >= _COPIES:
             return True
         wire.wait(timing.reply_timeout_ns // _LOOKS)
     return False
 
 
-def _counter(patient: Patient, name: str) -> int | None:
+def _counter(bed: BedUnderCheck, name: str) -> int | None:
     with suppress(DeviceRefused):
-        count: int | None = patient.bench.control.call("counters").get(name)
+        count: int | None = bed.bench.control.call("counters").get(name)
         return count
     return None
 
 
-def _arrives(patient: Patient, way: _Way, request: Request) -> bool | None:
+def _arrives(bed: BedUnderCheck, way: _Way, request: Request) -> bool | None:
     """None unless the counter is one that counts ordinary MRC frames."""
-    if _is_counted(patient, way, request):
+    if _is_counted(bed, way, request):
         return True
-    return False if _is_counted(patient, way, ProbePacket(probe_id=0xFFFF)) else None
+    return False if _is_counted(bed, way, ProbePacket(probe_id=0xFFFF)) else None
 
 
-def _filtered(patient: Patient, what: str, check: str) -> Check:
+def _filtered(bed: BedUnderCheck, what: str, check: str) -> Check:
     return problem(
         f"{what} do not cross the bed",
-        f"cable the device directly, or switch off {check} on the way; or {patient.roce_offload}",
+        f"cable the device directly, or switch off {check} on the way; or {bed.roce_offload}",
     )
 
 
-def _send_trimmed(patient: Patient, way: _Way, count: int) -> tuple[list[Nack], int]:
+def _send_trimmed(bed: BedUnderCheck, way: _Way, count: int) -> tuple[list[Nack], int]:
     """The trim NACKs that come back, and how many frames the device's ports say that they sent."""
     sent = [0]
 
     def send(peer: RequestorPeer) -> None:
         peer.warm_up()
-        before = _counter(patient, "sent") or 0
+        before = _counter(bed, "sent") or 0
         peer.send(*(peer.trimmed(each).but(port=way.port) for each in peer.write(length=count * peer.pmtu)))
         peer.settle()
-        sent.append((_counter(patient, "sent") or 0) - before)
+        sent.append((_counter(bed, "sent") or 0) - before)
 
-    nacks = device_packets(patient.play(send, over=way.over).events, Nack)
+    nacks = device_packets(bed.play(send, over=way.over).events, Nack)
     return [nack for nack in nacks if nack.neth.nack_reason in TRIM_REASONS], sent[-1]
 
 
-def _trimmed_dscps(patient: Patient, way: _Way) -> dict[str, int]:
+def _trimmed_dscps(bed: BedUnderCheck, way: _Way) -> dict[str, int]:
     """Tries every one. Empty unless another than the profile's draws the trim NACK."""
     first_psns: list[int] = []
 
@@ -114,61 +114,57 @@ def _trimmed_dscps(patient: Patient, way: _Way) -> dict[str, int]:
     keys = {NackReason.TRIMMED: "trimmed", NackReason.TRIMMED_LASTHOP: "trimmed_lasthop"}
     found = {
         key: psn.diff(nack.neth.nack_psn, first_psns[-1])
-        for nack in device_packets(patient.play(try_each, over=way.over).events, Nack)
+        for nack in device_packets(bed.play(try_each, over=way.over).events, Nack)
         for reason, key in keys.items()
         if nack.neth.nack_reason == reason
     }
-    return found if found.get("trimmed", patient.profile.dscp.trimmed) != patient.profile.dscp.trimmed else {}
+    return found if found.get("trimmed", bed.profile.dscp.trimmed) != bed.profile.dscp.trimmed else {}
 
 
-def trimmed(patient: Patient) -> Iterator[Check]:
-    return _on_every_way(patient, _trimmed)
+def trimmed(bed: BedUnderCheck) -> Iterator[Check]:
+    return _on_every_way(bed, _trimmed)
 
 
-def _trimmed(patient: Patient, way: _Way) -> Check:
-    nacks_trims = Capability.TRIM_NACK in patient.declared.capabilities
-    if nacks_trims and (nacks := _send_trimmed(patient, way, 1)[0]):
+def _trimmed(bed: BedUnderCheck, way: _Way) -> Check:
+    nacks_trims = Capability.TRIM_NACK in bed.declared.capabilities
+    if nacks_trims and (nacks := _send_trimmed(bed, way, 1)[0]):
         odd = nacks[0].envelope.udp.length != TRUE_UDP_LENGTH
         return ok(f"a trimmed write draws a NACK{', whose odd UDP length comes back intact' * odd}")
-    if nacks_trims and (found := _trimmed_dscps(patient, way)):
-        patient.found.setdefault("dscp", {}).update(found)
+    if nacks_trims and (found := _trimmed_dscps(bed, way)):
+        bed.found.setdefault("dscp", {}).update(found)
         return problem(
-            f"the trimmed DSCP is wrong: the profile has {patient.profile.dscp.trimmed}, "
+            f"the trimmed DSCP is wrong: the profile has {bed.profile.dscp.trimmed}, "
             f"and the device NACKs trims with {found['trimmed']}",
             "set dscp in the profile to what the device is configured with",
         )
-    arrives = _arrives(patient, way, _WRITE.but(trim=Trim(patient.profile.limits.trim_size)))
-    dscp = f"check that the device's trimmed DSCP is {patient.profile.dscp.trimmed}, as in the profile"
+    arrives = _arrives(bed, way, _WRITE.but(trim=Trim(bed.profile.limits.trim_size)))
+    dscp = f"check that the device's trimmed DSCP is {bed.profile.dscp.trimmed}, as in the profile"
     if arrives is False:
-        return _filtered(
-            patient, "trimmed frames", "checks of the UDP length, and filters on the trimmed DSCP,"
-        )
+        return _filtered(bed, "trimmed frames", "checks of the UDP length, and filters on the trimmed DSCP,")
     if not nacks_trims:
         return (
             ok("trimmed frames arrive")
             if arrives
-            else Check(Status.UNKNOWN, f"it NACKs no trim, and {_NO_COUNTER}")
+            else Check(CheckStatus.UNKNOWN, f"it NACKs no trim, and {_NO_COUNTER}")
         )
     if not arrives:
-        return problem(
-            "a trimmed write draws no NACK", f"{dscp}; {_LENGTH_FILTER}; or {patient.roce_offload}"
-        )
-    if _send_trimmed(patient, way, _COPIES)[1] >= _COPIES:
+        return problem("a trimmed write draws no NACK", f"{dscp}; {_LENGTH_FILTER}; or {bed.roce_offload}")
+    if _send_trimmed(bed, way, _COPIES)[1] >= _COPIES:
         return _filtered(
-            patient, "the device's trim NACKs, with their odd UDP length,", "checks of the UDP length"
+            bed, "the device's trim NACKs, with their odd UDP length,", "checks of the UDP length"
         )
     return warning("trimmed frames arrive, and draw no NACK", f"{dscp}; if so, the fault is the device's")
 
 
-def odd_length(patient: Patient) -> Iterator[Check]:
-    if not patient.sends:
+def odd_length(bed: BedUnderCheck) -> Iterator[Check]:
+    if not bed.sends:
         return iter(
-            [Check(Status.SKIPPED, "only a requestor is sent a NACK whose UDP length is not its own")]
+            [Check(CheckStatus.SKIPPED, "only a requestor is sent a NACK whose UDP length is not its own")]
         )
-    return _on_every_way(patient, _odd_length)
+    return _on_every_way(bed, _odd_length)
 
 
-def _odd_length(patient: Patient, way: _Way) -> Check:
+def _odd_length(bed: BedUnderCheck, way: _Way) -> Check:
     resent: list[object] = []
 
     def nack_a_trim(peer: ResponderPeer) -> None:
@@ -176,54 +172,54 @@ def _odd_length(patient: Patient, way: _Way) -> Check:
         on_the_port = [copy for copy in copies if copy.frame.port == way.port]
         resent.extend(peer.refuse(copy, NackReason.TRIMMED) for copy in on_the_port[:1])
 
-    patient.play(nack_a_trim, device_sends=True, over=way.over)
+    bed.play(nack_a_trim, device_sends=True, over=way.over)
     if any(resent):
         return ok("a NACK with the trimmed packet's UDP length draws a retransmission")
     arrives = _arrives(
-        patient, way, Reply(opcode=Opcode.NACK, psn=0, headers=(Neth(NackReason.TRIMMED),), udp_length=300)
+        bed, way, Reply(opcode=Opcode.NACK, psn=0, headers=(Neth(NackReason.TRIMMED),), udp_length=300)
     )
     if arrives:
         return ok("a NACK with an odd UDP length arrives")
     if arrives is False:
-        return _filtered(patient, "frames with an odd UDP length", "checks of the UDP length")
+        return _filtered(bed, "frames with an odd UDP length", "checks of the UDP length")
     if not resent:
-        return Check(Status.UNKNOWN, f"the device sent nothing there to be NACKed, and {_NO_COUNTER}")
+        return Check(CheckStatus.UNKNOWN, f"the device sent nothing there to be NACKed, and {_NO_COUNTER}")
     return warning(
         f"a NACK with an odd UDP length draws no retransmission, and {_NO_COUNTER}",
-        f"{_LENGTH_FILTER}; or {patient.roce_offload}",
+        f"{_LENGTH_FILTER}; or {bed.roce_offload}",
     )
 
 
-def bad_icrc(patient: Patient) -> Iterator[Check]:
-    return _on_every_way(patient, _bad_icrc)
+def bad_icrc(bed: BedUnderCheck) -> Iterator[Check]:
+    return _on_every_way(bed, _bad_icrc)
 
 
-def _bad_icrc(patient: Patient, way: _Way) -> Check:
+def _bad_icrc(bed: BedUnderCheck, way: _Way) -> Check:
     def send_damaged(peer: RequestorPeer) -> None:
         peer.send(peer.write()[0].but(bad_icrc=True, port=way.port))
 
-    events = patient.play(send_damaged, over=way.over).events
+    events = bed.play(send_damaged, over=way.over).events
     if any(isinstance(e, Frame) and not e.sentinel and isinstance(e.content, Ack) for e in events):
         return warning(
             "a write with a bad iCRC is acknowledged",
             "unless the device ignores the iCRC, something on the way repairs it, "
-            f"such as {patient.roce_offload}",
+            f"such as {bed.roce_offload}",
         )
-    if arrives := _arrives(patient, way, _WRITE.but(bad_icrc=True)):
+    if arrives := _arrives(bed, way, _WRITE.but(bad_icrc=True)):
         return ok("frames with a bad iCRC arrive")
     if arrives is False:
-        return _filtered(patient, "frames with a bad iCRC", "checks of the iCRC")
-    return Check(Status.UNKNOWN, f"a bad iCRC draws no answer, as it should, and {_NO_COUNTER}")
+        return _filtered(bed, "frames with a bad iCRC", "checks of the iCRC")
+    return Check(CheckStatus.UNKNOWN, f"a bad iCRC draws no answer, as it should, and {_NO_COUNTER}")
 
 
-def full_window(patient: Patient) -> Iterator[Check]:
-    yield from _on_every_way(patient, _window_to_the_device)
-    if patient.sends:
-        yield _window_from_the_device(patient, psn.MPR_UNIT)
+def full_window(bed: BedUnderCheck) -> Iterator[Check]:
+    yield from _on_every_way(bed, _window_to_the_device)
+    if bed.sends:
+        yield _window_from_the_device(bed, psn.MPR_UNIT)
 
 
-def _window_to_the_device(patient: Patient, way: _Way) -> Check:
-    window, burst = psn.MPR_UNIT, patient.profile.limits.burst
+def _window_to_the_device(bed: BedUnderCheck, way: _Way) -> Check:
+    window, burst = psn.MPR_UNIT, bed.profile.limits.burst
     taken: list[bool] = []
 
     def fill(peer: RequestorPeer) -> None:
@@ -231,7 +227,7 @@ def _window_to_the_device(patient: Patient, way: _Way) -> Check:
         peer.send(*packets)
         taken.append(peer.wait_for_ack(covering=packets[-1]))
 
-    attempt = patient.play(fill, full_size=True, over=way.over)
+    attempt = bed.play(fill, full_size=True, over=way.over)
     if all(taken) and not attempt.reason:
         return ok(f"{window} full-size packets reach the device, {burst} at a time")
     mend = f"lower limits.burst in the profile from {burst}, or give the switches on the way more buffer"
@@ -242,20 +238,20 @@ def _why(reason: str | None) -> str:
     return f": {reason}" if reason else ""
 
 
-def _window_from_the_device(patient: Patient, window: int) -> Check:
+def _window_from_the_device(bed: BedUnderCheck, window: int) -> Check:
     counts: list[tuple[int, bool]] = []
 
     def drain(peer: ResponderPeer) -> None:
         peer.post(window)
         counts.append((len(peer.wait_for(window)), peer.sender.first_gap is not None))
 
-    attempt = patient.play(drain, device_sends=True, full_size=True)
+    attempt = bed.play(drain, device_sends=True, full_size=True)
     count, holes = counts[-1] if counts else (0, False)
     if count >= window and not attempt.spoilt:
         return ok(f"{window} full-size packets come from the device at once")
     seen = f"{count} of {window} full-size packets come from the device{_why(attempt.reason)}"
     if holes or attempt.spoilt:
-        ring = f"ethtool -G {patient.links[0].quoted} rx 4096"
+        ring = f"ethtool -G {bed.links[0].quoted} rx 4096"
         return problem(
             seen, f"enlarge the tester's receive ring ({ring}) and the buffers on the way, or slow the link"
         )

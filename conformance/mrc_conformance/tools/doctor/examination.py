@@ -5,12 +5,12 @@ from collections.abc import Callable, Iterator
 from mrc_conformance.device import beds
 from mrc_conformance.device.profile.model import AttachmentKind, Profile
 from mrc_conformance.tools.doctor import api_habits, cabling, crossing, discovery, host, switching, writes
-from mrc_conformance.tools.doctor.checks import Check, Status, obstacle
-from mrc_conformance.tools.doctor.patient import Patient
+from mrc_conformance.tools.doctor.bed import BedUnderCheck
+from mrc_conformance.tools.doctor.checks import Check, CheckStatus, obstacle
 from mrc_conformance.util.errors import DeviceLost, DeviceRefused
 from mrc_spec.device import Role
 
-_STEPS: dict[str, Callable[[Patient], Iterator[Check]]] = {
+_STEPS: dict[str, Callable[[BedUnderCheck], Iterator[Check]]] = {
     "privileges": host.privileges,
     "link": host.link,
     "offloads": host.offloads,
@@ -29,7 +29,7 @@ _STEPS: dict[str, Callable[[Patient], Iterator[Check]]] = {
     "readings": discovery.readings,
 }
 _IN_LOCK_STEP = ("agent", "write in", "write out", "readings")
-_SWITCH_STEPS: dict[str, Callable[[Patient], Iterator[Check]]] = {
+_SWITCH_STEPS: dict[str, Callable[[BedUnderCheck], Iterator[Check]]] = {
     **{name: _STEPS[name] for name in ("privileges", "link", "offloads")},
     "switch": switching.switch,
     "routes": switching.routes,
@@ -45,25 +45,25 @@ def _steps(profile: Profile) -> list[str]:
     return list(_STEPS if real else _IN_LOCK_STEP)
 
 
-def examine(patient: Patient) -> Iterator[tuple[str, Check]]:
+def examine(bed: BedUnderCheck) -> Iterator[tuple[str, Check]]:
     """Raises UsageError if another run has the bed."""
     blocked_by = None
-    with beds.claim([patient.profile])[1]:
+    with beds.claim([bed.profile])[1]:
         try:
-            for name in _steps(patient.profile):
+            for name in _steps(bed.profile):
                 if blocked_by:
-                    yield name, Check(Status.SKIPPED, f"not tried until {blocked_by} is mended")
+                    yield name, Check(CheckStatus.SKIPPED, f"not tried until {blocked_by} is mended")
                     continue
-                for check in _run(name, patient):
+                for check in _run(name, bed):
                     blocked_by = name if check.blocking else blocked_by
                     yield name, check
         finally:
-            if hasattr(patient, "attachment"):
-                patient.attachment.close()
+            if hasattr(bed, "attachment"):
+                bed.attachment.close()
 
 
-def _run(name: str, patient: Patient) -> Iterator[Check]:
+def _run(name: str, bed: BedUnderCheck) -> Iterator[Check]:
     try:
-        yield from (_STEPS | _SWITCH_STEPS)[name](patient)
+        yield from (_STEPS | _SWITCH_STEPS)[name](bed)
     except (DeviceLost, DeviceRefused) as error:
-        yield obstacle(host.with_stderr(str(error), patient))
+        yield obstacle(host.with_stderr(str(error), bed))

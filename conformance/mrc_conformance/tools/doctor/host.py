@@ -5,11 +5,11 @@ from collections.abc import Iterator
 from ipaddress import ip_address
 
 from mrc_conformance.device.interfaces import Interfaces
-from mrc_conformance.device.net.link import Link, host_has
+from mrc_conformance.device.net.link import LinkInfo, host_has
 from mrc_conformance.runner.attaching import attach
 from mrc_conformance.tester.bench import greet, largest_packet
-from mrc_conformance.tools.doctor.checks import Check, Status, obstacle, ok, problem, warning
-from mrc_conformance.tools.doctor.patient import SEED, Patient
+from mrc_conformance.tools.doctor.bed import SEED, BedUnderCheck
+from mrc_conformance.tools.doctor.checks import Check, CheckStatus, obstacle, ok, problem, warning
 from mrc_conformance.util.errors import DeviceLost, DeviceRefused, UsageError
 from mrc_conformance.util.text import one_line
 from mrc_spec.device import Capability
@@ -23,7 +23,7 @@ _ALTERING = {
 _STDERR_LINES = 8
 
 
-def privileges(patient: Patient) -> Iterator[Check]:
+def privileges(bed: BedUnderCheck) -> Iterator[Check]:
     try:
         socket.socket(socket.AF_PACKET, socket.SOCK_RAW, 0).close()
     except PermissionError:
@@ -34,10 +34,10 @@ def privileges(patient: Patient) -> Iterator[Check]:
         yield ok("raw frames can be sent and received")
 
 
-def link(patient: Patient) -> Iterator[Check]:
-    for name in dict.fromkeys(port.interface or "" for port in patient.profile.ports):
+def link(bed: BedUnderCheck) -> Iterator[Check]:
+    for name in dict.fromkeys(port.interface or "" for port in bed.profile.ports):
         try:
-            patient.links.append(found := Link(name))
+            bed.links.append(found := LinkInfo(name))
         except UsageError as error:
             yield obstacle(str(error), "correct ports in the profile")
             continue
@@ -49,8 +49,8 @@ def link(patient: Patient) -> Iterator[Check]:
         else:
             yield ok(f"{name} is up, with carrier")
     answered = [
-        *patient.profile.tester.all,
-        *(each for port in patient.profile.ports for each in port.addresses),
+        *bed.profile.tester.all,
+        *(each for port in bed.profile.ports for each in port.addresses),
     ]
     for address in filter(host_has, map(ip_address, answered)):
         yield warning(
@@ -60,12 +60,12 @@ def link(patient: Patient) -> Iterator[Check]:
         )
 
 
-def offloads(patient: Patient) -> Iterator[Check]:
-    for each in patient.links:
+def offloads(bed: BedUnderCheck) -> Iterator[Check]:
+    for each in bed.links:
         try:
             altering = sorted(each.offloads() & _ALTERING.keys())
         except OSError as error:
-            yield Check(Status.UNKNOWN, f"cannot read the offloads of {each.name}: {error.strerror}")
+            yield Check(CheckStatus.UNKNOWN, f"cannot read the offloads of {each.name}: {error.strerror}")
             continue
         for name in altering:
             yield problem(f"{name} on {each.name} {_ALTERING[name]}", f"ethtool -K {each.quoted} {name} off")
@@ -78,25 +78,25 @@ def offloads(patient: Patient) -> Iterator[Check]:
             yield ok(f"none on {each.name} alters frames")
 
 
-def agent(patient: Patient) -> Iterator[Check]:
-    profile = patient.profile
+def agent(bed: BedUnderCheck) -> Iterator[Check]:
+    profile = bed.profile
     by_hand = "start it by hand to see why"
     if profile.agent[:1] == ("ssh",):
         by_hand += " (it has no terminal, so ssh needs a key and a known host)"
     try:
-        patient.attachment = attach(profile)
+        bed.attachment = attach(profile)
     except UsageError as error:
         yield obstacle(str(error), "correct agent in the profile; it is started in the profile's folder")
         return
     try:
-        patient.declared = declared = greet(profile, patient.attachment, SEED)
+        bed.declared = declared = greet(profile, bed.attachment, SEED)
     except UsageError as error:
         yield obstacle(str(error))
     except DeviceLost as error:
-        said = with_stderr(f"the agent did not start: {error}", patient)
+        said = with_stderr(f"the agent did not start: {error}", bed)
         yield obstacle(said, "" if "| mrc agent: " in said else by_hand)
     except DeviceRefused as error:
-        yield obstacle(with_stderr(str(error), patient))
+        yield obstacle(with_stderr(str(error), bed))
     else:
         yield ok(
             f"{declared.name!r} offers {', '.join(sorted(declared.offered)) or 'no optional capability'}"
@@ -107,34 +107,32 @@ def agent(patient: Patient) -> Iterator[Check]:
             yield warning("SRv6 will not be tested", "give the profile an srv6 section")
 
 
-def with_stderr(message: str, patient: Patient) -> str:
+def with_stderr(message: str, bed: BedUnderCheck) -> str:
     """Ends the agent."""
-    return message + "".join(
-        f"\n| {line}" for line in patient.attachment.close().splitlines()[-_STDERR_LINES:]
-    )
+    return message + "".join(f"\n| {line}" for line in bed.attachment.close().splitlines()[-_STDERR_LINES:])
 
 
-def mtu(patient: Patient) -> Iterator[Check]:
-    needed = largest_packet(patient.declared)
-    for each in patient.links:
+def mtu(bed: BedUnderCheck) -> Iterator[Check]:
+    needed = largest_packet(bed.declared)
+    for each in bed.links:
         if each.mtu < needed:
             yield obstacle(
                 f"the MTU is too small: {each.name} has {each.mtu}, and PMTU "
-                f"{patient.declared.pmtus[-1]} needs {needed}",
+                f"{bed.declared.pmtus[-1]} needs {needed}",
                 f"ip link set {each.quoted} mtu 9000, or list smaller pmtus in the profile",
             )
         else:
             yield ok(f"{each.name} has {each.mtu}, and {needed} is needed")
 
 
-def neighbours(patient: Patient) -> Iterator[Check]:
-    assert isinstance(patient.attachment, Interfaces)
-    address = patient.profile.device.all[0]
+def neighbours(bed: BedUnderCheck) -> Iterator[Check]:
+    assert isinstance(bed.attachment, Interfaces)
+    address = bed.profile.device.all[0]
     shown = ip_address(address)
-    for port in patient.profile.ports:
+    for port in bed.profile.ports:
         if port.next_hop_mac:
             yield ok(f"port {port.number} goes by the router at {port.next_hop_mac.hex(':')}")
-        elif answer := patient.attachment.resolve(port.number, address):
+        elif answer := bed.attachment.resolve(port.number, address):
             if port.device_mac in (None, answer):
                 yield ok(f"{shown} is at {answer.hex(':')} on port {port.number}")
             else:

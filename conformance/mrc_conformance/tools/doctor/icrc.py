@@ -7,9 +7,9 @@ from random import Random
 from mrc_conformance.judge.trace import Frame
 from mrc_conformance.judge.trackers.readings import Readings
 from mrc_conformance.tester.bench import Bench, Unanswered
-from mrc_conformance.tester.requests import Request, Route, WritePacket
+from mrc_conformance.tester.requests import Request, RequestPath, WritePacket
+from mrc_conformance.tools.doctor.bed import SEED
 from mrc_conformance.tools.doctor.checks import Check, obstacle
-from mrc_conformance.tools.doctor.patient import SEED
 from mrc_conformance.util.errors import DeviceRefused
 from mrc_spec.constants import Opcode
 from mrc_spec.device import Dscps, Link
@@ -40,7 +40,7 @@ def suspect_the_icrc(bench: Bench, silence: Unanswered, overheard: list[Frame]) 
 
 
 @dataclass(frozen=True)
-class _MistakenRoute(Route):
+class _MistakenRoute(RequestPath):
     mistake: Mistake
 
     def frame(
@@ -85,7 +85,7 @@ class _Trial:
     def _answers_any(self, suspects: list[list[Mistake]]) -> bool:
         return self._answers([_MistakenRoute(**vars(self._route), mistake=alike[0]) for alike in suspects])
 
-    def _answers(self, routes: list[Route]) -> bool:
+    def _answers(self, routes: list[RequestPath]) -> bool:
         """Sends the same write by each."""
         wire, timing, start = self._wire, self._bench.profile.timing, len(self._wire.replies)
         qpns = {self._route.qpn & 0xFFFF, self._route.own_qpn & 0xFFFF}

@@ -14,10 +14,10 @@ from mrc_conformance.judge.trackers.readings import Readings
 from mrc_conformance.tester import RequestorPeer
 from mrc_conformance.tester.bench import Bench, Unanswered
 from mrc_conformance.tester.wire import Wire
-from mrc_conformance.tools.doctor.checks import Check, Status, obstacle, ok, problem, warning
+from mrc_conformance.tools.doctor.bed import SEED, BedUnderCheck
+from mrc_conformance.tools.doctor.checks import Check, CheckStatus, obstacle, ok, problem, warning
 from mrc_conformance.tools.doctor.host import wrong_mac
 from mrc_conformance.tools.doctor.icrc import suspect_the_icrc
-from mrc_conformance.tools.doctor.patient import SEED, Patient
 from mrc_conformance.util.errors import DeviceRefused
 from mrc_spec.constants import TIMEOUT_UNIT_NS, UDP_PORTS
 from mrc_spec.device import WriteRequest
@@ -38,8 +38,8 @@ def _new_wire(bench: Bench) -> Wire:
     return bench.new_wire(Readings(), Random(SEED))
 
 
-def _exchange(patient: Patient) -> tuple[Wire, Unanswered | None]:
-    patient.bench = bench = Bench(patient.profile, patient.attachment, SEED, patient.declared)
+def _exchange(bed: BedUnderCheck) -> tuple[Wire, Unanswered | None]:
+    bed.bench = bench = Bench(bed.profile, bed.attachment, SEED, bed.declared)
     wire = _new_wire(bench)
     try:
         bench.sanity_exchange(wire)
@@ -48,61 +48,61 @@ def _exchange(patient: Patient) -> tuple[Wire, Unanswered | None]:
     return wire, None
 
 
-def _overhear(patient: Patient, silence: Unanswered) -> list[Frame]:
+def _overhear(bed: BedUnderCheck, silence: Unanswered) -> list[Frame]:
     """Has the device write. How it addresses that shows what it expects itself."""
-    bench, wire = patient.bench, _new_wire(patient.bench)
-    if patient.sends:
+    bench, wire = bed.bench, _new_wire(bed.bench)
+    if bed.sends:
         with suppress(DeviceRefused):
             route = bench.new_route(silence.sentinel.route.envelope, 0, Random(SEED), set())
-            bench.control.connect_qp(route.qpn, bench.attributes(route, patient.declared.pmtus[0]))
+            bench.control.connect_qp(route.qpn, bench.attributes(route, bed.declared.pmtus[0]))
             region = silence.sentinel.region
             write = WriteRequest(1, region.r_key, region.address, 4, 1, 4096)
             bench.control.call("post_write", qpn=route.qpn, **messages.without_nulls(write))
-            wire.wait(patient.profile.timing.reply_timeout_ns, lambda: device_packets(wire.events, Write))
+            wire.wait(bed.profile.timing.reply_timeout_ns, lambda: device_packets(wire.events, Write))
             bench.control.destroy_qp(route.qpn)
     return [frame for frame in wire.replies if isinstance(frame.content, Write)]
 
 
-def _wrong_port(patient: Patient, given: int, used: int) -> Check:
-    patient.found["udp_port"] = used
+def _wrong_port(bed: BedUnderCheck, given: int, used: int) -> Check:
+    bed.found["udp_port"] = used
     return problem(
         f"the UDP port is wrong: the profile has {given}, and the device uses {used}",
         f"set udp_port: {used} in the profile",
     )
 
 
-def write_to_the_device(patient: Patient) -> Iterator[Check]:
-    given = patient.profile
-    wire, silence = _exchange(patient)
-    overheard = _overhear(patient, silence) if silence and silence.size <= 4 else []
+def write_to_the_device(bed: BedUnderCheck) -> Iterator[Check]:
+    given = bed.profile
+    wire, silence = _exchange(bed)
+    overheard = _overhear(bed, silence) if silence and silence.size <= 4 else []
     if silence and not device_packets(wire.events, Packet):
-        bench = patient.bench
+        bench = bed.bench
         heard = {packet.envelope.udp.dport for packet in device_packets(overheard, Write)}
         for port in sorted((heard or set(UDP_PORTS)) - {given.udp_port}):
-            patient.profile = replace(given, udp_port=port)
-            if device_packets((retried := _exchange(patient))[0].events, Packet):
+            bed.profile = replace(given, udp_port=port)
+            if device_packets((retried := _exchange(bed))[0].events, Packet):
                 wire, silence = retried
                 break
         else:
-            patient.profile, patient.bench = given, bench
+            bed.profile, bed.bench = given, bench
     if used := {packet.envelope.udp.dport for packet in device_packets(wire.events, Packet)}:
-        patient.found["udp_port"] = given.udp_port
+        bed.found["udp_port"] = given.udp_port
         if used != {given.udp_port}:
-            yield _wrong_port(patient, given.udp_port, min(used - {given.udp_port}))
+            yield _wrong_port(bed, given.udp_port, min(used - {given.udp_port}))
     if silence:
-        yield _too_big(patient, silence) if silence.size > 4 else _unanswered(patient, silence, overheard)
+        yield _too_big(bed, silence) if silence.size > 4 else _unanswered(bed, silence, overheard)
         return
-    planes = ", ".join(map(str, patient.declared.planes))
+    planes = ", ".join(map(str, bed.declared.planes))
     yield ok(
-        f"a write is answered on port{'s' * (len(patient.declared.planes) > 1)} {planes}, at UDP port "
-        f"{patient.profile.udp_port}"
+        f"a write is answered on port{'s' * (len(bed.declared.planes) > 1)} {planes}, at UDP port "
+        f"{bed.profile.udp_port}"
     )
     control = {packet.envelope.outermost.dscp for packet in device_packets(wire.events, Sack)}
-    yield from _dscp(patient, "SACKs", "control", control - {given.dscp.control})
-    yield from _under_srv6(patient)
+    yield from _dscp(bed, "SACKs", "control", control - {given.dscp.control})
+    yield from _under_srv6(bed)
 
 
-def _is_acknowledged(patient: Patient, over: Encapsulation, port: int, length: int) -> bool:
+def _is_acknowledged(bed: BedUnderCheck, over: Encapsulation, port: int, length: int) -> bool:
     answers: list[bool] = []
 
     def write(peer: RequestorPeer) -> None:
@@ -110,19 +110,19 @@ def _is_acknowledged(patient: Patient, over: Encapsulation, port: int, length: i
         peer.send(packet.but(port=port))
         answers.append(peer.wait_for_ack(covering=packet))
 
-    patient.play(write, full_size=True, over=over)
+    bed.play(write, full_size=True, over=over)
     return any(answers)
 
 
-def _under_srv6(patient: Patient) -> Iterator[Check]:
+def _under_srv6(bed: BedUnderCheck) -> Iterator[Check]:
     """Its headers make the largest frames, and its addresses are routed apart."""
-    declared = patient.declared
+    declared = bed.declared
     used = [each for each in (Encapsulation.SRV6_SRH, Encapsulation.SRV6) if each in declared.envelopes]
     for over in used[:1]:
         for port in declared.planes:
-            if _is_acknowledged(patient, over, port, declared.pmtus[-1]):
+            if _is_acknowledged(bed, over, port, declared.pmtus[-1]):
                 continue
-            if _is_acknowledged(patient, over, port, 4):
+            if _is_acknowledged(bed, over, port, 4):
                 yield problem(
                     f"the MTU is too small for a full-size write over {over} on port {port}", _RAISE_THE_MTU
                 )
@@ -133,18 +133,18 @@ def _under_srv6(patient: Patient) -> Iterator[Check]:
         yield ok(f"so is one over {over}")
 
 
-def _dscp(patient: Patient, what: str, key: str, strange: set[int]) -> Iterator[Check]:
+def _dscp(bed: BedUnderCheck, what: str, key: str, strange: set[int]) -> Iterator[Check]:
     if strange:
-        patient.found.setdefault("dscp", {})[key] = seen = min(strange)
+        bed.found.setdefault("dscp", {})[key] = seen = min(strange)
         yield problem(
             f"the device's {what} arrive with DSCP {seen}, and the profile's {key} is "
-            f"{getattr(patient.profile.dscp, key)}",
+            f"{getattr(bed.profile.dscp, key)}",
             "set dscp in the profile to what the device is configured with, and let no switch re-mark it",
         )
 
 
-def _too_big(patient: Patient, silence: Unanswered) -> Check:
-    wire, smaller = _new_wire(patient.bench), patient.declared.pmtus[-2::-1]
+def _too_big(bed: BedUnderCheck, silence: Unanswered) -> Check:
+    wire, smaller = _new_wire(bed.bench), bed.declared.pmtus[-2::-1]
     largest = next((size for size in smaller if silence.sentinel.ping(wire, silence.port, size)), None)
     crossing = f"{largest} bytes do" if largest else "4 bytes do"
     return obstacle(
@@ -154,19 +154,17 @@ def _too_big(patient: Patient, silence: Unanswered) -> Check:
     )
 
 
-def _unanswered(patient: Patient, silence: Unanswered, overheard: list[Frame]) -> Check:
+def _unanswered(bed: BedUnderCheck, silence: Unanswered, overheard: list[Frame]) -> Check:
     port, envelope = silence.port, silence.sentinel.route.envelope
-    peer_mac = patient.bench.facts.links[port].peer_mac
+    peer_mac = bed.bench.facts.links[port].peer_mac
     if strange := {frame.data[6:12] for frame in overheard if frame.port == port} - {peer_mac}:
         return wrong_mac(port, peer_mac, min(strange), "the device's own write comes from")
-    if wrong_icrc := suspect_the_icrc(patient.bench, silence, overheard):
+    if wrong_icrc := suspect_the_icrc(bed.bench, silence, overheard):
         return wrong_icrc
-    causes = [
-        f"the addresses, the P_Key ({patient.profile.p_key:#x}) and the UDP port ({patient.profile.udp_port})"
-    ]
-    if patient.attachment.real_time:
+    causes = [f"the addresses, the P_Key ({bed.profile.p_key:#x}) and the UDP port ({bed.profile.udp_port})"]
+    if bed.attachment.real_time:
         causes += [f"the MAC ({peer_mac.hex(':')}) and the VLAN", "a filter on the way"]
-        causes += [] if overheard else [patient.roce_offload]
+        causes += [] if overheard else [bed.roce_offload]
     causes.append("the device's check of the iCRC")
     arrives = ", though the device's own write arrives" if overheard else ""
     return obstacle(
@@ -174,12 +172,12 @@ def _unanswered(patient: Patient, silence: Unanswered, overheard: list[Frame]) -
     )
 
 
-def write_from_the_device(patient: Patient) -> Iterator[Check]:
-    if not patient.sends:
-        yield Check(Status.SKIPPED, "the agent does not declare requestor")
+def write_from_the_device(bed: BedUnderCheck) -> Iterator[Check]:
+    if not bed.sends:
+        yield Check(CheckStatus.SKIPPED, "the agent does not declare requestor")
         return
-    attempt = patient.play(lambda peer: peer.transfer(2), device_sends=True, full_size=True)
-    writes, dscps = device_packets(attempt.events, Write), patient.profile.dscp
+    attempt = bed.play(lambda peer: peer.transfer(2), device_sends=True, full_size=True)
+    writes, dscps = device_packets(attempt.events, Write), bed.profile.dscp
     if not attempt.reason:
         yield ok("a write of two full-size packets arrives and completes")
     elif writes:
@@ -189,18 +187,18 @@ def write_from_the_device(patient: Patient) -> Iterator[Check]:
         yield problem(f"its write begins to arrive, but {attempt.reason}", mend)
     else:
         yield problem(
-            f"its write does not arrive: {attempt.reason}", f"check the MTU, and {patient.roce_offload}"
+            f"its write does not arrive: {attempt.reason}", f"check the MTU, and {bed.roce_offload}"
         )
     first = {packet.envelope.outermost.dscp for packet in writes if not packet.bth.rtx}
-    yield from _dscp(patient, "writes", "trimmable", first - {dscps.trimmable, dscps.no_trim})
+    yield from _dscp(bed, "writes", "trimmable", first - {dscps.trimmable, dscps.no_trim})
 
 
-def latency(patient: Patient) -> Iterator[Check]:
-    bench, timing, times = patient.bench, patient.profile.timing, list[float]()
+def latency(bed: BedUnderCheck) -> Iterator[Check]:
+    bench, timing, times = bed.bench, bed.profile.timing, list[float]()
     wire, resent = _new_wire(bench), bench.sentinel.resent
     for _ in range(_PINGS):
         start = bench.attachment.now()
-        if not bench.sentinel.ping(wire, patient.declared.planes[0]) or bench.sentinel.resent != resent:
+        if not bench.sentinel.ping(wire, bed.declared.planes[0]) or bench.sentinel.resent != resent:
             yield problem(
                 f"exchange {len(times) + 1} of {_PINGS} was lost, or took over "
                 f"{timing.reply_timeout_ms:g} ms",

@@ -12,7 +12,7 @@ from mrc_conformance.report.record import Document, Record
 from mrc_conformance.report.results import CaseResult, ReportedFinding
 from mrc_conformance.tools.fabric.experiment import Experiment
 from mrc_conformance.tools.fabric.figures import clashes_on, figures
-from mrc_conformance.tools.fabric.witness import End, Witness
+from mrc_conformance.tools.fabric.monitor import End, EndpointMonitor
 from mrc_spec import catalogue
 from mrc_spec.constants import TIMEOUT_UNIT_NS
 
@@ -34,10 +34,12 @@ def _excuses(experiment: Experiment) -> dict[End, str]:
     return excuses
 
 
-def _case(witness: Witness, role: str, ends: list[End], excuses: dict[End, str], again: str) -> CaseResult:
-    evidence = witness.capture_name
+def _case(
+    monitor: EndpointMonitor, role: str, ends: list[End], excuses: dict[End, str], again: str
+) -> CaseResult:
+    evidence = monitor.capture_name
     case = CaseResult(
-        f"{role}/{witness.member.name}", Verdict.PASS, [], attempts=1, finished=True, evidence=evidence
+        f"{role}/{monitor.member.name}", Verdict.PASS, [], attempts=1, finished=True, evidence=evidence
     )
     for end in ends:
         findings = end.judge.findings
@@ -84,12 +86,12 @@ def _case(witness: Witness, role: str, ends: list[End], excuses: dict[End, str],
     )
 
 
-def _cases(experiment: Experiment, again: str) -> Iterator[tuple[Witness, CaseResult]]:
+def _cases(experiment: Experiment, again: str) -> Iterator[tuple[EndpointMonitor, CaseResult]]:
     excuses = _excuses(experiment)
-    for witness in experiment.witnesses:
-        for role, ends in (("requestor", witness.sending), ("responder", witness.receiving)):
+    for monitor in experiment.monitors:
+        for role, ends in (("requestor", monitor.sending), ("responder", monitor.receiving)):
             if ends:
-                yield witness, _case(witness, role, list(ends.values()), excuses, again)
+                yield monitor, _case(monitor, role, list(ends.values()), excuses, again)
 
 
 def _bed_trouble(experiment: Experiment) -> str | None:
@@ -136,7 +138,7 @@ def account(experiment: Experiment, record: Record, again: str, gate: Gate) -> D
             record.readings.taken[name] = record.readings.taken.get(name, frozenset()) | options
     extras = figures(experiment) | {"device": None, "bed_trouble": _bed_trouble(experiment)}
     report = document.build(record, gate, extras)
-    members = {case.id: witness.member for witness, case in cases}
+    members = {case.id: monitor.member for monitor, case in cases}
     for finding in report["findings"]:
         finding |= {
             "endpoint": members[finding["case"]].number,
@@ -152,10 +154,10 @@ def account(experiment: Experiment, record: Record, again: str, gate: Gate) -> D
 
 def captures(experiment: Experiment, report: Document) -> Iterator[tuple[str, bytes]]:
     epoch = (time.time_ns() - time.monotonic_ns()) * experiment.real_time
-    for witness in experiment.witnesses:
+    for monitor in experiment.monitors:
         comments: dict[int, str] = {}
-        for finding in (each for each in report["findings"] if each["endpoint"] == witness.member.number):
+        for finding in (each for each in report["findings"] if each["endpoint"] == monitor.member.number):
             earlier = comments.get(finding["frame"], "")
             comments[finding["frame"]] = f"{earlier}\n{finding['requirement']}: {finding['message']}".lstrip()
-        if witness.capture and witness.capture_name:
-            yield witness.capture_name, pcapng(witness.capture, comments, epoch)
+        if monitor.capture and monitor.capture_name:
+            yield monitor.capture_name, pcapng(monitor.capture, comments, epoch)

@@ -6,9 +6,9 @@ from random import Random
 from mrc_conformance.device.protocol import messages
 from mrc_conformance.judge import trace
 from mrc_conformance.tools.fabric.members import Member
+from mrc_conformance.tools.fabric.monitor import End
 from mrc_conformance.tools.fabric.routing import Routes
 from mrc_conformance.tools.fabric.scenario import Routing, Scenario
-from mrc_conformance.tools.fabric.witness import End
 from mrc_conformance.util.errors import DeviceRefused, UsageError
 from mrc_spec import psn
 from mrc_spec.device import Capability, CcProfile, QpAttributes

@@ -8,20 +8,20 @@ from random import Random
 
 from mrc_conformance.device.profile.model import Timing
 from mrc_conformance.judge import trace
-from mrc_conformance.judge.trackers.arrivals import Fate
+from mrc_conformance.judge.trackers.arrivals import Disposition
 from mrc_conformance.suite.changes import Change
-from mrc_conformance.tools.fabric.agenda import Agenda
 from mrc_conformance.tools.fabric.connecting import connect, planes_of
-from mrc_conformance.tools.fabric.flows import Flow, Source
-from mrc_conformance.tools.fabric.hosts import Host
+from mrc_conformance.tools.fabric.event_queue import EventQueue
+from mrc_conformance.tools.fabric.flows import SendBuffer, TrafficFlow
+from mrc_conformance.tools.fabric.hosts import HostController
 from mrc_conformance.tools.fabric.ideal import ideal_ns
 from mrc_conformance.tools.fabric.members import Member
+from mrc_conformance.tools.fabric.monitor import End, EndpointMonitor
 from mrc_conformance.tools.fabric.network import Network
 from mrc_conformance.tools.fabric.nics import BuiltInNic, Nic
 from mrc_conformance.tools.fabric.routing import Routes
-from mrc_conformance.tools.fabric.scenario import Mishap, Scenario
+from mrc_conformance.tools.fabric.scenario import FaultKind, Scenario
 from mrc_conformance.tools.fabric.traffic import Demand, demands
-from mrc_conformance.tools.fabric.witness import End, Witness
 from mrc_conformance.util.errors import UsageError
 from mrc_spec.constants import ECN_CONGESTED, TIMEOUT_UNIT_NS, EndpointOp
 from mrc_spec.device import Capability, Completion, QpState, Queue
@@ -53,7 +53,7 @@ class Experiment:
         captures: bool,
     ) -> None:
         """It touches no device yet. Raises UsageError."""
-        self.scenario, self.members, self.agenda = scenario, members, Agenda()
+        self.scenario, self.members, self.event_queue = scenario, members, EventQueue()
         self.real_time = members[0].bench.attachment.real_time
         self._random = Random(seed)
         self._demands = _possible(demands(scenario, self._random), members)
@@ -64,12 +64,12 @@ class Experiment:
             raise UsageError("the scenario's faults cut an endpoint or a leaf off for good")
         self.interval_ns = max(round(self.ideal_ns / _INTERVALS_IN_THE_IDEAL), 1)
         self.goodput: Counter[int] = Counter()  # new payload bytes at the responders, by interval
-        self.witnesses = [Witness(member, captures=captures) for member in members]
+        self.monitors = [EndpointMonitor(member, captures=captures) for member in members]
         self.nics = [
-            (BuiltInNic if each.endpoint else Nic)(each, self.agenda, self._sent, self._polled)
+            (BuiltInNic if each.endpoint else Nic)(each, self.event_queue, self._sent, self._polled)
             for each in members
         ]
-        self.flows: list[Flow] = []
+        self.flows: list[TrafficFlow] = []
         self.states: dict[End, QpState] = {}
         self.operations: set[tuple[frozenset[Member], int]] = set()  # asked between two endpoints
         self.gave_up = False  # waiting for flows that had stalled
@@ -81,27 +81,34 @@ class Experiment:
         )
         links, dscps = [member.bench.facts.links for member in members], members[0].profile.dscp
         self.network = Network(
-            self.agenda, self._routes, links, dscps, switch_changes, seed, self._deliver, self.interval_ns
+            self.event_queue,
+            self._routes,
+            links,
+            dscps,
+            switch_changes,
+            seed,
+            self._deliver,
+            self.interval_ns,
         )
         self._progressed_at = 0
-        self._by_end: dict[End, Flow] = {}
-        self._by_qp: dict[tuple[int, int], Flow] = {}
-        self._hosts = [Host(scenario, *pair) for pair in zip(self.nics, self.witnesses, strict=True)]
+        self._by_end: dict[End, TrafficFlow] = {}
+        self._by_qp: dict[tuple[int, int], TrafficFlow] = {}
+        self._hosts = [HostController(scenario, *pair) for pair in zip(self.nics, self.monitors, strict=True)]
 
     # Work
 
     def _connect(self) -> None:
         longest = max(max(each.messages) for each in self._demands)
         sources = {
-            n: Source(self.members[n], longest, self._random)
+            n: SendBuffer(self.members[n], longest, self._random)
             for n in dict.fromkeys(d.source for d in self._demands)
         }
         for demand in self._demands:
             source, destination = self.members[demand.source], self.members[demand.destination]
             requestor, responder = connect(self._routes, source, destination, self._random)
-            self.witnesses[demand.source].sending[destination.address] = requestor
-            self.witnesses[demand.destination].receiving[source.address] = responder
-            flow = Flow(
+            self.monitors[demand.source].sending[destination.address] = requestor
+            self.monitors[demand.destination].receiving[source.address] = responder
+            flow = TrafficFlow(
                 demand,
                 requestor,
                 responder,
@@ -112,8 +119,8 @@ class Experiment:
             for end in (requestor, responder):
                 self._by_end[end] = self._by_qp[end.member.number, end.qpn] = flow
 
-    def _post(self, flow: Flow) -> None:
-        nic, incoming = self.nics[flow.demand.source], self.witnesses[flow.demand.source].receiving.values()
+    def _post(self, flow: TrafficFlow) -> None:
+        nic, incoming = self.nics[flow.demand.source], self.monitors[flow.demand.source].receiving.values()
         while not self._stopped and flow.may_post(sum(self._by_end[end].received for end in incoming)):
             nic.advance()
             flow.post(nic.now)
@@ -122,9 +129,9 @@ class Experiment:
     def _polled(self, endpoint: int, completions: list[Completion]) -> None:
         for completion in completions:
             if flow := self._by_qp.get((endpoint, completion.qpn)):
-                flow.on_completion(completion, self.agenda.now)
+                flow.on_completion(completion, self.event_queue.now)
                 onward = (
-                    self.witnesses[flow.demand.destination].sending.values() if flow.demand.in_steps else ()
+                    self.monitors[flow.demand.destination].sending.values() if flow.demand.in_steps else ()
                 )
                 for each in (
                     *[flow] * (completion.queue is Queue.SEND),
@@ -135,7 +142,7 @@ class Experiment:
     # Frames
 
     def _sent(self, endpoint: int, time: int, port: int, data: bytes) -> None:
-        end, packet = self.witnesses[endpoint].see(
+        end, packet = self.monitors[endpoint].see(
             time + self.nics[endpoint].offset, port, data, from_device=True
         )
         if end and type(packet) is Write:
@@ -154,7 +161,7 @@ class Experiment:
         if port not in nic.member.bench.facts.links or self._hosts[endpoint].down[port]:
             return
         nic.advance()
-        end, packet = self.witnesses[endpoint].see(nic.now, port, data, from_device=False)
+        end, packet = self.monitors[endpoint].see(nic.now, port, data, from_device=False)
         if end and end.closed:
             return
         nic.receive(port, data)
@@ -162,32 +169,32 @@ class Experiment:
             flow = self._by_end[end]
             flow.trims += type(packet) is Trimmed
             flow.marks += packet.envelope.outermost.ecn == ECN_CONGESTED
-            if end.judge.observer.connections[end.qpn].history[-1].fate is Fate.NEW:
-                self.goodput[self.agenda.now // self.interval_ns] += len(packet.payload)
-                self._progressed_at = self.agenda.now
+            if end.judge.observer.connections[end.qpn].history[-1].disposition is Disposition.NEW:
+                self.goodput[self.event_queue.now // self.interval_ns] += len(packet.payload)
+                self._progressed_at = self.event_queue.now
 
     # Time
 
     def _run(self, until: float, done: Callable[[], bool]) -> None:
-        agenda, remote = self.agenda, [nic for nic in self.nics if not nic.member.endpoint]
+        event_queue, remote = self.event_queue, [nic for nic in self.nics if not nic.member.endpoint]
         between_polls = max(self.scenario.base_rtt_ns // _POLLS_IN_A_ROUND_TRIP, 1)
-        stride, polled_at = self.scenario.topology.delay_ns if remote else 4 * between_polls, agenda.now
-        while agenda.now < until and not done():
+        stride, polled_at = self.scenario.topology.delay_ns if remote else 4 * between_polls, event_queue.now
+        while event_queue.now < until and not done():
             if self.real_time:
                 time.sleep(_IDLE_S)
-                stride = self.nics[0].now - self.nics[0].offset - agenda.now
+                stride = self.nics[0].now - self.nics[0].offset - event_queue.now
                 self.lag_ns = max(self.lag_ns, stride)
-            agenda.run_until(agenda.now + stride)
+            event_queue.run_until(event_queue.now + stride)
             for nic in remote:
                 nic.advance()
-            if agenda.now - polled_at >= between_polls:
-                polled_at = agenda.now
+            if event_queue.now - polled_at >= between_polls:
+                polled_at = event_queue.now
                 for nic in self.nics:
                     nic.poll()
 
     def _has_stalled(self, reply_timeout: int) -> bool:
         """A timer doubles, so after a long outage it may be as long again before the next try."""
-        scenario, now = self.scenario, self.agenda.now
+        scenario, now = self.scenario, self.event_queue.now
         healing = 1000 * scenario.convergence_us * scenario.single_path
         changes = (
             moment
@@ -209,10 +216,10 @@ class Experiment:
         dropped = sum(each.dropped() for each in attachments)
         for nic in self.nics:
             nic.start()
-        for fault in (each for each in scenario.faults if each.kind is Mishap.PORT_DOWN):
+        for fault in (each for each in scenario.faults if each.kind is FaultKind.PORT_DOWN):
             for moment, change in ((fault.start, 1), (fault.end, -1)):
                 if isinstance(moment, int):
-                    self.agenda.at(
+                    self.event_queue.at(
                         moment + round(1000 * scenario.notice_us),
                         self._hosts[fault.endpoint].notice,
                         fault.plane,
@@ -232,9 +239,11 @@ class Experiment:
 
         self._run(limit := 1000 * (scenario.limit_us or inf), is_over)
         self._stopped = True
-        self._run(self.agenda.now + timing.settle_ns, lambda: False)
+        self._run(self.event_queue.now + timing.settle_ns, lambda: False)
         ends = [end for flow in self.flows if flow.is_over for end in (flow.requestor, flow.responder)]
-        self._run(self.agenda.now + timing.reply_timeout_ns, lambda: not any(map(_awaits_a_completion, ends)))
+        self._run(
+            self.event_queue.now + timing.reply_timeout_ns, lambda: not any(map(_awaits_a_completion, ends))
+        )
         self._conclude(ends, timing)
         for flow in (each for each in self.flows if (each.finished_at or 0) > limit):
             flow.finished_at = None
@@ -245,12 +254,12 @@ class Experiment:
         budget = max(
             self.flows[0].requestor.attributes.retry_budget_ns, 2 * TIMEOUT_UNIT_NS << timing.ack_timeout
         )
-        deadline, stride = self.agenda.now + budget, self.scenario.base_rtt_ns
-        while not done() and self.agenda.now < deadline:
+        deadline, stride = self.event_queue.now + budget, self.scenario.base_rtt_ns
+        while not done() and self.event_queue.now < deadline:
             if self.real_time:
-                self._run(self.agenda.now + min(stride, timing.reply_timeout_ns), lambda: False)
+                self._run(self.event_queue.now + min(stride, timing.reply_timeout_ns), lambda: False)
             else:
-                self.agenda.run_until(self.agenda.now + stride)
+                self.event_queue.run_until(self.event_queue.now + stride)
                 for nic in self.nics:
                     nic.advance()
                     nic.poll()
@@ -267,10 +276,10 @@ class Experiment:
         for end in self._by_end:
             self.states[end] = end.member.control.query_qp(end.qpn)
         for end in at_rest:
-            lull = trace.Lull(self.nics[end.member.number].now, silent=True)
+            quiesce = trace.Quiesced(self.nics[end.member.number].now, silent=True)
             for event in (
                 trace.Settled(timing.settle_ns),
-                lull,
+                quiesce,
                 trace.CompletionsDrained(),
                 trace.StateRead(end.qpn, self.states[end]),
             ):

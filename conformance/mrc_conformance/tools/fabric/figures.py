@@ -5,8 +5,8 @@ from math import isfinite
 from mrc_conformance.report import interop
 from mrc_conformance.report.record import Document
 from mrc_conformance.tools.fabric.experiment import Experiment
-from mrc_conformance.tools.fabric.flows import Flow
-from mrc_conformance.tools.fabric.network import Toll
+from mrc_conformance.tools.fabric.flows import TrafficFlow
+from mrc_conformance.tools.fabric.network import FaultCounts
 from mrc_conformance.tools.fabric.scenario import Fault, Routing
 from mrc_spec import catalogue
 from mrc_spec.constants import EndpointOp
@@ -16,7 +16,7 @@ _ROTATIONS = 2  # through its EVs, in which a sender would have met a path that 
 _FEWEST_PORTS = 4  # of a switch in a fat tree
 
 
-def clashes_on(experiment: Experiment, flow: Flow) -> list[interop.Split]:
+def clashes_on(experiment: Experiment, flow: TrafficFlow) -> list[interop.Split]:
     """Those that this run could have shown."""
     pair = flow.requestor.member, flow.responder.member
     probed, told = (
@@ -28,7 +28,7 @@ def clashes_on(experiment: Experiment, flow: Flow) -> list[interop.Split]:
     return [split for split in found if split.known and in_play.get(split.reading, True)]
 
 
-def _flow(flow: Flow) -> Document:
+def _flow(flow: TrafficFlow) -> Document:
     return {
         "source": flow.demand.source,
         "destination": flow.demand.destination,
@@ -41,32 +41,34 @@ def _flow(flow: Flow) -> Document:
     }
 
 
-def _was_left(experiment: Experiment, fault: Fault, toll: Toll) -> bool:
+def _was_left(experiment: Experiment, fault: Fault, fault_counts: FaultCounts) -> bool:
     """Losses also stop when a sender stalls, or the fault ends; so the flows have to be seen to carry on."""
     carried_on = {
-        each for each, count in toll.sent_since.items() if count >= _ROTATIONS * experiment.scenario.qp.evs
+        each
+        for each, count in fault_counts.sent_since.items()
+        if count >= _ROTATIONS * experiment.scenario.qp.evs
     }
     finished = {
         (flow.requestor.member.address, flow.responder.member.address)
         for flow in experiment.flows
         if flow.finished_at is not None and flow.finished_at < fault.end
     }
-    return bool(carried_on) and toll.sent_since.keys() <= carried_on | finished
+    return bool(carried_on) and fault_counts.sent_since.keys() <= carried_on | finished
 
 
-def _fault(experiment: Experiment, fault: Fault, toll: Toll) -> Document:
-    last_loss = None if toll.last_loss is None else toll.last_loss - fault.start
+def _fault(experiment: Experiment, fault: Fault, fault_counts: FaultCounts) -> Document:
+    last_loss = None if fault_counts.last_loss is None else fault_counts.last_loss - fault.start
     return {
         "kind": fault.kind,
         "what": str(fault),
         "start_ns": fault.start,
         "end_ns": fault.end if isfinite(fault.end) else None,
-        "met_data": toll.met_data,
-        "packets_lost": toll.lost,
+        "met_data": fault_counts.met_data,
+        "packets_lost": fault_counts.lost,
         "last_loss_ns": last_loss,
-        "failover_ns": last_loss if fault.is_outage and _was_left(experiment, fault, toll) else None,
-        "used_again_ns": toll.used_again - fault.end
-        if fault.is_outage and toll.used_again is not None
+        "failover_ns": last_loss if fault.is_outage and _was_left(experiment, fault, fault_counts) else None,
+        "used_again_ns": fault_counts.used_again - fault.end
+        if fault.is_outage and fault_counts.used_again is not None
         else None,
     }
 
@@ -106,11 +108,11 @@ def _topology(experiment: Experiment) -> Document:
 
 def figures(experiment: Experiment) -> Document:
     scenario, flows = experiment.scenario, [_flow(flow) for flow in experiment.flows]
-    tolls = experiment.network.tolls
-    faults = [_fault(experiment, *pair) for pair in tolls.items()]
+    counts_by_fault = experiment.network.counts_by_fault
+    faults = [_fault(experiment, *pair) for pair in counts_by_fault.items()]
     failovers = [
         each["failover_ns"]
-        for fault, each in zip(tolls, faults, strict=True)
+        for fault, each in zip(counts_by_fault, faults, strict=True)
         if fault.is_outage and each["packets_lost"]
     ]
     times = [each["finished_ns"] for each in flows]

@@ -9,8 +9,8 @@ from mrc_conformance.device.protocol import messages
 from mrc_conformance.judge import trace
 from mrc_conformance.tester.session import FILL
 from mrc_conformance.tools.fabric.members import Member
+from mrc_conformance.tools.fabric.monitor import End
 from mrc_conformance.tools.fabric.traffic import Demand
-from mrc_conformance.tools.fabric.witness import End
 from mrc_spec.device import Completion, Queue, Region, Status, WriteRequest
 
 _MOST_INCOMPLETE = 16
@@ -18,7 +18,7 @@ _RECEIVES_AHEAD = 128  # as many as the device protocol lets wait
 _STARTS = 4093  # each message starts at another of so many bytes of its source's buffer
 
 
-class Source:
+class SendBuffer:
     """The one buffer that an endpoint sends from."""
 
     def __init__(self, member: Member, longest: int, random: Random) -> None:
@@ -42,9 +42,9 @@ class _Message:
     wrong: int = 0
 
 
-class Flow:
+class TrafficFlow:
     def __init__(
-        self, demand: Demand, requestor: End, responder: End, source: Source, bad_key: int | None
+        self, demand: Demand, requestor: End, responder: End, source: SendBuffer, bad_key: int | None
     ) -> None:
         self.demand, self.requestor, self.responder = demand, requestor, responder
         self.completed = self.received = 0  # messages; the second as the responder has learnt it

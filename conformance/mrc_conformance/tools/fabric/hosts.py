@@ -7,9 +7,9 @@ from itertools import count
 from mrc_conformance.device.protocol import messages
 from mrc_conformance.judge import trace
 from mrc_conformance.tools.fabric.connecting import planes_of
+from mrc_conformance.tools.fabric.monitor import EndpointMonitor
 from mrc_conformance.tools.fabric.nics import Nic
 from mrc_conformance.tools.fabric.scenario import Routing, Scenario
-from mrc_conformance.tools.fabric.witness import Witness
 from mrc_conformance.util.errors import DeviceRefused
 from mrc_spec.constants import EndpointOp
 from mrc_spec.device import Capability, EndpointOrder
@@ -19,10 +19,10 @@ from mrc_spec.evs import Ev, EvFormat
 _EVS = {EvFormat.UDP: bytes.fromhex("c000"), EvFormat.STRUCTURED: bytes.fromhex("00200020")}
 
 
-class Host:
-    def __init__(self, scenario: Scenario, nic: Nic, witness: Witness) -> None:
+class HostController:
+    def __init__(self, scenario: Scenario, nic: Nic, monitor: EndpointMonitor) -> None:
         self.down: Counter[int] = Counter()  # by port, the faults that hold it down
-        self._scenario, self._nic, self._witness, self._member = scenario, nic, witness, nic.member
+        self._scenario, self._nic, self._monitor, self._member = scenario, nic, monitor, nic.member
         self._request_ids = count(1)
 
     def notice(self, port: int, change: int) -> None:
@@ -32,16 +32,16 @@ class Host:
         self._nic.advance()
         self.down[port] += change
         self._member.control.call("set_port", port=port, enabled=not self.down[port])
-        for end in self._witness.ends:
+        for end in self._monitor.ends:
             end.record(trace.PortSet(port, not self.down[port]))
         if Capability.PORT_STATUS in declared.capabilities:
-            for peer in self._witness.receiving:
+            for peer in self._monitor.receiving:
                 self._tell(peer)
         self._nic.rouse()
 
     def _tell(self, peer: bytes) -> None:
         """Once on each port that works, since an update may be lost and no retry is owed."""
-        member, end = self._member, self._witness.end_towards(peer)
+        member, end = self._member, self._monitor.end_towards(peer)
         working = tuple(port for port in planes_of(member, self._scenario) if not self.down[port])
         form = EvFormat.STRUCTURED if self._scenario.routing is Routing.STRUCTURED else EvFormat.UDP
         for port in working:

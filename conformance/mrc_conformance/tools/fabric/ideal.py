@@ -5,7 +5,7 @@ from collections.abc import Collection, Sequence
 from itertools import pairwise
 from math import inf
 
-from mrc_conformance.tools.fabric.scenario import Mishap, Scenario
+from mrc_conformance.tools.fabric.scenario import FaultKind, Scenario
 from mrc_conformance.tools.fabric.topology import Access, Cable, Trunk
 from mrc_conformance.tools.fabric.traffic import Demand
 
@@ -17,7 +17,7 @@ def _gbps(scenario: Scenario, cable: Cable, time: float) -> float:
     )
     rate = min((each.gbps for each in faults if each.gbps), default=rate)
     for fault in faults:
-        rate *= 1 if fault.kind is Mishap.SLOW else 1 - fault.share
+        rate *= 1 if fault.kind is FaultKind.SLOW else 1 - fault.share
     return rate
 
 

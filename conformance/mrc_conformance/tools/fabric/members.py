@@ -33,7 +33,7 @@ _FIRST_ADDRESSES = ip_address("198.18.0.1"), ip_address("2001:db8:f::1")
 
 
 @dataclass(frozen=True)
-class Casting:
+class DeviceChoice:
     """What is to stand at one endpoint."""
 
     profile: Profile
@@ -97,11 +97,11 @@ class Member:
         return dialect_in(self.heard)
 
     @property
-    def habits(self) -> interop.Habits:
+    def habits(self) -> interop.InteropProfile:
         pinned = {name: frozenset([option]) for name, option in self.profile.readings.items()}
         declared = {"R13": frozenset(["from_one" if self.declared.first_msn else "from_zero"])}
         readings = declared | self.heard.taken | self.readings.taken | pinned
-        return interop.Habits(
+        return interop.InteropProfile(
             self.name,
             readings,
             self.declared.capabilities,
@@ -111,9 +111,9 @@ class Member:
         )
 
 
-def _addressed(castings: Sequence[Casting], scenario: Scenario) -> list[Profile]:
+def _addressed(choices: Sequence[DeviceChoice], scenario: Scenario) -> list[Profile]:
     """A model adopts its address. On real interfaces, the tester answers for the peer's."""
-    profiles = [each.profile for each in castings]
+    profiles = [each.profile for each in choices]
     if any(each.role is Role.SWITCH for each in profiles):
         raise UsageError("--device takes an endpoint's profile; the switches are the reference's")
     if len({each.dscp for each in profiles}) > 1:
@@ -171,7 +171,7 @@ def _close(attachment: Attachment, number: int) -> None:
 
 
 def gather(
-    castings: Sequence[Casting],
+    choices: Sequence[DeviceChoice],
     scenario: Scenario,
     seed: int,
     exits: ExitStack,
@@ -179,15 +179,15 @@ def gather(
 ) -> list[Member]:
     """`on_reaching` is called once an agent has been started. Raises UsageError or DeviceLost."""
     members, heard_of_built_in = [], {}
-    for number, (casting, profile) in enumerate(zip(castings, _addressed(castings, scenario), strict=True)):
+    for number, (choice, profile) in enumerate(zip(choices, _addressed(choices, scenario), strict=True)):
         own_seed, endpoint = Random(f"{seed}/{number}").getrandbits(48), None
         try:
             if profile.attachment is AttachmentKind.BUILTIN:
-                if (kind := (casting.changes, profile.text)) not in heard_of_built_in:
+                if (kind := (choice.changes, profile.text)) not in heard_of_built_in:
                     heard_of_built_in[kind] = _listen_to(
-                        _built_in(profile, casting.changes, scenario, seed)[0]
+                        _built_in(profile, choice.changes, scenario, seed)[0]
                     )
-                bench, agent = _built_in(profile, casting.changes, scenario, own_seed)
+                bench, agent = _built_in(profile, choice.changes, scenario, own_seed)
                 _as_a_nic(agent.endpoint, scenario)
                 endpoint = None if agent.layers else agent.endpoint  # A layer is reached by the protocol.
                 heard = heard_of_built_in[kind]

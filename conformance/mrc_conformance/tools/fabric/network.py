@@ -8,9 +8,9 @@ from random import Random
 
 from mrc_conformance.suite.changes import Change, build_switch
 from mrc_conformance.tester.recorder import content_of
-from mrc_conformance.tools.fabric.agenda import Agenda
+from mrc_conformance.tools.fabric.event_queue import EventQueue
 from mrc_conformance.tools.fabric.routing import Routes
-from mrc_conformance.tools.fabric.scenario import Fault, Mishap
+from mrc_conformance.tools.fabric.scenario import Fault, FaultKind
 from mrc_conformance.tools.fabric.topology import Access, Cable, Trunk
 from mrc_reference.switching.switch import Hardware, Switch
 from mrc_spec.constants import FRAMING_BYTES
@@ -23,7 +23,7 @@ Deliver = Callable[[int, int, bytes], None]  # to an endpoint, at a port
 
 
 @dataclass
-class Toll:
+class FaultCounts:
     """What a fault did to data packets."""
 
     met_data: bool = False
@@ -58,7 +58,7 @@ class _Node:
 class Network:
     def __init__(
         self,
-        agenda: Agenda,
+        event_queue: EventQueue,
         routes: Routes,
         links: Sequence[Mapping[int, Link]],
         dscps: Dscps,
@@ -68,9 +68,9 @@ class Network:
         interval_ns: int,
     ) -> None:
         """`links` are each endpoint's, by port, as its leaf sees them."""
-        self.tolls = {fault: Toll() for fault in routes.scenario.faults}
+        self.counts_by_fault = {fault: FaultCounts() for fault in routes.scenario.faults}
         self.carried: dict[tuple[int, int], Counter[int]] = {}  # by plane and spine
-        self._agenda, self._routes, self._links, self._dscps = agenda, routes, links, dscps
+        self._event_queue, self._routes, self._links, self._dscps = event_queue, routes, links, dscps
         self._changes, self._seed, self._deliver, self._interval_ns = changes, seed, deliver, interval_ns
         self._scenario, self._topology = routes.scenario, routes.scenario.topology
         self._random = Random(f"{seed}/losses")
@@ -78,10 +78,10 @@ class Network:
         self._uplinks: dict[Access, _Lane] = {}
         for fault in self._scenario.faults:
             for time in (fault.start, fault.end):
-                if fault.kind is Mishap.SLOW and isinstance(time, int):
-                    agenda.at(time, self._set_rates)
+                if fault.kind is FaultKind.SLOW and isinstance(time, int):
+                    event_queue.at(time, self._set_rates)
                 elif fault.is_outage and self._scenario.single_path and isinstance(time, int):
-                    agenda.at(time + self._convergence_ns, self._heal)
+                    event_queue.at(time + self._convergence_ns, self._heal)
 
     @property
     def switches(self) -> int:
@@ -96,7 +96,7 @@ class Network:
     def _config(self, plane: int, leaf: int | None) -> SwitchConfig:
         if leaf is None:
             return self._routes.of_spine()
-        known_since = self._agenda.now - self._convergence_ns
+        known_since = self._event_queue.now - self._convergence_ns
         outages = [
             each for each in self._scenario.faults if each.is_outage and each.start <= known_since < each.end
         ]
@@ -131,14 +131,16 @@ class Network:
 
     def _set_rates_of(self, node: _Node) -> None:
         slow = [
-            each for each in self._scenario.faults if each.gbps and each.start <= self._agenda.now < each.end
+            each
+            for each in self._scenario.faults
+            if each.gbps and each.start <= self._event_queue.now < each.end
         ]
         for port, egress in node.switch.ports.items():
             rates = (each.gbps for each in slow if each.gbps and each.touches(self._cable(node, port)))
             egress.gbps = min(rates, default=self._topology.gbps)
 
     def _enter(self, node: _Node, port: int, frame: bytes) -> None:
-        node.switch.receive(port, frame, self._agenda.now)
+        node.switch.receive(port, frame, self._event_queue.now)
         self._run(node)
 
     def _wake(self, node: _Node, time: int) -> None:
@@ -147,14 +149,14 @@ class Network:
             self._run(node)
 
     def _run(self, node: _Node) -> None:
-        switch, now = node.switch, self._agenda.now
+        switch, now = node.switch, self._event_queue.now
         for port, frame in switch.transmit(now):
             lane = node.lanes.get(port) or node.lanes.setdefault(port, self._lane_from(node, port))
             self._carry(lane, frame, now, switch.ports[port].gbps)
         deadline = switch.next_deadline()
         if deadline is not None and (node.wake is None or deadline < node.wake):
             node.wake = deadline
-            self._agenda.at(deadline, self._wake, node, deadline)
+            self._event_queue.at(deadline, self._wake, node, deadline)
 
     # Links
 
@@ -201,7 +203,7 @@ class Network:
             return
         if lane.carried is not None:
             lane.carried[time // self._interval_ns] += len(frame)
-        self._agenda.at(ceil(lane.busy_until) + self._topology.delay_ns, lane.arrive, frame)
+        self._event_queue.at(ceil(lane.busy_until) + self._topology.delay_ns, lane.arrive, frame)
 
     def _data_in(self, frame: bytes) -> Write | None:
         content = content_of(frame, (self._dscps.trimmed, self._dscps.trimmed_lasthop))
@@ -209,20 +211,23 @@ class Network:
 
     def _is_lost(self, lane: _Lane, frame: bytes, time: int) -> bool:
         for fault in (each for each in lane.faults if each.start <= time < each.end):
-            toll = self.tolls[fault]
-            toll.met_data = toll.met_data or self._data_in(frame) is not None
+            fault_counts = self.counts_by_fault[fault]
+            fault_counts.met_data = fault_counts.met_data or self._data_in(frame) is not None
             if not fault.gbps and (fault.is_outage or self._random.random() < fault.share):
                 if write := self._data_in(frame):
-                    toll.lost, toll.last_loss = toll.lost + 1, max(time, toll.last_loss or 0)
-                    toll.sent_since[write.envelope.ip.src, write.envelope.ip.dst] = 0
+                    fault_counts.lost, fault_counts.last_loss = (
+                        fault_counts.lost + 1,
+                        max(time, fault_counts.last_loss or 0),
+                    )
+                    fault_counts.sent_since[write.envelope.ip.src, write.envelope.ip.dst] = 0
                 return True
         for fault in lane.faults:
-            if time >= fault.end and self.tolls[fault].used_again is None and self._data_in(frame):
-                self.tolls[fault].used_again = time
+            if time >= fault.end and self.counts_by_fault[fault].used_again is None and self._data_in(frame):
+                self.counts_by_fault[fault].used_again = time
         return False
 
     def note_sent(self, write: Write, time: int) -> None:
         addresses = write.envelope.ip.src, write.envelope.ip.dst
-        for fault, toll in self.tolls.items():
-            if time < fault.end and addresses in toll.sent_since:
-                toll.sent_since[addresses] += 1
+        for fault, fault_counts in self.counts_by_fault.items():
+            if time < fault.end and addresses in fault_counts.sent_since:
+                fault_counts.sent_since[addresses] += 1

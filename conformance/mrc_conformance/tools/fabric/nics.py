@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 from mrc_conformance.device.attachment import WireFrame
 from mrc_conformance.device.net.neighbours import is_neighbour_traffic
-from mrc_conformance.tools.fabric.agenda import Agenda
+from mrc_conformance.tools.fabric.event_queue import EventQueue
 from mrc_conformance.tools.fabric.members import Member, naming
 from mrc_spec.decode import FrameError, ip_offsets
 from mrc_spec.device import Completion
@@ -16,8 +16,8 @@ Polled = Callable[[int, list[Completion]], None]
 class Nic:
     """A device behind the device protocol. Its clock is the fabric's plus an offset."""
 
-    def __init__(self, member: Member, agenda: Agenda, sent: Sent, polled: Polled) -> None:
-        self.member, self._agenda, self._sent, self._polled = member, agenda, sent, polled
+    def __init__(self, member: Member, event_queue: EventQueue, sent: Sent, polled: Polled) -> None:
+        self.member, self._event_queue, self._sent, self._polled = member, event_queue, sent, polled
         self._attachment = member.bench.attachment
         self.offset = 0
 
@@ -31,7 +31,7 @@ class Nic:
 
     def advance(self) -> None:
         """It may lag the fabric by a link's delay, since no switch can have its frames any sooner."""
-        until = self._agenda.now + self.offset
+        until = self._event_queue.now + self.offset
         while frames := self._take(until):
             for port, time, data in frames:
                 if self._is_mrc(data):
@@ -68,15 +68,15 @@ class Nic:
 class BuiltInNic(Nic):
     """The reference, which can say when it next has something to do."""
 
-    def __init__(self, member: Member, agenda: Agenda, sent: Sent, polled: Polled) -> None:
-        super().__init__(member, agenda, sent, polled)
+    def __init__(self, member: Member, event_queue: EventQueue, sent: Sent, polled: Polled) -> None:
+        super().__init__(member, event_queue, sent, polled)
         assert member.endpoint
         self._endpoint = member.endpoint
         self._wake: int | None = None
 
     @property
     def now(self) -> int:
-        return self._agenda.now
+        return self._event_queue.now
 
     def advance(self) -> None:
         """It never lags."""
@@ -84,7 +84,7 @@ class BuiltInNic(Nic):
     def _wake_at(self, time: int | None) -> None:
         if time is not None and (self._wake is None or time < self._wake):
             self._wake = time
-            self._agenda.at(time, self._woken, time)
+            self._event_queue.at(time, self._woken, time)
 
     def _woken(self, time: int) -> None:
         if self._wake == time:
@@ -92,15 +92,15 @@ class BuiltInNic(Nic):
             self.poll()
 
     def receive(self, port: int, data: bytes) -> None:
-        now = self._agenda.now
+        now = self._event_queue.now
         self._endpoint.receive(port, data, now)
         self._wake_at(now + self._endpoint.config.service_time_ns)
 
     def rouse(self) -> None:
-        self._wake_at(self._agenda.now)
+        self._wake_at(self._event_queue.now)
 
     def poll(self) -> None:
-        endpoint, now = self._endpoint, self._agenda.now
+        endpoint, now = self._endpoint, self._event_queue.now
         for port, data in endpoint.transmit(now):
             self._sent(self.member.number, now, port, data)
         deadline = endpoint.next_deadline()

@@ -8,18 +8,18 @@ from pathlib import Path
 from mrc_conformance.device.profile import Profile, load_profile
 from mrc_conformance.device.profile.model import AttachmentKind
 from mrc_conformance.report.gate.policy import Gate
-from mrc_conformance.report.record import Document, Incident, Kind, Record, now
+from mrc_conformance.report.record import Document, Incident, Record, ReportKind, now
 from mrc_conformance.suite.changes import Change, find
 from mrc_conformance.tools.fabric.account import account
 from mrc_conformance.tools.fabric.experiment import Experiment
-from mrc_conformance.tools.fabric.members import Casting, gather
+from mrc_conformance.tools.fabric.members import DeviceChoice, gather
 from mrc_conformance.tools.fabric.scenario import Routing, Scenario
 from mrc_conformance.util.errors import DeviceLost, DeviceRefused, UsageError
 from mrc_spec.device import Role
 
 
 @dataclass(frozen=True)
-class Orders:
+class FabricOptions:
     scenario: Scenario
     seed: int = 1
     devices: Sequence[Path] = ()  # for the first endpoints
@@ -34,15 +34,15 @@ class Orders:
     on_reaching: Callable[[], None] = lambda: None  # a device that is not built in
 
 
-def _cast(orders: Orders) -> tuple[list[Casting], list[Change]]:
+def _cast(orders: FabricOptions) -> tuple[list[DeviceChoice], list[Change]]:
     """With the changes to the switches."""
     count = orders.scenario.endpoints
     if len(orders.devices) > count:
         raise UsageError(f"the scenario has {count} endpoints, and {len(orders.devices)} devices were given")
-    castings = [Casting(next(iter(each.beds), each)) for each in map(load_profile, orders.devices)]
-    castings += [Casting(Profile())] * (count - len(castings))
+    choices = [DeviceChoice(next(iter(each.beds), each)) for each in map(load_profile, orders.devices)]
+    choices += [DeviceChoice(Profile())] * (count - len(choices))
     built_in = [
-        number for number, each in enumerate(castings) if each.profile.attachment is AttachmentKind.BUILTIN
+        number for number, each in enumerate(choices) if each.profile.attachment is AttachmentKind.BUILTIN
     ]
     switches = []
     for typed, is_fault in (
@@ -59,23 +59,23 @@ def _cast(orders: Orders) -> tuple[list[Casting], list[Change]]:
                 f"{typed}: expected a change to an endpoint, at a built-in one of 0 to {count - 1}"
             )
         for number in chosen:
-            profile, changes = castings[number].profile, (*castings[number].changes, name)
-            castings[number] = Casting(
+            profile, changes = choices[number].profile, (*choices[number].changes, name)
+            choices[number] = DeviceChoice(
                 replace(profile, **change.profile) if not profile.path else profile, changes
             )
-    return castings, switches
+    return choices, switches
 
 
-def run(orders: Orders) -> tuple[Experiment, Document]:
+def run(orders: FabricOptions) -> tuple[Experiment, Document]:
     """Raises UsageError; and DeviceLost, if a device cannot be reached to begin with."""
     scenario = orders.scenario
     if orders.single_path:
         scenario = replace(scenario, single_path=True, routing=Routing.ECMP)  # the one routing that can heal
-    castings, switch_changes = _cast(orders)
-    record = Record(orders.seed, {}, {}, now(), kind=Kind.FABRIC, every_capture=orders.every_capture)
+    choices, switch_changes = _cast(orders)
+    record = Record(orders.seed, {}, {}, now(), kind=ReportKind.FABRIC, every_capture=orders.every_capture)
     trouble = None
     with ExitStack() as exits:
-        members = gather(castings, scenario, orders.seed, exits, orders.on_reaching)
+        members = gather(choices, scenario, orders.seed, exits, orders.on_reaching)
         experiment = Experiment(scenario, members, orders.seed, switch_changes, captures=orders.captures)
         try:
             experiment.run()
@@ -85,7 +85,7 @@ def run(orders: Orders) -> tuple[Experiment, Document]:
             trouble = "the run was interrupted"
     if trouble:
         record.incidents.append(Incident(trouble))
-    for witness in experiment.witnesses:
-        if witness.capture:
-            witness.capture_name = f"{orders.free_stem(f'captures/endpoint-{witness.member.number}')}.pcapng"
+    for monitor in experiment.monitors:
+        if monitor.capture:
+            monitor.capture_name = f"{orders.free_stem(f'captures/endpoint-{monitor.member.number}')}.pcapng"
     return experiment, account(experiment, record, orders.again, orders.gate)

@@ -27,7 +27,7 @@ class Pattern(StrEnum):
     ALL_TO_ALL = "all-to-all"
 
 
-class Mishap(StrEnum):
+class FaultKind(StrEnum):
     LINK_DOWN = "link-down"
     SPINE_DOWN = "spine-down"
     PORT_DOWN = "port-down"
@@ -68,7 +68,7 @@ class Queues:
 
 @dataclass(frozen=True, eq=False)
 class Fault:
-    kind: Mishap
+    kind: FaultKind
     start: int  # nanoseconds
     end: float = inf
     plane: int = 1
@@ -79,18 +79,21 @@ class Fault:
     gbps: float | None = None
 
     def touches(self, cable: Cable) -> bool:
-        if self.kind is Mishap.PORT_DOWN:
+        if self.kind is FaultKind.PORT_DOWN:
             return cable == Access(self.plane, self.endpoint)
         if not isinstance(cable, Trunk) or (cable.plane, cable.spine) != (self.plane, self.spine):
             return False
-        return self.kind is Mishap.SPINE_DOWN or cable.leaf == self.leaf
+        return self.kind is FaultKind.SPINE_DOWN or cable.leaf == self.leaf
 
     @property
     def is_outage(self) -> bool:
-        return self.kind not in (Mishap.LOSS, Mishap.SLOW)
+        return self.kind not in (FaultKind.LOSS, FaultKind.SLOW)
 
     def __str__(self) -> str:
-        place = {Mishap.PORT_DOWN: f"endpoint {self.endpoint}", Mishap.SPINE_DOWN: f"spine {self.spine}"}
+        place = {
+            FaultKind.PORT_DOWN: f"endpoint {self.endpoint}",
+            FaultKind.SPINE_DOWN: f"spine {self.spine}",
+        }
         link = f"leaf {self.leaf} to spine {self.spine}"
         return f"{self.kind}, plane {self.plane}, {place.get(self.kind, link)}"
 

@@ -8,7 +8,7 @@ from typing import Any
 
 from mrc_conformance.tools.fabric.scenario import (
     Fault,
-    Mishap,
+    FaultKind,
     Pattern,
     Qp,
     Queues,
@@ -32,11 +32,11 @@ BUILT_IN = {path.stem: path for path in sorted(Path(__file__).with_name("scenari
 _LONGEST_US = 3.6e9
 _SIZES = ("leaves", "spines", "nics_per_leaf")
 _NAMES_A_PLACE = {
-    Mishap.LINK_DOWN: ("leaf", "spine"),
-    Mishap.SPINE_DOWN: ("spine",),
-    Mishap.PORT_DOWN: ("endpoint",),
-    Mishap.LOSS: ("leaf", "spine", "share"),
-    Mishap.SLOW: ("leaf", "spine", "gbps"),
+    FaultKind.LINK_DOWN: ("leaf", "spine"),
+    FaultKind.SPINE_DOWN: ("spine",),
+    FaultKind.PORT_DOWN: ("endpoint",),
+    FaultKind.LOSS: ("leaf", "spine", "share"),
+    FaultKind.SLOW: ("leaf", "spine", "gbps"),
 }
 
 
@@ -127,7 +127,7 @@ def _faults(item: Value, scenario: Scenario) -> Iterator[Fault]:
     topology = scenario.topology
     given: dict[str, Any] = typed.mapping(
         {
-            "kind": typed.choice(Mishap),
+            "kind": typed.choice(FaultKind),
             "plane": typed.integer(1, topology.planes),
             "leaf": typed.integer(0, topology.leaves - 1),
             "spine": typed.integer(0, topology.spines - 1),
@@ -143,7 +143,7 @@ def _faults(item: Value, scenario: Scenario) -> Iterator[Fault]:
     start, length = given.pop("at_us", 0), given.pop("for_us", inf)
     period, times = given.pop("every_us", None), given.pop("times", None)
     if "kind" not in given:
-        item.fail(f"kind: missing; expected one of {', '.join(Mishap)}")
+        item.fail(f"kind: missing; expected one of {', '.join(FaultKind)}")
     needed = ("kind", "plane", *_NAMES_A_PLACE[given["kind"]])
     for key in sorted({*needed} ^ given.keys()):
         why = "missing" if key in needed else "not one of them"

@@ -8,10 +8,10 @@ from dataclasses import dataclass, field, replace
 from mrc_conformance.judge.engine import Verdict
 from mrc_conformance.report.record import Document
 from mrc_conformance.report.results import CaseResult
-from mrc_conformance.runner.collection import Performer
-from mrc_conformance.runner.exploration.hunt import Hunt
+from mrc_conformance.runner.collection import CaseRunner
 from mrc_conformance.runner.exploration.search import search
 from mrc_conformance.runner.exploration.story import Side
+from mrc_conformance.runner.exploration.story_runner import StoryRunner
 from mrc_conformance.runner.options import Options
 from mrc_conformance.runner.run import Run
 from mrc_conformance.runner.station import Station
@@ -30,7 +30,7 @@ _OWN_MODULES = {
 
 
 @dataclass(frozen=True)
-class Terms:
+class TrialOptions:
     seed: int
     thorough: bool = False
 
@@ -69,17 +69,17 @@ def _cases(
     station: Station, wanted: Callable[[Listed], bool], turn: str | None = None
 ) -> Iterator[CaseResult]:
     """With a `turn`, a case for an endpoint runs in one of its set-ups, which that text picks."""
-    performer = Performer(station)
+    case_runner = CaseRunner(station)
     plans = [(each, station.setups(each.plan, full_matrix=False)) for each in listing() if wanted(each)]
     for each, setups in plans:
         if turn and setups and each.plan.role is Role.ENDPOINT:
             setups = [setups[zlib.crc32(f"{turn}/{each.pattern}".encode()) % len(setups)]]
         for setup in setups or (None,):
             if station.bench:
-                yield performer.perform(each.id_in(setup), each.plan, each.function, each.arguments, setup)
+                yield case_runner.perform(each.id_in(setup), each.plan, each.function, each.arguments, setup)
 
 
-def try_fault_behind_layers(name: str, terms: Terms) -> FaultTrial:
+def try_fault_behind_layers(name: str, terms: TrialOptions) -> FaultTrial:
     layers: list[str] = []
     while True:
         layers.append(f"layer-{zlib.crc32(f'{terms.seed}/{name}/{len(layers)}'.encode()) % 10**6}")
@@ -88,7 +88,7 @@ def try_fault_behind_layers(name: str, terms: Terms) -> FaultTrial:
             return replace(trial, layers=layers)
 
 
-def try_fault(name: str, terms: Terms, variants: tuple[str, ...] = ()) -> FaultTrial:
+def try_fault(name: str, terms: TrialOptions, variants: tuple[str, ...] = ()) -> FaultTrial:
     change = find(name)
     requirement = catalogue.requirements()[change.requirement or ""]
     due = Verdict.FAIL if requirement.level.binding else Verdict.WARN
@@ -99,8 +99,10 @@ def try_fault(name: str, terms: Terms, variants: tuple[str, ...] = ()) -> FaultT
 
     with _attached(Options(faults=(name,), variants=variants, seed=terms.seed)) as (run, station):
         if change.deep:
-            hunt = Hunt(station, shrink_s=0)
-            search(station, hunt, list(Side), lambda: hunt.played.total() >= MOST_STORIES, shows)
+            story_runner = StoryRunner(station, shrink_s=0)
+            search(
+                station, story_runner, list(Side), lambda: story_runner.played.total() >= MOST_STORIES, shows
+            )
         elif not any(
             shows(each, plainly=True)
             for each in _cases(station, lambda case: requirement.id in case.plan.requirements)
@@ -145,7 +147,7 @@ def folders_of(change: Change, *, thorough: bool) -> tuple[str, ...]:
     return tuple(_OWN_MODULES)
 
 
-def try_variants(names: tuple[str, ...], terms: Terms) -> VariantTrial:
+def try_variants(names: tuple[str, ...], terms: TrialOptions) -> VariantTrial:
     name = "+".join(names)
     folders = tuple(folder for each in names for folder in folders_of(find(each), thorough=terms.thorough))
     with _attached(Options(variants=names, seed=terms.seed)) as (run, station):
@@ -158,7 +160,7 @@ def try_variants(names: tuple[str, ...], terms: Terms) -> VariantTrial:
     return VariantTrial(name, not problems, cases, problems, readings)
 
 
-def run_role(faults: tuple[str, ...], folders: tuple[str, ...], terms: Terms) -> Document:
+def run_role(faults: tuple[str, ...], folders: tuple[str, ...], terms: TrialOptions) -> Document:
     """The report of a run of all the cases in these folders, as a variant gets them."""
     with _attached(Options(faults=faults, seed=terms.seed)) as (run, station):
         turn = None if terms.thorough else str(terms.seed)

@@ -2,21 +2,21 @@
 
 from collections.abc import Iterator
 
-from mrc_conformance.judge.trace import Lull
+from mrc_conformance.judge.trace import Quiesced
 from mrc_conformance.judge.trackers.observations import Observation
 from mrc_conformance.judge.trackers.requestor import observations as seen
-from mrc_conformance.judge.trackers.requestor.records import Cause, Provocation
+from mrc_conformance.judge.trackers.requestor.records import Disturbance, FatalCause
 from mrc_conformance.judge.trackers.requestor.sender import Sender
 from mrc_spec import psn
 from mrc_spec.device import Completion, QpState, Status
 
 
-def note_lull(sender: Sender, lull: Lull) -> Iterator[Observation]:
+def note_quiesced(sender: Sender, quiesce: Quiesced) -> Iterator[Observation]:
     if sender.mpr_moved_at is not None and len(sender.mpr_votes) == 1:
         sender.mprs = sender.mpr_votes
         sender.narrowest = min(sender.narrowest, *sender.mprs)
     sender.mpr_votes, sender.mpr_moved_at, sender.settled_ack = set(), None, sender.acked
-    if lull.silent and sender.sound:
+    if quiesce.silent and sender.sound:
         yield seen.Silent(sender.context, None, sender)
         shrunk = max(sender.mprs) < sender.attributes.peer_mpr
         sender.held_by_shrink |= (
@@ -26,15 +26,17 @@ def note_lull(sender: Sender, lull: Lull) -> Iterator[Observation]:
             track.held_back = track.waiting or track.held_back
     if (rounds := sender.rounds) and (rounds.now.sent or rounds.now.began is not None):
         free = sender.span < min(sender.mprs) * psn.MPR_UNIT - 1 and not sender.timer_may_have_fired(
-            lull.time
+            quiesce.time
         )
         # Any window lets one packet out, so with none in flight something else holds the data back.
-        full = lull.silent and sender.sound and sender.has_data_ready and free and sender.unreported_bytes > 0
+        full = (
+            quiesce.silent and sender.sound and sender.has_data_ready and free and sender.unreported_bytes > 0
+        )
         facts = sender.context.facts
-        doubt = sender.clock_of(0).doubt(lull.time) if facts.real_time else facts.jitter_ns
+        doubt = sender.clock_of(0).doubt(quiesce.time) if facts.real_time else facts.jitter_ns
         done = rounds.close(sender.unreported_bytes, doubt, full=full)
-        if (trend := rounds.trend) and trend not in sender.scene.trials:
-            sender.scene.trials.append(trend)
+        if (trend := rounds.trend) and trend not in sender.shared.trials:
+            sender.shared.trials.append(trend)
         yield seen.RoundEnded(sender.context, None, sender, rounds, done)
         if done.restore and not any(done.penalties):
             rounds.before_penalty = None
@@ -55,19 +57,21 @@ def note_completion(sender: Sender, completion: Completion) -> Iterator[Observat
 
 
 def foresee_protection_error(sender: Sender) -> None:
-    if sender.doom is None and (work := next((work for work in sender.works if work.data is None), None)):
-        sender.condemn(Cause.PROTECTION, work, Status.LOCAL_PROTECTION_ERROR)
+    if sender.fatal_error is None and (
+        work := next((work for work in sender.works if work.data is None), None)
+    ):
+        sender.condemn(FatalCause.PROTECTION, work, Status.LOCAL_PROTECTION_ERROR)
 
 
-def note_state(sender: Sender, state: QpState, lull: Lull) -> Iterator[Observation]:
+def note_state(sender: Sender, state: QpState, quiesce: Quiesced) -> Iterator[Observation]:
     context = sender.context
     if sender.written_off or sender.astray:
         return
-    audited = seen.Audited(context, None, sender, state, lull.time - sender.last_activity)
+    audited = seen.Audited(context, None, sender, state, quiesce.time - sender.last_activity)
     yield audited
     if sender.episode and sender.sound:
         yield seen.InEpisode(context, None, sender, sender.episode, audited=True)
-    ending = _ending(audited, lull.time)
+    ending = _ending(audited, quiesce.time)
     if ending:
         yield ending
     sender.written_off = ending is not None and not isinstance(ending, seen.Finished)
@@ -75,9 +79,9 @@ def note_state(sender: Sender, state: QpState, lull: Lull) -> Iterator[Observati
 
 def _ending(audited: seen.Audited, time: int) -> Observation | None:
     sender, context, state = audited.sender, audited.context, audited.state
-    if sender.doom:
-        return seen.Doomed(context, None, sender, state, sender.doom)
-    provocation = next(reversed(sender.provocations), None)
+    if sender.fatal_error:
+        return seen.FatalErrorDue(context, None, sender, state, sender.fatal_error)
+    disturbance = next(reversed(sender.disturbances), None)
     if sender.failed or state is QpState.ERROR:
         limit, outstanding = sender.attributes.retry_limit, sender.outstanding
         # A device that answers its timer with probes, and never with data, may count those.
@@ -90,25 +94,25 @@ def _ending(audited: seen.Audited, time: int) -> Observation | None:
             and any(work.status is Status.RETRY_EXCEEDED for work in sender.failed)
         ):
             return None  # it may have given up before the acknowledgements came
-        if provocation is None and sender.timer_may_have_fired(time) and not sender.last_feedback:
-            provocation = Provocation.SILENCE
+        if disturbance is None and sender.timer_may_have_fired(time) and not sender.last_feedback:
+            disturbance = Disturbance.SILENCE
         if not sender.failed and not sender.incomplete:
             return (
                 None
-                if provocation is None
-                else seen.Derailed(context, None, sender, "the QP went to ERROR", provocation)
+                if disturbance is None
+                else seen.StoppedWithoutCause(context, None, sender, "the QP went to ERROR", disturbance)
             )
         how = (
             f"{sender.failed[0]} ended as {sender.failed[0].status}"
             if sender.failed
             else "the QP went to ERROR"
         )
-        return seen.Derailed(context, None, sender, how, provocation)
+        return seen.StoppedWithoutCause(context, None, sender, how, disturbance)
     if owed := sender.completions_owed:
-        return seen.Derailed(
-            context, None, sender, f"{owed[0]} was acknowledged, and did not complete", provocation
+        return seen.StoppedWithoutCause(
+            context, None, sender, f"{owed[0]} was acknowledged, and did not complete", disturbance
         )
     if audited.overdue and sender.backlog and sender.acked == sender.top and not sender.others_wait:
         how = f"all that it sent was acknowledged, and it did not send psn {sender.top + 1:+d}"
-        return seen.Derailed(context, None, sender, how, provocation)
+        return seen.StoppedWithoutCause(context, None, sender, how, disturbance)
     return seen.Finished(context, None, sender) if sender.all_succeeded() else None

@@ -13,7 +13,7 @@ def _signed(nanoseconds: int) -> int:
     return (nanoseconds + WRAP_NS // 2) % WRAP_NS - WRAP_NS // 2
 
 
-class Reading(NamedTuple):
+class ClockSample(NamedTuple):
     """A timestamp, taken between the post of its work request and the sight of its packet."""
 
     timestamp: int
@@ -21,9 +21,9 @@ class Reading(NamedTuple):
     not_after: int
 
 
-class Step(NamedTuple):
-    earlier: Reading
-    later: Reading
+class ClockStep(NamedTuple):
+    earlier: ClockSample
+    later: ClockSample
     slack: int
 
     @property

@@ -3,8 +3,8 @@
 from mrc_conformance.judge.trace import Frame
 from mrc_conformance.judge.trackers.requestor.clock import WRAP_NS
 from mrc_conformance.judge.trackers.requestor.episodes import LASTING
-from mrc_conformance.judge.trackers.requestor.records import Cause, Provocation, Track
-from mrc_conformance.judge.trackers.requestor.rounds import Disguise
+from mrc_conformance.judge.trackers.requestor.records import Disturbance, FatalCause, Track
+from mrc_conformance.judge.trackers.requestor.rounds import RttDistortion
 from mrc_conformance.judge.trackers.requestor.sender import Sender
 from mrc_spec import psn
 from mrc_spec.constants import ACK_SYNDROMES, TIMESTAMP_UNIT_NS, TRIM_REASONS, NackReason, PathMark
@@ -28,7 +28,7 @@ def note_feedback(sender: Sender, frame: Frame, packet: Sack | Nack | Ack) -> No
     else:
         _note_ack(sender, packet)
     if not isinstance(packet, Ack) and _is_odd(packet):
-        sender.provoke(Provocation.ODD_BTH)
+        sender.provoke(Disturbance.ODD_BTH)
     sender.last_feedback = frame.number
 
 
@@ -52,7 +52,7 @@ def _report(sender: Sender, cack: int, base: int, bits: int) -> None:
 def _arrived(sender: Sender, track: Track) -> None:
     if track.nack_reason is None:
         sender.unreported_bytes -= track.size
-    track.reported_in = sender.scene.epoch
+    track.reported_in = sender.shared.epoch
     if sender.rounds:
         sender.rounds.now.delivered += track.size
     sender.holes.pop(track.index, None)
@@ -113,7 +113,7 @@ def _note_sack(sender: Sender, frame: Frame, sack: Sack) -> None:
     seth, state = sack.seth, sack.cc_state
     cack = sender.index_of(seth.cack_psn)
     if cack > sender.top:
-        sender.provoke(Provocation.GHOST_ACK)
+        sender.provoke(Disturbance.UNSENT_PSN_ACKED)
         return
     trigger = None if seth.pr else sender.tracks.get(cack + seth.ack_psn_offset)
     if trigger and trigger.reported_in is None and not sack.bth.rtx:
@@ -121,7 +121,7 @@ def _note_sack(sender: Sender, frame: Frame, sack: Sack) -> None:
     _note_mpr(sender, seth.mpr, cack)
     fresh = _note_counter(sender, state.rcvd_bytes)
     bitmap = (
-        seth.sack_bitmap if sender.scene.dialect.get("R5") != "msb_first" else psn.mirrored(seth.sack_bitmap)
+        seth.sack_bitmap if sender.shared.dialect.get("R5") != "msb_first" else psn.mirrored(seth.sack_bitmap)
     )
     _report(sender, cack, cack + seth.sack_offset, bitmap)
     if trigger:
@@ -145,10 +145,10 @@ def _note_sack(sender: Sender, frame: Frame, sack: Sack) -> None:
 def _note_mpr(sender: Sender, mpr: int, cack: int) -> None:
     if not sender.dynamic_mpr:
         if mpr and (sender.foreign_mpr is None or sender.foreign_mpr[0] != mpr):
-            sender.foreign_mpr = mpr, sender.scene.epoch
-            sender.provoke(Provocation.FOREIGN_MPR)
+            sender.foreign_mpr = mpr, sender.shared.epoch
+            sender.provoke(Disturbance.FOREIGN_MPR)
     elif not mpr:
-        sender.provoke(Provocation.ZERO_MPR)
+        sender.provoke(Disturbance.ZERO_MPR)
     else:
         sender.mprs.add(mpr)
         sender.mpr_votes.add(mpr)
@@ -161,7 +161,7 @@ def _note_counter(sender: Sender, rcvd_bytes: int) -> bool:
     if psn.diff(rcvd_bytes, sender.rcvd_bytes) < 0:
         return False
     if rcvd_bytes < sender.rcvd_bytes:
-        sender.provoke(Provocation.COUNTER_WRAP)
+        sender.provoke(Disturbance.COUNTER_WRAP)
         sender.at_counter_wrap = sender.acked, sender.most_unacked
     sender.rcvd_bytes = rcvd_bytes
     return True
@@ -206,15 +206,15 @@ def _note_sample(sender: Sender, frame: Frame, request: Frame, field: int, ambig
     stamp, held = timestamp_of(request.content), frame.time - request.time
     if stamp and not stamp.tsr:
         rtt = (sender.clock_of(request.port).reading(frame.time) - field * TIMESTAMP_UNIT_NS) % WRAP_NS
-        sender.rounds.note_sample(rtt, Disguise.NONE, stamped=True)
+        sender.rounds.note_sample(rtt, RttDistortion.NONE, stamped=True)
     elif stamp or not (field or ambiguous):
-        sender.rounds.note_sample(held, Disguise.NONE, stamped=False)
+        sender.rounds.note_sample(held, RttDistortion.NONE, stamped=False)
     elif ambiguous:
-        sender.rounds.note_sample(held, Disguise.AMBIGUOUS, stamped=False)
+        sender.rounds.note_sample(held, RttDistortion.AMBIGUOUS, stamped=False)
     elif sender.service_time:
-        sender.rounds.note_sample(held - field * TIMESTAMP_UNIT_NS, Disguise.SERVICE_TIME, stamped=False)
+        sender.rounds.note_sample(held - field * TIMESTAMP_UNIT_NS, RttDistortion.SERVICE_TIME, stamped=False)
     else:
-        sender.rounds.note_sample(held, Disguise.JUNK, stamped=False)
+        sender.rounds.note_sample(held, RttDistortion.JUNK, stamped=False)
 
 
 def _note_nack(sender: Sender, frame: Frame, nack: Nack) -> None:
@@ -222,11 +222,11 @@ def _note_nack(sender: Sender, frame: Frame, nack: Nack) -> None:
     track, rounds = sender.tracks.get(index), sender.rounds
     sender.paths.undisturbed = False
     if track is None:
-        sender.provoke(Provocation.GHOST_ACK)
+        sender.provoke(Disturbance.UNSENT_PSN_ACKED)
         return
     if reason == NackReason.UNEXP_EVENT:
         if track.work and index > sender.acked:
-            sender.condemn(Cause.UNEXPECTED_EVENT, track.work, Status.REMOTE_OPERATION_ERROR)
+            sender.condemn(FatalCause.UNEXPECTED_EVENT, track.work, Status.REMOTE_OPERATION_ERROR)
         return
     sender.retries += 1
     _note_sample(sender, frame, track.latest.frame, nack.neth.tx_timestamp, False)
@@ -238,8 +238,8 @@ def _note_nack(sender: Sender, frame: Frame, nack: Nack) -> None:
         sender.loss_suspected = True  # it is for an earlier copy, and a device may or may not notice
         return
     trim = reason in TRIM_REASONS
-    first = Provocation.TRIM_NACK if trim else Provocation.OTHER_NACK
-    sender.provoke(Provocation.REPEATED_NACK if track.nacks else first)
+    first = Disturbance.TRIM_NACK if trim else Disturbance.OTHER_NACK
+    sender.provoke(Disturbance.REPEATED_NACK if track.nacks else first)
     track.odd_nack = _is_odd(nack)
     track.nack_reason, track.nacks = reason, track.nacks + 1
     track.nacks_without_progress = 1 + track.nacks_without_progress * (track.progress == sender.progress)
@@ -257,9 +257,9 @@ def _note_nack(sender: Sender, frame: Frame, nack: Nack) -> None:
 def _note_ack(sender: Sender, ack: Ack) -> None:
     index, syndrome = sender.index_of(ack.bth.psn), ack.aeth.syndrome
     if syndrome in NAK_STATUSES:
-        index += sender.scene.dialect.get("R14") == "cack_psn"
+        index += sender.shared.dialect.get("R14") == "cack_psn"
     if index > sender.top or index < sender.settled_ack - 1:
-        sender.provoke(Provocation.GHOST_ACK)
+        sender.provoke(Disturbance.UNSENT_PSN_ACKED)
     elif syndrome in ACK_SYNDROMES:
         _acknowledge(sender, index)
     elif (
@@ -268,7 +268,7 @@ def _note_ack(sender: Sender, ack: Ack) -> None:
         and (track := sender.tracks.get(index))
         and track.work
     ):
-        cause = Cause.NAK if track.reported_in is None else Cause.NAK_AFTER_SACK
+        cause = FatalCause.NAK if track.reported_in is None else FatalCause.NAK_AFTER_SACK
         sender.condemn(cause, track.work, NAK_STATUSES[syndrome])
         _acknowledge(sender, index - 1)  # as in RC, a NAK may vouch for all before it
 

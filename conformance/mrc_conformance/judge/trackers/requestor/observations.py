@@ -7,9 +7,9 @@ from typing import ClassVar
 from mrc_conformance.judge import assumptions
 from mrc_conformance.judge.trace import Frame
 from mrc_conformance.judge.trackers.observations import CAUGHT_UP, OVERDUE, Assumed, Observation
-from mrc_conformance.judge.trackers.requestor.clock import Step
+from mrc_conformance.judge.trackers.requestor.clock import ClockStep
 from mrc_conformance.judge.trackers.requestor.episodes import Episode
-from mrc_conformance.judge.trackers.requestor.records import Copy, Doom, Provocation, Track, Work
+from mrc_conformance.judge.trackers.requestor.records import Copy, Disturbance, FatalError, Track, Work
 from mrc_conformance.judge.trackers.requestor.rounds import Round, Rounds
 from mrc_conformance.judge.trackers.requestor.sender import Sender
 from mrc_spec.device import Completion, EndpointOrder, QpState
@@ -23,7 +23,7 @@ class OnSender(Observation):
     sender: Sender
 
 
-class Slip(Enum):
+class Misplacement(Enum):
     """Why a packet is not where the posted work puts it."""
 
     NOT_POSTED = auto()
@@ -32,10 +32,10 @@ class Slip(Enum):
 
 
 @dataclass(slots=True)
-class Slipped(OnSender):
+class Misplaced(OnSender):
     ASSUMES: ClassVar[Assumed] = ()
     copy: Copy
-    slip: Slip
+    slip: Misplacement
 
 
 @dataclass(slots=True)
@@ -74,7 +74,7 @@ class TimedOut(OnSender):
 @dataclass(slots=True)
 class ClockStepped(OnSender):
     ASSUMES: ClassVar[Assumed] = ()
-    step: Step
+    step: ClockStep
 
 
 @dataclass(slots=True)
@@ -86,7 +86,7 @@ class Probed(OnSender):
 
 
 @dataclass(slots=True)
-class Stretch(OnSender):
+class CountsDue(OnSender):
     """Every so many first transmissions, the counts are looked at."""
 
     ASSUMES: ClassVar[Assumed] = (assumptions.CONTROL_DELAY, assumptions.EV_STATISTICS)
@@ -135,10 +135,10 @@ class Audited(OnSender):
 
 
 @dataclass(slots=True)
-class Doomed(OnSender):
+class FatalErrorDue(OnSender):
     ASSUMES: ClassVar[Assumed] = OVERDUE
     state: QpState
-    doom: Doom
+    fatal_error: FatalError
 
 
 @dataclass(slots=True)
@@ -151,12 +151,12 @@ class GaveUp(OnSender):
 
 
 @dataclass(slots=True)
-class Derailed(OnSender):
+class StoppedWithoutCause(OnSender):
     """It stopped, or raised an error, with nothing to justify that."""
 
     ASSUMES: ClassVar[Assumed] = OVERDUE
     how: str
-    provocation: Provocation | None
+    disturbance: Disturbance | None
 
 
 @dataclass(slots=True)

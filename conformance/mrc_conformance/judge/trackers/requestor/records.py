@@ -101,10 +101,10 @@ class Track:
         return str(self.first)
 
 
-class Provocation(Enum):
+class Disturbance(Enum):
     """Something that a requestor has to come through. The latest is blamed if it does not."""
 
-    GHOST_ACK = "an acknowledgement of something never sent or long complete"
+    UNSENT_PSN_ACKED = "an acknowledgement of something never sent or long complete"
     ODD_BTH = "feedback with BTH fields set that are to be ignored"
     ENDPOINT_NOISE = "repeated or stray endpoint packets"
     TRIM_NACK = "a trim NACK"
@@ -117,7 +117,7 @@ class Provocation(Enum):
     COUNTER_WRAP = "the wrap of rcvd_bytes"
 
 
-class Cause(Enum):
+class FatalCause(Enum):
     NAK = "a NAK"
     NAK_AFTER_SACK = "a NAK for a packet that had been SACKed"
     UNEXPECTED_EVENT = "NACK UNEXP_EVENT"
@@ -125,10 +125,10 @@ class Cause(Enum):
 
 
 @dataclass(frozen=True, slots=True)
-class Doom:
+class FatalError:
     """Something that has to put the QP in ERROR."""
 
-    cause: Cause
+    cause: FatalCause
     work: Work
     status: Status
     epoch: int

@@ -19,7 +19,7 @@ class Delay(Enum):
     SLOW = auto()
 
 
-class Disguise(Enum):
+class RttDistortion(Enum):
     """What could lead a device without timestamps to another sample than the right one."""
 
     NONE = auto()
@@ -31,7 +31,7 @@ class Disguise(Enum):
 class Signal(NamedTuple):
     marked: bool
     delay: Delay | None  # None if it is in doubt
-    disguise: Disguise = Disguise.NONE
+    disguise: RttDistortion = RttDistortion.NONE
 
 
 CONGESTED = Signal(True, Delay.SLOW)
@@ -49,7 +49,7 @@ class Round:
     lag: int = 0  # what a sample may have gained on the way to the device
     samples: list[int] = field(default_factory=list)
     marks: set[bool] = field(default_factory=set)
-    disguises: set[Disguise] = field(default_factory=set)
+    disguises: set[RttDistortion] = field(default_factory=set)
     stamped: bool = False
     delay: Delay | None = None  # None if it is in doubt
     signal: Signal | None = None  # if it held nothing but SACKs of one kind
@@ -114,7 +114,7 @@ class Rounds:
         if now.unanswered_since is not None:
             now.lag, now.unanswered_since = max(now.lag, time - now.unanswered_since), None
 
-    def note_sample(self, rtt: int, disguise: Disguise, *, stamped: bool) -> None:
+    def note_sample(self, rtt: int, disguise: RttDistortion, *, stamped: bool) -> None:
         self.now.samples.append(rtt)
         self.now.disguises.add(disguise)
         self.now.stamped |= stamped
@@ -128,7 +128,7 @@ class Rounds:
             done.signal = Signal(
                 min(done.marks),
                 delay,
-                max(done.disguises, key=lambda each: each.value, default=Disguise.NONE),
+                max(done.disguises, key=lambda each: each.value, default=RttDistortion.NONE),
             )
         # If nothing left in the round before, the window may have been well under what was outstanding.
         if done.signal and done.signal.delay and self.past and self.past[-1].sent:

@@ -10,16 +10,23 @@ from dataclasses import dataclass, field
 
 from mrc_conformance.judge.trace import Connected, Frame, Trouble, WritePosted
 from mrc_conformance.judge.trackers.context import Context
-from mrc_conformance.judge.trackers.requestor.clock import Clock, Reading
+from mrc_conformance.judge.trackers.requestor.clock import Clock, ClockSample
 from mrc_conformance.judge.trackers.requestor.episodes import LASTING, Episode
 from mrc_conformance.judge.trackers.requestor.paths import Paths
-from mrc_conformance.judge.trackers.requestor.records import Cause, Copy, Doom, Provocation, Track, Work
+from mrc_conformance.judge.trackers.requestor.records import (
+    Copy,
+    Disturbance,
+    FatalCause,
+    FatalError,
+    Track,
+    Work,
+)
 from mrc_conformance.judge.trackers.requestor.rounds import (
     CONGESTED,
     MATURE,
     Delay,
-    Disguise,
     Rounds,
+    RttDistortion,
     Signal,
     Trend,
 )
@@ -34,7 +41,7 @@ _NO_REST_NS = 100_000  # An EV that carries data again so soon was never set asi
 
 
 @dataclass
-class Scene:
+class SharedState:
     """What the QPs of one trace have in common."""
 
     epoch: int = 0
@@ -68,14 +75,14 @@ class Scene:
         """By timestamps that a responder can compensate, or by taking it off stored times."""
         stamps = any(sender.service_time and sender.clock_confirmed for sender in self.senders)
         return stamps or (
-            self.marks_work and bool(self.held(Signal(True, Delay.FAST, Disguise.SERVICE_TIME)))
+            self.marks_work and bool(self.held(Signal(True, Delay.FAST, RttDistortion.SERVICE_TIME)))
         )
 
 
 class Sender:
-    def __init__(self, context: Context, scene: Scene, connected: Connected) -> None:
+    def __init__(self, context: Context, shared: SharedState, connected: Connected) -> None:
         self.context = context
-        self.scene = scene
+        self.shared = shared
         self.qpn = connected.qpn
         self.attributes = attributes = connected.attributes
         self.srv6 = connected.srv6
@@ -107,7 +114,7 @@ class Sender:
         self.floor = 0  # the tracks below it are forgotten
         self.top = -1
         self.newest: Copy | None = None
-        self.last_stamped: dict[int, Reading] = {}  # by port
+        self.last_stamped: dict[int, ClockSample] = {}  # by port
         self.clock_confirmed = False  # its timestamps were seen to count 128 ns
         self.unreported_bytes = 0  # neither reported nor NACKed
         self.widest = 0  # the most by which a PSN has led the cumulative acknowledgement
@@ -143,9 +150,9 @@ class Sender:
         self.trims = self.progress = 0
         self.marked = False  # a SACK has told it to skip an EV
         self.reasons_obeyed: set[int] = set()
-        self.provocations: dict[Provocation, None] = {}  # the latest last
+        self.disturbances: dict[Disturbance, None] = {}  # the latest last
         self.envelopes: set[bool] = set()  # whether feedback had an outer header
-        self.doom: Doom | None = None
+        self.fatal_error: FatalError | None = None
         self.zero_mpr_reported = False
         self.written_off = False  # it was found to have failed, so nothing more is owed
 
@@ -165,20 +172,20 @@ class Sender:
         self.roused_at = time if self.roused_at is None else self.roused_at
         self.last_activity = max(self.last_activity, time)
 
-    def provoke(self, provocation: Provocation) -> None:
-        self.provocations.pop(provocation, None)
-        self.provocations[provocation] = None
+    def provoke(self, disturbance: Disturbance) -> None:
+        self.disturbances.pop(disturbance, None)
+        self.disturbances[disturbance] = None
 
     def begin(self, trouble: Trouble, victims: frozenset[Ev], ports: frozenset[int] = frozenset()) -> None:
-        scene, paths = self.scene, self.paths
+        shared, paths = self.shared, self.paths
         if ports:
             victims = frozenset(ev for ev in paths.uses or paths.listed if ev.port in ports)
-        epoch = scene.epoch - (not self.works)  # with nothing under way, an order binds at once
+        epoch = shared.epoch - (not self.works)  # with nothing under way, an order binds at once
         share = paths.share_of(victims)
         if trouble is Trouble.DOWN_AT_PEER and not share:
             # The device may still hold these planes for down after an earlier report.
             share = sum(ev.port in ports for ev in paths.listed) / max(len(paths.listed), 1)
-        self.episode = Episode(trouble, victims, share, scene.time, epoch, ports)
+        self.episode = Episode(trouble, victims, share, shared.time, epoch, ports)
         if trouble in LASTING:
             facts = self.context.facts
             self.episode.rest = min((facts.ev_recovery_ns or 0) // 2, facts.failover_ns // 10)
@@ -191,11 +198,11 @@ class Sender:
 
     def end_episode(self, *troubles: Trouble) -> None:
         if self.episode and self.episode.ended_at is None and self.episode.trouble in troubles:
-            self.episode.ended_at = self.scene.time
+            self.episode.ended_at = self.shared.time
 
-    def condemn(self, cause: Cause, work: Work, status: Status) -> None:
+    def condemn(self, cause: FatalCause, work: Work, status: Status) -> None:
         alone = bool(self.incomplete) and self.incomplete[0] is work
-        self.doom = self.doom or Doom(cause, work, status, self.scene.epoch, alone)
+        self.fatal_error = self.fatal_error or FatalError(cause, work, status, self.shared.epoch, alone)
 
     def clock_of(self, port: int) -> Clock:
         """On real interfaces it takes the packets of all ports to read one clock well enough."""
@@ -234,7 +241,7 @@ class Sender:
     def others_wait(self) -> bool:
         """Whether another QP has packets unacknowledged, which may fill a window that the two share."""
         return any(
-            other is not self and other.sound and other.acked < other.top for other in self.scene.senders
+            other is not self and other.sound and other.acked < other.top for other in self.shared.senders
         )
 
     @property
@@ -245,7 +252,7 @@ class Sender:
     def patience(self) -> int:
         """For what it owes with no deadline. A timer that ran out would hide the silence."""
         facts = self.context.facts
-        return facts.patience_ns if self.scene.timers_run else max(facts.patience_ns, facts.budget_ns)
+        return facts.patience_ns if self.shared.timers_run else max(facts.patience_ns, facts.budget_ns)
 
     @property
     def has_data_ready(self) -> bool:
@@ -267,13 +274,13 @@ class Sender:
     @property
     def sound(self) -> bool:
         """Whether it still owes every packet its usual treatment."""
-        return not (self.doom or self.failed or self.astray or self.written_off)
+        return not (self.fatal_error or self.failed or self.astray or self.written_off)
 
     @property
     def completions_owed(self) -> list[Work]:
         if self.astray or self.written_off:
             return []
-        if self.doom or self.failed:
+        if self.fatal_error or self.failed:
             return list(self.incomplete)
         return [work for work in self.incomplete if work.last <= self.acked]
 

@@ -8,8 +8,8 @@ from mrc_conformance.judge.trackers.context import Context
 from mrc_conformance.judge.trackers.observations import Observation
 from mrc_conformance.judge.trackers.requestor import audits, feedback, transmissions
 from mrc_conformance.judge.trackers.requestor import observations as seen
-from mrc_conformance.judge.trackers.requestor.records import Provocation
-from mrc_conformance.judge.trackers.requestor.sender import Scene, Sender
+from mrc_conformance.judge.trackers.requestor.records import Disturbance
+from mrc_conformance.judge.trackers.requestor.sender import Sender, SharedState
 from mrc_spec.constants import EndpointOp
 from mrc_spec.device import ZERO_MPR_EVENT, AsyncEvent, EndpointOrder, Queue
 from mrc_spec.evs import SIZES, Ev, EvEvent, EvFormat, EvState
@@ -25,13 +25,13 @@ def port_mask(ports: frozenset[int] | tuple[int, ...], option: str) -> int:
 class Senders:
     def __init__(self, context: Context) -> None:
         self.context = context
-        self.scene = Scene()
+        self.shared = SharedState()
         self.by_qpn: dict[int, Sender] = {}
         self._by_peer_qpn: dict[int, Sender] = {}
         self._orders: dict[int, EndpointOrder] = {}  # not yet seen to be carried out, by id
         self._asked: set[int] = set()  # the ids of its endpoint requests that are still unanswered
         self._widest_taken: set[EvFormat] = set()
-        self._lull: trace.Lull | None = None  # if nothing has been sent to the device since
+        self._quiesce: trace.Quiesced | None = None  # if nothing has been sent to the device since
 
     @property
     def active(self) -> list[Sender]:
@@ -41,10 +41,10 @@ class Senders:
         return any(sender.completions_owed for sender in self.by_qpn.values())
 
     def feed(self, event: trace.Event) -> Iterator[Observation]:
-        context, scene = self.context, self.scene
+        context, shared = self.context, self.shared
         match event:
             case trace.Frame(content=Packet() as packet):
-                scene.time = max(scene.time, event.time)
+                shared.time = max(shared.time, event.time)
                 if event.sentinel:
                     self._on_sentinel(event)
                 elif event.from_device:
@@ -56,18 +56,18 @@ class Senders:
             ):
                 yield from audits.note_completion(self.by_qpn[completion.qpn], completion)
             case trace.WritePosted():
-                scene.time, self._lull = max(scene.time, event.time), None
+                shared.time, self._quiesce = max(shared.time, event.time), None
                 self.by_qpn[event.qpn].post(event)
                 if event.data is None:
                     audits.foresee_protection_error(self.by_qpn[event.qpn])
-            case trace.Lull():
-                scene.time, self._lull = max(scene.time, event.time), event
+            case trace.Quiesced():
+                shared.time, self._quiesce = max(shared.time, event.time), event
                 for sender in self.active:
-                    yield from audits.note_lull(sender, event)
-                scene.epoch += 1
-                context.requestor_uses_service_time = scene.uses_service_time
-            case trace.StateRead(qpn, state) if self._lull and self.by_qpn[qpn].works:
-                yield from audits.note_state(self.by_qpn[qpn], state, self._lull)
+                    yield from audits.note_quiesced(sender, event)
+                shared.epoch += 1
+                context.requestor_uses_service_time = shared.uses_service_time
+            case trace.StateRead(qpn, state) if self._quiesce and self.by_qpn[qpn].works:
+                yield from audits.note_state(self.by_qpn[qpn], state, self._quiesce)
             case trace.CompletionsDrained():
                 orders, self._orders = self._orders, {}
                 yield from (seen.OrderIgnored(context, None, order) for order in orders.values())
@@ -79,19 +79,19 @@ class Senders:
                 yield from self._on_control(event)
 
     def _on_connected(self, connected: trace.Connected) -> None:
-        sender, attributes = Sender(self.context, self.scene, connected), connected.attributes
+        sender, attributes = Sender(self.context, self.shared, connected), connected.attributes
         self.by_qpn[connected.qpn] = self._by_peer_qpn[attributes.peer_qpn] = sender
-        self.scene.senders.append(sender)
+        self.shared.senders.append(sender)
         if attributes.ev_profile_id is not None and (
-            denied := self.scene.denied.get(attributes.ev_profile_id)
+            denied := self.shared.denied.get(attributes.ev_profile_id)
         ):
             sender.begin(Trouble.DENIED, frozenset(denied))
 
     def _on_control(self, event: trace.Event) -> Iterator[Observation]:
         context = self.context
         match event:
-            case trace.Dialect(options):
-                self.scene.dialect = dict(options)
+            case trace.PeerReadings(options):
+                self.shared.dialect = dict(options)
             case trace.CountersPreset(qpn, rcvd_bytes):
                 self.by_qpn[qpn].preset, self.by_qpn[qpn].rcvd_bytes = True, rcvd_bytes
             case trace.UnsupportedPosted(qpn, operation, refused):
@@ -109,7 +109,7 @@ class Senders:
                     else:
                         sender.begin(Trouble.DISABLED, frozenset(), frozenset(context.dead_ports))
             case trace.PathsChanged(qpn, paths, trouble, time):
-                self.scene.time = max(self.scene.time, time)
+                self.shared.time = max(self.shared.time, time)
                 if trouble:
                     self.by_qpn[qpn].begin(trouble, paths)
                 else:
@@ -121,7 +121,7 @@ class Senders:
         return [sender for sender in self.by_qpn.values() if sender.attributes.ev_profile_id == profile_id]
 
     def _on_ev_state(self, profile_id: int, ev: Ev, state: EvState) -> None:
-        denied = self.scene.denied.setdefault(profile_id, set())
+        denied = self.shared.denied.setdefault(profile_id, set())
         (denied.add if state is EvState.DENIED else denied.discard)(ev)
         for sender in self._using(profile_id):
             if denied:
@@ -130,9 +130,9 @@ class Senders:
                 sender.end_episode(Trouble.DENIED)
 
     def _on_notice(self, notice: AsyncEvent | EvEvent) -> Iterator[Observation]:
-        scene = self.scene
+        shared = self.shared
         if isinstance(notice, EvEvent):
-            scene.announced[notice] = scene.epoch, scene.time
+            shared.announced[notice] = shared.epoch, shared.time
             for sender in self._using(notice.ev_profile_id)[:1]:
                 yield seen.EvAnnounced(self.context, None, sender, notice)
         elif notice.kind == ZERO_MPR_EVENT and notice.qpn in self.by_qpn:
@@ -175,11 +175,11 @@ class Senders:
 
     def _to_device(self, frame: trace.Frame, packet: Packet) -> None:
         if isinstance(packet, Sack | Nack | Ack) and (sender := self.by_qpn.get(packet.bth.dqp)):
-            self._lull = None
+            self._quiesce = None
             feedback.note_feedback(sender, frame, packet)
         elif isinstance(packet, EndpointResponse):
             for sender in () if packet.bth.psn in self._asked else self.active:
-                sender.provoke(Provocation.ENDPOINT_NOISE)
+                sender.provoke(Disturbance.ENDPOINT_NOISE)
             self._asked.discard(packet.bth.psn)
         elif isinstance(packet, EndpointRequest) and packet.erth.op == EndpointOp.PORT_STATUS:
             self._on_port_status(packet.erth.port_status_mask)

@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from mrc_conformance.judge.trace import Frame, Trouble
 from mrc_conformance.judge.trackers.observations import Observation
 from mrc_conformance.judge.trackers.requestor import observations as seen
-from mrc_conformance.judge.trackers.requestor.clock import Reading, Step
-from mrc_conformance.judge.trackers.requestor.records import Copy, Provocation, Track, Work
+from mrc_conformance.judge.trackers.requestor.clock import ClockSample, ClockStep
+from mrc_conformance.judge.trackers.requestor.records import Copy, Disturbance, Track, Work
 from mrc_conformance.judge.trackers.requestor.sender import Sender
 from mrc_conformance.judge.trackers.requestor.timers import (
     MOST_EARLY_COPIES,
@@ -41,11 +41,11 @@ def note_write(sender: Sender, frame: Frame, packet: Write) -> Iterator[Observat
     sender.last_data, sender.last_activity = frame.number, max(sender.last_activity, frame.time)
     yield from _note_timestamp(sender, copy)
     if episode := sender.episode:
-        episode.note(copy.path, frame.port, frame.time, sender.scene.epoch, first=track is None)
+        episode.note(copy.path, frame.port, frame.time, sender.shared.epoch, first=track is None)
         if track is None and (work := sender.work_of(index)):
             episode.note_release(copy.path, work.posted_at, frame.time, sender.context.facts.at_once_ns)
     if track is None and sender.paths.total % STRETCH == 0:
-        yield seen.Stretch(sender.context, frame.number, sender)
+        yield seen.CountsDue(sender.context, frame.number, sender)
         if episode:
             episode.review(frame.time)
             yield seen.InEpisode(sender.context, frame.number, sender, episode, audited=False)
@@ -58,25 +58,25 @@ def _expected_reth(sender: Sender, index: int) -> headers.Reth | None:
     return None
 
 
-def _slip(sender: Sender, copy: Copy) -> seen.Slip | None:
+def _slip(sender: Sender, copy: Copy) -> seen.Misplacement | None:
     expected, reth = _expected_reth(sender, copy.index), copy.packet.reth
     if reth == expected:
         return None
     if expected and headers.RETH.pack(expected) in copy.frame.data:
-        return seen.Slip.TS_BIT
+        return seen.Misplacement.TS_BIT
     if any(
         _expected_reth(sender, copy.index - used) == reth
         for used in range(1, min(sender.probes_sent, 64) + 1)
     ):
-        return seen.Slip.AFTER_PROBE
-    return None if expected else seen.Slip.NOT_POSTED
+        return seen.Misplacement.AFTER_PROBE
+    return None if expected else seen.Misplacement.NOT_POSTED
 
 
 def _first_seen(sender: Sender, copy: Copy) -> Iterator[Observation]:
     context, frame, packet, index = sender.context, copy.frame, copy.packet, copy.index
     work: Work | None = None
     if not sender.astray and (slip := _slip(sender, copy)):
-        yield seen.Slipped(context, frame.number, sender, copy, slip)
+        yield seen.Misplaced(context, frame.number, sender, copy, slip)
         sender.astray = True
     if not sender.astray and (work := sender.work_of(index)):
         offset = (index - work.first) * sender.attributes.pmtu
@@ -162,10 +162,10 @@ def _note_own_retry(sender: Sender, copy: Copy, track: Track, *, by_timer: bool)
     if sender.rounds and track.reported_in is None:
         sender.rounds.now.lost += track.size
     if not sender.attributes.peer_trim_nack:
-        sender.provoke(Provocation.SILENT_LOSS)
+        sender.provoke(Disturbance.SILENT_LOSS)
     if not (in_silence and sender.lone is track and (sender.last_feedback == 0 or track.nacks)):
         return
-    sender.provoke(Provocation.SILENCE)
+    sender.provoke(Disturbance.SILENCE)
     at_most = time - track.armed_after
     if at_most < shortest_wait(sender, 0) and not track.timeouts and track.early_copies < MOST_EARLY_COPIES:
         track.early_copies += 1
@@ -177,7 +177,7 @@ def _note_own_retry(sender: Sender, copy: Copy, track: Track, *, by_timer: bool)
     if track.timeouts < sender.attributes.linear_retries and not track.early_copies:
         sender.linear_waits.append(waited)
     if at_most >= shortest_wait(sender, track.timeouts) and waited <= longest_wait(sender, track.timeouts):
-        sender.scene.timers_shown.add(sender.attributes.timeout)
+        sender.shared.timers_shown.add(sender.attributes.timeout)
     track.armed_after = _sent_after(sender, copy, track.armed_after + shortest_wait(sender, track.timeouts))
     track.timeouts += 1
 
@@ -188,9 +188,9 @@ def _note_timestamp(sender: Sender, copy: Copy) -> Iterator[Observation]:
         return
     work = sender.work_of(copy.index)
     posted_at = work.posted_at if work else 0
-    reading = Reading(stamp.tx_timestamp, posted_at, time)
+    reading = ClockSample(stamp.tx_timestamp, posted_at, time)
     if earlier := sender.last_stamped.get(copy.frame.port):  # Each port may have a clock of its own.
-        step = Step(earlier, reading, sender.context.facts.unaccounted_ns + _COARSEST_CLOCK_NS)
+        step = ClockStep(earlier, reading, sender.context.facts.unaccounted_ns + _COARSEST_CLOCK_NS)
         yield seen.ClockStepped(sender.context, copy.frame.number, sender, step)
         sender.clock_confirmed |= step.fits and step.telling
     sender.last_stamped[copy.frame.port] = reading

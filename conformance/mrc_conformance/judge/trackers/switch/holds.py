@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from itertools import accumulate
 
 from mrc_conformance.judge.trace import Frame
-from mrc_conformance.judge.trackers.switch.passages import Exit, Passage
+from mrc_conformance.judge.trackers.switch.transits import Exit, Transit
 from mrc_spec.switches import Moment
 
 ENOUGH_FRAMES = 4  # for a conclusion that no single lost frame could bring about
@@ -16,40 +16,40 @@ ENOUGH_FRAMES = 4  # for a conclusion that no single lost frame could bring abou
 class Hold:
     ports: tuple[int, ...]
     dscp: int
-    offered: list[Passage] = field(default_factory=list)  # to the held queue, in order
-    others: list[Passage] = field(default_factory=list)  # sent meanwhile, with other DSCPs
+    offered: list[Transit] = field(default_factory=list)  # to the held queue, in order
+    others: list[Transit] = field(default_factory=list)  # sent meanwhile, with other DSCPs
     pauses: list[Frame] = field(default_factory=list)
     released_after: int | None = None  # that frame of the trace
 
-    def passed(self, passage: Passage) -> bool:
+    def passed(self, transit: Transit) -> bool:
         """Whether it came whole out of one of these ports, sooner or later."""
-        return any(each.port in self.ports for each in passage.whole)
+        return any(each.port in self.ports for each in transit.whole)
 
-    def waited(self, passage: Passage) -> Exit | None:
+    def waited(self, transit: Transit) -> Exit | None:
         """Its exit, if it left the held queue whole after the release."""
         released = self.released_after
-        late = (each for each in passage.whole if released is not None and each.frame.number > released)
+        late = (each for each in transit.whole if released is not None and each.frame.number > released)
         return next((each for each in late if each.port in self.ports), None)
 
     @property
-    def queued(self) -> list[tuple[Passage, Exit]]:
-        return [(passage, left) for passage in self.offered if (left := self.waited(passage))]
+    def queued(self) -> list[tuple[Transit, Exit]]:
+        return [(transit, left) for transit in self.offered if (left := self.waited(transit))]
 
     @property
     def filler_size(self) -> int:
         return self.offered[0].size if self.offered else 0
 
     @property
-    def overflow(self) -> list[Passage]:
+    def overflow(self) -> list[Transit]:
         """The last frames, if the queue refused enough of them to have been full.
 
         Those missing from its head do not count: some switches discard what has waited too long.
         """
-        refused: list[Passage] = []
-        for passage in self.offered:
-            if passage.size >= self.filler_size and not self.passed(passage):
-                refused.append(passage)
-            elif passage.size >= self.filler_size and self.waited(passage):
+        refused: list[Transit] = []
+        for transit in self.offered:
+            if transit.size >= self.filler_size and not self.passed(transit):
+                refused.append(transit)
+            elif transit.size >= self.filler_size and self.waited(transit):
                 refused.clear()
         return refused if len(refused) >= ENOUGH_FRAMES else []
 
@@ -57,17 +57,17 @@ class Hold:
     def deepest(self) -> int:
         """The bytes that the fullest of the ports gave back."""
         queued = self.queued
-        return max(sum(passage.size for passage, left in queued if left.port == port) for port in self.ports)
+        return max(sum(transit.size for transit, left in queued if left.port == port) for port in self.ports)
 
-    def depths(self, moment: Moment) -> Iterator[tuple[Passage, Exit, int]]:
+    def depths(self, moment: Moment) -> Iterator[tuple[Transit, Exit, int]]:
         """For each frame that waited, the bytes that were in the queue with it at that moment."""
         for port in self.ports:
-            queue = [(passage, left) for passage, left in self.queued if left.port == port]
+            queue = [(transit, left) for transit, left in self.queued if left.port == port]
             queue = queue if moment is Moment.ENQUEUE else queue[::-1]
-            before = accumulate((passage.size for passage, _ in queue), initial=0)
-            yield from ((passage, left, depth) for (passage, left), depth in zip(queue, before, strict=False))
+            before = accumulate((transit.size for transit, _ in queue), initial=0)
+            yield from ((transit, left, depth) for (transit, left), depth in zip(queue, before, strict=False))
 
-    def overtaking(self, exits: Iterable[tuple[Passage, Exit]]) -> Iterator[tuple[Exit, bool]]:
+    def overtaking(self, exits: Iterable[tuple[Transit, Exit]]) -> Iterator[tuple[Exit, bool]]:
         """Whether each left before the last of the data ahead of it, for those that had enough ahead."""
         queued = self.queued
         lanes = {port: [(each, left) for each, left in queued if left.port == port] for port in self.ports}
@@ -76,6 +76,6 @@ class Hold:
             port: list(accumulate((left.frame.number for _, left in lane), max))
             for port, lane in lanes.items()
         }
-        for passage, left in exits:
-            if (ahead := bisect(sent.get(left.port, []), passage.frame.number)) >= 2 * ENOUGH_FRAMES:
+        for transit, left in exits:
+            if (ahead := bisect(sent.get(left.port, []), transit.frame.number)) >= 2 * ENOUGH_FRAMES:
                 yield left, left.frame.number < latest[left.port][ahead - 1]

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from mrc_conformance.judge.trackers.observations import Observation
 from mrc_conformance.judge.trackers.switch.holds import Hold
-from mrc_conformance.judge.trackers.switch.passages import Exit, Passage
+from mrc_conformance.judge.trackers.switch.transits import Exit, Transit
 from mrc_spec.switches import EcmpGroup, SwitchConfig
 
 
@@ -14,23 +14,23 @@ class Switched(Observation):
 
 
 @dataclass(slots=True)
-class Journey(Switched):
+class TransitEnded(Switched):
     """One frame, after it has had all its time to come out."""
 
-    passage: Passage
+    transit: Transit
     lost: bool  # it had to come out, of a port that is known to work, and did not
-    alike: list[Passage]  # ordinary frames of its flow that met no hold and came out whole
+    alike: list[Transit]  # ordinary frames of its flow that met no hold and came out whole
 
 
 @dataclass(slots=True)
-class Trim(Switched):
-    passage: Passage
+class TrimSeen(Switched):
+    transit: Transit
     exit: Exit
-    alike: list[Passage]
+    alike: list[Transit]
 
 
 @dataclass(slots=True)
-class Jam(Switched):
+class QueueDrained(Switched):
     """A queue was held, offered frames, and released."""
 
     hold: Hold
@@ -41,7 +41,7 @@ class Spread(Switched):
     """All that was sent to an ECMP group while no queue was held."""
 
     group: EcmpGroup
-    passages: list[Passage]
+    transits: list[Transit]
 
 
 @dataclass(slots=True)

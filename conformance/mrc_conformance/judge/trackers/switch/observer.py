@@ -6,10 +6,17 @@ from operator import eq
 
 from mrc_conformance.judge import trace
 from mrc_conformance.judge.trackers.context import Context
-from mrc_conformance.judge.trackers.switch.course import course_of
 from mrc_conformance.judge.trackers.switch.holds import Hold
-from mrc_conformance.judge.trackers.switch.observations import Jam, Journey, Spread, Stray, Switched, Trim
-from mrc_conformance.judge.trackers.switch.passages import Passage, tag_at, tag_starts
+from mrc_conformance.judge.trackers.switch.observations import (
+    QueueDrained,
+    Spread,
+    Stray,
+    Switched,
+    TransitEnded,
+    TrimSeen,
+)
+from mrc_conformance.judge.trackers.switch.prediction import course_of
+from mrc_conformance.judge.trackers.switch.transits import Transit, tag_at, tag_starts
 from mrc_spec.constants import ETHERTYPE_MAC_CONTROL
 from mrc_spec.datagram import Datagram, untag
 from mrc_spec.switches import SwitchConfig
@@ -21,7 +28,7 @@ class SwitchObserver:
     def __init__(self, context: Context, config: SwitchConfig) -> None:
         self.context = context
         self.config = config
-        self.passages: dict[bytes, Passage] = {}  # by tag
+        self.transits: dict[bytes, Transit] = {}  # by tag
         self.holds: list[Hold] = []
         self._holding: Hold | None = None
         self._strays: list[trace.Frame] = []
@@ -48,65 +55,65 @@ class SwitchObserver:
         if (packet := Datagram.of_frame(frame.data)) is None:
             return
         hold = self._holding
-        passage = Passage(frame, packet, course_of(self.config, packet), self.context.dscps, bool(hold))
-        if earlier := self.passages.get(passage.tag):
+        transit = Transit(frame, packet, course_of(self.config, packet), self.context.dscps, bool(hold))
+        if earlier := self.transits.get(transit.tag):
             earlier.copies += 1
             return
-        self.passages[passage.tag] = passage
+        self.transits[transit.tag] = transit
         if hold and not frame.sentinel:
-            (hold.offered if packet.ip.dscp == hold.dscp else hold.others).append(passage)
+            (hold.offered if packet.ip.dscp == hold.dscp else hold.others).append(transit)
 
     def _left(self, frame: trace.Frame) -> None:
         if untag(frame.data)[1] == ETHERTYPE_MAC_CONTROL:
             if self._holding:
                 self._holding.pauses.append(frame)
             return
-        for start in tag_starts(frame.data, next(iter(self.passages))) if self.passages else ():
-            if passage := self.passages.get(tag_at(frame.data, start)):
-                passage.came_out(frame, start)
+        for start in tag_starts(frame.data, next(iter(self.transits))) if self.transits else ():
+            if transit := self.transits.get(tag_at(frame.data, start)):
+                transit.came_out(frame, start)
                 return
-        if passage := self._likeliest_source(frame):
-            passage.came_out(frame, None)
+        if transit := self._likeliest_source(frame):
+            transit.came_out(frame, None)
         else:
             self._strays.append(frame)
 
-    def _likeliest_source(self, frame: trace.Frame) -> Passage | None:
+    def _likeliest_source(self, frame: trace.Frame) -> Transit | None:
         """For a frame cut or changed before its tag: of those that are out there, the latest most like it."""
         if (packet := Datagram.of_frame(frame.data)) is None:
             return None
 
-        def likeness(passage: Passage) -> tuple[bool, int, bool, int]:
-            expected = passage.course.expected
+        def predicted(transit: Transit) -> tuple[bool, int, bool, int]:
+            expected = transit.course.expected
             shared = sum(map(eq, packet.payload, expected.payload))
             return (
                 packet.ip.dst == expected.ip.dst,
                 shared,
                 packet.ip.ecn == expected.ip.ecn,
-                passage.frame.number,
+                transit.frame.number,
             )
 
         # One that was trimmed upstream is not cut again, and had its tag.
         out_there = (
-            each for each in reversed(self.passages.values()) if not (each.exits or each.already_trimmed)
+            each for each in reversed(self.transits.values()) if not (each.exits or each.already_trimmed)
         )
-        return max(islice(out_there, _MOST_CANDIDATES), key=likeness, default=None)
+        return max(islice(out_there, _MOST_CANDIDATES), key=predicted, default=None)
 
     def _conclude(self) -> Iterator[Switched]:
         context, config = self.context, self.config
-        ordinary: dict[object, list[Passage]] = {}
-        for passage in self.passages.values():
-            if passage.whole and not (passage.under_hold or passage.odd_length):
-                ordinary.setdefault(passage.flow, []).append(passage)
-        judged = [passage for passage in self.passages.values() if not passage.frame.sentinel]
-        for passage in judged:
-            alike, ports = ordinary.get(passage.flow, []), passage.course.ports
-            lost = bool(ports) and not (passage.exits or passage.under_hold or self._unproven & set(ports))
-            yield Journey(context, passage.frame.number, config, passage, lost, alike)
-            for left in passage.trims:
-                yield Trim(context, left.frame.number, config, passage, left, alike)
+        ordinary: dict[object, list[Transit]] = {}
+        for transit in self.transits.values():
+            if transit.whole and not (transit.under_hold or transit.odd_length):
+                ordinary.setdefault(transit.flow, []).append(transit)
+        judged = [transit for transit in self.transits.values() if not transit.frame.sentinel]
+        for transit in judged:
+            alike, ports = ordinary.get(transit.flow, []), transit.course.ports
+            lost = bool(ports) and not (transit.exits or transit.under_hold or self._unproven & set(ports))
+            yield TransitEnded(context, transit.frame.number, config, transit, lost, alike)
+            for left in transit.trims:
+                yield TrimSeen(context, left.frame.number, config, transit, left, alike)
         for hold in self.holds:
             if hold.offered and hold.released_after is not None:
-                yield Jam(context, hold.offered[-1].frame.number, config, hold)
+                yield QueueDrained(context, hold.offered[-1].frame.number, config, hold)
         for group in config.ecmp:
             if sent := [each for each in judged if each.sent.ip.dst == group.to and not each.under_hold]:
                 yield Spread(context, sent[-1].frame.number, config, group, sent)

@@ -48,7 +48,7 @@ _WRITE = {
 }
 
 
-class _Script:
+class _RequestorScript:
     def __init__(
         self, kind: str = "ipv6", *, pmtu: int = PMTUS[0], first_psn: int = PSN, timeout: int = MAX_TIMEOUT
     ) -> None:
@@ -175,7 +175,7 @@ class _Script:
 
 def _segmentation() -> Iterator[Entry]:
     for kind in ("ipv4", "ipv6"):
-        script = _Script(kind)
+        script = _RequestorScript(kind)
         script.post("A write that needs a pad.", 21)
         script.post("An empty write.", 0)
         script.post("A WriteIMM.", 6, 0x99AABBCC)
@@ -184,7 +184,7 @@ def _segmentation() -> Iterator[Entry]:
             f"short_writes_{kind}", "Each is one Only packet, and they complete in order.", "6.2.2.2-6"
         )
     for pmtu in (256, 1024, 4096):
-        script = _Script(pmtu=pmtu)
+        script = _RequestorScript(pmtu=pmtu)
         script.post("Two PMTUs and a byte.", 2 * pmtu + 1)
         script.all_arrives()
         yield script.end(
@@ -192,7 +192,7 @@ def _segmentation() -> Iterator[Entry]:
             f"First, Middle and Last at PMTU {pmtu}, each with its own address.",
             "6.2.2.2-2",
         )
-    script = _Script(first_psn=psn.MODULUS - 1)
+    script = _RequestorScript(first_psn=psn.MODULUS - 1)
     for number in ("highest PSN there is", "PSN 0"):
         script.post(f"A write takes the {number}.", 16)
     script.all_arrives()
@@ -204,13 +204,13 @@ def _recovery() -> Iterator[Entry]:
         ("trim_nacks", "7.5.3-8", (NackReason.TRIMMED, NackReason.TRIMMED_LASTHOP)),
         ("resource_nacks", "7.4.4-3", (NackReason.NO_RESOURCE, NackReason.NO_PKT_BUFFER)),
     ):
-        script = _Script()
+        script = _RequestorScript()
         script.post("A write.", 200)
         for reason in reasons:
             script.nacked(f"A NACK: {reason.name}.", 0, reason, requirement)
         script.all_arrives()
         yield script.end(name, "The packet goes again after each, with rtx set.", requirement)
-    script = _Script(timeout=_SHORT_TIMEOUT)
+    script = _RequestorScript(timeout=_SHORT_TIMEOUT)
     script.post("A write.", 16)
     script.times_out("Nothing is heard, and the timer runs out.")
     script.all_arrives()
@@ -218,14 +218,14 @@ def _recovery() -> Iterator[Entry]:
 
 
 def _errors() -> Iterator[Entry]:
-    script = _Script()
+    script = _RequestorScript()
     for number in ("first", "second", "third"):
         script.post(f"The {number} write.", 16)
     script.sacked("The first is SACKed.", 0)
     script.acked("And acknowledged.")
     script.acked("The second draws a NAK.", Syndrome.REMOTE_ACCESS_ERROR)
     yield script.end("nak", "A NAK fails its work request, and flushes the next.", "6.2.4-1", "6.2.4-1")
-    script = _Script()
+    script = _RequestorScript()
     script.post("A write.", 16)
     script.nacked("A NACK: UNEXP_EVENT.", 0, NackReason.UNEXP_EVENT, None)
     yield script.end("nack_unexp_event", "This one reason ends the QP.", "7.4.4-5", "7.4.4-5")

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from mrc_conformance.device.profile.model import SIMULATED_TESTER, Profile
-from mrc_conformance.tester.switching.frames import Flow, Kind, Load, build
+from mrc_conformance.tester.switching.frames import FrameKind, Load, SwitchFlow, build
 from mrc_conformance.tools.vectors.making.marking import Marks, mark, transcript
 from mrc_conformance.tools.vectors.making.samples import DSCPS, LABEL, PSN, RESPONDER_QPN, SPORT
 from mrc_conformance.tools.vectors.making.stage import Stage, arrival, link
@@ -39,7 +39,7 @@ _HOPPED |= {
 }
 
 
-def _frame(flow: Flow, load: Load, serial: int = 0) -> Entry:
+def _frame(flow: SwitchFlow, load: Load, serial: int = 0) -> Entry:
     flow = replace(flow, sport=flow.sport or SPORT, label=LABEL if flow.label is None else flow.label)
     return arrival(build(Profile(tester=SIMULATED_TESTER), link(1), flow, load, RESPONDER_QPN, PSN + serial))
 
@@ -50,7 +50,7 @@ def _passage(
     aim: str,
     subject: str,
     config: SwitchConfig,
-    flow: Flow,
+    flow: SwitchFlow,
     marks: Marks,
     load: Load = _DATA,
 ) -> Entry:
@@ -77,22 +77,22 @@ def _forwarding() -> Iterator[Entry]:
             "6.2.2.1-5",
             "route",
             config,
-            Flow(to),
+            SwitchFlow(to),
             _ROUTED,
         )
     to = _TO["ipv6"]
     config, odd = SwitchConfig((Route(to, (2,)),)), _ROUTED | {"udp.length": "7.5.5.6-4"}
     why, nack = (
         "A trim NACK is forwarded, though its UDP length is not its own.",
-        Load(DSCPS.control, Kind.TRIM_NACK, ecn=0),
+        Load(DSCPS.control, FrameKind.TRIM_NACK, ecn=0),
     )
-    yield _passage("trim_nack", why, "7.5.5.6-4", "route", config, Flow(to), odd, nack)
+    yield _passage("trim_nack", why, "7.5.5.6-4", "route", config, SwitchFlow(to), odd, nack)
     config = SwitchConfig(ecmp=(EcmpGroup(to, ((2,), (3,))),))
     why = "Which member of the group it takes is the switch's choice."
-    yield _passage("ecmp", why, "6.2.2.1-5", "ecmp", config, Flow(to), _ROUTED | {"port": "choice"})
+    yield _passage("ecmp", why, "6.2.2.1-5", "ecmp", config, SwitchFlow(to), _ROUTED | {"port": "choice"})
     config = SwitchConfig(hop_fields=(HopField(to, 0, 10, (HopValue(1, (2,)), HopValue(2, (3,)))),))
     why, marks = "The top ten bits of the EV are 2, which names the port.", _ROUTED | {"port": "9.1-2"}
-    yield _passage("hop_field", why, "9.1-2", "hop_field", config, Flow(to, label=2 << 6 | 0x15), marks)
+    yield _passage("hop_field", why, "9.1-2", "hop_field", config, SwitchFlow(to, label=2 << 6 | 0x15), marks)
 
 
 def _usids() -> Iterator[Entry]:
@@ -112,14 +112,28 @@ def _usids() -> Iterator[Entry]:
     )
     decapsulated = _UNTOUCHED | dict.fromkeys(("port", "encapsulation", "ip.src", "ip.dst"), "9.3.5-8")
     for name, why, aim, block, flow, marks in (
-        ("un", "A uN shifts, and routes by the next uSID.", "9.3.5-3", plain, Flow(to, onward), _HOPPED),
-        ("ua", "A uA shifts, and has a port of its own.", "9.3.5-3", adjacent, Flow(to, onward), _HOPPED),
+        (
+            "un",
+            "A uN shifts, and routes by the next uSID.",
+            "9.3.5-3",
+            plain,
+            SwitchFlow(to, onward),
+            _HOPPED,
+        ),
+        (
+            "ua",
+            "A uA shifts, and has a port of its own.",
+            "9.3.5-3",
+            adjacent,
+            SwitchFlow(to, onward),
+            _HOPPED,
+        ),
         (
             "srh_waits",
             "An SRH is left alone while the container has more.",
             "9.3.5-6",
             plain,
-            Flow(to, onward, (further,), 1),
+            SwitchFlow(to, onward, (further,), 1),
             _HOPPED,
         ),
         (
@@ -127,7 +141,7 @@ def _usids() -> Iterator[Entry]:
             "The next segment becomes the destination.",
             "9.3.5-4",
             plain,
-            Flow(to, last, (further,), 1),
+            SwitchFlow(to, last, (further,), 1),
             promoted,
         ),
         (
@@ -135,17 +149,24 @@ def _usids() -> Iterator[Entry]:
             "The SRH goes with its last segment.",
             "9.3.5-7",
             psp,
-            Flow(to, last, (further,), 1),
+            SwitchFlow(to, last, (further,), 1),
             promoted,
         ),
-        ("usd", "The last uSID removes the outer header.", "9.3.5-8", usd, Flow(to, last), decapsulated),
+        (
+            "usd",
+            "The last uSID removes the outer header.",
+            "9.3.5-8",
+            usd,
+            SwitchFlow(to, last),
+            decapsulated,
+        ),
     ):
         config = SwitchConfig((Route(to, (4,)),), usid_blocks=(block,))
         yield _passage(name, why, aim, "usid", config, flow, marks)
 
 
 def _trimming() -> Entry:
-    flow, load, stage = Flow(_TO["ipv6"]), replace(_DATA, size=1024), Stage()
+    flow, load, stage = SwitchFlow(_TO["ipv6"]), replace(_DATA, size=1024), Stage()
     stage.as_a_switch(SwitchConfig((Route(flow.to, (2,)),), trimming=Trimming(128), limit_bytes=1500))
     stage.begin_step("The data queue is stopped, and a frame fills it.")
     stage.call("hold_queue", port=2, dscp=load.dscp)

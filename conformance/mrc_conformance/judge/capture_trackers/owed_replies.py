@@ -1,0 +1,214 @@
+"""The replies that a responder owes, at its own tap.
+
+A reply is overdue once the device has answered the request or a later one, and the settle time has passed
+since. Even then the QP may have been destroyed, so an objection is held until that QP answers again.
+"""
+
+from typing import cast
+
+from mrc_conformance.judge.capture_trackers.arrivals import ASKS, CapturedArrival
+from mrc_conformance.judge.capture_trackers.delivery import suspected
+from mrc_conformance.judge.capture_trackers.engine import CaptureEngine, CaptureViolation
+from mrc_conformance.judge.capture_trackers.flow import LONG_AGO, NEVER, Flow, probe_id_of
+from mrc_conformance.judge.capture_trackers.needs import Shows
+from mrc_conformance.judge.trace import Frame
+from mrc_conformance.judge.trackers.arrivals import Arrival, Disposition, Known, Trait
+from mrc_conformance.judge.trackers.observations import Closed, Quiet, Rejected, SackSeen
+from mrc_conformance.judge.trackers.requests import PARTITION
+from mrc_spec.constants import NackReason
+from mrc_spec.packets import Ack, Nack, Sack, Trimmed
+from mrc_spec.psn import BITMAP_BITS, mirrored
+
+_MOST_KEPT = 8
+_SAMPLE = 64
+_NEW = Disposition.NEW
+
+
+def note_answer(
+    engine: CaptureEngine, flow: Flow, frame: Frame, trigger: Arrival, sack: SackSeen | None
+) -> None:
+    """Call it before the reply is taken into the flow's state."""
+    flow.context.note_answer(frame.time, trigger.frame.number)
+    if trigger.frame.number < flow.alive_from:
+        flow.alive_from = trigger.frame.number
+    if sack and trigger.disposition is not Disposition.TRIMMED:
+        flow.context.whole_dscps.add(trigger.packet.envelope.outermost.dscp)
+    if sack and (flow.unreported or flow.dropped):
+        _look_for_a_drop(engine, flow, sack, trigger)
+    if flow.held:
+        held, flow.held = flow.held, []
+        if trigger.frame.number > flow.held_after and not (flow.ended or flow.derailed or flow.dropped):
+            for violation in held:
+                engine.uphold(violation)
+
+
+def note_late_reply(flow: Flow, reply: Sack | Nack | Ack) -> None:
+    """Its request may be forgotten by now, except as a debt."""
+    if isinstance(reply, Ack) or (isinstance(reply, Sack) and not reply.seth.pr):
+        return
+    for arrival in (*flow.debts, *flow.ack_requests):
+        if isinstance(reply, Nack):
+            # Which copy it was for is no longer known, so none is held to a reason.
+            cast(CapturedArrival, arrival).doubtful |= (
+                arrival.packet.bth.psn == reply.neth.nack_psn and arrival.nack_reason is None
+            )
+        elif probe_id_of(arrival.packet) == reply.seth.ack_psn_offset & 0xFFFF:
+            arrival.probe_answered = True
+
+
+def review(engine: CaptureEngine, flow: Flow, now: int) -> None:
+    """Closes what is overdue by `now`. Call it before the frame at that time is taken in."""
+    through = flow.context.settled_through(now)
+    if flow.anchored:
+        overdue = [arrival for arrival in (*flow.debts, *flow.live) if arrival.frame.number <= through]
+        owed = [
+            a
+            for a in overdue
+            if not _is_of_no_interest(engine, flow, cast(CapturedArrival, a)) and _is_owed(flow, a)
+        ]
+        engine.closed.update(
+            cast(CapturedArrival, a).flags for a in owed if a.disposition is _NEW and a.sacked
+        )
+        violations = [each for arrival in owed for each in _close(engine, flow, arrival, overdue=True)]
+        if flow.live and flow.live[-1].frame.number <= through:
+            violations += _consider_quiet(engine, flow, overdue=True)
+            flow.settled_ack = flow.highest_ack
+        if violations:
+            flow.held = [*flow.held, *violations][:_MOST_KEPT]
+            flow.held_after = engine.recent[-1][0].number
+        taken = (a for a in owed if a.disposition is Disposition.NEW and a.sure and not a.nack_reason)
+        lacking = [(a, engine.recent[-1][0].number) for a in taken if not flow.certain.psns.has(a.index)]
+        flow.unreported = [*flow.unreported, *lacking][:_MOST_KEPT]
+    for waiting in (flow.debts, flow.live):
+        while waiting and waiting[0].frame.number <= through:
+            waiting.popleft()
+    oldest = flow.debts or flow.live
+    # While the device answers nothing, there is no use in asking at every frame.
+    settle = flow.context.settle_ns
+    flow.review_at = max(oldest[0].frame.time + settle, now + settle // 64) if oldest else now + settle
+
+
+def retire(engine: CaptureEngine, flow: Flow, arrival: CapturedArrival) -> None:
+    """It is about to be forgotten."""
+    requests = flow.ack_requests
+    if arrival.flags & ASKS and requests and requests[0] is arrival and arrival.index <= flow.highest_ack:
+        requests.popleft()
+    if not flow.anchored or _is_of_no_interest(engine, flow, arrival):
+        return
+    if _is_paid(flow, arrival):
+        if _is_owed(flow, arrival):
+            engine.closed[arrival.flags] += arrival.disposition is _NEW and arrival.sacked
+            _close(engine, flow, arrival, overdue=False)
+    elif len(flow.debts) < _MOST_KEPT:
+        flow.debts.append(arrival)
+
+
+def _is_of_no_interest(engine: CaptureEngine, flow: Flow, arrival: CapturedArrival) -> bool:
+    """It was taken and SACKed, so that the rules could only pass it, as they have passed its like."""
+    if arrival.disposition is not _NEW or arrival.index > flow.confirmed:
+        return False
+    return not arrival.flags or (
+        flow.last_sack > arrival.frame.number and engine.closed[arrival.flags] >= _SAMPLE
+    )
+
+
+def conclude(engine: CaptureEngine, flow: Flow) -> int:
+    """At its end. Returns how many requests were still owed a reply."""
+    if not flow.anchored or flow.review_at == NEVER:
+        return 0
+    unpaid = 0
+    for arrival in (*flow.debts, *flow.live):
+        if not _is_of_no_interest(engine, flow, cast(CapturedArrival, arrival)) and _is_owed(flow, arrival):
+            if _is_paid(flow, arrival):
+                _close(engine, flow, arrival, overdue=False)
+            else:
+                unpaid += arrival.disposition is not Disposition.NEW or bool(arrival.packet.bth.a)
+    _consider_quiet(engine, flow, overdue=False)
+    return unpaid
+
+
+def _is_owed(flow: Flow, arrival: Arrival) -> bool:
+    """Whether the device can be held to have met this packet as it is here. It sets `arrival.sure`."""
+    packet, host = arrival.packet, flow.context
+    dscp = packet.envelope.outermost.dscp
+    if isinstance(packet, Trimmed):
+        recognised = dscp in flow.nacked_dscps or dscp in host.nacked_dscps
+        if Shows.DSCPS in host.declared:
+            lasthop = dscp != host.dscps.trimmed
+        else:
+            lasthop = flow.nacked_dscps.get(dscp) == NackReason.TRIMMED_LASTHOP
+        arrival.traits = {Trait.LASTHOP} if lasthop else set()
+    else:
+        recognised = dscp in host.whole_dscps
+    owed = (
+        recognised
+        and arrival.frame.number >= flow.alive_from
+        and not cast(CapturedArrival, arrival).doubtful
+        and arrival.disposition is not Disposition.DISCARDED
+        and not (packet.bth.p_key ^ flow.attributes.p_key) & PARTITION
+    )
+    refused = arrival.nack_reason is not None and arrival.disposition is not Disposition.TRIMMED
+    arrival.sure = owed and not refused and (arrival.index == LONG_AGO or flow.is_surely_inside(arrival))
+    return owed
+
+
+def _is_paid(flow: Flow, arrival: Arrival) -> bool:
+    number = arrival.frame.number
+    if arrival.nack_reason or arrival.disposition is Disposition.PROBE:
+        return bool(arrival.nack_reason) or arrival.probe_answered
+    if arrival.disposition is Disposition.TRIMMED:
+        return False
+    if (
+        arrival.disposition is Disposition.DUPLICATE
+        and arrival.packet.bth.a
+        and arrival.index <= arrival.known.psns.cack
+    ):
+        return flow.last_ack > number
+    return max(flow.last_sack, flow.last_ack) > number and flow.certain.psns.has(arrival.index)
+
+
+def _close(engine: CaptureEngine, flow: Flow, arrival: Arrival, *, overdue: bool) -> list[CaptureViolation]:
+    return engine.consider(
+        flow.rule_set, Closed(flow.context, arrival.frame.number, flow, arrival), overdue=overdue
+    )
+
+
+def _consider_quiet(engine: CaptureEngine, flow: Flow, *, overdue: bool) -> list[CaptureViolation]:
+    """The rules are shown the flow as it is if the device has taken all that it was bound to."""
+    certain = flow.certain
+    psns = certain.psns
+    for arrival in (*flow.ack_requests, *flow.live):
+        if _is_owed(flow, arrival) and arrival.sure and not arrival.nack_reason and overdue:
+            psns = (
+                psns.plus(arrival.index)
+                if arrival.disposition in (Disposition.NEW, Disposition.DUPLICATE)
+                else psns
+            )
+    flow.certain = Known(psns)
+    violations = engine.consider(flow.rule_set, Quiet(flow.context, None, flow), overdue=overdue)
+    flow.certain = certain
+    if overdue and not psns.ahead and psns == flow.possible:
+        flow.ack_requests.clear()
+    return violations
+
+
+def _look_for_a_drop(engine: CaptureEngine, flow: Flow, seen: SackSeen, trigger: Arrival) -> None:
+    bits = seen.sack.seth.sack_bitmap
+    for arrival, since in list(flow.unreported):
+        offset = arrival.index - seen.base
+        in_bitmap = 0 <= offset < BITMAP_BITS
+        lacks = not (bits | mirrored(bits)) >> offset & 1 if in_bitmap else arrival.index == seen.cack + 1
+        if arrival.index <= seen.cack or arrival.nack_reason or flow.certain.psns.has(arrival.index):
+            flow.unreported.remove((arrival, since))
+        elif lacks and trigger.frame.number > since and seen.known.psns != flow.possible:
+            flow.dropped = flow.dropped or arrival
+    dropped = flow.dropped
+    # Until the holes before it have filled, a NAK may still be on its way (reading R14).
+    if dropped and seen.cack + 1 >= dropped.index:
+        if flow.healthy and not dropped.nack_reason:
+            how = "was dropped: a SACK still lacked it after the settle time"
+            engine.hear(
+                flow.rule_set, Rejected(flow.context, dropped.number, flow, suspected(flow, dropped), how)
+            )
+        flow.dropped, flow.unreported = None, []
+        flow.held.clear()

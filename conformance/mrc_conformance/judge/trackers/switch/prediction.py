@@ -1,0 +1,103 @@
+"""What a switch's declared configuration makes of a packet. It shares no logic with the reference."""
+
+from dataclasses import dataclass, replace
+from enum import Enum, auto
+
+from mrc_spec import headers
+from mrc_spec.datagram import Datagram
+from mrc_spec.headers import Ipv6, Srh
+from mrc_spec.switches import MOST_USIDS, Egress, Flavour, HopField, SwitchConfig, Usid, UsidBlock
+
+
+class Forwarding(Enum):
+    ROUTED = auto()
+    HASHED = auto()
+    BY_HOP_FIELD = auto()
+    IN_TRANSIT = auto()  # the active uSID is a neighbour's
+    SHIFTED = auto()
+    PROMOTED = auto()
+    DECAPSULATED = auto()
+    EXPIRED = auto()
+    ARRIVED = auto()  # at its last segment, with no USD to take it further
+    UNKNOWN = auto()
+
+
+@dataclass(frozen=True, slots=True)
+class Prediction:
+    way: Forwarding
+    expected: Datagram  # as it is to leave, but for its hop count
+    egresses: tuple[Egress, ...] = ()  # any one of them; with none, it need not leave at all
+    usid: Usid | None = None  # the switch's own, which acts on it
+    pops_srh: bool = False
+    doubt: str | None = None  # why a switch that does otherwise is only warned
+
+    @property
+    def ports(self) -> list[int]:
+        return [port for egress in self.egresses for port in egress]
+
+
+def hop_value(field: HopField, packet: Datagram, *, port_high: bool) -> int:
+    halves = [f"{packet.udp.sport if packet.udp else 0:016b}"]
+    if field.ev_width == 32:
+        halves.insert(port_high, f"{packet.flow_label & 0xFFFF:016b}")
+    return int("".join(halves)[field.offset : field.offset + field.width], 2)
+
+
+def course_of(config: SwitchConfig, packet: Datagram) -> Prediction:
+    if block := config.block_of(packet.ip.dst):
+        return _by_usid(config, block, packet)
+    for route in config.routes:
+        if route.to == packet.ip.dst:
+            return Prediction(Forwarding.ROUTED, packet, (route.egress,))
+    for group in config.ecmp:
+        if group.to == packet.ip.dst:
+            return Prediction(Forwarding.HASHED, packet, group.egresses)
+    for field in config.hop_fields:
+        if field.to == packet.ip.dst:
+            value = hop_value(field, packet, port_high=config.port_high)
+            return Prediction(
+                Forwarding.BY_HOP_FIELD, packet, tuple(e.egress for e in field.egresses if e.value == value)
+            )
+    return Prediction(Forwarding.UNKNOWN, packet)
+
+
+def _by_usid(config: SwitchConfig, block: UsidBlock, packet: Datagram) -> Prediction:
+    active, *argument = block.usids_in(packet.ip.dst)
+    own = next((each for each in block.own if each.usid == active), None)
+    if own is None:
+        egresses = tuple(each.egress for each in block.next if each.usid == active)
+        return Prediction(Forwarding.IN_TRANSIT if egresses else Forwarding.UNKNOWN, packet, egresses)
+    srh, inner = packet.srh, packet.inner
+    if any(argument):
+        shifted = Datagram(replace(packet.ip, dst=block.container(argument)), packet.payload)
+        course = Prediction(Forwarding.SHIFTED, shifted, doubt=_odd_container(argument))
+    elif srh and srh.segments_left:
+        course = _promoted(packet, srh, own)
+    elif inner and Flavour.USD in own.flavours:
+        course = Prediction(Forwarding.DECAPSULATED, inner)
+    else:
+        return Prediction(Forwarding.ARRIVED, packet, usid=own)
+    if packet.hops <= 1 and course.way is not Forwarding.DECAPSULATED:
+        return Prediction(Forwarding.EXPIRED, course.expected, usid=own)
+    onward = (own.egress,) if own.egress else course_of(config, course.expected).egresses
+    doubt = None if onward else "the switch may know a uSID that the profile does not list"
+    return replace(course, egresses=onward, usid=own, doubt=course.doubt or doubt)
+
+
+def _odd_container(argument: list[int]) -> str | None:
+    if not argument[0]:
+        return "no sender leaves a gap in a container"
+    return f"§9.3.5 speaks of {MOST_USIDS} uSIDs at most" if any(argument[MOST_USIDS - 1 :]) else None
+
+
+def _promoted(packet: Datagram, srh: Srh, own: Usid) -> Prediction:
+    assert isinstance(packet.ip, Ipv6)
+    left = srh.segments_left - 1
+    ip = replace(packet.ip, dst=packet.segment(left))
+    doubt = "the order of a list of segments is recalled, not confirmed" if srh.last_entry else None
+    if left or Flavour.PSP not in own.flavours:
+        payload = headers.SRH.pack(replace(srh, segments_left=left)) + packet.payload[headers.SRH.size :]
+        return Prediction(Forwarding.PROMOTED, Datagram(ip, payload), doubt=doubt)
+    payload = packet.payload[packet.srh_size :]
+    popped = Datagram(replace(ip, next_header=srh.next_header, length=len(payload)), payload)
+    return Prediction(Forwarding.PROMOTED, popped, pops_srh=True, doubt=doubt)

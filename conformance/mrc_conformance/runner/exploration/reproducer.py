@@ -1,0 +1,61 @@
+"""Follows up one finding: whether it repeats, and the shortest story that shows it."""
+
+import time
+from collections.abc import Callable
+from typing import NamedTuple
+
+from mrc_conformance.judge.engine import Finding, Verdict
+from mrc_conformance.runner.attempts import Attempt
+from mrc_conformance.runner.exploration.shrinking import OutOfTries, shrink
+from mrc_conformance.runner.exploration.story import Story
+from mrc_conformance.runner.exploration.story_file import to_text
+
+REPEATS = 3
+Kind = tuple[str, Verdict, bool]  # Findings of one kind count as the same.
+
+
+class Play(NamedTuple):
+    story: Story
+    attempt: Attempt
+
+
+class Reproducer:
+    def __init__(
+        self,
+        play: Callable[[Story], Attempt],
+        kind_of: Callable[[Finding], Kind],
+        finding: Finding,
+        first: Play,
+    ) -> None:
+        self._play, self._kind_of = play, kind_of
+        self._deadline = float("inf")
+        self.finding = finding
+        self.best = first
+        self.sightings: dict[Kind, Play] = {}  # of whatever else its plays showed
+        self.fatal: Play | None = None  # one that lost the device
+
+    @property
+    def text(self) -> str:
+        finding = self.finding
+        return to_text(self.best.story, f"{finding.requirement} ({finding.verdict}): {finding.message}")
+
+    def _shows(self, story: Story) -> bool:
+        if self.fatal or time.monotonic() > self._deadline:
+            raise OutOfTries
+        played = Play(story, self._play(story))
+        if played.attempt.lost:
+            self.fatal = played
+            return False
+        found = {self._kind_of(each): each for each in played.attempt.findings}
+        self.sightings |= dict.fromkeys(found, played)
+        if again := found.get(self._kind_of(self.finding)):
+            self.best, self.finding = played, again
+        return again is not None
+
+    def run(self, deadline: float, plainest: Story) -> None:
+        """`deadline` is for the shrinking, on the monotonic clock."""
+        if any(not self.fatal and self._shows(self.best.story) for _ in range(REPEATS)):
+            self._deadline = deadline
+            shrink(self.best.story, self._shows, plainest)
+        elif not self.fatal:
+            self.finding.message += f" (seen once: it did not repeat in {REPEATS} more plays)"

@@ -1,0 +1,169 @@
+"""Plays stories on a test bed. What one shows is played again, shrunk, and put in the record."""
+
+import time
+from collections import Counter
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from functools import partial
+from itertools import islice
+
+from mrc_conformance.judge.engine import Finding, Verdict
+from mrc_conformance.judge.trackers.readings import Readings
+from mrc_conformance.report.results import NOT_A_REQUESTOR, CaseResult
+from mrc_conformance.runner.attempts import Attempt, Script
+from mrc_conformance.runner.evidence import SavedStory
+from mrc_conformance.runner.exploration.playing import play
+from mrc_conformance.runner.exploration.reproducer import Kind, Play, Reproducer
+from mrc_conformance.runner.exploration.story import Side, Story
+from mrc_conformance.runner.exploration.story_file import to_text
+from mrc_conformance.runner.station import Station
+from mrc_conformance.tester.bench import Bench
+from mrc_conformance.tester.case import Setup
+from mrc_conformance.tester.declaration import Declaration
+from mrc_spec.device import Capability
+
+SHRINK_S = 30
+
+
+def _gravest(findings: list[Finding]) -> Finding:
+    return min(findings, key=lambda each: (each.verdict is not Verdict.FAIL, bool(each.symptom_of)))
+
+
+class StoryRunner:
+    def __init__(
+        self,
+        station: Station,
+        shrink_s: float = SHRINK_S,
+        is_named: Callable[[Finding], bool] = lambda _: False,
+    ) -> None:
+        """`is_named` says whether a waiver names a finding's message."""
+        self._is_named = is_named
+        self._station = station
+        self._shrink_s = shrink_s
+        self._known: set[object] = set()  # findings and troubles that have a case already
+        self.played: Counter[Side] = Counter()
+        self._clean: dict[Side, Attempt] = {}
+
+    def _kind_of(self, finding: Finding) -> Kind:
+        return finding.requirement, finding.verdict, self._is_named(finding)
+
+    @property
+    def _declared(self) -> Declaration:
+        assert isinstance(self._station.bench, Bench)
+        return self._station.bench.declared
+
+    def can_play(self, side: Side) -> bool:
+        return side is Side.RESPONDER or Capability.REQUESTOR in self._declared.capabilities
+
+    def stories(self, side: Side) -> Iterator[Story]:
+        from mrc_conformance.runner.exploration.writing import stories
+
+        declared, routed = self._declared, side is Side.REQUESTOR and self._station.profile.routed
+        envelopes = [each for each in declared.envelopes if not (routed and each.is_srv6)]
+        return stories(side, self._station.seed, envelopes or declared.envelopes, declared.pmtus)
+
+    def fitted(self, story: Story) -> Story:
+        """With the nearest envelope and PMTU that this device has."""
+        envelopes, pmtus = self._declared.envelopes, self._declared.pmtus
+        envelope = story.envelope if story.envelope in envelopes else envelopes[0]
+        return replace(story, envelope=envelope, pmtu=min(pmtus, key=lambda each: abs(each - story.pmtu)))
+
+    def _play(self, story: Story, *, afresh: bool = False) -> Attempt:
+        """`afresh` is as `mrc replay` plays it: with none of the readings that earlier stories showed."""
+        station = self._station
+        script = Script(partial(play, story), story.role is Side.REQUESTOR)
+        readings = Readings(station.profile.readings) if afresh else None
+        attempt = station.play(
+            script, Setup(story.envelope, story.pmtu, wrap=False), set(), str(story.seed), readings
+        )
+        if not afresh:
+            station.keep_readings(attempt)
+        if attempt.skipped:
+            attempt.exercised = set()  # the closing audit alone is no story
+        return attempt
+
+    def _unplayable(self, case_id: str) -> CaseResult:
+        result = CaseResult(case_id, Verdict.NOT_EXERCISED, [], reason=NOT_A_REQUESTOR, finished=True)
+        self._station.tell(case=result)
+        return result
+
+    def replay(self, case_id: str, story: Story) -> CaseResult:
+        if not self.can_play(story.role):
+            return self._unplayable(case_id)
+        return self._station.account(case_id, [], self._play(story))
+
+    def as_a_case(self, case_id: str, side: Side, number: int) -> CaseResult:
+        """For `mrc run`: the seed's story with that number, from 1. The case is the whole story's, always."""
+        if not self.can_play(side):
+            return self._unplayable(case_id)
+        station, story = self._station, next(islice(self.stories(side), number - 1, None))
+        attempt = self._play(story)
+        if not (station.options.out and (new := self._new_in(attempt))) or attempt.lost:
+            return station.account(case_id, [], attempt)
+        chase = Reproducer(
+            partial(self._play, afresh=True), self._kind_of, _gravest(new), Play(story, attempt)
+        )
+        self._known |= set(map(self._kind_of, attempt.findings))
+        try:
+            chase.run(time.monotonic() + self._shrink_s, self._plainest(story))
+        finally:
+            attempt.lost = chase.fatal.attempt.lost if chase.fatal else None
+            result = station.account(case_id, [], attempt, SavedStory(chase.text, chase.finding.requirement))
+        return result
+
+    def explore(self, story: Story) -> list[CaseResult]:
+        """A story gets cases of its own only for what is new."""
+        side, attempt = story.role, self._play(story)
+        self.played[side] += 1
+        stem, results = f"{side}/exploration[{self._station.seed}-{self.played[side]}", list[CaseResult]()
+        if attempt.verdict is Verdict.PASS:
+            clean = self._clean.setdefault(side, Attempt(attempt.readings, number=0))
+            if self._station.options.every_capture and not attempt.exercised <= clean.exercised:
+                self._station.account(f"{stem}]", [], attempt)  # Its capture shows what it was first to meet.
+            clean.exercised |= attempt.exercised
+            clean.number += 1
+
+        def record(played: Play, text: str = "") -> None:
+            self._known |= set(map(self._kind_of, played.attempt.findings))
+            case_id = f"{stem}-{len(results) + 1}]" if results else f"{stem}]"
+            saved = SavedStory(text or to_text(played.story, played.attempt.reason or ""))
+            results.append(self._station.account(case_id, [], played.attempt, saved))
+
+        unjudged = attempt.verdict in (Verdict.INCONCLUSIVE, Verdict.NOT_EXERCISED)
+        if attempt.lost or (unjudged and attempt.reason not in self._known):
+            self._known.add(attempt.reason)
+            record(Play(story, attempt))
+        self._pursue([Play(story, attempt)], record)
+        return results
+
+    def conclude(self) -> None:
+        """One case for each role stands for all its stories that showed nothing."""
+        for side, attempt in self._clean.items():
+            self._station.account(f"{side}/exploration", [], attempt)
+
+    def _new_in(self, attempt: Attempt) -> list[Finding]:
+        return [each for each in attempt.findings if self._kind_of(each) not in self._known]
+
+    def _plainest(self, story: Story) -> Story:
+        return replace(story, envelope=self._declared.envelopes[0], pmtu=self._declared.pmtus[0])
+
+    def _pursue(self, leads: list[Play], record: Callable[..., None]) -> None:
+        """Every finding in them gets into the record, and so does any that shrinking stumbles on."""
+        deadline = time.monotonic() + self._shrink_s
+        try:
+            while leads and self._station.bench:
+                if not (new := self._new_in(leads[0].attempt)):
+                    del leads[0]
+                    continue
+                chase = Reproducer(partial(self._play, afresh=True), self._kind_of, _gravest(new), leads[0])
+                try:
+                    chase.run(deadline, self._plainest(leads[0].story))
+                finally:
+                    leads[1:1] = chase.sightings.values()
+                    record(chase.best, chase.text)
+                if chase.fatal:
+                    record(chase.fatal)
+        finally:
+            for lead in leads:  # after an interruption, or the loss of the device
+                if self._new_in(lead.attempt):
+                    record(lead)

@@ -1,0 +1,111 @@
+"""The trace at one endpoint's ports, shared out among a judge for each of its QPs."""
+
+from collections import deque
+from dataclasses import replace
+
+from mrc_conformance.judge import trace
+from mrc_conformance.judge.engine import Finding, Judge
+from mrc_conformance.report.timeline import note_line, timeline
+from mrc_conformance.tester.recorder import content_of
+from mrc_conformance.tools.fabric.members import Member
+from mrc_spec.constants import REPLY_OPCODES, Opcode
+from mrc_spec.decode import FrameError
+from mrc_spec.packets import Packet, Probe, Sack
+
+SNAP_LENGTH = 192  # every header of a write under SRv6
+_EVENTS_REMEMBERED = 64
+_UNTOLD = (trace.Settled, trace.MemoryFreed)  # their words in a timeline are about the tester
+_OF_ENDPOINTS = (Opcode.ENDPOINT_REQUEST, Opcode.ENDPOINT_RESPONSE)
+_UNREAD = FrameError("eth", 0, "it is kept only for the capture")
+
+
+def _is_of_a_probe(packet: Packet) -> bool:
+    return isinstance(packet, Probe) or (isinstance(packet, Sack) and bool(packet.seth.pr))
+
+
+class End:
+    """One end of a flow. Two devices may give out the same QPN or key, so each QP has a judge to itself."""
+
+    def __init__(self, member: Member, peer: Member, connected: trace.Connected) -> None:
+        self.member, self.peer, self.qpn = member, peer, connected.qpn
+        self.attributes = connected.attributes
+        self.judge = Judge(member.facts, member.readings)
+        self.timelines: list[list[str]] = []  # one for each finding
+        self.closed = False  # its flow is over, and nothing more is delivered to it
+        self._connected = connected
+        self._recent: deque[trace.Event] = deque(maxlen=_EVENTS_REMEMBERED)
+        self.judge.feed(trace.PeerReadings(peer.dialect))
+        self.record(connected)
+
+    def record(self, event: trace.Event) -> None:
+        if type(event) not in _UNTOLD:
+            self._recent.append(event)
+        self.judge.feed(event)
+        if self.judge.count > len(self.timelines):
+            self.timelines += map(self._timeline, self.judge.findings[len(self.timelines) :])
+
+    def _timeline(self, finding: Finding) -> list[str]:
+        events = [self._connected, *(each for each in self._recent if each is not self._connected)]
+        speaker = self.peer if self.judge.observer.senders.active else self.member
+        lines = timeline(
+            events, replace(finding, position=len(events) - 1), msb_first=speaker.dialect["R5"] == "msb_first"
+        )
+        shown = any(getattr(each, "number", None) == finding.frame for each in events)
+        return (
+            lines
+            if shown
+            else [note_line(f"(it is about frame {finding.frame}, which came earlier)"), *lines]
+        )
+
+
+class EndpointMonitor:
+    def __init__(self, member: Member, *, captures: bool) -> None:
+        self.member = member
+        self.sending: dict[bytes, End] = {}  # by the peer's address
+        self.receiving: dict[bytes, End] = {}
+        self.frames = 0
+        self.capture: list[trace.Frame] | None = [] if captures else None
+        self.capture_name: str | None = None
+        dscps = member.profile.dscp
+        self._trimmed_dscps = dscps.trimmed, dscps.trimmed_lasthop
+
+    @property
+    def ends(self) -> list[End]:
+        return [*self.sending.values(), *self.receiving.values()]
+
+    def end_towards(self, peer: bytes) -> End | None:
+        """For what belongs to no QP. A port status update bears on the one that sends."""
+        return self.sending.get(peer) or self.receiving.get(peer)
+
+    def _end_of(self, packet: Packet, *, from_device: bool) -> End | None:
+        """By its QPN, since either end may probe. Another misaddressed packet goes by its direction."""
+        ip, opcode = packet.envelope.ip, packet.bth.opcode
+        peer = ip.dst if from_device else ip.src
+        if opcode in _OF_ENDPOINTS:
+            return self.end_towards(peer)
+        usual = (self.receiving if (opcode in REPLY_OPCODES) == from_device else self.sending).get(peer)
+        for end in (usual, self.sending.get(peer), self.receiving.get(peer)):
+            if end and packet.bth.dqp == (end.attributes.peer_qpn if from_device else end.qpn):
+                return end
+        return None if _is_of_a_probe(packet) else usual or self.end_towards(peer)
+
+    def see(
+        self, time: int, port: int, data: bytes, *, from_device: bool
+    ) -> tuple[End | None, Packet | None]:
+        self.frames += 1
+        content = content_of(data, () if from_device else self._trimmed_dscps)
+        frame = trace.Frame(self.frames, time, port, from_device, data, content)
+        if self.capture is not None:
+            cut = data[:SNAP_LENGTH]
+            self.capture.append(
+                trace.Frame(self.frames, time, port, from_device, cut, _UNREAD, False, len(data) - len(cut))
+            )
+        end, packet = None, content if isinstance(content, Packet) else None
+        if packet:
+            end = self._end_of(packet, from_device=from_device)
+            if end is None and _is_of_a_probe(packet):
+                return None, packet  # Any QP may probe, even one that carries no flow.
+        end = end or next(iter(self.ends * from_device), None)
+        if end and (from_device or not end.closed):
+            end.record(frame)
+        return end, packet

@@ -1,0 +1,98 @@
+"""A finding fails a device only if it rests on the specification or on a declaration."""
+
+import pytest
+
+from helpers import ONE_CASE, run
+from mrc_conformance.device.profile import model
+from mrc_conformance.judge import assumptions
+from mrc_conformance.tools.selfcheck.trials import TrialOptions, try_variants
+
+OURS = {each.name for each in assumptions.BOUNDS}  # The reference declares the others.
+GAP = f"{ONE_CASE} and ipv4"
+
+
+def profile(folder, text):
+    (folder / "device.yaml").write_text(f"attachment: builtin\n{text}\n")
+    return "--device", folder / "device.yaml"
+
+
+def test_each_of_ours_names_a_real_profile_key():
+    sections = {"timing": model.Timing, "limits": model.Limits, "": model.Profile}
+    for each in assumptions.OURS:
+        section, _, key = each.key.rpartition(".")
+        assert section == "readings" or key in sections[section].__dataclass_fields__
+
+
+@pytest.mark.parametrize(
+    ("variant", "cases"),
+    [
+        ("holds-data-while-evs-rest", "all_seven_reasons or a_packet_is_trimmed or linear_retries"),
+        ("late-ev-states", "denied"),
+        ("one-write-at-a-time", "with_a_penalty or later_messages"),
+        ("probes-on-every-qp", f"({GAP}) or linear_retries"),
+        ("regions-at-address-zero", "responder/ and region"),
+        ("structured-evs-on-ipv6-only", "structured"),
+        ("undeclared-penalty", GAP),
+        ("late-sacks", GAP),
+        ("late-control-calls", GAP),
+        ("two-tail-loss-retransmissions", "linear_retries or retries_run_out"),
+        ("loss-found-at-a-full-window", "a_hole_is_filled"),
+        ("a-clock-for-each-port", "requestor/timestamps"),
+        ("probes-draw-the-service-time", GAP),
+    ],
+)
+def test_a_lawful_device_that_is_unlike_the_reference_passes(variant, cases):
+    result = run("--variant", variant, "-k", cases)
+    assert (result.status, result.report["findings"]) == (0, [])
+    assert result.report["summary"]["cases"]["inconclusive"] == 0
+
+
+def test_a_device_that_never_answers_fails_on_the_retry_budget():
+    (finding,) = run("--fault", "no-sack-when-gap-fills", "-k", GAP).report["findings"][:1]
+    assert (finding["verdict"], finding["assumes"]) == ("fail", ["retry_budget"])
+
+
+def test_a_wait_that_the_profile_gives_is_held_against_the_device(tmp_path):
+    given = profile(tmp_path, "timing: {settle_ms: 1, reply_timeout_ms: 10, control_delay_ms: 0}")
+    result = run(*given, "--variant", "late-sacks", "-k", GAP)
+    assert (result.status, result.verdicts["MRC-7.5.2-6"]) == (1, "fail")
+    assert all("settle_ms" in each["assumes"] for each in result.report["findings"])
+
+
+def test_a_doubt_that_cannot_be_removed_is_inconclusive_and_names_its_key(tmp_path):
+    changes = ("--fault", "sack-p-key-zero", "--variant", "declares-no-optional-limit", "-k", GAP)
+    result = run(*changes)
+    reason = next(each["reason"] for each in result.report["requirements"] if each["id"] == "MRC-7.5.5.3-4")
+    assert (result.status, result.report["causes"], "control_p_key" in reason) == (3, [], True)
+    assert run(*profile(tmp_path, "control_p_key: 0xFFF0"), *changes).verdicts["MRC-7.5.5.3-4"] == "fail"
+
+
+@pytest.mark.parametrize("fault", ["in-order-only", "no-timer", "dead-path-kept"])
+def test_no_failure_rests_on_a_default_of_ours(fault):
+    report = run("--fault", fault, "-k", f"({GAP}) or linear_retries or blackholed").report
+    failures = [each for each in report["findings"] if each["verdict"] in ("fail", "warn")]
+    assert failures
+    assert all(OURS.isdisjoint(each["assumes"]) and each["expected"] for each in failures)
+
+
+@pytest.mark.parametrize("number", range(4))
+def test_the_hardware_layer_hides_no_plain_fault_and_makes_none(number):
+    layer = ("--variant", f"layer-{number}", "-k", GAP)
+    assert run(*layer).status == 0
+    assert run(*layer, "--fault", "no-sack-when-gap-fills").verdicts["MRC-7.5.2-6"] == "fail"
+
+
+@pytest.mark.parametrize(
+    ("number", "variants"),
+    [
+        (841, ()),  # Delay may halve the window that restore_cwnd brings back.
+        (429071, ()),  # SACKs are coalesced while the layer reorders.
+        (14249, ("holds-data-while-evs-rest", "at-most-32-evs")),  # Resting EVs are no window of nothing.
+        (2108, ()),  # Writes are taken up one at a time, and complete late.
+    ],
+)
+@pytest.mark.rotated(8)
+def test_draws_that_are_easy_to_misjudge_earn_no_warning(number, variants):
+    assert (
+        try_variants((f"layer-{number}", f"timing-{number}", *variants), TrialOptions(seed=1)).problems == []
+    )
