@@ -1,4 +1,4 @@
-"""The report of a check. See docs/captures.md."""
+"""Builds the report of `mrc check` from what the checker found. See docs/captures.md."""
 
 from collections.abc import Callable, Container, Iterator
 from dataclasses import replace
@@ -31,13 +31,15 @@ from mrc_spec.decode import FrameError
 from mrc_spec.device import Role
 from mrc_spec.packets import Packet, Trimmed
 
-Keep = Callable[[str, bytes], str | None]  # stores a capture under some name like this stem, and returns that
+# Stores a capture under a name that starts with the given stem. Returns that name, or None if the command has
+# no output folder.
+Keep = Callable[[str, bytes], str | None]
 
 
 def account(
     judgement: Judgement, about: Document, again: str, gate: Gate, keep: Keep, *, every_capture: bool = False
 ) -> Document:
-    """`about` is what was asked for: the files, the tap, the profile and the time."""
+    """Returns the report. `about` holds the keys that describe the command, such as its files and profile."""
     checker, frame_counts, waiving = judgement.checker, judgement.frame_counts, gate.waiving(ReportKind.CHECK)
     violations = sorted(checker.engine.findings.values(), key=lambda each: each.frame or 0)
     findings = [_finding(each, violations) | {"again": again} for each in violations]
@@ -130,7 +132,7 @@ def _incidents(judgement: Judgement) -> Iterator[str]:
 
 
 def _limits(judgement: Judgement) -> Iterator[str]:
-    """What was left unjudged because of a limit of ours."""
+    """Yields a message for each part of the capture that a limit of the checker left unjudged."""
     checker, advice = judgement.checker, "split the capture by address, and check each part"
     if checker.directory.overflowed:
         yield f"beyond the first {MOST_CONNECTIONS:,} connections, each frame was judged by itself; {advice}"

@@ -32,10 +32,10 @@ _LONGEST_FRAME = 1 << 17
 class FrameCounts:
     total: int = 0
     mrc: int = 0
-    icrc_unchecked: int = 0  # because the capture left the end off
+    icrc_unchecked: int = 0  # the capture cut these frames short
     headers_cut: int = 0
     stale_lengths: int = 0
-    nested: int = 0  # inside more VLAN tags or tunnels than are taken off
+    nested: int = 0  # frames inside too many VLAN tags or tunnels to be read
     other: Counter[str] = field(default_factory=Counter)
     warnings: list[str] = field(default_factory=list)
 
@@ -44,7 +44,12 @@ class FrameCounts:
 
 
 class FrameFilter:
-    """One file's MRC frames. In each, `from_device` says that it is a reply, and `content` is a Packet."""
+    """Iterates over the MRC frames of one capture file, and counts the others.
+
+    Each frame's `content` is a Packet, and `from_device` is true if it is a reply. For speed, a frame is
+    first compared with the templates of earlier packets, then given to the plain decoder, and only then
+    decoded in full.
+    """
 
     def __init__(
         self,
@@ -97,7 +102,7 @@ class FrameFilter:
         self._refuse_gaps()
 
     def _plain(self, number: int, record: CaptureRecord) -> Frame | None:
-        """A whole and sound write, SACK, ACK or probe, which is what nearly every frame is."""
+        """Decodes the common case, a well-formed write, SACK, ACK or probe. Returns None for all else."""
         time, data, uncaptured, interface = record
         if predicted := self._sack_templates.match(number, time, interface + 1, data, uncaptured):
             return predicted
@@ -128,6 +133,7 @@ class FrameFilter:
         return as_truncated(record) if truncated else record
 
     def _examine(self, number: int, record: CaptureRecord) -> Frame | None:
+        """Fully decodes a frame that the fast paths declined. Returns None if it is not to be judged."""
         frame_counts = self._census
         try:
             envelope, bth = envelope_and_bth(record.data, self._terms.ports)
@@ -136,7 +142,8 @@ class FrameFilter:
             return None
         content = self._content(record, envelope, bth)
         if self._keeps_fcs is None and content.icrc_ok is False and ends_in_its_fcs(record.data):
-            self._keeps_fcs = True  # there may never be a sound frame to tell by
+            # A capture in which every iCRC is wrong has no good frame to show that it keeps the FCS.
+            self._keeps_fcs = True
         if kind := self._why_not_mrc(record, content, envelope, bth):
             frame_counts.note_other(kind)
             # An MRC device may have used one of RC's opcodes on its connection.
@@ -213,7 +220,10 @@ def _is_nested(record: CaptureRecord) -> bool:
 
 
 def _is_roce_but_for_its_icrc(content: Packet) -> bool:
-    """Another protocol's bytes seldom have a valid P_Key beside zeros in all of a BTH's reserved bits."""
+    """Whether a packet whose iCRC is wrong has a plausible BTH.
+
+    Another protocol's bytes seldom give both a valid P_Key and zeros in all the reserved bits.
+    """
     bth = content.bth
     reserved = bth.reserved or bth.var_res or bth.inv_res
     return content.icrc_ok is False and bool(bth.p_key & PARTITION) and not reserved
@@ -225,7 +235,7 @@ def _lacks_its_end(record: CaptureRecord) -> bool:
 
 
 def _is_short(record: CaptureRecord, envelope: Envelope) -> bool:
-    """Whether it was shorter on the wire than its UDP length."""
+    """Whether the frame was shorter on the wire than its UDP length says, as a trimmed frame is."""
     outer = outermost_ip(record.data)
     assert outer
     udp_start = outer.payload_start

@@ -1,4 +1,4 @@
-"""One pass over the captures, and a second from the middle if they are not what --tap says."""
+"""Feeds the captures to the checker. If they contradict --tap, it starts again as with --tap middle."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
@@ -13,6 +13,8 @@ from mrc_conformance.tools.check.ordering import Unsortable, in_time_order
 
 @dataclass
 class Judgement:
+    """The state of the checker after a pass over the captures, with the options that the pass used."""
+
     terms: CaptureOptions
     checker: Checker
     frame_counts: FrameCounts
@@ -24,7 +26,7 @@ class Judgement:
 def judge(
     sources: Sequence[CaptureSource], terms: CaptureOptions, on_progress: Callable[[int], None]
 ) -> Judgement:
-    """`on_progress` is told the frames read, every so often. Raises UsageError."""
+    """Judges the captures, calling `on_progress` at intervals with the frames read. Raises UsageError."""
     try:
         return _one_pass(sources, terms, on_progress)
     except WrongTap as demotion:
@@ -44,7 +46,8 @@ def _one_pass(
     try:
         judgement.checker.follow(with_miscomputed_marked(in_time_order(frame_filters, terms.tap)))
     except KeyboardInterrupt:
-        judgement.interrupted = True  # perhaps in the middle of a frame, so nothing more is concluded
+        # The interrupt may have come in the middle of a frame, so the end-of-capture checks are skipped.
+        judgement.interrupted = True
     else:
         judgement.checker.conclude()
     judgement.warnings += judgement.frame_counts.warnings

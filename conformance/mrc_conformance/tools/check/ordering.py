@@ -13,11 +13,11 @@ SORTING_WINDOW = 2048
 
 
 class Unsortable(WrongTap):
-    """The capture may be all that --tap says, and only the sorting window too small."""
+    """A frame is too far out of time order for the sorting window. --tap itself may well be right."""
 
 
 def in_time_order(frame_filters: Sequence[FrameFilter], tap: Tap) -> Iterator[Frame]:
-    """One interface's frames keep their order, whatever their times."""
+    """Merges the frames of all files by time. A capture of a single interface keeps its own order."""
     if len(frame_filters) > 1:
         placed = [_placed(frame_filter, file) for file, frame_filter in enumerate(frame_filters, 1)]
         return _sorted(heapq.merge(*placed, key=attrgetter("time")), tap, 0, None)
@@ -58,7 +58,7 @@ def _sorted(frames: Iterable[Frame], tap: Tap, rank: int, latest: int | None) ->
 
 
 def _through_a_window(frames: Iterable[Frame], tap: Tap) -> Iterator[Frame]:
-    """Where times are equal, what the tapped device received goes before what it sent."""
+    """Sorts frames within SORTING_WINDOW. At equal times, what the tapped device received comes first."""
     waiting: list[tuple[int, bool, int, Frame]] = []
     replies_first = tap is Tap.REQUESTOR
     for order, frame in enumerate(frames):

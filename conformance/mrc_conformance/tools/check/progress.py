@@ -1,4 +1,4 @@
-"""Progress on stderr once a check takes a while: one line on a terminal, or one now and then in a log."""
+"""Shows a long check's progress on stderr: one updating line on a terminal, occasional lines in a log."""
 
 import sys
 import time
@@ -14,7 +14,7 @@ _ERASE = "\r\x1b[K"
 
 @contextmanager
 def showing_progress(sources: Sequence[CaptureSource]) -> Iterator[Callable[[int], None]]:
-    """Yields what to call with the number of frames read."""
+    """Yields a callback that takes the number of frames read so far."""
     terminal, due = sys.stderr.isatty(), time.monotonic() + _FIRST_AFTER_S
     sizes = [source.size for source in sources]
     shown = False

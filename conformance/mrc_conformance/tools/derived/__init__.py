@@ -1,1 +1,1 @@
-"""What is made from the layouts in `mrc_spec.formats`, for other people's tools and eyes."""
+"""Generates the Wireshark dissector and the reference pages on packet formats and assumptions."""

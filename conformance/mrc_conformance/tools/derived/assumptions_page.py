@@ -1,4 +1,4 @@
-"""docs/assumptions.md, drawn from the list of assumptions."""
+"""Generates docs/assumptions.md from the list in `judge.assumptions`."""
 
 from mrc_conformance.judge import assumptions
 

@@ -1,4 +1,4 @@
-"""docs/formats.md: every header's diagram and table, and what a parser needs besides."""
+"""Generates docs/formats.md: a diagram and a table for each header, and notes for writing a parser."""
 
 import textwrap
 from collections.abc import Iterable, Sequence

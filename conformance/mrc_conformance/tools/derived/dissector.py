@@ -13,7 +13,7 @@ from mrc_spec.constants import Opcode
 
 SIGNATURE = "-- MRC for Wireshark. `mrc dissector` wrote this file, and will replace it if asked to again.\n"
 _PLACE_FOR_TABLES = "--[[ generated tables ]]\n"
-_WIDEST_MASK = 4  # in bytes; Lua's numbers hold no wider one for Wireshark 4.0
+_WIDEST_MASK = 4  # bytes; a Lua number cannot hold a wider mask for Wireshark 4.0
 _LINE = 110
 
 
@@ -109,7 +109,7 @@ def _field(header: str, field: Field) -> dict[str, object]:
 
 
 def _lua(value: object, indent: str = "") -> str:
-    """A Lua literal. Keys whose value is None or False are left out, as Lua reads them the same."""
+    """Returns the value as a Lua literal. Keys set to None or False are left out, since nil is false too."""
     inner = indent + "    "
     if isinstance(value, Mapping):
         items = [

@@ -1,4 +1,4 @@
-"""One header as an RFC-style picture, 32 bits to a row."""
+"""Draws a header as an RFC-style diagram, 32 bits to a row."""
 
 from collections.abc import Iterator, Sequence
 from string import ascii_uppercase
@@ -6,12 +6,16 @@ from string import ascii_uppercase
 from mrc_spec.codec import Field
 
 _ROW_BITS = 32
-_MOST_LINES = 3  # of a name that is written downwards
+_MOST_LINES = 3  # the lines that a long name may take in a narrow cell
 _MARGIN = " " * 5
 
 
 def draw(fields: Sequence[Field]) -> str:
-    """A name too long for its cell runs down it; one too long for that becomes a capital, with a key."""
+    """Returns the diagram of a header.
+
+    A name that is too wide for its cell is wrapped. If it still does not fit, a capital letter stands in for
+    it, and a key below the diagram gives the name.
+    """
     size = sum(field.width for field in fields)
     key: list[str] = []
     lines = [
@@ -35,7 +39,7 @@ def _rule(bits: int) -> str:
 
 
 def _cells(fields: Sequence[Field], start: int, stop: int) -> Iterator[tuple[str, int]]:
-    """The label of each field's part in these bits, and the characters that it has room for."""
+    """Yields the label and the width in characters of each field that overlaps bits `start` to `stop`."""
     for field in fields:
         end = field.start + field.width
         first, last = max(field.start, start), min(end, stop)

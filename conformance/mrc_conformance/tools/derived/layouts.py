@@ -1,4 +1,4 @@
-"""What the dissector, the scapy layers and the diagrams all need to know beyond where a field lies."""
+"""Header titles, value names and header stacks, shared by the dissector, scapy layers and diagrams."""
 
 from enum import IntEnum
 from typing import Any, NamedTuple
@@ -57,7 +57,7 @@ _READ_IN_HEX = {
 
 
 class Span(NamedTuple):
-    """The whole bytes that a field touches, and its bits in them, taken as one big-endian number."""
+    """The bytes that a field overlaps, and the field's mask when they are read as one big-endian number."""
 
     offset: int
     size: int
@@ -75,12 +75,12 @@ def span_of(field: Field) -> Span:
 
 
 def transport_codecs() -> list[Codec[Any]]:
-    """The BTH, and every header that can follow it."""
+    """Returns the codecs of the BTH and of every header that can follow it."""
     return [codec for header, codec in headers.CODECS.items() if header not in _ENVELOPE]
 
 
 def stack_of(opcode: int, *, timestamped: bool) -> list[str]:
-    """The names of the headers after the BTH; none for an opcode that MRC does not define."""
+    """Returns the names of the headers after the BTH, or an empty list for an opcode that MRC lacks."""
     optional = {"tseth": timestamped, "immdt": opcode in IMMEDIATE_OPCODES}
     return [name for name in _PACKETS.get(opcode, packets.Foreign).STACK if optional.get(name, True)]
 

@@ -1,4 +1,4 @@
-"""Where OCP's API can be read two ways, whether the agent and the library read it alike."""
+"""Checks that the libmrc agent and the vendor's library agree where OCP's API is ambiguous."""
 
 from collections.abc import Iterator
 
@@ -11,7 +11,8 @@ from mrc_spec.device import Capability, EndpointOrder
 from mrc_spec.evs import EvFormat, EvProfile
 from mrc_spec.packets import EndpointRequest, Write
 
-_VALUES = [bytes([0xC0 + n, 0xE0 + n]) for n in range(16)]  # ephemeral ports, either way round
+# Each value is an ephemeral UDP port in either byte order.
+_VALUES = [bytes([0xC0 + n, 0xE0 + n]) for n in range(16)]
 
 
 def controller(bed: BedUnderCheck) -> Iterator[Check]:

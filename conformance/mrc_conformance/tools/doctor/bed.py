@@ -1,4 +1,4 @@
-"""The test bed that is being examined, and what has been learnt about it so far."""
+"""The test bed that the doctor is checking, and what its steps have learnt so far."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -20,11 +20,11 @@ SEED = 1
 
 @dataclass
 class BedUnderCheck:
-    """Each of the last four is set by one step, for those after it."""
+    """The state that the steps share. A field with `init=False` is set by one step for the later ones."""
 
     profile: Profile
     links: list[LinkInfo] = field(default_factory=list)
-    found: dict[str, Any] = field(default_factory=dict)  # keys for the profile
+    found: dict[str, Any] = field(default_factory=dict)  # values discovered for the profile, by key
     attachment: Attachment = field(init=False)
     declared: Declaration = field(init=False)
     bench: Bench = field(init=False)
@@ -36,7 +36,7 @@ class BedUnderCheck:
 
     @property
     def roce_offload(self) -> str:
-        """To name as a cause."""
+        """Returns advice about RoCE offload on the tester's NIC, for use in a check's message."""
         if bound := [f"{name} on {link.name}" for link in self.links for name in link.rdma_devices()]:
             return f"RoCE offload on the tester's own NIC ({', '.join(bound)}): switch it off"
         return "RoCE offload on the tester's own NIC, if it has any: switch it off"
@@ -49,7 +49,7 @@ class BedUnderCheck:
         full_size: bool = False,
         over: Encapsulation | None = None,
     ) -> Attempt:
-        """As a case is run, but its findings are not the doctor's business. Raises DeviceLost."""
+        """Runs a script as a case is run. The doctor ignores the findings. Raises DeviceLost."""
         declared = self.declared
         setup = Setup(over or declared.envelopes[0], declared.pmtus[-1 if full_size else 0], wrap=False)
         attempt = run_case(self.bench, Script(script, device_sends), setup, set(), Readings(), "doctor")

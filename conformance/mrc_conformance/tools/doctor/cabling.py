@@ -1,4 +1,4 @@
-"""Whether each of the tester's ports reaches the device's port of the same number."""
+"""Checks that each of the tester's ports is cabled to the device's port of the same number."""
 
 from collections.abc import Iterator
 from random import Random
@@ -9,7 +9,7 @@ from mrc_conformance.tools.doctor.checks import Check, CheckStatus, obstacle, ok
 
 
 def _silent_without(bed: BedUnderCheck, port: int) -> int | None:
-    """The tester's port that gets no answer while the device's `port` is disabled."""
+    """Disables the device's `port`, and returns the tester's port that then gets no answer, if any."""
     bench = bed.bench
     wire = bench.new_wire(Readings(), Random(SEED))
     bench.control.call("set_port", port=port, enabled=False)

@@ -1,4 +1,4 @@
-"""What a step of the doctor's can say."""
+"""The results that a step of `mrc doctor` can report."""
 
 from dataclasses import dataclass
 from enum import StrEnum
@@ -7,8 +7,8 @@ from enum import StrEnum
 class CheckStatus(StrEnum):
     OK = "ok"
     WARNING = "warning"
-    PROBLEM = "problem"  # a run would stop, or blame the device for the bed
-    UNKNOWN = "unknown"  # it cannot be shown with this device and agent
+    PROBLEM = "problem"  # a run would stop, or blame the device for a fault of the test bed
+    UNKNOWN = "unknown"  # this device and agent give no way to tell
     SKIPPED = "skipped"
 
 

@@ -1,4 +1,8 @@
-"""Whether the odd traffic that the cases need crosses the bed. Ordinary switches and NICs may filter it."""
+"""Checks that the unusual frames that cases need can cross the test bed.
+
+Ordinary switches and NICs may filter trimmed frames, frames whose UDP length is not their own, and frames
+with a bad iCRC. They may also drop part of a full window.
+"""
 
 from collections.abc import Callable, Iterator
 from contextlib import suppress
@@ -32,14 +36,14 @@ _WRITE = WritePacket(index=-1, opcode=Opcode.WRITE_ONLY, va=0, r_key=0, dmalen=2
 
 
 class _Way(NamedTuple):
-    """Each plane has its own switches, and a filter may be for one IP version."""
+    """A port and an encapsulation. Each plane has its own switches, and a filter may match one IP version."""
 
     port: int
     over: Encapsulation
 
 
 def _on_every_way(bed: BedUnderCheck, check: Callable[[BedUnderCheck, _Way], Check]) -> Iterator[Check]:
-    """Ways that come out alike are told once."""
+    """Runs a check on every plane and IP version, and reports identical results once."""
     declared = bed.declared
     plain = [each for each in declared.envelopes if not each.is_srv6] or declared.envelopes[:1]
     alike: dict[Check, list[_Way]] = {}
@@ -51,7 +55,10 @@ def _on_every_way(bed: BedUnderCheck, check: Callable[[BedUnderCheck, _Way], Che
 
 
 def _is_counted(bed: BedUnderCheck, way: _Way, request: Request) -> bool:
-    """Sends copies to the sentinel's QP, for which they are stale, and watches the device's ports."""
+    """Whether copies of a request raise the device's count of received frames.
+
+    They go to the sentinel QP, which treats them as stale.
+    """
     bench, timing = bed.bench, bed.profile.timing
     wire, route = bench.new_wire(Readings(), Random(SEED)), replace(bench.sentinel.route, envelope=way.over)
     if (before := _counter(bed, "received")) is None:
@@ -74,7 +81,7 @@ def _counter(bed: BedUnderCheck, name: str) -> int | None:
 
 
 def _arrives(bed: BedUnderCheck, way: _Way, request: Request) -> bool | None:
-    """None unless the counter is one that counts ordinary MRC frames."""
+    """Whether the request reaches the device. Returns None if its counter misses ordinary MRC frames too."""
     if _is_counted(bed, way, request):
         return True
     return False if _is_counted(bed, way, ProbePacket(probe_id=0xFFFF)) else None
@@ -88,7 +95,7 @@ def _filtered(bed: BedUnderCheck, what: str, check: str) -> Check:
 
 
 def _send_trimmed(bed: BedUnderCheck, way: _Way, count: int) -> tuple[list[Nack], int]:
-    """The trim NACKs that come back, and how many frames the device's ports say that they sent."""
+    """Sends trimmed writes. Returns the trim NACKs received, and the device's count of frames sent."""
     sent = [0]
 
     def send(peer: RequestorPeer) -> None:
@@ -103,7 +110,10 @@ def _send_trimmed(bed: BedUnderCheck, way: _Way, count: int) -> tuple[list[Nack]
 
 
 def _trimmed_dscps(bed: BedUnderCheck, way: _Way) -> dict[str, int]:
-    """Tries every one. Empty unless another than the profile's draws the trim NACK."""
+    """Tries all 64 DSCPs to find those that the device treats as trimmed.
+
+    Returns them by profile key, or an empty dict unless the trimmed DSCP differs from the profile's.
+    """
     first_psns: list[int] = []
 
     def try_each(peer: RequestorPeer) -> None:

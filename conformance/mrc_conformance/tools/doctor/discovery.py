@@ -1,4 +1,4 @@
-"""The readings that the tester has to share with the device."""
+"""Discovers which option the device takes for the readings on which the tester must agree with it."""
 
 from collections.abc import Iterator
 from dataclasses import replace
@@ -27,7 +27,11 @@ def _completes_first_immediate(bed: BedUnderCheck, number: int) -> bool:
 
 
 def _first_msn(bed: BedUnderCheck) -> Iterator[Check | str]:
-    """A pin binds both roles, so there is one only if they agree."""
+    """Yields the device's option for reading R13, or a warning if its agent should declare first_msn.
+
+    A reading pinned in the profile applies to both roles, so an option is given only if the requestor and the
+    responder agree.
+    """
     taken = {n for n in _FIRST_MSNS if bed.declared.max_wimm and _completes_first_immediate(bed, n)}
     writes = (
         device_packets(bed.play(lambda peer: peer.transfer(), device_sends=True).events, Write)

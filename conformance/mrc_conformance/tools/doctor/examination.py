@@ -1,4 +1,4 @@
-"""The doctor's steps, in order."""
+"""Runs the steps of `mrc doctor` in order. After a blocking problem, the remaining steps are skipped."""
 
 from collections.abc import Callable, Iterator
 
@@ -46,7 +46,7 @@ def _steps(profile: Profile) -> list[str]:
 
 
 def examine(bed: BedUnderCheck) -> Iterator[tuple[str, Check]]:
-    """Raises UsageError if another run has the bed."""
+    """Yields each check with the name of its step. Raises UsageError if another run holds the test bed."""
     blocked_by = None
     with beds.claim([bed.profile])[1]:
         try:

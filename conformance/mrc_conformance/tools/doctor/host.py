@@ -1,4 +1,4 @@
-"""The steps on the tester's own side, up to the agent's greeting."""
+"""The steps that check the tester's host and links, start the agent, and resolve the device's MAC."""
 
 import socket
 from collections.abc import Iterator
@@ -108,7 +108,7 @@ def agent(bed: BedUnderCheck) -> Iterator[Check]:
 
 
 def with_stderr(message: str, bed: BedUnderCheck) -> str:
-    """Ends the agent."""
+    """Stops the agent, and returns the message followed by the last lines of the agent's stderr."""
     return message + "".join(f"\n| {line}" for line in bed.attachment.close().splitlines()[-_STDERR_LINES:])
 
 

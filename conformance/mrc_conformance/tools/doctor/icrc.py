@@ -1,4 +1,4 @@
-"""A device that computes the iCRC wrongly drops all that the tester sends, and so looks dead."""
+"""Diagnoses a wrong iCRC. A device that miscomputes it drops all that the tester sends, and looks dead."""
 
 from contextlib import suppress
 from dataclasses import dataclass
@@ -22,13 +22,13 @@ _BURST = 16
 
 
 def suspect_the_icrc(bench: Bench, silence: Unanswered, overheard: list[Frame]) -> Check | None:
-    """None if nothing shows that the iCRC is why the device is silent."""
+    """Returns a blocking problem if the iCRC explains why the device is silent, and otherwise None."""
     unanswered = f"no answer to a write over {silence.sentinel.route.envelope} on port {silence.port}"
     for frame in overheard:
         if isinstance(frame.content, Packet) and frame.content.icrc_ok is False:
             wrong = Icrc(frame.data).explanation()
             return obstacle(f"the device's iCRC is wrong: {unanswered}, and in its own write {wrong}", _MEND)
-    # A device may check the iCRC otherwise than it computes it, so a right one in its write proves nothing.
+    # A device may generate the iCRC correctly and still check it wrongly, so a good write proves nothing.
     with suppress(DeviceRefused):
         if mistakes := _Trial(bench, silence).answered_mistakes():
             return obstacle(
@@ -51,7 +51,7 @@ class _MistakenRoute(RequestPath):
 
 
 class _Trial:
-    """Writes with wrong iCRCs, to a QP of their own."""
+    """Sends writes with commonly miscomputed iCRCs to a fresh QP, to find which one the device accepts."""
 
     def __init__(self, bench: Bench, silence: Unanswered) -> None:
         self._bench, self._port, self._region = bench, silence.port, silence.sentinel.region
@@ -60,7 +60,7 @@ class _Trial:
         self._index = 0
 
     def answered_mistakes(self) -> list[Mistake]:
-        """Those that give the iCRC that the device answers."""
+        """Returns the mistakes that produce the iCRC that the device accepts, if there are any."""
         bench, route = self._bench, self._route
         try:
             bench.control.connect_qp(route.qpn, bench.attributes(route, bench.declared.pmtus[0]))
@@ -75,18 +75,18 @@ class _Trial:
         suspects = list(Icrc(sample).wrong_values().values())
         if not self._answers_any(suspects):
             return []
-        # By halves, since each silence takes a whole reply timeout.
+        # Bisect, because each unanswered attempt costs a whole reply timeout.
         while len(suspects) > 1:
             first, second = suspects[: len(suspects) // 2], suspects[len(suspects) // 2 :]
             suspects = first if self._answers_any(first) else second
-        # A device that has only now come up answers a right iCRC too.
+        # The device may just have been slow to come up. If so, it answers a correct iCRC too.
         return suspects[0] if self._answers_any(suspects) and not self._answers([self._route]) else []
 
     def _answers_any(self, suspects: list[list[Mistake]]) -> bool:
         return self._answers([_MistakenRoute(**vars(self._route), mistake=alike[0]) for alike in suspects])
 
     def _answers(self, routes: list[RequestPath]) -> bool:
-        """Sends the same write by each."""
+        """Sends the same write along each route, and returns whether the device answered any of them."""
         wire, timing, start = self._wire, self._bench.profile.timing, len(self._wire.replies)
         qpns = {self._route.qpn & 0xFFFF, self._route.own_qpn & 0xFFFF}
 
@@ -103,7 +103,7 @@ class _Trial:
         if not wire.wait(timing.reply_timeout_ns, answered):
             return False
         wire.wait(timing.settle_ns)  # A late ACK must not count for the next write.
-        # A write that was refused goes again under the same PSN, so that no hole is left.
+        # After a NACK the next write reuses the PSN, so that no hole is left.
         self._index += any(isinstance(frame.content, Sack | Ack) for frame in wire.replies[start:])
         return True
 

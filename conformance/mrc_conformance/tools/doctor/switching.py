@@ -1,4 +1,4 @@
-"""The steps for a switch."""
+"""The steps of `mrc doctor` for a switch."""
 
 from collections.abc import Iterator
 from ipaddress import ip_address

@@ -1,4 +1,4 @@
-"""One write each way, and the tester's latency."""
+"""The steps that try a write in each direction and measure the round-trip time."""
 
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
@@ -49,7 +49,7 @@ def _exchange(bed: BedUnderCheck) -> tuple[Wire, Unanswered | None]:
 
 
 def _overhear(bed: BedUnderCheck, silence: Unanswered) -> list[Frame]:
-    """Has the device write. How it addresses that shows what it expects itself."""
+    """Makes the device send a write, whose MAC, UDP port and iCRC show what the device itself expects."""
     bench, wire = bed.bench, _new_wire(bed.bench)
     if bed.sends:
         with suppress(DeviceRefused):
@@ -115,7 +115,7 @@ def _is_acknowledged(bed: BedUnderCheck, over: Encapsulation, port: int, length:
 
 
 def _under_srv6(bed: BedUnderCheck) -> Iterator[Check]:
-    """Its headers make the largest frames, and its addresses are routed apart."""
+    """Tries a full-size write over SRv6, which has the largest frames and needs routes of its own."""
     declared = bed.declared
     used = [each for each in (Encapsulation.SRV6_SRH, Encapsulation.SRV6) if each in declared.envelopes]
     for over in used[:1]:

@@ -1,4 +1,4 @@
-"""The report of a fabric run. Each endpoint is a case in it, once for each role that it played."""
+"""Builds the report of a fabric run. Each endpoint appears as one case for each role that it played."""
 
 import time
 from collections.abc import Iterator
@@ -16,7 +16,8 @@ from mrc_conformance.tools.fabric.monitor import End, EndpointMonitor
 from mrc_spec import catalogue
 from mrc_spec.constants import TIMEOUT_UNIT_NS
 
-_LAGS_IN_A_ROUND_TRIP = 4  # a packet and its reply each wait to be read, and again to be sent on
+# A packet and its reply each wait twice for the tester: to be read, and to be forwarded.
+_LAGS_IN_A_ROUND_TRIP = 4
 
 
 def _drops(experiment: Experiment) -> str | None:
@@ -24,7 +25,7 @@ def _drops(experiment: Experiment) -> str | None:
 
 
 def _excuses(experiment: Experiment) -> dict[End, str]:
-    """Why what the rules say of a QP may not be its device's fault."""
+    """Returns, for each QP whose findings may not be its device's fault, the reason why."""
     excuses: dict[End, str] = {}
     for flow in experiment.flows:
         why = _drops(experiment)
@@ -78,7 +79,8 @@ def _case(
         case.verdict, case.reason = Verdict.INCONCLUSIVE, case.reason or doubt
     if Verdict.FAIL in found or (found and not case.reason):
         case.verdict = Verdict.FAIL if Verdict.FAIL in found else Verdict.WARN
-        case.finished = not case.requirements  # A waiver for this failure does not make the rest judged.
+        # If some requirements went unjudged, waiving this failure must not hide that.
+        case.finished = not case.requirements
     return (
         case
         if case.exercised or case.reason
@@ -95,7 +97,7 @@ def _cases(experiment: Experiment, again: str) -> Iterator[tuple[EndpointMonitor
 
 
 def _bed_trouble(experiment: Experiment) -> str | None:
-    """What may make a lawful device run out of retries, or of time."""
+    """Describes any trouble of the test bed that could make a lawful device run out of retries or time."""
     if drops := _drops(experiment):
         return drops
     scenario, added = experiment.scenario, _LAGS_IN_A_ROUND_TRIP * experiment.lag_ns
@@ -108,7 +110,11 @@ def _bed_trouble(experiment: Experiment) -> str | None:
 
 
 def _status(report: Document, gate: Gate) -> int:
-    """With what went wrong that no rule could put down to a device. No waiver excuses that."""
+    """Returns the exit status.
+
+    It also counts wrong bytes, QP errors and unfinished flows, even if no rule blames a device for them. A
+    baseline can excuse those, but a waiver cannot.
+    """
     if gate.baseline and not gate.baseline.more_troubles(report):
         report = report | dict.fromkeys(fabric_digest.TROUBLES, 0)
     if report["bytes_wrong"] or report["exit_status"] == results.EXIT_FAILED:
@@ -124,7 +130,7 @@ def _status(report: Document, gate: Gate) -> int:
 
 
 def account(experiment: Experiment, record: Record, again: str, gate: Gate) -> Document:
-    """`record` has the seed, the time and any incidents."""
+    """Returns the report. `record` supplies the seed, the start time and any incidents."""
     cases = list(_cases(experiment, again))
     for _, case in cases:
         case.met_at = case.met_at if record.every_capture else {}

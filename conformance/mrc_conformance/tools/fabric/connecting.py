@@ -1,4 +1,4 @@
-"""Connects two devices, as their controllers would, with what each has declared."""
+"""Connects a QP between two devices as their controllers would, within the limits that each declared."""
 
 from dataclasses import asdict, replace
 from random import Random
@@ -29,7 +29,10 @@ def planes_of(member: Member, scenario: Scenario) -> list[int]:
 def _evs(
     routes: Routes, member: Member, peer: Member, count: int, random: Random, *, sends: bool
 ) -> EvProfile | None:
-    """None leaves the device its own. One that lacks SRv6 falls back on the plain routes."""
+    """Returns the EV profile for reaching `peer`, or None to leave the device with its default.
+
+    A device that lacks SRv6 falls back on ECMP.
+    """
     scenario, has = routes.scenario, member.declared.capabilities
     if scenario.ip_version not in member.declared.structured_ev_ip_versions:
         has -= {Capability.STRUCTURED_EV}
@@ -49,7 +52,10 @@ def _evs(
 def _create_ev_profile(
     routes: Routes, member: Member, peer: Member, random: Random, *, sends: bool
 ) -> tuple[EvProfile | None, int | None]:
-    """With as many of the scenario's EVs as the device has room for, whether or not it has declared that."""
+    """Creates an EV profile on the device, and returns it with its id.
+
+    A device may have room for fewer EVs than it declared, so the count is halved after each refusal.
+    """
     wanted = 1 if routes.scenario.single_path else routes.scenario.qp.evs
     count = min(wanted, member.declared.max_evs or wanted)
     while evs := _evs(routes, member, peer, count, random, sends=sends):
@@ -96,7 +102,7 @@ def _attributes(scenario: Scenario, member: Member, peer: Member, peer_qpn: int)
 
 
 def _create_cc_profile(scenario: Scenario, member: Member) -> tuple[CcProfile, int | None]:
-    """A device that refuses it, as one without NSCC may, keeps its own congestion control."""
+    """Creates the scenario's CC profile. A device that refuses it keeps its own congestion control."""
     wanted = _cc_profile(scenario, member)
     nscc = messages.without_nulls(wanted) | {"pmtu": scenario.qp.pmtu}
     try:
@@ -109,14 +115,17 @@ def _create_cc_profile(scenario: Scenario, member: Member) -> tuple[CcProfile, i
 
 
 def connect(routes: Routes, source: Member, destination: Member, random: Random) -> tuple[End, End]:
-    """Raises DeviceRefused. Profiles that a device's own profile names are used as they are."""
+    """Returns the requestor's and the responder's end of a new connection. Raises DeviceRefused.
+
+    If a device's profile names an EV or CC profile, that one is used unchanged.
+    """
     scenario, first_psn, ends = routes.scenario, random.randrange(psn.MODULUS), []
     qpns = {member: member.control.create_qp() for member in (source, destination)}
     for member, peer in ((source, destination), (destination, source)):
         attributes = replace(
             _attributes(scenario, member, peer, qpns[peer]), receive_psn=first_psn, send_psn=first_psn
         )
-        evs, cc = None, CcProfile()  # unless one is made, its congestion control is not known
+        evs, cc = None, CcProfile()  # the congestion control is unknown until a CC profile is created
         if attributes.ev_profile_id is None:
             evs, ev_profile_id = _create_ev_profile(routes, member, peer, random, sends=member is source)
             attributes = replace(attributes, ev_profile_id=ev_profile_id)

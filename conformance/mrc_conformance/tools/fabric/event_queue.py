@@ -1,4 +1,4 @@
-"""The fabric's clock, and what is due on it."""
+"""The fabric's simulated clock, and the actions that are scheduled on it."""
 
 import heapq
 from collections.abc import Callable

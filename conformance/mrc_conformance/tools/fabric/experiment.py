@@ -1,4 +1,9 @@
-"""One run of a scenario: the flows, the network and the devices, on one clock."""
+"""Runs a scenario: the flows, the network and the devices, all on one clock.
+
+A frame that a `Nic` sends passes its endpoint's monitor, crosses the `Network`, and passes the monitor at the
+far end before it is delivered. Completions are polled, and let each flow post more messages. When the flows
+end or stall, the run waits for owed replies and completions, and reads back the memory.
+"""
 
 import time
 from collections import Counter
@@ -30,7 +35,7 @@ from mrc_spec.packets import EndpointRequest, EndpointResponse, Trimmed, Write
 _INTERVALS_IN_THE_IDEAL = 40
 _IDEALS_TO_WAIT = 10
 _POLLS_IN_A_ROUND_TRIP = 4
-_TIMER_SLACK = 4  # a lawful timer may run so much longer than it is set to
+_TIMER_SLACK = 4  # a lawful timer may take up to this many times its nominal value
 _IDLE_S = 0.0002
 
 
@@ -52,7 +57,7 @@ class Experiment:
         *,
         captures: bool,
     ) -> None:
-        """It touches no device yet. Raises UsageError."""
+        """Plans the run without touching any device. Raises UsageError."""
         self.scenario, self.members, self.event_queue = scenario, members, EventQueue()
         self.real_time = members[0].bench.attachment.real_time
         self._random = Random(seed)
@@ -71,10 +76,10 @@ class Experiment:
         ]
         self.flows: list[TrafficFlow] = []
         self.states: dict[End, QpState] = {}
-        self.operations: set[tuple[frozenset[Member], int]] = set()  # asked between two endpoints
-        self.gave_up = False  # waiting for flows that had stalled
+        self.operations: set[tuple[frozenset[Member], int]] = set()  # (pair of endpoints, op) of each request
+        self.gave_up = False  # the run stopped waiting for flows that had stalled
         self._stopped = False
-        self.frames_dropped = 0  # by a real test bed
+        self.frames_dropped = 0  # frames that a real test bed lost
         self.lag_ns = 0  # the furthest that the fabric's clock fell behind real time
         self._routes = Routes(
             scenario, [member.address for member in members], members[0].dialect["R4"] == "port_high"
@@ -193,7 +198,10 @@ class Experiment:
                     nic.poll()
 
     def _has_stalled(self, reply_timeout: int) -> bool:
-        """A timer doubles, so after a long outage it may be as long again before the next try."""
+        """Whether the flows have made no progress for longer than a lawful recovery could take.
+
+        The retransmit timer backs off, so the wait for the next retry can be as long as the outage was.
+        """
         scenario, now = self.scenario, self.event_queue.now
         healing = 1000 * scenario.convergence_us * scenario.single_path
         changes = (
@@ -208,7 +216,7 @@ class Experiment:
         return now > mended + _TIMER_SLACK * timer + _IDEALS_TO_WAIT * self.ideal_ns + reply_timeout
 
     def run(self) -> None:
-        """Raises DeviceLost or DeviceRefused, after which all so far still stands."""
+        """Runs the traffic. Raises DeviceLost or DeviceRefused, and the results so far remain valid."""
         scenario, attachments = self.scenario, [member.bench.attachment for member in self.members]
         self._connect()
         for member in self.members:
@@ -250,7 +258,7 @@ class Experiment:
         self.frames_dropped = sum(each.dropped() for each in attachments) - dropped
 
     def _linger(self, done: Callable[[], bool], timing: Timing) -> None:
-        """Until a QP would have given its peer up, in strides that grow so that the wait costs little."""
+        """Runs on until `done`, or until a QP's retries would be exhausted. The steps double, for speed."""
         budget = max(
             self.flows[0].requestor.attributes.retry_budget_ns, 2 * TIMEOUT_UNIT_NS << timing.ack_timeout
         )
@@ -266,7 +274,7 @@ class Experiment:
             stride *= 2
 
     def _conclude(self, at_rest: list[End], timing: Timing) -> None:
-        """What is owed falls due only where the flow has ended, and only once it is really overdue."""
+        """Judges what the QPs of ended flows still owe, after waiting until it is truly overdue."""
         for end in at_rest:
             end.closed = True
         self._linger(lambda: not any(map(_owes_something, at_rest)), timing)

@@ -1,4 +1,4 @@
-"""What a run of a scenario measured, as the report has it. See docs/fabric.md."""
+"""Computes the measurements in a fabric run's report. See docs/fabric.md."""
 
 from math import isfinite
 
@@ -12,12 +12,13 @@ from mrc_spec import catalogue
 from mrc_spec.constants import EndpointOp
 from mrc_spec.device import QpState
 
-_ROTATIONS = 2  # through its EVs, in which a sender would have met a path that it still used
-_FEWEST_PORTS = 4  # of a switch in a fat tree
+# A sender that still used a failed path would hit it within this many rotations through its EVs.
+_ROTATIONS = 2
+_FEWEST_PORTS = 4  # the smallest switch that can form a fat tree
 
 
 def clashes_on(experiment: Experiment, flow: TrafficFlow) -> list[interop.Split]:
-    """Those that this run could have shown."""
+    """Returns the readings on which a flow's two ends differ, among those that this run exercised."""
     pair = flow.requestor.member, flow.responder.member
     probed, told = (
         (frozenset(pair), op) in experiment.operations for op in (EndpointOp.EV_PROBE, EndpointOp.PORT_STATUS)
@@ -42,7 +43,11 @@ def _flow(flow: TrafficFlow) -> Document:
 
 
 def _was_left(experiment: Experiment, fault: Fault, fault_counts: FaultCounts) -> bool:
-    """Losses also stop when a sender stalls, or the fault ends; so the flows have to be seen to carry on."""
+    """Whether the senders were seen to fail over from the faulty path.
+
+    Losses also stop when a sender stalls or the fault ends. So each flow that lost packets must have kept
+    sending, or finished, during the fault, and at least one must have kept sending.
+    """
     carried_on = {
         each
         for each, count in fault_counts.sent_since.items()
@@ -74,7 +79,7 @@ def _fault(experiment: Experiment, fault: Fault, fault_counts: FaultCounts) -> D
 
 
 def _clashes(experiment: Experiment) -> list[Document]:
-    """One for each reading and pair of positions, with the first two endpoints that take them."""
+    """Returns an entry for each reading and pair of options, with the first two endpoints that clash."""
     found: dict[object, Document] = {}
     for flow in experiment.flows:
         ends = [flow.demand.source, flow.demand.destination]

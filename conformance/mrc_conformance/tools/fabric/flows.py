@@ -1,4 +1,4 @@
-"""One flow's work: it is posted as there is room, and its bytes are read back as each message completes."""
+"""The messages of one flow. Each is posted when there is room, and read back when it completes."""
 
 from collections import deque
 from dataclasses import dataclass
@@ -14,12 +14,12 @@ from mrc_conformance.tools.fabric.traffic import Demand
 from mrc_spec.device import Completion, Queue, Region, Status, WriteRequest
 
 _MOST_INCOMPLETE = 16
-_RECEIVES_AHEAD = 128  # as many as the device protocol lets wait
-_STARTS = 4093  # each message starts at another of so many bytes of its source's buffer
+_RECEIVES_AHEAD = 128  # the most that the device protocol allows on a receive queue
+_STARTS = 4093  # messages start at this many different offsets in the send buffer, so their data differs
 
 
 class SendBuffer:
-    """The one buffer that an endpoint sends from."""
+    """The registered buffer of random bytes from which an endpoint sends all its messages."""
 
     def __init__(self, member: Member, longest: int, random: Random) -> None:
         self.content = random.randbytes(longest + _STARTS)
@@ -47,14 +47,15 @@ class TrafficFlow:
         self, demand: Demand, requestor: End, responder: End, source: SendBuffer, bad_key: int | None
     ) -> None:
         self.demand, self.requestor, self.responder = demand, requestor, responder
-        self.completed = self.received = 0  # messages; the second as the responder has learnt it
+        # These count the messages completed at the requestor and at the responder.
+        self.completed = self.received = 0
         self.finished_at: int | None = None
         self.error: Completion | None = None
         self.packets = self.retransmissions = self.trims = self.marks = 0
         self._source, self._bad_key = source, bad_key
         self._messages: list[_Message] = []
         self._has_immediates = responder.member.declared.max_wimm > 0
-        # A control call may take effect late, so the responder is made ready long before each message.
+        # A control call may take effect late, so the regions and receives are set up well before use.
         self._targets = [self._new_target(length) for length in demand.messages]
         self._receives = deque(filter(self._is_signalled, range(1, len(demand.messages) + 1)))
         for _ in range(_RECEIVES_AHEAD):
@@ -67,7 +68,7 @@ class TrafficFlow:
         return target
 
     def _is_signalled(self, number: int) -> bool:
-        """Each step, or else the last message, is a WriteIMM."""
+        """Whether this message is a WriteIMM: the last one and every step are, if the peer takes them."""
         return self._has_immediates and (self.demand.in_steps or number == len(self.demand.messages))
 
     def _post_a_receive(self) -> None:
@@ -144,19 +145,19 @@ class TrafficFlow:
         ):
             message.succeeded, self.completed = True, self.completed + 1
             self.received += not self._has_immediates
-            # The judge then lets the region go, so that its memory does not grow with the flow.
+            # MemoryFreed lets the judge drop the region, so that its memory use does not grow with the flow.
             self.responder.record(trace.MemoryRead(message.target, self._read(message)))
             self.responder.record(trace.MemoryFreed(message.target))
             self.finished_at = time if self.completed == len(self.demand.messages) else None
 
     def read_again(self) -> None:
-        """For what a late packet has overwritten."""
+        """Reads the completed messages back again, in case a late packet has overwritten one."""
         for message in self._messages:
             if message.succeeded:
                 self._read(message)
 
     def has_landed(self) -> bool:
-        """Whether every byte is right by now. A transport ACK may overtake the DMA of its data."""
+        """Rereads the wrong messages, and returns whether all are right. An ACK may overtake the DMA."""
         for message in self._messages:
             if message.wrong:
                 self._read(message)

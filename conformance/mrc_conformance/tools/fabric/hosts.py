@@ -15,17 +15,18 @@ from mrc_spec.constants import EndpointOp
 from mrc_spec.device import Capability, EndpointOrder
 from mrc_spec.evs import Ev, EvFormat
 
-# A structured one names spine 0, whichever half is on top.
+# The structured EV selects spine 0, whether its label or its port is the upper half.
 _EVS = {EvFormat.UDP: bytes.fromhex("c000"), EvFormat.STRUCTURED: bytes.fromhex("00200020")}
 
 
 class HostController:
     def __init__(self, scenario: Scenario, nic: Nic, monitor: EndpointMonitor) -> None:
-        self.down: Counter[int] = Counter()  # by port, the faults that hold it down
+        self.down: Counter[int] = Counter()  # by port, the number of faults that hold it down
         self._scenario, self._nic, self._monitor, self._member = scenario, nic, monitor, nic.member
         self._request_ids = count(1)
 
     def notice(self, port: int, change: int) -> None:
+        """Reacts to a port fault that begins (`change` is 1) or ends (-1)."""
         declared = self._member.declared
         if Capability.MULTI_PLANE not in declared.capabilities or port not in declared.planes:
             return
@@ -40,7 +41,7 @@ class HostController:
         self._nic.rouse()
 
     def _tell(self, peer: bytes) -> None:
-        """Once on each port that works, since an update may be lost and no retry is owed."""
+        """Sends a peer a port status update on every working port, since a lost one need not be retried."""
         member, end = self._member, self._monitor.end_towards(peer)
         working = tuple(port for port in planes_of(member, self._scenario) if not self.down[port])
         form = EvFormat.STRUCTURED if self._scenario.routing is Routing.STRUCTURED else EvFormat.UDP

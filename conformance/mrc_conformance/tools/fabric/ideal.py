@@ -1,4 +1,4 @@
-"""The soonest that the traffic could be done, by the capacity that survives. See docs/fabric.md."""
+"""Computes the ideal completion time from the link capacity that the faults leave. See docs/fabric.md."""
 
 from collections import Counter
 from collections.abc import Collection, Sequence
@@ -35,7 +35,10 @@ def _time_to_carry(scenario: Scenario, cables: Sequence[Cable], size: int) -> fl
 
 
 def ideal_ns(scenario: Scenario, demands: Sequence[Demand], planes: Sequence[Collection[int]]) -> float:
-    """`planes` are those that each endpoint can use. It is infinite if the faults cut some traffic off."""
+    """Returns the ideal completion time, which is infinite if the faults cut some traffic off for good.
+
+    `planes` lists, for each endpoint, the planes that it can use.
+    """
     topology = scenario.topology
     at_endpoints: Counter[tuple[int, str]] = Counter()
     at_leaves: Counter[tuple[int, str]] = Counter()

@@ -1,4 +1,4 @@
-"""The devices at the endpoints: who they are, what they declare, and which readings they take."""
+"""Attaches a device to each endpoint, and learns what it declares and which readings it takes."""
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager
@@ -34,10 +34,10 @@ _FIRST_ADDRESSES = ip_address("198.18.0.1"), ip_address("2001:db8:f::1")
 
 @dataclass(frozen=True)
 class DeviceChoice:
-    """What is to stand at one endpoint."""
+    """The device to put at one endpoint."""
 
     profile: Profile
-    changes: tuple[str, ...] = ()  # to the built-in reference
+    changes: tuple[str, ...] = ()  # seeded faults and variants, for the built-in reference
 
 
 @contextmanager
@@ -61,25 +61,28 @@ class _NamedControl(Control):
 
 @dataclass(eq=False)
 class Member:
+    """The device at one endpoint of the fabric."""
+
     number: int
     bench: Bench
     address: bytes
-    heard: Readings  # from its responder, before the run
-    endpoint: Endpoint | None  # a built-in one, whose wire needs no protocol
-    answers_ev_probes: bool = False  # so far
+    heard: Readings  # the readings that its responder showed before the run
+    endpoint: Endpoint | None  # the built-in reference, if frames can bypass the device protocol
+    answers_ev_probes: bool = False  # set once it is seen to answer one
 
     def __post_init__(self) -> None:
         self.profile, self.declared = self.bench.profile, self.bench.declared
         self.control = _NamedControl(self.bench.attachment, self.name)
         self.readings = Readings(self.profile.readings)
-        # A run waits out the retry budget before its traffic, and before anything falls due at its end.
+        # A fabric run waits out the retry budget before its traffic and again at its end, so findings can
+        # rest on that bound instead of on the tester's default waits.
         pace = self.bench.history.paces[True]
         bounds = dict.fromkeys(pace.ours.intersection(WAITS), assumptions.RETRY_BUDGET)
         self.facts = replace(pace.applied_to(self.bench.facts), bounds=bounds)
         self._bounds = bounds
 
     def await_control(self) -> None:
-        """Gives the calls that set the run up their time to take effect."""
+        """Waits for the control calls that set up the run to take effect."""
         bench, usual = self.bench, self.bench.history.paces[False]
         pace = usual.at_bounds_for_a_responder(self.profile.timing.ack_timeout, idling_is_free=False)
         if self.endpoint is None and pace.control_delay_ns:
@@ -112,7 +115,11 @@ class Member:
 
 
 def _addressed(choices: Sequence[DeviceChoice], scenario: Scenario) -> list[Profile]:
-    """A model adopts its address. On real interfaces, the tester answers for the peer's."""
+    """Returns the profiles with their addresses set.
+
+    A simulated device is given an address. A real device keeps its own, and the tester answers for the
+    peer's.
+    """
     profiles = [each.profile for each in choices]
     if any(each.role is Role.SWITCH for each in profiles):
         raise UsageError("--device takes an endpoint's profile; the switches are the reference's")
@@ -160,7 +167,7 @@ def _built_in(
 
 
 def _as_a_nic(endpoint: Endpoint, scenario: Scenario) -> None:
-    """In `mrc run` its link has no rate, and its service time is long enough to be seen."""
+    """Paces the reference at the link rate and shortens its service time, unlike in `mrc run`."""
     config = endpoint.config
     config.paced, config.port_gbps = True, scenario.topology.gbps
     config.service_time_ns = min(config.service_time_ns, SERVICE_TIME_NS)
@@ -177,7 +184,7 @@ def gather(
     exits: ExitStack,
     on_reaching: Callable[[], None],
 ) -> list[Member]:
-    """`on_reaching` is called once an agent has been started. Raises UsageError or DeviceLost."""
+    """Attaches the devices, calling `on_reaching` as each agent starts. Raises UsageError or DeviceLost."""
     members, heard_of_built_in = [], {}
     for number, (choice, profile) in enumerate(zip(choices, _addressed(choices, scenario), strict=True)):
         own_seed, endpoint = Random(f"{seed}/{number}").getrandbits(48), None
@@ -189,7 +196,8 @@ def gather(
                     )
                 bench, agent = _built_in(profile, choice.changes, scenario, own_seed)
                 _as_a_nic(agent.endpoint, scenario)
-                endpoint = None if agent.layers else agent.endpoint  # A layer is reached by the protocol.
+                # A hardware layer wraps the device protocol, so with one the frames cannot bypass it.
+                endpoint = None if agent.layers else agent.endpoint
                 heard = heard_of_built_in[kind]
             else:
                 profile, claim = beds.claim([profile])

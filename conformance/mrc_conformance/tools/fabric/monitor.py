@@ -1,4 +1,4 @@
-"""The trace at one endpoint's ports, shared out among a judge for each of its QPs."""
+"""Records the frames at one endpoint's ports, and routes each to the judge of its QP."""
 
 from collections import deque
 from dataclasses import replace
@@ -12,9 +12,10 @@ from mrc_spec.constants import REPLY_OPCODES, Opcode
 from mrc_spec.decode import FrameError
 from mrc_spec.packets import Packet, Probe, Sack
 
-SNAP_LENGTH = 192  # every header of a write under SRv6
+SNAP_LENGTH = 192  # enough for every header of a write over SRv6
 _EVENTS_REMEMBERED = 64
-_UNTOLD = (trace.Settled, trace.MemoryFreed)  # their words in a timeline are about the tester
+# A timeline describes these events as actions of the tester, which would mislead in a fabric run.
+_UNTOLD = (trace.Settled, trace.MemoryFreed)
 _OF_ENDPOINTS = (Opcode.ENDPOINT_REQUEST, Opcode.ENDPOINT_RESPONSE)
 _UNREAD = FrameError("eth", 0, "it is kept only for the capture")
 
@@ -24,7 +25,7 @@ def _is_of_a_probe(packet: Packet) -> bool:
 
 
 class End:
-    """One end of a flow. Two devices may give out the same QPN or key, so each QP has a judge to itself."""
+    """The QP at one end of a flow. It has its own judge, since two devices may use the same QPN or R_Key."""
 
     def __init__(self, member: Member, peer: Member, connected: trace.Connected) -> None:
         self.member, self.peer, self.qpn = member, peer, connected.qpn
@@ -59,6 +60,8 @@ class End:
 
 
 class EndpointMonitor:
+    """Watches one endpoint's ports, and keeps their capture if one is wanted."""
+
     def __init__(self, member: Member, *, captures: bool) -> None:
         self.member = member
         self.sending: dict[bytes, End] = {}  # by the peer's address
@@ -74,11 +77,14 @@ class EndpointMonitor:
         return [*self.sending.values(), *self.receiving.values()]
 
     def end_towards(self, peer: bytes) -> End | None:
-        """For what belongs to no QP. A port status update bears on the one that sends."""
+        """Returns a QP to the peer, for packets that name no QP.
+
+        The sending QP is preferred, because a port status update affects the sender.
+        """
         return self.sending.get(peer) or self.receiving.get(peer)
 
     def _end_of(self, packet: Packet, *, from_device: bool) -> End | None:
-        """By its QPN, since either end may probe. Another misaddressed packet goes by its direction."""
+        """Finds a packet's QP by QPN, since either end may probe, and failing that by its direction."""
         ip, opcode = packet.envelope.ip, packet.bth.opcode
         peer = ip.dst if from_device else ip.src
         if opcode in _OF_ENDPOINTS:
@@ -92,6 +98,7 @@ class EndpointMonitor:
     def see(
         self, time: int, port: int, data: bytes, *, from_device: bool
     ) -> tuple[End | None, Packet | None]:
+        """Records a frame. Returns the QP that it belongs to and the decoded packet, where there are any."""
         self.frames += 1
         content = content_of(data, () if from_device else self._trimmed_dscps)
         frame = trace.Frame(self.frames, time, port, from_device, data, content)

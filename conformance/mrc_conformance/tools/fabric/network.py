@@ -1,4 +1,4 @@
-"""The links and the reference's switches between the endpoints. Each exists once a frame has reached it."""
+"""The links and reference switches between the endpoints. A switch is built only once it is needed."""
 
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
@@ -19,7 +19,7 @@ from mrc_spec.packets import Write
 from mrc_spec.switches import SwitchConfig
 
 _BETWEEN_SWITCHES = Link(bytes.fromhex("02000000ff01"), bytes.fromhex("02000000ff01"))
-Deliver = Callable[[int, int, bytes], None]  # to an endpoint, at a port
+Deliver = Callable[[int, int, bytes], None]  # takes the endpoint, the port and the frame
 
 
 @dataclass
@@ -30,7 +30,8 @@ class FaultCounts:
     lost: int = 0
     last_loss: int | None = None
     used_again: int | None = None
-    # For each flow that lost any, by its addresses: how many more it sent since, while the fault lasted
+    # For each flow that lost a packet, by (source, destination): the packets that it has sent since its last
+    # loss, while the fault lasted.
     sent_since: dict[tuple[bytes, bytes], int] = field(default_factory=dict)
 
 
@@ -56,6 +57,8 @@ class _Node:
 
 
 class Network:
+    """Carries frames between the endpoints, and applies the scenario's faults to the links."""
+
     def __init__(
         self,
         event_queue: EventQueue,
@@ -67,7 +70,7 @@ class Network:
         deliver: Deliver,
         interval_ns: int,
     ) -> None:
-        """`links` are each endpoint's, by port, as its leaf sees them."""
+        """`links` gives each endpoint's links by port, as seen from its leaf."""
         self.counts_by_fault = {fault: FaultCounts() for fault in routes.scenario.faults}
         self.carried: dict[tuple[int, int], Counter[int]] = {}  # by plane and spine
         self._event_queue, self._routes, self._links, self._dscps = event_queue, routes, links, dscps
@@ -186,7 +189,7 @@ class Network:
         return lane
 
     def send(self, endpoint: int, port: int, frame: bytes, time: int) -> None:
-        """A frame from an endpoint. One that does not keep to the link's rate queues, without limit."""
+        """Takes a frame from an endpoint. Frames that exceed the link rate are queued without limit."""
         topology, cable = self._topology, Access(port, endpoint)
         if port <= topology.planes:
             if cable not in self._uplinks:
@@ -196,7 +199,7 @@ class Network:
             self._carry(self._uplinks[cable], frame, time, topology.gbps)
 
     def _carry(self, lane: _Lane, frame: bytes, time: int, gbps: float) -> None:
-        # A switch reports a frame up to a nanosecond after it began.
+        # A switch reports a frame up to a nanosecond after its transmission began.
         start = max(lane.busy_until, time - 1)
         lane.busy_until = start + (len(frame) + FRAMING_BYTES) * 8 / gbps
         if lane.faults and self._is_lost(lane, frame, max(ceil(start), time)):

@@ -9,7 +9,7 @@ from mrc_conformance.tools.fabric.members import Member, naming
 from mrc_spec.decode import FrameError, ip_offsets
 from mrc_spec.device import Completion
 
-Sent = Callable[[int, int, int, bytes], None]  # by an endpoint, at a time, from a port
+Sent = Callable[[int, int, int, bytes], None]  # takes the endpoint, the time, the port and the frame
 Polled = Callable[[int, list[Completion]], None]
 
 
@@ -26,11 +26,14 @@ class Nic:
 
     @property
     def now(self) -> int:
-        """On its own clock."""
+        """The time on the device's clock."""
         return self._attachment.now()
 
     def advance(self) -> None:
-        """It may lag the fabric by a link's delay, since no switch can have its frames any sooner."""
+        """Runs the device up to the fabric's time, and forwards the frames that it sent.
+
+        A device may lag by one link delay, because its frames cannot reach a switch any sooner.
+        """
         until = self._event_queue.now + self.offset
         while frames := self._take(until):
             for port, time, data in frames:
@@ -56,17 +59,17 @@ class Nic:
         self._attachment.send(port, data)
 
     def rouse(self) -> None:
-        """After a control call."""
+        """Called after a control call, which may have given the device work to do."""
 
     def poll(self) -> None:
         completions = self.member.control.poll()[0]
         if self._attachment.real_time:
-            self.advance()  # what it sent before a completion comes first in its trace
+            self.advance()  # frames sent before a completion must precede it in the trace
         self._polled(self.member.number, completions)
 
 
 class BuiltInNic(Nic):
-    """The reference, which can say when it next has something to do."""
+    """The built-in reference. It is called directly, and is woken at its next deadline."""
 
     def __init__(self, member: Member, event_queue: EventQueue, sent: Sent, polled: Polled) -> None:
         super().__init__(member, event_queue, sent, polled)
@@ -79,7 +82,7 @@ class BuiltInNic(Nic):
         return self._event_queue.now
 
     def advance(self) -> None:
-        """It never lags."""
+        """Does nothing, because the reference runs on the fabric's clock."""
 
     def _wake_at(self, time: int | None) -> None:
         if time is not None and (self._wake is None or time < self._wake):

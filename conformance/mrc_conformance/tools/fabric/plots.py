@@ -1,4 +1,4 @@
-"""Two pictures of a run, in SVG: goodput over time, and the use of each spine."""
+"""Draws two SVG plots of a run: goodput over time, and the traffic into each spine."""
 
 from collections import Counter
 from collections.abc import Iterator
@@ -32,7 +32,7 @@ def _ticks(top: float) -> list[float]:
 
 
 class _Canvas:
-    """Time runs to the right, in columns of whole intervals."""
+    """The time axis of a plot. Each column covers a whole number of the experiment's intervals."""
 
     def __init__(self, experiment: Experiment) -> None:
         self.experiment = experiment

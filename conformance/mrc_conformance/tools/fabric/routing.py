@@ -21,7 +21,7 @@ from mrc_spec.switches import (
 )
 
 _BLOCK = UsidBlock(ip_address("fcbb:bb00::").packed)
-_BY_PORT = 0xE000  # every switch has a uA for each port, so a container is a list of ports
+_BY_PORT = 0xE000  # every switch has a uA for each port, so a uSID container is a list of ports
 _ENDPOINT = 0x0F00  # the last uSID, which reaches the endpoint with the outer header still on
 _HOP_BITS = 10  # the first hop field of Table 9-2
 _EPHEMERAL_PORTS = range(0xC000, 0x10000)
@@ -58,7 +58,10 @@ class Routes:
         )
 
     def of_leaf(self, plane: int, leaf: int, avoided: Container[Trunk] = ()) -> SwitchConfig:
-        """Under SRv6 it has plain routes too, for the endpoint operations, which belong to no EV profile."""
+        """Returns a leaf's configuration.
+
+        It has plain routes even under SRv6, because endpoint operations do not use an EV profile.
+        """
         topology, placed = self.scenario.topology, len(self.addresses)
         down = {each: topology.port_to_endpoint(each) for each in topology.endpoints_at(leaf, placed)}
         up = {spine: topology.port_to_spine(spine) for spine in range(topology.spines)}
@@ -105,7 +108,7 @@ class Routes:
         count: int,
         random: Random,
     ) -> EvProfile:
-        """An even share for each plane, and in it for each spine, as far as the routing can name one."""
+        """Returns EVs spread evenly over the planes, and over the spines if the routing can select one."""
         spines = self.scenario.topology.spines
         sports, first = iter(random.sample(_EPHEMERAL_PORTS, count)), random.randrange(len(planes))
         evs = []

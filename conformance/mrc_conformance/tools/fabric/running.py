@@ -1,4 +1,4 @@
-"""Puts devices on a scenario's fabric, runs it, and gives the report."""
+"""Puts devices on a scenario's fabric, runs the scenario, and builds the report."""
 
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack
@@ -22,7 +22,7 @@ from mrc_spec.device import Role
 class FabricOptions:
     scenario: Scenario
     seed: int = 1
-    devices: Sequence[Path] = ()  # for the first endpoints
+    devices: Sequence[Path] = ()  # the profiles of the first endpoints; the rest are built in
     faults: Sequence[str] = ()  # each a name, or NAME@ENDPOINT
     variants: Sequence[str] = ()
     single_path: bool = False
@@ -30,12 +30,12 @@ class FabricOptions:
     again: str = ""
     gate: Gate = field(default_factory=Gate)
     every_capture: bool = False
-    free_stem: Callable[[str], str] = str  # for a capture's name
-    on_reaching: Callable[[], None] = lambda: None  # a device that is not built in
+    free_stem: Callable[[str], str] = str  # turns a stem into an unused name for a capture
+    on_reaching: Callable[[], None] = lambda: None  # called when an external device is reached
 
 
 def _cast(orders: FabricOptions) -> tuple[list[DeviceChoice], list[Change]]:
-    """With the changes to the switches."""
+    """Returns the device for each endpoint, and the faults and variants to apply to the switches."""
     count = orders.scenario.endpoints
     if len(orders.devices) > count:
         raise UsageError(f"the scenario has {count} endpoints, and {len(orders.devices)} devices were given")
@@ -67,10 +67,11 @@ def _cast(orders: FabricOptions) -> tuple[list[DeviceChoice], list[Change]]:
 
 
 def run(orders: FabricOptions) -> tuple[Experiment, Document]:
-    """Raises UsageError; and DeviceLost, if a device cannot be reached to begin with."""
+    """Runs the scenario. Raises UsageError, or DeviceLost if a device cannot be reached at the start."""
     scenario = orders.scenario
     if orders.single_path:
-        scenario = replace(scenario, single_path=True, routing=Routing.ECMP)  # the one routing that can heal
+        # ECMP is the only routing in which the switches can route around a failure.
+        scenario = replace(scenario, single_path=True, routing=Routing.ECMP)
     choices, switch_changes = _cast(orders)
     record = Record(orders.seed, {}, {}, now(), kind=ReportKind.FABRIC, every_capture=orders.every_capture)
     trouble = None

@@ -1,4 +1,4 @@
-"""A scenario, as loaded. docs/fabric.md describes each key."""
+"""The types that describe a scenario. docs/fabric.md explains each key."""
 
 from dataclasses import dataclass, field
 from enum import StrEnum
@@ -38,9 +38,9 @@ class FaultKind(StrEnum):
 @dataclass(frozen=True)
 class Traffic:
     pattern: Pattern = Pattern.PAIR
-    kib: int = 2048  # of a flow; for an all-reduce, of each endpoint's buffer
+    kib: int = 2048  # the size of a flow; for an all-reduce, of each endpoint's buffer
     message_kib: int = 256
-    bad_key: int | None = None  # the message of the first flow, from 1, whose R_Key was never given out
+    bad_key: int | None = None  # this message of the first flow, counting from 1, gets an invalid R_Key
 
 
 @dataclass(frozen=True)
@@ -58,7 +58,7 @@ class Qp:
 
 @dataclass(frozen=True)
 class Queues:
-    """What is None is NSCC's recommendation for one plane's bandwidth-delay product."""
+    """The switches' queues. A size of None takes NSCC's recommendation, based on one plane's BDP."""
 
     limit_bytes: int | None = None
     ecn_min_bytes: int | None = None
@@ -75,7 +75,7 @@ class Fault:
     leaf: int = 0
     spine: int = 0
     endpoint: int = 0
-    share: float = 1  # of the frames that are lost
+    share: float = 1  # the fraction of frames that are lost
     gbps: float | None = None
 
     def touches(self, cable: Cable) -> bool:
@@ -110,8 +110,8 @@ class Scenario:
     qp: Qp = field(default_factory=Qp)
     queues: Queues = field(default_factory=Queues)
     faults: tuple[Fault, ...] = ()
-    notice_us: float = 10  # from a port's going down or up to its host's acting on that
-    convergence_us: float = 500  # with a single path
+    notice_us: float = 10  # how long a host takes to react when its port goes down or comes up
+    convergence_us: float = 500  # how long routes take to heal; only with a single path
     limit_us: float | None = None
     single_path: bool = False
 
@@ -120,11 +120,11 @@ class Scenario:
         return FRAMING_BYTES + headers.ETHERNET.size + headers.IPV6.size * (self.routing is Routing.SRV6) + ip
 
     def wire_bytes(self, length: int) -> int:
-        """That a message takes on a link."""
+        """Returns the bytes that a message of this length takes on a link, with all headers and framing."""
         return length + max(-(-length // self.qp.pmtu), 1) * (self._around() + _WRITE_HEADERS)
 
     def one_way_ns(self, links: int, length: int) -> float:
-        """From when a message's first packet has left until it has arrived, in an idle fabric."""
+        """Returns how long a message's first packet takes to arrive once it is sent, in an idle fabric."""
         return (
             links * self.topology.delay_ns
             + (links - 1) * 8 * self.wire_bytes(min(length, self.qp.pmtu)) / self.topology.gbps

@@ -1,4 +1,4 @@
-"""The keys of a scenario file, and the scenarios that are built in."""
+"""Loads and validates a scenario file, and lists the built-in scenarios."""
 
 from collections.abc import Iterator
 from itertools import islice
@@ -27,7 +27,7 @@ from mrc_spec.constants import ENDLESS_RETRIES, MAX_TIMEOUT, PMTUS
 FORMAT = 1
 MOST_ENDPOINTS, MOST_FAULTS = 256, 1000
 MOST_FLOWS, MOST_EVS = 1024, 1 << 18
-MOST_BYTES = 4 << 30  # The devices hold all that they receive.
+MOST_BYTES = 4 << 30  # The devices keep all that they receive in memory.
 BUILT_IN = {path.stem: path for path in sorted(Path(__file__).with_name("scenarios").glob("*.yaml"))}
 _LONGEST_US = 3.6e9
 _SIZES = ("leaves", "spines", "nics_per_leaf")
@@ -114,7 +114,7 @@ _SCENARIO = typed.mapping(
                 "trimming": typed.boolean,
             },
         ),
-        "faults": lambda value: value,  # they can be checked only against the topology
+        "faults": lambda value: value,  # parsed later, once the topology is known
         "notice_us": _TIME,
         "convergence_us": _TIME,
         "limit_us": _DURATION,
@@ -179,7 +179,7 @@ def _check(root: Value, scenario: Scenario) -> None:
 
 
 def load_scenario(name: str) -> Scenario:
-    """A built-in one, or a file. Raises UsageError with the file, line, key and what was expected."""
+    """Loads a built-in scenario by name, or a file. A UsageError gives the file, line and key at fault."""
     path = BUILT_IN.get(name, Path(name))
     if not path.exists():
         raise UsageError(

@@ -1,4 +1,4 @@
-"""A two-tier Clos in each of several planes. All is computed, so its size costs nothing."""
+"""A two-tier Clos network in each plane. Links and ports are computed, so a large one takes no memory."""
 
 from dataclasses import dataclass
 from fractions import Fraction
@@ -6,13 +6,15 @@ from typing import NamedTuple
 
 
 class Access(NamedTuple):
-    """The link between an endpoint and its leaf in one plane. Planes count from 1, all else from 0."""
+    """The link between an endpoint and its leaf in one plane. Planes count from 1, and all else from 0."""
 
     plane: int
     endpoint: int
 
 
 class Trunk(NamedTuple):
+    """The link between a leaf and a spine in one plane."""
+
     plane: int
     leaf: int
     spine: int
@@ -27,12 +29,12 @@ class Topology:
     leaves: int = 4  # in each plane
     spines: int = 4
     nics_per_leaf: int = 4
-    gbps: float = 100  # of a link
+    gbps: float = 100  # the rate of each link
     delay_ns: int = 1000
 
     @classmethod
     def of_switches(cls, ports: int, **rest: float) -> "Topology":
-        """The largest with no oversubscription: half of a leaf's ports go up, and a spine's all go down."""
+        """Returns the largest topology that switches with this many ports allow without oversubscription."""
         return cls(leaves=ports, spines=ports // 2, nics_per_leaf=ports // 2, **rest)  # type: ignore[arg-type]
 
     @property
@@ -45,18 +47,18 @@ class Topology:
 
     @property
     def optics(self) -> int:
-        """One at each end of a link, where one that runs at a NIC's full rate serves a link in each plane."""
+        """The number of optics. One at each end of a cable carries that link for all the planes."""
         return 2 * (self.nics + self.leaves * self.spines)
 
     def against_three_tiers(self) -> tuple[Fraction, Fraction]:
-        """Its switches and optics for each NIC, over those of a one-plane fat tree of the same chips."""
+        """Returns switches and optics per NIC, relative to a one-plane, three-tier fat tree of like chips."""
         ports = Fraction(self.nics_per_leaf + self.spines, self.planes)
         switches_per_nic, optics_per_nic = (5 * ports**2 / 4) / (ports**3 / 4), 2 * 3
         return Fraction(self.switches, self.nics) / switches_per_nic, Fraction(
             self.optics, self.nics
         ) / optics_per_nic
 
-    # Endpoints are dealt round the leaves, so that neighbours in number have to cross a spine.
+    # Endpoints are assigned to leaves round-robin, so traffic between consecutive ones crosses a spine.
 
     def leaf_of(self, endpoint: int) -> int:
         return endpoint % self.leaves

@@ -1,4 +1,4 @@
-"""Who sends how much to whom."""
+"""Turns a scenario's traffic pattern into flows, each with a source, a destination and its messages."""
 
 from dataclasses import dataclass
 from itertools import permutations
@@ -11,8 +11,8 @@ from mrc_conformance.tools.fabric.scenario import Pattern, Scenario
 class Demand:
     source: int
     destination: int
-    messages: tuple[int, ...]  # their lengths
-    in_steps: bool = False  # message n waits until the source has itself received n
+    messages: tuple[int, ...]  # the length of each message
+    in_steps: bool = False  # if set, message n + 1 waits until the source has itself received n messages
 
 
 def _pairs(scenario: Scenario, random: Random) -> list[tuple[int, int]]:
@@ -42,6 +42,6 @@ def demands(scenario: Scenario, random: Random) -> list[Demand]:
 
 
 def size_of(scenario: Scenario) -> tuple[int, int]:
-    """The number of flows, and their bytes in all."""
+    """Returns the number of flows and their total size in bytes."""
     flows = len(_pairs(scenario, Random(0)))
     return flows, flows * sum(_messages(scenario))

@@ -1,1 +1,1 @@
-"""The suite against its own seeded faults and legal variants."""
+"""`mrc selfcheck`: checks that the suite catches its seeded faults and passes its legal variants."""

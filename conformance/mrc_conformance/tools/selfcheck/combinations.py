@@ -1,4 +1,4 @@
-"""Legal variants that can be had together, drawn by Hypothesis."""
+"""Uses Hypothesis to draw combinations of legal variants that can be applied to one device."""
 
 from collections.abc import Sequence
 
@@ -14,7 +14,7 @@ _MOST_SEEDS = 999_999
 
 
 def _touches(change: Change) -> set[object]:
-    """The settings that it gives, and the members of the reference that it replaces."""
+    """Returns the settings that a change gives, and the members of the reference that it replaces."""
     touched: set[object] = {key for key in change.config if key != "without"}
     for part in change.parts:
         own = [each for each in part.__mro__ if each.__module__.startswith("mrc_conformance")]
@@ -24,7 +24,7 @@ def _touches(change: Change) -> set[object]:
 
 
 def compatible(names: Sequence[str]) -> tuple[str, ...]:
-    """Each of these that leaves alone what the ones before it change."""
+    """Returns the names in order, leaving out any variant that conflicts with one kept before it."""
     kept: list[Change] = []
     for change in map(find, names):
         clashes = (
@@ -49,12 +49,13 @@ def _draw(devices: st.SearchStrategy[list[str]], count: int, seed: int) -> list[
     @hypothesis.given(devices)
     def note(chosen: list[str]) -> None:
         if len(together := compatible(chosen)) > 1:
-            # Hypothesis varies its examples a little at a time, and no two draws are to share a layer.
+            # Hypothesis varies its examples a little at a time, so keep only one draw for each layer.
             drawn[together[0] if together[0] not in CHANGES else frozenset(together)] = together
 
     with no_files_left():
         note()
-    return list(drawn.values())[::-1][:count]  # the first are Hypothesis's simplest, whatever the seed
+    # Take the last draws, since the first are Hypothesis's simplest examples whatever the seed.
+    return list(drawn.values())[::-1][:count]
 
 
 def _combinations(role: Role, count: int, seed: int) -> list[tuple[str, ...]]:
@@ -64,7 +65,7 @@ def _combinations(role: Role, count: int, seed: int) -> list[tuple[str, ...]]:
 
 
 def draw(count: int, seed: int) -> list[tuple[str, ...]]:
-    """One in four is a switch."""
+    """Returns up to `count` combinations of variants. A quarter of them are for a switch."""
     return [
         *_combinations(Role.ENDPOINT, count - count // 4, seed),
         *_combinations(Role.SWITCH, count // 4, seed),
@@ -72,7 +73,7 @@ def draw(count: int, seed: int) -> list[tuple[str, ...]]:
 
 
 def draw_layered(count: int, seed: int) -> list[tuple[str, ...]]:
-    """Each is a hardware layer, other times for the reference, and a few variants that earn no warning."""
+    """Draws devices that combine a hardware layer, random timing, and a few variants that never warn."""
     names = st.sampled_from(
         [each.name for each in _variants(Role.ENDPOINT) if not (each.warns or each.layer)]
     )

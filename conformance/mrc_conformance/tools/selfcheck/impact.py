@@ -1,4 +1,4 @@
-"""Which lawful devices a draft would fail, found by running them."""
+"""Finds which lawful devices a draft of the specification would fail, by running them."""
 
 from functools import partial
 
@@ -9,7 +9,8 @@ from mrc_spec import catalogue
 from mrc_spec.catalogue import Draft
 
 REFERENCE = "the reference itself"
-# The case that shows such a reading aims at a requirement which every option meets, so is not cited.
+# For each of these readings, a further requirement whose cases reveal the option that a device takes. Every
+# option meets that requirement, so the catalogue does not link it to the reading.
 _ALSO_SHOWN_FOR = {
     "R7": "MRC-7.5.3-2",
     "R15": "MRC-6.3.1-4",
@@ -20,6 +21,7 @@ _ALSO_SHOWN_FOR = {
 
 
 def tightened(draft: Draft) -> frozenset[str]:
+    """Returns the requirements whose level the draft raises, or whose readings it settles."""
     published = catalogue.published_requirements()
     return frozenset(
         name
@@ -30,7 +32,7 @@ def tightened(draft: Draft) -> frozenset[str]:
 
 
 def no_longer_passing(draft: Draft) -> dict[str, list[str]]:
-    """By variant, the requirements that it fails in the cases for what the draft tightens."""
+    """Returns, for each variant, the requirements that it fails in the cases that the draft affects."""
     if not (requirements := tightened(draft)):
         return {}
     devices = {REFERENCE: (), **{name: (name,) for name, each in CHANGES.items() if not each.requirement}}

@@ -1,4 +1,4 @@
-"""The cases as pytest finds them, to be run many times in one process without it."""
+"""Collects the cases once with pytest, so that one process can run them many times without pytest."""
 
 import inspect
 import io

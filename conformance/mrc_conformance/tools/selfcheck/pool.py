@@ -27,13 +27,13 @@ def _call(job: Callable[[], T]) -> T:
 def _prepare_worker(draft: Draft | None) -> None:
     catalogue.lay_over(draft)
     gc.set_threshold(_ALLOCATIONS_BETWEEN_COLLECTIONS)
-    signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent ends the workers
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent terminates the workers itself
     signal.signal(signal.SIGTERM, signal.SIG_DFL)
     threading.Thread(target=_end_with_the_parent, daemon=True).start()
 
 
 def _end_with_the_parent() -> None:
-    """A parent that is killed cannot end its workers, and they would wait for work for ever."""
+    """Exits when the parent does. Otherwise the workers of a killed parent would wait for ever."""
     parent = multiprocessing.parent_process()
     assert parent
     parent.join()
@@ -41,7 +41,7 @@ def _end_with_the_parent() -> None:
 
 
 def run_all(jobs: Sequence[Callable[[], T]], workers: int | None = None) -> list[T]:
-    """By default with a worker to each core. Progress goes to stderr."""
+    """Returns the jobs' results in order. It uses one worker per core by default, and shows progress."""
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
     workers = max(min(workers or cores, len(jobs)), 1)
     done: list[T] = []

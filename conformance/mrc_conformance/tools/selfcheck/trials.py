@@ -1,4 +1,4 @@
-"""One faulty or lawful device against the suite. The judge is not told which it is."""
+"""Runs the suite on the reference with a seeded fault or legal variants, of which the judge is not told."""
 
 import zlib
 from collections.abc import Callable, Iterator
@@ -20,8 +20,9 @@ from mrc_conformance.tools.selfcheck.listing import Listed, listing
 from mrc_spec import catalogue
 from mrc_spec.device import Role
 
-MOST_STORIES = 4000  # for a deep fault
-# A layer can hide a fault, as when its jitter is larger than the error in a timer. Then another is drawn.
+MOST_STORIES = 4000  # the most stories to generate in search of a deep fault
+# A hardware layer can hide a fault, as when its jitter exceeds the error in a timer. The fault is then tried
+# behind another layer, up to this many.
 MOST_LAYERS = 12
 _OWN_MODULES = {
     "responder/": {"acknowledging", "feedback", "responder", "stash", "window"},
@@ -40,14 +41,14 @@ class FaultTrial:
     name: str
     requirement: str
     caught: bool
-    verdict: str  # of that requirement
+    verdict: str  # the verdict on that requirement
     by: str | None  # the first case that showed it
-    layers: list[str] = field(default_factory=list)  # that it was put behind, until it was caught
+    layers: list[str] = field(default_factory=list)  # the hardware layers that were tried, in order
 
 
 @dataclass
 class VariantTrial:
-    name: str  # of several, joined by +
+    name: str  # the variants' names, joined by +
     passed: bool
     cases: int
     problems: list[str] = field(default_factory=list)
@@ -68,7 +69,7 @@ def _attached(options: Options) -> Iterator[tuple[Run, Station]]:
 def _cases(
     station: Station, wanted: Callable[[Listed], bool], turn: str | None = None
 ) -> Iterator[CaseResult]:
-    """With a `turn`, a case for an endpoint runs in one of its set-ups, which that text picks."""
+    """Runs the wanted cases. With a `turn`, an endpoint's case runs in one set-up, picked by hashing it."""
     case_runner = CaseRunner(station)
     plans = [(each, station.setups(each.plan, full_matrix=False)) for each in listing() if wanted(each)]
     for each, setups in plans:
@@ -89,6 +90,7 @@ def try_fault_behind_layers(name: str, terms: TrialOptions) -> FaultTrial:
 
 
 def try_fault(name: str, terms: TrialOptions, variants: tuple[str, ...] = ()) -> FaultTrial:
+    """Runs the reference with one seeded fault, and reports whether its requirement caught it."""
     change = find(name)
     requirement = catalogue.requirements()[change.requirement or ""]
     due = Verdict.FAIL if requirement.level.binding else Verdict.WARN
@@ -107,7 +109,8 @@ def try_fault(name: str, terms: TrialOptions, variants: tuple[str, ...] = ()) ->
             shows(each, plainly=True)
             for each in _cases(station, lambda case: requirement.id in case.plan.requirements)
         ):
-            # A symptom counts only if the requirement that it may be a symptom of does not hide it.
+            # A finding that may be a symptom counts only if its possible cause does not mask it, so run the
+            # cases of that cause too.
             causes = {each.symptom_of for case in run.record.cases.values() for each in case.findings}
             causes -= {None}
             list(_cases(station, lambda case: not causes.isdisjoint(case.plan.requirements), name))
@@ -117,7 +120,7 @@ def try_fault(name: str, terms: TrialOptions, variants: tuple[str, ...] = ()) ->
 
 
 def _problems(report: Document, warns: set[str]) -> list[str]:
-    """`warns` are the requirements that the device is known to earn a warning on."""
+    """Returns why a variant's run is not clean. Warnings on the requirements in `warns` are expected."""
     failures = [
         each
         for each in report["findings"]
@@ -136,7 +139,7 @@ def _problems(report: Document, warns: set[str]) -> list[str]:
 
 
 def folders_of(change: Change, *, thorough: bool) -> tuple[str, ...]:
-    """In a role whose parts it leaves alone, a variant is the reference."""
+    """Returns the case folders to run for a variant. A role that it leaves unchanged can be skipped."""
     if change.role is Role.SWITCH:
         return ("switch/",)
     bases = (base.__module__.split(".") for part in change.parts for base in part.__mro__)
@@ -161,7 +164,7 @@ def try_variants(names: tuple[str, ...], terms: TrialOptions) -> VariantTrial:
 
 
 def run_role(faults: tuple[str, ...], folders: tuple[str, ...], terms: TrialOptions) -> Document:
-    """The report of a run of all the cases in these folders, as a variant gets them."""
+    """Runs all the cases in these folders, with set-ups chosen as for a variant, and returns the report."""
     with _attached(Options(faults=faults, seed=terms.seed)) as (run, station):
         turn = None if terms.thorough else str(terms.seed)
         list(_cases(station, lambda case: case.pattern.startswith(folders), turn))
@@ -169,7 +172,7 @@ def run_role(faults: tuple[str, ...], folders: tuple[str, ...], terms: TrialOpti
 
 
 def failures_of(variants: tuple[str, ...], requirements: frozenset[str]) -> list[str]:
-    """What the reference with these variants fails, in the cases for those requirements."""
+    """Runs the cases for these requirements on the reference with the variants, and returns what fails."""
     roles = {find(name).role for name in variants} or set(Role)
 
     def wanted(case: Listed) -> bool:

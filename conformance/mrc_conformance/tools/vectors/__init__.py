@@ -1,1 +1,1 @@
-"""Golden vectors: how they are spelt, stored, compared and made."""
+"""`mrc vectors`: generates and compares the golden vectors, and writes the coverage and errata pages."""

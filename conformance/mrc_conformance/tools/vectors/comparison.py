@@ -1,4 +1,4 @@
-"""What differs between two sets of vectors, in words for a review."""
+"""Describes the differences between two sets of vectors, for a reviewer."""
 
 import json
 import re
@@ -13,7 +13,7 @@ _LONGEST_VALUE = 40
 _MOST_DIFFERENCES = 4  # shown for one vector
 _FOLLOWS_FROM_FIELDS = ("bytes", "icrc", "offsets")
 _LAYOUTS_OF = {"ip": ("ipv4", "ipv6"), "outer": ("ipv6",), "inner_vlan": ("vlan",)}
-Moves = dict[str, list[str]]  # by layout, the fields that lie elsewhere or have another width
+Moves = dict[str, list[str]]  # by header layout, the fields whose position or width changed
 
 
 def _place(field: Entry) -> str:
@@ -71,7 +71,7 @@ def _variant_changes(old: Entry, new: Entry) -> Iterator[str]:
 
 
 def _frame_differences(old: Entry, new: Entry, path: str, moves: Moves) -> Iterator[str]:
-    """Its bytes follow from its fields and their places, so those are what is named."""
+    """Yields the differences between two frames, by field. The bytes only follow from the fields."""
     own = [
         {key: value for key, value in each.items() if key not in _FOLLOWS_FROM_FIELDS} for each in (old, new)
     ]
@@ -94,7 +94,8 @@ def _members(old: Entry, new: Entry, path: str, moves: Moves) -> Iterator[str]:
 
 
 def _differences(old: Any, new: Any, path: str, moves: Moves) -> Iterator[str]:
-    if json.dumps(old, sort_keys=True) == json.dumps(new, sort_keys=True):  # to Python, true equals 1
+    # The JSON is compared because in Python True equals 1.
+    if json.dumps(old, sort_keys=True) == json.dumps(new, sort_keys=True):
         return
     if isinstance(old, dict) and isinstance(new, dict):
         is_frame = all("bytes" in each and isinstance(each.get("fields"), dict) for each in (old, new))
@@ -110,7 +111,7 @@ def _differences(old: Any, new: Any, path: str, moves: Moves) -> Iterator[str]:
 
 
 def _folded(differences: Iterable[str]) -> list[str]:
-    """What differs alike in several members of a list is said once."""
+    """Merges differences that vary only in a list index into one line, with [*] for the index."""
     alike: dict[str, set[str]] = {}
     for each in differences:
         alike.setdefault(re.sub(r"\[[0-9]+\]", "[*]", each), set()).add(each)
@@ -140,7 +141,7 @@ def _vector_changes(old: dict[str, Entry], new: dict[str, Entry], moves: Moves) 
 
 
 def compared(old: VectorSet, new: VectorSet) -> list[str]:
-    """No lines if they are the same."""
+    """Returns the differences as lines of text, or an empty list if the two sets are the same."""
     moves: Moves = {}
 
     def both(key: str) -> tuple[Entry, Entry]:

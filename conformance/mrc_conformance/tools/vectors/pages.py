@@ -1,4 +1,4 @@
-"""The two pages that are drawn from the catalogues: coverage, and the readings as errata."""
+"""Generates two pages from the catalogue: the coverage of each requirement, and the proposed errata."""
 
 from collections import Counter
 from collections.abc import Iterable, Iterator
@@ -18,7 +18,7 @@ def _code(names: Iterable[str], between: str = ", ") -> str:
 
 
 def _families(ids: list[str]) -> str:
-    """Vectors whose ids share their first two parts are counted together."""
+    """Lists vector ids, with a count in place of those that share their first two parts."""
     families = Counter(_family(name) for name in ids)
     alone = {_family(name): name for name in ids}
     return "<br>".join(

@@ -1,4 +1,4 @@
-"""Makes the vectors, from the formats and the reference. Nothing here reads a stored one."""
+"""Generates the vectors from the formats and the reference, without reading any stored vector."""
 
 from mrc_conformance.tools.vectors.making import functions, switch_functions
 from mrc_conformance.tools.vectors.making.frames import frames
@@ -29,7 +29,7 @@ KINDS = {
 
 
 def _is_lawful(vector: Entry) -> bool:
-    """Unless a draft has settled one of its readings another way."""
+    """Whether the vector is still valid. It is not if a draft settled one of its readings another way."""
     readings = catalogue.readings()
     return all(
         readings[name].settled in (None, option) or not option for name, option in vector["readings"].items()

@@ -23,7 +23,7 @@ from mrc_spec.datagram import Datagram
 from mrc_spec.encode import encode, smallest_trim, trim
 from mrc_spec.packets import Packet
 
-# For each header, an opcode that has it and the requirements on its content
+# For each header: an opcode that carries it, and the requirements on its content.
 _CARRIERS = {
     "bth": (Opcode.WRITE_ONLY, "6.2.2-1"),
     "meth": (Opcode.WRITE_ONLY_IMM, "6.2.2.4-1 6.2.2.4-2"),
@@ -38,7 +38,8 @@ _CARRIERS = {
     "erth": (Opcode.ENDPOINT_REQUEST, "7.5.6.1-1"),
     "eeth": (Opcode.ENDPOINT_RESPONSE, "7.5.6.2-1"),
 }
-_SHAPING = ("opcode", "pad", "ts", "tver")  # they say how the rest is read, and have vectors of their own
+# These BTH fields decide how the rest of the packet is parsed, so they have vectors of their own.
+_SHAPING = ("opcode", "pad", "ts", "tver")
 _TRIM_SIZES = (128, 206, 256)
 _INFERRED = {"R24": "as_inferred"}
 
@@ -56,7 +57,8 @@ def trimmed(
 ) -> Entry:
     whole = encode(packet)
     cut = trim(whole, max(size, smallest_trim(whole)), dscp, stale_length=stale)
-    if stale and isinstance(ip := packet.envelope.ip, headers.Ipv4):  # the new DSCP is in its checksum
+    # The IPv4 header checksum has to cover the new DSCP.
+    if stale and isinstance(ip := packet.envelope.ip, headers.Ipv4):
         header, start = Datagram(replace(ip, dscp=dscp), b"").pack(), headers.ETHERNET.size
         cut = cut[:start] + header + cut[start + len(header) :]
     readings = {"R26": "stale_length_taken"} if stale else {"R34": ""} if "probe" in name else {}

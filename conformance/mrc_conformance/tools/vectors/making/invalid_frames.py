@@ -1,4 +1,4 @@
-"""Frames that a responder must not take, each as the first on one connection, and what it owes for them."""
+"""Frames that a responder must reject, each the first on its connection, with the allowed reactions."""
 
 from collections.abc import Iterator, Mapping
 
@@ -51,7 +51,11 @@ def _entry(
     *reactions: str,
     readings: Mapping[str, str] = {},
 ) -> Entry:
-    """With a reading, `reactions` are in the order of its options, and a draft may leave only one."""
+    """Returns the vector for an invalid frame.
+
+    If it depends on a reading, `reactions` follow the order of that reading's options. A draft that settles
+    the reading leaves only one of them.
+    """
     for reading in map(catalogue.readings().__getitem__, readings):
         if reading.settled and len(reactions) > 1:
             reactions = (reactions[reading.options.index(reading.settled)],)

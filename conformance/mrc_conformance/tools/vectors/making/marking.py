@@ -1,4 +1,4 @@
-"""Says of each part of an output whether MRC requires it, a reading decides it, or the reference chose it."""
+"""Marks each field of a transcript's output as required by MRC, set by a reading, derived, or a choice."""
 
 from collections.abc import Mapping
 
@@ -6,9 +6,8 @@ from mrc_conformance.vector_files.spelling import Entry, vector
 from mrc_spec import catalogue
 
 CHOICE, DERIVED = "choice", "derived"
-Marks = Mapping[
-    str, str
-]  # by `header.field`, `header.*` or a part's name: a section and number, or a reading
+# Maps `header.field`, `header.*` or a name in _PARTS to a requirement ("7.5-2"), a reading or another mark.
+Marks = Mapping[str, str]
 _PARTS = ("port", "encapsulation", "payload")
 _DERIVED = (
     *("eth.ethertype", "vlan.ethertype", "ip.version", "ip.ihl", "ip.length", "ip.protocol", "ip.checksum"),
@@ -29,7 +28,7 @@ def _spelt(mark: str) -> str:
 
 
 def mark(output: Entry, required: str | None, marks: Marks) -> None:
-    """`required` is the requirement by which the frame has to be sent at all."""
+    """Adds marks to an output frame. `required` is the requirement, if any, under which it must be sent."""
 
     def of(name: str, group: str = "") -> str:
         return _spelt(marks.get(name) or (DERIVED if name in _DERIVED else marks.get(group, CHOICE)))
@@ -46,7 +45,7 @@ def required(value: object, requirement: str) -> Entry:
 
 
 def transcript(name: str, why: str, aims: str, body: Entry, of_inputs: tuple[str, ...] = ()) -> Entry:
-    """It depends on the first option of each reading that its marks name, or that its inputs follow."""
+    """Returns a transcript vector. It takes the first option of each reading in its marks or `of_inputs`."""
     known = catalogue.readings()
     marks = {
         each

@@ -1,4 +1,4 @@
-"""One step of NSCC at a time, from a stated state. None depends on how the average delay is filtered."""
+"""Vectors for single steps of NSCC from a given state. None depends on the filter for the average delay."""
 
 from collections.abc import Iterator
 from typing import Any
@@ -8,7 +8,7 @@ from mrc_reference.sending.nscc import Nscc, Parameters, Signals
 from mrc_spec.device import CcProfile
 
 _MTU, _BASE_RTT, _NOW = 4096, 12_000, 1_000_000
-_SHARE_OF_THE_STEP = 0.02  # NSCC leaves precision and rounding open
+_SHARE_OF_THE_STEP = 0.02  # the tolerance, since NSCC leaves precision and rounding open
 _LEAST_TOLERANCE = 2
 _USUAL = {
     "cwnd": 100_000,
@@ -61,7 +61,7 @@ def _step(name: str, why: str, requirements: str, event: Entry, gbps: int = 100,
 
 
 def _marked(name: str, why: str, delay: int, **state: Any) -> Entry:
-    """The sample equals the average, so that any filter leaves the average as it is."""
+    """Returns a step for an ECN-marked SACK. Its delay equals the average, so no filter moves the average."""
     return _step(f"decrease/{name}", why, "8.2-3", _sack(delay, marked=True), average_delay=delay, **state)
 
 

@@ -1,4 +1,4 @@
-"""One event as each option of a reading puts it on the wire."""
+"""Frames that show how the same event looks on the wire under each option of a reading."""
 
 from collections.abc import Iterator
 

@@ -1,4 +1,4 @@
-"""What a requestor sends for its work, and what it makes of one reply at a time."""
+"""Transcripts of a requestor: what it sends for its work requests, and how it reacts to each reply."""
 
 from collections.abc import Iterator
 
@@ -148,7 +148,7 @@ class _RequestorScript:
         self._reply(note, nack, owed, request.envelope.udp.length if reason in TRIM_REASONS else None)
 
     def acked(self, note: str, syndrome: Syndrome = Syndrome.ACK) -> None:
-        """An ACK of all that has arrived in order, or a NAK of the next."""
+        """Delivers an ACK of all that has arrived in order, or a NAK of the next PSN."""
         named = psn.add(self._first_psn, self._cack + (syndrome is not Syndrome.ACK))
         messages = sum(self._arrived[index].bth.opcode in FINAL_OPCODES for index in range(self._cack + 1))
         self._reply(

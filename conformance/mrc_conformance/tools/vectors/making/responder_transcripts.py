@@ -1,4 +1,4 @@
-"""What a responder says to one request at a time."""
+"""Transcripts of a responder: how it replies to one request at a time."""
 
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
@@ -14,7 +14,7 @@ from mrc_spec.encode import encode, trim
 from mrc_spec.packets import Packet, Write
 
 _GAP = 8  # bytes between messages, where a stray pad would show
-# No timestamp is required to the bit, since a responder may add its service time.
+# No timestamp is marked as required, since a responder may add its service time.
 _REPLY = {
     "ip.src": "7.5.1.1-1",
     "ip.dst": "7.5.1.1-1",
@@ -64,7 +64,7 @@ _RESPONSE = _RELIABILITY | {
     "bth.psn": "7.3-2",
     "eeth.*": "R24",
 }
-# Where a SACK may as well answer an earlier packet
+# The marks for a SACK that may just as well name an earlier packet as its trigger.
 _ANY_TRIGGER = dict.fromkeys(("seth.ack_psn_offset", "bth.rtx"), "choice")
 
 
@@ -76,7 +76,7 @@ class _Script:
         self._qpn = self._stage.as_an_endpoint(kind, pmtu=pmtu, receive_psn=first_psn)
         self._r_key, self._address = self._stage.region(room)
         self._psn, self._msn, self._rqmsn, self._used = first_psn, 0, 0, _GAP
-        self._bytes_are_open = False  # since a probe or a duplicate (reading R22)
+        self._bytes_are_open = False  # after a probe or a duplicate, rcvd_bytes depends on reading R22
 
     def message(self, length: int, *, immediate: bool = False, receive: bool = True) -> list[Write]:
         self._msn, self._rqmsn, packets = self._msn + 1, self._rqmsn + immediate, []
@@ -109,7 +109,7 @@ class _Script:
         cut: bool = False,
         again: bool = False,
     ) -> None:
-        """`sack`, `ack` and `other` name the requirement by which such a reply is owed."""
+        """Delivers a packet. `sack`, `ack` and `other` name the requirement that demands each reply."""
         stage = self._stage
         packet.envelope.udp.sport = samples.SPORT + len(stage.steps)
         frame = encode(packet)
@@ -138,7 +138,10 @@ class _Script:
         self.arrives(note, packet, sack="7.5.2-2" if packet.bth.a else None)
 
     def leaves_a_hole(self, note: str, packet: Write) -> None:
-        """It moves cack_psn. The SACK that a filled gap is owed may wait until no hole remains."""
+        """Delivers a packet that advances cack_psn but leaves a hole.
+
+        The SACK that is owed for filling a gap may wait until no hole remains.
+        """
         self.arrives(note, packet, sack="7.5.2-2", ack="6.3.1-4", marks=_ANY_TRIGGER)
 
     def fills_the_hole(self, note: str, packet: Write) -> None:
@@ -263,7 +266,7 @@ def _errors() -> Iterator[Entry]:
         )
         bad.reth.va += (256 - 23 - 16 - 2 * _GAP) * (name == "past_the_region")
         if name == "wrong_dmalen":
-            # RC may place a payload before it finds the length wrong, so this one changes no byte.
+            # RC may place a payload before it checks the length, so this payload matches the fill byte.
             bad.reth.dmalen, bad.payload = bad.reth.dmalen - 4, bytes([FILL]) * len(bad.payload)
         script.arrives(f"{why}.", bad, ack=requirement)
         yield script.end(name, "A bad write draws a NAK, and ends the QP.", requirement, requirement)

@@ -1,4 +1,4 @@
-"""An ordinary packet of each kind, in each envelope. Neighbouring fields differ, so that a swap shows."""
+"""A sample packet of each kind, in each envelope. Adjacent fields differ, so that swapping them shows."""
 
 from collections.abc import Callable
 
@@ -54,7 +54,7 @@ _CONTAINER, _FURTHER = address("fcbb:bb00:1:2:3:4:5:6"), address("fcbb:bb00:7:8:
 
 
 def pattern(length: int, start: int = 0) -> bytes:
-    """No byte is zero, so that a pad shows, and the period is no power of two."""
+    """Returns payload bytes. None is zero, so that padding stands out, and the period is no power of two."""
     return bytes((start + place) % 163 + 1 for place in range(length))
 
 
@@ -104,7 +104,7 @@ def ack(kind: str = "ipv6") -> Ack:
 
 
 def sack(kind: str = "ipv6") -> Sack:
-    """The PSNs two, three and five past cack_psn have arrived, and the last of them is its trigger."""
+    """Returns a SACK of the PSNs two, three and five past cack_psn. The last of them triggered it."""
     around, bth = _reply(Opcode.SACK, kind)
     seth = headers.Seth(
         ack_psn_offset=5,
@@ -156,7 +156,7 @@ def sample(opcode: Opcode, kind: str = "ipv6") -> Packet:
 
 
 def edited(packet: Packet, **changes: dict[str, int]) -> Packet:
-    """Each keyword is a header, of the packet or of its envelope."""
+    """Sets fields of the packet in place. Each keyword names a header of the packet or of its envelope."""
     for name, fields in changes.items():
         header = getattr(packet, name, None) or getattr(packet.envelope, name)
         for field, value in fields.items():

@@ -1,4 +1,4 @@
-"""Drives the reference through the device protocol, and writes down all that passes."""
+"""Drives the reference through the device protocol, and records the calls and frames as a transcript."""
 
 from dataclasses import asdict
 from ipaddress import ip_address
@@ -23,7 +23,7 @@ _GREETINGS = ("hello", "hello_switch")
 
 
 def link(port: int) -> Link:
-    """Seen from the tester."""
+    """Returns the link on this port, as the tester sees it."""
     return Link(bytes([2, 0, 0, 0, 1, port]), bytes([2, 0, 0, 0, 2, port]))
 
 
@@ -41,7 +41,7 @@ class Stage:
         self._now = 0
 
     def ask(self, op: str, **arguments: Any) -> Entry:
-        """It is not written down."""
+        """Makes a call without recording it in the transcript."""
         return self._device.call(op, arguments)
 
     def call(self, op: str, **arguments: Any) -> Entry:
@@ -70,7 +70,7 @@ class Stage:
         self._greet("hello_switch", ports, addresses=[], switch=switch_to_json(config))
 
     def as_an_endpoint(self, kind: str, **attributes: Any) -> int:
-        """Returns the QPN of its one connection. It has the addresses of the samples' responder."""
+        """Sets up an endpoint with the address of the samples' responder and one QP, and returns the QPN."""
         ip = samples.envelope(kind, 0).ip
         self._greet(
             "hello", 1, addresses=[str(ip_address(ip.dst))], udp_port=DEFAULT_UDP_PORT, p_key=DEFAULT_P_KEY
@@ -83,20 +83,20 @@ class Stage:
         return qpn
 
     def region(self, length: int, *, remote_write: bool = True) -> tuple[int, int]:
-        """Its key and its address."""
+        """Registers and fills a memory region, and returns its R_Key and address."""
         made = self.call("register_memory", length=length, remote_write=remote_write)
         self.call("fill_memory", r_key=made["r_key"], byte=FILL)
         return made["r_key"], made["address"]
 
     def begin_step(self, note: str) -> Entry:
-        """Calls from here on belong to it, and come before its frames."""
+        """Starts a step. Later calls are recorded in it, and precede its frames when it is played."""
         step: Entry = {"note": note, "time": self._now, "calls": [], "inputs": [], "outputs": []}
         self.steps.append(step)
         self._calls = step["calls"]
         return step
 
     def run(self, *inputs: Entry, duration: int = STEP_NS) -> list[Entry]:
-        """Ends the step, and returns its outputs."""
+        """Delivers the inputs, runs the device for `duration`, and returns the step's output frames."""
         step, until = self.steps[-1], self._now + duration
         step["inputs"] += inputs
         frames = [{"port": each["port"], "data": each["bytes"]} for each in inputs]

@@ -1,4 +1,4 @@
-"""Pure functions of a switch: a uSID hop, and a trim."""
+"""Vectors for the pure functions of a switch: a uSID hop, and trimming."""
 
 from collections.abc import Iterator
 

@@ -1,4 +1,4 @@
-"""What comes out of a switch for one frame. Each configures only the entry that it is about."""
+"""Transcripts of a switch. Each configures only the table entry that it is about."""
 
 from collections.abc import Iterator
 from dataclasses import replace
