@@ -1,4 +1,4 @@
-"""What the terminal, the summary and the page all say about a check of captures."""
+"""Text about a check of captures that the terminal, the summary and the page share."""
 
 from collections.abc import Iterator
 
@@ -44,7 +44,7 @@ def notes(document: Document) -> Iterator[str]:
 
 
 def busiest(document: Document, most: int) -> list[tuple[str, list[str]]]:
-    """Each connection's name, and its figures under COLUMNS."""
+    """Returns the name and the COLUMNS figures of the connections that carried the most payload."""
     ranked = sorted(document["connections"], key=lambda each: -each["payload_bytes"])[:most]
     return [(_name(each), _figures(each)) for each in ranked]
 

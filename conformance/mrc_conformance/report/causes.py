@@ -1,8 +1,8 @@
 """Groups a report's findings into causes and their consequences, likeliest first.
 
-One fault often breaks several requirements. One is put down to another if that can bring it on (`knock_on`),
-and was broken in most of the same cases. Where two could each explain the other, the cause is the narrower
-one, and the one that was broken in a case written for it.
+One fault often violates several requirements. A requirement counts as a consequence of another if `knock_on`
+says that the other can cause it, and the other was violated in most of the same cases. If each could explain
+the other, the cause is the narrower one, or else the one violated in a case written for it.
 """
 
 import re
@@ -13,7 +13,7 @@ from mrc_conformance.judge.engine import Verdict
 from mrc_conformance.report import digest, knock_on
 from mrc_conformance.report.record import Document
 
-_FAR_MORE = 4  # times as many cases
+_FAR_MORE = 4  # the ratio of case counts that counts as far more
 
 
 @dataclass(eq=False)
@@ -22,17 +22,17 @@ class _Violated:
 
     name: str
     failed: bool
-    clearest: Document  # of its findings
+    clearest: Document  # the finding that shows it best
     cases: set[str]
     in_its_own_case: bool
     special_case_of: set[str]
 
     def is_only_in(self, set_ups: set[str]) -> bool:
-        """A case's id ends with its set-up, as in [ipv4-256-wrap]."""
+        """Whether all its cases used one of these set-ups. A case's id ends with its set-up: [ipv4-256]."""
         return all(set_ups.intersection(re.split(r"[][-]", case)[1:]) for case in self.cases)
 
     def narrows(self, other: "_Violated") -> bool:
-        """Whether the other, which is more general, broke only where this one did."""
+        """Whether this is a special case of `other`, and `other` was violated only where this one was."""
         return other.name in self.special_case_of and other.cases <= self.cases and self.in_its_own_case
 
 
@@ -40,7 +40,7 @@ def _broken(document: Document) -> Iterator[_Violated]:
     aims = {case["id"]: case["requirements"] for case in document.get("cases", ())}
     failures = digest.findings_by_requirement(document, Verdict.FAIL)
     for name, found in (digest.findings_by_requirement(document, Verdict.WARN) | failures).items():
-        # A capture has no cases, so its findings go together by who is at fault.
+        # A capture has no cases, so its findings are grouped by the endpoint at fault.
         cases = {each.get("case") or f"{each['side']}/{each['address']}" for each in found}
         own = {case for case, named in aims.items() if name in named}
         general = {each["symptom_of"] for each in found if each.get("symptom_of")}
@@ -49,7 +49,7 @@ def _broken(document: Document) -> Iterator[_Violated]:
 
 
 def _brings_on(cause: _Violated, effect: _Violated, cases: set[str]) -> bool:
-    """`cases` are those of the cause, and of all that led to it."""
+    """Whether `cause` explains `effect`. `cases` are those of the cause and the rest of its group so far."""
     if (effect.failed and not cause.failed) or effect.narrows(cause):
         return False
     if cause.narrows(effect) or knock_on.share_a_subject(cause.name, effect.name):
@@ -64,9 +64,9 @@ def _brings_on(cause: _Violated, effect: _Violated, cases: set[str]) -> bool:
 
 def _consequences(cause: _Violated, others: list[_Violated]) -> list[_Violated]:
     group, cases = [cause], set(cause.cases)
-    for link in group:  # It grows, since a consequence can have consequences of its own.
+    for link in group:  # The list grows, since a consequence can have consequences of its own.
         if link is not cause and link.name in knock_on.RESTATES and not knock_on.has_effects(link.name):
-            continue  # It would join faults that have only it in common.
+            continue  # Following it would merge unrelated faults that share only this symptom.
         for each in others:
             if each not in group and _brings_on(link, each, cases):
                 group.append(each)
@@ -75,6 +75,7 @@ def _consequences(cause: _Violated, others: list[_Violated]) -> list[_Violated]:
 
 
 def _first_cause(broken: list[_Violated]) -> tuple[_Violated, list[_Violated]]:
+    """Returns the likeliest root cause among the violated requirements, with its consequences."""
     following = {each: _consequences(each, broken) for each in broken}
 
     def unlikeliness(one: _Violated) -> tuple[int, ...]:
@@ -91,6 +92,7 @@ def _first_cause(broken: list[_Violated]) -> tuple[_Violated, list[_Violated]]:
 
 
 def causes(document: Document) -> list[Document]:
+    """Returns the report's `causes`: failures before warnings, and then the most widespread first."""
     broken, groups = list(_broken(document)), []
     while broken:
         cause, following = _first_cause(broken)

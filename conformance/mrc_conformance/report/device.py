@@ -1,4 +1,4 @@
-"""The report's account of a device."""
+"""Builds the `device` section of a report."""
 
 from mrc_conformance.device.profile.model import Profile
 from mrc_conformance.report.record import Document
@@ -18,7 +18,7 @@ def _switch(profile: Profile) -> Document:
 
 
 def describe_switch(bench: SwitchBench) -> Document:
-    """With an endpoint's keys too, which readers of the report count on."""
+    """Describes a switch. An endpoint's keys are included too, because readers of the report expect them."""
     config = bench.profile.switch
     envelopes = {f"ipv{4 if len(to) == 4 else 6}" for to in config.destinations}
     envelopes |= {name for block in config.usid_blocks for name in ("srv6", "srv6_srh")[: 1 + block.srh]}

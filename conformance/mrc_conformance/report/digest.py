@@ -1,4 +1,4 @@
-"""What the terminal, the summary and the page all say about a report."""
+"""Groups and phrases a report's contents for the terminal, the summary and the page."""
 
 from collections import Counter
 from collections.abc import Collection, Iterator
@@ -63,8 +63,10 @@ def tally(document: Document, kind: str) -> str:
 
 
 def findings_by_requirement(document: Document, verdict: Verdict) -> dict[str, list[Document]]:
-    """The clearest comes first: one that nothing else preceded in its case, then one from the requirement's
-    own cases, then the shortest.
+    """Groups the findings with this verdict by requirement, the clearest first.
+
+    The clearest finding is the first in its case. Ties go to one from a case written for the requirement, and
+    then to the shortest timeline.
     """
     aims = {case["id"]: case["requirements"] for case in document.get("cases", ())}
     grouped: dict[str, list[Document]] = {name: [] for name in catalogue.requirements()}
@@ -92,7 +94,7 @@ class Group(NamedTuple):
 
 
 def causes(document: Document) -> list[tuple[Group, list[Group]]]:
-    """Each with its consequences."""
+    """Returns each likely cause with its consequences."""
     groups = {
         name: Group(verdict, name, found)
         for verdict in (Verdict.WARN, Verdict.FAIL)
@@ -105,7 +107,7 @@ def causes(document: Document) -> list[tuple[Group, list[Group]]]:
 
 
 def versus(finding: Document) -> str:
-    """What happened, beside what was expected."""
+    """Returns the finding's message, followed by what was expected."""
     return (
         f"{finding['message']}; expected {finding['expected']}" if finding["expected"] else finding["message"]
     )
@@ -123,7 +125,7 @@ def counts_by_section(document: Document) -> dict[str, Counter[str]]:
 
 
 def reasons(document: Document, verdicts: Collection[Verdict]) -> dict[tuple[str, str], list[str]]:
-    """The requirements with one of these verdicts, by verdict and reason."""
+    """Groups the requirements that have one of these verdicts by verdict and reason."""
     grouped: dict[tuple[str, str], list[str]] = {}
     for result in document["requirements"]:
         if result["reason"] and result["verdict"] in verdicts:
@@ -132,7 +134,7 @@ def reasons(document: Document, verdicts: Collection[Verdict]) -> dict[tuple[str
 
 
 def problems(document: Document) -> dict[str, list[str]]:
-    """What keeps the gate shut, and the requirements that each message is about."""
+    """Returns the gate's problems: each message, with the requirements that it is about."""
     grouped: dict[str, list[str]] = {}
     for problem in (document.get("gate") or {}).get("problems", ()):
         grouped.setdefault(problem["message"], []).extend(filter(None, [problem["requirement"]]))
@@ -140,7 +142,7 @@ def problems(document: Document) -> dict[str, list[str]]:
 
 
 def waivers_in_use(document: Document) -> dict[str, list[str]]:
-    """The waived requirements, by reason."""
+    """Returns the waived requirements, grouped by the waiver's reason."""
     grouped: dict[str, dict[str, None]] = {}
     for waiver in (document.get("gate") or {}).get("waivers", ()):
         if waiver["uses"]:
@@ -153,13 +155,13 @@ def _reason_for(waiver: Document) -> str:
 
 
 def excused(document: Document, reason: str) -> list[str]:
-    """What the waivers with this reason excused."""
+    """Returns the messages that the waivers with this reason excused."""
     own = (waiver for waiver in document["gate"]["waivers"] if _reason_for(waiver) == reason)
     return distinct([message for waiver in own for message in waiver["excused"]])
 
 
 def distinct(messages: list[str]) -> list[str]:
-    """Of many that differ only in their numbers, the first few."""
+    """Drops duplicate messages, and keeps only the first few of those that differ just in their numbers."""
     alike: dict[str, list[str]] = {}
     for message in dict.fromkeys(messages):
         alike.setdefault(wording(message), []).append(message)
@@ -176,7 +178,7 @@ def listed(names: list[str], most: int = 6) -> str:
 
 
 def measurements(document: Document) -> Iterator[str]:
-    """The range of each over the cases that took it."""
+    """Yields a line for each kind of measurement, with its range over the cases."""
     values: dict[str, list[float]] = {}
     for each in document.get("measurements", ()):
         values.setdefault(each["name"], []).append(each["value"])

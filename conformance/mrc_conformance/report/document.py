@@ -1,4 +1,4 @@
-"""report.json: the one record of a run, which every other form is drawn from. See docs/reports.md."""
+"""Builds report.json, from which every other form of the report is rendered. See docs/reports.md."""
 
 import hashlib
 import json
@@ -40,13 +40,13 @@ def heading(kind: ReportKind) -> Document:
 
 
 def agent_digest(command: Sequence[str]) -> str:
-    """It is slow to compute, so that a password among the arguments is slow to guess from it."""
+    """Hashes the agent's command line slowly, so that a password among its arguments is hard to guess."""
     text = json.dumps(list(command)).encode()
     return hashlib.scrypt(text, salt=SUITE_NAME.encode(), n=1 << 14, r=8, p=1, dklen=16).hex()
 
 
 def identity(profile: Profile, faults: Sequence[str] = (), variants: Sequence[str] = ()) -> Document:
-    """It holds no command's arguments, and no file's comments."""
+    """Returns the report's `profile` section, without command arguments or the file's comments."""
     draft, is_typed = catalogue.draft(), profile.agent and not profile.path
     return {
         "name": profile.name,
@@ -65,7 +65,7 @@ def identity(profile: Profile, faults: Sequence[str] = (), variants: Sequence[st
 
 
 def build(record: Record, gate: Gate, extras: Document | None = None) -> Document:
-    """`extras` are further keys, which the gate sees too."""
+    """Returns the report of a run. `extras` are further keys, which are added before the gate decides."""
     waiving, scope = gate.waiving(record.kind), record.scope
     cases = waiving.cases(list(record.cases.values()), results.applicable(scope))
     requirements = list(map(waiving.undeclared, results.requirement_results(cases, scope)))
@@ -96,12 +96,12 @@ def build(record: Record, gate: Gate, extras: Document | None = None) -> Documen
 
 
 def unfinished(record: Record, gate: Gate) -> Document:
-    """What the folder shows while a run is under way."""
+    """Returns the report that the output folder shows while a run is under way."""
     return build(replace(record, incidents=[*record.incidents, _UNFINISHED]), gate)
 
 
 def just_begun(kind: ReportKind, seed: int = 0) -> Document:
-    """For a command that has nothing to show until it ends."""
+    """Returns a placeholder report, for a command that has no results until it ends."""
     return unfinished(Record(seed, {}, {}, now(), kind=kind), Gate())
 
 
@@ -114,7 +114,7 @@ def entry(result: CaseResult | ReportedFinding | RequirementResult, *listed_apar
 
 
 def incidents(of: Sequence[Incident]) -> list[Document]:
-    """Format 1 has the key `stderr`. The agent's stderr is private, so it is empty."""
+    """Returns the incidents as entries. Format 1 has a `stderr` key, left empty since stderr is private."""
     return [asdict(incident) | {"stderr": ""} for incident in of]
 
 
@@ -138,4 +138,5 @@ def readings(of: Readings) -> list[Document]:
 
 def to_json(document: Document) -> str:
     text = json.dumps(document, indent=1) + "\n"
-    return text.replace("{\n ", "{", 1) if "notice" in document else text  # It belongs on the first line.
+    # The notice of a changed catalogue belongs on the file's first line.
+    return text.replace("{\n ", "{", 1) if "notice" in document else text

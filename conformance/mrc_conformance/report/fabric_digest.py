@@ -1,4 +1,4 @@
-"""What the terminal, the summary and the page all say about a run on a fabric."""
+"""Text about a fabric run that the terminal, the summary and the page share."""
 
 from collections.abc import Iterator
 
@@ -22,7 +22,7 @@ def duration(ns: float) -> str:
 
 
 def failures(document: Document) -> list[str]:
-    """What went wrong, whether or not a rule says whose fault it was."""
+    """Returns a line for wrong bytes, QP errors and unfinished flows, whether or not a rule assigns blame."""
     return [f"{words}: {document[key]:,}" for key, words in TROUBLES.items() if document[key]]
 
 

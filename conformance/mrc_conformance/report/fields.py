@@ -1,4 +1,4 @@
-"""A frame, field by field, as `mrc decode --json` and the page show it."""
+"""Decodes a captured frame field by field, for `mrc decode --json` and the page."""
 
 from collections.abc import Container
 from contextlib import suppress
@@ -19,8 +19,8 @@ _LONGEST_FRAME = 1 << 17
 @dataclass(frozen=True)
 class Cut:
     captured: int
-    uncaptured: int  # what the capture says that it left off
-    unexplained: int | None  # what the IP length counts beyond both; None if the IP header is cut
+    uncaptured: int  # the bytes that the capture says it left off
+    unexplained: int | None  # further bytes missing by the IP length; None if the IP header is cut
 
     def __str__(self) -> str:
         parts = [f"cut short at {self.captured} bytes"]
@@ -35,7 +35,7 @@ class Cut:
 
 @dataclass(frozen=True)
 class Dissection:
-    """What can be known of a captured frame. None stands for what cannot."""
+    """A captured frame, decoded as far as possible. None means that the capture cannot tell."""
 
     record: CaptureRecord
     content: Packet | FrameError
@@ -62,7 +62,7 @@ def dissect(
     cut = Cut(len(data), uncaptured, unexplained) if uncaptured or lacking else None
 
     if isinstance(content, FrameError):
-        # An error that stays when the frame is filled up is the frame's own.
+        # If the same error occurs once the missing bytes are padded, the cut did not cause it.
         filled = decoded(data + bytes(lacking if outer else _LONGEST_FRAME), 0)
         if content.other_traffic or (isinstance(filled, FrameError) and str(filled) == str(content)):
             return Dissection(record, content, cut, lacks_its_end=bool(lacking))
@@ -71,10 +71,10 @@ def dissect(
     if not lacking:
         return Dissection(record, content, cut, isinstance(content, Trimmed), len(content.payload))
     if isinstance(content, Trimmed):
-        # A mirror that leaves no sign looks just like a switch that leaves the IP length stale.
+        # A frame that a mirror silently truncated looks just like a trim with a stale IP length.
         proven = trimmed_dscps is not None or len(data) + lacking < _udp_end(data)
         return Dissection(record, content, cut, True if proven else None, lacks_its_end=True)
-    # Its length fields agree with each other, so they give the payload's.
+    # The frame's length fields agree with each other, so they give the payload's length.
     whole = decoded(data + bytes(lacking), 0)
     length = len(whole.payload) if isinstance(whole, Packet) else None
     return Dissection(record, content, cut, False, length, lacks_its_end=True)

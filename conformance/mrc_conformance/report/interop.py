@@ -1,4 +1,4 @@
-"""Where two lawful devices would fail to work together, by the readings that each takes."""
+"""Finds the readings on which two lawful devices differ so that they would fail to work together."""
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
@@ -13,7 +13,7 @@ from mrc_spec import catalogue
 from mrc_spec.device import Capability, Role
 
 _STALE_LENGTHS, _ANSWERS_EV_PROBES = "MRC-7.5.3-15", "MRC-7.4.7-1"
-# Where a reading can show only if both devices, or one of them, has a capability
+# These readings matter only if both devices, or at least one of them, have the capability.
 _IF_BOTH_HAVE = {"R19": Capability.MULTI_PLANE, "R27": Capability.SRV6}
 _IF_ONE_HAS = {"R19": Capability.PORT_STATUS, "R24": Capability.EV_PROBE}
 _UNJUDGED = Verdict.NOT_EXERCISED, Verdict.INCONCLUSIVE
@@ -24,10 +24,10 @@ _BY_OPTIONS = ("R3", "R4", "R5", "R7", "R13", "R14", "R19", "R21", "R24", "R27")
 class InteropProfile:
     name: str
     readings: Mapping[str, frozenset[str]]
-    capabilities: frozenset[Capability] | None  # None for a switch alone
+    capabilities: frozenset[Capability] | None  # None for a device that is only a switch
     udp_port: int | None = None
     control_p_key: int | None = None
-    answers_ev_probes: bool | None = False  # whatever it declares; None if it was never asked
+    answers_ev_probes: bool | None = False  # as observed, not as declared; None if it was never probed
     is_a_switch: bool = False
     leaves_stale_lengths: bool | None = False  # None if its trims were not judged
 
@@ -36,9 +36,11 @@ class InteropProfile:
 
 
 class Split(NamedTuple):
+    """A reading on which two devices differ, or may differ, with the position of each."""
+
     reading: str
     positions: tuple[str, str]
-    known: bool = True  # if not, a report does not show which option the device takes
+    known: bool = True  # False if a report does not show which option its device takes
 
 
 def _options(reading: str, pair: tuple[InteropProfile, InteropProfile]) -> Iterator[Split]:
@@ -120,7 +122,10 @@ def _habits_in(report: Document) -> InteropProfile:
 
 
 def read_habits(path: Path) -> tuple[InteropProfile, list[str]]:
-    """From a report of `mrc run`, or its folder; with the requirements that it failed. Raises UsageError."""
+    """Reads a report of `mrc run`, or its folder. Raises UsageError.
+
+    Returns the device's readings and capabilities, and the requirements that it failed.
+    """
     with stored.opened(path) as report:
         if stored.kind_of(report) in (ReportKind.CHECK, ReportKind.FABRIC):
             raise UsageError(f"{path} is not a report of `mrc run`")

@@ -1,4 +1,4 @@
-"""junit.xml: a test case for each case (for captures, each requirement), incident and problem of the gate."""
+"""Renders junit.xml, with a test for each case (for captures, requirement), incident and gate problem."""
 
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -22,7 +22,7 @@ _ELEMENTS = {
 
 @dataclass
 class Durations:
-    """In seconds of real time. They stay out of report.json, which the same seed reproduces."""
+    """Wall-clock times in seconds. They stay out of report.json, which a seed must reproduce exactly."""
 
     whole: float = 0
     cases: dict[str, float] = field(default_factory=dict)

@@ -1,4 +1,4 @@
-"""Which requirement's failure can bring on another's. `causes` sets this against what a run showed.
+"""Tables of which requirement's failure can cause another's. `causes` applies them to a run's findings.
 
 A requirement that is listed nowhere stands alone: it neither explains another nor is explained.
 """
@@ -8,12 +8,12 @@ def _ids(text: str) -> tuple[str, ...]:
     return tuple(f"MRC-{each}" for each in text.split())
 
 
-# Each row looks at one field or one mechanism, so a fault in it can break any of the row, in any case.
-# Where the evidence cannot tell them apart, the earlier one is named.
+# The requirements in a row check the same field or mechanism, so one fault can violate any of them, in any
+# case. If the evidence cannot tell them apart, the earlier one is named as the cause.
 SUBJECTS = [
     _ids(row)
     for row in (
-        # A responder's
+        # Responder
         "6.3.5-2 6.2.2.2-5",  # access checks
         "6.3.2-2 6.3-2 6.3.2-3",  # completions
         "7.5-3 7.5-2 7.5.2.2-1 7.5.2.2-5 7.5.2.2-2",  # the receive window
@@ -21,7 +21,7 @@ SUBJECTS = [
         "7.5.3-3 7.5.3-5 7.5.3-4",  # trim NACKs
         "7.5.3-2 7.4.4-7",  # other NACKs
         "7.4.4-10 7.5.5.6-3 7.5.5.8-4 7.5.5.8-5 7.3-4",  # returned timestamps
-        # A requestor's
+        # Requestor
         "6.2.2.2-1 6.2.2-2",  # segmentation
         "6.2.4-1 6.2.4-2 6.2.4-4 7.4.4-5",  # errors
         "7.5.5.8-2 6.2.2.3-1 6.2.2.3-2",  # timestamps
@@ -31,12 +31,13 @@ SUBJECTS = [
         "8.3.1-1 8.2-5 8.2-3 8.2-4 8.2-1 8.2-2",  # the congestion window
         "9.3.5-1 7.4.3-1 9.1-1 9.4.2-1 9.2-1 7.4.3-2 9.3.5-2 9.4.3-1",  # EVs in packets
         "9.3.1-8 9.3.2.1-1 9.3.1-9 10.2.2-1",  # inactive EVs
-        # A switch's
+        # Switch
         "7.5.3-13 7.5.3-10",  # the trim size
     )
 ]
 
-# Each says again, in part, what the others in its row say. It follows if it broke in the same cases.
+# Each key partly restates the requirements listed for it. It is their consequence if it was violated in the
+# same cases.
 RESTATES = {
     _ids(name)[0]: _ids(others)
     for name, others in {
@@ -53,7 +54,7 @@ RESTATES = {
     }.items()
 }
 
-# Each misleads the tester about these few, and about nothing else.
+# Violating a key misleads the tester about the requirements listed for it, and about no others.
 MISLEADS = {
     _ids(name)[0]: _ids(others)
     for name, others in {
@@ -65,42 +66,44 @@ MISLEADS = {
     }.items()
 }
 
-# Each is a special case of the others in its row, and is the cause if they broke nowhere else.
-# A finding's `symptom_of` says the same of its requirement.
+# Each key is a special case of the requirements listed for it. It is the cause if they were violated in no
+# other case. A finding's `symptom_of` expresses the same relation.
 NARROWS = {"MRC-6.2.2.2-5": _ids("6.3.5-2"), "MRC-7.4.6-7": RESTATES["MRC-7.4.6-7"]}
 
-# A device that cannot take one of these set-ups fails more of its cases than can show the reason.
+# A device that cannot handle one of these set-ups fails many cases that use it, and only a few of them name
+# the real cause.
 SET_UPS = {
     "MRC-7.5-1": {"wrap"},
     "MRC-9.3.5.1-1": {"srv6", "srv6_srh"},
     "MRC-9.3.5.1-2": {"srv6_decapsulated"},
 }
 
-# After one of these, the two ends disagree about which packets count, or the connection is stuck or over.
+# After one of these is violated, the two ends disagree about which packets were accepted, or the connection
+# stalls or ends.
 DISRUPTIVE = _ids(
     # A frame that its peer cannot use
     "6.2.2-1 6.2.2.1-2 6.2.2.1-4 9.3.1-8 9.3.2.1-1 "
-    # A packet that is dropped, refused or taken when it should not be
+    # A packet that is wrongly dropped, refused or accepted
     "6.3.5-6 6.3.3-1 6.2.3-3 9.3.5.1-1 9.3.5.1-2 7.5-1 6.3-1 6.3.1-2 6.3.1-3 6.3.1-1 6.3.1-6 6.3.1-5 7.5-4 "
     "7.5.3-1 6.5.1-1 6.3.5-2 6.2.2.2-5 6.3.5-1 6.3.5-3 6.3.5-4 6.3.5-5 6.3.3-2 7.5.5.3-2 7.3-3 "
     # Feedback that is misread, and work that stops
     "7.2.1-1 6.2.4-3 7.4.6-4 7.5.3-8 8.3.1-2 6.2.1-1"
 )
 
-# These compare the device with the tester's idea of the connection, so any disruption can break them.
+# These compare the device with the tester's model of the connection, so any disruption can violate them.
 DEPENDENT = frozenset(
     _ids(
-        # What a responder owes
+        # The replies that a responder owes
         "6.3.1-3 6.3.1-4 6.3.1-5 6.3.1-6 6.3-3 6.3-1 6.3.1-2 7.5-1 7.5.2-1 7.5.2-2 7.5.2-3 7.5.2-4 7.5.2-6 "
         "7.4.6-1 7.5.3-2 7.5.3-3 7.5.3-4 7.5.3-5 7.5.3-11 7.4.4-7 6.2.3-3 9.3.5.1-1 9.3.5.1-2 "
         "6.2.2.2-5 6.3.5-1 6.3.5-2 6.3.5-3 6.3.5-4 6.3.5-5 6.3.5-6 6.3.3-1 6.3.3-2 "
-        # What it reports, and what it has placed and completed
+        # What a responder reports, places and completes
         "7.5-2 7.5-3 7.5.2.2-1 7.5.2.2-3 7.5.2.2-5 7.5.2-7 7.5.5-1 7.5.5.4-2 7.4.6-7 "
         "6.3.2-1 6.3.2-2 6.3.2-3 6.3.2-4 6.3-2 7.5.3-1 "
         # What a requestor sends for each PSN
         "6.5.1-1 6.2.2-2 6.2.2.2-1 6.2.2.2-2 6.2.2.2-3 6.2.2.2-4 6.2.2.2-6 6.2.2.4-1 6.2.2.4-2 "
         "7.4.4-12 7.5.2-5 "
-        # What it owes
+        # The retransmissions, completions and other reactions that a requestor owes
         "6.2.1-1 6.2.3-1 6.2.4-1 7.2.1-2 7.4.4-3 7.4.4-6 7.4.4-8 7.4.6-4 7.5.3-8 7.5.3-9 7.5.5.3-2 "
         "7.5.4-4 7.5.4-5 8.3-2 9.3.1-9 9.3.2.1-1"
     )
@@ -112,7 +115,7 @@ def share_a_subject(one: str, other: str) -> bool:
 
 
 def may_bring_on(cause: str, effect: str) -> bool:
-    """In a case that has both."""
+    """Whether violating `cause` can explain a violation of `effect` in the same case."""
     listed = cause in RESTATES.get(effect, ()) or effect in MISLEADS.get(cause, ())
     return listed or (cause in DISRUPTIVE and effect in DEPENDENT)
 
@@ -123,7 +126,7 @@ def has_effects(requirement: str) -> bool:
 
 
 def precedence(requirement: str) -> int:
-    """Lower for the one to name where the evidence is even."""
+    """Returns a rank for breaking ties between causes. The lowest is named."""
     if requirement in DISRUPTIVE:
         return DISRUPTIVE.index(requirement) - len(DISRUPTIVE)
     return min((row.index(requirement) for row in SUBJECTS if requirement in row), default=0)

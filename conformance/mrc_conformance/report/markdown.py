@@ -1,4 +1,4 @@
-"""summary.md: the outcome on one screen, for a CI job's page or a pull request."""
+"""Renders summary.md: the outcome on one screen, for a CI job's page or a pull request."""
 
 import re
 from collections.abc import Iterable, Iterator
@@ -8,14 +8,14 @@ from mrc_conformance.report import capture_digest, digest, fabric_digest
 from mrc_conformance.report.record import Document
 from mrc_conformance.util.text import printable
 
-# With these, a summary stays well under the 1 MiB that GitHub takes for a step.
+# These limits keep a summary well under GitHub's limit of 1 MiB for a step.
 _MOST_ITEMS = 100
 _MOST_EXCUSED = 12
 _LONGEST_TEXT = 400
 
 
 def _literal(text: object) -> str:
-    """As a code span, where nothing becomes markup, a link or a mention."""
+    """Returns the text as a code span, so that nothing in it becomes markup, a link or a mention."""
     shown = " ".join(printable(str(text)).split())
     shown = shown if len(shown) <= _LONGEST_TEXT else f"{shown[:_LONGEST_TEXT]}..."
     fence = "`" * (max(map(len, re.findall("`+", shown)), default=0) + 1)

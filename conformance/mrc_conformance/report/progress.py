@@ -13,7 +13,7 @@ from mrc_conformance.report.terminal import new_console
 
 @contextmanager
 def showing_progress() -> Iterator[Callable[[CaseResult, int], None]]:
-    """Yields what to call with each result and the number of cases."""
+    """Yields a callback that takes each case's result and the total number of cases."""
     console = new_console(stderr=True)
     columns = (
         BarColumn(),
@@ -21,7 +21,7 @@ def showing_progress() -> Iterator[Callable[[CaseResult, int], None]]:
         TimeElapsedColumn(),
         TextColumn("{task.description}", markup=False),
     )
-    # No refresh thread: it would take the interpreter from a tester that is waiting on real time.
+    # A refresh thread would compete for the interpreter with a tester that runs in real time.
     bar = Progress(
         *columns, console=console, transient=True, auto_refresh=False, disable=not console.is_terminal
     )

@@ -1,4 +1,4 @@
-"""What a run gathers, and the news that it gathers it from."""
+"""The record of a run, and the run events from which it is gathered."""
 
 import json
 from base64 import b64decode, b64encode
@@ -41,6 +41,8 @@ class Incident:
 
 @dataclass
 class Record:
+    """All that a run has gathered so far. `document.build` turns it into a report."""
+
     seed: int
     profile: Document
     selection: Document
@@ -50,13 +52,12 @@ class Record:
     readings: Readings = field(default_factory=Readings)
     incidents: list[Incident] = field(default_factory=list)
     commands: list[Document] = field(default_factory=list)
-    earlier_incidents: list[Incident] = field(default_factory=list)  # before the run was resumed
-    left_out: dict[str, list[str]] = field(
-        default_factory=dict
-    )  # cases not selected, with their requirements
+    earlier_incidents: list[Incident] = field(default_factory=list)  # those from before the run was resumed
+    # The cases that were not selected, each with its requirements.
+    left_out: dict[str, list[str]] = field(default_factory=dict)
     kind: ReportKind = ReportKind.RUN
     every_capture: bool = False
-    greetings: list[Document] = field(default_factory=list)  # a digest for each bed and role
+    greetings: list[Document] = field(default_factory=list)  # a digest of each bed's greeting, by role
 
     @property
     def scope(self) -> Scope:
@@ -72,7 +73,7 @@ class Record:
 
 @dataclass
 class RunEvent:
-    """From a test bed to the record, perhaps from another machine."""
+    """An update to the record from a test bed. It can travel as JSON, since a worker may be remote."""
 
     bed: str | None = None
     device: Document | None = None
@@ -84,7 +85,7 @@ class RunEvent:
     readings: dict[str, list[str]] = field(default_factory=dict)
     incident: Incident | None = None
     command: Document | None = None
-    seconds: float | None = None  # that the case took
+    seconds: float | None = None  # how long the case took
     reached: bool = False  # the agent was started, or the interfaces opened
     greeting: Document | None = None
     private: tuple[str, str, bool] | None = None  # a worker's private output

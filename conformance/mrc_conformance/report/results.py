@@ -1,4 +1,4 @@
-"""What each case came to, and from that, what each requirement did."""
+"""The result of each case, and how those results combine into a verdict for each requirement."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -9,7 +9,7 @@ from mrc_spec import catalogue
 from mrc_spec.catalogue import Requirement
 from mrc_spec.device import Capability, Role
 
-# The roles that a device is judged in, each with its capabilities, or None if it never said.
+# The roles in which a device is judged, each with its declared capabilities, or None if they are unknown.
 Scope = Mapping[Role, frozenset[Capability] | None]
 EXIT_OK, EXIT_FAILED, EXIT_COULD_NOT_JUDGE = 0, 1, 3
 _BOTH_ROLES_AT_ONCE = "MRC-7.5.5.8-1"
@@ -27,20 +27,20 @@ class ReportedFinding:
     count: int = 1
     symptom_of: str | None = None
     timeline: list[str] = field(default_factory=list)
-    evidence: str | None = None  # relative to the report
+    evidence: str | None = None  # the capture's path, relative to the report
     again: str = ""
-    unwaived: Verdict | None = None  # of one that is waived
+    unwaived: Verdict | None = None  # if it is waived, the verdict without the waiver
     assumes: list[str] = field(default_factory=list)  # the bounds and declarations that it rests on
-    position: int = 0  # of the event that showed it, in its case
+    position: int = 0  # the index in the case's trace of the event that showed it
     doubt: str | None = None  # why it is inconclusive, if it rests on an assumption of ours
-    also: list[str] = field(default_factory=list)  # the other messages of the times that it counts
+    also: list[str] = field(default_factory=list)  # other messages from its repeats
 
 
 @dataclass
 class CaseResult:
     id: str
     verdict: Verdict
-    requirements: list[str]  # those it has to exercise
+    requirements: list[str]  # those that the case has to exercise
     exercised: list[str] = field(default_factory=list)
     reason: str | None = None
     attempts: int = 0
@@ -51,18 +51,19 @@ class CaseResult:
     bed: str | None = None
     waived: list[str] = field(default_factory=list)  # the requirements that are excused in it
     unwaived: Verdict | None = None
-    replay: str | None = None  # relative to the report
+    replay: str | None = None  # the story file's path, relative to the report
     blocked_by: str | None = None  # the requirement whose failure kept it from being run
-    met_at: dict[str, int] = field(default_factory=dict)  # with --evidence all, frames of its capture
+    # With --evidence all, the frame of the case's capture in which each requirement was met.
+    met_at: dict[str, int] = field(default_factory=dict)
 
     @classmethod
     def pending(cls, case_id: str, requirements: list[str]) -> "CaseResult":
-        """Until it has run, a selected case is inconclusive."""
+        """Returns the result of a selected case that has not run yet, which is inconclusive."""
         return cls(case_id, Verdict.INCONCLUSIVE, requirements, reason="the run ended before its cases")
 
     @classmethod
     def restored(cls, stored: dict[str, Any], findings: list[dict[str, Any]]) -> "CaseResult":
-        """As it was judged: waivers, and one failure's hiding of another, are worked out afresh."""
+        """Rebuilds a stored result as it was first judged, without the effects of waivers and masking."""
 
         def as_judged(entry: dict[str, Any]) -> dict[str, Any]:
             return entry | {"verdict": Verdict(entry.get("unwaived") or entry["verdict"]), "unwaived": None}
@@ -83,18 +84,19 @@ class RequirementResult:
     role: str
     statement: str
     reason: str | None
-    cases: int  # how many exercised it
-    # With --evidence all, where a requirement that passed was met
+    cases: int  # how many cases exercised it
+    # With --evidence all, these say where a requirement that passed was met.
     case: str | None = None
     evidence: str | None = None
     frame: int | None = None
 
 
 def masked_requirements(cases: Sequence[CaseResult]) -> dict[str, str]:
-    """Requirements whose every finding is a symptom of one that the device also breaks elsewhere.
+    """Returns the requirements whose failures are masked, each with the requirement that masks it.
 
-    A device that drops every early packet drops those across the PSN wrap too, and that says
-    nothing about its arithmetic.
+    A requirement is masked if its every failure is a symptom of one that the device also fails elsewhere. For
+    example, a device that drops every early packet drops those across the PSN wrap too, and that says nothing
+    about its PSN arithmetic.
     """
     causes: dict[str, set[str | None]] = {}
     broken_in: dict[str, set[str]] = {}
@@ -162,7 +164,7 @@ def applicable(scope: Scope) -> set[str]:
 
 
 def standing(requirement: Requirement, scope: Scope) -> tuple[Verdict, str] | None:
-    """The verdict that no trace can change, if there is one."""
+    """Returns the verdict and reason that hold whatever the device does, such as not applicable, or None."""
     if requirement.binds not in scope:
         return Verdict.NOT_APPLICABLE, f"it binds {'a switch' if requirement.role == 'sw' else 'an endpoint'}"
     if requirement.untestable:
@@ -199,6 +201,7 @@ def _judged(
     masked_by: str | None,
     doubts: list[str],
 ) -> tuple[Verdict, str | None]:
+    """Returns a requirement's verdict and reason. `own` are the cases that were written for it."""
     if Verdict.FAIL in found:
         return Verdict.FAIL, None
     if masked_by:

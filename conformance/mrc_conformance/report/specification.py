@@ -1,6 +1,6 @@
-"""What a report was judged against, and how that differs from the catalogue as it was released.
+"""Identifies the catalogue that a report was judged against, and how it differs from the released one.
 
-Run as a module, it prints released-catalogue.json for the catalogue as it is now.
+Run as a module, it prints released-catalogue.json for the current catalogue.
 """
 
 import hashlib
@@ -27,7 +27,7 @@ def _digest(value: object) -> str:
 
 
 def _fingerprint(entry: Requirement | Reading) -> str:
-    """A requirement's level, and a digest of the rest."""
+    """Returns the entry's level ("-" for a reading), and a digest of its other fields."""
     rest = {key: value for key, value in asdict(entry).items() if key not in _TOLD_APART}
     return f"{getattr(entry, 'level', '-')} {_digest(rest)[:16]}"
 
@@ -61,7 +61,7 @@ def describe() -> Document:
 
 
 def notice(specification: Document) -> str | None:
-    """The first line of a report that was not judged against the published revision."""
+    """Returns the notice that heads a report not judged against the published revision, or None."""
     if specification["revision"] == REVISION:
         return None
     changes = specification.get("changes", [])

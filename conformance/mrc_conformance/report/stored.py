@@ -1,4 +1,4 @@
-"""Reading a report that this release or an earlier one wrote."""
+"""Reads a report that this release or an earlier one wrote."""
 
 import json
 from collections.abc import Iterator
@@ -16,7 +16,7 @@ def path_of(report_or_folder: Path) -> Path:
 
 @contextmanager
 def opened(report_or_folder: Path) -> Iterator[Document]:
-    """Raises UsageError, also for what the body of the `with` finds missing or of the wrong type."""
+    """Yields the report. Raises UsageError, even for a missing key or wrong type inside the `with` block."""
     path = path_of(report_or_folder)
     try:
         report = json.loads(read_at_most(path))
@@ -28,7 +28,7 @@ def opened(report_or_folder: Path) -> Iterator[Document]:
 
 
 def kind_of(report: Document) -> ReportKind:
-    """The first release did not record it."""
+    """Returns the command that wrote a report. Without a `kind` key, it is inferred from the contents."""
     if "kind" in report:
         return ReportKind(report["kind"])
     if "frames" in report or "scenario" in report:

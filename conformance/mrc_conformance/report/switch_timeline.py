@@ -1,4 +1,4 @@
-"""What went into a switch and came out of it around a finding."""
+"""Builds the timeline of the frames that entered and left a switch around a finding."""
 
 from collections.abc import Iterator, Sequence
 from ipaddress import ip_address

@@ -1,4 +1,4 @@
-"""A report for the terminal: each cause as a timeline, then a summary by section."""
+"""Renders a report for the terminal: each cause with its timeline, then a summary by section."""
 
 import sys
 from collections.abc import Iterator, Mapping, Sequence
@@ -30,35 +30,36 @@ _STYLES = {
     Verdict.WAIVED: "cyan",
     Verdict.INCONCLUSIVE: "magenta",
 }
-_UNEXPLAINED = (Verdict.WARN, Verdict.INCONCLUSIVE, Verdict.NOT_EXERCISED)  # by a timeline
+# A requirement with one of these verdicts may have no timeline, so its reason is printed.
+_UNEXPLAINED = (Verdict.WARN, Verdict.INCONCLUSIVE, Verdict.NOT_EXERCISED)
 _PRIVATE_LINES = 20
 _CONNECTIONS_SHOWN = 8
 
 
 @dataclass(frozen=True)
 class View:
-    """What the terminal says beyond the report."""
+    """What the terminal shows in addition to the report itself."""
 
     out: Path | None = None
-    places: Sequence[str] = ()  # where the files are
-    whole_options: Mapping[str, str] = field(default_factory=dict)  # by their short form in `again`
+    places: Sequence[str] = ()  # lines that say where the output files are
+    whole_options: Mapping[str, str] = field(default_factory=dict)  # full forms of the options in `again`
     brief: bool = False
 
 
 class _Console(Console):
     def on_broken_pipe(self) -> None:
-        """rich would exit with status 1, which means that a requirement failed."""
+        """Raises the error. rich would exit with status 1, which here means that a requirement failed."""
         raise BrokenPipeError
 
 
 def new_console(*, stderr: bool = False) -> Console:
-    """Prints text as text: no markup, and no line broken in two."""
+    """Returns a console that prints text literally, with no markup and no line wrapping."""
     file = sys.stderr if stderr else sys.stdout
     return _Console(file=file, markup=False, highlight=False, emoji=False, soft_wrap=True)
 
 
 def aside(line: str) -> None:
-    """Progress, on stderr. A run goes on even if nobody can read it."""
+    """Prints a line of progress on stderr. A run goes on even if nobody can read it."""
     with suppress(OSError):
         print(one_line(line), file=sys.stderr)
 

@@ -1,4 +1,4 @@
-"""The events that lead to a finding, with PSNs relative to the connection's first."""
+"""Builds the timeline of the events that lead to a finding, with PSNs relative to the connection's first."""
 
 import re
 from collections.abc import Iterable, Sequence
@@ -27,7 +27,7 @@ class TimelineRow(NamedTuple):
 
 
 def steps(lines: Sequence[str]) -> list[TimelineRow]:
-    """A stored timeline read back, without its last line of what was expected."""
+    """Parses a stored timeline into rows, leaving out the line that says what was expected."""
     return [
         TimelineRow(frame[3], int(frame[1]), frame[2] == "<-")
         if (frame := _FRAME_LINE.match(line))
@@ -55,7 +55,7 @@ def timeline(events: Sequence[trace.Event], finding: Finding, *, msb_first: bool
 
 
 def abridged(lines: Iterable[str | None], finding: Finding) -> list[str]:
-    """Each run of None becomes a count."""
+    """Replaces each run of None before a line with a count, and appends what the finding expected."""
     shown, skipped = [], 0
     for line in lines:
         if line and skipped:

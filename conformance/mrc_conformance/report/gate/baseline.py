@@ -1,4 +1,4 @@
-"""An earlier report, and what has got worse since."""
+"""Compares a report with an earlier one, the baseline, to find regressions and lost coverage."""
 
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
@@ -15,12 +15,12 @@ _NAMES_SHOWN = 3
 
 @dataclass(frozen=True)
 class Problem:
-    """Something that keeps the gate shut."""
+    """A reason why the gate does not pass."""
 
     kind: str
     requirement: str | None
     message: str
-    verdict: Verdict = Verdict.FAIL  # or inconclusive
+    verdict: Verdict = Verdict.FAIL  # FAIL or INCONCLUSIVE
 
 
 def _some(names: Sequence[str]) -> str:
@@ -51,7 +51,7 @@ def _messages(finding: Document) -> list[str]:
 
 class Baseline:
     def __init__(self, path: Path) -> None:
-        """Raises UsageError. It needs only what every release's report has."""
+        """Loads a report, using only keys that every release writes. Raises UsageError."""
         self.path = path
         with stored.opened(path) as report:
             self.kind = stored.kind_of(report)
@@ -61,7 +61,7 @@ class Baseline:
             attempted = (case for case in report.get("cases", ()) if case["attempts"])
             self.cases = {str(case["id"]): Verdict(case["verdict"]) for case in attempted}
             self._troubles = {key: int(report.get(key, 0)) for key in fabric_digest.TROUBLES}
-            # Each requirement's findings, as they were before any waiver, by case; None stands for any case.
+            # The verdicts of the findings before waivers, by (requirement, case). None means any case.
             self._findings: dict[tuple[str, str | None], set[Verdict]] = {}
             self._wordings: dict[str, set[str]] = {}
             for each in report["findings"]:
@@ -71,14 +71,14 @@ class Baseline:
                 self._wordings.setdefault(name, set()).update(map(wording, _messages(each)))
 
     def knows(self, requirement: str, verdict: Verdict, case_id: str | None = None) -> bool:
-        """Whether it had a finding that is at least as grave. A failure that another hid is one."""
+        """Whether the baseline had a finding at least this severe. A masked failure counts as a failure."""
         as_grave = {Verdict.FAIL, Verdict.INCONCLUSIVE, verdict}
         return bool(as_grave & self._findings.get((requirement, case_id), set())) or (
             case_id is None and self.requirements.get(requirement) == verdict
         )
 
     def known(self, report: Document) -> list[str]:
-        """Those that fail, and failed then too."""
+        """Returns the requirements that fail in the report and failed in the baseline too."""
         failing = (each["id"] for each in report["requirements"] if each["verdict"] == Verdict.FAIL)
         return [name for name in failing if self.knows(name, Verdict.FAIL)]
 
@@ -87,7 +87,7 @@ class Baseline:
         return [name for name in passing if self.requirements.get(name) is not Verdict.PASS]
 
     def more_troubles(self, report: Document) -> list[str]:
-        """On a fabric, what went wrong more often than before, whoever was at fault."""
+        """For a fabric run, lists which of wrong bytes, QP errors and unfinished flows have increased."""
         return [
             f"{words}: {report[key]:,}, and before {self._troubles[key]:,}"
             for key, words in fabric_digest.TROUBLES.items()
@@ -95,7 +95,7 @@ class Baseline:
         ]
 
     def regressions(self, report: Document, *, strict: bool) -> Iterator[Problem]:
-        # Only the same stimulus has to give the same findings.
+        # Findings can be compared case by case only if the command and the seed are the same.
         repeats = stored.kind_of(report) is self.kind and report.get("seed") == self._seed
         for result in report["requirements"]:
             name, verdict = result["id"], result["verdict"]
@@ -115,7 +115,7 @@ class Baseline:
                 yield Problem("regression", name, f"it is now also broken in another way: {message}")
 
     def _spread(self, findings: list[Document], report: Document) -> list[str]:
-        # A generated story names no requirement, and may differ from the baseline's.
+        # Generated stories are left out. They name no requirement, and may differ from the baseline's.
         written = {case["id"] for case in report.get("cases", ()) if case["requirements"]}
         return [
             each["case"]
@@ -126,7 +126,10 @@ class Baseline:
         ]
 
     def _new_message(self, findings: list[Document], report: Document) -> str | None:
-        """Another release of the suite may word the same fault differently."""
+        """Returns a message that the baseline lacks, if any.
+
+        Only reports from the same build are compared, since another may word the same fault differently.
+        """
         if self._suite is None or self._suite != report["suite"].get("sha256"):
             return None
         for each in findings:
@@ -137,7 +140,11 @@ class Baseline:
         return None
 
     def lost_coverage(self, report: Document, left_out: Collection[str]) -> Iterator[Problem]:
-        """What is inconclusive may only be the test bed's trouble, and is not held against the device."""
+        """Yields what the baseline judged and this report does not.
+
+        A requirement that became inconclusive is not held against the device, since the test bed may be at
+        fault.
+        """
         for result in report["requirements"]:
             before, now = self.requirements.get(result["id"]), result["verdict"]
             if before in JUDGED and now not in (*JUDGED, Verdict.UNTESTABLE):
@@ -152,7 +159,7 @@ class Baseline:
             yield Problem("lost-coverage", None, f"no longer tested: {', '.join(narrower)}")
 
     def _no_longer_judged(self, cases: Sequence[Document]) -> list[str]:
-        """By name: which set-ups a case runs in may change with the release."""
+        """Returns the cases that only the baseline judged, ignoring set-ups, which vary by release."""
         idle = {_name(case["id"]) for case in cases} - {
             _name(case["id"]) for case in cases if case["verdict"] in (*JUDGED, Verdict.INCONCLUSIVE)
         }

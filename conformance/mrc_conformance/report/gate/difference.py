@@ -1,4 +1,4 @@
-"""What got worse and better between two reports. Waivers have no say in it."""
+"""Lists what got worse and what got better between two reports, ignoring waivers."""
 
 from collections.abc import Iterator
 from pathlib import Path
@@ -9,7 +9,7 @@ from mrc_conformance.report.gate.baseline import JUDGED, Baseline
 from mrc_conformance.report.record import Document, ReportKind
 from mrc_conformance.util.errors import UsageError
 
-# None stands for not judged. What is still waived once findings are unwaived was never reached.
+# None stands for not judged. Once findings are unwaived, WAIVED remains only where there was no finding.
 _FROM_BEST = (Verdict.PASS, None, Verdict.WAIVED, Verdict.WARN, Verdict.FAIL)
 
 
@@ -31,7 +31,7 @@ def _change(requirement: str | None, message: str) -> Document:
 
 
 def _by_verdict(before: dict[str, Verdict], report: Document) -> Iterator[tuple[bool, Document]]:
-    """Each change of a requirement's verdict, with whether it is for the worse."""
+    """Yields each change of a requirement's verdict, with whether it is for the worse."""
     now = {str(each["id"]): each["verdict"] for each in report["requirements"]}
     for name in before | now:
         old, new = before.get(name), now.get(name)
@@ -44,7 +44,7 @@ def _by_verdict(before: dict[str, Verdict], report: Document) -> Iterator[tuple[
 
 
 def difference(old_path: Path, new_path: Path) -> Document:
-    """Raises UsageError."""
+    """Compares two reports, and returns the lists `worse`, `better` and `notes`. Raises UsageError."""
     baseline = Baseline(old_path)
     with stored.opened(old_path) as old:
         before = {str(each["id"]): each["verdict"] for each in _unwaived(old)["requirements"]}

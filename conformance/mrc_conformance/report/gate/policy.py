@@ -1,4 +1,4 @@
-"""Whether a run lets a change through."""
+"""Decides a run's exit status from its results, the waivers, the baseline and --strict."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass, field
@@ -23,6 +23,8 @@ _COMPLAINTS = {
 
 @dataclass(frozen=True)
 class Gate:
+    """The waivers, baseline and strictness that a run is held to."""
+
     waivers: Sequence[Waiver] | None = None
     baseline: Baseline | None = None
     strict: bool = False
@@ -32,7 +34,7 @@ class Gate:
     def of(
         cls, kind: ReportKind, files: Sequence[Path], path: Path | None, out: Path | None, *, strict: bool
     ) -> "Gate":
-        """`files` hold the waivers, and `path` the baseline. Raises UsageError."""
+        """Builds a gate from the waiver `files` and the baseline at `path`. Raises UsageError."""
         if path and out and stored.path_of(path).resolve() == (out / REPORT_NAME).resolve():
             raise UsageError(f"this run would replace its own baseline, {path}; copy that out of {out} first")
         baseline = Baseline(path) if path else None
@@ -47,10 +49,11 @@ class Gate:
         return Waiving(self.waivers or (), self.today, of_the_suite=kind is ReportKind.RUN)
 
     def waived(self, case: CaseResult) -> CaseResult:
-        """As far as one case shows, for progress."""
+        """Applies the waivers to one case alone, before the rest of the run is known."""
         return self.waiving(ReportKind.RUN).cases([case], case.requirements)[0]
 
     def is_shut_by(self, case: CaseResult) -> bool:
+        """Whether the case has a finding that fails the gate despite the waivers and the baseline."""
         grave = (Verdict.FAIL, Verdict.WARN) if self.strict else (Verdict.FAIL,)
         return any(
             each.verdict in grave
@@ -59,13 +62,16 @@ class Gate:
         )
 
     def names_the_message_of(self, finding: Finding) -> bool:
-        """Whether waivers with `matching` fit it, so that another under its requirement may still be new."""
+        """Whether waivers with a `matching` pattern fit every message of the finding.
+
+        If so, a different finding under the same requirement would not be waived.
+        """
         own = [w for w in self.waivers or () if w.matching and w.requirement == finding.requirement]
         messages = (f"{finding.message}; expected {finding.expected}", *finding.also)
         return all(any(waiver.matches(message) for waiver in own) for message in messages)
 
     def decide(self, report: Document, waiving: Waiving, left_out: Mapping[str, Sequence[str]]) -> Document:
-        """The keys `exit_status` and `gate`, for a report whose results have been through `waiving`."""
+        """Returns the keys `exit_status` and `gate` for a report to which `waiving` has been applied."""
         cases = report.get("cases", ())
         judged_in_full = left_out if cases and not report["incidents"] else None
         standings = {each: waiving.standing(each, cases, judged_in_full) for each in self.waivers or ()}
@@ -113,7 +119,7 @@ class Gate:
     def _worse(self, report: Document, left_out: Mapping[str, Sequence[str]]) -> Iterator[Problem]:
         if self.baseline:
             yield from self.baseline.regressions(report, strict=self.strict)
-            # What stories reach is a matter of chance, and a run that was cut short has lost nothing.
+            # Coverage is not compared for generated stories, which are random, or for an aborted run.
             kind = stored.kind_of(report)
             if kind is self.baseline.kind and kind is not ReportKind.EXPLORE and not report["incidents"]:
                 yield from self.baseline.lost_coverage(report, left_out)

@@ -1,4 +1,4 @@
-"""The keys of a waiver file."""
+"""Loads and validates a waiver file."""
 
 import re
 from dataclasses import dataclass
@@ -15,12 +15,12 @@ from mrc_conformance.util.errors import UsageError
 from mrc_conformance.util.typed_yaml import Value
 
 FORMAT = 1
-MOST_WAIVERS = 10_000  # once lists are multiplied out
+MOST_WAIVERS = 10_000  # after each entry's lists have been expanded
 
 
 @dataclass(frozen=True)
 class Waiver:
-    """One requirement in the cases that fit one pattern. An entry of a file may stand for several."""
+    """Excuses one requirement in the cases that fit one pattern. An entry in a file may expand to several."""
 
     requirement: str
     cases: str | None
@@ -30,7 +30,7 @@ class Waiver:
     matching: str | None = None
 
     def matches(self, message: str) -> bool:
-        """The pattern may be any part of the message, in any letter case."""
+        """Whether `matching` occurs anywhere in the message. Letter case is ignored, and * is a wildcard."""
         rest = _plain(message)
         for part in _plain(self.matching or "").split("*"):
             if part not in rest:
@@ -39,7 +39,7 @@ class Waiver:
         return True
 
     def covers(self, case_id: str) -> bool:
-        """A pattern may leave out the role, and the set-up in brackets."""
+        """Whether `cases` matches this case. The pattern may omit the role and the set-up in brackets."""
         if self.cases is None:
             return True
         pattern = self.cases if "/" in self.cases else f"*/{self.cases}"
@@ -54,7 +54,7 @@ def _plain(text: str) -> str:
 
 
 def _patterns(value: Value) -> tuple[str, ...]:
-    """A message may hold commas, so several patterns have to be a list."""
+    """Parses `matching`. A message may contain commas, so several patterns must be given as a YAML list."""
     what = "a part of a finding's message, in which * stands for anything"
     items = value.items() if isinstance(value.node, yaml.SequenceNode) else [value]
     return tuple(dict.fromkeys(map(_words(what), items)))
@@ -94,7 +94,7 @@ _ENTRY = typed.mapping(
 
 
 def load_waivers(path: Path) -> list[Waiver]:
-    """Raises UsageError with the file, line, key and what was expected."""
+    """Loads a waiver file. A UsageError gives the file, line and key at fault."""
     entries = typed.read(path)[0].entries(("format", "waivers"))
     if "format" in entries:
         typed.format_version(FORMAT)(entries["format"])

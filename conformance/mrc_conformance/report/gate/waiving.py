@@ -1,4 +1,4 @@
-"""What waivers excuse in a run, and which of them have outlived their use."""
+"""Applies waivers to a run's results, and finds the waivers that are stale."""
 
 from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
@@ -14,29 +14,32 @@ from mrc_conformance.report.results import CaseResult, ReportedFinding, Requirem
 
 class WaiverStatus(StrEnum):
     USED = "used"
-    NOT_JUDGED = "not-judged"  # some of the cases that it is about did not run
+    NOT_JUDGED = "not-judged"  # the run cannot show whether the waiver is still needed
     EXPIRED = "expired"
     UNMATCHED = "unmatched"
     UNNEEDED = "unneeded"
 
 
 class Waiving:
-    """One pass over a run's results. A waiver excuses what a device did, never a case that was cut short."""
+    """Applies waivers to one run, and counts their uses. A case that was cut short is never excused."""
 
     def __init__(self, waivers: Sequence[Waiver], today: date, *, of_the_suite: bool = True) -> None:
-        """Only a run `of_the_suite` has cases that are written for each requirement."""
+        """`of_the_suite` is true for `mrc run`, the only command with cases written for each requirement."""
         self._valid: dict[str, list[Waiver]] = {}
         for waiver in waivers:
             if waiver.expires is None or today <= waiver.expires:
                 self._valid.setdefault(waiver.requirement, []).append(waiver)
         self._today, self._of_the_suite = today, of_the_suite
         self.uses: Counter[Waiver] = Counter()
-        self.excused: dict[Waiver, dict[str, None]] = {}  # its distinct messages, in order
+        self.excused: dict[Waiver, dict[str, None]] = {}  # the distinct messages excused, in order
 
     def excuses(
         self, requirement: str, case_id: str | None, messages: Sequence[str], expected: str = ""
     ) -> bool:
-        """Each message needs a waiver. `expected` goes with the first, as the reports show it."""
+        """Whether a waiver covers every one of the messages. It records the uses.
+
+        `expected` is appended to the first message before matching, as it is in the reports.
+        """
         waivers = self._valid.get(requirement, ())
         covering = [w for w in waivers if w.cases is None or (case_id and w.covers(case_id))]
         shown = [f"{messages[0]}; expected {expected}" if expected else messages[0], *messages[1:]]
@@ -77,7 +80,7 @@ class Waiving:
         return replace(case, verdict=verdict, unwaived=case.verdict, waived=sorted(waived), findings=findings)
 
     def undeclared(self, result: RequirementResult) -> RequirementResult:
-        """A warning about a missing capability comes from no case, and has a reason in place of a finding."""
+        """Waives a warning about an undeclared capability, which has a reason but no case or finding."""
         if (
             result.verdict is Verdict.WARN
             and result.reason
@@ -89,7 +92,10 @@ class Waiving:
     def standing(
         self, waiver: Waiver, cases: Sequence[Document], left_out: Mapping[str, Sequence[str]] | None
     ) -> WaiverStatus:
-        """`left_out` has the requirements of each case not selected. It is None if the run was cut short."""
+        """Returns whether the waiver was used, is stale, or could not be judged.
+
+        `left_out` maps each unselected case to its requirements. It is None if the run was cut short.
+        """
 
         def concerns(case_id: str, requirements: Sequence[str]) -> bool:
             return waiver.covers(case_id) if waiver.cases else waiver.requirement in requirements

@@ -1,4 +1,4 @@
-"""Getting leave to write: one command to a folder, and errors that say whose fault they are."""
+"""Locks an output folder, and tells a wrong path from other failures to write."""
 
 import errno
 import fcntl
@@ -24,7 +24,7 @@ _OF_A_WRONG_PATH = {
 
 @contextmanager
 def writing(path: Path, *, first: bool = True) -> Iterator[None]:
-    """Only the `first` write to a place can show that the user named a wrong one."""
+    """Turns an OSError into UsageError or OutputError. Only a `first` write can reveal a wrong path."""
     try:
         yield
     except OSError as error:
@@ -34,7 +34,7 @@ def writing(path: Path, *, first: bool = True) -> Iterator[None]:
 
 @contextmanager
 def locked(folder: Path) -> Iterator[None]:
-    """Makes the folder if need be. The system drops the lock when this process ends, however it ends."""
+    """Creates the folder if need be, and locks it. The system drops the lock however the process ends."""
     with writing(folder):
         folder.mkdir(parents=True, exist_ok=True)
         descriptor = os.open(folder, os.O_RDONLY | os.O_DIRECTORY)

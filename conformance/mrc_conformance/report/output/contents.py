@@ -1,4 +1,4 @@
-"""Which files of an output folder belong to the run in it."""
+"""Works out which files of an output folder belong to the run that is stored in it."""
 
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -18,7 +18,7 @@ _JUDGED = (Verdict.PASS, Verdict.WARN, Verdict.FAIL, Verdict.WAIVED)
 
 
 def attachments(report: Document) -> set[str]:
-    """The captures, stories and plots that a report names."""
+    """Returns the captures, stories and plots that a report names."""
     entries = [*report.get("cases", ()), *report["findings"], *report["requirements"]]
     named = {each.get(key) for each in entries for key in ("evidence", "replay")}
     names = {
@@ -32,7 +32,7 @@ def has_results(report: Document) -> bool:
 
 
 def is_whole(report: Document) -> bool:
-    """Whether it can take the place of an earlier run's evidence."""
+    """Whether the run finished with results and no incident, so that it may replace an earlier run."""
     return bool(report["complete"]) and not report["incidents"] and has_results(report)
 
 
@@ -40,12 +40,12 @@ def is_whole(report: Document) -> bool:
 class StoredRun:
     is_whole: bool = False
     has_results: bool = False
-    digests: dict[str, str] = field(default_factory=dict)  # of its files that are as it wrote them
-    stories: set[str] = field(default_factory=set)  # with their captures; they outlast the report
+    digests: dict[str, str] = field(default_factory=dict)  # for the files unchanged since the run wrote them
+    stories: set[str] = field(default_factory=set)  # replay files and their captures; later runs keep them
 
 
 def stored_run(folder: Path) -> StoredRun:
-    """It is empty if the folder holds no report of ours."""
+    """Returns the run that is stored in the folder, or an empty one if it has no report of this suite."""
     if (folder / REPORT_NAME).is_file():
         with suppress(UsageError), stored.opened(folder) as report:
             if report["suite"]["name"] == SUITE_NAME:
@@ -62,7 +62,7 @@ def _unchanged(folder: Path, report: Document) -> dict[str, str]:
         listed = manifest.read(folder)
         own = {name: digest for name, digest in digests.items() if listed.get(name) == digest}
         return own | {manifest.NAME: ""}
-    # With no manifest, a report file is ours if it names the suite, as each of ours does.
+    # Without a manifest, a report file counts as ours if it contains the suite's name.
     return {
         name: digest
         for name, digest in digests.items()

@@ -1,7 +1,7 @@
-"""The --out folder. At any moment it shows one run: the earlier one whole, or this one.
+"""The --out folder. At any moment it shows exactly one run: the earlier one intact, or the current one.
 
-When a run begins, the earlier one moves under private/, and stays there until a whole run replaces it.
-A file that no run wrote, or that was changed since, is never replaced or removed.
+When a run begins, the earlier one moves under private/, and stays there until a complete run replaces it. A
+file that no run wrote, or that has been changed since, is never replaced or removed.
 """
 
 import os
@@ -19,9 +19,9 @@ from mrc_conformance.util.errors import UsageError
 
 # These lie under private/.
 _LOG = "log.txt"
-_PREVIOUS = "previous"  # the last whole run
-_UNFINISHED = "unfinished"  # the last run since then that has results
-_EMPTY = ".empty"  # a run with no results, only in case it has to be put back
+_PREVIOUS = "previous"  # the last complete run
+_UNFINISHED = "unfinished"  # the latest incomplete run since then that has results
+_EMPTY = ".empty"  # a run with no results, kept only for `put_back`
 _STAGED = ".staged"  # attachments that no published report names yet
 _SCRATCH = ".update"
 _PRIVATE_NAMES = {_LOG, _PREVIOUS, _UNFINISHED, _EMPTY, _STAGED, _SCRATCH}
@@ -29,10 +29,10 @@ _PRIVATE_NAMES = {_LOG, _PREVIOUS, _UNFINISHED, _EMPTY, _STAGED, _SCRATCH}
 
 class Folder:
     def __init__(self, path: Path, inputs: Iterable[Path] = (), plots: Iterable[str] = ()) -> None:
-        """Locks it, and changes nothing that it shows. Raises UsageError if the run would cost a file."""
+        """Locks the folder without changing it. Raises UsageError if the run would destroy a user's file."""
         self.path, self._private = path, path / PRIVATE
         self._update = Update(path, self._private / _SCRATCH)
-        self._staged: dict[str, str] = {}  # digests by name, as are the published files
+        self._staged: dict[str, str] = {}  # digests by file name, as in `_published`
         self._set_aside: Path | None = None
         with ExitStack() as undo:
             undo.enter_context(locked(path))
@@ -75,7 +75,7 @@ class Folder:
                 )
 
     def open(self) -> None:
-        """For a run that goes on with the stored one."""
+        """Prepares private/ for writing. A resumed run calls this instead of `begin`."""
         with writing(self.path):
             self._private.mkdir(mode=0o700, exist_ok=True)
             if self._private.stat().st_mode & 0o077:
@@ -115,7 +115,7 @@ class Folder:
             self._set_aside = None
 
     def free_stem(self, stem: str, story: str = "") -> str:
-        """A name for a capture and its story, without a suffix, that no file of the user's has."""
+        """Returns a name, without suffix, for a capture and its story that clashes with no user's file."""
 
         def is_free(name: str) -> bool:
             saved = self.path / f"{name}.yaml"
@@ -127,7 +127,7 @@ class Folder:
         return next(filter(is_free, chain([stem], (f"{stem}.{number}" for number in count(2)))))
 
     def add(self, name: str, content: bytes) -> None:
-        """It appears with the first report that names it."""
+        """Stages an attachment, which appears in the folder with the first report that names it."""
         with writing(self.path / name, first=False):
             put(self._private / _STAGED / name, content)
         self._staged[name] = manifest.digest_of(content)
@@ -136,7 +136,7 @@ class Folder:
         return (self._private / _STAGED if name in self._staged else self.path) / name
 
     def publish(self, report: Document, forms: Mapping[str, bytes]) -> None:
-        """`forms` are the report's own files."""
+        """Atomically replaces the report and its attachments. `forms` are the rendered report files."""
         with writing(self.path, first=False):
             self._publish(report, forms)
             if contents.is_whole(report):
@@ -149,7 +149,7 @@ class Folder:
         digests |= {name: manifest.digest_of(content) for name, content in forms.items()}
         fresh = {name: self.locate(name) for name in named if name in self._staged}
         stale = self._published.keys() - digests.keys()
-        # An interruption may come just before the update takes effect, or just after it.
+        # An interrupt may come on either side of the update, so both sets of files count as ours for now.
         self._published |= digests | {manifest.NAME: ""}
         self._update.apply({**fresh, **forms, manifest.NAME: manifest.to_bytes(digests)}, remove=stale)
         self._published = digests | {manifest.NAME: ""}
@@ -157,13 +157,13 @@ class Folder:
 
     def log(self, text: str) -> None:
         if self._in_use:
-            # On a full disk the terminal still gets it, and the next write of the report says why.
+            # If the disk is full, the next write of the report raises the error, so it is ignored here.
             with suppress(OSError), (self._private / _LOG).open("ab") as log:
                 log.write(text.encode(errors="backslashreplace"))
 
     @property
     def kept(self) -> Path | None:
-        """Where the last whole run is, while no newer one has replaced it."""
+        """The folder that holds the last complete run, or None once a newer one has replaced it."""
         return self._private / _PREVIOUS if (self._private / _PREVIOUS).is_dir() else None
 
     def close(self) -> None:

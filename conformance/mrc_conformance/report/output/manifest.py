@@ -30,7 +30,7 @@ def to_bytes(digests: Mapping[str, str]) -> bytes:
 
 
 def read(folder: Path) -> dict[str, str]:
-    """By name. Raises UsageError if it cannot be read, and ValueError if it is damaged."""
+    """Returns the digests by file name. Raises UsageError if unreadable, and ValueError if damaged."""
     digests = {}
     for number, line in enumerate(
         read_at_most(folder / NAME, _MAX_BYTES).decode("utf-8-sig").splitlines(), 1

@@ -1,4 +1,4 @@
-"""Files that are no run's results: a new profile, the dissector, the agent's bundle and the vectors."""
+"""Writes files other than results: a new profile, the dissector, the agent's bundle and the vectors."""
 
 import os
 from collections.abc import Callable, Iterator
@@ -13,14 +13,14 @@ from mrc_conformance.util.errors import UsageError
 def write_file(
     name: str, content: bytes, violation: Callable[[Path], str | None], *, executable: bool = False
 ) -> None:
-    """A reader sees the old file or the new one. `objection` says why one that exists must stay."""
+    """Writes a file atomically. If one exists, `violation` returns why it must be kept, or None."""
     path = Path(name)
     with writing(path):
         if not path.name or name.endswith(os.sep) or path.is_dir():
             raise UsageError(f"{path} is a folder; name a file")
         if path.exists() and (why := violation(path) if path.is_file() else "is not a regular file"):
             raise UsageError(f"{path} {why}")
-        path = Path(os.path.realpath(path))  # A link should stay one.
+        path = Path(os.path.realpath(path))  # A symbolic link is kept, and its target is replaced.
         path.parent.mkdir(parents=True, exist_ok=True)
         draft = path.with_name(f".mrc-{os.getpid()}.tmp")
         try:
@@ -34,7 +34,7 @@ def write_file(
 
 @contextmanager
 def updating(root: Path) -> Iterator[Update]:
-    """Keeps other commands out of the folder meanwhile."""
+    """Locks the folder against other commands, and yields an Update for it."""
     update = Update(root, root / ".mrc-update")
     with locked(root), writing(root):
         update.settle()

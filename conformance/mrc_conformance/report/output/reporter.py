@@ -1,4 +1,4 @@
-"""Where a command's results go: to its folder, if it has one, and to the terminal."""
+"""Sends a command's results to its output folder, if it has one, and to the terminal."""
 
 import sys
 import time
@@ -22,11 +22,12 @@ from mrc_conformance.util.text import as_typed
 
 class Reporter:
     def __init__(self, out: Path | None, inputs: Iterable[Path] = (), plots: Iterable[str] = ()) -> None:
-        """`inputs` are the files that the command reads. Raises UsageError."""
+        """`inputs` are the files that the command reads, which it must not replace. Raises UsageError."""
         self.folder = Folder(out, inputs, plots) if out else None
         self._reached_a_device = False
         self.durations = junit.Durations()
-        self.whole_options: dict[str, str] = {}  # for the terminal, by their short form in `again`
+        # For each shortened option in a finding's `again` command, the full form to show on the terminal.
+        self.whole_options: dict[str, str] = {}
         self.write_error: OutputError | None = None
         self._started = time.monotonic()
         self._private: dict[private_output.Entry, None] = {}
@@ -48,7 +49,7 @@ class Reporter:
                 self._show_private()
 
     def note_a_device(self) -> None:
-        """Once one has been reached, the earlier run is never shown again."""
+        """Notes that a device was reached. After that, a usage error does not restore the earlier run."""
         self._reached_a_device = True
 
     def keep(self, entry: private_output.Entry) -> None:
@@ -58,7 +59,7 @@ class Reporter:
             self._private[entry] = None
 
     def keep_capture(self, stem: str, content: bytes) -> str | None:
-        """Returns its name in the folder."""
+        """Stores a capture, and returns its name in the folder, or None if there is no folder."""
         if self.folder is None:
             return None
         name = f"{self.folder.free_stem(stem)}.pcapng"
@@ -66,7 +67,7 @@ class Reporter:
         return name
 
     def begin(self, report: Document) -> None:
-        """Call it before any device is reached, with a report that is marked as unfinished."""
+        """Publishes a report that is marked as unfinished. Call it before any device is reached."""
         if self.folder:
             self.folder.begin(report, self._forms(report))
 
@@ -81,12 +82,12 @@ class Reporter:
         self.folder = None
 
     def checkpoint(self, report: Document) -> None:
-        """It has no page, which is too slow to draw between cases."""
+        """Publishes the results so far, without report.html, which is too slow to render between cases."""
         if self.folder:
             self.folder.publish(report, self._forms(report))
 
     def finish(self, report: Document) -> Document:
-        """If the folder cannot be written, the terminal still gets the results."""
+        """Publishes the final report. If that fails, it returns one marked incomplete, for the terminal."""
         if self.folder:
             from mrc_conformance.report.page import page
 

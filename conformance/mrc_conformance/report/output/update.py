@@ -1,4 +1,4 @@
-"""Changes several files of a folder in one step, so that not even a kill leaves old ones beside new ones.
+"""Replaces several files atomically, so that even a killed process never leaves old files beside new ones.
 
 A rename changes only one name. So each name first becomes a symbolic link through `shown`, which points at
 the old files. One rename then points `shown` at the new files, and the links are turned back into files.
@@ -15,7 +15,7 @@ _NO_LINKS = (errno.EPERM, errno.EOPNOTSUPP, errno.ENOSYS)  # as on FAT, and some
 
 
 def put(path: Path, content: bytes | Path) -> None:
-    """Another file's content is shared by a hard link, which takes no room."""
+    """Writes bytes to the path, or hard-links another file there, and copies it if linking fails."""
     path.parent.mkdir(parents=True, exist_ok=True)
     path.unlink(missing_ok=True)
     if isinstance(content, bytes):
@@ -39,7 +39,7 @@ class Update:
         self._old, self._new, self._shown = scratch / "old", scratch / "new", scratch / "shown"
 
     def apply(self, files: Mapping[str, bytes | Path], remove: Collection[str] = ()) -> None:
-        """Names are relative to the root. Raises OSError."""
+        """Writes `files` and deletes `remove` in one step. Names are relative to the root. Raises OSError."""
         self.settle()
         try:
             self._scratch.mkdir(parents=True)
@@ -72,7 +72,7 @@ class Update:
         self._link(self._shown, Path(self._new.name))
 
     def _replace_one_by_one(self, names: list[str]) -> None:
-        """A kill can leave some files missing, but still no old one beside a new one."""
+        """The fallback without symbolic links. A kill may leave files missing, but never old beside new."""
         for name in names:
             (self._root / name).unlink(missing_ok=True)
         for name in names:

@@ -1,4 +1,4 @@
-"""Whether an output folder is as its run left it."""
+"""Checks that the files in an output folder are as the run wrote them."""
 
 from collections.abc import Iterator
 from pathlib import Path
@@ -17,7 +17,7 @@ def problems(folder: Path) -> list[str]:
     except ValueError as error:
         return [f"{manifest.NAME} is damaged: {error}"]
     found = list(_changes(folder, listed))
-    # A file could have been removed together with its line.
+    # A file may have been removed together with its line in the manifest.
     return found or [f"{name} is missing from {manifest.NAME}" for name in _due(folder) if name not in listed]
 
 
@@ -42,7 +42,7 @@ def _due(folder: Path) -> list[str]:
 
 
 def unlisted(folder: Path) -> list[str]:
-    """The files that the manifest says nothing about."""
+    """Returns the files outside private/ that the manifest does not list."""
     listed = {manifest.NAME, *manifest.read(folder)}
     public = (each for each in folder.iterdir() if each.name != contents.PRIVATE)
     paths = (path for each in public for path in (each, *each.rglob("*")) if path.is_file())

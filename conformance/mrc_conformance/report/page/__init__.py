@@ -1,4 +1,4 @@
-"""report.html: one file that needs no network, for any report with requirements and findings."""
+"""Renders report.html, a single file that needs no network."""
 
 import hashlib
 from base64 import b64encode
@@ -39,7 +39,7 @@ def _asset(name: str) -> str:
 
 
 def _as_text(value: object) -> object:
-    """Escaping stops markup; this stops control and direction characters from hiding or reordering text."""
+    """Makes a string printable. HTML escaping alone lets control characters hide or reorder text."""
     return printable(value) if isinstance(value, str) and not isinstance(value, Markup) else value
 
 
@@ -59,7 +59,7 @@ def _measured(document: Document) -> dict[tuple[str, str], list[Document]]:
 
 
 def _plots(locate: Callable[[str], Path]) -> dict[str, str]:
-    """By caption, in base64. As images they can run no script."""
+    """Returns the plots in base64, by caption. They are embedded as images, which cannot run scripts."""
     paths = {caption: locate(name) for name, caption in fabric_digest.PLOTS.items()}
     return {
         caption: b64encode(path.read_bytes()).decode() for caption, path in paths.items() if path.is_file()
@@ -67,7 +67,7 @@ def _plots(locate: Callable[[str], Path]) -> dict[str, str]:
 
 
 def _cards(document: Document) -> list[tuple[digest.Group, list[digest.Group]]]:
-    """The causes, and then the warnings on requirements that also failed, and what was waived."""
+    """Returns the page's cards: the causes, then warnings on failed requirements, then waived findings."""
     failed = digest.findings_by_requirement(document, Verdict.FAIL)
     rest = [
         digest.Group(verdict, name, found)
@@ -79,7 +79,7 @@ def _cards(document: Document) -> list[tuple[digest.Group, list[digest.Group]]]:
 
 
 def page(document: Document, locate: Callable[[str], Path]) -> str:
-    """`locate` finds the captures and plots that the report names."""
+    """Returns the page's HTML. `locate` finds the captures and plots that the report names."""
     environment = Environment(
         autoescape=True, finalize=_as_text, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True
     )

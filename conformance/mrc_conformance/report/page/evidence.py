@@ -1,4 +1,4 @@
-"""What the page shows of a finding's capture."""
+"""Decodes the frames of a finding's capture, and embeds the capture, for the page."""
 
 from base64 import b64encode
 from collections.abc import Callable
@@ -15,7 +15,7 @@ from mrc_conformance.report.timeline import TimelineRow, steps
 from mrc_conformance.util.errors import UsageError
 
 _LARGEST_EMBEDDED = 1 << 20
-_MOST_EMBEDDED = 12 << 20  # so that the page can still go by mail
+_MOST_EMBEDDED = 12 << 20  # so that the page stays small enough to send by email
 _BYTES_SHOWN = 192
 _IN_HEX = {"opcode", "p_key", "dqp", "va", "r_key", "entropy", "spdcid", "dpdcid", "sack_bitmap", "syndrome"}
 _IN_HEX |= {"ethertype", "flow_label", "checksum", "value", "port_status_mask", "probe_id"}
@@ -32,7 +32,7 @@ class Decoded:
 @dataclass
 class FindingEvidence:
     steps: list[TimelineRow]
-    frames: dict[int, Decoded] = field(default_factory=dict)  # by the step's place
+    frames: dict[int, Decoded] = field(default_factory=dict)  # by index in `steps`
     capture: str = ""  # in base64, if it is small enough
 
 
@@ -42,7 +42,7 @@ class Evidence:
         self._room = _MOST_EMBEDDED
 
     def exhibit(self, finding: Document) -> FindingEvidence:
-        """A capture that has been removed or damaged leaves the ladder alone."""
+        """Returns a finding's evidence. If its capture is missing or damaged, only the timeline is shown."""
         exhibit = FindingEvidence(steps(finding["timeline"]))
         if manifest.is_inside(name := finding.get("evidence") or "") and name.endswith(".pcapng"):
             with suppress(OSError, UsageError, CutShort):
@@ -50,7 +50,7 @@ class Evidence:
         return exhibit
 
     def _read(self, path: Path, exhibit: FindingEvidence, *, excerpt: bool) -> None:
-        """An excerpt holds the timeline's frames alone."""
+        """Decodes the timeline's frames. An `excerpt` is a capture that holds only those frames, in order."""
         places = [(place, step.frame) for place, step in enumerate(exhibit.steps) if step.frame]
         wanted = {rank if excerpt else frame: place for rank, (place, frame) in enumerate(places, 1)}
         start = 0
