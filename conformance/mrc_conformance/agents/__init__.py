@@ -1,1 +1,1 @@
-"""What serves the device protocol: the reference, and any library with OCP's API."""
+"""The agents that serve the device protocol: for the reference, and for any library with OCP's API."""

@@ -1,4 +1,4 @@
-"""The libmrc agent as one file: a zip archive that Python runs."""
+"""Packs the libmrc agent into one file, a zip archive that Python can run."""
 
 import io
 import zipfile
@@ -33,7 +33,7 @@ sys.exit(main())
 
 
 def bundle() -> bytes:
-    """The same bytes from the same release."""
+    """Returns the archive. The same release always gives the same bytes."""
     root = files("mrc_conformance")
     own = sorted(f"{_AGENT}/{each.name}" for each in (root / _AGENT).iterdir() if each.name.endswith(".py"))
     contents = {f"mrc_conformance/{name}": root.joinpath(name).read_bytes() for name in (*_MODULES, *own)}

@@ -1,1 +1,1 @@
-"""The golden vectors as files: their spelling, their schema and their folder."""
+"""The golden vectors as files: how frames are written in JSON, the schema, and the folder's layout."""

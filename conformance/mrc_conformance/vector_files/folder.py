@@ -45,7 +45,7 @@ def _layouts() -> Entry:
 
 
 def gathered(kinds: dict[str, list[Entry]], no_longer_passing: Mapping[str, list[str]]) -> VectorSet:
-    """With an index of all that they were made from, so that two sets can be compared by themselves."""
+    """Adds an index of the layouts, requirements and readings, so that two sets can be compared offline."""
     index = {
         "kinds": {kind: len(vectors) for kind, vectors in kinds.items()},
         "layouts": _layouts(),
@@ -77,7 +77,7 @@ def _nests(value: Any) -> bool:
 
 
 def _dumped(value: Any, indent: str = "") -> str:
-    """A header to a line, which keeps both the files and their diffs short."""
+    """Formats JSON with one header to a line, which keeps both the files and their diffs short."""
     if not _nests(value):
         return json.dumps(value)
     inner = indent + " "
@@ -115,7 +115,7 @@ def _document(path: Path) -> Entry:
 
 
 def read_kind(folder: Path, kind: str) -> list[Entry]:
-    """Raises UsageError."""
+    """Reads the vectors of one kind. Raises UsageError if the file is missing or damaged."""
     path = folder / f"{kind}.json"
     vectors = _document(path).get("vectors")
     if not isinstance(vectors, list) or not all(
@@ -131,7 +131,7 @@ def read_kind(folder: Path, kind: str) -> list[Entry]:
 
 
 def read(folder: Path) -> VectorSet:
-    """Raises UsageError."""
+    """Reads a whole folder of vectors. Raises UsageError if a file is missing or damaged."""
     if not (folder / INDEX).exists():
         raise UsageError(f"{folder} is not a folder of vectors: it has no {INDEX}")
     index = _document(folder / INDEX)

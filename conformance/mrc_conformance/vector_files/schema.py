@@ -1,4 +1,4 @@
-"""The JSON Schema of every file of vectors. A header's fields follow its layout."""
+"""The JSON Schema of the vector files. The schema of each header is derived from its layout."""
 
 from typing import Any
 

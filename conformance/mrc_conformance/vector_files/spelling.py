@@ -1,4 +1,4 @@
-"""Frames and headers as vectors spell them: numbers of up to 32 bits, and hex for all else."""
+"""Converts frames and headers to the vectors' JSON. Fields of up to 32 bits are numbers, the rest hex."""
 
 import ipaddress
 from collections.abc import Iterator, Mapping
@@ -12,12 +12,16 @@ from mrc_spec.packets import EndpointResponse, Packet, Trimmed, Write
 
 H = TypeVar("H")
 Entry = dict[str, Any]
-WIDEST_NUMBER = 32  # many JSON parsers round a wider one
+WIDEST_NUMBER = 32  # bits; many JSON parsers round a much wider number
 _ANY_DSCP = range(64)
 
 
 def vector(name: str, why: str, requirements: str, readings: Mapping[str, str] = {}, **body: Any) -> Entry:
-    """`requirements` are sections with their numbers, and `readings` the option taken, or "" for any."""
+    """Returns a vector.
+
+    `requirements` are ids without "MRC-", separated by spaces. `readings` maps each reading to the option
+    that the vector takes, or to "" if any option fits.
+    """
     ids = [f"MRC-{each}" for each in requirements.split()]
     return {"id": name, "why": why, "requirements": ids, "readings": dict(readings), **body}
 
@@ -52,7 +56,7 @@ def header_from(codec: Codec[H], entry: Entry) -> H:
 
 
 def stack(packet: Packet) -> Iterator[tuple[str, Any]]:
-    """Every header that it has, in wire order."""
+    """Yields the name and value of each of the packet's headers, in wire order."""
     envelope = packet.envelope
     named = [
         ("eth", envelope.eth),

@@ -11,7 +11,7 @@ from enum import IntEnum
 from typing import Any
 
 STRUCTS: dict[str, Any] = {}
-PREFIX_ONLY = {"ibv_mr"}  # the library allocates these, and may append to them
+PREFIX_ONLY = {"ibv_mr"}  # the library allocates these, and may add members at the end
 _Enum = c_uint
 
 
@@ -34,7 +34,7 @@ Gid = _union(raw=c_uint8 * 16, **{"global": _group(subnet_prefix=c_uint64, inter
 GidEntry = _struct(
     "ibv_gid_entry", gid=Gid, gid_index=c_uint32, port_num=c_uint32, gid_type=c_uint32, ndev_ifindex=c_uint32
 )
-# Its size has grown from release to release, so it is read into PORT_ATTR_ROOM bytes.
+# This struct grows with each release of libibverbs, so it is read into a buffer of PORT_ATTR_ROOM bytes.
 PortAttr = _struct(
     "ibv_port_attr",
     state=_Enum,
@@ -377,7 +377,7 @@ NSCC = b"uet-1.0-nscc"
 
 _P = c_void_p
 _PROFILE_CALL = (c_int, _P, c_uint64, _P, c_uint)
-# The result's type, then the arguments'.
+# Each entry gives the type of the result, then the types of the arguments.
 FUNCTIONS: dict[str, tuple[Any, ...]] = {
     "ibv_get_device_list": (_P, _P),
     "ibv_free_device_list": (None, _P),

@@ -1,4 +1,4 @@
-"""The operations of the device protocol, carried out through OCP's API."""
+"""Carries out the operations of the device protocol through OCP's API."""
 
 from __future__ import annotations
 
@@ -53,7 +53,7 @@ class LibmrcAgent(Server):
     refusals = (CallRefused,)
 
     def __init__(self, library: Library, settings: Settings, take: Callable[[Device], Changes]) -> None:
-        """`take` claims a device, and gives the place to write down what is changed on it."""
+        """`take` claims a device, and returns the Changes in which to record what is changed on it."""
         self._library = library
         self._settings = settings
         self._take = take
@@ -148,7 +148,10 @@ class LibmrcAgent(Server):
         return self._controller
 
     def close(self) -> None:
-        """The contexts go with the process: a thread may still be waiting in one."""
+        """Destroys the QPs and regions, and undoes the changes to the device.
+
+        The contexts stay open until the process exits, because a thread may still be blocked in one.
+        """
         if self._opened:
             for qp in self._qps.values():
                 with suppress(CallRefused):
@@ -198,7 +201,7 @@ class LibmrcAgent(Server):
         self._qp(request).post_send(opcode, request, self._memory.region(request["local_key"]).local_key)
 
     def op_post_unsupported(self, request: Message) -> Message:
-        """On a twin of the QP, since a refusal by completion would end the connection."""
+        """Posts the operation on a copy of the QP, since an error completion would end the connection."""
         connection = self._qp(request).connection
         if connection is None:
             raise CallRefused(f"QP {request['qpn']} is not connected")
@@ -222,7 +225,7 @@ class LibmrcAgent(Server):
             deadline = time.monotonic() + _REFUSAL_WAIT_S
             while not (done := list(twin.completions())) and time.monotonic() < deadline:
                 time.sleep(_REFUSAL_WAIT_S / 100)
-            # A request that ran out of retries was sent.
+            # A request that ran out of retries was sent, so it was not refused.
             return {"refused": any(each["status"] not in ("success", "retry_exceeded") for each in done)}
 
     def op_poll(self, request: Message) -> Message:
@@ -235,7 +238,7 @@ class LibmrcAgent(Server):
         }
 
     def op_counters(self, request: Message) -> Message:
-        """What the agent or the link lost has the case run again, and is not blamed on the device."""
+        """Returns the frame counters. Losses in the agent or link are `dropped`, so the case is rerun."""
         interfaces, control = self._open[0].interfaces(), self._controller
         frames = {
             key: sum(interface_counters(name)[key] for name in interfaces) for key in ("received", "sent")

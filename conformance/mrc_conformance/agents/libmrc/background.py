@@ -1,4 +1,4 @@
-"""The API's two blocking calls, each kept to a thread so that the control channel never waits on one."""
+"""Runs the API's two blocking calls in threads, so that the control channel never blocks on them."""
 
 from __future__ import annotations
 
@@ -47,7 +47,7 @@ class AsyncEvents:
                     return
                 time.sleep(_IDLE_S)
                 continue
-            # Before the acknowledgement, which lets the QP be destroyed.
+            # Look the QP up first, because once the event is acknowledged the QP may be destroyed.
             qpn = self._qpn_of(event.element.qp) if event.event_type in _QP_EVENTS else None
             if qpn is None:
                 log(f"asynchronous event {event.event_type}")
@@ -64,10 +64,14 @@ class EndpointRequests:
         self._device = device
         self._waiting: list[threading.Thread] = []
         self._lock = threading.Lock()
-        self.failed_late = 0  # after the tester was told that they were on their way
+        self.failed_late = 0  # requests that failed after the tester was told that they were sent
 
     def send(self, kind: int, dscp: int, requests: Any) -> None:
-        """Waits a moment, so that a request which the device turns down is not held against it as unsent."""
+        """Sends requests from a thread, and waits briefly for an error.
+
+        A request that the library rejects must be reported as refused, or the device would be blamed for not
+        sending it.
+        """
         self._waiting = [thread for thread in self._waiting if thread.is_alive()]
         if len(self._waiting) >= _MOST_WAITING:
             raise CallRefused(f"{_MOST_WAITING} calls of mrc_ctl_ep_batch_send_wait have not returned")

@@ -32,9 +32,10 @@ def algorithms(offer: Any) -> list[bytes]:
 
 
 def nscc_config(request: Message) -> Any:
-    """The API has no way to leave a value out, so the rest are Ultra Ethernet's defaults, with trimming.
+    """Returns the NSCC configuration for a request.
 
-    It gives no unit for eta and fi. They are passed in bytes, as Ultra Ethernet has them.
+    The API cannot leave a value unset, so the others are Ultra Ethernet's defaults for a network that trims.
+    The API gives no unit for eta and fi. They are passed in bytes, as in Ultra Ethernet.
     """
     base_rtt = request.get("base_rtt", _REFERENCE_RTT)
     max_cwnd = request.get("max_cwnd", min(round(1.5 * _REFERENCE_BDP * base_rtt / _REFERENCE_RTT), _NEVER))

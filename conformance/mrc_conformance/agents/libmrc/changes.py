@@ -1,4 +1,4 @@
-"""Changes that outlive the agent: profiles and ports. Each is written down before it is made."""
+"""Tracks changes to profiles and ports, which outlive the agent. Each is recorded before it is made."""
 
 from __future__ import annotations
 
@@ -16,7 +16,7 @@ from mrc_conformance.agents.libmrc.library import CallRefused, Failure, log
 PORT = "port"
 _UNSET = 0xFF
 _IDS_TRIED = 4096
-_BUSY_S = 0.5  # for the driver to free the QPs of a process that has ended
+_BUSY_S = 0.5  # how long the driver may take to free the QPs of a process that has ended
 
 
 class ObjectKind(NamedTuple):
@@ -25,7 +25,7 @@ class ObjectKind(NamedTuple):
     current_state_bit: int
 
 
-# In the order in which they can be taken down. Each name is that in the API's calls.
+# The kinds are in the order in which they can be torn down. Each key is the name in the API's functions.
 PROFILES = {
     "ev_profile": ObjectKind(abi.EvProfileAttr, C.MRC_CTL_EV_PROFILE_STATE, C.MRC_CTL_EV_PROFILE_CUR_STATE),
     "ev_fmt_profile": ObjectKind(
@@ -48,7 +48,7 @@ class Changes:
         record: Callable[[str, list[ControllerChange]], None],
         standing: Iterable[ControllerChange] = (),
     ) -> None:
-        """`record` gets the device's name and all that is still to be undone, whenever that changes."""
+        """`record` is called with the device's name and the changes still to undo, after each update."""
         self._device = device
         self._call = device.library.call
         self._record = record
@@ -64,7 +64,7 @@ class Changes:
     # Profiles
 
     def _state(self, kind: str, number: int) -> int | None:
-        """None if the library will not say: the header promises a query only outside INIT."""
+        """Returns a profile's state, or None if the query is refused, as the header allows in INIT."""
         attributes = PROFILES[kind].attributes(_UNSET, _UNSET)
         try:
             self._call(
@@ -74,14 +74,15 @@ class Changes:
             if failure.number in (errno.EINVAL, errno.ENOENT):
                 return None
             raise
-        # The header does not say which of the two a query fills.
+        # The header does not say which of the two members a query fills.
         states = {attributes.profile_state, attributes.cur_profile_state} - {_UNSET}
         return int(max(states, default=_UNSET))
 
     def take_profile(self, kind: str, most: int) -> int:
-        """The API has no call that hands out an id, and does not say whether they count from 0 or 1.
+        """Claims a free profile, and returns its id.
 
-        Only a profile that is in INIT is taken, and from the top, away from those that operators use.
+        The API has no call that allocates an id, and does not say whether ids count from 0 or 1. Only a
+        profile in INIT is taken. The search starts from the highest id, away from those that operators use.
         """
         self._device.library.need(f"mrc_ctl_query_{kind}", f"mrc_ctl_modify_{kind}")
         for number in [*range(most - 1, max(most - _IDS_TRIED, 0), -1), most, 0]:
@@ -93,7 +94,7 @@ class Changes:
 
     def modify(self, kind: str, number: int, attributes: Any, mask: int, state: int | None = None) -> None:
         if state == C.MRC_CTL_PROFILE_OFFLINE and self._state(kind, number) is None:
-            # Its state was only guessed, so the device is to refuse unless it is INIT.
+            # The profile was only assumed to be in INIT, so have the device refuse if it is not.
             attributes.cur_profile_state, mask = (
                 C.MRC_CTL_PROFILE_INIT,
                 mask | PROFILES[kind].current_state_bit,
@@ -140,7 +141,7 @@ class Changes:
         self._record(self._device.name, list(self._standing.values()))
 
     def abandon(self, kind: str, number: int) -> None:
-        """Where a failure here is not the news. What is left is tried again at the end."""
+        """Undoes a change and ignores any failure. `undo_all` tries again when the agent ends."""
         with suppress(CallRefused):
             self.undo(kind, number)
 

@@ -1,4 +1,4 @@
-"""The agent as a command: `mrc agent --libmrc`, and the whole of the bundle."""
+"""The agent's command line, for both `mrc agent --libmrc` and the bundle."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""The privileged half of the API, and which capabilities it lets the agent offer."""
+"""Drives the privileged controller API (mrc_ctl.h), and finds which capabilities the agent can offer."""
 
 from __future__ import annotations
 
@@ -40,7 +40,7 @@ Trial = Callable[[], object]
 
 class LibmrcController:
     def __init__(self, device: Device, changes: Changes, settings: Settings) -> None:
-        """Raises Refused if the library has no such half."""
+        """Raises CallRefused if the library or the device lacks the controller API."""
         library, self._offer = device.library, abi.CtlDeviceAttr()
         self._device = device
         self._changes = changes
@@ -63,7 +63,7 @@ class LibmrcController:
         self._were_up: set[int] = set()
 
     def trials(self) -> Iterator[tuple[list[str], Trial]]:
-        """What the device says that it has, each with a harmless call that shows if the agent can use it."""
+        """Yields the capabilities that the device claims, with harmless calls that show if they work."""
         offer, options = self._offer.ev, self._offer.opt_attr
         if abi.NSCC in cc_profiles.algorithms(self._offer):
             yield ["nscc"], partial(self._try_profile, "cc_profile", self._offer.cc.cc_max_profiles)
@@ -88,7 +88,7 @@ class LibmrcController:
             )
 
     def _try_profile(self, kind: str, most: int) -> None:
-        """A query may be allowed where a change is not."""
+        """Tries an empty change to a profile, since the agent may be allowed to query but not modify."""
         number = self._changes.take_profile(kind, most)
         try:
             self._unless_forbidden(lambda: self._changes.modify(kind, number, PROFILES[kind].attributes(), 0))
@@ -126,7 +126,7 @@ class LibmrcController:
         self._unless_forbidden(lambda: self.endpoint_requests.send(_KINDS["port_status"], 0, nothing))
 
     def usual_profiles(self) -> Message:
-        """For a QP that is given none: the header asks for both on the way to INIT."""
+        """Creates default EV and CC profiles. The header requires both for a QP's transition to INIT."""
         ports, made = self.ports or [1], {}
         count = len(ports) * (self._offer.ev.ev_count_align or 1)
         values = [
@@ -170,12 +170,12 @@ class LibmrcController:
         self.endpoint_requests.send(_KINDS[order["kind"]], req_tc, (abi.EndpointRequest * 1)(request))
 
     def _is_up(self, port: int) -> bool:
-        with suppress(Failure):  # a plane that verbs does not see
+        with suppress(Failure):  # verbs may not list the port of every plane
             return bool(self._device.port(port).state == C.IBV_PORT_ACTIVE)
         return False
 
     def set_port(self, port: int, *, enabled: bool) -> None:
-        """A link takes a while to come back, and the next case is not to start without it."""
+        """Enables or disables a port. It waits for the link to return, since the next case needs it."""
         if self._is_up(port):
             self._were_up.add(port)
         self._changes.set_port(

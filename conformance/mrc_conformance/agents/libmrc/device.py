@@ -1,4 +1,4 @@
-"""Finds and opens the device, and knows its addresses."""
+"""Finds and opens the RDMA device, and looks up its GIDs and P_Keys."""
 
 from __future__ import annotations
 
@@ -49,11 +49,11 @@ class Device:
         return abi.PortAttr.from_buffer(room)
 
     def _roce_gids(self) -> Iterator[tuple[bytes, GidPlace]]:
-        for port in range(_MOST_PORTS, 0, -1):  # so that the lowest port with an address has the last word
+        for port in range(_MOST_PORTS, 0, -1):  # downwards, so that the lowest port with an address wins
             with suppress(Failure):
                 for index in range(self.port(port).gid_tbl_len):
                     entry = abi.GidEntry()
-                    with suppress(Failure):  # an empty entry
+                    with suppress(Failure):  # an empty entry of the GID table fails
                         self.library.call(
                             "_ibv_query_gid_ex", self.verbs, port, index, entry, 0, ctypes.sizeof(entry)
                         )
@@ -66,7 +66,7 @@ class Device:
         return self.gids[gid_of(address)]
 
     def interfaces(self) -> list[str]:
-        """Those that its GIDs belong to."""
+        """Returns the network interfaces that the device's GIDs belong to."""
         indexes = {place.interface for place in self.gids.values()}
         return [name for index, name in socket.if_nameindex() if index in indexes]
 
@@ -97,7 +97,7 @@ class Device:
 
 
 def open_device(library: Library, name: str | None, addresses: Sequence[str]) -> Device:
-    """The one with that name, or else the first that has all those addresses."""
+    """Opens the first device that has all these addresses, and this name if one is given."""
     count, seen = ctypes.c_int(), []
     try:
         listed = library.call("ibv_get_device_list", count)

@@ -1,4 +1,4 @@
-"""An EV profile of the device protocol, as the fields and values that the API takes."""
+"""Converts an EV profile of the device protocol to the fields and values that the API takes."""
 
 from __future__ import annotations
 
@@ -11,18 +11,22 @@ from mrc_conformance.agents.libmrc.library import CallRefused
 from mrc_conformance.device.protocol.schema import Message
 
 VALUE_SIZE = 32
-_CONTAINER = (32, 16, 16, 16, 16, 16, 16)  # F3216
+_CONTAINER = (32, 16, 16, 16, 16, 16, 16)  # the field widths of a uSID container in the F3216 format
 _WORD_SIZES = {"udp": 2, "structured": 4}
 
 
 class Layout(NamedTuple):
     widths: tuple[int, ...]
     fields: list[Message]
-    values: dict[bytes, bytes]  # from the tester's to the API's
+    values: dict[bytes, bytes]  # maps each EV as the tester gives it to the API's value
 
 
 def api_value(value: bytes, form: str, *, host_order: bool) -> bytes:
-    """OCP's examples differ: one reads a value from its first byte, and others store a C integer."""
+    """Returns an EV as the API's 32 bytes.
+
+    OCP's examples disagree on byte order. One reads the value from its first byte, and others store a C
+    integer, which `host_order` selects.
+    """
     if len(value) > VALUE_SIZE:
         raise CallRefused(f"an EV has at most {VALUE_SIZE} bytes")
     if host_order and form in _WORD_SIZES and sys.byteorder == "little":
@@ -31,7 +35,7 @@ def api_value(value: bytes, form: str, *, host_order: bool) -> bytes:
 
 
 def layout(request: Message, max_width: int) -> Layout:
-    """A format that is too wide is passed on as it is: refusing it is the device's job (§9.4.3)."""
+    """Returns a profile's layout. A format that is too wide is left for the device to refuse (§9.4.3)."""
     values = [bytes.fromhex(ev["value"]) for ev in request.get("evs", ())]
     size = max(map(len, values), default=_WORD_SIZES.get(request["format"], 16))
     usual = _CONTAINER * -(-size // 16) if request["format"] == "srv6" else (16,) * (size // 2)
@@ -43,7 +47,11 @@ def layout(request: Message, max_width: int) -> Layout:
 
 
 def _from_wire_values(widths: tuple[int, ...], values: list[bytes], max_width: int) -> Layout:
-    """Every bit comes from the EV, unless the device's EVs are too narrow: then only those that differ."""
+    """Derives fields from EVs that are given as they appear on the wire.
+
+    Normally every bit comes from the EV. If the device's EVs are too narrow for that, only the bits that
+    differ between the values do, and the rest become the fields' initial values.
+    """
     total = sum(widths)
     numbers = {value: int.from_bytes(value, "big") << total >> 8 * len(value) for value in values}
     first = next(iter(numbers.values()), 0)

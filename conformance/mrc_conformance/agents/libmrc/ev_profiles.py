@@ -32,7 +32,7 @@ _EV, _FORMAT = "ev_profile", "ev_fmt_profile"
 
 class _Made(NamedTuple):
     format_id: int | None
-    values: dict[bytes, bytes]  # from the tester's to the API's 32 bytes
+    values: dict[bytes, bytes]  # maps each EV as the tester gives it to the API's 32 bytes
 
 
 def api_ev(port: int, value: bytes) -> Any:
@@ -49,7 +49,8 @@ class EvProfiles:
         self._ranges_only = bool(offer.opt_attr & C.MRC_CTL_OPT_CAP_EV_EXPLICIT_RANGE)
         self._host_order = host_order
         self._made: dict[int, _Made] = {}
-        self._formats: dict[tuple[str, tuple[int, ...]], int] = {}  # shared, since a device may have few
+        # EV profiles share their format profiles, since a device may have only a few.
+        self._formats: dict[tuple[str, tuple[int, ...]], int] = {}
         self._event_queue = 0
         self._events: list[Message] = []
         self.events_lost = 0
@@ -64,7 +65,8 @@ class EvProfiles:
             )
         if evs and self._ranges_only:
             raise CallRefused("the device takes explicit EVs only as a contiguous range")
-        self._events += self._drain()  # ids are reused, and an old profile's events are not the new one's
+        # Ids are reused, so drain the queue before an old profile's events can be taken for the new one's.
+        self._events += self._drain()
         number = self._changes.take_profile(_EV, self._limits.ev_max_profiles)
         self._made[number] = _Made(None, {})
         try:
@@ -76,7 +78,10 @@ class EvProfiles:
         return number
 
     def _aligned(self, evs: list[Message]) -> list[Message]:
-        """Copies would change how a requestor sprays, so only a lone return path is repeated."""
+        """Pads a list of EVs to the device's alignment by repeating them, if they all have one value.
+
+        Such a list is a return path. Repeating entries of any other would change how a requestor sprays.
+        """
         if len({ev["value"] for ev in evs}) != 1:
             return evs
         step = self._limits.ev_count_align or 1
@@ -174,7 +179,7 @@ class EvProfiles:
         return events
 
     def _drain(self) -> Iterator[Message]:
-        """Those of other profiles are for whoever made them."""
+        """Yields the pending EV events of this agent's profiles, and discards those of other profiles."""
         if not self._event_queue:
             return
         entries = (abi.EvEvent * _EVENT_DEPTH)()

@@ -1,6 +1,6 @@
-"""Runs the agent in a child process, and puts the device back if that crashes, hangs or is told to end.
+"""Runs the agent in a child process, and restores the device if the child crashes, hangs or is stopped.
 
-Profiles and port states persist in the driver (§10.2.2), and early libraries do crash.
+Profiles and port states persist in the driver (§10.2.2), and a library under development may crash.
 """
 
 from __future__ import annotations
@@ -23,19 +23,20 @@ from mrc_conformance.device.net.host import new_token, take_name
 from mrc_conformance.util.errors import UsageError
 
 _STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
-_GRACE_S = 2  # after the tester has hung up; it waits 3 s
+_GRACE_S = 2  # the child's time to exit once the tester hangs up; the tester waits 3 s
 _TICK_MS = 20
 _BAD_USAGE, _LOST = 2, 3
 
 
 def serve(settings: Settings) -> int:
-    # A library that prints must not break the protocol.
+    # Redirect stdout to stderr, so that a library that prints cannot corrupt the protocol.
     replies = os.dup(1)
     os.dup2(2, 1)
     (from_child, to_guardian), stopped = os.pipe(), []
     for number in _STOP_SIGNALS:
         signal.signal(number, lambda number, frame: stopped.append(number))
-    with new_token() as claim:  # both hold it, so the device stays claimed until it is put back
+    # Parent and child both hold the claim, so the device stays claimed until it has been restored.
+    with new_token() as claim:
         if (child := os.fork()) == 0:
             os._exit(_child(settings, claim, replies, to_guardian))
         os.close(to_guardian)
@@ -65,17 +66,17 @@ def _child(settings: Settings, claim: socket.socket, replies: int, to_guardian: 
     except UsageError as error:
         log(str(error))
         return _BAD_USAGE
-    except BaseException:  # nothing may return into the guardian's half of `serve`
+    except BaseException:  # the child must never return into the parent's half of `serve`
         log(traceback.format_exc())
         return _LOST
     return 0
 
 
 def _watch(child: int, from_child: int, stopped: list[int]) -> tuple[int, bytes]:
-    """The child's status, and its last whole line."""
+    """Waits for the child, killing it if need be. Returns its status and its last whole line."""
     waiting, written, deadline = select.poll(), b"", None
     waiting.register(from_child, select.POLLIN)
-    waiting.register(0, select.POLLRDHUP)  # only its closing: the requests are the child's to read
+    waiting.register(0, select.POLLRDHUP)  # watch only for hang-up, since the child reads the requests
     while True:
         ended, status = os.waitpid(child, os.WNOHANG)
         events = dict(waiting.poll(0 if ended else _TICK_MS))

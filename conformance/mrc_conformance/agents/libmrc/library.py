@@ -1,4 +1,4 @@
-"""Loads a vendor's library, and turns its ways of failing into one exception."""
+"""Loads a vendor's library, and turns each way in which a call can fail into CallRefused."""
 
 from __future__ import annotations
 
@@ -35,12 +35,12 @@ class Failure(CallRefused):
 def log(message: str) -> None:
     try:
         print(f"mrc agent: {message}", file=sys.stderr, flush=True)
-    except OSError:  # the tester has gone, and there is still clearing up to do
+    except OSError:  # the tester has gone, but the clean-up must go on
         return
 
 
 def _load(name: str) -> ctypes.CDLL:
-    # The loader would not look for a bare name in this folder.
+    # The dynamic loader does not search the current folder, so a file there needs its full path.
     path = str(Path(name).absolute()) if Path(name).is_file() else name
     try:
         return ctypes.CDLL(path, mode=ctypes.RTLD_GLOBAL, use_errno=True)
@@ -50,7 +50,10 @@ def _load(name: str) -> ctypes.CDLL:
 
 class Library:
     def __init__(self, names: Sequence[str]) -> None:
-        """A handle finds the symbols of what it links too, so verbs come from the vendor's libibverbs."""
+        """Loads the libraries.
+
+        A handle also finds the symbols of its dependencies, so verbs come from the vendor's libibverbs.
+        """
         handles = [_load(name) for name in names]
         if not any(hasattr(handle, "ibv_get_device_list") for handle in handles):
             handles.append(_load(_VERBS))
@@ -69,7 +72,7 @@ class Library:
             raise CallRefused(f"the library lacks {', '.join(missing)}")
 
     def call(self, name: str, *arguments: Any) -> Any:
-        """A struct, array or number of ctypes goes by reference. Raises Refused."""
+        """Calls a function, passing ctypes structs, arrays and numbers by reference. Raises CallRefused."""
         self.need(name)
         function = self._functions[name]
         by_reference = (ctypes.Structure, ctypes.Array, ctypes._SimpleCData)
@@ -78,7 +81,7 @@ class Library:
             *(ctypes.byref(each) if isinstance(each, by_reference) else each for each in arguments)
         )
         if function.restype is ctypes.c_int:
-            # OCP's calls return -1 and set errno; those modelled on verbs return the number itself.
+            # OCP's calls return -1 and set errno. Those modelled on verbs return the error number itself.
             if result < 0 or (result and name not in _COUNTING):
                 raise Failure(name, ctypes.get_errno() if result == -1 else abs(result))
         elif function.restype and not result:
@@ -86,7 +89,7 @@ class Library:
         return result
 
     def versions(self, function: str) -> tuple[int, int]:
-        """The newest and the oldest that it supports. A library from before that call has 1.0.0."""
+        """Returns the newest and oldest API versions supported. A library without the call is 1.0.0."""
         if not self.has(function):
             return 1 << 24, 0
         numbers = [ctypes.c_uint32() for _ in range(4)]

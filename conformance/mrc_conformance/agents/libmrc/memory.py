@@ -12,7 +12,8 @@ from mrc_conformance.agents.libmrc.device import Device
 from mrc_conformance.agents.libmrc.library import CallRefused
 
 _LARGEST = 1 << 30
-_MARGIN = 2 * mmap.PAGESIZE  # so that a provider in software that overruns a region does not end the agent
+# A margin on each side keeps a software provider that overruns a region from crashing the agent.
+_MARGIN = 2 * mmap.PAGESIZE
 
 
 class HostRegion(NamedTuple):
@@ -35,7 +36,7 @@ class HostMemory:
         self.regions: dict[int, HostRegion] = {}
 
     def register(self, length: int, *, remote_write: bool) -> int:
-        """Returns the R_Key."""
+        """Registers a region, and returns its R_Key, or its L_Key if a local region has no usable R_Key."""
         if not 0 < length <= _LARGEST:
             raise CallRefused(f"a region holds 1 to {_LARGEST} bytes, not {length}")
         pages = mmap.mmap(-1, length + 2 * _MARGIN)
@@ -46,7 +47,7 @@ class HostMemory:
         except CallRefused as failure:
             raise CallRefused(f"{failure}; is `ulimit -l` too low?") from None
         keys = abi.Mr.from_address(handle)
-        # A provider need not give an R_Key to what cannot be reached remotely.
+        # A provider need not give an R_Key to a region without remote access.
         key: int = keys.rkey if remote_write or (keys.rkey and keys.rkey not in self.regions) else keys.lkey
         self.regions[key] = HostRegion(handle, pages, address, length, keys.lkey)
         return key

@@ -1,4 +1,4 @@
-"""A QP with CQs of its own, so that a completion in error still says which queue it is from."""
+"""A QP with its own two CQs, so that even an error completion shows which queue it came from."""
 
 from __future__ import annotations
 
@@ -14,7 +14,7 @@ from mrc_conformance.agents.libmrc.device import Device, gid_of
 from mrc_conformance.agents.libmrc.library import CallRefused
 from mrc_conformance.device.protocol.schema import Message
 
-_DEPTH = 128  # what the device protocol lets wait on each queue
+_DEPTH = 128  # the most work requests that the device protocol allows on each queue
 _HOP_LIMIT = 64
 _STATES = {C.IBV_QPS_RTS: "ready", C.IBV_QPS_SQE: "error", C.IBV_QPS_ERR: "error"}
 _STATUSES = {
@@ -57,7 +57,7 @@ class LibmrcQp:
             raise
 
     def connect(self, request: Message, dscp: int) -> None:
-        """As with verbs, the `_dest` limits are the QP's own as a responder."""
+        """Takes the QP through INIT and RTR to RTS. As in verbs, `_dest` limits are its own as responder."""
         device, verbs, mrc = self._device, abi.VerbsQpAttr(), abi.QpAttr()
         place = device.place_of(request["local_address"])
 
@@ -128,7 +128,7 @@ class LibmrcQp:
     def post_send(self, opcode: int, request: Message, local_key: int) -> None:
         source = abi.Sge(request["local_address"], request["length"], local_key)
         work = abi.SendWr(request["wr_id"], opcode=opcode, send_flags=C.IBV_SEND_SIGNALED)
-        if source.length:  # to some devices an entry of length 0 is 2 GiB
+        if source.length:  # some devices read an SGE of length 0 as 2 GiB
             work.sg_list, work.num_sge = ctypes.addressof(source), 1
         work.imm_data = socket.htonl(request.get("immediate", 0))
         target = work.wr.atomic if opcode == C.IBV_WR_ATOMIC_FETCH_AND_ADD else work.wr.rdma

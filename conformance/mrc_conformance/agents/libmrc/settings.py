@@ -1,4 +1,4 @@
-"""The agent's options, which `mrc agent` and the bundle share. It is light, for the sake of `mrc --help`."""
+"""The options that `mrc agent` and the bundle share. It imports little, to keep `mrc --help` fast."""
 
 from __future__ import annotations
 

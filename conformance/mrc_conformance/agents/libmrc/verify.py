@@ -27,7 +27,7 @@ class Fact(NamedTuple):
 
 
 class Mismatch(Exception):
-    """The headers are there, and the probe does not compile against them."""
+    """The headers exist, but the probe program does not compile against them."""
 
 
 def _members(kind: Any, path: str, start: int) -> Iterator[tuple[str, int, int]]:
@@ -49,7 +49,7 @@ def facts() -> Iterator[Fact]:
     for name, value in {**abi.C.__members__, **abi.MACROS}.items():
         yield Fact(name, f"(uint32_t)({name})", int(value))
     for name, (result, *arguments) in abi.FUNCTIONS.items():
-        # Never evaluated, so nothing is linked; but another number of arguments does not compile.
+        # sizeof never makes the call, so nothing is linked, but a wrong argument count fails to compile.
         call = f"({name})({', '.join('0' * len(arguments))})"
         size = ctypes.sizeof(result or ctypes.c_char)
         yield Fact(
@@ -96,7 +96,7 @@ def _measure(headers: Path, expressions: list[str]) -> list[int]:
 
 
 def verify(headers: Path) -> tuple[int, list[str]]:
-    """The number of facts compared, and each that differs."""
+    """Returns the number of facts compared, and a message for each that differs."""
     for name in _HEADERS:
         if not (headers / name).is_file():
             raise UsageError(f"there is no {name} in {headers}")

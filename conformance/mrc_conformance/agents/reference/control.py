@@ -1,4 +1,4 @@
-"""The control operations of the device protocol, carried out on the reference."""
+"""Carries out the control operations of the device protocol on the reference."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -18,13 +18,13 @@ from mrc_spec.constants import PMTUS
 from mrc_spec.device import CcProfile, Dscps, Hook, Link, Refusal, Region, Role, Setting, WriteRequest
 from mrc_spec.evs import EvState
 
-# The reference has no time of either kind. These are margins.
+# The reference takes no time outside its transport or on its fast path, so these are only margins.
 _UNACCOUNTED_NS = 2000
 _FAST_PATH_NS = 10_000
 
 
 class Agent(Server):
-    """What the lock-step and the live agent share."""
+    """The base class of the lock-step agent and the live agent."""
 
     refusals = (Refused,)
 

@@ -1,4 +1,4 @@
-"""The agent on real interfaces, in real time."""
+"""The reference's agent on real interfaces, in real time."""
 
 import os
 import select
@@ -72,7 +72,7 @@ class LiveAgent(Agent):
         return {"dropped": self._ports.dropped(), **frames}
 
     def _run_wire(self) -> float | None:
-        """Moves frames both ways, and returns how long nothing else will be due."""
+        """Moves frames both ways, and returns the seconds until the device's next deadline, if it has one."""
         frames = self._ports.take()
         if self.device is None:
             return None

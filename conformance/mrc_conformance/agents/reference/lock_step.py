@@ -1,4 +1,4 @@
-"""The agent in virtual time."""
+"""The reference's agent in lock step, where time advances only when the tester asks."""
 
 from collections.abc import Callable, Sequence
 
