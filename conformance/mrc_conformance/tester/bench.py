@@ -31,7 +31,7 @@ _SRV6_OVERHEAD = 40 + 24
 
 
 class Unanswered(DeviceLost):
-    """The sanity exchange failed."""
+    """The device did not answer a sentinel's write in the sanity exchange."""
 
     def __init__(self, sentinel: Sentinel, port: int, size: int, hint: str) -> None:
         super().__init__(
@@ -42,7 +42,10 @@ class Unanswered(DeviceLost):
 
 
 def greet(profile: Profile, attachment: Attachment, seed: int) -> Declaration:
-    """Raises UsageError if the profile does not fit the device, DeviceRefused or DeviceLost."""
+    """Sends `hello`, disables the uncabled ports, and returns what the device declares.
+
+    Raises UsageError if the profile does not fit the device. May also raise DeviceRefused or DeviceLost.
+    """
     mode = protocol.REAL_TIME if attachment.real_time else protocol.LOCK_STEP
     hello = {
         "protocol": protocol.VERSION,
@@ -63,15 +66,18 @@ def greet(profile: Profile, attachment: Attachment, seed: int) -> Declaration:
 
 
 def largest_packet(declared: Declaration) -> int:
+    """Returns the size of the largest IP packet that the tester may send to this device."""
     srv6 = any(envelope.is_srv6 for envelope in declared.envelopes)
     return declared.pmtus[-1] + _IP_PACKET_OVERHEAD + _SRV6_OVERHEAD * srv6
 
 
 class Bench:
+    """What the tester keeps about an endpoint between cases: its declaration, sentinels and history."""
+
     def __init__(
         self, profile: Profile, attachment: Attachment, seed: int, declared: Declaration | None = None
     ) -> None:
-        """Greets the device, unless that gave `declared` already. Raises UsageError or DeviceLost."""
+        """Greets the device, unless `declared` is given. Raises UsageError or DeviceLost."""
         self.profile = profile
         self.attachment = attachment
         self.control = Control(attachment)
@@ -120,11 +126,15 @@ class Bench:
         return Wire(self.attachment, self.profile, pace, Judge(facts, readings), random, self._is_aside)
 
     def count_messages_from(self, first_msn: int) -> None:
+        """Sets the first MSN and RQMSN, for both the tester and the rules (reading R13)."""
         self.declared = replace(self.declared, first_msn=first_msn)
         self.facts = replace(self.facts, first_msn=first_msn)
 
     def allow_for_latency(self) -> None:
-        """As the sentinel has met it. On real interfaces that would be mostly the tester's own."""
+        """Lengthens the tester's waits to suit the latency that the sentinel has measured.
+
+        It does nothing on real interfaces, where most of that latency is the tester's own.
+        """
         history, latencies = self.history, self.sentinel.latencies
         for role, pace in history.paces.items() if latencies and not self.attachment.real_time else ():
             jitter = max(latencies) - min(latencies)
@@ -132,12 +142,14 @@ class Bench:
             history.was_late |= paced.settle_ns > pace.settle_ns
 
     def _is_aside(self, packet: Packet) -> bool:
+        """Returns whether a packet from the device is for a sentinel's QP or a retired one."""
         if isinstance(packet, Write | Probe):
             of_a_sentinel = any(packet.bth.dqp == each.route.own_qpn for each in self._sentinels)
             return of_a_sentinel or packet.bth.dqp in self._retired_qpns
         if not isinstance(packet, Sack | Nack | Ack):
             return False
-        # Loosely, so that a device that addresses its replies wrongly is still seen to be alive.
+        # Only the low 16 bits must match, so that a device that addresses its replies wrongly is still seen
+        # to be alive.
         return packet.bth.dqp in self._retired_qpns or packet.bth.dqp & 0xFFFF in self._sentinel_ids()
 
     def _sentinel_ids(self) -> set[int]:
@@ -146,21 +158,25 @@ class Bench:
     def new_route(
         self, envelope: Encapsulation, first_psn: int, random: Random, taken: set[int]
     ) -> RequestPath:
-        """Creates a QP. The tester's own QPN has all 24 bits in use, and shares its low 16 with no other."""
+        """Creates a QP on the device, and picks a QPN for the tester's end.
+
+        That QPN is wider than 16 bits, and its low 16 bits differ from those of the other QPNs in use.
+        """
         qpn = self.control.create_qp()
         taken = {number & 0xFFFF for number in (qpn, *taken, *self._retired_qpns)} | self._sentinel_ids()
         while (own_qpn := random.randrange(1 << 16, (1 << 24) - 1)) & 0xFFFF in taken:
-            random = (
-                self._random
-            )  # The case's own draws stay as they are, so that a second attempt repeats it.
+            # Draw again from the bench's generator, so that a collision does not change the case's own random
+            # sequence.
+            random = self._random
         return RequestPath(self.profile, envelope, qpn, own_qpn, first_psn)
 
     def retire(self, route: RequestPath) -> None:
-        """A straggler for this QP is not to be held against the next case."""
+        """Destroys a QP, and remembers it so that its late packets do not count against the next case."""
         self._retired_qpns.append(route.own_qpn)
         self.control.destroy_qp(route.qpn)
 
     def attributes(self, route: RequestPath, pmtu: int, pace: Pace | None = None) -> QpAttributes:
+        """Returns the default attributes for connecting a QP to the tester."""
         profile, declared, pace = self.profile, self.declared, pace or self.history.paces[False]
         tester, device = route.addresses()
         mpr, max_wimm = declared.nearest_mpr(1), min(declared.max_wimm, 32)
@@ -186,6 +202,7 @@ class Bench:
         )
 
     def _srv6_profile(self) -> int:
+        """Returns the id of the EV profile that SRv6 QPs use, and creates the profile if there is none."""
         if self._srv6_profile_id is None:
             path = (self.profile.srv6 and self.profile.srv6.return_path) or self.profile.tester.ipv6 or b""
             evs = [
@@ -197,13 +214,16 @@ class Bench:
         return self._srv6_profile_id
 
     def sanity_exchange(self, wire: Wire) -> None:
-        """Raises DeviceLost unless traffic crosses the test bed, so that a bad cable fails no requirement."""
+        """Checks that traffic crosses the test bed, so that a bad cable fails no requirement.
+
+        Raises DeviceLost if it does not.
+        """
         if not self._sentinels:
             try:
                 self._set_up_sentinels(wire)
             except DeviceRefused as error:
                 raise DeviceLost(f"the sanity exchange failed: {error}") from None
-        # Only a real bed can lose frames for their size.
+        # Only a real test bed can drop a frame for being too large.
         sizes = (4, self.declared.pmtus[-1]) if self.attachment.real_time else (4,)
         for sentinel in self._sentinels:
             for port in self.declared.planes:

@@ -23,7 +23,7 @@ class NotExercised(Exception):
 
 
 class NotThisTime(NotExercised):
-    """The test bed's latency was in the way, which it may not be in another attempt."""
+    """The test bed's latency got in the way of the stimulus. Another attempt may succeed."""
 
 
 class Inconclusive(Exception):
@@ -35,7 +35,7 @@ class TooSlow(NotExercised):
 
 
 class NeverIdle(TooSlow):
-    """A wait that is only for a device that can sit idle, and this one keeps sending."""
+    """A very long wait is affordable only while the device is idle, and this device keeps sending."""
 
 
 class Moot(Exception):
@@ -44,6 +44,8 @@ class Moot(Exception):
 
 @dataclass(frozen=True)
 class Setup:
+    """The parameters that one run of an endpoint case uses."""
+
     envelope: Encapsulation
     pmtu: int
     wrap: bool  # the first PSN lies just below 2^24
@@ -58,6 +60,8 @@ class Setup:
 
 @dataclass(frozen=True)
 class Plan:
+    """What `exercises` declares about an endpoint case: its requirements, and which set-ups it needs."""
+
     role: ClassVar[Role] = Role.ENDPOINT
     unsuited: ClassVar[str] = (
         "the profile has none of its envelopes; each takes addresses, and SRv6 the srv6 section"
@@ -69,7 +73,11 @@ class Plan:
     once: bool = False
 
     def setups(self, declaration: Declaration, *, full_matrix: bool) -> list[Setup]:
-        """Each envelope, PMTU and kind of first PSN at least once, paired differently by each case."""
+        """Returns set-ups that cover each envelope, PMTU and kind of first PSN at least once.
+
+        The pairing depends on the case's name, so that different cases cover different combinations. A case
+        that is marked `once` gets a single set-up, unless the full matrix is asked for.
+        """
         envelopes, pmtus = [each for each in declaration.envelopes if each in self.over], declaration.pmtus
         if full_matrix or self.every_combination or not envelopes:
             return [Setup(*values) for values in product(envelopes, pmtus, (False, True))]
@@ -95,6 +103,8 @@ class SwitchSetup:
 
 @dataclass(frozen=True)
 class SwitchPlan:
+    """What `exercises_switch` declares about a case: its requirements, and the subjects that it runs on."""
+
     role: ClassVar[Role] = Role.SWITCH
     requirements: tuple[str, ...]
     subjects: Subjects[Any]
@@ -109,6 +119,8 @@ class SwitchPlan:
 
 @dataclass(frozen=True)
 class ExplorationPlan:
+    """What `explores` declares about a case: the device's role, and how many stories to play."""
+
     role: ClassVar[Role] = Role.ENDPOINT
     requirements: ClassVar[tuple[str, ...]] = ()
     side: str
@@ -124,7 +136,7 @@ Explorer = Callable[[str], None]  # plays the case's story to the device in this
 
 
 def explores(side: str, stories: int) -> Callable[[F], F]:
-    """Marks a case that runs once for each of so many generated stories. It aims at no requirement."""
+    """Marks a case that runs once for each of `stories` generated stories. It aims at no requirement."""
     return _marking((), lambda name: ExplorationPlan(side, stories))
 
 
@@ -134,9 +146,10 @@ def exercises(
     every_combination: bool = False,
     once: bool = False,
 ) -> Callable[[F], F]:
-    """Marks a case. It does not pass unless its trace exercises each of these that applies to the device.
+    """Marks a case. To pass, it must exercise each of these requirements that applies to the device.
 
-    `once` is for a case of many packets: it runs in one set-up, with the smallest PMTU.
+    `over` limits the envelopes. `every_combination` runs the case in every combination of envelope, PMTU and
+    kind of first PSN. `once` is for a case of many packets: it runs in one set-up, with the smallest PMTU.
     """
     return _marking(requirements, lambda name: Plan(name, requirements, tuple(over), every_combination, once))
 

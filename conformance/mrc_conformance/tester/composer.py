@@ -19,12 +19,12 @@ from mrc_spec.device import Region
 _REGION_SIZE = 32 * 1024
 _GAP = 8  # bytes between messages, where a stray pad would show
 _SMALL = 16
-# A payload byte that equalled the fill, or a pad, would hide a fault.
+# A payload byte that equals the fill byte or a pad byte would hide a fault, so this table replaces them.
 _DISTINCT = bytes(0x5A if byte in (0, FILL) else byte for byte in range(256))
 
 
 class Composer(ABC):
-    """Each write takes the next PSNs, whether or not it is ever sent."""
+    """Builds requests without sending them. Each write takes the next PSNs, even if it is never sent."""
 
     def __init__(self, session: Session, pmtu: int) -> None:
         self.pmtu = pmtu
@@ -52,6 +52,7 @@ class Composer(ABC):
         raise NotExercised(reason)
 
     def needs_immediates(self, count: int) -> None:
+        """Ends the case as not exercised unless the device's max_wimm is at least `count`."""
         if self.declared.max_wimm < count:
             self.cannot(f"it needs a max_wimm of {count}, and the device's is {self.declared.max_wimm}")
 
@@ -64,7 +65,11 @@ class Composer(ABC):
         receive: bool = True,
         at: tuple[Region, int] | None = None,
     ) -> list[WritePacket]:
-        """A message's packets, the last with an ack request. A WriteIMM also posts its receive."""
+        """Returns the packets of a new message. The last one requests an ack.
+
+        `length` is in bytes, and overrides `packets`. A WriteIMM also posts its receive, unless `receive` is
+        false. `at` is the region and offset to write to; by default the message gets unused memory.
+        """
         route, pmtu = self.route, self.pmtu
         if length is None:
             length = (packets - 1) * pmtu + self.random.randint(_SMALL, pmtu)
@@ -97,37 +102,47 @@ class Composer(ABC):
         return message
 
     def singles(self, count: int, *, immediate: bool = False, ack_request: bool = False) -> list[WritePacket]:
-        """Short messages of one packet each."""
+        """Returns the packets of `count` short messages, which have one packet each."""
         return [
             self.write(length=_SMALL, immediate=immediate)[0].but(ack_request=ack_request)
             for _ in range(count)
         ]
 
     def stray(self, like: WritePacket, **changes: Any) -> WritePacket:
-        """A single packet with an address and a payload of its own, so that placing it would show."""
+        """Returns a copy of `like` with a new address and payload, so that memory shows if it is placed."""
         region, offset = self._allocate(_SMALL)
         fresh = {"va": region.address + offset, "r_key": region.r_key, "payload": self.payload(_SMALL)}
         return like.but(**fresh | changes)
 
     def trimmed(self, packet: Request, size: int | None = None, **how: bool) -> Request:
+        """Returns the packet as a switch would trim it, by default to the profile's trim size.
+
+        `how` sets fields of `Trim`.
+        """
         return packet.but(trim=Trim(self.profile.limits.trim_size if size is None else size, **how))
 
     def probe(self, **changes: Any) -> ProbePacket:
+        """Returns a reliability probe with a new probe id."""
         return ProbePacket(probe_id=next(self._ids)).but(**changes)
 
     def endpoint_request(self, op: EndpointOp, **changes: Any) -> EndpointPacket:
+        """Returns an endpoint request with a new request id."""
         return EndpointPacket(op=op, request_id=next(self._ids)).but(**changes)
 
     def payload(self, length: int) -> bytes:
+        """Returns random bytes, none of which is zero or the fill byte."""
         return self.random.randbytes(length).translate(_DISTINCT)
 
     def region(self, length: int, *, remote_write: bool = True) -> Region:
+        """Registers a memory region on the device, and fills it with the fill byte."""
         return self._session.register(length, remote_write=remote_write)
 
     def unused_r_key(self, near: int) -> int:
+        """Returns an R_Key that no region of the tester's has, and that differs from `near` in low bits."""
         return self._session.control.unused_r_key(near)
 
     def unused_qpn(self) -> int:
+        """Returns an unused QPN that has the same low 16 bits as the device's QPN on this connection."""
         return self._session.control.unused_qpn(self.route.qpn)
 
     def _allocate(self, length: int) -> tuple[Region, int]:

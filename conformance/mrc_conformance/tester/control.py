@@ -10,20 +10,22 @@ from mrc_conformance.util.errors import DeviceLost
 from mrc_spec.device import AsyncEvent, Completion, QpAttributes, QpState, Region
 from mrc_spec.evs import EvEvent
 
-# The operations that leave nothing for later traffic to depend on.
+# Later traffic does not depend on these operations, so the tester need not wait for them to take effect.
 _CHANGE_NOTHING = {"poll", "query_qp", "read_memory", "counters", "post_write"}
 _KEYS_REMEMBERED = 256
-# A device that counts its keys up gives the nearest ones out next.
+# Small flips are left out, because a device that numbers its keys in order gives the nearest ones out next.
 _KEY_FLIPS = range(0x80, 1 << 16)
 
 
 class Control:
+    """Makes control calls, and tracks the QPNs and R_Keys that are in use."""
+
     def __init__(self, attachment: Attachment) -> None:
         self._attachment = attachment
         self._qpns: set[int] = set()
         self._r_keys: set[int] = set()
         self._freed_keys: deque[int] = deque(maxlen=_KEYS_REMEMBERED)  # They may work for a while yet.
-        self.changed_at: int | None = None  # when a call was last made that the tester has not waited for
+        self.changed_at: int | None = None  # the time of the last change that has not been waited for
 
     def call(self, op: str, **arguments: object) -> Message:
         result = self._attachment.call(op, arguments)
@@ -58,12 +60,12 @@ class Control:
         self._freed_keys.append(region.r_key)
 
     def unused_r_key(self, near: int) -> int:
-        """A key that differs from `near` only in low bits, which many devices use as a tag."""
+        """Returns an unused key that differs from `near` only in low bits, a tag on many devices."""
         used = {*self._r_keys, *self._freed_keys}
         return next(key for flip in _KEY_FLIPS if (key := near ^ flip) not in used)
 
     def unused_qpn(self, near: int) -> int:
-        """A QPN that differs from `near` only above the 16 bits of a context id."""
+        """Returns an unused QPN that differs from `near` only above the 16 bits of a context id."""
         return next(qpn for flip in range(0x80, 0x100) if (qpn := near ^ flip << 16) not in self._qpns)
 
     def read_memory(self, region: Region) -> bytes:

@@ -40,7 +40,7 @@ class Declaration:
     sack_threshold: int | None
     rcvd_bytes_width: int
     default_udp_port: int | None
-    control_p_key: int | None  # None if it is the QPs' own
+    control_p_key: int | None  # None if control packets carry their QP's P_Key
     first_msn: int
     first_msn_is_declared: bool
     ev_recovery_ns: int | None
@@ -48,7 +48,7 @@ class Declaration:
     structured_ev_ip_versions: tuple[int, ...]
     unaccounted_ns: int
     fast_path_ns: int
-    ours: frozenset[Assumption]  # those that neither the greeting nor the profile has settled
+    ours: frozenset[Assumption]  # the assumptions that neither the greeting nor the profile settles
 
     @property
     def planes(self) -> tuple[int, ...]:
@@ -56,13 +56,13 @@ class Declaration:
         return self.ports if Capability.MULTI_PLANE in self.capabilities else self.ports[:1]
 
     def nearest_mpr(self, wanted: int) -> int:
-        """The MPR to ask for, so that the device does not round it."""
+        """Returns `wanted` rounded up to the device's MPR resolution, and capped at its largest MPR."""
         step = self.mpr_resolution
         return min(-(-wanted // step), self.max_mpr // step) * step
 
 
 def _known(kind: type[E], names: list[str]) -> frozenset[E]:
-    """A newer agent may declare what this version has no name for."""
+    """Returns the members with these names. Unknown names, as from a newer agent, are ignored."""
     return frozenset(member for member in kind if member in names)
 
 
@@ -84,6 +84,7 @@ def check_greeting(profile: Profile, greeting: Message, mode: str) -> None:
 
 
 def declare(profile: Profile, greeting: Message, mode: str) -> Declaration:
+    """Combines the greeting with the profile. Raises UsageError if the profile does not fit the device."""
     check_greeting(profile, greeting, mode)
     limits, offered = greeting["limits"], _known(Capability, greeting["capabilities"])
     _narrows(profile, "capabilities", {name for name, on in profile.capabilities.items() if on} - offered)
@@ -147,16 +148,17 @@ def declare(profile: Profile, greeting: Message, mode: str) -> Declaration:
 
 
 def undeclared(profile: Profile, in_greeting: Container[str] = ()) -> frozenset[Assumption]:
-    """Our assumptions about this device."""
+    """Returns the tester's assumptions that neither the profile nor the greeting settles."""
     ours = {
         each for each in assumptions.OURS if each.name not in profile.given and each.name not in in_greeting
     }
     if profile.attachment is not AttachmentKind.INTERFACES:
-        ours.discard(assumptions.DSCPS)  # A model adopts those of `hello`.
+        ours.discard(assumptions.DSCPS)  # A model adopts the DSCPs that `hello` gives it.
     return frozenset(ours)
 
 
 def _narrows(profile: Profile, key: str, beyond: set[E] | set[int]) -> None:
+    """Raises UsageError if `beyond`, which the profile asks for and the agent lacks, is not empty."""
     if beyond:
         names = ", ".join(sorted(map(str, beyond)))
         raise UsageError(

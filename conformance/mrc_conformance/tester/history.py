@@ -10,8 +10,9 @@ class History:
     paces: dict[bool, Pace]  # by whether the case judges a requestor
     idling_is_free: bool  # the device's clock can be moved on by minutes in next to no real time
     can_wait: bool = True  # false once even the shortest retry budget has taken too much real time
-    was_late: bool = False  # it has outlasted one of the tester's default waits
-    queues_writes: bool = False  # it may leave a posted write until earlier ones are acknowledged
-    calibrated: set[bool] = field(default_factory=set)  # by whether as a requestor
-    proven: set[tuple[str, str, str]] = field(default_factory=set)  # kinds of finding
-    not_for_want_of_time: set[str] = field(default_factory=set)  # reasons why cases were not exercised
+    was_late: bool = False  # the device has outlasted one of the tester's default waits
+    queues_writes: bool = False  # the device may delay a write until earlier ones are acknowledged
+    calibrated: set[bool] = field(default_factory=set)  # the keys of `paces` that have been measured
+    proven: set[tuple[str, str, str]] = field(default_factory=set)  # the kinds of finding already proven
+    # The reasons for leaving a case unjudged that longer waits did not cure.
+    not_for_want_of_time: set[str] = field(default_factory=set)

@@ -13,7 +13,7 @@ if TYPE_CHECKING:
 
 
 class Hooks:
-    """Each ends the case as not exercised if the device does not offer it."""
+    """A method that needs a hook or a setting ends the case as not exercised if the device lacks it."""
 
     def __init__(self, peer: "RequestorPeer", session: Session) -> None:
         self._peer = peer
@@ -34,11 +34,13 @@ class Hooks:
         self._peer.settle()
 
     def set_penalty(self, penalty: int) -> None:
+        """Makes the responder congested to this degree. With flow control, it reports that in its SACKs."""
         self._needs(Hook.SET_PENALTY)
         self._session.control.call("set_penalty", qpn=self._peer.route.qpn, penalty=penalty)
         self._session.wire.record(trace.PenaltySet(self._peer.route.qpn, penalty))
 
     def set_mpr(self, mpr: int) -> None:
+        """Makes the responder want the nearest MPR that it supports. It takes dynamic MPR to change it."""
         self._needs(Hook.SET_MPR)
         self._peer.settle()
         self._session.control.call(
@@ -50,6 +52,7 @@ class Hooks:
         self._session.configure(Setting.FLOW_CONTROL, 0, self._peer.route.qpn)
 
     def changed(self, setting: Setting, value: int) -> AbstractContextManager[None]:
+        """Returns a context manager that changes a device-wide setting, and restores it on exit."""
         usual = {
             Setting.UDP_PORT: self._peer.profile.udp_port,
             Setting.DSCP_TRIMMED: self._peer.profile.dscp.trimmed,
@@ -58,6 +61,7 @@ class Hooks:
         return self._session.changed(setting, value, usual[setting])
 
     def disable_port(self, port: int) -> None:
+        """Disables one of the device's ports until the end of the case."""
         self._peer.settle()
         self._session.on_exit(lambda: self._session.set_port(port, enabled=True))
         self._session.set_port(port, enabled=False)

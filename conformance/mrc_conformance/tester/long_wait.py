@@ -17,7 +17,10 @@ class LongWait:
         self._started_s = time.monotonic()
 
     def next_stop(self, now: int) -> int:
-        """Raises TooSlow if the wait cannot be finished within the profile's `patience_s`."""
+        """Returns the virtual time at which the next step ends.
+
+        Raises TooSlow if the wait cannot be finished within the profile's `patience_s`.
+        """
         timing, done = self._timing, max(now - self._began, 1)
         spent_s = max(time.monotonic() - self._started_s, 1e-6)
         if spent_s > _SAMPLE_S and spent_s * self._duration / done > timing.patience_s:

@@ -1,5 +1,8 @@
-"""How long the tester waits for a device: as the profile says, as the device has shown that it needs, or up
-to the specification's own bounds.
+"""How long the tester waits for a device.
+
+A pace starts with the profile's values, and is lengthened to suit the latency that the device shows. To prove
+a finding that rests on a wait, `runner.proof` runs the case again "at the bounds", with waits as long as the
+specification allows. A value that the profile declares is never raised.
 """
 
 from collections.abc import Collection, Mapping
@@ -35,12 +38,14 @@ _FOR_PAUSES = 0.06
 
 
 def _exponent(nanoseconds: float) -> int:
-    """Of the shortest timeout that is at least this long."""
+    """Returns the timeout exponent of the shortest timeout that is at least this long."""
     return max(ceil(log2(max(nanoseconds, 1) / TIMEOUT_UNIT_NS)), 0)
 
 
 @dataclass(frozen=True)
 class Pace:
+    """The waits, timers and counts that one attempt at a case uses."""
+
     settle_ns: int
     reply_timeout_ns: int
     control_delay_ns: int
@@ -48,8 +53,9 @@ class Pace:
     failover_ns: int
     failover_losses: int
     loss_packets: int
-    ours: frozenset[Assumption]  # those that the device has not declared
-    bounds: Mapping[Assumption, Assumption] = field(default_factory=dict)  # which stand in for some of ours
+    ours: frozenset[Assumption]  # the assumptions that the device has not declared
+    # For each assumption of ours that has been raised to a bound of the specification, that bound.
+    bounds: Mapping[Assumption, Assumption] = field(default_factory=dict)
     # What the device has shown
     latency_ns: int = 0
     jitter_ns: int = 0
@@ -58,10 +64,10 @@ class Pace:
     long_timeout: int = MAX_TIMEOUT
     linear_retries: int = 7
     exponential_retries: int = 7
-    # Only at the bounds
+    # These are set only at the bounds.
     budget_ns: int = 0  # the wait for what is owed while no timer runs
-    pause_ns: int | None = None  # the longest pause while one does
-    earlier_timeout: int | None = None  # the short one of the case's first attempt
+    pause_ns: int | None = None  # the longest pause while a timer runs
+    earlier_timeout: int | None = None  # the short timeout of the case's first attempt
     only_if_idle: bool = False  # the waits are too long for a device that keeps sending
 
     @classmethod
@@ -83,6 +89,7 @@ class Pace:
         return max(self.reply_timeout_ns, self.budget_ns)
 
     def applied_to(self, facts: Facts) -> Facts:
+        """Returns the facts with this pace's values, so that the rules know how long the tester waited."""
         return replace(
             facts,
             ours=self.ours,
@@ -98,7 +105,7 @@ class Pace:
         )
 
     def _at_least(self, values: Mapping[Assumption, float]) -> "Pace":
-        """What the profile declares stays as it is."""
+        """Returns a pace with at least these values, except where the profile declares its own."""
         raised: dict[str, Any] = {
             FIELDS[each]: max(getattr(self, FIELDS[each]), int(value))
             for each, value in values.items()
@@ -107,7 +114,7 @@ class Pace:
         return replace(self, **raised)
 
     def for_latency(self, longest: int) -> "Pace":
-        """With pauses and timers that suit a device which has taken so long to react."""
+        """Returns a pace whose pauses and timers suit a device that has taken `longest` ns to react."""
         longest = max(longest, self.latency_ns)
         paced = self._at_least(
             {
@@ -121,7 +128,7 @@ class Pace:
         return replace(paced, latency_ns=longest)
 
     def widened(self, widen: Collection[Assumption], doublings: int, limit: "Pace") -> "Pace":
-        """With each of these doubled so often, but no further than in `limit`."""
+        """Returns a pace with each value in `widen` doubled `doublings` times, up to that in `limit`."""
 
         def doubled(each: Assumption) -> int:
             value: int = getattr(self, FIELDS[each]) or self.settle_ns >> 3
@@ -133,12 +140,16 @@ class Pace:
     def _to_bounds(
         self, values: Mapping[Assumption, float], named: Mapping[Assumption, Assumption]
     ) -> "Pace":
+        """Returns a pace raised to `values`, noting the bound of each. `named` overrides the usual bound."""
         bounds = {each: named.get(each, assumptions.BOUNDS[each]) for each in values if each in self.ours}
         budget = self.budget_ns if assumptions.REPLY_TIMEOUT in self.ours else 0
         return replace(self._at_least(values), bounds=bounds, budget_ns=budget)
 
     def _with_budget(self, timeout: int, *, idling_is_free: bool) -> "Pace":
-        """Where waiting takes real time, the QP gets one retry, so that its budget can be waited out."""
+        """Returns a pace with the retry budget of a QP that has this timeout.
+
+        Where waiting costs real time, the QP gets only one retry, so that its budget can be waited out.
+        """
         linear, exponential = (self.linear_retries, self.exponential_retries) if idling_is_free else (1, 0)
         qp = QpAttributes(
             b"", b"", 0, timeout=timeout, linear_retries=linear, exponential_retries=exponential
@@ -152,19 +163,22 @@ class Pace:
         )
 
     def at_bounds_for_a_responder(self, timeout: int, *, idling_is_free: bool) -> "Pace":
+        """Returns a pace in which each wait lasts the QP's whole retry budget."""
         pace = self._with_budget(timeout, idling_is_free=idling_is_free)
         return pace._to_bounds(dict.fromkeys(WAITS, pace.budget_ns), {})
 
     def at_bounds_for_a_switch(self, timeout: int) -> "Pace":
+        """Returns a pace that waits a whole ACK timeout for a frame to come out."""
         owed = assumptions.REPLY_TIMEOUT
         return self._to_bounds({owed: TIMEOUT_UNIT_NS << timeout}, {owed: assumptions.ACK_TIMEOUT})
 
     def at_bounds_for_a_requestor(
         self, doubts: Collection[Assumption], pauses: int, timeout: int, max_mpr: int, *, idling_is_free: bool
     ) -> "Pace":
-        """The case has so many `pauses`, and all of its waiting has to be over before the ACK timer runs out.
+        """Returns the slowest pace at which all of a case's waiting ends before the ACK timer runs out.
 
-        Most of that time goes to what the device owes, if that is in doubt, and otherwise to the pauses.
+        `pauses` is the number of times that the case waits for silence. If the reply timeout is in `doubts`,
+        most of the timer's period goes to waiting for what the device owes. Otherwise it goes to the pauses.
         """
         roomy = _exponent(4 * max(pauses * self.settle_ns, self.reply_timeout_ns))
         timeout = MAX_TIMEOUT if idling_is_free else min(max(timeout, roomy), MAX_TIMEOUT)

@@ -25,7 +25,9 @@ from mrc_spec.packets import Ack, EndpointResponse, Nack, Packet, Sack
 class RequestorPeer(Composer):
     """One connection to the device. It connects at first use, unless `connect` was called before.
 
-    Nothing here passes or fails a device: `wait_for_...` only keeps a case in step with it.
+    A case builds packets with the methods of `Composer`, and passes them to `send`. Nothing here passes or
+    fails a device: the `wait_for_...` methods only keep a case in step with it. Those that wait for a reply
+    count every reply since the last `send`, and return whether the wanted one came.
     """
 
     def __init__(self, session: Session, setup: Setup) -> None:
@@ -40,15 +42,19 @@ class RequestorPeer(Composer):
     # What the device offers
 
     def has(self, capability: Capability) -> bool:
+        """Returns whether the device declares this capability."""
         return capability in self.declared.capabilities
 
     def judged(self, requirement: str) -> bool:
+        """Returns whether the trace so far has exercised this requirement."""
         return requirement in self._session.wire.judge.exercised
 
     def took(self, reading: str, option: str) -> bool:
+        """Returns whether the device has been seen to follow this option of a reading."""
         return option in self._session.wire.judge.context.readings.taken.get(reading, ())
 
     def needs_virtual_time(self) -> None:
+        """Ends the case as not exercised if the device runs in real time."""
         if self._session.bench.attachment.real_time:
             self.cannot(
                 "it is a matter of microseconds, which a software tester cannot measure on real interfaces"
@@ -57,11 +63,15 @@ class RequestorPeer(Composer):
     # The connection
 
     def connect(self, *, first_psn: int | None = None, mpr: int = 1, **attributes: Any) -> None:
-        """`mpr` becomes the nearest that the device has. `attributes` are those of QpAttributes."""
+        """Creates a QP on the device, and connects it to the tester.
+
+        `mpr` becomes the nearest value that the device supports. `attributes` override fields of
+        `QpAttributes`.
+        """
         self._connect(first_psn, {"mpr": self.declared.nearest_mpr(mpr), **attributes})
 
     def connect_if_able(self, *, mpr: int, max_wimm: int) -> bool:
-        """Asks for exactly these limits. A refusal goes into the trace."""
+        """Tries to connect with exactly these limits, and returns whether it did. A refusal is recorded."""
         declared, wanted = self.declared, {"mpr": mpr, "max_wimm": max_wimm}
         try:
             if mpr != declared.nearest_mpr(mpr) or max_wimm > declared.max_wimm:
@@ -92,6 +102,7 @@ class RequestorPeer(Composer):
         self.adopt(route, attributes)
 
     def adopt(self, route: RequestPath, attributes: QpAttributes) -> None:
+        """Makes this peer use a QP that is already connected."""
         self._session.wire.listeners.append(self._hear)
         self._connection = route, attributes
 
@@ -103,18 +114,21 @@ class RequestorPeer(Composer):
 
     @property
     def route(self) -> RequestPath:
+        """The QPNs, first PSN and envelope of this connection."""
         return self._connected()[0]
 
     @property
     def attributes(self) -> QpAttributes:
+        """The attributes that the device's QP was connected with."""
         return self._connected()[1]
 
     @property
     def window(self) -> int:
+        """The size of the responder's PSN window in packets, as it was connected."""
         return self.attributes.mpr * psn.MPR_UNIT
 
     def another(self) -> "RequestorPeer":
-        """A second connection to the same device."""
+        """Returns a peer for another connection to the same device. The two are audited together."""
         peer = RequestorPeer(self._session, self.setup)
         peer._siblings = self._siblings
         self._siblings.append(peer)
@@ -123,6 +137,10 @@ class RequestorPeer(Composer):
     # Sending and waiting
 
     def send(self, *requests: Request) -> None:
+        """Sends the requests in order, and forgets earlier replies.
+
+        A write that the device NACKs for lack of resources is sent again automatically.
+        """
         self._replies = []
         for request in requests:
             if isinstance(request, WritePacket) and not request.trim:
@@ -141,7 +159,10 @@ class RequestorPeer(Composer):
             self._send_again(reply.neth.nack_psn)
 
     def _send_again(self, refused_psn: int) -> None:
-        """A device may refuse any valid packet for want of resources, and a requestor then retries."""
+        """Retries a packet that was NACKed for lack of resources, which any valid packet may be.
+
+        The first retry is immediate. Later ones wait for the settle time.
+        """
         copies = self._observed.by_index.get(self._observed.index_of(refused_psn), [])
         refused = [copy for copy in copies if copy.nack_reason]
         request = self._sent.get(refused_psn)
@@ -160,27 +181,33 @@ class RequestorPeer(Composer):
         return packet is None or psn.diff(reply_psn, self.route.first_psn + packet.index) >= 0
 
     def wait_for_sack(self, cack: WritePacket | None = None) -> bool:
+        """Waits for a SACK. If `cack` is given, the SACK's cack_psn must have reached that packet."""
         return self._wait_for(
             lambda reply: isinstance(reply, Sack) and self._reaches(reply.seth.cack_psn, cack)
         )
 
     def wait_for_ack(self, covering: WritePacket | None = None) -> bool:
+        """Waits for a transport ACK or NAK. If `covering` is given, its PSN must have reached that packet."""
         return self._wait_for(lambda reply: isinstance(reply, Ack) and self._reaches(reply.bth.psn, covering))
 
     def wait_for_nack(self) -> bool:
+        """Waits for a NACK, whatever its reason."""
         return self._wait_for(lambda reply: isinstance(reply, Nack))
 
     def wait_for_endpoint_responses(self, count: int = 1) -> bool:
+        """Waits for `count` endpoint responses. It allows extra time, since firmware may send them."""
+
         def enough() -> bool:
             return sum(isinstance(reply, EndpointResponse) for reply in self._replies) >= count
 
         return self._session.wait_for(enough, patiently=True)
 
     def poll(self) -> None:
+        """Polls the device once, and records its completions and events in the trace."""
         self._session.poll_until(lambda: True)
 
     def wait_for_completion(self) -> None:
-        """Reads memory the moment that a completion appears, as an application would."""
+        """Polls for a new completion, then reads memory at once, as an application would."""
         before = self._session.completions
         self._session.poll_until(lambda: self._session.completions > before)
         self._session.read_memory()
@@ -196,10 +223,12 @@ class RequestorPeer(Composer):
 
     @property
     def mpr_has_shrunk(self) -> bool:
+        """Whether the device has lowered the MPR that it advertises."""
         return self._observed.last_shrink > 0
 
     @property
     def advertised_mpr(self) -> int:
+        """The MPR that the device's SACKs last advertised, or 0 if they have advertised none."""
         return self._observed.advertised_mpr
 
     def settle(self) -> None:
@@ -207,7 +236,7 @@ class RequestorPeer(Composer):
         self._session.settle()
 
     def provoke_nack(self, packet: WritePacket) -> None:
-        """By a trim where the device NACKs those, or else by the hook."""
+        """Makes the device NACK this packet: by trimming it if the device NACKs trims, or else by a hook."""
         if not self.has(Capability.TRIM_NACK):
             self.hooks.have_refused(packet, Refusal.NO_RESOURCE)
             return
@@ -217,7 +246,10 @@ class RequestorPeer(Composer):
 
     @contextmanager
     def timing_service(self, requirement: str) -> Iterator[None]:
-        """Around exchanges that are to show whether the device accounts for its service time."""
+        """Wraps exchanges that are to show whether the device accounts for its service time.
+
+        It ends the case as not exercised if they cannot show that.
+        """
         self.needs_virtual_time()
         wire, start = self._session.wire, len(self._session.wire.events)
         yield
@@ -235,21 +267,24 @@ class RequestorPeer(Composer):
             )
 
     def warm_up(self) -> None:
-        """One write, for a case that a device's first refusal of a cold QP would upset."""
+        """Sends one write and settles, since a device may refuse the first packet on a cold QP."""
         self.send(*self.singles(1, ack_request=True))
         self.settle()
 
     def leave_out_of_audit(self) -> None:
-        """For a QP that was connected under a setting that no longer holds."""
+        """Keeps audits from probing or querying this QP, as when it was connected under another setting."""
         self._siblings.remove(self)
 
     def ask_state(self, **changes: Any) -> bool:
-        """Sends a probe, and waits for its answer."""
+        """Sends a reliability probe, and returns whether a SACK answered it."""
         self.send(self.probe(**changes))
         return self._wait_for(lambda reply: isinstance(reply, Sack) and reply.seth.pr)
 
     def audit(self, *, last: bool = False) -> None:
-        """Shows the rules each QP's SACK and state, completions and memory. Every case ends so."""
+        """Probes each QP, then records its state, the completions and memory for the rules to check.
+
+        The runner ends every case with an audit, for which it sets `last`.
+        """
         session = self._session
         peers = [peer for peer in self._siblings if peer._connection]
         self.settle()
@@ -263,11 +298,12 @@ class RequestorPeer(Composer):
             session.wire.record(trace.StateRead(peer.route.qpn, session.control.query_qp(peer.route.qpn)))
 
     def deregister(self, region: Region) -> None:
+        """Audits while the region can still be read, then deregisters it."""
         self.audit()
         self._session.deregister(region)
 
     def reuse_memory(self) -> None:
-        """Overwrites what has been placed, as an application does once a transfer is done."""
+        """Audits, then refills every region, as an application reuses its memory once a transfer is done."""
         self.audit()
         for region in self._session.regions:
             self._session.fill(region)

@@ -17,7 +17,7 @@ from mrc_spec.packets import Packet
 
 J = TypeVar("J", bound=RuleEngine)
 MAX_UNASKED_FRAMES = 2000  # in one case, beyond a few for each that the tester sent
-# A device may also send unprompted for as long as a case lasts: so often in virtual time, and in real time.
+# A device may also send one unprompted frame in each such interval. The key is whether time is real.
 _UNASKED_EVERY_NS = {False: 1000, True: 1_000_000}
 _MOST_LATE_BURSTS = 1500  # in the long waits of one case, from a device that counts as idle
 _LONG_WAIT_NS = 10**9
@@ -25,6 +25,8 @@ _VERY_LONG_WAIT_NS = 30 * 10**9
 
 
 class Recorder(Generic[J]):
+    """Keeps a trace, feeds each event to the rule engine, and gives up on a device that floods the wire."""
+
     def __init__(self, attachment: Attachment, profile: Profile, pace: Pace, judge: J) -> None:
         self.attachment = attachment
         self.profile = profile
@@ -41,6 +43,7 @@ class Recorder(Generic[J]):
         self.judge.feed(event)
 
     def allow(self, frames: int) -> None:
+        """Lets the device send this many more frames before it counts as flooding the wire."""
         self._allowance += frames
 
     def heard(self, frame: Frame) -> None:
@@ -48,6 +51,7 @@ class Recorder(Generic[J]):
         self.count_frame(frame.time)
 
     def count_frame(self, time: int) -> None:
+        """Counts a frame from the device. Raises DeviceLost if the device has sent too many."""
         self._allowance -= 1
         if self._allowance + max(time - self._began, 0) // _UNASKED_EVERY_NS[self.attachment.real_time] < 0:
             raise DeviceLost(
@@ -55,6 +59,7 @@ class Recorder(Generic[J]):
             )
 
     def take(self, received: WireFrame) -> None:
+        """Handles a frame that has arrived. Each kind of wire decides which frames to record."""
         raise NotImplementedError
 
     def wait(self, duration: int, until: Callable[[], object] = lambda: False) -> bool:
@@ -65,7 +70,7 @@ class Recorder(Generic[J]):
             only_if_idle = self.pace.only_if_idle if self.pace.bounds else duration > _VERY_LONG_WAIT_NS
             long_wait = LongWait(self.profile.timing, began, duration)
         while not until():
-            # One more look after the deadline: this process may have been kept from running.
+            # Receive once more after the deadline, since this process may have been kept from running.
             now = self.attachment.now()
             expired = now >= deadline
             frames = self.attachment.receive(long_wait.next_stop(now) if long_wait else deadline)
@@ -81,6 +86,7 @@ class Recorder(Generic[J]):
 
 
 def content_of(data: bytes, trimmed_dscps: Container[int] | None) -> Packet | FrameError:
+    """Returns the decoded packet, or the error that says why the frame cannot be decoded."""
     try:
         return decode(data, udp_ports=None, trimmed_dscps=trimmed_dscps)
     except FrameError as error:

@@ -49,7 +49,7 @@ class Trim:
 
 @dataclass(frozen=True, kw_only=True)
 class Request:
-    """What is None is filled in for the connection when the request is sent."""
+    """A packet for the tester to send. Fields such as the port and DSCP get their defaults when None."""
 
     port: int | None = None
     dscp: int | None = None
@@ -62,9 +62,11 @@ class Request:
     bth: tuple[tuple[str, int], ...] = ()  # fields to overwrite
 
     def but(self, **changes: Any) -> Self:
+        """Returns a copy with these fields changed."""
         return replace(self, **changes)
 
     def with_bth(self, **fields: int) -> Self:
+        """Returns a copy that overwrites these BTH fields once the packet has been built."""
         return replace(self, bth=(*self.bth, *fields.items()))
 
 
@@ -120,7 +122,7 @@ class RequestPath:
     first_psn: int
 
     def addresses(self) -> tuple[bytes, bytes]:
-        """The tester's and the device's."""
+        """Returns the tester's IP address and the device's."""
         profile = self.profile
         version = 4 if self.envelope is Encapsulation.IPV4 else 6
         if self.envelope.is_srv6 and profile.srv6:
@@ -130,6 +132,7 @@ class RequestPath:
     def frame(
         self, request: Request, link: Link, udp_port: int, dscps: Dscps, sport: int, random: Random
     ) -> bytes:
+        """Encodes a request, and then corrupts its iCRC or trims it if the request says so."""
         envelope = self._envelope(request, link, Udp(sport, udp_port), self._dscp(request, dscps), random)
         packet = self._packet(request, envelope, random)
         for name, value in request.bth:
@@ -162,7 +165,8 @@ class RequestPath:
         profile = self.profile
         if self.envelope in (Encapsulation.SRV6, Encapsulation.SRV6_SRH) and profile.srv6:
             sid = profile.srv6.device_sid or profile.device.ipv6 or b""
-            # A label of its own, so that a reply shows which of the two it reflects (reading R27).
+            # The outer flow label differs from the inner, so that a reply shows which one it reflects
+            # (reading R27).
             envelope.outer = Ipv6(profile.tester.ipv6 or b"", sid, dscp, ECN_CAPABLE, label ^ 0x5A5A)
             if self.envelope is Encapsulation.SRV6_SRH:
                 envelope.srh, envelope.segments = Srh(), sid
@@ -177,7 +181,7 @@ class RequestPath:
             p_key = profile.p_key if request.opcode is Opcode.ACK else control_p_key
             bth = Bth(request.opcode, self.qpn, request.psn, p_key, rtx=request.rtx)
             return _REPLIES[request.opcode](envelope, bth, *request.headers)
-        # Some start just below the 16-bit wrap, which adding a service time has to cross.
+        # Half of the timestamps lie just below the 16-bit wrap, so that adding a service time crosses it.
         now = random.choice((random.randrange(1, 1 << 16), 0xFFFF - random.randrange(16)))
         stamp = (
             {"tx_timestamp": now, "tsr": request.tsr, "ftype": FTYPE_TIMESTAMP} if request.timestamp else {}

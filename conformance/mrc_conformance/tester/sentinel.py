@@ -1,7 +1,7 @@
 """Shows that the device is alive and has caught up, on a QP that no case touches.
 
-It asks with a write, which queues behind the case's own, and with a probe. Either answer will do
-from a device that never gives the other, so that the rules get to say so.
+The sentinel sends a write, which queues behind the case's own writes, and a probe. If a device never answers
+one of the two, the sentinel uses only the other, so that the run goes on and the rules can report the fault.
 """
 
 from collections import deque
@@ -20,16 +20,16 @@ from mrc_spec.packets import Ack, Nack, Packet, Probe, Sack
 ATTEMPTS = 3
 _LATENCIES_KEPT = 64
 
-Question = Callable[[int], Request]  # for a payload size
+Question = Callable[[int], Request]  # builds a request with this payload size
 
 
 class Sentinel:
     def __init__(self, route: RequestPath, region: Region, first_msn: int, patience_ns: int) -> None:
-        """It goes on asking until `patience_ns` is over, if that is longer than its usual attempts take."""
+        """A ping is retried until `patience_ns` is over, if that is longer than its usual attempts take."""
         self.patience_ns = patience_ns
         self.latencies: deque[int] = deque(maxlen=_LATENCIES_KEPT)
-        self.was_refused = False  # by a NAK
-        self.p_keys: set[int] = set()  # of its SACKs
+        self.was_refused = False  # whether the device has answered with a NAK
+        self.p_keys: set[int] = set()  # those seen in the device's SACKs
         self.first_msn = first_msn
         self.route = route
         self.region = region
@@ -55,19 +55,20 @@ class Sentinel:
         return ProbePacket(probe_id=self._probe_id)
 
     def learn(self, wire: Wire, port: int) -> bool:
-        """Finds out which kinds of question the device answers at all."""
+        """Finds out whether the device answers writes, probes or both. Returns False if neither."""
         self._kinds = [kind for kind in self._kinds if self._ask(wire, port, [kind], 4)]
         return bool(self._kinds)
 
     def ping(self, wire: Wire, port: int, size: int = 4) -> bool:
+        """Returns whether the device answers on this port, retrying if need be."""
         return self._ask(wire, port, self._kinds, size)
 
     def ping_once(self, wire: Wire, port: int) -> bool:
-        """Where silence is expected."""
+        """Pings without retrying, for when no answer is expected."""
         return self._ask_until(wire, port, self._kinds, 4, [wire.pace.reply_timeout_ns])
 
     def waits(self, wire: Wire) -> list[int]:
-        """After each time that it asks."""
+        """Returns how long to wait after each attempt of a ping, in nanoseconds."""
         waits = [wire.pace.reply_timeout_ns] * ATTEMPTS
         while (left := self.patience_ns - sum(waits)) > 0:
             waits.append(min(8 * waits[-1], left))
@@ -79,6 +80,7 @@ class Sentinel:
         return False
 
     def _ask_until(self, wire: Wire, port: int, kinds: list[Question], size: int, waits: list[int]) -> bool:
+        """Sends each kind of request before each wait, until all are answered. Returns whether they were."""
         start, began = len(wire.replies), wire.attachment.now()
         asked: list[list[Packet]] = [[] for _ in kinds]  # An answer to any copy will do.
 

@@ -1,4 +1,9 @@
-"""One attempt at one case: its trace, what it has set up on the device, and the establishing of silence."""
+"""One attempt at one case: its trace, what it has set up on the device, and how it waits for silence.
+
+All of a case's peers share one session. It records what they do to the device as trace events, and undoes
+their set-up when it closes. Silence is evidence only if the device was running, so `settle` puts a sentinel's
+ping on each side of its pause.
+"""
 
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
@@ -34,7 +39,8 @@ class Session:
         self.routes: list[RequestPath] = []
         self.regions: list[Region] = []
         self.completions = 0
-        self.completion_lag_ns = 0  # the longest that it has polled before a completion came
+        # The longest time that the tester has had to poll for a completion.
+        self.completion_lag_ns = 0
         self._cleanup = ExitStack()
         self._last_cleanup = self._cleanup.enter_context(ExitStack())
         self._unsettled_ports: set[int] = set()
@@ -51,18 +57,18 @@ class Session:
 
     @property
     def patience_ns(self) -> int:
-        """For what the device owes with no deadline."""
+        """How long to wait for something that the device owes with no deadline."""
         return self.pace.reply_timeout_ns if self._timers_run else self.pace.longest_wait_ns
 
     def await_control(self) -> None:
-        """Gives the control calls so far their time to take effect. It comes before any traffic."""
+        """Waits for earlier control calls to take effect. Call it before sending traffic."""
         changed_at, self.control.changed_at, pace = self.control.changed_at, None, self.pace
         if changed_at is not None and pace.control_delay_ns:
             delay = pace.pause_ns if pace.pause_ns and self._timers_run else pace.control_delay_ns
             self.wire.wait(max(changed_at + delay - self.bench.attachment.now(), 0))
 
     def await_completions(self) -> None:
-        """So that a completion which is not owed has had as long to appear as the device's others take."""
+        """Waits so that an unexpected completion has as long to appear as the device's others take."""
         if (rest := 2 * self.pace.completion_lag_ns - self.pace.settle_ns) > 0:
             self.wire.wait(rest)
 
@@ -77,11 +83,12 @@ class Session:
         self.wire.send(route, request, port)
 
     def defer(self, route: RequestPath, request: Request) -> None:
-        """Sends it once the device has had the settle time to recover."""
+        """Queues a request for `settle` to send, once the device has had the settle time to recover."""
         self._deferred.append((route, request))
         self._unsettled_ports.add(request.port or self.bench.declared.ports[0])
 
     def ping(self, ports: set[int]) -> None:
+        """Pings the sentinel on each port. Raises DeviceLost if the device does not answer."""
         self.await_control()
         ordered = sorted(ports)
         self._burst, self._unpinged_ports, self._pinging = 0, set(), True
@@ -94,7 +101,7 @@ class Session:
         self._pinging = False
 
     def settle(self) -> None:
-        """Waits until all that was sent has had every answer that it is going to get."""
+        """Waits until every request sent so far has had every reply that it is going to get."""
         if not self._unsettled_ports:
             return
         for _ in range(_MAX_SETTLE_ROUNDS):
@@ -105,13 +112,17 @@ class Session:
             deferred, self._deferred = self._deferred, []
             for route, request in deferred:
                 self.send(route, request)
-            if not self._unsettled_ports:  # else a NACKed packet went again meanwhile
+            if not self._unsettled_ports:  # Otherwise a NACKed packet was sent again meanwhile.
                 self.wire.record(trace.Settled(self.pace.settle_ns))
                 return
         raise Inconclusive("the device keeps refusing packets for want of resources")
 
     def wait_for(self, condition: Callable[[], object], *, patiently: bool = False) -> bool:
-        """A QP's reply is overdue once the trace settles; only what firmware may answer needs patience."""
+        """Waits until the condition holds or the trace has settled, and returns whether it holds.
+
+        A QP's reply is overdue once the trace settles. Set `patiently` for a reply that firmware may send, to
+        wait for `patience_ns` instead.
+        """
         context = self.wire.judge.context
         # On a changed UDP port the sentinel's own QP may not answer.
         if patiently or context.udp_port != context.facts.udp_port:
@@ -121,6 +132,7 @@ class Session:
         return bool(condition())
 
     def poll_until(self, condition: Callable[[], object]) -> None:
+        """Records completions and events until the condition holds or `patience_ns` has passed."""
         interval, began, patience = _FIRST_POLL_INTERVAL_NS, self.bench.attachment.now(), self.patience_ns
         while True:
             waited = self.bench.attachment.now() - began
@@ -137,11 +149,13 @@ class Session:
             interval = min(interval * 2, max(self.bench.profile.timing.settle_ns, waited // 4))
 
     def drain_completions(self) -> None:
+        """Polls for every completion that is owed, then tells the rules that any still missing is overdue."""
         observer = self.wire.judge.observer
         self.poll_until(lambda: not (observer.completions_owed() or observer.senders.completions_owed()))
         self.wire.record(trace.CompletionsDrained())
 
     def register(self, length: int, *, remote_write: bool = True) -> Region:
+        """Registers and fills a region, which is deregistered when the session closes."""
         region = self.control.register_memory(length, remote_write=remote_write)
         self.regions.append(region)
         self.on_exit(lambda: self.deregister(region))
@@ -167,6 +181,7 @@ class Session:
             self.wire.record(trace.MemoryRead(region, self.control.read_memory(region)))
 
     def configure(self, setting: Setting, value: int, qpn: int | None = None) -> None:
+        """Changes a setting by the agent or the profile's command. Raises NotExercised if it is fixed."""
         profile, way = self.bench.profile, self.bench.declared.settings[setting]
         if way == "fixed":
             raise NotExercised(f"the {setting} setting is fixed; a profile can name a command for it")
@@ -184,7 +199,7 @@ class Session:
 
     @contextmanager
     def changed(self, setting: Setting, value: int, usual: int) -> Iterator[None]:
-        """A device-wide setting, put back whatever happens."""
+        """Changes a device-wide setting within a `with` block, and restores it whatever happens."""
         self.settle()
         self.configure(setting, value)
         try:
@@ -203,17 +218,18 @@ class Session:
         self.wire.record(trace.PortSet(port, enabled))
 
     def on_exit(self, undo: Callable[[], object]) -> None:
+        """Has `close` call `undo`. The latest is called first, and a refusal by the device is ignored."""
         self._cleanup.callback(_if_able, undo)
 
     def last_on_exit(self, undo: Callable[[], object]) -> None:
-        """For what a QP may use for as long as it exists."""
+        """Has `close` call `undo` after those of `on_exit`, to free what a QP may use while it exists."""
         self._last_cleanup.callback(_if_able, undo)
 
     def close(self) -> None:
         self._cleanup.close()
 
     def spoilt_by(self) -> str | None:
-        """What went wrong with the test bed during this attempt, if anything did."""
+        """Returns what went wrong with the test bed during this attempt, or None."""
         if self.bench.attachment.dropped() != self._dropped:
             return "the test bed dropped frames"
         if self.bench.attachment.real_time and self.bench.sentinel.resent != self._resent:

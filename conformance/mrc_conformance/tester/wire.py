@@ -40,8 +40,9 @@ class Wire(Recorder[Judge]):
     def send(
         self, route: RequestPath, request: Request, port: int, *, sentinel: bool = False
     ) -> Packet | FrameError:
+        """Builds, records and sends a request's frame. Returns the frame as decoded."""
         context = self.judge.context
-        # An odd stride gives every request a source port of its own, by which its reply is known.
+        # An odd stride gives each request a source port of its own, which identifies its reply.
         self._sport = (self._sport + 0x1235) % _EPHEMERAL_PORTS
         link, sport = context.facts.links[port], 0xC000 | self._sport
         data = route.frame(request, link, context.udp_port, context.dscps, sport, self.random)
@@ -57,7 +58,8 @@ class Wire(Recorder[Judge]):
             return
         aside = isinstance(content, Packet) and self._is_aside(content)
         if aside and isinstance(content, Probe):
-            self.count_frame(received.time)  # Any QP may probe at any time, and another's is no evidence.
+            # Any QP may probe at any time, and a probe from outside the case is no evidence.
+            self.count_frame(received.time)
             return
         frame = Frame(self.number(), received.time, received.port, True, received.data, content, aside)
         self.replies.append(frame)
@@ -67,6 +69,7 @@ class Wire(Recorder[Judge]):
                 listener(content)
 
     def _is_chatter(self, received: WireFrame, content: Packet | FrameError) -> bool:
+        """Returns whether a frame is unrelated traffic, which stays out of the trace."""
         if not self.attachment.real_time:
             return is_neighbour_traffic(received.data)
         link = self.judge.context.facts.links[received.port]
@@ -83,7 +86,8 @@ class Wire(Recorder[Judge]):
         context = self.judge.context
         if envelope.udp.dport in (*UDP_PORTS, context.udp_port, context.facts.udp_port):
             return False
-        # On another port, only an MRC opcode under an iCRC that was really computed is more than chance.
+        # On any other UDP port, a frame counts as MRC only if it has an MRC opcode and an iCRC that is right,
+        # or wrong in a known way. Anything less could be chance.
         if not isinstance(content, Packet) or content.bth.opcode not in MRC_OPCODE_SPACE:
             return True
         return not (content.icrc_ok or (content.icrc_ok is False and Icrc(received.data).mistakes()))

@@ -34,12 +34,13 @@ class ControllerDriver:
         self._offered: list[Evs] = []
 
     def needs(self, *capabilities: Capability) -> None:
+        """Ends the case as not exercised unless the device declares all of these capabilities."""
         for capability in capabilities:
             if capability not in self._declared.capabilities:
                 raise NotExercised(f"it takes {capability}, which the device does not declare")
 
     def _ask(self, op: str, **arguments: object) -> None:
-        """For what the specification leaves optional."""
+        """Makes a call that the specification leaves optional. A refusal ends the case as not exercised."""
         try:
             self._session.control.call(op, **arguments)
         except DeviceRefused as error:
@@ -48,7 +49,7 @@ class ControllerDriver:
     # EV profiles
 
     def offer(self, profile: EvProfile) -> Evs:
-        """Raises DeviceRefused."""
+        """Creates an EV profile, and records whether the device accepted it. Raises DeviceRefused."""
         session = self._session
         try:
             profile_id = session.control.call("create_ev_profile", **messages.ev_profile_to_json(profile))[
@@ -64,11 +65,13 @@ class ControllerDriver:
         return evs
 
     def withdraw(self, evs: Evs) -> None:
+        """Destroys an EV profile, unless it is already destroyed."""
         if evs in self._offered:
             self._offered.remove(evs)
             self._session.control.call("destroy_ev_profile", ev_profile_id=evs.id)
 
     def if_able(self, profile: EvProfile) -> Evs | None:
+        """Creates an EV profile, or returns None if the device refuses it."""
         with suppress(DeviceRefused):
             return self.offer(profile)
         return None
@@ -79,6 +82,7 @@ class ControllerDriver:
         return version in self._declared.structured_ev_ip_versions
 
     def create(self, profile: EvProfile) -> Evs:
+        """Creates an EV profile, cut down to `max_evs`. If it cannot, the case ends as not exercised."""
         if profile.format is EvFormat.STRUCTURED and not self._structured_evs_fit:
             raise NotExercised(f"the device has no structured EVs over {self._setup.envelope}")
         if (most := self._declared.max_evs) and max(len(profile.evs), profile.count) > most:
@@ -93,7 +97,10 @@ class ControllerDriver:
             raise NotExercised(str(error)) from None
 
     def container(self, block_size: int = 4, usids: int | None = None) -> bytes:
-        """Made-up uSIDs behind the block of the profile's return path: 4 bytes for F3216, 2 for F1616."""
+        """Returns a container of random uSIDs, in the uSID block of the profile's return path.
+
+        `block_size` is 4 bytes for F3216, and 2 for F1616. By default the container is full.
+        """
         srv6 = self._profile.srv6
         block = ((srv6 and srv6.return_path) or _DEFAULT_BLOCK)[:block_size]
         count = (SEGMENT_SIZE - block_size) // 2 if usids is None else usids
@@ -101,14 +108,16 @@ class ControllerDriver:
         return (block + hops).ljust(SEGMENT_SIZE, b"\0")
 
     def on_planes(self, values: list[bytes], planes: tuple[int, ...] = ()) -> tuple[Ev, ...]:
+        """Returns an EV for each value, assigned to the planes in turn."""
         planes = planes or self._declared.planes
         return tuple(Ev(planes[number % len(planes)], value) for number, value in enumerate(values))
 
     def ports(self, count: int) -> list[bytes]:
-        """Distinct UDP source ports."""
+        """Returns distinct random UDP source ports, as EV values."""
         return [port.to_bytes(2) for port in self._random.sample(_EPHEMERAL_PORTS, count)]
 
     def _candidates(self, count: int, planes: tuple[int, ...]) -> list[EvProfile]:
+        """Returns the EV profiles to try for `count` EVs, the most preferred first."""
         has = self._declared.capabilities.__contains__
         events = has(Capability.EV_EVENTS)
         count = min(count, self._declared.max_evs or count)
@@ -127,7 +136,11 @@ class ControllerDriver:
         return [*candidates, EvProfile(EvFormat.UDP, EvMode.AUTO)]
 
     def spraying(self, count: int, planes: tuple[int, ...] = ()) -> Evs | None:
-        """A fresh profile of as near that many EVs as the device offers. None leaves the usual one."""
+        """Creates an EV profile with as close to `count` EVs as the device allows.
+
+        Returns None if the device profile names an EV profile, or if the device refuses every kind. A QP then
+        uses its usual EV profile.
+        """
         profile = self._profile
         named = (
             (profile.srv6 and profile.srv6.ev_profile_id)
@@ -141,6 +154,7 @@ class ControllerDriver:
         )
 
     def explicit(self, count: int) -> Evs:
+        """Creates an EV profile that lists its EVs, or ends the case as not exercised."""
         self.needs(Capability.EXPLICIT_EV)
         evs = self.spraying(count)
         if evs is None or not evs.profile.evs:
@@ -156,7 +170,7 @@ class ControllerDriver:
     # Congestion control
 
     def cc_profile(self, profile: CcProfile) -> int:
-        """Raises DeviceRefused."""
+        """Creates a CC profile, and returns its id. Raises DeviceRefused."""
         session = self._session
         wanted = (
             messages.without_nulls(profile) | {"pmtu": self._setup.pmtu}
@@ -168,7 +182,11 @@ class ControllerDriver:
         return profile_id
 
     def without_congestion_control(self) -> int | None:
-        """The profile's own CC profile, or else one with no algorithm, or else the device's default."""
+        """Returns the id of the CC profile to use when a case wants no congestion control.
+
+        That is the one that the device profile names, or else a new one with no algorithm. If the device
+        refuses that, it returns None, which selects the device's default.
+        """
         if self._profile.qp.cc_profile_id is None:
             with suppress(DeviceRefused):
                 return self.cc_profile(CcProfile("none"))
@@ -177,6 +195,7 @@ class ControllerDriver:
     # Endpoint requests
 
     def order(self, order: EndpointOrder) -> None:
+        """Tells the device to send an endpoint request."""
         self._session.await_control()
         self._ask("send_endpoint_request", **messages.order_to_json(order))
         self._session.wire.record(trace.EndpointOrdered(order))

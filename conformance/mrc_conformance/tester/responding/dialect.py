@@ -1,4 +1,4 @@
-"""The readings that the tester's feedback follows, so that the device can understand it."""
+"""The dialect: the option of each reading that the tester's feedback follows, to suit the device."""
 
 from collections.abc import Mapping
 from contextlib import suppress
@@ -17,13 +17,17 @@ FOLLOWED = ("R3", "R4", "R5", "R9", "R14", "R22", "R27")
 
 
 def dialect_of(bench: Bench) -> dict[str, str]:
-    """What the profile pins, or else what the device's own responder does. Nothing here is judged."""
+    """Returns the options that the profile pins, or else those that the device's own responder follows.
+
+    Findings from the traffic that shows them are discarded.
+    """
     if bench.dialect is None:
         bench.dialect = dialect_in(heard_from_responder(bench, bench.profile.readings))
     return bench.dialect
 
 
 def dialect_in(readings: Readings) -> dict[str, str]:
+    """Returns the first option that is still open for each reading in FOLLOWED."""
     return {
         name: next(
             option for option in catalogue.readings()[name].options if option in readings.still_open(name)
@@ -33,6 +37,7 @@ def dialect_in(readings: Readings) -> dict[str, str]:
 
 
 def heard_from_responder(bench: Bench, pinned: Mapping[str, str]) -> Readings:
+    """Sends a few requests to the device's responder, and returns the readings that its replies show."""
     readings, envelopes = Readings(pinned), bench.declared.envelopes
     for envelope in dict.fromkeys(
         [envelopes[0], *(each for each in envelopes if each is Encapsulation.SRV6)]

@@ -31,7 +31,7 @@ class ConnectionGroup:
         self.watch = RequestorMonitor(session)
         self.source = SourceMemory(session)
         self.responders: list[TesterResponder] = []
-        self.requestors: list[RequestorPeer] = []  # for the other direction of some of them
+        self.requestors: list[RequestorPeer] = []  # for connections that also carry the tester's writes
         session.wire.record(trace.PeerReadings(dialect))
         session.wire.allow(_PROBE_ALLOWANCE)
 
@@ -39,7 +39,10 @@ class ConnectionGroup:
         return any(responder.has_mail for responder in self.responders)
 
     def patience(self) -> int:
-        """What is left of the device's time for all that it owes. Raises Moot if waiting is of no use."""
+        """Returns how much longer the device may take over what it owes, in nanoseconds.
+
+        Raises Moot if its packets do not match what was posted, since waiting is then of no use.
+        """
         senders = [each.sender for each in self.responders]
         if any(sender.astray for sender in senders):
             raise Moot
@@ -47,7 +50,10 @@ class ConnectionGroup:
         return max(roused + self._session.patience_ns - self.watch.now(), 0)
 
     def serve(self, until: Callable[[], object], patience: Callable[[], int], *, ack: bool = True) -> bool:
-        """Answers until the condition holds, or the device has made no progress for that long."""
+        """Answers packets until the condition holds, or the device makes no progress for `patience()` ns.
+
+        Returns whether the condition was met.
+        """
         progress, deadline, turns = None, 0, 0
         while True:
             for responder in self.responders:
@@ -67,7 +73,7 @@ class ConnectionGroup:
                 return False
 
     def _end_a_long_proof(self) -> None:
-        """A patient attempt is made to prove a failure, so once it has one it need not crawl to the end."""
+        """Raises Moot once an attempt at the bounds has gone well past the failure that it was to prove."""
         wire = self._session.wire
         if wire.pace.bounds and wire.judge.count:
             failures = [each.position for each in wire.judge.findings if each.verdict is Verdict.FAIL]
@@ -75,6 +81,7 @@ class ConnectionGroup:
                 raise Moot
 
     def audit(self, *, patiently: bool) -> None:
+        """Records the completions and each QP's state. `patiently` first waits out the device's time."""
         session = self._session
         if patiently:
             session.wire.wait(self.patience())
@@ -89,7 +96,10 @@ class ConnectionGroup:
             session.wire.record(trace.StateRead(qpn, session.control.query_qp(qpn)))
 
     def finish(self) -> None:
-        """The network mends, and what it held or lost arrives late, so that no timer is needed."""
+        """Mends the network, serves the remaining work, and audits.
+
+        Packets that were held or lost arrive late, so the device needs no timeout to finish.
+        """
         going = [each for each in self.responders if each.sender.sound and each.sender.works]
         for each in self.responders:
             each.answering = each in going

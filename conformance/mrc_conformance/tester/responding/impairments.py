@@ -14,18 +14,20 @@ _TRIMS = {Trouble.TRIMMING: NackReason.TRIMMED, Trouble.TRIMMING_LASTHOP: NackRe
 
 @dataclass
 class Impairments:
+    """The network of one connection. `trouble` affects the paths in `victims`."""
+
     loses: Callable[[Copy], bool] = lambda copy: False
     trims_at_the_last_hop: Callable[[Copy], bool] = lambda copy: False
     trouble: Trouble | None = None
     victims: frozenset[Ev] = frozenset()
     loses_probes: Callable[[], bool] = lambda: False
-    probe_mark: PathMark = PathMark.NONE  # of probes on paths that work
+    probe_mark: PathMark = PathMark.NONE  # the mark in the answer to a probe on a healthy path
     crosses_planes: bool = False  # feedback comes back on another plane than its request took
-    odd_bth: dict[str, int] = field(default_factory=dict)  # fields that every SACK and NACK has set
-    rtt: int | None = None  # what a reflected timestamp is made to show
-    timestamp_field: Callable[[int], int] = lambda held: (
-        0
-    )  # for a request that had none, by how long it was held
+    odd_bth: dict[str, int] = field(default_factory=dict)  # BTH fields to overwrite in SACKs and NACKs
+    rtt: int | None = None  # the round trip in ns that reflected timestamps are adjusted to show
+    # Gives the timestamp field of a reply to a request that had no timestamp, from how long the request was
+    # held.
+    timestamp_field: Callable[[int], int] = lambda held: 0
 
     def trouble_on(self, path: Ev) -> Trouble | None:
         return self.trouble if path in self.victims else None

@@ -15,6 +15,11 @@ from mrc_spec.packets import Packet, Probe
 
 
 class Inbox:
+    """Tracks one connection's arrivals, and builds replies in the device's dialect without sending them.
+
+    A packet's index is its PSN counted from the connection's first.
+    """
+
     def __init__(self, qpn: int, attributes: QpAttributes, dialect: Mapping[str, str]) -> None:
         self.received = PsnSet()
         self.unreported: set[int] = set()
@@ -71,9 +76,11 @@ class Inbox:
         return Reply(opcode=Opcode.SACK, psn=bth_psn, rtx=request.bth.rtx, headers=(seth, state), about=frame)
 
     def sack(self, copy: Copy, mark: int = 0, penalty: int = 0, *, restore: bool = False) -> Reply:
+        """Returns a SACK that this packet triggered. It does not mark the packet as received."""
         return self._sack(copy.frame, copy.packet, copy.index - self.received.cack, mark, penalty, restore)
 
     def probe_answer(self, frame: Frame, probe: Probe, mark: int = 0) -> Reply:
+        """Returns the SACK that answers a reliability probe."""
         self.bytes += probe.nominal_size * (self._dialect["R22"] == "writes_and_probes")
         return self._sack(frame, probe, probe.peth.probe_id, mark, 0, False)
 
@@ -95,10 +102,14 @@ class Inbox:
         return (Aeth(syndrome, messages % psn.MODULUS),)
 
     def ack(self, index: int | None = None) -> Reply:
+        """Returns a transport ACK up to this index, by default for all that has arrived in order."""
         through = self.received.cack if index is None else index
         return Reply(opcode=Opcode.ACK, psn=self.psn_of(through), headers=self._aeth(Syndrome.ACK, through))
 
     def nak(self, index: int, syndrome: Syndrome) -> Reply:
-        """For the first packet not in order, which an option of reading R14 names by the one before."""
+        """Returns a transport NAK for the packet at `index`, the first that has not arrived in order.
+
+        Under one option of reading R14, the NAK carries the PSN before that packet's.
+        """
         named = self.psn_of(index - (self._dialect["R14"] == "cack_psn"))
         return Reply(opcode=Opcode.ACK, psn=named, headers=self._aeth(syndrome, index - 1))

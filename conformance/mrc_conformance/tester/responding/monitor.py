@@ -10,7 +10,8 @@ class RequestorMonitor:
     def __init__(self, session: Session) -> None:
         self._session = session
         self.data_frames = 0
-        self.ports: dict[int, None] = {}  # that have carried feedback since the last lull, the latest last
+        # The ports that have carried feedback since the device last quiesced, the most recent last.
+        self.ports: dict[int, None] = {}
 
     def now(self) -> int:
         return self._session.bench.attachment.now()
@@ -25,7 +26,11 @@ class RequestorMonitor:
             session.ping({port})
 
     def quiesce(self, *, sentinel: bool = False) -> bool:
-        """Returns whether the device fell silent. In virtual time it needs no sentinel to have caught up."""
+        """Waits for the device to stop sending data, and returns whether it did.
+
+        In real time, or if `sentinel` is set, pings before and after the wait show that the device has caught
+        up. Virtual time needs no such proof.
+        """
         session, settle = self._session, self._session.pace.settle_ns
         session.await_control()
         pinging = sentinel or session.bench.attachment.real_time

@@ -32,8 +32,8 @@ _MOST_LULLS = 24
 class ResponderPeer:
     """One connection from the device. It connects at first use, unless `connect` was called before.
 
-    The device's packets are held until the case delivers, refuses or serves them. Nothing here passes or
-    fails a device.
+    The device's packets are held until the case delivers, refuses or serves them. A `Copy` is one
+    transmission of a packet. Times are in nanoseconds. Nothing here passes or fails a device.
     """
 
     def __init__(self, session: Session, setup: Setup, group: ConnectionGroup) -> None:
@@ -56,11 +56,16 @@ class ResponderPeer:
     # What the device offers
 
     def cannot(self, reason: str) -> NoReturn:
-        """Ends the case as not exercised."""
+        """Ends the case as not exercised.
+
+        On real interfaces, a case that sets NSCC's round trips may have been upset by latency, so the runner
+        tries it again.
+        """
         shaping = self._responder and self.sender.rounds and self.sender.last_stamped
         raise (NotThisTime if self.real_time and shaping else NotExercised)(reason)
 
     def has(self, capability: Capability) -> bool:
+        """Returns whether the device declares this capability."""
         return capability in self.declared.capabilities
 
     @property
@@ -69,30 +74,37 @@ class ResponderPeer:
         return self.session.bench.history.queues_writes
 
     def needs_hook(self, hook: Hook) -> None:
+        """Ends the case as not exercised unless the agent has this hook."""
         if hook not in self.declared.hooks:
             self.cannot(f"the agent has no {hook} hook")
 
     def needs_immediates(self) -> None:
+        """Ends the case as not exercised unless the device supports WriteIMM."""
         if not self.declared.max_wimm:
             self.cannot("it needs a WriteIMM, and the device's max_wimm is 0")
 
     def needs_planes(self, planes: int) -> None:
+        """Ends the case as not exercised unless the device has at least this many cabled planes."""
         if len(self.declared.planes) < planes:
             self.cannot(f"it takes multi_plane and {planes} cabled ports")
 
     def needs_virtual_time(self) -> None:
+        """Ends the case as not exercised if the device runs in real time."""
         if self.real_time:
             self.cannot(
                 "it is a matter of microseconds, which a software tester cannot measure on real interfaces"
             )
 
     def judged(self, *requirements: str) -> bool:
-        """Whether the rules have said all they will need to: a verdict, or that it does not apply."""
+        """Returns whether each requirement has been exercised, or does not apply to this device."""
         judge = self.session.wire.judge
         return all(name in judge.exercised or not judge.applies(name) for name in requirements)
 
     def until_judged(self, *requirements: str, rounds: int, otherwise: str) -> Iterator[int]:
-        """For stimulus that is repeated until the evidence is enough either way."""
+        """Yields round numbers until the requirements are judged, for a case that repeats its stimulus.
+
+        If `rounds` are not enough, it ends the case as not exercised, with `otherwise` as the reason.
+        """
         for number in range(rounds):
             if self.judged(*requirements):
                 return
@@ -100,7 +112,10 @@ class ResponderPeer:
         self.insist(*requirements, otherwise=otherwise)
 
     def insist(self, *requirements: str, otherwise: str) -> None:
-        """Where a lawful device can keep a rule from meeting its precondition."""
+        """Ends the case as not exercised, for the reason `otherwise`, unless the requirements are judged.
+
+        Use it where a conforming device can keep a rule from meeting its precondition.
+        """
         if not self.judged(*requirements):
             self.cannot(otherwise)
 
@@ -109,7 +124,11 @@ class ResponderPeer:
     def connect(
         self, *, evs: Evs | None = None, cc: CcProfile | None = None, peer_mpr: int = 1, **attributes: Any
     ) -> None:
-        """By default the timer is too long to run out, retry is endless and congestion control is off."""
+        """Creates a QP on the device, and connects it to the tester.
+
+        By default the ACK timer is too long to run out, retries are endless and congestion control is off.
+        `attributes` override fields of `QpAttributes`.
+        """
         session, bench = self.session, self.session.bench
         if self.setup.envelope.is_srv6 and self.profile.routed:
             self.cannot("a router would change the device's SRv6 headers on the way; cable it directly")
@@ -153,6 +172,7 @@ class ResponderPeer:
 
     @property
     def responder(self) -> TesterResponder:
+        """The tester's end of this connection, which holds and answers the device's packets."""
         if self._responder is None:
             self.connect()
         assert self._responder
@@ -160,34 +180,38 @@ class ResponderPeer:
 
     @property
     def sender(self) -> Sender:
+        """The judge's tracker of the device's QP: what was posted, sent and acknowledged."""
         return self.responder.sender
 
     @property
     def inbox(self) -> Inbox:
+        """The record of what has been delivered, which also builds SACKs, NACKs and ACKs."""
         return self.responder.inbox
 
     @property
     def network(self) -> Impairments:
+        """The impairments that `serve` applies. A case may change them at any time."""
         return self.responder.network
 
     def another(self) -> "ResponderPeer":
-        """A second connection from the same device."""
+        """Returns a peer for another connection from the same device. The two are served together."""
         return ResponderPeer(self.session, self.setup, self._crowd)
 
     def close(self) -> None:
-        """Finishes its work and destroys the QP, and so any congestion state that the next might share."""
+        """Calls `finish` and destroys the QP, so that the next QP cannot share its congestion state."""
         self.finish()
         self._crowd.responders.remove(self.responder)
         self._undo.close()
 
     def as_requestor(self) -> RequestorPeer:
-        """The other direction of this same connection."""
+        """Returns a peer that sends requests to the device on this same connection."""
         peer = RequestorPeer(self.session, self.setup)
         peer.adopt(self.responder.route, self.sender.attributes)
         self._crowd.requestors.append(peer)
         return peer
 
     def call(self, op: str, **arguments: object) -> dict[str, Any]:
+        """Makes a control call on this connection's QP, and returns its result."""
         return self.session.control.call(op, qpn=self.sender.qpn, **arguments)
 
     # Work
@@ -195,6 +219,11 @@ class ResponderPeer:
     def post(
         self, packets: int = 1, *, length: int | None = None, immediate: bool = False, readable: bool = True
     ) -> None:
+        """Posts a write of random data on the device, without waiting for its packets.
+
+        `length` is in bytes, and overrides `packets`. If `readable` is false, the source buffer runs past the
+        end of its region.
+        """
         if self._responder is None:
             self.connect()
         if length is None:
@@ -214,6 +243,7 @@ class ResponderPeer:
         self.post_request(request, data)
 
     def post_request(self, request: WriteRequest, data: bytes | None) -> None:
+        """Posts exactly this work request. `data` is its source bytes, or None if they are unreadable."""
         sender = self.sender
         self.session.await_control()
         time = self.now()
@@ -224,19 +254,24 @@ class ResponderPeer:
     # Packets, one by one
 
     def now(self) -> int:
+        """Returns the time on the trace's clock."""
         return self._crowd.watch.now()
 
     @property
     def patience(self) -> int:
-        """For a packet that the device owes: longer where it may be waiting for its timer."""
+        """How long to wait for a packet that the device owes. With a short timer, it allows for timeouts."""
         by_timer = _TIMEOUTS_TO_WAIT * self.profile.timing.timer_lateness * self.sender.attributes.wait_ns()
         return self._crowd.patience() + (round(by_timer) if self._has_a_short_timer else 0)
 
     def wait(self, duration: int) -> None:
+        """Lets time pass. Packets that arrive are recorded, and none is answered."""
         self.session.wire.wait(max(duration, 0))
 
     def wait_for(self, packets: int = 1, within: int | None = None) -> list[Copy]:
-        """The packets that have come since the last look: as many as asked for, unless time ran out."""
+        """Waits for this many new data packets, and returns all the new ones in PSN order, unanswered.
+
+        It returns fewer if `within`, by default `patience`, runs out first.
+        """
         responder = self.responder
         self.session.wire.wait(
             self.patience if within is None else within, lambda: len(responder.fresh) >= packets
@@ -244,9 +279,10 @@ class ResponderPeer:
         return responder.take_fresh()
 
     def collect(self) -> list[Copy]:
-        """The first copy of all that is posted and has not been looked at. None of it is answered.
+        """Waits for the device to send all that is posted, and returns the new first transmissions.
 
-        From a device that queues its writes, that may be the first of them alone.
+        None of them is answered. A device that queues its writes may send only the first write. If the device
+        holds packets back for another reason, or sends none, the case ends as not exercised.
         """
         sender, responder = self.sender, self.responder
         self.session.wire.wait(self.patience, lambda: not sender.has_data_ready and sender.first_gap is None)
@@ -265,14 +301,19 @@ class ResponderPeer:
         return copies
 
     def request(self, packets: int = 1, **how: Any) -> list[Copy]:
+        """Posts a write and returns its packets, unanswered: `post`, then `collect`."""
         self.post(packets, **how)
         return self.collect()
 
     def send(self, *replies: Reply) -> None:
+        """Sends replies that `inbox` has built."""
         self.responder.send(*replies)
 
     def deliver(self, *copies: Copy, ack: bool = True) -> None:
-        """They arrive in this order, each draws a SACK, and a transport ACK follows."""
+        """Receives the packets in this order and SACKs each. A transport ACK follows if `ack` is set.
+
+        The ACK is left out if it would acknowledge nothing new.
+        """
         for copy in copies:
             self.responder.receive(copy)
             self.send(self.inbox.sack(copy))
@@ -291,18 +332,24 @@ class ResponderPeer:
     # Packets, as they come
 
     def serve(self, until: Callable[[], object], within: int | None = None, *, ack: bool = True) -> bool:
-        """Answers on every connection until the condition holds, or the device stops making progress."""
+        """Answers on every connection until the condition holds, and returns whether it did.
+
+        It gives up once the device has made no progress for `within`, by default `patience`. If `ack` is
+        false, it sends no transport ACKs.
+        """
         return self._crowd.serve(until, lambda: self.patience if within is None else within, ack=ack)
 
     def all_acknowledged(self) -> bool:
+        """Returns whether the tester's transport ACKs cover every packet that was posted."""
         return self.responder.all_acknowledged
 
     def transfer(self, packets: int = 1, **how: Any) -> None:
-        """One message, served until it completes."""
+        """Posts one write, and serves it until it completes."""
         self.post(packets, **how)
         self.complete()
 
     def complete(self) -> None:
+        """Serves until every posted write completes. If one does not, the case ends as not exercised."""
         sender = self.sender
         self.session.wire.wait(
             self.profile.timing.settle_ns, lambda: not sender.has_data_ready and sender.first_gap is None
@@ -314,22 +361,24 @@ class ResponderPeer:
             self.cannot("a transfer did not finish")
 
     def idle(self, duration: int) -> None:
-        """Time passes, and probes are answered."""
+        """Lets time pass, while answering probes and any data that arrives."""
         end = self.now() + duration
         self.serve(lambda: self.now() >= end, duration)
 
     def trouble(self, paths: Iterable[Ev], trouble: Trouble | None) -> None:
+        """Puts these paths in trouble and mends all others, and tells the rules. None mends them all."""
         network = self.network
         network.victims, network.trouble = frozenset(paths), trouble
         self.session.wire.record(trace.PathsChanged(self.sender.qpn, network.victims, trouble, self.now()))
 
-    # Lulls and audits
+    # Quiescing and audits
 
     def settle(self) -> None:
         """Waits until the device has acted on all feedback, and has sent what it is going to."""
         self._crowd.watch.quiesce()
 
     def serve_until_silent(self) -> None:
+        """Answers and settles in turn, for a limited number of rounds, until no more data comes."""
         for _ in range(_MOST_LULLS):
             self.serve(lambda: True)
             self.settle()
@@ -337,7 +386,11 @@ class ResponderPeer:
                 return
 
     def audit(self, *, patiently: bool = False, last: bool = False) -> None:
-        """Shows the rules each QP's completions and state. Every case ends so, after its work is served."""
+        """Records the completions and each QP's state for the rules to check.
+
+        `patiently` first waits out the time that the device has for what it owes. The runner ends every case
+        with `last` set, which serves the remaining work first.
+        """
         if not last:
             self._crowd.audit(patiently=patiently)
             return
@@ -346,5 +399,5 @@ class ResponderPeer:
             requestor.audit(last=True)
 
     def finish(self) -> None:
-        """Serves all that is left and audits, for a case that has more to say afterwards."""
+        """Mends the network, serves the remaining work and audits, for a case that goes on afterwards."""
         self._crowd.finish()

@@ -34,14 +34,15 @@ class TesterResponder:
         self.fresh: list[Copy] = []  # seen, and neither answered nor handed to the case
         self.probes: list[Frame] = []
         self.endpoint_requests: list[Frame] = []
-        self.withheld: dict[int, Copy] = {}  # held or lost; a case's end lets them arrive late
+        self.withheld: dict[int, Copy] = {}  # held or lost, by index; `release` delivers them late
         self.acked = -1
-        self.answering = True  # if not, serving passes it over
+        self.answering = True  # if false, `ConnectionGroup.serve` skips this connection
 
     def hear(self, packet: Packet) -> None:
+        """Queues a packet from the device, if it is this connection's to answer."""
         sender, frame = self.sender, self._session.wire.replies[-1]
         if isinstance(packet, Write) and sender.newest and sender.newest.packet is packet:
-            if sender.newest.index in sender.tracks:  # a PSN that was never posted is only judged
+            if sender.newest.index in sender.tracks:  # A PSN that was never posted is not answered.
                 self.fresh.append(sender.newest)
             self._watch.data_frames += 1
             if (
@@ -55,6 +56,7 @@ class TesterResponder:
 
     @property
     def has_mail(self) -> bool:
+        """Whether any packet is waiting to be answered."""
         return self.answering and bool(self.fresh or self.probes or self.endpoint_requests)
 
     @property
@@ -62,23 +64,29 @@ class TesterResponder:
         return self.acked + 1 >= self.sender.posted
 
     def take_fresh(self) -> list[Copy]:
-        """By PSN, since the order in which different ports are read means nothing."""
+        """Returns the new data packets. Those not yet received count as withheld until they are.
+
+        They are sorted by PSN, since the order in which different ports are read means nothing.
+        """
         copies, self.fresh = sorted(self.fresh, key=lambda copy: copy.index), []
         self.withheld |= {copy.index: copy for copy in copies if not self.inbox.received.has(copy.index)}
         return copies
 
     def receive(self, copy: Copy) -> None:
+        """Marks a packet as received, without sending feedback."""
         self.inbox.take(copy)
         self.withheld.pop(copy.index, None)
 
     def _timestamp(self, request: Frame) -> int:
+        """Returns the timestamp to reflect in the reply to this request."""
         assert isinstance(request.content, Packet)
         stamp, now, rtt = timestamp_of(request.content), self._watch.now(), self.network.rtt
         if stamp is None:
             return self.network.timestamp_field(now - request.time)
         if stamp.tsr or rtt is None:
             return stamp.tx_timestamp
-        # As a responder masks its service time (§7.5.5.8): all of the wait but the wanted round trip.
+        # A responder may advance the timestamp by its service time (§7.5.5.8). The tester counts all of the
+        # delay as service time, except for the round trip that the case wants.
         return (self.sender.clock_of(request.port).reading(now) - rtt) % WRAP_NS // TIMESTAMP_UNIT_NS
 
     def _port_for(self, request: Frame | None) -> int:
@@ -103,14 +111,17 @@ class TesterResponder:
             self._session.wire.send(self.route, reply, port)
 
     def acknowledge(self, through: int | None = None, *, again: bool = False) -> None:
-        """By default all that has arrived in order."""
+        """Sends a transport ACK up to an index, by default for all that has arrived in order.
+
+        An ACK that covers nothing new is sent only if `again` is set.
+        """
         through = self.inbox.received.cack if through is None else through
         if through > self.acked or (again and self.acked >= 0):
             self.acked = through
             self.send(self.inbox.ack(through))
 
     def answer(self, copies: list[Copy], *, ack: bool = True) -> None:
-        """As a responder would, behind the network as it is now."""
+        """Applies the network's impairments to these packets, and answers them as a responder would."""
         network, unsacked, repeated = self.network, [], False
         for copy in copies:
             if network.is_dead(copy.path) or network.loses(copy):
@@ -131,7 +142,7 @@ class TesterResponder:
             self.acknowledge(again=repeated)
 
     def release(self, *, even_refused: bool) -> None:
-        """What was withheld arrives. A packet that was NACKed is left for the device to send again."""
+        """Delivers the withheld packets. Unless `even_refused`, the device must resend the NACKed ones."""
         self.take_fresh()
         tracks = self.sender.tracks
         refused = {index for index in self.withheld if index in tracks and tracks[index].waiting}
@@ -141,6 +152,7 @@ class TesterResponder:
         self.acknowledge()
 
     def answer_probes(self) -> None:
+        """Answers the waiting probes and endpoint requests, except those that the network loses."""
         network, paths = self.network, self.sender.paths
         frames, self.probes, self.endpoint_requests = [*self.probes, *self.endpoint_requests], [], []
         for frame in frames:

@@ -15,7 +15,10 @@ class SourceMemory:
         self._content = b""
 
     def buffer(self, length: int, *, readable: bool) -> tuple[int, int, bytes | None]:
-        """A local key, an address and the bytes there. One that is not readable ends past its region."""
+        """Returns the local key, address and contents of a buffer of random bytes.
+
+        A buffer that is not `readable` ends one byte past its region, and its contents are None.
+        """
         if self._region is None or length + _SPARE > self._region.length:
             self._content = self._session.random.randbytes(max(length, _SMALLEST) + _SPARE)
             self._region = self._register(self._content)
@@ -24,7 +27,7 @@ class SourceMemory:
         return self._region.r_key, self._region.address + offset, data
 
     def holding(self, data: bytes) -> tuple[int, int]:
-        """The local key and address of a buffer with just these bytes."""
+        """Returns the local key and address of a new buffer that holds exactly these bytes."""
         region = self._register(data or b"\0")
         return region.r_key, region.address
 

@@ -37,6 +37,8 @@ def largest_packet(profile: Profile) -> int:
 
 
 class SwitchBench:
+    """What the tester keeps about a switch between cases, such as which ports are known to work."""
+
     def __init__(self, profile: Profile, attachment: Attachment, seed: int) -> None:
         """Greets the agent, if there is one. Raises UsageError or DeviceLost."""
         self.profile = profile
@@ -62,7 +64,7 @@ class SwitchBench:
         self.qpn = int.from_bytes(bytes(random.sample(range(0x81, 0xFF), 3)))
         self.first_serial = self.next_serial = random.randrange(1 << 20, 1 << 23)
         self.heard_on: set[int] = set()
-        self.drops_zero_checksums: set[int] = set()  # by the size of an address
+        self.drops_zero_checksums: set[int] = set()  # IP versions, as address sizes in bytes
         self.holder = Holder(profile, attachment, agent_holds=self._agent_holds)
         self._surveyed = False
 
@@ -97,6 +99,7 @@ class SwitchBench:
             self.survey(wire)
 
     def try_route(self, wire: SwitchWire, route: Route) -> None:
+        """Sends a control frame, and a small and a large data frame. Raises DeviceLost if one goes astray."""
         dscps, largest = self.profile.dscp, pmtus_of(self.profile)[-1]
         small = "check the cables, the VLANs, the switch's MAC, the route and its next hop"
         for load, hint in (
@@ -131,7 +134,7 @@ class SwitchBench:
                 wire.linger(wire.send(flow, Load(self.data_dscp, size=4), sentinel=True))
 
     def _ways_out(self) -> Iterator[tuple[list[int], list[SwitchFlow]]]:
-        """Ports, and flows that should between them come out of each."""
+        """Yields groups of ports, each with flows that together should come out of every port in it."""
         config, random = self.profile.switch, Random(0)
 
         def spread(ports: list[int], flow: SwitchFlow) -> tuple[list[int], list[SwitchFlow]]:

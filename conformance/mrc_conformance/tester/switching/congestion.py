@@ -19,7 +19,10 @@ _LONGEST_PAUSE_NS = 1_000_000_000
 
 
 class HeldQueue:
-    """The queues that `filler` meets on `ports`, of which its flow uses `lanes`."""
+    """The egress queues that frames like `filler` enter on `ports`.
+
+    `lanes` is the number of those ports that the flow is spread over.
+    """
 
     def __init__(
         self, wire: SwitchWire, flow: SwitchFlow, filler: Load, ports: tuple[int, ...], lanes: int
@@ -45,7 +48,7 @@ class HeldQueue:
         return sum(map(self.record.passed, self.record.offered))
 
     def hold(self) -> None:
-        """Raises Inconclusive unless frames are seen to stop."""
+        """Stops the queues. Raises Inconclusive unless frames are seen to stop."""
         dscp, holder = self._filler.dscp, self._bench.holder
         holder.check_chances((self._flow, dscp))
         self._wire.record(trace.QueueHeld(self._ports, dscp))
@@ -60,6 +63,7 @@ class HeldQueue:
         self._leaked_before = self._leaked
 
     def _confirmed(self) -> bool:
+        """Sends frames until several in a row fail to come out. Returns False if time runs out first."""
         wire, stopped = self._wire, 0
         deadline, pause = wire.attachment.now() + self._timeout_ns, wire.timing.settle_ns
         while stopped < _FRAMES_THAT_CONFIRM:
@@ -67,13 +71,15 @@ class HeldQueue:
             stopped = 0 if wire.wait(wire.timing.settle_ns, passed) else stopped + 1
             if not stopped and wire.attachment.now() > deadline:
                 return False
-            # In bursts, or a shaper that lets out a frame a second would pass every one.
+            # Pause only between bursts. If every frame had a pause, a shaper that lets out one frame a second
+            # would pass them all.
             if not stopped and len(self.record.offered) % (self._leak + 2 * _FRAMES_THAT_CONFIRM) == 0:
                 wire.wait(pause)
                 pause = min(2 * pause, _LONGEST_PAUSE_NS)
         return True
 
     def fill(self, halfway: Callable[[], None]) -> None:
+        """Sends more than the queues can hold. Calls `halfway` when they should be half full."""
         fitting = math.ceil(_OVERFILL * self._limit / self.record.filler_size)
         for sent in range(1, fitting * self._lanes + self._leak + 2 * ENOUGH_FRAMES + 1):
             self._wire.send(self._flow, self._filler)
@@ -84,7 +90,7 @@ class HeldQueue:
         self._fence()
 
     def _fence(self) -> None:
-        """Waits until the switch has dealt with all that was sent, by a frame that avoids the held queue."""
+        """Sends a frame that avoids the held queue, to learn when the switch has processed the rest."""
         wire, profile = self._wire, self._bench.profile
         if self._fences_pass:
             route = min(profile.switch.routes, key=lambda route: len(set(route.egress) & set(self._ports)))
@@ -97,7 +103,7 @@ class HeldQueue:
             wire.wait(wire.timing.settle_ns)
 
     def finish(self) -> None:
-        """Releases it. Raises Inconclusive unless it held, and was full."""
+        """Releases the queues. Raises Inconclusive or NotExercised unless the hold worked and they filled."""
         self._fence()
         self._wire.wait(self._wire.timing.settle_ns)
         leaked = self._leaked - self._leaked_before
@@ -114,7 +120,7 @@ class HeldQueue:
             )
 
     def release(self) -> None:
-        """Raises DeviceLost if the queue may still be held."""
+        """Restarts the queues, and waits for them to drain. Raises DeviceLost if one may still be held."""
         if self._bench.holder.held:
             self._wire.record(trace.QueueReleased(self._ports, self._filler.dscp))
             self._bench.holder.release()
@@ -128,7 +134,8 @@ class HeldQueue:
         fences: list[Transit] = []
         while True:
             wire.wait(wire.timing.settle_ns)
-            # Small and few, since they add to the depth that is marked at dequeue.
+            # These frames are small and few, because they add to the queue depth that marking at dequeue
+            # sees.
             fences.append(wire.send(self._flow, replace(self._filler, size=4), sentinel=True))
             if wire.wait(patience, lambda: any(map(record.passed, fences))):
                 break

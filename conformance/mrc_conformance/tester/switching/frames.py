@@ -21,7 +21,10 @@ _UDP_CHECKSUM_OFFSET = 6
 
 @dataclass(frozen=True)
 class SwitchFlow:
-    """With a `container`, `to` is the inner destination. What is None is the case's own."""
+    """A frame's destination and entropy. With a uSID `container`, `to` is the inner destination.
+
+    If `sport` or `label` is None, the wire uses a value that is fixed for the case.
+    """
 
     to: bytes
     container: bytes | None = None
@@ -42,13 +45,15 @@ class FrameKind(Enum):
 
 @dataclass(frozen=True)
 class Load:
+    """What a frame carries, and its DSCP, ECN and hop limit."""
+
     dscp: int
     kind: FrameKind = FrameKind.WRITE
     size: int = 256  # of a write's payload
     ecn: int = ECN_CAPABLE
     hops: int = 64
     rtx: bool = False
-    udp_checksum: bool | None = None  # by default zero, unless the switch is known to drop those
+    udp_checksum: bool | None = None  # None sends a zero checksum, unless the switch is known to drop those
 
 
 def _packet(envelope: Envelope, load: Load, bth: Bth) -> Packet:
@@ -104,6 +109,7 @@ def _with_udp_checksum(frame: bytes) -> bytes:
 
 
 def build(profile: Profile, link: Link, flow: SwitchFlow, load: Load, qpn: int, serial: int) -> bytes:
+    """Returns the frame's bytes. `qpn` and `serial`, its PSN, are the tag that identifies it."""
     packet = _packet(
         _envelope(profile, link, flow, load), load, Bth(dqp=qpn, psn=serial, p_key=profile.p_key)
     )

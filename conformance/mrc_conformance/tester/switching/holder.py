@@ -9,7 +9,7 @@ from mrc_conformance.tester.case import Inconclusive
 from mrc_conformance.util import command_lines, processes
 from mrc_conformance.util.errors import DeviceLost, DeviceRefused
 
-_CHANCES = 2  # after that, a hold would only take as long to fail again
+_CHANCES = 2  # A hold that has failed this often is not tried again, since each try is slow.
 
 
 class Holder:
@@ -22,17 +22,19 @@ class Holder:
         self._troubles: dict[Hashable, list[str]] = {}
 
     def give_up_on(self, what: Hashable, trouble: str) -> Inconclusive:
+        """Notes a failure to hold `what`, and returns the exception to raise."""
         self._troubles.setdefault(what, []).append(trouble)
         return Inconclusive(trouble)
 
     def check_chances(self, what: Hashable) -> None:
+        """Raises Inconclusive if holding `what` has already failed too often."""
         if len(troubles := self._troubles.get(what, [])) >= _CHANCES:
             raise Inconclusive(troubles[-1])
 
     def hold(self, port: int, dscp: int) -> None:
-        """Raises Inconclusive."""
+        """Stops the queue for this DSCP on this port. Raises Inconclusive if that fails."""
         self.check_chances((port, dscp))
-        self.held[port, dscp] = False  # first, since a hold that fails may yet take effect
+        self.held[port, dscp] = False  # Noted first, since a hold that fails may still take effect.
         if trouble := self._ask("hold", self._profile.congestion.hold, port, dscp):
             advice = "if this class cannot be held, leave it out of switch.congestion.classes"
             raise self.give_up_on((port, dscp), f"{trouble}; {advice}")
@@ -40,18 +42,21 @@ class Holder:
         self._troubles.pop((port, dscp), None)
 
     def release(self) -> None:
-        """In the order of the holds. Raises DeviceLost if one that was accepted cannot be undone."""
+        """Releases the queues in the order that they were held.
+
+        Raises DeviceLost if a hold that was accepted cannot be undone.
+        """
         troubles = []
         for (port, dscp), accepted in list(self.held.items()):
             trouble = self._ask("release", self._profile.congestion.release, port, dscp)
-            del self.held[port, dscp]  # only now, so that an interruption repeats it
+            del self.held[port, dscp]  # Removed last, so that an interrupted release is repeated.
             if trouble and accepted:
                 troubles.append(f"the queue on port {port} may still be held: {trouble}")
         if troubles:
             raise DeviceLost("; ".join(troubles))
 
     def release_in_haste(self) -> None:
-        """This process may be killed any moment, so one process of its own runs all the commands."""
+        """Releases all queues from a single child process, since this process may be killed at any moment."""
         command = self._profile.congestion.release
         if not (command and len(self.held) > 1):
             self.release()
@@ -70,7 +75,7 @@ class Holder:
         return [word.replace("{dscp}", str(dscp)).replace("{port}", name) for word in command]
 
     def _ask(self, verb: str, command: Command | None, port: int, dscp: int) -> str | None:
-        """Returns what went wrong, if anything did."""
+        """Holds or releases a queue, by command or through the agent. Returns what went wrong, or None."""
         if command is None:
             try:
                 self._attachment.call(f"{verb}_queue", {"port": port, "dscp": dscp})

@@ -1,4 +1,4 @@
-"""What a case for a switch is written against."""
+"""The tester around a switch: the vocabulary that switch cases are written in."""
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -18,13 +18,20 @@ from mrc_conformance.tester.switching.wire import SwitchWire
 from mrc_conformance.util.errors import DeviceLost
 
 T = TypeVar("T")
-_FEWEST_FILLER_BYTES = 1024  # below this, cells make a queue much deeper than its bytes
+# With smaller frames, rounding up to buffer cells makes a queue much deeper than the sum of its frames.
+_FEWEST_FILLER_BYTES = 1024
 _MOST_FILLER_FRAMES = 1000
 _FRAMES_THAT_SHOW_SPRAYING = 16
 NO_HOLD = "the profile gives no way to hold a queue; see switch.congestion"
 
 
 class SwitchPeer(Generic[T]):
+    """Sends frames through a switch for one case. Nothing here passes or fails the switch.
+
+    `subject` is the part of the configuration that this run of the case is about, such as a route. `data` is
+    the default load, a write in the main data class.
+    """
+
     def __init__(self, wire: SwitchWire, subject: T, random: Random) -> None:
         self.subject = subject
         self.random = random
@@ -38,9 +45,11 @@ class SwitchPeer(Generic[T]):
         self._unsettled: list[Transit] = []
 
     def cannot(self, reason: str) -> NoReturn:
+        """Ends the case as not exercised."""
         raise NotExercised(reason)
 
     def send(self, flow: SwitchFlow, load: Load | None = None) -> Transit:
+        """Sends a frame, waits up to the settle time for it to come out, and returns its transit."""
         transit = self.wire.send(flow, load or self.data)
         self.wire.linger(transit)
         if transit.course.ports and not transit.under_hold:
@@ -48,11 +57,15 @@ class SwitchPeer(Generic[T]):
         return transit
 
     def settle(self) -> None:
-        """Gives every frame all its time to come out, and more than one chance."""
+        """Waits for the frames that should come out, and sends the missing ones again.
+
+        It then checks that the switch is still forwarding, and raises DeviceLost if it is not.
+        """
         wire, transits = self.wire, self._unsettled
         self._unsettled = []
         wire.insist(transits)
-        for wait in (wire.timing.settle_ns, 0):  # silence counts only if the switch was running to its end
+        # Silence counts only if the switch was still running at the end of it.
+        for wait in (wire.timing.settle_ns, 0):
             alive = wire.send(
                 SwitchFlow(self.config.routes[0].to), Load(self.dscps.control, size=4), sentinel=True
             )
@@ -63,8 +76,12 @@ class SwitchPeer(Generic[T]):
             wire.wait(wait)
 
     def audit(self, *, last: bool = True) -> None:
+        """Settles, and tells the rules that any missing frame is overdue. Every case ends with an audit.
+
+        Raises Inconclusive if a lost frame was bound for a port that nothing has ever come out of.
+        """
         if self.wire.events and isinstance(self.wire.events[-1], trace.Settled | trace.TranscriptMismatch):
-            return  # the rules would only say it all again
+            return  # Another audit would only repeat the findings.
         self.settle()
         wire, bench = self.wire, self.wire.bench
         unproven = frozenset(bench.ports) - bench.heard_on if bench.attachment.real_time else frozenset()
@@ -78,7 +95,10 @@ class SwitchPeer(Generic[T]):
                 )
 
     def filler(self, name: str) -> Load:
-        """For the class with this key in the profile's `dscp`. Ends the case if its queue cannot be held."""
+        """Returns a load for filling the queue of a class. `name` is a key of the profile's `dscp`.
+
+        It ends the case as not exercised if that queue cannot be held.
+        """
         if not self.wire.bench.holder.able:
             self.cannot(NO_HOLD)
         if name not in self.profile.congestion.classes:
@@ -93,6 +113,7 @@ class SwitchPeer(Generic[T]):
         return Load(getattr(self.dscps, name), size=size, rtx=name == "retransmit")
 
     def trimmable_filler(self) -> Load:
+        """Returns a filler that is large enough to be trimmed, or ends the case as not exercised."""
         if (trimming := self.config.trimming) is None:
             self.cannot("the profile has no switch.trimming")
         filler = self.filler("trimmable")
@@ -101,16 +122,18 @@ class SwitchPeer(Generic[T]):
         return filler
 
     def needs_two_holds_at_once(self) -> None:
+        """Ends the case as not exercised unless two queues can be released at the same instant."""
         bench = self.wire.bench
         if bench.attachment.real_time or bench.holder.by_command:
             self.cannot("two queues can be released at one instant only by an agent in lock step")
 
     def hold_too(self, hold: Hold, dscp: int) -> None:
-        """It is released just after the queue that is full."""
+        """Also holds the queue for `dscp` on the same ports. It is released just after the full queue."""
         for port in hold.ports:
             self.wire.bench.holder.hold(port, dscp)
 
     def needs_a_queue(self) -> None:
+        """Ends the case as not exercised if the switch's queue limit is zero."""
         if self.config.limit_bytes == 0:
             self.cannot("limit_bytes is 0, so no frame waits in a queue")
 
@@ -118,7 +141,10 @@ class SwitchPeer(Generic[T]):
     def full_queue(
         self, flow: SwitchFlow, filler: Load, halfway: Callable[[], None] = lambda: None
     ) -> Iterator[Hold]:
-        """While the body runs, the queue that this flow and class meet is held, and full."""
+        """Holds and fills the queue that this flow and class use, and releases it after the `with` block.
+
+        `halfway` is called when the queue should be half full.
+        """
         self._queue = queue = HeldQueue(self.wire, flow, filler, *self._way_out(flow, filler))
         queue.hold()
         queue.fill(halfway)
@@ -126,7 +152,7 @@ class SwitchPeer(Generic[T]):
         queue.finish()
 
     def _way_out(self, flow: SwitchFlow, filler: Load) -> tuple[tuple[int, ...], int]:
-        """The ports to hold, and how many of them the flow uses."""
+        """Returns the ports to hold, and how many of them the flow uses."""
         wire = self.wire
         first = wire.send(flow, filler, sentinel=True)
         (egress,), trials = first.course.egresses, [first]
@@ -143,6 +169,6 @@ class SwitchPeer(Generic[T]):
         return egress, len({left.port for each in trials for left in each.exits} & set(egress))
 
     def close(self) -> None:
-        """For a case that ended early: the next one must find the queue running, and empty."""
+        """Releases a queue that a case left held, so that the next case finds it running and empty."""
         if self._queue:
             self._queue.release()

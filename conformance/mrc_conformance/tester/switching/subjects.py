@@ -14,10 +14,13 @@ _EPHEMERAL = 0xC000  # some switches filter low source ports
 
 @dataclass(frozen=True)
 class Subjects(Generic[T]):
-    lacking: str  # what a profile with none of them lacks
+    """One kind of subject, and how to find those that a configuration has."""
+
+    lacking: str  # names what is missing, in the message for a profile that has none
     find: Callable[[SwitchConfig], Iterable[tuple[str, T]]]
 
     def of(self, config: SwitchConfig) -> dict[str, T]:
+        """Returns the subjects by name. A repeated name gets a suffix, such as "+1"."""
         found: dict[str, T] = {}
         for name, subject in self.find(config):
             twins = sum(other.partition("+")[0] == name for other in found)
@@ -33,7 +36,7 @@ class Node(NamedTuple):
     inner: bytes  # a destination for the inner packet, which the switch has a route to
 
     def flow(self, *rest: int, segments: tuple[bytes, ...] = (), segments_left: int = 0) -> SwitchFlow:
-        """Its container has this uSID first, and then the rest."""
+        """Returns a flow whose container holds this uSID, followed by `rest`."""
         return SwitchFlow(self.inner, self.block.container([self.usid.usid, *rest]), segments, segments_left)
 
     @property
@@ -42,12 +45,15 @@ class Node(NamedTuple):
 
 
 def onward(block: UsidBlock) -> int:
-    """A uSID to follow the switch's own. A uA does not look at it, and a block with a uN has a neighbour."""
+    """Returns a uSID to put after the switch's own: a neighbour's, if the block has one.
+
+    A block with a uN always has a neighbour, and a uA does not look at the next uSID.
+    """
     return block.next[0].usid if block.next else block.unknown
 
 
 def evs_for(config: SwitchConfig, field: HopField, value: int, random: Random) -> list[SwitchFlow]:
-    """Flows with this value in the hop field: one, then that one with each other bit changed in turn."""
+    """Returns a flow with `value` in the hop field, then a copy with each bit outside the field flipped."""
     port_shift = 16 if config.port_high and field.ev_width == 32 else 0
     mask = (1 << field.width) - 1 << field.shift
     width = 16 if field.ev_width == 16 else 36  # the flow label has four bits above the EV
@@ -76,7 +82,7 @@ def _routes(config: SwitchConfig) -> Iterator[tuple[str, SwitchFlow]]:
 
 
 def _kinds_of_route(config: SwitchConfig) -> list[tuple[str, SwitchFlow]]:
-    """A hold can take a minute, so routes that differ only in their port count as one."""
+    """Returns one route of each kind. A hold can take a minute, so a different port alone is no new kind."""
     last_hops = set(config.trimming.last_hop_ports if config.trimming else ())
     kinds: dict[object, tuple[str, SwitchFlow]] = {}
     for route, named in zip(config.routes, _routes(config), strict=True):

@@ -36,7 +36,7 @@ class SwitchWire(Recorder[SwitchJudge]):
         self._pauses = 0
 
     def send(self, flow: SwitchFlow, load: Load, *, sentinel: bool = False) -> Transit:
-        """A `sentinel` is evidence, but is not judged."""
+        """Sends a frame with a new tag, and returns its transit. A `sentinel` is evidence, but not judged."""
         bench = self.bench
         sport = self._sport if flow.sport is None else flow.sport
         flow = replace(flow, sport=sport, label=self._label if flow.label is None else flow.label)
@@ -58,7 +58,7 @@ class SwitchWire(Recorder[SwitchJudge]):
         self.allow(2 * len(self.bench.ports))
 
     def insist(self, transits: list[Transit]) -> list[Transit]:
-        """Sends again those that have not come out. Returns those that never do."""
+        """Waits for these frames, and resends those that do not come out. Returns those that never do."""
 
         def missing() -> list[Transit]:
             return [each for each in transits if not (each.exits or each.garbled)]
@@ -72,7 +72,7 @@ class SwitchWire(Recorder[SwitchJudge]):
         return [each for each in transits if not each.exits]
 
     def linger(self, transit: Transit) -> None:
-        """One frame at a time, so that no queue builds up."""
+        """Waits up to the settle time for a frame to come out, so that no queue builds up."""
         self.wait(self.timing.settle_ns, lambda: transit.exits)
 
     def take(self, received: WireFrame) -> None:
@@ -88,6 +88,7 @@ class SwitchWire(Recorder[SwitchJudge]):
         self.heard(Frame(self.number(), received.time, received.port, True, data, content_of(data, None)))
 
     def _is_ours(self, data: bytes) -> bool:
+        """Returns whether a frame came from this case, judging by its tag or else its source address."""
         packet = Datagram.of_frame(data)
         if is_neighbour_traffic(data) or (packet and packet.protocol == PROTOCOL_ICMP):
             return False  # an ICMP error quotes the frame, tag and all

@@ -1,1 +1,1 @@
-"""Plays the golden transcripts to a device, mapped onto what it chose."""
+"""Plays the golden transcripts to a device, translated to its own QPNs, keys, addresses and configuration."""

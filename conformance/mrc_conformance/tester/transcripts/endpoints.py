@@ -16,7 +16,10 @@ from mrc_spec.packets import Packet
 
 
 def pmtu_for(transcript: Entry, pmtus: Sequence[int]) -> int:
-    """Its own, unless every message in it is one packet, which a larger PMTU leaves as it is."""
+    """Returns the PMTU to play a transcript with: its own, if the device supports that.
+
+    Otherwise any PMTU will do if every message is a single packet. If not, it raises NotExercised.
+    """
     own: int = call_in(transcript["setup"], "connect_qp")["pmtu"]
     opcodes = {
         each["fields"]["bth"]["opcode"]
@@ -31,6 +34,7 @@ def pmtu_for(transcript: Entry, pmtus: Sequence[int]) -> int:
 
 
 def expectations_for(transcript: Entry, session: Session, route: RequestPath) -> Expectations:
+    """Returns expectations that translate the transcript's DSCPs, QPN and addresses to this test bed's."""
     golden_qpn = call_in(transcript["setup"], "connect_qp")["peer_qpn"]
     names = {value: name for name, value in call_in(transcript["setup"], "hello")["dscp"].items()}
     tester, device = route.addresses()
@@ -53,7 +57,7 @@ def frames_since(session: Session, start: int) -> list[tuple[Frame, Packet]]:
 
 
 def expect_the_end(transcript: Entry, session: Session, expectations: Expectations) -> None:
-    """After an audit, which has put the QP's completions and state in the trace."""
+    """Checks the final completions and QP state. Call it after an audit, which puts them in the trace."""
 
     def gist(completions: list[Entry]) -> list[tuple[int, str, int | None]]:
         return [(each["wr_id"], str(each["status"]), each.get("immediate")) for each in completions]

@@ -11,12 +11,12 @@ from mrc_conformance.util.text import excerpt
 from mrc_conformance.vector_files.spelling import Entry, encapsulation_of, fields_of, payload_of
 from mrc_spec.packets import Packet
 
-# For a part's name and its value in the transcript, the values that stand for that on this test bed
+# Maps a part's name and its value in the transcript to the values that are acceptable on this test bed.
 Translation = Callable[[str, Any], Sequence[Any]]
 
 
 def flat(entry: Mapping[str, Any]) -> dict[str, Any]:
-    """With `header.field` for each field."""
+    """Returns the entry flattened, with a `header.field` key for each field."""
     return {
         f"{name}.{field}".rstrip("."): value
         for name, part in entry.items()
@@ -41,18 +41,20 @@ def parts_of(frame: Frame) -> dict[str, Any]:
 
 
 def call_in(calls: list[Entry], op: str) -> Entry:
-    """Its arguments and its result, together."""
+    """Returns the arguments and the result of the first call of `op`, merged."""
     call = next(call for call in calls if call["op"] == op)
     return {**call["arguments"], **call["result"]}
 
 
 class Expectations:
+    """Compares the device's output with a transcript, and records the first mismatch in the trace."""
+
     def __init__(self, wire: Recorder[Any], translate: Translation) -> None:
         self._wire, self._translate = wire, translate
 
     @property
     def hold(self) -> bool:
-        """Once a rule has objected, the device has left the transcript, and more would only repeat that."""
+        """Whether there is no finding yet. After one, the device has left the transcript, so checks stop."""
         return not self._wire.judge.findings
 
     def _depart(self, requirement: str, message: str, expected: str, frame: Frame | None = None) -> None:
@@ -62,9 +64,10 @@ class Expectations:
             )
 
     def _misfits(self, output: Entry, frame: Frame) -> Iterator[tuple[str, str, str]]:
+        """Yields the requirement, message and expected value for each required field that differs."""
         golden, actual = parts_in(output), parts_of(frame)
         if "eeth" in output["fields"]:
-            actual["bth.psn"] &= 0xFFFF  # only that much of the request's is to come back
+            actual["bth.psn"] &= 0xFFFF  # Only the low 16 bits of the request's PSN are echoed.
         for name, mark in flat(output["marks"]).items():
             if mark.startswith("MRC-") and name in actual:
                 wanted = self._translate(name, golden[name])
@@ -78,7 +81,7 @@ class Expectations:
                     )
 
     def expect(self, output: Entry, candidates: Sequence[Frame], note: str) -> None:
-        """`candidates` are the device's frames of that kind in this step. Any one of them may be it."""
+        """Checks that `output` matches one of `candidates`, the device's frames of its kind in this step."""
         if not candidates:
             if output["required"]:
                 opcode = output["fields"]["bth"]["opcode"]
@@ -97,6 +100,7 @@ class Expectations:
     def expect_outcome(
         self, final: Entry, name: str, actual: Any, seen_as: Callable[[Any], Any] = lambda value: value
     ) -> None:
+        """Checks one of the transcript's final values. `seen_as` converts it to the form of `actual`."""
         if actual != (due := seen_as(final[name]["value"])):
             self._depart(
                 final[name]["required"],

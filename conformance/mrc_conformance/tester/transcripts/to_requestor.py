@@ -25,7 +25,7 @@ def _post(peer: ResponderPeer, calls: list[Entry]) -> None:
 
 
 def _reply(peer: ResponderPeer, entry: Entry, copies: dict[int, Copy]) -> Reply:
-    """`copies` are the last that the device sent of each PSN."""
+    """Rebuilds a transcript's reply for this device. `copies` has its latest transmission of each PSN."""
     fields = entry["fields"]
     if "seth" in fields:
         copy = copies[psn.add(fields["seth"]["cack_psn"], fields["seth"]["ack_psn_offset"])]

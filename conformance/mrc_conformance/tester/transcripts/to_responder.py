@@ -60,7 +60,8 @@ def play(transcript: Entry, peer: RequestorPeer) -> None:
         peer.settle()
         peer.poll()
         replies = endpoints.frames_since(session, start)
-        # A device may refuse any packet for want of resources, and its replies are then to the retry.
+        # A device may refuse any packet for lack of resources. Its later replies answer the retry, so they
+        # are not compared with the transcript.
         on_course &= not any(
             isinstance(each, Nack) and each.neth.nack_reason not in TRIM_REASONS for _, each in replies
         )

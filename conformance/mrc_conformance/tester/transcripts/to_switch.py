@@ -1,4 +1,4 @@
-"""Plays a switch's transcript: the same frame, aimed at the like entry of the device's own configuration."""
+"""Plays a switch's transcript: the same frame, aimed at a matching entry of the device's configuration."""
 
 from collections.abc import Callable
 from dataclasses import replace
@@ -33,6 +33,7 @@ def _first(among: Subjects[Any], lacking: str, suits: Callable[[Any], object]) -
 
 
 def subjects_for(transcript: Entry) -> Subjects[Any]:
+    """Returns subjects that find the first entry of a configuration that is like the transcript's."""
     golden, fields = _config(transcript), _last_input(transcript)["fields"]
     if transcript["subject"] != "usid":
         size, version = len(golden.destinations[0]), fields["ip"]["version"]
@@ -58,6 +59,7 @@ def subjects_for(transcript: Entry) -> Subjects[Any]:
 
 
 def _container(golden: UsidBlock, node: Node, spelt: str) -> bytes:
+    """Returns a transcript's container, given in hex, with the device's block and uSIDs in its place."""
     usids = {golden.own[0].usid: node.usid.usid, golden.next[0].usid: node.onward}
     return node.block.container(usids.get(each, each) for each in golden.usids_in(bytes.fromhex(spelt)))
 
@@ -84,7 +86,7 @@ def _expectations(transcript: Entry, peer: SwitchPeer[Any], transit: Transit) ->
         if name == "port":
             return transit.course.ports
         if golden.get(name) == value and name in played:
-            return [played[name]]  # it is to come out as it went in
+            return [played[name]]  # The field must come out as it went in.
         if name == "outer.dst":
             return [_container(_config(transcript).usid_blocks[0], peer.subject, value).hex()]
         if name == "encapsulation" and value.startswith("ipv"):
@@ -107,7 +109,7 @@ def play(transcript: Entry, peer: SwitchPeer[Any]) -> None:
         transit = peer.send(flow, replace(load, ecn=given["fields"]["ip"]["ecn"]))
     peer.audit()
     for output in step["outputs"]:
-        # Whether it had to come out, or be trimmed, depends on the queue, which the rules have followed.
+        # The rules decide from the state of the queue whether the frame had to come out, or be trimmed.
         exits = [each.frame for each in transit.exits if each.trimmed == output["trimmed"]]
         if frames := [
             each for each in exits if isinstance(each.content, Packet) and not transit.course.doubt
