@@ -9,7 +9,7 @@ from mrc_conformance.device.profile.model import AttachmentKind, Profile
 
 
 def attach(profile: Profile, changes: Sequence[str] = ()) -> Attachment:
-    """`changes` are the seeded faults and legal variants for the built-in reference."""
+    """Returns the profile's attachment. `changes` are seeded faults and legal variants for the reference."""
     if profile.attachment is AttachmentKind.INTERFACES:
         from mrc_conformance.device.interfaces import Interfaces
 

@@ -1,4 +1,4 @@
-"""Runs one case, again if the test bed spoilt it, and says what it came to."""
+"""Runs one case, repeats it if the test bed spoilt it, and returns the outcome."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -33,20 +33,24 @@ Peer = RequestorPeer | ResponderPeer | SwitchPeer[Any]
 
 
 class Script(NamedTuple):
+    """The stimulus of a case or a story, as a function of a peer."""
+
     play: Callable[[Any], None]
-    judges_requestor: bool = False  # so that it is given a ResponderPeer
+    judges_requestor: bool = False  # if so, `play` is given a ResponderPeer
 
 
 @dataclass
 class Attempt:
+    """The trace, findings and outcome of playing a script once."""
+
     readings: Readings
     events: list[Event] = field(default_factory=list)
     findings: list[Finding] = field(default_factory=list)
     exercised: set[str] = field(default_factory=set)
     measurements: list[Measurement] = field(default_factory=list)
     skipped: str | None = None  # why the stimulus could not be given
-    missed: str | None = None  # why it is not enough
-    aborted: str | None = None  # why it ended early; its findings stand, but it passes nothing
+    missed: str | None = None  # why the stimulus did not exercise all that the case aims at
+    aborted: str | None = None  # why it ended early; its findings stand, but no requirement passes
     spoilt: str | None = None  # why nothing in it can be trusted
     lost: DeviceLost | None = None
     unlucky: bool = False
@@ -69,6 +73,7 @@ class Attempt:
 
     @property
     def doubt(self) -> str | None:
+        """Why the first unproven finding is in doubt, or None."""
         return next(filter(None, (finding.doubt for finding in self.findings)), None)
 
     @property
@@ -85,7 +90,10 @@ def run_case(
     seed: str,
     pace: Pace | None = None,
 ) -> Attempt:
-    """`aims` are the requirements to exercise. `readings` is left as it is; the attempt has a copy."""
+    """Returns the last attempt at a case, after repeating those that chance may have left without a verdict.
+
+    `aims` are the requirements to exercise. `readings` is not changed, because each attempt has a copy.
+    """
     number, pace = 1, pace or bench.history.paces[script.judges_requestor]
     while True:
         attempt = _attempt(bench, script, setup, aims, readings.copy(), Random(f"{seed}/{number}"), pace)
@@ -158,7 +166,8 @@ def _attempt(
     except DeviceLost as error:
         attempt.lost = error
         if bench.attachment.real_time:
-            attempt.findings = []  # there is no asking now whether the test bed lost frames
+            # With the device lost, the tester cannot check whether the test bed dropped frames.
+            attempt.findings = []
         return attempt
     if attempt.spoilt:
         attempt.findings = []
@@ -177,6 +186,7 @@ def _attempt(
 
 
 def _play(attempt: Attempt, script: Script, peer: Peer) -> None:
+    """Plays the script and the closing audit, and notes in `attempt` why they ended early, if they did."""
     try:
         try:
             script.play(peer)

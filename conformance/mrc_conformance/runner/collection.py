@@ -71,7 +71,7 @@ class CaseRunner:
 
 
 class Cases:
-    """Gives each case its set-ups, and runs it against the device."""
+    """The pytest plugin that gives each case its set-ups, and runs it against the device."""
 
     def __init__(self, station: Station, record: Record) -> None:
         """`record` has the selection, and the cases that are done already."""
@@ -116,7 +116,7 @@ class Cases:
                 self.station.tell(case=result)
             else:
                 result = self._execute(pyfuncitem, plan)
-        except Exception as error:  # pytest would take it for a failure of the device.
+        except Exception as error:  # Otherwise pytest would report it as a failure of the device.
             self.error = error
             pytest.exit("the run cannot go on")
         if self.station.bench is None:

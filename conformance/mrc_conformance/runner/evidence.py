@@ -21,7 +21,7 @@ class SavedStory(NamedTuple):
     """A story to keep beside a case's capture."""
 
     text: str
-    shows: str | None = None  # the one requirement, if it does not show all the case's findings
+    shows: str | None = None  # set if the story shows only this requirement's finding
 
 
 @dataclass(frozen=True)
@@ -34,7 +34,7 @@ class EvidenceCollector:
     def result(
         self, case_id: str, requirements: list[str], attempt: Attempt, story: SavedStory | None
     ) -> tuple[CaseResult, bytes]:
-        """With the capture."""
+        """Returns the case's result and its pcapng capture, which is empty if none is to be kept."""
         out, capture = self.options.out, self._capture(attempt)
         stem = re.sub(r"[^\w/-]+", ".", case_id).rstrip(".")
         evidence = f"{stem}.pcapng" if capture else None

@@ -31,25 +31,26 @@ class Options:
     full_matrix: bool = False
     seed: int | None = None
     out: Path | None = None
-    every_capture: bool = False  # and not only those of cases that did not pass
+    every_capture: bool = False  # keep the captures of cases that passed, too
     resume: bool = False
     beds: tuple[str, ...] = ()
-    tx: str | None = None  # where this worker is
+    tx: str | None = None  # the --tx specification of this worker
     waivers: tuple[Path, ...] = ()
     baseline: Path | None = None
     strict: bool = False
-    spec: Path | None = None  # a draft, which the command has adopted
-    story: Path | None = None  # that is being replayed
+    spec: Path | None = None  # a draft of the specification, already adopted by the command
+    story: Path | None = None  # the story that is being replayed
     launcher: str | None = None  # the command that reaches this device, if `mrc run` alone does not
 
     @classmethod
     def for_a_report(cls, given: Namespace, **rest: Any) -> "Options":
-        """With the options that every judging command has."""
+        """Builds options from the arguments that every command that makes a report has."""
         gate = {"waivers": tuple(given.waivers), "baseline": given.baseline, "strict": given.strict}
         return cls(out=given.out, every_capture=given.evidence == "all", **gate, **rest)
 
     @classmethod
     def for_a_device(cls, given: Namespace, **rest: Any) -> "Options":
+        """Builds options as `for_a_report` does, adding the arguments that choose a device."""
         faults, variants, beds = (tuple(each) for each in (given.fault, given.variant, given.bed))
         device = {"device": given.device, "agent": given.agent, "faults": faults, "variants": variants}
         return cls.for_a_report(given, **device, beds=beds, **rest)
@@ -59,7 +60,7 @@ class Options:
         return [each for each in (self.device, *self.waivers, self.baseline, self.spec, self.story) if each]
 
     def checked(self) -> "Options":
-        """With requirement ids in their catalogue spelling. Raises UsageError."""
+        """Returns the options with requirement ids spelt as in the catalogue. Raises UsageError."""
         if self.device and self.agent is not None:
             raise UsageError("give --device or --agent, not both; a profile names its own agent")
         if self.resume and not self.out:
@@ -71,11 +72,11 @@ class Options:
         return replace(self, requirements=tuple(map(requirement_id, self.requirements)))
 
     def gate(self, kind: ReportKind) -> Gate:
-        """Raises UsageError."""
+        """Returns the gate that the waivers, baseline and strictness make. Raises UsageError."""
         return Gate.of(kind, self.waivers, self.baseline, self.out, strict=self.strict)
 
     def profile(self, text: str | None = None) -> Profile:
-        """`text` stands in for the file, on a machine that lacks it."""
+        """Returns the profile to use. `text` replaces the contents of its file, which a worker may lack."""
         profile = load_profile(self.device, text) if self.device else Profile()
         if self.agent is not None:
             try:
@@ -111,7 +112,7 @@ class Options:
         return under_the_draft(profile) if settled else profile
 
     def beds_of(self, profile: Profile) -> list[Profile]:
-        """Those that the run may use. A profile that lists none is one."""
+        """Returns the test beds that the run may use. A profile that lists no beds is itself the only one."""
         listed = {bed.bed or "": bed for bed in profile.beds}
         for name in self.beds:
             if name not in listed:
@@ -119,7 +120,7 @@ class Options:
         return [listed[name] for name in dict.fromkeys(self.beds or listed)] or [profile]
 
     def command_for(self, case: str, seed: int, bed: str | None, replay: str | None = None) -> str:
-        """For a report, the command that runs one case again. `replay` names its story in the folder."""
+        """Returns the command that runs one case again. `replay` names its story in the output folder."""
         story = self.story or (
             self.out / replay if self.out and replay and not (self.launcher or self.tx or self.spec) else None
         )
@@ -139,13 +140,13 @@ class Options:
 
 
 def short_agent(typed: str) -> str:
-    """With dots for its arguments, which may hold a secret."""
+    """Returns an agent's command with dots in place of its arguments, which may hold a secret."""
     words = shlex.split(typed)
     program = command_lines.program_of(words)
     return typed if len(words) == 1 and Path(words[0]).name == program else f"{program} ..."
 
 
 def short_worker(spec: str) -> str:
-    """With dots for its host and its environment."""
+    """Returns a --tx specification with dots in place of its host and its environment."""
     way = re.search(r"\b(popen|ssh|vagrant_ssh|socket)\b", spec)
     return spec if spec == "popen" else f"{way[1] if way else 'worker'} ..."

@@ -52,7 +52,7 @@ def _simplest(bench: Bench) -> Setup:
 
 
 def _slowest_start(attempt: Attempt) -> int:
-    """From the post of a write to its first packet."""
+    """Returns the longest time from the post of a write to its first packet."""
     slowest, posted_at = 0, None
     for event in attempt.events:
         if isinstance(event, trace.WritePosted):
@@ -63,7 +63,7 @@ def _slowest_start(attempt: Attempt) -> int:
 
 
 def _with_the_other_first_msn(bench: Bench, failed: Attempt) -> Attempt:
-    """Reading R13 lets a responder expect either. It is kept only if it puts everything right."""
+    """Repeats the writes with the other first MSN of reading R13, and keeps that MSN only if they pass."""
     declared, proven = bench.declared, set(bench.history.proven)
     bench.count_messages_from(1 - declared.first_msn)
     attempt = _play(bench, _plain(_SAMPLES, requestor=False), _simplest(bench))
@@ -76,7 +76,7 @@ def _with_the_other_first_msn(bench: Bench, failed: Attempt) -> Attempt:
 
 
 def _queues_writes(bench: Bench) -> bool:
-    """Whether fewer packets leave at once from many short writes than from one long one."""
+    """Returns whether fewer packets leave at once from many short writes than from one long one."""
     sent = {}
 
     def count(peer: ResponderPeer) -> None:
@@ -96,9 +96,9 @@ def _queues_writes(bench: Bench) -> bool:
 
 
 def calibrate(bench: Bench, *, requestor: bool) -> None:
-    """Before a role's first case. Otherwise a slow device could pass a case by answering after its end.
+    """Measures the device's latency before a role's first case, and sets the pace to suit it.
 
-    Raises DeviceLost.
+    Otherwise a slow device could pass a case by answering after its end. Raises DeviceLost.
     """
     history = bench.history
     if requestor in history.calibrated:
@@ -119,7 +119,7 @@ def calibrate(bench: Bench, *, requestor: bool) -> None:
 
 
 def blocking_failure(bench: Bench, setup: Setup, *, requestor: bool) -> Finding | None:
-    """The failure that keeps a plain write from finishing, twice in a row. Raises DeviceLost."""
+    """Returns the failure that stops a plain write twice in a row, or None. Raises DeviceLost."""
     failure = None
     for seed in ("once", "again"):
         attempt = _play(bench, _plain(1, requestor=requestor), replace(setup, wrap=False), seed)

@@ -27,7 +27,7 @@ _LONGEST_USUAL_PAUSE_NS = (TIMEOUT_UNIT_NS << MAX_TIMEOUT) // 128
 
 
 def _removable(attempt: Attempt) -> list[Finding]:
-    """The doubtful findings that patience can settle. The others take a declaration."""
+    """Returns the doubtful findings that longer waits can settle. The others need a declaration."""
     return [each for each in attempt.findings if each.doubts and FIELDS.keys() >= set(each.doubts)]
 
 
@@ -36,7 +36,7 @@ def _doubts(findings: list[Finding]) -> set[Assumption]:
 
 
 def _pauses(attempt: Attempt, findings: list[Finding]) -> int:
-    """Up to the last of these findings, or in the whole attempt."""
+    """Counts the pauses up to the last of these findings, or in the whole attempt if there are none."""
     end = max((each.position + 1 for each in findings), default=len(attempt.events))
     pauses = sum(isinstance(event, trace.Quiesced | trace.Settled) for event in attempt.events[:end])
     return pauses + _PAUSES_FOR_CONTROL_CALLS
@@ -50,7 +50,7 @@ def _had_traffic(attempt: Attempt) -> bool:
 
 
 def _sent_new_data_late(attempt: Attempt, silence: int) -> bool:
-    """Whether the device went on by itself after so long, which shows that its silence was not final."""
+    """Returns whether the device sent new data more than `silence` ns after the last stimulus."""
     latest = 0
     for event in attempt.events:
         if isinstance(event, trace.WritePosted):
@@ -65,7 +65,7 @@ def _sent_new_data_late(attempt: Attempt, silence: int) -> bool:
 
 @dataclass
 class Proof:
-    """For one case."""
+    """Plays one case as often as it takes to prove or clear its findings."""
 
     bench: Bench | SwitchBench
     judges_requestor: bool
@@ -73,7 +73,7 @@ class Proof:
     attempts: int = 0
 
     def run(self) -> Attempt:
-        """The attempt that stands for the case."""
+        """Returns the attempt whose verdict is the case's."""
         attempt = self._decide()
         attempt.number = self.attempts
         self.bench.history.proven |= {each.kind for each in attempt.findings if not each.doubts}
@@ -107,12 +107,16 @@ class Proof:
         return self._usual.at_bounds_for_a_requestor(doubts, pauses, timeout, max_mpr, idling_is_free=free)
 
     def _patiently(self, doubts: set[Assumption], pauses: int) -> tuple[Attempt, Pace] | None:
-        """None if the device is too slow in real time for that."""
+        """Plays the case at the specification's bounds, and returns the attempt and its pace.
+
+        Returns None if the device is too slow in real time for that.
+        """
         history = self.bench.history
         while history.can_wait:
             attempt = self._play(pace := self._at_bounds(doubts, pauses))
             if attempt.too_slow:
-                # Once more with the shortest retry budget, and after that never again.
+                # Try once more with the shortest retry budget. If that is too slow as well, stop trying for
+                # the rest of the run.
                 history.can_wait, history.idling_is_free = history.idling_is_free, False
             elif further := _doubts(_removable(attempt)) - doubts:
                 doubts = doubts | further
@@ -121,6 +125,7 @@ class Proof:
         return None
 
     def _settle_findings(self, first: Attempt) -> Attempt:
+        """Replays a case whose findings are in doubt, and returns the attempt to report."""
         history, doubtful = self.bench.history, _removable(first)
         doubts = _doubts(doubtful)
         owed = assumptions.REPLY_TIMEOUT in doubts
@@ -141,11 +146,12 @@ class Proof:
         return patient if late or patient.verdict in (Verdict.PASS, Verdict.WARN) else first
 
     def _recurs(self, findings: list[Finding]) -> bool:
+        """Replays the case at the usual pace, and returns whether any of the same doubts comes up again."""
         repeats = (self._play(self._usual) for _ in range(max(self.bench.profile.timing.retries, 1)))
         return any(_doubts(findings) & _doubts(_removable(each)) for each in repeats)
 
     def _may_have_lacked_time(self, attempt: Attempt) -> bool:
-        # Long waits are costly on a device that keeps sending, so they are kept for what would stay unjudged.
+        # Long waits are costly on a device that keeps sending, so there only an inconclusive case gets them.
         worth_it = self.bench.history.idling_is_free and attempt.verdict is Verdict.NOT_EXERCISED
         return (
             (worth_it or attempt.verdict is Verdict.INCONCLUSIVE)
@@ -156,7 +162,7 @@ class Proof:
         )
 
     def _give_more_time(self, first: Attempt) -> Attempt:
-        """For a case that did not get to its point."""
+        """Replays, with longer waits, a case that reached no verdict. Returns the attempt to report."""
         doubts = {*WAITS, assumptions.SHORT_TIMEOUT}
         if outcome := self._patiently(doubts, _pauses(first, [])):
             patient, bounds = outcome
@@ -169,7 +175,10 @@ class Proof:
         return first
 
     def _wider_paces(self, doubts: set[Assumption], bounds: Pace) -> Iterator[tuple[Pace, Pace]]:
-        """Each with one to keep if it works, which has a margin. One assumption at a time comes first."""
+        """Yields ever slower paces to try, each with a slower one to keep as a margin if it works.
+
+        At each length it widens one assumption at a time, and then all together.
+        """
         usual, ordered = self._usual, [each for each in FIELDS if each in doubts]
         tried = [usual]
         for doublings in _DOUBLINGS:
@@ -179,7 +188,7 @@ class Proof:
                     yield pace, usual.widened(widen, doublings + 1, bounds)
 
     def _find_a_pace(self, doubts: set[Assumption], bounds: Pace) -> Attempt | None:
-        """An attempt that leaves no doubt, at a pace that the later cases then keep."""
+        """Tries slower paces until one leaves no doubt, and keeps it. Returns that attempt, or None."""
         for pace, to_keep in self._wider_paces(doubts, bounds):
             attempt = self._play(pace)
             if attempt.lost:

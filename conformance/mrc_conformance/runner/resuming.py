@@ -23,6 +23,7 @@ _OF_THE_PROFILE |= {key: key for key in ("attachment", "agent", "faults", "varia
 
 
 def restore(report: Document) -> Record:
+    """Rebuilds a run's record from its report."""
     findings: dict[str, list[Document]] = {case["id"]: [] for case in report["cases"]}
     for finding in report["findings"]:
         findings[finding["case"]].append(finding)
@@ -45,12 +46,15 @@ def restore(report: Document) -> Record:
         every_capture=report.get("every_capture", False),
         greetings=list(report.get("greetings", ())),
     )
-    document.build(record, Gate())  # What is damaged shows now, not at the end of the run.
+    document.build(record, Gate())  # A damaged report fails here, not at the end of the run.
     return record
 
 
 def resumed(out: Path, options: Options, wanted: Record) -> Record:
-    """`wanted` is the record that these options would start. Raises UsageError."""
+    """Returns the record stored in `out`. Raises UsageError unless it is of the same run.
+
+    `wanted` is the record that these options would start.
+    """
     with stored.opened(out) as report:
         if (kind := stored.kind_of(report)) is not ReportKind.RUN:
             raise UsageError(f"--resume: {out} holds a report of `mrc {kind}`, not of `mrc run`")
@@ -80,7 +84,7 @@ def resumed(out: Path, options: Options, wanted: Record) -> Record:
 
 
 def _migrate(record: Record, options: Options) -> None:
-    """The first release stored commands' arguments and output, which must not pass into the new report."""
+    """Converts a record of the first release, removing the commands' arguments and output that it stored."""
     profile = record.profile
     if profile["agent"] and not profile["path"]:
         profile["agent_digest"] = document.agent_digest(command_lines.literal(profile["agent"]))
@@ -107,7 +111,7 @@ def _first_clause(message: str) -> str:
 
 
 def differences(known: Document | None, device: Document, *, same_bed: bool = False) -> str:
-    """The keys in which two accounts of a device differ."""
+    """Returns the keys in which two descriptions of a device differ, joined by commas."""
     free = ("tester_followed", *(() if same_bed else _MAY_DIFFER_BETWEEN_BEDS))
     return ", ".join(
         key for key, value in (known or {}).items() if key not in free and value != device.get(key)
@@ -115,7 +119,7 @@ def differences(known: Document | None, device: Document, *, same_bed: bool = Fa
 
 
 def change_of_device(record: Record, run_event: RunEvent) -> str | None:
-    """How the device on a bed differs from what the record has heard of it before."""
+    """Returns how the device on a bed differs from what the record already says of it, or None."""
     if run_event.command and run_event.command["name"] == "identify":
         for each in record.commands:
             is_its_own = each["name"] == "identify" and each.get("bed") == run_event.bed

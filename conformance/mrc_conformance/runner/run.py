@@ -1,4 +1,8 @@
-"""One run of the suite: it gathers the news of its test beds into one record, and keeps the report."""
+"""One run of the suite: it gathers the run events of its test beds into one record, and keeps the report.
+
+A `Station` sends each event to `Run.absorb`, directly or from a worker through the `Dispatcher`. With an
+output folder, the report is saved as results arrive, so that an interrupted run can be resumed.
+"""
 
 import time
 from collections.abc import Callable
@@ -33,7 +37,7 @@ class Run:
         self.gate = options.gate(kind)
         self.record = _fresh(options, self.profile, kind)
         if options.resume and options.out:
-            resuming.resumed(options.out, options, self.record)  # Its errors say more than the folder's.
+            resuming.resumed(options.out, options, self.record)  # Its errors are clearer than Reporter's.
         self.reporter = Reporter(options.out, options.inputs)
         if options.agent:
             short, whole = (
@@ -49,10 +53,13 @@ class Run:
         self._saved_at = time.monotonic()
 
     def begin(self) -> bool:
-        """Call it before a device is reached. It is False if there is no case to run."""
+        """Prepares the record and the output folder. Call it before reaching a device.
+
+        Returns False, and leaves the folder alone, if it holds earlier results and no case is selected.
+        """
         options, folder = self.options, self.reporter.folder
         if options.resume and options.out:
-            # It is read again, now that no other run can change it.
+            # Read the record again, because from here on no other run can change it.
             self.record = resuming.resumed(options.out, options, self.record)
             self.options = replace(options, every_capture=self.record.every_capture)
             self.record.readings.pinned = self.profile.readings
@@ -87,15 +94,16 @@ class Run:
 
     @property
     def most_workers(self) -> int | None:
-        """Unless beds are listed, each worker can start a model of its own."""
+        """The number of test beds, or None if each worker can start a model of its own."""
         limited = self.profile.beds or self.profile.attachment is AttachmentKind.INTERFACES
         return len(self.beds) if limited else None
 
     def station(self) -> Station:
-        """For a run on one bed, in this process."""
+        """Returns a station for a run on one bed, in this process."""
         return Station(self.options, self.beds, self.record.seed, self.record.readings.copy(), self.absorb)
 
     def absorb(self, run_event: RunEvent) -> None:
+        """Merges a run event into the record. Raises UsageError or DeviceLost if the device has changed."""
         record, where = self.record, f"bed {run_event.bed}: " if run_event.bed else ""
         if run_event.reached:
             self.reporter.note_a_device()
@@ -130,7 +138,7 @@ class Run:
             self.reporter.durations.cases[case.id] = run_event.seconds
         if case.id != SANITY_CASE:
             self.on_progress(self.gate.waived(case), self._selected)
-        # A story may be the last news for an hour, and should not wait so long to be saved.
+        # A story is saved at once, since the next run event may be an hour away.
         if folder and (run_event.story or time.monotonic() - self._saved_at > _CHECKPOINT_INTERVAL_S):
             self.reporter.checkpoint(document.unfinished(self.record, self.gate))
             self._saved_at = time.monotonic()
@@ -159,7 +167,7 @@ class Run:
         return self.profile.role or Role.ENDPOINT
 
     def _meet(self, run_event: RunEvent, device: Document) -> None:
-        """One report is about one kind of device."""
+        """Records a bed's device. A bed whose device differs from the first is left out of the report."""
         self._first = first = self._first or run_event
         if run_event.bed != first.bed and (differences := resuming.differences(first.device, device)):
             self._set_apart(
@@ -169,7 +177,7 @@ class Run:
             self.record.device = (self.record.device or {}) | device
 
     def _merge_readings(self, run_event: RunEvent) -> bool:
-        """Whether they fit those of the other beds."""
+        """Merges a bed's readings into the record. Returns False if they conflict with the other beds'."""
         merged = {}
         for name, options in run_event.readings.items():
             known, exclusive = (
@@ -188,6 +196,7 @@ class Run:
         self.note(f"{why}; narrow the profile to what they share, or run them apart with --bed")
 
     def note(self, message: str) -> None:
+        """Adds an incident to the record, unless it is there already."""
         if Incident(message) not in self.record.incidents:
             self.record.incidents.append(Incident(message))
 
@@ -205,7 +214,7 @@ class Run:
 
 
 def _store(folder: Folder, case: CaseResult, run_event: RunEvent) -> None:
-    """Under other names than the case gives them, if files of the user's have those."""
+    """Saves a case's capture and story. They are renamed if the user's own files have their names."""
     stem = (case.replay or case.evidence or "").rpartition(".")[0]
     free = folder.free_stem(stem, run_event.story)
     if case.evidence:

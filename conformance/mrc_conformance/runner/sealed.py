@@ -1,4 +1,4 @@
-"""How the suite calls pytest, so that the user's own set-up has no say."""
+"""How the suite calls pytest, so that the user's own configuration and plugins have no effect."""
 
 import io
 import os
@@ -32,13 +32,13 @@ def environment() -> Iterator[None]:
 
 
 def own_cases() -> list[str]:
-    """The arguments that find the cases in this process."""
+    """Returns the pytest arguments that find the suite's cases in this process."""
     root = Path(cases.__file__).parent
     return [str(root), "-c", str(root / "pytest.ini"), f"--rootdir={root}", f"--confcutdir={root}"]
 
 
 def run_pytest(plugin: object, arguments: list[str], keyword: str) -> tuple[int, str]:
-    """Returns its status, and its own account, which matters only if pytest itself goes wrong."""
+    """Returns pytest's exit status and its output, which matters only if pytest itself goes wrong."""
     said = io.StringIO()
     sys.unraisablehook = hide_abandoned_hooks
     with environment(), redirect_stdout(said), redirect_stderr(said):

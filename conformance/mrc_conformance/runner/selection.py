@@ -40,10 +40,10 @@ class _Preview:
 
 
 def is_empty(profile: Profile, selection: Document) -> bool:
-    """Raises UsageError if the expression of -k is wrong."""
+    """Returns whether no case can match the selection. Raises UsageError if the -k expression is wrong."""
     if not (selection["keyword"] or selection["requirements"]):
         return False
-    # Most expressions name no set-up, and there are fifty times as many cases with them.
+    # Try without set-ups first. Most expressions name none, and they multiply the cases by fifty.
     for with_setups in (False, True):
         preview = _Preview(profile, selection["requirements"], with_setups=with_setups)
         status, _ = sealed.run_pytest(preview, sealed.own_cases(), selection["keyword"])

@@ -1,4 +1,9 @@
-"""One test bed in a run: it attaches the device, runs cases on it, and survives losing it."""
+"""One test bed in a run: it attaches the device, runs cases on it, and survives losing it.
+
+`start` claims a bed, attaches its device and makes the sanity exchange. `execute` runs a case with `play`,
+and reports it with `account`. When the device is lost, the station runs the profile's reset command, if there
+is one, and attaches it again. All that it learns goes to the run as run events.
+"""
 
 import time
 from collections.abc import Callable, Sequence
@@ -52,7 +57,7 @@ class Station:
         readings: Readings,
         deliver: Callable[[RunEvent], None],
     ) -> None:
-        """It takes the first of the `candidates` that is free when it starts."""
+        """`start` takes the first of the `candidates` that is free. `deliver` receives the run events."""
         self.options = options
         self.profile = candidates[0]
         self.bench: Bench | SwitchBench | None = None
@@ -71,12 +76,16 @@ class Station:
         self._blocking: dict[tuple[bool, Setup], Finding | None] = {}
 
     def tell(self, **run_event: Any) -> None:
+        """Sends a run event with these fields to the run."""
         self._deliver(RunEvent(self.profile.bed, **run_event))
 
     # The device
 
     def start(self) -> None:
-        """Afterwards `bench` is None if the device could not be reached, and an incident says why."""
+        """Claims a bed and attaches its device.
+
+        If the device cannot be reached, `bench` is None afterwards, and an incident says why.
+        """
         self.profile, self._claim = beds.claim(self._candidates)
         self.claimed, self._role = True, self.profile.role or Role.ENDPOINT
         self._command("identify", self.profile.commands.identify)
@@ -107,7 +116,7 @@ class Station:
         return self._is_sane(bench)
 
     def take_up(self, role: Role) -> None:
-        """An agent that serves both roles is started afresh for each."""
+        """Prepares for a case in this role. An agent that serves both roles is restarted for each."""
         self._case_began = time.monotonic()
         if self.bench and role is not self._role and self._is_sane(self.bench):
             self._detach()
@@ -115,6 +124,7 @@ class Station:
             self._attach()
 
     def _is_sane(self, bench: Bench | SwitchBench) -> bool:
+        """Makes the sanity exchange. If it fails, reports that, detaches the device and returns False."""
         wire: Any = bench.new_wire(self._readings.copy(), Random(self.seed))
         try:
             bench.sanity_exchange(wire)
@@ -167,7 +177,7 @@ class Station:
         return result
 
     def conclude(self) -> None:
-        """The closing sanity exchange, which shows that the test bed still worked."""
+        """Makes the closing sanity exchange, which shows that the test bed still works."""
         if self.bench:
             self._is_sane(self.bench)
 
@@ -178,7 +188,7 @@ class Station:
     # The cases
 
     def setups(self, plan: AnyPlan, *, full_matrix: bool) -> Sequence[AnySetup]:
-        """For collection, which comes before any case has run."""
+        """Returns the set-ups to run a case in. It is called during collection, before any case has run."""
         if isinstance(plan, ExplorationPlan):
             return plan.setups()
         if isinstance(plan, SwitchPlan):
@@ -190,7 +200,7 @@ class Station:
     def execute(
         self, case_id: str, plan: Plan | SwitchPlan, script: Script, setup: Setup | SwitchSetup | None
     ) -> CaseResult:
-        """`setup` is None if the profile has none that suits the case."""
+        """Runs and reports a case in one set-up. `setup` is None if the profile has none that suits it."""
         bench, requirements = self.bench, list(plan.requirements)
         assert bench
         capabilities = bench.facts.capabilities
@@ -205,7 +215,7 @@ class Station:
             self.tell(case=result)
             return result
 
-        aims -= {each.id for each in named if each.untestable}  # as a draft has reworded them
+        aims -= {each.id for each in named if each.untestable}  # A draft's rewording can make one untestable.
         way = (script.judges_requestor, replace(setup, wrap=False)) if isinstance(setup, Setup) else None
         if way and (failure := self._blocking.get(way)):
             reason = blocked_by(failure.requirement)
@@ -220,6 +230,7 @@ class Station:
         return self.account(case_id, requirements, attempt)
 
     def _look_for_a_block(self, bench: Bench, way: tuple[bool, Setup], attempt: Attempt) -> None:
+        """After a failure has cut a case short, checks whether it stops plain writes in this set-up too."""
         if attempt.verdict is not Verdict.FAIL or not (attempt.moot or attempt.skipped) or attempt.lost:
             return
         try:
@@ -240,7 +251,7 @@ class Station:
         seed: str,
         readings: Readings | None = None,
     ) -> Attempt:
-        """The record hears nothing of it until `account`."""
+        """Plays a script and proves its findings. Nothing enters the case results until `account`."""
         bench = self.bench
         assert bench
         dialect = bench.dialect if isinstance(bench, Bench) else None
@@ -261,7 +272,8 @@ class Station:
         return attempt
 
     def keep_readings(self, attempt: Attempt) -> None:
-        # After a packet that the device should have dropped or kept, its counters may mimic another reading.
+        """Carries the readings that an attempt showed into later cases, unless they may be misleading."""
+        # After the device wrongly keeps or drops a packet, its counters may mimic another reading.
         misled = any(each.symptom_of or each.requirement in knock_on.DISRUPTIVE for each in attempt.findings)
         if not (attempt.spoilt or attempt.doubt or misled):
             self._readings = attempt.readings
@@ -269,6 +281,7 @@ class Station:
     def account(
         self, case_id: str, requirements: list[str], attempt: Attempt, story: SavedStory | None = None
     ) -> CaseResult:
+        """Reports an attempt as a case, then runs the on_failure and reset commands if they are due."""
         result = self._report(case_id, requirements, attempt, story)
         if attempt.lost:
             self._lose(attempt.lost, case_id)

@@ -1,6 +1,7 @@
-"""Spreads the cases over test beds with pytest-xdist. As a plugin, it is the worker's half.
+"""Spreads the cases over test beds with pytest-xdist. As a plugin, this module is the worker's half.
 
-A worker needs only the installed suite: the profile comes to it, and its news and captures go back.
+A worker needs only the installed suite. The `Dispatcher` sends it the profile, and it sends back its run
+events and captures.
 """
 
 import json
@@ -31,7 +32,7 @@ _ORDERS, _EVENTS, _ERROR = "mrc_orders", "mrc_news", "mrc_error"
 
 
 class Dispatcher:
-    """The controller's half: it gives each worker its orders, and passes their news to the run."""
+    """The controller's half: it gives each worker its orders, and passes their run events to the run."""
 
     def __init__(self, run: Run, environment: dict[str, str] | None = None) -> None:
         self.run = run
@@ -40,7 +41,7 @@ class Dispatcher:
         self._environment = environment or {}
         self._specs: dict[str, str] = {}  # of --tx, by worker
         self._uncollected = ""
-        self._refused = False  # Once the run has refused some news, it takes no more.
+        self._refused = False  # Once the run has refused a run event, it is given no more.
 
     @pytest.hookimpl(optionalhook=True)
     def pytest_xdist_setupnodes(self, config: pytest.Config, specs: list[Any]) -> None:
@@ -59,7 +60,7 @@ class Dispatcher:
     @pytest.hookimpl(optionalhook=True)
     def pytest_configure_node(self, node: Any) -> None:
         options, beds = self.run.options, [bed.bed for bed in self.run.beds if bed.bed]
-        # A worker of -n takes any bed that is free. One of --tx is where its own bed is.
+        # A worker of -n takes any free bed. A worker of --tx takes the bed at its own position in the list.
         if spec := self._specs.get(node.gateway.id):
             beds = beds[list(self._specs).index(node.gateway.id) :][:1]
             bed = ["--bed", *beds] if beds else []
@@ -96,7 +97,7 @@ class Dispatcher:
         self._uncollected = self._uncollected or (report.longreprtext if report.failed else "")
 
     def pytest_sessionfinish(self) -> None:
-        """Unlike beds collect unlike cases, and are better explained by their own incident."""
+        """Notes a failed collection, unless an incident, such as beds that differ, already explains it."""
         if self._uncollected and not self.run.record.incidents:
             private_output.keep("pytest", self._uncollected[:1000])
             self.run.note("the workers could not agree on the cases")
@@ -121,6 +122,8 @@ class Dispatcher:
 
 
 class _Worker(Cases):
+    """Runs cases on a station of its own, and sends its run events back with pytest's reports."""
+
     def __init__(self, orders: dict[str, Any]) -> None:
         self._outbox: list[str] = []
         given: dict[str, Any] = {

@@ -1,4 +1,4 @@
-"""The steps of a story about a requestor. The tester is a lawful responder behind an unkind network."""
+"""The steps of a story about a requestor. The tester is a conforming responder behind a faulty network."""
 
 from mrc_conformance.judge.trace import Trouble
 from mrc_conformance.judge.trackers.requestor.records import Copy
@@ -80,7 +80,7 @@ class AgainstRequestor:
 
     @step(pick=PICKS, marked=SOMETIMES, feedback=_FEEDBACK)
     def arrive(self, pick: int, marked: bool, feedback: str) -> None:
-        """A packet that is on the way arrives, and draws a SACK. One that is late waits for old_feedback."""
+        """A packet that is on the way arrives, and is SACKed. A late SACK is kept for `old_feedback`."""
         if self._on_the_way:
             self._arrive(self._take(pick), marked, feedback)
 
@@ -124,7 +124,7 @@ class AgainstRequestor:
 
     @step(packets=(1, 1, 7, 7, 20, 63, 127))
     def stream(self, packets: int) -> None:
-        """A write of so many packets overtakes all that is on the way."""
+        """A write of `packets` packets is posted and served, overtaking all that is on the way."""
         peer = self._peer
         if not self._queue_is_full:
             peer.post(length=packets * peer.pmtu)
@@ -132,9 +132,9 @@ class AgainstRequestor:
 
     @step(pick=PICKS, trouble=tuple(_TROUBLES))
     def path_fails(self, pick: int, trouble: str) -> None:
-        """A path that the device has used loses, marks or trims all that would arrive. Any other mends."""
+        """A path that the device has used starts to lose, mark or trim every packet. Any other path mends."""
         if len(paths := list(self._peer.sender.paths.uses)) > 1:
-            # The judge is not told: its statistics of EV use hold only where nothing else goes wrong.
+            # The rules are not told, because their statistics of EV use hold only if nothing else goes wrong.
             network = self._peer.network
             network.victims, network.trouble = frozenset([picked(paths, pick)]), _TROUBLES[trouble]
 
@@ -145,12 +145,12 @@ class AgainstRequestor:
 
     @step()
     def answer_probes(self) -> None:
-        """The device's probes so far are answered, but for those on a dead path."""
+        """The device's probes so far are answered, except those on a dead path."""
         self._peer.responder.answer_probes()
 
     @step()
     def time_out(self) -> None:
-        """Nothing is heard until the device sends again, if its timer is short."""
+        """If the device's timer is short, the tester stays silent until the device sends again."""
         if self._short_timer and not self._peer.all_acknowledged():
             self._on_the_way += self._peer.wait_for()
 

@@ -1,4 +1,4 @@
-"""The steps of a story about a responder. The tester is a lawful requestor behind an unkind network."""
+"""The steps of a story about a responder. The tester is a conforming requestor behind a faulty network."""
 
 from typing import Any
 
@@ -27,6 +27,7 @@ class _Connection:
 
     @property
     def room(self) -> int:
+        """How many more packets a conforming requestor could send within the PSN window."""
         return self._known_up_to + self.peer.window - self.written
 
     def write(self, length: int, *, immediate: bool) -> list[WritePacket]:
@@ -70,7 +71,7 @@ class AgainstResponder:
         return packet
 
     def _lose(self, pick: int) -> WritePacket:
-        """Its next copy is a retransmission."""
+        """Returns a packet that is on the way, and puts its retransmission in its place."""
         waiting = self._qp.on_the_way
         packet = waiting[pick % len(waiting)]
         waiting[pick % len(waiting)] = packet.but(rtx=True)
@@ -105,7 +106,7 @@ class AgainstResponder:
 
     @step(packets=(1, 1, 7, 7, 20, 64, 127))
     def stream(self, packets: int) -> None:
-        """So many short writes, as far as the window allows, overtake all that is on the way."""
+        """Up to `packets` short writes, as many as the window allows, overtake all that is on the way."""
         self._make_room(packets)
         for _ in range(min(packets, self._qp.room)):
             (packet,) = self._qp.write(16, immediate=False)

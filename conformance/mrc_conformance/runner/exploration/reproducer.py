@@ -31,8 +31,8 @@ class Reproducer:
         self._deadline = float("inf")
         self.finding = finding
         self.best = first
-        self.sightings: dict[Kind, Play] = {}  # of whatever else its plays showed
-        self.fatal: Play | None = None  # one that lost the device
+        self.sightings: dict[Kind, Play] = {}  # a play for each kind of finding seen in the replays
+        self.fatal: Play | None = None  # the play in which the device was lost, if any
 
     @property
     def text(self) -> str:
@@ -40,6 +40,7 @@ class Reproducer:
         return to_text(self.best.story, f"{finding.requirement} ({finding.verdict}): {finding.message}")
 
     def _shows(self, story: Story) -> bool:
+        """Plays a story, and returns whether it shows the finding. If so, it becomes the best so far."""
         if self.fatal or time.monotonic() > self._deadline:
             raise OutOfTries
         played = Play(story, self._play(story))
@@ -53,7 +54,7 @@ class Reproducer:
         return again is not None
 
     def run(self, deadline: float, plainest: Story) -> None:
-        """`deadline` is for the shrinking, on the monotonic clock."""
+        """Checks that the finding repeats, then shrinks its story until `deadline` on the monotonic clock."""
         if any(not self.fatal and self._shows(self.best.story) for _ in range(REPEATS)):
             self._deadline = deadline
             shrink(self.best.story, self._shows, plainest)

@@ -17,7 +17,10 @@ def search(
     spent: Callable[[], bool],
     enough: Callable[[CaseResult], bool],
 ) -> None:
-    """The roles take turns. Each gets one story, however small the budget."""
+    """Plays stories for each role in turn. Each role gets at least one, however small the budget.
+
+    It stops sooner if a result is `enough`, or if the device is lost for good.
+    """
     sources = [story_runner.stories(side) for side in sides if story_runner.can_play(side)]
     if not sources:
         raise UsageError(NOT_A_REQUESTOR)

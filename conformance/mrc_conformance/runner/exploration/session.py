@@ -9,7 +9,7 @@ from mrc_spec.device import Role
 
 
 def on_the_device(run: Run, work: Callable[[Station], None], *, as_json: bool) -> int:
-    """Returns the exit status."""
+    """Attaches the device, does the work and delivers the report. Returns the exit status."""
 
     def attached(station: Station) -> None:
         station.start()

@@ -1,4 +1,4 @@
-"""Makes a story that shows something as short and as plain as it can be and still show it."""
+"""Shrinks a story that shows a finding to the shortest and simplest one that still shows it."""
 
 from collections.abc import Callable, Iterator
 from dataclasses import replace
@@ -9,15 +9,16 @@ from mrc_conformance.runner.exploration.story import ORDINARY_PSN, Step, Story
 
 
 class OutOfTries(Exception):
-    """For `shows` to raise. The best story so far stands."""
+    """Raised by `shows` to stop the shrinking. The best story so far is the result."""
 
 
 def _with(story: Story, start: int, end: int, *steps: Step) -> Story:
+    """Returns the story with its steps from `start` up to `end` replaced by `steps`."""
     return replace(story, steps=(*story.steps[:start], *steps, *story.steps[end:]))
 
 
 def _plainer(story: Story, place: int) -> Iterator[Story]:
-    """A field goes back to its default, or to a choice that comes before its own."""
+    """Yields stories in which one field of the step at `place` has an earlier, simpler choice."""
     name, fields = story.steps[place]
     for field, value in fields.items():
         choices = list(dict.fromkeys(VOCABULARY[story.role][name][field]))
@@ -26,7 +27,7 @@ def _plainer(story: Story, place: int) -> Iterator[Story]:
 
 
 def _with_a_wait(story: Story) -> Iterator[Story]:
-    """A run of steps may do no more than pass the time until a timer runs out."""
+    """Yields stories with a run of steps replaced by one wait, since the run may only pass the time."""
     waits = [Step(name, {}) for name in ("time_out", "settle") if name in VOCABULARY[story.role]]
     size = len(story.steps)
     while (size := size * 2 // 3) > 1:
@@ -35,7 +36,10 @@ def _with_a_wait(story: Story) -> Iterator[Story]:
 
 
 def _in_pairs(story: Story) -> Iterator[Story]:
-    """A step can often go only with another, such as a write with its packet's arrival."""
+    """Yields stories without one step, and with a later step removed or given another `pick`.
+
+    A step can often be removed only together with another, such as a write with its packet's arrival.
+    """
     for first in range(len(story.steps)):
         shorter = _with(story, first, first + 1)
         for second in range(first, len(shorter.steps)):
@@ -57,6 +61,7 @@ class _Shrinker:
         self._tried: set[str] = set()
 
     def takes(self, candidate: Story) -> bool:
+        """Tries a new candidate, and keeps it if it shows the finding. Returns whether it was kept."""
         if candidate == self.best or (key := repr(candidate)) in self._tried:
             return False
         self._tried.add(key)
@@ -80,7 +85,7 @@ class _Shrinker:
 
 
 def shrink(story: Story, shows: Callable[[Story], bool], plainest: Story) -> Story:
-    """`plainest` has the set-up to prefer."""
+    """Returns the simplest story found that `shows` accepts. `plainest` has the set-up to prefer."""
     shrinker = _Shrinker(story, shows)
     try:
         while True:

@@ -1,4 +1,4 @@
-"""A story is a list of steps. Any steps in any order make one, and it names no QPN, key or address."""
+"""A story is a list of steps. Steps are valid in any order, and name no QPN, key or address."""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
@@ -17,7 +17,7 @@ PICKS = (0, 0, 0, 1, 1, 2, 3, 5, -1, -1, -2)
 
 
 class Side(StrEnum):
-    """The device's."""
+    """The role that the device has in a story."""
 
     RESPONDER = "responder"
     REQUESTOR = "requestor"
@@ -35,7 +35,7 @@ class Story:
     envelope: Encapsulation = Encapsulation.IPV6
     pmtu: int = 256
     first_psn: int = ORDINARY_PSN
-    short_timer: bool = False  # a requestor's
+    short_timer: bool = False  # whether a requestor's ACK timer is short enough to run out
     seed: int = 1  # for payloads and entropy
 
 
@@ -50,9 +50,10 @@ def step(**choices: Sequence[Any]) -> Callable[[F], F]:
 
 
 def vocabulary_of(player: type) -> dict[str, Choices]:
+    """Returns a player's steps by name, each with the choices for its fields."""
     return {name: member.choices for name, member in vars(player).items() if hasattr(member, "choices")}
 
 
 def picked(items: Sequence[T], pick: int) -> T:
-    """0 is the oldest and -1 the newest; the count goes round."""
+    """Returns the item at `pick`, which wraps around. 0 is the oldest, and -1 the newest."""
     return items[pick % len(items)]

@@ -1,4 +1,4 @@
-"""Plays stories on a test bed. What one shows is played again, shrunk, and put in the record."""
+"""Plays stories on a test bed. A story with a new finding is played again, shrunk, and put in the record."""
 
 import time
 from collections import Counter
@@ -40,7 +40,7 @@ class StoryRunner:
         self._is_named = is_named
         self._station = station
         self._shrink_s = shrink_s
-        self._known: set[object] = set()  # findings and troubles that have a case already
+        self._known: set[object] = set()  # the kinds of finding, and reasons, already recorded
         self.played: Counter[Side] = Counter()
         self._clean: dict[Side, Attempt] = {}
 
@@ -63,13 +63,13 @@ class StoryRunner:
         return stories(side, self._station.seed, envelopes or declared.envelopes, declared.pmtus)
 
     def fitted(self, story: Story) -> Story:
-        """With the nearest envelope and PMTU that this device has."""
+        """Returns the story with an envelope that this device supports, and its nearest PMTU."""
         envelopes, pmtus = self._declared.envelopes, self._declared.pmtus
         envelope = story.envelope if story.envelope in envelopes else envelopes[0]
         return replace(story, envelope=envelope, pmtu=min(pmtus, key=lambda each: abs(each - story.pmtu)))
 
     def _play(self, story: Story, *, afresh: bool = False) -> Attempt:
-        """`afresh` is as `mrc replay` plays it: with none of the readings that earlier stories showed."""
+        """Plays a story. `afresh` ignores the readings that earlier stories showed, as `mrc replay` does."""
         station = self._station
         script = Script(partial(play, story), story.role is Side.REQUESTOR)
         readings = Readings(station.profile.readings) if afresh else None
@@ -79,7 +79,7 @@ class StoryRunner:
         if not afresh:
             station.keep_readings(attempt)
         if attempt.skipped:
-            attempt.exercised = set()  # the closing audit alone is no story
+            attempt.exercised = set()  # What only the closing audit exercised does not count.
         return attempt
 
     def _unplayable(self, case_id: str) -> CaseResult:
@@ -93,7 +93,10 @@ class StoryRunner:
         return self._station.account(case_id, [], self._play(story))
 
     def as_a_case(self, case_id: str, side: Side, number: int) -> CaseResult:
-        """For `mrc run`: the seed's story with that number, from 1. The case is the whole story's, always."""
+        """Plays the seed's story with this number, counted from 1, as a case of `mrc run`.
+
+        The result is always that of the whole story, even if a shrunk one is saved beside it.
+        """
         if not self.can_play(side):
             return self._unplayable(case_id)
         station, story = self._station, next(islice(self.stories(side), number - 1, None))
@@ -112,14 +115,14 @@ class StoryRunner:
         return result
 
     def explore(self, story: Story) -> list[CaseResult]:
-        """A story gets cases of its own only for what is new."""
+        """Plays a story, and returns a case for each new finding, or new reason for reaching no verdict."""
         side, attempt = story.role, self._play(story)
         self.played[side] += 1
         stem, results = f"{side}/exploration[{self._station.seed}-{self.played[side]}", list[CaseResult]()
         if attempt.verdict is Verdict.PASS:
             clean = self._clean.setdefault(side, Attempt(attempt.readings, number=0))
             if self._station.options.every_capture and not attempt.exercised <= clean.exercised:
-                self._station.account(f"{stem}]", [], attempt)  # Its capture shows what it was first to meet.
+                self._station.account(f"{stem}]", [], attempt)  # Keep the capture of a newly met requirement.
             clean.exercised |= attempt.exercised
             clean.number += 1
 
@@ -137,7 +140,7 @@ class StoryRunner:
         return results
 
     def conclude(self) -> None:
-        """One case for each role stands for all its stories that showed nothing."""
+        """Records one case for each role, which stands for all of its stories that passed."""
         for side, attempt in self._clean.items():
             self._station.account(f"{side}/exploration", [], attempt)
 
@@ -148,7 +151,7 @@ class StoryRunner:
         return replace(story, envelope=self._declared.envelopes[0], pmtu=self._declared.pmtus[0])
 
     def _pursue(self, leads: list[Play], record: Callable[..., None]) -> None:
-        """Every finding in them gets into the record, and so does any that shrinking stumbles on."""
+        """Reproduces, shrinks and records each new finding in `leads`, and any that shrinking turns up."""
         deadline = time.monotonic() + self._shrink_s
         try:
             while leads and self._station.bench:

@@ -1,7 +1,7 @@
 """A Hypothesis state machine that writes stories.
 
-It keeps a model of the traffic and never hears the device. So a seed gives the same stories for any
-device, and one that behaves differently from play to play cannot upset it.
+It keeps its own model of the traffic, and takes no input from the device. So a seed gives the same steps for
+any device, and a device that behaves differently from play to play cannot upset Hypothesis.
 """
 
 from collections import Counter
@@ -22,7 +22,7 @@ from mrc_conformance.runner.exploration.story import ORDINARY_PSN, Choices, Side
 from mrc_spec import psn
 
 _STEPS = 48
-_BATCH = 9  # in a longer run Hypothesis makes near copies of its examples, which are dear to play
+_BATCH = 9  # In a longer run Hypothesis makes near copies of its examples, which waste time to play.
 _FEWEST_KINDS = 3
 _FIRST_PSNS = (ORDINARY_PSN, *(edge - before for edge in (psn.MODULUS, psn.HALF) for before in (1, 2, 5, 70)))
 _NEED_A_PACKET = ("arrive", "nack", "all_arrive", "lose", "trim", "bad_key", "nak")
@@ -37,7 +37,7 @@ _AT_MOST = {
     "all_arrive": 2,
     "ack": 4,
 }
-_ALWAYS = ("write", "post", "arrive", "trim", "nack")  # and twice as likely as the others
+_ALWAYS = ("write", "post", "arrive", "trim", "nack")  # never left out, and twice as likely as the others
 GENERATING = hypothesis.settings(
     hypothesis.settings.get_profile("default"),
     phases=[hypothesis.Phase.generate],
@@ -54,8 +54,11 @@ _Draft = tuple[dict[str, Any], list[Step]]
 
 
 class _Traffic(stateful.RuleBasedStateMachine):
-    """Rare events seldom meet by chance. So each story favours one value of each field, such as one plane,
-    one place in the queue or marks on everything, and leaves out some kinds of step."""
+    """Builds one story, allowing only the steps that make sense for the traffic so far.
+
+    Rare events seldom meet by chance. So each story favours one value of each field, such as one plane, one
+    place in the queue or marks on everything, and leaves out some kinds of step.
+    """
 
     def __init__(self, finished: list[_Draft]) -> None:
         super().__init__()
@@ -94,7 +97,7 @@ class _Traffic(stateful.RuleBasedStateMachine):
             self.on_the_way -= 1 if name == "arrive" else self.on_the_way
 
     def teardown(self) -> None:
-        # Much shows only once the holes are filled.
+        # Many faults show only once the holes are filled.
         self._finished.append((self.opening, [*self.steps, Step("all_arrive", {})]))
 
 
@@ -142,7 +145,7 @@ def _machine(side: Side) -> type[_Traffic]:
 
 @contextmanager
 def no_files_left() -> Iterator[None]:
-    """Hypothesis would keep caches in the user's folder."""
+    """Gives Hypothesis a temporary home, so that it leaves no caches in the user's folder."""
     usual = vars(configuration)["__hypothesis_home_directory"]
     with TemporaryDirectory() as folder:
         configuration.set_hypothesis_home_dir(folder)
@@ -164,7 +167,7 @@ def _batch(side: Side, seed: str) -> list[_Draft]:
 def stories(
     side: Side, seed: int, envelopes: Sequence[Encapsulation], pmtus: Sequence[int]
 ) -> Iterator[Story]:
-    """Without end. They go round the envelopes and PMTUs."""
+    """Yields stories without end, cycling through the envelopes and PMTUs."""
     numbers = count(seed)
     for batch in count():
         for opening, steps in _batch(side, f"{seed}/{batch}"):
