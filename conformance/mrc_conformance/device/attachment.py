@@ -18,23 +18,23 @@ class Attachment(Protocol):
     real_time: bool
 
     def ports_on_offer(self) -> list[Message]:
-        """The `ports` of the hello request."""
+        """Returns the `ports` of the hello request."""
 
     def link(self, port: int, largest_packet: int) -> Link:
-        """A cabled port's addressing, seen from the tester."""
+        """Returns a cabled port's MAC addresses and VLAN, as seen from the tester."""
 
     def call(self, op: str, arguments: Message) -> Message:
-        """A control operation's result. Raises DeviceRefused or DeviceLost."""
+        """Returns the result of a control operation. Raises DeviceRefused or DeviceLost."""
 
     def now(self) -> int: ...
 
     def send(self, port: int, frame: bytes) -> None: ...
 
     def receive(self, until: int) -> list[WireFrame]:
-        """Waits for frames, until that time at the latest."""
+        """Returns the frames that have arrived, waiting for some until the time `until` at the latest."""
 
     def dropped(self) -> int:
-        """A count that grows whenever the test bed, not the device, loses a frame."""
+        """Returns a count that grows whenever the test bed, not the device, loses a frame."""
 
     def close(self) -> str:
         """Leaves nothing running, and returns the last of the agent's stderr."""

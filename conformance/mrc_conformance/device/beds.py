@@ -20,11 +20,11 @@ class BedBusy(UsageError):
 
 
 def claim(beds: Sequence[Profile]) -> tuple[Profile, ExitStack]:
-    """The first bed that is free, and what to close to give it up."""
+    """Claims the first free bed. Returns it, and a stack that releases the claim when closed."""
     refusals = []
     for bed in beds:
         for command in bed.command_lines:
-            command_lines.expanded(command)  # A variable that is not set shows now, not in the night.
+            command_lines.expanded(command)  # An unset variable fails here, not hours into the run.
         with ExitStack() as held:
             try:
                 _claim(bed, held)
@@ -49,7 +49,7 @@ def _claim_model(bed: Profile, held: ExitStack) -> None:
     path = f"{_LOCK_FOLDER}/mrc-conformance-bed-{digest}.lock"
     try:
         try:
-            # Without O_CREAT first: Linux may refuse that flag on another user's file.
+            # Try without O_CREAT first, since Linux may refuse that flag on another user's file.
             descriptor = os.open(path, os.O_RDONLY | os.O_NOFOLLOW)
         except FileNotFoundError:
             descriptor = os.open(path, os.O_RDONLY | os.O_NOFOLLOW | os.O_CREAT)

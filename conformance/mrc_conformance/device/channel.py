@@ -1,4 +1,4 @@
-"""The control channel: JSON lines on a command's stdin and stdout. The command can never block it."""
+"""The control channel: JSON lines on an agent's stdin and stdout. A stuck agent cannot hang the tester."""
 
 import contextlib
 import json
@@ -56,7 +56,7 @@ class Channel:
             if "error" not in reply:
                 check(reply.get("result"), f"{op}.result")
         except ProtocolError as error:
-            # What it printed may be a usage message that repeats its arguments.
+            # The agent may have printed a usage message that repeats its arguments, which may hold a secret.
             private_output.keep("the agent's stdout", str(error))
             raise DeviceLost(f"the agent broke the device protocol in answer to {op}") from None
         self._mid_call = False
@@ -66,6 +66,7 @@ class Channel:
         return result
 
     def _exchange(self, request: bytes, op: str) -> bytes:
+        """Writes a request and returns the reply's line, while draining stderr and serving `meanwhile`."""
         unsent = memoryview(request)
         deadline = time.monotonic() + self._timeout_s
         while unsent or (line := self._take_line()) is None:

@@ -36,7 +36,7 @@ class Interfaces:
         self._agent_counts = True
 
     def _sends_on(self, port: int) -> bool:
-        """A switch is sent frames on its first port alone."""
+        """Returns whether the tester sends on this port. A switch is sent frames on its first port only."""
         return self._profile.role is not Role.SWITCH or port == self._profile.ports[0].number
 
     def ports_on_offer(self) -> list[Message]:

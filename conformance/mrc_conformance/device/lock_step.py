@@ -66,6 +66,7 @@ class LockStep:
         return frames
 
     def _step(self, until: int) -> None:
+        """Hands the agent the queued frames, and runs its clock to `until` or until it sends a frame."""
         frames, self._unsent = self._unsent, []
         try:
             result = self._control.call("step", {"frames": frames, "until": until})

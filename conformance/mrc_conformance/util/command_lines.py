@@ -11,12 +11,15 @@ _VARIABLE = re.compile(r"\$(\$?)\{([A-Za-z_][A-Za-z0-9_]*)\}")
 
 
 def program_of(command: Sequence[str]) -> str:
-    """It stops at a space or an equals sign, since a whole line may have been typed as one word."""
+    """Returns the name of a command's program, without its folder or arguments.
+
+    The name ends at a space or an equals sign, since a whole line may have been typed as one word.
+    """
     return PurePath(re.split(r"[\s=]", command[0].strip(), maxsplit=1)[0]).name
 
 
 def expanded(command: Iterable[str]) -> list[str]:
-    """With each ${NAME} taken from the environment, and $${NAME} left as ${NAME}. Raises UsageError."""
+    """Replaces each ${NAME} from the environment, and $${NAME} with ${NAME}. Raises UsageError if unset."""
 
     def value(match: re.Match[str]) -> str:
         escape, name = match.groups()
@@ -33,5 +36,5 @@ def expanded(command: Iterable[str]) -> list[str]:
 
 
 def literal(command: Iterable[str]) -> tuple[str, ...]:
-    """The command that expands to these very words."""
+    """Escapes a command, so that `expanded` returns exactly these words."""
     return tuple(re.sub(r"\$(?=\{[A-Za-z_][A-Za-z0-9_]*\})", "$$", word) for word in command)

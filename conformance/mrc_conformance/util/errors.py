@@ -1,4 +1,4 @@
-"""What can stop a run, by whose fault it is."""
+"""The errors that can stop a run, told apart by whose fault they are."""
 
 
 class UsageError(Exception):

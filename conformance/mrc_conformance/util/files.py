@@ -1,4 +1,4 @@
-"""Reading files whose size nobody has vouched for."""
+"""Reads files with a limit on their size."""
 
 from pathlib import Path
 
@@ -8,7 +8,7 @@ MAX_JSON_BYTES = 256 << 20
 
 
 def read_at_most(path: Path, limit: int = MAX_JSON_BYTES) -> bytes:
-    """Raises UsageError."""
+    """Returns a file's bytes. Raises UsageError if it is unreadable, or larger than `limit`."""
     try:
         with path.open("rb") as file:
             content = file.read(limit + 1)

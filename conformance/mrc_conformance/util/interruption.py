@@ -1,4 +1,4 @@
-"""Ctrl-C, SIGTERM and SIGHUP."""
+"""Handles Ctrl-C, SIGTERM and SIGHUP so that a run can clean up."""
 
 import signal
 import sys
@@ -11,7 +11,10 @@ _STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 
 @contextmanager
 def one_interruption() -> Iterator[Callable[[], None]]:
-    """The first signal raises KeyboardInterrupt; no other may then cut the clearing up short."""
+    """Raises KeyboardInterrupt on the first signal, and ignores later ones so that clean-up can finish.
+
+    It yields a function that starts ignoring signals at once.
+    """
 
     def ignore() -> None:
         for number in _STOP_SIGNALS:
@@ -32,7 +35,7 @@ def one_interruption() -> Iterator[Callable[[], None]]:
 
 
 def hide_abandoned_hooks(unraisable: "sys.UnraisableHookArgs") -> None:
-    """For `sys.unraisablehook`. A signal can leave a hook of pytest's half run, to fail when it is freed."""
+    """A `sys.unraisablehook` that hides errors from pytest hooks that a signal left half run."""
     if not (
         isinstance(unraisable.object, GeneratorType) and unraisable.object.__name__.startswith("pytest_")
     ):

@@ -20,12 +20,13 @@ _listeners: list[Callable[[Entry], None]] = []
 
 
 def keep(source: str, text: str, *, for_the_terminal: bool = True) -> None:
+    """Passes text to the most recent listener. With no listener, the text is dropped."""
     if text and _listeners:
         _listeners[-1](Entry(source, text, for_the_terminal))
 
 
 def keep_error(error: BaseException) -> str:
-    """For a bug in the suite. Returns one line for the report, without the exception's own text."""
+    """Keeps the traceback of a bug in the suite. Returns a line for the report, without the error's text."""
     keep("an internal error", "".join(traceback.format_exception(error)), for_the_terminal=False)
     place = traceback.extract_tb(error.__traceback__)[-1]
     where = f"{Path(place.filename).name}:{place.lineno}"

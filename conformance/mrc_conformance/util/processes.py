@@ -37,7 +37,7 @@ def start(
 
 
 def end(process: "subprocess.Popen[bytes]", patience_s: float) -> None:
-    """Lets a process exit by itself, then ends it and whatever it started."""
+    """Gives a process `patience_s` to exit by itself, then ends it and whatever it started."""
     for wait, signal_number in ((patience_s, signal.SIGTERM), (_TERMINATE_S, signal.SIGKILL)):
         with contextlib.suppress(subprocess.TimeoutExpired):
             process.wait(wait)
@@ -51,7 +51,7 @@ class CommandResult(NamedTuple):
     program: str
     status: int | None  # None if it could not start, or ran out of time
     output: str
-    trouble: str | None  # It holds none of the arguments or output.
+    trouble: str | None  # what went wrong, without the command's arguments or output
 
 
 def run(name: str, command: Sequence[str], folder: Path | None, timeout_s: float) -> CommandResult:

@@ -30,7 +30,7 @@ def digest_of(packages: Iterable[Path]) -> str:
 
 
 def state_of(clone: Path) -> dict[str, Any]:
-    """Both values are None where git cannot say."""
+    """Returns a clone's `commit`, and whether its sources have `changed`. Both are None if git cannot say."""
 
     def git(*arguments: str) -> bytes:
         command = ["git", "--no-optional-locks", "--git-dir=.git", "--work-tree=.", *arguments]
@@ -45,6 +45,7 @@ def state_of(clone: Path) -> dict[str, Any]:
 
 @cache
 def of_this_suite() -> dict[str, Any]:
+    """Returns the running suite's commit, whether it has changed since, and a digest of its files."""
     here, specs = Path(__file__).parent.parent, map(importlib.util.find_spec, PACKAGES)
     digest = digest_of(Path(spec.origin).parent for spec in specs if spec and spec.origin)
     if not (here / STAMP).exists():

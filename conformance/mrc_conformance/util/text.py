@@ -6,22 +6,22 @@ from collections.abc import Iterable
 
 
 def printable(text: str) -> str:
-    """With every control character but the newline written as an escape."""
+    """Returns the text with every control character except the newline written as an escape."""
     return "".join(c if c.isprintable() or c == "\n" else ascii(c)[1:-1] for c in text)
 
 
 def one_line(text: str) -> str:
-    """Escapes newlines too, so that no part of the text can pass for a line of ours."""
+    """Returns `printable` text with newlines escaped too, so that no part can pass for a line of ours."""
     return printable(text).replace("\n", "\\n")
 
 
 def as_typed(argument: object) -> str:
-    """In the C locale, Python leaves the bytes of a command's arguments undecoded."""
+    """Returns a command-line argument decoded as UTF-8, which Python does not do in the C locale."""
     return str(argument).encode(errors="surrogateescape").decode(errors="surrogateescape")
 
 
 def shell_line(words: Iterable[object]) -> str:
-    """A line that gives a POSIX shell exactly these arguments, and holds no control character."""
+    """Returns a line that gives a POSIX shell exactly these arguments, and holds no control character."""
     return " ".join(_shell_word(as_typed(word)) for word in words)
 
 

@@ -37,7 +37,7 @@ def _spelling(word: str) -> str:
 
 @dataclass(frozen=True)
 class Value:
-    """A node of a file, and where it is."""
+    """A YAML node, with its file and key for error messages."""
 
     node: yaml.Node
     file: Path
@@ -68,9 +68,10 @@ class Value:
         return self.node.tag.endswith(":null")
 
     def entries(self, keys: Iterable[str], never_blank: Container[str] = ()) -> dict[str, "Value"]:
-        """A mapping's values by key, whatever the keys' case and hyphens.
+        """Returns a mapping's values by key, whatever the keys' case and hyphens.
 
-        Blank ones are left out. That would let more pass for the keys in `never_blank`, so it is an error.
+        Blank values are left out. For a key in `never_blank` a blank is an error, because leaving that key
+        out would let more pass than the user meant.
         """
         known = {_spelling(key): key for key in keys}
         if not isinstance(self.node, yaml.MappingNode):
@@ -92,7 +93,7 @@ class Value:
         return {key: value for key, value in found.items() if not value.blank}
 
     def items(self, most: int | None = None) -> list["Value"]:
-        """A list's members. One member needs no brackets, nor do several with commas between."""
+        """Returns a list's members. The brackets around a list may be left out."""
         node = self.node
         if isinstance(node, yaml.SequenceNode):
             members = node.value
@@ -109,7 +110,7 @@ Parser = Callable[[Value], T]
 
 
 def read(path: Path) -> tuple[Value, str]:
-    """The root of a file, and its text."""
+    """Returns the root node of a file, and its text."""
     raw = read_at_most(path, MAX_BYTES)
     try:
         text = raw.decode(
@@ -171,7 +172,7 @@ def _name_of(key: yaml.Node) -> object:
 
 
 def public_text(node: yaml.Node) -> str:
-    """YAML for a node that has been parsed, with no comments, and only the program of each command."""
+    """Returns YAML for a parsed node, with no comments, and only the program of each command."""
     return str(yaml.serialize(_public(node), allow_unicode=True, width=110))
 
 
@@ -307,7 +308,7 @@ def command(value: Value) -> tuple[str, ...]:
             words = shlex.split(value.text(what))
         except ValueError as error:
             value.fail(f"expected {what}: {error}")
-    value.node.tag = _COMMAND_TAG  # Reports go by this tag to leave its arguments out.
+    value.node.tag = _COMMAND_TAG  # `public_text` uses this tag to leave the arguments out.
     return tuple(words) if words and words[0] else value.expected(what)
 
 

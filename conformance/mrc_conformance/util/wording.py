@@ -9,6 +9,7 @@ ANYTHING = "*"
 
 
 def wording(message: str) -> str:
+    """Returns the message with each run of numbers replaced by *."""
     return _NUMBERS.sub(ANYTHING, message)
 
 

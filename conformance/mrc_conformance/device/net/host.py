@@ -1,4 +1,4 @@
-"""What Linux says and keeps for a network namespace. It needs only the standard library."""
+"""Interface counters and exclusive names in a Linux network namespace. It needs only the standard library."""
 
 from __future__ import annotations
 
@@ -14,7 +14,7 @@ _DROPS = (2, 3, 4, 10, 11)  # errors, drops and overruns in; errors and drops ou
 
 
 def interface_counters(name: str) -> dict[str, int]:
-    """Frames `received` (good or not), `sent` and `dropped`; all 0 for an interface that has gone."""
+    """Counts the frames `received` (good or not), `sent` and `dropped`. A missing interface gives zeros."""
     columns = [0] * 16
     # Unlike /sys, this file follows the process's network namespace.
     for line in Path("/proc/net/dev").read_text(errors="replace").splitlines():
@@ -30,7 +30,7 @@ def interface_counters(name: str) -> dict[str, int]:
 
 
 def link_losses(name: str, sysfs: Path = Path("/sys/class/net")) -> int:
-    """Frames that a port lost below any protocol, which leaves out those that the cases malform."""
+    """Counts the frames that a port lost at the link layer. That leaves out those that the cases malform."""
     paths = [sysfs / name / "statistics" / counter for counter in _LINK_LOSSES]
     return sum(int(path.read_text()) for path in paths if path.exists())
 
@@ -40,9 +40,10 @@ def new_token() -> socket.socket:
 
 
 def take_name(token: socket.socket, name: str) -> bool:
-    """Whether the name was free. It is then ours until the token is closed, or its process ends.
+    """Claims a name, and returns whether it was free. The claim lasts until the token or its process is gone.
 
-    An abstract socket's name belongs to the network namespace, as an interface does. Nothing listens on it.
+    The name is an abstract socket's, which belongs to the network namespace, as an interface does. Nothing
+    listens on it.
     """
     try:
         token.bind(f"\0mrc-conformance/{name}".encode(errors="replace")[:100])

@@ -22,7 +22,11 @@ _PACKET_STATISTICS = 6
 
 
 def _on_monotonic_clock(stamp: float | None) -> int:
-    """Read in this order, the clocks can only make a frame seem later than it was, which blames nobody."""
+    """Converts the kernel's wall-clock timestamp of a frame to the monotonic clock.
+
+    The clocks are read in an order that can only make a frame seem later than it was, which cannot count
+    against the device. An age that is out of range means that the wall clock was set, and is ignored.
+    """
     age = time.time_ns() - round(stamp * 1e9) - _FLOAT_ERROR_NS if stamp else 0
     return time.monotonic_ns() - (age if 0 < age < _LONGEST_AGE_NS else 0)  # else the wall clock was set
 
@@ -64,9 +68,9 @@ class Interface:
             self._dropped += 1
 
     def read(self) -> list[tuple[int, bytes]]:
-        """The frames that are waiting, with their VLAN tags restored and without our own.
+        """Returns the waiting frames, with their VLAN tags restored, and without those that we sent.
 
-        Each comes with the monotonic time at which the kernel got it, however late it is read.
+        Each comes with the monotonic time at which the kernel received it, however late it is read.
         """
         frames = []
         try:
@@ -81,7 +85,7 @@ class Interface:
         return frames
 
     def dropped(self) -> int:
-        """A count that grows whenever the socket or the interface loses a frame."""
+        """Returns a count that grows whenever the socket or the interface loses a frame."""
         statistics = self._socket.ins.getsockopt(_SOL_PACKET, _PACKET_STATISTICS, 8)
         self._dropped += int(struct.unpack("II", statistics)[1])  # reading resets it
         return self._dropped + interface_counters(self.name)["dropped"]

@@ -20,6 +20,7 @@ _STRING_SIZE = 32
 
 
 def host_has(address: IPv4Address | IPv6Address) -> bool:
+    """Returns whether this host's own IP stack has the address."""
     with suppress(OSError):  # no IPv6, say
         if address.version == 6:
             return address.packed.hex() in Path("/proc/net/if_inet6").read_text(errors="replace")
@@ -53,7 +54,7 @@ class LinkInfo:
         return data.raw[len(header) :]
 
     def offloads(self) -> set[str]:
-        """The features that are on, under the names of `ethtool -K`. Raises OSError."""
+        """Returns the features that are on, under the names of `ethtool -K`. Raises OSError."""
         (count,) = struct.unpack(
             "I", self._ethtool(struct.pack("IIQ", _GET_SET_INFO, 0, 1 << _FEATURE_SET), 4)
         )
@@ -68,7 +69,7 @@ class LinkInfo:
         }
 
     def rdma_devices(self, sysfs: Path = Path("/sys/class")) -> list[str]:
-        """Those that take RoCE from it, in its hardware or in software."""
+        """Returns the RDMA devices, hardware or software, that take RoCE traffic from this interface."""
         found = {path.name for path in (sysfs / "net" / self.name / "device/infiniband").glob("*")}
         for parent in (sysfs / "infiniband").glob("*/parent"):
             with suppress(OSError):

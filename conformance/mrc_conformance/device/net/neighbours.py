@@ -21,6 +21,7 @@ _BROADCAST = b"\xff" * 6
 
 
 def is_neighbour_traffic(frame: bytes) -> bool:
+    """Returns whether a frame is ARP or any kind of ICMPv6."""
     _, ethertype, start = untag(frame)
     if ethertype == constants.ETHERTYPE_IPV6 and len(frame) >= start + headers.IPV6.size:
         return headers.IPV6.unpack(frame, start).next_header == constants.PROTOCOL_ICMPV6
@@ -38,6 +39,7 @@ class Neighbours:
         self._asked: set[bytes] = set()
 
     def question(self, target: bytes) -> bytes:
+        """Returns an ARP request or a neighbour solicitation for `target`."""
         self._asked.add(target)
         own = next(address for address in self.addresses if len(address) == len(target))
         if len(target) == 4:
@@ -46,7 +48,7 @@ class Neighbours:
         return self._discovery(b"\x33\x33" + group[-4:], own, group, _SOLICITATION, target)
 
     def hear(self, frame: bytes) -> bytes | None:
-        """Learns from an answer, or returns the answer to a question about one of our addresses."""
+        """Learns a MAC from a reply, or returns the reply to a request for one of our addresses."""
         _, ethertype, start = untag(frame)
         sender = frame[6:12]
         if ethertype == constants.ETHERTYPE_ARP and len(frame) >= start + _ARP.size:

@@ -70,11 +70,13 @@ class Ports:
         self.serve()
 
     def take(self, timeout_s: float = 0) -> list[WireFrame]:
+        """Returns the unread frames in time order. If there are none, it first waits up to `timeout_s`."""
         self._wait(0 if self._unread else timeout_s)
         frames, self._unread = self._unread, []
         return sorted(frames, key=lambda frame: frame.time)
 
     def resolve(self, port: int, address: bytes) -> bytes | None:
+        """Returns the MAC that answers for an IP address on this port, or None."""
         interface, neighbours = self._ports[port]
         for _ in range(_QUESTIONS):
             if address in neighbours.resolved:

@@ -163,7 +163,11 @@ def _parsers() -> dict[str, typed.Parser[Any]]:
 
 
 def load_profile(path: Path, text: str | None = None) -> Profile:
-    """With beds listed, it is the first one's. Raises UsageError with the file, line and key."""
+    """Reads and checks a profile. Raises UsageError with the file, line and key.
+
+    If the file lists beds, the result is the first bed's profile, with all of them in `beds`. `text`, if
+    given, is used in place of the file's contents.
+    """
     root, text = typed.read(path) if text is None else (typed.compose(path, text), text)
     shared = root.entries([*_parsers(), "switch", "beds"])
     if "beds" not in shared:
@@ -180,7 +184,8 @@ def load_profile(path: Path, text: str | None = None) -> Profile:
             item.fail(f"expected the first bed's attachment, {beds[0].attachment}")
     if not beds:
         listed.fail("expected at least one")
-    # A key that every bed replaces was never parsed, so its commands are not known for what they are.
+    # A key that every bed overrides was never parsed, so its commands are not tagged for redaction. It is
+    # left out of the public text.
     unused = {id(each.node) for key, each in shared.items() if key not in used}
     pairs = [(key, node) for key, node in root.node.value if id(node) not in unused]
     return replace(

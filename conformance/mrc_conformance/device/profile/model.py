@@ -75,7 +75,7 @@ class Srv6:
 
 @dataclass(frozen=True)
 class Limits:
-    """None leaves the value to the agent's greeting."""
+    """The profile's `limits`. None leaves a value to the agent's greeting."""
 
     max_mpr: int | None = None
     max_wimm: int | None = None
@@ -147,7 +147,7 @@ class Congestion:
 
     hold: Command | None = None
     release: Command | None = None
-    classes: tuple[str, ...] = ("no_trim", "trimmable", "retransmit", "control")  # that can be held
+    classes: tuple[str, ...] = ("no_trim", "trimmable", "retransmit", "control")  # those that can be held
     leak_frames: int = 2
     timeout_s: float = 90
 
@@ -155,7 +155,7 @@ class Congestion:
 @dataclass(frozen=True)
 class Profile:
     name: str = "built-in reference"
-    role: Role | None = None  # with no profile file, each that the agent serves
+    role: Role | None = None  # None, with no profile file, means every role that the agent serves
     attachment: AttachmentKind = AttachmentKind.BUILTIN
     agent: Command = ()
     ports: tuple[Port, ...] = ()
@@ -179,13 +179,12 @@ class Profile:
     switch: SwitchConfig = SIMULATED_SWITCH
     congestion: Congestion = field(default_factory=Congestion)
     beds: tuple["Profile", ...] = ()
-    bed: str | None = None  # its name, if this is one of those
+    bed: str | None = None  # the bed's name, if this profile is one of `beds`
     path: Path | None = None
     text: str = ""
     public_text: str = ""  # with no comments and no command's arguments
-    given: frozenset[str] = field(
-        default=frozenset(), compare=False
-    )  # its keys, and those of timing and limits
+    # The keys that the file gives, including those under `timing` and `limits`.
+    given: frozenset[str] = field(default=frozenset(), compare=False)
 
     @property
     def routed(self) -> bool:

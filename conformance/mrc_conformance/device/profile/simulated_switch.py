@@ -1,4 +1,4 @@
-"""What a switch in lock step is given, unless its profile has a switch section. It has one of everything."""
+"""The default configuration of a switch in lock step. It uses every feature that a switch section has."""
 
 from ipaddress import ip_address
 

@@ -12,7 +12,7 @@ from mrc_spec import switches
 from mrc_spec.switches import SwitchConfig
 
 T = TypeVar("T")
-MAX_LIMIT_BYTES = 16 << 20  # the tester has to take it all at once when the queue is released
+MAX_LIMIT_BYTES = 16 << 20  # The tester must receive a whole queue at once when it is released.
 _BYTES = integer(0, MAX_LIMIT_BYTES)
 
 
@@ -29,6 +29,8 @@ def _record(
 
 
 def _checked(parser: Parser[T], problem: Callable[[T], str | None]) -> Parser[T]:
+    """Returns a parser that also fails if `problem` returns a message for the parsed value."""
+
     def parse(value: Value) -> T:
         parsed = parser(value)
         return value.fail(found) if (found := problem(parsed)) else parsed
@@ -42,7 +44,7 @@ def _repeated(values: Iterable[T]) -> list[T]:
 
 
 def _usid(value: Value) -> int:
-    """Always hex, as it is written in an address."""
+    """Parses a uSID, which is always hex, as it is written in an address."""
     what = "a uSID of 1 to 4 hex digits that is not zero, such as e001"
     digits = value.text(what).lower().removeprefix("0x")
     valid = 0 < len(digits) <= 4 and set(digits) <= set("0123456789abcdef") and int(digits, 16)
@@ -58,7 +60,7 @@ def _host(value: Value) -> bytes:
 
 
 def _usid_block(block: Value, **rest: Any) -> switches.UsidBlock:
-    """A prefix length stands for the format."""
+    """Builds a uSID block. A prefix length on its address implies the format."""
     address, length = typed.address(6)(block), block.text().partition("/")[2]
     implied = {"32": switches.UsidFormat.F3216, "16": switches.UsidFormat.F1616}.get(length)
     if length and rest.setdefault("format", implied) is not (implied or False):
@@ -179,7 +181,7 @@ def _config_problem(config: SwitchConfig) -> str | None:
 
 
 def with_switch(profile: Profile, root: Value, entries: Mapping[str, Value]) -> Profile:
-    """The profile with its switch section, checked against its other keys."""
+    """Returns the profile with its switch section, checked against its other keys."""
 
     def require(condition: object, key: str, problem: str) -> None:
         if not condition:

@@ -1,4 +1,4 @@
-"""Between the device's vocabulary and its spelling in JSON."""
+"""Converts the types of `mrc_spec` to and from the device protocol's JSON."""
 
 from dataclasses import asdict, fields
 from ipaddress import ip_address

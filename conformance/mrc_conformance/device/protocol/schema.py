@@ -1,7 +1,7 @@
 """Checks messages against the protocol's JSON Schema.
 
-The jsonschema package has a compiled dependency, so the few keywords that the schema uses are
-interpreted here. The tests hold the two to the same answers.
+The jsonschema package has a compiled dependency, so the few keywords that the schema uses are interpreted
+here. The tests check that the two give the same answers.
 """
 
 import json
@@ -41,7 +41,7 @@ def parse_line(line: bytes, definition: str) -> Message:
 
 
 def check(value: object, definition: str) -> None:
-    """`definition` is a name under $defs, such as "hello.result"."""
+    """Raises ProtocolError unless the value fits `definition`, a name under $defs such as "hello.result"."""
     _check(value, schema()["$defs"][definition], definition)
 
 
@@ -50,7 +50,7 @@ def _is_a(value: object, kind: type) -> bool:
 
 
 def _is_hex(text: str) -> bool:
-    # Memory comes in large pieces, which a regular expression is slow over.
+    # Memory contents are long, and a regular expression would be slow on them.
     try:
         return len(bytes.fromhex(text)) * 2 == len(text)
     except ValueError:

@@ -12,7 +12,7 @@ from mrc_conformance.util.errors import UsageError
 
 
 class Server:
-    """A method named `op_x` is the operation x."""
+    """The base of an agent. It answers the operation `x` by calling its method `op_x`."""
 
     mode: str
     refusals: tuple[type[Exception], ...]  # what an operation raises to be answered with an error

@@ -1,4 +1,4 @@
-"""A switch's configuration, to and from its spelling in JSON."""
+"""Converts a switch's configuration to and from the device protocol's JSON."""
 
 from dataclasses import asdict
 from ipaddress import ip_address
