@@ -1,1 +1,1 @@
-"""Capture files."""
+"""Reads and writes capture files."""

@@ -1,4 +1,4 @@
-"""The numbers of the pcap and pcapng formats."""
+"""The block types, option codes and link types of the pcap and pcapng formats."""
 
 SECTION = 0x0A0D0D0A
 INTERFACE = 1

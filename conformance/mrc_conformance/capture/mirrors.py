@@ -18,7 +18,7 @@ _MORE_FRAGMENTS = 1
 
 class Mirrored(NamedTuple):
     record: CaptureRecord
-    truncated: bool  # by the mirror, which does not say by how much
+    truncated: bool  # The mirror cut the frame, and does not say by how much.
     session: tuple[bytes, int]
     sequence: int | None
 
@@ -26,10 +26,11 @@ class Mirrored(NamedTuple):
 class IpHeader(NamedTuple):
     ip: headers.Ipv4 | headers.Ipv6
     payload_start: int
-    end: int  # by its length field
+    end: int  # where its length field says that the packet ends
 
 
 def outermost_ip(frame: bytes) -> IpHeader | None:
+    """Returns the first IP header of an Ethernet frame, or None if it has none."""
     start = headers.ETHERNET.size
     while (ethertype := int.from_bytes(frame[start - 2 : start])) in constants.VLAN_ETHERTYPES:
         start += headers.VLAN.size
@@ -43,7 +44,7 @@ def outermost_ip(frame: bytes) -> IpHeader | None:
 
 
 def unwrap(record: CaptureRecord) -> Mirrored | None:
-    """None unless the frame is a mirror's tunnel."""
+    """Returns the frame inside a mirror's tunnel, or None if the record is not such a tunnel."""
     if not (outer := outermost_ip(record.data)):
         return None
     ip, offset, end = outer
@@ -84,8 +85,8 @@ def ends_in_its_fcs(frame: bytes) -> bool:
 
 
 def as_truncated(record: CaptureRecord) -> CaptureRecord:
-    """With all that its IP length counts, and the frame lacks, put down to the capture."""
-    if ends_in_its_fcs(record.data):  # a new one, for what the mirror kept
+    """Returns the record with the bytes that it lacks, by its IP length, counted as uncaptured."""
+    if ends_in_its_fcs(record.data):  # The mirror computed a new FCS over the bytes that it kept.
         record = record._replace(data=record.data[:-FCS_SIZE])
     outer = outermost_ip(record.data)
     lacking = outer.end - len(record.data) if outer else 0
@@ -93,7 +94,7 @@ def as_truncated(record: CaptureRecord) -> CaptureRecord:
 
 
 class Unwrapper:
-    """Unwraps one file's frames, and counts those that a mirror's sequence numbers show it to have lost."""
+    """Unwraps one file's frames, and counts the gaps in each mirror session's sequence numbers."""
 
     _MOST_SESSIONS = 4096
 
@@ -102,14 +103,15 @@ class Unwrapper:
         self._sequences: dict[tuple[bytes, int], int] = {}
 
     def inner(self, record: CaptureRecord) -> CaptureRecord:
-        """The record itself, if it is no tunnel."""
+        """Returns the mirrored frame, or the record itself if it is not a tunnel."""
         for _ in range(MAX_TUNNELS):
             if not (mirrored := unwrap(record)):
                 break
             record = as_truncated(mirrored.record) if mirrored.truncated else mirrored.record
             last, sequence = self._sequences.get(mirrored.session), mirrored.sequence
             if sequence is not None and (last is not None or len(self._sequences) < self._MOST_SESSIONS):
-                # Some switches send a constant, and some keep only 16 bits.
+                # Some switches send a constant and some keep only 16 bits, so only a forward jump counts as a
+                # loss.
                 step = sequence - (sequence if last is None else last)
                 self.lost += max(step - 1, 0)
                 self._sequences[mirrored.session] = sequence

@@ -13,13 +13,13 @@ from mrc_conformance.util.errors import UsageError
 from mrc_spec.constants import ETHERTYPE_IPV4, ETHERTYPE_IPV6
 
 MAX_RECORD_BYTES = 16 * 1024 * 1024
-_USUAL_SNAP_LENGTH = 256 * 1024  # writers state a smaller one and exceed it, but not this
+_USUAL_SNAP_LENGTH = 256 * 1024  # Some writers exceed the snap length that they state, but not this one.
 _NO_MACS = bytes(12)
 _GZIP_MAGIC = b"\x1f\x8b"
 _PCAP_HEADER_SIZE = 24
-_CHUNK_BYTES = 32 * 1024  # a larger one pushes more out of the processor's cache
+_CHUNK_BYTES = 32 * 1024  # Larger chunks push more out of the processor's cache.
 _BLOCK_HEADS = {order: struct.Struct(f"{order}II").unpack_from for order in "<>"}
-_record = tuple.__new__  # twice as quick as a named tuple's own
+_record = tuple.__new__  # This is twice as quick as a named tuple's own constructor.
 _UNKNOWN_COUNT = (1 << 64) - 1
 
 
@@ -32,7 +32,7 @@ class CaptureRecord(NamedTuple):
 
 @dataclass
 class FileInfo:
-    """What a file has said of itself so far."""
+    """What the file's own metadata has said so far."""
 
     is_pcapng: bool = False
     interfaces: int = 0
@@ -40,11 +40,11 @@ class FileInfo:
 
 
 class CutShort(Exception):
-    """The file ends in the middle of a record. All before it has been read."""
+    """The file ends in the middle of a record. Every earlier record has been read."""
 
 
 class _Interface(NamedTuple):
-    number: int  # through all the file's sections
+    number: int  # counted across all the file's sections
     link: int
     snap_length: int
     ticks_per_second: int
@@ -52,7 +52,7 @@ class _Interface(NamedTuple):
 
 
 class _Stream:
-    """Hands out a file in chunks. `offset` is where the chunk that it last gave starts."""
+    """Reads a file in chunks. `offset` is where the latest chunk starts in the uncompressed data."""
 
     def __init__(self, file: BufferedReader, name: str) -> None:
         self._read: Callable[[int], bytes] = file.read1
@@ -66,7 +66,10 @@ class _Stream:
         return UsageError(f"{self.name}: at offset {self.offset + at}: {cause}")
 
     def refill(self, chunk: bytes, at: int, size: int) -> bytes:
-        """The chunk from `at` on, with enough added to make `size` bytes. Empty if the file ends at `at`."""
+        """Returns the chunk from `at` on, extended to at least `size` bytes.
+
+        The result is empty if the file ends at `at`.
+        """
         self.offset += at
         parts, have = [chunk[at:]], len(chunk) - at
         while have < size:
@@ -87,7 +90,7 @@ class _Stream:
 
 
 def _after(start: bytes, file: BufferedReader) -> BufferedReader:
-    """The file with its first bytes put back, since a pipe cannot seek."""
+    """Returns the file with its first bytes put back, since a pipe cannot seek."""
 
     class Rejoined:
         def read(self, size: int) -> bytes:
@@ -101,7 +104,11 @@ def _after(start: bytes, file: BufferedReader) -> BufferedReader:
 def read_capture(
     file: BufferedReader, name: str, file_info: FileInfo | None = None
 ) -> Iterator[CaptureRecord]:
-    """Raises UsageError for what is not a capture, and CutShort after the last whole record of one."""
+    """Returns an iterator over the file's records.
+
+    Raises UsageError if the file is not a valid capture. If the file ends within a record, the iterator
+    raises CutShort after the last whole one.
+    """
     try:
         stream = _Stream(file, name)
         chunk = stream.refill(stream.start, 0, 4)
@@ -148,7 +155,7 @@ def _read_pcap(stream: _Stream, chunk: bytes, order: str, tick: int) -> Iterator
 
 
 def _blocks(stream: _Stream, chunk: bytes) -> Iterator[tuple[int, int, str, bytes]]:
-    """Each block's place in the stream's chunk, its kind, its byte order and its body."""
+    """Yields each pcapng block's offset in the current chunk, its type, its byte order and its body."""
     order, at = "<", 0
     while True:
         if at + 12 > len(chunk):
@@ -156,7 +163,7 @@ def _blocks(stream: _Stream, chunk: bytes) -> Iterator[tuple[int, int, str, byte
             if not chunk:
                 return
         kind, length = _BLOCK_HEADS[order](chunk, at)
-        if kind == layout.SECTION:  # the same in either order
+        if kind == layout.SECTION:  # This block type reads the same in either byte order.
             mark = chunk[at + 8 : at + 12]
             if layout.BYTE_ORDER_MARK not in (int.from_bytes(mark, "little"), int.from_bytes(mark)):
                 raise stream.refuse("a section with no byte-order mark", at + 8)
@@ -175,7 +182,7 @@ def _blocks(stream: _Stream, chunk: bytes) -> Iterator[tuple[int, int, str, byte
 
 def _read_pcapng(stream: _Stream, chunk: bytes, file_info: FileInfo) -> Iterator[CaptureRecord]:
     interfaces: list[_Interface] = []
-    dropped: dict[tuple[int, int], int] = {}  # the statistics are running totals
+    dropped: dict[tuple[int, int], int] = {}  # Interface statistics are running totals.
     for start, kind, order, body in _blocks(stream, chunk):
         try:
             if kind in (layout.ENHANCED_PACKET, layout.OBSOLETE_PACKET):

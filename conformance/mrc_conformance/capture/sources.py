@@ -13,7 +13,7 @@ from mrc_conformance.util.errors import UsageError
 
 class CaptureSource:
     def __init__(self, name: str, *, twice: bool = False) -> None:
-        """With `twice`, what a pipe gives is kept in a temporary file, to be read again."""
+        """With `twice`, data from a pipe is copied to a temporary file so that it can be read again."""
         self.name = name
         try:
             if name == "-" and (sys.stdin is None or sys.stdin.isatty()):

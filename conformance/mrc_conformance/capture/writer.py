@@ -23,7 +23,10 @@ def _block(kind: int, body: bytes, options: Mapping[int, bytes]) -> bytes:
 
 
 def pcapng(frames: Sequence[Frame], comments: Mapping[int, str], epoch_ns: int = 0) -> bytes:
-    """`comments` are by frame number. Directions are the device's. `epoch_ns` is added to each time."""
+    """Returns the frames as a pcapng file, with `epoch_ns` added to each time.
+
+    `comments` is keyed by frame number. Inbound and outbound are as the device sees them.
+    """
     ports = sorted({frame.port for frame in frames})
     blocks = [_block(layout.SECTION, struct.pack("<IHHq", layout.BYTE_ORDER_MARK, 1, 0, -1), {})]
     for port in ports:

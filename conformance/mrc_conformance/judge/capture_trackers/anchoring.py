@@ -1,4 +1,4 @@
-"""Decides when the packets that a capture holds are all that a responder can have."""
+"""Anchors a flow: decides when the packets in a capture are all that the responder can have received."""
 
 from mrc_conformance.judge.capture_trackers.engine import CaptureEngine
 from mrc_conformance.judge.capture_trackers.flow import FARTHEST, LONG_AGO, Flow
@@ -12,6 +12,7 @@ from mrc_spec.psn import mirrored, set_bits
 
 
 def try_to_anchor(engine: CaptureEngine, flow: Flow, sack: Sack, cack: int) -> None:
+    """Anchors the flow at the connection's start, or at this SACK, if the SACK allows either."""
     if flow.first_reply is None:
         flow.first_reply = cack, flow.top
         if _saw_the_start(flow, sack, cack):
@@ -24,16 +25,17 @@ def try_to_anchor(engine: CaptureEngine, flow: Flow, sack: Sack, cack: int) -> N
 
 
 def _saw_the_start(flow: Flow, sack: Sack, cack: int) -> bool:
+    """Returns whether the flow's first SACK shows that the capture holds the connection's first packet."""
     if flow.forgotten_through > LONG_AGO or not flow.lowest - 1 <= cack <= flow.top:
         return False
     if cack >= flow.lowest and not sack.cc_state.rcvd_bytes:
-        return False  # it took the packet for one from before the connection
+        return False  # The responder treated the packet as a duplicate from before the connection.
     first = flow.by_index[flow.lowest][0].packet
     if not isinstance(first, Write | Trimmed) or first.bth.rtx or first.bth.opcode not in FIRST_OPCODES:
         return False
     possible = flow.possible
     if flow.restarted and (cack > possible.cack or sack.cc_state.ooo_count > possible.count_above(cack)):
-        return False  # it may be the old connection still
+        return False  # The SACK may still belong to the old connection.
     fresh = sack.cc_state.rcvd_bytes <= rcvd_units(_bytes_explained(flow, sack, cack))
     if not (fresh and first.meth and first.meth.msn in FIRST_MSNS):
         return False
@@ -43,6 +45,7 @@ def _saw_the_start(flow: Flow, sack: Sack, cack: int) -> bool:
 
 
 def _bytes_explained(flow: Flow, sack: Sack, cack: int) -> int:
+    """Returns the most bytes that this SACK can count if the capture holds the connection's start."""
     seen = [copy for copies in flow.by_index.values() for copy in copies]
     if flow.lowest < 0 and not sack.seth.pr:
         # The first packet was overtaken, perhaps by some that the capture missed.
@@ -66,7 +69,11 @@ def _anchor_at_the_start(flow: Flow) -> None:
 
 
 def _anchor_late(engine: CaptureEngine, flow: Flow, sack: Sack, cack: int) -> None:
-    """It needs a SACK that shows all that the responder holds beyond cack_psn, and nothing unseen in that."""
+    """Anchors a flow whose start the capture missed.
+
+    That needs a SACK whose bitmap shows all that the responder holds beyond cack_psn, and the capture must
+    hold each of those packets.
+    """
     assert flow.first_reply
     seth, counted = sack.seth, sack.cc_state.ooo_count
     if cack > flow.top:
@@ -80,16 +87,18 @@ def _anchor_late(engine: CaptureEngine, flow: Flow, sack: Sack, cack: int) -> No
     if len(likely) == 1 and len(likely[0]) == counted and all(index in flow.sizes for index in likely[0]):
         _anchor(engine, flow, sack, cack, likely[0])
     elif cack >= flow.first_reply[0] + FARTHEST:
-        _anchor(engine, flow, sack, cack, None)  # no window can still hold a packet from before the capture
+        _anchor(engine, flow, sack, cack, None)  # No window can still hold a packet from before the capture.
 
 
 def _anchor(engine: CaptureEngine, flow: Flow, sack: Sack, cack: int, beyond: tuple[int, ...] | None) -> None:
+    """Restarts the flow's bounds from this SACK. `beyond` is the indexes that it reports above cack."""
     flow.anchored, flow.confirmed, flow.anchored_at = True, cack, engine.recent[-1][0].number
     flow.forgotten_through = max(flow.forgotten_through, cack)
     flow.possible = flow.possible.through(cack)
     flow.sizes = {index: size for index, size in flow.sizes.items() if index > cack}
     flow.message_ends = {index for index in flow.message_ends if index > cack}
-    flow.duplicate_bytes += flow.write_bytes  # any of them may be a duplicate that has yet to be counted
+    # Any write so far may be a duplicate that the responder has yet to count.
+    flow.duplicate_bytes += flow.write_bytes
     at_most = sack.cc_state.rcvd_bytes * RCVD_BYTES_UNIT - sum(flow.sizes[index] for index in beyond or ())
     flow.counts_bytes &= beyond is not None
     flow.write_bytes = at_most + sum(flow.sizes.values())

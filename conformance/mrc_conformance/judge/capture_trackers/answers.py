@@ -1,4 +1,4 @@
-"""NACKs, transport ACKs and NAKs in a capture."""
+"""Records the NACKs, transport ACKs and NAKs in a capture, and passes them to the rules."""
 
 from typing import cast
 
@@ -72,7 +72,7 @@ def note_nack(engine: CaptureEngine, flow: Flow, frame: Frame, nack: Nack) -> No
     flow.faults = [fault for fault in flow.faults if fault.arrival not in copies]
     if trigger and trigger.disposition is Disposition.TRIMMED and reason in TRIM_REASONS:
         flow.nacked_dscps[trigger.packet.envelope.outermost.dscp] = reason
-        flow.epoch += 1  # what arrives from here on finds the trimmed packet dealt with
+        flow.epoch += 1  # Later arrivals find the trimmed packet already dealt with.
 
 
 def note_ack(engine: CaptureEngine, flow: Flow, frame: Frame, ack: Ack) -> None:
@@ -93,7 +93,7 @@ def note_ack(engine: CaptureEngine, flow: Flow, frame: Frame, ack: Ack) -> None:
             [untaken for untaken in flow.not_taken if untaken.disposition is Disposition.DISCARDED],
         )
     if flow.held and not (flow.newest and flow.newest.number > flow.held_after):
-        flow.held.clear()  # it was only late
+        flow.held.clear()  # The ACK was only late.
     engine.hear(flow.rule_set, AckSeen(flow.context, frame.number, flow, ack, index))
     flow.statistics.acks += 1
     flow.last_ack = frame.number
@@ -103,9 +103,10 @@ def note_ack(engine: CaptureEngine, flow: Flow, frame: Frame, ack: Ack) -> None:
 
 
 def _end(flow: Flow, frame: Frame, index: int, *, by_nak: bool) -> None:
+    """Ends the flow on a fatal NAK or NACK, and records whether the requestor must then stop."""
     flow.ended = True
     if not is_acceptable(frame, cast(Packet, frame.content)):
-        return  # the requestor drops it, and so has no reason to stop
+        return  # The requestor drops a reply with a bad iCRC, and so has no reason to stop.
     # A requestor drops an error for a packet that it never sent, or knows to be complete.
     outstanding = (flow.highest_ack if by_nak else flow.acknowledged) < index <= flow.top
     if outstanding and flow.anchored and not flow.fatal and (by_nak or not flow.certain.psns.has(index)):

@@ -11,13 +11,14 @@ from mrc_spec.packets import Packet
 if TYPE_CHECKING:
     from mrc_conformance.judge.capture_trackers.flow import Flow
 
+# The bits of `CapturedArrival.flags`: the ack-request bit, an ECN mark, and BTH.rtx.
 ASKS, MARKED, RTX = 1, 2, 4
 _NO_TRAITS: set[Trait] = set()
 _NO_FAULTS: list[NakCause] = []
 
 
 class CapturedArrival(Arrival):
-    """An arrival in a capture. Nearly every frame makes one, so they share their empty collections."""
+    """An arrival in a capture. Nearly every frame makes one, so all share their empty collections."""
 
     __slots__ = ("after_gap", "answer", "course", "doubtful", "ev", "flags", "hole", "size")
     refusal, alone, vetted, promised_mpr = None, False, False, 0  # only a test run has these
@@ -35,19 +36,19 @@ class CapturedArrival(Arrival):
         self.traits = _NO_TRAITS
         self.faults = _NO_FAULTS
         self.nack_reason = None
-        self.answer: PredictedSack | None = None  # a routine SACK
+        self.answer: PredictedSack | None = None  # the SACK that answered it, if that skipped the rules
         self.sure = self.sacked = self.probe_answered = False
         self.hole = flow.possible.cack + 1  # the first PSN that had not been seen before it
         self.size = 0  # of a write's payload on the wire
         self.flags = 0  # why it is owed a SACK
         self.ev: tuple[int, int, int] | None = None
-        self.course: Course = ()  # of a Middle packet
+        self.course: Course = ()  # identifies the message; set only for a full Middle packet
         self.after_gap = False  # the PSN before it had not been seen
-        self.doubtful = False  # it may not have reached the device as it is here, so it is owed nothing
+        self.doubtful = False  # The device may not have received it in this form, so no reply is owed.
 
 
 class PredictedArrival(CapturedArrival):
-    """One that fits a mould. It turns into a Caught when its packet is first asked for."""
+    """An arrival that matched a template. Reading `packet` decodes it and makes it a CapturedArrival."""
 
     __slots__ = ()
 

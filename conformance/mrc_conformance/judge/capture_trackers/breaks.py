@@ -1,4 +1,4 @@
-"""Signs that a flow's frames are not one connection's in order: a QPN used again, or clocks that differ."""
+"""Detects that a flow's frames are not one connection's in order: a QPN was reused, or clocks differ."""
 
 from typing import cast
 
@@ -15,7 +15,7 @@ _MOST_MISFITS = 16
 
 
 def starts_anew(flow: Flow, frame: Frame, packet: Packet, index: int) -> bool:
-    """Whether a write belongs to a new connection on the same QPN."""
+    """Returns whether a write belongs to a new connection on the same QPN."""
     far = abs(index - flow.top) > FARTHEST
     if far and flow.stray is not None and 0 < abs(index - flow.stray) <= FARTHEST:
         return True
@@ -41,9 +41,10 @@ def starts_anew(flow: Flow, frame: Frame, packet: Packet, index: int) -> bool:
 
 
 def _differs(packet: Write | Trimmed, earlier: Packet) -> bool:
+    """Returns whether two packets with one PSN differ too much to be copies of the same write."""
     if not isinstance(earlier, Write | Trimmed):
         return False
-    shown = min(len(packet.payload), len(earlier.payload)) - FCS_SIZE  # a cut frame may end in one
+    shown = min(len(packet.payload), len(earlier.payload)) - FCS_SIZE  # A cut frame may end in an FCS.
     pairs = ((packet.meth, earlier.meth), (packet.reth, earlier.reth), (packet.immdt, earlier.immdt))
     return (
         packet.bth.opcode != earlier.bth.opcode
@@ -57,7 +58,10 @@ def _differs(packet: Write | Trimmed, earlier: Packet) -> bool:
 
 
 def answers_anew(flow: Flow, sack: Sack) -> bool:
-    """Whether a SACK after a pause is a new connection's. One that is surely the old one's ends the doubt."""
+    """Returns whether a SACK after a pause belongs to a new connection.
+
+    A SACK that certainly belongs to the old connection clears `flow.pause`.
+    """
     pause, counted, cack = flow.pause, sack.cc_state.rcvd_bytes, flow.index_of(sack.seth.cack_psn)
     if pause is None or flow.origin is None:
         return False
@@ -69,7 +73,7 @@ def answers_anew(flow: Flow, sack: Sack) -> bool:
 
 
 def may_answer(flow: Flow, reply: Ack | Nack) -> bool:
-    """After a pause, whether it can be a reply on the old connection."""
+    """Returns whether an ACK or NACK after a pause can belong to the old connection."""
     if isinstance(reply, Nack):
         index = flow.index_of(reply.neth.nack_psn)
         return index in flow.by_index or flow.acknowledged < index <= flow.forgotten_through
@@ -80,13 +84,14 @@ def may_answer(flow: Flow, reply: Ack | Nack) -> bool:
 
 
 def note_misfit(flow: Flow, frame: Frame, reply: Sack | Nack | Ack) -> None:
-    """A rule has objected to the reply. Its request may only seem to come later."""
+    """Remembers a reply that broke a rule, in case clock skew has put its request later in the capture."""
     if flow.tapped and isinstance(frame.number, Place):
         flow.misfits = [*flow.misfits, (frame, reply)][-_MOST_MISFITS:]
         flow.wary = True
 
 
 def refuse_skewed_clocks(flow: Flow, frame: Frame, request: Packet) -> None:
+    """Raises WrongTap if a remembered reply, captured on another interface, reports this later request."""
     flow.misfits = [each for each in flow.misfits if frame.time - each[0].time <= CLOCK_SLACK_NS]
     for earlier, reply in flow.misfits:
         sources = {(place_of(each.number)[0], each.port) for each in (earlier, frame)}
@@ -98,6 +103,7 @@ def refuse_skewed_clocks(flow: Flow, frame: Frame, request: Packet) -> None:
 
 
 def _reports(flow: Flow, reply: Sack | Nack | Ack, request: Packet) -> bool:
+    """Returns whether the reply shows that the responder already had this request."""
     bth, index = request.bth, flow.index_of(request.bth.psn)
     if isinstance(reply, Nack):
         return reply.neth.nack_psn == bth.psn and bool(entropy_readings(request, reply.neth.entropy))

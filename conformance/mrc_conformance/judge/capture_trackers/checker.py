@@ -35,6 +35,8 @@ _REPLIES = (Sack, Ack, Nack)
 
 
 class Checker:
+    """Routes each frame of a capture to its flow and its tracker. Call `follow`, then `conclude`."""
+
     def __init__(self, terms: CaptureOptions) -> None:
         self.engine = CaptureEngine()
         self.directory = Directory(self.engine, terms, self._end)
@@ -44,6 +46,7 @@ class Checker:
         self.exchanges = CapturedExchanges(self.engine, self.directory)
 
     def follow(self, frames: Iterable[Frame]) -> None:
+        """Judges frames in time order, and forgets each one after `REMEMBERED_FRAMES` more."""
         engine, recent, by_reply = self.engine, self.engine.recent, self.directory.by_reply
         note_predicted = requests.note_predicted
         for frame in frames:
@@ -73,7 +76,7 @@ class Checker:
                     and flow.anchored
                     and len(flow.by_index[index]) == 1
                 ):
-                    del flow.by_index[index]  # all that `forget` would do for it
+                    del flow.by_index[index]  # This is all that `forget` would do here, inlined for speed.
                     if index > flow.forgotten_through:
                         flow.forgotten_through = index
                 else:
@@ -92,6 +95,7 @@ class Checker:
             self._on_other(key, frame, packet)
 
     def conclude(self) -> None:
+        """Ends every flow and endpoint exchange, at the end of the capture."""
         for flow in self.directory.by_request.values():
             self._end(flow)
         if self.engine.recent:
@@ -112,7 +116,8 @@ class Checker:
         if flow is None or (flow.origin is not None and self._is_over(flow, frame, packet, index)):
             flow = self.directory.open(key, frame)
         elif flow.origin is None:
-            self.directory.view_of_writes(*key[:2])  # So far it may have had only probes.
+            # The flow has had only probes so far, so the hosts' roles are yet to be recorded.
+            self.directory.view_of_writes(*key[:2])
         if flow is None:
             self._judge_alone(frame, packet, None)
             return
@@ -163,14 +168,15 @@ class Checker:
         elif frame.from_device or (replying and not sending):
             self._excuse(replying)
         elif sending and sending.anchored:
-            sending.lose_anchor()  # there is no telling what the responder made of it
+            sending.lose_anchor()  # There is no telling what the responder made of the packet.
 
     def _excuse(self, flow: Flow | None) -> None:
-        """A reply that cannot be read may be any that was owed."""
+        """Stops holding a flow to its owed replies, since an unreadable reply may be any one of them."""
         if flow:
             flow.derailed = True
 
     def _judge_alone(self, frame: Frame, packet: Packet, flow: Flow | None) -> None:
+        """Passes a frame only to the rules that need no connection state."""
         engine, host = self.engine, self.directory.host(packet.envelope.ip.src)
         engine.recent.append((frame, flow, None))
         content = packet.whole if isinstance(packet, Fragment) else packet

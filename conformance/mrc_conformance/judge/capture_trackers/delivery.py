@@ -1,4 +1,4 @@
-"""What a cumulative acknowledgement shows a responder to have taken."""
+"""Records what a cumulative acknowledgement shows a responder to have accepted."""
 
 from typing import cast
 
@@ -10,18 +10,18 @@ from mrc_conformance.judge.trackers.observations import Accepted
 from mrc_spec import psn
 from mrc_spec.constants import FIRST_OPCODES
 
-_SAMPLE = 512  # the rules on delivery only ever pass, so they need not see every ordinary packet
+_SAMPLE = 512  # The rules on `Accepted` can only pass, so they need not see every ordinary packet.
 
 
 def note_acknowledged(engine: CaptureEngine, flow: Flow, cack: int, base: int = 0, bits: int = 0) -> None:
-    """`bits` are those of a true bitmap from `base`."""
+    """Records a cumulative acknowledgement. `bits` is a bitmap from `base` that is known to be true."""
     if cack <= flow.acknowledged and (cack <= flow.confirmed or not flow.anchored):
         if bits:
             flow.credit(cack, base, bits)
         return
     flow.acknowledged = max(cack, flow.acknowledged)
     if flow.anchored and cack > flow.possible.cack:
-        flow.lose_anchor()  # the requestor will not send what it has been told is there
+        flow.lose_anchor()  # The requestor will not send what it has been told has arrived.
     if not flow.anchored:
         flow.possible = flow.possible.through(min(cack, flow.top))
         return
@@ -50,7 +50,10 @@ def _note_accepted(engine: CaptureEngine, flow: Flow, cack: int) -> None:
 
 
 def suspected(flow: Flow, dropped: Arrival) -> Arrival:
-    """With the circumstances that may be why: those in which the device has not taken another packet."""
+    """Returns the dropped arrival, with the traits that may explain the drop.
+
+    Those are its traits that no packet accepted by this device has had.
+    """
     dropped.traits = _traits(flow, dropped) - flow.context.traits_accepted
     return dropped
 

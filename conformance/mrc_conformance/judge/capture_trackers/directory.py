@@ -20,6 +20,8 @@ _MATCHES_TO_OVERRULE_IDS = 4
 
 
 class Directory:
+    """The hosts and flows of a capture. A flow's view is where the tap lies for that flow."""
+
     def __init__(self, engine: CaptureEngine, terms: CaptureOptions, on_end: Callable[[Flow], None]) -> None:
         self.hosts: dict[bytes, Host] = {}
         self.flows: list[Flow] = []
@@ -52,7 +54,10 @@ class Directory:
         return Tap.MIDDLE if terms.tap is Tap.MIDDLE or terms.at else None
 
     def view_of_writes(self, requestor: bytes, responder: bytes) -> Tap:
-        """Raises Demotion if an address turns out to have both roles."""
+        """Returns the view of writes between two hosts, and records their roles.
+
+        Raises WrongTap if an address has both roles and nothing says which device was tapped.
+        """
         if view := self._view_by_address(requestor, responder):
             return view
         if requestor in self._responders or responder in self._requestors:
@@ -66,19 +71,19 @@ class Directory:
         return self._terms.tap
 
     def endpoint_view(self, asker: bytes, asked: bytes) -> Tap:
-        """Either end of a connection may send endpoint requests."""
+        """Returns the view of an endpoint request, which either end of a connection may send."""
         if view := self._view_by_address(asker, asked):
             return view
         tapped = self._responders if self._terms.tap is Tap.RESPONDER else self._requestors
         return Tap.RESPONDER if asked in tapped else Tap.REQUESTOR if asker in tapped else Tap.MIDDLE
 
     def _view_of_probes(self, asker: bytes, asked: bytes) -> Tap:
-        """Either end of a connection may probe, so a probe does not show which one sends the writes."""
+        """Returns the view of a probe. Either end may probe, so it does not show who sends the writes."""
         like_the_writes = asker in self._requestors and asked in self._responders
         return self._view_by_address(asker, asked) or (self._terms.tap if like_the_writes else Tap.MIDDLE)
 
     def open(self, key: Key, frame: Frame, *, by_probe: bool = False) -> Flow | None:
-        """A flow for these requests from now on. None if there are too many."""
+        """Starts a flow for these requests, and ends any earlier one. Returns None if there are too many."""
         if old := self.by_request.pop(key, None):
             self._close(key, old)
         if len(self.flows) >= MOST_CONNECTIONS:
@@ -107,7 +112,7 @@ class Directory:
                 del self.by_reply[key]
 
     def orphanage(self, key: Key, frame: Frame) -> Flow:
-        """For replies to requests that the capture does not hold."""
+        """Returns a stand-in flow for replies to requests that the capture does not hold."""
         flow = self._orphans.get(key[:2])
         if flow is None:
             flow = Flow.between(self._engine, self.host(key[1]), self.host(key[0]), 0, Tap.MIDDLE, frame.time)
@@ -116,7 +121,10 @@ class Directory:
         return flow
 
     def pair(self, key: Key, packet: Sack | Nack) -> Flow | None:
-        """By context ids, or if those are wrong, by what the reply names and reflects."""
+        """Returns the flow that a SACK or NACK belongs to, or None if that is unclear.
+
+        It goes by the context ids, or if those are wrong, by what the reply names and reflects.
+        """
         responder, requestor, dqp = key
         own, (ids, near) = dqp & 0xFFFF, ids_and_psn(packet)
         if own in ids:
@@ -142,7 +150,10 @@ class Directory:
         return self._join(answered[0], key, packet, ids)
 
     def pair_by_elimination(self, key: Key, ack: Ack) -> Flow | None:
-        """An ACK to a whole QPN, where the only flow that it fits has its SACKs sent to the low 16 bits."""
+        """Returns the flow of an ACK that has a full QPN, where the SACKs have only its low 16 bits.
+
+        The ACK's PSN must fit no other flow between the two hosts.
+        """
         flow = self.by_reply.get((key[0], key[1], key[2] & 0xFFFF))
         if flow is None or not flow.from_start or flow.index_of(ack.bth.psn) not in flow.by_index:
             return None
@@ -151,6 +162,7 @@ class Directory:
         return self._join(flow, key, ack, flow.context_ids)
 
     def _join(self, flow: Flow, key: Key, packet: Packet, ids: tuple[int, int] | None) -> Flow:
+        """Records that replies with this key belong to the flow."""
         flow.context_ids = ids
         if any((other[2] ^ key[2]) & 0xFFFF for other in flow.reply_keys):
             self._unpair(flow)  # two QPNs share their low 16 bits, and the first guess was wrong
@@ -167,13 +179,14 @@ class Directory:
 
 
 def ids_and_psn(packet: Sack | Nack) -> tuple[tuple[int, int], int]:
-    """Its context ids, and a PSN near those of its flow."""
+    """Returns a reply's context ids, and a PSN that is near those of its flow."""
     if isinstance(packet, Sack):
         return (packet.seth.spdcid, packet.seth.dpdcid), packet.seth.cack_psn
     return (packet.neth.spdcid, packet.neth.dpdcid), packet.neth.nack_psn
 
 
 def _is_answered(flow: Flow, packet: Sack | Nack) -> bool:
+    """Returns whether the reply names a request of this flow and reflects its entropy."""
     if isinstance(packet, Nack):
         copies, entropy = flow.by_index.get(flow.index_of(packet.neth.nack_psn), []), packet.neth.entropy
     elif packet.seth.pr:

@@ -1,4 +1,9 @@
-"""Puts observations to the rules that a capture can serve, and keeps what they say."""
+"""The rule engine for captures.
+
+A `RuleSet` holds the rules whose `needs` are met by what the capture shows of one flow or host. The trackers
+pass each observation to `CaptureEngine.hear` with the rule set that applies. Violations are merged by
+requirement, verdict and host, and the first of each keeps the frames for its timeline.
+"""
 
 from collections import Counter, deque
 from collections.abc import Callable
@@ -24,13 +29,13 @@ from mrc_spec import catalogue
 
 REMEMBERED_FRAMES = 4096
 TIMELINE_FRAMES = 10
-MOST_ENDPOINTS_NAMED = 16  # for one requirement; the rest are counted with the last
+MOST_ENDPOINTS_NAMED = 16  # for one requirement; further endpoints are counted with the last
 _ICRC = "MRC-6.2.2.1-1"
 _OF_A_RESPONDER = (seen.OnConnection, seen.Replied, seen.EndpointAnswer, seen.ExchangeClosed)
 
 
 class RuleSet(dict[type, list[tuple[Callable[[Any], Outcome], str, bool]]]):
-    """For each kind of observation, the rules that may object, and whether each may also pass."""
+    """For each class of observation, the rules that may report a violation, and whether each may pass."""
 
     def __init__(self, shows: Shows, icrc_rule: Callable[..., Outcome]) -> None:
         self.shows = shows
@@ -51,6 +56,8 @@ class RuleSet(dict[type, list[tuple[Callable[[Any], Outcome], str, bool]]]):
 
 @dataclass(slots=True)
 class CaptureViolation:
+    """A host's violation of a requirement, with its evidence and a count of its repeats."""
+
     requirement: str
     verdict: Verdict
     broken: Violation
@@ -63,7 +70,7 @@ class CaptureViolation:
     count: int = 1
     other_endpoints: bool = False
     waited: bool = False  # it fell due because the settle time had passed
-    also: list[str] = field(default_factory=list)  # the other messages of the times that it counts
+    also: list[str] = field(default_factory=list)  # the differing messages of later violations
 
     @property
     def assumes(self) -> list[str]:
@@ -75,28 +82,34 @@ class CaptureViolation:
 
 
 class CaptureEngine:
+    """Runs rule sets on observations, and keeps the findings and the most recent frames."""
+
     def __init__(self) -> None:
         self.exercised: dict[str, Frame] = {}  # with the first frame that met each
         self.outlived = 0  # frames that were not compared with a request, since it had been forgotten
-        self.copies_beyond = 0  # of a PSN that has as many as are remembered
+        self.copies_beyond = 0  # copies that were not kept, because their PSN already had too many
         self.findings: dict[tuple[str, Verdict, bytes], CaptureViolation] = {}
-        # The newest is the frame that is being judged.
+        # The last entry is the frame that is being judged.
         self.recent: deque[tuple[Frame, Flow | None, CapturedArrival | None]] = deque()
         self.violations = 0
-        self.closed: Counter[object] = Counter()  # by kind, the arrivals whose debts were paid
+        self.closed: Counter[object] = Counter()  # by their flags, the SACKed arrivals that the rules saw
         self.routine: dict[object, int] = {}  # by kind, the routine SACKs that were put to the rules
         self.accepted = 0  # packets that have been put to the rules on delivery
         self._rule_sets: dict[Shows, RuleSet] = {}
         self._named: dict[tuple[str, Verdict], list[CaptureViolation]] = {}
 
     def rule_set(self, shows: Shows, *, whole: bool = True) -> RuleSet:
+        """Returns the rule set for what a capture shows. `whole` says that it holds all the headers."""
         shows |= Shows.HEADERS if whole else Shows.ANY
         if shows not in self._rule_sets:
             self._rule_sets[shows] = RuleSet(shows, self._icrc_is_correct)
         return self._rule_sets[shows]
 
     def _icrc_is_correct(self, check: Callable[[seen.Sent], Outcome], sent: seen.Sent) -> Outcome:
-        """The search for the mistake is slow, and only a sender's first wrong iCRC is shown."""
+        """Runs the iCRC rule, but reuses a sender's first violation for its later wrong iCRCs.
+
+        The search for the sender's mistake is slow, and only the first violation is shown.
+        """
         if sent.packet.icrc_ok is False:
             assert isinstance(sent.context, Host)
             if earlier := self._earlier(_ICRC, Verdict.FAIL, sent.context.address):
@@ -104,6 +117,7 @@ class CaptureEngine:
         return check(sent)
 
     def hear(self, rule_set: RuleSet, observation: seen.Observation) -> None:
+        """Runs the rules on an observation, and records their passes and violations."""
         for check, requirement, may_pass in rule_set[type(observation)]:
             outcome = check(observation)
             if outcome is None:
@@ -118,7 +132,10 @@ class CaptureEngine:
     def consider(
         self, rule_set: RuleSet, observation: seen.Observation, *, overdue: bool
     ) -> list[CaptureViolation]:
-        """As `hear`, but the objections are for the caller to uphold. Until it is overdue there are none."""
+        """Runs the rules as `hear` does, but returns the violations for the caller to `uphold` later.
+
+        It returns none unless `overdue` is set.
+        """
         violations = []
         for check, requirement, may_pass in rule_set[type(observation)]:
             outcome = check(observation)
@@ -130,12 +147,13 @@ class CaptureEngine:
         return violations
 
     def _note_met(self, requirement: str, observation: seen.Observation) -> None:
-        """Where no frame that is remembered is the subject, the one that is being judged stands for it."""
+        """Records a pass, with the observation's frame if that is remembered, or else the current one."""
         frames = (frame for frame, _, _ in reversed(self.recent) if frame.number == observation.frame_number)
         self.exercised[requirement] = next(frames, self.recent[-1][0])
 
     def uphold(self, violation: CaptureViolation) -> None:
-        # The count tells whether a frame fits its flow, and the iCRC has no bearing on that.
+        """Records a violation as a new finding, or counts it with an earlier one."""
+        # Callers use this count to tell whether a frame fits its flow, and the iCRC has no bearing on that.
         self.violations += violation.requirement != _ICRC
         if earlier := self._earlier(*violation.key):
             earlier.count += 1
@@ -176,7 +194,7 @@ class CaptureEngine:
         )
 
     def _timeline(self, observation: seen.Observation, flow: Flow | None, number: int | None) -> list[Frame]:
-        """The frames that the observation is about, and the last few of its flow."""
+        """Returns the frames that the observation is about, and the last few of its flow."""
         if isinstance(observation, seen.ExchangeClosed):
             return [observation.exchange.frame]
         about = [getattr(observation, name, None) for name in ("trigger", "arrival", "exchange")]
@@ -195,6 +213,7 @@ class CaptureEngine:
 
 
 def _holds_anywhere(requirement: str, observation: seen.Observation) -> bool:
+    """Returns whether a violation would stand wherever the capture was taken."""
     if isinstance(observation, seen.FeedbackSeen) and not observation.named:
         return False
     kind: type = type(observation)

@@ -1,4 +1,4 @@
-"""Endpoint requests and their responses in a capture."""
+"""Pairs the endpoint requests in a capture with their responses."""
 
 from mrc_conformance.judge.capture_trackers.directory import Directory
 from mrc_conformance.judge.capture_trackers.engine import CaptureEngine
@@ -37,7 +37,7 @@ class CapturedExchanges:
             self._close(oldest, frame.time)
 
     def note_response(self, frame: Frame, response: EndpointResponse, began: int) -> None:
-        """`began` is the time of the capture's first frame."""
+        """Pairs a response with its request. `began` is the time of the capture's first frame."""
         ip, engine = response.envelope.ip, self._engine
         host, view = self._directory.host(ip.src), self._directory.endpoint_view(ip.dst, ip.src)
         with_its_id = self._open.get((ip.dst, response.bth.psn & 0xFFFF), [])
@@ -45,7 +45,7 @@ class CapturedExchanges:
         copies = [copy for copy in with_its_id if copy.request.envelope.ip.dst == ip.src]
         for copy in copies or with_its_id:
             copy.answered = True
-        # The rules take the time between the two frames as the most that can have passed.
+        # The rules take the time between the two frames as an upper bound, so add the capture's clock slack.
         late = Frame(frame.number, frame.time + CLOCK_SLACK_NS, frame.port, True, frame.data, response)
 
         def fit(copy: Exchange) -> tuple[bool, bool]:

@@ -1,4 +1,4 @@
-"""Where a frame's fields lie, with its headers taken as one number, and which of them may vary."""
+"""Where a frame's header fields lie, so that a frame can be matched to a template without decoding."""
 
 from collections.abc import Iterator
 from typing import Any, Generic, TypeVar, cast
@@ -29,6 +29,12 @@ _EV = ("udp.sport", "ip.flow_label", "outer.dst")
 
 
 class FieldLayout(Generic[M]):
+    """The layout of one stack of headers, read as a single integer, and the templates that have it.
+
+    `fixed` masks the bits that must equal a template's. `path` masks the EV, the headers before the IP
+    header, and the bits that the iCRC leaves out.
+    """
+
     def __init__(self, packet: Packet) -> None:
         stack, ip = dict(_stack(packet)), packet.envelope.ip
         self.layout, self.version = _layout(packet), ip.version
@@ -48,15 +54,17 @@ class FieldLayout(Generic[M]):
         self.end = self.udp_start + packet.envelope.udp.length
         self.psn, self.va = places["bth.psn"], places.get("reth.va", (0, 0))
         self._ev_places = [places.get(name, (0, 0)) for name in _EV]
-        self.moulds: dict[int, M] = {}  # by their fixed bits
+        self.moulds: dict[int, M] = {}  # the templates, by their fixed bits
 
-        # A CRC is linear, so sound frames that agree in what the iCRC leaves out have one CRC as a whole.
+        # A CRC is linear, so frames with a correct iCRC that agree in the bits that it leaves out all have
+        # the same CRC-32 as a whole. One call of crc32 then checks the iCRC.
         covered, variant = variant_bits(ip.version)
         after_ip = 8 * (self.size - self.ip_start)
         self.path = ((1 << 8 * self.ip_start) - 1) << after_ip | variant << after_ip - 8 * covered
         for shift, mask in self._ev_places:
             self.path |= mask << shift
-        self.paths: dict[int, tuple[Ev, int | None]] = {}  # that CRC, unless the capture cuts its frames
+        # For each path, its EV and that CRC. The CRC is None if the capture cuts its frames.
+        self.paths: dict[int, tuple[Ev, int | None]] = {}
 
     def keep(self, data: bytes, template: M) -> None:
         if len(self.moulds) >= _MOST_TEMPLATES:
@@ -64,6 +72,7 @@ class FieldLayout(Generic[M]):
         self.moulds[int.from_bytes(data[: self.size]) & self.fixed] = template
 
     def ev_if_sound(self, head: int, data: bytes) -> Ev | None:
+        """Returns the frame's EV and remembers its path, or returns None if its iCRC is wrong."""
         whole = self.end <= len(data)
         if whole and not ends_in_its_icrc(data, self.ip_start, self.end, self.version):
             return None
@@ -74,7 +83,11 @@ class FieldLayout(Generic[M]):
 
 
 def shape_for(shapes: dict[int, FieldLayout[M]], length: int, packet: Packet) -> FieldLayout[M] | None:
-    """`shapes` has one to each length on the wire. None if that one is not the packet's."""
+    """Returns the layout for frames of this length, or None if the packet does not have that layout.
+
+    `shapes` holds one layout for each length on the wire, and gains one if the length is new and there is
+    room.
+    """
     if length not in shapes and len(shapes) < _MOST_SHAPES:
         shapes[length] = FieldLayout(packet)
     shape = shapes.get(length)

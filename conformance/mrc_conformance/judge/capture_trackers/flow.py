@@ -1,7 +1,8 @@
 """One direction of a connection in a capture: a requestor's packets to one QP, and that QP's replies.
 
-It keeps the two bounds of a `Connection`. `possible` bounds the responder's state only while the flow is
-*anchored*: the tap holds every request, and what came before the capture began is accounted for.
+A flow keeps the two bounds of a `Connection`. `possible` bounds the responder's state only while the flow is
+*anchored*: the tap holds every request, and what came before the capture began is accounted for (see
+`anchoring`). The flow's rule sets follow from its tap, its anchoring and the hosts' profile.
 """
 
 from collections import deque
@@ -29,8 +30,9 @@ if TYPE_CHECKING:
 LONG_AGO = -MODULUS
 UNKNOWN = Known(PsnSet(LONG_AGO))
 FARTHEST = 1 << 15  # no window reaches further, and no SACK can name a packet further back
-REBUILD_NS = 1_000_000  # a QP is not destroyed, made again and connected in less
-ECHO_NS = 5_000_000  # the longest between a mirror's two copies; under the wrap of a timestamp
+REBUILD_NS = 1_000_000  # No QP is destroyed, created again and connected in less time.
+# The longest time between a mirror's two copies of a frame. It is less than the wrap of a timestamp.
+ECHO_NS = 5_000_000
 NEVER = 1 << 127
 _FEW = 8
 _DISCARDED = Disposition.DISCARDED  # Python 3.11 is slow to look up a member of an enum
@@ -38,9 +40,9 @@ _DISCARDED = Disposition.DISCARDED  # Python 3.11 is slow to look up a member of
 
 @dataclass(slots=True)
 class Pause:
-    """A flow as it was when it fell silent for long enough for its QPs to have been made anew."""
+    """A flow's state when it fell silent for long enough that its QPs may have been created again."""
 
-    number: int  # of the first frame since
+    number: int  # the number of the first frame after the pause
     top: int
     highest: Arrival | None
     possible: PsnSet
@@ -49,11 +51,14 @@ class Pause:
     most_bytes: int
 
     def had(self, index: int, lowest: int) -> bool:
+        """Returns whether this index had been seen or acknowledged before the pause."""
         return self.possible.has(index) and (index >= lowest or index <= self.acknowledged)
 
 
 @dataclass(slots=True, eq=False, repr=False, kw_only=True)
 class Flow(Connection):
+    """A `Connection` as a capture shows it. `context` is the responder's host."""
+
     context: Host
     engine: "CaptureEngine"
     requestor: Host
@@ -67,8 +72,9 @@ class Flow(Connection):
     context_ids: tuple[int, int] | None = None  # as its replies have them
     closed: bool = False
     pause: Pause | None = None  # until a SACK shows that the connection is the same
-    misfits: list[tuple[Frame, Sack | Nack | Ack]] = field(default_factory=list)  # where clocks may differ
-    wary: bool = False  # of those replies, or of a stray
+    # Replies that broke a rule, perhaps only because the capture's clocks differ.
+    misfits: list[tuple[Frame, Sack | Nack | Ack]] = field(default_factory=list)
+    wary: bool = False  # `misfits` or `stray` is set, so no write may take the fast path.
     restarted: bool = False  # its QPN served an earlier connection
     echoes: int = 0  # frames that were seen a second time
 
@@ -76,10 +82,10 @@ class Flow(Connection):
     origin: int | None = None
     top: int = 0
     lowest: int = 0
-    sizes: dict[int, int] = field(default_factory=dict)  # nominal, of what is possible and not yet certain
+    sizes: dict[int, int] = field(default_factory=dict)  # nominal sizes of packets possible but not certain
     probes: dict[int, list[CapturedArrival]] = field(default_factory=dict)  # by id
     probes_forgotten: bool = False
-    aged_out: int = LONG_AGO  # the highest write that has left the frames that are remembered
+    aged_out: int = LONG_AGO  # the highest index that has left the engine's recent frames
     pmtu: int | None = None
     p_key: int | None = None
     newest: Arrival | None = None
@@ -94,25 +100,26 @@ class Flow(Connection):
     anchored: bool = False
     from_start: bool = False
     ever_anchored: bool = False
-    floor: Known | None = None  # what even a reply to a packet from before the anchor reflects
+    floor: Known | None = None  # the least that any SACK must report, if anchored at the start
     anchored_at: int = 0  # a frame number, if it was anchored late
-    first_reply: tuple[int, int] | None = None  # its cack, and `top` at the time
-    counts_bytes: bool = True
-    highest_tiny: int = LONG_AGO  # a packet that rcvd_bytes may round away
+    first_reply: tuple[int, int] | None = None  # the first SACK's cack, and `top` at the time
+    counts_bytes: bool = True  # whether rcvd_bytes can be judged
+    highest_tiny: int = LONG_AGO  # the highest packet small enough for rcvd_bytes to round away
     rcvd_bytes: int = 0  # in the last SACK
     largest_rcvd_bytes: int = 0xFF
     acknowledged: int = LONG_AGO
-    routine: object = None  # the mould of a SACK that the rules have passed
-    fatal: tuple[Frame, bool] | None = None  # a NAK (true) or NACK that ends it for the requestor
+    routine: object = None  # the template of a SACK that the rules have passed
+    fatal: tuple[Frame, bool] | None = None  # the reply that must stop the requestor, and whether it is a NAK
 
-    # What it owes, at its own tap
+    # The replies that the responder owes, which are tracked only at its own tap
     alive_from: int = NEVER  # the first frame that it answered; the QP may not have been ready before
-    review_at: int = NEVER
-    debts: deque[Arrival] = field(default_factory=deque)
-    unreported: list[tuple[Arrival, int]] = field(default_factory=list)  # overdue, since which frame
+    review_at: int = NEVER  # the time at which to look for overdue replies again
+    debts: deque[Arrival] = field(default_factory=deque)  # unanswered requests that have left `live`
+    # Packets that are overdue in a SACK, each with the frame at which it became so.
+    unreported: list[tuple[Arrival, int]] = field(default_factory=list)
     dropped: Arrival | None = None
     nacked_dscps: dict[int, int] = field(default_factory=dict)
-    held: list["CaptureViolation"] = field(default_factory=list)
+    held: list["CaptureViolation"] = field(default_factory=list)  # violations that await the QP's next reply
     held_after: int = 0
 
     rule_set: "RuleSet" = field(init=False)
@@ -151,7 +158,7 @@ class Flow(Connection):
         self.take_stock()
 
     def take_stock(self) -> None:
-        """Call it when what is known of the flow has changed."""
+        """Chooses the flow's rule sets again. Call it when what the capture shows of the flow changes."""
         self.routine, engine = None, self.engine
         shown = Shows.PAIRED if self.reply_keys else Shows.ANY
         shown |= Shows.ANY if self.view is Tap.MIDDLE else Shows.TAPPED
@@ -173,7 +180,7 @@ class Flow(Connection):
         return self.top + (packet_psn - self.origin - self.top + HALF) % MODULUS - HALF
 
     def is_plainly_new(self, index: int, time: int) -> bool:
-        """Whether a sound write has a PSN that was never seen, and needs nothing else looked into."""
+        """Returns whether an intact write has a PSN that was never seen, and can take the fast path."""
         return (
             self.possible.cack < index <= self.top + FARTHEST
             and index > self.forgotten_through
@@ -190,7 +197,7 @@ class Flow(Connection):
         self.describe(p_key=packet.bth.p_key)
 
     def note_pause(self, frame: Frame) -> None:
-        """If the frame ends one."""
+        """Saves the flow's state in `pause`, if this frame ends a long enough silence."""
         long_enough = frame.time - self.statistics.last_time >= REBUILD_NS and self.origin is not None
         if long_enough and not (self.pause and self.pause.number == frame.number):
             said = self.acknowledged, self.rcvd_bytes, self.statistics.most_bytes
@@ -203,7 +210,11 @@ class Flow(Connection):
         self.attributes = replace(self.attributes, **attributes)  # type: ignore[arg-type]
 
     def reach_back(self, index: int) -> None:
-        """Until a packet shows otherwise, all before the lowest count as having come before the capture."""
+        """Lowers `lowest` to `index`, and reopens the indexes in between as holes unless acknowledged.
+
+        Until a lower packet appears, every index below `lowest` counts as having arrived before the capture
+        began.
+        """
         if index > self.acknowledged and self.possible.cack >= self.lowest - 1:
             cack, ahead = self.possible.cack, self.possible.ahead
             seen = (1 << cack - self.lowest + 1) - 1
@@ -211,6 +222,7 @@ class Flow(Connection):
         self.lowest = index
 
     def may_take(self, index: int, packet: Packet) -> None:
+        """Records that the responder may accept this packet."""
         self.possible = self.possible.plus(index)
         if self.tapped:
             self.sizes[index] = size = packet.nominal_size
@@ -221,7 +233,7 @@ class Flow(Connection):
                 self.message_ends.add(index)
 
     def credit(self, cack: int, base: int = 0, bits: int = 0) -> None:
-        """The responder has said that it has all up to `cack`, and `base` + i for each bit i."""
+        """Marks as certain what a reply reports: all up to `cack`, and `base` + i for each bit i."""
         known, sizes, added = self.certain, self.sizes, 0
         if cack > self.confirmed:
             covered, self.confirmed = range(self.confirmed + 1, cack + 1), cack
@@ -255,7 +267,7 @@ class Flow(Connection):
             del self.probes[probe_id]
 
     def forget(self, arrival: CapturedArrival) -> None:
-        """The oldest that is remembered."""
+        """Drops an arrival, which must be the oldest that the flow remembers."""
         index = arrival.index
         if index == LONG_AGO:
             self.forget_probe(arrival)
@@ -266,7 +278,7 @@ class Flow(Connection):
         if index > self.forgotten_through:
             self.forgotten_through = index
         if self.anchored and self.top - self.confirmed > 2 * FARTHEST:
-            self.lose_anchor()  # its replies are no longer in the capture
+            self.lose_anchor()  # The capture has stopped showing the flow's replies.
         if not self.anchored:
             self.sizes.pop(index, None)
             self.message_ends.discard(index)
@@ -274,13 +286,13 @@ class Flow(Connection):
             self.possible = self.possible.through(self.top - FARTHEST)
 
     def has_aged_out(self, index: int) -> bool:
-        """Whether the capture held that write, and it is no longer remembered."""
+        """Returns whether the capture held that write, and it has since been forgotten."""
         return (
             self.lowest <= index <= self.aged_out and index not in self.by_index and self.possible.has(index)
         )
 
     def is_surely_inside(self, arrival: Arrival) -> bool:
-        """Inside the smallest window that a responder can have."""
+        """Returns whether the arrival is inside the smallest window that a responder can have."""
         known = self.floor if arrival.known is UNKNOWN else arrival.known
         return known is not None and arrival.index - known.psns.cack <= MPR_UNIT
 
@@ -292,6 +304,7 @@ class Flow(Connection):
 
 
 def is_whole(copy: Arrival) -> bool:
+    """Returns whether a copy is an untrimmed write whose headers can be trusted."""
     return type(copy) is PredictedArrival or (
         type(copy.packet) is Write and (copy.disposition is not _DISCARDED or _only_its_icrc_is_wrong(copy))
     )

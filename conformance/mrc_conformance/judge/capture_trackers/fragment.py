@@ -10,4 +10,4 @@ from mrc_spec.packets import Packet
 class Fragment(Packet):
     """A packet of which only the envelope and the BTH can be trusted."""
 
-    whole: Packet | FrameError  # with zeros for what was not captured; or why it is malformed
+    whole: Packet | FrameError  # the packet with zeros for what was not captured, or why it is malformed

@@ -17,7 +17,7 @@ _CHECKPOINTS_IN_A_SETTLE_TIME = 16
 
 
 class _HostsReadings(Readings):
-    """It remembers its answers for as long as nothing new is learnt, since most replies are alike."""
+    """Readings that cache their answers until something new is learnt, since most replies are alike."""
 
     def __init__(self, pinned: Mapping[str, str], *, at_its_own_tap: bool) -> None:
         super().__init__(pinned)
@@ -48,8 +48,10 @@ class _HostsReadings(Readings):
 
 
 class Host(Context):
+    """The `Context` of one address: what the profile declares of it, and what it has shown so far."""
+
     def __init__(self, address: bytes, terms: CaptureOptions) -> None:
-        # A profile's limits and readings are not those of the peer that it calls the tester.
+        # A profile's limits and readings do not apply to the peer that it calls the tester.
         described = terms.profile and not (terms.gives("tester") and address in terms.profile.tester.all)
         profile = terms.profile if terms.profile and described else Profile()
         dscps = (terms.profile or profile).dscp
@@ -59,7 +61,7 @@ class Host(Context):
             real_time=True,
             dscps=dscps,
             control_p_key=profile.control_p_key,
-            first_msn=0,  # which asks least of an AETH
+            first_msn=0,  # This demands the least of an AETH's MSN.
             sack_threshold=profile.limits.sack_threshold or 0,
         )
         near = terms.tap is not Tap.MIDDLE and (
@@ -79,21 +81,24 @@ class Host(Context):
         ):
             self.declared |= shows if given else Shows.ANY
         self.has_profile = bool(self.declared)
-        # Any other may be one that the device takes for a trim.
+        # The DSCPs that the device is known to treat as untrimmed. It may take any other for a trim.
         self.whole_dscps: set[int] = set()
         if Shows.DSCPS in self.declared:
             self.whole_dscps = {dscps.no_trim, dscps.trimmable, dscps.retransmit, dscps.control}
-        self.nacked_dscps: set[int] = set()  # by its profile
+        self.nacked_dscps: set[int] = set()  # the trimmed DSCPs that its profile says it NACKs
         if Shows.DSCPS in self.declared and Capability.TRIM_NACK in facts.capabilities:
             lasthop = Capability.TRIM_LASTHOP in facts.capabilities
             self.nacked_dscps = {dscps.trimmed, dscps.trimmed_lasthop if lasthop else dscps.trimmed}
         self.p_key = profile.p_key
         self.traits_accepted: set[Trait] = set()
-        self.last_request: int | None = None  # the time that one arrived
-        self._checkpoints: deque[list[int]] = deque()  # when it began, a reply's time, its trigger's number
+        self.last_request: int | None = None  # the time of the latest request to this host
+        # Each checkpoint holds its start time, its latest reply's time, and the highest frame number that was
+        # answered.
+        self._checkpoints: deque[list[int]] = deque()
         self._settled_through = 0
 
     def note_answer(self, time: int, trigger: int) -> None:
+        """Records that the host answered the request in frame `trigger` at `time`."""
         checkpoints = self._checkpoints
         if checkpoints and (time - checkpoints[-1][0]) * _CHECKPOINTS_IN_A_SETTLE_TIME < self.settle_ns:
             last = checkpoints[-1]
@@ -105,7 +110,10 @@ class Host(Context):
             self.settled_through(time)
 
     def settled_through(self, now: int) -> int:
-        """The last frame whose replies are overdue: it or a later one was answered a settle time ago."""
+        """Returns the number of the last frame whose replies are overdue.
+
+        That is the latest frame that the host answered at least a settle time ago.
+        """
         checkpoints = self._checkpoints
         while checkpoints and checkpoints[0][1] + self.settle_ns <= now:
             self._settled_through = max(self._settled_through, checkpoints.popleft()[2])

@@ -1,4 +1,7 @@
-"""What a capture has to show before a rule may object, and before it may pass."""
+"""What a capture must show before a rule may report a violation, and before it may pass.
+
+`NEEDS` lists each requirement that a capture can judge. Only `mrc run` judges the others.
+"""
 
 from enum import Flag, auto
 from typing import NamedTuple
@@ -11,18 +14,21 @@ from mrc_conformance.judge.trackers.requestor.observations import EndpointAsked
 
 
 class Shows(Flag):
+    """What a capture, with its tap and its profile, shows of a frame or a flow."""
+
     ANY = 0
-    HEADERS = auto()  # all of the frame's
+    HEADERS = auto()  # all of the frame's headers
     PAIRED = auto()  # the two directions of the connection
     TAPPED = auto()  # every request since the capture began
     SENT = auto()  # every request that can have reached the responder
-    ARRIVED = auto()  # just those that did, and every reply
+    ARRIVED = auto()  # exactly the requests that reached the responder, and every reply
     DEPARTED = auto()  # all that the requestor sent and received
     START = auto()  # the connection's first packet
+    # The profile declares these three.
     DSCPS = auto()
     P_KEY = auto()
     THRESHOLD = auto()
-    NEVER = auto()  # the wire can show a breach, and not that the requirement is met
+    NEVER = auto()  # No capture shows this, so a rule that needs it to pass can only report violations.
 
 
 SHOWN_AT = {
@@ -34,8 +40,8 @@ OF_A_TAP = SHOWN_AT[Tap.REQUESTOR] | SHOWN_AT[Tap.RESPONDER]
 
 
 class Needs(NamedTuple):
-    objects: Shows = Shows.ANY
-    passes: Shows = Shows.ANY  # besides what it needs to object
+    objects: Shows = Shows.ANY  # what the rule needs to report a violation
+    passes: Shows = Shows.ANY  # what it needs in addition to pass
     part: str | None = None  # what a pass amounts to, if not the whole requirement
 
 
@@ -165,12 +171,12 @@ _LACKS = {
 
 
 def needs_of(rule: Rule) -> Needs | None:
-    """None for a rule that no capture can serve."""
+    """Returns what a rule needs, or None if no capture can serve it."""
     return _BY_OBSERVATION.get((rule.requirement, rule.watches), NEEDS.get(rule.requirement))
 
 
 def why_not_exercised(requirement: str, seen_with: Shows) -> str:
-    """`seen_with` is all that the tap and the profile gave."""
+    """Says why a capture did not exercise a requirement. `seen_with` is what the tap and profile gave."""
     reach = NEEDS.get(requirement)
     if reach is None:
         return "only `mrc run` judges it"

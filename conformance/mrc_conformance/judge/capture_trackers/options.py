@@ -11,6 +11,8 @@ CLOCK_SLACK_NS = 1_000_000  # how far off a capture's times may be
 
 
 class Tap(StrEnum):
+    """Where the capture was taken."""
+
     MIDDLE = "middle"
     RESPONDER = "responder"
     REQUESTOR = "requestor"
@@ -23,10 +25,11 @@ class CaptureOptions:
     profile: Profile | None = None
     ports: Collection[int] = UDP_PORTS
     truncated_at: int | None = None
-    predicts: bool = True  # off, every write is put to the rules, to show that it makes no difference
+    # Turning this off puts every packet to the rules, to show that header prediction changes no verdict.
+    predicts: bool = True
 
     def gives(self, key: str) -> bool:
-        """A profile's defaults describe a test run, and say nothing of other traffic."""
+        """Returns whether the profile sets this key. Its defaults describe a test run, not a capture."""
         return self.profile is not None and key in self.profile.given
 
     @property

@@ -1,7 +1,8 @@
-"""The replies that a responder owes, at its own tap.
+"""Tracks the replies that a responder owes, in a capture taken at its own port.
 
-A reply is overdue once the device has answered the request or a later one, and the settle time has passed
-since. Even then the QP may have been destroyed, so an objection is held until that QP answers again.
+A capture has no `Settled` events. Instead, a reply is overdue once the device has answered the request or a
+later one, and the settle time has passed since. Even then the QP may have been destroyed, so a violation is
+held in `Flow.held` until that QP answers again.
 """
 
 from typing import cast
@@ -27,7 +28,10 @@ _NEW = Disposition.NEW
 def note_answer(
     engine: CaptureEngine, flow: Flow, frame: Frame, trigger: Arrival, sack: SackSeen | None
 ) -> None:
-    """Call it before the reply is taken into the flow's state."""
+    """Records that the responder answered `trigger`, and upholds or discards the held violations.
+
+    Call it before the flow's state is updated with the reply.
+    """
     flow.context.note_answer(frame.time, trigger.frame.number)
     if trigger.frame.number < flow.alive_from:
         flow.alive_from = trigger.frame.number
@@ -43,12 +47,12 @@ def note_answer(
 
 
 def note_late_reply(flow: Flow, reply: Sack | Nack | Ack) -> None:
-    """Its request may be forgotten by now, except as a debt."""
+    """Credits a NACK or a probe's answer to a request that is remembered only as owed a reply."""
     if isinstance(reply, Ack) or (isinstance(reply, Sack) and not reply.seth.pr):
         return
     for arrival in (*flow.debts, *flow.ack_requests):
         if isinstance(reply, Nack):
-            # Which copy it was for is no longer known, so none is held to a reason.
+            # It is not known which copy the NACK was for, so its reason is not judged against any.
             cast(CapturedArrival, arrival).doubtful |= (
                 arrival.packet.bth.psn == reply.neth.nack_psn and arrival.nack_reason is None
             )
@@ -57,7 +61,7 @@ def note_late_reply(flow: Flow, reply: Sack | Nack | Ack) -> None:
 
 
 def review(engine: CaptureEngine, flow: Flow, now: int) -> None:
-    """Closes what is overdue by `now`. Call it before the frame at that time is taken in."""
+    """Judges the requests whose replies are overdue by `now`. Call it before recording that frame."""
     through = flow.context.settled_through(now)
     if flow.anchored:
         overdue = [arrival for arrival in (*flow.debts, *flow.live) if arrival.frame.number <= through]
@@ -83,13 +87,13 @@ def review(engine: CaptureEngine, flow: Flow, now: int) -> None:
         while waiting and waiting[0].frame.number <= through:
             waiting.popleft()
     oldest = flow.debts or flow.live
-    # While the device answers nothing, there is no use in asking at every frame.
+    # While the device answers nothing, there is no use in a review at every frame.
     settle = flow.context.settle_ns
     flow.review_at = max(oldest[0].frame.time + settle, now + settle // 64) if oldest else now + settle
 
 
 def retire(engine: CaptureEngine, flow: Flow, arrival: CapturedArrival) -> None:
-    """It is about to be forgotten."""
+    """Closes an arrival that is about to be forgotten, or keeps it if it is still owed a reply."""
     requests = flow.ack_requests
     if arrival.flags & ASKS and requests and requests[0] is arrival and arrival.index <= flow.highest_ack:
         requests.popleft()
@@ -104,7 +108,10 @@ def retire(engine: CaptureEngine, flow: Flow, arrival: CapturedArrival) -> None:
 
 
 def _is_of_no_interest(engine: CaptureEngine, flow: Flow, arrival: CapturedArrival) -> bool:
-    """It was taken and SACKed, so that the rules could only pass it, as they have passed its like."""
+    """Returns whether the rules can skip an arrival, because they could only pass it.
+
+    It was accepted, and either was owed no SACK or got one, as enough like it already have.
+    """
     if arrival.disposition is not _NEW or arrival.index > flow.confirmed:
         return False
     return not arrival.flags or (
@@ -113,7 +120,7 @@ def _is_of_no_interest(engine: CaptureEngine, flow: Flow, arrival: CapturedArriv
 
 
 def conclude(engine: CaptureEngine, flow: Flow) -> int:
-    """At its end. Returns how many requests were still owed a reply."""
+    """Closes a flow's answered requests when it ends, and returns how many were still owed a reply."""
     if not flow.anchored or flow.review_at == NEVER:
         return 0
     unpaid = 0
@@ -128,7 +135,7 @@ def conclude(engine: CaptureEngine, flow: Flow) -> int:
 
 
 def _is_owed(flow: Flow, arrival: Arrival) -> bool:
-    """Whether the device can be held to have met this packet as it is here. It sets `arrival.sure`."""
+    """Returns whether the device must have received this packet as captured. Also sets `arrival.sure`."""
     packet, host = arrival.packet, flow.context
     dscp = packet.envelope.outermost.dscp
     if isinstance(packet, Trimmed):
@@ -153,6 +160,7 @@ def _is_owed(flow: Flow, arrival: Arrival) -> bool:
 
 
 def _is_paid(flow: Flow, arrival: Arrival) -> bool:
+    """Returns whether the request has had the reply that it was owed."""
     number = arrival.frame.number
     if arrival.nack_reason or arrival.disposition is Disposition.PROBE:
         return bool(arrival.nack_reason) or arrival.probe_answered
@@ -174,7 +182,7 @@ def _close(engine: CaptureEngine, flow: Flow, arrival: Arrival, *, overdue: bool
 
 
 def _consider_quiet(engine: CaptureEngine, flow: Flow, *, overdue: bool) -> list[CaptureViolation]:
-    """The rules are shown the flow as it is if the device has taken all that it was bound to."""
+    """Runs the rules on `Quiet`. If `overdue`, the device is assumed to have accepted all that it must."""
     certain = flow.certain
     psns = certain.psns
     for arrival in (*flow.ack_requests, *flow.live):
@@ -193,6 +201,7 @@ def _consider_quiet(engine: CaptureEngine, flow: Flow, *, overdue: bool) -> list
 
 
 def _look_for_a_drop(engine: CaptureEngine, flow: Flow, seen: SackSeen, trigger: Arrival) -> None:
+    """Makes `Rejected` if SACKs still omit a packet that arrived over a settle time ago."""
     bits = seen.sack.seth.sack_bitmap
     for arrival, since in list(flow.unreported):
         offset = arrival.index - seen.base

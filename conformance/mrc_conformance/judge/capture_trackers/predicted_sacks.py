@@ -1,8 +1,8 @@
-"""Header prediction for SACKs: one that is plainly true needs no rule.
+"""Header prediction for SACKs: a routine SACK, which is plainly true, skips the rules.
 
-It fits the mould of a SACK that the rules have passed on its flow, and answers the only copy of a
-write as every reading still open expects. Any doubt sends it to the rules, and so does being among the
-first of its kind, so that they are exercised.
+A routine SACK matches the template of one that the rules have passed on its flow, and answers the only copy
+of a write as every open reading expects. Any doubt sends a SACK to the rules. So does being among the first
+few of its kind, so that the rules are exercised.
 """
 
 from typing import Any
@@ -32,6 +32,7 @@ _MARKS = (PathMark.SKIP.value, PathMark.ALWAYS_SKIP.value)
 
 
 def note_if_routine(engine: CaptureEngine, flow: Flow, sack: PredictedSack) -> bool:
+    """Records a routine SACK and returns True. Returns False if the SACK must go to the rules."""
     seth, counters, figures = sack.seth, sack.cc_state, flow.statistics
     if flow.pause or sack.time >= flow.review_at or sack.time - figures.last_time >= REBUILD_NS:
         return False
@@ -85,7 +86,7 @@ def note_if_routine(engine: CaptureEngine, flow: Flow, sack: PredictedSack) -> b
 
 
 def answered_at(flow: Flow, sack: Sack) -> int | None:
-    """When the same was said in a routine SACK, if it was."""
+    """Returns the time of an earlier routine SACK with the same contents, if there was one."""
     copies: list[Any] = flow.by_index.get(flow.index_of(sack.seth.cack_psn) + sack.seth.ack_psn_offset, [])
     answer = copies[0].answer if copies else None
     same = answer and (answer.seth, answer.cc_state) == (sack.seth, sack.cc_state)
@@ -93,6 +94,7 @@ def answered_at(flow: Flow, sack: Sack) -> int | None:
 
 
 def _reflects(flow: Flow, sack: PredictedSack, trigger: Any) -> bool:
+    """Returns whether the SACK reflects its trigger's entropy, ECN mark and timestamp."""
     sport, label, encapsulated = trigger.ev
     readings, entropy = flow.context.readings, sack.seth.entropy
     for order in readings.still_open("R4"):
@@ -105,7 +107,7 @@ def _reflects(flow: Flow, sack: PredictedSack, trigger: Any) -> bool:
     if sack.seth.m not in _MARKS if trigger.flags & MARKED else sack.seth.m:
         return False
     request = trigger.frame
-    stamp = request.content.tseth  # perhaps the mould's
+    stamp = request.content.tseth  # This may be the template's TSETH.
     if stamp is None or stamp.ftype != FTYPE_TIMESTAMP:
         return True
     added = sack.cc_state.tx_timestamp - (
@@ -116,7 +118,10 @@ def _reflects(flow: Flow, sack: PredictedSack, trigger: Any) -> bool:
 
 
 def _true_bitmap(flow: Flow, sack: PredictedSack, cack: int, trigger: Any) -> int | None:
-    """None unless all that the SACK says lies between the tightest bounds that the rules could be given."""
+    """Returns the SACK's bitmap, with bit i standing for base + i, if the SACK is certainly true.
+
+    Returns None unless all that it reports lies within the tightest bounds that the rules could be given.
+    """
     known, possible, counters = trigger.known, flow.possible, sack.cc_state
     if (
         known is UNKNOWN
@@ -143,7 +148,7 @@ def _true_bitmap(flow: Flow, sack: PredictedSack, cack: int, trigger: Any) -> in
         least_bytes = known.write_bytes + trigger.frame.content.envelope.udp.length + NOMINAL_HEADER_SIZE
     if not least.cack <= cack <= possible.cack or base < cack:
         return None
-    # Both sets from cack_psn on, which is as far back as the bitmap goes
+    # Both masks start at cack_psn, which is as far back as the bitmap goes.
     must = (least.ahead << 1 | 1) >> cack - least.cack | 1
     may = (possible.ahead + 1 << possible.cack - cack + 1) - 1
     if bits & ~(may >> base - cack) or must >> base - cack & WHOLE_BITMAP & ~bits:

@@ -1,4 +1,4 @@
-"""Brings each SACK, NACK and ACK to its flow, once."""
+"""Routes each SACK, NACK and ACK to its flow, and skips copies that a mirror or the network made."""
 
 from collections import OrderedDict
 
@@ -22,6 +22,7 @@ _MOST_EARLY_ACKS = 1024
 
 
 def pass_time(engine: CaptureEngine, flow: Flow, frame: Frame) -> None:
+    """Advances a flow to this frame's time: reviews its owed replies, and notes any pause."""
     if frame.time >= flow.review_at and engine.recent:
         owed_replies.review(engine, flow, frame.time)
     if frame.time - flow.statistics.last_time >= REBUILD_NS:
@@ -35,7 +36,8 @@ class Replies:
         self.unpaired = 0  # replies to requests that the capture does not hold
         self.echoes = 0
         self._replies: OrderedDict[object, int] = OrderedDict()  # when each was seen
-        self._early_acks: dict[Key, tuple[Frame, Ack]] = {}  # an ACK has no context ids to be paired by
+        # An ACK has no context ids, so it waits here until a SACK or NACK has paired its flow.
+        self._early_acks: dict[Key, tuple[Frame, Ack]] = {}
 
     def note(self, key: Key, frame: Frame, packet: Sack | Nack | Ack) -> None:
         engine, flow = self.engine, self._owner(key, frame, packet)
@@ -62,6 +64,7 @@ class Replies:
             breaks.note_misfit(flow, frame, packet)
 
     def _owner(self, key: Key, frame: Frame, packet: Sack | Nack | Ack) -> Flow:
+        """Returns the flow that a reply belongs to, or a stand-in flow if there is none."""
         flow = self._addressee(key, packet)
         if flow and (flow.pause or frame.time - flow.statistics.last_time >= REBUILD_NS):
             flow.note_pause(frame)
@@ -95,7 +98,7 @@ class Replies:
         return flow
 
     def _take_early_ack(self, flow: Flow, key: Key) -> None:
-        """Only for what it excuses."""
+        """Applies an ACK that came before the flow was paired. It counts as a reply, but is not judged."""
         if key in self._early_acks:
             frame, ack = self._early_acks.pop(key)
             if frame.time >= flow.statistics.first_time and flow.is_near(ack.bth.psn):
@@ -104,7 +107,10 @@ class Replies:
                 flow.ended |= ack.aeth.syndrome not in ACK_SYNDROMES
 
     def _is_an_echo(self, flow: Flow, frame: Frame, packet: Sack | Nack | Ack) -> bool:
-        """The device may also have said the same thing twice, so it still pays what is owed."""
+        """Returns whether a reply repeats a recent one, and so is not to be judged again.
+
+        The device may really have sent it twice, so it still counts as a reply that was owed.
+        """
         bth, envelope = packet.bth, packet.envelope
         if isinstance(packet, Sack):
             seth, state = packet.seth, packet.cc_state

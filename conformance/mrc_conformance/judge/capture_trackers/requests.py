@@ -1,4 +1,9 @@
-"""Takes note of a request in a capture."""
+"""Records each request of a capture on its flow.
+
+A write takes one of three paths. `note_predicted` is the fastest, for one that matches a template and skips
+the rules. `note_new_write` is for any other intact write with a new PSN. `note_write` handles the rest, such
+as duplicates, trimmed packets and damaged ones.
+"""
 
 from typing import Any, cast
 
@@ -31,16 +36,20 @@ _NEW = Disposition.NEW
 
 
 def passes_header_checks(flow: Flow, frame: Frame, packet: Packet) -> bool:
-    """Whether the responder may take it. Before its own tap, the iCRC may not have been filled in yet."""
+    """Returns whether the packet's iCRC and version allow the responder to accept it.
+
+    Away from the responder's tap, a wrong iCRC may only mean that it had not been filled in yet.
+    """
     if packet.icrc_ok is False and not (is_acceptable if flow.at_responder else is_as_sent)(frame, packet):
         return False
     return not packet.bth.tver
 
 
 def note_predicted(engine: CaptureEngine, frame: PredictedWrite) -> bool:
-    """Takes in a packet that fits a mould which the rules have passed. False if it needs the full way.
+    """Records a write that matches a template which the rules have passed.
 
-    Most frames come this way, so what `note_new_write` leaves to other functions is written out.
+    Returns False if the write must be decoded and judged in full. Most frames come this way, so the functions
+    that `note_new_write` calls are inlined here.
     """
     template, time = frame.template, frame.time
     flow: Flow | None = template.flow
@@ -85,7 +94,7 @@ def note_predicted(engine: CaptureEngine, frame: PredictedWrite) -> bool:
 
 
 def note_new_write(engine: CaptureEngine, flow: Flow, frame: Frame, packet: Write, index: int) -> None:
-    """For a sound write whose PSN has not been seen in any form."""
+    """Records and judges an intact write whose PSN has not been seen in any form."""
     arrival, violations = CapturedArrival(frame, packet, index, _NEW, flow), engine.violations
     flow.by_index[index] = [arrival]
     engine.recent.append((frame, flow, arrival))
@@ -112,7 +121,7 @@ def note_new_write(engine: CaptureEngine, flow: Flow, frame: Frame, packet: Writ
 
 
 def note_write(engine: CaptureEngine, flow: Flow, frame: Frame, packet: Packet, index: int) -> bool:
-    """For any request with a PSN. Returns False for a copy too many to remember."""
+    """Records and judges any request with a PSN. Returns False if the PSN has too many copies to keep."""
     if index < flow.lowest:
         flow.reach_back(index)
     engine.outlived += flow.has_aged_out(index)
@@ -161,7 +170,8 @@ def note_write(engine: CaptureEngine, flow: Flow, frame: Frame, packet: Packet, 
 
 
 def _note_length_faults(flow: Flow, arrival: CapturedArrival, packet: Write) -> None:
-    # The PMTU that asks least of the responder, since the flow's first full packet may be the wrong one.
+    # Use the PMTU that demands least of the responder, since the flow's first full packet may itself be
+    # wrong.
     full = arrival.size in PMTUS and packet.bth.opcode not in FINAL_OPCODES
     _note_faults(
         flow, arrival, length_faults(arrival, packet, arrival.size, arrival.size if full else PMTUS[-1])
@@ -175,7 +185,7 @@ def _note_faults(flow: Flow, arrival: CapturedArrival, faults: list[NakCause]) -
 
 
 def _note_unusual(flow: Flow, arrival: CapturedArrival, had: bool) -> bool:
-    """Returns whether the responder may count it as received."""
+    """Classifies a damaged, trimmed or non-write request. Returns whether it may count as received."""
     packet, at_responder = arrival.packet, flow.at_responder
     if not passes_header_checks(flow, arrival.frame, packet):
         # At the sender, it may have been captured before the iCRC was filled in.
@@ -190,9 +200,8 @@ def _note_unusual(flow: Flow, arrival: CapturedArrival, had: bool) -> bool:
         may_count = packet.stale_length and not declared
         arrival.disposition, arrival.doubtful = Disposition.TRIMMED, may_count
     else:
-        arrival.doubtful = (
-            had or packet.icrc_ok is None or packet.bth.opcode in RC_RESPONSE_OPCODES
-        )  # reading R16
+        # Reading R16 covers opcodes that are not MRC requests.
+        arrival.doubtful = had or packet.icrc_ok is None or packet.bth.opcode in RC_RESPONSE_OPCODES
         if not arrival.doubtful:
             why = f"opcode 0x{packet.bth.opcode:02X}"
             _note_faults(flow, arrival, [NakCause(arrival, ("MRC-6.3.5-1",), Syndrome.INVALID_REQUEST, why)])
@@ -205,7 +214,7 @@ def _note_unusual(flow: Flow, arrival: CapturedArrival, had: bool) -> bool:
 def _earlier_self(
     copies: list[Arrival] | list[CapturedArrival], arrival: CapturedArrival
 ) -> CapturedArrival | None:
-    """The same transmission, which a mirror or the network has repeated."""
+    """Returns an earlier copy of the same transmission, which a mirror or the network has repeated."""
     packet = arrival.packet
     bth, envelope, stamp = packet.bth, packet.envelope, timestamp_of(packet)
     for copy in reversed(copies):
@@ -224,12 +233,15 @@ def _earlier_self(
 
 
 def _was_answered_between(copy: Arrival, arrival: CapturedArrival) -> bool:
-    """With no timestamp, only the NACK between them tells one retransmission from the next on its EV."""
+    """Returns whether a NACK shows that `arrival` is a new retransmission, and not a repeat of `copy`.
+
+    With no timestamp, nothing else tells two retransmissions on one EV apart.
+    """
     return bool(arrival.packet.bth.rtx and copy.nack_reason and not timestamp_of(arrival.packet))
 
 
 def _note_echo(flow: Flow, arrival: CapturedArrival, earlier: CapturedArrival) -> None:
-    """A switch may have marked or trimmed it between the two."""
+    """Records a second sighting of one transmission. A switch may have marked or trimmed it in between."""
     trimmed = isinstance(arrival.packet, Trimmed) != isinstance(earlier.packet, Trimmed)
     arrival.doubtful, arrival.known = True, earlier.known
     earlier.doubtful |= trimmed or arrival.marked != earlier.marked
@@ -240,7 +252,7 @@ def _note_echo(flow: Flow, arrival: CapturedArrival, earlier: CapturedArrival) -
 
 
 def note_cut_write(flow: Flow, packet: Write) -> None:
-    """Only for the figures, which need no more than its BTH and its length."""
+    """Counts a write whose headers were not all captured, in the statistics only."""
     figures, flags = flow.statistics, _flags(packet)
     figures.writes += 1
     figures.marks += bool(flags & MARKED)
@@ -256,6 +268,7 @@ def _flags(packet: Packet) -> int:
 
 
 def _count(flow: Flow, arrival: CapturedArrival, flags: int, ev: tuple[int, int, int]) -> None:
+    """Adds a request to the flow's statistics, and to the requests that may be owed a reply."""
     figures, index, arrival.ev = flow.statistics, arrival.index, ev
     figures.writes += 1
     if flags:
@@ -282,7 +295,7 @@ def _count(flow: Flow, arrival: CapturedArrival, flags: int, ev: tuple[int, int,
 
 
 def note_probe(engine: CaptureEngine, flow: Flow, frame: Frame, packet: Packet) -> None:
-    """Whole or trimmed."""
+    """Records a reliability probe, whole or trimmed."""
     whole = isinstance(packet, Probe)
     disposition = Disposition.PROBE if whole else Disposition.TRIMMED
     if not passes_header_checks(flow, frame, packet):

@@ -1,4 +1,4 @@
-"""Finds the SACKs that differ from an earlier one only in what they report, and reads just that of them."""
+"""Finds the SACKs that differ from an earlier one only in their report, and decodes only the report."""
 
 from dataclasses import dataclass, replace
 from typing import cast
@@ -17,13 +17,13 @@ _SACK_HEADERS = unpacker(SETH, CC_STATE)
 
 @dataclass(slots=True, eq=False)
 class SackTemplate:
-    packet: Sack  # a copy that is no frame's own
+    packet: Sack  # a private copy, so that `decoded_sack` can tell it from a frame's own packet
     key: tuple[bytes, bytes, int]
 
 
 @dataclass(slots=True, eq=False)
 class PredictedSack(Frame):
-    """Until it is decoded, its `content` is the mould's."""
+    """A frame that matches a SACK template. Until it is decoded, its `content` is the template's."""
 
     template: SackTemplate = None  # type: ignore[assignment]
     seth: Seth = None  # type: ignore[assignment]
@@ -41,7 +41,7 @@ class SackTemplates:
         self._shapes: dict[int, FieldLayout[SackTemplate]] = {}
 
     def cast_from(self, data: bytes, packet: Sack) -> None:
-        """For a sound SACK that `decode_plain` has read."""
+        """Makes a template from an intact SACK that `decode_plain` has read, if the SACK is suitable."""
         if packet.seth.pr or packet.bth.rtx or packet.payload or not packet.icrc_ok:
             return
         if shape := shape_for(self._shapes, len(data), packet):
@@ -49,6 +49,7 @@ class SackTemplates:
             shape.keep(data, SackTemplate(replace(packet), (ip.src, ip.dst, packet.bth.dqp)))
 
     def match(self, number: int, time: int, port: int, data: bytes, uncaptured: int) -> PredictedSack | None:
+        """Returns the frame as a PredictedSack if it matches a template and its checksums are right."""
         shape = self._shapes.get(len(data))
         if shape is None:
             return None
@@ -57,7 +58,7 @@ class SackTemplates:
         if template is None:
             return None
         if shape.version == 4 and int.from_bytes(data[shape.ip_start : shape.udp_start]) % 0xFFFF:
-            return None  # its checksum
+            return None  # The IPv4 header checksum is wrong.
         _, crc = shape.paths.get(head & shape.path, UNTRAVELLED)
         if crc32(data[: shape.end]) != crc and not shape.ev_if_sound(head, data):
             return None

@@ -1,4 +1,4 @@
-"""Sets a SACK in a capture against what the responder can have, and must have."""
+"""Compares a SACK in a capture with what the responder can have received, and must have received."""
 
 from mrc_conformance.judge.capture_trackers import owed_replies, triggers
 from mrc_conformance.judge.capture_trackers.anchoring import try_to_anchor
@@ -75,7 +75,7 @@ def note_sack(engine: CaptureEngine, flow: Flow, frame: Frame, sack: Sack) -> No
 
 
 def _known(flow: Flow, seen: SackSeen) -> Known | None:
-    """What the SACK has to reflect, whatever order the device works in."""
+    """Returns the least that the SACK must report, in whatever order the device works, or None."""
     trigger = seen.trigger
     known = trigger.known if trigger and trigger.known is not UNKNOWN else flow.floor
     if known is None or (flow.floor is None and trigger and trigger.number < flow.anchored_at):
@@ -85,7 +85,7 @@ def _known(flow: Flow, seen: SackSeen) -> Known | None:
     taken = trigger and seen.named and trigger.disposition in _TAKEN and not trigger.nack_reason
     if trigger and taken and not known.psns.has(trigger.index) and flow.is_surely_inside(trigger):
         known = Known(known.psns.plus(trigger.index), known.write_bytes + trigger.packet.nominal_size)
-    # A SACK is one snapshot. If one of its counters takes in all that was sent, so must the rest.
+    # A SACK is one snapshot. If one of its counters includes all that was sent, so must its other fields.
     possible, counters = flow.possible, seen.sack.cc_state
     if seen.cack + counters.ooo_count == possible.cack + possible.ahead.bit_count():
         whole = Known(possible, flow.certain.write_bytes + sum(flow.sizes.values()))
@@ -99,12 +99,14 @@ def _known(flow: Flow, seen: SackSeen) -> Known | None:
 
 
 def _bytes_are_telling(flow: Flow, cack: int) -> bool:
+    """Returns whether an rcvd_bytes at its upper bound proves that every packet was received."""
     plain = flow.counts_bytes and not (flow.duplicate_bytes or flow.probe_bytes or flow.not_taken)
     return plain and flow.from_start and flow.highest_tiny <= cack
 
 
 def _bound(engine: CaptureEngine, flow: Flow, seen: SackSeen, known: Known) -> None:
-    # The counter may be narrower than its field, and what fits at any width fits at the least possible.
+    # The counter may be narrower than its field. A value that fits at any width also fits at the narrowest
+    # width that holds every value seen.
     flow.largest_rcvd_bytes |= seen.sack.cc_state.rcvd_bytes
     width = flow.context.rcvd_bytes_width or flow.largest_rcvd_bytes.bit_length()
     bound_sack(seen, known, width if flow.counts_bytes else None)
@@ -114,7 +116,11 @@ def _bound(engine: CaptureEngine, flow: Flow, seen: SackSeen, known: Known) -> N
 
 
 def take_damaged(engine: CaptureEngine, flow: Flow, damaged: list[Arrival]) -> None:
-    """That is the likeliest reason for a reply that claims too much, and all that follows would repeat it."""
+    """Assumes that the responder accepted these damaged packets, and makes `DamageTaken` for them.
+
+    That is the likeliest reason for a reply that claims too much. Otherwise every later reply would repeat
+    the violation.
+    """
     for untaken in damaged:
         flow.not_taken.remove(untaken)
         if untaken.index != LONG_AGO and not flow.possible.has(untaken.index):
@@ -124,7 +130,7 @@ def take_damaged(engine: CaptureEngine, flow: Flow, damaged: list[Arrival]) -> N
 
 def _note_trigger(flow: Flow, frame: Frame, seen: SackSeen, trigger: Arrival, copies: list[Arrival]) -> None:
     if seen.sack.seth.pr:
-        # One answer will do for a probe that was repeated.
+        # One answer is enough for a probe that was repeated.
         for copy in (trigger, *copies):
             copy.probe_answered = True
     else:
@@ -136,6 +142,7 @@ def _note_trigger(flow: Flow, frame: Frame, seen: SackSeen, trigger: Arrival, co
 
 
 def _learn(engine: CaptureEngine, flow: Flow, seen: SackSeen) -> None:
+    """Updates the flow from a SACK's cack_psn, and from its bitmap if that can be trusted."""
     cack = seen.cack
     if cack > flow.highest_sack:
         flow.highest_sack = cack

@@ -1,4 +1,4 @@
-"""Sets a requestor's packets against each other."""
+"""Compares a requestor's packets with each other, and makes the observations of `trackers.captured`."""
 
 from dataclasses import replace
 from typing import cast
@@ -19,6 +19,7 @@ _BURST_NS = 2000  # too soon for any timer
 
 
 def note_first_copy(engine: CaptureEngine, flow: Flow, arrival: CapturedArrival, packet: Write) -> None:
+    """Judges the first untrimmed copy of a PSN, alone and against its neighbours."""
     index, size, opcode, number = arrival.index, arrival.size, packet.bth.opcode, arrival.frame.number
     host, rule_set = flow.requestor, flow.requestors_rules
     final = opcode in FINAL_OPCODES
@@ -26,7 +27,7 @@ def note_first_copy(engine: CaptureEngine, flow: Flow, arrival: CapturedArrival,
         flow.misflagged = True
         engine.hear(rule_set, seen.Misflagged(host, number, packet))
     if flow.misflagged:
-        return  # its headers are not where they seem to be
+        return  # The flow's headers are not where they seem to be.
     if flow.pmtu is None and not final and size in PMTUS:
         flow.pmtu = size
     engine.hear(rule_set, seen.Written(host, number, index, packet, size, flow.pmtu))
@@ -43,7 +44,10 @@ def note_first_copy(engine: CaptureEngine, flow: Flow, arrival: CapturedArrival,
 
 
 def _aged_out(engine: CaptureEngine, flow: Flow, index: int) -> CapturedArrival | None:
-    """A flow keeps its highest write, so one that rests among busy ones is still compared with that."""
+    """Returns a forgotten write if it is the flow's highest, which the flow always keeps.
+
+    A flow that is idle among busy ones can then still compare its next write with its last.
+    """
     if not flow.has_aged_out(index):
         return None
     highest = flow.highest
@@ -57,7 +61,7 @@ def _note_neighbours(
     engine: CaptureEngine, flow: Flow, before: CapturedArrival, after: CapturedArrival
 ) -> None:
     if before.course == after.course != () and PredictedArrival in (type(before), type(after)):
-        return  # as between any two that fit a mould
+        return  # Two packets that match one template cannot break a rule as a pair.
     one, other = cast(Write, before.packet), cast(Write, after.packet)
     if one.bth.opcode in FINAL_OPCODES or other.bth.opcode in FIRST_OPCODES:
         pair = seen.Adjacent(flow.requestor, after.frame.number, after.index, one, other)
@@ -67,6 +71,7 @@ def _note_neighbours(
 
 
 def _note_end(engine: CaptureEngine, flow: Flow, arrival: CapturedArrival, packet: Write) -> None:
+    """Compares a message's final packet with its First, and with the previous WriteIMM."""
     index, number, pmtu = arrival.index, arrival.frame.number, flow.pmtu
     if pmtu and packet.bth.opcode not in ONLY_OPCODES:
         full, rest = divmod(packet.reth.dmalen - arrival.size, pmtu)
@@ -86,7 +91,7 @@ def _note_end(engine: CaptureEngine, flow: Flow, arrival: CapturedArrival, packe
 
 
 def _is_misflagged(flow: Flow, packet: Write, size: int) -> bool:
-    """Whether its lengths add up only if a TSETH is where BTH.ts says there is none, or the reverse."""
+    """Returns whether a write's lengths add up only with the other value of BTH.ts."""
     word = headers.TSETH.size
     stamp = packet.tseth or headers.TSETH.unpack(headers.RETH.pack(packet.reth), 0)
     if bool(packet.tseth) == (stamp.ftype == FTYPE_TIMESTAMP and not stamp.reserved):
@@ -109,7 +114,7 @@ def note_further_copy(
     first = cast(Write, earlier.packet)
     shown = min(len(first.payload), len(packet.payload))
     if cut := earlier.size == arrival.size > shown:
-        shown = max(shown - FCS_SIZE, 0)  # a mirror that cuts a frame may give it a new one
+        shown = max(shown - FCS_SIZE, 0)  # A mirror that cuts a frame may give it a new FCS.
         first, packet = (replace(each, payload=each.payload[:shown]) for each in (first, packet))
     original_seen = any(not copy.packet.bth.rtx for copy in flow.by_index[arrival.index][:-1])
     flow.rtx_is_reliable &= bool(packet.bth.rtx) or not original_seen
@@ -120,13 +125,16 @@ def note_further_copy(
 
 
 def needs_a_look(flow: Flow, index: int) -> bool:
-    """Whether `note_departure` could object to a first transmission."""
+    """Returns whether `note_departure` could find a violation in a first transmission of this index."""
     window = flow.context.window
     return bool(flow.fatal) or (window is not None and index > flow.acknowledged + window)
 
 
 def note_departure(engine: CaptureEngine, flow: Flow, arrival: CapturedArrival, packet: Write) -> None:
-    """What needs all the requestor's packets, or all its feedback. `flow.newest` is the packet before."""
+    """Makes the observations that need all of the requestor's packets, or all of its feedback.
+
+    `flow.newest` must still be the previous packet.
+    """
     host, rule_set, previous = flow.requestor, flow.requestors_rules, flow.newest
     index, frame = arrival.index, arrival.frame
     if index > flow.top:

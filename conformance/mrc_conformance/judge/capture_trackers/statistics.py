@@ -1,4 +1,4 @@
-"""A connection's figures, as they were at the tap."""
+"""A connection's statistics, as seen at the tap."""
 
 from dataclasses import dataclass, field
 from typing import Any
@@ -13,7 +13,7 @@ class Statistics:
     first_time: int
     last_time: int
     writes: int = 0
-    payload_bytes: int = 0  # each PSN's once
+    payload_bytes: int = 0  # counting each PSN once
     retransmissions: int = 0
     trims: int = 0
     marks: int = 0
@@ -33,7 +33,7 @@ class Statistics:
 
     @property
     def most_bytes(self) -> int:
-        """That a responder can have counted for these packets."""
+        """The most bytes that a responder can have counted for these packets."""
         again = (self.retransmissions + self.trims) * PMTUS[-1]
         return self.payload_bytes + again + (self.writes + self.probes) * LARGEST_NOMINAL_HEADERS
 

@@ -27,12 +27,13 @@ class CapturedReflection:
     marked: bool | None  # a NACK does not say
 
 
-Found = tuple[Arrival | None, bool]  # and whether it may answer a request that the capture does not hold
+# The trigger, and whether the reply may answer a request that the capture does not hold.
+Found = tuple[Arrival | None, bool]
 _UNCLEAR = None, True
 
 
 def elapsed(arrival: Arrival, time: int) -> int:
-    """At most."""
+    """Returns the most time that can have passed since the arrival, allowing for the capture's clock."""
     return max(time - arrival.frame.time, 0) + CLOCK_SLACK_NS
 
 
@@ -52,12 +53,13 @@ def is_reflected(arrival: Arrival, echo: CapturedReflection) -> bool:
 
 
 def _added(arrival: Arrival, echo: CapturedReflection) -> int:
+    """Returns the service time that the reply would have added to this request's timestamp."""
     stamp = timestamp_of(arrival.packet)
     return (echo.timestamp - stamp.tx_timestamp) % TIMESTAMP_MODULUS if stamp else 0
 
 
 def _best(copies: Sequence[Arrival], echo: CapturedReflection) -> Arrival | None:
-    """Among equals the earliest wins, which asks least of the device."""
+    """Returns the copy that best fits the reply. A tie goes to the earliest, which demands the least."""
 
     def fit(copy: Arrival) -> tuple[bool, ...]:
         return (
@@ -76,11 +78,11 @@ def _best(copies: Sequence[Arrival], echo: CapturedReflection) -> Arrival | None
 def among_all(
     engine: CaptureEngine, flow: Flow, copies: Sequence[Arrival], echo: CapturedReflection
 ) -> Found:
-    """`copies` are all that were sent of the packet that the reply names."""
+    """Finds the trigger when `copies` are all that were sent of the packet that the reply names."""
     best = copies[0] if len(copies) == 1 else _best(copies, echo)
     if best and _entropy_fits(best, echo):
         return (best, False)
-    # Either the name or the entropy is wrong, and the timestamp says which.
+    # Either the PSN or probe id is wrong or the entropy is, and the timestamp says which.
     others = [
         arrival
         for _, owner, arrival in islice(reversed(engine.recent), _FRAMES_SEARCHED)
@@ -95,7 +97,10 @@ def among_all(
 def among_some(
     flow: Flow, copies: Sequence[Arrival], echo: CapturedReflection, *, probe: bool = False
 ) -> Found:
-    """Other copies may have gone unseen, but only one of a write's transmissions has no rtx."""
+    """Finds the trigger when the capture may have missed other copies, if the fields prove which it is.
+
+    It relies on the fact that only one of a write's transmissions has BTH.rtx clear.
+    """
     best = copies[0] if len(copies) == 1 else _best(copies, echo)
     if best is None:
         return _UNCLEAR
@@ -103,7 +108,7 @@ def among_some(
     originals = [] if probe or not flow.rtx_is_reliable else [c for c in copies if not c.packet.bth.rtx]
     if originals and not echo.rtx:
         if best in originals:
-            # After a pause, the QP may have been made anew with the same PSNs.
+            # After a pause, the QP may have been created again with the same PSNs.
             lately = echo.time - best.frame.time < CLOCK_SLACK_NS
             proven = (entropy_fits and stamp_fits) or (lately and (entropy_fits or stamp_fits))
         else:

@@ -1,7 +1,8 @@
-"""Header prediction for writes: a Middle packet that differs from an earlier one only as it must.
+"""Header prediction for writes: recognises a Middle packet that only continues an earlier one.
 
-That is in its PSN, address, timestamp and path. No rule on a write looks at the last two, so the rules would
-say of it what they said of the earlier one. It is decoded only if something needs its fields.
+Such a packet differs from its template only in its PSN, virtual address, timestamp and path. The address must
+be in step with the PSN, and no rule on a captured write looks at the other two, so the rules would say of it
+what they said of the template. It is decoded only if something needs its fields.
 """
 
 from dataclasses import dataclass
@@ -30,6 +31,7 @@ def ev_of(envelope: Envelope) -> Ev:
 
 
 def course_of(packet: Write, index: int, pmtu: int) -> Course:
+    """Returns the values that are equal in all packets of one message."""
     meth, reth = packet.meth, packet.reth
     return meth.msn, meth.rqmsn, reth.r_key, reth.dmalen, reth.va - index * pmtu
 
@@ -44,7 +46,7 @@ class WriteTemplate:
     psn: int
     va: int
     tseth_start: int
-    # Once the rules have passed it
+    # These are set once the rules have passed the packet.
     flow: Any = None
     index: int = 0
     course: Course = ()
@@ -53,10 +55,10 @@ class WriteTemplate:
 
 @dataclass(slots=True, eq=False)
 class PredictedWrite(Frame):
-    """A frame that fits a mould. Until it is decoded, its `content` is the mould's."""
+    """A frame that matches a write template. Until it is decoded, its `content` is the template's."""
 
     template: WriteTemplate = None  # type: ignore[assignment]
-    distance: int = 0  # in PSNs, from the mould's packet; 0 once `content` is its own
+    distance: int = 0  # in PSNs from the template's packet; 0 once `content` is the frame's own
     ev: Ev = (0, 0, 0)
 
     @property
@@ -76,7 +78,10 @@ class WriteTemplates:
         self.shapes: dict[int, FieldLayout[WriteTemplate]] = {}
 
     def cast_from(self, frame: Frame, packet: Write) -> Frame:
-        """For a sound write that `decode_plain` has read. One that will serve comes back as a likeness."""
+        """Makes a template from an intact write that `decode_plain` has read, if the write is suitable.
+
+        Returns the frame as a PredictedWrite if it made one, and otherwise unchanged.
+        """
         if packet.bth.opcode != _MIDDLE or packet.bth.rtx:
             return frame
         data = frame.data
@@ -100,6 +105,7 @@ class WriteTemplates:
         )
 
     def match(self, number: int, time: int, port: int, data: bytes, uncaptured: int) -> PredictedWrite | None:
+        """Returns the frame as a PredictedWrite if it matches a template and its checksums are right."""
         captured = len(data)
         shape = self.shapes.get(captured + uncaptured)
         if shape is None or captured < shape.size:
@@ -113,7 +119,7 @@ class WriteTemplates:
         if head >> va & vas != template.va + distance * template.size or not distance:
             return None
         if shape.version == 4 and int.from_bytes(data[shape.ip_start : shape.udp_start]) % 0xFFFF:
-            return None  # its checksum
+            return None  # The IPv4 header checksum is wrong.
         like, whole = template.packet, shape.end <= captured
         if whole != (like.icrc_ok is True):
             return None
@@ -122,7 +128,7 @@ class WriteTemplates:
             ev = shape.ev_if_sound(head, data)
             if ev is None:
                 return None
-        frame = _new(PredictedWrite)  # its __init__ would take twice as long
+        frame = _new(PredictedWrite)  # Calling __init__ would take twice as long.
         frame.number, frame.time, frame.port = number, time, port
         frame.data, frame.content, frame.uncaptured = data, like, uncaptured
         frame.from_device = frame.sentinel = False

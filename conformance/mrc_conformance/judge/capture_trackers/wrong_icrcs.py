@@ -1,6 +1,7 @@
 """Tells a frame whose sender computed the iCRC wrongly from one that was damaged on its way.
 
-Nothing in a damaged frame can be trusted. The other kind is as it was sent, and its other faults count.
+Nothing in a damaged frame can be trusted. A frame with a miscomputed iCRC is as it was sent, so its other
+faults count.
 """
 
 from collections import deque
@@ -12,25 +13,27 @@ from mrc_conformance.judge.trace import Frame
 from mrc_spec.icrc_mistakes import Icrc, Mistake
 from mrc_spec.packets import Packet
 
-_LOOK_AHEAD = 1024  # frames, so that a sender's first is judged by those that follow it
+# Frames are held back this far, so that a sender's first wrong iCRC is judged by those that follow it.
+_LOOK_AHEAD = 1024
 _MOST_SENDERS = 1 << 15
 _WRONG_FOR_EACH_RIGHT = 4
-_MOST_SEARCHES = 64  # for one sender, since each tries every mistake
+_MOST_SEARCHES = 64  # per sender, since each search tries every known mistake
 
 
 @dataclass(slots=True, eq=False)
 class Miscomputed(Frame):
-    """A frame whose iCRC is wrong by its sender's own doing."""
+    """A frame whose sender computed its iCRC wrongly."""
 
-    mutual: bool = False  # both ends get it wrong as a rule, so the receiver may well take it
+    mutual: bool = False  # Both ends usually get the iCRC wrong, so the receiver may well accept it.
 
 
 def is_as_sent(frame: Frame, packet: Packet) -> bool:
+    """Returns whether nothing shows the frame to have been damaged on its way."""
     return packet.icrc_ok is not False or type(frame) is Miscomputed
 
 
 def is_acceptable(frame: Frame, packet: Packet) -> bool:
-    """Whether its iCRC passes its receiver's check."""
+    """Returns whether the frame's iCRC can be taken to pass its receiver's check."""
     return packet.icrc_ok is not False or (type(frame) is Miscomputed and frame.mutual)
 
 
@@ -43,10 +46,14 @@ class _Sender:
 
     @property
     def is_seldom_right(self) -> bool:
-        """A mistake can give the right value by chance, as when the four bytes read the same both ways."""
+        """Whether the great majority of the sender's iCRCs are wrong.
+
+        A mistake can give the right value by chance, as when the four bytes read the same both ways.
+        """
         return self.wrong > _WRONG_FOR_EACH_RIGHT * self.right
 
     def explains(self, frame: Frame) -> bool:
+        """Returns whether a known mistake gives the frame's iCRC."""
         icrc = Icrc(frame.data)
         if self.mistake and icrc.under(self.mistake) == icrc.found:
             return True
@@ -59,6 +66,7 @@ class _Sender:
 
 
 def with_miscomputed_marked(frames: Iterable[Frame]) -> Iterator[Frame]:
+    """Yields the frames in order, each as a Miscomputed if its sender is to blame for a wrong iCRC."""
     senders: dict[bytes, _Sender] = {}
     ahead: deque[Frame] = deque()
     for frame in frames:
