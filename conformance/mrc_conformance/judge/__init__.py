@@ -1,1 +1,7 @@
-"""Turns a trace into findings: trackers make observations of it, and the engine puts those to the rules."""
+"""Turns a trace into findings.
+
+A trace (`trace`) is the frames and control events of one run. The `trackers` follow it and make observations,
+such as "this SACK answers that request". The rule engine (`engine`) passes each observation to the rules that
+watch its class (`registry`), and keeps their violations as findings. Captures use the same rules through
+`capture_trackers`.
+"""

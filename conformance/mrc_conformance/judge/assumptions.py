@@ -1,8 +1,8 @@
 """Every deadline, count, default and undeclared capability that a rule or the tester relies on.
 
 Each is the specification's own bound, or is declared by the device or its profile, or is ours. A finding that
-rests on one of ours is inconclusive until `proof` has removed the doubt. `mrc vectors generate` draws
-docs/assumptions.md from here.
+rests on one of ours is inconclusive until `runner.proof` has removed the doubt. `mrc vectors generate` writes
+docs/assumptions.md from this list.
 """
 
 from collections.abc import Iterable
@@ -222,7 +222,8 @@ _ours(
     "No finding rests on it. A case in which the test bed drops a frame runs again.",
 )
 
-# The bound that takes the place of each of ours, once the tester has gone all the way to it.
+# The specification's bound that replaces each assumption of ours, once the tester has waited or counted up to
+# that bound.
 BOUNDS = {
     SETTLE: RETRY_BUDGET,
     REPLY_TIMEOUT: RETRY_BUDGET,

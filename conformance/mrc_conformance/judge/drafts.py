@@ -1,4 +1,4 @@
-"""The keys of a draft: requirements added or changed, and readings settled, over the published catalogues."""
+"""Loads a draft: a file that adds or changes requirements, and settles readings, in the catalogues."""
 
 import re
 from dataclasses import replace
@@ -71,7 +71,10 @@ def _settled(reading: Reading, value: Value, revision: str) -> Reading:
 
 
 def load_draft(path: Path, text: str | None = None) -> Draft:
-    """`text` stands in for the file. Raises UsageError with the file, line, key and what was expected."""
+    """Parses a draft from `text`, or from the file if `text` is None.
+
+    Raises UsageError with the file, line, key and what was expected.
+    """
     root = typed.read(path)[0] if text is None else typed.compose(path, text)
     entries = root.entries(("format", "revision", "requirements", "readings"))
     if "format" in entries:
@@ -93,12 +96,13 @@ def load_draft(path: Path, text: str | None = None) -> Draft:
 
 
 def adopt(path: Path | None, text: str | None = None) -> None:
-    """From here on the catalogues are the draft's; with no path they stay as they are."""
+    """Lays the draft over the catalogues for the rest of the process. Does nothing without a path."""
     if path:
         catalogue.lay_over(load_draft(path, text))
 
 
 def requirement_id(typed: str) -> str:
+    """Returns the full id of a requirement as a user typed it, or raises UsageError."""
     spelled = f"MRC-{typed.strip().upper().removeprefix('MRC-')}"
     if spelled not in catalogue.requirements():
         hint = suggestion(spelled, catalogue.requirements())

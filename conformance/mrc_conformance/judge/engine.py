@@ -1,4 +1,10 @@
-"""Runs every rule over a trace, and keeps what they say."""
+"""The rule engine: runs the rules over a trace, and collects their findings.
+
+Each event goes to an observer, which turns it into observations. Each observation goes to the rules that
+watch its class and whose requirement applies to the device. A violation becomes a finding, which is
+inconclusive if it rests on an assumption of ours. `Judge` does this for an endpoint, and `SwitchJudge` for a
+switch.
+"""
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field
@@ -36,14 +42,14 @@ class Verdict(StrEnum):
 
 @dataclass(slots=True)
 class Finding:
-    """The first time that a trace broke a requirement; `count` says how often it did."""
+    """The first violation of a requirement in a trace, with a count of all that had the same verdict."""
 
     requirement: str
     verdict: Verdict
     message: str
     expected: str
     frame: int | None
-    position: int  # of the event that showed it, in the trace
+    position: int  # the index in the trace of the event that showed it
     symptom_of: str | None
     count: int = 1
     rule: str = ""
@@ -51,7 +57,7 @@ class Finding:
     # If it rests on assumptions of ours, its verdict is inconclusive, and `suspected` is what it would be.
     doubts: tuple[Assumption, ...] = ()
     suspected: Verdict | None = None
-    also: list[str] = field(default_factory=list)  # the other messages of the times that it counts
+    also: list[str] = field(default_factory=list)  # the differing messages of later violations
 
     @property
     def level(self) -> Verdict:
@@ -70,7 +76,7 @@ class Finding:
 
 
 _PAUSES = (trace.Settled, trace.Quiesced)
-# After one of these, even a frame's own contents may depend on when the call took effect.
+# Control calls. After one of these, even a frame's contents may depend on when the call took effect.
 _ORDERS = (
     trace.Configured,
     trace.PortSet,
@@ -82,14 +88,15 @@ _ORDERS = (
 
 
 class RuleEngine:
-    """What the judges of an endpoint and of a switch share."""
+    """Passes observations to the rules and records the outcomes. Subclasses supply the observer."""
 
     TRANSCRIPTS_ASSUME: tuple[Assumption, ...] = ()
 
     def __init__(self, facts: Facts, readings: Readings, role: Role) -> None:
         self.context = Context(facts, readings)
         self.exercised: set[str] = set()
-        # The first frame that met each requirement. Where none is the subject, it is the last one before.
+        # The first frame that met each requirement. For an observation that is not about a frame, this is the
+        # last frame before it.
         self.met_at: dict[str, int] = {}
         self._last_frame = 0
         self._findings: dict[tuple[str, Verdict, Verdict | None], Finding] = {}
@@ -114,7 +121,7 @@ class RuleEngine:
 
     @property
     def count(self) -> int:
-        """Of its findings."""
+        """The number of findings."""
         return len(self._findings)
 
     @property
@@ -125,6 +132,7 @@ class RuleEngine:
         return requirement in self._applicable
 
     def feed(self, event: Event) -> None:
+        """Takes the next event of the trace, and runs the rules on every observation that it yields."""
         if type(event) is trace.Frame:
             self._last_frame = event.number
         else:
@@ -152,6 +160,7 @@ class RuleEngine:
         return rules
 
     def assumed_by(self, rule: Rule, observation: Observation) -> tuple[Assumption, ...]:
+        """Returns the assumptions that a violation of this rule rests on at this point of the trace."""
         assumed = (*rule.assumes, assumptions.CONTROL_DELAY) if self._ordered else rule.assumes
         return tuple(each for each in assumed if self._paused or each is not assumptions.SETTLE)
 
@@ -163,11 +172,12 @@ class RuleEngine:
         frame: int | None,
         assumed: tuple[Assumption, ...],
     ) -> None:
+        """Records a violation as a new finding, or counts it with an earlier one."""
         facts, assumed = self.context.facts, tuple(dict.fromkeys((*assumed, *broken.assumes)))
         doubts = tuple(each for each in assumed if each in facts.ours and each not in facts.bounds)
         level = Verdict.FAIL if self._applicable[requirement] and not broken.warning else Verdict.WARN
         grounds = facts.bounds
-        # A symptom is the other requirement's fault again, so it needs no proof of its own.
+        # A symptom has the same cause as the other requirement's violation, so it needs no proof of its own.
         is_proven = (requirement, level, rule) in facts.proven or any(
             kind[:2] == (broken.symptom_of, level) for kind in facts.proven
         )
@@ -197,6 +207,8 @@ class RuleEngine:
 
 
 class Judge(RuleEngine):
+    """The rule engine for an endpoint, as responder and as requestor."""
+
     TRANSCRIPTS_ASSUME = (assumptions.SETTLE, assumptions.REPLY_TIMEOUT, assumptions.CONTROL_DELAY)
 
     def __init__(self, facts: Facts, readings: Readings) -> None:
@@ -212,13 +224,15 @@ class Judge(RuleEngine):
     def assumed_by(self, rule: Rule, observation: Observation) -> tuple[Assumption, ...]:
         assumed, facts = super().assumed_by(rule, observation), self.context.facts
         if self._only_remarked and assumptions.DSCPS in facts.ours:
-            assumed += (assumptions.DSCPS,)  # A device with another trimmed DSCP rightly takes that packet.
+            # A device with another trimmed DSCP would rightly accept a packet that was only re-marked.
+            assumed += (assumptions.DSCPS,)
         if facts.has_another_p_key and assumptions.SETTLE in assumed:
-            assumed += (assumptions.CONTROL_P_KEY,)  # It may have dropped the tester's control packets.
+            # The device may have dropped the tester's control packets for their P_Key.
+            assumed += (assumptions.CONTROL_P_KEY,)
         return assumed
 
     def awaits_a_reply(self) -> bool:
-        """Whether a rule would object if the trace settled now. It changes nothing."""
+        """Returns whether a rule would report a violation if the trace settled now. Changes no state."""
         readings = self.context.readings
         self.context.readings = readings.copy()
         try:
@@ -237,6 +251,8 @@ class Judge(RuleEngine):
 
 
 class SwitchJudge(RuleEngine):
+    """The rule engine for a switch."""
+
     def __init__(self, facts: Facts, readings: Readings, config: SwitchConfig) -> None:
         super().__init__(facts, readings, Role.SWITCH)
         self.observer = SwitchObserver(self.context, config)

@@ -1,4 +1,4 @@
-"""One line for a packet, as in timelines and `mrc decode`."""
+"""Describes a packet in one line, as in timelines and `mrc decode`."""
 
 from collections.abc import Callable
 
@@ -27,7 +27,10 @@ def describe(
     cut: bool = False,
     doubtful_trim: bool = False,
 ) -> str:
-    """With `first_psn`, PSNs are shown relative to it. `cut` says that the frame lacks its end."""
+    """Returns one line that describes the packet.
+
+    With `first_psn`, PSNs are shown relative to it. `cut` says that the end of the frame is missing.
+    """
 
     def show(number: int) -> str:
         return str(number % psn.MODULUS) if first_psn is None else f"{psn.diff(number, first_psn):+d}"
@@ -90,7 +93,7 @@ def _name_and_details(
 
 
 def _have(sack: Sack, show: Callable[[int], str], msb_first: bool) -> str:
-    """The PSNs above cack_psn that the bitmap reports."""
+    """Lists the PSNs above cack_psn that the bitmap reports, as ranges."""
     seth = sack.seth
     runs: list[list[int]] = []
     for bit in range(psn.BITMAP_BITS):

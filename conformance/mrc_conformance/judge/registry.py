@@ -1,4 +1,4 @@
-"""Which rules there are, and which observations each one sees."""
+"""Registers the rules, and finds those that watch each class of observation."""
 
 import importlib
 from collections.abc import Callable
@@ -26,7 +26,10 @@ _RULES: list[Rule] = []
 def rule(
     requirement: str, watches: type[S], assumes: tuple[Assumption, ...] | None = None
 ) -> Callable[[Callable[[S], Outcome]], Callable[[S], Outcome]]:
-    """Unless `assumes` is given, the rule rests on whatever the observation does."""
+    """Registers the decorated function as a rule that judges `requirement` on each `watches`.
+
+    `assumes` defaults to the assumptions of the observation class.
+    """
 
     def register(check: Callable[[S], Outcome]) -> Callable[[S], Outcome]:
         _RULES.append(Rule(requirement, watches, check, watches.ASSUMES if assumes is None else assumes))
@@ -37,13 +40,14 @@ def rule(
 
 @cache
 def all_rules() -> list[Rule]:
-    """The suite is loaded here, by name, so that no judge can be made that knows only some of the rules."""
+    """Returns every rule. It imports the suite itself, so that no judge can run with only some rules."""
     importlib.import_module("mrc_conformance.suite.topics").load("rules")
-    # The catalogue's order, so that the order of findings does not depend on what was imported first.
+    # Sort in the catalogue's order, so that the order of findings does not depend on the order of imports.
     place = {name: number for number, name in enumerate(catalogue.published_requirements())}
     return sorted(_RULES, key=lambda rule: place[rule.requirement])
 
 
 @cache
 def rules_for(kind: type) -> tuple[Rule, ...]:
+    """Returns the rules that watch this class of observation or one of its base classes."""
     return tuple(rule for rule in all_rules() if issubclass(kind, rule.watches))

@@ -20,7 +20,7 @@ from mrc_spec.device import (
 from mrc_spec.evs import Ev, EvEvent, EvProfile, EvState
 from mrc_spec.packets import Packet
 
-FCS_SIZE = 4  # A capture may hold it at the end of each frame.
+FCS_SIZE = 4  # A capture may include the Ethernet FCS at the end of each frame.
 
 
 @dataclass(slots=True)
@@ -31,7 +31,7 @@ class Frame:
     from_device: bool
     data: bytes
     content: Packet | FrameError
-    sentinel: bool = False  # the tester's check that the device is alive: evidence, but not judged
+    sentinel: bool = False  # part of the tester's liveness check; recorded but not judged
     uncaptured: int = 0  # bytes that a capture left off the end
 
 
@@ -40,7 +40,8 @@ class Connected:
     qpn: int
     attributes: QpAttributes
     srv6: bool = False  # its EV profile is an SRv6 one
-    # Each is given if it was made for this trace, so that its settings are known and it has no past.
+    # A profile is given only if it was created for this trace, so that its settings are known and it carries
+    # no earlier state.
     ev_profile: EvProfile | None = None
     cc_profile: CcProfile | None = None
 
@@ -94,6 +95,8 @@ class StateRead:
 
 @dataclass(frozen=True, slots=True)
 class RefusalArmed:
+    """A test hook told the device to refuse the QP's next write packet."""
+
     qpn: int
     refusal: Refusal
 
@@ -121,7 +124,7 @@ class PortSet:
 class Settled:
     """A sentinel was answered, `silence` nanoseconds passed, and another was answered.
 
-    The device has now processed all that was sent before, and every reply that it owes is overdue.
+    By this point the device has processed all that was sent to it, and every reply that it owes is overdue.
     """
 
     silence: int
@@ -129,7 +132,7 @@ class Settled:
 
 @dataclass(frozen=True, slots=True)
 class PeerReadings:
-    """The options of the readings that the device's peer writes its feedback in."""
+    """The option of each reading that the device's peer follows when it builds feedback."""
 
     options: Mapping[str, str]
 
@@ -138,8 +141,8 @@ class PeerReadings:
 class WritePosted:
     qpn: int
     request: WriteRequest
-    data: bytes | None  # None if its local key does not cover it
-    time: int  # no later than the post
+    data: bytes | None  # None if the local key does not cover the buffer
+    time: int  # no later than the moment of posting
 
 
 @dataclass(frozen=True, slots=True)
@@ -175,6 +178,8 @@ class Notified:
 
 @dataclass(frozen=True, slots=True)
 class EndpointOrdered:
+    """The controller told the device to send an endpoint request."""
+
     order: EndpointOrder
 
 
@@ -193,7 +198,7 @@ class Trouble(StrEnum):
 
 @dataclass(frozen=True, slots=True)
 class PathsChanged:
-    """What the network does to these paths from now on. With no trouble, it has mended."""
+    """From this time on the network gives these paths this trouble. None means that it has ended."""
 
     qpn: int
     paths: frozenset[Ev]
@@ -206,7 +211,7 @@ class Quiesced:
     """The device has acted on all feedback so far, and all that it sent by `time` has been seen."""
 
     time: int
-    silent: bool  # it had stopped sending data for the settle time
+    silent: bool  # The device had sent no data for the settle time.
 
 
 @dataclass(frozen=True, slots=True)
@@ -232,7 +237,7 @@ class PortsUnproven:
 
 @dataclass(frozen=True, slots=True)
 class TranscriptMismatch:
-    """The device did otherwise than a golden transcript marks as required."""
+    """The device departed from a step that a golden transcript marks as required."""
 
     requirement: str
     message: str
@@ -274,7 +279,7 @@ Event = (
 
 
 class Place(int):
-    """A frame's rank in time. It prints as its number in its own file."""
+    """A frame number that sorts by time across captures, and prints as the number in the frame's file."""
 
     file: int | None  # from 1, if there are several
     number: int
@@ -287,4 +292,5 @@ class Place(int):
 
 
 def place_of(number: int) -> tuple[int | None, int]:
+    """Returns the frame's file (None if there is only one) and its number in that file."""
     return (number.file, number.number) if isinstance(number, Place) else (None, number)

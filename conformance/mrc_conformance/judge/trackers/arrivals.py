@@ -1,4 +1,4 @@
-"""A request that reached the device, and what MRC says is to become of it."""
+"""A request that was sent to the device, and what MRC says the device must do with it."""
 
 from dataclasses import dataclass, field
 from enum import Enum, auto
@@ -11,23 +11,25 @@ from mrc_spec.packets import Packet, Trimmed, Write
 
 
 class Disposition(Enum):
+    """How a responder must treat a request."""
+
     NEW = auto()
     DUPLICATE = auto()
     STALE = auto()  # behind the window, but too far behind for a SACK to name (reading R15)
-    OUTSIDE = auto()
+    OUTSIDE = auto()  # beyond the receive window
     DISCARDED = auto()  # fails one of RC's header checks
     FOREIGN = auto()  # another transport's opcode (reading R16)
     TRIMMED = auto()
-    INVALID = auto()  # has earned a NAK
-    FORCED = auto()  # meets a refusal that a hook armed
+    INVALID = auto()  # must draw a NAK
+    FORCED = auto()  # must be refused, because a test hook asked for that
     PROBE = auto()
-    AFTER_ERROR = auto()
+    AFTER_ERROR = auto()  # sent after an error had ended the connection
 
 
 class Trait(Enum):
     """A circumstance that some requirement is about."""
 
-    AHEAD = auto()  # of a hole
+    AHEAD = auto()  # arrived ahead of a missing PSN
     AHEAD_OF_OTHER_MESSAGE = auto()
     AHEAD_OF_OWN_MESSAGE = auto()
     ACROSS_WRAP = auto()
@@ -37,8 +39,8 @@ class Trait(Enum):
     DECAPSULATED = auto()
     AFTER_TRIM = auto()  # a trimmed copy came first
     AFTER_ENDPOINT_NOISE = auto()
-    FILLS_STASH = auto()
-    OVERFLOWS_STASH = auto()
+    FILLS_STASH = auto()  # the WriteIMMs that await completion are at the QP's limit
+    OVERFLOWS_STASH = auto()  # the WriteIMMs that await completion exceed the limit
     CHANGED_UDP_PORT = auto()
     CHANGED_DSCP = auto()
     LASTHOP = auto()
@@ -46,7 +48,7 @@ class Trait(Enum):
 
 @dataclass(slots=True, unsafe_hash=True)
 class Known:
-    """What the device has certainly processed. It is never changed."""
+    """What the device has certainly processed. An instance is never changed, so arrivals can share it."""
 
     psns: PsnSet = field(default_factory=PsnSet)
     write_bytes: int = 0
@@ -56,22 +58,24 @@ class Known:
 
 @dataclass(slots=True, eq=False)
 class Arrival:
+    """One copy of a request that was sent to the device, and the replies that it has drawn."""
+
     frame: Frame
     packet: Packet
     index: int
     disposition: Disposition
-    known: Known  # when it was sent
+    known: Known  # what the device had certainly processed when this was sent
     epoch: int  # how often the trace had settled before it
-    alone: bool  # the first request since then, so it queued behind no other
+    alone: bool  # the first request of its epoch, so it queued behind no other
     sure: bool = False  # inside the window, whatever the device had processed by then
-    promised_mpr: int = 0  # inside the window only by the dynamic MPR last advertised
+    promised_mpr: int = 0  # the advertised dynamic MPR, if this lies on the edge of that window
     traits: set[Trait] = field(default_factory=set)
     refusal: Refusal | None = None
     faults: list["NakCause"] = field(default_factory=list)
     sacked: bool = False
     probe_answered: bool = False
     nack_reason: int | None = None
-    vetted: bool = False  # a later SACK showed that it left no trace
+    vetted: bool = False  # A later SACK showed that it had no effect.
 
     @property
     def number(self) -> int:
@@ -107,5 +111,5 @@ class NakCause:
     requirements: tuple[str, ...]
     syndrome: Syndrome
     why: str
-    # Where the device may as well let it pass: the reading, and its options with and without a NAK.
+    # Set if the NAK is optional: the reading's id, its option with a NAK, and its option without.
     optional: tuple[str, str, str] | None = None

@@ -1,4 +1,8 @@
-"""What rules look at in a capture, where no posted work says what a requestor should have sent."""
+"""The observations that only captures yield.
+
+A capture has no posted work requests to compare a requestor's packets with, so most of these compare the
+packets with each other.
+"""
 
 from dataclasses import dataclass
 
@@ -8,7 +12,7 @@ from mrc_spec.packets import Probe, Write
 
 @dataclass(slots=True)
 class Written(Observation):
-    """The first whole copy of a PSN."""
+    """Made for the first untrimmed copy of each PSN."""
 
     index: int
     packet: Write
@@ -18,23 +22,23 @@ class Written(Observation):
 
 @dataclass(slots=True)
 class Adjacent(Observation):
-    """Two writes with consecutive PSNs."""
+    """Made when both of two writes with consecutive PSNs have been seen."""
 
-    index: int  # of the later
+    index: int  # of `after`
     before: Write
     after: Write
 
 
 @dataclass(slots=True)
 class Continued(Adjacent):
-    """Their opcodes put them in one message."""
+    """Made in place of `Adjacent` when the opcodes put the two writes in one message."""
 
-    step: int  # the payload size of the one before
+    step: int  # the payload size of `before`
 
 
 @dataclass(slots=True)
 class Ended(Observation):
-    """A message's Last packet, and the packet where its dmalen puts the First."""
+    """Made for a Last packet if the capture holds the packet that its dmalen points to as the First."""
 
     index: int
     last: Write
@@ -44,7 +48,7 @@ class Ended(Observation):
 
 @dataclass(slots=True)
 class NextImmediate(Observation):
-    """The final packets of two WriteIMMs."""
+    """Made for the final packet of a WriteIMM that follows an earlier WriteIMM on its connection."""
 
     index: int
     earlier: Write
@@ -54,14 +58,14 @@ class NextImmediate(Observation):
 
 @dataclass(slots=True)
 class Misflagged(Observation):
-    """A write that makes sense only with the other value of BTH.ts."""
+    """Made for a write whose lengths add up only with the other value of BTH.ts."""
 
     packet: Write
 
 
 @dataclass(slots=True)
 class Begun(Observation):
-    """A PSN above all that the requestor had sent."""
+    """Made, at a tap, for a write whose PSN is above all that the requestor had sent."""
 
     index: int
     packet: Write
@@ -72,7 +76,7 @@ class Begun(Observation):
 
 @dataclass(slots=True)
 class Resent(Observation):
-    """A further copy of a PSN, and no mere echo of an earlier one."""
+    """Made for each further transmission of a PSN, but not for a copy that the network or a mirror made."""
 
     index: int
     packet: Write
@@ -83,16 +87,16 @@ class Resent(Observation):
 
 @dataclass(slots=True)
 class Waited(Observation):
-    """The only outstanding packet went again twice, with nothing heard in between."""
+    """Made when the highest PSN is retransmitted a third or later time in a row, with no reply between."""
 
     index: int
-    at_most: int  # nanoseconds
-    timeout: int
+    at_most: int  # nanoseconds since the previous copy
+    timeout: int  # the QP's `timeout` attribute, from the profile
 
 
 @dataclass(slots=True)
 class SentAfterError(Observation):
-    """A write left when the settle time had passed since a NAK or a fatal NACK."""
+    """Made for a write that leaves the requestor a settle time or more after a fatal NAK or NACK."""
 
     index: int
     by_nak: bool
@@ -101,11 +105,13 @@ class SentAfterError(Observation):
 
 @dataclass(slots=True)
 class ProbeSent(Observation):
+    """Made for each intact reliability probe in a capture."""
+
     probe: Probe
     qpn: int | None  # the requestor's, once a reply has shown it
-    p_key: int | None  # that of its writes
+    p_key: int | None  # the P_Key of the requestor's writes
 
 
 @dataclass(slots=True)
 class DamageTaken(OnArrival):
-    """A reply makes sense only if this packet was taken, though it fails a header check."""
+    """Made when a reply claims too much, for each packet that failed a header check and may explain it."""

@@ -1,9 +1,9 @@
-"""One responder QP, as far as it can be known from outside.
+"""The state of one responder QP, as far as it can be known from outside.
 
-A device is a pipeline, and frames on different paths overtake each other. So there are two
-bounds: `possible` holds all that was sent and may have been taken, and `certain` what the device
-has confirmed or has had the settle time to take. A reply must lie between what was certain when
-its trigger was sent and what is possible when it is seen.
+A device is a pipeline, and frames on different paths overtake each other, so the state is kept as two bounds.
+`possible` holds all that was sent and may have been accepted. `certain` holds what the device has confirmed,
+or has had the settle time to accept. A reply must lie between what was certain when its trigger was sent and
+what is possible when the reply is seen.
 """
 
 from collections import deque
@@ -28,6 +28,8 @@ def _indistinguishable(one: Packet, other: Packet) -> bool:
 
 @dataclass(slots=True, eq=False, repr=False)
 class Connection:
+    """The scoreboard of one responder QP. An epoch is the time between two `Settled` events."""
+
     context: Context
     qpn: int
     attributes: QpAttributes
@@ -42,26 +44,26 @@ class Connection:
     possible: PsnSet = field(default_factory=PsnSet)
     certain: Known = field(default_factory=Known)
     settled: Known = field(default_factory=Known)  # `certain` when the trace last settled
-    write_bytes: int = 0  # this and the next two are upper bounds
+    write_bytes: int = 0  # These three byte counts are upper bounds.
     probe_bytes: int = 0
     duplicate_bytes: int = 0
     epoch: int = 0
     history: deque[Arrival] = field(default_factory=deque)
     forgotten_through: int = -psn.MODULUS  # the highest index to have left the history this epoch
     by_index: dict[int, list[Arrival]] = field(default_factory=dict)
-    live: deque[Arrival] = field(init=False)  # since the trace last settled
-    not_taken: deque[Arrival] = field(init=False)  # those that must leave no trace
+    live: deque[Arrival] = field(init=False)  # the arrivals of this epoch
+    not_taken: deque[Arrival] = field(init=False)  # arrivals that must not change the QP's state
     ack_requests: deque[Arrival] = field(init=False)
-    promises: deque[Arrival] = field(init=False)
+    promises: deque[Arrival] = field(init=False)  # arrivals on the edge of an advertised dynamic MPR
     unconfirmed: dict[int, Arrival] = field(default_factory=dict)  # possible, and above any reported cack
-    message_ends: set[int] = field(default_factory=set)  # among the unconfirmed
-    last_marked: int = 0  # a frame number
+    message_ends: set[int] = field(default_factory=set)  # the unconfirmed indexes that end a message
+    last_marked: int = 0  # the frame number of the latest ECN-marked request
 
-    # What the device said. Each `last_` is a frame number.
-    confirmed: int = -1
+    # What the device said. Each `last_` field is a frame number, except `last_rcvd_bytes`.
+    confirmed: int = -1  # the highest cumulative acknowledgement that can be true
     messages_confirmed: int = 0
     whole_through: int = -1  # the end of the last message that is confirmed
-    reported: PsnSet = field(default_factory=PsnSet)  # by any SACK
+    reported: PsnSet = field(default_factory=PsnSet)  # what any SACK has reported
     last_reply: int = 0
     last_sack: int = 0
     last_ack: int = 0
@@ -73,17 +75,17 @@ class Connection:
     settled_sack: int = 0  # `last_sack` when the trace last settled
     sacks_since_write: int = 0
     advertised_mpr: int = 0
-    last_shrink: int = 0
-    # The time that each of several lone requests waited for its reply, by the kind of reply.
+    last_shrink: int = 0  # the latest SACK that lowered the MPR
+    # The latency of each request that queued behind no other, by the kind of reply.
     latencies: dict[str, list[int]] = field(default_factory=dict)
     last_rcvd_bytes: int = 0
     acks_since_settled: int = 0
-    repeats_acks: bool = False  # it has sent more ACKs than there were requests to draw them
+    repeats_acks: bool = False  # It has sent more ACKs in an epoch than there were requests.
     forced_reasons: set[int] = field(default_factory=set)
 
     # Immediate data
-    receives: deque[int] = field(default_factory=deque)  # the ids of those not yet seen to complete
-    immediates: dict[int, Arrival] = field(default_factory=dict)  # not yet seen to complete
+    receives: deque[int] = field(default_factory=deque)  # the wr_ids of receives not yet seen to complete
+    immediates: dict[int, Arrival] = field(default_factory=dict)  # WriteIMMs not yet seen to complete
     completed_through: int = -1
 
     # Errors
@@ -91,7 +93,7 @@ class Connection:
     answered_faults: list[NakCause] = field(default_factory=list)
     ended: bool = False  # by a NAK or a fatal NACK
     dead: bool = False  # ended, and settled since
-    derailed: bool = False  # it dropped a valid packet, so what is `certain` no longer is
+    derailed: bool = False  # It dropped or refused a valid packet, so `certain` cannot be trusted.
 
     # Hooks
     refusal: Refusal | None = None
@@ -111,20 +113,22 @@ class Connection:
 
     @property
     def healthy(self) -> bool:
-        """Whether the device still owes every packet its usual treatment."""
+        """Whether the QP must still process packets normally, with no error due, raised or found."""
         return not (self.faults or self.ended or self.derailed)
 
     def index_of(self, packet_psn: int) -> int:
+        """Returns the index of a PSN, taking the one nearest to the next expected packet."""
         expected = self.possible.cack + 1
         return expected + psn.diff(packet_psn, self.attributes.receive_psn + expected)
 
     def messages_through(self, index: int) -> int:
-        """How many messages end at or before an index that is not below `confirmed`."""
+        """Returns how many messages end at or before `index`, which must not be below `confirmed`."""
         return self.messages_confirmed + sum(end <= index for end in self.message_ends)
 
     def remember(self, arrival: Arrival) -> None:
+        """Adds an arrival to the history, and drops the oldest one if the history is full."""
         if self.live and _indistinguishable(self.live[0].packet, arrival.packet):
-            self.live[0].alone = False  # a reply may be for either, so it cannot be timed
+            self.live[0].alone = False  # A reply may be for either copy, so it cannot be timed.
         self.live.append(arrival)
         self.history.append(arrival)
         self.by_index.setdefault(arrival.index, []).append(arrival)
@@ -138,7 +142,7 @@ class Connection:
                 del self.by_index[index]
 
     def admit(self, arrival: Arrival) -> None:
-        """The device may take this packet."""
+        """Records that the device may accept this packet."""
         self.possible = self.possible.plus(arrival.index)
         self.unconfirmed[arrival.index] = arrival
         self.write_bytes += arrival.packet.nominal_size
@@ -149,7 +153,11 @@ class Connection:
             self.immediates[arrival.index] = arrival
 
     def note_rival(self, duplicate: Arrival) -> None:
-        """It may overtake the copy before it, and be larger, as when only one of them has a TSETH."""
+        """Raises the upper bound on bytes if a duplicate is larger than the copies before it.
+
+        The duplicate may overtake them and be the one that is counted. Sizes differ when, for example, only
+        one copy has a TSETH.
+        """
         if not self.certain.psns.has(duplicate.index):
             size = duplicate.packet.nominal_size
             self.write_bytes += max(size - max(self._sizes(duplicate.index), default=size), 0)
@@ -163,7 +171,7 @@ class Connection:
         ]
 
     def retract(self, arrival: Arrival) -> None:
-        """It did not take it after all. A later copy, if there is one, takes its place."""
+        """Undoes `admit` for a packet that the device did not accept. Any duplicate takes its place."""
         arrival.sure = False
         index, size = arrival.index, arrival.packet.nominal_size
         if self.unconfirmed.get(index) is not arrival:
@@ -183,6 +191,7 @@ class Connection:
                 return
 
     def with_packet(self, known: Known, index: int) -> Known:
+        """Returns `known` with this packet added, at the size of its smallest copy."""
         if known.psns.has(index) or not self.possible.has(index):
             return known
         copies = self.by_index.get(index, ())
@@ -195,7 +204,7 @@ class Connection:
         )
 
     def confirm(self, cack: int) -> list[Arrival]:
-        """The device reported a cumulative acknowledgement. Returns the packets that it newly covers."""
+        """Records a cumulative acknowledgement, and returns the packets that it newly covers."""
         if cack > self.possible.cack:
             return []
         covered = []
@@ -210,7 +219,10 @@ class Connection:
         return covered
 
     def waive_optional_faults(self) -> list[NakCause]:
-        """Once no hole can be holding a NAK back, and none has come, none will."""
+        """Removes and returns the pending NAK causes, if all are optional and no NAK can still come.
+
+        A device may delay a NAK until the holes before the packet have filled (reading R14).
+        """
         due = all(fault.optional and fault.arrival.index <= self.possible.cack for fault in self.faults)
         if self.ended or not due:
             return []
@@ -222,7 +234,7 @@ class Connection:
         return waived
 
     def absorb(self) -> None:
-        """The settle time has passed, so all that the device was bound to take, it has."""
+        """Marks as certain all that the device was bound to accept. Call it after the settle time."""
         if not self.healthy:
             return
         for arrival in self.unconfirmed.values():

@@ -12,6 +12,8 @@ from mrc_spec.device import Capability, Dscps, Hook, Link, Setting
 
 @dataclass(frozen=True)
 class Facts:
+    """The device's capabilities and limits, and the test bed's settings. They hold for a whole trace."""
+
     capabilities: frozenset[Capability] = frozenset()  # those under test
     offered: frozenset[Capability] = frozenset()  # those the device has, before the profile narrowed them
     real_time: bool = False
@@ -29,27 +31,28 @@ class Facts:
     hooks: frozenset[Hook] = frozenset()
     # What a finding may rest on
     ours: frozenset[Assumption] = frozenset()  # the assumptions that are not declared
-    bounds: Mapping[Assumption, Assumption] = field(default_factory=dict)  # which stand in for some of those
+    # The specification's bounds that replace some of `ours` in this trace.
+    bounds: Mapping[Assumption, Assumption] = field(default_factory=dict)
     proven: Collection[tuple[str, str, str]] = ()  # the kinds of finding that have been proven already
-    # What it has shown before this trace
+    # What the device has shown before this trace
     latency_ns: int = 0
     jitter_ns: int = 0
-    has_another_p_key: bool = False  # in its SACKs, which nothing has declared
-    queues_writes: bool = False  # it may leave a posted write until earlier ones are acknowledged
-    earlier_timeout: int | None = None  # of a QP that is gone by now
+    has_another_p_key: bool = False  # Its SACKs carry a P_Key that nothing has declared.
+    queues_writes: bool = False  # It may hold a posted write until earlier ones are acknowledged.
+    earlier_timeout: int | None = None  # the short timeout of the case's first attempt
     # Bounds on a requestor that the specification leaves open
-    patience_ns: int = 10_000_000  # for anything that it owes with no deadline
-    budget_ns: int = 0  # the same while no packet is outstanding, if that is longer
+    patience_ns: int = 10_000_000  # the wait for anything that is owed with no deadline
+    budget_ns: int = 0  # replaces `patience_ns`, if longer, while no packet is outstanding
     timer_lateness: float = 4
     loss_packets: int = 96
     failover_losses: int = 16
     failover_ns: int = 100_000_000
     ev_recovery_ns: int | None = None  # reading R25
-    leak_frames: int = 0  # that a switch's held queue may let out
+    leak_frames: int = 0  # frames that a switch's held queue may let out
 
     @property
     def at_once_ns(self) -> int:
-        """In virtual time, a packet that comes this soon after feedback is among the device's very next."""
+        """The delay within which a packet counts as an immediate reaction to feedback, in virtual time."""
         return 8 * self.latency_ns
 
 
@@ -79,7 +82,7 @@ class Context:
 
 
 def service_time_is_measurable(context: Context, elapsed: int) -> bool:
-    """Whether a reply this long after its request tells a device that compensates from one that does not."""
+    """Returns whether a reply this long after its request shows if the device adds its service time."""
     if context.facts.real_time or elapsed >= TIMESTAMP_MODULUS // 2 * TIMESTAMP_UNIT_NS:
         return False
     return elapsed >= context.facts.unaccounted_ns + TIMESTAMP_UNIT_NS

@@ -8,6 +8,8 @@ from mrc_spec.packets import EndpointRequest, EndpointResponse
 
 
 class Exchanges:
+    """The endpoint requests that were sent to the device, and whether each has been answered."""
+
     def __init__(self, context: Context) -> None:
         self.context = context
         self.noisy = False  # the device has been sent a repeated request, or a response
@@ -23,7 +25,7 @@ class Exchanges:
     def note_response(self, frame: Frame, response: EndpointResponse) -> EndpointAnswer:
         copies = self._by_id.get(response.bth.psn & 0xFFFF, [])
         for copy in copies:
-            copy.answered = True  # one answer will do for a request that was repeated
+            copy.answered = True  # One response is enough for a request that was repeated.
 
         def fit(copy: Exchange) -> bool:
             return reflects_timestamp(copy.request, response.eeth.tx_timestamp, frame.time - copy.frame.time)
@@ -31,6 +33,7 @@ class Exchanges:
         return EndpointAnswer(self.context, frame.number, frame, response, max(copies, key=fit, default=None))
 
     def open(self) -> list[ExchangeClosed]:
+        """Returns what `close` would, but leaves the exchanges open."""
         return [ExchangeClosed(self.context, exchange.frame.number, exchange) for exchange in self._open]
 
     def close(self) -> list[ExchangeClosed]:

@@ -22,6 +22,7 @@ class _WriteTarget(NamedTuple):
 
 
 def may_be_placed(arrival: Arrival) -> bool:
+    """Returns whether the device is allowed to write this packet's payload to memory."""
     if arrival.disposition is Disposition.INVALID:
         # RC may place a payload before it finds the length wrong, but never without access.
         return all(f.syndrome is not Syndrome.REMOTE_ACCESS_ERROR or f.optional for f in arrival.faults)
@@ -32,6 +33,8 @@ def may_be_placed(arrival: Arrival) -> bool:
 
 
 class RegionView:
+    """The scoreboard of one memory region: its fill byte, and every payload that was addressed to it."""
+
     def __init__(self, context: Context, region: Region, fill: int) -> None:
         self.context = context
         self.region = region
@@ -49,6 +52,7 @@ class RegionView:
             self.targets.append(_WriteTarget(connection, arrival, slice(start, end), payload))
 
     def audit(self, data: bytes) -> Iterator[Observation]:
+        """Compares the region's contents with those payloads, and yields `Placement` and `StrayBytes`."""
         explained = bytearray([self.fill]) * len(data)
         lawful = [target for target in self.targets if may_be_placed(target.arrival)]
         whole = [target for target in lawful if data[target.span] == target.payload]
@@ -57,17 +61,17 @@ class RegionView:
             yield self._placement(target, placed=True)
         for target in lawful:
             if data[target.span] != target.payload:
-                _explain(explained, data, target)  # it may be partly there
+                _explain(explained, data, target)  # The payload may be partly there.
                 # Writes that overlap land in no set order (Table 6-13).
                 if not any(_overlap(target.span, other.span) for other in whole):
                     yield self._placement(target, placed=False)
         for target in self.targets:
-            # Where a lawful copy has put the same bytes, nothing can be told.
+            # If a valid packet has put the same bytes there, memory shows nothing about this one.
             if not may_be_placed(target.arrival) and explained[target.span] != target.payload:
                 yield self._placement(target, placed=_explain(explained, data, target))
         if explained != data:
             offset = next(offset for offset, byte in enumerate(data) if byte != explained[offset])
-            # The packet that ends closest before it is the likeliest to have overrun.
+            # The packet that starts closest before the stray byte is the likeliest to have overrun.
             before = [target for target in self.targets if target.span.start <= offset]
             nearest = max(before, key=lambda target: target.span.start).arrival.number if before else None
             yield StrayBytes(self.context, nearest, self.region, offset, data[offset], explained[offset])
@@ -81,7 +85,10 @@ def _overlap(one: slice, other: slice) -> bool:
 
 
 def _explain(explained: bytearray, data: bytes, target: _WriteTarget) -> bool:
-    """Credits the target with the unexplained bytes that match it; true if that is most in its span."""
+    """Marks the unexplained bytes in the target's span that match its payload as explained.
+
+    Returns whether more than half of them matched.
+    """
     if explained[target.span] == data[target.span]:
         return False
     odd = [

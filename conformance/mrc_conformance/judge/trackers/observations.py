@@ -1,4 +1,12 @@
-"""What rules look at. A rule for a class also sees its subclasses."""
+"""The observations that rules watch: those about any frame, and those about a responder.
+
+A rule for a class also sees its subclasses. `ASSUMES` lists the assumptions that a violation rests on, unless
+the rule gives its own. The observations about a requestor are in `requestor.observations`, those about a
+switch in `switch.observations`, and those that only captures yield in `captured`.
+
+Each docstring says when a run makes the observation. A capture never settles (see
+`capture_trackers.owed_replies`), and for speed it makes no observations of most routine packets.
+"""
 
 from dataclasses import dataclass
 from typing import ClassVar
@@ -20,6 +28,8 @@ OVERDUE = (*CAUGHT_UP, REPLY_TIMEOUT)  # It has also had its time for all else t
 
 @dataclass(slots=True)
 class Observation:
+    """The base of everything that a rule can watch."""
+
     ASSUMES: ClassVar[Assumed] = ()
     context: Context
     frame_number: int | None
@@ -27,12 +37,14 @@ class Observation:
 
 @dataclass(slots=True)
 class Malformed(Observation):
+    """Made for each frame from the device that cannot be decoded."""
+
     error: FrameError
 
 
 @dataclass(slots=True)
 class Sent(Observation):
-    """Any well-formed frame from the device."""
+    """Made for each well-formed frame from the device."""
 
     frame: Frame
     packet: Packet
@@ -40,7 +52,7 @@ class Sent(Observation):
 
 @dataclass(slots=True)
 class ControlSent(Sent):
-    """One that carries no data."""
+    """Made in place of `Sent` for a packet that is neither a write nor of an unknown opcode."""
 
 
 def sent(context: Context, frame: Frame, packet: Packet) -> Sent:
@@ -51,7 +63,7 @@ def sent(context: Context, frame: Frame, packet: Packet) -> Sent:
 
 @dataclass(slots=True)
 class Replied(Observation):
-    """A SACK, NACK, ACK or NAK, and the connection that it most likely belongs to."""
+    """Made for each SACK, NACK, ACK or NAK from the device, with the connection that it best fits."""
 
     frame: Frame
     packet: Packet
@@ -60,18 +72,20 @@ class Replied(Observation):
 
 @dataclass(slots=True)
 class OnConnection(Observation):
+    """The base of the observations about one responder QP."""
+
     ASSUMES: ClassVar[Assumed] = CAUGHT_UP
     connection: Connection
 
 
 @dataclass(slots=True)
 class FeedbackSeen(OnConnection):
-    """A SACK or a NACK."""
+    """Made, as `SackSeen` or `NackSeen`, for each SACK or NACK from a responder QP."""
 
-    ASSUMES: ClassVar[Assumed] = ()  # What it repeats of its trigger does not depend on time.
-    trigger: Arrival | None
-    named: bool  # the trigger is the packet that it names, by PSN or probe id
-    loose: bool  # the trigger is one that it need not, or cannot, name (readings R15 and R34)
+    ASSUMES: ClassVar[Assumed] = ()  # The fields that reflect the trigger do not depend on timing.
+    trigger: Arrival | None  # the request that the reply answers
+    named: bool  # The reply names the trigger, by PSN or probe id.
+    loose: bool  # The reply need not, or cannot, name its trigger (readings R15 and R34).
     elapsed: int  # nanoseconds since the trigger was sent
     entropy: int
     context_ids: tuple[int, int]
@@ -80,47 +94,57 @@ class FeedbackSeen(OnConnection):
 
 @dataclass(slots=True)
 class SackSeen(FeedbackSeen):
+    """Made for each SACK from a responder QP, before the connection is updated with it."""
+
     ASSUMES: ClassVar[Assumed] = CAUGHT_UP
     sack: Sack
     cack: int
-    base: int
-    known: Known  # what it has to reflect
-    bit_orders: dict[str, int]  # the options of reading R5 under which its bitmap is true, and the bitmap
-    rcvd_bytes_fits: set[str] | None  # the options of reading R22; None where nothing can be said
+    base: int  # the index that the bitmap starts at
+    known: Known  # the least that the SACK must report
+    bit_orders: dict[str, int]  # the bitmap under each option of reading R5 that makes it true
+    rcvd_bytes_fits: set[str] | None  # the options of reading R22 that fit; None if it cannot be judged
     overclaims: str | None  # the requirement that it breaks by reporting more than can have arrived
 
 
 @dataclass(slots=True)
 class NackSeen(FeedbackSeen):
+    """Made for each NACK from a responder QP, before the connection is updated with it."""
+
     nack: Nack
 
 
 @dataclass(slots=True)
 class AckSeen(OnConnection):
+    """Made for each transport ACK from a responder QP, before the connection is updated with it."""
+
     ack: Ack
     index: int
 
 
 @dataclass(slots=True)
 class NakSeen(OnConnection):
+    """Made for each transport NAK from a responder QP."""
+
     nak: Ack
     index: int
-    faults: list[NakCause]  # those that its syndrome answers
+    faults: list[NakCause]  # the pending causes that call for this syndrome
 
 
 @dataclass(slots=True)
 class OnArrival(OnConnection):
+    """The base of the observations about one request to a responder QP."""
+
     arrival: Arrival
 
 
 @dataclass(slots=True)
 class Accepted(OnArrival):
-    """A cumulative acknowledgement has covered a valid packet."""
+    """Made when a cumulative acknowledgement first covers a valid packet."""
 
 
 @dataclass(slots=True)
 class Rejected(OnArrival):
-    """The device dropped a packet that it had to take, or raised an error that nothing had earned."""
+    """Made when the device is found to have dropped a valid packet, or raised an error without cause."""
 
     how: str
     syndrome: int | None = None
@@ -128,29 +152,31 @@ class Rejected(OnArrival):
 
 @dataclass(slots=True)
 class Closed(OnArrival):
-    """Whatever this arrival was owed is now overdue."""
+    """Made for each request when the trace next settles, at which point any reply to it is overdue."""
 
 
 @dataclass(slots=True)
 class Quiet(OnConnection):
-    """The trace has settled. `connection.live` still holds the arrivals since it last did."""
+    """Made for each QP when the trace settles, while `connection.live` still holds the epoch's arrivals."""
 
 
 @dataclass(slots=True)
 class FaultWaived(OnConnection):
+    """Made when the trace settles and the device has not sent a NAK that was optional."""
+
     fault: NakCause
 
 
 @dataclass(slots=True)
 class Placement(OnArrival):
-    """Memory was read, and shows whether this arrival's payload is there."""
+    """Made when memory is read, for each write whose payload can be told to be there or not."""
 
     placed: bool
 
 
 @dataclass(slots=True)
 class StrayBytes(Observation):
-    """Memory holds a byte that no packet explains."""
+    """Made when memory is read and holds a byte that no packet explains."""
 
     ASSUMES: ClassVar[Assumed] = CAUGHT_UP
     region: Region
@@ -161,7 +187,7 @@ class StrayBytes(Observation):
 
 @dataclass(slots=True)
 class CompletionSeen(OnConnection):
-    """A successful receive completion."""
+    """Made for each successful receive completion."""
 
     ASSUMES: ClassVar[Assumed] = ()
     completion: Completion
@@ -172,40 +198,50 @@ class CompletionSeen(OnConnection):
 
 @dataclass(slots=True)
 class CompletionMissing(OnArrival):
+    """Made when completions have been drained, for each WriteIMM that should have completed and has not."""
+
     ASSUMES: ClassVar[Assumed] = OVERDUE
 
 
 @dataclass(slots=True)
 class StateSeen(OnConnection):
+    """Made when the tester reads a QP's state."""
+
     ASSUMES: ClassVar[Assumed] = OVERDUE
     state: QpState
 
 
 @dataclass(slots=True)
 class SetUp(Observation):
-    """A QP was connected, or the device refused to."""
+    """Made when a QP is connected, or the device refuses to connect one."""
 
-    connected: list[QpAttributes]  # all of them so far
+    connected: list[QpAttributes]  # every QP connected so far; empty for a refusal
     refused: QpAttributes | None = None
     message: str = ""
 
 
 @dataclass(slots=True)
 class Exchange:
+    """An endpoint request that was sent to the device."""
+
     frame: Frame
     request: EndpointRequest
-    alone: bool
+    alone: bool  # It queued behind no other request.
     answered: bool = False
 
 
 @dataclass(slots=True)
 class EndpointAnswer(Observation):
+    """Made for each endpoint response from the device."""
+
     frame: Frame
     response: EndpointResponse
-    exchange: Exchange | None  # found by its id
+    exchange: Exchange | None  # the request with the same id
 
 
 @dataclass(slots=True)
 class ExchangeClosed(Observation):
+    """Made for each endpoint request to the device, answered or not, once its response is due."""
+
     ASSUMES: ClassVar[Assumed] = OVERDUE
     exchange: Exchange

@@ -1,4 +1,9 @@
-"""Follows a trace, event by event: responders here, and requestors in `sending`."""
+"""Turns the events of an endpoint's trace into observations.
+
+`Observer` keeps a `Connection` for each QP as a responder. It passes requests to `requests`, the device's
+replies to `replies`, endpoint operations to `exchanges`, and memory reads to `memory`. Every event also goes
+to `requestor.senders`, which tracks the same QPs as requestors.
+"""
 
 from collections.abc import Iterator
 
@@ -31,6 +36,7 @@ class Observer:
         self._last_frame = 0
 
     def feed(self, event: trace.Event) -> Iterator[Observation]:
+        """Yields the observations that an event gives rise to. Judge each one before taking the next."""
         context = self.context
         match event:
             case trace.Frame():
@@ -75,6 +81,7 @@ class Observer:
         yield from self.senders.feed(event)
 
     def completions_owed(self) -> list[tuple[Connection, Arrival]]:
+        """Returns the WriteIMMs that have certainly arrived, with all before them, and not completed."""
         return [
             (connection, arrival)
             for connection in self.connections.values()
@@ -101,7 +108,7 @@ class Observer:
         elif isinstance(packet, EndpointResponse):
             self._exchanges.noisy = True
         elif self.connections:
-            # A packet for no QP is held against the newest, which is the one it could disturb.
+            # A packet for an unknown QPN is recorded on the newest QP, which is the one it could disturb.
             connection = self.connections.get(packet.bth.dqp) or next(reversed(self.connections.values()))
             traits = {Trait.AFTER_ENDPOINT_NOISE} if self._exchanges.noisy else set()
             arrival = note_request(connection, frame, packet, self._regions, traits)
@@ -129,7 +136,10 @@ class Observer:
         connection.last_reply = frame.number
 
     def _meant_for(self, reply: Sack | Nack | Ack) -> Connection | None:
-        """A misaddressed reply still counts as sent, so that one wrong field makes one finding."""
+        """Returns the connection that a reply with a wrong QPN was probably meant for.
+
+        The reply still counts as sent, so that one wrong field makes one finding.
+        """
         ids = reply.seth if isinstance(reply, Sack) else reply.neth if isinstance(reply, Nack) else None
         named = {reply.bth.dqp & 0xFFFF, *((ids.spdcid, ids.dpdcid) if ids else ())}
         for connection in self.connections.values():
@@ -139,7 +149,10 @@ class Observer:
         return None
 
     def as_if_settled(self) -> Iterator[Observation]:
-        """What `Settled` would show the rules. Each connection is as before once it has been gone through."""
+        """Yields `Closed`, `Quiet` and `ExchangeClosed` as a `Settled` event would.
+
+        The connections are left unchanged, provided that the iterator is run to its end.
+        """
         for connection in self.connections.values():
             certain = connection.certain
             connection.absorb()
@@ -196,7 +209,10 @@ class Observer:
 
 
 def _wholly_ignored(connection: Connection) -> Arrival | None:
-    """An ack request on a connection so silent that no SACK will ever show what was dropped."""
+    """Returns an ack request that drew no reply, on a connection that did not answer a probe either.
+
+    No SACK will ever show that such a packet was dropped.
+    """
     if not connection.healthy or not any(
         arrival.disposition is Disposition.PROBE for arrival in connection.live
     ):

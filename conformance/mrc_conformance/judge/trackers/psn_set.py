@@ -8,15 +8,15 @@ WHOLE_BITMAP = (1 << BITMAP_BITS) - 1
 
 
 def bits_through(index: int, base: int) -> int:
-    """The bits of a bitmap from `base` that stand for `index` and all before it."""
+    """Returns the mask, in a bitmap that starts at `base`, of `index` and all before it."""
     count = index + 1 - base
     return 0 if count <= 0 else WHOLE_BITMAP if count >= BITMAP_BITS else (1 << count) - 1
 
 
-@dataclass(slots=True, unsafe_hash=True)  # a frozen one is three times as slow to make
+@dataclass(slots=True, unsafe_hash=True)  # A frozen dataclass is three times as slow to make.
 class PsnSet:
     cack: int = -1  # this index and all before it are in the set
-    ahead: int = 0  # bit i: so is cack + 1 + i
+    ahead: int = 0  # bit i is set if cack + 1 + i is in the set
 
     @property
     def top(self) -> int:
@@ -26,7 +26,7 @@ class PsnSet:
         return index <= self.cack or bool(self.ahead >> index - self.cack - 1 & 1)
 
     def plus(self, index: int, bits: int = 1) -> "PsnSet":
-        """With index + i added for each bit i of `bits`."""
+        """Returns the set with index + i added for each bit i of `bits`."""
         shift = index - self.cack - 1
         ahead = self.ahead | (bits << shift if shift >= 0 else bits >> -shift)
         if not ahead & 1:
@@ -35,7 +35,7 @@ class PsnSet:
         return PsnSet(self.cack + run, ahead >> run)
 
     def through(self, index: int) -> "PsnSet":
-        """With `index` and all before it added."""
+        """Returns the set with `index` and all before it added."""
         if index <= self.cack:
             return self
         ahead = self.ahead >> index - self.cack
@@ -52,7 +52,7 @@ class PsnSet:
         return self.ahead >> shift if shift >= 0 else (self.ahead + 1 << -shift) - 1
 
     def bitmap(self, base: int) -> int:
-        """Bit i says whether base + i is in the set."""
+        """Returns a SACK bitmap in which bit i says whether base + i is in the set."""
         return WHOLE_BITMAP if base + BITMAP_BITS <= self.cack else self._from(base) & WHOLE_BITMAP
 
     def count_above(self, index: int) -> int:

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from mrc_conformance.judge.outcome import MET, Met, Violation
 from mrc_spec import catalogue
 
-Behaviour = str | Callable[[], str]  # a rule that runs on most frames puts off making its words
+Behaviour = str | Callable[[], str]  # A callable lets a frequent rule format its message only when needed.
 
 FIRST_MSNS = {0: "from_zero", 1: "from_one"}  # The options of reading R13.
 
@@ -17,14 +17,17 @@ def _words(behaviour: Behaviour) -> str:
 
 @dataclass
 class Readings:
+    """The options that the profile pins, and those that the device has been seen to take."""
+
     pinned: Mapping[str, str] = field(default_factory=dict)
-    # For an exclusive reading, the options that fit all that was seen. For another, each one seen.
+    # For an exclusive reading, the options that fit all that was seen. For any other, each option seen.
     taken: dict[str, frozenset[str]] = field(default_factory=dict)
 
     def copy(self) -> "Readings":
         return Readings(self.pinned, dict(self.taken))
 
     def still_open(self, reading_id: str) -> frozenset[str]:
+        """Returns the options of a reading that the device may still follow."""
         reading = catalogue.readings()[reading_id]
         if reading_id in self.pinned:
             return frozenset({self.pinned[reading_id]})
@@ -35,9 +38,11 @@ class Readings:
     def judge(
         self, reading_id: str, fitting: Iterable[str], behaviour: Behaviour, *, may_mix: bool = False
     ) -> Met | Violation:
-        """Records a behaviour that the options in `fitting`, and no others, would explain.
+        """Records a behaviour that only the options in `fitting` would explain.
 
-        With `may_mix`, no sentence binds a device to its earlier choice, so a change only warns.
+        Returns a violation if none of them is still open, and a warning if the behaviour shows an option that
+        the catalogue warns of. With `may_mix`, the specification does not bind a device to its earlier
+        choice, so a change only warns.
         """
         reading, fitting = catalogue.readings()[reading_id], frozenset(fitting)
         allowed = self.still_open(reading_id)
@@ -55,7 +60,8 @@ class Readings:
             self.taken[reading_id] = remaining
         elif len(fitting) == 1:
             self.taken[reading_id] = self.taken.get(reading_id, frozenset()) | fitting
-        # Once it is known to have taken such an option, only behaviour that shows it is worth a warning.
+        # Once the device is known to have taken an option that warns, only behaviour that shows the option is
+        # worth another warning.
         if remaining <= reading.warns and (fitting <= reading.warns or not allowed <= reading.warns):
             others = " or ".join(each for each in reading.options if each not in reading.warns)
             return Violation(

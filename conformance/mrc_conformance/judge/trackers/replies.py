@@ -1,7 +1,7 @@
-"""Sets a responder's replies against what it can have received.
+"""Compares a responder's replies with what it can have received.
 
-Each function yields its observation before it updates the connection, so a rule sees the state
-that the reply met.
+Each `note_` function yields its observation before it updates the connection, so a rule sees the state as it
+was before the reply.
 """
 
 from collections.abc import Iterator
@@ -86,14 +86,14 @@ def note_sack(connection: Connection, frame: Frame, sack: Sack) -> Iterator[Obse
     connection.penalty_shown |= sack.cc_state.rcv_cwnd_pen > 0
     connection.highest_sack = max(connection.highest_sack, seen.cack)
     connection.last_sack, connection.last_rcvd_bytes = frame.number, sack.cc_state.rcvd_bytes
-    # One that was triggered before the last write was taken could not report it.
+    # A SACK that was triggered before the last write was accepted could not report that write.
     connection.sacks_since_write += seen.known.psns == connection.possible
 
 
 def _shown_dropped(seen: SackSeen) -> Arrival | None:
-    """A packet that the device must have had, and lacks by both the bitmap and ooo_count.
+    """Returns a packet that the device must have received, but that the bitmap and ooo_count both omit.
 
-    Then the SACK is true, and the fault lies in the drop.
+    When the two agree, the SACK is taken to be true and the fault is the drop.
     """
     connection, known = seen.connection, seen.known.psns
     if not connection.healthy or (seen.cack >= known.cack and seen.bit_orders):
@@ -115,12 +115,13 @@ def _shown_dropped(seen: SackSeen) -> Arrival | None:
 
 
 def _bitmaps(sack: Sack) -> dict[str, int]:
-    """By option of reading R5, the bitmap with bit i standing for base + i."""
+    """Returns the bitmap under each option of reading R5, with bit i standing for base + i."""
     bits = sack.seth.sack_bitmap
     return {"lsb_first": bits, "msb_first": mirrored(bits)}
 
 
 def _named_by(connection: Connection, sack: Sack, cack: int) -> list[Arrival]:
+    """Returns the arrivals that a SACK names, by PSN or by probe id."""
     offset = sack.seth.ack_psn_offset
     if not sack.seth.pr:
         return [
@@ -136,6 +137,7 @@ def _named_by(connection: Connection, sack: Sack, cack: int) -> list[Arrival]:
 
 
 def _examine_sack(connection: Connection, frame: Frame, sack: Sack) -> SackSeen:
+    """Builds the observation for a SACK: finds its trigger, and compares it with the two bounds."""
     seth, cc_state = sack.seth, sack.cc_state
     cack = connection.index_of(seth.cack_psn)
     base = cack + seth.sack_offset
@@ -182,7 +184,10 @@ def _examine_sack(connection: Connection, frame: Frame, sack: Sack) -> SackSeen:
 
 
 def bound_sack(seen: SackSeen, known: Known, rcvd_bytes_width: int | None) -> None:
-    """Fills in how the SACK fits between `known` and what is possible. With no width, bytes go unjudged."""
+    """Fills in how the SACK fits between `known` and what is possible.
+
+    If `rcvd_bytes_width` is None, rcvd_bytes is not judged.
+    """
     connection, cack, base, cc_state = seen.connection, seen.cack, seen.base, seen.sack.cc_state
     possible, bitmaps = connection.possible, _bitmaps(seen.sack)
     may, open_orders = possible.bitmap(base), connection.context.readings.still_open("R5")
@@ -209,9 +214,9 @@ def rcvd_units(count: int) -> int:
 def rcvd_bytes_fit(
     connection: Connection, known: Known, reported: int, width: int | None
 ) -> tuple[set[str] | None, bool]:
-    """The options of reading R22 that explain the counter, and whether it is too high."""
+    """Returns the options of reading R22 that explain the counter, and whether the counter is too high."""
     if width is None or not connection.healthy:
-        return None, False  # a packet that is NAKed may or may not have been counted
+        return None, False  # A packet that is NAKed may or may not have been counted.
     modulus = 1 << width
     writes, probes = connection.write_bytes, connection.probe_bytes
     fits = set()
@@ -256,7 +261,7 @@ def note_nack(connection: Connection, frame: Frame, nack: Nack) -> Iterator[Obse
     if trigger and trigger.can_be_timed:
         connection.latencies.setdefault(NACK, []).append(frame.time - trigger.frame.time)
     if trigger and trigger.faults and reason == NackReason.UNEXP_EVENT:
-        return  # §7.5.3's general error, which may go with the NAK that the packet has earned
+        return  # This is §7.5.3's general error, which may accompany the packet's NAK.
     if trigger:
         if (
             trigger.disposition is Disposition.NEW
@@ -296,7 +301,7 @@ def note_ack(connection: Connection, frame: Frame, ack: Ack) -> Iterator[Observa
 
 
 def likely_culprit(connection: Connection, index: int | None = None) -> Arrival | None:
-    """The request to blame for an error that nothing had earned."""
+    """Returns the request to blame for an error that had no valid cause."""
     requests = [arrival for arrival in connection.history if arrival.disposition is not Disposition.PROBE]
     named = [a for a in requests if a.index == index and a.epoch == connection.epoch]
     return (named or requests)[-1] if requests else None
@@ -305,6 +310,7 @@ def likely_culprit(connection: Connection, index: int | None = None) -> Arrival 
 def reject(
     connection: Connection, arrival: Arrival, how: str, syndrome: int | None = None
 ) -> Iterator[Rejected]:
+    """Yields `Rejected` for a connection's first wrongly rejected packet, and marks it `derailed`."""
     if not connection.derailed:
         yield Rejected(connection.context, arrival.number, connection, arrival, how, syndrome)
     connection.derailed = True

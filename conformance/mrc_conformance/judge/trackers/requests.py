@@ -1,4 +1,4 @@
-"""Works out the fate of each request, from the specification alone."""
+"""Works out the disposition of each request, from the specification alone."""
 
 from collections.abc import Mapping
 
@@ -25,6 +25,7 @@ _FARTHEST_NAMEABLE = 1 << 15
 def note_request(
     connection: Connection, frame: Frame, packet: Packet, regions: Mapping[int, Region], traits: set[Trait]
 ) -> Arrival:
+    """Classifies a request, records it on the connection, and returns its arrival."""
     index = connection.index_of(packet.bth.psn)
     disposition = _fate(connection, packet, index)
     arrival = Arrival(
@@ -49,7 +50,7 @@ def note_request(
     elif disposition is Disposition.PROBE:
         connection.probe_bytes += packet.nominal_size
         if arrival.sure and not connection.possible.has(index):
-            connection.not_taken.append(arrival)  # its BTH.PSN could be mistaken for the write's
+            connection.not_taken.append(arrival)  # The device could mistake its BTH.PSN for a write's.
     elif disposition is not Disposition.AFTER_ERROR:
         connection.not_taken.append(arrival)
     if packet.bth.a and arrival.disposition in (Disposition.NEW, Disposition.DUPLICATE):
@@ -86,6 +87,7 @@ def _beyond_window(connection: Connection, index: int) -> bool:
 
 
 def _place_in_window(connection: Connection, arrival: Arrival) -> None:
+    """Records whether the arrival is certainly inside the window, or on the edge of a dynamic MPR."""
     distance = arrival.index - connection.certain.psns.cack
     # A dynamic MPR may shrink to one unit at any time, before any SACK says so.
     arrival.sure = arrival.index >= 0 and distance <= (
@@ -141,7 +143,10 @@ def _add_faults(connection: Connection, faults: list[NakCause]) -> None:
 
 
 def _reconsider_outsiders(connection: Connection, regions: Mapping[int, Region]) -> None:
-    """A packet beyond the window may be overtaken by those that bring it inside."""
+    """Admits this epoch's packets that were beyond the window, if the window has moved to include them.
+
+    The packets that moved the window were sent later, but may reach the device first.
+    """
     for untaken in [
         g
         for g in connection.not_taken
@@ -196,6 +201,7 @@ def _access_faults(arrival: Arrival, write: Write, region: Region | None) -> lis
 
 
 def _resource_faults(connection: Connection, arrival: Arrival) -> list[NakCause]:
+    """Returns the NAK causes for a WriteIMM that finds no receive posted, or exceeds the QP's limit."""
     faults = []
     waiting, limit = connection.immediates, connection.attributes.max_wimm
     if len(waiting) > len(connection.receives):

@@ -8,7 +8,7 @@ from mrc_conformance.judge.trackers.connection import Connection
 from mrc_spec.constants import TIMESTAMP_MODULUS, TIMESTAMP_UNIT_NS, Opcode
 from mrc_spec.packets import Packet, timestamp_of
 
-_ROUNDING = 2  # timestamp units: each end of an interval may round
+_ROUNDING = 2  # in timestamp units, since each end of an interval may be rounded
 
 
 class Reflection(NamedTuple):
@@ -24,7 +24,7 @@ class Reflection(NamedTuple):
 
 
 def entropy_readings(request: Packet, entropy: int) -> set[tuple[str, str]]:
-    """The pairs of options of readings R4 and R27 under which `entropy` reflects the request."""
+    """Returns the pairs of options of readings R4 and R27 under which `entropy` reflects the request."""
     envelope = request.envelope
     port = envelope.udp.sport
     inner = envelope.flow_label & 0xFFFF
@@ -40,23 +40,25 @@ def entropy_readings(request: Packet, entropy: int) -> set[tuple[str, str]]:
 
 
 def most_ticks(elapsed: int) -> int:
-    """The longest service time, in timestamp units, that fits into `elapsed` nanoseconds."""
+    """Returns the longest service time, in timestamp units, that fits into `elapsed` nanoseconds."""
     return elapsed // TIMESTAMP_UNIT_NS + _ROUNDING
 
 
 def reflects_timestamp(request: Packet, timestamp: int, elapsed: int) -> bool:
+    """Returns whether `timestamp` is the request's, plus a service time that fits into `elapsed`."""
     stamp = timestamp_of(request)
     return stamp is not None and (timestamp - stamp.tx_timestamp) % TIMESTAMP_MODULUS <= most_ticks(elapsed)
 
 
 def is_loose(arrival: Arrival, *, for_nack: bool) -> bool:
+    """Returns whether a reply to this arrival need not, or cannot, name it (readings R15 and R34)."""
     if arrival.disposition is Disposition.TRIMMED:
         return not for_nack or arrival.packet.bth.opcode == Opcode.PROBE
     return arrival.disposition is Disposition.STALE
 
 
 def may_be_forgotten(connection: Connection, index: int, trigger: Arrival | None, echo: Reflection) -> bool:
-    """Whether a reply for that index may be for a copy that is no longer remembered."""
+    """Returns whether a reply for that index may answer a copy that has left the history."""
     if index > connection.forgotten_through:
         return False
     if trigger is None or trigger.index != index or trigger.packet.bth.rtx != echo.rtx:
@@ -71,7 +73,7 @@ def may_be_forgotten(connection: Connection, index: int, trigger: Arrival | None
 
 
 def find_trigger(connection: Connection, named: Iterable[Arrival], echo: Reflection) -> Arrival | None:
-    """The arrival that fits best. Among equals the earliest wins, which asks least of the device."""
+    """Returns the arrival that best fits the reply. A tie goes to the earliest, which demands the least."""
 
     def reflected(arrival: Arrival) -> bool:
         return bool(entropy_readings(arrival.packet, echo.entropy))
@@ -84,10 +86,11 @@ def find_trigger(connection: Connection, named: Iterable[Arrival], echo: Reflect
             arrival.epoch == connection.epoch,
             arrival.packet.bth.rtx == echo.rtx,
             echo.is_nack
-            and (arrival.disposition is Disposition.TRIMMED) == echo.for_a_trim,  # an EV carries many copies
+            # One EV may carry many copies.
+            and (arrival.disposition is Disposition.TRIMMED) == echo.for_a_trim,
             refusable == echo.is_nack,
             echo.is_nack and arrival.nack_reason is None,
-            arrival.marked == echo.marked,  # the network may mark one copy of a frame that it has duplicated
+            arrival.marked == echo.marked,  # The network may mark only one copy of a duplicate.
         )
 
     def likelihood(arrival: Arrival) -> tuple[bool, ...]:
@@ -96,7 +99,7 @@ def find_trigger(connection: Connection, named: Iterable[Arrival], echo: Reflect
     best = max(named, key=fit, default=None)
     if best and reflected(best):
         return best
-    # Either the name or the entropy is wrong, and the timestamp says which.
+    # Either the PSN or probe id is wrong or the entropy is, and the timestamp says which.
     other = max((arrival for arrival in connection.live if reflected(arrival)), key=fit, default=None)
     if other and (
         best is None or is_loose(other, for_nack=echo.is_nack) or likelihood(other) > likelihood(best)

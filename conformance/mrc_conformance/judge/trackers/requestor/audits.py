@@ -1,4 +1,4 @@
-"""What falls due for a requestor at a lull, and once its completions and state have been read."""
+"""What falls due for a requestor when it has quiesced, and when its completions and state are read."""
 
 from collections.abc import Iterator
 
@@ -12,6 +12,7 @@ from mrc_spec.device import Completion, QpState, Status
 
 
 def note_quiesced(sender: Sender, quiesce: Quiesced) -> Iterator[Observation]:
+    """Ends the sender's epoch: fixes the MPR that binds it, and closes its congestion-control round."""
     if sender.mpr_moved_at is not None and len(sender.mpr_votes) == 1:
         sender.mprs = sender.mpr_votes
         sender.narrowest = min(sender.narrowest, *sender.mprs)
@@ -57,6 +58,7 @@ def note_completion(sender: Sender, completion: Completion) -> Iterator[Observat
 
 
 def foresee_protection_error(sender: Sender) -> None:
+    """Records that the QP must fail, if a posted write has a buffer that its local key does not cover."""
     if sender.fatal_error is None and (
         work := next((work for work in sender.works if work.data is None), None)
     ):
@@ -64,6 +66,7 @@ def foresee_protection_error(sender: Sender) -> None:
 
 
 def note_state(sender: Sender, state: QpState, quiesce: Quiesced) -> Iterator[Observation]:
+    """Yields `Audited` for a QP whose state was read, then whatever else that state shows."""
     context = sender.context
     if sender.written_off or sender.astray:
         return
@@ -78,13 +81,14 @@ def note_state(sender: Sender, state: QpState, quiesce: Quiesced) -> Iterator[Ob
 
 
 def _ending(audited: seen.Audited, time: int) -> Observation | None:
+    """Returns the observation of how the QP's work ended, or None if there is nothing to judge yet."""
     sender, context, state = audited.sender, audited.context, audited.state
     if sender.fatal_error:
         return seen.FatalErrorDue(context, None, sender, state, sender.fatal_error)
     disturbance = next(reversed(sender.disturbances), None)
     if sender.failed or state is QpState.ERROR:
         limit, outstanding = sender.attributes.retry_limit, sender.outstanding
-        # A device that answers its timer with probes, and never with data, may count those.
+        # A device that sends probes on a timeout, and never data, may count the probes as retries.
         counted = (sender.retries or sender.probes_after_timeouts) + sender.timer_may_have_fired(time)
         if limit is not None and outstanding and counted >= limit:
             return seen.GaveUp(context, None, sender, state, max(outstanding, key=lambda track: track.copies))
@@ -93,7 +97,7 @@ def _ending(audited: seen.Audited, time: int) -> Observation | None:
             and counted >= limit
             and any(work.status is Status.RETRY_EXCEEDED for work in sender.failed)
         ):
-            return None  # it may have given up before the acknowledgements came
+            return None  # It may have given up before the acknowledgements came.
         if disturbance is None and sender.timer_may_have_fired(time) and not sender.last_feedback:
             disturbance = Disturbance.SILENCE
         if not sender.failed and not sender.incomplete:

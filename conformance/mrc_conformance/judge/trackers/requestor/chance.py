@@ -2,13 +2,15 @@
 
 from math import exp, lgamma, log
 
-# For one test. A run makes far fewer than a million, so its chance of a false alarm is under 1 in a million.
+# The chance of a false alarm in one statistical test. A run makes far fewer than a million tests, so its own
+# chance is under 1 in a million.
 FALSE_ALARM = 1e-12
 # A requirement passes only on evidence that chance would give less often than this.
 BY_LUCK = 1e-4
 
 
 def at_most(hits: int, packets: int, share: float) -> float:
+    """Returns the binomial probability of `hits` or fewer among `packets`, each with chance `share`."""
     if share <= 0 or hits >= packets:
         return 1.0
     if share >= 1 or hits < 0:
@@ -28,5 +30,8 @@ def at_least(hits: int, packets: int, share: float) -> float:
 
 
 def neglected(packets: int, among: int) -> bool:
-    """Whether chance cannot make so many packets miss one of `among`, even at half its fair share."""
+    """Returns whether this many packets are too many to miss one of `among` choices by chance.
+
+    It allows for a choice that gets only half of its fair share.
+    """
     return among * at_most(0, packets, 0.5 / among) < FALSE_ALARM

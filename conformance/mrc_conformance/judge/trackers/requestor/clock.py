@@ -1,4 +1,4 @@
-"""The device's timestamp clock, set against the trace's."""
+"""Compares the device's timestamp clock with the trace's time."""
 
 from typing import NamedTuple
 
@@ -14,7 +14,7 @@ def _signed(nanoseconds: int) -> int:
 
 
 class ClockSample(NamedTuple):
-    """A timestamp, taken between the post of its work request and the sight of its packet."""
+    """A timestamp, which the device took after the work request was posted and before the packet was seen."""
 
     timestamp: int
     not_before: int
@@ -22,6 +22,8 @@ class ClockSample(NamedTuple):
 
 
 class ClockStep(NamedTuple):
+    """Two samples of one clock. Between `least` and `most` nanoseconds passed from one to the other."""
+
     earlier: ClockSample
     later: ClockSample
     slack: int
@@ -40,26 +42,29 @@ class ClockStep(NamedTuple):
 
     @property
     def fits(self) -> bool:
-        """Whether a clock of 128 ns can have moved so."""
+        """Whether a clock that counts 128 ns can have advanced by `ticks` in that time."""
         return (self.ticks * TIMESTAMP_UNIT_NS - self.least) % WRAP_NS <= self.most - self.least
 
     @property
     def telling(self) -> bool:
-        """Whether a clock of half or twice that would most likely not have fitted."""
+        """Whether the bounds are tight enough that a clock of half or twice the rate is unlikely to fit."""
         return self.most - self.least <= min(self.least // 2, WRAP_NS // 4)
 
 
 class Clock:
+    """An estimate of the device's clock, from the timestamps in its packets."""
+
     def __init__(self) -> None:
-        self.offset: int | None = None  # its time minus ours, modulo the wrap; never more than the truth
+        # The device's time minus the trace's, modulo the wrap. It is never an overestimate.
+        self.offset: int | None = None
         self._doubt = self._set_at = 0
         self._origin: int | None = None
-        self.earliest = self.latest = 0  # a packet's offset, relative to the first's
-        self.instants = 0  # at which stamped packets left
+        self.earliest = self.latest = 0  # the extremes of the packets' offsets, relative to the first
+        self.instants = 0  # the number of distinct times at which stamped packets left
         self._last_time = -1
 
     def note(self, timestamp: int, time: int, not_before: int) -> None:
-        """A packet seen at `time` was stamped somewhere between `not_before` and then."""
+        """Records the timestamp of a packet that was stamped between `not_before` and `time`."""
         offset = timestamp * TIMESTAMP_UNIT_NS - time
         if self.offset is None or time - not_before <= self.doubt(time):
             self.offset, self._doubt, self._set_at = offset, time - not_before, time
@@ -70,9 +75,9 @@ class Clock:
         self._last_time = time
 
     def doubt(self, time: int) -> int:
-        """How far ahead of `reading` the device's clock may be."""
+        """Returns how far ahead of `reading` the device's clock may be."""
         return self._doubt + round((time - self._set_at) * _DRIFT)
 
     def reading(self, time: int) -> int:
-        """In nanoseconds, modulo the wrap."""
+        """Returns the device's clock at a time of the trace, in nanoseconds modulo the wrap."""
         return (time + (self.offset or 0)) % WRAP_NS

@@ -1,4 +1,4 @@
-"""What each SACK, NACK and ACK has told a requestor."""
+"""Records what each SACK, NACK and ACK has told a requestor."""
 
 from mrc_conformance.judge.trace import Frame
 from mrc_conformance.judge.trackers.requestor.clock import WRAP_NS
@@ -11,12 +11,13 @@ from mrc_spec.constants import ACK_SYNDROMES, TIMESTAMP_UNIT_NS, TRIM_REASONS, N
 from mrc_spec.device import NAK_STATUSES, Status
 from mrc_spec.packets import Ack, Nack, Packet, Sack, timestamp_of
 
-_BRIEFLY = 0.25  # of the time that a packet has been under way
-_A_FEW = 8  # packets that overtake one
+_BRIEFLY = 0.25  # as a fraction of the time that a packet has been in flight
+_A_FEW = 8  # the most packets that may overtake one that counts as only reordered
 
 
 def note_feedback(sender: Sender, frame: Frame, packet: Sack | Nack | Ack) -> None:
-    if not (isinstance(packet, Sack) and packet.seth.pr):  # a device may probe for ever, and still owe data
+    # A probe's answer does not count as activity, or a device could probe for ever while it owes data.
+    if not (isinstance(packet, Sack) and packet.seth.pr):
         sender.rouse(frame.time)
     sender.envelopes.add(packet.envelope.outer is not None)
     if sender.rounds and not isinstance(packet, Ack):
@@ -33,12 +34,13 @@ def note_feedback(sender: Sender, frame: Frame, packet: Sack | Nack | Ack) -> No
 
 
 def _is_odd(packet: Packet) -> bool:
+    """Returns whether the packet sets BTH fields that the requestor must ignore."""
     bth = packet.bth
     return bool(bth.se or bth.m or bth.pad or bth.var_res or bth.inv_res)
 
 
 def _report(sender: Sender, cack: int, base: int, bits: int) -> None:
-    """Everything up to `cack` has arrived, and so has base + i for each bit i."""
+    """Records that every packet up to `cack` has arrived, and so has base + i for each bit i."""
     shift = base - sender.cack - 1
     told = (bits << shift if shift >= 0 else bits >> -shift) | (1 << max(cack - sender.cack, 0)) - 1
     new = told & ~sender.reported & (1 << max(sender.span, 0)) - 1
@@ -62,13 +64,20 @@ def _arrived(sender: Sender, track: Track) -> None:
 
 
 def _sent_together(track: Track, overtaker: Track | None, now: int) -> bool:
-    """If not, the packet is already late by much of a round trip when a SACK first shows it missing."""
+    """Returns whether a missing packet and the one that overtook it were sent at about the same time.
+
+    If not, the packet is already late by much of a round trip when a SACK first shows it missing.
+    """
     sent = overtaker.latest.frame.time if overtaker else now
     return sent - track.first.frame.time <= (now - sent) / 2
 
 
 def _note_holes(sender: Sender, time: int, cack: int, base: int, *, by_probe: bool) -> None:
-    """A probe's answer shows every packet that has not arrived; a SACK, those that were passed over."""
+    """Marks the packets that a SACK shows to be missing.
+
+    A probe's answer shows every packet that has not arrived. Any other SACK shows only those below the
+    highest that has been reported.
+    """
     reach = sender.span if by_probe else sender.reported.bit_length()
     newest = sender.tracks.get(sender.cack + sender.reported.bit_length())
     for bit in psn.set_bits(~sender.reported & (1 << max(reach, 0)) - 1):
@@ -83,7 +92,7 @@ def _note_holes(sender: Sender, time: int, cack: int, base: int, *, by_probe: bo
             )
             if bit < sender.reported.bit_length():
                 sender.holes[track.index] = track
-            # Elsewhere it may only be that the SACK which reported it was lost.
+            # Outside the bitmap, a packet may seem missing only because the SACK that reported it was lost.
             shown = track.index == cack + 1 or 0 <= track.index - base < psn.BITMAP_BITS
             enough = shown and (sender.reported >> bit).bit_count() >= sender.context.facts.loss_packets
             if enough and track.evident_since is None:
@@ -91,7 +100,7 @@ def _note_holes(sender: Sender, time: int, cack: int, base: int, *, by_probe: bo
 
 
 def _note_late_original(sender: Sender, track: Track, time: int) -> None:
-    """A hole has filled with the packet that was first sent, so it was only reordered."""
+    """Counts a packet as only reordered, if its first transmission filled the hole soon enough."""
     since = track.first_missing
     if (
         since is None
@@ -157,7 +166,7 @@ def _note_mpr(sender: Sender, mpr: int, cack: int) -> None:
 
 
 def _note_counter(sender: Sender, rcvd_bytes: int) -> bool:
-    """Whether the counter is no older than one already sent."""
+    """Records a SACK's rcvd_bytes. Returns False if it is older than a value already sent."""
     if psn.diff(rcvd_bytes, sender.rcvd_bytes) < 0:
         return False
     if rcvd_bytes < sender.rcvd_bytes:
@@ -200,7 +209,10 @@ def _note_probe_answer(sender: Sender, frame: Frame, sack: Sack, cack: int) -> N
 
 
 def _note_sample(sender: Sender, frame: Frame, request: Frame, field: int, ambiguous: bool) -> None:
-    """The round trip that a device should find, less what the frames' travel adds."""
+    """Records the RTT sample that the device should take from this reply.
+
+    The sample leaves out the time that the frames take between the tester and the device.
+    """
     if sender.rounds is None or not isinstance(request.content, Packet):
         return
     stamp, held = timestamp_of(request.content), frame.time - request.time
@@ -235,7 +247,7 @@ def _note_nack(sender: Sender, frame: Frame, nack: Nack) -> None:
             rounds.now.late_nacks += 1
         return
     if nack.bth.rtx < track.latest.packet.bth.rtx:
-        sender.loss_suspected = True  # it is for an earlier copy, and a device may or may not notice
+        sender.loss_suspected = True  # The NACK is for an earlier copy, which a device may not notice.
         return
     trim = reason in TRIM_REASONS
     first = Disturbance.TRIM_NACK if trim else Disturbance.OTHER_NACK
@@ -270,12 +282,12 @@ def _note_ack(sender: Sender, ack: Ack) -> None:
     ):
         cause = FatalCause.NAK if track.reported_in is None else FatalCause.NAK_AFTER_SACK
         sender.condemn(cause, track.work, NAK_STATUSES[syndrome])
-        _acknowledge(sender, index - 1)  # as in RC, a NAK may vouch for all before it
+        _acknowledge(sender, index - 1)  # As in RC, a NAK may acknowledge all earlier PSNs.
 
 
 def _acknowledge(sender: Sender, index: int) -> None:
     if sender.mpr_moved_at is not None and index >= sender.mpr_moved_at:
-        sender.mpr_moved_at = None  # the ACK may get there first, and then the SACK advances nothing
+        sender.mpr_moved_at = None  # The ACK may overtake the SACK, which then advances nothing.
     _report(sender, index, 0, 0)
     sender.progress += index > sender.acked
     sender.acked = max(sender.acked, index)

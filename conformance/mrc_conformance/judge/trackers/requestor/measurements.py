@@ -12,7 +12,7 @@ class Measurement:
     name: str
     value: float
     unit: str
-    requirement: str  # the one whose cases are made to show it
+    requirement: str  # the requirement whose cases are designed to measure it
 
 
 def measurements(sender: Sender) -> Iterator[Measurement]:

@@ -1,4 +1,8 @@
-"""What the rules about a requestor look at. A rule sees the sender as the event found it."""
+"""The observations that the rules for a requestor watch.
+
+A rule on a packet or a completion sees the `Sender` as it was before that event was recorded. The periodic
+observations, such as `CountsDue`, include the packet that prompted them.
+"""
 
 from dataclasses import dataclass
 from enum import Enum, auto
@@ -19,6 +23,8 @@ from mrc_spec.packets import EndpointRequest, Probe
 
 @dataclass(slots=True)
 class OnSender(Observation):
+    """The base of the observations about one requestor QP."""
+
     ASSUMES: ClassVar[Assumed] = CAUGHT_UP
     sender: Sender
 
@@ -27,12 +33,14 @@ class Misplacement(Enum):
     """Why a packet is not where the posted work puts it."""
 
     NOT_POSTED = auto()
-    TS_BIT = auto()  # its headers are there, four bytes off
+    TS_BIT = auto()  # The right RETH is in the frame, but not where BTH.ts puts it.
     AFTER_PROBE = auto()  # as if a probe had used up a PSN
 
 
 @dataclass(slots=True)
 class Misplaced(OnSender):
+    """Made for a QP's first write that does not line up with the posted work requests."""
+
     ASSUMES: ClassVar[Assumed] = ()
     copy: Copy
     slip: Misplacement
@@ -40,22 +48,24 @@ class Misplaced(OnSender):
 
 @dataclass(slots=True)
 class Transmitted(OnSender):
+    """Made, as `FirstSeen` or `Repeated`, for each write packet of a requestor QP."""
+
     copy: Copy
 
 
 @dataclass(slots=True)
 class FirstSeen(Transmitted):
-    """The first copy of a PSN to arrive, and the work request that the PSN belongs to."""
+    """Made for the first copy of each PSN to arrive, with the work request that the PSN belongs to."""
 
     ASSUMES: ClassVar[Assumed] = ()
     work: Work
     offset: int  # into the message
-    size: int  # that its payload should have
+    size: int  # the size that the payload should have
 
 
 @dataclass(slots=True)
 class Repeated(Transmitted):
-    """`track.latest` is still the copy before."""
+    """Made for each further copy of a PSN, while `track.latest` is still the previous copy."""
 
     track: Track
     by_timer: bool  # the timer may be the cause
@@ -63,7 +73,7 @@ class Repeated(Transmitted):
 
 @dataclass(slots=True)
 class TimedOut(OnSender):
-    """The only outstanding packet went again, with nothing heard since it last did."""
+    """Made when the only outstanding packet is retransmitted with no feedback since its previous copy."""
 
     ASSUMES: ClassVar[Assumed] = (assumptions.SHORT_TIMEOUT, assumptions.TIMER_RANGE)
     track: Track
@@ -73,12 +83,16 @@ class TimedOut(OnSender):
 
 @dataclass(slots=True)
 class ClockStepped(OnSender):
+    """Made for each timestamped first transmission that follows another on the same port."""
+
     ASSUMES: ClassVar[Assumed] = ()
     step: ClockStep
 
 
 @dataclass(slots=True)
 class Probed(OnSender):
+    """Made for each reliability probe from a requestor QP."""
+
     ASSUMES: ClassVar[Assumed] = ()
     frame: Frame
     probe: Probe
@@ -87,27 +101,29 @@ class Probed(OnSender):
 
 @dataclass(slots=True)
 class CountsDue(OnSender):
-    """Every so many first transmissions, the counts are looked at."""
+    """Made after every `STRETCH` first transmissions, so that rules can check the use of EVs."""
 
     ASSUMES: ClassVar[Assumed] = (assumptions.CONTROL_DELAY, assumptions.EV_STATISTICS)
 
 
 @dataclass(slots=True)
 class InEpisode(OnSender):
-    """A stretch or an audit, during or after trouble on some paths."""
+    """Made with each `CountsDue` and `Audited`, during or after trouble on some of the QP's paths."""
 
     ASSUMES: ClassVar[Assumed] = (*CAUGHT_UP, assumptions.EV_STATISTICS)
     episode: Episode
-    audited: bool
+    audited: bool  # made with `Audited`
 
 
 @dataclass(slots=True)
 class Silent(OnSender):
-    """It has acted on all feedback, and has stopped sending."""
+    """Made when the device has quiesced and has stopped sending data, for each QP that has not failed."""
 
 
 @dataclass(slots=True)
 class RoundEnded(OnSender):
+    """Made when the device has quiesced, for each QP under NSCC that sent data or got feedback."""
+
     ASSUMES: ClassVar[Assumed] = (*CAUGHT_UP, assumptions.NSCC)
     rounds: Rounds
     round: Round
@@ -115,14 +131,16 @@ class RoundEnded(OnSender):
 
 @dataclass(slots=True)
 class SendCompleted(OnSender):
+    """Made for each completion on a send queue."""
+
     ASSUMES: ClassVar[Assumed] = ()
     completion: Completion
-    work: Work | None  # None if no incomplete one has its id
+    work: Work | None  # None if no incomplete work request has its wr_id
 
 
 @dataclass(slots=True)
 class Audited(OnSender):
-    """After a lull, completions were drained and the QP's state was read."""
+    """Made when the QP's state is read after the device has quiesced and its completions are drained."""
 
     ASSUMES: ClassVar[Assumed] = OVERDUE
     state: QpState
@@ -130,12 +148,14 @@ class Audited(OnSender):
 
     @property
     def overdue(self) -> bool:
-        """Whether it is sound, and has had all the time that it gets for what it owes."""
+        """Whether the QP has not failed, and has been idle for all the time allowed for what it owes."""
         return self.state is QpState.READY and self.sender.sound and self.idle >= self.sender.patience
 
 
 @dataclass(slots=True)
 class FatalErrorDue(OnSender):
+    """Made after `Audited` if something has happened that must put the QP in ERROR."""
+
     ASSUMES: ClassVar[Assumed] = OVERDUE
     state: QpState
     fatal_error: FatalError
@@ -143,7 +163,7 @@ class FatalErrorDue(OnSender):
 
 @dataclass(slots=True)
 class GaveUp(OnSender):
-    """It ended the connection when its retries may have been used up."""
+    """Made after `Audited` if the QP has failed and its retries may have been used up."""
 
     ASSUMES: ClassVar[Assumed] = OVERDUE
     state: QpState
@@ -152,7 +172,7 @@ class GaveUp(OnSender):
 
 @dataclass(slots=True)
 class StoppedWithoutCause(OnSender):
-    """It stopped, or raised an error, with nothing to justify that."""
+    """Made after `Audited` if the QP has stalled or failed with nothing to justify that."""
 
     ASSUMES: ClassVar[Assumed] = OVERDUE
     how: str
@@ -161,11 +181,13 @@ class StoppedWithoutCause(OnSender):
 
 @dataclass(slots=True)
 class Finished(OnSender):
-    """All its work has succeeded."""
+    """Made after `Audited` if all of the QP's work requests have succeeded."""
 
 
 @dataclass(slots=True)
 class UnsupportedTried(OnSender):
+    """Made when the tester has tried to post an operation that MRC does not support."""
+
     ASSUMES: ClassVar[Assumed] = ()
     operation: str
     refused: bool
@@ -173,26 +195,32 @@ class UnsupportedTried(OnSender):
 
 @dataclass(slots=True)
 class ProfileTried(Observation):
+    """Made when the tester has offered the device an EV profile."""
+
     profile: EvProfile
     refused: bool
-    widest_taken: bool  # one of this format that just fits was accepted before
+    widest_taken: bool  # The device has already accepted a full-width profile of this format.
 
 
 @dataclass(slots=True)
 class EvAnnounced(OnSender):
+    """Made when the device raises an EV event, for the first QP that uses the EV's profile."""
+
     event: EvEvent
 
 
 @dataclass(slots=True)
 class EndpointAsked(Observation):
-    """An endpoint request from the device."""
+    """Made for each endpoint request from the device."""
 
     frame: Frame
     request: EndpointRequest
-    order: EndpointOrder | None  # the one with its id
+    order: EndpointOrder | None  # the controller's order with the same id
 
 
 @dataclass(slots=True)
 class OrderIgnored(Observation):
+    """Made when completions have been drained, for each ordered endpoint request that was never sent."""
+
     ASSUMES: ClassVar[Assumed] = OVERDUE
     order: EndpointOrder

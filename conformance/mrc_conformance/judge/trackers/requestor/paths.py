@@ -6,7 +6,7 @@ from mrc_conformance.judge.trace import Connected
 from mrc_spec.evs import SEGMENT_SIZE, Ev, EvFormat, EvMode
 from mrc_spec.packets import Envelope
 
-OPENING = 8  # the first picks, by which QPs are compared
+OPENING = 8  # how many of each QP's first EVs are kept, to compare QPs
 _ROTATIONS_TO_KNOW = 4
 
 
@@ -16,7 +16,10 @@ def segment_list(envelope: Envelope) -> list[bytes]:
 
 
 def on_wire(envelope: Envelope, form: EvFormat | None, order: str = "label_high") -> bytes:
-    """The EV as a profile of that format would give it. An SRH that only copies the address adds nothing."""
+    """Returns a packet's EV as a profile of that format would list it.
+
+    An SRH that only repeats the destination address adds nothing to the EV.
+    """
     if envelope.outer:
         final = segment_list(envelope)[:1]
         return b"".join(dict.fromkeys([envelope.outer.dst, *final]))
@@ -27,16 +30,19 @@ def on_wire(envelope: Envelope, form: EvFormat | None, order: str = "label_high"
 
 
 class Paths:
+    """The EVs of one QP's profile, and how often the QP has used each."""
+
     def __init__(self, connected: Connected) -> None:
         self.profile = profile = connected.ev_profile
         self.format = profile.format if profile and profile.mode is not EvMode.AUTO else None
-        self.listed = profile.evs if profile else ()  # if explicit
+        self.listed = profile.evs if profile else ()  # empty unless the profile lists its EVs
         self.listed_set = frozenset(self.listed)
-        self.further_containers: dict[bytes, set[bytes]] = {}  # by an SRv6 EV's first
-        self.uses: Counter[Ev] = Counter()  # by first transmissions, as is all that follows
+        self.further_containers: dict[bytes, set[bytes]] = {}  # keyed by an SRv6 EV's first container
+        # The counts from here on are of first transmissions only.
+        self.uses: Counter[Ev] = Counter()
         self.total = 0
         self.last_use: dict[Ev, int] = {}  # `total` at the time
-        self.last_new = 0
+        self.last_new = 0  # `total` when an EV was last used for the first time
         self.opening: list[Ev] = []
         self.ports: set[int] = set()
         self.sports: set[int] = set()
@@ -57,7 +63,7 @@ class Paths:
         return first if second == first or not any(second) else expanded
 
     def orders_that_fit(self, envelope: Envelope) -> set[str]:
-        """The options of reading R4 under which this is a listed EV."""
+        """Returns the options of reading R4 under which the packet carries a listed EV."""
         return {o for o in ("label_high", "port_high") if on_wire(envelope, self.format, o) in self._owners}
 
     def listed_as(self, envelope: Envelope, port: int) -> Ev | None:
@@ -83,7 +89,7 @@ class Paths:
 
     @property
     def universe(self) -> list[Ev]:
-        """Those in use; empty while new ones still turn up."""
+        """The EVs in use, or an empty list while new ones are still appearing."""
         complete = self.listed and len(self.uses) >= len(self.listed)
         settled = self.total - self.last_new >= _ROTATIONS_TO_KNOW * max(len(self.uses), OPENING)
         return list(self.uses) if complete or settled else []

@@ -12,6 +12,8 @@ from mrc_spec.packets import Write
 
 @dataclass(slots=True, eq=False)
 class Work:
+    """A posted write, and the range of packets that it takes."""
+
     request: WriteRequest
     data: bytes | None  # None if the device may not read it
     first: int  # packets are indexed from the connection's first PSN, without wrapping
@@ -28,7 +30,7 @@ class Work:
 
 @dataclass(slots=True, eq=False)
 class Copy:
-    """One transmission."""
+    """One transmission of a PSN."""
 
     index: int
     frame: Frame
@@ -41,7 +43,7 @@ class Copy:
 
 @dataclass(slots=True, eq=False)
 class Track:
-    """One PSN. An epoch is the time between two lulls; feedback has surely been acted on in the next."""
+    """The history of one PSN: its transmissions, and the feedback about them."""
 
     work: Work | None
     first: Copy
@@ -51,12 +53,12 @@ class Track:
     asked: bool = False  # some copy had the ack-request bit
     reported_in: int | None = None  # the epoch in which the device was first told that it arrived
     first_missing: int | None = None  # when a SACK first showed it missing
-    left_behind: bool = False  # by too many packets, or too late ones, to count as a little out of order
+    left_behind: bool = False  # It was overtaken too far to count as only slightly out of order.
 
     # About the latest copy
     nack_reason: int | None = None
     odd_nack: bool = False  # the NACK had BTH fields set that are to be ignored
-    held_back: bool = False  # NACKed, and still not sent again at a lull
+    held_back: bool = False  # NACKed, and still not retransmitted when the device quiesced
     missing_since: int | None = None  # when a SACK showed it missing and a later packet there
     evident_since: int | None = None  # when enough later packets had been SACKed to bind any detector
     shown_by_probe: bool = False
@@ -65,14 +67,15 @@ class Track:
 
     # About its retries
     nacks: int = 0
-    nacks_without_progress: int = 0  # a count for the whole QP may be cleared by any
-    progress: int = 0  # the sender's, at its latest NACK
+    # A device that counts retries per QP may clear its count on any progress.
+    nacks_without_progress: int = 0
+    progress: int = 0  # `Sender.progress` at this PSN's latest NACK
     unprompted: int = 0  # retransmissions that SACKs explain, and neither a NACK nor the timer
-    unprobed: int = 0  # those of them that no probe's answer explains
-    timeouts: int = 0  # in silence, since it was first sent or a NACK set its timer back
+    unprobed: int = 0  # those of `unprompted` that no probe's answer explains
+    timeouts: int = 0  # timeouts without feedback since it was first sent, or a NACK reset its timer
     early_copies: int = 0  # retransmissions before its first timeout, put down to fast loss detection
-    earlier_paths: frozenset[Ev] = frozenset()  # of the copies before the latest
-    backoff_undone: int | None = None  # the timeouts that it had had when a NACK set its timer back
+    earlier_paths: frozenset[Ev] = frozenset()  # the EVs of the copies before the latest
+    backoff_undone: int | None = None  # the value of `timeouts` when a NACK reset its timer
     armed_after: int = 0  # the earliest that its timer can have started
 
     @property
@@ -89,12 +92,15 @@ class Track:
 
     @property
     def missing(self) -> bool:
-        """By the SACKs so far. Once one reports it, it may still go again, to draw a transport ACK."""
+        """Whether the SACKs so far show it missing.
+
+        Once a SACK reports it, it may still be retransmitted to draw a transport ACK.
+        """
         return self.missing_since is not None and self.reported_in is None
 
     @property
     def waiting(self) -> bool:
-        """NACKed, and owed again."""
+        """Whether it was NACKed and is owed a retransmission."""
         return self.nack_reason is not None and self.reported_in is None
 
     def __str__(self) -> str:
@@ -102,7 +108,7 @@ class Track:
 
 
 class Disturbance(Enum):
-    """Something that a requestor has to come through. The latest is blamed if it does not."""
+    """Something that a requestor must survive. If the QP stalls or fails, the latest one is blamed."""
 
     UNSENT_PSN_ACKED = "an acknowledgement of something never sent or long complete"
     ODD_BTH = "feedback with BTH fields set that are to be ignored"
@@ -132,4 +138,4 @@ class FatalError:
     work: Work
     status: Status
     epoch: int
-    alone: bool  # every earlier work request had completed, so that none can take the status in its place
+    alone: bool  # All earlier work requests had completed, so only this one can get the status.

@@ -1,4 +1,10 @@
-"""The congestion window, read as what the device leaves unacknowledged at each silent lull."""
+"""Measures a requestor's congestion window from outside.
+
+When the device has data ready and still falls silent, the bytes that it has in flight are its window. A
+`Round` runs from one `Quiesced` event to the next, and records the feedback in between and the window before
+and after. Consecutive rounds with the same `Signal` form a `Trend`, which shows how the window responds to
+that signal.
+"""
 
 from collections import deque
 from dataclasses import dataclass, field
@@ -10,7 +16,8 @@ from mrc_spec.device import CcProfile
 
 _CLEARLY_OVER = 1.25  # times the target delay
 _NOTICEABLE = 3  # packets
-# Samples. The consortium's simulator averages over about 80, and Ultra Ethernet leaves the filter open.
+# The number of RTT samples by which a delay filter has converged. The consortium's simulator averages
+# over about 80, and Ultra Ethernet leaves the filter open.
 MATURE = 160
 
 
@@ -20,15 +27,17 @@ class Delay(Enum):
 
 
 class RttDistortion(Enum):
-    """What could lead a device without timestamps to another sample than the right one."""
+    """What could make a device without timestamps take a wrong RTT sample."""
 
     NONE = auto()
-    JUNK = auto()  # in the timestamp field
+    JUNK = auto()  # The SACK's timestamp field holds a value that must be ignored.
     SERVICE_TIME = auto()
     AMBIGUOUS = auto()  # it is not clear which transmission the SACK is for
 
 
 class Signal(NamedTuple):
+    """The congestion signal that a round's SACKs gave: their ECN marking and their delay."""
+
     marked: bool
     delay: Delay | None  # None if it is in doubt
     disguise: RttDistortion = RttDistortion.NONE
@@ -39,14 +48,14 @@ CONGESTED = Signal(True, Delay.SLOW)
 
 @dataclass
 class Round:
-    """From one lull to the next."""
+    """What happened between one `Quiesced` event and the next."""
 
     before: int = 0  # the window, in nominal bytes
     after: int = 0
     full: bool = False  # it ended in silence, with only the congestion window to hold data back
-    began: int | None = None  # its first feedback
+    began: int | None = None  # the time of its first feedback
     unanswered_since: int | None = None
-    lag: int = 0  # what a sample may have gained on the way to the device
+    lag: int = 0  # how much longer the device may have measured an RTT than `samples` says
     samples: list[int] = field(default_factory=list)
     marks: set[bool] = field(default_factory=set)
     disguises: set[RttDistortion] = field(default_factory=set)
@@ -55,7 +64,7 @@ class Round:
     signal: Signal | None = None  # if it held nothing but SACKs of one kind
     delivered: int = 0
     trimmed: int = 0
-    refused: int = 0  # by other NACKs
+    refused: int = 0  # bytes NACKed for reasons other than a trim
     lost: int = 0
     penalties: set[int] = field(default_factory=set)
     restore: bool = False
@@ -72,11 +81,11 @@ class Round:
 
 @dataclass(eq=False)
 class Trend:
-    """Rounds in a row with one signal."""
+    """Consecutive rounds with the same signal, and how the window moved from `start` to `window`."""
 
     signal: Signal
     start: int
-    packet: int  # a full one's nominal size
+    packet: int  # the nominal size of a full packet
     window: int = 0
     rounds: int = 0
     samples: int = 0
@@ -92,6 +101,8 @@ class Trend:
 
 
 class Rounds:
+    """The current round of one QP, its recent rounds, and their trend."""
+
     def __init__(self, profile: CcProfile, max_cwnd: int, target_delay: int, packet: int) -> None:
         self.profile = profile
         self.max_cwnd = max_cwnd
@@ -100,7 +111,7 @@ class Rounds:
         self.now = Round()
         self.past: deque[Round] = deque(maxlen=16)
         self.trend: Trend | None = None
-        self.base_in_doubt = False  # a sample under the base RTT moves the ceiling and the target
+        self.base_in_doubt = False  # A sample under the base RTT moves the maximum window and the target.
         self.before_penalty: int | None = None  # the window that restore_cwnd would bring back
 
     def note_feedback(self, time: int) -> None:
@@ -109,7 +120,7 @@ class Rounds:
             self.now.unanswered_since = time
 
     def note_response(self, time: int) -> None:
-        """A packet, or a sentinel's answer, shows that the device has got to the feedback before it."""
+        """Records a packet or a sentinel's answer, which shows that earlier feedback reached the device."""
         now = self.now
         if now.unanswered_since is not None:
             now.lag, now.unanswered_since = max(now.lag, time - now.unanswered_since), None
@@ -120,6 +131,7 @@ class Rounds:
         self.now.stamped |= stamped
 
     def close(self, window: int, doubt: int, *, full: bool) -> Round:
+        """Ends the current round with `window` bytes in flight, updates the trend, and returns the round."""
         done = self.now
         done.after, done.full = window, full
         done.lag += doubt
@@ -130,7 +142,7 @@ class Rounds:
                 delay,
                 max(done.disguises, key=lambda each: each.value, default=RttDistortion.NONE),
             )
-        # If nothing left in the round before, the window may have been well under what was outstanding.
+        # If nothing was sent in the previous round, the window may have been well under what was outstanding.
         if done.signal and done.signal.delay and self.past and self.past[-1].sent:
             if self.trend is None or self.trend.signal != done.signal:
                 self.trend = Trend(done.signal, done.before, self.packet)
@@ -148,6 +160,7 @@ class Rounds:
         return done
 
     def _delay(self, done: Round) -> Delay | None:
+        """Classifies a round's RTT samples against the target delay. Returns None if that is in doubt."""
         if not done.samples:
             return None
         base, least, most = self.profile.base_rtt, min(done.samples), max(done.samples) + done.lag

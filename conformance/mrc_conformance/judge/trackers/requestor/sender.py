@@ -1,7 +1,8 @@
-"""One requestor QP.
+"""The state of one requestor QP, as far as it can be known from outside.
 
-Frames cross in flight. So what feedback allows counts from the moment that it is sent, and what it
-demands only after the next lull.
+Data and feedback cross in flight. So what feedback allows counts from the moment that it is sent, but what it
+demands counts only after the device has next quiesced. An *epoch* is the time between two `Quiesced` events,
+so feedback from one epoch has certainly been acted on in the next.
 """
 
 from bisect import bisect_right
@@ -45,19 +46,22 @@ class SharedState:
     """What the QPs of one trace have in common."""
 
     epoch: int = 0
-    time: int = 0  # of the latest frame, post or lull
+    time: int = 0  # of the latest frame, post or `Quiesced` event
     senders: list["Sender"] = field(default_factory=list)
-    dialect: dict[str, str] = field(default_factory=dict)
+    dialect: dict[str, str] = field(default_factory=dict)  # the peer's option for each reading
     denied: dict[int, set[Ev]] = field(default_factory=dict)  # by EV profile
     announced: dict[EvEvent, tuple[int, int]] = field(default_factory=dict)  # epoch and time
-    timers_shown: set[int] = field(default_factory=set)  # `timeout` attributes that were kept to
+    timers_shown: set[int] = field(default_factory=set)  # `timeout` values that a timer was seen to obey
     trials: list[Trend] = field(default_factory=list)
 
     def trials_of(self, signal: Signal) -> list[Trend]:
         return [trend for trend in self.trials if trend.signal == signal]
 
     def held(self, signal: Signal) -> list[Trend]:
-        """Trials in which the window stood, for longer than it took to shrink when it had to."""
+        """Returns the trends with this signal in which the window did not shrink.
+
+        A trend counts only if it lasted well beyond the time that the window took to shrink under congestion.
+        """
         shrunk = [trend.samples_to_shrink for trend in self.trials_of(CONGESTED) if trend.samples_to_shrink]
         enough = max(MATURE, 2 * min(shrunk, default=0))
         return [t for t in self.trials_of(signal) if t.can_shrink and not t.shrank and t.samples >= enough]
@@ -68,11 +72,16 @@ class SharedState:
 
     @property
     def marks_work(self) -> bool:
+        """Whether the window has been seen to shrink under ECN marks with a high delay."""
         return any(trend.shrank for trend in self.trials_of(CONGESTED))
 
     @property
     def uses_service_time(self) -> bool:
-        """By timestamps that a responder can compensate, or by taking it off stored times."""
+        """Whether the device has been seen to make use of service time.
+
+        It either sends timestamps that a responder can compensate, or subtracts the reported service time
+        from the RTT that it measures itself.
+        """
         stamps = any(sender.service_time and sender.clock_confirmed for sender in self.senders)
         return stamps or (
             self.marks_work and bool(self.held(Signal(True, Delay.FAST, RttDistortion.SERVICE_TIME)))
@@ -80,6 +89,8 @@ class SharedState:
 
 
 class Sender:
+    """The scoreboard of one requestor QP: what was posted, what it sent, and what it was told."""
+
     def __init__(self, context: Context, shared: SharedState, connected: Connected) -> None:
         self.context = context
         self.shared = shared
@@ -92,7 +103,7 @@ class Sender:
         self.episode: Episode | None = None
         self.clocks: defaultdict[int, Clock] = defaultdict(Clock)
         cc = connected.cc_profile
-        self.has_a_window = cc is not None and cc.algorithm != "none"  # which may hold any packet back
+        self.has_a_window = cc is not None and cc.algorithm != "none"  # A window may hold any packet back.
         self.rounds = (
             Rounds(cc, cc.max_cwnd, cc.target_delay, attributes.pmtu + LARGEST_NOMINAL_HEADERS)
             if cc and cc.algorithm == "nscc" and cc.max_cwnd and cc.target_delay
@@ -112,7 +123,7 @@ class Sender:
         # What it sent
         self.tracks: dict[int, Track] = {}
         self.floor = 0  # the tracks below it are forgotten
-        self.top = -1
+        self.top = -1  # the highest index sent
         self.newest: Copy | None = None
         self.last_stamped: dict[int, ClockSample] = {}  # by port
         self.clock_confirmed = False  # its timestamps were seen to count 128 ns
@@ -121,36 +132,38 @@ class Sender:
         self.most_unacked = 0  # the same for the transport ACK
         self.probes: dict[int, tuple[Frame, Ev]] = {}  # unanswered, by id
         self.probes_sent = self.last_probe = self.last_answered_probe = self.last_data = 0
-        self.astray = False  # its packets no longer line up with what was posted
+        self.astray = False  # Its packets have stopped lining up with the posted work.
         self.self_timed = False  # it has retransmitted before its timer, with no feedback to go on
-        self.retries = 0  # NACKs and its own retransmissions, on any packet
+        self.retries = 0  # NACKs, and retransmissions without a NACK, over all packets
         self.probes_after_timeouts = 0
-        self.recovered_by_timer = False  # it sent again what no SACK had shown to be missing
+        self.recovered_by_timer = False  # It retransmitted a packet when its timer may have been the cause.
         self.linear_waits: list[int] = []
 
         # What it was told
+        # `cack` is the cumulative acknowledgement from any reply, `acked` that from transport ACKs and NAKs
+        # alone, and `settled_ack` the value of `acked` when the device last quiesced.
         self.cack = self.acked = self.settled_ack = -1
-        self.reported = 0  # bit i: cack + 1 + i
+        self.reported = 0  # bit i is set if cack + 1 + i has been reported
         self.rcvd_bytes = 0
-        self.at_counter_wrap: tuple[int, int] | None = None  # `acked` and `most_unacked`
+        self.at_counter_wrap: tuple[int, int] | None = None  # `acked` and `most_unacked` at the wrap
         self.last_feedback = 0  # a frame number
-        self.roused_at: int | None = None  # the first post or feedback since the last lull
+        self.roused_at: int | None = None  # the time of this epoch's first post or feedback
         self.last_activity = 0
-        self.last_early_probe = 0  # the time of one that came too soon for the timer
-        self.mprs = {attributes.peer_mpr}  # those that it may be keeping to
-        self.mpr_votes: set[int] = set()
-        self.mpr_moved_at: int | None = None  # the cack of a SACK in this epoch that moved it forward
-        self.narrowest = attributes.peer_mpr  # of those that it had to adopt
+        self.last_early_probe = 0  # the time of the latest probe that came too soon to be the timer's
+        self.mprs = {attributes.peer_mpr}  # the MPRs that it may be obeying
+        self.mpr_votes: set[int] = set()  # the MPRs that SACKs advertised in this epoch
+        self.mpr_moved_at: int | None = None  # the cack of this epoch's last SACK to advance cack
+        self.narrowest = attributes.peer_mpr  # the smallest MPR that it has had to adopt
         self.held_by_shrink = False
-        self.foreign_mpr: tuple[int, int] | None = None  # and the epoch that it came in
+        self.foreign_mpr: tuple[int, int] | None = None  # a SACK.mpr that it must ignore, and its epoch
         self.holes: dict[int, Track] = {}
         self.loss_suspected = False
         self.reordered = self.reordered_and_repeated = 0
         self.late_arrivals: set[int] = set()
         self.trims = self.progress = 0
         self.marked = False  # a SACK has told it to skip an EV
-        self.reasons_obeyed: set[int] = set()
-        self.disturbances: dict[Disturbance, None] = {}  # the latest last
+        self.reasons_obeyed: set[int] = set()  # NACK reasons that were seen to cause a retransmission
+        self.disturbances: dict[Disturbance, None] = {}  # an ordered set, with the latest last
         self.envelopes: set[bool] = set()  # whether feedback had an outer header
         self.fatal_error: FatalError | None = None
         self.zero_mpr_reported = False
@@ -169,21 +182,24 @@ class Sender:
         self.rouse(posted.time)
 
     def rouse(self, time: int) -> None:
+        """Records a post or feedback, either of which may prompt the device to send."""
         self.roused_at = time if self.roused_at is None else self.roused_at
         self.last_activity = max(self.last_activity, time)
 
     def provoke(self, disturbance: Disturbance) -> None:
+        """Records a disturbance as the latest."""
         self.disturbances.pop(disturbance, None)
         self.disturbances[disturbance] = None
 
     def begin(self, trouble: Trouble, victims: frozenset[Ev], ports: frozenset[int] = frozenset()) -> None:
+        """Starts an episode of trouble on the EVs in `victims`, or on all the EVs of `ports`."""
         shared, paths = self.shared, self.paths
         if ports:
             victims = frozenset(ev for ev in paths.uses or paths.listed if ev.port in ports)
-        epoch = shared.epoch - (not self.works)  # with nothing under way, an order binds at once
+        epoch = shared.epoch - (not self.works)  # With no work posted, ORDERED trouble binds at once.
         share = paths.share_of(victims)
         if trouble is Trouble.DOWN_AT_PEER and not share:
-            # The device may still hold these planes for down after an earlier report.
+            # The device may still treat these planes as down after an earlier report.
             share = sum(ev.port in ports for ev in paths.listed) / max(len(paths.listed), 1)
         self.episode = Episode(trouble, victims, share, shared.time, epoch, ports)
         if trouble in LASTING:
@@ -201,11 +217,16 @@ class Sender:
             self.episode.ended_at = self.shared.time
 
     def condemn(self, cause: FatalCause, work: Work, status: Status) -> None:
+        """Records that `work` must fail with `status`, unless an earlier fatal error is already due."""
         alone = bool(self.incomplete) and self.incomplete[0] is work
         self.fatal_error = self.fatal_error or FatalError(cause, work, status, self.shared.epoch, alone)
 
     def clock_of(self, port: int) -> Clock:
-        """On real interfaces it takes the packets of all ports to read one clock well enough."""
+        """Returns the estimate of a port's clock.
+
+        On real interfaces all ports share one estimate, because it takes all their packets to make it precise
+        enough.
+        """
         return self.clocks[0 if self.context.facts.real_time else port]
 
     def index_of(self, packet_psn: int) -> int:
@@ -216,25 +237,30 @@ class Sender:
         return self.works[place] if place >= 0 and index <= self.works[place].last else None
 
     def timer_may_have_fired(self, time: int) -> bool:
-        """One timer may serve the whole QP, so it can have been running since the QP last had no work."""
+        """Returns whether the ACK timer can have expired by `time`.
+
+        One timer may serve the whole QP, so it can have been running since the QP last had no work.
+        """
         return time - self.busy_since >= 0.99 * self.attributes.wait_ns() - self.context.facts.unaccounted_ns
 
     @property
     def primed_later(self) -> int:
-        """By how much a probe may have put the timer off, since any packet may prime it (§7.4.2)."""
+        """How long a probe may have postponed the timer, since any packet may restart it (§7.4.2)."""
         return max(self.last_early_probe - self.last_activity, 0)
 
     @property
     def backlog(self) -> int:
+        """The number of packets that have been posted and not yet sent."""
         return self.posted - 1 - self.top
 
     @property
     def span(self) -> int:
+        """How far the highest PSN sent is ahead of the cumulative acknowledgement."""
         return self.top - self.cack
 
     @property
     def outstanding(self) -> list[Track]:
-        """Sent, and not covered by a transport ACK."""
+        """The packets that were sent and are not covered by a transport ACK."""
         return [self.tracks[index] for index in range(self.acked + 1, self.top + 1) if index in self.tracks]
 
     @property
@@ -246,11 +272,15 @@ class Sender:
 
     @property
     def first_gap(self) -> int | None:
+        """The lowest unacknowledged index below `top` that has not been seen, if there is one."""
         return next((index for index in range(self.acked + 1, self.top) if index not in self.tracks), None)
 
     @property
     def patience(self) -> int:
-        """For what it owes with no deadline. A timer that ran out would hide the silence."""
+        """How long to wait, in nanoseconds, for something that is owed with no deadline.
+
+        The wait is not extended while an ACK timer runs, because a timeout would end the silence.
+        """
         facts = self.context.facts
         return facts.patience_ns if self.shared.timers_run else max(facts.patience_ns, facts.budget_ns)
 
@@ -268,12 +298,15 @@ class Sender:
 
     @property
     def only_holes_remain(self) -> bool:
-        """So no congestion window can be what holds it back, unless it is down to a few packets."""
+        """Whether every outstanding packet has been either SACKed or shown to be a hole.
+
+        If so, no congestion window can be holding the QP back, unless it is down to a few packets.
+        """
         return all(track.reported_in is not None or track.index in self.holes for track in self.outstanding)
 
     @property
     def sound(self) -> bool:
-        """Whether it still owes every packet its usual treatment."""
+        """Whether the QP must still work normally, with no error due, raised or found."""
         return not (self.fatal_error or self.failed or self.astray or self.written_off)
 
     @property

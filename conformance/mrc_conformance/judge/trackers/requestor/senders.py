@@ -23,6 +23,8 @@ def port_mask(ports: frozenset[int] | tuple[int, ...], option: str) -> int:
 
 
 class Senders:
+    """Every QP of the device as a requestor, and the endpoint requests that the device sends."""
+
     def __init__(self, context: Context) -> None:
         self.context = context
         self.shared = SharedState()
@@ -31,7 +33,7 @@ class Senders:
         self._orders: dict[int, EndpointOrder] = {}  # not yet seen to be carried out, by id
         self._asked: set[int] = set()  # the ids of its endpoint requests that are still unanswered
         self._widest_taken: set[EvFormat] = set()
-        self._quiesce: trace.Quiesced | None = None  # if nothing has been sent to the device since
+        self._quiesce: trace.Quiesced | None = None  # cleared by the next post or feedback
 
     @property
     def active(self) -> list[Sender]:
@@ -150,7 +152,8 @@ class Senders:
             return
         sender = self._by_peer_qpn.get(packet.bth.dqp)
         if sender is None and isinstance(packet, Probe):
-            # Any QP may probe, so a misaddressed probe is laid only at the QP that it names as its source.
+            # Any QP may probe, so a misaddressed probe is attributed only to the QP that it names as its
+            # source.
             own = (each for each in self.by_qpn.values() if each.qpn & 0xFFFF == packet.peth.spdcid)
             sender = next(own, None)
         elif sender is None and len(self.active) == 1:
@@ -162,7 +165,8 @@ class Senders:
 
     def _on_endpoint_request(self, frame: trace.Frame, request: EndpointRequest) -> Observation:
         op, request_id = request.erth.op, request.bth.psn & 0xFFFF
-        # A device may send requests of its own, with any id. An order that is never met shows at the audit.
+        # A device may send requests of its own, with any id. An order that is never carried out becomes
+        # `OrderIgnored`.
         order = self._orders.pop(request_id, None)
         self._asked.add(request_id)
         for sender in self.active if op == EndpointOp.EV_PROBE else ():
@@ -170,7 +174,8 @@ class Senders:
             if sender.episode and path in sender.episode.victims:
                 sender.episode.probes[path] += 1
                 if sender.episode.trouble is Trouble.REPORTED_BAD:
-                    sender.episode.strikes[path] = 0  # Its answer has no m field, and brings the EV back.
+                    # An EV probe's response has no m field, so it makes the EV good again.
+                    sender.episode.strikes[path] = 0
         return seen.EndpointAsked(self.context, frame.number, frame, request, order)
 
     def _to_device(self, frame: trace.Frame, packet: Packet) -> None:

@@ -4,18 +4,26 @@ from mrc_conformance.judge.trackers.requestor.records import Track
 from mrc_conformance.judge.trackers.requestor.sender import Sender
 
 FIRST_I = {"from_zero": 0, "from_one": 1}
-MOST_EARLY_COPIES = 3  # Table 6-10 leaves tail-loss retransmissions open. Any more are a timer.
+# Table 6-10 leaves tail-loss retransmissions open. Any beyond this many are put down to the timer.
+MOST_EARLY_COPIES = 3
 _CLOCK_TOLERANCE = 0.01
 
 
 def shortest_wait(sender: Sender, timeouts: int, first_i: int = 0) -> int:
-    """After that many timeouts, if the first transmission's wait is not counted as a linear retry."""
+    """Returns the shortest wait allowed after that many timeouts, in nanoseconds.
+
+    It assumes that the first transmission's wait does not count as a linear retry.
+    """
     past = timeouts - sender.attributes.linear_retries
     return round(sender.attributes.wait_ns(past + first_i if past > 0 else 0) * (1 - _CLOCK_TOLERANCE))
 
 
 def longest_wait(sender: Sender, timeouts: int, first_i: int = 1) -> int:
-    """If it is counted, and the timer is as late as the profile allows."""
+    """Returns the longest wait allowed after that many timeouts, in nanoseconds.
+
+    It assumes that the first transmission's wait counts as a linear retry, and that the timer is as late as
+    the profile allows.
+    """
     facts, past = sender.context.facts, timeouts - sender.attributes.linear_retries
     wait = sender.attributes.wait_ns(past + 1 + first_i if past >= 0 else 0)
     slack = facts.unaccounted_ns + sender.primed_later
@@ -23,6 +31,9 @@ def longest_wait(sender: Sender, timeouts: int, first_i: int = 1) -> int:
 
 
 def may_have_no_ev_left(sender: Sender, track: Track) -> bool:
-    """A timeout may make an EV inactive, and data takes active ones only (§9.3.1)."""
+    """Returns whether the packet has been sent once on every EV, so that none may be active.
+
+    A timeout may make an EV inactive, and data takes active ones only (§9.3.1).
+    """
     evs = len(sender.paths.listed) or len(sender.context.facts.links)
     return len(track.earlier_paths | {track.latest.path}) == track.copies >= max(evs, 2)

@@ -1,4 +1,4 @@
-"""Sets a requestor's packets against its work requests and its earlier packets."""
+"""Compares a requestor's packets with its work requests and its earlier packets."""
 
 from collections.abc import Iterator
 
@@ -18,8 +18,8 @@ from mrc_spec import headers
 from mrc_spec.constants import FINAL_OPCODES, FTYPE_TIMESTAMP
 from mrc_spec.packets import Probe, Write
 
-STRETCH = 32
-_COARSEST_CLOCK_NS = 20_000  # how fine the clock is, is only a SHOULD
+STRETCH = 32  # first transmissions between two `CountsDue` observations
+_COARSEST_CLOCK_NS = 20_000  # The clock's resolution is only a SHOULD.
 
 
 def note_write(sender: Sender, frame: Frame, packet: Write) -> Iterator[Observation]:
@@ -59,6 +59,7 @@ def _expected_reth(sender: Sender, index: int) -> headers.Reth | None:
 
 
 def _slip(sender: Sender, copy: Copy) -> seen.Misplacement | None:
+    """Returns how a packet departs from the posted work, if in one of the ways of `Misplacement`."""
     expected, reth = _expected_reth(sender, copy.index), copy.packet.reth
     if reth == expected:
         return None
@@ -113,7 +114,10 @@ def _note_meth(sender: Sender, work: Work, meth: headers.Meth) -> None:
 
 
 def _sent_after(sender: Sender, copy: Copy, otherwise: int) -> int:
-    """Only in virtual time does the time of a frame's arrival say when the device decided to send it."""
+    """Returns the earliest time at which the device can have decided to send this copy.
+
+    A frame's arrival shows that only in virtual time. In real time the result is `otherwise`.
+    """
     facts = sender.context.facts
     return otherwise if facts.real_time else copy.frame.time - facts.unaccounted_ns
 
@@ -124,7 +128,7 @@ def _repeated(sender: Sender, copy: Copy, track: Track) -> Iterator[Observation]
     yield seen.Repeated(sender.context, frame.number, sender, copy, track, by_timer)
     track.asked |= bool(packet.bth.a)
     if not packet.bth.rtx and not track.original_seen:
-        track.original_seen = True  # its retransmission overtook it
+        track.original_seen = True  # This is the original, which its retransmission overtook.
         return
 
     if track.nack_reason is not None:
@@ -149,6 +153,7 @@ def _repeated(sender: Sender, copy: Copy, track: Track) -> Iterator[Observation]
 
 
 def _note_own_retry(sender: Sender, copy: Copy, track: Track, *, by_timer: bool) -> Iterator[Observation]:
+    """Records a retransmission that no NACK asked for, and yields `TimedOut` if its wait can be timed."""
     time, in_silence = copy.frame.time, sender.last_feedback < track.latest.frame.number
     sender.retries += 1
     sender.loss_suspected = True

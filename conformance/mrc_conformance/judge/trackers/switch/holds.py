@@ -1,4 +1,4 @@
-"""What an egress queue did while it was held, worked out from what came of it afterwards."""
+"""What an egress queue did while it was held, worked out from the frames that left it afterwards."""
 
 from bisect import bisect
 from collections.abc import Iterable, Iterator
@@ -9,24 +9,26 @@ from mrc_conformance.judge.trace import Frame
 from mrc_conformance.judge.trackers.switch.transits import Exit, Transit
 from mrc_spec.switches import Moment
 
-ENOUGH_FRAMES = 4  # for a conclusion that no single lost frame could bring about
+ENOUGH_FRAMES = 4  # With this many, one lost frame cannot lead to a conclusion.
 
 
 @dataclass
 class Hold:
+    """One period in which the queue for a DSCP was stopped on some ports."""
+
     ports: tuple[int, ...]
     dscp: int
     offered: list[Transit] = field(default_factory=list)  # to the held queue, in order
     others: list[Transit] = field(default_factory=list)  # sent meanwhile, with other DSCPs
     pauses: list[Frame] = field(default_factory=list)
-    released_after: int | None = None  # that frame of the trace
+    released_after: int | None = None  # the number of the last frame before the release
 
     def passed(self, transit: Transit) -> bool:
-        """Whether it came whole out of one of these ports, sooner or later."""
+        """Returns whether the frame came out of one of the held ports untrimmed, at any time."""
         return any(each.port in self.ports for each in transit.whole)
 
     def waited(self, transit: Transit) -> Exit | None:
-        """Its exit, if it left the held queue whole after the release."""
+        """Returns the frame's exit, if it left a held port untrimmed after the release."""
         released = self.released_after
         late = (each for each in transit.whole if released is not None and each.frame.number > released)
         return next((each for each in late if each.port in self.ports), None)
@@ -41,9 +43,10 @@ class Hold:
 
     @property
     def overflow(self) -> list[Transit]:
-        """The last frames, if the queue refused enough of them to have been full.
+        """The last frames offered, if the queue refused enough of them to show that it was full.
 
-        Those missing from its head do not count: some switches discard what has waited too long.
+        Frames missing from the head of the queue do not count, because some switches discard what has waited
+        too long.
         """
         refused: list[Transit] = []
         for transit in self.offered:
@@ -55,12 +58,12 @@ class Hold:
 
     @property
     def deepest(self) -> int:
-        """The bytes that the fullest of the ports gave back."""
+        """The most bytes that any one of the ports sent from its queue after the release."""
         queued = self.queued
         return max(sum(transit.size for transit, left in queued if left.port == port) for port in self.ports)
 
     def depths(self, moment: Moment) -> Iterator[tuple[Transit, Exit, int]]:
-        """For each frame that waited, the bytes that were in the queue with it at that moment."""
+        """Yields each queued frame, its exit, and the other bytes in its queue at enqueue or dequeue."""
         for port in self.ports:
             queue = [(transit, left) for transit, left in self.queued if left.port == port]
             queue = queue if moment is Moment.ENQUEUE else queue[::-1]
@@ -68,7 +71,10 @@ class Hold:
             yield from ((transit, left, depth) for (transit, left), depth in zip(queue, before, strict=False))
 
     def overtaking(self, exits: Iterable[tuple[Transit, Exit]]) -> Iterator[tuple[Exit, bool]]:
-        """Whether each left before the last of the data ahead of it, for those that had enough ahead."""
+        """Yields each exit, and whether it left before the last of the frames queued ahead of it.
+
+        Exits with too few frames ahead of them are skipped.
+        """
         queued = self.queued
         lanes = {port: [(each, left) for each, left in queued if left.port == port] for port in self.ports}
         sent = {port: [each.frame.number for each, _ in lane] for port, lane in lanes.items()}

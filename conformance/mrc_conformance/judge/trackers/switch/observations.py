@@ -1,4 +1,4 @@
-"""What the rules for a switch look at."""
+"""The observations that the rules for a switch watch. All are made when the trace settles."""
 
 from dataclasses import dataclass
 
@@ -10,20 +10,24 @@ from mrc_spec.switches import EcmpGroup, SwitchConfig
 
 @dataclass(slots=True)
 class Switched(Observation):
+    """The base of the observations about a switch."""
+
     config: SwitchConfig
 
 
 @dataclass(slots=True)
 class TransitEnded(Switched):
-    """One frame, after it has had all its time to come out."""
+    """Made for each frame that was sent into the switch, once it has had its time to come out."""
 
     transit: Transit
-    lost: bool  # it had to come out, of a port that is known to work, and did not
-    alike: list[Transit]  # ordinary frames of its flow that met no hold and came out whole
+    lost: bool  # The frame had to come out of a port that is known to work, and did not.
+    alike: list[Transit]  # ordinary frames of its flow that met no held queue and came out untrimmed
 
 
 @dataclass(slots=True)
 class TrimSeen(Switched):
+    """Made for each copy of a frame that the switch trimmed."""
+
     transit: Transit
     exit: Exit
     alike: list[Transit]
@@ -31,14 +35,14 @@ class TrimSeen(Switched):
 
 @dataclass(slots=True)
 class QueueDrained(Switched):
-    """A queue was held, offered frames, and released."""
+    """Made for each queue that was held, offered frames, and released."""
 
     hold: Hold
 
 
 @dataclass(slots=True)
 class Spread(Switched):
-    """All that was sent to an ECMP group while no queue was held."""
+    """Made for each ECMP group that was sent frames while no queue was held, with all those frames."""
 
     group: EcmpGroup
     transits: list[Transit]
@@ -46,6 +50,6 @@ class Spread(Switched):
 
 @dataclass(slots=True)
 class Stray(Switched):
-    """A frame from the tester's address that is none of those that it sent."""
+    """Made for each frame from the tester's address that leaves the switch and matches none sent in."""
 
     port: int

@@ -78,7 +78,10 @@ class SwitchObserver:
             self._strays.append(frame)
 
     def _likeliest_source(self, frame: trace.Frame) -> Transit | None:
-        """For a frame cut or changed before its tag: of those that are out there, the latest most like it."""
+        """Returns the likeliest source of a frame whose tag was cut off or changed.
+
+        That is the most similar of the frames that have not come out yet, and the latest among equals.
+        """
         if (packet := Datagram.of_frame(frame.data)) is None:
             return None
 
@@ -92,7 +95,7 @@ class SwitchObserver:
                 transit.frame.number,
             )
 
-        # One that was trimmed upstream is not cut again, and had its tag.
+        # A frame that was trimmed upstream is not cut again, so it would have kept its tag.
         out_there = (
             each for each in reversed(self.transits.values()) if not (each.exits or each.already_trimmed)
         )

@@ -1,4 +1,7 @@
-"""What a switch's declared configuration makes of a packet. It shares no logic with the reference."""
+"""Predicts what a switch must do with a packet, from its declared configuration.
+
+It shares no logic with the reference.
+"""
 
 from dataclasses import dataclass, replace
 from enum import Enum, auto
@@ -24,12 +27,14 @@ class Forwarding(Enum):
 
 @dataclass(frozen=True, slots=True)
 class Prediction:
+    """How a packet is to be forwarded, by which ports, and in what form."""
+
     way: Forwarding
-    expected: Datagram  # as it is to leave, but for its hop count
-    egresses: tuple[Egress, ...] = ()  # any one of them; with none, it need not leave at all
-    usid: Usid | None = None  # the switch's own, which acts on it
+    expected: Datagram  # the packet as it is to leave, except for its hop count
+    egresses: tuple[Egress, ...] = ()  # It may take any one of these. With none, it need not leave at all.
+    usid: Usid | None = None  # the switch's own uSID, if one acts on the packet
     pops_srh: bool = False
-    doubt: str | None = None  # why a switch that does otherwise is only warned
+    doubt: str | None = None  # why a switch that departs from the prediction gets only a warning
 
     @property
     def ports(self) -> list[int]:
@@ -37,6 +42,7 @@ class Prediction:
 
 
 def hop_value(field: HopField, packet: Datagram, *, port_high: bool) -> int:
+    """Returns the bits of the packet's EV that this hop field selects."""
     halves = [f"{packet.udp.sport if packet.udp else 0:016b}"]
     if field.ev_width == 32:
         halves.insert(port_high, f"{packet.flow_label & 0xFFFF:016b}")
@@ -44,6 +50,7 @@ def hop_value(field: HopField, packet: Datagram, *, port_high: bool) -> int:
 
 
 def course_of(config: SwitchConfig, packet: Datagram) -> Prediction:
+    """Returns the prediction for a packet."""
     if block := config.block_of(packet.ip.dst):
         return _by_usid(config, block, packet)
     for route in config.routes:
@@ -85,12 +92,14 @@ def _by_usid(config: SwitchConfig, block: UsidBlock, packet: Datagram) -> Predic
 
 
 def _odd_container(argument: list[int]) -> str | None:
+    """Returns why the uSIDs after the active one are unusual, or None if they are not."""
     if not argument[0]:
         return "no sender leaves a gap in a container"
     return f"§9.3.5 speaks of {MOST_USIDS} uSIDs at most" if any(argument[MOST_USIDS - 1 :]) else None
 
 
 def _promoted(packet: Datagram, srh: Srh, own: Usid) -> Prediction:
+    """Predicts the packet once the SRH's next segment has become its destination address."""
     assert isinstance(packet.ip, Ipv6)
     left = srh.segments_left - 1
     ip = replace(packet.ip, dst=packet.segment(left))

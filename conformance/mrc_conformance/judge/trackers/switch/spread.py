@@ -6,5 +6,5 @@ _CHANCE_OF_A_FALSE_WARNING = 1e-9
 
 
 def evs_to_reach(paths: int) -> int:
-    """With this many, an even hash all but never leaves a path unused."""
+    """Returns how many EVs it takes for a uniform hash to use every path almost certainly."""
     return math.ceil(math.log(_CHANCE_OF_A_FALSE_WARNING / paths) / math.log(1 - 1 / paths))

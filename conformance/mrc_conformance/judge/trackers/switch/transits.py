@@ -15,9 +15,11 @@ _DEEPEST_TAG = 256
 
 @dataclass(slots=True)
 class Exit:
+    """One copy of a frame that came out of the switch."""
+
     frame: Frame
     packet: Datagram
-    core: bytes  # what is there of the innermost IP packet
+    core: bytes  # as much of the innermost IP packet as came out
     cut: bool
     trimmed: bool  # by this switch: cut, or given a trimmed DSCP
 
@@ -27,12 +29,14 @@ class Exit:
 
     @property
     def size(self) -> int:
-        """Of the frame, without anything that follows the IP packet."""
+        """The size of the frame, without anything that follows the IP packet."""
         return untag(self.frame.data)[2] + self.packet.size
 
 
 @dataclass(eq=False)
 class Transit:
+    """A frame that was sent into the switch, its prediction, and its exits."""
+
     frame: Frame
     sent: Datagram
     course: Prediction
@@ -40,13 +44,13 @@ class Transit:
     under_hold: bool  # a queue was held when it was sent
     copies: int = 1  # how often it was sent
     exits: list[Exit] = field(default_factory=list)
-    garbled: Frame | None = None  # it came out, but as no IP packet
+    garbled: Frame | None = None  # a copy that came out but is not an IP packet
 
     def __post_init__(self) -> None:
         self.innermost = self.sent.inner or self.sent
         self.core = self.innermost.pack()
         self.udp = self.innermost.udp or Udp()
-        self.bth_start = self.innermost.header_size + headers.UDP.size  # in the core
+        self.bth_start = self.innermost.header_size + headers.UDP.size  # an offset into `core`
         self.tag = tag_at(self.core, self.bth_start + _DQP_IN_BTH)
 
     @property
@@ -74,7 +78,7 @@ class Transit:
         return [each for each in self.exits if each.trimmed]
 
     def came_out(self, frame: Frame, tag_start: int | None) -> None:
-        """`tag_start` is None if the frame has lost its tag."""
+        """Records an exit. `tag_start` is None if the frame has lost its tag."""
         if (packet := Datagram.of_frame(frame.data)) is None:
             self.garbled = frame
             return
@@ -89,13 +93,16 @@ class Transit:
 
 
 def tag_at(data: bytes, start: int) -> bytes:
-    """A frame is known by its BTH's QP number, which is at `start`, and its PSN."""
+    """Returns the tag that identifies a frame: its BTH's QP number, which is at `start`, and its PSN."""
     psn = start - _DQP_IN_BTH + _PSN_IN_BTH
     return data[start : start + _TAG_HALF] + data[psn : psn + _TAG_HALF]
 
 
 def tag_starts(data: bytes, tag: bytes) -> list[int]:
-    """Where this tag's QP number stands. It is searched for, since the headers before it may be wrong."""
+    """Returns each offset at which the tag's QP number occurs.
+
+    It searches for the number, because the switch may have got the headers before it wrong.
+    """
     starts = [data.find(tag[:_TAG_HALF], 0, _DEEPEST_TAG)]
     while starts[-1] >= 0:
         starts.append(data.find(tag[:_TAG_HALF], starts[-1] + 1, _DEEPEST_TAG))
