@@ -51,7 +51,7 @@ def test_rcvd_bytes_wraps(peer: ResponderPeer) -> None:
 
     rig = Rig(peer, first=preset)
     while peer.inbox.received.cack < 2 * WINDOW:
-        rig.round(ack=False)  # to show how far it goes on SACKs alone
+        rig.round(ack=False)  # This shows how far the device goes on SACKs alone.
     peer.responder.acknowledge()
     for _ in peer.until_judged("MRC-8.3.1-2", rounds=WINDOW, otherwise=_UNMEASURED):
         rig.round(ack=False)
@@ -99,7 +99,10 @@ def test_sixteen_qps_at_once_and_one_left_waiting(peer: ResponderPeer) -> None:
 
 @exercises("MRC-8.4-2", once=True)
 def test_the_timestamp_field_holds_junk(peer: ResponderPeer) -> None:
-    """The junk runs like a clock. Read as a send time, it makes one trial fast and another slow."""
+    """SACK.tx_timestamp holds a clock that runs at a different offset in each trial.
+
+    A device that reads the field as a send time sees a short delay in one trial and a long one in another.
+    """
     peer.needs_virtual_time()
     run_trial(peer, lambda rig: rig.round(Delay.SLOW, marked=True))
     for number in range(JUNK_TRIALS):
@@ -131,6 +134,7 @@ def test_a_sack_for_the_original_follows_a_retransmission(peer: ResponderPeer) -
 
 
 def _let_it_grow(peer: ResponderPeer, requirement: str, delay: Delay) -> Rig:
+    """Runs unmarked round trips until the requirement is judged, shrinking the window if it lacks room."""
     rig = Rig(peer)
     for _ in peer.until_judged(requirement, rounds=ROUNDS, otherwise=UNSHAPED):
         if 4 * len(rig.held) > 3 * WINDOW:

@@ -1,4 +1,10 @@
-"""NSCC, and responder flow control: the rules."""
+"""NSCC, and responder flow control: the rules.
+
+A requestor's congestion window cannot be read directly. The tester answers one round trip at a time, and
+takes as the window the bytes that are in flight when the requestor falls silent with data waiting.
+Consecutive round trips with the same marks and delay form a trend, and the rules compare the window at its
+two ends. The bounds are loose, since implementations of NSCC may filter and round differently.
+"""
 
 from itertools import pairwise
 
@@ -30,11 +36,17 @@ ROUNDS_TO_GROW = 8
 SAMPLES_TO_SHRINK = 3 * MATURE
 STARVED_ROUNDS = 3
 _CLEAR_AND_SLOW = Signal(False, Delay.SLOW)
-JUNK_TRIALS = 4  # a quarter of the timestamp's range apart
+JUNK_TRIALS = 4  # Their timestamp fields lie a quarter of the field's range apart.
 
 
 @rule("MRC-7.5.1-1", SackSeen)
 def flow_control_can_be_switched_off(seen: SackSeen) -> Outcome:
+    """Responder flow control must be switchable off for each QP on its own.
+
+    On a QP where it is off, a SACK for any request sent after the change must have rcv_cwnd_pen 0, and a
+    QP where it is still on must not lose the penalty that a test hook has set. A pass needs the QP to have
+    shown a penalty, and that hook to be still in force.
+    """
     connection, penalty = seen.connection, seen.sack.cc_state.rcv_cwnd_pen
     since = connection.flow_control_off_since
     if since is None and connection.penalty_shown and connection.penalty and not penalty:
@@ -62,6 +74,7 @@ def _moved(seen: RoundEnded, trend: Trend) -> str:
 
 
 def _grows(seen: RoundEnded, trend: Trend | None, circumstance: str) -> Outcome:
+    """Judges a trend that should grow the window, unless the window began too near max_cwnd to show it."""
     if trend is None or 4 * trend.start > 3 * seen.rounds.max_cwnd:
         return None
     if trend.window >= trend.start + trend.packet:
@@ -75,11 +88,25 @@ def _grows(seen: RoundEnded, trend: Trend | None, circumstance: str) -> Outcome:
 
 @rule("MRC-8.2-1", RoundEnded)
 def no_mark_and_little_delay_grow_the_window(seen: RoundEnded) -> Outcome:
+    """With no ECN mark and a delay under the target, the congestion window should grow.
+
+    It is a violation if the bytes in flight have not grown by one full packet after 8 such round trips in
+    a row; the rate is not judged. The rule holds back if the window began above three quarters of
+    max_cwnd, if something else limited the requestor, or if the delay that it saw is in doubt.
+    """
     return _grows(seen, trend_of(seen, Signal(False, Delay.FAST)), "with no mark and no delay")
 
 
 @rule("MRC-8.2-2", RoundEnded)
 def no_mark_and_much_delay_grow_it_fairly(seen: RoundEnded) -> Outcome:
+    """With no ECN mark and a delay over the target, the congestion window should grow by the fair
+    increase.
+
+    It is a violation if the bytes in flight grow by more than three times the configured fair increase
+    plus one packet for each round trip, or by less than one packet in 8 such round trips. Growth is not
+    demanded of a window that began above three quarters of max_cwnd. The rule holds back unless the delay
+    was surely at least 1.25 times the target and only the window limited the requestor.
+    """
     trend, fair = trend_of(seen, _CLEAR_AND_SLOW), seen.rounds.profile.fi
     circumstance = "with no mark and a delay over the target"
     if trend and fair and trend.window - trend.start > (3 * fair + trend.packet) * trend.rounds:
@@ -92,6 +119,12 @@ def no_mark_and_much_delay_grow_it_fairly(seen: RoundEnded) -> Outcome:
 
 @rule("MRC-8.2-3", RoundEnded)
 def marks_and_much_delay_shrink_it(seen: RoundEnded) -> Outcome:
+    """With ECN marks and a delay over the target, the congestion window should shrink.
+
+    It is a violation if the bytes in flight have not fallen by three full packets after 480 such SACKs in
+    a row; the rate is not judged. The rule holds back for a window of under six packets, and unless the
+    delay was surely at least 1.25 times the target and only the window limited the requestor.
+    """
     trend = trend_of(seen, CONGESTED)
     if trend is None or not trend.can_shrink:
         return None
@@ -107,6 +140,13 @@ def marks_and_much_delay_shrink_it(seen: RoundEnded) -> Outcome:
 
 @rule("MRC-8.2-4", RoundEnded)
 def marks_and_little_delay_leave_it(seen: RoundEnded) -> Outcome:
+    """With ECN marks and a delay under the target, the congestion window should not shrink, and it is a
+    violation if the bytes in flight fall by three full packets.
+
+    A pass needs the window to hold for at least 160 SACKs, and for twice as many as congestion was seen to
+    need to shrink it. The rule holds back with quick adapt on, for a window of under six packets, if
+    something else limited the requestor, or if the delay that it saw is in doubt.
+    """
     trend = trend_of(seen, NEUTRAL)
     if trend is None or not trend.can_shrink or seen.rounds.profile.quick_adapt:
         return None
@@ -116,13 +156,23 @@ def marks_and_little_delay_leave_it(seen: RoundEnded) -> Outcome:
 
 
 def _before_a_calm_round(seen: RoundEnded) -> list[Round]:
-    """The earlier rounds, the latest first, if this one has shown the window without moving it."""
+    """Returns the earlier rounds, the latest first, if this round measured the window without moving it.
+
+    That takes a whole window of marked SACKs with little delay. After any other round the list is empty.
+    """
     calm = seen.round.signal == NEUTRAL and seen.round.delivered >= seen.round.before
     return list(seen.rounds.past)[-2::-1] if calm else []
 
 
 @rule("MRC-8.2-5", RoundEnded)
 def trims_and_losses_shrink_it(seen: RoundEnded) -> Outcome:
+    """Trims and inferred losses should shrink the congestion window.
+
+    After a round trip in which a third of the window or more was trimmed or resent as lost, the bytes in
+    flight should fall by at least a quarter of the bytes affected. The rule holds back if that round trip
+    had a responder's penalty. It also holds back unless the next one delivers a whole window with marks
+    and a delay under the target, which shows the window without moving it.
+    """
     past, rounds = _before_a_calm_round(seen), seen.rounds
     if (
         not past
@@ -143,6 +193,14 @@ def trims_and_losses_shrink_it(seen: RoundEnded) -> Outcome:
 
 @rule("MRC-8.2-5", RoundEnded)
 def quick_adapt_follows_what_is_delivered(seen: RoundEnded) -> Outcome:
+    """With quick adapt on, the congestion window should collapse under overload.
+
+    After three round trips in a row that each had trims and delivered under a sixteenth of max_cwnd, the
+    bytes in flight should be half of max_cwnd at most. The rule holds back unless the window began at
+    three quarters of max_cwnd or more, and each round trip lasted at least the base RTT plus the target
+    delay. The next round trip must also deliver a whole window with marks and a delay under the target,
+    which shows the window without moving it.
+    """
     rounds, past = seen.rounds, _before_a_calm_round(seen)[:STARVED_ROUNDS]
     if not rounds.profile.quick_adapt or len(past) < STARVED_ROUNDS:
         return None
@@ -166,6 +224,14 @@ def quick_adapt_follows_what_is_delivered(seen: RoundEnded) -> Outcome:
 
 @rule("MRC-7.5.1-2", RoundEnded)
 def a_penalty_shrinks_it(seen: RoundEnded) -> Outcome:
+    """A round trip of SACKs with rcv_cwnd_pen of 64 or more should shrink the congestion window by at
+    least penalty / 256 of its size, which is half the nominal cut.
+
+    With a penalty of 0 and no marks the window should not fall below half, and penalties of 1 to 63 are
+    not judged. The rule holds back unless a whole window of at least eight packets was SACKed with one
+    penalty, and only the window limited the requestor. If the device's latency varies, too small a cut
+    counts only if the window did not shrink at all and the round trip before was wholly marked.
+    """
     done, rounds = seen.round, seen.rounds
     if (
         not done.full
@@ -186,10 +252,10 @@ def a_penalty_shrinks_it(seen: RoundEnded) -> Outcome:
         )
     if penalty < 64:
         return None
-    # Halfway between doing nothing and doing all that the penalty says.
+    # The bound lies halfway between no cut and the whole cut that the penalty asks for.
     allowed = done.before * (1 - penalty / 256)
     # If the device took the last SACK first, growth that was pending may have undone the cut.
-    # A round trip of marked SACKs leaves none pending.
+    # No growth is pending after a round trip of marked SACKs.
     nothing_pending = len(rounds.past) > 1 and rounds.past[-2].marks == {True}
     ignored = nothing_pending and done.after >= done.before
     if seen.context.facts.jitter_ns and done.after > allowed and not ignored:
@@ -206,13 +272,20 @@ def a_penalty_shrinks_it(seen: RoundEnded) -> Outcome:
 
 @rule("MRC-7.5.1-3", RoundEnded)
 def restore_brings_it_back(seen: RoundEnded) -> Outcome:
+    """When a penalty ends with restore_cwnd set, the congestion window should return to at least three
+    quarters of its size before the penalty.
+
+    The rule holds back unless the penalty had at least halved the window, and only the window limited the
+    requestor. Unless the delay was surely under the target, it also allows for each SACK having halved the
+    restored window. A pass needs marked SACKs, so that ordinary growth cannot explain the return.
+    """
     done, rounds, earlier = seen.round, seen.rounds, seen.rounds.before_penalty
     if not (done.full and done.restore and earlier) or any(done.penalties) or 2 * done.before > earlier:
         return None
     if 4 * done.after >= 3 * earlier:
-        return MET if done.marks == {True} else None  # otherwise it may just have grown
+        return MET if done.marks == {True} else None  # Without marks, the window may simply have grown.
     if done.delay is not Delay.FAST and done.after >= earlier >> len(done.samples) + 1:
-        return None  # With delay, each marked SACK may have halved the window that came back.
+        return None  # With delay, each marked SACK may have halved the restored window.
     return Violation(
         f"the penalty ended with restore_cwnd set, and the window is {in_packets(rounds, done.after)}",
         in_packets(rounds, earlier),
@@ -220,7 +293,10 @@ def restore_brings_it_back(seen: RoundEnded) -> Outcome:
 
 
 def _overshoot(seen: RoundEnded) -> Violation | None:
-    """§8.3.1 lets a packet go while the window is not yet full, and one more is allowed for rounding."""
+    """Returns a violation if a packet left with more than max_cwnd plus one packet in flight.
+
+    §8.3.1 lets a packet go while the window is not yet full, and one more is allowed for rounding.
+    """
     rounds, peak = seen.rounds, seen.round.peak
     if not in_flight_is_known(seen) or peak <= rounds.max_cwnd + rounds.packet:
         return None
@@ -240,6 +316,15 @@ def _at_the_ceiling(seen: RoundEnded, window: int) -> bool:
 
 @rule("MRC-8.3.1-1", RoundEnded)
 def no_packet_leaves_with_the_window_full(seen: RoundEnded) -> Outcome:
+    """A packet should be sent only while cwnd exceeds the bytes in flight, with each packet counting its
+    UDP length + 40.
+
+    Since cwnd cannot be seen, it is a violation only to send with more than max_cwnd plus one full packet
+    in flight, and a pass needs a stop no more than two packets short of max_cwnd. The rule holds back if
+    the requestor may have taken a packet for lost, or may have measured another base RTT than the
+    configured one. For 16 round trips after a stale SACK or a late NACK, MRC-8.4-1 or MRC-8.5-1 judges
+    this instead.
+    """
     if any(each.stale_sacks or each.late_nacks for each in seen.rounds.past):
         return None
     return _overshoot(seen) or (MET if _at_the_ceiling(seen, seen.round.after) else None)
@@ -247,6 +332,13 @@ def no_packet_leaves_with_the_window_full(seen: RoundEnded) -> Outcome:
 
 @rule("MRC-8.4-1", RoundEnded)
 def a_stale_sack_opens_nothing(seen: RoundEnded) -> Outcome:
+    """A SACK whose rcvd_bytes is older than one already seen should not open the congestion window.
+
+    Within 16 round trips of one, it is a violation to send with more than max_cwnd plus one full packet in
+    flight. A pass needs the stale SACK to have met a window near max_cwnd, and a later round trip to have
+    delivered data. The rule holds back if the requestor may have taken a packet for lost, or may have
+    measured another base RTT than the configured one.
+    """
     if not any(each.stale_sacks for each in seen.rounds.past):
         return None
     if broken := _overshoot(seen):
@@ -259,6 +351,14 @@ def a_stale_sack_opens_nothing(seen: RoundEnded) -> Outcome:
 
 @rule("MRC-8.5-1", RoundEnded)
 def a_nack_frees_its_own_bytes_only(seen: RoundEnded) -> Outcome:
+    """A NACK should take its packet's bytes out of flight, and none if that packet was already
+    acknowledged or NACKed.
+
+    It is a violation if over two packets of a full window are NACKed, in a round trip with no trims or
+    SACKs, and nothing more is sent. It is also one to send with more than max_cwnd plus one full packet in
+    flight after NACKs that should free nothing, unless the requestor may have taken a packet for lost or
+    measured another base RTT. A pass needs both kinds of NACK, the second with the window near max_cwnd.
+    """
     done, past = seen.round, seen.rounds.past
     if done.full and done.refused > 2 * seen.rounds.packet and not (done.sent or done.trimmed or done.marks):
         return Violation(
@@ -276,20 +376,32 @@ def a_nack_frees_its_own_bytes_only(seen: RoundEnded) -> Outcome:
 
 @rule("MRC-8.3.1-2", RoundEnded)
 def the_window_keeps_opening_across_the_wrap(seen: RoundEnded) -> Outcome:
+    """A requestor's count of acknowledged bytes must work across the 24-bit wrap of rcvd_bytes.
+
+    This rule can only pass, and does when SACKs that cross the wrap have let the requestor send more than
+    twice max_cwnd beyond the last transport ACK. It holds back once a transport ACK has advanced since the
+    wrap, since that may open the window too.
+    """
     done, sender = seen.round, seen.sender
     if sender.at_counter_wrap is None or sender.at_counter_wrap[0] != sender.acked:
-        return None  # a transport ACK may open the window as well
+        return None  # A transport ACK since the wrap may have opened the window too.
     since = (sender.top - sender.acked) * seen.rounds.packet
     return MET if done.full and done.after and since > 2 * seen.rounds.max_cwnd else None
 
 
 @rule("MRC-8.3.1-2", Audited)
 def the_window_does_not_stick_at_the_wrap(seen: Audited) -> Outcome:
+    """A requestor's count of acknowledged bytes must work across the 24-bit wrap of rcvd_bytes.
+
+    After the wrap, it is a violation to stall past the reply timeout with data waiting and everything
+    SACKed. The rule holds back if the requestor is as far beyond the last transport ACK as it ever was
+    before the wrap, since it may be waiting for one.
+    """
     sender = seen.sender
     if not (seen.overdue and sender.backlog and sender.cack == sender.top and sender.at_counter_wrap):
         return None
     if sender.top - sender.acked >= sender.at_counter_wrap[1]:
-        return None  # it may be waiting for a transport ACK, having never gone further without one
+        return None  # The device may be waiting for a transport ACK, as it never went further without one.
     return Violation(
         "rcvd_bytes wrapped, all that was sent has been SACKed, and nothing more is sent",
         f"WRITE psn {sender.top + 1:+d}",
@@ -301,11 +413,21 @@ comes_through("MRC-8.3.1-2", Disturbance.COUNTER_WRAP)
 
 @rule("MRC-8.3-2", Finished)
 def a_waiting_qp_holds_up_no_other(seen: Finished) -> Outcome:
+    """The scheduler should serve every QP that is ready to send.
+
+    This rule can only pass, and does when one QP has completed all its work while another still has
+    unacknowledged packets.
+    """
     return MET if seen.sender.others_wait else None
 
 
 @rule("MRC-8.3-2", Audited)
 def every_ready_qp_is_served(seen: Audited) -> Outcome:
+    """The scheduler should serve every QP that is ready to send.
+
+    It is a violation if a QP with posted data and nothing in flight stays silent past the reply timeout
+    while another QP has unacknowledged packets. The rule holds back after an error on the silent QP.
+    """
     sender = seen.sender
     if seen.overdue and sender.backlog and sender.acked == sender.top and sender.others_wait:
         return Violation(
@@ -317,6 +439,13 @@ def every_ready_qp_is_served(seen: Audited) -> Outcome:
 
 @rule("MRC-8.4-2", RoundEnded)
 def the_timestamp_field_is_no_send_time(seen: RoundEnded) -> Outcome:
+    """A requestor that sends no timestamps must not read SACK.tx_timestamp as a send time.
+
+    With marks and a true delay under the target, it is a violation if the congestion window shrinks for
+    one series of arbitrary values in that field, and holds for another series or for zero. A pass needs
+    the window to hold for four series, in a device whose window marks and a true delay do shrink. The rule
+    holds back if service time is on, or if the delay that the requestor saw is in doubt.
+    """
     signal, shared = Signal(True, Delay.FAST, RttDistortion.JUNK), seen.sender.shared
     if not trend_of(seen, signal):
         return None
@@ -332,6 +461,14 @@ def the_timestamp_field_is_no_send_time(seen: RoundEnded) -> Outcome:
 
 @rule("MRC-8.4-3", RoundEnded)
 def ambiguous_samples_are_dropped(seen: RoundEnded) -> Outcome:
+    """A requestor that sends no timestamps should use an RTT sample only if it is clear which transmission
+    the sample belongs to.
+
+    It is a violation if late, marked SACKs without rtx, for packets that were sent twice, shrink the
+    congestion window by three packets. That is reported only if neither marks alone nor delay alone shrank
+    the device's window. A pass needs the window to hold for at least 160 such SACKs, in a device whose
+    window marks and a true delay do shrink.
+    """
     signal, shared = Signal(True, Delay.SLOW, RttDistortion.AMBIGUOUS), seen.sender.shared
     if not (trend := trend_of(seen, signal)):
         return None

@@ -41,7 +41,7 @@ def test_replies_to_two_qps_are_kept_apart(peer: RequestorPeer) -> None:
 @exercises("MRC-7.5.5.2-1")
 def test_the_udp_port_can_be_configured(peer: RequestorPeer) -> None:
     with peer.hooks.changed(Setting.UDP_PORT, 4972 if peer.profile.udp_port != 4972 else 4973):
-        # A QP may keep the port that it was connected under, so this one lives within the change.
+        # A QP may keep the port that it was connected with, so this QP is used only while the change holds.
         (only,) = peer.write()
         peer.leave_out_of_audit()
         peer.send(only)
@@ -96,7 +96,6 @@ def test_requests_go_to_a_changed_udp_port(peer: ResponderPeer) -> None:
     usual = peer.profile.udp_port
     other = 4972 if usual != 4972 else 4973
     with peer.session.changed(Setting.UDP_PORT, other, usual):
-        if (
-            peer.request(2)[0].packet.envelope.udp.dport == other
-        ):  # else it would not hear the feedback either
+        # A device that still sends to the old port would not receive feedback on the new one either.
+        if peer.request(2)[0].packet.envelope.udp.dport == other:
             peer.finish()

@@ -38,6 +38,12 @@ _NARROWEST_COUNTER = 8  # bits
 
 @rule("MRC-7.5.5-1", AckSeen)
 def ack_carries_the_cumulative_psn(seen: AckSeen) -> Outcome:
+    """A transport ACK's BTH.PSN is cumulative, so it must not cover a packet that has not arrived, and
+    must not go back.
+
+    It may lag behind cack_psn (reading R14). ACKs can overtake each other, so going back is judged only
+    against those seen before the last pause in the traffic.
+    """
     connection = seen.connection
     if seen.index > connection.possible.cack:
         hole = connection.possible.cack + 1
@@ -51,6 +57,12 @@ def ack_carries_the_cumulative_psn(seen: AckSeen) -> Outcome:
 
 @rule("MRC-7.5.5-1", NakSeen)
 def nak_carries_the_failing_or_the_cumulative_psn(seen: NakSeen) -> Outcome:
+    """A transport NAK's BTH.PSN must be the failing packet's PSN, cack_psn or ePSN (reading R14).
+
+    A device that changes from one of these to another only warns, unless that reading is pinned or
+    settled. The rule holds back if no request has earned a NAK with that syndrome, and once an earlier NAK
+    or a fatal NACK has ended the connection.
+    """
     connection = seen.connection
     if not seen.faults or connection.ended:
         return None
@@ -71,6 +83,7 @@ def nak_carries_the_failing_or_the_cumulative_psn(seen: NakSeen) -> Outcome:
 
 @rule("MRC-7.5.5-1", SackSeen, assumes=())
 def sack_carries_the_cumulative_psn(seen: SackSeen) -> Outcome:
+    """A SACK's BTH.PSN must equal its cack_psn. Probe responses are left to MRC-7.4.6-3 (reading R9)."""
     sack = seen.sack
     if sack.seth.pr:
         return None
@@ -86,6 +99,11 @@ def sack_carries_the_cumulative_psn(seen: SackSeen) -> Outcome:
 
 @rule("MRC-7.5.5-1", NackSeen)
 def nack_carries_the_packets_psn(seen: NackSeen) -> Outcome:
+    """A NACK's BTH.PSN must be that of the packet that it answers.
+
+    The rule holds back if that packet cannot be identified, or is a trimmed probe or an old duplicate
+    (reading R15).
+    """
     if seen.trigger is None or seen.loose:
         return None
     return (
@@ -103,15 +121,21 @@ must_be_taken("MRC-7.5.5.2-1", Trait.CHANGED_UDP_PORT, "went to a newly configur
 
 @rule("MRC-7.5.5.2-1", Sent)
 def udp_port_is_the_configured_one(seen: Sent) -> Outcome:
+    """Every packet must go to the configured UDP destination port, whose default is 4971.
+
+    After a change, packets that may have been under way can still use the previous port, and probes and
+    endpoint requests any earlier one. A pass needs a packet on a changed port. Only then is the device's
+    declared default judged: 4791 only warns (reading R1), and anything else but 4971 fails.
+    """
     context, port = seen.context, seen.packet.envelope.udp.dport
     if port not in (context.udp_port, context.previous_udp_port):
         if isinstance(seen.packet, Probe | EndpointRequest) and port in context.earlier_udp_ports:
-            return None  # It may have left unprompted, before the change took effect.
+            return None  # The device may have sent it of its own accord, before the change took effect.
         return Violation(
             f"sent to UDP port {port}, while {context.udp_port} is configured", f"UDP port {context.udp_port}"
         )
     if port == context.facts.udp_port:
-        return None  # only a change shows that it can be configured
+        return None  # Only a change of port shows that the port can be configured.
     default = context.facts.default_udp_port
     if default is None:
         return MET
@@ -122,12 +146,19 @@ def udp_port_is_the_configured_one(seen: Sent) -> Outcome:
 
 @rule("MRC-7.5.5.2-2", Sent)
 def udp_checksum_is_zero(seen: Sent) -> Outcome:
+    """Every packet that the device sends must have a UDP checksum of zero, over IPv4 and IPv6 alike."""
     checksum = seen.packet.envelope.udp.checksum
     return Violation(f"the UDP checksum is 0x{checksum:04X}, not zero", "checksum 0") if checksum else MET
 
 
 @rule("MRC-7.5.5.3-1", ControlSent)
 def unused_bth_fields_are_zero(seen: ControlSent) -> Outcome:
+    """In a SACK, NACK or probe, the BTH's se, m, pad count and transport version must be zero, and so must
+    byte 4 and the low four bits of byte 8 (Table 7-11).
+
+    That table does not cover transport ACKs and NAKs, so only their version is judged. In an endpoint
+    request or response a wrong version fails, and the other fields only warn.
+    """
     bth = seen.packet.bth
     # Table 7-11 leaves the transport ACK to RC, where m is often 1 and byte 4 may carry BECN.
     if isinstance(seen.packet, Ack) and not bth.tver:
@@ -144,6 +175,7 @@ def unused_bth_fields_are_zero(seen: ControlSent) -> Outcome:
 
 @rule("MRC-7.5.5.3-3", ControlSent)
 def responses_announce_no_timestamp_header(seen: ControlSent) -> Outcome:
+    """BTH.ts must be 0 in every SACK, NACK, transport ACK or NAK, and endpoint response."""
     if not isinstance(seen.packet, _RESPONSES):
         return None
     return Violation("BTH.ts is set on a response", "BTH.ts 0") if seen.packet.bth.ts else MET
@@ -151,6 +183,12 @@ def responses_announce_no_timestamp_header(seen: ControlSent) -> Outcome:
 
 @rule("MRC-7.5.5.3-4", Replied)
 def control_packets_carry_the_provisioned_p_key(seen: Replied) -> Outcome:
+    """A SACK, NACK, ACK or NAK must carry the QP's P_Key, or one that is declared for control packets.
+
+    SACKs and NACKs must keep to one of the two (reading R21). Any other P_Key in a SACK or NACK is
+    inconclusive until `control_p_key` is declared, since it may have been provisioned. The rule holds back
+    for a reply that belongs to no known QP.
+    """
     if seen.connection is None:
         return None
     p_key, own, declared = (
@@ -172,6 +210,11 @@ def control_packets_carry_the_provisioned_p_key(seen: Replied) -> Outcome:
 
 @rule("MRC-7.5.1.1-1", Replied)
 def replies_go_to_the_requestors_qp(seen: Replied) -> Outcome:
+    """A SACK, NACK, ACK or NAK must have the requestor's QPN as its destination QP, and must go from the
+    responder's IP address to the requestor's.
+
+    Under SRv6 the inner addresses are judged. A reply that belongs to no connected QP is a violation too.
+    """
     dqp, ip = seen.packet.bth.dqp, seen.packet.envelope.ip
     if seen.connection is None:
         return Violation(
@@ -193,6 +236,10 @@ def replies_go_to_the_requestors_qp(seen: Replied) -> Outcome:
 
 @rule("MRC-7.5.5.1-1", Replied, assumes=(DSCPS,))
 def replies_travel_in_the_control_class(seen: Replied) -> Outcome:
+    """A SACK, NACK, ACK or NAK must carry the control DSCP in its outermost IP header.
+
+    On real interfaces a violation is inconclusive until the profile gives the device's DSCPs.
+    """
     dscp, control = seen.packet.envelope.outermost.dscp, seen.context.dscps.control
     return (
         MET
@@ -203,6 +250,12 @@ def replies_travel_in_the_control_class(seen: Replied) -> Outcome:
 
 @rule("MRC-7.5.5.3-2", Closed)
 def unused_bth_fields_are_ignored(seen: Closed) -> Outcome:
+    """A responder must ignore the BTH's se, m, pad count, byte 4 and the low four bits of byte 8 in a
+    probe, so a probe with any of them set must still be answered.
+
+    The rule holds back if the probe drew a NACK, and on a QP that has had an error or has dropped a valid
+    packet.
+    """
     bth = seen.arrival.packet.bth
     if not owed_an_answer(seen) or not (bth.se or bth.m or bth.pad or bth.var_res or bth.inv_res):
         return None
@@ -215,6 +268,11 @@ def unused_bth_fields_are_ignored(seen: Closed) -> Outcome:
 
 @rule("MRC-7.5.5-2", FeedbackSeen)
 def context_ids_are_the_two_qpns(seen: FeedbackSeen) -> Outcome:
+    """In a SACK or NACK, spdcid and dpdcid must hold the low 16 bits of the requestor's and the
+    responder's QPN.
+
+    Either order is accepted, but a device must keep to one (reading R3).
+    """
     requestor, responder = seen.connection.attributes.peer_qpn & 0xFFFF, seen.connection.qpn & 0xFFFF
     fitting = ["requestor_in_spdcid"] if seen.context_ids == (requestor, responder) else []
     fitting += ["responder_in_spdcid"] if seen.context_ids == (responder, requestor) else []
@@ -232,6 +290,7 @@ def context_ids_are_the_two_qpns(seen: FeedbackSeen) -> Outcome:
 
 @rule("MRC-7.5.5.4-1", SackSeen, assumes=())
 def sack_has_cc_state_of_type_zero(seen: SackSeen) -> Outcome:
+    """Every SACK must have cc_type 0, and nothing between its 8-byte CC_STATE and the iCRC."""
     if seen.sack.payload:
         return Violation(f"the CC_STATE is {8 + len(seen.sack.payload)} bytes long, not 8", "8 bytes")
     cc_type = seen.sack.seth.cc_type
@@ -244,6 +303,10 @@ def sack_has_cc_state_of_type_zero(seen: SackSeen) -> Outcome:
 
 @rule("MRC-7.5.5.4-1", Malformed)
 def cc_state_is_whole(seen: Malformed) -> Outcome:
+    """A SACK must carry an 8-byte CC_STATE, so one that ends too early to hold it is a violation.
+
+    Frames that are malformed in other ways are left to other requirements.
+    """
     return (
         Violation(f"a SACK lacks its CC_STATE: {seen.error}", "8 bytes of CC_STATE")
         if seen.error.header == "cc_state"
@@ -252,7 +315,7 @@ def cc_state_is_whole(seen: Malformed) -> Outcome:
 
 
 def _fits_a_narrower_counter(seen: SackSeen) -> bool:
-    """Table 7-5 lets a responder keep fewer bits."""
+    """Returns whether rcvd_bytes would be right for a counter of fewer bits, which Table 7-5 allows."""
     count = seen.sack.cc_state.rcvd_bytes
     widths = range(max(count.bit_length(), _NARROWEST_COUNTER), seen.context.facts.rcvd_bytes_width)
     return any(rcvd_bytes_fit(seen.connection, seen.known, count, width)[0] for width in widths)
@@ -260,6 +323,14 @@ def _fits_a_narrower_counter(seen: SackSeen) -> bool:
 
 @rule("MRC-7.5.5.4-2", SackSeen)
 def rcvd_bytes_sums_nominal_sizes(seen: SackSeen) -> Outcome:
+    """A SACK's rcvd_bytes must be the sum of UDP length + 40 over the new, untrimmed writes, in 256-byte
+    units rounded up; writes that may still be in the responder's pipeline can count or not.
+
+    A device may also count probes if it always does, and counting duplicates only warns (reading R22). A
+    value that a counter of 8 to 23 bits would explain is inconclusive until `limits.rcvd_bytes_width` is
+    declared, and a pass needs an exactly known sum over at least four packets. The rule holds back if
+    cack_psn is too low, and on a QP that has had an error or has dropped a valid packet.
+    """
     connection = seen.connection
     if seen.rcvd_bytes_fits is None or seen.cack < seen.known.psns.cack:
         return None
@@ -274,12 +345,19 @@ def rcvd_bytes_sums_nominal_sizes(seen: SackSeen) -> Outcome:
         narrower = (RCVD_BYTES_WIDTH,) if _fits_a_narrower_counter(seen) else ()
         return Violation(behaviour(), f"rcvd_bytes {range_text(low, high)}", assumes=narrower)
     outcome = seen.context.readings.judge("R22", seen.rcvd_bytes_fits, behaviour)
-    # Only over several packets do their headers add up to a unit.
+    # It takes several packets for their headers to add up to a unit, so fewer cannot earn a pass.
     return outcome if low == high and seen.known.psns.count_above(-1) >= 4 else violation_only(outcome)
 
 
 @rule("MRC-7.5.5.3-2", Audited)
 def a_nack_counts_whatever_its_unused_fields_hold(seen: Audited) -> Outcome:
+    """A requestor must ignore the BTH's se, m, pad count, byte 4 and the low four bits of byte 8 in a
+    NACK.
+
+    It is a violation if a trim NACK with any of them set draws no retransmission within the reply timeout.
+    The rule holds back if the packet has since been acknowledged, lies beyond the PSN window or has
+    reached the retry limit, and while another packet in flight may be filling the congestion window.
+    """
     track = ignored_nack(seen)
     if track is None or not track.odd_nack or track.nack_reason not in TRIM_REASONS:
         return None
@@ -292,6 +370,12 @@ def a_nack_counts_whatever_its_unused_fields_hold(seen: Audited) -> Outcome:
 
 @rule("MRC-7.5.5.1-3", Probed, assumes=(DSCPS,))
 def probes_have_a_data_or_the_control_dscp(seen: Probed) -> Outcome:
+    """A reliability probe must carry a data DSCP (trimmable, no-trim or retransmit) or the control DSCP in
+    its outermost IP header.
+
+    The specification gives both classes, so either is accepted (reading R10). On real interfaces a
+    violation is inconclusive until the profile gives the device's DSCPs.
+    """
     return has_a_probes_dscp(seen.probe, seen.context)
 
 
@@ -307,17 +391,27 @@ def has_a_probes_dscp(probe: Probe, context: Context) -> Outcome:
         return Violation(
             f"{behaviour}, which is neither data nor control", f"DSCP {dscps.trimmable} or {dscps.control}"
         )
-    # A pin of R10 sets the class of the tester's own probes.
+    # Pinning R10 sets the class of the tester's own probes, and does not bind the device.
     return MET if "R10" in context.readings.pinned else context.readings.judge("R10", fitting, behaviour)
 
 
 @rule("MRC-7.5.5-2", Probed)
 def probes_carry_the_qpns(seen: Probed) -> Outcome:
+    """A reliability probe must have the low 16 bits of its sender's QPN in spdcid, and those of the peer's
+    in dpdcid.
+
+    If both are zero it only warns, since Table 7-6 leaves them blank (reading R3).
+    """
     return names_both_contexts(seen.probe, seen.sender.qpn, seen.sender.attributes.peer_qpn)
 
 
 @rule("MRC-7.5.5.3-4", Probed)
 def probes_carry_the_provisioned_p_key(seen: Probed) -> Outcome:
+    """A reliability probe must carry the QP's P_Key or one that is declared for control packets, and a
+    device must keep to one of the two (reading R21).
+
+    Any other P_Key is inconclusive until `control_p_key` is declared, since it may have been provisioned.
+    """
     return has_a_provisioned_p_key(seen.probe, seen.sender.attributes.p_key, seen.context)
 
 
@@ -339,6 +433,11 @@ comes_through("MRC-7.5.5.3-2", Disturbance.ODD_BTH, exercises=True)
 
 @rule("MRC-7.5.5.1-2", Transmitted, assumes=(DSCPS,))
 def data_has_a_data_dscp(seen: Transmitted) -> Outcome:
+    """A write must carry the trimmable or the no-trim DSCP in its outermost IP header; one with BTH.rtx
+    set may carry the retransmit DSCP instead.
+
+    On real interfaces a violation is inconclusive until the profile gives the device's DSCPs.
+    """
     return has_a_data_dscp(seen.copy.packet, seen.copy.index, seen.context.dscps)
 
 
@@ -354,6 +453,13 @@ def has_a_data_dscp(packet: Write, index: int, dscps: Dscps) -> Outcome:
 
 @rule("MRC-7.5.5.3-2", Audited)
 def a_sack_counts_whatever_its_unused_fields_hold(seen: Audited) -> Outcome:
+    """A requestor must ignore the BTH's se, m, pad count, byte 4 and the low four bits of byte 8 in a
+    SACK.
+
+    After SACKs with any of them set have covered all that it sent, it is a violation to stall past the
+    reply timeout, with data waiting, one PSN window beyond the last transport ACK (give or take a packet).
+    The rule holds back unless the requestor has run further than that on SACKs alone before.
+    """
     sender = seen.sender
     if not (
         seen.overdue
@@ -376,19 +482,39 @@ def a_sack_counts_whatever_its_unused_fields_hold(seen: Audited) -> Outcome:
 
 @rule("MRC-7.5.5.1-2", Written)
 def writes_have_a_data_dscp(seen: Written) -> Outcome:
+    """In a capture, the first whole copy of each write must carry the trimmable or the no-trim DSCP in its
+    outermost IP header, or the retransmit DSCP if BTH.rtx is set.
+
+    The rule holds back unless the profile gives the DSCPs.
+    """
     return has_a_data_dscp(seen.packet, seen.index, seen.context.dscps)
 
 
 @rule("MRC-7.5.5.1-2", Resent)
 def further_copies_have_a_data_dscp(seen: Resent) -> Outcome:
+    """In a capture, each further copy of a write must carry the trimmable or the no-trim DSCP in its
+    outermost IP header, or the retransmit DSCP if BTH.rtx is set.
+
+    The rule holds back unless the profile gives the DSCPs.
+    """
     return has_a_data_dscp(seen.packet, seen.index, seen.context.dscps)
 
 
 @rule("MRC-7.5.5.1-3", ProbeSent)
 def probes_have_their_dscp(seen: ProbeSent) -> Outcome:
+    """In a capture, a reliability probe must carry a data DSCP (trimmable, no-trim or retransmit) or the
+    control DSCP in its outermost IP header (reading R10).
+
+    The rule holds back unless the profile gives the DSCPs.
+    """
     return has_a_probes_dscp(seen.probe, seen.context)
 
 
 @rule("MRC-7.5.5.3-4", ProbeSent)
 def probes_have_their_p_key(seen: ProbeSent) -> Outcome:
+    """In a capture, a reliability probe must carry the P_Key of its connection's writes or one that is
+    declared for control packets, and a device must keep to one of the two (reading R21).
+
+    The rule holds back unless the profile gives a P_Key, and while the connection's own is not known.
+    """
     return None if seen.p_key is None else has_a_provisioned_p_key(seen.probe, seen.p_key, seen.context)

@@ -15,7 +15,7 @@ _LIKELY_THRESHOLDS = (16 << 10, 96 << 10, 512 << 10)  # for a device that declar
 
 @exercises("MRC-7.5.2.1-1")
 def test_entropy_is_reflected(peer: RequestorPeer) -> None:
-    # Only the low 16 of a label's 20 bits fit.
+    # Only the low 16 of a flow label's 20 bits fit in the entropy field.
     for packet, label in zip(peer.singles(4, ack_request=True), (0, 0xFFFF, 0xA1234, None), strict=True):
         peer.send(packet.but(flow_label=label))
         peer.wait_for_sack(cack=packet)
@@ -61,7 +61,7 @@ def test_a_duplicate_is_not_counted_out_of_order_twice(peer: RequestorPeer) -> N
 def test_successive_bitmaps_cover_a_wide_window(peer: RequestorPeer) -> None:
     peer.connect(mpr=3)
     packets = peer.singles(peer.window)
-    # They go one at a time, since §7.5.2.2's algorithm can miss a late packet whose SACK was coalesced.
+    # Packets go one at a time, since §7.5.2.2's algorithm can miss a late one whose SACK was coalesced.
     for index in sorted({*range(5, peer.window, peer.window // 9), peer.window - 1}):
         peer.send(packets[index])
         peer.settle()
@@ -183,7 +183,8 @@ def test_holes_on_both_sides_of_the_wrap(peer: RequestorPeer) -> None:
     peer.send(*(packets[index] for index in (3, 1, 5)))
     peer.settle()
     peer.send(packets[1].but(rtx=True))
-    signed = peer.another()  # where a comparison of signed numbers wraps
+    # A second QP crosses PSN 2^23, where a device that compares PSNs as signed numbers goes wrong.
+    signed = peer.another()
     signed.connect(first_psn=psn.HALF - 1)
     signed.send(*reversed(signed.singles(3, ack_request=True)))
 

@@ -26,6 +26,12 @@ must_be_taken("MRC-7.5-1", Trait.ACROSS_SIGN_BIT, "lies across PSN 2^23 from cac
 
 @rule("MRC-7.5.2.1-3", Replied)
 def replies_take_a_working_path(seen: Replied) -> Outcome:
+    """A SACK, NACK, ACK or NAK should travel on a working path.
+
+    It has to leave by a port that is cabled and enabled, with a hop limit above zero and, where they are
+    known, with that link's next-hop MAC address and VLAN. A pass needs some port to be disabled or
+    uncabled.
+    """
     context, port, envelope = seen.context, seen.frame.port, seen.packet.envelope
     if port in context.dead_ports:
         return Violation(f"a reply left by port {port}, which is disabled", "a port that is enabled")
@@ -40,9 +46,8 @@ def replies_take_a_working_path(seen: Replied) -> Outcome:
         return Violation(f"a reply on port {port} has VLAN {vlan or 'none'}", f"VLAN {link.vlan or 'none'}")
     if not (ip.ttl if isinstance(ip, Ipv4) else ip.hop_limit):
         return Violation("a reply has a hop limit of zero", "a hop limit of 1 or more")
-    return (
-        MET if context.dead_ports else None
-    )  # with every path working, the device had no choice to get wrong
+    # If every port works, the device had no choice to get wrong.
+    return MET if context.dead_ports else None
 
 
 is_not_counted("MRC-7.5-4", Disposition.TRIMMED, "was trimmed", exercises=True)
@@ -50,6 +55,12 @@ is_not_counted("MRC-7.5-4", Disposition.TRIMMED, "was trimmed", exercises=True)
 
 @rule("MRC-7.5-4", SackSeen)
 def trimmed_packets_are_not_acknowledged(seen: SackSeen) -> Outcome:
+    """A trimmed packet must not count as received, yet a requestor may take the PSN that ack_psn_offset
+    names as received (§7.5.2.2).
+
+    A SACK that names a trimmed packet only warns, since §7.5.3 allows that SACK. The rule holds back for a
+    probe response, and if a whole copy of the PSN may have arrived.
+    """
     trigger = seen.trigger
     if not (trigger and seen.named and trigger.disposition is Disposition.TRIMMED) or seen.sack.seth.pr:
         return None
@@ -69,6 +80,14 @@ def _has_no_flow_label(seen: FeedbackSeen) -> bool:
 
 @rule("MRC-7.5.2.1-1", FeedbackSeen)
 def entropy_is_reflected(seen: FeedbackSeen) -> Outcome:
+    """A SACK or NACK must return, in its entropy field, the UDP source port and the low 16 bits of the
+    flow label of the request that triggered it.
+
+    The halves may be in either order (reading R4), and under SRv6 the label may be the inner or the outer
+    one (reading R27), but a device must keep to one choice. Over IPv4 this rule requires only the port. It
+    holds back if the trigger cannot be identified, or is an old duplicate (reading R15), a trimmed probe
+    or, for a SACK, any trimmed packet.
+    """
     if seen.trigger is None or seen.loose:
         return None
     envelope, readings = seen.trigger.packet.envelope, seen.context.readings
@@ -99,6 +118,13 @@ def entropy_is_reflected(seen: FeedbackSeen) -> Outcome:
 
 @rule("MRC-7.5.2.1-2", FeedbackSeen)
 def absent_flow_label_is_returned_as_zero(seen: FeedbackSeen) -> Outcome:
+    """IPv4 has no flow label, so in a SACK or NACK for an IPv4 request the half of the entropy field
+    beside the source port must be zero.
+
+    The rule holds back if neither half holds the port, which is for MRC-7.5.2.1-1 to report. It also holds
+    back if the trigger cannot be identified, or is an old duplicate (reading R15), a trimmed probe or, for
+    a SACK, any trimmed packet.
+    """
     if seen.trigger is None or seen.loose or not _has_no_flow_label(seen):
         return None
     halves = divmod(seen.entropy, 1 << 16)
@@ -116,6 +142,12 @@ def absent_flow_label_is_returned_as_zero(seen: FeedbackSeen) -> Outcome:
 
 @rule("MRC-7.5.2.2-4", SackSeen, assumes=())
 def offset_names_the_trigger(seen: SackSeen) -> Outcome:
+    """A SACK's cack_psn plus its signed ack_psn_offset must be the PSN of the packet that triggered it.
+
+    The trigger is identified by that PSN together with the entropy and timestamp that the SACK reflects.
+    The rule holds back for a probe response, for a SACK that only repeats earlier state, and for a trigger
+    that is trimmed or too old to name or trace (reading R15). A pass needs a non-zero offset.
+    """
     trigger, offset = seen.trigger, seen.sack.seth.ack_psn_offset
     if seen.sack.seth.pr or seen.loose or (trigger and trigger.disposition is Disposition.PROBE):
         return None
@@ -134,6 +166,11 @@ def offset_names_the_trigger(seen: SackSeen) -> Outcome:
 
 @rule("MRC-7.5.2.3-1", SackSeen, assumes=())
 def rtx_is_the_triggers(seen: SackSeen) -> Outcome:
+    """A SACK's BTH.rtx must equal that of the packet that triggered it.
+
+    The rule holds back if the trigger cannot be identified, was trimmed or is an old duplicate (reading
+    R15). A pass needs a trigger with rtx set.
+    """
     if seen.trigger is None or seen.loose:
         return None
     rtx, sent = seen.sack.bth.rtx, seen.trigger.packet.bth.rtx
@@ -144,10 +181,17 @@ def rtx_is_the_triggers(seen: SackSeen) -> Outcome:
 
 @rule("MRC-7.5.2.3-2", SackSeen)
 def congestion_mark_is_echoed(seen: SackSeen) -> Outcome:
+    """A SACK whose trigger was ECN-marked must have m = SKIP or ALWAYS_SKIP, and no SACK may have the
+    reserved value 3.
+
+    A SACK that has m set with no new ECN mark to explain it only warns; one that serves several packets
+    may echo the mark of any. No echo is demanded if the trigger cannot be identified, was trimmed or is an
+    old duplicate (reading R15).
+    """
     mark = seen.sack.seth.m
     if mark > PathMark.ALWAYS_SKIP:
         return Violation("m is 3, which is reserved", "m 0, 1 or 2")
-    # A SACK that serves several packets may carry any one's mark, but not one that an earlier SACK had.
+    # A SACK that serves several packets may echo the mark of any, unless an earlier SACK has echoed it.
     newly_marked = seen.connection.last_marked > seen.connection.settled_sack
     if mark and not (newly_marked or (seen.trigger and seen.trigger.marked)):
         return Violation(
@@ -164,6 +208,13 @@ def congestion_mark_is_echoed(seen: SackSeen) -> Outcome:
 
 @rule("MRC-7.5-2", SackSeen)
 def cack_is_the_last_psn_before_the_first_hole(seen: SackSeen) -> Outcome:
+    """A SACK's cack_psn must be the last PSN before the first hole.
+
+    Packets may still be in the responder's pipeline, so the rule accepts a range: at least what the SACK's
+    trigger and the packets certainly processed before it give, and at most what all the valid packets sent
+    so far give. A packet is certainly processed once it has been acknowledged or the settle time has
+    passed. A pass needs a SACK with received packets on both sides of a hole.
+    """
     low, high = seen.known.psns.cack, seen.connection.possible.cack
     if low <= seen.cack <= high:
         return MET if low >= 0 and seen.known.psns.ahead else None
@@ -175,6 +226,11 @@ def cack_is_the_last_psn_before_the_first_hole(seen: SackSeen) -> Outcome:
 
 @rule("MRC-7.5-3", SackSeen)
 def state_starts_below_the_first_psn(seen: SackSeen) -> Outcome:
+    """Before any write has arrived, a SACK must have cack_psn one below the initial PSN, and ooo_count 0.
+
+    The rule holds back once the QP has been sent a write inside or beyond its window, even a trimmed or
+    damaged one.
+    """
     connection = seen.connection
     if connection.possible != PsnSet() or any(
         untaken.disposition is not Disposition.PROBE for untaken in connection.not_taken
@@ -191,6 +247,13 @@ def state_starts_below_the_first_psn(seen: SackSeen) -> Outcome:
 
 @rule("MRC-7.5.2.2-1", SackSeen)
 def bitmap_is_true(seen: SackSeen) -> Outcome:
+    """The 64 bits of a SACK's bitmap, from cack_psn + sack_offset, must be 1 for each packet that the
+    responder has certainly processed and 0 for each that cannot have arrived; a packet that may still be
+    in its pipeline can have either.
+
+    Both bit orders are accepted, but a device must keep to one (reading R5). A 0 for a PSN at or below
+    cack_psn only warns. A pass needs a bitmap that has to report a packet above cack_psn.
+    """
     base, known, possible = seen.base, seen.known.psns, seen.connection.possible
 
     def behaviour() -> str:
@@ -217,9 +280,15 @@ def bitmap_is_true(seen: SackSeen) -> Outcome:
 
 @rule("MRC-7.5.2.2-2", SackSeen)
 def bitmap_lies_inside_the_window(seen: SackSeen) -> Outcome:
+    """A SACK's bitmap should end at or before cack_psn + max_psn_range; it may start below cack_psn
+    (reading R6).
+
+    The rule holds back with dynamic MPR on, since packets taken before a shrink may lie beyond the new
+    window. A pass needs a packet to have arrived in the last 64 PSNs of the window.
+    """
     connection = seen.connection
     if connection.dynamic_mpr:
-        return None  # packets taken before a shrink may lie beyond the new window
+        return None  # Packets taken before a shrink may lie beyond the new window.
     if seen.base + BITMAP_BITS - 1 > seen.cack + connection.window:
         return Violation(
             f"the bitmap from {seen.base:+d} reaches past the window of {connection.window}",
@@ -231,6 +300,13 @@ def bitmap_lies_inside_the_window(seen: SackSeen) -> Outcome:
 
 @rule("MRC-7.5.2.2-3", Quiet)
 def every_packet_gets_reported(seen: Quiet) -> Outcome:
+    """When received packets reach more than 64 PSNs past cack_psn, successive SACKs should move their
+    bitmaps so that every one gets reported.
+
+    The rule judges only after the responder has sent, since the last write, one SACK for each whole 64
+    PSNs of that span and two more. The highest PSN is exempt, since the algorithm of §7.5.2.2 stops one
+    short of it. The rule holds back on a QP that has had an error or has dropped a valid packet.
+    """
     connection = seen.connection
     arrived = connection.certain.psns
     span = arrived.top - arrived.cack
@@ -252,9 +328,15 @@ def every_packet_gets_reported(seen: Quiet) -> Outcome:
 
 @rule("MRC-7.5.2.2-5", SackSeen)
 def ooo_count_counts_packets_past_the_hole(seen: SackSeen) -> Outcome:
+    """A SACK's ooo_count must be the number of PSNs above cack_psn that have arrived.
+
+    Any count is accepted from those that the responder has certainly processed to those that it may have.
+    The rule holds back if cack_psn is itself wrong, and a pass needs a count that is exactly known and
+    above zero.
+    """
     possible, known = seen.connection.possible, seen.known.psns
     if not known.cack <= seen.cack <= possible.cack:
-        return None  # with cack_psn wrong, there is no telling what it should count from
+        return None  # If cack_psn is wrong, the count has no known starting point.
     count, low, high = (
         seen.sack.cc_state.ooo_count,
         known.count_above(seen.cack),
@@ -267,6 +349,14 @@ def ooo_count_counts_packets_past_the_hole(seen: SackSeen) -> Outcome:
 
 @rule("MRC-7.5.2-7", SackSeen)
 def advertised_range_is_really_tracked(seen: SackSeen) -> Outcome:
+    """A non-zero SACK.mpr must be the range that the responder really tracks.
+
+    With dynamic MPR off, that is the QP's own MPR, unless the peer offered dynamic MPR and the device may
+    have it without declaring it. With it on, a packet sent at the last PSN of the advertised range must be
+    taken, and it is a violation if a later SACK's cack_psn stops just before that packet. The rule holds
+    back if a SACK has since advertised a smaller range, or if the packet drew a NACK other than
+    PSN_OOR_WINDOW.
+    """
     connection, mpr = seen.connection, seen.sack.seth.mpr
     if not connection.dynamic_mpr:
         tracked = connection.attributes.mpr
@@ -279,7 +369,7 @@ def advertised_range_is_really_tracked(seen: SackSeen) -> Outcome:
         if edge.nack_reason is None and seen.cack >= edge.index:
             outcome = MET
         elif not later or mpr < edge.promised_mpr or connection.last_shrink > edge.number:
-            continue  # the device may have shrunk its window before the packet came
+            continue  # The SACK may predate the packet, or the window may have shrunk before it came.
         elif seen.cack + 1 == edge.index and edge.nack_reason in (None, NackReason.PSN_OOR_WINDOW):
             reach = edge.promised_mpr * MPR_UNIT
             return Violation(
@@ -291,6 +381,7 @@ def advertised_range_is_really_tracked(seen: SackSeen) -> Outcome:
 
 
 def _triggers(arrival: Arrival) -> list[str]:
+    """Returns the reasons, other than the byte threshold, for which this packet should draw a SACK."""
     bth = arrival.packet.bth
     return [
         name for name, present in ((_ACK_REQUEST, bth.a), (_MARK, arrival.marked), (_RTX, bth.rtx)) if present
@@ -298,8 +389,18 @@ def _triggers(arrival: Arrival) -> list[str]:
 
 
 def _draws_a_sack(requirement: str, trigger: str) -> None:
+    """Registers the rule that a packet with this trigger is followed by a SACK."""
+
     @rule(requirement, Closed)
     def sack_follows(seen: Closed) -> Outcome:
+        """A new packet with this requirement's trigger (the ack-request bit, an ECN mark or the rtx bit)
+        should be followed by a SACK within the settle time.
+
+        Any later SACK on the QP avoids a violation, since one may serve several packets (reading R20). A
+        pass needs a SACK for that very packet, and the packet must have had neither of the other two
+        triggers. The rule holds back for duplicates, trimmed packets and packets that may lie beyond the
+        window, and on a QP that has had an error or has dropped a valid packet.
+        """
         arrival = seen.arrival
         if arrival.disposition is not Disposition.NEW or not arrival.sure or not seen.connection.healthy:
             return None
@@ -317,6 +418,14 @@ _draws_a_sack("MRC-7.5.2-4", _RTX)
 
 @rule("MRC-7.5.2-1", Quiet)
 def sack_follows_the_threshold(seen: Quiet) -> Outcome:
+    """A SACK should go out once the payload bytes received since the last one exceed the threshold, with
+    each packet counting at least 1 KiB.
+
+    Only new packets inside the window that were sent after the last SACK was seen, and since the last
+    pause in the traffic, count towards a violation. If no threshold is declared, the rule can only pass
+    (reading R20), and any pass needs traffic with no other trigger for a SACK. The rule holds back on a QP
+    that has had an error or has dropped a valid packet.
+    """
     connection, threshold = seen.connection, seen.context.facts.sack_threshold
     if not connection.healthy:
         return None
@@ -327,7 +436,7 @@ def sack_follows_the_threshold(seen: Quiet) -> Outcome:
     other_cause = len(taken) < len(connection.live) or any(map(_triggers, taken)) or connection.ack_requests
     if threshold is None:
         return MET if any(arrival.sacked for arrival in taken) and not other_cause else None
-    # Those sent before the last SACK was seen may or may not have been counted before it went out.
+    # A packet sent before the last SACK was seen may have been counted towards that SACK, so it is left out.
     unreported = sum(size for number, size in sizes.items() if number > connection.last_sack)
     if unreported > threshold:
         message = f"{unreported} bytes have counted since the last SACK; the threshold is {threshold}"
@@ -337,6 +446,13 @@ def sack_follows_the_threshold(seen: Quiet) -> Outcome:
 
 @rule("MRC-7.5.2-6", Quiet)
 def sack_follows_when_the_gap_before_an_ack_request_fills(seen: Quiet) -> Outcome:
+    """Once a packet with the ack-request bit and all before it have arrived, in any order, a SACK must
+    follow whose cack_psn covers that packet.
+
+    The rule holds back while any hole remains, and on a QP that has had an error or has dropped a valid
+    packet. A pass needs a lower PSN to have arrived after the ack request, and a covering SACK that is not
+    a probe response.
+    """
     connection = seen.connection
     arrived = connection.certain.psns
     requests = [
@@ -368,6 +484,11 @@ works_when(
 
 @rule("MRC-7.5.2-5", Silent)
 def last_packet_asks_for_an_ack(seen: Silent) -> Outcome:
+    """The last packet that a requestor sends before it goes idle must have the ack-request bit.
+
+    It is enough if any transmission of the highest PSN has it. The rule holds back while posted data is
+    still unsent, and after an error on the QP.
+    """
     sender = seen.sender
     last = sender.tracks.get(sender.top)
     if last is None or sender.backlog:

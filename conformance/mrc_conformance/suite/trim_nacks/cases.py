@@ -36,7 +36,8 @@ def test_the_trimmed_dscps_can_be_configured(peer: RequestorPeer, setting: Setti
     if lasthop and not peer.has(Capability.TRIM_LASTHOP):
         peer.cannot("the device has no last-hop DSCP")
     with peer.hooks.changed(setting, min({*range(33, 40)} - {*astuple(peer.profile.dscp)})):
-        (only,) = peer.write(length=peer.pmtu)  # connects, since a QP may take its settings only then
+        # The first write connects the QP. That happens here, since a QP may read its settings only then.
+        (only,) = peer.write(length=peer.pmtu)
         peer.send(peer.trimmed(only, lasthop=lasthop))
         peer.settle()
     peer.send(only.but(rtx=True))
@@ -69,6 +70,7 @@ def test_each_packet_of_a_message_is_trimmed(peer: ResponderPeer) -> None:
         peer.deliver(*copies[:place])
         peer.send(peer.inbox.nack(copies[place], reasons[0]))
         peer.deliver(*copies[place + 1 :])
-        peer.deliver(*peer.wait_for())  # before any probe is answered, which would be another cause for it
+        # Wait for the retransmission before answering any probe, since a probe response could also cause it.
+        peer.deliver(*peer.wait_for())
         peer.complete()
         reasons.reverse()

@@ -31,6 +31,12 @@ _BITMAP_ERROR_REASONS = (NackReason.NO_RESOURCE, NackReason.UNEXP_EVENT, NackRea
 
 @rule("MRC-7.5.3-3", Closed, assumes=(*CAUGHT_UP, DSCPS))
 def trimmed_packets_draw_a_nack(seen: Closed) -> Outcome:
+    """A write that arrives inside the window with the trimmed DSCP must draw a NACK with reason TRIMMED.
+
+    If the frame still has its original IP length, silence only warns (reading R26). No NACK is demanded if
+    a whole copy of the PSN may also have arrived, or on a QP that has had an error or has dropped a valid
+    packet. Last-hop trims and newly configured DSCPs are left to MRC-7.5.3-5 and MRC-7.5.3-4.
+    """
     arrival = seen.arrival
     if not is_lone_trimmed_write(seen.connection, arrival) or arrival.traits & {
         Trait.LASTHOP,
@@ -46,6 +52,13 @@ def trimmed_packets_draw_a_nack(seen: Closed) -> Outcome:
 
 @rule("MRC-7.5.3-4", Closed)
 def trimmed_dscps_can_be_configured(seen: Closed) -> Outcome:
+    """The trimmed DSCPs must be configurable, so a write that arrives inside the window with a newly
+    configured one must draw a TRIMMED NACK.
+
+    For the last-hop DSCP, TRIMMED_LASTHOP is accepted too. No NACK is demanded if the frame still has its
+    original IP length, if a whole copy of the PSN may also have arrived, or on a QP that has had an error
+    or has dropped a valid packet.
+    """
     arrival = seen.arrival
     if not owes_trim_nack(seen.connection, arrival) or Trait.CHANGED_DSCP not in arrival.traits:
         return None
@@ -55,6 +68,13 @@ def trimmed_dscps_can_be_configured(seen: Closed) -> Outcome:
 
 @rule("MRC-7.5.3-5", Closed, assumes=(*CAUGHT_UP, DSCPS))
 def last_hop_trims_draw_a_nack(seen: Closed) -> Outcome:
+    """A write that arrives inside the window with the last-hop trimmed DSCP must draw a NACK with reason
+    TRIMMED_LASTHOP or TRIMMED.
+
+    No NACK is demanded if the frame still has its original IP length, if a whole copy of the PSN may also
+    have arrived, or on a QP that has had an error or has dropped a valid packet. A newly configured DSCP
+    is left to MRC-7.5.3-4.
+    """
     arrival = seen.arrival
     if not owes_trim_nack(seen.connection, arrival) or Trait.CHANGED_DSCP in arrival.traits:
         return None
@@ -65,6 +85,11 @@ def last_hop_trims_draw_a_nack(seen: Closed) -> Outcome:
 
 @rule("MRC-7.5.3-1", Closed)
 def trimmed_probes_may_draw_anything(seen: Closed) -> Outcome:
+    """A trimmed probe may draw a NACK, a SACK or nothing (reading R34), and this rule records which.
+
+    It reports a violation only if that reading is pinned or settled and the device does otherwise. It
+    never counts as a pass.
+    """
     arrival = seen.arrival
     if arrival.disposition is not Disposition.TRIMMED or arrival.packet.bth.opcode != Opcode.PROBE:
         return None
@@ -74,6 +99,11 @@ def trimmed_probes_may_draw_anything(seen: Closed) -> Outcome:
 
 @rule("MRC-7.5.3-2", Closed)
 def nack_names_the_missing_resource(seen: Closed) -> Outcome:
+    """A packet that is dropped for want of a bitmap or a packet buffer must draw a NACK with reason
+    NO_BITMAP or NO_PKT_BUFFER respectively.
+
+    Only a packet for which a test hook has forced that shortage is judged.
+    """
     refusal = seen.arrival.refusal
     if refusal not in (Refusal.NO_BITMAP, Refusal.NO_PKT_BUFFER):
         return None
@@ -82,6 +112,11 @@ def nack_names_the_missing_resource(seen: Closed) -> Outcome:
 
 @rule("MRC-7.5.3-11", Closed)
 def bitmap_errors_draw_a_nack(seen: Closed) -> Outcome:
+    """A packet that meets an error in bitmap processing must draw a NACK.
+
+    The reasons that §7.5.3 names for this have no codes, so NO_RESOURCE, UNEXP_EVENT and PSN_OOR_WINDOW
+    are all accepted (reading R11). Only a packet for which a test hook has forced the error is judged.
+    """
     arrival = seen.arrival
     if arrival.refusal is not Refusal.BITMAP_ERROR:
         return None
@@ -93,6 +128,13 @@ def bitmap_errors_draw_a_nack(seen: Closed) -> Outcome:
 
 @rule("MRC-7.5.3-6", NackSeen)
 def nack_names_its_packet(seen: NackSeen) -> Outcome:
+    """A NACK's nack_psn must be the PSN of the packet that it answers, and its BTH.rtx must equal that
+    packet's.
+
+    The packet is identified by that PSN together with the entropy and timestamp that the NACK reflects.
+    The rule holds back for a NACK that answers a probe or an old duplicate (reading R15). A pass needs a
+    packet with rtx set.
+    """
     trigger, nack = seen.trigger, seen.nack
     if seen.loose or (trigger and trigger.disposition is Disposition.PROBE):
         return None
@@ -112,6 +154,12 @@ def nack_names_its_packet(seen: NackSeen) -> Outcome:
 
 @rule("MRC-7.5.5.6-1", NackSeen)
 def trim_nack_carries_the_original_length(seen: NackSeen) -> Outcome:
+    """The UDP length field of a TRIMMED or TRIMMED_LASTHOP NACK must be the trimmed packet's original UDP
+    length, not the NACK's own (reading R7).
+
+    The rule holds back for other reasons, and if the packet cannot be identified or is a trimmed probe or
+    an old duplicate (reading R15). A pass needs the two lengths to differ.
+    """
     if seen.trigger is None or seen.loose:
         return None
     length, original = seen.nack.envelope.udp.length, seen.trigger.packet.envelope.udp.length
@@ -127,6 +175,7 @@ def trim_nack_carries_the_original_length(seen: NackSeen) -> Outcome:
 
 @rule("MRC-7.5.5.6-2", NackSeen)
 def nack_has_a_defined_reason_and_type(seen: NackSeen) -> Outcome:
+    """Every NACK must have one of the seven reasons of Table 7-17, and cc_type 2."""
     neth = seen.nack.neth
     if neth.nack_reason not in DEFINED_REASONS:
         return Violation(f"nack_reason 0x{neth.nack_reason:02X} is reserved", "a reason of Table 7-17")
@@ -142,21 +191,41 @@ leaves_memory_and_queues_alone("MRC-7.5.3-1", Disposition.TRIMMED, "was trimmed"
 
 @rule("MRC-7.5.5.6-3", NackSeen)
 def nack_returns_the_timestamp_or_zero(seen: NackSeen) -> Outcome:
+    """A NACK must return the timestamp of the packet that it answers, or zero if that had none.
+
+    To allow for service time, the value may be advanced by up to the time between the packet and the NACK
+    (reading R23), except that a timestamp with tsr 1 must come back unchanged. The rule holds back if the
+    packet cannot be identified, is a trimmed probe or an old duplicate (reading R15), or has BTH.ts set
+    but no timestamp. A pass needs a packet with a timestamp.
+    """
     stamped = stamped_of(seen)
     if stamped is None:
         return None
     if timestamp_of(stamped.request):
         return stamped.within_round_trip()
-    return violation_only(stamped.within_round_trip())  # It may be a service time (reading R23).
+    return violation_only(stamped.within_round_trip())  # The field may hold a service time (reading R23).
 
 
 @rule("MRC-7.5.3-7", NackSeen)
 def nacks_go_out_promptly(seen: NackSeen) -> Outcome:
+    """A NACK should go out promptly: the quickest may take four times as long as the slowest SACK for a
+    write, plus `timing.fast_path_ns`.
+
+    A violation needs 16 timings of each kind, and is inconclusive unless the profile gives that key, since
+    MRC gives no figure. Only requests that queued behind no other are timed, and nothing is judged in real
+    time.
+    """
     return as_fast_as_data(seen, seen.trigger, NACK) if seen.trigger and not seen.loose else None
 
 
 @rule("MRC-7.5.3-8", Repeated)
 def trimmed_packets_go_again(seen: Repeated) -> Outcome:
+    """A packet named by a TRIMMED or TRIMMED_LASTHOP NACK must be sent again.
+
+    This rule can only pass, and does once the QP has retransmitted after each of the two reasons. A
+    retransmission does not count if the ACK timer may have run out, or if a SACK had shown the packet
+    missing.
+    """
     track = seen.track
     if track.nack_reason not in TRIM_REASONS or seen.by_timer or track.missing_since is not None:
         return None
@@ -165,6 +234,14 @@ def trimmed_packets_go_again(seen: Repeated) -> Outcome:
 
 @rule("MRC-7.5.3-8", Audited)
 def no_trim_nack_is_ignored(seen: Audited) -> Outcome:
+    """A packet named by a TRIMMED or TRIMMED_LASTHOP NACK must be sent again, and it is a violation if the
+    requestor stays silent past the reply timeout instead.
+
+    The rule holds back if the packet has since been acknowledged, lies beyond the PSN window or has
+    reached the retry limit, and while another packet in flight may be filling the congestion window. It
+    leaves to other requirements a NACK that had unused BTH fields set, and a packet that a misread probe
+    response may have acknowledged.
+    """
     track = plainly_ignored(seen)
     return not_sent_again(seen.sender, track) if track and track.nack_reason in TRIM_REASONS else None
 
@@ -175,6 +252,13 @@ comes_through("MRC-7.5.3-8", Disturbance.TRIM_NACK)
 
 @rule("MRC-7.5.3-9", Audited, assumes=TIMER_ASSUMPTIONS)
 def no_silent_loss_outlasts_the_timer(seen: Audited) -> Outcome:
+    """Against a peer that sends no trim NACKs, a requestor must still recover from loss.
+
+    It is a violation if packets remain without a transport ACK and nothing is sent again for longer than
+    the ACK timer can run. The rule holds back if the requestor has had no feedback at all, or if its only
+    outstanding packet has had no answer since it was resent after a NACK, which the timer requirements
+    judge. A requestor that met its timeout with a probe that is still unanswered draws a warning at most.
+    """
     broken = (
         None if seen.sender.attributes.peer_trim_nack else violation_only(no_loss_outlasts_the_timer(seen))
     )
