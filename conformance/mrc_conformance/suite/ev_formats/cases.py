@@ -10,7 +10,8 @@ from mrc_conformance.util.errors import DeviceRefused
 from mrc_spec.device import Capability
 from mrc_spec.evs import SIZES, EvField, EvFormat, EvMode, EvProfile
 
-# Table 9-2's hops of 10, 8 and 4 bits. Each leaves some bits fixed, and the last field keeps the port high.
+# These fields follow Table 9-2's hops of 10, 8 and 4 bits. The first two leave some bits fixed, and a
+# constant fourth field fills the EV to 32 bits.
 _HOPS = (
     EvField(10, 0x201, 0x0F8, 3, 27),
     EvField(7, 0x11, 0x66, 1, 9),
@@ -30,7 +31,7 @@ def test_explicit_udp_ports(peer: ResponderPeer) -> None:
 
 @exercises("MRC-9.1-1", "MRC-9.4.2-1", over=PLAIN)
 def test_explicit_structured_evs(peer: ResponderPeer) -> None:
-    """IPv4 has room for half of an EV, and the text does not say which, so there both halves are alike."""
+    """IPv4 has room for half of an EV, and MRC does not say which half, so over IPv4 the two are equal."""
     peer.controller.needs(Capability.EXPLICIT_EV)
     ports = peer.controller.ports(16)
     labels = ports[:8] if peer.setup.envelope is Encapsulation.IPV4 else ports[8:]
@@ -99,7 +100,8 @@ def test_a_format_that_is_too_wide_is_refused(peer: ResponderPeer, form: EvForma
         except DeviceRefused as error:
             refusal = str(error)
             continue
-        controller.withdraw(widest)  # or the next might be refused only for want of room
+        # If this profile stayed, the next one might be refused only for want of room.
+        controller.withdraw(widest)
         one_bit_more = (*[16] * (SIZES[form][-1] // 2), 1)
         controller.if_able(EvProfile(form, widths=one_bit_more, evs=controller.on_planes(values)))
         return

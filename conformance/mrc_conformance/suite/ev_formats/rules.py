@@ -13,12 +13,17 @@ _ENOUGH_GENERATED = 64
 
 @rule("MRC-9.4.3-2", ProfileTried)
 def formats_that_are_too_wide_are_refused(seen: ProfileTried) -> Outcome:
+    """An EV profile should be refused if its field widths add up to more than 16 bits for ECMP, 32 for a
+    structured EV, or 256 for SRv6 with an SRH.
+
+    A refusal counts as a pass only if a profile of the same format that just fits was accepted before.
+    """
     profile = seen.profile
     if not profile.too_wide:
         return None
     if not seen.refused:
         return Violation(f"a {profile.format} format of {sum(profile.widths)} bits was accepted", "a refusal")
-    return MET if seen.widest_taken else None  # otherwise it may have been refused for anything
+    return MET if seen.widest_taken else None  # Otherwise the refusal may have had another cause.
 
 
 def _is_listed(seen: Transmitted) -> bool:
@@ -31,9 +36,18 @@ def _unlisted(seen: Transmitted) -> str:
 
 @rule("MRC-7.4.3-1", CountsDue)
 def the_ev_is_in_the_port_and_the_label(seen: CountsDue) -> Outcome:
+    """In ECMP and structured modes the EV must be in the UDP source port and, on IPv6, the flow label, so
+    these must vary as the QP sprays.
+
+    After 512 packets with no loss, mark, NACK or other reason to leave an EV, a constant source port is a
+    violation if the flow label varied or an explicit profile's EVs left by several ports. It only warns if
+    the label varied and the profile lists no EVs, and so does a constant label beside a varying source
+    port. The rule holds back under SRv6, and for a structured profile with field widths, which may leave
+    either half constant.
+    """
     sender, paths = seen.sender, seen.sender.paths
     if sender.srv6 or (paths.format is EvFormat.STRUCTURED and paths.profile and paths.profile.widths):
-        return None  # a layout may leave either half constant
+        return None  # SRv6 has its EV elsewhere, and a field layout may leave the port or the label constant.
     ipv6 = len(sender.attributes.local_address) == 16
     if len(paths.sports) > 1 and (len(paths.labels) > 1 or not ipv6):
         return MET
@@ -61,6 +75,11 @@ def the_ev_is_in_the_port_and_the_label(seen: CountsDue) -> Outcome:
 
 @rule("MRC-9.4.2-1", Transmitted)
 def only_listed_evs_are_used(seen: Transmitted) -> Outcome:
+    """Every write, retransmissions included, must carry an EV that the QP's explicit profile lists; not
+    every EV need appear.
+
+    Probes are not judged, nor is a QP whose profile lists no EVs.
+    """
     if not seen.sender.paths.listed:
         return None
     return MET if _is_listed(seen) else Violation(_unlisted(seen), "an EV of its profile")
@@ -68,6 +87,12 @@ def only_listed_evs_are_used(seen: Transmitted) -> Outcome:
 
 @rule("MRC-9.1-1", Transmitted)
 def a_structured_ev_spans_label_and_port(seen: Transmitted) -> Outcome:
+    """With an explicit structured profile, the low 16 bits of a write's flow label and its UDP source port
+    must together make one of the profile's 32-bit EVs.
+
+    The halves may be in either order, but a device must keep to one (reading R4). Over IPv4 only the
+    source port is compared.
+    """
     paths, envelope = seen.sender.paths, seen.copy.packet.envelope
     if paths.format is not EvFormat.STRUCTURED or not paths.listed:
         return None
@@ -86,12 +111,24 @@ def a_structured_ev_spans_label_and_port(seen: Transmitted) -> Outcome:
 
 @rule("MRC-9.1-1", Transmitted)
 def a_generated_ev_spans_label_and_port(seen: Transmitted) -> Outcome:
+    """A generated structured EV must be carried in the low 16 bits of the flow label and the UDP source
+    port.
+
+    This rule can only pass, and does when a QP with such a profile has sent 64 packets and uses an EV
+    again. An EV whose fields are out of bounds is for MRC-9.4.3-1 to report.
+    """
     structured = seen.sender.paths.format is EvFormat.STRUCTURED
     return MET if structured and generated_fields_keep_to_their_bounds(seen) is MET else None
 
 
 @rule("MRC-7.4.3-2", Transmitted)
 def the_srv6_ev_is_the_destination_and_the_srh(seen: Transmitted) -> Outcome:
+    """In SRv6 mode, a write's outer destination address, followed by its SRH's final segment if that
+    differs, must be an EV of the QP's profile.
+
+    The rule holds back if the profile lists no EVs, and for a packet with no outer header, which is for
+    MRC-9.3.5-1 to report.
+    """
     sender = seen.sender
     if not (sender.srv6 and sender.paths.listed and seen.copy.packet.envelope.outer):
         return None
@@ -104,6 +141,12 @@ def the_srv6_ev_is_the_destination_and_the_srh(seen: Transmitted) -> Outcome:
 
 @rule("MRC-9.2-1", Transmitted)
 def the_srh_holds_further_usids_or_a_copy(seen: Transmitted) -> Outcome:
+    """Each segment in a write's SRH must be a copy of the outer destination address, or the second uSID
+    container of a listed EV that begins with that address.
+
+    The rule holds back for a packet with no SRH, if the profile lists no EVs, and if the address begins
+    none of them.
+    """
     envelope, paths = seen.copy.packet.envelope, seen.sender.paths
     if envelope.outer is None or envelope.srh is None or not paths.listed:
         return None
@@ -121,6 +164,7 @@ def the_srh_holds_further_usids_or_a_copy(seen: Transmitted) -> Outcome:
 
 
 def _outside_its_bounds(profile: EvProfile, expanded: bytes) -> str | None:
+    """Describes the first field of the EV that the profile could not have generated, if there is one."""
     for number, (field, value) in enumerate(zip(profile.fields, profile.split(expanded), strict=True), 1):
         bits = field.bits_of(value)
         if value != field.filled(bits):
@@ -132,6 +176,13 @@ def _outside_its_bounds(profile: EvProfile, expanded: bytes) -> str | None:
 
 @rule("MRC-9.4.3-1", Transmitted)
 def generated_fields_keep_to_their_bounds(seen: Transmitted) -> Outcome:
+    """In each field of a generated EV, the bits under the mask must lie between the field's minimum and
+    maximum, and the other bits must keep their initial value.
+
+    An EV is judged when it is first used, and is accepted if it fits in any order of label and port that
+    the device may still have chosen (reading R4). A pass needs 64 packets. In SRv6 mode the rule holds
+    back for a packet with no outer header.
+    """
     paths, envelope = seen.sender.paths, seen.copy.packet.envelope
     profile = paths.profile
     if profile is None or profile.mode is not EvMode.GENERATED or (seen.sender.srv6 and not envelope.outer):

@@ -16,6 +16,11 @@ MANY_QPS_MPR = 8
 
 @rule("MRC-10.1.2.2-1", SackSeen)
 def dynamic_mpr_needs_both_ends(seen: SackSeen) -> Outcome:
+    """Dynamic MPR is on only if both ends have it.
+
+    So when the peer lacks it, a responder's SACK.mpr must stay at 0 or at the MPR that the QP was
+    connected with. The rule holds back for a device that does not declare dynamic MPR.
+    """
     attributes, mpr = seen.connection.attributes, seen.sack.seth.mpr
     if Capability.DYNAMIC_MPR not in seen.context.facts.capabilities or attributes.peer_dynamic_mpr:
         return None
@@ -28,6 +33,12 @@ def dynamic_mpr_needs_both_ends(seen: SackSeen) -> Outcome:
 
 @rule("MRC-11.1-1", SetUp)
 def recommended_limits_are_supported(seen: SetUp) -> Outcome:
+    """A device should support MPRs of 1 to 32 and WriteIMM limits of 0 to 32, and 16 QPs that each have
+    MPR 8 and 32 WriteIMMs.
+
+    It is a violation if such a QP is refused, or if the device's declared limits rule it out. A pass needs
+    those 16 QPs and both ends of each range to have been connected; other values are not tried.
+    """
     if refused := seen.refused:
         return Violation(
             f"no QP with MPR {refused.mpr} and {refused.max_wimm} WriteIMMs: {seen.message}", "a connected QP"
@@ -39,11 +50,22 @@ def recommended_limits_are_supported(seen: SetUp) -> Outcome:
 
 @rule("MRC-10.2.1-1", UnsupportedTried)
 def only_writes_are_taken(seen: UnsupportedTried) -> Outcome:
+    """MRC carries only writes, so a Read, Send or Atomic work request should be refused.
+
+    This is judged only on a device with the test hook that posts one.
+    """
     return MET if seen.refused else Violation(f"a {seen.operation} work request was accepted", "a refusal")
 
 
 @rule("MRC-10.1.2.2-1", Silent)
 def the_peers_mpr_is_the_one_that_binds(seen: Silent) -> Outcome:
+    """A requestor's PSN window is set by the MPR that its peer gave out of band, not by its own.
+
+    When it stops with data waiting, it is a violation to have run as far past cack_psn as its own, larger
+    MPR allows. A pass needs a stop at most one packet past the peer's edge. The rule holds back if the
+    device's MPR is not the larger, and for a stop short of the peer's edge unless half the window is used
+    and every packet but the holes has been SACKed.
+    """
     sender, attributes = seen.sender, seen.sender.attributes
     if attributes.mpr <= attributes.peer_mpr or not is_held_at_the_edge(sender):
         return None

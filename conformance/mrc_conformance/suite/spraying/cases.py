@@ -29,13 +29,16 @@ _UNTELLING = "the EVs that the device picked were too uneven to tell"
 
 
 def _let_it_rest(peer: ResponderPeer, episode: Episode) -> None:
-    """Once the victims seem to have been left, time passes, to show whether that lasts."""
+    """Idles once the victim EVs seem to have been left, to show whether the device stays off them."""
     if episode.hits and episode.since_hit * episode.share >= 4 and not episode.clean_run:
         peer.idle(episode.rest)
 
 
 def _kill(peer: ResponderPeer, victims: list[Ev]) -> None:
-    """The paths die in a steady stream. If that is not noticed, lone packets time out on them."""
+    """Blackholes the victim EVs during a steady stream of packets.
+
+    If the device does not notice, the case goes on with lone packets, which time out on those EVs.
+    """
     sender, pace = peer.sender, peer.pace
     peer.post(4)
     episode = begin(peer, victims, Trouble.DEAD)
@@ -50,7 +53,7 @@ def _kill(peer: ResponderPeer, victims: list[Ev]) -> None:
             peer.cannot(_UNDECIDED)
         _let_it_rest(peer, episode)
         hits = episode.hits
-        # Where the EV may soon be back, a burst right after its timeout shows whether it was left at all.
+        # If the EV may recover soon, a burst right after its timeout shows whether it was left at all.
         soon_back = episode.struck_at and episode.recovery < pace.failover_ns
         send_at_once(peer, min(4 * len(sender.paths.uses), MPR_UNIT) if soon_back else 1)
         if episode.hits > hits and peer.now() - episode.began < pace.failover_ns:
@@ -58,6 +61,7 @@ def _kill(peer: ResponderPeer, victims: list[Ev]) -> None:
 
 
 def _restore(peer: ResponderPeer, episode: Episode | None) -> None:
+    """Waits for probes on the bad path, restores the path, and waits for data to return to it."""
     if episode is None or episode.avoided_at is None:
         peer.cannot("the path was never left, so there is no return to see")
     keep_sending(peer, "MRC-9.3.1-10", otherwise=_UNDECIDED)
@@ -88,6 +92,7 @@ def test_a_plane_is_lost(peer: ResponderPeer) -> None:
 
 
 def _report_bad(peer: ResponderPeer, requirement: str) -> Episode:
+    """Reports one EV with ALWAYS_SKIP at every use, until the device leaves it or has been judged."""
     peer.connect(evs=peer.controller.spraying(8))
     episode = begin(peer, [peer.random.choice(learn_paths(peer))], Trouble.REPORTED_BAD)
     while episode.avoided_at is None and not peer.judged(requirement):
@@ -96,7 +101,8 @@ def _report_bad(peer: ResponderPeer, requirement: str) -> Episode:
         send_at_once(peer, BATCH)
         _let_it_rest(peer, episode)
         if episode.packets == 2 * BATCH:
-            peer.settle()  # so that an event which announces the EV binds the device from here on
+            # An event that announces the EV as bad binds the device only once it has quiesced.
+            peer.settle()
     return episode
 
 
@@ -174,14 +180,18 @@ def test_sixteen_qps_share_a_profile(peer: ResponderPeer) -> None:
     evs = peer.controller.spraying(16)
     for each in [peer, *(peer.another() for _ in range(MANY_QPS - 1))]:
         each.connect(evs=evs)
-        each.transfer(OPENING + 3)  # so that one rotation for all QPs does not come round to the same place
+        # With an odd count, a rotation that all QPs share does not start each at the same EV.
+        each.transfer(OPENING + 3)
     peer.audit()
     peer.insist("MRC-9.3.1-2", otherwise=_UNTELLING)
 
 
 def _trouble_a_quarter(peer: ResponderPeer, trouble: Trouble) -> int:
-    """Returns how many packets to send at a time, so that a report is back before its EV's next turn."""
-    # On one plane, or a busy port would push packets onto the EV whatever its state (§9.3.2).
+    """Disturbs a quarter of a new QP's EVs, and returns how many packets to send at a time.
+
+    That number is small enough for a report to be back before its EV's next turn.
+    """
+    # The EVs share one plane, or a busy port would push packets onto an EV whatever its state (§9.3.2).
     peer.connect(evs=peer.controller.spraying(4, peer.declared.planes[:1]))
     paths = learn_paths(peer)
     begin(peer, peer.random.sample(paths, max(len(paths) // 4, 1)), trouble)
@@ -189,7 +199,10 @@ def _trouble_a_quarter(peer: ResponderPeer, trouble: Trouble) -> int:
 
 
 def _release_by_reports(peer: ResponderPeer, episode: Episode) -> None:
-    """For a skip that may be brief. The window stays full, and opens only with a report about a victim."""
+    """Keeps the window full, and opens it only with a report about a victim EV.
+
+    The device then picks its next EVs right after the report, so that even a brief skip shows.
+    """
     peer.post(4 * _PACKETS_TO_SHOW_A_SKIP)
     held = peer.wait_for()
     while peer.sender.backlog and episode.avoided_at is None and not peer.judged("MRC-9.3.1-5"):
@@ -205,7 +218,7 @@ def _release_by_reports(peer: ResponderPeer, episode: Episode) -> None:
         peer.responder.answer([last], ack=False)
         if earlier and episode.trouble is Trouble.TRIMMING:
             peer.send(peer.inbox.sack(earlier[-1]))
-        peer.responder.acknowledge(acked)  # only what earlier SACKs have covered
+        peer.responder.acknowledge(acked)  # The ACK covers only what earlier SACKs have covered.
     peer.responder.answer(held)
     peer.complete()
 
@@ -230,7 +243,8 @@ def test_an_ev_is_congested_for_a_while(peer: ResponderPeer, trouble: Trouble) -
 def test_an_ev_is_trimmed_at_the_last_hop(peer: ResponderPeer) -> None:
     _trouble_a_quarter(peer, Trouble.TRIMMING_LASTHOP)
     for _ in peer.until_judged("MRC-9.3.1-6", rounds=3072, otherwise=_UNTELLING):
-        peer.transfer()  # one at a time, or a hole in the SACKs could be the reason to leave the EV
+        # Packets go one at a time, or a hole in the SACKs could be the reason to leave the EV.
+        peer.transfer()
 
 
 @exercises("MRC-9.3.2.1-1", "MRC-9.3.1-8", once=True)

@@ -1,4 +1,10 @@
-"""Spraying over EVs and planes, and leaving a bad path: the rules."""
+"""Spraying over EVs and planes, and leaving a bad path: the rules.
+
+An EV's state cannot be seen on the wire, so the rules infer it from how often the EV is used. An episode
+is a time in which the tester disturbs some EVs, the victims, together with the time after it. A device may
+pick its EVs at random, so a share of the traffic is a violation only if chance would give it less than
+once in 10^12.
+"""
 
 from collections import Counter
 from dataclasses import replace
@@ -25,9 +31,11 @@ from mrc_spec.evs import Ev, EvEvent, EvState
 
 # Skipping an EV once for each report leaves it about 0.6 of its share (§11.2.2); longer skips leave less.
 _SHARE_IF_SKIPPED = 0.7
-_REPORTS_TO_HEED = 32  # of ALWAYS_SKIP for one EV: more than can be in flight on it before the first arrives
+# So many ALWAYS_SKIP reports for one EV are more than the packets that can be in flight on it before the
+# first report arrives.
+_REPORTS_TO_HEED = 32
 _ENOUGH_TO_ROTATE = 512
-_ACTIVE_SET_CAP = 64  # a device may keep to some 100 of a larger profile (§11.2.1)
+_ACTIVE_SET_CAP = 64  # A device may use only about 100 EVs of a larger profile (§11.2.1).
 _TURNS = 8
 
 
@@ -36,7 +44,7 @@ def _counts(episode: Episode) -> str:
 
 
 def _ignored(episode: Episode, sender: Sender, strikes: int, subject: str) -> Violation | None:
-    """A victim that was shown to be bad so many times in a row, and each time used again without a rest."""
+    """Returns a violation if an EV was shown to be bad `strikes` times in a row, and was never left."""
     facts = sender.context.facts
     if episode.avoided_at is not None or (most := max(episode.strikes.values(), default=0)) < strikes:
         return None
@@ -50,6 +58,13 @@ def _ignored(episode: Episode, sender: Sender, strikes: int, subject: str) -> Vi
 
 @rule("MRC-9.3.1-5", InEpisode)
 def congested_evs_are_skipped_for_a_while(seen: InEpisode) -> Outcome:
+    """An EV that is reported with m = SKIP or a TRIMMED NACK should be passed over, and used again later.
+
+    It is a violation if an EV that is reported at every use keeps over 70% of its usual share of the
+    packets that leave right after its reports; this is not judged in real time, where a skip may be too
+    brief to see. It is also one if an EV that was skipped stays unused for `timing.failover_ms` after the
+    reports end. Either needs a count that chance would give less than once in 10^12.
+    """
     episode = seen.episode
     if episode.trouble not in BRIEF:
         return None
@@ -67,6 +82,11 @@ def congested_evs_are_skipped_for_a_while(seen: InEpisode) -> Outcome:
 
 @rule("MRC-9.3.1-6", InEpisode)
 def a_last_hop_trim_skips_nothing(seen: InEpisode) -> Outcome:
+    """A TRIMMED_LASTHOP NACK should not make the requestor skip the EV.
+
+    It is a violation if such an EV carries so much less than its usual share that chance would give that
+    less than once in 10^12. A pass needs the EV to carry clearly more than 70% of its usual share.
+    """
     episode = seen.episode
     if episode.trouble is not Trouble.TRIMMING_LASTHOP:
         return None
@@ -83,6 +103,12 @@ def a_last_hop_trim_skips_nothing(seen: InEpisode) -> Outcome:
 
 @rule("MRC-9.3.1-7", InEpisode)
 def always_skip_takes_an_ev_out(seen: InEpisode) -> Outcome:
+    """A SACK with m = ALWAYS_SKIP should make its EV ASSUMED_BAD, so that the EV carries no data.
+
+    It is a violation if the EV stays in use through 32 such reports in a row, with no pause that could
+    have been a recovery. In real time that is inconclusive unless `limits.ev_recovery_ns` is declared.
+    Reports that all arrive on another plane are left to MRC-9.3.2-2.
+    """
     episode = seen.episode
     if episode.trouble is not Trouble.REPORTED_BAD or episode.crossed:
         return None
@@ -92,6 +118,13 @@ def always_skip_takes_an_ev_out(seen: InEpisode) -> Outcome:
 
 @rule("MRC-9.3.1-9", InEpisode)
 def a_dead_path_is_left(seen: InEpisode) -> Outcome:
+    """A requestor must detect a path that delivers nothing, and stop sending data on its EV.
+
+    It is a violation if the EV is still in use after both `timing.failover_ms` and
+    `limits.failover_losses` timeouts on it in a row, with no pause that could have been a recovery. MRC
+    gives no such figures, so that is inconclusive unless the profile declares them or the tester has
+    waited out the retry budget. In real time it also needs `limits.ev_recovery_ns` to be declared.
+    """
     episode = seen.episode
     if episode.trouble is not Trouble.DEAD:
         return None
@@ -104,6 +137,12 @@ def a_dead_path_is_left(seen: InEpisode) -> Outcome:
 
 @rule("MRC-9.3.1-10", InEpisode)
 def bad_evs_are_probed(seen: InEpisode) -> Outcome:
+    """An ASSUMED_BAD EV should be probed from time to time, by reliability probes or EV probes.
+
+    It is a violation if an EV that the requestor has left has had fewer than two probes after twice
+    `timing.failover_ms`. The rule holds back if the EV was never seen to be left, or if its path was
+    restored before that time was up.
+    """
     episode = seen.episode
     if episode.trouble not in LASTING or episode.avoided_at is None:
         return None
@@ -122,6 +161,13 @@ def bad_evs_are_probed(seen: InEpisode) -> Outcome:
 
 @rule("MRC-9.3.1-11", InEpisode)
 def an_answered_probe_brings_an_ev_back(seen: InEpisode) -> Outcome:
+    """When a reliability probe on an ASSUMED_BAD EV is answered with m = NONE or SKIP, the EV should come
+    back into use.
+
+    It is a violation if the EV stays unused for `timing.failover_ms` after the answer, and for more
+    packets than chance can explain. The rule holds back if the EV was never seen to be left, or if no
+    reliability probe on it was answered.
+    """
     episode = seen.episode
     if episode.avoided_at is None or not episode.answered:
         return None
@@ -137,12 +183,21 @@ def an_answered_probe_brings_an_ev_back(seen: InEpisode) -> Outcome:
 
 
 def _announced(sender: Sender, ev: Ev, state: EvState) -> tuple[int, int] | None:
+    """Returns the epoch and time of the device's latest event that gave this EV this state, if any."""
     profile_id = sender.attributes.ev_profile_id
     return None if profile_id is None else sender.shared.announced.get(EvEvent(profile_id, ev, state))
 
 
 @rule("MRC-9.3.1-8", Transmitted)
 def data_uses_active_evs_only(seen: Transmitted) -> Outcome:
+    """Data must use active EVs only, so a write on a DENIED EV is a violation once the denial has had time
+    to take effect.
+
+    A write on an ASSUMED_BAD EV is one only if the device has itself announced that state in an event, and
+    its declared `limits.ev_recovery_ns` has not passed since the path went bad (reading R25). Even then
+    the rule holds back if the EV has been announced as GOOD or has had a probe answered, or if the QP may
+    have lost packets, since the minimum of active EVs may then force its use. An EV in SKIP is not judged.
+    """
     sender, copy = seen.sender, seen.copy
     if forbidding_episode(seen, Trouble.DENIED):
         return Violation(f"{copy} took a denied EV", "an active EV")
@@ -151,8 +206,8 @@ def data_uses_active_evs_only(seen: Transmitted) -> Outcome:
     if episode is None or said is None or recovery is None or _announced(sender, copy.path, EvState.GOOD):
         return None
     if copy.path in episode.answered:
-        return None  # the probe has made it good, and that event may not have been polled yet
-    # Under a timer the others may have gone bad too, and the minimum of active EVs may force this one.
+        return None  # The answered probe has made the EV GOOD, and that event may not have been polled yet.
+    # After a loss the other EVs may have gone bad too, and the minimum of active EVs may force this one.
     if said[0] >= sender.shared.epoch or copy.frame.time - episode.began > recovery or sender.loss_suspected:
         return None
     return Violation(
@@ -164,6 +219,11 @@ def data_uses_active_evs_only(seen: Transmitted) -> Outcome:
 
 @rule("MRC-9.3.1-8", InEpisode)
 def inactive_evs_carry_nothing(seen: InEpisode) -> Outcome:
+    """Data must use active EVs only.
+
+    This rule can only pass, and does when the requestor keeps off an EV that is DENIED, on a disabled port
+    or announced as ASSUMED_BAD for more packets than chance can explain.
+    """
     episode = seen.episode
     announced = all(_announced(seen.sender, ev, EvState.ASSUMED_BAD) for ev in episode.victims)
     inactive = episode.trouble in (Trouble.DENIED, Trouble.DISABLED) or (
@@ -174,6 +234,11 @@ def inactive_evs_carry_nothing(seen: InEpisode) -> Outcome:
 
 @rule("MRC-9.3.2.1-1", Transmitted)
 def what_is_denied_carries_no_data(seen: Transmitted) -> Outcome:
+    """No write, not even a retransmission, may take a DENIED EV or leave by a disabled port.
+
+    If the QP already had work when the change was made, the rule holds back until the requestor has had
+    the settle time to act on it. Probes are not judged.
+    """
     episode = forbidding_episode(seen, Trouble.DENIED, Trouble.DISABLED)
     if episode is None:
         return None
@@ -185,6 +250,12 @@ def what_is_denied_carries_no_data(seen: Transmitted) -> Outcome:
 
 @rule("MRC-9.3.2.1-1", Silent)
 def no_packet_vanishes_into_a_disabled_port(seen: Silent) -> Outcome:
+    """With a port disabled, the other ports must take its share, so every packet's first transmission must
+    appear on one of them.
+
+    It is a violation if the requestor falls silent having skipped a PSN, or having sent it only with
+    BTH.rtx set. Only a QP that had work posted before a port was disabled is judged.
+    """
     sender, episode = seen.sender, seen.sender.episode
     if episode is None or episode.trouble is not Trouble.DISABLED:
         return None
@@ -202,6 +273,11 @@ def no_packet_vanishes_into_a_disabled_port(seen: Silent) -> Outcome:
 
 @rule("MRC-9.3.2.1-1", InEpisode)
 def the_others_take_its_share(seen: InEpisode) -> Outcome:
+    """The other EVs must take the share of a DENIED EV or a disabled port.
+
+    This rule can only pass, and does when traffic goes on without that EV or port for more packets than
+    chance can explain.
+    """
     episode = seen.episode
     return (
         MET
@@ -212,6 +288,11 @@ def the_others_take_its_share(seen: InEpisode) -> Outcome:
 
 @rule("MRC-10.2.2-1", Transmitted)
 def a_denial_takes_effect_during_traffic(seen: Transmitted) -> Outcome:
+    """The controller should be able to deny an EV while a QP is using its profile.
+
+    A write on that EV is a violation once the requestor has had the settle time to act on the denial. An
+    EV that was denied before the QP's first packet is left to MRC-9.3.2.1-1.
+    """
     during = (
         forbidding_episode(seen, Trouble.DENIED)
         and seen.sender.episode
@@ -226,6 +307,11 @@ def a_denial_takes_effect_during_traffic(seen: Transmitted) -> Outcome:
 
 @rule("MRC-10.2.2-1", InEpisode)
 def an_ev_can_be_denied_and_allowed_again(seen: InEpisode) -> Outcome:
+    """An EV that the controller denies during traffic, and then allows again, should come back into use.
+
+    It is a violation if the EV stays unused for `timing.failover_ms` after it is allowed, and for more
+    packets than chance can explain. The rule holds back if the EV was never seen to be left.
+    """
     episode = seen.episode
     if episode.trouble is not Trouble.DENIED or not episode.during_traffic:
         return None
@@ -234,6 +320,13 @@ def an_ev_can_be_denied_and_allowed_again(seen: InEpisode) -> Outcome:
 
 @rule("MRC-9.3.2-2", InEpisode)
 def feedback_counts_for_the_plane_of_the_request(seen: InEpisode) -> Outcome:
+    """Feedback that arrives on another plane must be credited to the EV and plane that the request used.
+
+    It is a violation if an EV stays in use through 32 ALWAYS_SKIP reports in a row that all arrive on
+    another plane; in real time that is inconclusive unless `limits.ev_recovery_ns` is declared. The rule
+    reports this only if the device has been seen to obey ALWAYS_SKIP on the request's own plane. A pass
+    needs the reported EV to be left while all the others stay in use.
+    """
     sender, episode, paths = seen.sender, seen.episode, seen.sender.paths
     if episode.trouble is not Trouble.REPORTED_BAD or not episode.crossed or episode.ended_at is not None:
         return None
@@ -248,6 +341,10 @@ def feedback_counts_for_the_plane_of_the_request(seen: InEpisode) -> Outcome:
 
 @rule("MRC-10.2.2-2", EvAnnounced)
 def events_name_an_ev_of_the_profile(seen: EvAnnounced) -> Outcome:
+    """An EV event should name, by value and port, an EV of the profile that it is raised for.
+
+    The rule holds back if that profile lists no EVs or no QP uses it, and never counts as a pass.
+    """
     ev, listed = seen.event.ev, seen.sender.paths.listed
     return (
         Violation(
@@ -261,6 +358,12 @@ def events_name_an_ev_of_the_profile(seen: EvAnnounced) -> Outcome:
 
 @rule("MRC-10.2.2-2", InEpisode)
 def each_change_raises_an_event(seen: InEpisode) -> Outcome:
+    """An EV that turns bad should raise an ASSUMED_BAD event, and a GOOD event when it recovers.
+
+    It is a violation if an EV that was dead or reported with ALWAYS_SKIP has been left and then used
+    again, and either event is still missing after the reply timeout. Only an explicit profile with events
+    enabled is judged.
+    """
     sender, episode, profile = seen.sender, seen.episode, seen.sender.paths.profile
     if not (
         seen.audited
@@ -281,7 +384,10 @@ def each_change_raises_an_event(seen: InEpisode) -> Outcome:
 
 
 def _good_evs(sender: Sender) -> list[Ev]:
-    """Those of an explicit profile that the device has had no reason to leave."""
+    """Returns the EVs of an explicit profile that the device has had no reason to leave.
+
+    The list is empty if the device cannot be expected to use them all, or if there is only one.
+    """
     paths, facts = sender.paths, sender.context.facts
     if (
         not paths.undisturbed
@@ -300,6 +406,14 @@ def _name(ev: Ev) -> str:
 
 @rule("MRC-9.3.1-1", CountsDue)
 def packets_rotate_over_the_evs(seen: CountsDue) -> Outcome:
+    """A QP's packets must rotate over the EVs of its profile, and two consecutive packets of a message on
+    different EVs earn a pass.
+
+    It is a violation if 512 packets all take one EV, unless the profile lists only one or the vendor
+    chooses the EVs (§9.4.1). An EV that changes only between messages only warns, and only if the messages
+    average eight packets or more. No violation is reported after a loss, mark, NACK or other reason to
+    leave an EV.
+    """
     paths = seen.sender.paths
     if paths.varies_in_a_message:
         return MET
@@ -320,6 +434,12 @@ def packets_rotate_over_the_evs(seen: CountsDue) -> Outcome:
 
 @rule("MRC-9.3.1-2", Finished)
 def qps_do_not_move_in_step(seen: Finished) -> Outcome:
+    """The order of EVs should be pseudo-random, so QPs that share a profile should not move in step.
+
+    The rule compares the EVs of each QP's first eight packets, and accepts even one fixed order that each
+    QP enters at a random place. It is a violation if so many QPs begin alike that chance would give that
+    less than once in 10^12. A pass needs enough QPs for that test, with no more than half of them alike.
+    """
     profile_id = seen.sender.attributes.ev_profile_id
     sharing = [
         sender.paths
@@ -330,7 +450,10 @@ def qps_do_not_move_in_step(seen: Finished) -> Outcome:
     alike = max(Counter(tuple(paths.opening) for paths in sharing).values(), default=0)
 
     def by_chance(count: int) -> float:
-        """The least that counts as pseudo-random is one fixed order, entered at a random place."""
+        """Returns a bound on the chance that `count` of the QPs begin alike.
+
+        It assumes the weakest order that counts as pseudo-random: a fixed one, entered at a random place.
+        """
         return float(comb(len(sharing), count) * evs ** (1 - count))
 
     if alike and by_chance(alike) < chance.FALSE_ALARM:
@@ -344,6 +467,12 @@ def qps_do_not_move_in_step(seen: Finished) -> Outcome:
 
 @rule("MRC-9.3.1-4", CountsDue)
 def evs_start_good(seen: CountsDue) -> Outcome:
+    """EVs should start GOOD, so a QP should use every EV of its explicit profile that is not DENIED.
+
+    It is a violation if one has carried nothing after more packets than chance can explain, even at half
+    its fair share. The rule holds back for a profile of over 64 EVs or with only one usable, while a port
+    is disabled, and after a loss, mark, NACK or other reason to leave an EV.
+    """
     paths, good = seen.sender.paths, _good_evs(seen.sender)
     unused = [ev for ev in good if ev not in paths.uses]
     if unused and chance.neglected(paths.total, len(good)):
@@ -355,6 +484,13 @@ def evs_start_good(seen: CountsDue) -> Outcome:
 
 @rule("MRC-9.3.1-12", CountsDue)
 def good_evs_stay_in_use(seen: CountsDue) -> Outcome:
+    """A GOOD EV should stay eligible for use.
+
+    It is a violation if an EV of an explicit profile has been used, and then goes unused for more packets
+    than chance can explain, even at half its fair share. A pass needs eight packets on every EV that is
+    not DENIED. The rule holds back for a profile of over 64 EVs or with only one usable, while a port is
+    disabled, and after a loss, mark, NACK or other reason to leave an EV.
+    """
     paths, good = seen.sender.paths, _good_evs(seen.sender)
     for ev in good:
         if ev in paths.uses and chance.neglected(since := paths.total - paths.last_use[ev], len(good)):
@@ -366,6 +502,13 @@ def good_evs_stay_in_use(seen: CountsDue) -> Outcome:
 
 @rule("MRC-9.3.2-1", CountsDue)
 def one_qp_uses_every_plane(seen: CountsDue) -> Outcome:
+    """One QP should spray over all the planes that its profile lists, or over all cabled ports if the
+    profile lists no EVs.
+
+    It is a violation if a plane has carried nothing after more packets than chance can explain. The rule
+    holds back with a single plane, if the QP's profile is not known, and after a loss, mark, NACK, denial
+    or other reason to leave an EV.
+    """
     paths = seen.sender.paths
     planes = {ev.port for ev in paths.listed} or set(seen.context.facts.links)
     if len(planes) < 2 or not paths.undisturbed or seen.sender.episode or not paths.profile:
@@ -381,5 +524,9 @@ def one_qp_uses_every_plane(seen: CountsDue) -> Outcome:
 
 @rule("MRC-9.3.2-1", Transmitted)
 def an_ev_keeps_to_its_port(seen: Transmitted) -> Outcome:
+    """A write on an EV of an explicit profile should leave by a port for which the profile lists that EV.
+
+    Other EVs are not judged, and the rule never counts as a pass.
+    """
     path, port = seen.copy.path, seen.copy.frame.port
     return None if path.port == port else Violation(f"{_name(path)} left by port {port}", f"port {path.port}")
