@@ -34,7 +34,7 @@ def test_a_zero_udp_checksum_is_forwarded(peer: SwitchPeer[SwitchFlow]) -> None:
 @exercises_switch("MRC-7.5.5.6-4", each=ROUTES_AND_TUNNELS)
 def test_odd_udp_lengths_are_forwarded(peer: SwitchPeer[SwitchFlow]) -> None:
     peer.send(peer.subject, Load(peer.dscps.control, FrameKind.SACK, ecn=0))
-    for size in (4, peer.pmtus[-1]):  # a UDP length near the NACK's own, and one far above it
+    for size in (4, peer.pmtus[-1]):  # One UDP length is near the NACK's own, and one far above it.
         peer.send(peer.subject, Load(peer.dscps.control, FrameKind.TRIM_NACK, size=size + 4, ecn=0))
     peer.send(peer.subject, Load(peer.dscps.trimmable, FrameKind.TRIMMED_WRITE, size=peer.pmtus[-1]))
 
@@ -51,7 +51,7 @@ def test_the_hop_field_alone_picks_the_port(peer: SwitchPeer[HopField]) -> None:
 
 @exercises_switch("MRC-9.3.3-1", each=GROUPS)
 def test_ecmp_keeps_each_ev_to_a_path_and_uses_all(peer: SwitchPeer[EcmpGroup]) -> None:
-    """The EV is the source port: whether a switch also hashes the flow label is its own affair."""
+    """Only the source port varies, since a switch need not hash the flow label."""
     group, dscps = peer.subject, peer.dscps
     sports = peer.random.sample(range(0xC000, 0x10000), evs_to_reach(len(group.egresses)))
     for load in (peer.data, Load(dscps.retransmit, size=8, rtx=True), Load(dscps.trimmable, FrameKind.PROBE)):

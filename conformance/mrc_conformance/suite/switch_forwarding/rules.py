@@ -21,6 +21,12 @@ from mrc_spec.switches import Egress
 
 @rule("MRC-6.2.2.1-5", TransitEnded)
 def checksums_survive(journey: TransitEnded) -> Outcome:
+    """A frame that a switch forwards whole, marked or not, must still have a valid iCRC and IPv4 header
+    checksum.
+
+    It is also a violation if a switch that does not trim cuts a frame short while no queue is held. The
+    checksums of trimmed frames are not judged here, and neither is a frame that is lost.
+    """
     transit = journey.transit
     for left in transit.trims if not (journey.config.trimming or transit.under_hold) else ():
         if left.cut:
@@ -49,12 +55,19 @@ def checksums_survive(journey: TransitEnded) -> Outcome:
 
 
 def _lost_for_its_checksum(journey: TransitEnded) -> bool:
+    """Returns whether a frame with a zero UDP checksum was lost, and its flow got through only with one."""
     others_had_one = journey.alike and all(other.udp.checksum for other in journey.alike)
     return bool(journey.lost and not journey.transit.udp.checksum and others_had_one)
 
 
 @rule("MRC-7.5.5.2-4", TransitEnded)
 def zero_udp_checksum_is_forwarded(journey: TransitEnded) -> Outcome:
+    """Every MRC packet has a zero UDP checksum, so a switch must forward such a frame with the checksum
+    still zero, over IPv6 too.
+
+    A loss counts only if frames of the same flow got through with a checksum, and none without. The rule
+    holds back for encapsulated frames, and for those whose UDP length is not their own.
+    """
     transit = journey.transit
     if transit.udp.checksum or transit.odd_length or transit.innermost is not transit.sent:
         return None
@@ -70,6 +83,13 @@ def zero_udp_checksum_is_forwarded(journey: TransitEnded) -> Outcome:
 
 @rule("MRC-7.5.5.6-4", TransitEnded)
 def odd_lengths_are_forwarded(journey: TransitEnded) -> Outcome:
+    """A trim NACK, or a frame that was trimmed upstream, must be forwarded though its UDP length is not
+    its own.
+
+    Everything after its innermost IP header must be unchanged, and a trimmed frame must keep its DSCP. For
+    a switch that does not trim, a violation only warns. The rule holds back unless ordinary frames of the
+    same flow got through, and for a frame that the switch decapsulates.
+    """
     transit = journey.transit
     if not (transit.odd_length and journey.alike) or transit.course.way is Forwarding.DECAPSULATED:
         return None
@@ -94,6 +114,13 @@ def odd_lengths_are_forwarded(journey: TransitEnded) -> Outcome:
 
 @rule("MRC-9.3-1", TransitEnded)
 def leaves_once_and_as_it_came(journey: TransitEnded) -> Outcome:
+    """A frame should leave once, by the port that its route names, with its DSCP and flow label unchanged.
+
+    Loss and the choice of port are judged here only for plain routes, and a loss does not count while a
+    queue is held or if the port is not known to work. A loss that a zero UDP checksum or an untrue UDP
+    length may explain is left to other requirements. The DSCP and flow label are not judged on a frame
+    that the switch trims or decapsulates.
+    """
     transit = journey.transit
     course, routed = transit.course, transit.course.way is Forwarding.ROUTED
     if routed and not (transit.odd_length or _lost_for_its_checksum(journey)) and journey.lost:
@@ -120,6 +147,11 @@ def leaves_once_and_as_it_came(journey: TransitEnded) -> Outcome:
 
 @rule("MRC-9.3-1", Stray)
 def nothing_else_leaves(stray: Stray) -> Outcome:
+    """A switch should forward only what it was sent.
+
+    A frame that comes out with the tester's source address, and matches none that the tester sent, is a
+    violation.
+    """
     return Violation(
         f"port {stray.port} sent a frame from the tester's address that the tester did not send", "nothing"
     )
@@ -127,6 +159,12 @@ def nothing_else_leaves(stray: Stray) -> Outcome:
 
 @rule("MRC-9.1-2", TransitEnded)
 def the_hop_field_alone_picks_the_port(journey: TransitEnded) -> Outcome:
+    """With structured EVs, a frame must leave by the port that is configured for the value in the switch's
+    hop field, whatever the rest of the EV holds.
+
+    A loss is a violation too, unless a queue was held or that port is not known to work. A value with no
+    configured port cannot cause a violation.
+    """
     transit, config = journey.transit, journey.config
     if transit.course.way is not Forwarding.BY_HOP_FIELD:
         return None
@@ -137,6 +175,11 @@ def the_hop_field_alone_picks_the_port(journey: TransitEnded) -> Outcome:
 
 @rule("MRC-9.3.3-1", TransitEnded)
 def ecmp_keeps_to_its_group(journey: TransitEnded) -> Outcome:
+    """A frame for an ECMP group should leave by a port of that group.
+
+    A loss is a violation too, unless a queue was held or one of the group's ports is not known to work.
+    The rule never counts as a pass.
+    """
     return (
         astray(journey, "a frame for an ECMP group")
         if journey.transit.course.way is Forwarding.HASHED
@@ -146,6 +189,13 @@ def ecmp_keeps_to_its_group(journey: TransitEnded) -> Outcome:
 
 @rule("MRC-9.3.3-1", Spread)
 def ecmp_is_steady_and_uses_every_path(spread: Spread) -> Outcome:
+    """ECMP should keep each EV on one path, and spread different EVs over all the paths of the group; a
+    LAG counts as one path.
+
+    An unused path is a violation only after so many EVs that an even hash would leave one unused less than
+    once in 10^9. A pass also needs as many frames that repeat an EV as there are EVs. Frames sent while a
+    queue was held are not judged.
+    """
     egress_of = {port: egress for egress in spread.group.egresses for port in egress}
     taken: dict[object, tuple[Egress, Transit]] = {}
     repeats = 0
@@ -171,6 +221,11 @@ def ecmp_is_steady_and_uses_every_path(spread: Spread) -> Outcome:
 
 @rule("MRC-7.5.5.2-3", TrimSeen)
 def keeps_the_udp_length(trim: TrimSeen) -> Outcome:
+    """Trimming must leave the UDP length field at its original value.
+
+    The rule holds back for a frame that was only given a trimmed DSCP and not cut, or that was cut before
+    the end of its UDP header.
+    """
     transit, core = trim.transit, trim.exit.core
     if not trim.exit.cut or len(core) < transit.bth_start:
         return None

@@ -15,6 +15,7 @@ _HEADERS_AT_MOST = 200
 
 
 def _send_the_high_class(peer: SwitchPeer[SwitchFlow]) -> None:
+    """Sends control frames, and frames that were trimmed upstream."""
     for kind in (FrameKind.SACK, FrameKind.ACK) * (ENOUGH_FRAMES // 2):
         peer.send(peer.subject, Load(peer.dscps.control, kind, ecn=0))
         peer.send(peer.subject, Load(peer.dscps.trimmable, FrameKind.TRIMMED_WRITE, size=peer.pmtus[-1]))
@@ -33,6 +34,10 @@ def _markable(peer: SwitchPeer[SwitchFlow], name: str) -> Load:
 
 
 def _needs_room(peer: SwitchPeer[SwitchFlow], filler: Load, *, below_too: bool = False) -> None:
+    """Gives the case up unless the queue can go well above the high ECN threshold.
+
+    With `below_too`, some depth must also lie well below the low one.
+    """
     assert peer.config.ecn
     frame = filler.size + _HEADERS_AT_MOST
     low, high = bounds(peer.config.ecn, frame, peer.profile.congestion.leak_frames)
@@ -49,7 +54,8 @@ def _needs_room(peer: SwitchPeer[SwitchFlow], filler: Load, *, below_too: bool =
 )
 def test_a_full_queue_trims(peer: SwitchPeer[SwitchFlow]) -> None:
     filler = peer.trimmable_filler()
-    peer.send(SwitchFlow(peer.config.routes[0].to), replace(filler, size=peer.pmtus[-1]))  # to an idle queue
+    # The first frame meets an idle queue, and so must not be trimmed.
+    peer.send(SwitchFlow(peer.config.routes[0].to), replace(filler, size=peer.pmtus[-1]))
     peer.settle()
     with peer.full_queue(peer.subject, filler):
         for ecn in range(4):
@@ -57,7 +63,7 @@ def test_a_full_queue_trims(peer: SwitchPeer[SwitchFlow]) -> None:
         peer.send(peer.subject, replace(filler, size=peer.pmtus[-1] - 3))
         for short in (Load(filler.dscp, FrameKind.PROBE), Load(filler.dscp, size=0)):
             peer.send(peer.subject, short)
-        _send_the_high_class(peer)  # shows whether the trimmed class had room
+        _send_the_high_class(peer)  # These frames show whether the trimmed class had room.
 
 
 @exercises_switch("MRC-7.5.3-18", each=TUNNEL_ENDS)
@@ -74,7 +80,10 @@ def test_the_no_trim_class_is_never_trimmed(peer: SwitchPeer[SwitchFlow]) -> Non
 
 @exercises_switch("MRC-7.5.5.1-4", "MRC-7.5.5.1-6", each=ONE_ROUTE)
 def test_the_control_class_is_never_trimmed_or_dropped_early(peer: SwitchPeer[SwitchFlow]) -> None:
-    """A switch goes by the DSCP alone, and real control frames are too short to be trimmed."""
+    """Fills the control queue with long frames, since real control frames are too short to be trimmed.
+
+    A switch classifies by the DSCP alone, so it treats them as control frames.
+    """
     peer.needs_a_queue()
     filler = replace(peer.filler("control"), ecn=0)
     with peer.full_queue(peer.subject, filler):
@@ -84,14 +93,14 @@ def test_the_control_class_is_never_trimmed_or_dropped_early(peer: SwitchPeer[Sw
 @exercises_switch("MRC-7.5.5.1-4", "MRC-7.5.5.1-6", each=QUEUES)
 def test_control_and_trimmed_frames_overtake_a_full_queue(peer: SwitchPeer[SwitchFlow]) -> None:
     peer.needs_a_queue()
-    # Also halfway, when the switch's own trimmed frames are not yet ahead of them in the high class.
+    # The high class is also sent when the queue is half full, before the switch's own trims can delay it.
     with peer.full_queue(peer.subject, peer.filler(_main_class(peer)), lambda: _send_the_high_class(peer)):
         _send_the_high_class(peer)
 
 
 @exercises_switch("MRC-7.5.5.1-4", each=ONE_ROUTE)
 def test_control_goes_first_when_both_queues_start_together(peer: SwitchPeer[SwitchFlow]) -> None:
-    """Passing a queue that is stopped takes no priority."""
+    """Holds the control queue too, since even a class with no priority overtakes a queue that is stopped."""
     peer.needs_a_queue()
     peer.filler("control")
     peer.needs_two_holds_at_once()

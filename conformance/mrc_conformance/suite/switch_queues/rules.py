@@ -1,4 +1,9 @@
-"""A switch's traffic classes, ECN marking and trimming: the rules."""
+"""A switch's traffic classes, ECN marking and trimming: the rules.
+
+To congest a switch, the tester holds one egress queue, offers it more frames than it can take, and
+releases it. What comes out, and in what order, shows which frames the queue admitted and how deep it was
+for each. Some rules judge that whole drained queue, and others each frame that was trimmed or forwarded.
+"""
 
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
@@ -23,15 +28,17 @@ _BTH_TO_TSETH = headers.BTH.size + headers.METH.size + headers.TSETH.size
 
 
 def _holds_data(jam: QueueDrained) -> bool:
+    """Returns whether the held queue was a data queue, and overflowed."""
     return jam.hold.dscp != jam.context.dscps.control and bool(jam.hold.overflow)
 
 
 def _protected(dscps: Dscps) -> dict[int, str]:
+    """Returns the names of the classes that are not to be trimmed, by DSCP."""
     return {dscps.no_trim: "no-trim", dscps.control: "control"}
 
 
 def _exits(hold: Hold, transits: list[Transit]) -> list[tuple[Transit, Exit]]:
-    """Not of those that queued behind the switch's own trimmed frames, and may have waited for them."""
+    """Returns the exits of these frames, except of any that may have queued behind the switch's own trims."""
     released = hold.released_after or 0
     stuck = [each.frame.number for each in hold.offered if any(t.frame.number > released for t in each.trims)]
     return [
@@ -40,7 +47,10 @@ def _exits(hold: Hold, transits: list[Transit]) -> list[tuple[Transit, Exit]]:
 
 
 def _overtaking(hold: Hold, exits: Iterable[tuple[Transit, Exit]], what: str) -> Outcome:
-    """One that overtakes is enough: a class with a weighted share need not always go first."""
+    """Judges whether these frames left ahead of the data that was queued before them.
+
+    One that does is enough, since a class with a weighted share need not always go first.
+    """
     judged = list(hold.overtaking(exits))
     if any(first for _, first in judged):
         return MET
@@ -55,6 +65,12 @@ def _overtaking(hold: Hold, exits: Iterable[tuple[Transit, Exit]], what: str) ->
 
 @rule("MRC-7.5.5.1-6", TrimSeen)
 def trimmed_frames_are_marked_so(trim: TrimSeen) -> Outcome:
+    """A switch must not trim a frame with the no-trim DSCP.
+
+    A frame that it trims must leave with the last-hop trimmed DSCP on a port that the profile lists as a
+    last hop, and with the trimmed DSCP on any other. The DSCP is not judged on a frame that the switch
+    decapsulates or that arrived trimmed. A trimmed control frame is left to MRC-7.5.5.1-4.
+    """
     dscps, trimming = trim.context.dscps, trim.config.trimming
     before, after = trim.transit.sent.ip.dscp, trim.exit.packet.ip.dscp
     if name := _protected(dscps).get(before):
@@ -75,6 +91,11 @@ def trimmed_frames_are_marked_so(trim: TrimSeen) -> Outcome:
 
 @rule("MRC-7.5.5.1-6", QueueDrained)
 def other_classes_overflow_untrimmed(jam: QueueDrained) -> Outcome:
+    """Only trimmable DSCPs may be trimmed.
+
+    This rule can only pass, and does when a no-trim or control queue overflows and none of its frames
+    comes out trimmed.
+    """
     hold = jam.hold
     spared = hold.dscp in _protected(jam.context.dscps) and not any(each.trims for each in hold.offered)
     return MET if spared and hold.overflow else None
@@ -82,6 +103,13 @@ def other_classes_overflow_untrimmed(jam: QueueDrained) -> Outcome:
 
 @rule("MRC-7.5.5.1-6", QueueDrained)
 def trimmed_frames_go_first(jam: QueueDrained) -> Outcome:
+    """Trimmed frames must travel in the high class, whether this switch or an earlier one trimmed them.
+
+    For each of the two kinds, it is a violation if none overtakes any of the data that waited before it in
+    a full queue. Only frames with at least eight data frames ahead are judged, and not those from upstream
+    that may have queued behind the switch's own trims. The rule only warns unless control frames were seen
+    to overtake, since the two may share a class whose priority is only a SHOULD.
+    """
     hold = jam.hold
     if not _holds_data(jam):
         return None
@@ -94,12 +122,17 @@ def trimmed_frames_go_first(jam: QueueDrained) -> Outcome:
     broken = violation_only(_overtaking(hold, own, "trimmed frames")) or violation_only(
         _overtaking(hold, _exits(hold, upstream), "frames that were trimmed upstream")
     )
-    # Unless control goes first, they may be in its class, and priority for that is only a SHOULD.
+    # Trimmed frames may share the control class, whose priority is only a SHOULD. So this fails only if
+    # control frames did go first.
     return broken and replace(broken, warning=control_goes_first(jam) is not MET)
 
 
 @rule("MRC-7.5.5.1-4", TrimSeen)
 def control_is_not_trimmed(trim: TrimSeen) -> Outcome:
+    """A switch should not trim a frame with the control DSCP.
+
+    Cutting it short and giving it a trimmed DSCP both count as trimming.
+    """
     is_control = trim.transit.sent.ip.dscp == trim.context.dscps.control
     return (
         Violation("a frame with the control DSCP was trimmed", "the frame whole, or nothing")
@@ -110,6 +143,13 @@ def control_is_not_trimmed(trim: TrimSeen) -> Outcome:
 
 @rule("MRC-7.5.5.1-4", QueueDrained)
 def control_goes_first(jam: QueueDrained) -> Outcome:
+    """The control class should have priority over data.
+
+    While a data queue is full, it is a violation if four or more control frames are sent and all are lost,
+    or if none overtakes any of the data that waited before it. One that overtakes is enough, since the
+    class may have a weighted share. Order is judged only for frames that had at least eight data frames
+    ahead and cannot have queued behind the switch's own trims.
+    """
     hold = jam.hold
     control = [each for each in hold.others if each.sent.ip.dscp == jam.context.dscps.control]
     if not _holds_data(jam):
@@ -123,6 +163,12 @@ def control_goes_first(jam: QueueDrained) -> Outcome:
 
 @rule("MRC-7.5.5.1-4", QueueDrained)
 def control_is_dropped_only_at_the_tail(jam: QueueDrained) -> Outcome:
+    """The control class should not be subject to WRED.
+
+    It is a violation if four or more control frames are dropped while their queue holds some frames, but
+    under three quarters of the bytes that it went on to hold. The rule holds back unless the control queue
+    overflowed and gave frames back.
+    """
     hold = jam.hold
     if hold.dscp != jam.context.dscps.control or not (hold.overflow and hold.queued):
         return None
@@ -142,6 +188,11 @@ def control_is_dropped_only_at_the_tail(jam: QueueDrained) -> Outcome:
 
 @rule("MRC-7.5.5.1-5", QueueDrained)
 def data_is_not_paused(jam: QueueDrained) -> Outcome:
+    """Data classes should be best-effort, so a switch should send no PFC or other pause frame while a data
+    queue is held and fills.
+
+    A held control queue is not judged, and the rule never counts as a pass.
+    """
     for pause in jam.hold.pauses if jam.hold.dscp != jam.context.dscps.control else ():
         return Violation(
             "the switch sent a pause frame when a data queue filled", "no pause frame", pause.number
@@ -158,7 +209,10 @@ def _marked(left: Exit) -> bool:
 
 
 def _zones(jam: QueueDrained) -> Iterator[list[tuple[Exit, int]]]:
-    """The frames that surely met a queue below the low threshold, then those above the high one."""
+    """Yields two lists of ECN-capable frames, each frame with the queue depth that it met.
+
+    The first has those surely below the low threshold, and the second those surely above the high one.
+    """
     hold, ecn = jam.hold, jam.config.ecn
     judged = ecn and hold.overflow and hold.dscp != jam.context.dscps.control
     met = (
@@ -172,6 +226,7 @@ def _zones(jam: QueueDrained) -> Iterator[list[tuple[Exit, int]]]:
 
 
 def _marks(jam: QueueDrained) -> Outcome:
+    """Judges whether the queue marked any frame, if it was surely deep enough to."""
     hold, (_, deep) = jam.hold, _zones(jam)
     if any(_markable(each) and _marked(left) for each, left in hold.queued) and hold.overflow:
         return MET
@@ -184,16 +239,39 @@ def _marks(jam: QueueDrained) -> Outcome:
 
 @rule("MRC-9.3.1-3", QueueDrained)
 def marks_under_congestion(jam: QueueDrained) -> Outcome:
+    """A switch must mark ECN under congestion, which is judged on the trimmable class, or on the no-trim
+    class if the switch does not trim.
+
+    One ECN-capable frame that leaves a full queue with CE earns a pass. It is a violation if none does,
+    though four or more met a depth surely above the high threshold. No violation is reported if the queue
+    never overflowed, or if the profile gives no ECN thresholds or says that the switch marks by an average
+    depth.
+    """
     return _marks(jam) if jam.hold.dscp == main_data_dscp(jam.config, jam.context.dscps) else None
 
 
 @rule("MRC-7.5.5.1-5", QueueDrained)
 def each_data_class_is_marked(jam: QueueDrained) -> Outcome:
+    """Every data class should be ECN-marked under congestion.
+
+    One ECN-capable frame that leaves the class's full queue with CE earns a pass. It is a violation if
+    none does, though four or more met a depth surely above the high threshold. No violation is reported if
+    the queue never overflowed, or if the profile gives no ECN thresholds or says that the switch marks by
+    an average depth.
+    """
     return _marks(jam) if jam.hold.dscp != jam.context.dscps.control else None
 
 
 @rule("MRC-9.3.1-13", QueueDrained)
 def marks_between_the_thresholds(jam: QueueDrained) -> Outcome:
+    """A data queue should mark no frame below its low ECN threshold, and every ECN-capable frame above its
+    high one.
+
+    Switches count cells and the tester bytes, so each threshold has a margin of a quarter of its value,
+    two frames, and any frames that a held queue may leak. A pass needs frames on both sides. The rule
+    holds back if the queue never overflowed, or if the profile gives no thresholds or says that the switch
+    marks by an average depth.
+    """
     ecn, (shallow, deep) = jam.config.ecn, _zones(jam)
     if ecn is None or ecn.averaged:
         return None
@@ -210,6 +288,12 @@ def marks_between_the_thresholds(jam: QueueDrained) -> Outcome:
 
 @rule("MRC-9.3.1-13", TransitEnded)
 def marks_mean_congestion(journey: TransitEnded) -> Outcome:
+    """A switch should change a frame's ECN bits only from ECT to CE, and should not mark in an idle queue.
+
+    A mark in an idle queue is not judged if the profile gives no thresholds, a low one of two such frames
+    or less, or an average depth. The rule holds back for trimmed frames, and where decapsulation exposes
+    an inner header with other ECN bits. It never counts as a pass.
+    """
     transit, ecn = journey.transit, journey.config.ecn
     before = transit.course.expected.ip.ecn
     for left in transit.whole if before == transit.sent.ip.ecn else ():
@@ -240,7 +324,7 @@ def _short_of_the_tseth(trim: TrimSeen) -> int:
 
 
 def _needed(trim: TrimSeen) -> int:
-    """The size of the frame, were it cut just after the TSETH."""
+    """Returns the size that the frame would have if it were cut just after the TSETH."""
     link = trim.exit.size - trim.exit.packet.size
     transit = trim.transit
     return link + transit.course.expected.size - len(transit.core) + transit.bth_start + _BTH_TO_TSETH
@@ -248,6 +332,11 @@ def _needed(trim: TrimSeen) -> int:
 
 @rule("MRC-7.5.3-10", TrimSeen)
 def keeps_the_headers(trim: TrimSeen) -> Outcome:
+    """A trimmed write should keep all its encapsulation and its headers through the BTH, METH and TSETH.
+
+    Room for a TSETH is required whether or not the packet has one. Other opcodes are not judged, nor is a
+    frame that was only given a trimmed DSCP and not cut.
+    """
     content = trim.transit.frame.content
     if not (trim.exit.cut and isinstance(content, Packet) and content.bth.opcode in WRITE_OPCODES):
         return None
@@ -261,6 +350,11 @@ def keeps_the_headers(trim: TrimSeen) -> Outcome:
 
 @rule("MRC-7.5.3-12", TrimSeen)
 def only_under_congestion(trim: TrimSeen) -> Outcome:
+    """A switch must trim a packet only when its queue does not admit it.
+
+    A frame that comes out cut short, or newly given a trimmed DSCP, is a violation if it was sent while
+    the tester held no queue.
+    """
     if trim.transit.under_hold:
         return None
     return Violation("a frame was trimmed on its way to an idle queue", "the frame whole")
@@ -268,8 +362,15 @@ def only_under_congestion(trim: TrimSeen) -> Outcome:
 
 @rule("MRC-7.5.3-12", QueueDrained)
 def trims_what_it_cannot_admit(jam: QueueDrained) -> Outcome:
+    """A switch must trim a trimmable packet that its queue does not admit, and one trimmed frame from a
+    full queue earns a pass.
+
+    Refused frames no longer than the trim size plus its margin may simply be dropped. If none comes out
+    trimmed, that fails only if frames trimmed upstream got through meanwhile, which shows that the trimmed
+    class had room. It only warns if those were lost too, and the rule holds back if none were sent.
+    """
     hold, trimming = jam.hold, jam.config.trimming
-    # A frame that is short already may be dropped, and so may any one trimmed frame.
+    # A frame that is too short to be trimmed may be dropped, and so may any single trimmed frame.
     refused = [each for each in hold.overflow if trimming and each.size > trimming.size + trimming.margin]
     if hold.dscp != jam.context.dscps.trimmable or not refused:
         return None
@@ -286,6 +387,13 @@ def trims_what_it_cannot_admit(jam: QueueDrained) -> Outcome:
 
 @rule("MRC-7.5.3-13", TrimSeen)
 def keeps_the_trim_size(trim: TrimSeen) -> Outcome:
+    """A trimmed frame must keep at least the declared trim size less its margin, or all of a shorter
+    frame, and must be no longer than the original.
+
+    Headers or tags that the switch adds or removes may count before the cut or after it. A frame that
+    keeps more than the trim size and more than its headers through the TSETH, by over the margin, only
+    warns. A pass needs a frame that was really cut.
+    """
     transit, size, trimming = trim.transit, trim.exit.size, trim.config.trimming
     assert trimming
     original = size - trim.exit.packet.size + transit.course.expected.size
@@ -306,7 +414,7 @@ def keeps_the_trim_size(trim: TrimSeen) -> Outcome:
 
 
 def _without_udp_length(packet: Datagram, core_start: int, header_size: int) -> bytes:
-    """Zeros stand in for it, so that the other bytes keep their offsets."""
+    """Returns the IP payload with its UDP length field zeroed, so that other bytes keep their offsets."""
     start, payload = core_start + header_size - packet.header_size + 4, packet.payload
     return (payload[:start] + bytes(2) + payload[start + 2 :])[: len(payload)]
 
@@ -317,6 +425,13 @@ def _addresses(packet: Datagram) -> str:
 
 @rule("MRC-7.5.3-14", TrimSeen)
 def changes_nothing_else(trim: TrimSeen) -> Outcome:
+    """Trimming should change only the DSCP, length and checksum of the outermost IP header.
+
+    The addresses, flow label, protocol and all the bytes kept after that header should be as in a frame
+    forwarded whole. The hop limit is compared only if a whole frame of the same flow shows what it should
+    be, and the UDP length and ECN bits are left to MRC-7.5.5.2-3 and MRC-7.5.3-16. A pass needs a frame
+    that was really cut.
+    """
     transit, packet = trim.transit, trim.exit.packet
     expected = transit.course.expected
     place = expected.size - len(transit.core), transit.innermost.header_size
@@ -350,6 +465,13 @@ def changes_nothing_else(trim: TrimSeen) -> Outcome:
 
 @rule("MRC-7.5.3-15", TrimSeen)
 def corrects_the_ip_header(trim: TrimSeen) -> Outcome:
+    """A trimmed frame's IP length must match the bytes that are left, and its IPv4 header checksum must be
+    valid.
+
+    A length left at its original value only warns (reading R26), and so does any wrong IPv6 payload
+    length, for which the requirement is inferred. The checksum is judged only if the length is right. A
+    pass needs a frame that was really cut.
+    """
     packet = trim.exit.packet
     ip, present = packet.ip, packet.ip.length - packet.missing
     if packet.missing > 0 and ip.length == trim.transit.course.expected.ip.length:
@@ -365,6 +487,10 @@ def corrects_the_ip_header(trim: TrimSeen) -> Outcome:
 
 @rule("MRC-7.5.3-16", TrimSeen)
 def keeps_the_ecn_bits(trim: TrimSeen) -> Outcome:
+    """A trimmed frame should keep the ECN bits that it arrived with, so it should not be marked either.
+
+    The rule holds back for a frame that the switch decapsulates.
+    """
     before, after = trim.transit.sent.ip.ecn, trim.exit.packet.ip.ecn
     if trim.transit.course.way is Forwarding.DECAPSULATED:
         return None
@@ -375,6 +501,11 @@ def keeps_the_ecn_bits(trim: TrimSeen) -> Outcome:
 
 @rule("MRC-7.5.3-17", TrimSeen)
 def keeps_to_the_path(trim: TrimSeen) -> Outcome:
+    """A trimmed frame should leave by the path that whole frames of its flow take; a LAG counts as one
+    path.
+
+    The rule holds back unless such a frame, sent while no queue was held, has shown that path.
+    """
     taken = {left.port for other in trim.alike for left in other.whole}
     # A LAG is one path, whichever member a frame takes.
     path = [port for egress in trim.transit.course.egresses if taken & set(egress) for port in egress]
@@ -388,6 +519,12 @@ def keeps_to_the_path(trim: TrimSeen) -> Outcome:
 
 @rule("MRC-7.5.3-18", TransitEnded)
 def the_trimmed_dscp_survives_decapsulation(journey: TransitEnded) -> Outcome:
+    """A trimmed frame should still have a trimmed DSCP, ordinary or last-hop, once the switch has removed
+    its SRv6 header.
+
+    This applies whether this switch or an earlier one trimmed it. Discarding a frame that arrived trimmed
+    is a violation too, but only if no queue was held and whole frames of the same flow got through.
+    """
     transit, dscps = journey.transit, journey.context.dscps
     if transit.course.way is not Forwarding.DECAPSULATED:
         return None

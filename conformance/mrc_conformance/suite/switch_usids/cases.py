@@ -10,7 +10,10 @@ from mrc_spec.switches import MOST_USIDS
 
 
 def _far_usids(peer: SwitchPeer[Node], count: int) -> list[int]:
-    """Of nodes beyond the neighbour. Their bytes all differ, so that a shift by the wrong width shows."""
+    """Returns uSIDs of nodes beyond the neighbour.
+
+    Their bytes all differ, so that a shift by the wrong width shows.
+    """
     digits = peer.random.sample(range(0x10, 0x7B), 2 * count)
     return [high << 8 | low for high, low in zip(digits[::2], digits[1::2], strict=True)]
 
@@ -37,7 +40,8 @@ def test_containers_down_to_the_last_usid_are_shifted(peer: SwitchPeer[Node]) ->
         for beyond in range(MOST_USIDS - 2):
             peer.send(node.flow(neighbour, *_far_usids(peer, beyond)))
     if node.usid.egress:
-        peer.send(node.flow(0, node.onward))  # the whole argument counts, not only its next uSID
+        # A container is used up only if its whole argument is zero, not just the next uSID.
+        peer.send(node.flow(0, node.onward))
 
 
 @exercises_switch("MRC-9.3.5-5", each=NODES)
@@ -82,7 +86,8 @@ def test_the_next_segment_is_promoted(peer: SwitchPeer[Node]) -> None:
     block, flow = node.block, node.flow()
     for segment in (_next_container(peer), block.container([node.onward])):
         peer.send(replace(flow, segments=(segment,), segments_left=1))
-    peer.send(replace(flow, segments=(_next_container(peer),)))  # a copy, with no segment left, is not
+    # With Segments Left at 0, the SRH's segment must not be promoted.
+    peer.send(replace(flow, segments=(_next_container(peer),)))
     first, last = _next_container(peer), _next_container(peer)
     peer.send(replace(flow, segments=(last, flow.container or b""), segments_left=1))
     peer.send(replace(flow, segments=(last, first), segments_left=2))

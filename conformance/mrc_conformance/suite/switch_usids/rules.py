@@ -21,6 +21,9 @@ def _broken(transit: Transit, left: Exit, problem: str, expected: str, *, warnin
 
 
 def _allowing_for_doubt(transit: Transit, broken: Violation | None) -> Outcome:
+    """Turns a violation into a warning, and withholds a pass, if the prediction for this frame is in
+    doubt.
+    """
     if doubt := transit.course.doubt:
         return broken and replace(broken, message=f"{broken.message} ({doubt})", warning=True)
     return broken or (MET if transit.whole and transit.course.ports else None)
@@ -42,12 +45,16 @@ def _touched_inside(transit: Transit) -> Violation | None:
 
 
 def _forwarded_wrongly(journey: TransitEnded) -> Violation | None:
+    """Returns a violation for a wrong destination address, a loss, a wrong port or a changed inner packet."""
     transit = journey.transit
     return _readdressed(transit) or astray(journey, _what(transit)) or _touched_inside(transit)
 
 
 def _on(journey: TransitEnded, *ways: Forwarding) -> bool:
-    """Frames with odd lengths have rules of their own."""
+    """Returns whether the switch is to forward the frame in one of these ways.
+
+    It is False for a frame whose UDP length is not its own, since those have rules of their own.
+    """
     return journey.transit.course.way in ways and not journey.transit.odd_length
 
 
@@ -57,6 +64,14 @@ def _srh_bytes(transit: Transit, left: Exit) -> bytes:
 
 @rule("MRC-9.3.5-3", TransitEnded)
 def shifts_and_forwards(journey: TransitEnded) -> Outcome:
+    """At its own uN or uA uSID, a switch must remove that uSID, shift the rest left and forward the frame
+    accordingly, with the inner packet untouched.
+
+    A frame whose active uSID is a neighbour's must go to that neighbour with its address unchanged. A
+    violation only warns for a container with a gap or more than six uSIDs, or if the profile gives no port
+    for the next uSID. Other requirements judge a shift with an SRH, a loss at hop limit 2, and frames
+    whose UDP length is not their own.
+    """
     transit = journey.transit
     if _on(journey, Forwarding.IN_TRANSIT):
         return _forwarded_wrongly(journey)
@@ -67,6 +82,11 @@ def shifts_and_forwards(journey: TransitEnded) -> Outcome:
 
 @rule("MRC-9.3.5-6", TransitEnded)
 def an_srh_waits_its_turn(journey: TransitEnded) -> Outcome:
+    """While the container has more uSIDs, a switch must shift and forward a frame that has an SRH like any
+    other, and leave the SRH exactly as it was.
+
+    Frames whose UDP length is not their own are not judged.
+    """
     transit = journey.transit
     if not (_on(journey, Forwarding.SHIFTED) and transit.sent.srh):
         return None
@@ -83,6 +103,13 @@ def an_srh_waits_its_turn(journey: TransitEnded) -> Outcome:
 
 @rule("MRC-9.3.5-4", TransitEnded)
 def promotes_the_next_segment(journey: TransitEnded) -> Outcome:
+    """When the container is used up, a switch must make the SRH's next segment the destination, lower
+    Segments Left by one and forward the frame accordingly, with the inner packet untouched.
+
+    If Segments Left is already 0, it must promote nothing. A wrong promotion only warns if the SRH has
+    several segments, or if the profile gives no port for the new destination. A loss at hop limit 2, and
+    frames whose UDP length is not their own, are left to other requirements.
+    """
     transit = journey.transit
     if _on(journey, Forwarding.ARRIVED) and transit.sent.srh:
         for left in transit.whole:
@@ -106,6 +133,13 @@ def promotes_the_next_segment(journey: TransitEnded) -> Outcome:
 
 @rule("MRC-9.3.5-7", TransitEnded)
 def psp_removes_the_srh(journey: TransitEnded) -> Outcome:
+    """A switch must remove the SRH when a uSID with PSP promotes the last segment, and at no other
+    promotion.
+
+    A next header or payload length that does not match the result only warns. The rule holds back if the
+    frame did not come out whole with the right destination, or if its UDP length is not its own. A pass
+    needs an SRH of one segment to have been removed.
+    """
     transit = journey.transit
     course = transit.course
     if not (_on(journey, Forwarding.PROMOTED) and transit.whole) or _readdressed(transit):
@@ -129,6 +163,12 @@ def psp_removes_the_srh(journey: TransitEnded) -> Outcome:
 
 @rule("MRC-9.3.5-8", TransitEnded)
 def usd_decapsulates(journey: TransitEnded) -> Outcome:
+    """At a last uSID with USD, a switch must remove the outer header and any SRH, and forward the inner
+    packet by its own destination, with that address and its UDP datagram unchanged.
+
+    If an outer CE mark is not carried into an ECN-capable inner packet, that only warns. Frames whose UDP
+    length is not their own are not judged.
+    """
     transit = journey.transit
     if not _on(journey, Forwarding.DECAPSULATED):
         return None
@@ -153,13 +193,22 @@ def usd_decapsulates(journey: TransitEnded) -> Outcome:
 
 @rule("MRC-9.3.5-5", TransitEnded)
 def hop_limit_counts(journey: TransitEnded) -> Outcome:
+    """A uSID hop that shifts or promotes must lower the hop limit by exactly one, and must discard a frame
+    that arrives with 1 or 0.
+
+    Such a discard earns a pass, and a discard at hop limit 2 is a violation, only if other frames of the
+    same flow got through. Decapsulation is not judged. Above hop limit 1 the rule also holds back for a
+    container with a gap or more than six uSIDs, a promotion from an SRH of several segments, or a next
+    uSID with no port in the profile.
+    """
     transit = journey.transit
     hops = transit.sent.hops
     if _on(journey, Forwarding.EXPIRED):
         for left in transit.exits:
             message = f"{_what(transit)} arrived with hop limit {hops}, and was forwarded"
             return Violation(message, "nothing", left.frame.number)
-        return MET if journey.alike else None  # silence from a uSID that forwards nothing proves nothing
+        # A discard proves nothing unless this uSID forwards other frames.
+        return MET if journey.alike else None
     if not _on(journey, Forwarding.SHIFTED, Forwarding.PROMOTED) or transit.course.doubt:
         return None
     if journey.lost and hops == 2 and any(other.course.way is transit.course.way for other in journey.alike):
@@ -177,11 +226,17 @@ def hop_limit_counts(journey: TransitEnded) -> Outcome:
 
 @rule("MRC-9.3.5-9", TransitEnded)
 def an_unknown_usid_is_left_alone(journey: TransitEnded) -> Outcome:
+    """A switch should neither consume nor flood an active uSID, in one of its blocks, for which its
+    profile has no entry.
+
+    It may drop the frame, or forward it by one port with its destination unchanged, as a default route
+    would. Frames whose UDP length is not their own are not judged.
+    """
     transit = journey.transit
     if not (_on(journey, Forwarding.UNKNOWN) and journey.config.block_of(transit.sent.ip.dst)):
         return None
     if len(ports := {left.port for left in transit.exits}) > transit.copies:
         return Violation(f"{_what(transit)}, an unknown uSID, came out of ports {sorted(ports)}", "nothing")
-    # A default route may take it on as it is.
+    # A default route may forward the frame unchanged.
     broken = _readdressed(transit)
     return replace(broken, expected="nothing, or the frame as it was") if broken else MET
