@@ -1,4 +1,4 @@
-"""Rules that a valid packet is taken, whatever its circumstances."""
+"""Rules that a responder accepts valid packets, and raises no error without cause."""
 
 from mrc_conformance.judge.outcome import MET, Outcome, Violation
 from mrc_conformance.judge.registry import rule
@@ -9,14 +9,27 @@ VALID_PACKETS = "MRC-6.3.1-3"
 
 
 def must_be_taken(requirement: str, trait: Trait, circumstance: str, *, exercises: bool = True) -> None:
+    """Registers the rules that a valid packet with this trait is accepted.
+
+    Unless `exercises` is set, they can fail the requirement but cannot pass it.
+    """
     if exercises:
 
         @rule(requirement, Accepted)
         def taken(seen: Accepted) -> Outcome:
+            """A valid packet must be accepted in the circumstance that the requirement describes.
+
+            This rule passes when a cumulative acknowledgement covers such a packet, and never fails.
+            """
             return MET if trait in seen.arrival.traits else None
 
     @rule(requirement, Rejected)
     def not_rejected(seen: Rejected) -> Outcome:
+        """A valid packet must not be rejected in the circumstance that the requirement describes.
+
+        The rule fails if the responder drops it, refuses it with a NACK other than a resource NACK, or, with
+        no cause, sends a NAK or moves the QP to ERROR. Only the first rejection on a connection is judged.
+        """
         if seen.arrival.disposition is not Disposition.NEW or trait not in seen.arrival.traits:
             return None
         return Violation(
@@ -27,8 +40,16 @@ def must_be_taken(requirement: str, trait: Trait, circumstance: str, *, exercise
 
 
 def is_no_error(requirement: str, disposition: Disposition, description: str) -> None:
+    """Registers the rule that a packet with this disposition causes no NAK or QP error without cause."""
+
     @rule(requirement, Rejected)
     def raises_no_error(seen: Rejected) -> Outcome:
+        """A packet of the kind that the requirement describes must cause no error beyond what MRC allows.
+
+        The rule fails if the responder sends a NAK or moves the QP to ERROR when no request has given it
+        cause, and such a packet is the likeliest trigger: the one that the NAK names, or else the latest
+        request. Only the first rejection on a connection is judged.
+        """
         return (
             Violation(f"{seen.arrival} {description}, yet it {seen.how}", "no error")
             if seen.arrival.disposition is disposition

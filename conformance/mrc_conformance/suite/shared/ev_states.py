@@ -1,4 +1,4 @@
-"""Whether a requestor keeps off a path, and comes back to it."""
+"""Checks that a requestor stops using a path that is in trouble, and uses it again afterwards."""
 
 from mrc_conformance.judge.assumptions import FAILOVER_TIME
 from mrc_conformance.judge.outcome import MET, Outcome, Violation
@@ -9,13 +9,17 @@ from mrc_conformance.judge.trackers.requestor.observations import InEpisode, Tra
 
 
 def stays_away(seen: InEpisode, since: int, packets: int) -> bool:
-    """Whether a path that is fit again has been left out for longer than chance or patience allow."""
+    """Returns whether a recovered path has gone unused for too long.
+
+    The failover time must have passed since `since`, and `packets` must be too many to miss it by chance.
+    """
     episode, sender = seen.episode, seen.sender
     waited = sender.shared.time - since >= seen.context.facts.failover_ns
     return waited and chance.neglected(packets, max(len(sender.paths.uses), len(episode.victims), 2))
 
 
 def comes_back(seen: InEpisode, what: str) -> Outcome:
+    """Checks that paths which the device stopped using carry data again once the trouble has ended."""
     episode = seen.episode
     if episode.over:
         return MET
@@ -33,6 +37,7 @@ def comes_back(seen: InEpisode, what: str) -> Outcome:
 
 
 def forbidding_episode(seen: Transmitted, *troubles: Trouble) -> Episode | None:
+    """Returns the current episode if it is one of `troubles` and forbids this packet's path or port."""
     episode, copy = seen.sender.episode, seen.copy
     if episode is None or episode.trouble not in troubles or not episode.binds(seen.sender.shared.epoch):
         return None

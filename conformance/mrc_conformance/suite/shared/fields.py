@@ -1,4 +1,4 @@
-"""Checks of header fields that several topics make."""
+"""Helpers for the checks of header fields that several topics make."""
 
 from ipaddress import ip_address
 
@@ -14,7 +14,7 @@ def range_text(low: int, high: int, spec: str = "d") -> str:
 
 
 def may_be_dynamic(seen: SackSeen) -> bool:
-    """A device may have dynamic MPR without declaring it."""
+    """Returns whether dynamic MPR may be in use, which it can be on a device that does not declare it."""
     return seen.connection.dynamic_mpr or bool(
         seen.connection.attributes.peer_dynamic_mpr and seen.sack.seth.mpr
     )

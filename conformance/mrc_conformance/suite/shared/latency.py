@@ -1,4 +1,4 @@
-"""How long a responder takes to reply."""
+"""Checks of how long a responder takes to reply, and of the service time that it reports."""
 
 from typing import NamedTuple
 
@@ -17,7 +17,10 @@ LATENCY_SAMPLES = 16  # of each kind, so that jitter does not pass for a slow pa
 
 
 class Stamped(NamedTuple):
-    """A request, and the timestamp field of its reply."""
+    """A request and the timestamp field of its reply.
+
+    `elapsed` is the nanoseconds between the two. `alone` says that the request queued behind no other.
+    """
 
     request: Packet
     timestamp: int
@@ -25,7 +28,10 @@ class Stamped(NamedTuple):
     alone: bool
 
     def within_round_trip(self) -> Outcome:
-        """The field is the request's timestamp, or zero, plus no more than the time that passed."""
+        """Checks that the reply adds no more to the request's timestamp than the time that passed.
+
+        A request with no timestamp counts as zero. A timestamp with tsr 1 must come back unchanged.
+        """
         stamp = timestamp_of(self.request)
         if stamp and stamp.tsr:
             if self.timestamp == stamp.tx_timestamp:
@@ -42,6 +48,7 @@ class Stamped(NamedTuple):
         return MET if self.added == 0 or most < TIMESTAMP_MODULUS // 2 else None
 
     def accounts_for_service_time(self, context: Context) -> Outcome:
+        """Checks that the reply adds the service time, as far as that can be measured from outside."""
         if broken := violation_only(self.within_round_trip()):
             return broken
         stamp = timestamp_of(self.request)
@@ -51,7 +58,7 @@ class Stamped(NamedTuple):
         if self.added >= least:
             return MET
         if self.added and assumptions.UNACCOUNTED in context.facts.ours:
-            return None  # The rest may have passed between the wire and the transport.
+            return None  # The missing time may have passed between the wire and the transport.
         return Violation(
             f"{self}, but the device took {self.elapsed} ns",
             f"at least {least} units of 128 ns for the service time",
@@ -60,6 +67,7 @@ class Stamped(NamedTuple):
 
     @property
     def added(self) -> int:
+        """The units of 128 ns that the reply added to the request's timestamp, or to zero if it had none."""
         stamp = timestamp_of(self.request)
         return (self.timestamp - (stamp.tx_timestamp if stamp else 0)) % TIMESTAMP_MODULUS
 
@@ -70,6 +78,7 @@ class Stamped(NamedTuple):
 
 
 def stamped_of(seen: FeedbackSeen) -> Stamped | None:
+    """Pairs a SACK or NACK with its trigger. Returns None if its timestamp field cannot be judged."""
     trigger = seen.trigger
     if trigger is None or seen.loose or (trigger.packet.bth.ts and not timestamp_of(trigger.packet)):
         return None
@@ -85,6 +94,7 @@ def stamped_of(seen: FeedbackSeen) -> Stamped | None:
 
 
 def as_fast_as_data(seen: FeedbackSeen, trigger: Arrival, what: str) -> Outcome:
+    """Checks that the quickest reply of kind `what` is not far slower than the slowest SACK for a write."""
     facts, latencies = seen.context.facts, seen.connection.latencies
     data, earlier = latencies.get(DATA_SACK), latencies.get(what, [])
     if facts.real_time or not data or not trigger.can_be_timed:

@@ -1,4 +1,4 @@
-"""Rules for a request that earns a transport NAK and ends the connection."""
+"""Rules for an invalid request, which must get a transport NAK and end the connection."""
 
 from mrc_conformance.judge.outcome import MET, Outcome, Violation, violation_only
 from mrc_conformance.judge.registry import rule
@@ -23,6 +23,8 @@ def _expected(fault: NakCause) -> str:
 
 
 def earns_a_nak(requirement: str) -> None:
+    """Registers the rules for a request that is invalid in the way that `requirement` describes."""
+
     def first(faults: list[NakCause], *, optional_too: bool) -> NakCause | None:
         return next(
             (f for f in faults if requirement in f.requirements and (optional_too or not f.optional)), None
@@ -30,6 +32,12 @@ def earns_a_nak(requirement: str) -> None:
 
     @rule(requirement, NakSeen)
     def syndrome_is_right(seen: NakSeen) -> Outcome:
+        """The NAK for a request that is invalid in this way must carry that error's syndrome.
+
+        If several requests on the connection are invalid, the syndrome of any of them is accepted. Where the
+        NAK is optional (readings R12, R16 and R31), sending it fails only if the reading is pinned to the
+        other option.
+        """
         fault = first(seen.connection.faults, optional_too=True)
         if fault is None:
             return None
@@ -44,6 +52,10 @@ def earns_a_nak(requirement: str) -> None:
 
     @rule(requirement, FaultWaived)
     def leniency_is_a_reading(seen: FaultWaived) -> Outcome:
+        """Where MRC leaves the NAK optional (readings R12, R16 and R31), a responder may send none.
+
+        The rule records that choice, and fails only if the reading is pinned to the option with a NAK.
+        """
         fault = seen.fault
         if requirement not in fault.requirements or not fault.optional:
             return None
@@ -52,6 +64,11 @@ def earns_a_nak(requirement: str) -> None:
 
     @rule(requirement, AckSeen)
     def is_not_acknowledged(seen: AckSeen) -> Outcome:
+        """No transport ACK may cover a request that must be NAKed.
+
+        The rule holds back where the NAK is optional. It only warns for a WriteIMM with no receive posted,
+        because §6.3.3 ties that error to the completion, which may come after the ACK.
+        """
         fault = first(seen.connection.faults, optional_too=False)
         if fault is None or seen.index < fault.arrival.index:
             return None
@@ -60,6 +77,12 @@ def earns_a_nak(requirement: str) -> None:
 
     @rule(requirement, Quiet)
     def nak_is_sent(seen: Quiet) -> Outcome:
+        """A request that is invalid in this way must be NAKed before the responder falls silent.
+
+        The rule holds back while a hole remains before the request (reading R14), and if the request may have
+        been outside the window. It also holds back where the NAK is optional, and once the connection has
+        ended or has rejected a valid packet.
+        """
         connection = seen.connection
         fault = first(connection.faults, optional_too=False)
         if fault is None or connection.ended or connection.derailed:
@@ -70,6 +93,11 @@ def earns_a_nak(requirement: str) -> None:
 
     @rule(requirement, StateSeen)
     def qp_enters_error(seen: StateSeen) -> Outcome:
+        """After it has sent the NAK for this error, the responder's QP must be in ERROR.
+
+        The state is judged only once the settle time has passed. An optional NAK must lead to ERROR too, but
+        counts as a pass only for MRC-6.3.5-5.
+        """
         fault = first(seen.connection.answered_faults, optional_too=True)
         if fault is None or not seen.connection.dead:
             return None
@@ -77,11 +105,17 @@ def earns_a_nak(requirement: str) -> None:
             return Violation(
                 f"{fault.why} was NAKed, but the QP is still {seen.state}", "QP error", fault.arrival.number
             )
-        # An error that was the device's choice shows nothing about those it is bound to raise.
+        # An optional NAK does not show that the device raises the errors that are mandatory.
         return MET if not fault.optional or requirement == "MRC-6.3.5-5" else None
 
     @rule(requirement, Placement)
     def nothing_is_written(seen: Placement) -> Outcome:
+        """A write that fails the R_Key, permission or bounds check must not change memory.
+
+        Nor may any write that is sent once the settle time has passed since the NAK. The payload of a packet
+        with only a length error or a WriteIMM error is not judged, because RC may place it before finding the
+        error.
+        """
         if not seen.placed or may_be_placed(seen.arrival):
             return None
         if fault := first(seen.arrival.faults, optional_too=False):

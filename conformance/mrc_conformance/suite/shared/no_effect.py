@@ -1,4 +1,4 @@
-"""Rules that a packet leaves no trace in SACKs, memory or completions."""
+"""Rules that a packet which the responder must not take has no effect on SACKs, memory or completions."""
 
 from mrc_conformance.judge.outcome import MET, Outcome, Violation
 from mrc_conformance.judge.registry import rule
@@ -7,7 +7,7 @@ from mrc_conformance.judge.trackers.observations import CompletionSeen, Placemen
 
 
 def _latest_untaken(seen: SackSeen, disposition: Disposition) -> Arrival | None:
-    """The latest arrival of that fate whose PSN has not since arrived in earnest."""
+    """Returns the latest arrival with that disposition whose PSN no valid packet has carried."""
     connection = seen.connection
     return next(
         (
@@ -20,8 +20,18 @@ def _latest_untaken(seen: SackSeen, disposition: Disposition) -> Arrival | None:
 
 
 def is_not_counted(requirement: str, disposition: Disposition, description: str, *, exercises: bool) -> None:
+    """Registers the rule that SACKs do not report a packet with this disposition as received.
+
+    Unless `exercises` is set, it can fail the requirement but cannot pass it.
+    """
+
     @rule(requirement, SackSeen)
     def not_counted(seen: SackSeen) -> Outcome:
+        """A packet of the kind that the requirement describes must not be counted as received.
+
+        The rule fails if a later SACK reports more than can have arrived, in cack_psn, the bitmap, ooo_count
+        or rcvd_bytes. It holds back once a valid packet with the same PSN has been sent.
+        """
         untaken = _latest_untaken(seen, disposition)
         if untaken is None:
             return None
@@ -32,8 +42,15 @@ def is_not_counted(requirement: str, disposition: Disposition, description: str,
 
 
 def leaves_memory_and_queues_alone(requirement: str, disposition: Disposition, description: str) -> None:
+    """Registers the rules that a packet with this disposition is not placed and completes no receive."""
+
     @rule(requirement, Placement)
     def not_placed(seen: Placement) -> Outcome:
+        """The payload of a packet of the kind that the requirement describes must not reach memory.
+
+        The rule holds back where a valid packet has put the same bytes there. It passes only once a later
+        SACK has also shown that the packet was not counted as received.
+        """
         if seen.arrival.disposition is not disposition:
             return None
         if seen.placed:
@@ -44,6 +61,11 @@ def leaves_memory_and_queues_alone(requirement: str, disposition: Disposition, d
 
     @rule(requirement, CompletionSeen)
     def not_completed(seen: CompletionSeen) -> Outcome:
+        """A packet of the kind that the requirement describes must not complete a receive.
+
+        The rule fails if a completion has that packet's immediate value. It holds back if a valid WriteIMM
+        that is still to complete, or any later packet, carried the same value.
+        """
         if seen.source and seen.source.disposition is disposition:
             return Violation(f"{seen.source} {description}, yet it completed a receive", "no completion")
         return None

@@ -21,9 +21,10 @@ ALL_SUCCEED = "every work request sent, and completed with success"
 def ended_in_error(
     sender: Sender, state: QpState, status: Status, culprit: Work | None, exact: bool
 ) -> Outcome:
-    """Class B: one work request has the status, the rest are flushed, and the QP is in ERROR.
+    """Checks a class B error: one work request has `status`, the rest are flushed, and the QP is in ERROR.
 
-    Unless `exact`, an earlier one that was still incomplete may have the status in the culprit's place.
+    `culprit` is the work request that caused the error, if that is known. Unless `exact` is set, an earlier
+    work request may have the status instead.
     """
     bearers = [work for work in sender.failed if work.status is not Status.FLUSHED]
     if sender.incomplete:
@@ -45,8 +46,16 @@ def ended_in_error(
 
 
 def ends_the_connection(requirement: str, cause: FatalCause) -> None:
+    """Registers the rules that a fatal error with this cause fails the QP and stops its transmissions."""
+
     @rule(requirement, FatalErrorDue)
     def fails_and_flushes(seen: FatalErrorDue) -> Outcome:
+        """After the fatal error that the requirement describes, the QP must enter ERROR and end all its work.
+
+        The work request that met the error must have the matching status, and every later one must be
+        flushed. An earlier work request that was still incomplete when the error arose may succeed, be
+        flushed, or have the status instead.
+        """
         fatal_error, sender = seen.fatal_error, seen.sender
         if fatal_error.cause is not cause:
             return None
@@ -58,6 +67,12 @@ def ends_the_connection(requirement: str, cause: FatalCause) -> None:
 
     @rule(requirement, Transmitted)
     def sends_no_more(seen: Transmitted) -> Outcome:
+        """After the fatal error that the requirement describes, the requestor must stop sending writes.
+
+        After a NAK or a NACK, packets are allowed until the device has had the settle time to act on it.
+        After a local protection error, the rule fails on any packet with payload from the failing work
+        request or a later one.
+        """
         fatal_error, sender = seen.sender.fatal_error, seen.sender
         if fatal_error is None or fatal_error.cause is not cause:
             return None
@@ -76,32 +91,60 @@ def ends_the_connection(requirement: str, cause: FatalCause) -> None:
 
 
 def gave_up_for_good(sender: Sender) -> bool:
-    """With endless retry, which MRC-7.4.2-4 is about."""
+    """Returns whether a QP with endless retry reported that its retries ran out. MRC-7.4.2-4 judges that."""
     exceeded = any(work.status is Status.RETRY_EXCEEDED for work in sender.failed)
     return exceeded and sender.attributes.retry_limit is None
 
 
 def comes_through(requirement: str, disturbance: Disturbance, *, exercises: bool = False) -> None:
+    """Registers the rules that a requestor finishes its work in spite of this disturbance.
+
+    Unless `exercises` is set, they can fail the requirement but cannot pass it.
+    """
     if exercises:
 
         @rule(requirement, Finished)
         def came_through(seen: Finished) -> Outcome:
+            """A requestor must finish its work in spite of the event that the requirement describes.
+
+            This rule passes when every work request has succeeded on a QP that met the event, and never
+            fails.
+            """
             return MET if disturbance in seen.sender.disturbances else None
 
     @rule(requirement, StoppedWithoutCause)
     def is_not_derailed(seen: StoppedWithoutCause) -> Outcome:
+        """The event that the requirement describes must not stop the requestor or cause an error.
+
+        The rule fails if a work request then fails, the QP enters ERROR, acknowledged work does not complete,
+        or posted data stays unsent with nothing outstanding. If the QP met several kinds of disturbance, only
+        the latest is blamed. It holds back after a fatal error and when the retries may have run out, and
+        leaves giving up under endless retry to MRC-7.4.2-4.
+        """
         if seen.disturbance is not disturbance or gave_up_for_good(seen.sender):
             return None
         return Violation(f"after {disturbance.value}, {seen.how}", ALL_SUCCEED, symptom_of=COMPLETES)
 
 
 def works_when(requirement: str, applies: Callable[[Sender], bool], circumstance: str) -> None:
+    """Registers the rules that a requestor finishes its work on any QP for which `applies` is true."""
+
     @rule(requirement, Finished)
     def worked(seen: Finished) -> Outcome:
+        """A requestor must finish its work in the circumstance that the requirement describes.
+
+        This rule passes when every work request has succeeded on such a QP, and never fails.
+        """
         return MET if applies(seen.sender) else None
 
     @rule(requirement, StoppedWithoutCause)
     def did_not_fail(seen: StoppedWithoutCause) -> Outcome:
+        """A requestor must not stop or raise an error in the circumstance that the requirement describes.
+
+        The rule fails if a work request fails, the QP enters ERROR, acknowledged work does not complete, or
+        posted data stays unsent with nothing outstanding. It holds back after a fatal error, when the retries
+        may have run out, and when another requirement covers a likelier cause, such as a NACK or a timeout.
+        """
         if seen.disturbance or not applies(seen.sender) or gave_up_for_good(seen.sender):
             return None
         return Violation(f"{circumstance}, {seen.how}", ALL_SUCCEED, symptom_of=COMPLETES)

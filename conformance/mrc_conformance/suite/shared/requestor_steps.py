@@ -1,4 +1,4 @@
-"""Stimulus that several cases share."""
+"""Steps shared by the cases that test the device as a requestor."""
 
 from collections.abc import Callable, Collection
 
@@ -16,20 +16,26 @@ from mrc_spec.evs import Ev, EvFormat, EvProfile
 from mrc_spec.psn import MPR_UNIT
 
 BATCH = 16
-_MOST_WRITES = 64  # that are incomplete at once
+_MOST_WRITES = 64  # work requests that are incomplete at once
 _MOST_TO_LEARN = 4096  # packets
 
 
 def connect_with_a_short_timer(
     peer: ResponderPeer, evs: int = 8, longer_by: int = 0, **attributes: object
 ) -> None:
-    """On a profile of its own, so that the EVs that time out stay with this case."""
+    """Connects with the short ACK timeout, doubled `longer_by` times.
+
+    The QP gets an EV profile of its own, so that EVs which time out do not affect other cases.
+    """
     timeout = min(peer.pace.short_timeout + longer_by, MAX_TIMEOUT)
     peer.connect(evs=peer.controller.spraying(evs), timeout=timeout, **attributes)  # type: ignore[arg-type]
 
 
 def await_timeout(peer: ResponderPeer, number: int) -> Copy | None:
-    """The retransmission after that many earlier ones, from a device that hears nothing."""
+    """Sends no feedback, and waits for the retransmission that follows `number` earlier ones.
+
+    If none comes in time, it audits the device and returns None.
+    """
     copies = peer.wait_for(within=longest_wait(peer.sender, number + 1))
     if not copies and peer.sender.primed_later:
         copies = peer.wait_for(within=peer.sender.primed_later)
@@ -39,11 +45,11 @@ def await_timeout(peer: ResponderPeer, number: int) -> Copy | None:
 
 
 def push_past(peer: ResponderPeer, holes: Collection[int], packets: int) -> None:
-    """Has up to that many more packets sent, a burst at a time, while those at `holes` are always lost."""
+    """Has up to `packets` more packets sent in bursts, and drops every copy of those at `holes`."""
     peer.network.loses = lambda copy: copy.index in holes
     attributes = peer.sender.attributes
     if peer.queues_writes and not peer.sender.works:
-        # Behind a hole it takes up no second write, so the first has all that the case will need.
+        # Such a device starts no second write while a hole remains, so the first must be long enough.
         peer.post(2 * max(attributes.mpr, attributes.peer_mpr) * MPR_UNIT)
         peer.wait_for()
     most = max(peer.profile.limits.burst, packets // _MOST_WRITES)
@@ -56,7 +62,7 @@ def push_past(peer: ResponderPeer, holes: Collection[int], packets: int) -> None
 
 
 def send_at_once(peer: ResponderPeer, packets: int) -> None:
-    """As `transfer`, but in virtual time it does not wait for the completion, which may take long to come."""
+    """Transfers one message. In virtual time it does not wait for the completion, which may be slow."""
     peer.post(packets)
     if peer.real_time or not peer.serve(peer.all_acknowledged) or len(peer.sender.incomplete) > _MOST_WRITES:
         peer.complete()
@@ -66,7 +72,7 @@ def send_at_once(peer: ResponderPeer, packets: int) -> None:
 
 
 def learn_paths(peer: ResponderPeer) -> list[Ev]:
-    """The EVs that the QP rotates over."""
+    """Sends traffic until it shows which EVs the QP rotates over, and returns them."""
     while not peer.sender.paths.universe and peer.sender.paths.total < _MOST_TO_LEARN:
         peer.transfer(BATCH)
     paths = peer.sender.paths.universe
@@ -76,13 +82,14 @@ def learn_paths(peer: ResponderPeer) -> list[Ev]:
 
 
 def begin(peer: ResponderPeer, paths: Collection[Ev], trouble: Trouble) -> Episode:
+    """Starts trouble on those paths, and returns the episode that tracks it."""
     peer.trouble(paths, trouble)
     assert peer.sender.episode
     return peer.sender.episode
 
 
 def keep_sending(peer: ResponderPeer, *requirements: str, otherwise: str) -> None:
-    """For as long as a device may take to probe a path or to use it again. Audits look at the events."""
+    """Sends traffic until the requirements are judged, or the time to probe or reuse a path is up."""
     pause, batches = peer.pace.failover_ns // 16, max(len(peer.sender.paths.uses), 32) * 8
     for number in peer.until_judged(*requirements, rounds=batches, otherwise=otherwise):
         peer.transfer(BATCH)
@@ -91,7 +98,7 @@ def keep_sending(peer: ResponderPeer, *requirements: str, otherwise: str) -> Non
 
 
 def serve_as_responder(peer: ResponderPeer) -> None:
-    """One write to the device, whose SACK shows the service time of its responder."""
+    """Sends one write to the device, so that its SACK shows the device's service time as a responder."""
     requestor = peer.as_requestor()
     requestor.warm_up()
     with requestor.timing_service("MRC-7.5.5.8-4"):
@@ -107,13 +114,21 @@ NEEDS = {EvFormat.STRUCTURED: [Capability.STRUCTURED_EV], EvFormat.SRV6: [Capabi
 
 
 def packets_after_the_first_write(peer: ResponderPeer) -> list[Copy]:
-    """The first write is one packet, and is delivered. A device may send the next one only then."""
+    """Delivers the first write, which must be one packet, and returns the packets that follow it.
+
+    A device may send the second write only after the first is acknowledged.
+    """
     first, *others = peer.collect()
     peer.deliver(first)
     return others or peer.collect()
 
 
 def lose_at_the_tail(peer: ResponderPeer, lost: int, times: int) -> None:
+    """Transfers a message of six packets, and drops the first `times` copies of each of the last `lost`.
+
+    Probes that come before the timer can have run out are dropped too, so that only the timer recovers the
+    loss.
+    """
     sender = peer.sender
     peer.network.loses = lambda copy: (
         copy.index >= sender.posted - lost and sender.tracks[copy.index].copies <= times
@@ -123,6 +138,7 @@ def lose_at_the_tail(peer: ResponderPeer, lost: int, times: int) -> None:
 
 
 def refuse_and_await(peer: ResponderPeer, copy: Copy, reason: NackReason) -> Copy:
+    """NACKs a packet and returns its retransmission. If none comes, the case ends."""
     again = peer.refuse(copy, reason)
     if again is None:
         peer.audit()
@@ -131,10 +147,12 @@ def refuse_and_await(peer: ResponderPeer, copy: Copy, reason: NackReason) -> Cop
 
 
 def mpr_to_find_a_loss(peer: ResponderPeer) -> int:
+    """Returns the smallest MPR whose window holds a hole and enough later packets to detect the loss."""
     return peer.pace.loss_packets // MPR_UNIT + 1
 
 
 def two_mprs(peer: ResponderPeer) -> tuple[int, int]:
+    """Returns the device's smallest MPR and a larger one."""
     small = peer.declared.nearest_mpr(1)
     if peer.declared.nearest_mpr(2 * small) == small:
         peer.cannot("the device has only one MPR")
@@ -142,19 +160,22 @@ def two_mprs(peer: ResponderPeer) -> tuple[int, int]:
 
 
 def fill_hole(peer: ResponderPeer, index: int, mpr: int) -> None:
-    """One hole fills, and its SACK carries an MPR."""
+    """Delivers the withheld packet at `index`, and answers it with a SACK that advertises `mpr`."""
     if index not in peer.responder.withheld:
         peer.cannot(STOPS_EARLY)
     peer.inbox.mpr = mpr
     peer.deliver(peer.responder.withheld[index], ack=False)
     peer.settle()
-    peer.responder.acknowledge()  # only now, so that it is the SACK that advances cack_psn
+    peer.responder.acknowledge()  # The ACK comes last, so that it is the SACK that advances cack_psn.
 
 
 def run_trial(
     peer: ResponderPeer, one_round: Callable[[Rig], None], *, service_time: bool = False
 ) -> ResponderPeer:
-    """Marked round trips, until the window has shrunk or has stood for long enough."""
+    """Repeats `one_round` on a new QP until its congestion window has shrunk, or has held for long enough.
+
+    Returns that QP's peer, which is closed unless `service_time` is set.
+    """
     own = peer.another()
     rig = Rig(own, stored_times=True, service_time=service_time, fair_increase=0)
     rig.open()
@@ -169,6 +190,7 @@ def run_trial(
 
 
 def run_control_trials(peer: ResponderPeer) -> None:
+    """Shows how the congestion window reacts to marks with delay, to marks alone and to delay alone."""
     peer.needs_virtual_time()
     run_trial(peer, lambda rig: rig.round(Delay.SLOW, marked=True))
     run_trial(peer, lambda rig: rig.round(Delay.FAST, marked=True))
@@ -176,6 +198,7 @@ def run_control_trials(peer: ResponderPeer) -> None:
 
 
 def transfer_over(peer: ResponderPeer, profile: EvProfile, batches: int = 1) -> None:
+    """Connects with that EV profile, and transfers `batches` messages over it."""
     peer.controller.needs(*NEEDS.get(profile.format, ()))
     peer.connect(evs=peer.controller.create(profile))
     for _ in range(batches):

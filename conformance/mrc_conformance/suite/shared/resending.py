@@ -1,4 +1,4 @@
-"""Whether a requestor acted on a NACK."""
+"""Checks that a requestor acted on a NACK."""
 
 from mrc_conformance.judge.outcome import Violation
 from mrc_conformance.judge.trackers.requestor.observations import Audited
@@ -14,21 +14,26 @@ ODD_LENGTH = (
 
 
 def ignored_nack(seen: Audited) -> Track | None:
-    """A NACKed packet that nothing holds back, and that has still not been sent again."""
+    """Returns a NACKed packet whose retransmission is overdue, and that no window or limit holds back."""
     sender, limit = seen.sender, seen.sender.attributes.retry_limit
     outstanding = sender.outstanding if seen.overdue else []
     if any(track.reported_in is None and not track.waiting for track in outstanding):
-        return None  # that one may fill the congestion window
+        return None  # A packet that is still in flight may fill the congestion window.
     edge = sender.cack + min(sender.mprs) * psn.MPR_UNIT
     owed = (t for t in outstanding if t.waiting and t.index <= edge and (limit is None or t.nacks < limit))
     return next(owed, None)
 
 
 def suspects_a_probes_answer(seen: Audited, track: Track) -> bool:
+    """Returns whether the device may have mistaken a probe's answer for an acknowledgement of this packet.
+
+    That is the likely cause only if the device has obeyed a NACK with the same reason before.
+    """
     return track.misnamed and track.nack_reason in seen.sender.reasons_obeyed
 
 
 def plainly_ignored(seen: Audited) -> Track | None:
+    """Returns `ignored_nack`'s packet, unless unusual BTH fields or a probe's answer may be the cause."""
     track = ignored_nack(seen)
     return None if track is None or track.odd_nack or suspects_a_probes_answer(seen, track) else track
 

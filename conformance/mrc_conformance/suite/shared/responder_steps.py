@@ -1,4 +1,4 @@
-"""Steps that cases of several sections share."""
+"""Steps shared by the cases that test the device as a responder."""
 
 from collections.abc import Callable
 
@@ -23,7 +23,7 @@ def next_packet_with(peer: RequestorPeer, opcode: Opcode) -> WritePacket:
 
 
 def time_against_data(peer: RequestorPeer, requirement: str, exchange: Callable[[], object]) -> None:
-    """Lone writes and lone exchanges of another kind, in turn, until the rule has enough of each."""
+    """Alternates a single write with `exchange`, until the rule has enough latencies of each to compare."""
     peer.needs_virtual_time()
     peer.warm_up()
     for _ in range(2 * LATENCY_SAMPLES):
@@ -35,5 +35,6 @@ def time_against_data(peer: RequestorPeer, requirement: str, exchange: Callable[
 
 
 def send_bad(peer: RequestorPeer, bad: WritePacket) -> None:
+    """Sends an invalid request, and waits for the transport's reply."""
     peer.send(bad)
     peer.wait_for_ack()

@@ -1,4 +1,9 @@
-"""A QP that its congestion window holds back, answered a round trip at a time."""
+"""A rig for measuring a requestor's congestion window from outside.
+
+It keeps more data posted than the window allows, and holds every packet that the device sends. Once the
+device has quiesced, the held packets are its window. A case then answers them with the delay, marks or NACKs
+that it wants, which makes one round, and the next round shows how the window moved.
+"""
 
 from collections.abc import Callable
 
@@ -16,15 +21,19 @@ SLOW_BY = 2_400_000
 UNSHAPED = (
     "the test bed or the device's timestamps do not let the tester set the round trip that the device sees"
 )
-_CLOCK_READINGS = 16  # lone packets, the quickest of which sets the device's clock against the tester's
+_CLOCK_READINGS = 16  # single packets; the quickest gives the offset of the device's clock
 _WINDOWS_IN_A_LONG_WRITE = 32
 _PACE_NS = 300_000
 _SHORT_BASE = 200_000
-_ABOVE_BASE = 20_000  # a sample under the base would lower it
+_ABOVE_BASE = 20_000  # An RTT sample below the base RTT would lower the device's base.
 
 
 class Rig:
-    """Its times suit a software tester: far above a fabric's, and under half the timestamp's wrap."""
+    """A QP under NSCC whose packets are answered one round trip at a time.
+
+    Its delays suit a software tester. They are far longer than a fabric's, but under half of the time in
+    which a timestamp wraps.
+    """
 
     def __init__(
         self,
@@ -36,13 +45,16 @@ class Rig:
         fair_increase: int = 2,
         first: Callable[[], None] = lambda: None,
     ) -> None:
-        """`first` is done between connecting and the first write."""
+        """Connects, calls `first`, and posts writes until the window is full.
+
+        With `stored_times`, timestamps are switched off, so the device must store its send times.
+        """
         peer.controller.needs(Capability.NSCC)
         self.peer = peer
         self.packet = packet = peer.pmtu + LARGEST_NOMINAL_HEADERS
-        # In virtual time the round trip is a true one, so the base has to leave room for a lull.
+        # In virtual time the whole round trip elapses, so the base RTT must let the device quiesce.
         quiesce = peer.pace.settle_ns + 250_000
-        fits = stored_times or quiesce + SLOW_BY < WRAP_NS * 0.45  # Only a timestamp wraps.
+        fits = stored_times or quiesce + SLOW_BY < WRAP_NS * 0.45  # Stored send times do not wrap.
         self.base = quiesce if fits and not peer.real_time else _SHORT_BASE
         cc = CcProfile(
             "nscc", self.base, TARGET_DELAY, WINDOW * packet, quick_adapt, eta=0, fi=fair_increase * packet
@@ -63,12 +75,14 @@ class Rig:
             peer.cannot("the device sends timestamps, and its timestamps setting is fixed")
 
     def _top_up(self) -> None:
+        """Posts more data, so that the device does not run out of packets to send."""
         windows = _WINDOWS_IN_A_LONG_WRITE if self.peer.queues_writes else 1
         for _ in range(3):
             if self.peer.sender.backlog < 2 * WINDOW:
                 self.peer.post(length=windows * WINDOW * self.peer.pmtu)
 
     def end_round(self) -> None:
+        """Waits for the device to quiesce, and holds the packets that it has sent."""
         peer = self.peer
         peer.settle()
         self._top_up()
@@ -80,6 +94,7 @@ class Rig:
             peer.cannot("the device resends whole windows before they are answered, so none can be read")
 
     def _delay(self, delay: Delay) -> None:
+        """Sets the round trip for the device to see, and waits until the newest held packet is that old."""
         peer = self.peer
         peer.network.rtt = rtt = self.base + _ABOVE_BASE + SLOW_BY * (delay is Delay.SLOW)
         if not self.held:
@@ -88,6 +103,7 @@ class Rig:
         peer.wait(max(copy.frame.time for copy in self.held) + rtt - peer.now())
 
     def _take(self, copies: list[Copy] | None) -> list[Copy]:
+        """Stops holding those packets, or all of them for None, and returns them."""
         taken = self.held if copies is None else copies
         self.held = [copy for copy in self.held if copy not in taken]
         return taken
@@ -102,7 +118,10 @@ class Rig:
         restore: bool = False,
         as_original: bool = False,
     ) -> None:
-        """By default for all that is held."""
+        """Sends a SACK for each of `copies`, or by default for every held packet.
+
+        With `as_original`, each SACK has rtx 0, as if it answered the first transmission.
+        """
         peer = self.peer
         self._delay(delay)
         for copy in self._take(copies):
@@ -113,7 +132,7 @@ class Rig:
             self._send(reply.but(rtx=0) if as_original else reply)
 
     def _send(self, reply: Reply) -> None:
-        """In real time one at a time, since a queue at the device would add to its round trips."""
+        """Sends a reply. Real time needs pacing, since a queue at the device would add to the round trip."""
         peer, fresh = self.peer, self.peer.responder.fresh
         seen = len(fresh)
         peer.send(reply)
@@ -130,9 +149,12 @@ class Rig:
         self._take(copies)
 
     def round(self, delay: Delay = Delay.FAST, *, ack: bool = True, **signals: bool | int) -> None:
+        """SACKs every held packet with that delay and those signals, and ends the round."""
         earlier = self.peer.inbox.received.cack
         self.sack(None, delay, **signals)  # type: ignore[arg-type]
-        if ack:  # for the round before: an ACK that overtook these SACKs would free the window unsignalled
+        # The ACK covers only the round before. One that covered these packets could overtake their SACKs,
+        # and free the window before the device saw the congestion signals.
+        if ack:
             self.peer.responder.acknowledge(earlier)
         self.end_round()
 
@@ -142,13 +164,14 @@ class Rig:
         return rounds.trend if rounds else None
 
     def open(self) -> None:
-        """A device may start below its ceiling."""
+        """Runs uncongested rounds until the window is at its maximum, since a device may start lower."""
         for _ in range(WINDOW):
             if len(self.held) >= WINDOW - 1:
                 return
             self.round()
 
     def shrink(self) -> None:
+        """Runs congested rounds until the window is at most half of its maximum."""
         for _ in range(2 * WINDOW):
             if len(self.held) <= WINDOW // 2:
                 return

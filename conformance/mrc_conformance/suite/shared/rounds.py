@@ -3,7 +3,7 @@
 from mrc_conformance.judge.trackers.requestor.observations import RoundEnded
 from mrc_conformance.judge.trackers.requestor.rounds import Delay, Round, Rounds, Signal, Trend
 
-NEUTRAL = Signal(True, Delay.FAST)  # NSCC leaves the window alone, so it can be measured
+NEUTRAL = Signal(True, Delay.FAST)  # NSCC does not change the window on marks without delay.
 
 
 def in_packets(rounds: Rounds, size: int) -> str:
@@ -11,12 +11,16 @@ def in_packets(rounds: Rounds, size: int) -> str:
 
 
 def trend_of(seen: RoundEnded, signal: Signal) -> Trend | None:
+    """Returns the current trend, if both it and the round that just ended have this signal."""
     trend = seen.rounds.trend
     return trend if trend and trend.signal == signal == seen.round.signal else None
 
 
 def in_flight_is_known(seen: RoundEnded) -> bool:
-    """A device takes a packet that it thinks lost out of flight, and when it does that cannot be seen."""
+    """Returns whether the tester can tell how many bytes the device counts as in flight.
+
+    A device stops counting a packet that it considers lost, and that moment cannot be seen from outside.
+    """
     sender = seen.sender
     return not (
         seen.rounds.base_in_doubt or sender.loss_suspected or sender.timer_may_have_fired(sender.shared.time)
@@ -28,7 +32,10 @@ def earlier_rounds(seen: RoundEnded) -> list[Round]:
 
 
 def controls_held(seen: RoundEnded) -> bool:
-    """Neither marks alone shrink it, nor a long wait alone, which a device may take for a loss."""
+    """Returns whether the window held in both control trials: marks alone, and delay alone.
+
+    The second is needed because a device may take a long delay for a loss.
+    """
     return all(
         seen.sender.shared.held(each) for each in (Signal(True, Delay.FAST), Signal(False, Delay.SLOW))
     )

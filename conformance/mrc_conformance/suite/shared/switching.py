@@ -11,7 +11,7 @@ from mrc_spec.headers import IPV4, Ipv4
 
 
 def altered(found: bytes, sent: bytes, what: str) -> tuple[str, str]:
-    """The first difference: a clause for the message, and what was expected."""
+    """Describes the first difference between two byte strings, as what was found and what was expected."""
     for place, (after, before) in enumerate(zip(found, sent, strict=False)):
         if after != before:
             return (
@@ -34,12 +34,14 @@ def named(ports: list[int]) -> str:
 
 
 def wanted(transit: Transit) -> str:
+    """Describes where the frame should have gone, for a violation's expected value."""
     course = transit.course
     where = f" on {named(course.ports)}" if course.ports else ""
     return f"to {ip_address(course.expected.ip.dst)}{where}"
 
 
 def missing(journey: TransitEnded, what: str) -> Violation | None:
+    """Returns a violation if the frame never came out of the switch as an IP packet."""
     transit = journey.transit
     if not journey.lost:
         return None
@@ -49,6 +51,7 @@ def missing(journey: TransitEnded, what: str) -> Violation | None:
 
 
 def misdirected(transit: Transit, what: str) -> Violation | None:
+    """Returns a violation if a whole copy of the frame left by a port that its route does not allow."""
     ports = transit.course.ports
     for left in transit.whole if ports else ():
         if left.port not in ports:
@@ -58,4 +61,5 @@ def misdirected(transit: Transit, what: str) -> Violation | None:
 
 
 def astray(journey: TransitEnded, what: str) -> Violation | None:
+    """Returns a violation if the frame was lost or left by the wrong port."""
     return missing(journey, what) or misdirected(journey.transit, what)

@@ -1,4 +1,4 @@
-"""Whether a retransmission came too early or too late."""
+"""Checks of whether a retransmission came too early or too late."""
 
 from mrc_conformance.judge.assumptions import SHORT_TIMEOUT, TIMER_RANGE
 from mrc_conformance.judge.outcome import Violation
@@ -17,10 +17,12 @@ def microseconds(nanoseconds: int) -> str:
 
 
 def retry_number(track: Track) -> int:
-    return track.timeouts + track.early_copies  # Early retransmissions may have been counted.
+    """Returns how many retries the device may have counted, including those before its first timeout."""
+    return track.timeouts + track.early_copies
 
 
 def too_early(seen: TimedOut) -> Violation | None:
+    """Returns a violation if the retry came sooner than any reading of §7.4.2 allows."""
     least = shortest_wait(seen.sender, seen.track.timeouts)
     if seen.at_most >= least:
         return None
@@ -31,6 +33,10 @@ def too_early(seen: TimedOut) -> Violation | None:
 
 
 def too_late(seen: TimedOut | Audited, track: Track) -> Violation | None:
+    """Returns a violation if the retry came, or is still missing, after the longest wait that is allowed.
+
+    It is only a warning if the device sent a probe when its timer ran out, and has retransmitted nothing.
+    """
     most, waited = (
         longest_wait(seen.sender, retry_number(track)),
         seen.at_least if isinstance(seen, TimedOut) else seen.idle,
@@ -45,10 +51,10 @@ def too_late(seen: TimedOut | Audited, track: Track) -> Violation | None:
 
 
 def probes_on_timeout(sender: Sender) -> bool:
-    """When its timer runs out a device may ask before it sends again, and nobody has answered this one.
+    """Returns whether an unanswered probe, sent after the last write, may have been caused by a timeout.
 
-    A probe that came too soon for the timer shows nothing about it. Only virtual time says when the last
-    packet left.
+    A device may probe before it retransmits. A probe that came before the timer could run out does not count.
+    Only virtual time shows when the last packet left, so real time counts from when the QP became busy.
     """
     facts, newest = sender.context.facts, sender.newest
     armed = newest.frame.time if newest and not facts.real_time else sender.busy_since
@@ -59,11 +65,12 @@ def probes_on_timeout(sender: Sender) -> bool:
 
 
 def only_probes(sender: Sender) -> bool:
+    """Returns whether the device probed on a timeout, and has retransmitted no outstanding packet."""
     return probes_on_timeout(sender) and all(track.copies == 1 for track in sender.outstanding)
 
 
 def in_silence(seen: Audited) -> Track | None:
-    """The only outstanding packet, if its timer is all that can move it and it has retries left."""
+    """Returns the only outstanding packet, if it has retries left and only the timer can cause the next."""
     sender, limit = seen.sender, seen.sender.attributes.retry_limit
     track = sender.lone if seen.state is QpState.READY and sender.sound else None
     if (

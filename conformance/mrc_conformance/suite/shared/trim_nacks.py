@@ -13,11 +13,15 @@ TRUE_UDP_LENGTH = headers.UDP.size + headers.BTH.size + headers.NETH.size + ICRC
 
 
 def owes_trim_nack(connection: Connection, arrival: Arrival) -> bool:
-    """A trimmed write inside the window, with a corrected length, of which no whole copy has come."""
+    """Returns whether the arrival must get a trim NACK. One with a stale length need not (reading R26)."""
     return is_lone_trimmed_write(connection, arrival) and not has_stale_length(arrival)
 
 
 def is_lone_trimmed_write(connection: Connection, arrival: Arrival) -> bool:
+    """Returns whether the arrival is a trimmed write inside the window of a connection with no error.
+
+    Unless it has been NACKed, no whole copy of it may have been sent.
+    """
     return (
         arrival.disposition is Disposition.TRIMMED
         and arrival.packet.bth.opcode in WRITE_OPCODES
@@ -32,6 +36,7 @@ def has_stale_length(arrival: Arrival) -> bool:
 
 
 def drew_nack(arrival: Arrival, what: str, *reasons: NackReason) -> Outcome:
+    """Checks that the arrival was answered by a NACK with one of those reasons."""
     if arrival.nack_reason in reasons:
         return MET
     reply = "no NACK" if arrival.nack_reason is None else f"NACK {name_of(NackReason, arrival.nack_reason)}"

@@ -8,10 +8,12 @@ WINDOW = "MRC-7.4.4-11"
 
 
 def window_size(sender: Sender) -> int:
+    """Returns the widest PSN window that the device may be using, in packets."""
     return max(sender.mprs) * MPR_UNIT
 
 
 def past_the_edge(seen: Transmitted) -> int:
+    """Returns by how many PSNs the packet is beyond the window. Zero or less is inside it."""
     return seen.copy.index - seen.sender.cack - window_size(seen.sender)
 
 
@@ -25,11 +27,16 @@ def edge_text(sender: Sender) -> str:
 
 
 def has_shrunk(sender: Sender) -> bool:
+    """Returns whether dynamic MPR has made the window narrower than it was when the QP connected."""
     return max(sender.mprs) < sender.attributes.peer_mpr
 
 
 def is_held_at_the_edge(sender: Sender) -> bool:
-    """A device may keep a little short of the edge, but then nothing else may explain its stop."""
+    """Returns whether the PSN window is what keeps the device from sending its remaining data.
+
+    A device may stop short of the edge. That counts if it has used at least half of the window, and every
+    outstanding packet is either SACKed or a hole.
+    """
     if not sender.backlog:
         return False
     return sender.span >= window_size(sender) or (
