@@ -14,6 +14,7 @@ from mrc_spec.packets import Packet
 
 
 def exchange(peer: RequestorPeer, request: EndpointPacket) -> bool:
+    """Sends an endpoint request, and returns whether it was answered."""
     peer.send(request)
     answered = peer.wait_for_endpoint_responses()
     peer.settle()
@@ -63,6 +64,7 @@ def test_an_endpoint_response_accounts_for_service_time(peer: RequestorPeer, tim
 
 
 def _order(peer: ResponderPeer, op: EndpointOp, dscps: list[int], reachable: tuple[int, ...] = ()) -> None:
+    """Asks the device for one endpoint request with each DSCP, waits for them, and answers them."""
     attributes, controller = peer.sender.attributes, peer.controller
     srv6 = peer.setup.envelope.is_srv6
     values = [controller.container(usids=2) for _ in dscps] if srv6 else controller.ports(len(dscps))
@@ -103,6 +105,7 @@ def test_a_port_status_update_names_the_reachable_ports(peer: ResponderPeer) -> 
 
 
 def _report(peer: ResponderPeer, mask: int) -> None:
+    """Sends the device a port status update with that mask."""
     update = EndpointPacket(op=EndpointOp.PORT_STATUS, request_id=peer.random.getrandbits(16), port_mask=mask)
     peer.session.send(peer.responder.route, update)
     peer.session.settle()

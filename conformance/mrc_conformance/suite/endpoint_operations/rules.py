@@ -30,6 +30,7 @@ must_be_taken("MRC-7.3-3", Trait.AFTER_ENDPOINT_NOISE, "followed repeated or str
 
 
 def _body(response: EndpointResponse) -> bytes:
+    """Returns the bytes between the response's BTH and its iCRC, as the device sent them."""
     eeth = headers.EETH.pack(response.eeth)
     return eeth[: len(eeth) - response.missing_bytes] + response.payload
 
@@ -39,6 +40,7 @@ def _stamped(seen: EndpointAnswer, exchange: Exchange, timestamp: int) -> Stampe
 
 
 def _other_layout(seen: EndpointAnswer, behaviour: str) -> Outcome:
+    """Records that the EETH is not laid out as reading R24 infers. That warns, unless R24 is pinned."""
     return seen.context.readings.judge("R24", {"other_layout"}, behaviour)
 
 
@@ -50,7 +52,7 @@ def _is_answered(exchange: Exchange, op: EndpointOp, *, warning: bool = False) -
     request_id = exchange.request.bth.psn & 0xFFFF
     name = "an EV probe" if op is EndpointOp.EV_PROBE else "a port status update"
     dscp = exchange.request.envelope.outermost.dscp
-    # They are best-effort (§7.3), so a device may shed some of a burst.
+    # Endpoint requests are best-effort (§7.3), so dropping one that followed other requests only warns.
     expected = f"ENDPOINT response id {request_id:#x}"
     return Violation(
         f"{name} with DSCP {dscp} got no answer", expected, warning=warning or not exchange.alone
@@ -70,6 +72,7 @@ def _is_in_control_class(seen: EndpointAnswer, op: EndpointOp) -> Outcome:
 
 @rule("MRC-7.3-1", ControlSent)
 def endpoint_packets_go_to_qpn_2(seen: ControlSent) -> Outcome:
+    """Every endpoint request and response from the device must have destination QPN 2."""
     if not isinstance(seen.packet, (EndpointRequest, EndpointResponse)):
         return None
     dqp = seen.packet.bth.dqp
@@ -82,6 +85,11 @@ def endpoint_packets_go_to_qpn_2(seen: ControlSent) -> Outcome:
 
 @rule("MRC-7.3-2", EndpointAnswer)
 def response_repeats_op_and_id(seen: EndpointAnswer) -> Outcome:
+    """An endpoint response must repeat its request's op, and the low 16 bits of its BTH.PSN.
+
+    If the op field is zero and the right op is at 0x03 or 0x30 of the EETH's byte 1, the rule only warns,
+    unless reading R24 is pinned.
+    """
     if seen.exchange is None:
         return Violation(
             f"an endpoint response has id {seen.response.bth.psn & 0xFFFF:#x}, which no request had",
@@ -98,12 +106,22 @@ def response_repeats_op_and_id(seen: EndpointAnswer) -> Outcome:
 
 @rule("MRC-7.4.7-1", ExchangeClosed)
 def ev_probes_are_answered(seen: ExchangeClosed) -> Outcome:
+    """An EV probe in any traffic class must get an endpoint response with its id.
+
+    One response is enough for a probe that was repeated. The rule only warns if the device does not declare
+    EV probes (reading R29), or if the probe followed other requests with no pause, since endpoint operations
+    are best-effort.
+    """
     undeclared = Capability.EV_PROBE not in seen.context.facts.capabilities  # reading R29
     return _is_answered(seen.exchange, EndpointOp.EV_PROBE, warning=undeclared)
 
 
 @rule("MRC-7.4.7-1", EndpointAnswer)
 def answer_goes_to_the_probes_source(seen: EndpointAnswer) -> Outcome:
+    """The response to an EV probe must go to the probe's source IP address.
+
+    A response whose id matches no request is left to MRC-7.3-2.
+    """
     if seen.exchange is None or seen.exchange.request.erth.op != EndpointOp.EV_PROBE:
         return None
     if seen.response.envelope.ip.dst != seen.exchange.request.envelope.ip.src:
@@ -116,21 +134,41 @@ def answer_goes_to_the_probes_source(seen: EndpointAnswer) -> Outcome:
 
 @rule("MRC-7.4.7-2", EndpointAnswer, assumes=(DSCPS,))
 def ev_probe_answers_travel_in_the_control_class(seen: EndpointAnswer) -> Outcome:
+    """The response to an EV probe should carry the control DSCP, whatever the probe's class (reading R10).
+
+    The outermost IP header counts. A response whose id matches no request is left to MRC-7.3-2.
+    """
     return _is_in_control_class(seen, EndpointOp.EV_PROBE)
 
 
 @rule("MRC-7.4.8-2", ExchangeClosed)
 def port_status_updates_are_answered(seen: ExchangeClosed) -> Outcome:
+    """A port status update must get an endpoint response with its id.
+
+    One response is enough for an update that was repeated. The rule only warns if the update followed other
+    requests with no pause, since endpoint operations are best-effort.
+    """
     return _is_answered(seen.exchange, EndpointOp.PORT_STATUS)
 
 
 @rule("MRC-7.4.8-3", EndpointAnswer, assumes=(DSCPS,))
 def port_status_answers_travel_in_the_control_class(seen: EndpointAnswer) -> Outcome:
+    """The response to a port status update should carry the control DSCP.
+
+    The outermost IP header counts. A response whose id matches no request is left to MRC-7.3-2.
+    """
     return _is_in_control_class(seen, EndpointOp.PORT_STATUS)
 
 
 @rule("MRC-7.5.6.2-1", EndpointAnswer)
 def response_returns_the_timestamp(seen: EndpointAnswer) -> Outcome:
+    """An EETH must return the request's timestamp, advanced by no more than the time that passed.
+
+    A timestamp with tsr 1 must come back unchanged, and for a request with none the field must be zero or a
+    possible service time. An EETH that is not 36 bytes long, has the timestamp at another offset, or has
+    unknown bits set only warns, unless reading R24 is pinned. A response whose id matches no request is left
+    to MRC-7.3-2.
+    """
     exchange, body = seen.exchange, _body(seen.response)
     if exchange is None:
         return None
@@ -139,7 +177,7 @@ def response_returns_the_timestamp(seen: EndpointAnswer) -> Outcome:
     stamped = _stamped(seen, exchange, seen.response.eeth.tx_timestamp)
     outcome = stamped.within_round_trip()
     if not timestamp_of(exchange.request):
-        return violation_only(outcome)  # It may be a service time, whether or not the device declares that.
+        return violation_only(outcome)  # The field may hold a service time, even an undeclared one.
     if isinstance(outcome, Violation):
         for offset in range(2, len(body) - 1):
             candidate = int.from_bytes(body[offset : offset + 2])
@@ -153,6 +191,14 @@ def response_returns_the_timestamp(seen: EndpointAnswer) -> Outcome:
 
 @rule("MRC-7.3-4", EndpointAnswer)
 def response_accounts_for_service_time(seen: EndpointAnswer) -> Outcome:
+    """An endpoint response should add the service time to the request's timestamp, or to zero if it had none.
+
+    It should add no more than the time that passed, and nothing to a timestamp with tsr 1. Adding too little
+    is judged only in virtual time, for a request that queued behind no other, and with an allowance of
+    `timing.unaccounted_ns`; unless the profile declares that key, only adding nothing counts as too little.
+    The rule holds back if the response matches no request, or if its size or reserved bits show another
+    layout (reading R24).
+    """
     response = seen.response
     if seen.exchange is None or response.missing_bytes or response.payload or response.eeth.reserved:
         return None
@@ -161,6 +207,10 @@ def response_accounts_for_service_time(seen: EndpointAnswer) -> Outcome:
 
 @rule("MRC-7.5.6.1-1", EndpointAsked)
 def erth_has_a_known_op_and_no_stray_mask(seen: EndpointAsked) -> Outcome:
+    """An ERTH must have op 0 (port status update) or 1 (EV probe), and an EV probe's port mask must be zero.
+
+    If the tester asked for the request, its op must be the one asked for.
+    """
     erth = seen.request.erth
     if erth.op not in (EndpointOp.PORT_STATUS, EndpointOp.EV_PROBE) or (
         seen.order and seen.order.op != erth.op
@@ -175,6 +225,10 @@ def erth_has_a_known_op_and_no_stray_mask(seen: EndpointAsked) -> Outcome:
 
 @rule("MRC-7.4.7-3", EndpointAsked)
 def ev_probes_leave_as_asked(seen: EndpointAsked) -> Outcome:
+    """An EV probe should leave by the port, on the EV and with the DSCP that the controller asked for.
+
+    Probes that the device sends of its own accord are not checked.
+    """
     order, envelope = seen.order, seen.request.envelope
     if order is None or seen.request.erth.op != EndpointOp.EV_PROBE:
         return None
@@ -199,6 +253,10 @@ def ev_probes_leave_as_asked(seen: EndpointAsked) -> Outcome:
 
 @rule("MRC-7.4.7-3", OrderIgnored)
 def ev_probes_are_sent(seen: OrderIgnored) -> Outcome:
+    """An EV probe that the controller asks for should be sent, with the id that was given.
+
+    The rule reports a violation if no endpoint request with that id has appeared after the reply timeout.
+    """
     order = seen.order
     return (
         Violation(
@@ -212,6 +270,11 @@ def ev_probes_are_sent(seen: OrderIgnored) -> Outcome:
 
 @rule("MRC-7.4.8-1", EndpointAsked)
 def port_status_has_a_bit_for_each_port(seen: EndpointAsked) -> Outcome:
+    """The mask of a port status update must have a 1 for each reachable local port, and no other bit set.
+
+    Port 1 may be bit 0 or bit 1, but the device must keep to one choice, and to the profile's if it pins
+    reading R19. Only updates that the tester asked for are checked.
+    """
     order, mask = seen.order, seen.request.erth.port_status_mask
     if order is None or order.op is not EndpointOp.PORT_STATUS or seen.request.erth.op != order.op:
         return None
@@ -228,6 +291,7 @@ def port_status_has_a_bit_for_each_port(seen: EndpointAsked) -> Outcome:
 
 @rule("MRC-7.4.8-3", EndpointAsked, assumes=(DSCPS,))
 def port_status_updates_travel_in_the_control_class(seen: EndpointAsked) -> Outcome:
+    """A port status update should carry the control DSCP in its outermost IP header."""
     if seen.request.erth.op != EndpointOp.PORT_STATUS:
         return None
     dscp, control = seen.request.envelope.outermost.dscp, seen.context.dscps.control
@@ -240,6 +304,11 @@ def port_status_updates_travel_in_the_control_class(seen: EndpointAsked) -> Outc
 
 @rule("MRC-7.4.8-4", Transmitted)
 def planes_that_are_down_carry_no_data(seen: Transmitted) -> Outcome:
+    """A requestor should send no write on a plane that its peer's port status update has reported down.
+
+    Packets are allowed until the device has had the settle time to act on the update. A plane counts as down
+    only if the mask says so under every option of reading R19 that is still open.
+    """
     if not forbidding_episode(seen, Trouble.DOWN_AT_PEER):
         return None
     return Violation(
@@ -250,6 +319,12 @@ def planes_that_are_down_carry_no_data(seen: Transmitted) -> Outcome:
 
 @rule("MRC-7.4.8-4", InEpisode)
 def planes_that_are_up_again_are_used(seen: InEpisode) -> Outcome:
+    """A requestor should use a plane again once its peer reports it up.
+
+    The rule applies only if the device was seen to avoid the plane while it was down. It reports a violation
+    only after `timing.failover_ms`, and after too many packets for chance to explain that none used the
+    plane.
+    """
     down = seen.episode.trouble is Trouble.DOWN_AT_PEER
     return comes_back(seen, "a plane that had been reported down") if down else None
 

@@ -1,4 +1,4 @@
-"""Requests that earn a transport NAK: the cases."""
+"""Invalid requests, which must get a transport NAK: the cases."""
 
 import pytest
 

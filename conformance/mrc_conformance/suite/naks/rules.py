@@ -1,4 +1,4 @@
-"""Requests that earn a transport NAK: the rules."""
+"""Invalid requests, which must get a transport NAK: the rules."""
 
 from mrc_conformance.judge.outcome import MET, Outcome, Violation
 from mrc_conformance.judge.registry import rule
@@ -21,11 +21,17 @@ is_no_error("MRC-6.3.5-1", Disposition.FOREIGN, "has another transport's opcode 
 
 @rule("MRC-6.3.5-6", Accepted)
 def disorder_draws_no_nak(seen: Accepted) -> Outcome:
+    """The order in which packets arrive must never be treated as an error.
+
+    This rule passes when a Middle or Last packet that arrived before its predecessor is accepted, and never
+    fails.
+    """
     return MET if Trait.AHEAD_OF_OWN_MESSAGE in seen.arrival.traits else None
 
 
 @rule("MRC-6.3.5-6", NakSeen)
 def sequence_naks_are_never_sent(seen: NakSeen) -> Outcome:
+    """A responder must never send a PSN sequence error NAK, whatever the order in which packets arrive."""
     return (
         Violation("a PSN sequence error NAK", "no NAK")
         if seen.nak.aeth.syndrome == Syndrome.SEQUENCE_ERROR
@@ -35,10 +41,15 @@ def sequence_naks_are_never_sent(seen: NakSeen) -> Outcome:
 
 @rule("MRC-6.3.5-6", Rejected)
 def opcode_order_is_no_invalid_request(seen: Rejected) -> Outcome:
+    """A responder must not treat reordering as an opcode sequence error.
+
+    The rule fails if a valid packet that arrived ahead of a hole gets NAK invalid request. It holds back for
+    a packet with an immediate value, where RQMSN or the WriteIMM limit is a likelier cause.
+    """
     if seen.syndrome != Syndrome.INVALID_REQUEST or Trait.AHEAD not in seen.arrival.traits:
         return None
     if seen.arrival.disposition is not Disposition.NEW or seen.arrival.immediate is not None:
-        return None  # there is a likelier reason for this NAK
+        return None  # Something other than its order is a likelier reason for this NAK.
     return Violation(
         f"{seen.arrival} arrived out of order, and {seen.how}", "no NAK", symptom_of=VALID_PACKETS
     )

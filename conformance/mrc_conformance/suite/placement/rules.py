@@ -18,6 +18,12 @@ from mrc_spec.constants import RNR_SYNDROMES
 
 @rule(COMPLETIONS, CompletionSeen)
 def completions_come_in_order_and_once(seen: CompletionSeen) -> Outcome:
+    """WriteIMMs must complete in the order sent, once each, with their own immediate values.
+
+    Each must use the oldest receive that is posted. The rule passes only on a WriteIMM that arrived ahead of
+    a hole. A completion for a packet that the responder should not have taken is left to the requirement on
+    that packet.
+    """
     source, due, value = seen.source, seen.due, immediate_text(seen.completion.immediate)
     if source is None:
         expected = f"completion with {immediate_text(due.immediate)}" if due else "no completion"
@@ -43,6 +49,11 @@ def completions_come_in_order_and_once(seen: CompletionSeen) -> Outcome:
 
 @rule(COMPLETIONS, CompletionMissing)
 def every_write_with_immediate_completes(seen: CompletionMissing) -> Outcome:
+    """A WriteIMM must complete a receive once it and all earlier packets have arrived.
+
+    The rule fails if no completion has come after the reply timeout. It holds back after an error on the
+    connection.
+    """
     return Violation(
         f"{seen.arrival} never completed", f"completion with {immediate_text(seen.arrival.immediate)}"
     )
@@ -50,6 +61,11 @@ def every_write_with_immediate_completes(seen: CompletionMissing) -> Outcome:
 
 @rule("MRC-6.3.2-2", CompletionSeen)
 def completion_waits_for_earlier_requests(seen: CompletionSeen) -> Outcome:
+    """A WriteIMM must not complete before all earlier requests have been placed.
+
+    The rule fails if it completes while an earlier PSN has not been sent, or although it or an earlier packet
+    must be NAKed. A request whose NAK is optional does not count.
+    """
     for fault in seen.connection.faults:
         if seen.source and not fault.optional and fault.arrival.index <= seen.source.index:
             return Violation(
@@ -70,6 +86,10 @@ earns_a_nak(NO_RECEIVE)
 
 @rule(NO_RECEIVE, NakSeen)
 def receiver_not_ready_is_never_sent(seen: NakSeen) -> Outcome:
+    """A responder must never send an RNR NAK.
+
+    MRC answers a WriteIMM with no receive posted by NAK remote operational error instead.
+    """
     return (
         Violation("an RNR NAK, which MRC does not have", "NAK REMOTE_OPERATIONAL_ERROR")
         if seen.nak.aeth.syndrome in RNR_SYNDROMES
@@ -78,7 +98,7 @@ def receiver_not_ready_is_never_sent(seen: NakSeen) -> Outcome:
 
 
 def _overdue(seen: Placement) -> bool:
-    """Whether the packet was taken, and has had the settle time to reach memory."""
+    """Returns whether the packet was accepted, and has had the settle time to reach memory."""
     arrival, connection = seen.arrival, seen.connection
     if (
         arrival.disposition is not Disposition.NEW
@@ -96,6 +116,11 @@ def _overdue(seen: Placement) -> bool:
 
 @rule("MRC-6.3.2-1", Placement)
 def payload_does_not_wait_for_earlier_packets(seen: Placement) -> Outcome:
+    """A payload should be placed when it arrives, without waiting for earlier packets.
+
+    The rule reads memory while a hole remains before a valid packet that has had the settle time. It holds
+    back if the packet was NACKed or may have been outside the window, and after an error on the connection.
+    """
     if not _overdue(seen) or seen.arrival.index <= seen.connection.possible.cack:
         return None
     return (
@@ -109,6 +134,11 @@ def payload_does_not_wait_for_earlier_packets(seen: Placement) -> Outcome:
 
 @rule("MRC-6.3.2-2", Placement, assumes=())
 def completion_finds_all_earlier_data_in_memory(seen: Placement) -> Outcome:
+    """Once a WriteIMM has completed, its own payload and that of every earlier packet must be in memory.
+
+    The rule passes only on a packet that arrived after the WriteIMM's final packet. It does not judge a copy
+    that was NACKed, or one that an overlapping write may have replaced.
+    """
     arrival, connection = seen.arrival, seen.connection
     if (
         arrival.disposition is not Disposition.NEW
@@ -130,7 +160,13 @@ def completion_finds_all_earlier_data_in_memory(seen: Placement) -> Outcome:
 
 @rule("MRC-6.3.2-4", Placement)
 def payload_lands_at_its_address(seen: Placement) -> Outcome:
-    # A device may hold a message back until it is whole; that is for MRC-6.3.2-1 to say.
+    """Each accepted payload must be in memory at its packet's RETH address.
+
+    A packet is judged only after the settle time, and once its whole message has been acknowledged. The rule
+    does not judge a copy that was NACKed, or one that an overlapping write may have replaced. After an error
+    on the connection, it judges only packets that a transport ACK had covered.
+    """
+    # A device may delay placement until the message is whole. MRC-6.3.2-1 judges that.
     if not _overdue(seen) or seen.arrival.index > seen.connection.whole_through:
         return None
     return (
@@ -144,6 +180,11 @@ def payload_lands_at_its_address(seen: Placement) -> Outcome:
 
 @rule("MRC-6.3.2-4", StrayBytes)
 def no_other_byte_changes(seen: StrayBytes) -> Outcome:
+    """A responder must change no byte of a memory region other than those that packets address.
+
+    The rule fails on a byte that holds neither the region's initial fill nor the payload of a packet that was
+    sent to that address.
+    """
     return Violation(
         f"byte {seen.offset} of the region at {seen.region.address:#x} is 0x{seen.found:02X}, "
         f"which no packet put there; it should be 0x{seen.expected:02X}",

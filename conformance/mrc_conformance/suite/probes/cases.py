@@ -49,9 +49,13 @@ def test_a_probe_is_answered_about_as_fast_as_data(peer: RequestorPeer) -> None:
 
 
 def _draw_probes(peer: ResponderPeer, count: int) -> list[Frame]:
-    """Leaves a burst and that many probes unanswered."""
+    """Gets the device to send at least `count` reliability probes, and returns them unanswered.
+
+    It reports half of the paths as bad, and then leaves a burst of writes unanswered.
+    """
     peer.connect(evs=peer.controller.spraying(8))
-    peer.send(peer.inbox.nack(peer.request()[0], NackReason.TRIMMED_LASTHOP))  # to show that it heeds one
+    # This shows that the device acts on such a NACK, which the rule for MRC-7.4.6-4 needs to know.
+    peer.send(peer.inbox.nack(peer.request()[0], NackReason.TRIMMED_LASTHOP))
     peer.complete()
     paths = learn_paths(peer)
     begin(peer, paths[: len(paths) // 2], Trouble.REPORTED_BAD)

@@ -29,6 +29,11 @@ from mrc_spec.packets import Probe
 
 @rule("MRC-6.5.1-1", SackSeen)
 def probes_use_up_no_psn(seen: SackSeen) -> Outcome:
+    """A responder must not count a probe's BTH.PSN as a received packet.
+
+    The rule applies while the first missing PSN is one that only a probe has carried, and fails if cack_psn
+    reaches it. It passes only on a SACK for a request that was sent after the probe had had the settle time.
+    """
     expected = seen.connection.possible.cack + 1
     probe = next(
         (g for g in seen.connection.not_taken if g.disposition is Disposition.PROBE and g.index == expected),
@@ -59,6 +64,10 @@ def _id_of(probe: Arrival | None) -> int:
 
 @rule(ANSWERED, Closed)
 def probes_are_answered(seen: Closed) -> Outcome:
+    """A reliability probe must be answered by a SACK with pr = 1 before the responder falls silent.
+
+    The rule holds back if the probe was trimmed or NACKed, and after an error on the connection.
+    """
     if not owed_an_answer(seen):
         return None
     return MET if seen.arrival.probe_answered else Violation("a probe got no SACK with pr = 1", "SACK pr")
@@ -66,6 +75,11 @@ def probes_are_answered(seen: Closed) -> Outcome:
 
 @rule("MRC-7.4.6-2", SackSeen, assumes=())
 def answer_carries_the_probe_id(seen: SackSeen) -> Outcome:
+    """The SACK that answers a probe must carry the probe's id in ack_psn_offset.
+
+    If the id is wrong, the probe is identified by the entropy and timestamp that the SACK reflects. The rule
+    holds back if no whole probe can be identified.
+    """
     if not _probe_answered_by(seen):
         return None
     if seen.named:
@@ -78,6 +92,12 @@ def answer_carries_the_probe_id(seen: SackSeen) -> Outcome:
 
 @rule("MRC-7.4.6-3", SackSeen, assumes=())
 def probes_psn_is_not_echoed(seen: SackSeen) -> Outcome:
+    """The SACK that answers a probe must not echo the probe's BTH.PSN.
+
+    Its own BTH.PSN may be zero or cack_psn (reading R9). Any other value only warns, and so does a change
+    between those two unless the reading is pinned. A probe whose PSN is itself zero or cack_psn does not
+    count as a pass.
+    """
     probe = _probe_answered_by(seen)
     if probe is None:
         return None
@@ -101,6 +121,11 @@ def probes_psn_is_not_echoed(seen: SackSeen) -> Outcome:
 
 @rule("MRC-7.4.6-3", Closed)
 def probes_psn_is_not_interpreted(seen: Closed) -> Outcome:
+    """A responder must answer a probe whatever its BTH.PSN.
+
+    The rule fails if a probe with a non-zero BTH.PSN gets no answer. It holds back if the probe was trimmed
+    or NACKed, and after an error on the connection.
+    """
     probe = seen.arrival
     if not owed_an_answer(seen) or probe.probe_answered or not probe.packet.bth.psn:
         return None
@@ -111,6 +136,11 @@ def probes_psn_is_not_interpreted(seen: Closed) -> Outcome:
 
 @rule("MRC-7.4.6-7", SackSeen)
 def answer_obeys_the_sack_rules(seen: SackSeen) -> Outcome:
+    """The SACK that answers a probe must have a true cack_psn and bitmap, and reflect the probe's entropy.
+
+    The checks are those for any SACK, and what only warns there is not reported here. The rule passes only on
+    an answer that was due to show packets received on both sides of a hole.
+    """
     if not _probe_answered_by(seen):
         return None
     outcomes = (
@@ -121,11 +151,17 @@ def answer_obeys_the_sack_rules(seen: SackSeen) -> Outcome:
     for outcome in outcomes:
         if isinstance(outcome, Violation) and not outcome.warning:
             return Violation(f"in a probe's answer, {outcome.message}", outcome.expected)
-    return MET if outcomes[0] and outcomes[2] else None  # where its bitmap lies is the device's choice
+    # The device chooses the bitmap's base, so a pass cannot depend on what the bitmap covers.
+    return MET if outcomes[0] and outcomes[2] else None
 
 
 @rule("MRC-7.5.5.5-1", SackSeen, assumes=())
 def pr_is_set_only_for_probes(seen: SackSeen) -> Outcome:
+    """A SACK may have pr = 1 only if it answers a probe, whole or trimmed.
+
+    The rule passes on a SACK with pr = 0 that another request triggered. It holds back if the trigger may be
+    a probe that a capture does not show.
+    """
     answers_probe = seen.trigger is not None and seen.trigger.packet.bth.opcode == Opcode.PROBE
     if seen.sack.seth.pr:
         return (
@@ -138,6 +174,12 @@ def pr_is_set_only_for_probes(seen: SackSeen) -> Outcome:
 
 @rule("MRC-7.4.6-6", SackSeen, assumes=())
 def probes_are_answered_promptly(seen: SackSeen) -> Outcome:
+    """A probe should be answered about as fast as a write.
+
+    The quickest answer may take up to four times as long as the slowest SACK for a write, plus
+    `timing.fast_path_ns`. The rule applies only in virtual time, to requests that queued behind no other, and
+    reports a violation only after 16 of each kind.
+    """
     probe = seen.trigger
     return (
         as_fast_as_data(seen, probe, PROBE_ANSWER)
@@ -148,6 +190,11 @@ def probes_are_answered_promptly(seen: SackSeen) -> Outcome:
 
 @rule("MRC-6.5.1-1", Misplaced)
 def a_probe_took_a_psn(seen: Misplaced) -> Outcome:
+    """A requestor's probes must use up no PSN.
+
+    The rule fails if a write has the RETH that belongs at a lower PSN, and the shift is no more than the
+    number of probes sent.
+    """
     return (
         Violation(f"a probe used up a PSN before {seen.copy}", "consecutive PSNs")
         if seen.slip is Misplacement.AFTER_PROBE
@@ -157,16 +204,32 @@ def a_probe_took_a_psn(seen: Misplaced) -> Outcome:
 
 @rule("MRC-6.5.1-1", FirstSeen)
 def psns_go_on_after_a_probe(seen: FirstSeen) -> Outcome:
+    """A requestor's probes must use up no PSN.
+
+    This rule passes when a write with payload has its expected PSN after the QP has sent a probe, and never
+    fails.
+    """
     return MET if seen.sender.probes_sent and seen.size else None
 
 
 @rule("MRC-7.4.6-4", Repeated)
 def a_probes_answer_acknowledges_nothing(seen: Repeated) -> Outcome:
+    """A requestor must not read the BTH.PSN or ack_psn_offset of a probe's answer as an acknowledgement.
+
+    This rule passes when the device retransmits a packet that only such a misreading would have acknowledged.
+    It never fails.
+    """
     return MET if seen.track.misnamed and seen.track.reported_in is None else None
 
 
 @rule("MRC-7.4.6-4", Audited)
 def nothing_counts_as_received_for_a_probes_answer(seen: Audited) -> Outcome:
+    """A requestor must not read the BTH.PSN or ack_psn_offset of a probe's answer as an acknowledgement.
+
+    The rule fails if a packet that such a misreading would acknowledge gets a trim NACK, and is not sent
+    again within the reply timeout. It holds back unless the QP has acted on that NACK reason before, and when
+    a window or the retry limit can explain the wait.
+    """
     track = ignored_nack(seen)
     if track is None or not suspects_a_probes_answer(seen, track) or track.nack_reason not in TRIM_REASONS:
         return None
@@ -176,22 +239,35 @@ def nothing_counts_as_received_for_a_probes_answer(seen: Audited) -> Outcome:
 
 @rule("MRC-7.4.6-5", Probed, assumes=(PROBE_LIFETIME,))
 def outstanding_probes_have_distinct_ids(seen: Probed) -> Outcome:
+    """Probes that are outstanding together on a QP should have different ids.
+
+    An id may be used again on the same EV, which repeats the probe, or once the earlier probe has gone
+    unanswered for a whole ACK timeout.
+    """
     probes, probe_id = seen.sender.probes, seen.probe.peth.probe_id
     if probe_id not in probes:
         return MET if probes else None
     earlier, path = probes[probe_id]
     if path == seen.path or seen.frame.time - earlier.time > seen.sender.attributes.wait_ns():
-        return None  # the same question again, or the earlier one was given up
+        return None  # It repeats the earlier probe, or the device has given that one up.
     return Violation(f"the unanswered probe in frame {earlier.number} has id {probe_id:#x} too", "another id")
 
 
 @rule("MRC-7.5.5.7-1", Probed)
 def probes_name_both_contexts(seen: Probed) -> Outcome:
+    """A probe's spdcid must be the low 16 bits of its own QPN, and its dpdcid those of the peer's.
+
+    Zero in both only warns, because Table 7-6 leaves them blank (reading R3).
+    """
     return names_both_contexts(seen.probe, seen.sender.qpn, seen.sender.attributes.peer_qpn)
 
 
 @rule("MRC-7.5.5.7-1", Probed)
 def probes_are_addressed_and_typed(seen: Probed) -> Outcome:
+    """A probe must go to the peer's QPN, and must have ftype 1 if it carries a timestamp.
+
+    The ftype is not checked if the timestamp field is zero.
+    """
     bth = seen.probe.bth
     if bth.dqp != seen.sender.attributes.peer_qpn:
         return Violation(
@@ -202,6 +278,7 @@ def probes_are_addressed_and_typed(seen: Probed) -> Outcome:
 
 
 def is_typed(probe: Probe) -> Outcome:
+    """Returns a violation if the probe has a non-zero timestamp and an ftype other than 1."""
     peth = probe.peth
     if peth.tx_timestamp and peth.ftype != FTYPE_TIMESTAMP:
         return Violation(f"a probe with a timestamp has ftype {peth.ftype}", f"ftype {FTYPE_TIMESTAMP}")
@@ -210,6 +287,12 @@ def is_typed(probe: Probe) -> Outcome:
 
 @rule("MRC-7.5.5.7-1", ProbeSent)
 def probes_are_typed_and_name_both_contexts(seen: ProbeSent) -> Outcome:
+    """In a capture, a probe must have ftype 1 if its timestamp is not zero, and must carry both context ids.
+
+    Its dpdcid must be the low 16 bits of its destination QPN, and its spdcid those of the requestor's QPN.
+    The spdcid is checked, and the rule can pass, only once a reply has shown that QPN. Zero in both ids only
+    warns (reading R3).
+    """
     probe = seen.probe
     qpn = probe.peth.spdcid if seen.qpn is None else seen.qpn
     named = names_both_contexts(probe, qpn, probe.bth.dqp)

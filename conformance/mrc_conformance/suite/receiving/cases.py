@@ -138,7 +138,7 @@ def test_a_duplicate_for_a_region_that_is_gone_is_acknowledged(peer: RequestorPe
 @exercises("MRC-6.3.1-5")
 def test_a_duplicate_completes_nothing_and_spares_a_reused_buffer(peer: RequestorPeer) -> None:
     message = peer.write(packets=2, immediate=True)
-    peer.write(immediate=True)  # never sent: its receive is there for a second completion to use
+    peer.write(immediate=True)  # This is never sent. It posts a receive that a second completion could use.
     peer.send(*message)
     peer.reuse_memory()
     peer.send(*(packet.but(rtx=True) for packet in message))

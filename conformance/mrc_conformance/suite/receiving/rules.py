@@ -29,6 +29,7 @@ _OUTSIDE = "lies outside the window"
 
 @rule("MRC-6.4-1", AckSeen, assumes=())
 def acks_advertise_no_credits(seen: AckSeen) -> Outcome:
+    """The credit field in the AETH of every transport ACK must be 0x1F."""
     credit = seen.ack.aeth.syndrome
     return (
         MET
@@ -39,6 +40,12 @@ def acks_advertise_no_credits(seen: AckSeen) -> Outcome:
 
 @rule("MRC-6.3.1-4", Quiet)
 def ack_requests_are_acknowledged(seen: Quiet) -> Outcome:
+    """Once a packet with the ack-request bit and all before it have arrived, a transport ACK must cover it.
+
+    This is judged after the settle time, and one ACK may cover several requests (reading R14). The rule only
+    warns while a hole remains at a higher PSN. It holds back for a packet that may have been outside the
+    window, and after an error on the connection.
+    """
     connection = seen.connection
     due = [
         arrival
@@ -51,13 +58,19 @@ def ack_requests_are_acknowledged(seen: Quiet) -> Outcome:
     if connection.highest_ack >= latest.index:
         return MET
     message = f"{latest} asked for an acknowledgement and all before it have arrived, but no ACK covers it"
-    # RC has no packets out of order, and §7.5.2's example waits until no hole is left.
+    # A later hole makes this a warning: RC has no such case, and §7.5.2's example waits until none is left.
     later_hole = bool(connection.possible.ahead)
     return Violation(message, f"ACK psn {latest.index:+d}", latest.number, warning=later_hole)
 
 
 @rule("MRC-6.3.1-4", AckSeen)
 def ack_counts_finished_messages(seen: AckSeen) -> Outcome:
+    """AETH.msn must count the messages that have finished (reading R14).
+
+    The rule fails if it counts more than can have arrived whole and in order. Fewer than the ACK covers only
+    warns, because RC may send an ACK before its message has finished. It holds back for an ACK that is behind
+    an earlier cumulative acknowledgement or passes a hole, and after an error on the connection.
+    """
     connection, msn = seen.connection, seen.ack.aeth.msn
     if not connection.healthy or not connection.confirmed <= seen.index <= connection.possible.cack:
         return None
@@ -79,6 +92,13 @@ def ack_counts_finished_messages(seen: AckSeen) -> Outcome:
 
 @rule("MRC-6.3.1-5", Closed)
 def duplicates_are_acknowledged(seen: Closed) -> Outcome:
+    """A duplicate with the ack-request or rtx bit must get an ACK or a SACK.
+
+    It must be a transport ACK if the duplicate has the ack-request bit and is at or below cack_psn. A PSN
+    from before the connection, or more than 32,768 behind, may get silence unless reading R15 is pinned. The
+    rule holds back if the duplicate was NACKed, if the first copy may not have been processed yet, and after
+    an error on the connection.
+    """
     arrival, connection, bth = seen.arrival, seen.connection, seen.arrival.packet.bth
     if not connection.healthy or not (bth.a or bth.rtx) or arrival.nack_reason:
         return None
@@ -88,7 +108,7 @@ def duplicates_are_acknowledged(seen: Closed) -> Outcome:
         return violation_only(seen.context.readings.judge("R15", {option}, f"{arrival} is an old duplicate"))
     if not arrival.repeats_known_packet:
         return None
-    # Only a transport ACK completes a work request, so only that can make good a lost one.
+    # Only a transport ACK completes a work request, so a SACK cannot replace an ACK that was lost.
     if bth.a and arrival.index <= arrival.known.psns.cack and connection.last_ack < arrival.number:
         return Violation(f"a duplicate of {arrival} asked for an acknowledgement and got no ACK", "ACK")
     if not answered and arrival.index <= arrival.known.psns.cack:
@@ -100,6 +120,12 @@ def duplicates_are_acknowledged(seen: Closed) -> Outcome:
 
 @rule("MRC-6.3-3", Quiet)
 def every_kind_of_reply_can_be_sent(seen: Quiet) -> Outcome:
+    """A responder must be able to send transport ACKs, SACKs and NACKs.
+
+    The rule passes once one connection has carried all three. It fails only if one kind is missing when all
+    were owed: a packet with the ack-request bit has arrived, no hole remains, and a NACK was sent or was due
+    for a forced refusal or a trimmed write. It does not fail after an error on the connection.
+    """
     connection = seen.connection
     if connection.last_ack and connection.last_sack and connection.last_nack:
         return MET
@@ -119,6 +145,11 @@ def every_kind_of_reply_can_be_sent(seen: Quiet) -> Outcome:
 
 @rule("MRC-6.3.1-5", CompletionSeen)
 def duplicates_complete_nothing(seen: CompletionSeen) -> Outcome:
+    """A duplicate of a WriteIMM must not complete another receive.
+
+    The rule fails if a completion has a duplicate's immediate value, and no WriteIMM that is still to
+    complete carried that value.
+    """
     if seen.source and seen.source.disposition in (Disposition.DUPLICATE, Disposition.STALE):
         return Violation(f"a duplicate of {seen.source} completed a receive", "no completion")
     return None
@@ -131,11 +162,22 @@ immediate_is_kept(
 
 @rule(VALID_PACKETS, Accepted)
 def the_window_reaches_its_edge(seen: Accepted) -> Outcome:
+    """Every PSN from ePSN up to ePSN + max_psn_range - 1 must be treated as valid.
+
+    This rule passes when a packet at the last of those PSNs is accepted, with dynamic MPR off. It never
+    fails.
+    """
     return MET if Trait.WINDOW_EDGE in seen.arrival.traits else None
 
 
 @rule(VALID_PACKETS, Rejected)
 def valid_packets_are_not_rejected(seen: Rejected) -> Outcome:
+    """A valid packet inside the PSN window must be accepted, or refused with a resource NACK.
+
+    The rule fails if the responder drops it, refuses it with another NACK, or, with no cause, sends a NAK or
+    moves the QP to ERROR. A drop or a NACK is judged only if the packet was inside the window whatever the
+    device had processed by then. Only the first rejection on a connection is judged.
+    """
     if seen.arrival.disposition not in (Disposition.NEW, Disposition.FORCED):
         return None
     return Violation(
@@ -156,8 +198,16 @@ leaves_memory_and_queues_alone("MRC-6.3.1-6", Disposition.OUTSIDE, _OUTSIDE)
 
 
 def _draws_no_reply(requirement: str, disposition: Disposition, description: str) -> None:
+    """Registers the rules that a packet with this disposition is dropped in silence."""
+
     @rule(requirement, FeedbackSeen)
     def no_feedback(seen: FeedbackSeen) -> Outcome:
+        """A packet that fails a header check, or lies outside the window, must get no SACK or NACK.
+
+        NACK PSN_OOR_WINDOW is allowed for a packet outside the window (reading R2). NACK NO_RESOURCE or
+        UNEXP_EVENT after a failed header check only warns, because §7.5.3 allows a general error for a
+        dropped packet. The rule holds back if the request that a reply answers cannot be identified.
+        """
         if seen.trigger is None or seen.trigger.disposition is not disposition:
             return None
         reason = seen.nack.neth.nack_reason if isinstance(seen, NackSeen) else None
@@ -174,6 +224,11 @@ def _draws_no_reply(requirement: str, disposition: Disposition, description: str
 
     @rule(requirement, AckSeen)
     def no_ack(seen: AckSeen) -> Outcome:
+        """A packet that fails a header check, or lies outside the window, must get no transport ACK.
+
+        The rule fails only if every request since the responder last settled was of that kind. It holds back
+        on a connection where the device has sent more ACKs than there were requests.
+        """
         live = seen.connection.live
         if (
             live
@@ -190,6 +245,11 @@ _draws_no_reply("MRC-6.3.1-6", Disposition.OUTSIDE, _OUTSIDE)
 
 @rule("MRC-6.3.1-6", Closed)
 def outsiders_meet_silence_or_a_nack(seen: Closed) -> Outcome:
+    """A packet beyond the window may get either silence or a NACK (reading R2).
+
+    The rule records which, and fails only if the reading is pinned to the other. It holds back after an error
+    on the connection.
+    """
     if seen.arrival.disposition is not Disposition.OUTSIDE or not seen.connection.healthy:
         return None
     option, behaviour = ("silence", "no reply") if seen.arrival.nack_reason is None else ("nack", "a NACK")
@@ -200,6 +260,11 @@ def outsiders_meet_silence_or_a_nack(seen: Closed) -> Outcome:
 
 @rule("MRC-6.3.1-5", Placement)
 def duplicates_are_not_placed_again(seen: Placement) -> Outcome:
+    """A duplicate's payload should not be placed again, since it can overwrite a reused buffer.
+
+    MRC does not say so, and so this only warns unless reading R33 is pinned. The rule holds back if the first
+    copy may not have been processed yet, or if memory still holds the same bytes from that copy.
+    """
     if not (seen.arrival.repeats_known_packet or seen.arrival.disposition is Disposition.STALE):
         return None
     option = "placed_again" if seen.placed else "not_placed"
@@ -211,6 +276,11 @@ def duplicates_are_not_placed_again(seen: Placement) -> Outcome:
 
 @rule("MRC-6.3.1-1", seen_in.DamageTaken)
 def damaged_packets_are_not_taken(seen: seen_in.DamageTaken) -> Outcome:
+    """In a capture, a packet with a bad iCRC or an unknown transport version must be dropped.
+
+    The rule fails if, after such a packet, a reply reports more than the valid packets can explain. It holds
+    back if a valid packet with the same PSN was captured. The capture must be taken at the responder.
+    """
     tver = seen.arrival.packet.bth.tver
     fault = f"an unknown transport version, {tver}" if tver else "a bad iCRC"
     return Violation(

@@ -22,7 +22,7 @@ from mrc_spec.psn import MPR_UNIT
 
 _NO_RETRANSMISSION = "the device probes a silent peer, and does not send the packet again"
 _RETRIABLE = [reason for reason in NackReason if reason is not NackReason.UNEXP_EVENT]
-_DEPTH = 8  # packets that overtake one: a fraction of any BDP
+_DEPTH = 8  # packets that overtake the late one; a small fraction of any bandwidth-delay product
 _ROUND_TRIP_NS = 10_000
 
 
@@ -33,7 +33,7 @@ def test_each_mandatory_reason_can_be_sent(peer: RequestorPeer) -> None:
         peer.hooks.have_refused(packet, refusal)
         peer.ask_state()
         peer.send(packet.but(rtx=True))
-    # Last, since a device may end the connection over it.
+    # UNEXP_EVENT comes last, since the device may end the connection when it sends one.
     peer.hooks.have_refused(peer.singles(1)[0], Refusal.UNEXP_EVENT)
 
 
@@ -68,7 +68,7 @@ def test_a_nack_sets_the_timer_back(peer: ResponderPeer) -> None:
     if not peer.refuse(copy, NackReason.TRIMMED):
         peer.cannot("the NACK drew no retransmission")
     for _ in peer.until_judged("MRC-7.4.4-8", rounds=2 + MOST_EARLY_COPIES, otherwise=_NO_RETRANSMISSION):
-        await_timeout(peer, 0)  # The first few may be early ones, by fast loss detection.
+        await_timeout(peer, 0)  # The first few retransmissions may come from fast loss detection.
 
 
 @exercises("MRC-7.4.4-6", "MRC-7.4.4-5", once=True)
@@ -115,7 +115,8 @@ def test_nacks_use_up_the_retries(
 def test_a_retransmission_takes_another_ev(peer: ResponderPeer) -> None:
     peer.connect(evs=peer.controller.spraying(4))
     for number in range(48):
-        first, *others = peer.request(1 + number % 5)  # so that a rotation may have come round to its EV
+        # The lengths vary, so that a plain rotation sometimes comes back to the NACKed packet's EV.
+        first, *others = peer.request(1 + number % 5)
         peer.deliver(refuse_and_await(peer, first, NackReason.TRIMMED_LASTHOP), *others)
     peer.insist("MRC-7.4.4-9", otherwise="the device uses one EV only")
 
@@ -138,8 +139,8 @@ def test_nacks_are_repeated_or_come_after_the_sack(peer: ResponderPeer) -> None:
 def test_a_retransmission_is_lost_too(peer: ResponderPeer) -> None:
     peer.connect(peer_mpr=2 * mpr_to_find_a_loss(peer))
     sender, enough = peer.sender, peer.pace.loss_packets
-    # One long write fills the window at once.
-    # Then an earlier hole keeps packets back, to follow the retransmission.
+    # A device that queues its writes gets one long write, which fills the PSN window at once. An earlier
+    # hole holds the window still, so that filling it releases new packets after the retransmission.
     hole, earlier = (MPR_UNIT // 2, {0}) if peer.queues_writes else (1, set())
 
     def sent_again() -> bool:

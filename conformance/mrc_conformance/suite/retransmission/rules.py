@@ -51,6 +51,12 @@ REORDERED_BY_NS = 2000
 
 @rule("MRC-7.4.4-7", Closed)
 def mandatory_reasons_are_supported(seen: Closed) -> Outcome:
+    """A responder must support NACK NO_BITMAP, NO_PKT_BUFFER, NO_RESOURCE, PSN_OOR_WINDOW and UNEXP_EVENT.
+
+    The tester forces each refusal through a test hook, and the rule fails if the refused packet gets no NACK
+    or one with another reason. It passes once all five have been sent on one connection, and holds back
+    without the hook.
+    """
     refusal = seen.arrival.refusal
     if refusal is None or refusal is Refusal.BITMAP_ERROR:
         return None
@@ -61,6 +67,12 @@ def mandatory_reasons_are_supported(seen: Closed) -> Outcome:
 
 @rule("MRC-7.4.4-10", SackSeen, assumes=())
 def sack_returns_the_timestamp(seen: SackSeen) -> Outcome:
+    """A SACK must return the timestamp of the request that triggered it.
+
+    One with tsr 1 must come back unchanged, and one with tsr 0 may be advanced by no more than the time that
+    passed. The rule holds back if the trigger had no timestamp, cannot be identified, was trimmed or was a
+    very old duplicate. With service time on, a probe's answer may hold the service time alone (reading R23).
+    """
     stamped = stamped_of(seen)
     return stamped.within_round_trip() if stamped and timestamp_of(stamped.request) else None
 
@@ -70,6 +82,13 @@ ends_the_connection("MRC-7.4.4-5", FatalCause.UNEXPECTED_EVENT)
 
 @rule("MRC-7.4.4-13", RoundEnded)
 def retransmissions_wait_for_the_window(seen: RoundEnded) -> Outcome:
+    """Retransmissions should obey the congestion window, like new packets.
+
+    The rule passes when trimmed packets are seen to wait for room. It reports a violation if one was
+    retransmitted with over two packets more in flight than the level at which new data then waits. It holds
+    back if something else may be stopping the data, if the device may consider a packet lost, or if its base
+    RTT is in doubt.
+    """
     done, rounds, sender = seen.round, seen.rounds, seen.sender
     if not done.full or not in_flight_is_known(seen):
         return None
@@ -89,27 +108,50 @@ def retransmissions_wait_for_the_window(seen: RoundEnded) -> Outcome:
 
 @rule("MRC-7.4.4-3", Repeated)
 def nacked_packets_go_again(seen: Repeated) -> Outcome:
+    """A packet that a retriable NACK names should be retransmitted, up to the retry limit.
+
+    This rule passes when a packet is retransmitted after its second or a later NACK, before the ACK timer can
+    have run out. It never fails.
+    """
     return MET if seen.track.waiting and seen.track.nacks > 1 and not seen.by_timer else None
 
 
 @rule("MRC-7.4.4-3", Audited)
 def no_retriable_nack_is_ignored(seen: Audited) -> Outcome:
+    """A packet that a retriable NACK names should be retransmitted within the reply timeout.
+
+    The rule holds back if the packet has since been acknowledged, has reached the retry limit or lies beyond
+    the PSN window, or if another packet in flight may fill the congestion window. A NACK with unusual BTH
+    fields, or a packet that a probe's answer may seem to acknowledge, is left to the requirement on that.
+    """
     track = plainly_ignored(seen)
     return not_sent_again(seen.sender, track) if track else None
 
 
 @rule("MRC-7.4.4-6", FatalErrorDue)
 def all_seven_reasons_are_understood(seen: FatalErrorDue) -> Outcome:
+    """A requestor must understand all seven NACK reasons.
+
+    This rule passes when each of the six retriable reasons has caused a retransmission on one QP, and
+    UNEXP_EVENT has then moved that QP to ERROR. It never fails.
+    """
     fatal = seen.fatal_error.cause is FatalCause.UNEXPECTED_EVENT and seen.state is QpState.ERROR
     return MET if fatal and seen.sender.reasons_obeyed >= _RETRIABLE else None
 
 
 @rule("MRC-7.4.4-6", Audited)
 def no_reason_is_passed_over(seen: Audited) -> Outcome:
+    """A requestor must understand every NACK reason, and so retransmit after each retriable one.
+
+    The rule fails if a NACKed packet is not sent again within the reply timeout, and the QP has never been
+    seen to act on that reason. It only warns unless the reason is a trim, because §7.4.4 sets no deadline and
+    the device may wait for its timer. It holds back, as MRC-7.4.4-3 does, when a window, the retry limit or
+    other feedback can explain the wait.
+    """
     track = plainly_ignored(seen)
     if track is None or track.nack_reason in seen.sender.reasons_obeyed:
         return None
-    # A device may leave a packet that found no resources to its timer, since §7.4.4 sets no deadline.
+    # After a resource NACK a device may wait for its timer, since §7.4.4 sets no deadline.
     return not_sent_again(seen.sender, track, warning=track.nack_reason not in TRIM_REASONS)
 
 
@@ -119,6 +161,12 @@ def _past_the_limit(track: Track, limit: int | None) -> bool:
 
 @rule("MRC-7.4.4-4", Repeated)
 def nothing_goes_again_past_the_limit(seen: Repeated) -> Outcome:
+    """A packet must not be retransmitted after more NACKs than its limit, linear plus exponential retries.
+
+    The count starts again whenever any packet is newly acknowledged, since a device may keep one count for
+    the QP (reading R17). The rule holds back with endless retry, and if the ACK timer may have caused the
+    retransmission.
+    """
     limit = seen.sender.attributes.retry_limit
     if not _past_the_limit(seen.track, limit) or seen.by_timer:
         return None
@@ -130,6 +178,12 @@ def nothing_goes_again_past_the_limit(seen: Repeated) -> Outcome:
 
 @rule("MRC-7.4.4-4", Audited)
 def a_nack_past_the_limit_ends_the_connection(seen: Audited) -> Outcome:
+    """A NACK past the retry limit must move the QP to ERROR.
+
+    The count of a packet's NACKs starts again whenever any packet is newly acknowledged (reading R17). The
+    QP's state is judged after the reply timeout, or once a work request has failed. The rule holds back with
+    endless retry.
+    """
     limit = seen.sender.attributes.retry_limit
     track = next((track for track in seen.sender.outstanding if _past_the_limit(track, limit)), None)
     if track is None or seen.state is QpState.ERROR or not (seen.overdue or seen.sender.failed):
@@ -140,11 +194,18 @@ def a_nack_past_the_limit_ends_the_connection(seen: Audited) -> Outcome:
 
 
 def _by_nacks_alone(seen: GaveUp) -> bool:
+    """Returns whether every retry that the QP has used was a NACK of this one packet."""
     return seen.track.waiting and seen.track.nacks == seen.sender.retries
 
 
 @rule("MRC-7.4.4-4", GaveUp)
 def the_limit_is_reached_or_exceeded(seen: GaveUp) -> Outcome:
+    """A QP must enter ERROR on the NACK that reaches the retry limit, or on the one after it (reading R30).
+
+    Either passes, but the device must keep to one choice, and to the profile's if it pins the reading. The
+    rule holds back unless NACKs of one packet account for all the retries, and the ACK timer cannot have run
+    out.
+    """
     track, limit = seen.track, seen.sender.attributes.retry_limit or 0
     if not _by_nacks_alone(seen) or seen.state is not QpState.ERROR or track.nacks > limit + 1:
         return None
@@ -156,26 +217,39 @@ def the_limit_is_reached_or_exceeded(seen: GaveUp) -> Outcome:
 
 @rule("MRC-7.4.4-9", Repeated)
 def the_nacked_ev_is_avoided(seen: Repeated) -> Outcome:
+    """A retransmission after a NACK should not use the EV that the NACK reported.
+
+    The rule holds back if the timer or a SACK may have caused the retransmission, or if the QP has used only
+    one EV. It also allows the same EV if the QP's EV profile is unknown, or if the other EVs may be out of
+    use after losses, marks, TRIMMED NACKs or trouble on a path.
+    """
     sender, track = seen.sender, seen.track
     if not track.waiting or seen.by_timer or track.missing_since is not None or len(sender.paths.uses) < 2:
-        return None  # it may have left before the NACK arrived
+        return None  # The retransmission may have left before the NACK arrived, or there is no other EV.
     if seen.copy.path != track.latest.path:
         return MET
     if sender.loss_suspected or sender.episode or not sender.paths.profile or sender.trims or sender.marked:
-        return None  # its other EVs may all be out of use
+        return None  # The device's other EVs may all be out of use.
     return Violation(f"{track} was sent again on the EV that its NACK reported", "another EV")
 
 
 def _acknowledged_while_waiting(track: Track, epoch: int) -> bool:
+    """Returns whether a NACKed packet was held back, then acknowledged, and the device has since quiesced."""
     return track.held_back and track.reported_in is not None and track.reported_in < epoch
 
 
 @rule("MRC-7.4.4-2", Repeated)
 def acknowledged_packets_stay_unsent(seen: Repeated) -> Outcome:
+    """A NACKed packet that is acknowledged while it waits for retransmission should not be sent again.
+
+    The rule applies only once the device has had the settle time to act on the acknowledgement. It holds back
+    if the ACK timer may have run out, or if cack_psn covers the packet and no transport ACK does, since the
+    device may resend it to get that ACK.
+    """
     if seen.by_timer or not _acknowledged_while_waiting(seen.track, seen.sender.shared.epoch):
         return None
     if seen.sender.acked < seen.track.index <= seen.sender.cack:
-        return None  # it may have gone to draw the transport ACK that is owed
+        return None  # The device may have resent it to get the transport ACK that it still needs.
     return Violation(
         f"{seen.track} was acknowledged while it waited to be sent again, and was still sent",
         "no retransmission",
@@ -184,6 +258,11 @@ def acknowledged_packets_stay_unsent(seen: Repeated) -> Outcome:
 
 @rule("MRC-7.4.4-2", Silent)
 def a_cancelled_retransmission_never_leaves(seen: Silent) -> Outcome:
+    """A NACKed packet that is acknowledged while it waits for retransmission should not be sent again.
+
+    This rule passes when such a packet is still unsent after transport ACKs have covered everything and the
+    device has stopped sending. It never fails.
+    """
     sender = seen.sender
     if sender.acked < sender.top:
         return None
@@ -200,6 +279,11 @@ comes_through("MRC-7.4.4-3", Disturbance.REPEATED_NACK)
 
 @rule("MRC-7.4.4-1", Repeated, assumes=())
 def retransmissions_have_rtx(seen: Repeated) -> Outcome:
+    """Every retransmission must have BTH.rtx set.
+
+    A later copy with rtx 0 is allowed if every copy before it had rtx 1, since it may be an original that was
+    overtaken.
+    """
     if seen.copy.packet.bth.rtx:
         return MET
     return (
@@ -210,6 +294,7 @@ def retransmissions_have_rtx(seen: Repeated) -> Outcome:
 
 
 def _content(packet: Write, immediate: bool) -> dict[str, object]:
+    """Returns the fields that a retransmission must repeat, under the names that messages give them."""
     bth = packet.bth
     return {
         "opcode": bth.opcode,
@@ -224,12 +309,18 @@ def _content(packet: Write, immediate: bool) -> dict[str, object]:
 
 @rule("MRC-7.4.4-12", Repeated, assumes=())
 def retransmissions_repeat_the_original(seen: Repeated) -> Outcome:
+    """A retransmission must have the same content as the original.
+
+    The rule compares the opcode, solicited event bit, MSN, RETH, immediate value, payload and pad count, and
+    RQMSN in a WriteIMM. The rtx bit, DSCP, path, timestamp and ack-request bit may differ.
+    """
     work = seen.track.work
     immediate = work is not None and work.request.immediate is not None
     return repeats(seen.track.first.packet, seen.copy.packet, seen.copy.index, immediate=immediate)
 
 
 def repeats(original: Write, copy: Write, index: int, *, immediate: bool) -> Outcome:
+    """Checks that a retransmission has the original's content. RQMSN counts only if `immediate` is set."""
     first, again = _content(original, immediate), _content(copy, immediate)
     changed = [name for name in first if first[name] != again[name]]
     return (
@@ -244,12 +335,18 @@ def repeats(original: Write, copy: Write, index: int, *, immediate: bool) -> Out
 
 @rule("MRC-7.4.5-1", Silent, assumes=(REORDERING,))
 def reordering_is_not_taken_for_loss(seen: Silent) -> Outcome:
+    """A requestor must not retransmit packets wholesale when they are merely reordered.
+
+    The rule counts packets that were overtaken by at most eight others and arrived at most a quarter of a
+    round trip late. Once there are 16, it fails if more than half were retransmitted. It never fails on real
+    interfaces, or for a device with over 2 µs of jitter, since the packets may then seem much later.
+    """
     reordered, repeated = seen.sender.reordered, seen.sender.reordered_and_repeated
     if reordered < ENOUGH_REORDERED:
         return None
     if 2 * repeated > reordered:
         if seen.context.facts.real_time:
-            return None  # by then they were many of a fabric's round trips old
+            return None  # A software tester delays them by many of a fabric's round trips.
         if seen.context.facts.jitter_ns > REORDERED_BY_NS:
             return None  # The device's own jitter makes them seem later than they were.
         return Violation(
@@ -261,13 +358,20 @@ def reordering_is_not_taken_for_loss(seen: Silent) -> Outcome:
 
 @rule("MRC-7.4.5-2", Repeated)
 def sacks_cause_one_retransmission_at_most(seen: Repeated) -> Outcome:
+    """SACK-based loss detection must retransmit a given packet at most once.
+
+    The rule fails on a second retransmission that follows SACKs of later packets, when no NACK asked for it
+    and the ACK timer cannot have run out. The last packet of a message is allowed one more, for a tail-loss
+    timer. It only warns if a probe's answer or another timer in the device could be the cause, or if the
+    packet did not follow the latest feedback at once.
+    """
     track = seen.track
     if seen.by_timer or track.waiting or not (track.missing and track.sacks_passed_it):
         return None
     # One retransmission of a message's last packet may be a tail-loss timer's, whatever SACKs showed.
     if track.unprompted <= track.ends_its_message:
         return None
-    # Where a probe or a timer of the device's own may have caused either, SACKs cannot be blamed for sure.
+    # If a probe's answer or another timer may have caused either retransmission, this only warns.
     may_be_a_tail = track.ends_its_message or bool(track.first.packet.bth.a)
     doubtful = track.shown_by_probe or track.unprobed <= may_be_a_tail or seen.sender.self_timed
     doubtful |= seen.copy.frame.time - seen.sender.last_activity > seen.context.facts.at_once_ns
@@ -278,6 +382,11 @@ def sacks_cause_one_retransmission_at_most(seen: Repeated) -> Outcome:
 
 @rule("MRC-7.4.5-2", Silent)
 def a_lost_retransmission_waits_for_the_timer(seen: Silent) -> Outcome:
+    """SACK-based loss detection must retransmit a given packet at most once.
+
+    This rule passes when the one retransmission is lost too, and the device sends no other although half of
+    `limits.loss_packets` later packets have been SACKed. It never fails.
+    """
     waiting = (track for track in seen.sender.holes.values() if track.unprompted == 1 and not track.waiting)
     return (
         MET
@@ -288,8 +397,15 @@ def a_lost_retransmission_waits_for_the_timer(seen: Silent) -> Outcome:
 
 @rule("MRC-7.4.4-8", TimedOut)
 def a_nack_sets_the_timer_back(seen: TimedOut) -> Outcome:
+    """After a NACK causes a retransmission, the packet's timer must restart at its base value.
+
+    The rule times the next retry of the only outstanding packet, and allows 1% less than the base or, in
+    virtual time, up to `timing.timer_lateness` times as long. If fast loss detection may have resent the
+    packet first, it times the retry after that too. It holds back if the QP has too few linear retries for
+    those waits, and passes only if the timer had backed off measurably before the NACK.
+    """
     sender, track = seen.sender, seen.track
-    # Early copies that keep on as a timer's would show only in the wait after the first.
+    # If early retransmissions came from the timer, only the wait after the first timeout shows it.
     telling = min(track.early_copies, 1)
     if (
         track.backoff_undone is None
@@ -307,6 +423,12 @@ def a_nack_sets_the_timer_back(seen: TimedOut) -> Outcome:
 
 @rule("MRC-7.4.4-8", Audited, assumes=TIMER_ASSUMPTIONS)
 def the_timer_runs_after_a_nack(seen: Audited) -> Outcome:
+    """After a NACK causes a retransmission, the packet's timer must restart at its base value.
+
+    The rule fails if the only outstanding packet then gets no feedback, and is not sent again within
+    `timing.timer_lateness` times that value. It holds back if the QP has no linear retries, if the packet has
+    no retries left, or if it has already been tried on every EV.
+    """
     track = in_silence(seen)
     if (
         track is None
@@ -324,6 +446,12 @@ def the_timer_runs_after_a_nack(seen: Audited) -> Outcome:
 
 @rule(WINDOW, Transmitted)
 def nothing_is_sent_beyond_the_window(seen: Transmitted) -> Outcome:
+    """A requestor must send no PSN beyond the cumulative acknowledgement plus max_psn_range.
+
+    With dynamic MPR off, one PSN more only warns, unless reading R18 is pinned. With it on, the widest MPR
+    that the device may still be using counts, and a window that has shrunk is left to the requirements of
+    §7.5.4. The rule holds back once the QP's packets stop lining up with the posted work.
+    """
     sender, beyond = seen.sender, past_the_edge(seen)
     if beyond <= 0 or has_shrunk(sender) or sender.astray:
         return None
@@ -334,6 +462,12 @@ def nothing_is_sent_beyond_the_window(seen: Transmitted) -> Outcome:
 
 @rule(WINDOW, Silent)
 def the_window_holds_packets_back(seen: Silent) -> Outcome:
+    """A requestor must send no PSN beyond the cumulative acknowledgement plus max_psn_range.
+
+    This rule passes when the device stops at that edge with data still to send. It also passes if the device
+    stops after at least half of the window, with every outstanding packet SACKed or shown missing. It never
+    fails, and holds back if dynamic MPR has shrunk the window.
+    """
     sender, readings = seen.sender, seen.context.readings
     if has_shrunk(sender) or not is_held_at_the_edge(sender) or sender.span > window_size(sender):
         return None
@@ -347,12 +481,21 @@ def the_window_holds_packets_back(seen: Silent) -> Outcome:
 
 @rule("MRC-7.4.4-5", seen_in.SentAfterError)
 def nothing_follows_an_unexpected_event(seen: seen_in.SentAfterError) -> Outcome:
+    """In a capture, a requestor must send no more writes after NACK UNEXP_EVENT, which moves its QP to ERROR.
+
+    Writes within the settle time of the NACK are allowed. The capture must be taken at the requestor.
+    """
     message = f"psn {seen.index:+d} was sent long after NACK UNEXP_EVENT in frame {seen.error_frame}"
     return None if seen.by_nak else Violation(message, "no request after the NACK")
 
 
 @rule("MRC-7.4.4-1", Resent)
 def further_copies_have_rtx(seen: Resent) -> Outcome:
+    """In a capture, every retransmission must have BTH.rtx set.
+
+    The rule applies only if an earlier copy with rtx 0 was captured. It ignores an identical frame that
+    follows closely, which a mirror or the network may have repeated.
+    """
     if not seen.original_seen:
         return None
     return (
@@ -364,6 +507,12 @@ def further_copies_have_rtx(seen: Resent) -> Outcome:
 
 @rule("MRC-7.4.4-11", Begun)
 def psns_stay_inside_the_widest_window(seen: Begun) -> Outcome:
+    """In a capture, a requestor must send no PSN beyond the cumulative acknowledgement plus max_psn_range.
+
+    A capture does not show the agreed MPR, so the rule uses the largest that the responder's profile allows,
+    plus one PSN (reading R18). It holds back without that profile, and until an acknowledgement has been
+    captured.
+    """
     if seen.window is None or seen.index <= seen.acknowledged + seen.window + 1:  # reading R18
         return None
     return Violation(
@@ -375,5 +524,11 @@ def psns_stay_inside_the_widest_window(seen: Begun) -> Outcome:
 
 @rule("MRC-7.4.4-12", Resent)
 def further_copies_are_alike(seen: Resent) -> Outcome:
+    """In a capture, all copies of a PSN must have the same content.
+
+    The rule compares the opcode, solicited event bit, MSN, RETH, immediate value, payload and pad count, and
+    RQMSN in a packet with an immediate value. If the capture has cut a payload short, only the captured bytes
+    are compared, and a match does not count as a pass.
+    """
     outcome = repeats(seen.earlier, seen.packet, seen.index, immediate=bool(seen.earlier.immdt))
     return violation_only(outcome) if seen.cut else outcome

@@ -47,6 +47,7 @@ def test_a_trim_may_leave_the_ip_length_stale(peer: RequestorPeer) -> None:
 
 
 def _stay_silent(peer: ResponderPeer, timeouts: int) -> None:
+    """Has one packet sent, and gives no feedback until it has timed out that many times or retries stop."""
     (copy,) = peer.request()
     track = peer.sender.tracks[copy.index]
     for number in range(timeouts + MOST_EARLY_COPIES):

@@ -44,6 +44,13 @@ comes_through("MRC-7.4.2-3", Disturbance.SILENCE)
 
 @rule("MRC-6.2.3-2", Repeated, assumes=(LOSS_PACKETS, SHORT_TIMEOUT))
 def loss_is_found_before_the_timer(seen: Repeated) -> Outcome:
+    """A requestor must be able to retransmit a lost packet before its ACK timer runs out.
+
+    The rule looks at the first retransmission of a packet that SACKs showed missing and no NACK named, and
+    passes if it came before the timer could run out. It fails only if the retransmission came a whole timeout
+    after the post, and half a timeout after `limits.loss_packets` later packets had been SACKed. It never
+    fails on a QP that was given a congestion control algorithm, whose window may have held the packet back.
+    """
     track, facts = seen.track, seen.context.facts
     if track.copies > 1 or track.nacks or not track.missing:
         return None
@@ -53,7 +60,7 @@ def loss_is_found_before_the_timer(seen: Repeated) -> Outcome:
     if seen.sender.has_a_window or track.evident_since is None or time - track.evident_since < timeout // 2:
         return None
     if track.work is None or time - track.work.posted_at < timeout:
-        return None  # sooner than its own timer, though perhaps by the QP's
+        return None  # A timer for this packet cannot have run out, though one for the whole QP may have.
     return Violation(
         f"{track} waited for the timer after {facts.loss_packets} later packets were SACKed",
         f"WRITE {track} rtx before the timeout",
@@ -61,20 +68,34 @@ def loss_is_found_before_the_timer(seen: Repeated) -> Outcome:
 
 
 def _never_answered(sender: Sender) -> bool:
+    """Returns whether the device probed on a timeout, and no probe since its last write has been answered."""
     return probes_on_timeout(sender) and sender.last_answered_probe < sender.last_data
 
 
 def _is_linear(sender: Sender, track: Track) -> bool:
+    """Returns whether the packet's next retry is linear under every option of reading R17."""
     return track.backoff_undone is None and retry_number(track) < sender.attributes.linear_retries
 
 
 @rule("MRC-7.4.1-1", TimedOut)
 def the_timer_retransmits(seen: TimedOut) -> Outcome:
+    """An unacknowledged request must be retransmitted when the ACK timer runs out.
+
+    This rule passes when the only outstanding packet is sent again with no feedback since its last copy, and
+    never fails. The length of the wait is left to MRC-7.4.2-1 and MRC-7.4.2-2.
+    """
     return MET
 
 
 @rule("MRC-7.4.1-1", Audited, assumes=TIMER_ASSUMPTIONS)
 def the_timer_runs_out(seen: Audited) -> Outcome:
+    """An unacknowledged request must be retransmitted when the ACK timer runs out.
+
+    The rule fails if the only outstanding packet gets no feedback, has retries left, and has not timed out
+    once after the longest wait allowed (`timing.timer_lateness` times the nominal wait, four by default). It
+    only warns if the device sent a probe instead. It holds back if the packet has already been tried on every
+    EV.
+    """
     track = in_silence(seen)
     if track is None or track.timeouts or track.nacks or not (late := too_late(seen, track)):
         return None
@@ -91,6 +112,12 @@ def _other_timeouts(seen: OnSender) -> set[int]:
 
 @rule("MRC-7.4.1-2", TimedOut)
 def each_qp_keeps_its_own_timeout(seen: TimedOut) -> Outcome:
+    """Each QP must use the ACK timeout that was set for it.
+
+    The rule fails if a linear retry comes too early or too late for its own QP, at a time that fits another
+    QP's timeout. It passes only when two QPs have each kept to timeouts that differ by more than the lateness
+    allowed. Exponential retries, and retries after a NACK, are not checked.
+    """
     if not _is_linear(seen.sender, seen.track):
         return None
     lateness, broken = seen.context.facts.timer_lateness, too_early(seen) or too_late(seen, seen.track)
@@ -118,6 +145,11 @@ def each_qp_keeps_its_own_timeout(seen: TimedOut) -> Outcome:
 
 @rule("MRC-7.4.1-2", Audited, assumes=TIMER_ASSUMPTIONS)
 def no_qp_waits_for_anothers_timeout(seen: Audited) -> Outcome:
+    """Each QP must use the ACK timeout that was set for it.
+
+    The rule fails if a QP's first timeout is overdue, as in MRC-7.4.1-1, while another QP has a longer
+    timeout. It holds back if the device sent a probe instead of the packet.
+    """
     late = violation_only(the_timer_runs_out(seen))
     if (
         late is None
@@ -134,22 +166,45 @@ def no_qp_waits_for_anothers_timeout(seen: Audited) -> Outcome:
 
 @rule("MRC-7.4.2-1", TimedOut)
 def linear_retries_wait_the_timeout(seen: TimedOut) -> Outcome:
+    """Each linear retry must wait 1.024 µs times 2^timeout.
+
+    The rule times the only outstanding packet while it gets no feedback, and allows 1% less or, in virtual
+    time, up to `timing.timer_lateness` times as long (four by default). Up to three retransmissions before
+    the first timeout are put down to fast loss detection, and a retry that may be linear or exponential
+    (reading R17) is only checked for being early. A late first retry only warns if a probe came before it,
+    and retries after a NACK are left to MRC-7.4.4-8.
+    """
     track, linear = seen.track, seen.sender.attributes.linear_retries
     if track.backoff_undone is not None or track.timeouts > linear:
         return None
     if not _is_linear(seen.sender, track):
-        return too_early(seen)  # this wait is linear or not, as the first one is counted or not
+        # This wait is exponential if the device counts the first transmission's wait as a linear retry.
+        return too_early(seen)
     return too_early(seen) or too_late(seen, track) or (MET if track.timeouts else None)
 
 
 @rule("MRC-7.4.2-1", Audited, assumes=TIMER_ASSUMPTIONS)
 def a_linear_retry_is_not_overdue(seen: Audited) -> Outcome:
+    """Each linear retry must come after 1.024 µs times 2^timeout.
+
+    The rule fails if the only outstanding packet has timed out before, gets no feedback, and is not sent
+    again within `timing.timer_lateness` times that wait (four by default). It holds back after a NACK, and if
+    the packet has already been tried on every EV.
+    """
     track = in_silence(seen)
     return too_late(seen, track) if track and track.timeouts and _is_linear(seen.sender, track) else None
 
 
 @rule("MRC-7.4.2-2", TimedOut)
 def exponential_retries_double_the_wait(seen: TimedOut) -> Outcome:
+    """Exponential retry i must wait the linear time times 2^(i+1), up to 1.024 µs times 2^24.
+
+    The rule times the only outstanding packet while it gets no feedback, and allows 1% less or, in virtual
+    time, up to `timing.timer_lateness` times as long (four by default). The count i may start at 0 or 1
+    unless reading R17 is pinned, and a retry that may still be linear is only checked for being late. Retries
+    after a NACK are not checked, nor is lateness once the packet has been tried on every EV, and a late first
+    retry only warns if a probe came before it.
+    """
     sender, track = seen.sender, seen.track
     if track.backoff_undone is not None or _is_linear(sender, track):
         return None
@@ -165,7 +220,7 @@ def exponential_retries_double_the_wait(seen: TimedOut) -> Outcome:
     }
     behaviour = f"retry {track.timeouts + 1} came after {microseconds(seen.at_most)}"
     readings = seen.context.readings
-    # A late timer can look like the other option, so only a pin makes a change of option a fault.
+    # A late timer can look like the other option of R17, so a mismatch fails only if the reading is pinned.
     return (
         readings.judge("R17", fitting, behaviour)
         if "R17" in readings.pinned or fitting & readings.still_open("R17")
@@ -175,6 +230,12 @@ def exponential_retries_double_the_wait(seen: TimedOut) -> Outcome:
 
 @rule("MRC-7.4.2-2", Audited, assumes=TIMER_ASSUMPTIONS)
 def an_exponential_retry_is_not_overdue(seen: Audited) -> Outcome:
+    """Exponential retry i must come after the linear time times 2^(i+1), up to 1.024 µs times 2^24.
+
+    The rule fails if the only outstanding packet has timed out before, gets no feedback, and is not sent
+    again within `timing.timer_lateness` times the longest wait that reading R17 allows. It holds back after a
+    NACK, and if the packet has already been tried on every EV.
+    """
     track = in_silence(seen)
     if (
         track is None
@@ -188,6 +249,11 @@ def an_exponential_retry_is_not_overdue(seen: Audited) -> Outcome:
 
 @rule("MRC-7.4.2-3", TimedOut)
 def retries_stop_at_the_limit(seen: TimedOut) -> Outcome:
+    """A packet that gets no feedback must not be retried more than linear plus exponential times.
+
+    The rule applies to the only outstanding packet, and does not count up to three retransmissions before its
+    first timeout. It holds back with endless retry, and if the packet was NACKed.
+    """
     limit, track = seen.sender.attributes.retry_limit, seen.track
     if limit is None or track.nacks or track.timeouts < limit:
         return None
@@ -199,6 +265,11 @@ def retries_stop_at_the_limit(seen: TimedOut) -> Outcome:
 
 @rule("MRC-7.4.2-3", Audited, assumes=TIMER_ASSUMPTIONS)
 def the_last_timeout_ends_the_connection(seen: Audited) -> Outcome:
+    """When the last retry times out with no acknowledgement, the QP must enter ERROR.
+
+    The rule fails if the only outstanding packet has used all its retries, and the QP is still ready after
+    the longest wait allowed. It holds back with endless retry, and if the QP has had any feedback.
+    """
     sender, limit = seen.sender, seen.sender.attributes.retry_limit
     track = sender.lone if seen.state is QpState.READY and sender.sound and not sender.last_feedback else None
     if (
@@ -215,6 +286,11 @@ def the_last_timeout_ends_the_connection(seen: Audited) -> Outcome:
 
 @rule("MRC-7.4.2-3", GaveUp)
 def running_out_of_timeouts_is_an_error(seen: GaveUp) -> Outcome:
+    """When timeouts use up the retries, a work request must end as retry-exceeded and the QP enter ERROR.
+
+    All later work requests must be flushed. The rule applies once the device has given up, and holds back if
+    its most retransmitted outstanding packet was NACKed or its ACK timer cannot have run out.
+    """
     if seen.track.nacks or not seen.sender.timer_may_have_fired(seen.sender.shared.time):
         return None
     return ended_in_error(seen.sender, seen.state, Status.RETRY_EXCEEDED, None, False)
@@ -222,6 +298,11 @@ def running_out_of_timeouts_is_an_error(seen: GaveUp) -> Outcome:
 
 @rule("MRC-7.4.2-4", Repeated)
 def endless_retry_outlasts_every_count(seen: Repeated) -> Outcome:
+    """With an exponential retry count of 25, a requestor must retry for ever.
+
+    This rule passes once a packet has been retransmitted more than 33 times, which no finite count allows,
+    and never fails.
+    """
     attributes = seen.sender.attributes
     return (
         MET
@@ -232,6 +313,11 @@ def endless_retry_outlasts_every_count(seen: Repeated) -> Outcome:
 
 @rule("MRC-7.4.2-4", StoppedWithoutCause)
 def endless_retry_never_gives_up(seen: StoppedWithoutCause) -> Outcome:
+    """With an exponential retry count of 25, a requestor must retry for ever.
+
+    The rule fails if a work request on such a QP ends as retry-exceeded. It holds back if the QP has met a
+    fatal error.
+    """
     return (
         Violation(f"with an exponential count of 25, {seen.how}", "endless retry")
         if gave_up_for_good(seen.sender)
@@ -241,11 +327,23 @@ def endless_retry_never_gives_up(seen: StoppedWithoutCause) -> Outcome:
 
 @rule("MRC-6.2.3-1", Finished)
 def the_timer_recovered_a_loss(seen: Finished) -> Outcome:
+    """A requestor must recover from loss by a timer, kept for each packet or for the connection.
+
+    This rule passes when all work has succeeded after a retransmission that the timer explains, and never
+    fails.
+    """
     return MET if seen.sender.recovered_by_timer else None
 
 
 @rule("MRC-6.2.3-1", Audited, assumes=TIMER_ASSUMPTIONS)
 def no_loss_outlasts_the_timer(seen: Audited) -> Outcome:
+    """A requestor must retransmit by its timer while any packet, even a SACKed one, lacks a transport ACK.
+
+    The rule fails if a QP that has had feedback then sends no write for longer than its timer and the reply
+    timeout allow. It holds back if the device answered its timeout with a probe that got no answer, and at
+    most warns if only some of those probes were answered. A single packet with no feedback since its last
+    copy is left to the rules of §7.4.
+    """
     sender = seen.sender
     stuck = sender.outstanding if seen.overdue and sender.last_feedback and not in_silence(seen) else []
     if (
@@ -266,6 +364,12 @@ def no_loss_outlasts_the_timer(seen: Audited) -> Outcome:
 
 @rule("MRC-7.4.2-1", seen_in.Waited)
 def the_timer_is_not_early(seen: seen_in.Waited) -> Outcome:
+    """In a capture, a retry by the timer must wait at least 1.024 µs times 2^timeout, less 1%.
+
+    The rule checks the third and later retransmissions in a row of the highest PSN, with no reply between
+    them, since earlier ones may come from tail-loss detection. The capture must be taken at the requestor,
+    and the timeout must be declared.
+    """
     wait = TIMEOUT_UNIT_NS << seen.timeout
     if seen.at_most >= wait * 0.99:
         return None

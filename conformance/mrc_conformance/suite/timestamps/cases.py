@@ -35,6 +35,7 @@ def test_without_a_timestamp_the_service_time_is_reported(peer: RequestorPeer) -
 
 
 def _spaced_packets(peer: ResponderPeer, *requirements: str) -> None:
+    """Has the device send short messages at random intervals, until its timestamps show their clock rate."""
     gaps = (0.7, 1.3) if peer.real_time else (0.02, 0.4)
     for number in range(40):
         (*_, copy) = peer.request(1 + number % 3)
@@ -76,6 +77,8 @@ def test_service_time_works_in_both_roles(peer: ResponderPeer) -> None:
 
 
 def _delay_is_all_service_time(peer: ResponderPeer) -> ResponderPeer:
+    """Runs the control trials, then one that reports all of its delay as service time. Returns its peer."""
+
     def one_round(rig: Rig) -> None:
         rig.peer.network.timestamp_field = lambda held: SLOW_BY // TIMESTAMP_UNIT_NS
         rig.round(Delay.SLOW, marked=True)

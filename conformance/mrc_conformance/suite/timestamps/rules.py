@@ -15,12 +15,20 @@ from mrc_spec.constants import FTYPE_TIMESTAMP, TIMESTAMP_UNIT_NS
 from mrc_spec.headers import Tseth
 from mrc_spec.packets import timestamp_of
 
-_WITHIN_NS = 500 + TIMESTAMP_UNIT_NS  # and one unit for rounding
+_WITHIN_NS = 500 + TIMESTAMP_UNIT_NS  # 0.5 µs, plus one timestamp unit for rounding
 _INSTANTS = 8
 
 
 @rule("MRC-7.5.5.8-4", FeedbackSeen)
 def timestamp_is_advanced_by_the_service_time(seen: FeedbackSeen) -> Outcome:
+    """With service time on, a SACK or NACK must return a 128 ns timestamp advanced by the service time.
+
+    It must add no more than the time that passed, and must return a timestamp with tsr 1 unchanged. Adding
+    too little is judged only in virtual time, for a request that queued behind no other, and with an
+    allowance of `timing.unaccounted_ns`; unless the profile declares that key, only adding nothing counts as
+    too little. The rule holds back if the request cannot be identified, or if a probe's answer may hold the
+    service time alone (reading R23).
+    """
     stamped = stamped_of(seen)
     if stamped is None or not seen.connection.service_time or not timestamp_of(stamped.request):
         return None
@@ -29,6 +37,13 @@ def timestamp_is_advanced_by_the_service_time(seen: FeedbackSeen) -> Outcome:
 
 @rule("MRC-7.5.5.8-5", FeedbackSeen)
 def service_time_is_reported(seen: FeedbackSeen) -> Outcome:
+    """With service time on, a SACK or NACK for a request with no timestamp must report the service time.
+
+    The field counts 128 ns, and must not exceed the time that passed. Too small a value is judged only in
+    virtual time, for a request that queued behind no other, and with an allowance of `timing.unaccounted_ns`;
+    unless the profile declares that key, only zero counts as too small. The rule holds back if the request
+    cannot be identified.
+    """
     stamped = stamped_of(seen)
     if stamped is None or not seen.connection.service_time or timestamp_of(stamped.request):
         return None
@@ -37,6 +52,13 @@ def service_time_is_reported(seen: FeedbackSeen) -> Outcome:
 
 @rule("MRC-7.5.5.8-3", RoundEnded)
 def service_time_comes_off_the_round_trip(seen: RoundEnded) -> Outcome:
+    """A requestor that stores send times must subtract the reported service time from its RTT.
+
+    The tester delays marked SACKs and reports all of the delay as service time, so NSCC must leave the
+    congestion window alone. The rule fails if the window shrinks by three packets or more, but only on a
+    device whose window held under marks alone and under delay alone. It passes only if marks with a true
+    delay did shrink the window.
+    """
     signal, shared = Signal(True, Delay.FAST, RttDistortion.SERVICE_TIME), seen.sender.shared
     if not (trend := trend_of(seen, signal)):
         return None
@@ -49,6 +71,12 @@ def service_time_comes_off_the_round_trip(seen: RoundEnded) -> Outcome:
 
 @rule("MRC-7.5.5.8-1", RoundEnded)
 def service_time_is_not_for_the_responder_alone(seen: RoundEnded) -> Outcome:
+    """A device that declares service time must also use it as a requestor.
+
+    The rule fails on the same evidence as MRC-7.5.5.8-3: the congestion window shrank although all of the
+    delay was reported as service time. It holds back unless the window held under marks alone and under delay
+    alone.
+    """
     broken = violation_only(service_time_comes_off_the_round_trip(seen))
     return broken and Violation(
         f"it declares service time, but as a requestor {broken.message}", broken.expected
@@ -57,6 +85,11 @@ def service_time_is_not_for_the_responder_alone(seen: RoundEnded) -> Outcome:
 
 @rule("MRC-6.2.2.3-1", FirstSeen)
 def a_timestamp_has_ftype_1(seen: FirstSeen) -> Outcome:
+    """A TSETH that carries a timestamp must have ftype 1.
+
+    Another ftype is not judged if the timestamp field is zero. This rule passes only with tsr 1; with tsr 0,
+    a pass also needs the clock to be seen counting 128 ns.
+    """
     return has_ftype_1(seen.copy.packet.tseth)
 
 
@@ -69,11 +102,17 @@ def has_ftype_1(stamp: Tseth | None) -> Outcome:
             if stamp.tx_timestamp
             else None
         )
-    return MET if stamp.tsr else None  # in its own units there is no more to see
+    return MET if stamp.tsr else None  # With tsr 1 there is no clock rate left to check.
 
 
 @rule("MRC-6.2.2.3-1", ClockStepped, assumes=(TIMESTAMP_CLOCK,))
 def timestamps_count_128_ns(seen: ClockStepped) -> Outcome:
+    """A timestamp with tsr 0 must count units of 128 ns, modulo 2^16.
+
+    The rule compares the timestamps of successive first transmissions on one port with the time that can have
+    passed between them. It allows 1% of drift, `timing.unaccounted_ns`, and a clock that ticks only every 20
+    µs. It holds back when the interval is too uncertain to expose a clock of half or twice the rate.
+    """
     step = seen.step
     if not step.telling:
         return None
@@ -89,7 +128,12 @@ def timestamps_count_128_ns(seen: ClockStepped) -> Outcome:
 
 @rule("MRC-6.2.2.3-2", Silent, assumes=())
 def timestamps_are_taken_at_transmission(seen: Silent) -> Outcome:
-    """A constant lag cannot be told from a clock's offset, so this goes by how much the lag varies."""
+    """A timestamp should be taken within 0.5 µs of its packet's transmission.
+
+    A constant lag cannot be told from a clock offset, so the rule checks that the lag on each port varies by
+    at most 0.5 µs plus one unit of 128 ns. It applies only in virtual time, and only once the timestamps have
+    been seen to count 128 ns.
+    """
     clocks = seen.sender.clocks.values()
     if seen.context.facts.real_time or not seen.sender.clock_confirmed:
         return None
@@ -103,14 +147,25 @@ def timestamps_are_taken_at_transmission(seen: Silent) -> Outcome:
 
 @rule("MRC-7.5.5.8-2", ClockStepped, assumes=(TIMESTAMP_CLOCK,))
 def compensated_timestamps_count_128_ns(seen: ClockStepped) -> Outcome:
+    """With service time on, a timestamp with tsr 0 must count 128 ns, so that the responder can advance it.
+
+    The rule compares successive timestamps on one port with the time that passed, with the same allowances as
+    MRC-6.2.2.3-1. It holds back when the interval is too uncertain to expose a clock of half or twice the
+    rate.
+    """
     return timestamps_count_128_ns(seen) if seen.sender.service_time else None
 
 
 @rule("MRC-7.5.5.8-2", FirstSeen)
 def own_units_forgo_compensation(seen: FirstSeen) -> Outcome:
+    """A timestamp that is to be compensated for service time must be in 128 ns units, with tsr 0.
+
+    A timestamp with tsr 1 on a QP with service time on only warns, because the device decides whether it
+    needs compensation.
+    """
     stamp = seen.copy.packet.tseth
     if seen.sender.service_time and stamp and stamp.tsr:
-        # Whether compensation is "required" is the device's to say.
+        # The device decides whether it needs compensation, so this only warns.
         return Violation(
             "service time is on, but timestamps with tsr 1 cannot be compensated", "tsr 0", warning=True
         )
@@ -119,6 +174,12 @@ def own_units_forgo_compensation(seen: FirstSeen) -> Outcome:
 
 @rule("MRC-7.5.5.8-1", FeedbackSeen)
 def service_time_works_in_both_roles(seen: FeedbackSeen) -> Outcome:
+    """A device that uses service time as a requestor must also report it as a responder.
+
+    The rule makes the checks of MRC-7.5.5.8-4 and MRC-7.5.5.8-5 on each SACK and NACK, and holds back where
+    they do. It applies only once the device, with service time on, has sent timestamps that count 128 ns or
+    has subtracted service time from its RTT.
+    """
     outcome = timestamp_is_advanced_by_the_service_time(seen) or service_time_is_reported(seen)
     if not seen.context.requestor_uses_service_time:
         return None
@@ -131,4 +192,8 @@ def service_time_works_in_both_roles(seen: FeedbackSeen) -> Outcome:
 
 @rule("MRC-6.2.2.3-1", Written)
 def a_timestamp_is_typed(seen: Written) -> Outcome:
+    """In a capture, a TSETH that carries a timestamp must have ftype 1.
+
+    Another ftype is not judged if the timestamp field is zero, and the clock's rate is not checked.
+    """
     return has_ftype_1(seen.packet.tseth)

@@ -14,7 +14,7 @@ _every_nak = pytest.mark.parametrize("syndrome", _NAKS, ids=lambda syndrome: syn
 
 
 def _post_one_more(peer: ResponderPeer) -> None:
-    with suppress(DeviceRefused):  # a QP in ERROR may refuse it in place of flushing it
+    with suppress(DeviceRefused):  # A QP in ERROR may refuse the post instead of flushing it.
         peer.post()
 
 
@@ -109,7 +109,7 @@ def test_sacks_are_lost_repeated_stale_and_reordered(peer: ResponderPeer) -> Non
             sacks.append(peer.inbox.sack(copy))
         peer.send(*peer.random.choices(sacks, k=len(sacks)))
         peer.responder.acknowledge()
-        # A device need not take an ACK for a SACK (§7.2.1), so the last of them is never lost for good.
+        # A device need not treat an ACK as a SACK (§7.2.1), so the last SACK is always delivered.
         peer.send(peer.random.choice(sacks), sacks[-1], peer.random.choice(sacks))
         peer.complete()
 

@@ -29,7 +29,7 @@ from mrc_spec.constants import (
 from mrc_spec.icrc_mistakes import Icrc
 from mrc_spec.packets import EndpointResponse, Foreign, Write
 
-_CNP = 0x81  # RoCEv2 answers an ECN mark with it, and MRC neither lists nor withdraws that.
+_CNP = 0x81  # RoCEv2's congestion notification packet, which MRC neither lists nor withdraws
 _MSN_MODULUS = 1 << 16
 
 
@@ -38,11 +38,21 @@ earns_a_nak("MRC-6.2.2.2-5")
 
 @rule("MRC-6.2.2-1", Malformed)
 def frames_are_well_formed(seen: Malformed) -> Outcome:
+    """Every frame from the device must hold the headers that Table 6-2 gives its opcode.
+
+    The rule fails on any frame that cannot be decoded.
+    """
     return Violation(f"a malformed frame: {seen.error}", "the headers of Table 6-2")
 
 
 @rule("MRC-6.2.2-1", Sent)
 def opcodes_have_their_own_header_stacks(seen: Sent) -> Outcome:
+    """The device must send only MRC's twelve opcodes, and no payload in a control packet.
+
+    A RoCEv2 CNP only warns, and so do reserved bits that are set in a write's BTH or TSETH or in a control
+    packet's headers. The size and reserved bits of an endpoint response are left to MRC-7.5.6.2-1 (reading
+    R24).
+    """
     packet = seen.packet
     if isinstance(packet, Write):
         reserved = (
@@ -55,7 +65,7 @@ def opcodes_have_their_own_header_stacks(seen: Sent) -> Outcome:
             warning=packet.bth.opcode == _CNP,
         )
     elif isinstance(packet, EndpointResponse):
-        return MET  # its size and reserved bits are a matter of reading R24
+        return MET  # Its size and reserved bits are judged under reading R24.
     elif packet.payload:
         return Violation(
             f"{len(packet.payload)} bytes follow the last header of a control packet",
@@ -74,6 +84,10 @@ def opcodes_have_their_own_header_stacks(seen: Sent) -> Outcome:
 
 @rule("MRC-6.2.2.1-1", Sent)
 def icrc_is_correct(seen: Sent) -> Outcome:
+    """Every packet from the device must carry a correct iCRC.
+
+    The rule holds back when the iCRC cannot be checked, as in a frame that a capture has cut short.
+    """
     if seen.packet.icrc_ok is None:
         return None
     if seen.packet.icrc_ok:
@@ -84,6 +98,11 @@ def icrc_is_correct(seen: Sent) -> Outcome:
 
 @rule("MRC-6.2.2-1", NackSeen)
 def other_nacks_carry_either_length(seen: NackSeen) -> Outcome:
+    """The UDP length of a NACK that is not a trim NACK must be its own true length or the request's.
+
+    Either is accepted unless reading R7 is pinned. The rule holds back if the request that the NACK answers
+    cannot be identified.
+    """
     if seen.trigger is None or seen.nack.neth.nack_reason in TRIM_REASONS:
         return None
     length = seen.nack.envelope.udp.length
@@ -99,6 +118,12 @@ def other_nacks_carry_either_length(seen: NackSeen) -> Outcome:
 
 @rule("MRC-6.2.2-2", FirstSeen)
 def opcodes_follow_the_message(seen: FirstSeen) -> Outcome:
+    """A message must be one Only packet, or a First, any number of Middle and a Last, as its length requires.
+
+    The final packet, and no other, must have an immediate opcode and the posted value if the work request is
+    a WriteIMM. The first copy of each PSN is checked, until the QP's packets stop lining up with the posted
+    work.
+    """
     work, packet = seen.work, seen.copy.packet
     immediate = work.request.immediate
     due = write_opcode(
@@ -116,6 +141,10 @@ def opcodes_follow_the_message(seen: FirstSeen) -> Outcome:
 
 @rule("MRC-6.2.2.1-2", Misplaced)
 def ts_bit_is_wrong(seen: Misplaced) -> Outcome:
+    """BTH.ts must be 1 exactly when a TSETH follows the METH.
+
+    The rule fails if the RETH that the posted work calls for is in the packet, but not where BTH.ts puts it.
+    """
     if seen.slip is not Misplacement.TS_BIT:
         return None
     return Violation(
@@ -126,22 +155,36 @@ def ts_bit_is_wrong(seen: Misplaced) -> Outcome:
 
 @rule("MRC-6.2.2.1-2", FirstSeen)
 def ts_bit_leads_to_the_reth(seen: FirstSeen) -> Outcome:
+    """BTH.ts must be 1 exactly when a TSETH follows the METH.
+
+    This rule passes when the posted R_Key is found where BTH.ts puts the RETH, and never fails.
+    """
     return MET if seen.copy.packet.reth.r_key == seen.work.request.r_key else None
 
 
 @rule("MRC-6.2.2.1-3", FirstSeen)
 def first_transmissions_have_no_rtx(seen: FirstSeen) -> Outcome:
+    """The first transmission of a PSN must have BTH.rtx 0.
+
+    The rule holds back if the first copy to arrive could be a retransmission that overtook the original. That
+    is so when the ACK timer may have run out, or when a higher PSN has arrived and the device has had
+    feedback.
+    """
     sender, copy = seen.sender, seen.copy
     if not copy.packet.bth.rtx:
         return MET
     could_seem_lost = copy.index < sender.top and sender.last_feedback
     if could_seem_lost or sender.timer_may_have_fired(copy.frame.time):
-        return None  # the first copy may be on a slower path
+        return None  # The original may still be on a slower path.
     return Violation(f"the first transmission of {copy} has rtx set", "rtx 0")
 
 
 @rule("MRC-6.2.2.1-4", Transmitted, assumes=())
 def requests_go_to_the_peers_qp(seen: Transmitted) -> Outcome:
+    """Every write must go to the peer's QPN, with the connection's IP addresses and P_Key.
+
+    Retransmissions are checked too.
+    """
     attributes, bth, ip = seen.sender.attributes, seen.copy.packet.bth, seen.copy.packet.envelope.ip
     if bth.dqp != attributes.peer_qpn:
         return Violation(
@@ -158,6 +201,11 @@ def requests_go_to_the_peers_qp(seen: Transmitted) -> Outcome:
 
 @rule("MRC-6.2.2.1-4", Misplaced)
 def psns_belong_to_posted_work(seen: Misplaced) -> Outcome:
+    """PSNs must start at the agreed value and rise by one for each packet of the posted work.
+
+    The rule fails on a PSN outside that range. A shift that the device's probes would explain is left to
+    MRC-6.5.1-1.
+    """
     if seen.slip is not Misplacement.NOT_POSTED:
         return None
     return Violation(
@@ -169,6 +217,11 @@ def psns_belong_to_posted_work(seen: Misplaced) -> Outcome:
 
 @rule("MRC-6.2.2.1-4", Silent)
 def psns_leave_no_gap(seen: Silent) -> Outcome:
+    """A requestor must not skip a PSN.
+
+    Once the device has stopped sending, every unacknowledged PSN below its highest must have been seen. A gap
+    is not judged if the tester has disabled a port, where the packet may have been lost.
+    """
     sender = seen.sender
     gap = sender.first_gap
     if gap is None:
@@ -180,6 +233,10 @@ def psns_leave_no_gap(seen: Silent) -> Outcome:
 
 @rule("MRC-6.2.2.2-1", FirstSeen)
 def all_but_the_last_packet_are_full(seen: FirstSeen) -> Outcome:
+    """Every packet of a message except its last must hold exactly one PMTU of payload.
+
+    The size of the last packet is left to MRC-6.2.2.2-6.
+    """
     size = len(seen.copy.packet.payload)
     if seen.copy.index == seen.work.last:
         return None
@@ -192,6 +249,10 @@ def all_but_the_last_packet_are_full(seen: FirstSeen) -> Outcome:
 
 @rule("MRC-6.2.2.2-2", FirstSeen)
 def address_rises_by_the_pmtu(seen: FirstSeen) -> Outcome:
+    """A packet's RETH address must be the posted address plus a PMTU for each earlier packet of the message.
+
+    An empty write is not checked, and a message's first packet does not count as a pass.
+    """
     va, start = seen.copy.packet.reth.va, seen.work.request.remote_address
     if seen.size and va != start + seen.offset:
         return Violation(f"{seen.copy} has address 0x{va:X}", f"0x{start:X} + {seen.offset}")
@@ -200,6 +261,10 @@ def address_rises_by_the_pmtu(seen: FirstSeen) -> Outcome:
 
 @rule("MRC-6.2.2.2-3", FirstSeen)
 def r_key_is_the_posted_one(seen: FirstSeen) -> Outcome:
+    """Every packet of a message must carry the R_Key that was posted.
+
+    An empty write is not checked, and a message's first packet does not count as a pass.
+    """
     r_key, posted = seen.copy.packet.reth.r_key, seen.work.request.r_key
     if seen.size and r_key != posted:
         return Violation(
@@ -210,6 +275,10 @@ def r_key_is_the_posted_one(seen: FirstSeen) -> Outcome:
 
 @rule("MRC-6.2.2.2-4", FirstSeen)
 def dmalen_is_the_whole_length(seen: FirstSeen) -> Outcome:
+    """In every packet, dmalen must be the length of the whole work request (reading R12).
+
+    A message's first packet is checked, but does not count as a pass.
+    """
     dmalen, length = seen.copy.packet.reth.dmalen, seen.work.request.length
     if dmalen != length:
         return Violation(
@@ -220,6 +289,11 @@ def dmalen_is_the_whole_length(seen: FirstSeen) -> Outcome:
 
 @rule("MRC-6.2.2.2-6", FirstSeen)
 def payload_is_the_buffer_padded(seen: FirstSeen) -> Outcome:
+    """A packet's payload must be its part of the posted buffer, padded by BTH.pad to a multiple of four.
+
+    The last packet must hold exactly the bytes that remain. The rule passes only on a packet that needs a
+    pad, and holds back if the buffer was posted as unreadable.
+    """
     packet, data = seen.copy.packet, seen.work.data
     size, pad = len(packet.payload), packet.bth.pad
     if data is None:
@@ -243,6 +317,11 @@ def payload_is_the_buffer_padded(seen: FirstSeen) -> Outcome:
 
 @rule("MRC-6.2.2.4-1", FirstSeen)
 def msn_names_the_message(seen: FirstSeen) -> Outcome:
+    """All packets of a message must carry the same MSN, and it must differ from the previous message's.
+
+    A step other than one only warns, because MRC does not state the step. The step is not checked if no
+    packet of the previous message has been seen.
+    """
     sender, work, msn = seen.sender, seen.work, seen.copy.packet.meth.msn
     if work.meth:
         same = msn == work.meth.msn
@@ -261,6 +340,7 @@ def msn_names_the_message(seen: FirstSeen) -> Outcome:
 
 
 def msn_steps(before: int, msn: int) -> Outcome:
+    """Checks the MSNs of two consecutive messages."""
     if msn == before:
         return Violation(f"two messages in a row have MSN {msn}", f"MSN {before + 1 & 0xFFFF}")
     if msn != before + 1 & 0xFFFF:
@@ -271,6 +351,11 @@ def msn_steps(before: int, msn: int) -> Outcome:
 
 @rule("MRC-6.2.2.4-1", FirstSeen)
 def first_msn_is_recorded(seen: FirstSeen) -> Outcome:
+    """MRC does not say where the MSN starts (reading R13).
+
+    This rule records whether a QP's first MSN is 0 or 1, and fails only if the profile pins that reading and
+    the first MSN differs. It holds back if the tester has preset the counters.
+    """
     readings, msn = seen.context.readings, seen.copy.packet.meth.msn
     if seen.work.ordinal or seen.work.meth or seen.sender.preset:
         return None
@@ -280,13 +365,19 @@ def first_msn_is_recorded(seen: FirstSeen) -> Outcome:
             f"the first MSN is {msn}, but reading R13 is pinned to {readings.pinned['R13']}",
             f"MSN {int(readings.pinned['R13'] == 'from_one')}",
         )
-    if option in readings.still_open("R13") and option:  # it may start anywhere, and anywhere else next time
+    # Each QP may start at any MSN, so one that contradicts an earlier QP's is not a violation.
+    if option in readings.still_open("R13") and option:
         readings.judge("R13", {option}, f"the first MSN is {msn}")
     return None
 
 
 @rule("MRC-6.2.2.4-2", FirstSeen)
 def rqmsn_counts_write_immediates(seen: FirstSeen) -> Outcome:
+    """RQMSN must be the same in all packets of a WriteIMM, and rise by one, modulo 2^16, for each WriteIMM.
+
+    It may start at any value, and is not checked in plain writes. The rule passes only on a WriteIMM that
+    follows both another WriteIMM and a plain write.
+    """
     work, origin, rqmsn = seen.work, seen.sender.rqmsn_origin, seen.copy.packet.meth.rqmsn
     if work.request.immediate is None or origin is None:
         return None
@@ -300,6 +391,11 @@ def rqmsn_counts_write_immediates(seen: FirstSeen) -> Outcome:
 
 @rule("MRC-6.2.2-2", Adjacent)
 def messages_end_before_others_begin(seen: Adjacent) -> Outcome:
+    """In a capture, the opcodes of consecutive PSNs must form whole messages.
+
+    A First or Only packet must follow a Last or Only, and a Middle or Last must follow a First or Middle. The
+    rule needs both packets in the capture, and passes only on a Last packet.
+    """
     before, after = seen.before.bth.opcode, seen.after.bth.opcode
     if (before in FINAL_OPCODES) == (after in FIRST_OPCODES):
         return MET if before not in FINAL_OPCODES and after in FINAL_OPCODES else None
@@ -311,6 +407,11 @@ def messages_end_before_others_begin(seen: Adjacent) -> Outcome:
 
 @rule("MRC-6.2.2.1-2", seen_in.Misflagged)
 def ts_bit_says_what_follows(seen: seen_in.Misflagged) -> Outcome:
+    """In a capture, BTH.ts must be 1 exactly when a TSETH follows the METH.
+
+    The rule fails only if both the four bytes after the METH and the packet's lengths fit the other value of
+    the bit. It does not judge Last packets, whose length is free.
+    """
     if seen.packet.bth.ts:
         return Violation("BTH.ts is 1 with no TSETH", "BTH.ts 0, or a TSETH")
     return Violation("BTH.ts is 0, yet a TSETH follows", "BTH.ts 1, or no TSETH")
@@ -318,8 +419,14 @@ def ts_bit_says_what_follows(seen: seen_in.Misflagged) -> Outcome:
 
 @rule("MRC-6.2.2.1-3", Begun)
 def new_psns_have_no_rtx(seen: Begun) -> Outcome:
+    """In a capture, the first transmission of a PSN must have BTH.rtx 0.
+
+    The rule checks only a new highest PSN that leaves within 2 µs of the first transmission of the PSN before
+    it, since any other may have had an original that was not captured. The capture must be taken at the
+    requestor.
+    """
     if not seen.in_a_burst:
-        return None  # a port that was down may have swallowed the first copy
+        return None  # The original may have been lost on a port that was down.
     if seen.packet.bth.rtx:
         return Violation(f"the first transmission of psn {seen.index:+d} has rtx set", "BTH.rtx 0")
     return MET
@@ -327,6 +434,11 @@ def new_psns_have_no_rtx(seen: Begun) -> Outcome:
 
 @rule("MRC-6.2.2.2-1", Written)
 def full_packets_hold_one_pmtu(seen: Written) -> Outcome:
+    """In a capture, every First and Middle packet must hold exactly one PMTU, and no packet may hold more.
+
+    The connection's PMTU is taken from the first such packet whose size is a valid PMTU. Until then, a Last
+    or Only packet may hold up to the largest PMTU.
+    """
     size, pmtu = seen.size, seen.pmtu
     if seen.packet.bth.opcode in FINAL_OPCODES:
         if size <= (pmtu or PMTUS[-1]):
@@ -346,6 +458,10 @@ def full_packets_hold_one_pmtu(seen: Written) -> Outcome:
 
 @rule("MRC-6.2.2.2-2", Continued)
 def address_follows_the_packet_before(seen: Continued) -> Outcome:
+    """In a capture, a packet's RETH address must follow on from the end of the previous packet's payload.
+
+    The rule checks only consecutive PSNs of one message that are both in the capture.
+    """
     before, va = seen.before.reth.va, seen.after.reth.va
     if va == before + seen.step:
         return MET
@@ -354,6 +470,10 @@ def address_follows_the_packet_before(seen: Continued) -> Outcome:
 
 @rule("MRC-6.2.2.2-3", Continued)
 def r_key_stays(seen: Continued) -> Outcome:
+    """In a capture, consecutive packets of one message must carry the same R_Key.
+
+    The rule needs both packets in the capture.
+    """
     before, r_key = seen.before.reth.r_key, seen.after.reth.r_key
     if r_key == before:
         return MET
@@ -365,6 +485,10 @@ def r_key_stays(seen: Continued) -> Outcome:
 
 @rule("MRC-6.2.2.2-4", Continued)
 def dmalen_stays(seen: Continued) -> Outcome:
+    """In a capture, consecutive packets of one message must carry the same dmalen.
+
+    The rule needs both packets in the capture.
+    """
     before, dmalen = seen.before.reth.dmalen, seen.after.reth.dmalen
     if dmalen == before:
         return None
@@ -375,6 +499,12 @@ def dmalen_stays(seen: Continued) -> Outcome:
 
 @rule("MRC-6.2.2.2-4", Written)
 def dmalen_fits_the_packet(seen: Written) -> Outcome:
+    """In a capture, dmalen must be a possible length for the packet's whole message.
+
+    It must equal the payload size in an Only packet, and exceed it in any other. A Last packet must not be
+    empty, and its dmalen must exceed its payload by a whole number of PMTUs once the capture has shown the
+    PMTU.
+    """
     opcode, dmalen, size = seen.packet.bth.opcode, seen.packet.reth.dmalen, seen.size
     if opcode not in FINAL_OPCODES:
         fits, expected = dmalen > size, f"a dmalen above {size}"
@@ -393,6 +523,11 @@ def dmalen_fits_the_packet(seen: Written) -> Outcome:
 
 @rule("MRC-6.2.2.2-4", Ended)
 def dmalen_spans_the_message(seen: Ended) -> Outcome:
+    """In a capture, the dmalen of a Last packet must be the length of its whole message.
+
+    Counting back by that length must lead to a First packet with the same dmalen. The rule holds back unless
+    the PMTU is known and the packet at that PSN has already been captured.
+    """
     if seen.first.bth.opcode == Opcode.WRITE_FIRST and seen.first.reth.dmalen == seen.last.reth.dmalen:
         return MET
     start = seen.index - seen.packets + 1
@@ -405,6 +540,10 @@ def dmalen_spans_the_message(seen: Ended) -> Outcome:
 
 @rule("MRC-6.2.2.2-6", Written)
 def payload_is_padded(seen: Written) -> Outcome:
+    """In a capture, a write's payload size and BTH.pad must add up to a multiple of four.
+
+    The payload's bytes are not checked, because a capture does not show the posted buffer.
+    """
     size, pad = seen.size, seen.packet.bth.pad
     if (size + pad) % 4 == 0:
         return None
@@ -416,6 +555,10 @@ def payload_is_padded(seen: Written) -> Outcome:
 
 @rule("MRC-6.2.2.4-1", Continued)
 def msn_stays(seen: Continued) -> Outcome:
+    """In a capture, consecutive packets of one message must carry the same MSN.
+
+    The rule needs both packets in the capture.
+    """
     before, msn = seen.before.meth.msn, seen.after.meth.msn
     if msn == before:
         return None
@@ -427,6 +570,11 @@ def msn_stays(seen: Continued) -> Outcome:
 
 @rule("MRC-6.2.2.4-1", Adjacent)
 def msn_steps_between_messages(seen: Adjacent) -> Outcome:
+    """In a capture, two consecutive messages must have different MSNs.
+
+    A step other than one only warns, because MRC does not state the step. The rule needs the final packet of
+    one message and the first of the next.
+    """
     if seen.before.bth.opcode in FINAL_OPCODES and seen.after.bth.opcode in FIRST_OPCODES:
         return msn_steps(seen.before.meth.msn, seen.after.meth.msn)
     return None
@@ -434,6 +582,10 @@ def msn_steps_between_messages(seen: Adjacent) -> Outcome:
 
 @rule("MRC-6.2.2.4-2", Continued)
 def rqmsn_stays(seen: Continued) -> Outcome:
+    """In a capture, the Last packet of a WriteIMM must carry the same RQMSN as the packet before it.
+
+    Earlier packets are not compared, because only the final opcode shows that a message is a WriteIMM.
+    """
     if seen.after.immdt is None or (rqmsn := seen.after.meth.rqmsn) == (before := seen.before.meth.rqmsn):
         return None
     return Violation(
@@ -444,6 +596,11 @@ def rqmsn_stays(seen: Continued) -> Outcome:
 
 @rule("MRC-6.2.2.4-2", seen_in.NextImmediate)
 def rqmsn_steps_once(seen: seen_in.NextImmediate) -> Outcome:
+    """In a capture, RQMSN must rise by one, modulo 2^16, from one WriteIMM to the next.
+
+    The rule holds back unless every packet between the two was captured. It passes only if their MSNs show
+    another message between them.
+    """
     earlier, later = seen.earlier.meth, seen.later.meth
     if not seen.consecutive:
         return None
