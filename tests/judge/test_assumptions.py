@@ -1,10 +1,15 @@
 """A finding fails a device only if it rests on the specification or on a declaration."""
 
+import importlib
+
 import pytest
 
 from helpers import ONE_CASE, run
 from mrc_conformance.device.profile import model
 from mrc_conformance.judge import assumptions
+from mrc_conformance.judge.outcome import Violation
+from mrc_conformance.tools.selfcheck import trials
+from mrc_conformance.tools.selfcheck.listing import listing
 from mrc_conformance.tools.selfcheck.trials import TrialOptions, try_variants
 
 OURS = {each.name for each in assumptions.BOUNDS}  # The reference declares the others.
@@ -96,3 +101,17 @@ def test_draws_that_are_easy_to_misjudge_earn_no_warning(number, variants):
     assert (
         try_variants((f"layer-{number}", f"timing-{number}", *variants), TrialOptions(seed=1)).problems == []
     )
+
+
+@pytest.mark.parametrize(
+    ("topic", "requirement"), [("timers", "MRC-7.4.1-2"), ("retransmission", "MRC-7.4.4-8")]
+)
+def test_a_late_retry_that_only_warns_fails_no_other_requirement(monkeypatch, topic, requirement):
+    rules = importlib.import_module(f"mrc_conformance.suite.{topic}.rules")
+    warning = Violation("retry 1 came late, after a probe", "sooner", warning=True)
+    monkeypatch.setattr(rules, "too_late", lambda seen, track: warning)
+    monkeypatch.setattr(
+        trials, "listing", lambda: [each for each in listing() if requirement in each.plan.requirements]
+    )
+    findings = trials.run_role((), ("requestor/",), trials.TrialOptions(seed=1))["findings"]
+    assert {each["verdict"] for each in findings if each["requirement"] == requirement} == {"warn"}

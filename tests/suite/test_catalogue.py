@@ -52,3 +52,7 @@ def test_a_requirements_rules_cases_and_faults_are_in_the_folder_of_its_section(
     for module in topics.load("faults"):
         named = re.findall(r'\(\s*"[a-z0-9-]+",\s*"(MRC-[^"]+)"', inspect.getsource(module))
         assert {folder(each) for each in named} == {module.__package__}
+
+
+def test_every_rule_describes_itself():
+    assert [each.check.__name__ for each in all_rules() if not each.check.__doc__] == []

@@ -80,13 +80,13 @@ REORDERING = _specified(
     "reordering",
     "§7.4.5",
     "Paths differ by about one round trip, so a packet that is a quarter of one late is not lost. "
-    "The rule objects if over half of 16 such packets are sent again, and only for a device of even latency.",
+    "It is a violation if over half of 16 such packets are sent again, by a device of even latency.",
 )
 EV_STATISTICS = _specified(
     "ev_statistics",
     "§9.3.1",
     "A sender rotates through its active EVs, so each gets at least half of its fair share, and one that is "
-    "skipped at every use gets under 70%. A rule objects only to a count that chance gives once in 10^12.",
+    "skipped at every use gets under 70%. A violation takes a count that chance gives once in 10^12.",
 )
 TIMESTAMP_CLOCK = _specified(
     "timestamp_clock",

@@ -36,7 +36,7 @@ def switch_timeline(events: Sequence[trace.Event], finding: Finding) -> list[str
     frames = [event for event in events if isinstance(event, trace.Frame)]
     decisive = next((frame for frame in frames if frame.number == finding.frame), None)
     tag, first_psn = decisive and _psn(decisive), _psn(frames[0]) if frames else None
-    own = {frame.number for frame in frames if frame is decisive or (tag and _psn(frame) == tag)}
+    own = {frame.number for frame in frames if frame is decisive or (tag is not None and _psn(frame) == tag)}
     wanted = {number + step for number in own for step in range(-_NEIGHBOURS, _NEIGHBOURS + 1)}
 
     def lines() -> Iterator[str | None]:

@@ -12,8 +12,7 @@ _UNUSED = {"se": 1, "m": 1, "pad": 3, "var_res": 0x3F, "inv_res": 0xF}
 
 @exercises("MRC-7.5.5.3-2")
 def test_unused_bth_fields_of_a_probe_are_ignored(peer: RequestorPeer) -> None:
-    unused = {"se": 1, "m": 1, "pad": 3, "var_res": 0x3F, "inv_res": 0xF}
-    peer.send(*(peer.probe().with_bth(**{name: value}) for name, value in unused.items()))
+    peer.send(*(peer.probe().with_bth(**{name: value}) for name, value in _UNUSED.items()))
 
 
 @exercises(

@@ -1,5 +1,7 @@
 """How an EV is carried in a packet, and EV profiles: the rules."""
 
+from dataclasses import replace
+
 from mrc_conformance.judge.outcome import MET, Outcome, Violation
 from mrc_conformance.judge.registry import rule
 from mrc_conformance.judge.trackers.requestor.observations import CountsDue, ProfileTried, Transmitted
@@ -114,11 +116,13 @@ def a_generated_ev_spans_label_and_port(seen: Transmitted) -> Outcome:
     """A generated structured EV must be carried in the low 16 bits of the flow label and the UDP source
     port.
 
-    This rule can only pass, and does when a QP with such a profile has sent 64 packets and uses an EV
-    again. An EV whose fields are out of bounds is for MRC-9.4.3-1 to report.
+    A pass needs a QP with such a profile to send 64 packets and use an EV again. If the two fields make an EV
+    that is out of its profile's bounds, the report puts that down to MRC-9.4.3-1, and this does not pass.
     """
-    structured = seen.sender.paths.format is EvFormat.STRUCTURED
-    return MET if structured and generated_fields_keep_to_their_bounds(seen) is MET else None
+    if seen.sender.paths.format is not EvFormat.STRUCTURED:
+        return None
+    outcome = generated_fields_keep_to_their_bounds(seen)
+    return replace(outcome, symptom_of="MRC-9.4.3-1") if isinstance(outcome, Violation) else outcome
 
 
 @rule("MRC-7.4.3-2", Transmitted)

@@ -1,5 +1,7 @@
 """Retransmission after NACKs and SACKs: the rules."""
 
+from dataclasses import replace
+
 from mrc_conformance.judge.assumptions import REORDERING
 from mrc_conformance.judge.outcome import MET, Outcome, Violation, violation_only
 from mrc_conformance.judge.registry import rule
@@ -414,9 +416,7 @@ def a_nack_sets_the_timer_back(seen: TimedOut) -> Outcome:
     ):
         return None
     if broken := too_early(seen) or too_late(seen, track):
-        return Violation(
-            f"after a NACK-driven retransmission, the next {broken.message.split(' ', 2)[2]}", broken.expected
-        )
+        return replace(broken, message=f"after a NACK-driven retransmission, {broken.message}")
     backed_off = shortest_wait(sender, track.backoff_undone) > longest_wait(sender, 0)
     return MET if backed_off and track.timeouts == telling else None
 

@@ -1,5 +1,7 @@
 """The local ACK timer, and retry counts: the rules."""
 
+from dataclasses import replace
+
 from mrc_conformance.judge.assumptions import LOSS_PACKETS, SHORT_TIMEOUT
 from mrc_conformance.judge.outcome import MET, Outcome, Violation, violation_only
 from mrc_conformance.judge.registry import rule
@@ -135,11 +137,8 @@ def each_qp_keeps_its_own_timeout(seen: TimedOut) -> Outcome:
         and seen.at_most >= (TIMEOUT_UNIT_NS << other) * 0.99
         for other in others
     ):
-        return Violation(
-            f"{broken.message}, as another QP's timeout would have it",
-            broken.expected,
-            symptom_of="MRC-7.4.2-1",
-        )
+        message = f"{broken.message}, as another QP's timeout would have it"
+        return replace(broken, message=message, symptom_of="MRC-7.4.2-1")
     return None
 
 
