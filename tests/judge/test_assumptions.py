@@ -104,14 +104,16 @@ def test_draws_that_are_easy_to_misjudge_earn_no_warning(number, variants):
 
 
 @pytest.mark.parametrize(
-    ("topic", "requirement"), [("timers", "MRC-7.4.1-2"), ("retransmission", "MRC-7.4.4-8")]
+    ("topic", "requirement", "faults"),
+    [("timers", "MRC-7.4.1-2", ("shortest-timeout-for-all",)), ("retransmission", "MRC-7.4.4-8", ())],
 )
-def test_a_late_retry_that_only_warns_fails_no_other_requirement(monkeypatch, topic, requirement):
+def test_a_late_retry_that_only_warns_fails_no_other_requirement(monkeypatch, topic, requirement, faults):
     rules = importlib.import_module(f"mrc_conformance.suite.{topic}.rules")
     warning = Violation("retry 1 came late, after a probe", "sooner", warning=True)
+    monkeypatch.setattr(rules, "too_early", lambda seen: None)
     monkeypatch.setattr(rules, "too_late", lambda seen, track: warning)
     monkeypatch.setattr(
         trials, "listing", lambda: [each for each in listing() if requirement in each.plan.requirements]
     )
-    findings = trials.run_role((), ("requestor/",), trials.TrialOptions(seed=1))["findings"]
+    findings = trials.run_role(faults, ("requestor/",), trials.TrialOptions(seed=1))["findings"]
     assert {each["verdict"] for each in findings if each["requirement"] == requirement} == {"warn"}

@@ -513,9 +513,9 @@ def test_a_damaged_frame_fits_no_mould_even_on_a_known_path(envelope, fcs):
         data, packet = sealed(record.data), decode(record.data)
         if not (writes.match(1, 0, 1, data, 0) or sacks.match(1, 0, 1, data, 0)):
             if isinstance(packet, Write):
-                writes.cast_from(Frame(1, 0, 1, False, data, packet), packet)
+                writes.learn_from(Frame(1, 0, 1, False, data, packet), packet)
             elif isinstance(packet, Sack):
-                sacks.cast_from(data, packet)
+                sacks.learn_from(data, packet)
             continue
         matched.add(type(packet))
         for place in (*range(min(160, len(record.data))), len(record.data) - 5, len(record.data) - 1):

@@ -32,7 +32,7 @@ def main(arguments: argparse.Namespace) -> int:
 
         def enough(result: CaseResult) -> bool:
             aside(f"{time.monotonic() - started:.0f} s: {result.id}: {run.gate.waived(result).verdict}")
-            return run.gate.is_shut_by(result) and not arguments.keep_going
+            return run.gate.is_failed_by(result) and not arguments.keep_going
 
         search(station, story_runner, sides, spent, enough)
         played = " and ".join(f"{count} to the {side}" for side, count in story_runner.played.items())

@@ -77,12 +77,12 @@ def findings_by_requirement(document: Document, verdict: Verdict) -> dict[str, l
         if finding["verdict"] == verdict:
             grouped[finding["requirement"]].append(finding)
 
-    def obscurity(finding: Document) -> tuple[bool, bool, int]:
+    def clarity_rank(finding: Document) -> tuple[bool, bool, int]:
         case = finding.get("case")
         preceded = finding.get("position", 0) > earliest[case]
         return preceded, finding["requirement"] not in aims.get(case, ()), len(finding["timeline"])
 
-    return {name: sorted(found, key=obscurity) for name, found in grouped.items() if found}
+    return {name: sorted(found, key=clarity_rank) for name, found in grouped.items() if found}
 
 
 class Group(NamedTuple):

@@ -13,10 +13,10 @@ from mrc_conformance.tester import RequestorPeer, ResponderPeer, SwitchPeer
 from mrc_conformance.tester.bench import Bench
 from mrc_conformance.tester.case import (
     Inconclusive,
-    Moot,
     NeverIdle,
     NotExercised,
-    NotThisTime,
+    NothingMoreToLearn,
+    RetryableNotExercised,
     Setup,
     SwitchSetup,
     TooSlow,
@@ -53,7 +53,7 @@ class Attempt:
     aborted: str | None = None  # why it ended early; its findings stand, but no requirement passes
     spoilt: str | None = None  # why nothing in it can be trusted
     lost: DeviceLost | None = None
-    unlucky: bool = False
+    retryable: bool = False
     moot: bool = False  # a failure ended it early
     too_slow: bool = False  # one of its waits could not be afforded
     completion_lag_ns: int = 0
@@ -99,7 +99,7 @@ def run_case(
         attempt = _attempt(bench, script, setup, aims, readings.copy(), Random(f"{seed}/{number}"), pace)
         attempt.number = number
         again = attempt.verdict is Verdict.INCONCLUSIVE and not (attempt.doubt or attempt.too_slow)
-        again = again or (attempt.unlucky and not attempt.findings)
+        again = again or (attempt.retryable and not attempt.findings)
         if not again or attempt.lost or number > bench.profile.timing.retries:
             return attempt
         number += 1
@@ -135,7 +135,7 @@ def _on_switch(
         peer.close()
     except BaseException as stop:
         try:
-            bench.holder.release_in_haste()
+            bench.holder.release_all_at_once()
         except DeviceLost as trouble:
             if isinstance(stop, DeviceLost):
                 raise DeviceLost(f"{stop}; {trouble}") from None
@@ -193,13 +193,13 @@ def _play(attempt: Attempt, script: Script, peer: Peer) -> None:
         except TooSlow:
             raise
         except NotExercised as reason:
-            attempt.skipped, attempt.unlucky = str(reason), isinstance(reason, NotThisTime)
+            attempt.skipped, attempt.retryable = str(reason), isinstance(reason, RetryableNotExercised)
         peer.audit(last=True)
     except TooSlow as reason:
         attempt.skipped, attempt.too_slow = str(reason), True
         if not isinstance(reason, NeverIdle):
             attempt.missed = attempt.skipped  # A limit of ours left it unjudged, so it is inconclusive.
-    except Moot:
+    except NothingMoreToLearn:
         attempt.moot = True
     except (Inconclusive, DeviceRefused) as error:
         attempt.aborted = str(error)

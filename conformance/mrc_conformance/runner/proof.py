@@ -106,7 +106,7 @@ class Proof:
         max_mpr = bench.declared.max_mpr
         return self._usual.at_bounds_for_a_requestor(doubts, pauses, timeout, max_mpr, idling_is_free=free)
 
-    def _patiently(self, doubts: set[Assumption], pauses: int) -> tuple[Attempt, Pace] | None:
+    def _play_at_bounds(self, doubts: set[Assumption], pauses: int) -> tuple[Attempt, Pace] | None:
         """Plays the case at the specification's bounds, and returns the attempt and its pace.
 
         Returns None if the device is too slow in real time for that.
@@ -129,7 +129,7 @@ class Proof:
         history, doubtful = self.bench.history, _removable(first)
         doubts = _doubts(doubtful)
         owed = assumptions.REPLY_TIMEOUT in doubts
-        if not (outcome := self._patiently(doubts, _pauses(first, [] if owed else doubtful))):
+        if not (outcome := self._play_at_bounds(doubts, _pauses(first, [] if owed else doubtful))):
             return first
         patient, bounds = outcome
         history.proven |= {each.kind for each in patient.findings if not each.doubts}
@@ -164,7 +164,7 @@ class Proof:
     def _give_more_time(self, first: Attempt) -> Attempt:
         """Replays, with longer waits, a case that reached no verdict. Returns the attempt to report."""
         doubts = {*WAITS, assumptions.SHORT_TIMEOUT}
-        if outcome := self._patiently(doubts, _pauses(first, [])):
+        if outcome := self._play_at_bounds(doubts, _pauses(first, [])):
             patient, bounds = outcome
             if patient.verdict is Verdict.PASS:
                 is_short = len(patient.events) < _EVENTS_IN_A_SHORT_CASE

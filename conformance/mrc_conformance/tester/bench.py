@@ -229,7 +229,7 @@ class Bench:
             for port in self.declared.planes:
                 for size in sizes:
                     if not sentinel.ping(wire, port, size):
-                        raise self._insane(sentinel, port, size)
+                        raise self._unanswered_error(sentinel, port, size)
         if assumptions.CONTROL_P_KEY in self.declared.ours and self.sentinel.p_keys - {self.profile.p_key}:
             self.facts = replace(self.facts, has_another_p_key=True)
         self.allow_for_latency()
@@ -249,7 +249,7 @@ class Bench:
                 sentinel = self._new_sentinel(wire, envelope, sentinel.patience_ns)
                 answered = sentinel.learn(wire, declared.ports[0])
             if not answered:
-                raise self._insane(sentinel, declared.ports[0], 4)
+                raise self._unanswered_error(sentinel, declared.ports[0], 4)
 
     def _new_sentinel(self, wire: Wire, envelope: Encapsulation, control_delay_ns: int) -> Sentinel:
         declared, real_time = self.declared, self.attachment.real_time
@@ -267,7 +267,7 @@ class Bench:
                 wire.wait(control_delay_ns)
         return sentinel
 
-    def _insane(self, sentinel: Sentinel, port: int, size: int) -> DeviceLost:
+    def _unanswered_error(self, sentinel: Sentinel, port: int, size: int) -> DeviceLost:
         hint = f"check the addresses, the DSCPs, the iCRC and the UDP port ({self.profile.udp_port})"
         if size > 4:
             hint = "small ones are answered, so check the MTU along the path, or list smaller pmtus"

@@ -22,7 +22,7 @@ class NotExercised(Exception):
     """This device or test bed cannot be given the case's stimulus. The message says why."""
 
 
-class NotThisTime(NotExercised):
+class RetryableNotExercised(NotExercised):
     """The test bed's latency got in the way of the stimulus. Another attempt may succeed."""
 
 
@@ -38,7 +38,7 @@ class NeverIdle(TooSlow):
     """A very long wait is affordable only while the device is idle, and this device keeps sending."""
 
 
-class Moot(Exception):
+class NothingMoreToLearn(Exception):
     """The device has failed in a way that leaves nothing to learn from the rest of the case."""
 
 

@@ -40,10 +40,10 @@ def serve(settings: Settings) -> int:
         if (child := os.fork()) == 0:
             os._exit(_child(settings, claim, replies, to_guardian))
         os.close(to_guardian)
-        status, file_info = _watch(child, from_child, stopped)
+        status, pending_changes = _watch(child, from_child, stopped)
         if os.WIFSIGNALED(status) and not stopped:
             log(f"the library's process ended with {signal.Signals(os.WTERMSIG(status)).name}")
-        restored = _put_back(settings, file_info)
+        restored = _put_back(settings, pending_changes)
     return os.WEXITSTATUS(status) if restored and os.WIFEXITED(status) else _LOST
 
 
@@ -94,8 +94,8 @@ def _watch(child: int, from_child: int, stopped: list[int]) -> tuple[int, bytes]
             os.kill(child, signal.SIGKILL)
 
 
-def _put_back(settings: Settings, file_info: bytes) -> bool:
-    name, standing = json.loads(file_info or b'["", []]')
+def _put_back(settings: Settings, pending_changes: bytes) -> bool:
+    name, standing = json.loads(pending_changes or b'["", []]')
     if not standing:
         return True
     try:

@@ -21,7 +21,7 @@ def try_to_anchor(engine: CaptureEngine, flow: Flow, sack: Sack, cack: int) -> N
         _anchor_late(engine, flow, sack, cack)
     if flow.anchored:
         flow.ever_anchored = True
-        flow.take_stock()
+        flow.choose_rule_sets()
 
 
 def _saw_the_start(flow: Flow, sack: Sack, cack: int) -> bool:
@@ -105,4 +105,4 @@ def _anchor(engine: CaptureEngine, flow: Flow, sack: Sack, cack: int, beyond: tu
     flow.certain = Known(PsnSet(cack), at_most - RCVD_BYTES_UNIT + 1)
     flow.live.clear()
     flow.ack_requests.clear()
-    flow.debts.clear()
+    flow.replies_due.clear()

@@ -3,7 +3,7 @@
 from typing import TYPE_CHECKING, cast
 
 from mrc_conformance.judge.capture_trackers.sack_templates import PredictedSack
-from mrc_conformance.judge.capture_trackers.write_templates import Course, PredictedWrite, decoded
+from mrc_conformance.judge.capture_trackers.write_templates import MessageKey, PredictedWrite, decoded
 from mrc_conformance.judge.trace import Frame
 from mrc_conformance.judge.trackers.arrivals import Arrival, Disposition, NakCause, Trait
 from mrc_spec.packets import Packet
@@ -20,8 +20,8 @@ _NO_FAULTS: list[NakCause] = []
 class CapturedArrival(Arrival):
     """An arrival in a capture. Nearly every frame makes one, so all share their empty collections."""
 
-    __slots__ = ("after_gap", "answer", "course", "doubtful", "ev", "flags", "hole", "size")
-    refusal, alone, vetted, promised_mpr = None, False, False, 0  # only a test run has these
+    __slots__ = ("after_gap", "answer", "doubtful", "ev", "flags", "hole", "message_key", "size")
+    refusal, alone, shown_harmless, promised_mpr = None, False, False, 0  # only a test run has these
 
     def __init__(
         self, frame: Frame, packet: Packet | None, index: int, disposition: Disposition, flow: "Flow"
@@ -42,7 +42,7 @@ class CapturedArrival(Arrival):
         self.size = 0  # of a write's payload on the wire
         self.flags = 0  # why it is owed a SACK
         self.ev: tuple[int, int, int] | None = None
-        self.course: Course = ()  # identifies the message; set only for a full Middle packet
+        self.message_key: MessageKey = ()  # identifies the message; set only for a full Middle packet
         self.after_gap = False  # the PSN before it had not been seen
         self.doubtful = False  # The device may not have received it in this form, so no reply is owed.
 

@@ -87,7 +87,7 @@ def note_misfit(flow: Flow, frame: Frame, reply: Sack | Nack | Ack) -> None:
     """Remembers a reply that broke a rule, in case clock skew has put its request later in the capture."""
     if flow.tapped and isinstance(frame.number, Place):
         flow.misfits = [*flow.misfits, (frame, reply)][-_MOST_MISFITS:]
-        flow.wary = True
+        flow.needs_slow_path = True
 
 
 def refuse_skewed_clocks(flow: Flow, frame: Frame, request: Packet) -> None:

@@ -40,7 +40,7 @@ class Checker:
     def __init__(self, terms: CaptureOptions) -> None:
         self.engine = CaptureEngine()
         self.directory = Directory(self.engine, terms, self._end)
-        self.unpaid = 0  # requests that were owed a reply when their flow or the capture ended
+        self.replies_owed = 0  # requests that were owed a reply when their flow or the capture ended
         self.began: int | None = None
         self.replies = Replies(self.engine, self.directory)
         self.exchanges = CapturedExchanges(self.engine, self.directory)
@@ -68,10 +68,10 @@ class Checker:
                     flow.aged_out = index
                 if flow.live and flow.live[0] is arrival:
                     flow.live.popleft()
-                    if arrival.flags or index > flow.confirmed or not arrival.course:
+                    if arrival.flags or index > flow.confirmed or not arrival.message_key:
                         owed_replies.retire(engine, flow, arrival)
                 if (
-                    arrival.course
+                    arrival.message_key
                     and index <= flow.confirmed
                     and flow.anchored
                     and len(flow.by_index[index]) == 1
@@ -102,7 +102,7 @@ class Checker:
             self.exchanges.conclude(self.engine.recent[-1][0].time)
 
     def _end(self, flow: Flow) -> None:
-        self.unpaid += owed_replies.conclude(self.engine, flow)
+        self.replies_owed += owed_replies.conclude(self.engine, flow)
         flow.live.clear()
 
     def _on_write(self, key: Key, frame: Frame, packet: Packet) -> None:
@@ -128,7 +128,7 @@ class Checker:
         flow.stray = index if abs(index - flow.top) > FARTHEST else None
         if flow.misfits:
             breaks.refuse_skewed_clocks(flow, frame, packet)
-        flow.wary = bool(flow.misfits) or flow.stray is not None
+        flow.needs_slow_path = bool(flow.misfits) or flow.stray is not None
         flow.context.last_request = frame.time
         if flow.stray is not None:
             flow.forgotten_through = flow.top

@@ -111,7 +111,7 @@ class Directory:
             if self.by_reply.get(key) is flow:
                 del self.by_reply[key]
 
-    def orphanage(self, key: Key, frame: Frame) -> Flow:
+    def flow_for_unpaired(self, key: Key, frame: Frame) -> Flow:
         """Returns a stand-in flow for replies to requests that the capture does not hold."""
         flow = self._orphans.get(key[:2])
         if flow is None:
@@ -173,7 +173,7 @@ class Directory:
             # One end may be a full member of the partition, and the other a limited one.
             if packet.bth.p_key in (flow.attributes.p_key ^ _FULL_MEMBER, flow.context.p_key):
                 flow.describe(p_key=packet.bth.p_key)
-            flow.take_stock()
+            flow.choose_rule_sets()
         self.by_reply[key] = flow
         return flow
 

@@ -49,7 +49,7 @@ class RuleSet(dict[type, list[tuple[Callable[[Any], Outcome], str, bool]]]):
                 reach.passes in self.shows,
             )
             for rule in rules_for(kind)
-            if (reach := needs_of(rule)) and reach.objects in self.shows
+            if (reach := needs_of(rule)) and reach.to_fail in self.shows
         ]
         return self[kind]
 
@@ -127,7 +127,7 @@ class CaptureEngine:
                     self._note_met(requirement, observation)
             else:
                 assert isinstance(outcome, Violation)
-                self.uphold(self._violation(rule_set, requirement, outcome, observation))
+                self.record_violation(self._violation(rule_set, requirement, outcome, observation))
 
     def consider(
         self, rule_set: RuleSet, observation: seen.Observation, *, overdue: bool
@@ -151,7 +151,7 @@ class CaptureEngine:
         frames = (frame for frame, _, _ in reversed(self.recent) if frame.number == observation.frame_number)
         self.exercised[requirement] = next(frames, self.recent[-1][0])
 
-    def uphold(self, violation: CaptureViolation) -> None:
+    def record_violation(self, violation: CaptureViolation) -> None:
         """Records a violation as a new finding, or counts it with an earlier one."""
         # Callers use this count to tell whether a frame fits its flow, and the iCRC has no bearing on that.
         self.violations += violation.requirement != _ICRC
@@ -218,4 +218,4 @@ def _holds_anywhere(requirement: str, observation: seen.Observation) -> bool:
         return False
     kind: type = type(observation)
     own = [needs_of(rule) for rule in rules_for(kind) if rule.requirement == requirement]
-    return not any(reach and reach.objects & OF_A_TAP for reach in own)
+    return not any(reach and reach.to_fail & OF_A_TAP for reach in own)

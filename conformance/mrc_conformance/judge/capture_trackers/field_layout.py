@@ -54,7 +54,7 @@ class FieldLayout(Generic[M]):
         self.end = self.udp_start + packet.envelope.udp.length
         self.psn, self.va = places["bth.psn"], places.get("reth.va", (0, 0))
         self._ev_places = [places.get(name, (0, 0)) for name in _EV]
-        self.moulds: dict[int, M] = {}  # the templates, by their fixed bits
+        self.templates: dict[int, M] = {}  # the templates, by their fixed bits
 
         # A CRC is linear, so frames with a correct iCRC that agree in the bits that it leaves out all have
         # the same CRC-32 as a whole. One call of crc32 then checks the iCRC.
@@ -67,9 +67,9 @@ class FieldLayout(Generic[M]):
         self.paths: dict[int, tuple[Ev, int | None]] = {}
 
     def keep(self, data: bytes, template: M) -> None:
-        if len(self.moulds) >= _MOST_TEMPLATES:
-            self.moulds.clear()
-        self.moulds[int.from_bytes(data[: self.size]) & self.fixed] = template
+        if len(self.templates) >= _MOST_TEMPLATES:
+            self.templates.clear()
+        self.templates[int.from_bytes(data[: self.size]) & self.fixed] = template
 
     def ev_if_sound(self, head: int, data: bytes) -> Ev | None:
         """Returns the frame's EV and remembers its path, or returns None if its iCRC is wrong."""

@@ -74,7 +74,7 @@ class Flow(Connection):
     pause: Pause | None = None  # until a SACK shows that the connection is the same
     # Replies that broke a rule, perhaps only because the capture's clocks differ.
     misfits: list[tuple[Frame, Sack | Nack | Ack]] = field(default_factory=list)
-    wary: bool = False  # `misfits` or `stray` is set, so no write may take the fast path.
+    needs_slow_path: bool = False  # `misfits` or `stray` is set, so no write may take the fast path.
     restarted: bool = False  # its QPN served an earlier connection
     echoes: int = 0  # frames that were seen a second time
 
@@ -114,7 +114,7 @@ class Flow(Connection):
     # The replies that the responder owes, which are tracked only at its own tap
     alive_from: int = NEVER  # the first frame that it answered; the QP may not have been ready before
     review_at: int = NEVER  # the time at which to look for overdue replies again
-    debts: deque[Arrival] = field(default_factory=deque)  # unanswered requests that have left `live`
+    replies_due: deque[Arrival] = field(default_factory=deque)  # unanswered requests that have left `live`
     # Packets that are overdue in a SACK, each with the frame at which it became so.
     unreported: list[tuple[Arrival, int]] = field(default_factory=list)
     dropped: Arrival | None = None
@@ -155,9 +155,9 @@ class Flow(Connection):
         self.last_marked = 1  # until it is known that no mark came before the capture
         self.confirmed = self.settled_ack = LONG_AGO
         self.highest_ack = self.highest_sack = self.highest_data_sack = LONG_AGO
-        self.take_stock()
+        self.choose_rule_sets()
 
-    def take_stock(self) -> None:
+    def choose_rule_sets(self) -> None:
         """Chooses the flow's rule sets again. Call it when what the capture shows of the flow changes."""
         self.routine, engine = None, self.engine
         shown = Shows.PAIRED if self.reply_keys else Shows.ANY
@@ -188,7 +188,7 @@ class Flow(Connection):
             and index not in self.by_index
             and time < self.review_at
             and time - self.statistics.last_time < REBUILD_NS
-            and not self.wary
+            and not self.needs_slow_path
             and (self.pause is None or index > self.pause.top)
         )
 
@@ -209,7 +209,7 @@ class Flow(Connection):
     def describe(self, **attributes: int) -> None:
         self.attributes = replace(self.attributes, **attributes)  # type: ignore[arg-type]
 
-    def reach_back(self, index: int) -> None:
+    def extend_down_to(self, index: int) -> None:
         """Lowers `lowest` to `index`, and reopens the indexes in between as holes unless acknowledged.
 
         Until a lower packet appears, every index below `lowest` counts as having arrived before the capture
@@ -257,7 +257,7 @@ class Flow(Connection):
         self.certain, self.floor, self.first_reply = UNKNOWN, None, (self.top, self.top)
         self.sizes = {index: size for index, size in self.sizes.items() if index in self.by_index}
         self.message_ends.intersection_update(self.sizes)
-        self.take_stock()
+        self.choose_rule_sets()
 
     def forget_probe(self, arrival: CapturedArrival) -> None:
         probe_id = probe_id_of(arrival.packet)

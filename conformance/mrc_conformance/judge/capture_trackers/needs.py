@@ -40,14 +40,14 @@ OF_A_TAP = SHOWN_AT[Tap.REQUESTOR] | SHOWN_AT[Tap.RESPONDER]
 
 
 class Needs(NamedTuple):
-    objects: Shows = Shows.ANY  # what the rule needs to report a violation
+    to_fail: Shows = Shows.ANY  # what the rule needs to report a violation
     passes: Shows = Shows.ANY  # what it needs in addition to pass
     part: str | None = None  # what a pass amounts to, if not the whole requirement
 
 
 _AS_RESPONDER = "judged as it bears on a responder"
 _ANYWHERE = Needs()
-_ONLY_OBJECTS = Needs(passes=Shows.NEVER)
+_NEVER_PASSES = Needs(passes=Shows.NEVER)
 _STATE = Needs(Shows.SENT, Shows.ARRIVED)
 _AT_RESPONDER = Needs(Shows.ARRIVED)
 _RESPONDERS_PART = Needs(Shows.ARRIVED, part=_AS_RESPONDER)
@@ -59,14 +59,14 @@ NEEDS: dict[str, Needs] = {
     "MRC-6.2.2-1": Needs(passes=Shows.HEADERS),
     "MRC-6.2.2-2": _ANYWHERE,
     "MRC-6.2.2.1-1": _ANYWHERE,
-    "MRC-6.2.2.1-2": _ONLY_OBJECTS,
+    "MRC-6.2.2.1-2": _NEVER_PASSES,
     "MRC-6.2.2.1-3": Needs(Shows.DEPARTED),
     "MRC-6.2.2.2-1": _ANYWHERE,
     "MRC-6.2.2.2-2": _ANYWHERE,
     "MRC-6.2.2.2-3": _ANYWHERE,
     "MRC-6.2.2.2-4": _ANYWHERE,
-    "MRC-6.2.2.2-6": _ONLY_OBJECTS,
-    "MRC-6.2.2.3-1": _ONLY_OBJECTS,
+    "MRC-6.2.2.2-6": _NEVER_PASSES,
+    "MRC-6.2.2.3-1": _NEVER_PASSES,
     "MRC-6.2.2.4-1": _ANYWHERE,
     "MRC-6.2.2.4-2": _ANYWHERE,
     "MRC-6.2.3-3": _AT_RESPONDER,
@@ -78,7 +78,7 @@ NEEDS: dict[str, Needs] = {
     "MRC-6.3.1-3": _BREACH_AT_RESPONDER,
     "MRC-6.3.1-4": _AT_RESPONDER,
     "MRC-6.3.1-5": Needs(Shows.ARRIVED, part="a capture does not show whether it completed anything again"),
-    "MRC-6.3.3-2": _ONLY_OBJECTS,
+    "MRC-6.3.3-2": _NEVER_PASSES,
     "MRC-6.3.5-1": _BREACH_AT_RESPONDER,
     "MRC-6.3.5-3": _BREACH_AT_RESPONDER,
     "MRC-6.3.5-4": _BREACH_AT_RESPONDER,
@@ -103,7 +103,7 @@ NEEDS: dict[str, Needs] = {
     "MRC-7.5-1": _RESPONDERS_PART,
     "MRC-7.5-2": _STATE,
     "MRC-7.5-4": _AT_RESPONDER,
-    "MRC-7.5.1-1": _ONLY_OBJECTS,
+    "MRC-7.5.1-1": _NEVER_PASSES,
     "MRC-7.5.1.1-1": Needs(Shows.SENT, Shows.NEVER),
     "MRC-7.5.2-1": Needs(Shows.ARRIVED | Shows.THRESHOLD),
     "MRC-7.5.2-2": _AT_RESPONDER,
@@ -120,7 +120,7 @@ NEEDS: dict[str, Needs] = {
     "MRC-7.5.3-3": _AT_RESPONDER,
     "MRC-7.5.3-5": Needs(Shows.ARRIVED | Shows.DSCPS),
     "MRC-7.5.3-6": _ANYWHERE,
-    "MRC-7.5.4-3": _ONLY_OBJECTS,
+    "MRC-7.5.4-3": _NEVER_PASSES,
     "MRC-7.5.5-1": _ANYWHERE,
     "MRC-7.5.5-2": Needs(Shows.PAIRED, part=_AS_RESPONDER),
     "MRC-7.5.5.1-1": _CLASS,
@@ -182,7 +182,7 @@ def why_not_exercised(requirement: str, seen_with: Shows) -> str:
         return "only `mrc run` judges it"
     if Shows.NEVER in reach.passes:
         return "a capture can show a breach of it, and not that it is met"
-    needs = reach.objects | reach.passes
+    needs = reach.to_fail | reach.passes
     needs &= ~Shows.SENT if Shows.ARRIVED in needs else needs
     lacking = [text for shows, text in _LACKS.items() if shows in needs and shows not in seen_with]
     return f"it needs {' and '.join(lacking)}" if lacking else "nothing in the capture put it to the test"

@@ -43,14 +43,14 @@ def note_answer(
         held, flow.held = flow.held, []
         if trigger.frame.number > flow.held_after and not (flow.ended or flow.derailed or flow.dropped):
             for violation in held:
-                engine.uphold(violation)
+                engine.record_violation(violation)
 
 
 def note_late_reply(flow: Flow, reply: Sack | Nack | Ack) -> None:
     """Credits a NACK or a probe's answer to a request that is remembered only as owed a reply."""
     if isinstance(reply, Ack) or (isinstance(reply, Sack) and not reply.seth.pr):
         return
-    for arrival in (*flow.debts, *flow.ack_requests):
+    for arrival in (*flow.replies_due, *flow.ack_requests):
         if isinstance(reply, Nack):
             # It is not known which copy the NACK was for, so its reason is not judged against any.
             cast(CapturedArrival, arrival).doubtful |= (
@@ -64,7 +64,7 @@ def review(engine: CaptureEngine, flow: Flow, now: int) -> None:
     """Judges the requests whose replies are overdue by `now`. Call it before recording that frame."""
     through = flow.context.settled_through(now)
     if flow.anchored:
-        overdue = [arrival for arrival in (*flow.debts, *flow.live) if arrival.frame.number <= through]
+        overdue = [arrival for arrival in (*flow.replies_due, *flow.live) if arrival.frame.number <= through]
         owed = [
             a
             for a in overdue
@@ -83,10 +83,10 @@ def review(engine: CaptureEngine, flow: Flow, now: int) -> None:
         taken = (a for a in owed if a.disposition is Disposition.NEW and a.sure and not a.nack_reason)
         lacking = [(a, engine.recent[-1][0].number) for a in taken if not flow.certain.psns.has(a.index)]
         flow.unreported = [*flow.unreported, *lacking][:_MOST_KEPT]
-    for waiting in (flow.debts, flow.live):
+    for waiting in (flow.replies_due, flow.live):
         while waiting and waiting[0].frame.number <= through:
             waiting.popleft()
-    oldest = flow.debts or flow.live
+    oldest = flow.replies_due or flow.live
     # While the device answers nothing, there is no use in a review at every frame.
     settle = flow.context.settle_ns
     flow.review_at = max(oldest[0].frame.time + settle, now + settle // 64) if oldest else now + settle
@@ -103,8 +103,8 @@ def retire(engine: CaptureEngine, flow: Flow, arrival: CapturedArrival) -> None:
         if _is_owed(flow, arrival):
             engine.closed[arrival.flags] += arrival.disposition is _NEW and arrival.sacked
             _close(engine, flow, arrival, overdue=False)
-    elif len(flow.debts) < _MOST_KEPT:
-        flow.debts.append(arrival)
+    elif len(flow.replies_due) < _MOST_KEPT:
+        flow.replies_due.append(arrival)
 
 
 def _is_of_no_interest(engine: CaptureEngine, flow: Flow, arrival: CapturedArrival) -> bool:
@@ -123,15 +123,15 @@ def conclude(engine: CaptureEngine, flow: Flow) -> int:
     """Closes a flow's answered requests when it ends, and returns how many were still owed a reply."""
     if not flow.anchored or flow.review_at == NEVER:
         return 0
-    unpaid = 0
-    for arrival in (*flow.debts, *flow.live):
+    replies_owed = 0
+    for arrival in (*flow.replies_due, *flow.live):
         if not _is_of_no_interest(engine, flow, cast(CapturedArrival, arrival)) and _is_owed(flow, arrival):
             if _is_paid(flow, arrival):
                 _close(engine, flow, arrival, overdue=False)
             else:
-                unpaid += arrival.disposition is not Disposition.NEW or bool(arrival.packet.bth.a)
+                replies_owed += arrival.disposition is not Disposition.NEW or bool(arrival.packet.bth.a)
     _consider_quiet(engine, flow, overdue=False)
-    return unpaid
+    return replies_owed
 
 
 def _is_owed(flow: Flow, arrival: Arrival) -> bool:

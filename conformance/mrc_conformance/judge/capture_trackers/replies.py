@@ -82,7 +82,7 @@ class Replies:
             if len(self._early_acks) > _MOST_EARLY_ACKS:
                 del self._early_acks[next(iter(self._early_acks))]
         self.unpaired += 1
-        return self.directory.orphanage(key, frame)
+        return self.directory.flow_for_unpaired(key, frame)
 
     def _addressee(self, key: Key, packet: Sack | Nack | Ack) -> Flow | None:
         flow = self.directory.by_reply.get(key)

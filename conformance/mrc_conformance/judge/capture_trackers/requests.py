@@ -57,13 +57,13 @@ def note_predicted(engine: CaptureEngine, frame: PredictedWrite) -> bool:
     if flow is None or flow.closed or not frame.distance or not flow.is_plainly_new(index, time):
         return False
     by_index: dict[int, Any] = flow.by_index
-    before, after, course = by_index.get(index - 1), by_index.get(index + 1), template.course
-    if (before and before[0].course != course) or (after and after[0].course != course):
+    before, after, message_key = by_index.get(index - 1), by_index.get(index + 1), template.message_key
+    if (before and before[0].message_key != message_key) or (after and after[0].message_key != message_key):
         return False
     if flow.watches_departures and sending.needs_a_look(flow, index):
         return False
     arrival = PredictedArrival(frame, None, index, _NEW, flow)
-    arrival.size, arrival.course = template.size, course
+    arrival.size, arrival.message_key = template.size, message_key
     by_index[index] = [arrival]
     engine.recent.append((frame, flow, arrival))
     possible = flow.possible
@@ -111,19 +111,19 @@ def note_new_write(engine: CaptureEngine, flow: Flow, frame: Frame, packet: Writ
     _count(flow, arrival, _flags(packet), ev_of(packet.envelope))
     if (
         type(frame) is PredictedWrite
-        and arrival.course
+        and arrival.message_key
         and engine.violations == violations
         and not frame.template.flow
     ):
         template = frame.template
-        template.flow, template.course, template.flags = flow, arrival.course, arrival.flags
+        template.flow, template.message_key, template.flags = flow, arrival.message_key, arrival.flags
         template.index = index + diff(template.packet.bth.psn, packet.bth.psn)
 
 
 def note_write(engine: CaptureEngine, flow: Flow, frame: Frame, packet: Packet, index: int) -> bool:
     """Records and judges any request with a PSN. Returns False if the PSN has too many copies to keep."""
     if index < flow.lowest:
-        flow.reach_back(index)
+        flow.extend_down_to(index)
     engine.outlived += flow.has_aged_out(index)
     copies = flow.by_index.setdefault(index, [])
     if len(copies) >= MOST_COPIES:
@@ -135,7 +135,7 @@ def note_write(engine: CaptureEngine, flow: Flow, frame: Frame, packet: Packet, 
         return False
     had = flow.possible.has(index)
     arrival = CapturedArrival(frame, packet, index, Disposition.DUPLICATE if had else _NEW, flow)
-    echoed, earlier = _earlier_self(copies, arrival), flow.whole_copy(index)
+    echoed, earlier = _same_transmission(copies, arrival), flow.whole_copy(index)
     copies.append(arrival)
     engine.recent.append((frame, flow, arrival))
     if not echoed and not isinstance(packet, Trimmed):
@@ -211,7 +211,7 @@ def _note_unusual(flow: Flow, arrival: CapturedArrival, had: bool) -> bool:
     return may_count
 
 
-def _earlier_self(
+def _same_transmission(
     copies: list[Arrival] | list[CapturedArrival], arrival: CapturedArrival
 ) -> CapturedArrival | None:
     """Returns an earlier copy of the same transmission, which a mirror or the network has repeated."""
@@ -302,7 +302,7 @@ def note_probe(engine: CaptureEngine, flow: Flow, frame: Frame, packet: Packet) 
         disposition = Disposition.DISCARDED
     arrival = CapturedArrival(frame, packet, LONG_AGO, disposition, flow)
     copies = flow.probes.setdefault(probe_id_of(packet), [])
-    echoed = _earlier_self(copies[-MOST_COPIES:], arrival)
+    echoed = _same_transmission(copies[-MOST_COPIES:], arrival)
     copies.append(arrival)
     engine.recent.append((frame, flow, arrival))
     flow.probe_bytes += packet.nominal_size

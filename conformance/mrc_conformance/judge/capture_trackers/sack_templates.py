@@ -40,7 +40,7 @@ class SackTemplates:
     def __init__(self) -> None:
         self._shapes: dict[int, FieldLayout[SackTemplate]] = {}
 
-    def cast_from(self, data: bytes, packet: Sack) -> None:
+    def learn_from(self, data: bytes, packet: Sack) -> None:
         """Makes a template from an intact SACK that `decode_plain` has read, if the SACK is suitable."""
         if packet.seth.pr or packet.bth.rtx or packet.payload or not packet.icrc_ok:
             return
@@ -54,7 +54,7 @@ class SackTemplates:
         if shape is None:
             return None
         head = int.from_bytes(data[: shape.size])
-        template = shape.moulds.get(head & shape.fixed)
+        template = shape.templates.get(head & shape.fixed)
         if template is None:
             return None
         if shape.version == 4 and int.from_bytes(data[shape.ip_start : shape.udp_start]) % 0xFFFF:

@@ -7,7 +7,7 @@ from mrc_conformance.judge.capture_trackers.arrivals import RTX, CapturedArrival
 from mrc_conformance.judge.capture_trackers.engine import CaptureEngine
 from mrc_conformance.judge.capture_trackers.flow import LONG_AGO, Flow, is_whole
 from mrc_conformance.judge.capture_trackers.options import CLOCK_SLACK_NS, Tap
-from mrc_conformance.judge.capture_trackers.write_templates import course_of
+from mrc_conformance.judge.capture_trackers.write_templates import predict
 from mrc_conformance.judge.trace import FCS_SIZE
 from mrc_conformance.judge.trackers import captured as seen
 from mrc_spec import headers
@@ -32,7 +32,7 @@ def note_first_copy(engine: CaptureEngine, flow: Flow, arrival: CapturedArrival,
         flow.pmtu = size
     engine.hear(rule_set, seen.Written(host, number, index, packet, size, flow.pmtu))
     if opcode == _MIDDLE and size == flow.pmtu:
-        arrival.course = course_of(packet, index, size)
+        arrival.message_key = predict(packet, index, size)
     if before := flow.whole_copy(index - 1) or _aged_out(engine, flow, index - 1):
         _note_neighbours(engine, flow, before, arrival)
     else:
@@ -60,7 +60,7 @@ def _aged_out(engine: CaptureEngine, flow: Flow, index: int) -> CapturedArrival 
 def _note_neighbours(
     engine: CaptureEngine, flow: Flow, before: CapturedArrival, after: CapturedArrival
 ) -> None:
-    if before.course == after.course != () and PredictedArrival in (type(before), type(after)):
+    if before.message_key == after.message_key != () and PredictedArrival in (type(before), type(after)):
         return  # Two packets that match one template cannot break a rule as a pair.
     one, other = cast(Write, before.packet), cast(Write, after.packet)
     if one.bth.opcode in FINAL_OPCODES or other.bth.opcode in FIRST_OPCODES:
@@ -82,7 +82,7 @@ def _note_end(engine: CaptureEngine, flow: Flow, arrival: CapturedArrival, packe
         if flow.last_immediate and flow.last_immediate[0] < index:
             last_index, last = flow.last_immediate
             between = map(flow.whole_copy, range(last_index + 1, index))
-            consecutive = all(copy and (copy.course or copy.immediate is None) for copy in between)
+            consecutive = all(copy and (copy.message_key or copy.immediate is None) for copy in between)
             engine.hear(
                 flow.requestors_rules,
                 seen.NextImmediate(flow.requestor, number, index, last, packet, consecutive),
@@ -146,7 +146,8 @@ def note_departure(engine: CaptureEngine, flow: Flow, arrival: CapturedArrival, 
         )
         window = flow.context.window if flow.acknowledged > LONG_AGO else None
         engine.hear(
-            rule_set, seen.Begun(host, frame.number, index, packet, in_a_burst, flow.acknowledged, window)
+            rule_set,
+            seen.NewHighestPsn(host, frame.number, index, packet, in_a_burst, flow.acknowledged, window),
         )
     if flow.view is not Tap.REQUESTOR:
         return
@@ -159,4 +160,4 @@ def note_departure(engine: CaptureEngine, flow: Flow, arrival: CapturedArrival, 
     # The first repeat may be a tail-loss probe, which starts no timer.
     if previous and flow.repeats_in_silence > 2 and host.timeout is not None:
         at_most = frame.time - previous.frame.time + CLOCK_SLACK_NS
-        engine.hear(rule_set, seen.Waited(host, frame.number, index, at_most, host.timeout))
+        engine.hear(rule_set, seen.RetransmittedInSilence(host, frame.number, index, at_most, host.timeout))

@@ -17,7 +17,7 @@ from mrc_spec.packets import Envelope, Write
 from mrc_spec.plain import decode_plain
 from mrc_spec.psn import HALF, MODULUS
 
-Course = tuple[int, ...]  # what the packets of one message have in common
+MessageKey = tuple[int, ...]  # what the packets of one message have in common
 _new = object.__new__
 _MIDDLE = int(Opcode.WRITE_MIDDLE)
 
@@ -30,7 +30,7 @@ def ev_of(envelope: Envelope) -> Ev:
     )
 
 
-def course_of(packet: Write, index: int, pmtu: int) -> Course:
+def predict(packet: Write, index: int, pmtu: int) -> MessageKey:
     """Returns the values that are equal in all packets of one message."""
     meth, reth = packet.meth, packet.reth
     return meth.msn, meth.rqmsn, reth.r_key, reth.dmalen, reth.va - index * pmtu
@@ -49,7 +49,7 @@ class WriteTemplate:
     # These are set once the rules have passed the packet.
     flow: Any = None
     index: int = 0
-    course: Course = ()
+    message_key: MessageKey = ()
     flags: int = 0
 
 
@@ -77,7 +77,7 @@ class WriteTemplates:
     def __init__(self) -> None:
         self.shapes: dict[int, FieldLayout[WriteTemplate]] = {}
 
-    def cast_from(self, frame: Frame, packet: Write) -> Frame:
+    def learn_from(self, frame: Frame, packet: Write) -> Frame:
         """Makes a template from an intact write that `decode_plain` has read, if the write is suitable.
 
         Returns the frame as a PredictedWrite if it made one, and otherwise unchanged.
@@ -111,7 +111,7 @@ class WriteTemplates:
         if shape is None or captured < shape.size:
             return None
         head = int.from_bytes(data[: shape.size])
-        template = shape.moulds.get(head & shape.fixed)
+        template = shape.templates.get(head & shape.fixed)
         if template is None:
             return None
         (psn, psns), (va, vas) = shape.psn, shape.va

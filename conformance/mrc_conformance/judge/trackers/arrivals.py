@@ -75,7 +75,7 @@ class Arrival:
     sacked: bool = False
     probe_answered: bool = False
     nack_reason: int | None = None
-    vetted: bool = False  # A later SACK showed that it had no effect.
+    shown_harmless: bool = False  # A later SACK showed that it had no effect.
 
     @property
     def number(self) -> int:

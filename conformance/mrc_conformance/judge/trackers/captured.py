@@ -64,7 +64,7 @@ class Misflagged(Observation):
 
 
 @dataclass(slots=True)
-class Begun(Observation):
+class NewHighestPsn(Observation):
     """Made, at a tap, for a write whose PSN is above all that the requestor had sent."""
 
     index: int
@@ -86,7 +86,7 @@ class Resent(Observation):
 
 
 @dataclass(slots=True)
-class Waited(Observation):
+class RetransmittedInSilence(Observation):
     """Made when the highest PSN is retransmitted a third or later time in a row, with no reply between."""
 
     index: int

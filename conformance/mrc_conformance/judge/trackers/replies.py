@@ -79,7 +79,7 @@ def note_sack(connection: Connection, frame: Frame, sack: Sack) -> Iterator[Obse
         for order in seen.bit_orders.keys() & connection.context.readings.still_open("R5"):
             connection.reported = connection.reported.plus(seen.base, seen.bit_orders[order])
         for untaken in connection.not_taken:
-            untaken.vetted |= trigger is not None and trigger.epoch > untaken.epoch
+            untaken.shown_harmless |= trigger is not None and trigger.epoch > untaken.epoch
     if seth.mpr < connection.advertised_mpr:
         connection.last_shrink = frame.number
     connection.advertised_mpr = seth.mpr

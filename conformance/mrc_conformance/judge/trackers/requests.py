@@ -27,7 +27,7 @@ def note_request(
 ) -> Arrival:
     """Classifies a request, records it on the connection, and returns its arrival."""
     index = connection.index_of(packet.bth.psn)
-    disposition = _fate(connection, packet, index)
+    disposition = _disposition(connection, packet, index)
     arrival = Arrival(
         frame, packet, index, disposition, connection.certain, connection.epoch, not connection.live
     )
@@ -59,7 +59,7 @@ def note_request(
     return arrival
 
 
-def _fate(connection: Connection, packet: Packet, index: int) -> Disposition:
+def _disposition(connection: Connection, packet: Packet, index: int) -> Disposition:
     bth = packet.bth
     p_keys = (connection.attributes.p_key, connection.context.facts.control_p_key)
     in_partition = any(key is not None and not (key ^ bth.p_key) & PARTITION for key in p_keys)

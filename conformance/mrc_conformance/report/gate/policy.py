@@ -52,7 +52,7 @@ class Gate:
         """Applies the waivers to one case alone, before the rest of the run is known."""
         return self.waiving(ReportKind.RUN).cases([case], case.requirements)[0]
 
-    def is_shut_by(self, case: CaseResult) -> bool:
+    def is_failed_by(self, case: CaseResult) -> bool:
         """Whether the case has a finding that fails the gate despite the waivers and the baseline."""
         grave = (Verdict.FAIL, Verdict.WARN) if self.strict else (Verdict.FAIL,)
         return any(

@@ -11,14 +11,14 @@ from mrc_conformance.util.errors import UsageError
 
 
 def write_file(
-    name: str, content: bytes, violation: Callable[[Path], str | None], *, executable: bool = False
+    name: str, content: bytes, reason_to_keep: Callable[[Path], str | None], *, executable: bool = False
 ) -> None:
     """Writes a file atomically. If one exists, `violation` returns why it must be kept, or None."""
     path = Path(name)
     with writing(path):
         if not path.name or name.endswith(os.sep) or path.is_dir():
             raise UsageError(f"{path} is a folder; name a file")
-        if path.exists() and (why := violation(path) if path.is_file() else "is not a regular file"):
+        if path.exists() and (why := reason_to_keep(path) if path.is_file() else "is not a regular file"):
             raise UsageError(f"{path} {why}")
         path = Path(os.path.realpath(path))  # A symbolic link is kept, and its target is replaced.
         path.parent.mkdir(parents=True, exist_ok=True)

@@ -136,7 +136,7 @@ class AgainstRequestor:
         if len(paths := list(self._peer.sender.paths.uses)) > 1:
             # The rules are not told, because their statistics of EV use hold only if nothing else goes wrong.
             network = self._peer.network
-            network.victims, network.trouble = frozenset([picked(paths, pick)]), _TROUBLES[trouble]
+            network.affected_evs, network.trouble = frozenset([picked(paths, pick)]), _TROUBLES[trouble]
 
     @step()
     def paths_mend(self) -> None:

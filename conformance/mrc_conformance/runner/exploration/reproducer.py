@@ -31,7 +31,7 @@ class Reproducer:
         self._deadline = float("inf")
         self.finding = finding
         self.best = first
-        self.sightings: dict[Kind, Play] = {}  # a play for each kind of finding seen in the replays
+        self.plays_by_kind: dict[Kind, Play] = {}  # a play for each kind of finding seen in the replays
         self.fatal: Play | None = None  # the play in which the device was lost, if any
 
     @property
@@ -48,7 +48,7 @@ class Reproducer:
             self.fatal = played
             return False
         found = {self._kind_of(each): each for each in played.attempt.findings}
-        self.sightings |= dict.fromkeys(found, played)
+        self.plays_by_kind |= dict.fromkeys(found, played)
         if again := found.get(self._kind_of(self.finding)):
             self.best, self.finding = played, again
         return again is not None

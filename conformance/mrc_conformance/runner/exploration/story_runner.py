@@ -103,15 +103,17 @@ class StoryRunner:
         attempt = self._play(story)
         if not (station.options.out and (new := self._new_in(attempt))) or attempt.lost:
             return station.account(case_id, [], attempt)
-        chase = Reproducer(
+        reproducer = Reproducer(
             partial(self._play, afresh=True), self._kind_of, _gravest(new), Play(story, attempt)
         )
         self._known |= set(map(self._kind_of, attempt.findings))
         try:
-            chase.run(time.monotonic() + self._shrink_s, self._plainest(story))
+            reproducer.run(time.monotonic() + self._shrink_s, self._plainest(story))
         finally:
-            attempt.lost = chase.fatal.attempt.lost if chase.fatal else None
-            result = station.account(case_id, [], attempt, SavedStory(chase.text, chase.finding.requirement))
+            attempt.lost = reproducer.fatal.attempt.lost if reproducer.fatal else None
+            result = station.account(
+                case_id, [], attempt, SavedStory(reproducer.text, reproducer.finding.requirement)
+            )
         return result
 
     def explore(self, story: Story) -> list[CaseResult]:
@@ -136,7 +138,7 @@ class StoryRunner:
         if attempt.lost or (unjudged and attempt.reason not in self._known):
             self._known.add(attempt.reason)
             record(Play(story, attempt))
-        self._pursue([Play(story, attempt)], record)
+        self._reproduce_findings([Play(story, attempt)], record)
         return results
 
     def conclude(self) -> None:
@@ -150,7 +152,7 @@ class StoryRunner:
     def _plainest(self, story: Story) -> Story:
         return replace(story, envelope=self._declared.envelopes[0], pmtu=self._declared.pmtus[0])
 
-    def _pursue(self, leads: list[Play], record: Callable[..., None]) -> None:
+    def _reproduce_findings(self, leads: list[Play], record: Callable[..., None]) -> None:
         """Reproduces, shrinks and records each new finding in `leads`, and any that shrinking turns up."""
         deadline = time.monotonic() + self._shrink_s
         try:
@@ -158,14 +160,16 @@ class StoryRunner:
                 if not (new := self._new_in(leads[0].attempt)):
                     del leads[0]
                     continue
-                chase = Reproducer(partial(self._play, afresh=True), self._kind_of, _gravest(new), leads[0])
+                reproducer = Reproducer(
+                    partial(self._play, afresh=True), self._kind_of, _gravest(new), leads[0]
+                )
                 try:
-                    chase.run(deadline, self._plainest(leads[0].story))
+                    reproducer.run(deadline, self._plainest(leads[0].story))
                 finally:
-                    leads[1:1] = chase.sightings.values()
-                    record(chase.best, chase.text)
-                if chase.fatal:
-                    record(chase.fatal)
+                    leads[1:1] = reproducer.plays_by_kind.values()
+                    record(reproducer.best, reproducer.text)
+                if reproducer.fatal:
+                    record(reproducer.fatal)
         finally:
             for lead in leads:  # after an interruption, or the loss of the device
                 if self._new_in(lead.attempt):

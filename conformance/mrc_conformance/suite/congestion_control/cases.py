@@ -8,7 +8,7 @@ from mrc_conformance.judge.trackers.requestor.rounds import Delay
 from mrc_conformance.suite.congestion_control.rules import JUNK_TRIALS, STARVED_ROUNDS
 from mrc_conformance.suite.interface.rules import MANY_QPS, MANY_QPS_MPR
 from mrc_conformance.suite.shared.requestor_steps import NO_CONTROL, run_control_trials, run_trial
-from mrc_conformance.suite.shared.rig import TARGET_DELAY, UNSHAPED, WINDOW, Rig
+from mrc_conformance.suite.shared.rig import RTT_NOT_CONTROLLABLE, TARGET_DELAY, WINDOW, CwndRig
 from mrc_conformance.tester import RequestorPeer, ResponderPeer, exercises
 from mrc_spec import psn
 from mrc_spec.constants import LARGEST_NOMINAL_HEADERS, RCVD_BYTES_UNIT, TIMESTAMP_UNIT_NS, NackReason
@@ -33,7 +33,7 @@ def test_flow_control_can_be_switched_off_on_one_qp(peer: RequestorPeer) -> None
 
 @exercises("MRC-8.3.1-1", once=True)
 def test_the_window_stops_at_its_ceiling(peer: ResponderPeer) -> None:
-    rig = Rig(peer)
+    rig = CwndRig(peer)
     rig.open()
     rig.round()
     peer.insist("MRC-8.3.1-1", otherwise=_UNMEASURED)
@@ -49,7 +49,7 @@ def test_rcvd_bytes_wraps(peer: ResponderPeer) -> None:
         peer.session.wire.record(trace.CountersPreset(peer.sender.qpn, start))
         peer.inbox.bytes = start * RCVD_BYTES_UNIT
 
-    rig = Rig(peer, first=preset)
+    rig = CwndRig(peer, first=preset)
     while peer.inbox.received.cack < 2 * WINDOW:
         rig.round(ack=False)  # This shows how far the device goes on SACKs alone.
     peer.responder.acknowledge()
@@ -59,7 +59,7 @@ def test_rcvd_bytes_wraps(peer: ResponderPeer) -> None:
 
 @exercises("MRC-8.4-1", once=True)
 def test_stale_sacks_open_nothing(peer: ResponderPeer) -> None:
-    rig = Rig(peer)
+    rig = CwndRig(peer)
     rig.open()
     peer.responder.receive(rig.held[0])
     stale = peer.inbox.sack(rig.held[0])
@@ -73,7 +73,7 @@ def test_stale_sacks_open_nothing(peer: ResponderPeer) -> None:
 
 @exercises("MRC-8.5-1", once=True)
 def test_nacks_free_only_what_is_in_flight(peer: ResponderPeer) -> None:
-    rig = Rig(peer)
+    rig = CwndRig(peer)
     rig.open()
     rig.nack(rig.held[-6:], NackReason.NO_RESOURCE)
     rig.end_round()
@@ -107,7 +107,7 @@ def test_the_timestamp_field_holds_junk(peer: ResponderPeer) -> None:
     run_trial(peer, lambda rig: rig.round(Delay.SLOW, marked=True))
     for number in range(JUNK_TRIALS):
 
-        def one_round(rig: Rig, offset: int = number * WRAP_NS // JUNK_TRIALS) -> None:
+        def one_round(rig: CwndRig, offset: int = number * WRAP_NS // JUNK_TRIALS) -> None:
             rig.peer.network.timestamp_field = lambda held: (
                 (peer.now() - offset) % WRAP_NS // TIMESTAMP_UNIT_NS or 1
             )
@@ -123,7 +123,7 @@ def test_the_timestamp_field_holds_junk(peer: ResponderPeer) -> None:
 
 @exercises("MRC-8.4-3", once=True)
 def test_a_sack_for_the_original_follows_a_retransmission(peer: ResponderPeer) -> None:
-    def one_round(rig: Rig) -> None:
+    def one_round(rig: CwndRig) -> None:
         rig.nack(None, NackReason.NO_PKT_BUFFER)
         rig.end_round()
         rig.round(Delay.SLOW, marked=True, as_original=True)
@@ -133,10 +133,10 @@ def test_a_sack_for_the_original_follows_a_retransmission(peer: ResponderPeer) -
     peer.insist("MRC-8.4-3", otherwise=NO_CONTROL)
 
 
-def _let_it_grow(peer: ResponderPeer, requirement: str, delay: Delay) -> Rig:
+def _let_it_grow(peer: ResponderPeer, requirement: str, delay: Delay) -> CwndRig:
     """Runs unmarked round trips until the requirement is judged, shrinking the window if it lacks room."""
-    rig = Rig(peer)
-    for _ in peer.until_judged(requirement, rounds=ROUNDS, otherwise=UNSHAPED):
+    rig = CwndRig(peer)
+    for _ in peer.until_judged(requirement, rounds=ROUNDS, otherwise=RTT_NOT_CONTROLLABLE):
         if 4 * len(rig.held) > 3 * WINDOW:
             rig.shrink()
         rig.round(delay)
@@ -155,8 +155,8 @@ def test_no_mark_and_much_delay(peer: ResponderPeer) -> None:
 
 @exercises("MRC-8.2-3", once=True)
 def test_marks_and_much_delay(peer: ResponderPeer) -> None:
-    rig = Rig(peer)
-    for _ in peer.until_judged("MRC-8.2-3", rounds=ROUNDS, otherwise=UNSHAPED):
+    rig = CwndRig(peer)
+    for _ in peer.until_judged("MRC-8.2-3", rounds=ROUNDS, otherwise=RTT_NOT_CONTROLLABLE):
         if len(rig.held) < WINDOW // 2:
             rig.open()
         rig.round(Delay.SLOW, marked=True)
@@ -164,28 +164,28 @@ def test_marks_and_much_delay(peer: ResponderPeer) -> None:
 
 @exercises("MRC-8.2-4", once=True)
 def test_marks_and_little_delay(peer: ResponderPeer) -> None:
-    rig = Rig(peer)
+    rig = CwndRig(peer)
     rig.open()
-    for _ in peer.until_judged("MRC-8.2-4", rounds=ROUNDS, otherwise=UNSHAPED):
+    for _ in peer.until_judged("MRC-8.2-4", rounds=ROUNDS, otherwise=RTT_NOT_CONTROLLABLE):
         rig.round(Delay.FAST, marked=True)
 
 
 @exercises("MRC-8.2-5", once=True)
 @pytest.mark.parametrize("disposition", ["trimmed", "trimmed_lasthop", "lost"])
 def test_half_a_window_does_not_arrive(peer: ResponderPeer, disposition: str) -> None:
-    rig = Rig(peer)
+    rig = CwndRig(peer)
     rig.open()
     half = rig.held[: len(rig.held) // 2]
     rig.lose(half) if disposition == "lost" else rig.nack(half, NackReason[disposition.upper()])
     for _ in peer.until_judged(
-        "MRC-8.2-5", rounds=6, otherwise=f"{UNSHAPED}, or the losses were found a few at a time"
+        "MRC-8.2-5", rounds=6, otherwise=f"{RTT_NOT_CONTROLLABLE}, or the losses were found a few at a time"
     ):
         rig.round(marked=True)
 
 
 @exercises("MRC-8.2-5", once=True)
 def test_next_to_nothing_is_delivered(peer: ResponderPeer) -> None:
-    rig = Rig(peer, quick_adapt=True)
+    rig = CwndRig(peer, quick_adapt=True)
     rig.open()
     for _ in range(STARVED_ROUNDS):
         rig.nack(rig.held[-1:], NackReason.TRIMMED)
@@ -193,13 +193,13 @@ def test_next_to_nothing_is_delivered(peer: ResponderPeer) -> None:
         rig.end_round()
         peer.wait(rig.base + TARGET_DELAY)
     rig.round(marked=True)
-    peer.insist("MRC-8.2-5", otherwise=UNSHAPED)
+    peer.insist("MRC-8.2-5", otherwise=RTT_NOT_CONTROLLABLE)
 
 
 @exercises("MRC-7.5.1-2", once=True)
 @pytest.mark.parametrize("penalty", [64, 127])
 def test_a_round_trip_with_a_penalty(peer: ResponderPeer, penalty: int) -> None:
-    rig = Rig(peer)
+    rig = CwndRig(peer)
     rig.open()
     rig.round()
     rig.round(marked=True)  # This leaves no growth pending, which could hide the cut.
@@ -209,7 +209,7 @@ def test_a_round_trip_with_a_penalty(peer: ResponderPeer, penalty: int) -> None:
 
 @exercises("MRC-7.5.1-3", once=True)
 def test_a_penalty_ends_with_restore(peer: ResponderPeer) -> None:
-    rig = Rig(peer)
+    rig = CwndRig(peer)
     rig.open()
     rig.round(marked=True)
     rig.round(penalty=127, restore=True)

@@ -22,7 +22,7 @@ from mrc_conformance.judge.trackers.requestor.rounds import (
     Signal,
     Trend,
 )
-from mrc_conformance.suite.shared.progress import comes_through
+from mrc_conformance.suite.shared.progress import survives
 from mrc_conformance.suite.shared.rounds import (
     NEUTRAL,
     controls_held,
@@ -341,8 +341,8 @@ def a_stale_sack_opens_nothing(seen: RoundEnded) -> Outcome:
     """
     if not any(each.stale_sacks for each in seen.rounds.past):
         return None
-    if broken := _overshoot(seen):
-        return Violation(f"after a stale SACK, {broken.message}", broken.expected)
+    if violation := _overshoot(seen):
+        return Violation(f"after a stale SACK, {violation.message}", violation.expected)
     followed = seen.round.delivered and any(
         each.stale_sacks and _at_the_ceiling(seen, each.before) for each in earlier_rounds(seen)
     )
@@ -368,8 +368,10 @@ def a_nack_frees_its_own_bytes_only(seen: RoundEnded) -> Outcome:
         )
     if not any(each.late_nacks for each in past):
         return None
-    if broken := _overshoot(seen):
-        return Violation(f"after NACKs for packets already acknowledged, {broken.message}", broken.expected)
+    if violation := _overshoot(seen):
+        return Violation(
+            f"after NACKs for packets already acknowledged, {violation.message}", violation.expected
+        )
     both = any(each.refused and each.sent for each in past) and done.late_nacks
     return MET if both and _at_the_ceiling(seen, done.before) else None
 
@@ -408,7 +410,7 @@ def the_window_does_not_stick_at_the_wrap(seen: Audited) -> Outcome:
     )
 
 
-comes_through("MRC-8.3.1-2", Disturbance.COUNTER_WRAP)
+survives("MRC-8.3.1-2", Disturbance.COUNTER_WRAP)
 
 
 @rule("MRC-8.3-2", Finished)

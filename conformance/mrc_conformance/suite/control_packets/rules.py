@@ -24,7 +24,7 @@ from mrc_conformance.judge.trackers.requestor.records import Disturbance
 from mrc_conformance.suite.shared.acceptance import must_be_taken
 from mrc_conformance.suite.shared.fields import ends, range_text
 from mrc_conformance.suite.shared.probes import ANSWERED, names_both_contexts, owed_an_answer
-from mrc_conformance.suite.shared.progress import comes_through
+from mrc_conformance.suite.shared.progress import survives
 from mrc_conformance.suite.shared.resending import ignored_nack
 from mrc_conformance.suite.shared.window import window_size
 from mrc_spec.constants import DEFAULT_UDP_PORT, ROCE_UDP_PORT, SACK_CC_TYPE, TRIM_REASONS
@@ -428,7 +428,7 @@ def has_a_provisioned_p_key(probe: Probe, own: int, context: Context) -> Outcome
     return context.readings.judge("R21", fitting, f"a probe has P_Key 0x{p_key:04X}")
 
 
-comes_through("MRC-7.5.5.3-2", Disturbance.ODD_BTH, exercises=True)
+survives("MRC-7.5.5.3-2", Disturbance.ODD_BTH, exercises=True)
 
 
 @rule("MRC-7.5.5.1-2", Transmitted, assumes=(DSCPS,))

@@ -19,8 +19,8 @@ from mrc_conformance.judge.trackers.requestor.records import Disturbance
 from mrc_conformance.judge.trackers.requestor.senders import FIRST_PORT_BIT, port_mask
 from mrc_conformance.suite.shared.acceptance import must_be_taken
 from mrc_conformance.suite.shared.ev_states import comes_back, forbidding_episode
-from mrc_conformance.suite.shared.latency import Stamped
-from mrc_conformance.suite.shared.progress import comes_through
+from mrc_conformance.suite.shared.latency import TimestampEcho
+from mrc_conformance.suite.shared.progress import survives
 from mrc_spec import headers
 from mrc_spec.constants import ENDPOINT_QPN, EndpointOp
 from mrc_spec.device import Capability
@@ -35,8 +35,8 @@ def _body(response: EndpointResponse) -> bytes:
     return eeth[: len(eeth) - response.missing_bytes] + response.payload
 
 
-def _stamped(seen: EndpointAnswer, exchange: Exchange, timestamp: int) -> Stamped:
-    return Stamped(exchange.request, timestamp, seen.frame.time - exchange.frame.time, exchange.alone)
+def _stamped(seen: EndpointAnswer, exchange: Exchange, timestamp: int) -> TimestampEcho:
+    return TimestampEcho(exchange.request, timestamp, seen.frame.time - exchange.frame.time, exchange.alone)
 
 
 def _other_layout(seen: EndpointAnswer, behaviour: str) -> Outcome:
@@ -329,4 +329,4 @@ def planes_that_are_up_again_are_used(seen: InEpisode) -> Outcome:
     return comes_back(seen, "a plane that had been reported down") if down else None
 
 
-comes_through("MRC-7.3-3", Disturbance.ENDPOINT_NOISE, exercises=True)
+survives("MRC-7.3-3", Disturbance.ENDPOINT_NOISE, exercises=True)

@@ -4,7 +4,7 @@ import pytest
 
 from mrc_conformance.judge import trace
 from mrc_conformance.suite.interface.rules import MANY_QPS, MANY_QPS_MPR, MPR_RANGE, WIMM_RANGE
-from mrc_conformance.suite.shared.requestor_steps import STOPS_EARLY, push_past, two_mprs
+from mrc_conformance.suite.shared.requestor_steps import STOPS_EARLY, send_beyond_holes, two_mprs
 from mrc_conformance.tester import RequestorPeer, ResponderPeer, exercises
 from mrc_spec.device import Hook
 from mrc_spec.psn import MPR_UNIT
@@ -31,5 +31,5 @@ def test_only_writes_can_be_posted(peer: ResponderPeer, operation: str) -> None:
 def test_the_peers_mpr_is_smaller_than_the_devices(peer: ResponderPeer) -> None:
     small, large = two_mprs(peer)
     peer.connect(mpr=large, peer_mpr=small)
-    push_past(peer, {0}, large * MPR_UNIT + 16)
+    send_beyond_holes(peer, {0}, large * MPR_UNIT + 16)
     peer.insist("MRC-10.1.2.2-1", otherwise=STOPS_EARLY)

@@ -3,7 +3,7 @@
 import pytest
 
 from mrc_conformance.judge.trace import Frame, Trouble
-from mrc_conformance.suite.shared.requestor_steps import BATCH, begin, learn_paths
+from mrc_conformance.suite.shared.requestor_steps import BATCH, begin_trouble, learn_paths
 from mrc_conformance.suite.shared.responder_steps import time_against_data
 from mrc_conformance.tester import RequestorPeer, ResponderPeer, exercises
 from mrc_spec import psn
@@ -58,7 +58,7 @@ def _draw_probes(peer: ResponderPeer, count: int) -> list[Frame]:
     peer.send(peer.inbox.nack(peer.request()[0], NackReason.TRIMMED_LASTHOP))
     peer.complete()
     paths = learn_paths(peer)
-    begin(peer, paths[: len(paths) // 2], Trouble.REPORTED_BAD)
+    begin_trouble(peer, paths[: len(paths) // 2], Trouble.REPORTED_BAD)
     peer.transfer(BATCH)
     peer.responder.probes.clear()
     peer.request(BATCH)

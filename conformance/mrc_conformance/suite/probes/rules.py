@@ -197,7 +197,7 @@ def a_probe_took_a_psn(seen: Misplaced) -> Outcome:
     """
     return (
         Violation(f"a probe used up a PSN before {seen.copy}", "consecutive PSNs")
-        if seen.slip is Misplacement.AFTER_PROBE
+        if seen.misplacement is Misplacement.AFTER_PROBE
         else None
     )
 

@@ -244,7 +244,7 @@ _draws_no_reply("MRC-6.3.1-6", Disposition.OUTSIDE, _OUTSIDE)
 
 
 @rule("MRC-6.3.1-6", Closed)
-def outsiders_meet_silence_or_a_nack(seen: Closed) -> Outcome:
+def out_of_window_gets_silence_or_a_nack(seen: Closed) -> Outcome:
     """A packet beyond the window may get either silence or a NACK (reading R2).
 
     The rule records which, and fails only if the reading is pinned to the other. It holds back after an error

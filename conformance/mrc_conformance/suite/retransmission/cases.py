@@ -11,10 +11,10 @@ from mrc_conformance.suite.shared.requestor_steps import (
     fill_hole,
     mpr_to_find_a_loss,
     packets_after_the_first_write,
-    push_past,
     refuse_and_await,
+    send_beyond_holes,
 )
-from mrc_conformance.suite.shared.rig import Rig
+from mrc_conformance.suite.shared.rig import CwndRig
 from mrc_conformance.tester import RequestorPeer, ResponderPeer, exercises
 from mrc_spec.constants import ENDLESS_RETRIES, NackReason
 from mrc_spec.device import Refusal
@@ -148,10 +148,10 @@ def test_a_retransmission_is_lost_too(peer: ResponderPeer) -> None:
 
     peer.network.loses_probes = sent_again  # so that only SACKs can be the cause of a second retransmission
     while not sender.works or not (sent_again() or sender.top >= enough or sender.backlog):
-        push_past(peer, {hole, *earlier}, 16)
+        send_beyond_holes(peer, {hole, *earlier}, 16)
     peer.serve(sent_again)
     peer.deliver(*(copy for index, copy in peer.responder.withheld.copy().items() if index in earlier))
-    push_past(peer, {hole}, enough)
+    send_beyond_holes(peer, {hole}, enough)
     peer.idle(peer.pace.settle_ns)
     peer.settle()
     peer.insist("MRC-7.4.5-2", otherwise="SACKs drew no retransmission, or too few packets followed it")
@@ -173,7 +173,7 @@ def test_packets_are_a_little_out_of_order(peer: ResponderPeer) -> None:
 def test_the_window_fills_and_moves(peer: ResponderPeer) -> None:
     window = peer.declared.nearest_mpr(1) * MPR_UNIT
     peer.connect(send_psn=(1 << 24) - window // 2)
-    push_past(peer, {0, 5}, window + 16)
+    send_beyond_holes(peer, {0, 5}, window + 16)
     fill_hole(peer, 0, 0)
     peer.serve_until_silent()
     peer.insist("MRC-7.4.4-11", otherwise=STOPS_EARLY)
@@ -181,7 +181,7 @@ def test_the_window_fills_and_moves(peer: ResponderPeer) -> None:
 
 @exercises("MRC-7.4.4-13", "MRC-7.4.4-2", once=True)
 def test_retransmissions_wait_for_room_and_are_cancelled(peer: ResponderPeer) -> None:
-    rig = Rig(peer)
+    rig = CwndRig(peer)
     rig.open()
     trimmed = rig.held[-10:]
     rig.nack(trimmed, NackReason.TRIMMED)

@@ -6,7 +6,7 @@ from mrc_conformance.judge.assumptions import REORDERING
 from mrc_conformance.judge.outcome import MET, Outcome, Violation, violation_only
 from mrc_conformance.judge.registry import rule
 from mrc_conformance.judge.trackers import captured as seen_in
-from mrc_conformance.judge.trackers.captured import Begun, Resent
+from mrc_conformance.judge.trackers.captured import NewHighestPsn, Resent
 from mrc_conformance.judge.trackers.observations import Closed, SackSeen
 from mrc_conformance.judge.trackers.requestor.observations import (
     Audited,
@@ -21,7 +21,7 @@ from mrc_conformance.judge.trackers.requestor.observations import (
 from mrc_conformance.judge.trackers.requestor.records import Disturbance, FatalCause, Track
 from mrc_conformance.judge.trackers.requestor.timers import longest_wait, shortest_wait
 from mrc_conformance.suite.shared.latency import stamped_of
-from mrc_conformance.suite.shared.progress import comes_through, ends_the_connection
+from mrc_conformance.suite.shared.progress import ends_the_connection, survives
 from mrc_conformance.suite.shared.resending import not_sent_again, plainly_ignored
 from mrc_conformance.suite.shared.rounds import NEUTRAL, earlier_rounds, in_flight_is_known, in_packets
 from mrc_conformance.suite.shared.timers import (
@@ -62,8 +62,8 @@ def mandatory_reasons_are_supported(seen: Closed) -> Outcome:
     refusal = seen.arrival.refusal
     if refusal is None or refusal is Refusal.BITMAP_ERROR:
         return None
-    if broken := violation_only(drew_nack(seen.arrival, f"met {refusal}", NackReason[refusal.name])):
-        return broken
+    if violation := violation_only(drew_nack(seen.arrival, f"met {refusal}", NackReason[refusal.name])):
+        return violation
     return MET if seen.connection.forced_reasons >= _MANDATORY_REASONS else None
 
 
@@ -275,8 +275,8 @@ def a_cancelled_retransmission_never_leaves(seen: Silent) -> Outcome:
     )
 
 
-comes_through("MRC-7.4.4-6", Disturbance.OTHER_NACK)
-comes_through("MRC-7.4.4-3", Disturbance.REPEATED_NACK)
+survives("MRC-7.4.4-6", Disturbance.OTHER_NACK)
+survives("MRC-7.4.4-3", Disturbance.REPEATED_NACK)
 
 
 @rule("MRC-7.4.4-1", Repeated, assumes=())
@@ -415,8 +415,8 @@ def a_nack_sets_the_timer_back(seen: TimedOut) -> Outcome:
         or sender.attributes.linear_retries <= telling
     ):
         return None
-    if broken := too_early(seen) or too_late(seen, track):
-        return replace(broken, message=f"after a NACK-driven retransmission, {broken.message}")
+    if violation := too_early(seen) or too_late(seen, track):
+        return replace(violation, message=f"after a NACK-driven retransmission, {violation.message}")
     backed_off = shortest_wait(sender, track.backoff_undone) > longest_wait(sender, 0)
     return MET if backed_off and track.timeouts == telling else None
 
@@ -505,8 +505,8 @@ def further_copies_have_rtx(seen: Resent) -> Outcome:
     )
 
 
-@rule("MRC-7.4.4-11", Begun)
-def psns_stay_inside_the_widest_window(seen: Begun) -> Outcome:
+@rule("MRC-7.4.4-11", NewHighestPsn)
+def psns_stay_inside_the_widest_window(seen: NewHighestPsn) -> Outcome:
     """In a capture, a requestor must send no PSN beyond the cumulative acknowledgement plus max_psn_range.
 
     A capture does not show the agreed MPR, so the rule uses the largest that the responder's profile allows,

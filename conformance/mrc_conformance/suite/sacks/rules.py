@@ -264,8 +264,8 @@ def bitmap_is_true(seen: SackSeen) -> Outcome:
         expected = f"bitmap 0x{must:016X}" + ("" if must == may else f" to 0x{may:016X}")
         return Violation(f"{behaviour()}, which is untrue in either bit order", expected)
     readings = seen.context.readings
-    if broken := violation_only(readings.judge("R5", seen.bit_orders, behaviour)):
-        return broken
+    if violation := violation_only(readings.judge("R5", seen.bit_orders, behaviour)):
+        return violation
     through_cack = bits_through(seen.cack, base)
     acknowledged = through_cack & ~bits_through(-1, base)
     for order in readings.still_open("R5"):

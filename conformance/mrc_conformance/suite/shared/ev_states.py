@@ -8,14 +8,14 @@ from mrc_conformance.judge.trackers.requestor.episodes import Episode
 from mrc_conformance.judge.trackers.requestor.observations import InEpisode, Transmitted
 
 
-def stays_away(seen: InEpisode, since: int, packets: int) -> bool:
+def unused_for_too_long(seen: InEpisode, since: int, packets: int) -> bool:
     """Returns whether a recovered path has gone unused for too long.
 
     The failover time must have passed since `since`, and `packets` must be too many to miss it by chance.
     """
     episode, sender = seen.episode, seen.sender
     waited = sender.shared.time - since >= seen.context.facts.failover_ns
-    return waited and chance.neglected(packets, max(len(sender.paths.uses), len(episode.victims), 2))
+    return waited and chance.neglected(packets, max(len(sender.paths.uses), len(episode.affected_evs), 2))
 
 
 def comes_back(seen: InEpisode, what: str) -> Outcome:
@@ -26,7 +26,7 @@ def comes_back(seen: InEpisode, what: str) -> Outcome:
     if (
         episode.avoided_at is None
         or episode.ended_at is None
-        or not stays_away(seen, episode.ended_at, episode.packets_since)
+        or not unused_for_too_long(seen, episode.ended_at, episode.packets_since)
     ):
         return None
     return Violation(

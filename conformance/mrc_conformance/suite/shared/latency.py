@@ -16,7 +16,7 @@ _SLOWER_THAN_DATA = 4
 LATENCY_SAMPLES = 16  # of each kind, so that jitter does not pass for a slow path
 
 
-class Stamped(NamedTuple):
+class TimestampEcho(NamedTuple):
     """A request and the timestamp field of its reply.
 
     `elapsed` is the nanoseconds between the two. `alone` says that the request queued behind no other.
@@ -49,8 +49,8 @@ class Stamped(NamedTuple):
 
     def accounts_for_service_time(self, context: Context) -> Outcome:
         """Checks that the reply adds the service time, as far as that can be measured from outside."""
-        if broken := violation_only(self.within_round_trip()):
-            return broken
+        if violation := violation_only(self.within_round_trip()):
+            return violation
         stamp = timestamp_of(self.request)
         if (stamp and stamp.tsr) or not self.alone or not service_time_is_measurable(context, self.elapsed):
             return None
@@ -77,12 +77,12 @@ class Stamped(NamedTuple):
         return f"a request with no timestamp drew {self.timestamp} in that field"
 
 
-def stamped_of(seen: FeedbackSeen) -> Stamped | None:
+def stamped_of(seen: FeedbackSeen) -> TimestampEcho | None:
     """Pairs a SACK or NACK with its trigger. Returns None if its timestamp field cannot be judged."""
     trigger = seen.trigger
     if trigger is None or seen.loose or (trigger.packet.bth.ts and not timestamp_of(trigger.packet)):
         return None
-    stamped = Stamped(trigger.packet, seen.timestamp, seen.elapsed, trigger.can_be_timed)
+    stamped = TimestampEcho(trigger.packet, seen.timestamp, seen.elapsed, trigger.can_be_timed)
     # A probe has no TSETH, so by the letter of §7.5.5.8 its answer may hold the service time alone (R23).
     if (
         trigger.disposition is Disposition.PROBE

@@ -51,7 +51,7 @@ def earns_a_nak(requirement: str) -> None:
         return None
 
     @rule(requirement, FaultWaived)
-    def leniency_is_a_reading(seen: FaultWaived) -> Outcome:
+    def optional_nak_may_be_omitted(seen: FaultWaived) -> Outcome:
         """Where MRC leaves the NAK optional (readings R12, R16 and R31), a responder may send none.
 
         The rule records that choice, and fails only if the reading is pinned to the option with a NAK.

@@ -57,7 +57,7 @@ def leaves_memory_and_queues_alone(requirement: str, disposition: Disposition, d
             return Violation(
                 f"{seen.arrival} {description}, yet its payload is in memory", "memory unchanged"
             )
-        return MET if seen.arrival.vetted else None
+        return MET if seen.arrival.shown_harmless else None
 
     @rule(requirement, CompletionSeen)
     def not_completed(seen: CompletionSeen) -> Outcome:

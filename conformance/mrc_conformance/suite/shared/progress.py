@@ -26,22 +26,27 @@ def ended_in_error(
     `culprit` is the work request that caused the error, if that is known. Unless `exact` is set, an earlier
     work request may have the status instead.
     """
-    bearers = [work for work in sender.failed if work.status is not Status.FLUSHED]
+    failed_with_status = [work for work in sender.failed if work.status is not Status.FLUSHED]
     if sender.incomplete:
         work = sender.incomplete[0]
         return Violation(f"{work} did not complete", f"{status if work is culprit else Status.FLUSHED}")
-    if not bearers:
+    if not failed_with_status:
         return Violation(f"no work request has the status {status}", f"one with {status}")
-    if bearers[0].status is not status:
-        return Violation(f"{bearers[0]} ended as {bearers[0].status}", status)
-    if len(bearers) > 1:
-        return Violation(f"{bearers[1]} ended as {bearers[1].status}", Status.FLUSHED)
-    if culprit and (bearers[0].first > culprit.first or (exact and bearers[0] is not culprit)):
+    if failed_with_status[0].status is not status:
+        return Violation(f"{failed_with_status[0]} ended as {failed_with_status[0].status}", status)
+    if len(failed_with_status) > 1:
+        return Violation(f"{failed_with_status[1]} ended as {failed_with_status[1].status}", Status.FLUSHED)
+    if culprit and (
+        failed_with_status[0].first > culprit.first or (exact and failed_with_status[0] is not culprit)
+    ):
         return Violation(
-            f"{bearers[0]} has the status {status}, which {culprit} earned", f"{culprit} with {status}"
+            f"{failed_with_status[0]} has the status {status}, which {culprit} earned",
+            f"{culprit} with {status}",
         )
-    if late := [w for w in sender.works if w.first > bearers[0].first and w.status is Status.SUCCESS]:
-        return Violation(f"{late[0]} succeeded after {bearers[0]} had failed", Status.FLUSHED)
+    if late := [
+        w for w in sender.works if w.first > failed_with_status[0].first and w.status is Status.SUCCESS
+    ]:
+        return Violation(f"{late[0]} succeeded after {failed_with_status[0]} had failed", Status.FLUSHED)
     return MET if state is QpState.ERROR else Violation(f"the QP is {state}", QpState.ERROR)
 
 
@@ -90,13 +95,13 @@ def ends_the_connection(requirement: str, cause: FatalCause) -> None:
         )
 
 
-def gave_up_for_good(sender: Sender) -> bool:
+def gave_up_despite_endless_retry(sender: Sender) -> bool:
     """Returns whether a QP with endless retry reported that its retries ran out. MRC-7.4.2-4 judges that."""
     exceeded = any(work.status is Status.RETRY_EXCEEDED for work in sender.failed)
     return exceeded and sender.attributes.retry_limit is None
 
 
-def comes_through(requirement: str, disturbance: Disturbance, *, exercises: bool = False) -> None:
+def survives(requirement: str, disturbance: Disturbance, *, exercises: bool = False) -> None:
     """Registers the rules that a requestor finishes its work in spite of this disturbance.
 
     Unless `exercises` is set, they can fail the requirement but cannot pass it.
@@ -104,7 +109,7 @@ def comes_through(requirement: str, disturbance: Disturbance, *, exercises: bool
     if exercises:
 
         @rule(requirement, Finished)
-        def came_through(seen: Finished) -> Outcome:
+        def survived(seen: Finished) -> Outcome:
             """A requestor must finish its work in spite of the event that the requirement describes.
 
             This rule passes when every work request has succeeded on a QP that met the event, and never
@@ -113,7 +118,7 @@ def comes_through(requirement: str, disturbance: Disturbance, *, exercises: bool
             return MET if disturbance in seen.sender.disturbances else None
 
     @rule(requirement, StoppedWithoutCause)
-    def is_not_derailed(seen: StoppedWithoutCause) -> Outcome:
+    def does_not_stop(seen: StoppedWithoutCause) -> Outcome:
         """The event that the requirement describes must not stop the requestor or cause an error.
 
         The rule fails if a work request then fails, the QP enters ERROR, acknowledged work does not complete,
@@ -121,7 +126,7 @@ def comes_through(requirement: str, disturbance: Disturbance, *, exercises: bool
         the latest is blamed. It holds back after a fatal error and when the retries may have run out, and
         leaves giving up under endless retry to MRC-7.4.2-4.
         """
-        if seen.disturbance is not disturbance or gave_up_for_good(seen.sender):
+        if seen.disturbance is not disturbance or gave_up_despite_endless_retry(seen.sender):
             return None
         return Violation(f"after {disturbance.value}, {seen.how}", ALL_SUCCEED, symptom_of=COMPLETES)
 
@@ -145,6 +150,6 @@ def works_when(requirement: str, applies: Callable[[Sender], bool], circumstance
         posted data stays unsent with nothing outstanding. It holds back after a fatal error, when the retries
         may have run out, and when another requirement covers a likelier cause, such as a NACK or a timeout.
         """
-        if seen.disturbance or not applies(seen.sender) or gave_up_for_good(seen.sender):
+        if seen.disturbance or not applies(seen.sender) or gave_up_despite_endless_retry(seen.sender):
             return None
         return Violation(f"{circumstance}, {seen.how}", ALL_SUCCEED, symptom_of=COMPLETES)

@@ -8,7 +8,7 @@ from mrc_conformance.judge.trackers.requestor.episodes import Episode
 from mrc_conformance.judge.trackers.requestor.records import Copy
 from mrc_conformance.judge.trackers.requestor.rounds import Delay
 from mrc_conformance.judge.trackers.requestor.timers import longest_wait, shortest_wait
-from mrc_conformance.suite.shared.rig import Rig
+from mrc_conformance.suite.shared.rig import CwndRig
 from mrc_conformance.tester import ResponderPeer
 from mrc_spec.constants import MAX_TIMEOUT, NackReason
 from mrc_spec.device import Capability
@@ -44,7 +44,7 @@ def await_timeout(peer: ResponderPeer, number: int) -> Copy | None:
     return copies[-1] if copies else None
 
 
-def push_past(peer: ResponderPeer, holes: Collection[int], packets: int) -> None:
+def send_beyond_holes(peer: ResponderPeer, holes: Collection[int], packets: int) -> None:
     """Has up to `packets` more packets sent in bursts, and drops every copy of those at `holes`."""
     peer.network.loses = lambda copy: copy.index in holes
     attributes = peer.sender.attributes
@@ -73,15 +73,15 @@ def send_at_once(peer: ResponderPeer, packets: int) -> None:
 
 def learn_paths(peer: ResponderPeer) -> list[Ev]:
     """Sends traffic until it shows which EVs the QP rotates over, and returns them."""
-    while not peer.sender.paths.universe and peer.sender.paths.total < _MOST_TO_LEARN:
+    while not peer.sender.paths.evs_in_use and peer.sender.paths.total < _MOST_TO_LEARN:
         peer.transfer(BATCH)
-    paths = peer.sender.paths.universe
+    paths = peer.sender.paths.evs_in_use
     if len(paths) < 2:
         peer.cannot("the device does not rotate over a fixed set of several EVs")
     return paths
 
 
-def begin(peer: ResponderPeer, paths: Collection[Ev], trouble: Trouble) -> Episode:
+def begin_trouble(peer: ResponderPeer, paths: Collection[Ev], trouble: Trouble) -> Episode:
     """Starts trouble on those paths, and returns the episode that tracks it."""
     peer.trouble(paths, trouble)
     assert peer.sender.episode
@@ -170,14 +170,14 @@ def fill_hole(peer: ResponderPeer, index: int, mpr: int) -> None:
 
 
 def run_trial(
-    peer: ResponderPeer, one_round: Callable[[Rig], None], *, service_time: bool = False
+    peer: ResponderPeer, one_round: Callable[[CwndRig], None], *, service_time: bool = False
 ) -> ResponderPeer:
     """Repeats `one_round` on a new QP until its congestion window has shrunk, or has held for long enough.
 
     Returns that QP's peer, which is closed unless `service_time` is set.
     """
     own = peer.another()
-    rig = Rig(own, stored_times=True, service_time=service_time, fair_increase=0)
+    rig = CwndRig(own, stored_times=True, service_time=service_time, fair_increase=0)
     rig.open()
     for _ in range(_ROUNDS):
         one_round(rig)

@@ -18,7 +18,7 @@ from mrc_spec.device import Capability, CcProfile, Setting
 WINDOW = 24  # packets
 TARGET_DELAY = 1_500_000
 SLOW_BY = 2_400_000
-UNSHAPED = (
+RTT_NOT_CONTROLLABLE = (
     "the test bed or the device's timestamps do not let the tester set the round trip that the device sees"
 )
 _CLOCK_READINGS = 16  # single packets; the quickest gives the offset of the device's clock
@@ -28,7 +28,7 @@ _SHORT_BASE = 200_000
 _ABOVE_BASE = 20_000  # An RTT sample below the base RTT would lower the device's base.
 
 
-class Rig:
+class CwndRig:
     """A QP under NSCC whose packets are answered one round trip at a time.
 
     Its delays suit a software tester. They are far longer than a fabric's, but under half of the time in

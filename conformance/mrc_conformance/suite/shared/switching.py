@@ -35,15 +35,15 @@ def named(ports: list[int]) -> str:
 
 def wanted(transit: Transit) -> str:
     """Describes where the frame should have gone, for a violation's expected value."""
-    course = transit.course
-    where = f" on {named(course.ports)}" if course.ports else ""
-    return f"to {ip_address(course.expected.ip.dst)}{where}"
+    prediction = transit.prediction
+    where = f" on {named(prediction.ports)}" if prediction.ports else ""
+    return f"to {ip_address(prediction.expected.ip.dst)}{where}"
 
 
-def missing(journey: TransitEnded, what: str) -> Violation | None:
+def missing(ended_transit: TransitEnded, what: str) -> Violation | None:
     """Returns a violation if the frame never came out of the switch as an IP packet."""
-    transit = journey.transit
-    if not journey.lost:
+    transit = ended_transit.transit
+    if not ended_transit.lost:
         return None
     if transit.garbled:
         return Violation(f"{what} came out as no IP packet", wanted(transit), transit.garbled.number)
@@ -52,7 +52,7 @@ def missing(journey: TransitEnded, what: str) -> Violation | None:
 
 def misdirected(transit: Transit, what: str) -> Violation | None:
     """Returns a violation if a whole copy of the frame left by a port that its route does not allow."""
-    ports = transit.course.ports
+    ports = transit.prediction.ports
     for left in transit.whole if ports else ():
         if left.port not in ports:
             message = f"{what} came out of port {left.port}, not {named(ports)}"
@@ -60,6 +60,6 @@ def misdirected(transit: Transit, what: str) -> Violation | None:
     return None
 
 
-def astray(journey: TransitEnded, what: str) -> Violation | None:
+def lost_or_misdirected(ended_transit: TransitEnded, what: str) -> Violation | None:
     """Returns a violation if the frame was lost or left by the wrong port."""
-    return missing(journey, what) or misdirected(journey.transit, what)
+    return missing(ended_transit, what) or misdirected(ended_transit.transit, what)

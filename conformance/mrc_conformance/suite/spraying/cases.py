@@ -8,7 +8,7 @@ from mrc_conformance.judge.trackers.requestor.paths import OPENING
 from mrc_conformance.suite.interface.rules import MANY_QPS
 from mrc_conformance.suite.shared.requestor_steps import (
     BATCH,
-    begin,
+    begin_trouble,
     connect_with_a_short_timer,
     keep_sending,
     learn_paths,
@@ -34,14 +34,14 @@ def _let_it_rest(peer: ResponderPeer, episode: Episode) -> None:
         peer.idle(episode.rest)
 
 
-def _kill(peer: ResponderPeer, victims: list[Ev]) -> None:
+def _kill(peer: ResponderPeer, affected_evs: list[Ev]) -> None:
     """Blackholes the victim EVs during a steady stream of packets.
 
     If the device does not notice, the case goes on with lone packets, which time out on those EVs.
     """
     sender, pace = peer.sender, peer.pace
     peer.post(4)
-    episode = begin(peer, victims, Trouble.DEAD)
+    episode = begin_trouble(peer, affected_evs, Trouble.DEAD)
     while episode.avoided_at is None and episode.packets < 24 * len(sender.paths.uses):
         peer.post(4)
         peer.idle(_PACE_NS)
@@ -94,7 +94,7 @@ def test_a_plane_is_lost(peer: ResponderPeer) -> None:
 def _report_bad(peer: ResponderPeer, requirement: str) -> Episode:
     """Reports one EV with ALWAYS_SKIP at every use, until the device leaves it or has been judged."""
     peer.connect(evs=peer.controller.spraying(8))
-    episode = begin(peer, [peer.random.choice(learn_paths(peer))], Trouble.REPORTED_BAD)
+    episode = begin_trouble(peer, [peer.random.choice(learn_paths(peer))], Trouble.REPORTED_BAD)
     while episode.avoided_at is None and not peer.judged(requirement):
         if episode.packets > _MOST_PACKETS // 2:
             peer.cannot(_UNDECIDED)
@@ -137,7 +137,7 @@ def test_feedback_comes_back_on_another_plane(peer: ResponderPeer) -> None:
     crossed = peer.another()
     crossed.connect(evs=peer.controller.spraying(8))
     crossed.network.crosses_planes = True
-    episode = begin(crossed, [peer.random.choice(learn_paths(crossed))], Trouble.REPORTED_BAD)
+    episode = begin_trouble(crossed, [peer.random.choice(learn_paths(crossed))], Trouble.REPORTED_BAD)
     for _ in peer.until_judged("MRC-9.3.2-2", rounds=_MOST_PACKETS // 2 // BATCH, otherwise=_UNDECIDED):
         send_at_once(crossed, BATCH)
         _let_it_rest(crossed, episode)
@@ -194,7 +194,7 @@ def _trouble_a_quarter(peer: ResponderPeer, trouble: Trouble) -> int:
     # The EVs share one plane, or a busy port would push packets onto an EV whatever its state (§9.3.2).
     peer.connect(evs=peer.controller.spraying(4, peer.declared.planes[:1]))
     paths = learn_paths(peer)
-    begin(peer, peer.random.sample(paths, max(len(paths) // 4, 1)), trouble)
+    begin_trouble(peer, peer.random.sample(paths, max(len(paths) // 4, 1)), trouble)
     return min(len(paths), BATCH)
 
 
@@ -210,7 +210,7 @@ def _release_by_reports(peer: ResponderPeer, episode: Episode) -> None:
         held = sorted([*held, *peer.responder.take_fresh()], key=lambda copy: copy.index)
         if not held and not (held := peer.wait_for()):
             break
-        hits = [copy.path in episode.victims and not copy.packet.bth.rtx for copy in held]
+        hits = [copy.path in episode.affected_evs and not copy.packet.bth.rtx for copy in held]
         count = hits.index(True) + 1 if any(hits) else len(held)
         (*earlier, last), held, acked = held[:count], held[count:], peer.inbox.received.cack
         for copy in earlier:
@@ -231,7 +231,7 @@ def test_an_ev_is_congested_for_a_while(peer: ResponderPeer, trouble: Trouble) -
     while episode and episode.avoided_at is None and episode.packets < _PACKETS_TO_SHOW_A_SKIP:
         peer.transfer(packets)
     if episode and episode.avoided_at is None and not peer.real_time:
-        episode = begin(peer, episode.victims, trouble)
+        episode = begin_trouble(peer, episode.affected_evs, trouble)
         _release_by_reports(peer, episode)
     if episode and episode.avoided_at is None and not peer.judged("MRC-9.3.1-5"):
         peer.cannot("the EV's share did not fall, but a skip may be over before the tester has looked")

@@ -26,7 +26,7 @@ from mrc_conformance.judge.trackers.requestor.observations import (
 )
 from mrc_conformance.judge.trackers.requestor.paths import OPENING
 from mrc_conformance.judge.trackers.requestor.sender import Sender
-from mrc_conformance.suite.shared.ev_states import comes_back, forbidding_episode, stays_away
+from mrc_conformance.suite.shared.ev_states import comes_back, forbidding_episode, unused_for_too_long
 from mrc_spec.evs import Ev, EvEvent, EvState
 
 # Skipping an EV once for each report leaves it about 0.6 of its share (§11.2.2); longer skips leave less.
@@ -146,7 +146,7 @@ def bad_evs_are_probed(seen: InEpisode) -> Outcome:
     episode = seen.episode
     if episode.trouble not in LASTING or episode.avoided_at is None:
         return None
-    fewest = min(episode.probes[ev] for ev in episode.victims)
+    fewest = min(episode.probes[ev] for ev in episode.affected_evs)
     if fewest >= 2:
         return MET
     waited = (episode.ended_at or seen.sender.shared.time) - episode.avoided_at
@@ -173,7 +173,7 @@ def an_answered_probe_brings_an_ev_back(seen: InEpisode) -> Outcome:
         return None
     for ev, (time, packets) in episode.answered.items():
         since = episode.packets_since - packets
-        if ev not in episode.returned and stays_away(seen, time, since):
+        if ev not in episode.returned and unused_for_too_long(seen, time, since):
             return Violation(
                 f"a bad EV answered a probe, and carried none of the next {since} packets",
                 "data on that EV",
@@ -225,7 +225,7 @@ def inactive_evs_carry_nothing(seen: InEpisode) -> Outcome:
     or announced as ASSUMED_BAD for more packets than chance can explain.
     """
     episode = seen.episode
-    announced = all(_announced(seen.sender, ev, EvState.ASSUMED_BAD) for ev in episode.victims)
+    announced = all(_announced(seen.sender, ev, EvState.ASSUMED_BAD) for ev in episode.affected_evs)
     inactive = episode.trouble in (Trouble.DENIED, Trouble.DISABLED) or (
         episode.trouble in LASTING and announced
     )
@@ -330,7 +330,7 @@ def feedback_counts_for_the_plane_of_the_request(seen: InEpisode) -> Outcome:
     sender, episode, paths = seen.sender, seen.episode, seen.sender.paths
     if episode.trouble is not Trouble.REPORTED_BAD or not episode.crossed or episode.ended_at is not None:
         return None
-    others = [ev for ev in paths.uses if ev not in episode.victims]
+    others = [ev for ev in paths.uses if ev not in episode.affected_evs]
     if episode.avoided_at is not None:
         return MET if all(paths.total - paths.last_use[ev] < episode.since_hit for ev in others) else None
     same_plane = (each.episode for each in sender.shared.senders)
@@ -375,7 +375,7 @@ def each_change_raises_an_event(seen: InEpisode) -> Outcome:
     ):
         return None
     for state in (EvState.ASSUMED_BAD, EvState.GOOD):
-        if not all(_announced(sender, ev, state) for ev in episode.victims):
+        if not all(_announced(sender, ev, state) for ev in episode.affected_evs):
             if sender.shared.time - sender.last_activity < sender.patience:
                 return None
             message = f"an EV was left and used again, with no {state} event"
@@ -395,7 +395,7 @@ def _good_evs(sender: Sender) -> list[Ev]:
         or sender.context.dead_ports - facts.uncabled_ports
     ):
         return []
-    denied = sender.episode.victims if sender.episode else frozenset()
+    denied = sender.episode.affected_evs if sender.episode else frozenset()
     good = [ev for ev in paths.listed if ev not in denied]
     return good if len(good) > 1 else []
 

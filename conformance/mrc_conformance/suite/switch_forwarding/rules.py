@@ -8,7 +8,7 @@ from mrc_conformance.judge.trackers.switch.spread import evs_to_reach
 from mrc_conformance.judge.trackers.switch.transits import Transit
 from mrc_conformance.suite.shared.switching import (
     altered,
-    astray,
+    lost_or_misdirected,
     misdirected,
     missing,
     named,
@@ -20,15 +20,15 @@ from mrc_spec.switches import Egress
 
 
 @rule("MRC-6.2.2.1-5", TransitEnded)
-def checksums_survive(journey: TransitEnded) -> Outcome:
+def checksums_survive(ended_transit: TransitEnded) -> Outcome:
     """A frame that a switch forwards whole, marked or not, must still have a valid iCRC and IPv4 header
     checksum.
 
     It is also a violation if a switch that does not trim cuts a frame short while no queue is held. The
     checksums of trimmed frames are not judged here, and neither is a frame that is lost.
     """
-    transit = journey.transit
-    for left in transit.trims if not (journey.config.trimming or transit.under_hold) else ():
+    transit = ended_transit.transit
+    for left in transit.trims if not (ended_transit.config.trimming or transit.under_hold) else ():
         if left.cut:
             return Violation(
                 f"a frame of {transit.size} bytes came out cut to {left.size}",
@@ -54,25 +54,25 @@ def checksums_survive(journey: TransitEnded) -> Outcome:
     return MET
 
 
-def _lost_for_its_checksum(journey: TransitEnded) -> bool:
+def _lost_for_its_checksum(ended_transit: TransitEnded) -> bool:
     """Returns whether a frame with a zero UDP checksum was lost, and its flow got through only with one."""
-    others_had_one = journey.alike and all(other.udp.checksum for other in journey.alike)
-    return bool(journey.lost and not journey.transit.udp.checksum and others_had_one)
+    others_had_one = ended_transit.alike and all(other.udp.checksum for other in ended_transit.alike)
+    return bool(ended_transit.lost and not ended_transit.transit.udp.checksum and others_had_one)
 
 
 @rule("MRC-7.5.5.2-4", TransitEnded)
-def zero_udp_checksum_is_forwarded(journey: TransitEnded) -> Outcome:
+def zero_udp_checksum_is_forwarded(ended_transit: TransitEnded) -> Outcome:
     """Every MRC packet has a zero UDP checksum, so a switch must forward such a frame with the checksum
     still zero, over IPv6 too.
 
     A loss counts only if frames of the same flow got through with a checksum, and none without. The rule
     holds back for encapsulated frames, and for those whose UDP length is not their own.
     """
-    transit = journey.transit
+    transit = ended_transit.transit
     if transit.udp.checksum or transit.odd_length or transit.innermost is not transit.sent:
         return None
-    if _lost_for_its_checksum(journey):
-        return missing(journey, f"an IPv{transit.sent.ip.version} frame with a zero UDP checksum")
+    if _lost_for_its_checksum(ended_transit):
+        return missing(ended_transit, f"an IPv{transit.sent.ip.version} frame with a zero UDP checksum")
     for left in transit.whole:
         if checksum := headers.UDP.unpack(left.core, transit.innermost.header_size).checksum:
             return Violation(
@@ -82,7 +82,7 @@ def zero_udp_checksum_is_forwarded(journey: TransitEnded) -> Outcome:
 
 
 @rule("MRC-7.5.5.6-4", TransitEnded)
-def odd_lengths_are_forwarded(journey: TransitEnded) -> Outcome:
+def odd_lengths_are_forwarded(ended_transit: TransitEnded) -> Outcome:
     """A trim NACK, or a frame that was trimmed upstream, must be forwarded though its UDP length is not
     its own.
 
@@ -90,30 +90,32 @@ def odd_lengths_are_forwarded(journey: TransitEnded) -> Outcome:
     a switch that does not trim, a violation only warns. The rule holds back unless ordinary frames of the
     same flow got through, and for a frame that the switch decapsulates.
     """
-    transit = journey.transit
-    if not (transit.odd_length and journey.alike) or transit.course.way is Forwarding.DECAPSULATED:
+    transit = ended_transit.transit
+    if not (transit.odd_length and ended_transit.alike) or transit.prediction.way is Forwarding.DECAPSULATED:
         return None
     what = "a frame that was trimmed upstream" if transit.already_trimmed else "a trim NACK"
-    broken, start = missing(journey, what), transit.innermost.header_size
+    violation, start = missing(ended_transit, what), transit.innermost.header_size
     for left in transit.exits:
         if left.core[start:] != transit.core[start:]:
             found, sent = altered(left.core[start:], transit.core[start:], "the UDP datagram")
-            broken = Violation(
+            violation = Violation(
                 f"{what} came out changed after its IP header: {found}", sent, left.frame.number
             )
         elif transit.already_trimmed and left.packet.ip.dscp != transit.sent.ip.dscp:
-            broken = Violation(
+            violation = Violation(
                 f"{what} came out with DSCP {left.packet.ip.dscp}",
                 f"DSCP {transit.sent.ip.dscp}",
                 left.frame.number,
             )
-    if broken:
-        return Violation(broken.message, broken.expected, broken.frame, warning=not journey.config.trimming)
+    if violation:
+        return Violation(
+            violation.message, violation.expected, violation.frame, warning=not ended_transit.config.trimming
+        )
     return MET if transit.exits else None
 
 
 @rule("MRC-9.3-1", TransitEnded)
-def leaves_once_and_as_it_came(journey: TransitEnded) -> Outcome:
+def leaves_once_and_as_it_came(ended_transit: TransitEnded) -> Outcome:
     """A frame should leave once, by the port that its route names, with its DSCP and flow label unchanged.
 
     Loss and the choice of port are judged here only for plain routes, and a loss does not count while a
@@ -121,19 +123,19 @@ def leaves_once_and_as_it_came(journey: TransitEnded) -> Outcome:
     length may explain is left to other requirements. The DSCP and flow label are not judged on a frame
     that the switch trims or decapsulates.
     """
-    transit = journey.transit
-    course, routed = transit.course, transit.course.way is Forwarding.ROUTED
-    if routed and not (transit.odd_length or _lost_for_its_checksum(journey)) and journey.lost:
-        return missing(journey, "a frame")
-    if routed and (broken := misdirected(transit, "a frame")):
-        return broken
-    if course.ports and len(transit.exits) > transit.copies:
+    transit = ended_transit.transit
+    prediction, routed = transit.prediction, transit.prediction.way is Forwarding.ROUTED
+    if routed and not (transit.odd_length or _lost_for_its_checksum(ended_transit)) and ended_transit.lost:
+        return missing(ended_transit, "a frame")
+    if routed and (violation := misdirected(transit, "a frame")):
+        return violation
+    if prediction.ports and len(transit.exits) > transit.copies:
         ports = ", ".join(str(left.port) for left in transit.exits)
         message = f"a frame came out {len(transit.exits)} times, of ports {ports}"
         return Violation(
             message, f"one frame for each that was sent: {transit.copies}", transit.exits[-1].frame.number
         )
-    for left in transit.whole if course.way is not Forwarding.DECAPSULATED else ():
+    for left in transit.whole if prediction.way is not Forwarding.DECAPSULATED else ():
         for name, before, after in (
             ("DSCP", transit.sent.ip.dscp, left.packet.ip.dscp),
             ("flow label", transit.sent.flow_label, left.packet.flow_label),
@@ -158,31 +160,33 @@ def nothing_else_leaves(stray: Stray) -> Outcome:
 
 
 @rule("MRC-9.1-2", TransitEnded)
-def the_hop_field_alone_picks_the_port(journey: TransitEnded) -> Outcome:
+def the_hop_field_alone_picks_the_port(ended_transit: TransitEnded) -> Outcome:
     """With structured EVs, a frame must leave by the port that is configured for the value in the switch's
     hop field, whatever the rest of the EV holds.
 
     A loss is a violation too, unless a queue was held or that port is not known to work. A value with no
     configured port cannot cause a violation.
     """
-    transit, config = journey.transit, journey.config
-    if transit.course.way is not Forwarding.BY_HOP_FIELD:
+    transit, config = ended_transit.transit, ended_transit.config
+    if transit.prediction.way is not Forwarding.BY_HOP_FIELD:
         return None
     field = next(each for each in config.hop_fields if each.to == transit.sent.ip.dst)
     value = hop_value(field, transit.sent, port_high=config.port_high)
-    return astray(journey, f"a frame with {value} in its hop field") or (MET if transit.whole else None)
+    return lost_or_misdirected(ended_transit, f"a frame with {value} in its hop field") or (
+        MET if transit.whole else None
+    )
 
 
 @rule("MRC-9.3.3-1", TransitEnded)
-def ecmp_keeps_to_its_group(journey: TransitEnded) -> Outcome:
+def ecmp_keeps_to_its_group(ended_transit: TransitEnded) -> Outcome:
     """A frame for an ECMP group should leave by a port of that group.
 
     A loss is a violation too, unless a queue was held or one of the group's ports is not known to work.
     The rule never counts as a pass.
     """
     return (
-        astray(journey, "a frame for an ECMP group")
-        if journey.transit.course.way is Forwarding.HASHED
+        lost_or_misdirected(ended_transit, "a frame for an ECMP group")
+        if ended_transit.transit.prediction.way is Forwarding.HASHED
         else None
     )
 

@@ -27,9 +27,9 @@ _ECN_NAMES = ("Not-ECT", "ECT(1)", "ECT(0)", "CE")
 _BTH_TO_TSETH = headers.BTH.size + headers.METH.size + headers.TSETH.size
 
 
-def _holds_data(jam: QueueDrained) -> bool:
+def _holds_data(drained: QueueDrained) -> bool:
     """Returns whether the held queue was a data queue, and overflowed."""
-    return jam.hold.dscp != jam.context.dscps.control and bool(jam.hold.overflow)
+    return drained.hold.dscp != drained.context.dscps.control and bool(drained.hold.overflow)
 
 
 def _protected(dscps: Dscps) -> dict[int, str]:
@@ -77,7 +77,7 @@ def trimmed_frames_are_marked_so(trim: TrimSeen) -> Outcome:
         if before == dscps.control:
             return None  # §7.5.5.1 spares that class only with a SHOULD, which is MRC-7.5.5.1-4.
         return Violation(f"a frame with the {name} DSCP was trimmed", "the frame whole, or nothing")
-    if trim.transit.course.way is Forwarding.DECAPSULATED or trim.transit.already_trimmed:
+    if trim.transit.prediction.way is Forwarding.DECAPSULATED or trim.transit.already_trimmed:
         return None
     last_hop = trimming and trim.exit.port in trimming.last_hop_ports
     expected = dscps.trimmed_lasthop if last_hop else dscps.trimmed
@@ -90,19 +90,19 @@ def trimmed_frames_are_marked_so(trim: TrimSeen) -> Outcome:
 
 
 @rule("MRC-7.5.5.1-6", QueueDrained)
-def other_classes_overflow_untrimmed(jam: QueueDrained) -> Outcome:
+def other_classes_overflow_untrimmed(drained: QueueDrained) -> Outcome:
     """Only trimmable DSCPs may be trimmed.
 
     This rule can only pass, and does when a no-trim or control queue overflows and none of its frames
     comes out trimmed.
     """
-    hold = jam.hold
-    spared = hold.dscp in _protected(jam.context.dscps) and not any(each.trims for each in hold.offered)
+    hold = drained.hold
+    spared = hold.dscp in _protected(drained.context.dscps) and not any(each.trims for each in hold.offered)
     return MET if spared and hold.overflow else None
 
 
 @rule("MRC-7.5.5.1-6", QueueDrained)
-def trimmed_frames_go_first(jam: QueueDrained) -> Outcome:
+def trimmed_frames_go_first(drained: QueueDrained) -> Outcome:
     """Trimmed frames must travel in the high class, whether this switch or an earlier one trimmed them.
 
     For each of the two kinds, it is a violation if none overtakes any of the data that waited before it in
@@ -110,21 +110,21 @@ def trimmed_frames_go_first(jam: QueueDrained) -> Outcome:
     that may have queued behind the switch's own trims. The rule only warns unless control frames were seen
     to overtake, since the two may share a class whose priority is only a SHOULD.
     """
-    hold = jam.hold
-    if not _holds_data(jam):
+    hold = drained.hold
+    if not _holds_data(drained):
         return None
     own = [(each, left) for each in hold.offered for left in each.trims]
     upstream = [
         each
         for each in hold.others
-        if each.already_trimmed and each.course.way is not Forwarding.DECAPSULATED
+        if each.already_trimmed and each.prediction.way is not Forwarding.DECAPSULATED
     ]
-    broken = violation_only(_overtaking(hold, own, "trimmed frames")) or violation_only(
+    violation = violation_only(_overtaking(hold, own, "trimmed frames")) or violation_only(
         _overtaking(hold, _exits(hold, upstream), "frames that were trimmed upstream")
     )
     # Trimmed frames may share the control class, whose priority is only a SHOULD. So this fails only if
     # control frames did go first.
-    return broken and replace(broken, warning=control_goes_first(jam) is not MET)
+    return violation and replace(violation, warning=control_goes_first(drained) is not MET)
 
 
 @rule("MRC-7.5.5.1-4", TrimSeen)
@@ -142,7 +142,7 @@ def control_is_not_trimmed(trim: TrimSeen) -> Outcome:
 
 
 @rule("MRC-7.5.5.1-4", QueueDrained)
-def control_goes_first(jam: QueueDrained) -> Outcome:
+def control_goes_first(drained: QueueDrained) -> Outcome:
     """The control class should have priority over data.
 
     While a data queue is full, it is a violation if four or more control frames are sent and all are lost,
@@ -150,9 +150,9 @@ def control_goes_first(jam: QueueDrained) -> Outcome:
     class may have a weighted share. Order is judged only for frames that had at least eight data frames
     ahead and cannot have queued behind the switch's own trims.
     """
-    hold = jam.hold
-    control = [each for each in hold.others if each.sent.ip.dscp == jam.context.dscps.control]
-    if not _holds_data(jam):
+    hold = drained.hold
+    control = [each for each in hold.others if each.sent.ip.dscp == drained.context.dscps.control]
+    if not _holds_data(drained):
         return None
     late = [each for each in control if each.frame.number > hold.overflow[0].frame.number]
     if len(late) >= ENOUGH_FRAMES and not any(each.exits for each in late):
@@ -162,15 +162,15 @@ def control_goes_first(jam: QueueDrained) -> Outcome:
 
 
 @rule("MRC-7.5.5.1-4", QueueDrained)
-def control_is_dropped_only_at_the_tail(jam: QueueDrained) -> Outcome:
+def control_is_dropped_only_at_the_tail(drained: QueueDrained) -> Outcome:
     """The control class should not be subject to WRED.
 
     It is a violation if four or more control frames are dropped while their queue holds some frames, but
     under three quarters of the bytes that it went on to hold. The rule holds back unless the control queue
     overflowed and gave frames back.
     """
-    hold = jam.hold
-    if hold.dscp != jam.context.dscps.control or not (hold.overflow and hold.queued):
+    hold = drained.hold
+    if hold.dscp != drained.context.dscps.control or not (hold.overflow and hold.queued):
         return None
     depth, early, roomy = 0, [], hold.deepest * 3 // 4
     for transit in hold.offered:
@@ -187,13 +187,13 @@ def control_is_dropped_only_at_the_tail(jam: QueueDrained) -> Outcome:
 
 
 @rule("MRC-7.5.5.1-5", QueueDrained)
-def data_is_not_paused(jam: QueueDrained) -> Outcome:
+def data_is_not_paused(drained: QueueDrained) -> Outcome:
     """Data classes should be best-effort, so a switch should send no PFC or other pause frame while a data
     queue is held and fills.
 
     A held control queue is not judged, and the rule never counts as a pass.
     """
-    for pause in jam.hold.pauses if jam.hold.dscp != jam.context.dscps.control else ():
+    for pause in drained.hold.pauses if drained.hold.dscp != drained.context.dscps.control else ():
         return Violation(
             "the switch sent a pause frame when a data queue filled", "no pause frame", pause.number
         )
@@ -208,29 +208,29 @@ def _marked(left: Exit) -> bool:
     return left.packet.ip.ecn == ECN_CONGESTED
 
 
-def _zones(jam: QueueDrained) -> Iterator[list[tuple[Exit, int]]]:
+def _zones(drained: QueueDrained) -> Iterator[list[tuple[Exit, int]]]:
     """Yields two lists of ECN-capable frames, each frame with the queue depth that it met.
 
     The first has those surely below the low threshold, and the second those surely above the high one.
     """
-    hold, ecn = jam.hold, jam.config.ecn
-    judged = ecn and hold.overflow and hold.dscp != jam.context.dscps.control
+    hold, ecn = drained.hold, drained.config.ecn
+    judged = ecn and hold.overflow and hold.dscp != drained.context.dscps.control
     met = (
         [(left, depth) for each, left, depth in hold.depths(ecn.at) if _markable(each)]
         if ecn and judged
         else []
     )
-    low, high = bounds(ecn, hold.filler_size, jam.context.facts.leak_frames) if ecn else (0, 0)
+    low, high = bounds(ecn, hold.filler_size, drained.context.facts.leak_frames) if ecn else (0, 0)
     yield [(left, depth) for left, depth in met if depth < low]
     yield [(left, depth) for left, depth in met if depth > high]
 
 
-def _marks(jam: QueueDrained) -> Outcome:
+def _marks(drained: QueueDrained) -> Outcome:
     """Judges whether the queue marked any frame, if it was surely deep enough to."""
-    hold, (_, deep) = jam.hold, _zones(jam)
+    hold, (_, deep) = drained.hold, _zones(drained)
     if any(_markable(each) and _marked(left) for each, left in hold.queued) and hold.overflow:
         return MET
-    if len(deep) < ENOUGH_FRAMES or (jam.config.ecn and jam.config.ecn.averaged):
+    if len(deep) < ENOUGH_FRAMES or (drained.config.ecn and drained.config.ecn.averaged):
         return None
     message = f"no frame with DSCP {hold.dscp} was marked, in a queue that held {hold.deepest} bytes"
     expected = "CE; if the switch marks by an average depth, set ecn.averaged"
@@ -238,7 +238,7 @@ def _marks(jam: QueueDrained) -> Outcome:
 
 
 @rule("MRC-9.3.1-3", QueueDrained)
-def marks_under_congestion(jam: QueueDrained) -> Outcome:
+def marks_under_congestion(drained: QueueDrained) -> Outcome:
     """A switch must mark ECN under congestion, which is judged on the trimmable class, or on the no-trim
     class if the switch does not trim.
 
@@ -247,11 +247,15 @@ def marks_under_congestion(jam: QueueDrained) -> Outcome:
     never overflowed, or if the profile gives no ECN thresholds or says that the switch marks by an average
     depth.
     """
-    return _marks(jam) if jam.hold.dscp == main_data_dscp(jam.config, jam.context.dscps) else None
+    return (
+        _marks(drained)
+        if drained.hold.dscp == main_data_dscp(drained.config, drained.context.dscps)
+        else None
+    )
 
 
 @rule("MRC-7.5.5.1-5", QueueDrained)
-def each_data_class_is_marked(jam: QueueDrained) -> Outcome:
+def each_data_class_is_marked(drained: QueueDrained) -> Outcome:
     """Every data class should be ECN-marked under congestion.
 
     One ECN-capable frame that leaves the class's full queue with CE earns a pass. It is a violation if
@@ -259,11 +263,11 @@ def each_data_class_is_marked(jam: QueueDrained) -> Outcome:
     the queue never overflowed, or if the profile gives no ECN thresholds or says that the switch marks by
     an average depth.
     """
-    return _marks(jam) if jam.hold.dscp != jam.context.dscps.control else None
+    return _marks(drained) if drained.hold.dscp != drained.context.dscps.control else None
 
 
 @rule("MRC-9.3.1-13", QueueDrained)
-def marks_between_the_thresholds(jam: QueueDrained) -> Outcome:
+def marks_between_the_thresholds(drained: QueueDrained) -> Outcome:
     """A data queue should mark no frame below its low ECN threshold, and every ECN-capable frame above its
     high one.
 
@@ -272,7 +276,7 @@ def marks_between_the_thresholds(jam: QueueDrained) -> Outcome:
     holds back if the queue never overflowed, or if the profile gives no thresholds or says that the switch
     marks by an average depth.
     """
-    ecn, (shallow, deep) = jam.config.ecn, _zones(jam)
+    ecn, (shallow, deep) = drained.config.ecn, _zones(drained)
     if ecn is None or ecn.averaged:
         return None
     for left, depth in shallow:
@@ -287,15 +291,15 @@ def marks_between_the_thresholds(jam: QueueDrained) -> Outcome:
 
 
 @rule("MRC-9.3.1-13", TransitEnded)
-def marks_mean_congestion(journey: TransitEnded) -> Outcome:
+def marks_mean_congestion(ended_transit: TransitEnded) -> Outcome:
     """A switch should change a frame's ECN bits only from ECT to CE, and should not mark in an idle queue.
 
     A mark in an idle queue is not judged if the profile gives no thresholds, a low one of two such frames
     or less, or an average depth. The rule holds back for trimmed frames, and where decapsulation exposes
     an inner header with other ECN bits. It never counts as a pass.
     """
-    transit, ecn = journey.transit, journey.config.ecn
-    before = transit.course.expected.ip.ecn
+    transit, ecn = ended_transit.transit, ended_transit.config.ecn
+    before = transit.prediction.expected.ip.ecn
     for left in transit.whole if before == transit.sent.ip.ecn else ():
         after, frame = left.packet.ip.ecn, left.frame.number
         if after != before and not (_markable(transit) and _marked(left)):
@@ -327,7 +331,7 @@ def _needed(trim: TrimSeen) -> int:
     """Returns the size that the frame would have if it were cut just after the TSETH."""
     link = trim.exit.size - trim.exit.packet.size
     transit = trim.transit
-    return link + transit.course.expected.size - len(transit.core) + transit.bth_start + _BTH_TO_TSETH
+    return link + transit.prediction.expected.size - len(transit.core) + transit.bth_start + _BTH_TO_TSETH
 
 
 @rule("MRC-7.5.3-10", TrimSeen)
@@ -361,7 +365,7 @@ def only_under_congestion(trim: TrimSeen) -> Outcome:
 
 
 @rule("MRC-7.5.3-12", QueueDrained)
-def trims_what_it_cannot_admit(jam: QueueDrained) -> Outcome:
+def trims_what_it_cannot_admit(drained: QueueDrained) -> Outcome:
     """A switch must trim a trimmable packet that its queue does not admit, and one trimmed frame from a
     full queue earns a pass.
 
@@ -369,10 +373,10 @@ def trims_what_it_cannot_admit(jam: QueueDrained) -> Outcome:
     trimmed, that fails only if frames trimmed upstream got through meanwhile, which shows that the trimmed
     class had room. It only warns if those were lost too, and the rule holds back if none were sent.
     """
-    hold, trimming = jam.hold, jam.config.trimming
+    hold, trimming = drained.hold, drained.config.trimming
     # A frame that is too short to be trimmed may be dropped, and so may any single trimmed frame.
     refused = [each for each in hold.overflow if trimming and each.size > trimming.size + trimming.margin]
-    if hold.dscp != jam.context.dscps.trimmable or not refused:
+    if hold.dscp != drained.context.dscps.trimmable or not refused:
         return None
     if any(each.trims for each in hold.offered):
         return MET
@@ -396,7 +400,7 @@ def keeps_the_trim_size(trim: TrimSeen) -> Outcome:
     """
     transit, size, trimming = trim.transit, trim.exit.size, trim.config.trimming
     assert trimming
-    original = size - trim.exit.packet.size + transit.course.expected.size
+    original = size - trim.exit.packet.size + transit.prediction.expected.size
     # Headers and tags may come off, or go on, before the cut or after it.
     removed, added = max(transit.size - original, 0), max(original - transit.size, 0)
     declared = f"{trimming.size} bytes, give or take {trimming.margin}"
@@ -433,7 +437,7 @@ def changes_nothing_else(trim: TrimSeen) -> Outcome:
     that was really cut.
     """
     transit, packet = trim.transit, trim.exit.packet
-    expected = transit.course.expected
+    expected = transit.prediction.expected
     place = expected.size - len(transit.core), transit.innermost.header_size
     if (packet.ip.src, packet.ip.dst) != (expected.ip.src, expected.ip.dst):
         message = (
@@ -474,7 +478,7 @@ def corrects_the_ip_header(trim: TrimSeen) -> Outcome:
     """
     packet = trim.exit.packet
     ip, present = packet.ip, packet.ip.length - packet.missing
-    if packet.missing > 0 and ip.length == trim.transit.course.expected.ip.length:
+    if packet.missing > 0 and ip.length == trim.transit.prediction.expected.ip.length:
         message = f"a trimmed frame still has IP length {ip.length}, for {present} bytes (reading R26)"
         return Violation(message, f"IP length {present}", warning=True)
     if packet.missing:
@@ -492,7 +496,7 @@ def keeps_the_ecn_bits(trim: TrimSeen) -> Outcome:
     The rule holds back for a frame that the switch decapsulates.
     """
     before, after = trim.transit.sent.ip.ecn, trim.exit.packet.ip.ecn
-    if trim.transit.course.way is Forwarding.DECAPSULATED:
+    if trim.transit.prediction.way is Forwarding.DECAPSULATED:
         return None
     if before == after:
         return MET
@@ -508,7 +512,7 @@ def keeps_to_the_path(trim: TrimSeen) -> Outcome:
     """
     taken = {left.port for other in trim.alike for left in other.whole}
     # A LAG is one path, whichever member a frame takes.
-    path = [port for egress in trim.transit.course.egresses if taken & set(egress) for port in egress]
+    path = [port for egress in trim.transit.prediction.egresses if taken & set(egress) for port in egress]
     if path and trim.exit.port not in path:
         return Violation(
             f"a trimmed frame left by port {trim.exit.port}, and its flow goes by {named(path)}",
@@ -518,17 +522,17 @@ def keeps_to_the_path(trim: TrimSeen) -> Outcome:
 
 
 @rule("MRC-7.5.3-18", TransitEnded)
-def the_trimmed_dscp_survives_decapsulation(journey: TransitEnded) -> Outcome:
+def the_trimmed_dscp_survives_decapsulation(ended_transit: TransitEnded) -> Outcome:
     """A trimmed frame should still have a trimmed DSCP, ordinary or last-hop, once the switch has removed
     its SRv6 header.
 
     This applies whether this switch or an earlier one trimmed it. Discarding a frame that arrived trimmed
     is a violation too, but only if no queue was held and whole frames of the same flow got through.
     """
-    transit, dscps = journey.transit, journey.context.dscps
-    if transit.course.way is not Forwarding.DECAPSULATED:
+    transit, dscps = ended_transit.transit, ended_transit.context.dscps
+    if transit.prediction.way is not Forwarding.DECAPSULATED:
         return None
-    if transit.already_trimmed and journey.lost and journey.alike:
+    if transit.already_trimmed and ended_transit.lost and ended_transit.alike:
         return Violation("a trimmed frame was discarded at decapsulation", "the frame, with a trimmed DSCP")
     short = transit.exits if transit.already_trimmed else transit.trims
     for left in short:

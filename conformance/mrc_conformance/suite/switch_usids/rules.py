@@ -8,7 +8,7 @@ from mrc_conformance.judge.registry import rule
 from mrc_conformance.judge.trackers.switch.observations import TransitEnded
 from mrc_conformance.judge.trackers.switch.prediction import Forwarding
 from mrc_conformance.judge.trackers.switch.transits import Exit, Transit
-from mrc_conformance.suite.shared.switching import altered, astray, wanted
+from mrc_conformance.suite.shared.switching import altered, lost_or_misdirected, wanted
 from mrc_spec.constants import ECN_CONGESTED
 
 
@@ -20,18 +20,18 @@ def _broken(transit: Transit, left: Exit, problem: str, expected: str, *, warnin
     return Violation(f"{_what(transit)} {problem}", expected, left.frame.number, warning)
 
 
-def _allowing_for_doubt(transit: Transit, broken: Violation | None) -> Outcome:
+def _allowing_for_doubt(transit: Transit, violation: Violation | None) -> Outcome:
     """Turns a violation into a warning, and withholds a pass, if the prediction for this frame is in
     doubt.
     """
-    if doubt := transit.course.doubt:
-        return broken and replace(broken, message=f"{broken.message} ({doubt})", warning=True)
-    return broken or (MET if transit.whole and transit.course.ports else None)
+    if doubt := transit.prediction.doubt:
+        return violation and replace(violation, message=f"{violation.message} ({doubt})", warning=True)
+    return violation or (MET if transit.whole and transit.prediction.ports else None)
 
 
 def _readdressed(transit: Transit) -> Violation | None:
     for left in transit.whole:
-        if left.packet.ip.dst != transit.course.expected.ip.dst:
+        if left.packet.ip.dst != transit.prediction.expected.ip.dst:
             return _broken(transit, left, f"came out for {ip_address(left.packet.ip.dst)}", wanted(transit))
     return None
 
@@ -44,18 +44,22 @@ def _touched_inside(transit: Transit) -> Violation | None:
     return None
 
 
-def _forwarded_wrongly(journey: TransitEnded) -> Violation | None:
+def _forwarded_wrongly(ended_transit: TransitEnded) -> Violation | None:
     """Returns a violation for a wrong destination address, a loss, a wrong port or a changed inner packet."""
-    transit = journey.transit
-    return _readdressed(transit) or astray(journey, _what(transit)) or _touched_inside(transit)
+    transit = ended_transit.transit
+    return (
+        _readdressed(transit)
+        or lost_or_misdirected(ended_transit, _what(transit))
+        or _touched_inside(transit)
+    )
 
 
-def _on(journey: TransitEnded, *ways: Forwarding) -> bool:
+def _on(ended_transit: TransitEnded, *ways: Forwarding) -> bool:
     """Returns whether the switch is to forward the frame in one of these ways.
 
     It is False for a frame whose UDP length is not its own, since those have rules of their own.
     """
-    return journey.transit.course.way in ways and not journey.transit.odd_length
+    return ended_transit.transit.prediction.way in ways and not ended_transit.transit.odd_length
 
 
 def _srh_bytes(transit: Transit, left: Exit) -> bytes:
@@ -63,7 +67,7 @@ def _srh_bytes(transit: Transit, left: Exit) -> bytes:
 
 
 @rule("MRC-9.3.5-3", TransitEnded)
-def shifts_and_forwards(journey: TransitEnded) -> Outcome:
+def shifts_and_forwards(ended_transit: TransitEnded) -> Outcome:
     """At its own uN or uA uSID, a switch must remove that uSID, shift the rest left and forward the frame
     accordingly, with the inner packet untouched.
 
@@ -72,26 +76,30 @@ def shifts_and_forwards(journey: TransitEnded) -> Outcome:
     for the next uSID. Other requirements judge a shift with an SRH, a loss at hop limit 2, and frames
     whose UDP length is not their own.
     """
-    transit = journey.transit
-    if _on(journey, Forwarding.IN_TRANSIT):
-        return _forwarded_wrongly(journey)
-    if not _on(journey, Forwarding.SHIFTED) or transit.sent.srh or (journey.lost and transit.sent.hops == 2):
+    transit = ended_transit.transit
+    if _on(ended_transit, Forwarding.IN_TRANSIT):
+        return _forwarded_wrongly(ended_transit)
+    if (
+        not _on(ended_transit, Forwarding.SHIFTED)
+        or transit.sent.srh
+        or (ended_transit.lost and transit.sent.hops == 2)
+    ):
         return None
-    return _allowing_for_doubt(transit, _forwarded_wrongly(journey))
+    return _allowing_for_doubt(transit, _forwarded_wrongly(ended_transit))
 
 
 @rule("MRC-9.3.5-6", TransitEnded)
-def an_srh_waits_its_turn(journey: TransitEnded) -> Outcome:
+def an_srh_waits_its_turn(ended_transit: TransitEnded) -> Outcome:
     """While the container has more uSIDs, a switch must shift and forward a frame that has an SRH like any
     other, and leave the SRH exactly as it was.
 
     Frames whose UDP length is not their own are not judged.
     """
-    transit = journey.transit
-    if not (_on(journey, Forwarding.SHIFTED) and transit.sent.srh):
+    transit = ended_transit.transit
+    if not (_on(ended_transit, Forwarding.SHIFTED) and transit.sent.srh):
         return None
-    if broken := _forwarded_wrongly(journey):
-        return replace(broken, message=f"with an SRH, {broken.message}", symptom_of="MRC-9.3.5-3")
+    if violation := _forwarded_wrongly(ended_transit):
+        return replace(violation, message=f"with an SRH, {violation.message}", symptom_of="MRC-9.3.5-3")
     for left in transit.whole:
         if not left.packet.srh:
             return _broken(transit, left, "came out with its SRH removed", "the SRH as it was sent")
@@ -102,7 +110,7 @@ def an_srh_waits_its_turn(journey: TransitEnded) -> Outcome:
 
 
 @rule("MRC-9.3.5-4", TransitEnded)
-def promotes_the_next_segment(journey: TransitEnded) -> Outcome:
+def promotes_the_next_segment(ended_transit: TransitEnded) -> Outcome:
     """When the container is used up, a switch must make the SRH's next segment the destination, lower
     Segments Left by one and forward the frame accordingly, with the inner packet untouched.
 
@@ -110,29 +118,29 @@ def promotes_the_next_segment(journey: TransitEnded) -> Outcome:
     several segments, or if the profile gives no port for the new destination. A loss at hop limit 2, and
     frames whose UDP length is not their own, are left to other requirements.
     """
-    transit = journey.transit
-    if _on(journey, Forwarding.ARRIVED) and transit.sent.srh:
+    transit = ended_transit.transit
+    if _on(ended_transit, Forwarding.ARRIVED) and transit.sent.srh:
         for left in transit.whole:
             if left.packet.ip.dst == transit.sent.segment(0):
                 problem = f"had no segment left, yet one was promoted: {ip_address(left.packet.ip.dst)}"
                 return _broken(transit, left, problem, "nothing, or the frame as it was")
         return None
-    if not _on(journey, Forwarding.PROMOTED) or (journey.lost and transit.sent.hops == 2):
+    if not _on(ended_transit, Forwarding.PROMOTED) or (ended_transit.lost and transit.sent.hops == 2):
         return None
-    broken, sent = _forwarded_wrongly(journey), transit.sent.srh
-    for left in transit.whole if sent and not broken else ():
+    violation, sent = _forwarded_wrongly(ended_transit), transit.sent.srh
+    for left in transit.whole if sent and not violation else ():
         if sent and (srh := left.packet.srh) and srh.segments_left != sent.segments_left - 1:
-            broken = _broken(
+            violation = _broken(
                 transit,
                 left,
                 f"came out with {srh.segments_left} segments left",
                 f"{sent.segments_left - 1} segments left",
             )
-    return _allowing_for_doubt(transit, broken)
+    return _allowing_for_doubt(transit, violation)
 
 
 @rule("MRC-9.3.5-7", TransitEnded)
-def psp_removes_the_srh(journey: TransitEnded) -> Outcome:
+def psp_removes_the_srh(ended_transit: TransitEnded) -> Outcome:
     """A switch must remove the SRH when a uSID with PSP promotes the last segment, and at no other
     promotion.
 
@@ -140,37 +148,37 @@ def psp_removes_the_srh(journey: TransitEnded) -> Outcome:
     frame did not come out whole with the right destination, or if its UDP length is not its own. A pass
     needs an SRH of one segment to have been removed.
     """
-    transit = journey.transit
-    course = transit.course
-    if not (_on(journey, Forwarding.PROMOTED) and transit.whole) or _readdressed(transit):
+    transit = ended_transit.transit
+    prediction = transit.prediction
+    if not (_on(ended_transit, Forwarding.PROMOTED) and transit.whole) or _readdressed(transit):
         return None
     for left in transit.whole:
-        if bool(_srh_bytes(transit, left)) == course.pops_srh:
+        if bool(_srh_bytes(transit, left)) == prediction.pops_srh:
             problem = (
                 "kept its SRH, though its uSID has PSP and no segment is left"
-                if course.pops_srh
+                if prediction.pops_srh
                 else "lost its SRH, which only PSP removes, and only with the last segment"
             )
-            return _broken(transit, left, problem, "no SRH" if course.pops_srh else "the SRH")
-        if (left.packet.protocol, left.packet.missing) != (course.expected.protocol, 0):
+            return _broken(transit, left, problem, "no SRH" if prediction.pops_srh else "the SRH")
+        if (left.packet.protocol, left.packet.missing) != (prediction.expected.protocol, 0):
             packet = left.packet
             found = f"{packet.protocol} and {packet.ip.length}"
             problem = f"came out with a stale next header or payload length: {found}"
-            expected = f"next header {course.expected.protocol} and payload length {len(packet.payload)}"
+            expected = f"next header {prediction.expected.protocol} and payload length {len(packet.payload)}"
             return _broken(transit, left, problem, expected, warning=True)
-    return _allowing_for_doubt(transit, None) if course.pops_srh else None
+    return _allowing_for_doubt(transit, None) if prediction.pops_srh else None
 
 
 @rule("MRC-9.3.5-8", TransitEnded)
-def usd_decapsulates(journey: TransitEnded) -> Outcome:
+def usd_decapsulates(ended_transit: TransitEnded) -> Outcome:
     """At a last uSID with USD, a switch must remove the outer header and any SRH, and forward the inner
     packet by its own destination, with that address and its UDP datagram unchanged.
 
     If an outer CE mark is not carried into an ECN-capable inner packet, that only warns. Frames whose UDP
     length is not their own are not judged.
     """
-    transit = journey.transit
-    if not _on(journey, Forwarding.DECAPSULATED):
+    transit = ended_transit.transit
+    if not _on(ended_transit, Forwarding.DECAPSULATED):
         return None
     inner = transit.innermost
     for left in transit.whole:
@@ -183,8 +191,8 @@ def usd_decapsulates(journey: TransitEnded) -> Outcome:
         if left.packet.payload != inner.payload:
             found, sent = altered(left.packet.payload, inner.payload, "the UDP datagram")
             return _broken(transit, left, f"came out with its inner packet changed: {found}", sent)
-    if broken := astray(journey, _what(transit)):
-        return broken
+    if violation := lost_or_misdirected(ended_transit, _what(transit)):
+        return violation
     for left in transit.whole:
         if transit.sent.ip.ecn == ECN_CONGESTED != left.packet.ip.ecn and inner.ip.ecn:
             return _broken(transit, left, "lost its ECN mark with its outer header", "CE", warning=True)
@@ -192,7 +200,7 @@ def usd_decapsulates(journey: TransitEnded) -> Outcome:
 
 
 @rule("MRC-9.3.5-5", TransitEnded)
-def hop_limit_counts(journey: TransitEnded) -> Outcome:
+def hop_limit_counts(ended_transit: TransitEnded) -> Outcome:
     """A uSID hop that shifts or promotes must lower the hop limit by exactly one, and must discard a frame
     that arrives with 1 or 0.
 
@@ -201,17 +209,21 @@ def hop_limit_counts(journey: TransitEnded) -> Outcome:
     container with a gap or more than six uSIDs, a promotion from an SRH of several segments, or a next
     uSID with no port in the profile.
     """
-    transit = journey.transit
+    transit = ended_transit.transit
     hops = transit.sent.hops
-    if _on(journey, Forwarding.EXPIRED):
+    if _on(ended_transit, Forwarding.EXPIRED):
         for left in transit.exits:
             message = f"{_what(transit)} arrived with hop limit {hops}, and was forwarded"
             return Violation(message, "nothing", left.frame.number)
         # A discard proves nothing unless this uSID forwards other frames.
-        return MET if journey.alike else None
-    if not _on(journey, Forwarding.SHIFTED, Forwarding.PROMOTED) or transit.course.doubt:
+        return MET if ended_transit.alike else None
+    if not _on(ended_transit, Forwarding.SHIFTED, Forwarding.PROMOTED) or transit.prediction.doubt:
         return None
-    if journey.lost and hops == 2 and any(other.course.way is transit.course.way for other in journey.alike):
+    if (
+        ended_transit.lost
+        and hops == 2
+        and any(other.prediction.way is transit.prediction.way for other in ended_transit.alike)
+    ):
         return Violation(f"{_what(transit)} arrived with hop limit 2, and was discarded", wanted(transit))
     for left in transit.whole:
         if left.packet.hops != hops - 1:
@@ -225,18 +237,18 @@ def hop_limit_counts(journey: TransitEnded) -> Outcome:
 
 
 @rule("MRC-9.3.5-9", TransitEnded)
-def an_unknown_usid_is_left_alone(journey: TransitEnded) -> Outcome:
+def an_unknown_usid_is_left_alone(ended_transit: TransitEnded) -> Outcome:
     """A switch should neither consume nor flood an active uSID, in one of its blocks, for which its
     profile has no entry.
 
     It may drop the frame, or forward it by one port with its destination unchanged, as a default route
     would. Frames whose UDP length is not their own are not judged.
     """
-    transit = journey.transit
-    if not (_on(journey, Forwarding.UNKNOWN) and journey.config.block_of(transit.sent.ip.dst)):
+    transit = ended_transit.transit
+    if not (_on(ended_transit, Forwarding.UNKNOWN) and ended_transit.config.block_of(transit.sent.ip.dst)):
         return None
     if len(ports := {left.port for left in transit.exits}) > transit.copies:
         return Violation(f"{_what(transit)}, an unknown uSID, came out of ports {sorted(ports)}", "nothing")
     # A default route may forward the frame unchanged.
-    broken = _readdressed(transit)
-    return replace(broken, expected="nothing, or the frame as it was") if broken else MET
+    violation = _readdressed(transit)
+    return replace(violation, expected="nothing, or the frame as it was") if violation else MET

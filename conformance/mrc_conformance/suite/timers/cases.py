@@ -8,8 +8,8 @@ from mrc_conformance.suite.shared.requestor_steps import (
     connect_with_a_short_timer,
     lose_at_the_tail,
     mpr_to_find_a_loss,
-    push_past,
     refuse_and_await,
+    send_beyond_holes,
 )
 from mrc_conformance.tester import RequestorPeer, ResponderPeer, exercises
 from mrc_conformance.tester.requests import HEADERS_ONLY
@@ -141,6 +141,6 @@ def test_endless_retry_outlasts_many_nacks(peer: ResponderPeer) -> None:
 @exercises("MRC-6.2.3-2", once=True)
 def test_a_hole_is_filled_before_the_timer(peer: ResponderPeer) -> None:
     connect_with_a_short_timer(peer, longer_by=5, peer_mpr=mpr_to_find_a_loss(peer))
-    push_past(peer, {2}, mpr_to_find_a_loss(peer) * MPR_UNIT + 8)  # past the window's edge
+    send_beyond_holes(peer, {2}, mpr_to_find_a_loss(peer) * MPR_UNIT + 8)  # past the window's edge
     peer.serve(lambda: peer.judged("MRC-6.2.3-2"))
     peer.insist("MRC-6.2.3-2", otherwise="the timer ran out too soon to tell; raise timing.short_timeout")

@@ -20,7 +20,7 @@ from mrc_conformance.judge.trackers.requestor.records import Disturbance, Track
 from mrc_conformance.judge.trackers.requestor.sender import Sender
 from mrc_conformance.judge.trackers.requestor.timers import FIRST_I, longest_wait, shortest_wait
 from mrc_conformance.suite.shared.acceptance import is_no_error, must_be_taken
-from mrc_conformance.suite.shared.progress import comes_through, ended_in_error, gave_up_for_good
+from mrc_conformance.suite.shared.progress import ended_in_error, gave_up_despite_endless_retry, survives
 from mrc_conformance.suite.shared.timers import (
     TIMER_ASSUMPTIONS,
     in_silence,
@@ -41,7 +41,7 @@ must_be_taken("MRC-6.2.3-3", Trait.AFTER_TRIM, "arrived whole after a trimmed co
 
 
 is_no_error("MRC-6.2.3-3", Disposition.TRIMMED, "was only trimmed")
-comes_through("MRC-7.4.2-3", Disturbance.SILENCE)
+survives("MRC-7.4.2-3", Disturbance.SILENCE)
 
 
 @rule("MRC-6.2.3-2", Repeated, assumes=(LOSS_PACKETS, SHORT_TIMEOUT))
@@ -122,11 +122,11 @@ def each_qp_keeps_its_own_timeout(seen: TimedOut) -> Outcome:
     """
     if not _is_linear(seen.sender, seen.track):
         return None
-    lateness, broken = seen.context.facts.timer_lateness, too_early(seen) or too_late(seen, seen.track)
+    lateness, violation = seen.context.facts.timer_lateness, too_early(seen) or too_late(seen, seen.track)
     others, earlier = _other_timeouts(seen), seen.context.facts.earlier_timeout
-    if broken and others and earlier is not None:
+    if violation and others and earlier is not None:
         others.add(earlier)
-    if broken is None:
+    if violation is None:
         distinct = any(
             2 ** abs(other - seen.sender.attributes.timeout) > lateness
             for other in others & seen.sender.shared.timers_shown
@@ -137,8 +137,8 @@ def each_qp_keeps_its_own_timeout(seen: TimedOut) -> Outcome:
         and seen.at_most >= (TIMEOUT_UNIT_NS << other) * 0.99
         for other in others
     ):
-        message = f"{broken.message}, as another QP's timeout would have it"
-        return replace(broken, message=message, symptom_of="MRC-7.4.2-1")
+        message = f"{violation.message}, as another QP's timeout would have it"
+        return replace(violation, message=message, symptom_of="MRC-7.4.2-1")
     return None
 
 
@@ -209,8 +209,8 @@ def exponential_retries_double_the_wait(seen: TimedOut) -> Outcome:
         return None
     if track.timeouts <= sender.attributes.linear_retries:
         return too_late(seen, track)
-    if broken := too_early(seen) or too_late(seen, track):
-        return broken
+    if violation := too_early(seen) or too_late(seen, track):
+        return violation
     fitting = {
         option
         for option, i in FIRST_I.items()
@@ -319,7 +319,7 @@ def endless_retry_never_gives_up(seen: StoppedWithoutCause) -> Outcome:
     """
     return (
         Violation(f"with an exponential count of 25, {seen.how}", "endless retry")
-        if gave_up_for_good(seen.sender)
+        if gave_up_despite_endless_retry(seen.sender)
         else None
     )
 
@@ -361,8 +361,8 @@ def no_loss_outlasts_the_timer(seen: Audited) -> Outcome:
     )
 
 
-@rule("MRC-7.4.2-1", seen_in.Waited)
-def the_timer_is_not_early(seen: seen_in.Waited) -> Outcome:
+@rule("MRC-7.4.2-1", seen_in.RetransmittedInSilence)
+def the_timer_is_not_early(seen: seen_in.RetransmittedInSilence) -> Outcome:
     """In a capture, a retry by the timer must wait at least 1.024 µs times 2^timeout, less 1%.
 
     The rule checks the third and later retransmissions in a row of the highest PSN, with no reply between

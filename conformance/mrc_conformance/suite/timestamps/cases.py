@@ -8,7 +8,7 @@ from mrc_conformance.suite.shared.requestor_steps import (
     run_trial,
     serve_as_responder,
 )
-from mrc_conformance.suite.shared.rig import SLOW_BY, Rig
+from mrc_conformance.suite.shared.rig import SLOW_BY, CwndRig
 from mrc_conformance.tester import RequestorPeer, ResponderPeer, exercises
 from mrc_spec.constants import TIMESTAMP_UNIT_NS
 
@@ -79,7 +79,7 @@ def test_service_time_works_in_both_roles(peer: ResponderPeer) -> None:
 def _delay_is_all_service_time(peer: ResponderPeer) -> ResponderPeer:
     """Runs the control trials, then one that reports all of its delay as service time. Returns its peer."""
 
-    def one_round(rig: Rig) -> None:
+    def one_round(rig: CwndRig) -> None:
         rig.peer.network.timestamp_field = lambda held: SLOW_BY // TIMESTAMP_UNIT_NS
         rig.round(Delay.SLOW, marked=True)
 

@@ -77,9 +77,9 @@ def service_time_is_not_for_the_responder_alone(seen: RoundEnded) -> Outcome:
     delay was reported as service time. It holds back unless the window held under marks alone and under delay
     alone.
     """
-    broken = violation_only(service_time_comes_off_the_round_trip(seen))
-    return broken and Violation(
-        f"it declares service time, but as a requestor {broken.message}", broken.expected
+    violation = violation_only(service_time_comes_off_the_round_trip(seen))
+    return violation and Violation(
+        f"it declares service time, but as a requestor {violation.message}", violation.expected
     )
 
 
@@ -183,9 +183,9 @@ def service_time_works_in_both_roles(seen: FeedbackSeen) -> Outcome:
     outcome = timestamp_is_advanced_by_the_service_time(seen) or service_time_is_reported(seen)
     if not seen.context.requestor_uses_service_time:
         return None
-    if broken := violation_only(outcome):
+    if violation := violation_only(outcome):
         return replace(
-            broken, message=f"it has service time as a requestor, but as a responder {broken.message}"
+            violation, message=f"it has service time as a requestor, but as a responder {violation.message}"
         )
     return outcome
 

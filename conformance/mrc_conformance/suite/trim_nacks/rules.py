@@ -10,7 +10,7 @@ from mrc_conformance.judge.trackers.requestor.observations import Audited, Repea
 from mrc_conformance.judge.trackers.requestor.records import Disturbance
 from mrc_conformance.suite.shared.latency import as_fast_as_data, stamped_of
 from mrc_conformance.suite.shared.no_effect import leaves_memory_and_queues_alone
-from mrc_conformance.suite.shared.progress import comes_through
+from mrc_conformance.suite.shared.progress import survives
 from mrc_conformance.suite.shared.resending import not_sent_again, plainly_ignored
 from mrc_conformance.suite.shared.timers import TIMER_ASSUMPTIONS
 from mrc_conformance.suite.shared.trim_nacks import (
@@ -120,8 +120,8 @@ def bitmap_errors_draw_a_nack(seen: Closed) -> Outcome:
     arrival = seen.arrival
     if arrival.refusal is not Refusal.BITMAP_ERROR:
         return None
-    if broken := violation_only(drew_nack(arrival, "met an error in the bitmap", *_BITMAP_ERROR_REASONS)):
-        return broken
+    if violation := violation_only(drew_nack(arrival, "met an error in the bitmap", *_BITMAP_ERROR_REASONS)):
+        return violation
     reason = name_of(NackReason, arrival.nack_reason or 0)
     return seen.context.readings.judge("R11", {reason.lower()}, f"a bitmap error drew NACK {reason}")
 
@@ -246,8 +246,8 @@ def no_trim_nack_is_ignored(seen: Audited) -> Outcome:
     return not_sent_again(seen.sender, track) if track and track.nack_reason in TRIM_REASONS else None
 
 
-comes_through("MRC-7.5.3-9", Disturbance.SILENT_LOSS, exercises=True)
-comes_through("MRC-7.5.3-8", Disturbance.TRIM_NACK)
+survives("MRC-7.5.3-9", Disturbance.SILENT_LOSS, exercises=True)
+survives("MRC-7.5.3-8", Disturbance.TRIM_NACK)
 
 
 @rule("MRC-7.5.3-9", Audited, assumes=TIMER_ASSUMPTIONS)
@@ -259,12 +259,12 @@ def no_silent_loss_outlasts_the_timer(seen: Audited) -> Outcome:
     outstanding packet has had no answer since it was resent after a NACK, which the timer requirements
     judge. A requestor that met its timeout with a probe that is still unanswered draws a warning at most.
     """
-    broken = (
+    violation = (
         None if seen.sender.attributes.peer_trim_nack else violation_only(no_loss_outlasts_the_timer(seen))
     )
-    return broken and Violation(
-        f"after {Disturbance.SILENT_LOSS.value}, {broken.message}",
-        broken.expected,
-        warning=broken.warning,
+    return violation and Violation(
+        f"after {Disturbance.SILENT_LOSS.value}, {violation.message}",
+        violation.expected,
+        warning=violation.warning,
         symptom_of="MRC-6.2.3-1",
     )

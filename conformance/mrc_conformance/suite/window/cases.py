@@ -1,6 +1,6 @@
 """The PSN window, and dynamic MPR: the cases."""
 
-from mrc_conformance.suite.shared.requestor_steps import STOPS_EARLY, fill_hole, push_past, two_mprs
+from mrc_conformance.suite.shared.requestor_steps import STOPS_EARLY, fill_hole, send_beyond_holes, two_mprs
 from mrc_conformance.tester import RequestorPeer, ResponderPeer, exercises
 from mrc_spec.constants import NackReason
 from mrc_spec.device import Capability, Hook
@@ -38,7 +38,7 @@ def test_every_sack_has_the_dynamic_mpr(peer: RequestorPeer) -> None:
 def test_a_larger_mpr_with_dynamic_mpr_off(peer: ResponderPeer) -> None:
     mpr = peer.sender.attributes.peer_mpr
     peer.inbox.mpr = 2 * mpr
-    push_past(peer, {3}, mpr * MPR_UNIT + 32)
+    send_beyond_holes(peer, {3}, mpr * MPR_UNIT + 32)
     peer.insist("MRC-7.5.4-2", otherwise=STOPS_EARLY)
 
 
@@ -46,9 +46,9 @@ def test_a_larger_mpr_with_dynamic_mpr_off(peer: ResponderPeer) -> None:
 def test_a_smaller_mpr_with_dynamic_mpr_off(peer: ResponderPeer) -> None:
     small, large = two_mprs(peer)
     peer.connect(peer_mpr=large)
-    push_past(peer, {0, 48}, small * MPR_UNIT + 32)
+    send_beyond_holes(peer, {0, 48}, small * MPR_UNIT + 32)
     fill_hole(peer, 0, small)
-    push_past(peer, {48}, 32)
+    send_beyond_holes(peer, {48}, 32)
     peer.audit(patiently=peer.sender.backlog > 0)
     peer.insist("MRC-7.5.4-2", otherwise=STOPS_EARLY)
 
@@ -60,7 +60,7 @@ def test_the_window_shrinks_and_grows(peer: ResponderPeer) -> None:
     peer.connect(peer_mpr=large, peer_dynamic_mpr=True)
     beyond = small * MPR_UNIT + 40
     holes = {0, 4, 8, 80, beyond, beyond + 1}
-    push_past(peer, holes, beyond + 24)
+    send_beyond_holes(peer, holes, beyond + 24)
     fill_hole(peer, 0, small)
     if beyond + 1 not in peer.responder.withheld:
         peer.cannot(STOPS_EARLY)
@@ -76,7 +76,7 @@ def test_the_window_shrinks_and_grows(peer: ResponderPeer) -> None:
     fill_hole(peer, 8, large)
     peer.network.loses = lambda copy: copy.index == 80
     peer.serve_until_silent()
-    push_past(peer, {80}, 24)
+    send_beyond_holes(peer, {80}, 24)
     peer.audit(patiently=peer.sender.backlog > 0)
     peer.finish()
     peer.insist("MRC-7.5.4-4", "MRC-7.5.4-5", "MRC-7.4.4-2", otherwise=STOPS_EARLY)

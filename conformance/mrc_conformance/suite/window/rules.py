@@ -7,7 +7,7 @@ from mrc_conformance.judge.trackers.requestor.observations import Audited, First
 from mrc_conformance.judge.trackers.requestor.records import Disturbance
 from mrc_conformance.judge.trackers.requestor.sender import Sender
 from mrc_conformance.suite.shared.fields import may_be_dynamic
-from mrc_conformance.suite.shared.progress import comes_through
+from mrc_conformance.suite.shared.progress import survives
 from mrc_conformance.suite.shared.window import (
     WINDOW,
     edge_text,
@@ -49,7 +49,7 @@ def dynamic_mpr_is_always_given(seen: SackSeen) -> Outcome:
     return MET if seen.sack.seth.mpr else Violation("SACK.mpr is 0 with dynamic MPR on", "mpr 1 or more")
 
 
-comes_through("MRC-7.5.4-2", Disturbance.FOREIGN_MPR)
+survives("MRC-7.5.4-2", Disturbance.FOREIGN_MPR)
 
 
 def _foreign_window(sender: Sender) -> int | None:

@@ -14,10 +14,10 @@ from mrc_conformance.judge.trackers.requestor.sender import Sender
 from mrc_conformance.suite.shared.progress import (
     ALL_SUCCEED,
     COMPLETES,
-    comes_through,
     ended_in_error,
     ends_the_connection,
-    gave_up_for_good,
+    gave_up_despite_endless_retry,
+    survives,
 )
 from mrc_spec.device import Status
 
@@ -52,7 +52,7 @@ def _all_sacked(sender: Sender, work: Work) -> bool:
     return all(track and track.reported_in is not None for track in tracks)
 
 
-def _after_a_ghost(seen: SendCompleted, work: Work) -> bool:
+def _after_a_stray_ack(seen: SendCompleted, work: Work) -> bool:
     """Returns whether an ACK of an unsent or old PSN explains an early completion better than SACKs do."""
     return Disturbance.UNSENT_PSN_ACKED in seen.sender.disturbances and not _all_sacked(seen.sender, work)
 
@@ -66,7 +66,7 @@ def only_a_transport_ack_completes(seen: SendCompleted) -> Outcome:
     MRC-6.2.4-4.
     """
     work = _unearned(seen)
-    if work is None or _after_a_ghost(seen, work):
+    if work is None or _after_a_stray_ack(seen, work):
         return None
     return Violation(
         f"{work} succeeded before any transport ACK covered psn {work.last:+d}", "no completion yet"
@@ -86,14 +86,14 @@ def sacked_work_stays_incomplete(seen: Audited) -> Outcome:
 
 
 @rule("MRC-6.2.4-3", SendCompleted)
-def a_ghost_completes_nothing(seen: SendCompleted) -> Outcome:
+def a_stray_ack_completes_nothing(seen: SendCompleted) -> Outcome:
     """An acknowledgement of a PSN that was never sent, or is long complete, must not complete a work request.
 
     The rule fails if, after one, a work request succeeds that no valid transport ACK has covered. If all of
     its packets were SACKed, the completion is left to MRC-7.2.1-1.
     """
     work = _unearned(seen)
-    if work is None or not _after_a_ghost(seen, work):
+    if work is None or not _after_a_stray_ack(seen, work):
         return None
     return Violation(f"{work} succeeded after {Disturbance.UNSENT_PSN_ACKED.value}", "no completion yet")
 
@@ -123,10 +123,14 @@ def work_completes(seen: StoppedWithoutCause) -> Outcome:
     posted data stays unsent with nothing outstanding. It holds back after a fatal error, when the retries may
     have run out, and when another requirement covers a likelier cause, such as a NACK or a timeout.
     """
-    return None if seen.disturbance or gave_up_for_good(seen.sender) else Violation(seen.how, ALL_SUCCEED)
+    return (
+        None
+        if seen.disturbance or gave_up_despite_endless_retry(seen.sender)
+        else Violation(seen.how, ALL_SUCCEED)
+    )
 
 
-comes_through("MRC-6.2.4-3", Disturbance.UNSENT_PSN_ACKED, exercises=True)
+survives("MRC-6.2.4-3", Disturbance.UNSENT_PSN_ACKED, exercises=True)
 
 
 @rule("MRC-6.2.4-1", seen_in.SentAfterError)

@@ -4,7 +4,7 @@ from mrc_conformance.judge.outcome import MET, Outcome, Violation
 from mrc_conformance.judge.registry import rule
 from mrc_conformance.judge.trace import Trouble
 from mrc_conformance.judge.trackers import captured as seen_in
-from mrc_conformance.judge.trackers.captured import Adjacent, Begun, Continued, Ended, Written
+from mrc_conformance.judge.trackers.captured import Adjacent, Continued, Ended, NewHighestPsn, Written
 from mrc_conformance.judge.trackers.observations import Malformed, NackSeen, Sent
 from mrc_conformance.judge.trackers.readings import FIRST_MSNS
 from mrc_conformance.judge.trackers.requestor.observations import (
@@ -145,7 +145,7 @@ def ts_bit_is_wrong(seen: Misplaced) -> Outcome:
 
     The rule fails if the RETH that the posted work calls for is in the packet, but not where BTH.ts puts it.
     """
-    if seen.slip is not Misplacement.TS_BIT:
+    if seen.misplacement is not Misplacement.TS_BIT:
         return None
     return Violation(
         "BTH.ts is 1 with no TSETH" if seen.copy.packet.bth.ts else "BTH.ts is 0, yet a TSETH follows",
@@ -206,7 +206,7 @@ def psns_belong_to_posted_work(seen: Misplaced) -> Outcome:
     The rule fails on a PSN outside that range. A shift that the device's probes would explain is left to
     MRC-6.5.1-1.
     """
-    if seen.slip is not Misplacement.NOT_POSTED:
+    if seen.misplacement is not Misplacement.NOT_POSTED:
         return None
     return Violation(
         f"{seen.copy} (0x{seen.copy.packet.bth.psn:06X}) was sent, "
@@ -417,8 +417,8 @@ def ts_bit_says_what_follows(seen: seen_in.Misflagged) -> Outcome:
     return Violation("BTH.ts is 0, yet a TSETH follows", "BTH.ts 1, or no TSETH")
 
 
-@rule("MRC-6.2.2.1-3", Begun)
-def new_psns_have_no_rtx(seen: Begun) -> Outcome:
+@rule("MRC-6.2.2.1-3", NewHighestPsn)
+def new_psns_have_no_rtx(seen: NewHighestPsn) -> Outcome:
     """In a capture, the first transmission of a PSN must have BTH.rtx 0.
 
     The rule checks only a new highest PSN that leaves within 2 µs of the first transmission of the PSN before

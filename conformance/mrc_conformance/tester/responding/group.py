@@ -6,7 +6,7 @@ from functools import partial
 from mrc_conformance.judge import trace
 from mrc_conformance.judge.engine import Verdict
 from mrc_conformance.judge.trackers.requestor.sender import Sender
-from mrc_conformance.tester.case import Moot
+from mrc_conformance.tester.case import NothingMoreToLearn
 from mrc_conformance.tester.peer import RequestorPeer
 from mrc_conformance.tester.responding.impairments import Impairments
 from mrc_conformance.tester.responding.monitor import RequestorMonitor
@@ -35,8 +35,8 @@ class ConnectionGroup:
         session.wire.record(trace.PeerReadings(dialect))
         session.wire.allow(_PROBE_ALLOWANCE)
 
-    def _has_mail(self) -> bool:
-        return any(responder.has_mail for responder in self.responders)
+    def _has_unanswered(self) -> bool:
+        return any(responder.has_unanswered for responder in self.responders)
 
     def patience(self) -> int:
         """Returns how much longer the device may take over what it owes, in nanoseconds.
@@ -45,7 +45,7 @@ class ConnectionGroup:
         """
         senders = [each.sender for each in self.responders]
         if any(sender.astray for sender in senders):
-            raise Moot
+            raise NothingMoreToLearn
         roused = max((sender.last_activity for sender in senders), default=0)
         return max(roused + self._session.patience_ns - self.watch.now(), 0)
 
@@ -57,7 +57,7 @@ class ConnectionGroup:
         progress, deadline, turns = None, 0, 0
         while True:
             for responder in self.responders:
-                if responder.has_mail:
+                if responder.has_unanswered:
                     turns += bool(responder.fresh)
                     responder.answer(responder.take_fresh(), ack=ack)
                     responder.answer_probes()
@@ -69,7 +69,7 @@ class ConnectionGroup:
                 progress, deadline, turns = latest, now + patience(), 0
             elif now > deadline or turns > _MOST_TURNS_IN_VAIN:
                 return False
-            if not self._session.wire.wait(deadline - now, lambda: until() or self._has_mail()):
+            if not self._session.wire.wait(deadline - now, lambda: until() or self._has_unanswered()):
                 return False
 
     def _end_a_long_proof(self) -> None:
@@ -78,7 +78,7 @@ class ConnectionGroup:
         if wire.pace.bounds and wire.judge.count:
             failures = [each.position for each in wire.judge.findings if each.verdict is Verdict.FAIL]
             if failures and len(wire.events) - min(failures) > _MOST_EVENTS_AFTER_A_PROOF:
-                raise Moot
+                raise NothingMoreToLearn
 
     def audit(self, *, patiently: bool) -> None:
         """Records the completions and each QP's state. `patiently` first waits out the device's time."""

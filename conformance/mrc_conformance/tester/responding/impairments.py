@@ -14,12 +14,12 @@ _TRIMS = {Trouble.TRIMMING: NackReason.TRIMMED, Trouble.TRIMMING_LASTHOP: NackRe
 
 @dataclass
 class Impairments:
-    """The network of one connection. `trouble` affects the paths in `victims`."""
+    """The network of one connection. `trouble` affects the paths in `affected_evs`."""
 
     loses: Callable[[Copy], bool] = lambda copy: False
     trims_at_the_last_hop: Callable[[Copy], bool] = lambda copy: False
     trouble: Trouble | None = None
-    victims: frozenset[Ev] = frozenset()
+    affected_evs: frozenset[Ev] = frozenset()
     loses_probes: Callable[[], bool] = lambda: False
     probe_mark: PathMark = PathMark.NONE  # the mark in the answer to a probe on a healthy path
     crosses_planes: bool = False  # feedback comes back on another plane than its request took
@@ -30,7 +30,7 @@ class Impairments:
     timestamp_field: Callable[[int], int] = lambda held: 0
 
     def trouble_on(self, path: Ev) -> Trouble | None:
-        return self.trouble if path in self.victims else None
+        return self.trouble if path in self.affected_evs else None
 
     def is_dead(self, path: Ev) -> bool:
         return self.trouble_on(path) is Trouble.DEAD

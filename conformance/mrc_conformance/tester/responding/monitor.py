@@ -3,7 +3,7 @@
 from mrc_conformance.judge import trace
 from mrc_conformance.tester.session import Session
 
-_LONGEST_LULL = 8  # settle times; a device whose timer is shorter than that never falls silent
+_MOST_QUIESCE_SETTLE_TIMES = 8  # settle times; a device whose timer is shorter than that never falls silent
 
 
 class RequestorMonitor:
@@ -36,7 +36,7 @@ class RequestorMonitor:
         pinging = sentinel or session.bench.attachment.real_time
         if pinging:
             self._ping()
-        give_up, silent = self.now() + _LONGEST_LULL * settle, False
+        give_up, silent = self.now() + _MOST_QUIESCE_SETTLE_TIMES * settle, False
         time = self.now()
         while not silent and time < give_up:
             silent = self._stays_silent(settle)

@@ -11,7 +11,7 @@ from mrc_conformance.judge import trace
 from mrc_conformance.judge.trace import Trouble
 from mrc_conformance.judge.trackers.requestor.records import Copy
 from mrc_conformance.judge.trackers.requestor.sender import Sender
-from mrc_conformance.tester.case import NotExercised, NotThisTime, Setup
+from mrc_conformance.tester.case import NotExercised, RetryableNotExercised, Setup
 from mrc_conformance.tester.peer import RequestorPeer
 from mrc_conformance.tester.requests import Reply
 from mrc_conformance.tester.responding.controller import ControllerDriver, Evs
@@ -26,7 +26,7 @@ from mrc_spec.device import Capability, CcProfile, Hook, WriteRequest
 from mrc_spec.evs import Ev, EvFormat
 
 _TIMEOUTS_TO_WAIT = 4
-_MOST_LULLS = 24
+_MOST_QUIESCE_ROUNDS = 24
 
 
 class ResponderPeer:
@@ -47,7 +47,7 @@ class ResponderPeer:
         self.real_time = session.bench.attachment.real_time
         self.controller = ControllerDriver(session, setup)
         self.source = group.source
-        self._crowd = group
+        self._group = group
         self._responder: TesterResponder | None = None
         self._has_a_short_timer = False
         self._ids = count(1)
@@ -62,7 +62,7 @@ class ResponderPeer:
         tries it again.
         """
         shaping = self._responder and self.sender.rounds and self.sender.last_stamped
-        raise (NotThisTime if self.real_time and shaping else NotExercised)(reason)
+        raise (RetryableNotExercised if self.real_time and shaping else NotExercised)(reason)
 
     def has(self, capability: Capability) -> bool:
         """Returns whether the device declares this capability."""
@@ -165,9 +165,9 @@ class ResponderPeer:
         session.wire.record(trace.Connected(route.qpn, connected, srv6, evs and evs.profile, cc))
         sender = session.wire.judge.observer.senders.by_qpn[route.qpn]
         self._responder = TesterResponder(
-            session, self._crowd.watch, route, sender, Inbox(route.qpn, connected, self._crowd.dialect)
+            session, self._group.watch, route, sender, Inbox(route.qpn, connected, self._group.dialect)
         )
-        self._crowd.responders.append(self._responder)
+        self._group.responders.append(self._responder)
         session.wire.listeners.append(self._responder.hear)
 
     @property
@@ -195,19 +195,19 @@ class ResponderPeer:
 
     def another(self) -> "ResponderPeer":
         """Returns a peer for another connection from the same device. The two are served together."""
-        return ResponderPeer(self.session, self.setup, self._crowd)
+        return ResponderPeer(self.session, self.setup, self._group)
 
     def close(self) -> None:
         """Calls `finish` and destroys the QP, so that the next QP cannot share its congestion state."""
         self.finish()
-        self._crowd.responders.remove(self.responder)
+        self._group.responders.remove(self.responder)
         self._undo.close()
 
     def as_requestor(self) -> RequestorPeer:
         """Returns a peer that sends requests to the device on this same connection."""
         peer = RequestorPeer(self.session, self.setup)
         peer.adopt(self.responder.route, self.sender.attributes)
-        self._crowd.requestors.append(peer)
+        self._group.requestors.append(peer)
         return peer
 
     def call(self, op: str, **arguments: object) -> dict[str, Any]:
@@ -255,13 +255,13 @@ class ResponderPeer:
 
     def now(self) -> int:
         """Returns the time on the trace's clock."""
-        return self._crowd.watch.now()
+        return self._group.watch.now()
 
     @property
     def patience(self) -> int:
         """How long to wait for a packet that the device owes. With a short timer, it allows for timeouts."""
         by_timer = _TIMEOUTS_TO_WAIT * self.profile.timing.timer_lateness * self.sender.attributes.wait_ns()
-        return self._crowd.patience() + (round(by_timer) if self._has_a_short_timer else 0)
+        return self._group.patience() + (round(by_timer) if self._has_a_short_timer else 0)
 
     def wait(self, duration: int) -> None:
         """Lets time pass. Packets that arrive are recorded, and none is answered."""
@@ -337,7 +337,7 @@ class ResponderPeer:
         It gives up once the device has made no progress for `within`, by default `patience`. If `ack` is
         false, it sends no transport ACKs.
         """
-        return self._crowd.serve(until, lambda: self.patience if within is None else within, ack=ack)
+        return self._group.serve(until, lambda: self.patience if within is None else within, ack=ack)
 
     def all_acknowledged(self) -> bool:
         """Returns whether the tester's transport ACKs cover every packet that was posted."""
@@ -368,18 +368,20 @@ class ResponderPeer:
     def trouble(self, paths: Iterable[Ev], trouble: Trouble | None) -> None:
         """Puts these paths in trouble and mends all others, and tells the rules. None mends them all."""
         network = self.network
-        network.victims, network.trouble = frozenset(paths), trouble
-        self.session.wire.record(trace.PathsChanged(self.sender.qpn, network.victims, trouble, self.now()))
+        network.affected_evs, network.trouble = frozenset(paths), trouble
+        self.session.wire.record(
+            trace.PathsChanged(self.sender.qpn, network.affected_evs, trouble, self.now())
+        )
 
     # Quiescing and audits
 
     def settle(self) -> None:
         """Waits until the device has acted on all feedback, and has sent what it is going to."""
-        self._crowd.watch.quiesce()
+        self._group.watch.quiesce()
 
     def serve_until_silent(self) -> None:
         """Answers and settles in turn, for a limited number of rounds, until no more data comes."""
-        for _ in range(_MOST_LULLS):
+        for _ in range(_MOST_QUIESCE_ROUNDS):
             self.serve(lambda: True)
             self.settle()
             if not self.responder.fresh:
@@ -392,12 +394,12 @@ class ResponderPeer:
         with `last` set, which serves the remaining work first.
         """
         if not last:
-            self._crowd.audit(patiently=patiently)
+            self._group.audit(patiently=patiently)
             return
         self.finish()
-        for requestor in self._crowd.requestors:
+        for requestor in self._group.requestors:
             requestor.audit(last=True)
 
     def finish(self) -> None:
         """Mends the network, serves the remaining work and audits, for a case that goes on afterwards."""
-        self._crowd.finish()
+        self._group.finish()

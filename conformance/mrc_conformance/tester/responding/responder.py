@@ -55,7 +55,7 @@ class TesterResponder:
             self.endpoint_requests.append(frame)
 
     @property
-    def has_mail(self) -> bool:
+    def has_unanswered(self) -> bool:
         """Whether any packet is waiting to be answered."""
         return self.answering and bool(self.fresh or self.probes or self.endpoint_requests)
 

@@ -50,7 +50,7 @@ class HeldQueue:
     def hold(self) -> None:
         """Stops the queues. Raises Inconclusive unless frames are seen to stop."""
         dscp, holder = self._filler.dscp, self._bench.holder
-        holder.check_chances((self._flow, dscp))
+        holder.raise_if_given_up((self._flow, dscp))
         self._wire.record(trace.QueueHeld(self._ports, dscp))
         for port in self._ports:
             holder.hold(port, dscp)

@@ -26,14 +26,14 @@ class Holder:
         self._troubles.setdefault(what, []).append(trouble)
         return Inconclusive(trouble)
 
-    def check_chances(self, what: Hashable) -> None:
+    def raise_if_given_up(self, what: Hashable) -> None:
         """Raises Inconclusive if holding `what` has already failed too often."""
         if len(troubles := self._troubles.get(what, [])) >= _CHANCES:
             raise Inconclusive(troubles[-1])
 
     def hold(self, port: int, dscp: int) -> None:
         """Stops the queue for this DSCP on this port. Raises Inconclusive if that fails."""
-        self.check_chances((port, dscp))
+        self.raise_if_given_up((port, dscp))
         self.held[port, dscp] = False  # Noted first, since a hold that fails may still take effect.
         if trouble := self._ask("hold", self._profile.congestion.hold, port, dscp):
             advice = "if this class cannot be held, leave it out of switch.congestion.classes"
@@ -55,7 +55,7 @@ class Holder:
         if troubles:
             raise DeviceLost("; ".join(troubles))
 
-    def release_in_haste(self) -> None:
+    def release_all_at_once(self) -> None:
         """Releases all queues from a single child process, since this process may be killed at any moment."""
         command = self._profile.congestion.release
         if not (command and len(self.held) > 1):

@@ -52,7 +52,7 @@ class SwitchPeer(Generic[T]):
         """Sends a frame, waits up to the settle time for it to come out, and returns its transit."""
         transit = self.wire.send(flow, load or self.data)
         self.wire.linger(transit)
-        if transit.course.ports and not transit.under_hold:
+        if transit.prediction.ports and not transit.under_hold:
             self._unsettled.append(transit)
         return transit
 
@@ -88,7 +88,7 @@ class SwitchPeer(Generic[T]):
         wire.record(trace.PortsUnproven(unproven))
         wire.record(trace.Settled(wire.timing.settle_ns))
         for transit in wire.judge.observer.transits.values():
-            if not transit.exits and (doubtful := unproven & set(transit.course.ports)):
+            if not transit.exits and (doubtful := unproven & set(transit.prediction.ports)):
                 raise Inconclusive(
                     f"a frame was lost, and none has ever come out of port {min(doubtful)}; check its cable "
                     "and next hop, or list a route that leads to it"
@@ -155,7 +155,7 @@ class SwitchPeer(Generic[T]):
         """Returns the ports to hold, and how many of them the flow uses."""
         wire = self.wire
         first = wire.send(flow, filler, sentinel=True)
-        (egress,), trials = first.course.egresses, [first]
+        (egress,), trials = first.prediction.egresses, [first]
         if wire.insist(trials) or not any(left.port in egress for left in first.exits):
             small = wire.send(flow, replace(filler, size=4))
             if wire.insist([small]) or not any(left.port in egress for left in small.exits):

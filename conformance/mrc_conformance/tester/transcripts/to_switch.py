@@ -84,7 +84,7 @@ def _expectations(transcript: Entry, peer: SwitchPeer[Any], transit: Transit) ->
 
     def translate(name: str, value: Any) -> list[Any]:
         if name == "port":
-            return transit.course.ports
+            return transit.prediction.ports
         if golden.get(name) == value and name in played:
             return [played[name]]  # The field must come out as it went in.
         if name == "outer.dst":
@@ -112,6 +112,6 @@ def play(transcript: Entry, peer: SwitchPeer[Any]) -> None:
         # The rules decide from the state of the queue whether the frame had to come out, or be trimmed.
         exits = [each.frame for each in transit.exits if each.trimmed == output["trimmed"]]
         if frames := [
-            each for each in exits if isinstance(each.content, Packet) and not transit.course.doubt
+            each for each in exits if isinstance(each.content, Packet) and not transit.prediction.doubt
         ]:
             _expectations(transcript, peer, transit).expect(output, frames, step["note"])

@@ -77,7 +77,7 @@ def account(
             "icrc_unchecked": frame_counts.icrc_unchecked,
             "headers_cut": frame_counts.headers_cut,
             "unpaired": checker.replies.unpaired,
-            "owed": checker.unpaid,
+            "owed": checker.replies_owed,
             "other": dict(frame_counts.other.most_common()),
         },
         "warnings": [*judgement.warnings, *_warnings(judgement)],

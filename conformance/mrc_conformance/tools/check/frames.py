@@ -60,7 +60,7 @@ class FrameFilter:
     ) -> None:
         self._on_progress = on_progress
         self.file_info = FileInfo()
-        self._name, self._terms, self._census = source.name, terms, frame_counts
+        self._name, self._terms, self._frame_counts = source.name, terms, frame_counts
         self._records = read_capture(source.from_the_start(), source.name, self.file_info)
         self._unwrapper, self._templates, self._sack_templates = (
             Unwrapper(),
@@ -72,7 +72,7 @@ class FrameFilter:
 
     def __iter__(self) -> Iterator[Frame]:
         frame_counts, cut_at, match, plain = (
-            self._census,
+            self._frame_counts,
             self._terms.truncated_at,
             self._templates.match,
             self._plain,
@@ -114,12 +114,12 @@ class FrameFilter:
         if self._keeps_fcs is None and not uncaptured:
             self._keeps_fcs = ends_in_its_fcs(data)
         if type(packet) is Sack and self._terms.predicts:
-            self._sack_templates.cast_from(data, packet)
+            self._sack_templates.learn_from(data, packet)
         if type(packet) is not Write:
             is_reply = type(packet) is not Probe
             return Frame(number, time, interface + 1, is_reply, data, packet, False, uncaptured)
         frame = Frame(number, time, interface + 1, False, data, packet, False, uncaptured)
-        return self._templates.cast_from(frame, packet) if self._terms.predicts else frame
+        return self._templates.learn_from(frame, packet) if self._terms.predicts else frame
 
     def _refuse_gaps(self) -> None:
         if self._terms.tap is not Tap.MIDDLE and self.file_info.drops:
@@ -134,7 +134,7 @@ class FrameFilter:
 
     def _examine(self, number: int, record: CaptureRecord) -> Frame | None:
         """Fully decodes a frame that the fast paths declined. Returns None if it is not to be judged."""
-        frame_counts = self._census
+        frame_counts = self._frame_counts
         try:
             envelope, bth = envelope_and_bth(record.data, self._terms.ports)
         except FrameError as error:
@@ -171,14 +171,14 @@ class FrameFilter:
 
     def _note_unreadable(self, record: CaptureRecord, error: FrameError) -> None:
         if error.other_traffic:
-            self._census.nested += _is_nested(record)
-            self._census.note_other(_kind(record.data, error))
+            self._frame_counts.nested += _is_nested(record)
+            self._frame_counts.note_other(_kind(record.data, error))
         elif not record.uncaptured:
-            self._census.note_other("too short or malformed to tell")
+            self._frame_counts.note_other("too short or malformed to tell")
         elif self._terms.tap is not Tap.MIDDLE and error.header == headers.BTH.name:
             raise WrongTap(f"{self._name} has frames that were cut inside their BTH")
         else:
-            self._census.note_other("cut by the capture before the end of a BTH")
+            self._frame_counts.note_other("cut by the capture before the end of a BTH")
 
     def _content(self, record: CaptureRecord, envelope: Envelope, bth: headers.Bth) -> Packet:
         _, data, uncaptured, _ = record
@@ -196,7 +196,7 @@ class FrameFilter:
             return Fragment(envelope, bth, error)
         if self._terms.tap is not Tap.MIDDLE:
             raise WrongTap(f"{self._name} has frames that were cut inside their MRC headers")
-        self._census.headers_cut += 1
+        self._frame_counts.headers_cut += 1
         whole.icrc_ok = None
         return Fragment(envelope, bth, whole)
 

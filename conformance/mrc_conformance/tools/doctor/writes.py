@@ -48,7 +48,7 @@ def _exchange(bed: BedUnderCheck) -> tuple[Wire, Unanswered | None]:
     return wire, None
 
 
-def _overhear(bed: BedUnderCheck, silence: Unanswered) -> list[Frame]:
+def _capture_device_write(bed: BedUnderCheck, silence: Unanswered) -> list[Frame]:
     """Makes the device send a write, whose MAC, UDP port and iCRC show what the device itself expects."""
     bench, wire = bed.bench, _new_wire(bed.bench)
     if bed.sends:
@@ -74,7 +74,7 @@ def _wrong_port(bed: BedUnderCheck, given: int, used: int) -> Check:
 def write_to_the_device(bed: BedUnderCheck) -> Iterator[Check]:
     given = bed.profile
     wire, silence = _exchange(bed)
-    overheard = _overhear(bed, silence) if silence and silence.size <= 4 else []
+    overheard = _capture_device_write(bed, silence) if silence and silence.size <= 4 else []
     if silence and not device_packets(wire.events, Packet):
         bench = bed.bench
         heard = {packet.envelope.udp.dport for packet in device_packets(overheard, Write)}

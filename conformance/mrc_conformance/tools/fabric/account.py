@@ -12,7 +12,7 @@ from mrc_conformance.report.record import Document, Record
 from mrc_conformance.report.results import CaseResult, ReportedFinding
 from mrc_conformance.tools.fabric.experiment import Experiment
 from mrc_conformance.tools.fabric.figures import clashes_on, figures
-from mrc_conformance.tools.fabric.monitor import End, EndpointMonitor
+from mrc_conformance.tools.fabric.monitor import EndpointMonitor, QpEnd
 from mrc_spec import catalogue
 from mrc_spec.constants import TIMEOUT_UNIT_NS
 
@@ -24,9 +24,9 @@ def _drops(experiment: Experiment) -> str | None:
     return f"the test bed dropped {experiment.frames_dropped} frames" if experiment.frames_dropped else None
 
 
-def _excuses(experiment: Experiment) -> dict[End, str]:
+def _excuses(experiment: Experiment) -> dict[QpEnd, str]:
     """Returns, for each QP whose findings may not be its device's fault, the reason why."""
-    excuses: dict[End, str] = {}
+    excuses: dict[QpEnd, str] = {}
     for flow in experiment.flows:
         why = _drops(experiment)
         if not why and (clashes := clashes_on(experiment, flow)):
@@ -36,7 +36,7 @@ def _excuses(experiment: Experiment) -> dict[End, str]:
 
 
 def _case(
-    monitor: EndpointMonitor, role: str, ends: list[End], excuses: dict[End, str], again: str
+    monitor: EndpointMonitor, role: str, ends: list[QpEnd], excuses: dict[QpEnd, str], again: str
 ) -> CaseResult:
     evidence = monitor.capture_name
     case = CaseResult(

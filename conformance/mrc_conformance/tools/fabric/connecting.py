@@ -5,8 +5,8 @@ from random import Random
 
 from mrc_conformance.device.protocol import messages
 from mrc_conformance.judge import trace
-from mrc_conformance.tools.fabric.members import Member
-from mrc_conformance.tools.fabric.monitor import End
+from mrc_conformance.tools.fabric.members import FabricEndpoint
+from mrc_conformance.tools.fabric.monitor import QpEnd
 from mrc_conformance.tools.fabric.routing import Routes
 from mrc_conformance.tools.fabric.scenario import Routing, Scenario
 from mrc_conformance.util.errors import DeviceRefused, UsageError
@@ -22,12 +22,12 @@ _NEEDS = {
 }
 
 
-def planes_of(member: Member, scenario: Scenario) -> list[int]:
+def planes_of(member: FabricEndpoint, scenario: Scenario) -> list[int]:
     return [port for port in member.declared.planes if port <= scenario.topology.planes]
 
 
 def _evs(
-    routes: Routes, member: Member, peer: Member, count: int, random: Random, *, sends: bool
+    routes: Routes, member: FabricEndpoint, peer: FabricEndpoint, count: int, random: Random, *, sends: bool
 ) -> EvProfile | None:
     """Returns the EV profile for reaching `peer`, or None to leave the device with its default.
 
@@ -50,7 +50,7 @@ def _evs(
 
 
 def _create_ev_profile(
-    routes: Routes, member: Member, peer: Member, random: Random, *, sends: bool
+    routes: Routes, member: FabricEndpoint, peer: FabricEndpoint, random: Random, *, sends: bool
 ) -> tuple[EvProfile | None, int | None]:
     """Creates an EV profile on the device, and returns it with its id.
 
@@ -70,7 +70,7 @@ def _create_ev_profile(
     return None, None
 
 
-def _cc_profile(scenario: Scenario, member: Member) -> CcProfile:
+def _cc_profile(scenario: Scenario, member: FabricEndpoint) -> CcProfile:
     if not scenario.qp.congestion_control:
         return CcProfile("none")
     planes = 1 if scenario.single_path else len(planes_of(member, scenario))
@@ -79,7 +79,9 @@ def _cc_profile(scenario: Scenario, member: Member) -> CcProfile:
     return CcProfile("nscc", base_rtt, base_rtt * 3 // 4 if scenario.queues.trimming else base_rtt, window)
 
 
-def _attributes(scenario: Scenario, member: Member, peer: Member, peer_qpn: int) -> QpAttributes:
+def _attributes(
+    scenario: Scenario, member: FabricEndpoint, peer: FabricEndpoint, peer_qpn: int
+) -> QpAttributes:
     qp, theirs = scenario.qp, peer.declared.capabilities
     return QpAttributes(
         member.address,
@@ -101,7 +103,7 @@ def _attributes(scenario: Scenario, member: Member, peer: Member, peer_qpn: int)
     )
 
 
-def _create_cc_profile(scenario: Scenario, member: Member) -> tuple[CcProfile, int | None]:
+def _create_cc_profile(scenario: Scenario, member: FabricEndpoint) -> tuple[CcProfile, int | None]:
     """Creates the scenario's CC profile. A device that refuses it keeps its own congestion control."""
     wanted = _cc_profile(scenario, member)
     nscc = messages.without_nulls(wanted) | {"pmtu": scenario.qp.pmtu}
@@ -114,7 +116,9 @@ def _create_cc_profile(scenario: Scenario, member: Member) -> tuple[CcProfile, i
     return wanted, made["cc_profile_id"]
 
 
-def connect(routes: Routes, source: Member, destination: Member, random: Random) -> tuple[End, End]:
+def connect(
+    routes: Routes, source: FabricEndpoint, destination: FabricEndpoint, random: Random
+) -> tuple[QpEnd, QpEnd]:
     """Returns the requestor's and the responder's end of a new connection. Raises DeviceRefused.
 
     If a device's profile names an EV or CC profile, that one is used unchanged.
@@ -134,7 +138,7 @@ def connect(routes: Routes, source: Member, destination: Member, random: Random)
             attributes = replace(attributes, cc_profile_id=cc_profile_id)
         member.control.connect_qp(qpns[member], attributes)
         ends.append(
-            End(
+            QpEnd(
                 member,
                 peer,
                 trace.Connected(qpns[member], attributes, bool(evs and evs.format == "srv6"), evs, cc),

@@ -20,8 +20,8 @@ from mrc_conformance.tools.fabric.event_queue import EventQueue
 from mrc_conformance.tools.fabric.flows import SendBuffer, TrafficFlow
 from mrc_conformance.tools.fabric.hosts import HostController
 from mrc_conformance.tools.fabric.ideal import ideal_ns
-from mrc_conformance.tools.fabric.members import Member
-from mrc_conformance.tools.fabric.monitor import End, EndpointMonitor
+from mrc_conformance.tools.fabric.members import FabricEndpoint
+from mrc_conformance.tools.fabric.monitor import EndpointMonitor, QpEnd
 from mrc_conformance.tools.fabric.network import Network
 from mrc_conformance.tools.fabric.nics import BuiltInNic, Nic
 from mrc_conformance.tools.fabric.routing import Routes
@@ -39,7 +39,7 @@ _TIMER_SLACK = 4  # a lawful timer may take up to this many times its nominal va
 _IDLE_S = 0.0002
 
 
-def _possible(wanted: list[Demand], members: Sequence[Member]) -> list[Demand]:
+def _possible(wanted: list[Demand], members: Sequence[FabricEndpoint]) -> list[Demand]:
     able = [each for each in wanted if Capability.REQUESTOR in members[each.source].declared.capabilities]
     if not able or (able[0].in_steps and able != wanted):
         mute = next(members[each.source] for each in wanted if each not in able)
@@ -51,7 +51,7 @@ class Experiment:
     def __init__(
         self,
         scenario: Scenario,
-        members: Sequence[Member],
+        members: Sequence[FabricEndpoint],
         seed: int,
         switch_changes: Sequence[Change],
         *,
@@ -75,8 +75,10 @@ class Experiment:
             for each in members
         ]
         self.flows: list[TrafficFlow] = []
-        self.states: dict[End, QpState] = {}
-        self.operations: set[tuple[frozenset[Member], int]] = set()  # (pair of endpoints, op) of each request
+        self.states: dict[QpEnd, QpState] = {}
+        self.operations: set[tuple[frozenset[FabricEndpoint], int]] = (
+            set()
+        )  # (pair of endpoints, op) of each request
         self.gave_up = False  # the run stopped waiting for flows that had stalled
         self._stopped = False
         self.frames_dropped = 0  # frames that a real test bed lost
@@ -96,7 +98,7 @@ class Experiment:
             self.interval_ns,
         )
         self._progressed_at = 0
-        self._by_end: dict[End, TrafficFlow] = {}
+        self._by_end: dict[QpEnd, TrafficFlow] = {}
         self._by_qp: dict[tuple[int, int], TrafficFlow] = {}
         self._hosts = [HostController(scenario, *pair) for pair in zip(self.nics, self.monitors, strict=True)]
 
@@ -273,7 +275,7 @@ class Experiment:
                     nic.poll()
             stride *= 2
 
-    def _conclude(self, at_rest: list[End], timing: Timing) -> None:
+    def _conclude(self, at_rest: list[QpEnd], timing: Timing) -> None:
         """Judges what the QPs of ended flows still owe, after waiting until it is truly overdue."""
         for end in at_rest:
             end.closed = True
@@ -294,10 +296,10 @@ class Experiment:
                 end.record(event)
 
 
-def _awaits_a_completion(end: End) -> bool:
+def _awaits_a_completion(end: QpEnd) -> bool:
     observer = end.judge.observer
     return bool(observer.completions_owed()) or observer.senders.completions_owed()
 
 
-def _owes_something(end: End) -> bool:
+def _owes_something(end: QpEnd) -> bool:
     return _awaits_a_completion(end) or end.judge.awaits_a_reply()

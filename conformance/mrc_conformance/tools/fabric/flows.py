@@ -8,8 +8,8 @@ from mrc_conformance.device import protocol
 from mrc_conformance.device.protocol import messages
 from mrc_conformance.judge import trace
 from mrc_conformance.tester.session import FILL
-from mrc_conformance.tools.fabric.members import Member
-from mrc_conformance.tools.fabric.monitor import End
+from mrc_conformance.tools.fabric.members import FabricEndpoint
+from mrc_conformance.tools.fabric.monitor import QpEnd
 from mrc_conformance.tools.fabric.traffic import Demand
 from mrc_spec.device import Completion, Queue, Region, Status, WriteRequest
 
@@ -21,7 +21,7 @@ _STARTS = 4093  # messages start at this many different offsets in the send buff
 class SendBuffer:
     """The registered buffer of random bytes from which an endpoint sends all its messages."""
 
-    def __init__(self, member: Member, longest: int, random: Random) -> None:
+    def __init__(self, member: FabricEndpoint, longest: int, random: Random) -> None:
         self.content = random.randbytes(longest + _STARTS)
         self.region = member.control.register_memory(len(self.content), remote_write=False)
         self._starts = random.sample(range(_STARTS), _STARTS)
@@ -44,7 +44,7 @@ class _Message:
 
 class TrafficFlow:
     def __init__(
-        self, demand: Demand, requestor: End, responder: End, source: SendBuffer, bad_key: int | None
+        self, demand: Demand, requestor: QpEnd, responder: QpEnd, source: SendBuffer, bad_key: int | None
     ) -> None:
         self.demand, self.requestor, self.responder = demand, requestor, responder
         # These count the messages completed at the requestor and at the responder.

@@ -60,7 +60,7 @@ class _NamedControl(Control):
 
 
 @dataclass(eq=False)
-class Member:
+class FabricEndpoint:
     """The device at one endpoint of the fabric."""
 
     number: int
@@ -183,7 +183,7 @@ def gather(
     seed: int,
     exits: ExitStack,
     on_reaching: Callable[[], None],
-) -> list[Member]:
+) -> list[FabricEndpoint]:
     """Attaches the devices, calling `on_reaching` as each agent starts. Raises UsageError or DeviceLost."""
     members, heard_of_built_in = [], {}
     for number, (choice, profile) in enumerate(zip(choices, _addressed(choices, scenario), strict=True)):
@@ -219,5 +219,5 @@ def gather(
                 f"endpoint {number} ({profile.name}) lacks the scenario's IPv{scenario.ip_version} "
                 f"or its PMTU of {scenario.qp.pmtu}"
             )
-        members.append(Member(number, bench, address, heard, endpoint))
+        members.append(FabricEndpoint(number, bench, address, heard, endpoint))
     return members

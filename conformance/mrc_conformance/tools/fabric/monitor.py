@@ -7,7 +7,7 @@ from mrc_conformance.judge import trace
 from mrc_conformance.judge.engine import Finding, Judge
 from mrc_conformance.report.timeline import note_line, timeline
 from mrc_conformance.tester.recorder import content_of
-from mrc_conformance.tools.fabric.members import Member
+from mrc_conformance.tools.fabric.members import FabricEndpoint
 from mrc_spec.constants import REPLY_OPCODES, Opcode
 from mrc_spec.decode import FrameError
 from mrc_spec.packets import Packet, Probe, Sack
@@ -24,10 +24,10 @@ def _is_of_a_probe(packet: Packet) -> bool:
     return isinstance(packet, Probe) or (isinstance(packet, Sack) and bool(packet.seth.pr))
 
 
-class End:
+class QpEnd:
     """The QP at one end of a flow. It has its own judge, since two devices may use the same QPN or R_Key."""
 
-    def __init__(self, member: Member, peer: Member, connected: trace.Connected) -> None:
+    def __init__(self, member: FabricEndpoint, peer: FabricEndpoint, connected: trace.Connected) -> None:
         self.member, self.peer, self.qpn = member, peer, connected.qpn
         self.attributes = connected.attributes
         self.judge = Judge(member.facts, member.readings)
@@ -62,10 +62,10 @@ class End:
 class EndpointMonitor:
     """Watches one endpoint's ports, and keeps their capture if one is wanted."""
 
-    def __init__(self, member: Member, *, captures: bool) -> None:
+    def __init__(self, member: FabricEndpoint, *, captures: bool) -> None:
         self.member = member
-        self.sending: dict[bytes, End] = {}  # by the peer's address
-        self.receiving: dict[bytes, End] = {}
+        self.sending: dict[bytes, QpEnd] = {}  # by the peer's address
+        self.receiving: dict[bytes, QpEnd] = {}
         self.frames = 0
         self.capture: list[trace.Frame] | None = [] if captures else None
         self.capture_name: str | None = None
@@ -73,17 +73,17 @@ class EndpointMonitor:
         self._trimmed_dscps = dscps.trimmed, dscps.trimmed_lasthop
 
     @property
-    def ends(self) -> list[End]:
+    def ends(self) -> list[QpEnd]:
         return [*self.sending.values(), *self.receiving.values()]
 
-    def end_towards(self, peer: bytes) -> End | None:
+    def end_towards(self, peer: bytes) -> QpEnd | None:
         """Returns a QP to the peer, for packets that name no QP.
 
         The sending QP is preferred, because a port status update affects the sender.
         """
         return self.sending.get(peer) or self.receiving.get(peer)
 
-    def _end_of(self, packet: Packet, *, from_device: bool) -> End | None:
+    def _end_of(self, packet: Packet, *, from_device: bool) -> QpEnd | None:
         """Finds a packet's QP by QPN, since either end may probe, and failing that by its direction."""
         ip, opcode = packet.envelope.ip, packet.bth.opcode
         peer = ip.dst if from_device else ip.src
@@ -97,7 +97,7 @@ class EndpointMonitor:
 
     def see(
         self, time: int, port: int, data: bytes, *, from_device: bool
-    ) -> tuple[End | None, Packet | None]:
+    ) -> tuple[QpEnd | None, Packet | None]:
         """Records a frame. Returns the QP that it belongs to and the decoded packet, where there are any."""
         self.frames += 1
         content = content_of(data, () if from_device else self._trimmed_dscps)

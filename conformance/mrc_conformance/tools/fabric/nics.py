@@ -5,7 +5,7 @@ from collections.abc import Callable
 from mrc_conformance.device.attachment import WireFrame
 from mrc_conformance.device.net.neighbours import is_neighbour_traffic
 from mrc_conformance.tools.fabric.event_queue import EventQueue
-from mrc_conformance.tools.fabric.members import Member, naming
+from mrc_conformance.tools.fabric.members import FabricEndpoint, naming
 from mrc_spec.decode import FrameError, ip_offsets
 from mrc_spec.device import Completion
 
@@ -16,7 +16,7 @@ Polled = Callable[[int, list[Completion]], None]
 class Nic:
     """A device behind the device protocol. Its clock is the fabric's plus an offset."""
 
-    def __init__(self, member: Member, event_queue: EventQueue, sent: Sent, polled: Polled) -> None:
+    def __init__(self, member: FabricEndpoint, event_queue: EventQueue, sent: Sent, polled: Polled) -> None:
         self.member, self._event_queue, self._sent, self._polled = member, event_queue, sent, polled
         self._attachment = member.bench.attachment
         self.offset = 0
@@ -71,7 +71,7 @@ class Nic:
 class BuiltInNic(Nic):
     """The built-in reference. It is called directly, and is woken at its next deadline."""
 
-    def __init__(self, member: Member, event_queue: EventQueue, sent: Sent, polled: Polled) -> None:
+    def __init__(self, member: FabricEndpoint, event_queue: EventQueue, sent: Sent, polled: Polled) -> None:
         super().__init__(member, event_queue, sent, polled)
         assert member.endpoint
         self._endpoint = member.endpoint

@@ -62,13 +62,13 @@ def foresee_protection_error(sender: Sender) -> None:
     if sender.fatal_error is None and (
         work := next((work for work in sender.works if work.data is None), None)
     ):
-        sender.condemn(FatalCause.PROTECTION, work, Status.LOCAL_PROTECTION_ERROR)
+        sender.expect_fatal_error(FatalCause.PROTECTION, work, Status.LOCAL_PROTECTION_ERROR)
 
 
 def note_state(sender: Sender, state: QpState, quiesce: Quiesced) -> Iterator[Observation]:
     """Yields `Audited` for a QP whose state was read, then whatever else that state shows."""
     context = sender.context
-    if sender.written_off or sender.astray:
+    if sender.failure_reported or sender.astray:
         return
     audited = seen.Audited(context, None, sender, state, quiesce.time - sender.last_activity)
     yield audited
@@ -77,7 +77,7 @@ def note_state(sender: Sender, state: QpState, quiesce: Quiesced) -> Iterator[Ob
     ending = _ending(audited, quiesce.time)
     if ending:
         yield ending
-    sender.written_off = ending is not None and not isinstance(ending, seen.Finished)
+    sender.failure_reported = ending is not None and not isinstance(ending, seen.Finished)
 
 
 def _ending(audited: seen.Audited, time: int) -> Observation | None:

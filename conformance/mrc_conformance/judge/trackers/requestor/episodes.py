@@ -20,13 +20,13 @@ BRIEF = (Trouble.CONGESTED, Trouble.TRIMMING)  # what makes it SKIP
 
 @dataclass(eq=False)
 class Episode:
-    """Counts how a QP uses the affected EVs, the `victims`, during and after the trouble.
+    """Counts how a QP uses the affected EVs, the `affected_evs`, during and after the trouble.
 
     A hit is a packet on a victim. A strike is a timeout or a report that shows a victim to be bad.
     """
 
     trouble: Trouble
-    victims: frozenset[Ev]
+    affected_evs: frozenset[Ev]
     share: float  # the victims' fair share of the packets, before the trouble began
     began: int
     epoch: int
@@ -59,7 +59,7 @@ class Episode:
     returned_after_answer: set[Ev] = field(default_factory=set)
 
     def covers(self, path: Ev, port: int) -> bool:
-        return path in self.victims or port in self.ports
+        return path in self.affected_evs or port in self.ports
 
     def binds(self, epoch: int) -> bool:
         """Returns whether the trouble is in force. ORDERED trouble binds only from the next epoch."""
@@ -69,7 +69,9 @@ class Episode:
     def over(self) -> bool:
         """Whether the victims were avoided, the trouble has ended, and they are in use again."""
         back = (
-            self.ports <= {ev.port for ev in self.returned} if self.ports else self.returned >= self.victims
+            self.ports <= {ev.port for ev in self.returned}
+            if self.ports
+            else self.returned >= self.affected_evs
         )
         return self.avoided_at is not None and self.ended_at is not None and back
 
@@ -92,7 +94,7 @@ class Episode:
                 self.packets_to_last_hit, self.last_hit_at = self.packets, time
 
     def strike(self, path: Ev, time: int) -> None:
-        if path in self.victims and self.ended_at is None:
+        if path in self.affected_evs and self.ended_at is None:
             self.strikes[path] += 1
             self.struck_at[path] = time
 
@@ -104,7 +106,7 @@ class Episode:
         """
         if self.ended_at is None and self.reported_at and posted_at < self.reported_at >= time - at_once:
             self.released += 1
-            self.released_hits += path in self.victims
+            self.released_hits += path in self.affected_evs
 
     def review(self, time: int) -> None:
         """Sets `avoided_at` once the victims have carried too few packets for chance to explain."""
@@ -114,7 +116,7 @@ class Episode:
             luck = chance.at_most(self.hits, self.packets, self.share)
         elif self.hits or self.trouble in ORDERED:
             # Every victim must be avoided, and a single one may simply not have had its turn.
-            luck = chance.at_most(0, self.clean_run, self.share / (len(self.ports or self.victims) or 1))
+            luck = chance.at_most(0, self.clean_run, self.share / (len(self.ports or self.affected_evs) or 1))
         else:
             return
         if luck < chance.BY_LUCK:

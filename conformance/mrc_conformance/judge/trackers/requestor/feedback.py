@@ -29,7 +29,7 @@ def note_feedback(sender: Sender, frame: Frame, packet: Sack | Nack | Ack) -> No
     else:
         _note_ack(sender, packet)
     if not isinstance(packet, Ack) and _is_odd(packet):
-        sender.provoke(Disturbance.ODD_BTH)
+        sender.note_disturbance(Disturbance.ODD_BTH)
     sender.last_feedback = frame.number
 
 
@@ -122,7 +122,7 @@ def _note_sack(sender: Sender, frame: Frame, sack: Sack) -> None:
     seth, state = sack.seth, sack.cc_state
     cack = sender.index_of(seth.cack_psn)
     if cack > sender.top:
-        sender.provoke(Disturbance.UNSENT_PSN_ACKED)
+        sender.note_disturbance(Disturbance.UNSENT_PSN_ACKED)
         return
     trigger = None if seth.pr else sender.tracks.get(cack + seth.ack_psn_offset)
     if trigger and trigger.reported_in is None and not sack.bth.rtx:
@@ -155,9 +155,9 @@ def _note_mpr(sender: Sender, mpr: int, cack: int) -> None:
     if not sender.dynamic_mpr:
         if mpr and (sender.foreign_mpr is None or sender.foreign_mpr[0] != mpr):
             sender.foreign_mpr = mpr, sender.shared.epoch
-            sender.provoke(Disturbance.FOREIGN_MPR)
+            sender.note_disturbance(Disturbance.FOREIGN_MPR)
     elif not mpr:
-        sender.provoke(Disturbance.ZERO_MPR)
+        sender.note_disturbance(Disturbance.ZERO_MPR)
     else:
         sender.mprs.add(mpr)
         sender.mpr_votes.add(mpr)
@@ -170,7 +170,7 @@ def _note_counter(sender: Sender, rcvd_bytes: int) -> bool:
     if psn.diff(rcvd_bytes, sender.rcvd_bytes) < 0:
         return False
     if rcvd_bytes < sender.rcvd_bytes:
-        sender.provoke(Disturbance.COUNTER_WRAP)
+        sender.note_disturbance(Disturbance.COUNTER_WRAP)
         sender.at_counter_wrap = sender.acked, sender.most_unacked
     sender.rcvd_bytes = rcvd_bytes
     return True
@@ -179,9 +179,9 @@ def _note_counter(sender: Sender, rcvd_bytes: int) -> bool:
 def _note_path_report(sender: Sender, frame: Frame, trigger: Track, mark: int) -> None:
     episode, copy = sender.episode, trigger.latest
     sender.marked |= mark != PathMark.NONE
-    if episode and mark == PathMark.SKIP and copy.path in episode.victims:
+    if episode and mark == PathMark.SKIP and copy.path in episode.affected_evs:
         episode.reported_at = frame.time
-    if episode and mark == PathMark.ALWAYS_SKIP and copy.path in episode.victims:
+    if episode and mark == PathMark.ALWAYS_SKIP and copy.path in episode.affected_evs:
         episode.strike(copy.path, frame.time)
         episode.crossed = frame.port != copy.frame.port and episode.crossed is not False
 
@@ -202,7 +202,7 @@ def _note_probe_answer(sender: Sender, frame: Frame, sack: Sack, cack: int) -> N
     if (
         episode
         and episode.trouble in LASTING
-        and path in episode.victims
+        and path in episode.affected_evs
         and sack.seth.m != PathMark.ALWAYS_SKIP
     ):
         episode.answered.setdefault(path, (frame.time, episode.packets_since))
@@ -234,11 +234,11 @@ def _note_nack(sender: Sender, frame: Frame, nack: Nack) -> None:
     track, rounds = sender.tracks.get(index), sender.rounds
     sender.paths.undisturbed = False
     if track is None:
-        sender.provoke(Disturbance.UNSENT_PSN_ACKED)
+        sender.note_disturbance(Disturbance.UNSENT_PSN_ACKED)
         return
     if reason == NackReason.UNEXP_EVENT:
         if track.work and index > sender.acked:
-            sender.condemn(FatalCause.UNEXPECTED_EVENT, track.work, Status.REMOTE_OPERATION_ERROR)
+            sender.expect_fatal_error(FatalCause.UNEXPECTED_EVENT, track.work, Status.REMOTE_OPERATION_ERROR)
         return
     sender.retries += 1
     _note_sample(sender, frame, track.latest.frame, nack.neth.tx_timestamp, False)
@@ -251,7 +251,7 @@ def _note_nack(sender: Sender, frame: Frame, nack: Nack) -> None:
         return
     trim = reason in TRIM_REASONS
     first = Disturbance.TRIM_NACK if trim else Disturbance.OTHER_NACK
-    sender.provoke(Disturbance.REPEATED_NACK if track.nacks else first)
+    sender.note_disturbance(Disturbance.REPEATED_NACK if track.nacks else first)
     track.odd_nack = _is_odd(nack)
     track.nack_reason, track.nacks = reason, track.nacks + 1
     track.nacks_without_progress = 1 + track.nacks_without_progress * (track.progress == sender.progress)
@@ -271,7 +271,7 @@ def _note_ack(sender: Sender, ack: Ack) -> None:
     if syndrome in NAK_STATUSES:
         index += sender.shared.dialect.get("R14") == "cack_psn"
     if index > sender.top or index < sender.settled_ack - 1:
-        sender.provoke(Disturbance.UNSENT_PSN_ACKED)
+        sender.note_disturbance(Disturbance.UNSENT_PSN_ACKED)
     elif syndrome in ACK_SYNDROMES:
         _acknowledge(sender, index)
     elif (
@@ -281,7 +281,7 @@ def _note_ack(sender: Sender, ack: Ack) -> None:
         and track.work
     ):
         cause = FatalCause.NAK if track.reported_in is None else FatalCause.NAK_AFTER_SACK
-        sender.condemn(cause, track.work, NAK_STATUSES[syndrome])
+        sender.expect_fatal_error(cause, track.work, NAK_STATUSES[syndrome])
         _acknowledge(sender, index - 1)  # As in RC, a NAK may acknowledge all earlier PSNs.
 
 

@@ -43,7 +43,7 @@ class Misplaced(OnSender):
 
     ASSUMES: ClassVar[Assumed] = ()
     copy: Copy
-    slip: Misplacement
+    misplacement: Misplacement
 
 
 @dataclass(slots=True)

@@ -88,7 +88,7 @@ class Paths:
         self.labels.add(envelope.flow_label)
 
     @property
-    def universe(self) -> list[Ev]:
+    def evs_in_use(self) -> list[Ev]:
         """The EVs in use, or an empty list while new ones are still appearing."""
         complete = self.listed and len(self.uses) >= len(self.listed)
         settled = self.total - self.last_new >= _ROTATIONS_TO_KNOW * max(len(self.uses), OPENING)

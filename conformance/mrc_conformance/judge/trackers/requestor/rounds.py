@@ -40,7 +40,7 @@ class Signal(NamedTuple):
 
     marked: bool
     delay: Delay | None  # None if it is in doubt
-    disguise: RttDistortion = RttDistortion.NONE
+    distortion: RttDistortion = RttDistortion.NONE
 
 
 CONGESTED = Signal(True, Delay.SLOW)
@@ -125,9 +125,9 @@ class Rounds:
         if now.unanswered_since is not None:
             now.lag, now.unanswered_since = max(now.lag, time - now.unanswered_since), None
 
-    def note_sample(self, rtt: int, disguise: RttDistortion, *, stamped: bool) -> None:
+    def note_sample(self, rtt: int, distortion: RttDistortion, *, stamped: bool) -> None:
         self.now.samples.append(rtt)
-        self.now.disguises.add(disguise)
+        self.now.disguises.add(distortion)
         self.now.stamped |= stamped
 
     def close(self, window: int, doubt: int, *, full: bool) -> Round:

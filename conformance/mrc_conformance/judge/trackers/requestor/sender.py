@@ -167,7 +167,7 @@ class Sender:
         self.envelopes: set[bool] = set()  # whether feedback had an outer header
         self.fatal_error: FatalError | None = None
         self.zero_mpr_reported = False
-        self.written_off = False  # it was found to have failed, so nothing more is owed
+        self.failure_reported = False  # it was found to have failed, so nothing more is owed
 
     def post(self, posted: WritePosted) -> None:
         request, first = posted.request, self.posted
@@ -186,22 +186,24 @@ class Sender:
         self.roused_at = time if self.roused_at is None else self.roused_at
         self.last_activity = max(self.last_activity, time)
 
-    def provoke(self, disturbance: Disturbance) -> None:
+    def note_disturbance(self, disturbance: Disturbance) -> None:
         """Records a disturbance as the latest."""
         self.disturbances.pop(disturbance, None)
         self.disturbances[disturbance] = None
 
-    def begin(self, trouble: Trouble, victims: frozenset[Ev], ports: frozenset[int] = frozenset()) -> None:
-        """Starts an episode of trouble on the EVs in `victims`, or on all the EVs of `ports`."""
+    def begin(
+        self, trouble: Trouble, affected_evs: frozenset[Ev], ports: frozenset[int] = frozenset()
+    ) -> None:
+        """Starts an episode of trouble on the EVs in `affected_evs`, or on all the EVs of `ports`."""
         shared, paths = self.shared, self.paths
         if ports:
-            victims = frozenset(ev for ev in paths.uses or paths.listed if ev.port in ports)
+            affected_evs = frozenset(ev for ev in paths.uses or paths.listed if ev.port in ports)
         epoch = shared.epoch - (not self.works)  # With no work posted, ORDERED trouble binds at once.
-        share = paths.share_of(victims)
+        share = paths.share_of(affected_evs)
         if trouble is Trouble.DOWN_AT_PEER and not share:
             # The device may still treat these planes as down after an earlier report.
             share = sum(ev.port in ports for ev in paths.listed) / max(len(paths.listed), 1)
-        self.episode = Episode(trouble, victims, share, shared.time, epoch, ports)
+        self.episode = Episode(trouble, affected_evs, share, shared.time, epoch, ports)
         if trouble in LASTING:
             facts = self.context.facts
             self.episode.rest = min((facts.ev_recovery_ns or 0) // 2, facts.failover_ns // 10)
@@ -216,7 +218,7 @@ class Sender:
         if self.episode and self.episode.ended_at is None and self.episode.trouble in troubles:
             self.episode.ended_at = self.shared.time
 
-    def condemn(self, cause: FatalCause, work: Work, status: Status) -> None:
+    def expect_fatal_error(self, cause: FatalCause, work: Work, status: Status) -> None:
         """Records that `work` must fail with `status`, unless an earlier fatal error is already due."""
         alone = bool(self.incomplete) and self.incomplete[0] is work
         self.fatal_error = self.fatal_error or FatalError(cause, work, status, self.shared.epoch, alone)
@@ -307,11 +309,11 @@ class Sender:
     @property
     def sound(self) -> bool:
         """Whether the QP must still work normally, with no error due, raised or found."""
-        return not (self.fatal_error or self.failed or self.astray or self.written_off)
+        return not (self.fatal_error or self.failed or self.astray or self.failure_reported)
 
     @property
     def completions_owed(self) -> list[Work]:
-        if self.astray or self.written_off:
+        if self.astray or self.failure_reported:
             return []
         if self.fatal_error or self.failed:
             return list(self.incomplete)

@@ -171,7 +171,7 @@ class Senders:
         self._asked.add(request_id)
         for sender in self.active if op == EndpointOp.EV_PROBE else ():
             path = sender.paths.identify(request.envelope, frame.port)
-            if sender.episode and path in sender.episode.victims:
+            if sender.episode and path in sender.episode.affected_evs:
                 sender.episode.probes[path] += 1
                 if sender.episode.trouble is Trouble.REPORTED_BAD:
                     # An EV probe's response has no m field, so it makes the EV good again.
@@ -184,7 +184,7 @@ class Senders:
             feedback.note_feedback(sender, frame, packet)
         elif isinstance(packet, EndpointResponse):
             for sender in () if packet.bth.psn in self._asked else self.active:
-                sender.provoke(Disturbance.ENDPOINT_NOISE)
+                sender.note_disturbance(Disturbance.ENDPOINT_NOISE)
             self._asked.discard(packet.bth.psn)
         elif isinstance(packet, EndpointRequest) and packet.erth.op == EndpointOp.PORT_STATUS:
             self._on_port_status(packet.erth.port_status_mask)

@@ -76,8 +76,8 @@ def _slip(sender: Sender, copy: Copy) -> seen.Misplacement | None:
 def _first_seen(sender: Sender, copy: Copy) -> Iterator[Observation]:
     context, frame, packet, index = sender.context, copy.frame, copy.packet, copy.index
     work: Work | None = None
-    if not sender.astray and (slip := _slip(sender, copy)):
-        yield seen.Misplaced(context, frame.number, sender, copy, slip)
+    if not sender.astray and (misplacement := _slip(sender, copy)):
+        yield seen.Misplaced(context, frame.number, sender, copy, misplacement)
         sender.astray = True
     if not sender.astray and (work := sender.work_of(index)):
         offset = (index - work.first) * sender.attributes.pmtu
@@ -167,10 +167,10 @@ def _note_own_retry(sender: Sender, copy: Copy, track: Track, *, by_timer: bool)
     if sender.rounds and track.reported_in is None:
         sender.rounds.now.lost += track.size
     if not sender.attributes.peer_trim_nack:
-        sender.provoke(Disturbance.SILENT_LOSS)
+        sender.note_disturbance(Disturbance.SILENT_LOSS)
     if not (in_silence and sender.lone is track and (sender.last_feedback == 0 or track.nacks)):
         return
-    sender.provoke(Disturbance.SILENCE)
+    sender.note_disturbance(Disturbance.SILENCE)
     at_most = time - track.armed_after
     if at_most < shortest_wait(sender, 0) and not track.timeouts and track.early_copies < MOST_EARLY_COPIES:
         track.early_copies += 1
@@ -212,5 +212,5 @@ def note_probe(sender: Sender, frame: Frame, probe: Probe) -> Iterator[Observati
     if frame.time - sender.last_activity < shortest_wait(sender, sender.lone.timeouts if sender.lone else 0):
         sender.last_early_probe = frame.time
     sender.probes_after_timeouts += bool(sender.incomplete) and sender.timer_may_have_fired(frame.time)
-    if sender.episode and path in sender.episode.victims:
+    if sender.episode and path in sender.episode.affected_evs:
         sender.episode.probes[path] += 1

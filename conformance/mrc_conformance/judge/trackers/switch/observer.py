@@ -15,7 +15,7 @@ from mrc_conformance.judge.trackers.switch.observations import (
     TransitEnded,
     TrimSeen,
 )
-from mrc_conformance.judge.trackers.switch.prediction import course_of
+from mrc_conformance.judge.trackers.switch.prediction import predict
 from mrc_conformance.judge.trackers.switch.transits import Transit, tag_at, tag_starts
 from mrc_spec.constants import ETHERTYPE_MAC_CONTROL
 from mrc_spec.datagram import Datagram, untag
@@ -55,7 +55,7 @@ class SwitchObserver:
         if (packet := Datagram.of_frame(frame.data)) is None:
             return
         hold = self._holding
-        transit = Transit(frame, packet, course_of(self.config, packet), self.context.dscps, bool(hold))
+        transit = Transit(frame, packet, predict(self.config, packet), self.context.dscps, bool(hold))
         if earlier := self.transits.get(transit.tag):
             earlier.copies += 1
             return
@@ -86,7 +86,7 @@ class SwitchObserver:
             return None
 
         def predicted(transit: Transit) -> tuple[bool, int, bool, int]:
-            expected = transit.course.expected
+            expected = transit.prediction.expected
             shared = sum(map(eq, packet.payload, expected.payload))
             return (
                 packet.ip.dst == expected.ip.dst,
@@ -109,7 +109,7 @@ class SwitchObserver:
                 ordinary.setdefault(transit.flow, []).append(transit)
         judged = [transit for transit in self.transits.values() if not transit.frame.sentinel]
         for transit in judged:
-            alike, ports = ordinary.get(transit.flow, []), transit.course.ports
+            alike, ports = ordinary.get(transit.flow, []), transit.prediction.ports
             lost = bool(ports) and not (transit.exits or transit.under_hold or self._unproven & set(ports))
             yield TransitEnded(context, transit.frame.number, config, transit, lost, alike)
             for left in transit.trims:

@@ -49,7 +49,7 @@ def hop_value(field: HopField, packet: Datagram, *, port_high: bool) -> int:
     return int("".join(halves)[field.offset : field.offset + field.width], 2)
 
 
-def course_of(config: SwitchConfig, packet: Datagram) -> Prediction:
+def predict(config: SwitchConfig, packet: Datagram) -> Prediction:
     """Returns the prediction for a packet."""
     if block := config.block_of(packet.ip.dst):
         return _by_usid(config, block, packet)
@@ -77,18 +77,18 @@ def _by_usid(config: SwitchConfig, block: UsidBlock, packet: Datagram) -> Predic
     srh, inner = packet.srh, packet.inner
     if any(argument):
         shifted = Datagram(replace(packet.ip, dst=block.container(argument)), packet.payload)
-        course = Prediction(Forwarding.SHIFTED, shifted, doubt=_odd_container(argument))
+        prediction = Prediction(Forwarding.SHIFTED, shifted, doubt=_odd_container(argument))
     elif srh and srh.segments_left:
-        course = _promoted(packet, srh, own)
+        prediction = _promoted(packet, srh, own)
     elif inner and Flavour.USD in own.flavours:
-        course = Prediction(Forwarding.DECAPSULATED, inner)
+        prediction = Prediction(Forwarding.DECAPSULATED, inner)
     else:
         return Prediction(Forwarding.ARRIVED, packet, usid=own)
-    if packet.hops <= 1 and course.way is not Forwarding.DECAPSULATED:
-        return Prediction(Forwarding.EXPIRED, course.expected, usid=own)
-    onward = (own.egress,) if own.egress else course_of(config, course.expected).egresses
+    if packet.hops <= 1 and prediction.way is not Forwarding.DECAPSULATED:
+        return Prediction(Forwarding.EXPIRED, prediction.expected, usid=own)
+    onward = (own.egress,) if own.egress else predict(config, prediction.expected).egresses
     doubt = None if onward else "the switch may know a uSID that the profile does not list"
-    return replace(course, egresses=onward, usid=own, doubt=course.doubt or doubt)
+    return replace(prediction, egresses=onward, usid=own, doubt=prediction.doubt or doubt)
 
 
 def _odd_container(argument: list[int]) -> str | None:

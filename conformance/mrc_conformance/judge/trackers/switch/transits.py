@@ -39,7 +39,7 @@ class Transit:
 
     frame: Frame
     sent: Datagram
-    course: Prediction
+    prediction: Prediction
     dscps: Dscps
     under_hold: bool  # a queue was held when it was sent
     copies: int = 1  # how often it was sent
@@ -83,7 +83,7 @@ class Transit:
             self.garbled = frame
             return
         ip_start = untag(frame.data)[2]
-        start = ip_start + self.course.expected.size - len(self.core)
+        start = ip_start + self.prediction.expected.size - len(self.core)
         if tag_start is not None:
             start = tag_start - _DQP_IN_BTH - self.bth_start
         core = frame.data[start : ip_start + packet.size]

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping
 
 from mrc_conformance.tools.vectors.making import samples
 from mrc_conformance.tools.vectors.making.samples import PMTU, PSN, edited
-from mrc_conformance.tools.vectors.making.stage import Stage
+from mrc_conformance.tools.vectors.making.stage import TranscriptRecorder
 from mrc_conformance.vector_files.spelling import Entry, vector
 from mrc_spec import catalogue, headers, psn
 from mrc_spec.checksums import ICRC_SIZE, icrc
@@ -23,7 +23,7 @@ _INVALID, _ACCESS, _OPERATIONAL = (
 
 class _Target:
     def __init__(self) -> None:
-        stage = Stage()
+        stage = TranscriptRecorder()
         self.qpn = stage.as_an_endpoint("ipv6", pmtu=PMTU, receive_psn=PSN)
         self.r_key, self.address = stage.region(_REGION)
         self.read_only = stage.region(_REGION, remote_write=False)

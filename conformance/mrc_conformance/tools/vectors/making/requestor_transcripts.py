@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from mrc_conformance.tools.vectors.making import samples
 from mrc_conformance.tools.vectors.making.marking import mark, required, transcript
 from mrc_conformance.tools.vectors.making.samples import PSN, pattern
-from mrc_conformance.tools.vectors.making.stage import STEP_NS, Stage, arrival
+from mrc_conformance.tools.vectors.making.stage import STEP_NS, TranscriptRecorder, arrival
 from mrc_conformance.vector_files.spelling import Entry
 from mrc_spec import headers, psn
 from mrc_spec.constants import (
@@ -52,7 +52,7 @@ class _RequestorScript:
     def __init__(
         self, kind: str = "ipv6", *, pmtu: int = PMTUS[0], first_psn: int = PSN, timeout: int = MAX_TIMEOUT
     ) -> None:
-        self._stage, self._kind, self._first_psn = Stage(), kind, first_psn
+        self._stage, self._kind, self._first_psn = TranscriptRecorder(), kind, first_psn
         self._qpn = self._stage.as_an_endpoint(
             kind,
             pmtu=pmtu,

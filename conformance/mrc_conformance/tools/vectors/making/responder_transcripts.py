@@ -6,7 +6,7 @@ from dataclasses import replace
 from mrc_conformance.tools.vectors.making import samples
 from mrc_conformance.tools.vectors.making.marking import mark, required, transcript
 from mrc_conformance.tools.vectors.making.samples import DSCPS, PSN, pattern
-from mrc_conformance.tools.vectors.making.stage import FILL, Stage, arrival
+from mrc_conformance.tools.vectors.making.stage import FILL, TranscriptRecorder, arrival
 from mrc_conformance.vector_files.spelling import Entry
 from mrc_spec import psn
 from mrc_spec.constants import ECN_CONGESTED, PMTUS, EndpointOp, Opcode, Syndrome, write_opcode
@@ -72,7 +72,7 @@ class _Script:
     def __init__(
         self, kind: str = "ipv6", *, pmtu: int = PMTUS[0], first_psn: int = PSN, room: int = 256
     ) -> None:
-        self._stage, self._kind, self._pmtu, self._room = Stage(), kind, pmtu, room
+        self._stage, self._kind, self._pmtu, self._room = TranscriptRecorder(), kind, pmtu, room
         self._qpn = self._stage.as_an_endpoint(kind, pmtu=pmtu, receive_psn=first_psn)
         self._r_key, self._address = self._stage.region(room)
         self._psn, self._msn, self._rqmsn, self._used = first_psn, 0, 0, _GAP

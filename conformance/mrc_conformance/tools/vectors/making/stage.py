@@ -32,7 +32,7 @@ def arrival(frame: bytes) -> Entry:
     return {"port": 1, **described(frame, trimmed=trimmed)}
 
 
-class Stage:
+class TranscriptRecorder:
     def __init__(self) -> None:
         self.setup: list[Entry] = []
         self.steps: list[Entry] = []

@@ -7,7 +7,7 @@ from mrc_conformance.device.profile.model import SIMULATED_TESTER, Profile
 from mrc_conformance.tester.switching.frames import FrameKind, Load, SwitchFlow, build
 from mrc_conformance.tools.vectors.making.marking import Marks, mark, transcript
 from mrc_conformance.tools.vectors.making.samples import DSCPS, LABEL, PSN, RESPONDER_QPN, SPORT
-from mrc_conformance.tools.vectors.making.stage import Stage, arrival, link
+from mrc_conformance.tools.vectors.making.stage import TranscriptRecorder, arrival, link
 from mrc_conformance.vector_files.spelling import Entry, address
 from mrc_spec.switches import (
     EcmpGroup,
@@ -44,7 +44,7 @@ def _frame(flow: SwitchFlow, load: Load, serial: int = 0) -> Entry:
     return arrival(build(Profile(tester=SIMULATED_TESTER), link(1), flow, load, RESPONDER_QPN, PSN + serial))
 
 
-def _passage(
+def _transit(
     name: str,
     why: str,
     aim: str,
@@ -54,7 +54,7 @@ def _passage(
     marks: Marks,
     load: Load = _DATA,
 ) -> Entry:
-    stage = Stage()
+    stage = TranscriptRecorder()
     stage.as_a_switch(config)
     stage.begin_step("A frame arrives at an idle switch.")
     for output in stage.run(_frame(flow, load)):
@@ -71,7 +71,7 @@ def _passage(
 def _forwarding() -> Iterator[Entry]:
     for kind, to in _TO.items():
         config = SwitchConfig((Route(to, (2,)),))
-        yield _passage(
+        yield _transit(
             f"route_{kind}",
             "A write is forwarded, and its iCRC still holds.",
             "6.2.2.1-5",
@@ -86,13 +86,13 @@ def _forwarding() -> Iterator[Entry]:
         "A trim NACK is forwarded, though its UDP length is not its own.",
         Load(DSCPS.control, FrameKind.TRIM_NACK, ecn=0),
     )
-    yield _passage("trim_nack", why, "7.5.5.6-4", "route", config, SwitchFlow(to), odd, nack)
+    yield _transit("trim_nack", why, "7.5.5.6-4", "route", config, SwitchFlow(to), odd, nack)
     config = SwitchConfig(ecmp=(EcmpGroup(to, ((2,), (3,))),))
     why = "Which member of the group it takes is the switch's choice."
-    yield _passage("ecmp", why, "6.2.2.1-5", "ecmp", config, SwitchFlow(to), _ROUTED | {"port": "choice"})
+    yield _transit("ecmp", why, "6.2.2.1-5", "ecmp", config, SwitchFlow(to), _ROUTED | {"port": "choice"})
     config = SwitchConfig(hop_fields=(HopField(to, 0, 10, (HopValue(1, (2,)), HopValue(2, (3,)))),))
     why, marks = "The top ten bits of the EV are 2, which names the port.", _ROUTED | {"port": "9.1-2"}
-    yield _passage("hop_field", why, "9.1-2", "hop_field", config, SwitchFlow(to, label=2 << 6 | 0x15), marks)
+    yield _transit("hop_field", why, "9.1-2", "hop_field", config, SwitchFlow(to, label=2 << 6 | 0x15), marks)
 
 
 def _usids() -> Iterator[Entry]:
@@ -162,11 +162,11 @@ def _usids() -> Iterator[Entry]:
         ),
     ):
         config = SwitchConfig((Route(to, (4,)),), usid_blocks=(block,))
-        yield _passage(name, why, aim, "usid", config, flow, marks)
+        yield _transit(name, why, aim, "usid", config, flow, marks)
 
 
 def _trimming() -> Entry:
-    flow, load, stage = SwitchFlow(_TO["ipv6"]), replace(_DATA, size=1024), Stage()
+    flow, load, stage = SwitchFlow(_TO["ipv6"]), replace(_DATA, size=1024), TranscriptRecorder()
     stage.as_a_switch(SwitchConfig((Route(flow.to, (2,)),), trimming=Trimming(128), limit_bytes=1500))
     stage.begin_step("The data queue is stopped, and a frame fills it.")
     stage.call("hold_queue", port=2, dscp=load.dscp)
