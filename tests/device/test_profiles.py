@@ -133,11 +133,9 @@ def test_a_mistake_gives_file_line_key_and_what_was_expected(tmp_path, old, new,
     st.integers(0, 20),
     st.text(max_size=8) | st.text("[]{}:,&*!|>'\"-# \n\\", max_size=6),
 )
-def test_any_slip_loads_or_raises_a_usage_error(tmp_path_factory, start, length, misplacement):
+def test_any_slip_loads_or_raises_a_usage_error(tmp_path_factory, start, length, slip):
     with contextlib.suppress(UsageError):
-        assert load(
-            tmp_path_factory.getbasetemp(), CLEAN[:start] + misplacement + CLEAN[start + length :]
-        ).agent
+        assert load(tmp_path_factory.getbasetemp(), CLEAN[:start] + slip + CLEAN[start + length :]).agent
 
 
 @pytest.mark.parametrize("example", sorted((ROOT / "examples").glob("*.yaml")), ids=lambda path: path.name)

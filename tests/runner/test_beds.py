@@ -2,6 +2,7 @@
 
 import json
 import os
+import shlex
 import signal
 import subprocess
 import sys
@@ -142,10 +143,8 @@ def test_one_worker_may_start_in_a_folder_that_holds_the_installation(tmp_path):
     above = Path(beds.__file__).parents[2]
     result = run("--tx", "popen", "--tx", f"popen//chdir={tmp_path}", *FAULT, "-k", ONE_CASE, cwd=above)
     assert (result.status, result.report["complete"]) == (1, True)
-    assert {finding["again"].split()[5] for finding in result.report["findings"]} == {
-        "popen",
-        f"popen//chdir={tmp_path}",
-    }
+    workers = {shlex.split(finding["again"])[5] for finding in result.report["findings"]}
+    assert workers == {"popen", "popen ..."}
 
 
 @pytest.mark.parametrize(
@@ -183,7 +182,7 @@ def test_a_run_is_not_resumed_on_an_unlike_bed(tmp_path):
     stored = (tmp_path / "report.json").read_bytes()
     for options in (("--bed", "b"), ("-n", "2")):
         result = run(*device, "--resume", *options)
-        assert (result.status, "bed b and the stored run's differ in capabilities" in result.stderr) == (
+        assert (result.status, "bed b" in result.stderr and "differ in capabilities" in result.stderr) == (
             2,
             True,
         )

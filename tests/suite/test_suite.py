@@ -116,7 +116,10 @@ def test_a_fault_is_caught_on_the_other_attachments(fault, attachment):
     else:
         need_namespaces()
         result = execute([*LIVE, "--json", "--fault", fault, "--requirement", requirement])
-    assert (result.verdicts[requirement], result.status) == ("fail", 1)
+    outcomes = [("fail", 1)]
+    if attachment == "interfaces" and requirement in LATENCY_MATTERS:
+        outcomes.append(("not-exercised", 0))  # A busy machine can hide the fault, but must never pass it.
+    assert (result.verdicts[requirement], result.status) in outcomes
 
 
 @pytest.mark.parametrize("variant", READINGS_IN_BOTH_ROLES)

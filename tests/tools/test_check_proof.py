@@ -164,15 +164,13 @@ def captures_of(name, monkeypatch, folder):
     with _attached(Options(faults=(name,))) as (_, station):
         if name in STIMULI:
 
-            def note_disturbance(peer):
+            def provoke(peer):
                 peer.warm_up()
                 peer.send(*STIMULI[name](peer))
                 peer.settle()
 
             yield (
-                frames_of(
-                    station.play(Script(note_disturbance), Setup(Encapsulation.IPV4, 256, False), set(), "")
-                ),
+                frames_of(station.play(Script(provoke), Setup(Encapsulation.IPV4, 256, False), set(), "")),
                 declared,
             )
         for result in _cases(station, lambda case: FAULTS[name] in case.plan.requirements):

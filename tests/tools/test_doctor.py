@@ -81,7 +81,7 @@ def test_a_sound_bed_passes_every_step(namespace, tmp_path):
         ),
         ("", {"agent": ["./absent"]}, "agent", "cannot start the agent, absent: No such file"),
         ("", {"agent": [*MRC, "agent", "--libmrc", "absent.so"]}, "agent", "cannot load absent.so"),
-        ("", {"agent": ["sh", "-c", "echo Welcome; cat"]}, "agent", "a line that is not JSON: 'Welcome'"),
+        ("", {"agent": ["sh", "-c", "echo Welcome; cat"]}, "agent", "broke the device protocol"),
     ],
     ids=lambda value: value[:24] if isinstance(value, str) else "",
 )
@@ -92,6 +92,8 @@ def test_a_cause_is_named(namespace, tmp_path, damage, changes, step, words):
     result = namespace.mrc("doctor", PROFILE | changes, tmp_path)
     assert_one(result, "problem", step, words)
     assert checks(result)[-1]["status"] == "skipped"
+    if words == "broke the device protocol":
+        assert "a line that is not JSON: 'Welcome'" in result.stderr  # It may hold a secret.
 
 
 def test_no_privilege_is_named(namespace, tmp_path):
