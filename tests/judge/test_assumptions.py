@@ -90,7 +90,7 @@ def test_the_hardware_layer_hides_no_plain_fault_and_makes_none(number):
 @pytest.mark.parametrize(
     ("number", "variants"),
     [
-        (841, ()),  # Delay may halve the window that restore_cwnd brings back.
+        (841, ()),  # Delay, or a timestamp that wraps, may cut the window that restore_cwnd brings back.
         (429071, ()),  # SACKs are coalesced while the layer reorders.
         (14249, ("holds-data-while-evs-rest", "at-most-32-evs")),  # Resting EVs are no window of nothing.
         (2108, ()),  # Writes are taken up one at a time, and complete late.

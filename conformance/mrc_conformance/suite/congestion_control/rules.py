@@ -230,7 +230,8 @@ def a_penalty_shrinks_it(seen: RoundEnded) -> Outcome:
     With a penalty of 0 and no marks the window should not fall below half, and penalties of 1 to 63 are
     not judged. The rule holds back unless a whole window of at least eight packets was SACKed with one
     penalty, and only the window limited the requestor. If the device's latency varies, too small a cut
-    counts only if the window did not shrink at all and the round trip before was wholly marked.
+    counts only if the window did not shrink at all and the round trip before was wholly marked. There is no
+    pass if the requestor may have measured a lower base RTT.
     """
     done, rounds = seen.round, seen.rounds
     if (
@@ -260,13 +261,11 @@ def a_penalty_shrinks_it(seen: RoundEnded) -> Outcome:
     ignored = nothing_pending and done.after >= done.before
     if seen.context.facts.jitter_ns and done.after > allowed and not ignored:
         return None
-    return (
-        MET
-        if done.after <= allowed
-        else Violation(
-            f"in a round trip with a penalty of {penalty}, {moved}",
-            f"{in_packets(rounds, round(allowed))} at most",
-        )
+    if done.after <= allowed:
+        return None if rounds.base_in_doubt else MET  # A lower base RTT would have cut the window too.
+    return Violation(
+        f"in a round trip with a penalty of {penalty}, {moved}",
+        f"{in_packets(rounds, round(allowed))} at most",
     )
 
 
@@ -277,13 +276,16 @@ def restore_brings_it_back(seen: RoundEnded) -> Outcome:
 
     The rule holds back unless the penalty had at least halved the window, and only the window limited the
     requestor. Unless the delay was surely under the target, it also allows for each SACK having halved the
-    restored window. A pass needs marked SACKs, so that ordinary growth cannot explain the return.
+    restored window. There is no violation if the requestor may have measured a lower base RTT. A pass needs
+    marked SACKs, so that ordinary growth cannot explain the return.
     """
     done, rounds, earlier = seen.round, seen.rounds, seen.rounds.before_penalty
     if not (done.full and done.restore and earlier) or any(done.penalties) or 2 * done.before > earlier:
         return None
     if 4 * done.after >= 3 * earlier:
         return MET if done.marks == {True} else None  # Without marks, the window may simply have grown.
+    if rounds.base_in_doubt:
+        return None  # A lower base RTT lowers max_cwnd, which caps the restored window.
     if done.delay is not Delay.FAST and done.after >= earlier >> len(done.samples) + 1:
         return None  # With delay, each marked SACK may have halved the restored window.
     return Violation(
