@@ -228,10 +228,10 @@ def test_shrinking_one_failure_hides_no_other(tmp_path):
 INTERRUPTED = """
 import sys
 from mrc_conformance.cli import main
-from mrc_conformance.runner.exploration import chase
+from mrc_conformance.runner.exploration import reproducer
 def interrupt(*arguments):
     raise KeyboardInterrupt
-chase.shrink = interrupt
+reproducer.shrink = interrupt
 sys.exit(main())
 """
 

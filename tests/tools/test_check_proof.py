@@ -144,6 +144,15 @@ SCENES = {
 }
 
 
+def one_packet_with_an_srh(peer):
+    """The QP answers packets without an SRH before and after it, so it is known to exist."""
+    peer.warm_up()
+    (write,) = peer.singles(1, ack_request=True)
+    peer.session.send(replace(peer.route, envelope=Encapsulation.SRV6_SRH), write)
+    peer.settle()
+    peer.ask_state()
+
+
 def frames_of(attempt):
     return [
         CaptureRecord(event.time, event.data, 0) for event in attempt.events if isinstance(event, trace.Frame)
@@ -173,6 +182,9 @@ def captures_of(name, monkeypatch, folder):
                 frames_of(station.play(Script(provoke), Setup(Encapsulation.IPV4, 256, False), set(), "")),
                 declared,
             )
+        if name == "packets-with-an-srh-dropped":
+            setup = Setup(Encapsulation.SRV6_DECAPSULATED, 256, False)
+            yield frames_of(station.play(Script(one_packet_with_an_srh), setup, set(), "")), declared
         for result in _cases(station, lambda case: FAULTS[name] in case.plan.requirements):
             if result.findings:
                 yield frames_of(attempts[-1]), declared

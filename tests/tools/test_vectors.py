@@ -274,7 +274,7 @@ def departures():
     station.start()
 
     def play(transcript):
-        case = case_for(transcript, __name__)
+        case = case_for(transcript)
         station.take_up(plan_of(case).role)
         (setup,) = station.setups(plan_of(case), full_matrix=False)
         return [
