@@ -8,14 +8,14 @@ from mrc_reference.feedback import Feedback
 from mrc_reference.framing import Framer
 from mrc_reference.memory import Memory
 from mrc_reference.paths.planes import Planes
-from mrc_reference.paths.probing import Prober
 from mrc_reference.paths.profiles import Profile
 from mrc_reference.paths.selection import Selector
 from mrc_reference.pipeline import Pipeline
+from mrc_reference.policy.loss_detection import LossDetector
+from mrc_reference.policy.probing import Prober
 from mrc_reference.responder import Responder
 from mrc_reference.sending.builder import Builder
 from mrc_reference.sending.in_flight import InFlight
-from mrc_reference.sending.loss_detection import LossDetector
 from mrc_reference.sending.nscc import Nscc
 from mrc_reference.sending.reader import Reader
 from mrc_reference.sending.requestor import Requestor

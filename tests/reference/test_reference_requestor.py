@@ -7,7 +7,7 @@ import pytest
 from endpoints import ADDRESSES, endpoint_pair
 from mrc_reference.config import Refused
 from mrc_reference.paths import take_over
-from mrc_reference.paths.probing import FIRST_INTERVAL_NS
+from mrc_reference.policy.probing import FIRST_INTERVAL_NS
 from mrc_reference.sending.scheduler import Activity
 from mrc_spec.constants import PathMark
 from mrc_spec.decode import decode

@@ -5,7 +5,7 @@ from functools import cached_property
 from random import Random
 
 from mrc_reference.paths.profiles import Path, Profile
-from mrc_reference.paths.take_over import TakeOver
+from mrc_reference.policy.take_over import TakeOver
 from mrc_reference.queue_pair import QueuePair
 from mrc_spec.constants import PathMark
 from mrc_spec.evs import EvEvent, EvState

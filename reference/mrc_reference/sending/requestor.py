@@ -4,14 +4,15 @@ from dataclasses import dataclass, field
 from itertools import count
 
 from mrc_reference.paths.planes import Planes
-from mrc_reference.paths.probing import Prober
 from mrc_reference.paths.profiles import Path
 from mrc_reference.paths.selection import Selector
 from mrc_reference.pipeline import Received
+from mrc_reference.policy.loss_detection import LossDetector
+from mrc_reference.policy.probing import Prober
+from mrc_reference.policy.silence import Silence
 from mrc_reference.queue_pair import QueuePair
 from mrc_reference.sending.builder import Builder
 from mrc_reference.sending.in_flight import InFlight
-from mrc_reference.sending.loss_detection import LossDetector
 from mrc_reference.sending.nscc import Nscc, Signals
 from mrc_reference.sending.reader import Reader
 from mrc_reference.sending.retry import Retry
@@ -19,7 +20,6 @@ from mrc_reference.sending.round_trip import RoundTrip
 from mrc_reference.sending.scheduler import Activity
 from mrc_reference.sending.scoreboard import Flight, Scoreboard
 from mrc_reference.sending.send_queue import Message, SendQueue
-from mrc_reference.sending.silence import Silence
 from mrc_spec import psn
 from mrc_spec.constants import ACK_SYNDROMES, TRIM_REASONS, NackReason, PathMark
 from mrc_spec.device import NAK_STATUSES, QpState, Status

@@ -3,9 +3,9 @@
 from mrc_conformance.suite.mutations import fault, on_the_way_out
 from mrc_conformance.suite.shared.faulty_parts import Dropping
 from mrc_reference.feedback import Feedback
-from mrc_reference.paths.probing import Prober
 from mrc_reference.paths.profiles import Path
 from mrc_reference.pipeline import Pipeline, Received
+from mrc_reference.policy.probing import Prober
 from mrc_reference.responder import Responder
 from mrc_reference.sending.builder import Builder
 from mrc_reference.sending.requestor import Requestor

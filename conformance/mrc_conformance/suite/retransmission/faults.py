@@ -7,8 +7,8 @@ from mrc_conformance.suite.mutations import deep_fault, fault, on_the_way_out
 from mrc_reference.paths.profiles import Path
 from mrc_reference.paths.selection import Selector
 from mrc_reference.pipeline import Received
+from mrc_reference.policy.loss_detection import LossDetector
 from mrc_reference.responder import Responder
-from mrc_reference.sending.loss_detection import LossDetector
 from mrc_reference.sending.requestor import Requestor
 from mrc_reference.sending.retry import Retry
 from mrc_reference.sending.scoreboard import Flight, Scoreboard

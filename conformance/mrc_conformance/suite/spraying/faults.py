@@ -7,9 +7,9 @@ from random import Random
 from mrc_conformance.suite.mutations import also, fault
 from mrc_reference.framing import Framer
 from mrc_reference.paths.planes import Planes
-from mrc_reference.paths.probing import Prober
 from mrc_reference.paths.profiles import Path, Profile
 from mrc_reference.paths.selection import Selector
+from mrc_reference.policy.probing import Prober
 from mrc_reference.sending.reader import Reader
 from mrc_reference.sending.requestor import Requestor
 from mrc_reference.sending.scoreboard import Flight

@@ -2,9 +2,9 @@
 
 from mrc_conformance.suite.mutations import fault
 from mrc_reference.pipeline import Received
+from mrc_reference.policy.loss_detection import LossDetector
 from mrc_reference.queue_pair import QueuePair
 from mrc_reference.responder import Responder
-from mrc_reference.sending.loss_detection import LossDetector
 from mrc_reference.sending.requestor import Requestor
 from mrc_reference.sending.retry import Retry
 from mrc_reference.sending.scoreboard import Flight

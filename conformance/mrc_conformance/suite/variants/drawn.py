@@ -9,7 +9,7 @@ from mrc_conformance.suite.mutations import FAMILIES, Change
 from mrc_conformance.suite.variants import unhurried, unlike
 from mrc_conformance.suite.variants.layer import Latency, LayerSettings
 from mrc_conformance.suite.variants.requestors import BadEvsRetriedByTime
-from mrc_reference.paths.probing import Prober
+from mrc_reference.policy.probing import Prober
 from mrc_reference.sending.retry import Retry
 from mrc_spec.constants import PMTUS
 

@@ -7,8 +7,8 @@ from mrc_conformance.suite.variants.requestors import TailLossRetransmission
 from mrc_reference.feedback import Feedback
 from mrc_reference.paths.profiles import Path
 from mrc_reference.pipeline import Received
+from mrc_reference.policy.loss_detection import LossDetector
 from mrc_reference.sending.builder import Builder
-from mrc_reference.sending.loss_detection import LossDetector
 from mrc_reference.sending.round_trip import RoundTrip
 from mrc_reference.sending.scoreboard import Flight, Scoreboard
 from mrc_spec.constants import TIMESTAMP_MODULUS

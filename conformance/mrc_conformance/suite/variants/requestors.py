@@ -7,11 +7,11 @@ from mrc_conformance.suite.mutations import also, configure, configured_variant,
 from mrc_reference.config import Refused
 from mrc_reference.framing import Framer
 from mrc_reference.paths.planes import Planes
-from mrc_reference.paths.probing import Prober
 from mrc_reference.paths.profiles import Path, Profile
 from mrc_reference.paths.selection import Selector
+from mrc_reference.policy.loss_detection import LossDetector
+from mrc_reference.policy.probing import Prober
 from mrc_reference.sending.builder import Builder
-from mrc_reference.sending.loss_detection import LossDetector
 from mrc_reference.sending.nscc import Nscc, Parameters
 from mrc_reference.sending.requestor import Requestor
 from mrc_reference.sending.retry import Retry

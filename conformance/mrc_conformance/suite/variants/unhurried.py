@@ -7,11 +7,11 @@ from mrc_conformance.suite.mutations import CHANGES, also, configure, layered_va
 from mrc_conformance.suite.variants.layer import Latency, LayerSettings
 from mrc_reference.acknowledging import AckPolicy, SackPolicy
 from mrc_reference.config import Refused
-from mrc_reference.paths.probing import Prober
 from mrc_reference.paths.profiles import Path, Profile
 from mrc_reference.paths.selection import Selector
 from mrc_reference.pipeline import Received
-from mrc_reference.sending.loss_detection import LossDetector
+from mrc_reference.policy.loss_detection import LossDetector
+from mrc_reference.policy.probing import Prober
 from mrc_reference.sending.requestor import Requestor
 from mrc_reference.sending.scoreboard import Flight
 from mrc_reference.sending.send_queue import Message, SendQueue

@@ -26,7 +26,7 @@ MOST_STORIES = 4000  # the most stories to generate in search of a deep fault
 MOST_LAYERS = 12
 _OWN_MODULES = {
     "responder/": {"acknowledging", "feedback", "responder", "stash", "window"},
-    "requestor/": {"sending", "paths"},
+    "requestor/": {"sending", "paths", "policy"},
 }
 
 
