@@ -32,11 +32,11 @@ What MRC requires, and what we chose
 ------------------------------------
 
 An id such as MRC-7.4.4-3 marks the code that meets that requirement, and `mrc requirements ID` prints it.
-"Reading R5" names a place where the specification can be read in more than one way (docs/readings.md).
+"Reading R5" names a place where the specification can be read in more than one way (docs/errata.md).
 
 MRC leaves much to the implementation. Our algorithms for that are in policy/, and smaller choices are marked
 "Our choice". A device may do any of these differently, and the suite never compares a device with them.
 
-Each class in parts.py can be replaced by a subclass. That is how the suite builds its seeded faults and lawful
-variants, and why some methods are only a line long.
+Each class in parts.py can be replaced by a subclass. That is how the suite builds its seeded faults and
+lawful variants, and why some methods are only a line long.
 """

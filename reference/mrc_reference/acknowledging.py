@@ -30,11 +30,11 @@ class Schedule:
 
 
 class AckPolicy(Schedule):
-    """An ACK once cack_psn passes a packet that asked for one, and for a duplicate that asks again."""
+    """An ACK is due when cack_psn passes a packet that asked for one, or a duplicate asks (MRC-6.3.1-4)."""
 
     def __init__(self, window: Window) -> None:
         super().__init__(window)
-        self.asking: set[int] = set()
+        self.asking: set[int] = set()  # PSNs past the first hole that had the ack-request bit
 
     def on_new(self, write: Received[Packet], passed: list[int], now: int) -> None:
         if write.packet.bth.a:
@@ -58,14 +58,16 @@ class SackPolicy(Schedule):
     def __init__(self, window: Window, threshold: int) -> None:
         super().__init__(window)
         self.threshold = threshold
-        self.trigger_count = 0
-        self.lowest_unsacked = window.cack_psn
+        self.trigger_count = 0  # bytes since the last SACK (MRC-7.5.2-1)
+        self.lowest_unsacked = window.cack_psn  # the lowest PSN that no SACK has reported (MRC-7.5-5)
         self.awaited_psn: int | None = None  # the highest ack request that still has a hole before it
 
     def asks_for_sack(self, packet: Packet) -> bool:
+        """An ack request, an ECN mark or a retransmission draws a SACK (MRC-7.5.2-2 to MRC-7.5.2-4)."""
         return bool(packet.bth.a or packet.bth.rtx or packet.envelope.outermost.ecn == ECN_CONGESTED)
 
     def gap_has_filled(self, packet: Packet) -> bool:
+        """Returns whether an ack request and all before it have just become complete (MRC-7.5.2-6)."""
         if packet.bth.a:
             awaited = self.awaited_psn
             self.awaited_psn = packet.bth.psn if awaited is None else psn.later(awaited, packet.bth.psn)
@@ -91,6 +93,7 @@ class SackPolicy(Schedule):
         super().schedule(trigger, now)
 
     def leave_to_a_bitmap(self, packet: Packet) -> None:
+        """Makes sure that a later bitmap starts low enough to report this packet."""
         is_past_a_hole = self.window.distance(packet.bth.psn) >= 0
         if is_past_a_hole and psn.diff(packet.bth.psn, self.lowest_unsacked) < 0:
             self.lowest_unsacked = packet.bth.psn
@@ -104,10 +107,11 @@ class SackPolicy(Schedule):
             self.schedule(write, now)
 
     def next_base(self) -> int:
-        """The base for a SACK that is being sent."""
+        """Returns the first PSN of the bitmap for a SACK that is being sent, and moves on (MRC-7.5.2.2-3)."""
         window = self.window
         # Left alone, the base could trail cack_psn by more than sack_offset can hold.
         base = psn.later(self.lowest_unsacked, window.cack_psn)
+        # A bitmap that would reach past the highest PSN is moved back, so that its bits are not wasted.
         if psn.diff(psn.add(base, psn.BITMAP_BITS), window.max_rcv_psn) >= 0:
             base = psn.later(psn.add(window.max_rcv_psn, -psn.BITMAP_BITS), window.cack_psn)
         self.lowest_unsacked = psn.add(base, psn.BITMAP_BITS)

@@ -63,4 +63,5 @@ class Config:
     @property
     def planes(self) -> list[int]:
         """The ports that automatic and generated EVs are spread over."""
-        return list(self.links)[: None if Capability.MULTI_PLANE in self.capabilities else 1]
+        ports = list(self.links)
+        return ports if Capability.MULTI_PLANE in self.capabilities else ports[:1]

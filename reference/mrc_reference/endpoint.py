@@ -62,6 +62,7 @@ class Endpoint:
             if requestor.queue.incomplete:
                 requestor.run_timers(now)
                 self._scheduler.review(requestor)
+        # Replies and probes take the ports first, and data gets what is left.
         control = self._framer.take_frames()
         for port, frame in control:
             self._planes.occupy(port, len(frame), now)
@@ -205,7 +206,7 @@ class Endpoint:
         requestor.queue.post(request)
 
     def post_unsupported(self, qpn: int, operation: str) -> bool:
-        """Whether a Read, Send or Atomic was taken."""
+        """Returns whether the QP accepts a Read, Send or Atomic."""
         return self.connection(qpn).requestor.queue.supports(operation)
 
     def poll(self) -> tuple[list[Completion], list[AsyncEvent]]:

@@ -23,10 +23,11 @@ class Feedback:
         return self.framer.reply_envelope(trigger, self.qp)
 
     def entropy(self, request: Packet) -> int:
+        """Reflects the request's EV, so that the requestor knows which path is meant (MRC-7.5.2.1-1)."""
         return (request.envelope.flow_label & 0xFFFF) << 16 | request.envelope.udp.sport
 
     def context_ids(self) -> tuple[int, int]:
-        """spdcid and dpdcid."""
+        """Returns spdcid and dpdcid (MRC-7.5.5-2, reading R3)."""
         return self.qp.attributes.peer_qpn & 0xFFFF, self.qp.qpn & 0xFFFF
 
     def timestamp(self, trigger: Received[Packet], now: int) -> int:
@@ -38,16 +39,20 @@ class Feedback:
     def seth(self, request: Packet, base: int) -> Seth:
         window = self.window
         spdcid, dpdcid = self.context_ids()
-        probe = request if isinstance(request, Probe) else None
+        congested = request.envelope.outermost.ecn == ECN_CONGESTED
+        if isinstance(request, Probe):
+            names_trigger = request.peth.probe_id  # MRC-7.4.6-2
+        else:
+            names_trigger = request.bth.psn - window.cack_psn  # MRC-7.5.2.2-4
         return Seth(
-            m=PathMark.SKIP if request.envelope.outermost.ecn == ECN_CONGESTED else PathMark.NONE,
-            pr=probe is not None,
-            ack_psn_offset=psn.signed16(probe.peth.probe_id if probe else request.bth.psn - window.cack_psn),
+            m=PathMark.SKIP if congested else PathMark.NONE,  # MRC-7.5.2.3-2
+            pr=isinstance(request, Probe),
+            ack_psn_offset=psn.signed16(names_trigger),
             entropy=self.entropy(request),
             spdcid=spdcid,
             dpdcid=dpdcid,
             cack_psn=window.cack_psn,
-            mpr=window.mpr if self.qp.dynamic_mpr else 0,
+            mpr=window.mpr if self.qp.dynamic_mpr else 0,  # MRC-7.5.4-1, MRC-7.5.4-3
             sack_offset=psn.signed16(base - window.cack_psn),
             sack_bitmap=window.bitmap(base),
         )
@@ -68,7 +73,7 @@ class Feedback:
         self.framer.send(port, Sack(envelope, bth, seth, self.cc_state(trigger, now)))
 
     def nack_udp_length(self, request: Packet, reason: NackReason) -> int | None:
-        """A trim NACK tells the requestor how long the packet was (§7.5.5.6)."""
+        """A trim NACK tells the requestor how long the packet was (MRC-7.5.5.6-1)."""
         return request.envelope.udp.length if reason in TRIM_REASONS else None
 
     def send_nack(self, trigger: Received[Packet], reason: NackReason, now: int) -> None:
@@ -83,6 +88,7 @@ class Feedback:
             nack_psn=request.bth.psn,
             tx_timestamp=self.timestamp(trigger, now),
         )
+        # The PSN and the rtx bit together say which copy of which packet is meant (MRC-7.5.3-6).
         nack = Nack(envelope, self.bth(Opcode.NACK, request.bth.psn, request.bth.rtx), neth)
         self.framer.send(port, nack, self.nack_udp_length(request, reason))
 

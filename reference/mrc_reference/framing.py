@@ -21,7 +21,10 @@ class Framer:
         self._ways_back = Random(0)
 
     def parse(self, port: int, frame: bytes) -> Packet | None:
-        """The packet in a frame, or None if the frame is broken or is for someone else."""
+        """Returns the packet in a frame, or None if it is broken or is for someone else.
+
+        A frame with a trimmed DSCP becomes a `Trimmed` packet, which has only headers.
+        """
         config = self.config
         if port not in config.links or port in config.disabled_ports:
             return None
@@ -50,11 +53,9 @@ class Framer:
     def reply_port(self, request: Received[Packet]) -> int:
         """The request came through this port, so it is known to work, unless it was disabled since."""
         config = self.config
-        return (
-            next(iter(config.usable_ports), request.port)
-            if request.port in config.disabled_ports
-            else request.port
-        )
+        if request.port in config.disabled_ports and config.usable_ports:
+            return config.usable_ports[0]
+        return request.port
 
     def reply_envelope(self, request: Received[Packet], qp: QueuePair | None) -> tuple[int, Envelope]:
         """The port and the envelope for a control packet."""

@@ -1,4 +1,15 @@
-"""What the two halves of a connected QP share."""
+"""What the two halves of a connected QP share.
+
+From   When                                           To     Software is told by
+INIT   it is connected                                READY
+READY  a transport NAK arrives (MRC-6.2.4-1)          ERROR  a completion with the NAK's status
+READY  an UNEXP_EVENT NACK arrives (MRC-7.4.4-5)      ERROR  a completion with REMOTE_OPERATION_ERROR
+READY  retries run out (MRC-7.4.2-3, MRC-7.4.4-4)     ERROR  a completion with RETRY_EXCEEDED
+READY  a posted buffer cannot be read (MRC-6.2.4-4)   ERROR  a completion with LOCAL_PROTECTION_ERROR
+READY  its responder sends a transport NAK (§6.3.5)   ERROR  an asynchronous event
+
+Only a READY QP sends or takes packets. In ERROR, all other work completes as FLUSHED.
+"""
 
 from collections import deque
 from dataclasses import dataclass, field

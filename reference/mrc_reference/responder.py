@@ -1,4 +1,14 @@
-"""The receiving half of a QP (§6.3, §7.5)."""
+"""The receiving half of a QP (§6.3, §7.5).
+
+What arrives                     What it does                        Reply
+a new write, in any order        places the payload, records it      a SACK and an ACK, when they are due
+a duplicate write                nothing                             a SACK and an ACK, if it asks
+a write beyond the window        nothing                             none
+a trimmed write that is new      nothing                             a NACK
+a write that it has no room for  nothing                             a NACK
+an invalid request               moves the QP to ERROR               a transport NAK
+a reliability probe              nothing                             a SACK
+"""
 
 from dataclasses import dataclass, field
 
@@ -37,9 +47,9 @@ class Responder:
     sacks: SackPolicy
     acks: AckPolicy
     feedback: Feedback
-    refusal: Refusal | None = None  # what the next new write will meet
+    refusal: Refusal | None = None  # a shortage that the tester asked for, which the next new write meets
     messages_done: int = 0
-    final_psns: set[int] = field(default_factory=set)  # of messages that cack_psn has yet to pass
+    final_psns: set[int] = field(default_factory=set)  # the ends of messages that cack_psn has yet to pass
 
     @property
     def deadlines(self) -> tuple[int | None, ...]:
@@ -62,23 +72,24 @@ class Responder:
     def on_new(self, write: Received[Write], now: int) -> None:
         packet = write.packet
         if self.refusal:
-            self.refuse(write, _REFUSAL_REASONS[self.refusal], now)
+            self.refuse(write, _REFUSAL_REASONS[self.refusal], now)  # MRC-7.5.3-2
             self.refusal = None
-        elif objection := self.validator.objection(packet, self.qp.attributes.pmtu):
-            self.fail(write, objection, packet.bth.psn)
+        elif syndrome := self.validator.nak_for(packet, self.qp.attributes.pmtu):
+            self.fail(write, syndrome, packet.bth.psn)
         elif packet.immdt and not self.stash.has_room():
-            self.fail(write, Syndrome.INVALID_REQUEST, packet.bth.psn)
+            self.fail(write, Syndrome.INVALID_REQUEST, packet.bth.psn)  # MRC-6.3.5-5
         else:
             self.accept(write, now)
 
     def accept(self, write: Received[Write], now: int) -> None:
         packet = write.packet
-        self.place(packet)
+        self.place(packet)  # It does not wait for earlier packets (MRC-6.3.2-1).
         if packet.immdt:
             self.stash.hold(packet.bth.psn, packet.immdt.value)
         if packet.bth.opcode in FINAL_OPCODES:
             self.final_psns.add(packet.bth.psn)
         passed = self.window.record(packet)
+        # A WriteIMM completes only when it and everything before it is in memory (MRC-6.3.2-2).
         for immediate_psn, immediate in self.stash.release(passed):
             if not self.qp.receives:
                 self.on_no_receive(write, immediate_psn)
@@ -95,7 +106,7 @@ class Responder:
             self.validator.memory.write(packet.reth.r_key, packet.reth.va, packet.payload)
 
     def on_no_receive(self, write: Received[Write], immediate_psn: int) -> None:
-        """MRC has no receiver-not-ready retry (§6.3.3)."""
+        """MRC has no receiver-not-ready retry (MRC-6.3.3-2)."""
         self.fail(write, Syndrome.REMOTE_OPERATIONAL_ERROR, immediate_psn)
 
     def on_duplicate(self, write: Received[Write], now: int) -> None:
@@ -103,24 +114,27 @@ class Responder:
         self.acks.on_duplicate(write, now)
 
     def on_outside(self, write: Received[Write], now: int) -> None:
-        """Dropped in silence (reading R2)."""
+        """Drops the packet with no reply (MRC-6.3.1-6, reading R2)."""
 
     def on_trimmed(self, trimmed: Received[Packet], now: int) -> None:
+        """Asks for the packet again. It is not placed (MRC-7.5.3-1), nor counted as received (MRC-7.5-4)."""
         packet, config = trimmed.packet, self.qp.config
-        if (
-            Capability.TRIM_NACK in config.capabilities
-            and packet.bth.opcode in WRITE_OPCODES
-            and self.window.standing(packet.bth.psn) is Standing.NEW
-        ):
-            lasthop = packet.envelope.outermost.dscp != config.dscps.trimmed
-            self.refuse(trimmed, NackReason.TRIMMED_LASTHOP if lasthop else NackReason.TRIMMED, now)
+        if Capability.TRIM_NACK not in config.capabilities or packet.bth.opcode not in WRITE_OPCODES:
+            return
+        if self.window.standing(packet.bth.psn) is not Standing.NEW:
+            return
+        # The switch that trimmed the packet changed its DSCP to one of two values.
+        if packet.envelope.outermost.dscp == config.dscps.trimmed:
+            self.refuse(trimmed, NackReason.TRIMMED, now)  # MRC-7.5.3-3
+        else:
+            self.refuse(trimmed, NackReason.TRIMMED_LASTHOP, now)  # MRC-7.5.3-5
 
     def on_probe(self, probe: Received[Packet], now: int) -> None:
-        self.feedback.send_sack(probe, self.sacks.next_base(), now)
+        self.feedback.send_sack(probe, self.sacks.next_base(), now)  # MRC-7.4.6-1
 
     def on_unsupported(self, request: Received[Packet], now: int) -> None:
         if self.window.standing(request.packet.bth.psn) is Standing.NEW:
-            self.fail(request, Syndrome.INVALID_REQUEST, request.packet.bth.psn)
+            self.fail(request, Syndrome.INVALID_REQUEST, request.packet.bth.psn)  # MRC-6.3.5-1
 
     def refuse(self, request: Received[Packet], reason: NackReason, now: int) -> None:
         self.feedback.send_nack(request, reason, now)

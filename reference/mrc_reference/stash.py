@@ -13,5 +13,5 @@ class Stash:
         self.held[psn] = immediate
 
     def release(self, passed: list[int]) -> list[tuple[int, int]]:
-        """The PSNs and values that are due now that cack_psn has passed these PSNs, in send order."""
+        """Returns the PSN and value of each message that ends at these PSNs, in order (MRC-6.3.2-3)."""
         return [(psn, self.held.pop(psn)) for psn in passed if psn in self.held]

@@ -12,7 +12,10 @@ class Validator:
         self.memory = memory
 
     def headers_ok(self, packet: Packet, p_key: int) -> bool:
-        """RC's checks, whose failure is a silent drop. A trimmed packet has no iCRC to check."""
+        """A packet that fails RC's header checks is dropped with no reply (MRC-6.3.1-1).
+
+        A trimmed packet has lost its iCRC, so its icrc_ok is None.
+        """
         bth = packet.bth
         return (
             packet.icrc_ok is not False
@@ -22,14 +25,17 @@ class Validator:
         )
 
     def p_keys_match(self, one: int, other: int) -> bool:
+        """Two P_Keys match if they name one valid partition, and at least one is a full member."""
         partition = one & ~_FULL_MEMBER
         return partition != 0 and partition == other & ~_FULL_MEMBER and bool((one | other) & _FULL_MEMBER)
 
-    def objection(self, write: Write, pmtu: int) -> Syndrome | None:
-        """The NAK that a write has earned, if any."""
+    def nak_for(self, write: Write, pmtu: int) -> Syndrome | None:
+        """Returns the syndrome of the NAK that a write must draw, or None if it is valid."""
         if not self.length_fits_opcode(write, pmtu) or not self.length_fits_dmalen(write):
-            return Syndrome.INVALID_REQUEST
-        return None if self.may_write(write) else Syndrome.REMOTE_ACCESS_ERROR
+            return Syndrome.INVALID_REQUEST  # MRC-6.3.5-3, MRC-6.3.5-4
+        if not self.may_write(write):
+            return Syndrome.REMOTE_ACCESS_ERROR  # MRC-6.3.5-2
+        return None
 
     def length_fits_opcode(self, write: Write, pmtu: int) -> bool:
         size = len(write.payload)
@@ -43,6 +49,6 @@ class Validator:
 
     def may_write(self, write: Write) -> bool:
         if not write.payload:
-            return True  # as in RC, an empty write's key and address are not looked at
+            return True  # As in RC, an empty write's key and address are not checked.
         region = self.memory.region(write.reth.r_key)
         return region is not None and region.remote_write and region.holds(write.reth.va, len(write.payload))

@@ -6,7 +6,7 @@ import pytest
 
 from endpoints import ADDRESSES, endpoint_pair
 from mrc_reference.config import Refused
-from mrc_reference.paths import take_over
+from mrc_reference.policy import take_over
 from mrc_reference.policy.probing import FIRST_INTERVAL_NS
 from mrc_reference.sending.scheduler import Activity
 from mrc_spec.constants import PathMark
@@ -143,7 +143,7 @@ def test_the_minimum_of_active_evs_stays_and_changes_are_announced():
     assert {(event.ev, event.state) for event in pair.near.poll_ev_events()} == {
         (ev, EvState.GOOD) for ev in bad
     }
-    assert pair.near.connection(qpn).requestor.selector.bad == {}
+    assert pair.near.connection(qpn).requestor.selector.bad == []
 
 
 def test_silence_draws_three_probes_and_then_the_timer_runs_out():

@@ -16,13 +16,17 @@ class Planes:
         self.busy_until: dict[int, int] = {}
 
     def mask(self, ports: Iterable[int]) -> int:
-        return sum(1 << port - 1 + self.first_port_bit for port in set(ports))
+        """Returns a port status mask, which has a bit for each reachable port (MRC-7.4.8-1)."""
+        return sum(1 << (port - 1 + self.first_port_bit) for port in set(ports))
 
     def on_port_status(self, peer: bytes, mask: int) -> None:
         self.down_at_peer[peer] = {port for port in self.config.links if not mask & self.mask([port])}
 
     def towards(self, peer: bytes) -> set[int]:
-        """An update can be lost, so one that leaves no plane at all is not believed."""
+        """Returns the ports to use for this peer, leaving out those that it reports down (MRC-7.4.8-4).
+
+        Our choice: if that leaves none, all are used, since a later update may have been lost.
+        """
         usable = set(self.config.usable_ports)
         return usable.difference(self.down_at_peer.get(peer, ())) or usable
 
@@ -30,11 +34,11 @@ class Planes:
         return {port for port in ports if self.busy_until.get(port, 0) <= now} if self.busy_until else ports
 
     def duration(self, size: int) -> int:
-        """For which a frame of this size keeps a port busy."""
+        """Returns how long a frame of this size keeps a port busy."""
         return ceil(8 * (size + FRAMING_BYTES) / self.config.port_gbps) if self.config.paced else 0
 
     def occupy(self, port: int, size: int, now: int) -> None:
-        """With a frame of this size."""
+        """Keeps a port busy for one more frame of this size."""
         if self.config.paced:
             self.busy_until[port] = max(self.busy_until.get(port, 0), now) + self.duration(size)
 

@@ -13,6 +13,8 @@ _EPHEMERAL_PORTS = range(0xC000, 0x10000)
 
 @dataclass(frozen=True, slots=True, eq=False)
 class Path:
+    """An EV, and the header fields that carry it (MRC-7.4.3-1, MRC-7.4.3-2)."""
+
     ev: Ev
     sport: int
     label: int
@@ -28,7 +30,7 @@ def path_of(ev: Ev, expanded: bytes, form: EvFormat, number: int = 0) -> Path:
 
 
 class Profile:
-    """Shared by its QPs. Each QP keeps its own view of which EVs work."""
+    """A set of EVs that QPs share. Each QP has its own `Selector`, and so its own view of which work."""
 
     def __init__(self, profile_id: int, settings: EvProfile, config: Config, random: Random) -> None:
         self.id = profile_id
@@ -71,7 +73,7 @@ class Profile:
         return [Ev(ports[number % len(ports)], value) for number, value in enumerate(values)]
 
     def generate(self) -> list[bytes]:
-        """Distinct values, as far as the fields' ranges allow."""
+        """Draws values within the fields' ranges (MRC-9.4.3-1). They repeat only if too few are found."""
         settings = self.settings
         values: dict[bytes, None] = {}
         for _ in range(16 * settings.count):
@@ -84,4 +86,7 @@ class Profile:
     def set_state(self, ev: Ev, state: EvState) -> None:
         if all(path.ev != ev for path in self.paths):
             raise Refused(f"the profile has no EV {ev.value.hex()} on port {ev.port}")
-        (self.denied.add if state is EvState.DENIED else self.denied.discard)(ev)
+        if state is EvState.DENIED:
+            self.denied.add(ev)
+        else:
+            self.denied.discard(ev)

@@ -6,24 +6,27 @@ Once the window is full, the loss of its last few SACKs would otherwise stall th
 from mrc_reference.paths.profiles import Path
 
 _ROUND_TRIPS = 2
-_MOST_PROBES = 3  # the way back may be dead for an answer too
+_MOST_PROBES = 3  # One is too few, since its answer can be lost as the SACKs were.
 
 
 class Silence:
     def __init__(self) -> None:
         self.deadline: int | None = None
         self.asked: dict[int, Path] = {}  # by probe id
-        self._wait = self._probes = 0
+        self._wait = 0
+        self._probes = 0
 
     def start(self, now: int, round_trip: int) -> None:
-        """A packet was sent, or has arrived and left others under way."""
-        self._wait, self._probes = _ROUND_TRIPS * round_trip, 0
+        """Restarts the wait. Call it when a packet is sent, or arrives while others are still under way."""
+        self._wait = _ROUND_TRIPS * round_trip
+        self._probes = 0
         self.deadline = now + self._wait
 
     def end(self) -> None:
         self.deadline = None
 
     def take_due(self, now: int) -> bool:
+        """Returns whether to send a probe now, and if so starts the wait for the next."""
         if self.deadline is None or now < self.deadline:
             return False
         self._probes += 1

@@ -1,6 +1,16 @@
 """NSCC, the congestion control of Ultra Ethernet 1.0.1 §3.6.13, which MRC adopts (§8.2).
 
-Sizes are nominal bytes and times nanoseconds. The window changes only on feedback or loss.
+Each SACK gives two signals: whether the packet was ECN-marked, and its queueing delay (RTT less base RTT).
+
+             delay under target                       delay at or over target
+    no mark  proportional increase (MRC-8.2-1)        fair increase (MRC-8.2-2)
+    mark     no decrease; change path (MRC-8.2-4)     multiplicative decrease (MRC-8.2-3)
+
+Increases add up in `pending_growth`, and reach the window about once a round trip. A trim or a loss takes
+one packet off the window. Under overload, quick adapt cuts the window to what was delivered (MRC-8.2-5).
+
+Sizes are nominal bytes (UDP length + 40), and times are nanoseconds. alpha, fi, eta and gamma are Ultra
+Ethernet's names.
 """
 
 from dataclasses import dataclass
@@ -58,7 +68,7 @@ class Signals(NamedTuple):
     rtt: int | None
     penalty: int = 0
     restore: bool = False
-    full_size: bool = True  # the packet that the sample is of
+    full_size: bool = True  # whether the RTT was measured on a full packet
 
 
 class Nscc:
@@ -72,10 +82,10 @@ class Nscc:
         self.bytes_since_adjustment = 0
         self.adjusted_at = self.decreased_at = now
         self.unqueued_bytes = 0
-        self.fast = False
-        self.achieved = 0  # in the present quick-adapt interval
+        self.fast = False  # A whole window has met no queue, so the window grows at once.
+        self.achieved = 0  # bytes delivered in the present quick-adapt interval
         self.interval_ends: float | None = None
-        self.armed = False
+        self.armed = False  # A trim has called for quick adapt.
         self.bytes_to_ignore = self.bytes_ignored = 0
 
     def on_sack(self, signals: Signals, in_flight: int, now: int) -> None:
@@ -91,7 +101,10 @@ class Nscc:
             self.lower_base(signals.rtt)
         delay = max(signals.rtt - self.base_rtt, 0)
         slow = delay >= parameters.target_delay
-        self.average(self.base_rtt / 4 if delay > parameters.target_delay and not signals.marked else delay)
+        if delay > parameters.target_delay and not signals.marked:
+            self.average(self.base_rtt / 4)  # A long delay with no mark is not trusted at its full size.
+        else:
+            self.average(delay)
         if self.quick_adapt(in_flight, now, marked=signals.marked, urgent=delay > parameters.qa_threshold):
             return
         if signals.marked:
@@ -111,7 +124,7 @@ class Nscc:
         if rtt is not None and not trimmed:
             self.lower_base(rtt)
         if trimmed:
-            self.average(self.parameters.base_rtt)  # stands in for the delay of a full queue
+            self.average(self.parameters.base_rtt)  # This stands in for the delay of a full queue.
             self.bytes_ignored += size
             self.armed = True
             if not self.quick_adapt(in_flight, now, marked=True, urgent=True):
@@ -128,14 +141,18 @@ class Nscc:
         self.average_delay += _AVERAGE_WEIGHT * (delay - self.average_delay)
 
     def lower_base(self, rtt: int) -> None:
-        """Unlike Ultra Ethernet, only for a full packet. A probe or a trimmed one is forwarded much sooner
-        over slow links, and a single sample of it would shrink the largest window for good.
+        """Lowers the base RTT, and the largest window with it.
+
+        Our choice: unlike Ultra Ethernet, we take samples only from full packets. A probe or a trimmed packet
+        crosses slow links much sooner, and one such sample would shrink the largest window for good.
         """
         if rtt < self.base_rtt:
-            parameters, self.base_rtt = self.parameters, rtt
+            parameters = self.parameters
+            self.base_rtt = rtt
             self.max_cwnd = max(parameters.max_cwnd * rtt / parameters.base_rtt, parameters.mtu)
 
     def apply_penalty(self, signals: Signals, in_flight: int) -> None:
+        """The responder can shrink the window (MRC-7.5.1-2), and later restore it (MRC-7.5.1-3)."""
         if signals.penalty:
             self.saved_cwnd = self.saved_cwnd or self.cwnd
             self.shrink_to(min(self.cwnd, in_flight) - signals.penalty * signals.delivered // 128)
@@ -147,8 +164,12 @@ class Nscc:
 
     def proportional_increase(self, delivered: int, delay: int) -> None:
         parameters = self.parameters
-        self.unqueued_bytes = self.unqueued_bytes + delivered if delay < _ABOUT_ZERO else 0
-        self.fast = delay < _ABOUT_ZERO and (self.fast or self.unqueued_bytes > self.cwnd)
+        if delay < _ABOUT_ZERO:
+            self.unqueued_bytes += delivered
+            self.fast = self.fast or self.unqueued_bytes > self.cwnd
+        else:
+            self.unqueued_bytes = 0
+            self.fast = False
         if self.fast:
             self.cwnd = min(self.cwnd + parameters.fi_scale * delivered, self.max_cwnd)
         else:
@@ -167,22 +188,31 @@ class Nscc:
         if periodic or self.bytes_since_adjustment > 8 * parameters.mtu:
             self.cwnd += self.pending_growth / self.cwnd
             if periodic:
-                self.cwnd, self.adjusted_at = self.cwnd + parameters.eta, now
+                self.cwnd += parameters.eta
+                self.adjusted_at = now
             self.cwnd = min(self.cwnd, self.max_cwnd)
             self.pending_growth, self.bytes_since_adjustment = 0, 0
 
     def quick_adapt(self, in_flight: int, now: int, *, marked: bool, urgent: bool) -> bool:
-        """Under overload the window becomes what was really delivered. Returns whether that is in hand."""
+        """Cuts the window to what was really delivered in an interval, if that was very little.
+
+        Returns whether it has dealt with this feedback, so that the usual response is left out.
+        """
         if not self.parameters.quick_adapt:
             return False
-        acting = marked and self.bytes_ignored < self.bytes_to_ignore
-        if not acting and (self.interval_ends is None or now >= self.interval_ends):
-            starved = self.achieved < self.max_cwnd // (1 << QA_GATE)
-            acting = self.interval_ends is not None and (self.armed or urgent) and starved
-            if acting:
+        # Marks on packets that were in flight at the last cut say nothing about the new window.
+        handled = marked and self.bytes_ignored < self.bytes_to_ignore
+        if not handled and (self.interval_ends is None or now >= self.interval_ends):
+            starved = self.achieved < self.max_cwnd // 2**QA_GATE
+            if self.interval_ends is not None and (self.armed or urgent) and starved:
                 self.shrink_to(self.achieved)
-                self.bytes_to_ignore, self.bytes_ignored, self.armed = in_flight, 0, False
-            self.achieved, self.interval_ends = 0, now + self.base_rtt + self.parameters.target_delay
-        if acting:
-            self.pending_growth, self.bytes_since_adjustment = 0, 0
-        return acting
+                self.bytes_to_ignore = in_flight
+                self.bytes_ignored = 0
+                self.armed = False
+                handled = True
+            self.achieved = 0
+            self.interval_ends = now + self.base_rtt + self.parameters.target_delay
+        if handled:
+            self.pending_growth = 0
+            self.bytes_since_adjustment = 0
+        return handled

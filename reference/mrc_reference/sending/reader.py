@@ -14,7 +14,7 @@ class Reader:
         self.profile = profile
 
     def accepts(self, feedback: Received[Packet]) -> bool:
-        """The QPN has found the connection, so the context ids may be either way round (reading R3)."""
+        """Accepts spdcid and dpdcid either way round, since the QPN names the connection (reading R3)."""
         return True
 
     def bitmap(self, sack: Sack) -> int:
@@ -22,17 +22,25 @@ class Reader:
         return sack.seth.sack_bitmap
 
     def entropy(self, path: Path) -> int:
-        """How the responder reflects a path (reading R4)."""
-        return path.label * (len(self.qp.attributes.local_address) == 16) << 16 | path.sport
+        """Returns the entropy field with which the responder reflects this path (reading R4)."""
+        is_ipv6 = len(self.qp.attributes.local_address) == 16
+        flow_label = path.label if is_ipv6 else 0
+        return flow_label << 16 | path.sport
 
     @cached_property
     def _by_entropy(self) -> dict[int, Path]:
         return {self.entropy(path): path for path in self.profile.paths}
 
     def path(self, entropy: int, sent_on: Path | None, port: int) -> Path | None:
-        """Planes may share EV values, and `port`, where the feedback arrived, says nothing (§9.3.2)."""
-        return sent_on if sent_on and self.entropy(sent_on) == entropy else self._by_entropy.get(entropy)
+        """Returns the path that feedback is about.
+
+        It may arrive on any plane, so `port` is no guide. Planes may also share EV values, so the path that
+        the packet was sent on is tried first (MRC-9.3.2-2).
+        """
+        if sent_on and self.entropy(sent_on) == entropy:
+            return sent_on
+        return self._by_entropy.get(entropy)
 
     def failing_packet(self, named: int) -> int:
-        """The packet that a NAK with this one's PSN is about (reading R14)."""
+        """Returns the packet that failed, given the one that a NAK names (reading R14)."""
         return named

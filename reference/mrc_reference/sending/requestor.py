@@ -1,4 +1,10 @@
-"""The sending half of a QP: it hands feedback, timeouts and turns to send to its parts (§6.2, §7.4)."""
+"""The sending half of a QP (§6.2, §7.4).
+
+Three things drive it: feedback (`on_feedback`), time (`run_timers`) and a turn to send (`send_one`). It
+decides what each means, and keeps the state in its parts.
+
+Inside, a packet is known by its number, which counts from the QP's first PSN and never wraps.
+"""
 
 from dataclasses import dataclass, field
 from itertools import count
@@ -41,13 +47,15 @@ class Requestor:
     planes: Planes
     builder: Builder
     reader: Reader
-    acked: int = -1  # by a transport ACK
-    reminder: Flight | None = None  # a packet that has arrived, and goes again if its transport ACK does not
+    acked: int = -1  # the highest packet that a transport ACK has covered
+    reminder: Flight | None = None  # see await_transport_ack
     serials: "count[int]" = field(default_factory=count)
     silence: Silence = field(default_factory=Silence)
 
     def number(self, packet_psn: int) -> int:
-        return self.queue.sent + psn.diff(packet_psn, self.qp.attributes.send_psn + self.queue.sent)
+        """Returns the number of the nearest packet with this PSN, across the 24-bit wrap (MRC-7.5-1)."""
+        next_psn = self.qp.attributes.send_psn + self.queue.sent
+        return self.queue.sent + psn.diff(packet_psn, next_psn)
 
     # Feedback
 
@@ -55,7 +63,8 @@ class Requestor:
         packet, port, arrived = feedback.packet, feedback.port, feedback.time
         if not self.reader.accepts(feedback):
             return
-        self.prober.last_heard = self.losses.now = now
+        self.prober.last_heard = now
+        self.losses.now = now
         if isinstance(packet, Sack):
             self.on_sack(packet, port, arrived)
         elif isinstance(packet, Nack):
@@ -66,89 +75,120 @@ class Requestor:
         self.await_transport_ack(now)
 
     def on_sack(self, sack: Sack, port: int, now: int) -> None:
-        seth, state, board = sack.seth, sack.cc_state, self.board
+        """A SACK reports arrivals and congestion, but never completes a work request (MRC-7.2.1-1)."""
+        seth, cc_state, board = sack.seth, sack.cc_state, self.board
         cack = self.number(seth.cack_psn)
         if cack >= self.queue.sent:
-            return
+            return  # It acknowledges a packet that was never sent (MRC-6.2.4-3).
+
+        # The trigger is the packet that drew this SACK. An answer to a probe (pr) has none, and holds the
+        # probe's id in ack_psn_offset instead (MRC-7.4.6-4).
         trigger = None if seth.pr else board.find(cack + seth.ack_psn_offset)
-        rtt = self.round_trip.sample(trigger, state.tx_timestamp, sack.bth.rtx, now)
+        rtt = self.round_trip.sample(trigger, cc_state.tx_timestamp, sack.bth.rtx, now)
         if seth.pr:
-            probe_id = seth.ack_psn_offset & 0xFFFF
-            if path := self.prober.answered(probe_id):
-                self.selector.on_probe_answered(path, seth.m)
-            elif path := self.silence.asked.pop(probe_id, None):
-                self.selector.on_mark(path, seth.m)
+            self.on_probe_answer(seth.ack_psn_offset & 0xFFFF, seth.m)
         elif path := self.reader.path(seth.entropy, trigger.path if trigger else None, port):
             self.selector.on_mark(path, seth.m)
-
-        base = cack + seth.sack_offset
         board.on_mpr(seth.mpr, cack)
-        arrived = board.advance(cack) + board.note(base, self.reader.bitmap(sack))
-        self.on_delivered(arrived + (board.note(trigger.number, 1) if trigger else []))
-        self.in_flight.on_counter(state.rcvd_bytes)
+
+        # Three things have arrived: all up to cack_psn, what the bitmap shows, and the trigger.
+        base = cack + seth.sack_offset
+        arrived = board.advance(cack)
+        arrived += board.mark_sacked(base + bit for bit in psn.set_bits(self.reader.bitmap(sack)))
+        if trigger:
+            arrived += board.mark_sacked([trigger.number])
+        self.on_delivered(arrived)
+        self.in_flight.on_counter(cc_state.rcvd_bytes)
         self.losses.on_sack(cack, base)
+
         if self.nscc:
-            delivered, marked = self.in_flight.take_newly_delivered(), seth.m != PathMark.NONE
-            full = trigger is not None and trigger.size > self.qp.attributes.pmtu
-            signals = Signals(delivered, marked, rtt, state.rcv_cwnd_pen, bool(state.restore_cwnd), full)
+            signals = Signals(
+                delivered=self.in_flight.take_newly_delivered(),
+                marked=seth.m != PathMark.NONE,
+                rtt=rtt,
+                penalty=cc_state.rcv_cwnd_pen,
+                restore=bool(cc_state.restore_cwnd),
+                full_size=trigger is not None and trigger.size > self.qp.attributes.pmtu,
+            )
             self.nscc.on_sack(signals, self.in_flight.bytes, now)
+
+    def on_probe_answer(self, probe_id: int, mark: int) -> None:
+        if bad_path := self.prober.answered(probe_id):
+            self.selector.on_probe_answered(bad_path, mark)
+        elif good_path := self.silence.asked.pop(probe_id, None):
+            self.selector.on_mark(good_path, mark)
 
     def on_delivered(self, flights: list[Flight]) -> None:
         for flight in flights:
             self.in_flight.on_delivered(flight)
             self.losses.on_delivered(flight)
+            # If a packet went twice, either copy may have arrived, so neither path is proved to work.
             if flight.path and flight.transmissions == 1:
                 self.selector.on_delivered(flight.path, flight.serial)
-            flight.delivered, flight.waiting = True, False
+            flight.delivered = True
+            flight.waiting = False  # It need not be sent again after all (MRC-7.4.4-2).
         if not self.board.flights:
             self.silence.end()
         elif flights:
             self.silence.start(self.losses.now, self.losses.round_trip)
 
     def on_nack(self, nack: Nack, port: int, now: int) -> None:
+        """A NACK says that one packet was trimmed, or that the responder could not take it (§7.4.4)."""
         number, reason = self.number(nack.neth.nack_psn), nack.neth.nack_reason
         if reason == NackReason.UNEXP_EVENT and self.acked < number < self.queue.sent:
-            self.fail(self.queue.message_of(number), Status.REMOTE_OPERATION_ERROR)
+            self.fail(self.queue.message_of(number), Status.REMOTE_OPERATION_ERROR)  # MRC-7.4.4-5
             return
         flight = self.board.flights.get(number)
-        if flight is None or flight.delivered or flight.waiting or nack.bth.rtx < (flight.transmissions > 1):
-            return  # it has arrived since, or this copy has been dealt with
+        if flight is None or flight.delivered or flight.waiting:
+            return  # Another copy has arrived, or the packet is already in line to be sent again.
+        if flight.transmissions > 1 and not nack.bth.rtx:
+            return  # A NACK repeats its packet's rtx bit, so this is about a copy that has been replaced.
+
         flight.refused_on = self.reader.path(nack.neth.entropy, flight.path, port)
+        # A trim shows a congested path (MRC-9.3.1-5), but no EV avoids the last hop (MRC-9.3.1-6).
         if reason == NackReason.TRIMMED and flight.refused_on:
             self.selector.on_mark(flight.refused_on, PathMark.SKIP)
-        if not self.retry.on_nack(flight):
+        may_retry = self.retry.on_nack(flight)
+        if not may_retry:
             self.on_nacks_exceeded(flight)
             return
-        self.queue_again(flight)
+        self.queue_again(flight)  # MRC-7.4.4-3, and MRC-7.5.3-8 for a trim
         if self.nscc:
             rtt = self.round_trip.sample(flight, nack.neth.tx_timestamp, nack.bth.rtx, now)
             self.nscc.on_nack(flight.size, rtt, self.in_flight.bytes, now, trimmed=reason in TRIM_REASONS)
 
     def on_nacks_exceeded(self, flight: Flight) -> None:
-        self.fail(flight.message, Status.RETRY_EXCEEDED)
+        self.fail(flight.message, Status.RETRY_EXCEEDED)  # MRC-7.4.4-4, MRC-6.2.4-2
 
     def on_ack(self, ack: Ack) -> None:
+        """Handles a transport ACK or NAK. One that names no outstanding packet is dropped (MRC-6.2.4-3)."""
         number, syndrome = self.number(ack.bth.psn), ack.aeth.syndrome
         if syndrome in NAK_STATUSES:
             # Under one option of reading R14, a NAK names the last packet that was in order.
             failing = self.reader.failing_packet(number)
-            if self.acked <= failing < self.queue.sent and self.acked + 1 < self.queue.sent:
-                self.on_nak(max(failing, self.acked + 1), NAK_STATUSES[syndrome])
+            oldest = self.acked + 1
+            if self.acked <= failing < self.queue.sent and oldest < self.queue.sent:
+                self.on_nak(max(failing, oldest), NAK_STATUSES[syndrome])
         elif syndrome in ACK_SYNDROMES and self.acked < number < self.queue.sent:
             self.acked = number
             self.on_delivered(self.board.advance(number))
             self.queue.complete_through(number)
 
     def on_nak(self, failing: int, status: Status) -> None:
-        """It vouches for the earlier messages, as far as they are known to have arrived."""
+        """Completes the earlier messages that are known to have arrived, and fails this one (MRC-6.2.4-1)."""
         self.queue.complete_through(min(failing - 1, self.board.cack))
         self.fail(self.queue.message_of(failing), status)
 
     def await_transport_ack(self, now: int) -> None:
-        """Only a transport ACK completes a message (§7.2.1), and only a duplicate draws a lost one again."""
+        """Keeps a timer on the oldest message once SACKs cover all of it.
+
+        Its transport ACK may be lost, and only a duplicate draws another (MRC-6.3.1-5). So when this timer
+        runs out, the message's last packet is sent again as a reminder.
+        """
         oldest = self.queue.incomplete[0] if self.queue.incomplete else None
         if self.reminder and self.reminder.message is not oldest:
-            self.reminder.delivered, self.reminder = True, None
+            self.reminder.delivered = True  # This cancels its timer.
+            self.reminder = None
         if oldest and not self.reminder and oldest.last <= self.board.cack:
             self.reminder = Flight(oldest.last, oldest, serial=next(self.serials), transmissions=1)
             self.retry.arm(self.reminder, now)
@@ -174,12 +214,12 @@ class Requestor:
             self.queue.flush(None, Status.FLUSHED)
         while self.queue.incomplete and (flight := self.losses.suspects.take_due(now)):
             flight.lost_by_sack = True
-            self.on_lost(flight)
+            self.on_lost(flight)  # MRC-6.2.3-2
         while self.queue.incomplete and (flight := self.retry.timers.take_due(now)):
-            self.on_timeout(flight)
+            self.on_timeout(flight)  # MRC-6.2.3-1
         if self.queue.incomplete:
             for probe_id, path in self.prober.take_due(self.selector.bad, now):
-                self.send_probe(probe_id, path, now)
+                self.send_probe(probe_id, path, now)  # MRC-9.3.1-10
             if self.silence.take_due(now):
                 self.on_silence(now)
 
@@ -191,14 +231,16 @@ class Requestor:
             self.send_probe(probe_id, path, now)
 
     def on_timeout(self, flight: Flight) -> None:
-        if not self.retry.on_timeout(flight):
-            self.fail(flight.message, Status.RETRY_EXCEEDED)
+        may_retry = self.retry.on_timeout(flight)
+        if not may_retry:
+            self.fail(flight.message, Status.RETRY_EXCEEDED)  # MRC-7.4.2-3
         elif flight is self.reminder:
             flight.waiting = True
         else:
-            self.on_lost(flight)
+            self.on_lost(flight)  # MRC-7.4.1-1
 
     def on_lost(self, flight: Flight) -> None:
+        """A packet vanished without a NACK, so its path may be dead."""
         self.queue_again(flight)
         flight.refused_on = flight.path
         if flight.path:
@@ -207,25 +249,33 @@ class Requestor:
             self.nscc.on_loss(flight.size)
 
     def queue_again(self, flight: Flight) -> None:
+        """Puts a packet in line for `send_one`. Its bytes leave the congestion window (MRC-8.5-1)."""
         self.board.queue_again(flight)
         self.in_flight.on_lost(flight)
 
     def fail(self, culprit: Message, status: Status) -> None:
+        """Completes one message with `status`, flushes the others, and moves the QP to ERROR."""
         self.queue.flush(culprit, status)
         self.qp.enter_error()
 
     # Sending
 
     def next_again(self) -> Flight | None:
-        return self.reminder if self.reminder and self.reminder.waiting else self.board.next_again()
+        """Returns the next packet to send again, if there is one."""
+        if self.reminder and self.reminder.waiting:
+            return self.reminder
+        return self.board.next_again()
 
     def has_room(self, packets: int = 1) -> bool:
-        nscc = self.nscc
-        return nscc is None or self.in_flight.bytes + packets * nscc.parameters.mtu <= nscc.cwnd
+        """Returns whether the congestion window has room for so many full packets (MRC-8.3.1-1)."""
+        if self.nscc is None:
+            return True
+        return self.in_flight.bytes + packets * self.nscc.parameters.mtu <= self.nscc.cwnd
 
     def may_send(self) -> bool:
-        new = self.queue.next_message() and self.board.in_window(self.queue.sent)
-        return bool(new or self.next_again()) and self.has_room()
+        """A retransmission needs room in the congestion window, as a new packet does (MRC-7.4.4-13)."""
+        has_new = self.queue.next_message() is not None and self.board.in_window(self.queue.sent)
+        return (has_new or self.next_again() is not None) and self.has_room()
 
     @property
     def activity(self) -> Activity:
@@ -233,22 +283,18 @@ class Requestor:
             return Activity.IDLE
         if self.may_send():
             return Activity.READY
-        return Activity.ACTIVE if self.queue.unsent or self.next_again() else Activity.PENDING
+        if self.queue.unsent or self.next_again():
+            return Activity.ACTIVE
+        return Activity.PENDING
 
     def send_one(self, now: int) -> bool:
+        """Sends a retransmission, or else a new packet. Returns False if it has to wait for a port."""
         flight = self.next_again()
         message = flight.message if flight else self.queue.unsent[0]
         if not self.queue.is_readable(message):
-            self.fail(message, Status.LOCAL_PROTECTION_ERROR)
+            self.fail(message, Status.LOCAL_PROTECTION_ERROR)  # MRC-6.2.4-4
             return True
-        ports = self.planes.towards(self.qp.attributes.peer_address)
-        free = self.planes.free(ports, now).difference(self.selector.take_over.paused_until)
-        if not free:
-            return False
-        path = self.selector.choose(ports, free, flight.refused_on if flight else None)
-        # A skipped turn stays empty, or a port that is always busy would load its plane as much as before.
-        while self.selector.rested:
-            self.planes.occupy(self.selector.rested.pop(), self.qp.attributes.pmtu, now)
+        path = self.choose_path(flight.refused_on if flight else None, now)
         if path is None:
             return False
         if flight is None:
@@ -257,25 +303,37 @@ class Requestor:
         self.transmit(flight, path, now)
         return True
 
+    def choose_path(self, avoid: Path | None, now: int) -> Path | None:
+        """A retransmission avoids the EV that its last copy failed on (MRC-7.4.4-9)."""
+        ports = self.planes.towards(self.qp.attributes.peer_address)
+        free = self.planes.free(ports, now).difference(self.selector.take_over.paused_until)
+        if not free:
+            return None
+        path = self.selector.choose(ports, free, avoid)
+        # Our choice: a skipped EV's port idles for that turn. Otherwise a port that is always busy would
+        # load its plane as much as before.
+        while self.selector.ports_skipped:
+            self.planes.occupy(self.selector.ports_skipped.pop(), self.qp.attributes.pmtu, now)
+        return path
+
     def wants_ack(self, flight: Flight) -> bool:
-        """Wherever sending may stop after this packet, and whenever the window is too small to wait."""
-        if flight.transmissions or flight.number == flight.message.last:
+        """The last packet before a pause must ask for an ack, or no SACK may follow (MRC-7.5.2-5)."""
+        if flight.transmissions > 0 or flight.number == flight.message.last:
             return True
-        small = self.nscc is not None and self.nscc.cwnd < self.qp.config.sack_threshold
-        return small or not self.has_room(2) or not self.board.in_window(flight.number + 1)
+        if not self.has_room(2) or not self.board.in_window(flight.number + 1):
+            return True
+        # Our choice: ask with every packet while the window is too small to reach the SACK threshold.
+        return self.nscc is not None and self.nscc.cwnd < self.qp.config.sack_threshold
 
     def transmit(self, flight: Flight, path: Path, now: int) -> None:
-        packet = self.builder.write(
-            flight, path, self.round_trip.stamp(now), ack_request=self.wants_ack(flight)
-        )
+        stamp = self.round_trip.stamp(now)
+        packet = self.builder.write(flight, path, stamp, ack_request=self.wants_ack(flight))
         framer, port = self.builder.framer, path.ev.port
-        framer.send(port, packet)
+        framer.send(port, packet)  # An EV always leaves by its own port (MRC-9.3.2-1).
         self.planes.occupy(port, framer.last_size, now)
         self.selector.take_over.on_sent(port, self.selector.bad, now, self.planes.duration(framer.last_size))
-        flight.path, flight.sent_at, flight.serial, flight.waiting = path, now, next(self.serials), False
-        flight.transmissions += 1
-        if flight.transmissions == 1:
-            flight.size, flight.first_serial = packet.nominal_size, flight.serial
+
+        flight.on_sent(path, packet.nominal_size, next(self.serials), now)
         if flight is not self.reminder:
             self.in_flight.on_sent(flight)
             self.silence.start(now, self.losses.round_trip)

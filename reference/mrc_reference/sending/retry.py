@@ -7,7 +7,7 @@ from mrc_reference.sending.scoreboard import Flight
 
 
 class Deadlines:
-    """A time for each of some transmissions. It lapses once the packet arrives, or is found lost."""
+    """Timers for packets. A timer is void once its packet arrives, waits to be sent again, or has been."""
 
     def __init__(self) -> None:
         self._heap: list[tuple[int, int, Flight]] = []
@@ -26,7 +26,10 @@ class Deadlines:
 
     def take_due(self, now: int) -> Flight | None:
         time = self.next
-        return None if time is None or time > now else heapq.heappop(self._heap)[2]
+        if time is None or time > now:
+            return None
+        _, _, flight = heapq.heappop(self._heap)
+        return flight
 
 
 class Retry:
@@ -35,24 +38,29 @@ class Retry:
         self.timers = Deadlines()
 
     def wait(self, timeouts: int) -> int:
-        """After this many timeouts in a row (reading R17)."""
+        """Returns the timer's period after so many timeouts in a row (reading R17).
+
+        It stays the same for the linear retries (MRC-7.4.2-1), and then doubles each time (MRC-7.4.2-2).
+        """
         attributes = self.qp.attributes
-        return attributes.wait_ns(max(timeouts - attributes.linear_retries, 0))
+        doublings = max(timeouts - attributes.linear_retries, 0)
+        return attributes.wait_ns(doublings)
 
     def arm(self, flight: Flight, now: int) -> None:
         self.timers.add(flight, now + self.wait(flight.timeouts))
 
     def exceeded(self, retries: int) -> bool:
-        limit = self.qp.attributes.retry_limit
+        limit = self.qp.attributes.retry_limit  # None means that it retries for ever (MRC-7.4.2-4).
         return limit is not None and retries > limit
 
     def on_timeout(self, flight: Flight) -> bool:
-        """Whether the packet may go again, as for `on_nack`."""
+        """Counts a retry, and returns whether the packet may be sent again."""
         flight.retries += 1
         flight.timeouts += 1
         return not self.exceeded(flight.retries)
 
     def on_nack(self, flight: Flight) -> bool:
+        """Counts a retry, and returns whether the packet may be sent again."""
         flight.retries += 1
-        flight.timeouts = 0
+        flight.timeouts = 0  # The timer goes back to its base period (MRC-7.4.4-8).
         return not self.exceeded(flight.retries)

@@ -6,10 +6,12 @@ from typing import Protocol
 
 
 class Activity(Enum):
-    IDLE = auto()
-    ACTIVE = auto()  # it has something to send, and may not
-    READY = auto()
-    PENDING = auto()  # all is sent, and some is unacknowledged
+    """A QP's four states for the scheduler (MRC-8.3-2)."""
+
+    IDLE = auto()  # It has no work.
+    ACTIVE = auto()  # It has something to send, but a window or a limit holds it back.
+    READY = auto()  # It may send now.
+    PENDING = auto()  # It has sent everything, and waits for acknowledgements.
 
 
 class Sender(Protocol):
@@ -17,7 +19,7 @@ class Sender(Protocol):
     def activity(self) -> Activity: ...
 
     def send_one(self, now: int) -> bool:
-        """False if none of its ports is free."""
+        """Sends a packet. Returns False if none of its ports is free."""
 
 
 class Scheduler:
@@ -37,11 +39,14 @@ class Scheduler:
             self.ready.remove(sender)
 
     def run(self, now: int) -> None:
+        """Gives the ready QPs a packet each in turn, until none can send."""
         blocked: list[Sender] = []
         while self.ready:
             sender = self.ready.popleft()
             if sender.activity is not Activity.READY:
                 self._listed.remove(sender)
+            elif sender.send_one(now):
+                self.ready.append(sender)
             else:
-                (self.ready if sender.send_one(now) else blocked).append(sender)
+                blocked.append(sender)
         self.ready.extend(blocked)

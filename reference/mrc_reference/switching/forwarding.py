@@ -22,7 +22,7 @@ class Forwarder:
         return not packet.missing and packet.checksum_ok
 
     def egress(self, packet: Datagram) -> Egress:
-        """Empty if there is no route."""
+        """Returns the ports that the packet may leave by, which are none if there is no route."""
         to = packet.ip.dst
         if group := self._groups.get(to):
             return self.by_hash(group, packet)
@@ -37,11 +37,14 @@ class Forwarder:
         return group.egresses[self.hashed(packet, b"ecmp") % len(group.egresses)]
 
     def by_hop_field(self, field: HopField, packet: Datagram) -> Egress:
-        value = self.ev(packet) >> field.shift & (1 << field.width) - 1
+        value = (self.ev(packet) >> field.shift) % (1 << field.width)
         return next((each.egress for each in field.egresses if each.value == value), ())
 
     def ev(self, packet: Datagram) -> int:
-        port, label = udp.sport if (udp := packet.udp) else 0, packet.flow_label & 0xFFFF
+        """Returns the structured EV, made of the flow label and the UDP source port (MRC-9.1-1)."""
+        udp = packet.udp
+        port = udp.sport if udp else 0
+        label = packet.flow_label & 0xFFFF
         return port << 16 | label if self.config.port_high and packet.ip.version == 6 else label << 16 | port
 
     def member(self, egress: Egress, packet: Datagram) -> int:

@@ -40,7 +40,7 @@ class EgressPort:
         self.trimmer = trimmer
         self.high = Queue(limit)
         self.data = {dscp: Queue(limit) for dscp in (dscps.no_trim, dscps.trimmable, dscps.retransmit)}
-        self.free_at = 0.0  # when the wire is
+        self.free_at = 0.0  # when the wire is next free
         self._turns = deque(self.data.values())
         self._queues = (*self._turns, self.high)
 
@@ -50,7 +50,7 @@ class EgressPort:
         return self.data.get(dscp) or self.data[self.dscps.no_trim]
 
     def size(self, packet: Datagram) -> int:
-        """What it takes up in a queue."""
+        """Returns the bytes that a packet takes up in a queue."""
         return link_header_size(self.link) + packet.size
 
     def admits(self, queue: Queue, packet: Datagram) -> bool:
@@ -58,7 +58,7 @@ class EgressPort:
         return queue.depth + self.size(packet) <= queue.limit if queue.limit else not queue.held
 
     def offer(self, packet: Datagram, now: int) -> bool:
-        """Whether it was admitted whole."""
+        """Queues a packet, or if its queue is full trims or drops it. Returns whether it was queued whole."""
         self.free_at = max(self.free_at, now)
         queue = self.queue_for(packet.ip.dscp)
         if self.admits(queue, packet):
@@ -106,10 +106,11 @@ class EgressPort:
                 return self._turns[-1]
 
     def transmit(self, now: int) -> list[bytes]:
-        """The frames that have started on the wire by now."""
+        """Returns the frames that have started on the wire by now."""
         frames = []
         while self.free_at <= now and self.busy:
-            frames.append(frame := self.dequeue(self.next_queue()))
+            frame = self.dequeue(self.next_queue())
+            frames.append(frame)
             self.free_at += (len(frame) + FRAMING_BYTES) * 8 / self.gbps
         return frames
 

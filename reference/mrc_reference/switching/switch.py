@@ -68,22 +68,28 @@ class Switch:
         packet: Datagram | None = arrived
         egress: Egress = ()
         # A uN may uncover another uSID of this switch's.
-        while packet and not egress and (block := self.config.block_of(packet.ip.dst)):
-            if not (usid := self.usids.owned(block, packet)):
+        while packet and not egress:
+            block = self.config.block_of(packet.ip.dst)
+            usid = self.usids.owned(block, packet) if block else None
+            if block is None or usid is None:
                 break
-            packet, egress = self.usids.process(block, usid, packet), usid.egress
-        if packet and self.count_hop(packet) and (egress := egress or self.forwarder.egress(packet)):
+            packet = self.usids.process(block, usid, packet)
+            egress = usid.egress
+        if packet is None or not self.count_hop(packet):
+            return
+        egress = egress or self.forwarder.egress(packet)
+        if egress:
             self.enqueue(ingress, self.forwarder.member(egress, packet), packet, now)
 
     def count_hop(self, packet: Datagram) -> bool:
-        """Whether it may go on."""
+        """Lowers the TTL or hop limit, and returns whether the packet may go on."""
         if packet.hops <= 1:
             return False
         packet.hops -= 1
         return True
 
     def enqueue(self, ingress: int, egress: int, packet: Datagram, now: int) -> bool:
-        """Whether it was admitted whole."""
+        """Returns whether the packet was queued whole."""
         self._run(egress, now)
         return self.ports[egress].offer(packet, now)
 

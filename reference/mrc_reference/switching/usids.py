@@ -17,7 +17,7 @@ class UsidProcessor:
         return next((each for each in block.own if each.usid == active), None)
 
     def process(self, block: UsidBlock, usid: Usid, packet: Datagram) -> Datagram | None:
-        """What is to be forwarded, before its hop is counted. None if it ends here."""
+        """Returns the packet to forward, before its hop is counted, or None if it ends here."""
         if self.has_argument(block, packet):
             self.shift(block, packet)
             return packet

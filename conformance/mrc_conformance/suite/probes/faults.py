@@ -96,7 +96,7 @@ class ProbeAnswerAcknowledges(Requestor):
     def on_sack(self, sack: Sack, port: int, now: int) -> None:
         super().on_sack(sack, port, now)
         if sack.seth.pr:
-            self.on_delivered(self.board.note(self.board.cack + sack.seth.ack_psn_offset, 1))
+            self.on_delivered(self.board.mark_sacked([self.board.cack + sack.seth.ack_psn_offset]))
 
 
 @fault("one-probe-id", "MRC-7.4.6-5")

@@ -127,8 +127,7 @@ class ThreeSacksAreALoss(EveryHoleIsALoss):
     """A packet goes again once three later ones are SACKed, as on a single path."""
 
     def may_suspect(self, flight: Flight) -> bool:
-        board = self.scoreboard
-        return super().may_suspect(flight) and (board.sacked >> flight.number - board.cack).bit_count() >= 3
+        return super().may_suspect(flight) and self.scoreboard.sacked_after(flight) >= 3
 
 
 @fault("buffer-nacks-not-counted", "MRC-7.4.4-4")
@@ -162,7 +161,7 @@ class SendWindowFromSacks(Scoreboard):
     """The window counts packets in flight, so it moves on past a hole."""
 
     def in_window(self, number: int) -> bool:
-        return super().in_window(number - self.sacked.bit_count())
+        return super().in_window(number - len(self.sacked))
 
 
 @fault("short-timer-after-nack", "MRC-7.4.4-8")

@@ -111,7 +111,7 @@ class CackPassesHole(Feedback):
     """cack_psn is the highest PSN received."""
 
     def seth(self, request: Packet, base: int) -> Seth:
-        seth, lead = super().seth(request, base), self.window.ahead.bit_length()
+        seth, lead = super().seth(request, base), psn.diff(self.window.max_rcv_psn, self.window.cack_psn)
         seth.cack_psn, seth.sack_offset = self.window.max_rcv_psn, seth.sack_offset - lead
         seth.ack_psn_offset -= 0 if seth.pr else lead
         return seth
@@ -141,7 +141,7 @@ class OooCountIsSpan(Window):
 
     @property
     def ooo_count(self) -> int:
-        return self.ahead.bit_length()
+        return psn.diff(self.max_rcv_psn, self.cack_psn)
 
 
 @fault("one-pending-ack-request", "MRC-7.5.2-6")

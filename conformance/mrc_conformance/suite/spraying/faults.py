@@ -8,7 +8,7 @@ from mrc_conformance.suite.mutations import also, fault
 from mrc_reference.framing import Framer
 from mrc_reference.paths.planes import Planes
 from mrc_reference.paths.profiles import Path, Profile
-from mrc_reference.paths.selection import Selector
+from mrc_reference.paths.selection import Selector, Signal
 from mrc_reference.policy.probing import Prober
 from mrc_reference.sending.reader import Reader
 from mrc_reference.sending.requestor import Requestor
@@ -168,7 +168,7 @@ class LossOnlySkips(Selector):
 
     def on_lost(self, path: Path, serial: int) -> None:
         self.turns_to_miss = (self.turns_to_miss or {}) | {path: 12}
-        self.skipped.add(path)
+        self.signal(path, Signal.CONGESTED)
 
     def pass_over(self, path: Path) -> None:
         left = self.turns_to_miss = self.turns_to_miss or {}

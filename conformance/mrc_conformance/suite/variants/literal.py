@@ -38,7 +38,7 @@ class LossFoundAtAFullWindow(LossDetector):
 
     def may_suspect(self, flight: Flight) -> bool:
         board = self.scoreboard
-        return super().may_suspect(flight) and not board.in_window(board.cack + board.sacked.bit_length() + 2)
+        return super().may_suspect(flight) and not board.in_window(board.highest_arrived + 2)
 
 
 @variant("probes-draw-the-service-time")

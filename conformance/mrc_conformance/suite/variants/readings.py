@@ -113,7 +113,7 @@ class DuplicatesPlacedAgain(Responder):
             self.window.standing(packet.bth.psn) is Standing.DUPLICATE
             and self.window.distance(packet.bth.psn) > -128
         )
-        if again and not self.validator.objection(packet, self.qp.attributes.pmtu):
+        if again and not self.validator.nak_for(packet, self.qp.attributes.pmtu):
             self.place(packet)
         super().on_write(write, now)
 

@@ -257,8 +257,7 @@ class LossByCount(LossDetector):
     """A packet is lost once 48 later ones have been SACKed."""
 
     def may_suspect(self, flight: Flight) -> bool:
-        board = self.scoreboard
-        return super().may_suspect(flight) and (board.sacked >> flight.number - board.cack).bit_count() >= 48
+        return super().may_suspect(flight) and self.scoreboard.sacked_after(flight) >= 48
 
     def deadline_for(self, flight: Flight) -> int:
         return flight.sent_at

@@ -131,7 +131,7 @@ class SackWhenNoHoleRemains(SackPolicy):
     def gap_has_filled(self, packet: Packet) -> bool:
         if packet.bth.a:
             self.awaited_psn = packet.bth.psn
-        return not self.window.ahead and super().gap_has_filled(packet)
+        return not self.window.out_of_order and super().gap_has_filled(packet)
 
 
 @variant("bitmap-below-cack")
@@ -140,7 +140,7 @@ class BitmapBelowCack(SackPolicy):
 
     def next_base(self) -> int:
         base = super().next_base()
-        return base if self.window.ahead else psn.add(self.window.cack_psn, 1 - psn.BITMAP_BITS)
+        return base if self.window.out_of_order else psn.add(self.window.cack_psn, 1 - psn.BITMAP_BITS)
 
 
 @variant("responder-in-spdcid")
@@ -219,7 +219,7 @@ class AdaptiveMpr(Feedback):
 
     def seth(self, request: Packet, base: int) -> Seth:
         seth = super().seth(request, base)
-        return replace(seth, mpr=1) if seth.mpr and self.window.ahead else seth
+        return replace(seth, mpr=1) if seth.mpr and self.window.out_of_order else seth
 
 
 @variant("port-kept-by-qp")

@@ -72,9 +72,7 @@ class PatientLossDetection(LossDetector):
     packets = 300
 
     def may_suspect(self, flight: Flight) -> bool:
-        board = self.scoreboard
-        enough = (board.sacked >> flight.number - board.cack).bit_count() >= self.packets
-        return super().may_suspect(flight) and enough
+        return super().may_suspect(flight) and self.scoreboard.sacked_after(flight) >= self.packets
 
 
 @variant("slow-loss-detection")

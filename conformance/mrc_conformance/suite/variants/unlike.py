@@ -123,7 +123,7 @@ class UndeclaredPenalty(Feedback):
     """It does not declare flow_control, and asks for a penalty of 16 while it has a hole (§7.5.1)."""
 
     def cc_state(self, trigger: Received[Packet], now: int) -> CcState:
-        self.penalty = 16 if self.window.ahead else 0
+        self.penalty = 16 if self.window.out_of_order else 0
         return super().cc_state(trigger, now)
 
 
