@@ -240,8 +240,15 @@ def note_nack(connection: Connection, frame: Frame, nack: Nack) -> Iterator[Obse
     neth = nack.neth
     copies = connection.by_index.get(connection.index_of(neth.nack_psn), ())
     named = [arrival for arrival in copies if arrival.disposition is not Disposition.PROBE]
-    for_a_trim = neth.nack_reason in TRIM_REASONS
-    echo = Reflection(frame.time, neth.entropy, neth.tx_timestamp, nack.bth.rtx, True, for_a_trim=for_a_trim)
+    echo = Reflection(
+        frame.time,
+        neth.entropy,
+        neth.tx_timestamp,
+        nack.bth.rtx,
+        is_nack=True,
+        for_a_trim=neth.nack_reason in TRIM_REASONS,
+        for_the_last_hop=neth.nack_reason == NackReason.TRIMMED_LASTHOP,
+    )
     trigger = find_trigger(connection, named, echo)
     yield NackSeen(
         connection.context,

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from mrc_conformance.judge.trackers.arrivals import Arrival, Disposition
+from mrc_conformance.judge.trackers.arrivals import Arrival, Disposition, Trait
 from mrc_conformance.judge.trackers.connection import Connection
 from mrc_spec.constants import TIMESTAMP_MODULUS, TIMESTAMP_UNIT_NS, Opcode
 from mrc_spec.packets import Packet, timestamp_of
@@ -21,6 +21,7 @@ class Reflection(NamedTuple):
     is_nack: bool
     marked: bool = False
     for_a_trim: bool = False
+    for_the_last_hop: bool = False
 
 
 def entropy_readings(request: Packet, entropy: int) -> set[tuple[str, str]]:
@@ -85,12 +86,13 @@ def find_trigger(connection: Connection, named: Iterable[Arrival], echo: Reflect
             reflects_timestamp(arrival.packet, echo.timestamp, echo.time - arrival.frame.time),
             arrival.epoch == connection.epoch,
             arrival.packet.bth.rtx == echo.rtx,
-            echo.is_nack
             # One EV may carry many copies.
-            and (arrival.disposition is Disposition.TRIMMED) == echo.for_a_trim,
+            echo.is_nack and (arrival.disposition is Disposition.TRIMMED) == echo.for_a_trim,
             refusable == echo.is_nack,
             echo.is_nack and arrival.nack_reason is None,
-            arrival.marked == echo.marked,  # The network may mark only one copy of a duplicate.
+            echo.for_a_trim and (Trait.LASTHOP in arrival.traits) == echo.for_the_last_hop,
+            # The network may mark only one copy of a duplicate. A NACK does not report the mark.
+            not echo.is_nack and arrival.marked == echo.marked,
         )
 
     def likelihood(arrival: Arrival) -> tuple[bool, ...]:
