@@ -40,8 +40,8 @@ def test_the_api_example_runs():
     example = re.findall(
         r"```python\n(from mrc_spec.*?)```", (ROOT / "docs/development.md").read_text(), re.S
     )
-    assert len(example) == 1
-    exec(example[0], {})
+    assert len(example) == 2
+    exec("".join(example), {})
 
 
 def test_every_profile_key_is_described():
