@@ -52,9 +52,8 @@ def test_a_capture_blames_neither_order_of_the_nacks(swapped, tmp_path):
         for first, second in zip(nacks[::2], nacks[1::2], strict=True):
             records[first] = records[first]._replace(data=frames[second].data)
             records[second] = records[second]._replace(data=frames[first].data)
-    options = CaptureOptions(
-        Tap.RESPONDER, SIMULATED_DEVICE.all, load_profile(tmp_path / "profile.yaml", PROFILE)
-    )
+    profile = load_profile(tmp_path / "profile.yaml", PROFILE)
+    options = CaptureOptions(Tap.RESPONDER, SIMULATED_DEVICE.all, profile)
     engine = judged(tmp_path, records, options).checker.engine
     assert [each.broken.message for each in engine.findings.values()] == []
     assert "MRC-7.5.5.6-1" in engine.exercised

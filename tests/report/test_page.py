@@ -96,6 +96,8 @@ def test_a_failure_has_its_ladder_frames_capture_and_command(show, failed):
         card.locator("a[download]").click()
     assert download.value.path().read_bytes() == (out / finding["evidence"]).read_bytes()
     assert card.locator(".facts .command").inner_text() == finding["again"]
+    assert finding["rule"]["name"].startswith("mrc_conformance.suite.sacks.rules.")
+    assert all(text in card.locator(".facts").inner_text() for text in finding["rule"].values())
 
 
 def test_the_filters_narrow_the_requirements(show, failed):
@@ -235,5 +237,6 @@ def test_the_page_for_a_capture(show, tmp_path):
     assert (page.inner_text("h1"), page.inner_text("header b")) == ("The capture FAILED.", name)
     assert page.locator("#connections tr").count() == 3
     assert "the responder 2001:db8::2" in page.inner_text(".finding .facts")
+    assert "mrc_conformance.suite.sacks.rules." in page.inner_text(".finding .facts")
     page.click(".ladder .decisive summary")
     assert "opcode 0xDC" in page.inner_text(".ladder .decisive .decoded")

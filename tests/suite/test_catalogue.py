@@ -6,6 +6,7 @@ from mrc_conformance.judge.registry import all_rules
 from mrc_conformance.suite import topics
 from mrc_conformance.suite.changes import CHANGES
 from mrc_conformance.suite.inventory import cases_by_requirement
+from mrc_conformance.suite.sources import description, rule_entry
 from mrc_conformance.tester.case import plan_of
 from mrc_spec import catalogue
 
@@ -56,3 +57,8 @@ def test_a_requirements_rules_cases_and_faults_are_in_the_folder_of_its_section(
 
 def test_every_rule_describes_itself():
     assert [each.check.__name__ for each in all_rules() if not each.check.__doc__] == []
+
+
+def test_a_findings_requirement_and_rule_name_lead_to_its_own_description():
+    for each in all_rules():
+        assert rule_entry(each.requirement, each.check.__name__)["description"] == description(each)

@@ -21,7 +21,7 @@ from mrc_spec import catalogue
 
 _ONLY_IF_SET = {
     CaseResult: ("bed", "replay", "unwaived", "waived", "blocked_by", "met_at"),
-    ReportedFinding: ("unwaived", "doubt", "also"),
+    ReportedFinding: ("unwaived", "doubt", "also", "rule"),
     RequirementResult: ("case", "evidence", "frame"),
 }
 _UNFINISHED = Incident("the run is incomplete: it is still going on, or was stopped before its end")

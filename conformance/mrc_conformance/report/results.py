@@ -34,6 +34,7 @@ class ReportedFinding:
     position: int = 0  # the index in the case's trace of the event that showed it
     doubt: str | None = None  # why it is inconclusive, if it rests on an assumption of ours
     also: list[str] = field(default_factory=list)  # other messages from its repeats
+    rule: dict[str, str] | None = None  # the name and description of the rule that found it
 
 
 @dataclass

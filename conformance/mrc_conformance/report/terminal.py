@@ -77,6 +77,8 @@ def finding_text(finding: Document, out: Path | None = None, other_cases: int = 
     source = f"case: {finding['case']}" if "case" in finding else f"by: {capture_digest.culprit(finding)}"
     lines.append(f"  {source}" + (f", and {other_cases} more" if other_cases else ""))
     lines += [f"  also: {message}" for message in finding.get("also", ())]
+    if rule := finding.get("rule"):
+        lines.append(f"  rule: {rule['name']}")
     if finding.get("assumes"):
         lines.append(f"  assumes: {', '.join(finding['assumes'])}")
     if finding["evidence"]:

@@ -14,6 +14,7 @@ from mrc_conformance.report.switch_timeline import switch_timeline
 from mrc_conformance.report.timeline import timeline
 from mrc_conformance.runner.attempts import Attempt
 from mrc_conformance.runner.options import Options
+from mrc_conformance.suite.sources import rule_entry
 from mrc_spec.device import Role
 
 
@@ -58,6 +59,7 @@ class EvidenceCollector:
                 doubt=finding.doubt,
                 position=finding.position,
                 also=finding.also,
+                rule=rule_entry(finding.requirement, finding.rule),
             )
 
         result = CaseResult(

@@ -20,7 +20,7 @@ from mrc_conformance.judge.capture_trackers.sack_templates import PredictedSack,
 from mrc_conformance.judge.capture_trackers.write_templates import PredictedWrite, decoded
 from mrc_conformance.judge.engine import Verdict
 from mrc_conformance.judge.outcome import MET, Outcome, Violation
-from mrc_conformance.judge.registry import rules_for
+from mrc_conformance.judge.registry import Rule, rules_for
 from mrc_conformance.judge.trace import Frame
 from mrc_conformance.judge.trackers import observations as seen
 from mrc_conformance.judge.trackers.captured import SentAfterError
@@ -34,18 +34,21 @@ _ICRC = "MRC-6.2.2.1-1"
 _OF_A_RESPONDER = (seen.OnConnection, seen.Replied, seen.EndpointAnswer, seen.ExchangeClosed)
 
 
-class RuleSet(dict[type, list[tuple[Callable[[Any], Outcome], str, bool]]]):
+_Entry = tuple[Callable[[Any], Outcome], Rule, bool]
+
+
+class RuleSet(dict[type, list[_Entry]]):
     """For each class of observation, the rules that may report a violation, and whether each may pass."""
 
     def __init__(self, shows: Shows, icrc_rule: Callable[..., Outcome]) -> None:
         self.shows = shows
         self._icrc_rule = icrc_rule
 
-    def __missing__(self, kind: type) -> list[tuple[Callable[[Any], Outcome], str, bool]]:
+    def __missing__(self, kind: type) -> list[_Entry]:
         self[kind] = [
             (
                 partial(self._icrc_rule, rule.check) if rule.requirement == _ICRC else rule.check,
-                rule.requirement,
+                rule,
                 reach.passes in self.shows,
             )
             for rule in rules_for(kind)
@@ -59,6 +62,7 @@ class CaptureViolation:
     """A host's violation of a requirement, with its evidence and a count of its repeats."""
 
     requirement: str
+    rule: str
     verdict: Verdict
     broken: Violation
     frame: int | None
@@ -118,31 +122,31 @@ class CaptureEngine:
 
     def hear(self, rule_set: RuleSet, observation: seen.Observation) -> None:
         """Runs the rules on an observation, and records their passes and violations."""
-        for check, requirement, may_pass in rule_set[type(observation)]:
+        for check, rule, may_pass in rule_set[type(observation)]:
             outcome = check(observation)
             if outcome is None:
                 continue
             if outcome is MET:
-                if may_pass and requirement not in self.exercised:
-                    self._note_met(requirement, observation)
+                if may_pass and rule.requirement not in self.exercised:
+                    self._note_met(rule.requirement, observation)
             else:
                 assert isinstance(outcome, Violation)
-                self.record_violation(self._violation(rule_set, requirement, outcome, observation))
+                self.record_violation(self._violation(rule_set, rule, outcome, observation))
 
     def consider(
         self, rule_set: RuleSet, observation: seen.Observation, *, overdue: bool
     ) -> list[CaptureViolation]:
-        """Runs the rules as `hear` does, but returns the violations for the caller to `uphold` later.
+        """Runs the rules as `hear` does, but returns the violations for the caller to record later.
 
         It returns none unless `overdue` is set.
         """
         violations = []
-        for check, requirement, may_pass in rule_set[type(observation)]:
+        for check, rule, may_pass in rule_set[type(observation)]:
             outcome = check(observation)
-            if outcome is MET and may_pass and requirement not in self.exercised:
-                self._note_met(requirement, observation)
+            if outcome is MET and may_pass and rule.requirement not in self.exercised:
+                self._note_met(rule.requirement, observation)
             elif overdue and isinstance(outcome, Violation):
-                violations.append(self._violation(rule_set, requirement, outcome, observation))
+                violations.append(self._violation(rule_set, rule, outcome, observation))
                 violations[-1].waited = True
         return violations
 
@@ -170,8 +174,9 @@ class CaptureEngine:
         return self.findings.get((requirement, verdict, address), last)
 
     def _violation(
-        self, rule_set: RuleSet, requirement: str, broken: Violation, observation: seen.Observation
+        self, rule_set: RuleSet, rule: Rule, broken: Violation, observation: seen.Observation
     ) -> CaptureViolation:
+        requirement, name = rule.requirement, rule.check.__name__
         binding = catalogue.requirements()[requirement].level.binding
         verdict, host = Verdict.FAIL if binding and not broken.warning else Verdict.WARN, observation.context
         assert isinstance(host, Host)
@@ -190,7 +195,7 @@ class CaptureEngine:
         side = "responder" if replying else "requestor"
         waited = isinstance(observation, SentAfterError)
         return CaptureViolation(
-            requirement, verdict, broken, number, host, side, flow, frames, trusting, waited=waited
+            requirement, name, verdict, broken, number, host, side, flow, frames, trusting, waited=waited
         )
 
     def _timeline(self, observation: seen.Observation, flow: Flow | None, number: int | None) -> list[Frame]:

@@ -23,6 +23,7 @@ from mrc_conformance.report.gate.policy import Gate
 from mrc_conformance.report.record import Document, Incident, ReportKind
 from mrc_conformance.report.results import RequirementResult
 from mrc_conformance.report.timeline import CAPTURE_ENDS, expected_line, frame_line, note_line
+from mrc_conformance.suite.sources import rule_entry
 from mrc_conformance.tools.check.judging import Judgement
 from mrc_conformance.tools.check.ordering import SORTING_WINDOW
 from mrc_spec import catalogue
@@ -187,6 +188,7 @@ def _finding(violation: CaptureViolation, others: list[CaptureViolation]) -> Doc
         "count": violation.count,
         "symptom_of": broken.symptom_of,
         "timeline": _timeline(violation),
+        "rule": rule_entry(violation.requirement, violation.rule),
         **({"also": violation.also} if violation.also else {}),
     }
 

@@ -10,6 +10,7 @@ from mrc_conformance.report import document, fabric_digest, results
 from mrc_conformance.report.gate.policy import Gate
 from mrc_conformance.report.record import Document, Record
 from mrc_conformance.report.results import CaseResult, ReportedFinding
+from mrc_conformance.suite.sources import rule_entry
 from mrc_conformance.tools.fabric.experiment import Experiment
 from mrc_conformance.tools.fabric.figures import clashes_on, figures
 from mrc_conformance.tools.fabric.monitor import EndpointMonitor, QpEnd
@@ -70,6 +71,7 @@ def _case(
                 doubt=each.doubt,
                 position=each.position,
                 also=each.also,
+                rule=rule_entry(each.requirement, each.rule),
             )
             for each, timeline in zip(findings, end.timelines, strict=True)
         ]
