@@ -23,8 +23,8 @@ One write, from post to completion
 7. Complete. Once the last packet and all before it have arrived, the responder sends a transport ACK. Only
    that completes the work request, in `Requestor.on_ack`.
 
-A reliability NACK and a transport NAK are different things. A NACK asks for one packet again. A NAK is an ACK
-packet with an error syndrome, and it moves the QP to ERROR.
+A reliability NACK and a transport NAK are different things. A NACK asks for one packet again, unless its
+reason is UNEXP_EVENT, which is fatal. A NAK is an ACK packet with an error syndrome, and is always fatal.
 
 The QP's states are in queue_pair.py, and an EV's are in paths/selection.py.
 

@@ -88,7 +88,7 @@ class Feedback:
             nack_psn=request.bth.psn,
             tx_timestamp=self.timestamp(trigger, now),
         )
-        # The PSN and the rtx bit together say which copy of which packet is meant (MRC-7.5.3-6).
+        # The PSN names the packet, and the rtx bit says whether it was its first copy (MRC-7.5.3-6).
         nack = Nack(envelope, self.bth(Opcode.NACK, request.bth.psn, request.bth.rtx), neth)
         self.framer.send(port, nack, self.nack_udp_length(request, reason))
 

@@ -5,6 +5,7 @@ a new write, in any order        places the payload, records it      a SACK and 
 a duplicate write                nothing                             a SACK and an ACK, if it asks
 a write beyond the window        nothing                             none
 a trimmed write that is new      nothing                             a NACK
+any other trimmed packet         nothing                             none
 a write that it has no room for  nothing                             a NACK
 an invalid request               moves the QP to ERROR               a transport NAK
 a reliability probe              nothing                             a SACK

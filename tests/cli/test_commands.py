@@ -14,6 +14,7 @@ from mrc_conformance.capture.reader import CutShort, read_capture
 from mrc_conformance.capture.writer import pcapng
 from mrc_conformance.judge.trace import Frame
 from mrc_conformance.util.errors import UsageError
+from mrc_spec import catalogue
 from mrc_spec.constants import Opcode
 from mrc_spec.encode import encode
 from mrc_spec.headers import Bth, CcState, Ethernet, Ipv4, Seth, Udp
@@ -105,7 +106,7 @@ def test_a_damaged_capture_is_read_or_refused(data, content):
 
 def test_requirements():
     entries = {entry["id"]: entry for entry in json.loads(mrc("requirements", "--json").stdout)}
-    assert len(entries) == 227
+    assert list(entries) == list(catalogue.requirements())
     gap = entries["MRC-7.5.2-6"]
     assert (gap["level"], gap["role"], gap["faults"], gap["untestable"]) == (
         "MUST",

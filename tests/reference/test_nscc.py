@@ -141,7 +141,7 @@ def test_a_cancelled_retransmission_comes_out_of_flight_once():
     in_flight = InFlight()
     late, _ = sent(in_flight, 0), sent(in_flight, 1)
     late.waiting = True
-    in_flight.on_lost(late)
+    in_flight.release(late)
     assert in_flight.bytes == 1024
     in_flight.on_delivered(late)
     in_flight.on_counter(4)

@@ -9,6 +9,7 @@ import pytest
 
 from helpers import ONE_CASE, OWN_PYTEST, ROOT, execute, mrc, need_tool, run, verdicts
 from mrc_conformance import __version__
+from mrc_spec import catalogue
 
 FAILING = (
     "--fault",
@@ -42,7 +43,7 @@ def test_a_failure_is_a_timeline(failed):
         r" +expected +SACK cack \+2",
     ]
     assert re.search("\n".join(timeline), result.stdout)
-    assert re.search(r"227 requirements: .* \d+ not exercised", result.stdout)
+    assert re.search(rf"{len(catalogue.requirements())} requirements: .* \d+ not exercised", result.stdout)
     assert re.search(r"\d+/\d+ cases", result.stderr)
 
 

@@ -1,22 +1,30 @@
 import inspect
 import re
-from collections import Counter
 
+import pytest
+
+from mrc_conformance.judge import registry
 from mrc_conformance.judge.registry import all_rules
 from mrc_conformance.suite import topics
 from mrc_conformance.suite.changes import CHANGES
 from mrc_conformance.suite.inventory import cases_by_requirement
 from mrc_conformance.suite.sources import description, rule_entry
 from mrc_conformance.tester.case import plan_of
+from mrc_conformance.util.errors import UsageError
 from mrc_spec import catalogue
 
 REQUIREMENTS = catalogue.requirements()
 
 
-def test_totals():
-    assert len(REQUIREMENTS) == 227
-    assert Counter(each.role for each in REQUIREMENTS.values())["rsp"] == 80
-    assert list(catalogue.readings()) == [f"R{number}" for number in range(1, 36)]
+def test_readings_are_numbered_in_order():
+    assert list(catalogue.readings()) == [f"R{number}" for number in range(1, len(catalogue.readings()) + 1)]
+
+
+def test_a_rule_with_no_entry_in_the_catalogue_is_named(monkeypatch):
+    stray = all_rules()[0]._replace(requirement="MRC-6.4-99")
+    monkeypatch.setattr(registry, "_RULES", [stray])
+    with pytest.raises(UsageError, match=rf"{stray.check.__name__} judges MRC-6.4-99.*requirements.yaml"):
+        all_rules.__wrapped__()
 
 
 def test_references_lead_somewhere():

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple, TypeVar
 from mrc_conformance.judge.assumptions import Assumption
 from mrc_conformance.judge.outcome import Outcome
 from mrc_conformance.judge.trackers.observations import Observation
+from mrc_conformance.util.errors import UsageError
 from mrc_spec import catalogue
 
 S = TypeVar("S", bound=Observation)
@@ -44,6 +45,10 @@ def all_rules() -> list[Rule]:
     importlib.import_module("mrc_conformance.suite.topics").load("rules")
     # Sort in the catalogue's order, so that the order of findings does not depend on the order of imports.
     place = {name: number for number, name in enumerate(catalogue.published_requirements())}
+    for each in _RULES:
+        if each.requirement not in place:
+            name = f"{each.check.__module__}.{each.check.__name__}"
+            raise UsageError(f"{name} judges {each.requirement}, which is not in requirements.yaml")
     return sorted(_RULES, key=lambda rule: place[rule.requirement])
 
 

@@ -33,7 +33,8 @@ class InFlight:
         if flight.transmissions == 1:
             self.distinct += flight.size
 
-    def on_lost(self, flight: Flight) -> None:
+    def release(self, flight: Flight) -> None:
+        """Takes a copy that was trimmed, refused or lost out of flight."""
         self.charged -= flight.size
 
     def on_delivered(self, flight: Flight) -> None:

@@ -142,12 +142,12 @@ class Requestor:
         if flight is None or flight.delivered or flight.waiting:
             return  # Another copy has arrived, or the packet is already in line to be sent again.
         if flight.transmissions > 1 and not nack.bth.rtx:
-            return  # A NACK repeats its packet's rtx bit, so this is about a copy that has been replaced.
+            return  # A NACK repeats its packet's rtx bit, so this is about the first copy, not the latest.
 
-        flight.refused_on = self.reader.path(nack.neth.entropy, flight.path, port)
+        flight.failed_on = self.reader.path(nack.neth.entropy, flight.path, port)
         # A trim shows a congested path (MRC-9.3.1-5), but no EV avoids the last hop (MRC-9.3.1-6).
-        if reason == NackReason.TRIMMED and flight.refused_on:
-            self.selector.on_mark(flight.refused_on, PathMark.SKIP)
+        if reason == NackReason.TRIMMED and flight.failed_on:
+            self.selector.on_mark(flight.failed_on, PathMark.SKIP)
         may_retry = self.retry.on_nack(flight)
         if not may_retry:
             self.on_nacks_exceeded(flight)
@@ -242,7 +242,7 @@ class Requestor:
     def on_lost(self, flight: Flight) -> None:
         """A packet vanished without a NACK, so its path may be dead."""
         self.queue_again(flight)
-        flight.refused_on = flight.path
+        flight.failed_on = flight.path
         if flight.path:
             self.selector.on_lost(flight.path, flight.serial)
         if self.nscc:
@@ -251,7 +251,7 @@ class Requestor:
     def queue_again(self, flight: Flight) -> None:
         """Puts a packet in line for `send_one`. Its bytes leave the congestion window (MRC-8.5-1)."""
         self.board.queue_again(flight)
-        self.in_flight.on_lost(flight)
+        self.in_flight.release(flight)
 
     def fail(self, culprit: Message, status: Status) -> None:
         """Completes one message with `status`, flushes the others, and moves the QP to ERROR."""
@@ -294,7 +294,7 @@ class Requestor:
         if not self.queue.is_readable(message):
             self.fail(message, Status.LOCAL_PROTECTION_ERROR)  # MRC-6.2.4-4
             return True
-        path = self.choose_path(flight.refused_on if flight else None, now)
+        path = self.choose_path(flight.failed_on if flight else None, now)
         if path is None:
             return False
         if flight is None:

@@ -29,7 +29,7 @@ class Flight:
     timeouts: int = 0  # since the last NACK
     lost_by_sack: bool = False  # loss detection has already had it sent again
     waiting: bool = False  # in line to be sent again
-    refused_on: Path | None = None  # where its last copy was trimmed, refused or lost
+    failed_on: Path | None = None  # where its last copy was trimmed, refused or lost
     delivered: bool = False
 
     def on_sent(self, path: Path, size: int, serial: int, now: int) -> None:

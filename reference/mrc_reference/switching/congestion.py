@@ -41,11 +41,12 @@ class Trimmer:
         return dscp in (dscps.trimmable, dscps.retransmit) and dscp not in (dscps.no_trim, dscps.control)
 
     def trim(self, packet: Datagram) -> None:
+        """Cuts the packet and lowers its IP length. The UDP length stays, and so tells the original size."""
         packet.carry(packet.payload[: self.kept(packet)])
         packet.ip.dscp = self.trimmed_dscp()
 
     def kept(self, packet: Datagram) -> int:
-        """Bytes of IP payload. Whatever the trim size, the responder needs all up to the TSETH."""
+        """Returns the bytes of IP payload to keep. Whatever the trim size, they include the TSETH."""
         tunnel = packet.srh_size + (inner.header_size if (inner := packet.inner) else 0)
         return max(self.configured(packet), tunnel + _THROUGH_TSETH)
 

@@ -125,7 +125,7 @@ class StaleCounterKept(ByCounterAlone):
 class NackFreesNothing(InFlight):
     """A NACKed packet stays in flight."""
 
-    def on_lost(self, flight: Flight) -> None:
+    def release(self, flight: Flight) -> None:
         pass
 
 

@@ -85,7 +85,8 @@ def a_last_hop_trim_skips_nothing(seen: InEpisode) -> Outcome:
     """A TRIMMED_LASTHOP NACK should not make the requestor skip the EV.
 
     It is a violation if such an EV carries so much less than its usual share that chance would give that
-    less than once in 10^12. A pass needs the EV to carry clearly more than 70% of its usual share.
+    less than once in 10^12. A pass needs a count so high that an EV with 70% of its usual share would reach
+    it less than once in 10,000. A count in between gives no verdict.
     """
     episode = seen.episode
     if episode.trouble is not Trouble.TRIMMING_LASTHOP:

@@ -330,7 +330,7 @@ class BadAfterThreeTimeouts(Requestor):
         counts[path] = counts.get(path, 0) + (flight.timeouts > 0)
         flight.path = path if counts[path] >= 3 else None
         super().on_lost(flight)
-        flight.refused_on = path
+        flight.failed_on = path
 
 
 @variant("bad-evs-retried-by-time")

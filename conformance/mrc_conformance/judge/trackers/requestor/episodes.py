@@ -20,14 +20,14 @@ BRIEF = (Trouble.CONGESTED, Trouble.TRIMMING)  # what makes it SKIP
 
 @dataclass(eq=False)
 class Episode:
-    """Counts how a QP uses the affected EVs, the `affected_evs`, during and after the trouble.
+    """Counts how a QP uses the affected EVs, the victims, during and after the trouble.
 
-    A hit is a packet on a victim. A strike is a timeout or a report that shows a victim to be bad.
+    A hit is a packet on one of them. A strike is a timeout or a report that shows one of them to be bad.
     """
 
     trouble: Trouble
     affected_evs: frozenset[Ev]
-    share: float  # the victims' fair share of the packets, before the trouble began
+    share: float  # their fair share of the packets, before the trouble began
     began: int
     epoch: int
     ports: frozenset[int] = frozenset()  # set if whole planes are out
