@@ -93,8 +93,9 @@ def test_two_runs_never_share_an_interface(namespace, tmp_path):
     profile = real_beds(namespace)
     (tmp_path / "held.yaml").write_text(json.dumps(profile))
     holder = (
-        "import sys, pathlib; from mrc_conformance import beds, profile;"
-        "held = beds.claim([profile.load_profile(pathlib.Path(sys.argv[1]))]); "
+        "import sys, pathlib; from mrc_conformance.device import beds;"
+        "from mrc_conformance.device.profile.loader import load_profile;"
+        "held = beds.claim([load_profile(pathlib.Path(sys.argv[1]))]); "
         "print('ready', flush=True); sys.stdin.read()"
     )
     with namespace.running(sys.executable, "-c", holder, tmp_path / "held.yaml"):
