@@ -14,8 +14,8 @@ from mrc_conformance.device.profile.loader import load_profile
 from mrc_conformance.device.profile.model import SIMULATED_DEVICE, Encapsulation
 from mrc_conformance.judge import trace
 from mrc_conformance.judge.capture_trackers import checker, owed_replies, predicted_sacks
-from mrc_conformance.judge.capture_trackers.needs import NEEDS
 from mrc_conformance.judge.capture_trackers.options import CaptureOptions, Tap
+from mrc_conformance.judge.registry import needs_in_captures
 from mrc_conformance.report.gate.policy import Gate
 from mrc_conformance.runner.attempts import Script
 from mrc_conformance.runner.options import Options
@@ -121,7 +121,7 @@ EXCUSED = {name for names in BEYOND_A_CAPTURE.values() for name in names}
 ON_THE_WIRE = [
     name
     for name, broken in FAULTS.items()
-    if name in BY_CONSEQUENCE or (broken in NEEDS and name not in EXCUSED)
+    if name in BY_CONSEQUENCE or (broken in needs_in_captures() and name not in EXCUSED)
 ]
 # A reply is owed only by a QP that answers before and after, which a case has no need to arrange.
 STIMULI = {
@@ -210,7 +210,7 @@ def test_the_page_counts_the_faults():
     page = (ROOT / "docs/captures.md").read_text()
     assert set(FAULTS) >= EXCUSED
     assert f"{len(ON_THE_WIRE)} of the {len(FAULTS)} seeded endpoint faults" in page
-    assert f"speak to {len(NEEDS)} of" in page
+    assert f"speak to {len(needs_in_captures())} of" in page
 
 
 PREDICTED = [

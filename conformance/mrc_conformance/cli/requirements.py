@@ -73,6 +73,7 @@ def _details(entry: dict[str, Any]) -> dict[str, Any]:
                 "name": each.check.__name__,
                 "defined_in": sources.location(each.check),
                 "description": sources.description(each),
+                "in_a_capture": str(each.capture) if each.capture else None,
             }
             for each in rules
         ],
@@ -110,6 +111,7 @@ def _full_text(entry: dict[str, Any]) -> str:
     for rule in entry["rules"]:
         lines.append(f"  rule: {rule['name']}  ({rule['defined_in']})")
         lines += textwrap.wrap(rule["description"], 100, initial_indent="    ", subsequent_indent="    ")
+        lines.append(f"    in a capture: {rule['in_a_capture'] or 'not judged'}")
     for kind in ("case", "fault"):
         for name in entry[f"{kind}s"]:
             place = entry["defined_in"].get(name)

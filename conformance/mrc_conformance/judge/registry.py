@@ -6,6 +6,7 @@ from functools import cache
 from typing import Any, NamedTuple, TypeVar
 
 from mrc_conformance.judge.assumptions import Assumption
+from mrc_conformance.judge.needs import Needs
 from mrc_conformance.judge.outcome import Outcome
 from mrc_conformance.judge.trackers.observations import Observation
 from mrc_conformance.util.errors import UsageError
@@ -19,21 +20,27 @@ class Rule(NamedTuple):
     watches: type[Observation]
     check: Callable[[Any], Outcome]
     assumes: tuple[Assumption, ...]
+    capture: Needs | None
 
 
 _RULES: list[Rule] = []
 
 
 def rule(
-    requirement: str, watches: type[S], assumes: tuple[Assumption, ...] | None = None
+    requirement: str,
+    watches: type[S],
+    assumes: tuple[Assumption, ...] | None = None,
+    capture: Needs | None = None,
 ) -> Callable[[Callable[[S], Outcome]], Callable[[S], Outcome]]:
     """Registers the decorated function as a rule that judges `requirement` on each `watches`.
 
-    `assumes` defaults to the assumptions of the observation class.
+    `assumes` defaults to the assumptions of the observation class. `capture` says what a capture must show
+    for `mrc check` to run the rule; without it, `mrc check` never does.
     """
 
     def register(check: Callable[[S], Outcome]) -> Callable[[S], Outcome]:
-        _RULES.append(Rule(requirement, watches, check, watches.ASSUMES if assumes is None else assumes))
+        assumed = watches.ASSUMES if assumes is None else assumes
+        _RULES.append(Rule(requirement, watches, check, assumed, capture))
         return check
 
     return register
@@ -56,3 +63,13 @@ def all_rules() -> list[Rule]:
 def rules_for(kind: type) -> tuple[Rule, ...]:
     """Returns the rules that watch this class of observation or one of its base classes."""
     return tuple(rule for rule in all_rules() if issubclass(kind, rule.watches))
+
+
+@cache
+def needs_in_captures() -> dict[str, list[Needs]]:
+    """Returns each requirement that a capture can judge, with what its rules need."""
+    needs: dict[str, list[Needs]] = {}
+    for each in all_rules():
+        if each.capture:
+            needs.setdefault(each.requirement, []).append(each.capture)
+    return needs

@@ -1,6 +1,6 @@
 """The rule engine for captures.
 
-A `RuleSet` holds the rules whose `needs` are met by what the capture shows of one flow or host. The trackers
+A `RuleSet` holds the rules whose needs are met by what the capture shows of one flow or host. The trackers
 pass each observation to `CaptureEngine.hear` with the rule set that applies. Violations are merged by
 requirement, verdict and host, and the first of each keeps the frames for its timeline.
 """
@@ -15,10 +15,11 @@ from mrc_conformance.judge.assumptions import SETTLE, TAP
 from mrc_conformance.judge.capture_trackers.arrivals import CapturedArrival
 from mrc_conformance.judge.capture_trackers.flow import Flow
 from mrc_conformance.judge.capture_trackers.hosts import Host
-from mrc_conformance.judge.capture_trackers.needs import OF_A_TAP, Shows, needs_of
+from mrc_conformance.judge.capture_trackers.options import OF_A_TAP
 from mrc_conformance.judge.capture_trackers.sack_templates import PredictedSack, decoded_sack
 from mrc_conformance.judge.capture_trackers.write_templates import PredictedWrite, decoded
 from mrc_conformance.judge.engine import Verdict
+from mrc_conformance.judge.needs import Shows
 from mrc_conformance.judge.outcome import MET, Outcome, Violation
 from mrc_conformance.judge.registry import Rule, rules_for
 from mrc_conformance.judge.trace import Frame
@@ -49,10 +50,10 @@ class RuleSet(dict[type, list[_Entry]]):
             (
                 partial(self._icrc_rule, rule.check) if rule.requirement == _ICRC else rule.check,
                 rule,
-                reach.passes in self.shows,
+                rule.capture.to_pass in self.shows,
             )
             for rule in rules_for(kind)
-            if (reach := needs_of(rule)) and reach.to_fail in self.shows
+            if rule.capture and rule.capture.to_fail in self.shows
         ]
         return self[kind]
 
@@ -222,5 +223,5 @@ def _holds_anywhere(requirement: str, observation: seen.Observation) -> bool:
     if isinstance(observation, seen.FeedbackSeen) and not observation.named:
         return False
     kind: type = type(observation)
-    own = [needs_of(rule) for rule in rules_for(kind) if rule.requirement == requirement]
-    return not any(reach and reach.to_fail & OF_A_TAP for reach in own)
+    own = [rule.capture for rule in rules_for(kind) if rule.requirement == requirement]
+    return not any(needs and needs.to_fail & OF_A_TAP for needs in own)

@@ -2,8 +2,7 @@
 
 from mrc_conformance.judge.capture_trackers.directory import Directory
 from mrc_conformance.judge.capture_trackers.engine import CaptureEngine
-from mrc_conformance.judge.capture_trackers.needs import SHOWN_AT
-from mrc_conformance.judge.capture_trackers.options import CLOCK_SLACK_NS, Tap
+from mrc_conformance.judge.capture_trackers.options import CLOCK_SLACK_NS, SHOWN_AT, Tap
 from mrc_conformance.judge.capture_trackers.wrong_icrcs import is_acceptable
 from mrc_conformance.judge.trace import Frame
 from mrc_conformance.judge.trackers.observations import EndpointAnswer, Exchange, ExchangeClosed

@@ -11,10 +11,10 @@ from typing import TYPE_CHECKING
 
 from mrc_conformance.judge.capture_trackers.arrivals import CapturedArrival, PredictedArrival
 from mrc_conformance.judge.capture_trackers.hosts import Host
-from mrc_conformance.judge.capture_trackers.needs import Shows
 from mrc_conformance.judge.capture_trackers.options import Tap
 from mrc_conformance.judge.capture_trackers.statistics import Statistics
 from mrc_conformance.judge.capture_trackers.wrong_icrcs import is_as_sent
+from mrc_conformance.judge.needs import Shows
 from mrc_conformance.judge.trace import Frame
 from mrc_conformance.judge.trackers.arrivals import Arrival, Disposition, Known
 from mrc_conformance.judge.trackers.connection import Connection

@@ -4,8 +4,8 @@ from collections import deque
 from collections.abc import Iterable, Mapping
 
 from mrc_conformance.device.profile.model import Profile
-from mrc_conformance.judge.capture_trackers.needs import Shows
 from mrc_conformance.judge.capture_trackers.options import CaptureOptions, Tap
+from mrc_conformance.judge.needs import Shows
 from mrc_conformance.judge.outcome import MET, Met, Violation
 from mrc_conformance.judge.trackers.arrivals import Trait
 from mrc_conformance.judge.trackers.context import Context, Facts

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from enum import StrEnum
 
 from mrc_conformance.device.profile.model import REAL_TIMING, Profile
+from mrc_conformance.judge.needs import Shows
 from mrc_spec.constants import UDP_PORTS
 
 CLOCK_SLACK_NS = 1_000_000  # how far off a capture's times may be
@@ -16,6 +17,14 @@ class Tap(StrEnum):
     MIDDLE = "middle"
     RESPONDER = "responder"
     REQUESTOR = "requestor"
+
+
+SHOWN_AT = {
+    Tap.MIDDLE: Shows.ANY,
+    Tap.REQUESTOR: Shows.TAPPED | Shows.SENT | Shows.DEPARTED,
+    Tap.RESPONDER: Shows.TAPPED | Shows.SENT | Shows.ARRIVED,
+}
+OF_A_TAP = SHOWN_AT[Tap.REQUESTOR] | SHOWN_AT[Tap.RESPONDER]
 
 
 @dataclass(frozen=True)

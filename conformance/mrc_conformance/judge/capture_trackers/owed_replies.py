@@ -11,7 +11,7 @@ from mrc_conformance.judge.capture_trackers.arrivals import ASKS, CapturedArriva
 from mrc_conformance.judge.capture_trackers.delivery import suspected
 from mrc_conformance.judge.capture_trackers.engine import CaptureEngine, CaptureViolation
 from mrc_conformance.judge.capture_trackers.flow import LONG_AGO, NEVER, Flow, probe_id_of
-from mrc_conformance.judge.capture_trackers.needs import Shows
+from mrc_conformance.judge.needs import Shows
 from mrc_conformance.judge.trace import Frame
 from mrc_conformance.judge.trackers.arrivals import Arrival, Disposition, Known, Trait
 from mrc_conformance.judge.trackers.observations import Closed, Quiet, Rejected, SackSeen

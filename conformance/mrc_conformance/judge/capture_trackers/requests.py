@@ -17,9 +17,9 @@ from mrc_conformance.judge.capture_trackers.arrivals import (
 )
 from mrc_conformance.judge.capture_trackers.engine import CaptureEngine
 from mrc_conformance.judge.capture_trackers.flow import ECHO_NS, LONG_AGO, Flow, probe_id_of
-from mrc_conformance.judge.capture_trackers.needs import Shows
 from mrc_conformance.judge.capture_trackers.write_templates import PredictedWrite, ev_of
 from mrc_conformance.judge.capture_trackers.wrong_icrcs import is_acceptable, is_as_sent
+from mrc_conformance.judge.needs import Shows
 from mrc_conformance.judge.trace import Frame
 from mrc_conformance.judge.trackers.arrivals import Arrival, Disposition, NakCause
 from mrc_conformance.judge.trackers.captured import ProbeSent

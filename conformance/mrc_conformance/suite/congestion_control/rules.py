@@ -8,6 +8,7 @@ two ends. The bounds are loose, since implementations of NSCC may filter and rou
 
 from itertools import pairwise
 
+from mrc_conformance.judge.needs import BREACH_ANYWHERE
 from mrc_conformance.judge.outcome import MET, Outcome, Violation
 from mrc_conformance.judge.registry import rule
 from mrc_conformance.judge.trackers.observations import SackSeen
@@ -39,7 +40,7 @@ _CLEAR_AND_SLOW = Signal(False, Delay.SLOW)
 JUNK_TRIALS = 4  # Their timestamp fields lie a quarter of the field's range apart.
 
 
-@rule("MRC-7.5.1-1", SackSeen)
+@rule("MRC-7.5.1-1", SackSeen, capture=BREACH_ANYWHERE)
 def flow_control_can_be_switched_off(seen: SackSeen) -> Outcome:
     """Responder flow control must be switchable off for each QP on its own.
 

@@ -1,6 +1,15 @@
 """The addresses, traffic classes and fixed fields of SACKs, NACKs, ACKs and probes: the rules."""
 
 from mrc_conformance.judge.assumptions import CONTROL_P_KEY, DSCPS, RCVD_BYTES_WIDTH
+from mrc_conformance.judge.needs import (
+    ANYWHERE,
+    AS_A_RESPONDER,
+    RESPONDERS_PART,
+    RESPONDERS_STATE,
+    WITH_DSCPS,
+    Needs,
+    Shows,
+)
 from mrc_conformance.judge.outcome import MET, Outcome, Violation, violation_only
 from mrc_conformance.judge.registry import rule
 from mrc_conformance.judge.trackers.arrivals import Trait
@@ -36,7 +45,7 @@ _RESPONSES = (Sack, Nack, Ack, EndpointResponse)
 _NARROWEST_COUNTER = 8  # bits
 
 
-@rule("MRC-7.5.5-1", AckSeen)
+@rule("MRC-7.5.5-1", AckSeen, capture=Needs(Shows.SENT))
 def ack_carries_the_cumulative_psn(seen: AckSeen) -> Outcome:
     """A transport ACK's BTH.PSN is cumulative, so it must not cover a packet that has not arrived, and
     must not go back.
@@ -55,7 +64,7 @@ def ack_carries_the_cumulative_psn(seen: AckSeen) -> Outcome:
     return MET
 
 
-@rule("MRC-7.5.5-1", NakSeen)
+@rule("MRC-7.5.5-1", NakSeen, capture=ANYWHERE)
 def nak_carries_the_failing_or_the_cumulative_psn(seen: NakSeen) -> Outcome:
     """A transport NAK's BTH.PSN must be the failing packet's PSN, cack_psn or ePSN (reading R14).
 
@@ -81,7 +90,7 @@ def nak_carries_the_failing_or_the_cumulative_psn(seen: NakSeen) -> Outcome:
     return seen.context.readings.judge("R14", fitting, f"a NAK has psn {seen.index:+d}", may_mix=True)
 
 
-@rule("MRC-7.5.5-1", SackSeen, assumes=())
+@rule("MRC-7.5.5-1", SackSeen, assumes=(), capture=ANYWHERE)
 def sack_carries_the_cumulative_psn(seen: SackSeen) -> Outcome:
     """A SACK's BTH.PSN must equal its cack_psn. Probe responses are left to MRC-7.4.6-3 (reading R9)."""
     sack = seen.sack
@@ -97,7 +106,7 @@ def sack_carries_the_cumulative_psn(seen: SackSeen) -> Outcome:
     )
 
 
-@rule("MRC-7.5.5-1", NackSeen)
+@rule("MRC-7.5.5-1", NackSeen, capture=ANYWHERE)
 def nack_carries_the_packets_psn(seen: NackSeen) -> Outcome:
     """A NACK's BTH.PSN must be that of the packet that it answers.
 
@@ -144,14 +153,14 @@ def udp_port_is_the_configured_one(seen: Sent) -> Outcome:
     return context.readings.judge("R1", {f"port_{default}"}, f"the default UDP port is {default}")
 
 
-@rule("MRC-7.5.5.2-2", Sent)
+@rule("MRC-7.5.5.2-2", Sent, capture=ANYWHERE)
 def udp_checksum_is_zero(seen: Sent) -> Outcome:
     """Every packet that the device sends must have a UDP checksum of zero, over IPv4 and IPv6 alike."""
     checksum = seen.packet.envelope.udp.checksum
     return Violation(f"the UDP checksum is 0x{checksum:04X}, not zero", "checksum 0") if checksum else MET
 
 
-@rule("MRC-7.5.5.3-1", ControlSent)
+@rule("MRC-7.5.5.3-1", ControlSent, capture=ANYWHERE)
 def unused_bth_fields_are_zero(seen: ControlSent) -> Outcome:
     """In a SACK, NACK or probe, the BTH's se, m, pad count and transport version must be zero, and so must
     byte 4 and the low four bits of byte 8 (Table 7-11).
@@ -173,7 +182,7 @@ def unused_bth_fields_are_zero(seen: ControlSent) -> Outcome:
     )
 
 
-@rule("MRC-7.5.5.3-3", ControlSent)
+@rule("MRC-7.5.5.3-3", ControlSent, capture=ANYWHERE)
 def responses_announce_no_timestamp_header(seen: ControlSent) -> Outcome:
     """BTH.ts must be 0 in every SACK, NACK, transport ACK or NAK, and endpoint response."""
     if not isinstance(seen.packet, _RESPONSES):
@@ -181,7 +190,7 @@ def responses_announce_no_timestamp_header(seen: ControlSent) -> Outcome:
     return Violation("BTH.ts is set on a response", "BTH.ts 0") if seen.packet.bth.ts else MET
 
 
-@rule("MRC-7.5.5.3-4", Replied)
+@rule("MRC-7.5.5.3-4", Replied, capture=Needs(Shows.PAIRED | Shows.P_KEY))
 def control_packets_carry_the_provisioned_p_key(seen: Replied) -> Outcome:
     """A SACK, NACK, ACK or NAK must carry the QP's P_Key, or one that is declared for control packets.
 
@@ -208,7 +217,7 @@ def control_packets_carry_the_provisioned_p_key(seen: Replied) -> Outcome:
     return seen.context.readings.judge("R21", fitting, f"a control packet has P_Key 0x{p_key:04X}")
 
 
-@rule("MRC-7.5.1.1-1", Replied)
+@rule("MRC-7.5.1.1-1", Replied, capture=Needs(Shows.SENT, to_pass=Shows.NEVER))
 def replies_go_to_the_requestors_qp(seen: Replied) -> Outcome:
     """A SACK, NACK, ACK or NAK must have the requestor's QPN as its destination QP, and must go from the
     responder's IP address to the requestor's.
@@ -234,7 +243,7 @@ def replies_go_to_the_requestors_qp(seen: Replied) -> Outcome:
     return MET
 
 
-@rule("MRC-7.5.5.1-1", Replied, assumes=(DSCPS,))
+@rule("MRC-7.5.5.1-1", Replied, assumes=(DSCPS,), capture=WITH_DSCPS)
 def replies_travel_in_the_control_class(seen: Replied) -> Outcome:
     """A SACK, NACK, ACK or NAK must carry the control DSCP in its outermost IP header.
 
@@ -248,7 +257,7 @@ def replies_travel_in_the_control_class(seen: Replied) -> Outcome:
     )
 
 
-@rule("MRC-7.5.5.3-2", Closed)
+@rule("MRC-7.5.5.3-2", Closed, capture=RESPONDERS_PART)
 def unused_bth_fields_are_ignored(seen: Closed) -> Outcome:
     """A responder must ignore the BTH's se, m, pad count, byte 4 and the low four bits of byte 8 in a
     probe, so a probe with any of them set must still be answered.
@@ -266,7 +275,7 @@ def unused_bth_fields_are_ignored(seen: Closed) -> Outcome:
     )
 
 
-@rule("MRC-7.5.5-2", FeedbackSeen)
+@rule("MRC-7.5.5-2", FeedbackSeen, capture=Needs(Shows.PAIRED, part=AS_A_RESPONDER))
 def context_ids_are_the_two_qpns(seen: FeedbackSeen) -> Outcome:
     """In a SACK or NACK, spdcid and dpdcid must hold the low 16 bits of the requestor's and the
     responder's QPN.
@@ -288,7 +297,7 @@ def context_ids_are_the_two_qpns(seen: FeedbackSeen) -> Outcome:
     return seen.context.readings.judge("R3", fitting, behaviour)
 
 
-@rule("MRC-7.5.5.4-1", SackSeen, assumes=())
+@rule("MRC-7.5.5.4-1", SackSeen, assumes=(), capture=ANYWHERE)
 def sack_has_cc_state_of_type_zero(seen: SackSeen) -> Outcome:
     """Every SACK must have cc_type 0, and nothing between its 8-byte CC_STATE and the iCRC."""
     if seen.sack.payload:
@@ -301,7 +310,7 @@ def sack_has_cc_state_of_type_zero(seen: SackSeen) -> Outcome:
     )
 
 
-@rule("MRC-7.5.5.4-1", Malformed)
+@rule("MRC-7.5.5.4-1", Malformed, capture=ANYWHERE)
 def cc_state_is_whole(seen: Malformed) -> Outcome:
     """A SACK must carry an 8-byte CC_STATE, so one that ends too early to hold it is a violation.
 
@@ -321,7 +330,7 @@ def _fits_a_narrower_counter(seen: SackSeen) -> bool:
     return any(rcvd_bytes_fit(seen.connection, seen.known, count, width)[0] for width in widths)
 
 
-@rule("MRC-7.5.5.4-2", SackSeen)
+@rule("MRC-7.5.5.4-2", SackSeen, capture=RESPONDERS_STATE)
 def rcvd_bytes_sums_nominal_sizes(seen: SackSeen) -> Outcome:
     """A SACK's rcvd_bytes must be the sum of UDP length + 40 over the new, untrimmed writes, in 256-byte
     units rounded up; writes that may still be in the responder's pipeline can count or not.
@@ -480,7 +489,7 @@ def a_sack_counts_whatever_its_unused_fields_hold(seen: Audited) -> Outcome:
     )
 
 
-@rule("MRC-7.5.5.1-2", Written)
+@rule("MRC-7.5.5.1-2", Written, capture=WITH_DSCPS)
 def writes_have_a_data_dscp(seen: Written) -> Outcome:
     """In a capture, the first whole copy of each write must carry the trimmable or the no-trim DSCP in its
     outermost IP header, or the retransmit DSCP if BTH.rtx is set.
@@ -490,7 +499,7 @@ def writes_have_a_data_dscp(seen: Written) -> Outcome:
     return has_a_data_dscp(seen.packet, seen.index, seen.context.dscps)
 
 
-@rule("MRC-7.5.5.1-2", Resent)
+@rule("MRC-7.5.5.1-2", Resent, capture=WITH_DSCPS)
 def further_copies_have_a_data_dscp(seen: Resent) -> Outcome:
     """In a capture, each further copy of a write must carry the trimmable or the no-trim DSCP in its
     outermost IP header, or the retransmit DSCP if BTH.rtx is set.
@@ -500,7 +509,7 @@ def further_copies_have_a_data_dscp(seen: Resent) -> Outcome:
     return has_a_data_dscp(seen.packet, seen.index, seen.context.dscps)
 
 
-@rule("MRC-7.5.5.1-3", ProbeSent)
+@rule("MRC-7.5.5.1-3", ProbeSent, capture=WITH_DSCPS)
 def probes_have_their_dscp(seen: ProbeSent) -> Outcome:
     """In a capture, a reliability probe must carry a data DSCP (trimmable, no-trim or retransmit) or the
     control DSCP in its outermost IP header (reading R10).
@@ -510,7 +519,7 @@ def probes_have_their_dscp(seen: ProbeSent) -> Outcome:
     return has_a_probes_dscp(seen.probe, seen.context)
 
 
-@rule("MRC-7.5.5.3-4", ProbeSent)
+@rule("MRC-7.5.5.3-4", ProbeSent, capture=Needs(Shows.P_KEY))
 def probes_have_their_p_key(seen: ProbeSent) -> Outcome:
     """In a capture, a reliability probe must carry the P_Key of its connection's writes or one that is
     declared for control packets, and a device must keep to one of the two (reading R21).

@@ -3,6 +3,7 @@
 from ipaddress import ip_address
 
 from mrc_conformance.judge.assumptions import DSCPS
+from mrc_conformance.judge.needs import ANYWHERE, AT_EITHER_END, AT_RESPONDER, WITH_DSCPS
 from mrc_conformance.judge.outcome import MET, Outcome, Violation, violation_only
 from mrc_conformance.judge.registry import rule
 from mrc_conformance.judge.trace import Trouble
@@ -70,7 +71,7 @@ def _is_in_control_class(seen: EndpointAnswer, op: EndpointOp) -> Outcome:
     )
 
 
-@rule("MRC-7.3-1", ControlSent)
+@rule("MRC-7.3-1", ControlSent, capture=ANYWHERE)
 def endpoint_packets_go_to_qpn_2(seen: ControlSent) -> Outcome:
     """Every endpoint request and response from the device must have destination QPN 2."""
     if not isinstance(seen.packet, (EndpointRequest, EndpointResponse)):
@@ -83,7 +84,7 @@ def endpoint_packets_go_to_qpn_2(seen: ControlSent) -> Outcome:
     )
 
 
-@rule("MRC-7.3-2", EndpointAnswer)
+@rule("MRC-7.3-2", EndpointAnswer, capture=AT_EITHER_END)
 def response_repeats_op_and_id(seen: EndpointAnswer) -> Outcome:
     """An endpoint response must repeat its request's op, and the low 16 bits of its BTH.PSN.
 
@@ -104,7 +105,7 @@ def response_repeats_op_and_id(seen: EndpointAnswer) -> Outcome:
     return Violation(f"the response's op is {answered}; the request's was {asked}", f"op {asked}")
 
 
-@rule("MRC-7.4.7-1", ExchangeClosed)
+@rule("MRC-7.4.7-1", ExchangeClosed, capture=AT_RESPONDER)
 def ev_probes_are_answered(seen: ExchangeClosed) -> Outcome:
     """An EV probe in any traffic class must get an endpoint response with its id.
 
@@ -132,7 +133,7 @@ def answer_goes_to_the_probes_source(seen: EndpointAnswer) -> Outcome:
     return None
 
 
-@rule("MRC-7.4.7-2", EndpointAnswer, assumes=(DSCPS,))
+@rule("MRC-7.4.7-2", EndpointAnswer, assumes=(DSCPS,), capture=WITH_DSCPS)
 def ev_probe_answers_travel_in_the_control_class(seen: EndpointAnswer) -> Outcome:
     """The response to an EV probe should carry the control DSCP, whatever the probe's class (reading R10).
 
@@ -141,7 +142,7 @@ def ev_probe_answers_travel_in_the_control_class(seen: EndpointAnswer) -> Outcom
     return _is_in_control_class(seen, EndpointOp.EV_PROBE)
 
 
-@rule("MRC-7.4.8-2", ExchangeClosed)
+@rule("MRC-7.4.8-2", ExchangeClosed, capture=AT_RESPONDER)
 def port_status_updates_are_answered(seen: ExchangeClosed) -> Outcome:
     """A port status update must get an endpoint response with its id.
 
@@ -151,7 +152,7 @@ def port_status_updates_are_answered(seen: ExchangeClosed) -> Outcome:
     return _is_answered(seen.exchange, EndpointOp.PORT_STATUS)
 
 
-@rule("MRC-7.4.8-3", EndpointAnswer, assumes=(DSCPS,))
+@rule("MRC-7.4.8-3", EndpointAnswer, assumes=(DSCPS,), capture=WITH_DSCPS)
 def port_status_answers_travel_in_the_control_class(seen: EndpointAnswer) -> Outcome:
     """The response to a port status update should carry the control DSCP.
 
@@ -160,7 +161,7 @@ def port_status_answers_travel_in_the_control_class(seen: EndpointAnswer) -> Out
     return _is_in_control_class(seen, EndpointOp.PORT_STATUS)
 
 
-@rule("MRC-7.5.6.2-1", EndpointAnswer)
+@rule("MRC-7.5.6.2-1", EndpointAnswer, capture=AT_EITHER_END)
 def response_returns_the_timestamp(seen: EndpointAnswer) -> Outcome:
     """An EETH must return the request's timestamp, advanced by no more than the time that passed.
 
@@ -205,7 +206,7 @@ def response_accounts_for_service_time(seen: EndpointAnswer) -> Outcome:
     return _stamped(seen, seen.exchange, response.eeth.tx_timestamp).accounts_for_service_time(seen.context)
 
 
-@rule("MRC-7.5.6.1-1", EndpointAsked)
+@rule("MRC-7.5.6.1-1", EndpointAsked, capture=ANYWHERE)
 def erth_has_a_known_op_and_no_stray_mask(seen: EndpointAsked) -> Outcome:
     """An ERTH must have op 0 (port status update) or 1 (EV probe), and an EV probe's port mask must be zero.
 
@@ -289,7 +290,7 @@ def port_status_has_a_bit_for_each_port(seen: EndpointAsked) -> Outcome:
     )
 
 
-@rule("MRC-7.4.8-3", EndpointAsked, assumes=(DSCPS,))
+@rule("MRC-7.4.8-3", EndpointAsked, assumes=(DSCPS,), capture=WITH_DSCPS)
 def port_status_updates_travel_in_the_control_class(seen: EndpointAsked) -> Outcome:
     """A port status update should carry the control DSCP in its outermost IP header."""
     if seen.request.erth.op != EndpointOp.PORT_STATUS:

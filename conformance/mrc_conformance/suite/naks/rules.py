@@ -1,5 +1,6 @@
 """Invalid requests, which must get a transport NAK: the rules."""
 
+from mrc_conformance.judge.needs import BREACH_AT_RESPONDER, Needs, Shows
 from mrc_conformance.judge.outcome import MET, Outcome, Violation
 from mrc_conformance.judge.registry import rule
 from mrc_conformance.judge.trackers.arrivals import Disposition, Trait
@@ -16,10 +17,15 @@ immediate_is_kept(
 must_be_taken(
     "MRC-6.3.5-5", Trait.OVERFLOWS_STASH, "went over the WriteIMM limit with no NAK", exercises=False
 )
-is_no_error("MRC-6.3.5-1", Disposition.FOREIGN, "has another transport's opcode and drew no NAK")
+is_no_error(
+    "MRC-6.3.5-1",
+    Disposition.FOREIGN,
+    "has another transport's opcode and drew no NAK",
+    capture=BREACH_AT_RESPONDER,
+)
 
 
-@rule("MRC-6.3.5-6", Accepted)
+@rule("MRC-6.3.5-6", Accepted, capture=Needs(to_pass=Shows.ARRIVED))
 def disorder_draws_no_nak(seen: Accepted) -> Outcome:
     """The order in which packets arrive must never be treated as an error.
 
@@ -29,7 +35,7 @@ def disorder_draws_no_nak(seen: Accepted) -> Outcome:
     return MET if Trait.AHEAD_OF_OWN_MESSAGE in seen.arrival.traits else None
 
 
-@rule("MRC-6.3.5-6", NakSeen)
+@rule("MRC-6.3.5-6", NakSeen, capture=Needs(to_pass=Shows.ARRIVED))
 def sequence_naks_are_never_sent(seen: NakSeen) -> Outcome:
     """A responder must never send a PSN sequence error NAK, whatever the order in which packets arrive."""
     return (
@@ -55,9 +61,9 @@ def opcode_order_is_no_invalid_request(seen: Rejected) -> Outcome:
     )
 
 
-earns_a_nak("MRC-6.3.5-1")
+earns_a_nak("MRC-6.3.5-1", capture=BREACH_AT_RESPONDER)
 earns_a_nak("MRC-6.3.5-2")
-earns_a_nak("MRC-6.3.5-3")
-earns_a_nak("MRC-6.3.5-4")
+earns_a_nak("MRC-6.3.5-3", capture=BREACH_AT_RESPONDER)
+earns_a_nak("MRC-6.3.5-4", capture=BREACH_AT_RESPONDER)
 earns_a_nak("MRC-6.3.5-5")
 is_not_counted("MRC-6.3.5-1", Disposition.FOREIGN, "has another transport's opcode", exercises=False)

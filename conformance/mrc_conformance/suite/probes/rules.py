@@ -1,6 +1,13 @@
 """Reliability probes: the rules."""
 
 from mrc_conformance.judge.assumptions import PROBE_LIFETIME
+from mrc_conformance.judge.needs import (
+    ANYWHERE,
+    AT_EITHER_END,
+    AT_RESPONDER,
+    BREACH_AT_RESPONDER,
+    RESPONDERS_STATE,
+)
 from mrc_conformance.judge.outcome import MET, Outcome, Violation, violation_only
 from mrc_conformance.judge.registry import rule
 from mrc_conformance.judge.trackers.arrivals import Arrival, Disposition
@@ -62,7 +69,7 @@ def _id_of(probe: Arrival | None) -> int:
     return probe.packet.peth.probe_id if probe and isinstance(probe.packet, Probe) else 0
 
 
-@rule(ANSWERED, Closed)
+@rule(ANSWERED, Closed, capture=AT_RESPONDER)
 def probes_are_answered(seen: Closed) -> Outcome:
     """A reliability probe must be answered by a SACK with pr = 1 before the responder falls silent.
 
@@ -73,7 +80,7 @@ def probes_are_answered(seen: Closed) -> Outcome:
     return MET if seen.arrival.probe_answered else Violation("a probe got no SACK with pr = 1", "SACK pr")
 
 
-@rule("MRC-7.4.6-2", SackSeen, assumes=())
+@rule("MRC-7.4.6-2", SackSeen, assumes=(), capture=AT_EITHER_END)
 def answer_carries_the_probe_id(seen: SackSeen) -> Outcome:
     """The SACK that answers a probe must carry the probe's id in ack_psn_offset.
 
@@ -90,7 +97,7 @@ def answer_carries_the_probe_id(seen: SackSeen) -> Outcome:
     )
 
 
-@rule("MRC-7.4.6-3", SackSeen, assumes=())
+@rule("MRC-7.4.6-3", SackSeen, assumes=(), capture=ANYWHERE)
 def probes_psn_is_not_echoed(seen: SackSeen) -> Outcome:
     """The SACK that answers a probe must not echo the probe's BTH.PSN.
 
@@ -119,7 +126,7 @@ def probes_psn_is_not_echoed(seen: SackSeen) -> Outcome:
     return None if outcome is MET and probe.packet.bth.psn in lawful.values() else outcome
 
 
-@rule("MRC-7.4.6-3", Closed)
+@rule("MRC-7.4.6-3", Closed, capture=BREACH_AT_RESPONDER)
 def probes_psn_is_not_interpreted(seen: Closed) -> Outcome:
     """A responder must answer a probe whatever its BTH.PSN.
 
@@ -134,7 +141,7 @@ def probes_psn_is_not_interpreted(seen: Closed) -> Outcome:
     )
 
 
-@rule("MRC-7.4.6-7", SackSeen)
+@rule("MRC-7.4.6-7", SackSeen, capture=RESPONDERS_STATE)
 def answer_obeys_the_sack_rules(seen: SackSeen) -> Outcome:
     """The SACK that answers a probe must have a true cack_psn and bitmap, and reflect the probe's entropy.
 
@@ -155,7 +162,7 @@ def answer_obeys_the_sack_rules(seen: SackSeen) -> Outcome:
     return MET if outcomes[0] and outcomes[2] else None
 
 
-@rule("MRC-7.5.5.5-1", SackSeen, assumes=())
+@rule("MRC-7.5.5.5-1", SackSeen, assumes=(), capture=AT_EITHER_END)
 def pr_is_set_only_for_probes(seen: SackSeen) -> Outcome:
     """A SACK may have pr = 1 only if it answers a probe, whole or trimmed.
 
@@ -285,7 +292,7 @@ def is_typed(probe: Probe) -> Outcome:
     return None
 
 
-@rule("MRC-7.5.5.7-1", ProbeSent)
+@rule("MRC-7.5.5.7-1", ProbeSent, capture=ANYWHERE)
 def probes_are_typed_and_name_both_contexts(seen: ProbeSent) -> Outcome:
     """In a capture, a probe must have ftype 1 if its timestamp is not zero, and must carry both context ids.
 

@@ -1,5 +1,6 @@
 """Which packets a responder takes, and how it acknowledges them: the rules."""
 
+from mrc_conformance.judge.needs import ANYWHERE, AT_RESPONDER, BREACH_AT_RESPONDER, Needs, Shows
 from mrc_conformance.judge.outcome import MET, Outcome, Violation, violation_only
 from mrc_conformance.judge.registry import rule
 from mrc_conformance.judge.trackers import captured as seen_in
@@ -27,7 +28,7 @@ _DISCARDED = "fails a header check"
 _OUTSIDE = "lies outside the window"
 
 
-@rule("MRC-6.4-1", AckSeen, assumes=())
+@rule("MRC-6.4-1", AckSeen, assumes=(), capture=ANYWHERE)
 def acks_advertise_no_credits(seen: AckSeen) -> Outcome:
     """The credit field in the AETH of every transport ACK must be 0x1F."""
     credit = seen.ack.aeth.syndrome
@@ -38,7 +39,7 @@ def acks_advertise_no_credits(seen: AckSeen) -> Outcome:
     )
 
 
-@rule("MRC-6.3.1-4", Quiet)
+@rule("MRC-6.3.1-4", Quiet, capture=AT_RESPONDER)
 def ack_requests_are_acknowledged(seen: Quiet) -> Outcome:
     """Once a packet with the ack-request bit and all before it have arrived, a transport ACK must cover it.
 
@@ -63,7 +64,7 @@ def ack_requests_are_acknowledged(seen: Quiet) -> Outcome:
     return Violation(message, f"ACK psn {latest.index:+d}", latest.number, warning=later_hole)
 
 
-@rule("MRC-6.3.1-4", AckSeen)
+@rule("MRC-6.3.1-4", AckSeen, capture=Needs(Shows.SENT | Shows.START, to_pass=Shows.NEVER))
 def ack_counts_finished_messages(seen: AckSeen) -> Outcome:
     """AETH.msn must count the messages that have finished (reading R14).
 
@@ -90,7 +91,10 @@ def ack_counts_finished_messages(seen: AckSeen) -> Outcome:
     )
 
 
-@rule("MRC-6.3.1-5", Closed)
+_DUPLICATES = Needs(Shows.ARRIVED, part="a capture does not show whether it completed anything again")
+
+
+@rule("MRC-6.3.1-5", Closed, capture=_DUPLICATES)
 def duplicates_are_acknowledged(seen: Closed) -> Outcome:
     """A duplicate with the ack-request or rtx bit must get an ACK or a SACK.
 
@@ -118,7 +122,7 @@ def duplicates_are_acknowledged(seen: Closed) -> Outcome:
     return MET
 
 
-@rule("MRC-6.3-3", Quiet)
+@rule("MRC-6.3-3", Quiet, capture=AT_RESPONDER)
 def every_kind_of_reply_can_be_sent(seen: Quiet) -> Outcome:
     """A responder must be able to send transport ACKs, SACKs and NACKs.
 
@@ -160,7 +164,7 @@ immediate_is_kept(
 )
 
 
-@rule(VALID_PACKETS, Accepted)
+@rule(VALID_PACKETS, Accepted, capture=BREACH_AT_RESPONDER)
 def the_window_reaches_its_edge(seen: Accepted) -> Outcome:
     """Every PSN from ePSN up to ePSN + max_psn_range - 1 must be treated as valid.
 
@@ -170,7 +174,7 @@ def the_window_reaches_its_edge(seen: Accepted) -> Outcome:
     return MET if Trait.WINDOW_EDGE in seen.arrival.traits else None
 
 
-@rule(VALID_PACKETS, Rejected)
+@rule(VALID_PACKETS, Rejected, capture=BREACH_AT_RESPONDER)
 def valid_packets_are_not_rejected(seen: Rejected) -> Outcome:
     """A valid packet inside the PSN window must be accepted, or refused with a resource NACK.
 
@@ -185,11 +189,21 @@ def valid_packets_are_not_rejected(seen: Rejected) -> Outcome:
     )
 
 
-must_be_taken("MRC-6.3-1", Trait.AHEAD_OF_OTHER_MESSAGE, "arrived before the rest of an earlier message")
-must_be_taken("MRC-6.3.1-2", Trait.AHEAD, "arrived ahead of ePSN")
-is_no_error("MRC-6.3.1-1", Disposition.DISCARDED, "fails a header check and is to be dropped in silence")
-is_no_error("MRC-6.3.1-5", Disposition.DUPLICATE, "is a valid duplicate")
-is_no_error("MRC-6.3.1-5", Disposition.STALE, "lies less than 2^23 behind ePSN")
+must_be_taken(
+    "MRC-6.3-1",
+    Trait.AHEAD_OF_OTHER_MESSAGE,
+    "arrived before the rest of an earlier message",
+    capture=AT_RESPONDER,
+)
+must_be_taken("MRC-6.3.1-2", Trait.AHEAD, "arrived ahead of ePSN", capture=AT_RESPONDER)
+is_no_error(
+    "MRC-6.3.1-1",
+    Disposition.DISCARDED,
+    "fails a header check and is to be dropped in silence",
+    capture=BREACH_AT_RESPONDER,
+)
+is_no_error("MRC-6.3.1-5", Disposition.DUPLICATE, "is a valid duplicate", capture=_DUPLICATES)
+is_no_error("MRC-6.3.1-5", Disposition.STALE, "lies less than 2^23 behind ePSN", capture=_DUPLICATES)
 is_no_error("MRC-6.3.1-6", Disposition.OUTSIDE, "lies outside the window and is to change nothing")
 is_not_counted("MRC-6.3.1-1", Disposition.DISCARDED, _DISCARDED, exercises=False)
 is_not_counted("MRC-6.3.1-6", Disposition.OUTSIDE, _OUTSIDE, exercises=False)
@@ -274,7 +288,7 @@ def duplicates_are_not_placed_again(seen: Placement) -> Outcome:
     return violation_only(seen.context.readings.judge("R33", {option}, behaviour))
 
 
-@rule("MRC-6.3.1-1", seen_in.DamageTaken)
+@rule("MRC-6.3.1-1", seen_in.DamageTaken, capture=BREACH_AT_RESPONDER)
 def damaged_packets_are_not_taken(seen: seen_in.DamageTaken) -> Outcome:
     """In a capture, a packet with a bad iCRC or an unknown transport version must be dropped.
 

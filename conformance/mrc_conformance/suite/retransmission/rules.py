@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 from mrc_conformance.judge.assumptions import REORDERING
+from mrc_conformance.judge.needs import ANYWHERE, BREACH_AT_REQUESTOR, Needs, Shows
 from mrc_conformance.judge.outcome import MET, Outcome, Violation, violation_only
 from mrc_conformance.judge.registry import rule
 from mrc_conformance.judge.trackers import captured as seen_in
@@ -67,7 +68,7 @@ def mandatory_reasons_are_supported(seen: Closed) -> Outcome:
     return MET if seen.connection.forced_reasons >= _MANDATORY_REASONS else None
 
 
-@rule("MRC-7.4.4-10", SackSeen, assumes=())
+@rule("MRC-7.4.4-10", SackSeen, assumes=(), capture=ANYWHERE)
 def sack_returns_the_timestamp(seen: SackSeen) -> Outcome:
     """A SACK must return the timestamp of the request that triggered it.
 
@@ -479,7 +480,7 @@ def the_window_holds_packets_back(seen: Silent) -> Outcome:
     return readings.judge("R18", {"exact"}, "it stopped at the window's edge") if exact else MET
 
 
-@rule("MRC-7.4.4-5", seen_in.SentAfterError)
+@rule("MRC-7.4.4-5", seen_in.SentAfterError, capture=BREACH_AT_REQUESTOR)
 def nothing_follows_an_unexpected_event(seen: seen_in.SentAfterError) -> Outcome:
     """In a capture, a requestor must send no more writes after NACK UNEXP_EVENT, which moves its QP to ERROR.
 
@@ -489,7 +490,7 @@ def nothing_follows_an_unexpected_event(seen: seen_in.SentAfterError) -> Outcome
     return None if seen.by_nak else Violation(message, "no request after the NACK")
 
 
-@rule("MRC-7.4.4-1", Resent)
+@rule("MRC-7.4.4-1", Resent, capture=ANYWHERE)
 def further_copies_have_rtx(seen: Resent) -> Outcome:
     """In a capture, every retransmission must have BTH.rtx set.
 
@@ -505,7 +506,7 @@ def further_copies_have_rtx(seen: Resent) -> Outcome:
     )
 
 
-@rule("MRC-7.4.4-11", NewHighestPsn)
+@rule("MRC-7.4.4-11", NewHighestPsn, capture=Needs(Shows.SENT, to_pass=Shows.NEVER))
 def psns_stay_inside_the_widest_window(seen: NewHighestPsn) -> Outcome:
     """In a capture, a requestor must send no PSN beyond the cumulative acknowledgement plus max_psn_range.
 
@@ -522,7 +523,7 @@ def psns_stay_inside_the_widest_window(seen: NewHighestPsn) -> Outcome:
     )
 
 
-@rule("MRC-7.4.4-12", Resent)
+@rule("MRC-7.4.4-12", Resent, capture=ANYWHERE)
 def further_copies_are_alike(seen: Resent) -> Outcome:
     """In a capture, all copies of a PSN must have the same content.
 

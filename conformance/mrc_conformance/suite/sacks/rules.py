@@ -1,6 +1,14 @@
 """When a responder sends a SACK, and what it says: the rules."""
 
 from mrc_conformance.judge.assumptions import SACK_THRESHOLD
+from mrc_conformance.judge.needs import (
+    ANYWHERE,
+    AT_RESPONDER,
+    RESPONDERS_PART,
+    RESPONDERS_STATE,
+    Needs,
+    Shows,
+)
 from mrc_conformance.judge.outcome import MET, Outcome, Violation, violation_only
 from mrc_conformance.judge.registry import rule
 from mrc_conformance.judge.trackers.arrivals import Arrival, Disposition, Trait
@@ -20,8 +28,16 @@ from mrc_spec.psn import BITMAP_BITS, MPR_UNIT
 _ACK_REQUEST, _MARK, _RTX = "the ack-request bit", "an ECN mark", "the rtx bit"
 
 
-must_be_taken("MRC-7.5-1", Trait.ACROSS_WRAP, "lies across the 24-bit wrap from cack_psn")
-must_be_taken("MRC-7.5-1", Trait.ACROSS_SIGN_BIT, "lies across PSN 2^23 from cack_psn", exercises=False)
+must_be_taken(
+    "MRC-7.5-1", Trait.ACROSS_WRAP, "lies across the 24-bit wrap from cack_psn", capture=RESPONDERS_PART
+)
+must_be_taken(
+    "MRC-7.5-1",
+    Trait.ACROSS_SIGN_BIT,
+    "lies across PSN 2^23 from cack_psn",
+    exercises=False,
+    capture=RESPONDERS_PART,
+)
 
 
 @rule("MRC-7.5.2.1-3", Replied)
@@ -50,10 +66,10 @@ def replies_take_a_working_path(seen: Replied) -> Outcome:
     return MET if context.dead_ports else None
 
 
-is_not_counted("MRC-7.5-4", Disposition.TRIMMED, "was trimmed", exercises=True)
+is_not_counted("MRC-7.5-4", Disposition.TRIMMED, "was trimmed", exercises=True, capture=AT_RESPONDER)
 
 
-@rule("MRC-7.5-4", SackSeen)
+@rule("MRC-7.5-4", SackSeen, capture=AT_RESPONDER)
 def trimmed_packets_are_not_acknowledged(seen: SackSeen) -> Outcome:
     """A trimmed packet must not count as received, yet a requestor may take the PSN that ack_psn_offset
     names as received (§7.5.2.2).
@@ -78,7 +94,7 @@ def _has_no_flow_label(seen: FeedbackSeen) -> bool:
     return seen.trigger is not None and isinstance(seen.trigger.packet.envelope.outermost, Ipv4)
 
 
-@rule("MRC-7.5.2.1-1", FeedbackSeen)
+@rule("MRC-7.5.2.1-1", FeedbackSeen, capture=ANYWHERE)
 def entropy_is_reflected(seen: FeedbackSeen) -> Outcome:
     """A SACK or NACK must return, in its entropy field, the UDP source port and the low 16 bits of the
     flow label of the request that triggered it.
@@ -116,7 +132,7 @@ def entropy_is_reflected(seen: FeedbackSeen) -> Outcome:
     return outcome
 
 
-@rule("MRC-7.5.2.1-2", FeedbackSeen)
+@rule("MRC-7.5.2.1-2", FeedbackSeen, capture=ANYWHERE)
 def absent_flow_label_is_returned_as_zero(seen: FeedbackSeen) -> Outcome:
     """IPv4 has no flow label, so in a SACK or NACK for an IPv4 request the half of the entropy field
     beside the source port must be zero.
@@ -140,7 +156,7 @@ def absent_flow_label_is_returned_as_zero(seen: FeedbackSeen) -> Outcome:
     )
 
 
-@rule("MRC-7.5.2.2-4", SackSeen, assumes=())
+@rule("MRC-7.5.2.2-4", SackSeen, assumes=(), capture=Needs(Shows.SENT))
 def offset_names_the_trigger(seen: SackSeen) -> Outcome:
     """A SACK's cack_psn plus its signed ack_psn_offset must be the PSN of the packet that triggered it.
 
@@ -164,7 +180,7 @@ def offset_names_the_trigger(seen: SackSeen) -> Outcome:
     return MET if offset else None
 
 
-@rule("MRC-7.5.2.3-1", SackSeen, assumes=())
+@rule("MRC-7.5.2.3-1", SackSeen, assumes=(), capture=ANYWHERE)
 def rtx_is_the_triggers(seen: SackSeen) -> Outcome:
     """A SACK's BTH.rtx must equal that of the packet that triggered it.
 
@@ -179,7 +195,7 @@ def rtx_is_the_triggers(seen: SackSeen) -> Outcome:
     return MET if sent else None
 
 
-@rule("MRC-7.5.2.3-2", SackSeen)
+@rule("MRC-7.5.2.3-2", SackSeen, capture=ANYWHERE)
 def congestion_mark_is_echoed(seen: SackSeen) -> Outcome:
     """A SACK whose trigger was ECN-marked must have m = SKIP or ALWAYS_SKIP, and no SACK may have the
     reserved value 3.
@@ -206,7 +222,7 @@ def congestion_mark_is_echoed(seen: SackSeen) -> Outcome:
     )
 
 
-@rule("MRC-7.5-2", SackSeen)
+@rule("MRC-7.5-2", SackSeen, capture=RESPONDERS_STATE)
 def cack_is_the_last_psn_before_the_first_hole(seen: SackSeen) -> Outcome:
     """A SACK's cack_psn must be the last PSN before the first hole.
 
@@ -245,7 +261,7 @@ def state_starts_below_the_first_psn(seen: SackSeen) -> Outcome:
     )
 
 
-@rule("MRC-7.5.2.2-1", SackSeen)
+@rule("MRC-7.5.2.2-1", SackSeen, capture=RESPONDERS_STATE)
 def bitmap_is_true(seen: SackSeen) -> Outcome:
     """The 64 bits of a SACK's bitmap, from cack_psn + sack_offset, must be 1 for each packet that the
     responder has certainly processed and 0 for each that cannot have arrived; a packet that may still be
@@ -326,7 +342,7 @@ def every_packet_gets_reported(seen: Quiet) -> Outcome:
     return MET
 
 
-@rule("MRC-7.5.2.2-5", SackSeen)
+@rule("MRC-7.5.2.2-5", SackSeen, capture=RESPONDERS_STATE)
 def ooo_count_counts_packets_past_the_hole(seen: SackSeen) -> Outcome:
     """A SACK's ooo_count must be the number of PSNs above cack_psn that have arrived.
 
@@ -391,7 +407,7 @@ def _triggers(arrival: Arrival) -> list[str]:
 def _draws_a_sack(requirement: str, trigger: str) -> None:
     """Registers the rule that a packet with this trigger is followed by a SACK."""
 
-    @rule(requirement, Closed)
+    @rule(requirement, Closed, capture=AT_RESPONDER)
     def sack_follows(seen: Closed) -> Outcome:
         """A new packet with this requirement's trigger (the ack-request bit, an ECN mark or the rtx bit)
         should be followed by a SACK within the settle time.
@@ -416,7 +432,7 @@ _draws_a_sack("MRC-7.5.2-3", _MARK)
 _draws_a_sack("MRC-7.5.2-4", _RTX)
 
 
-@rule("MRC-7.5.2-1", Quiet)
+@rule("MRC-7.5.2-1", Quiet, capture=Needs(Shows.ARRIVED | Shows.THRESHOLD))
 def sack_follows_the_threshold(seen: Quiet) -> Outcome:
     """A SACK should go out once the payload bytes received since the last one exceed the threshold, with
     each packet counting at least 1 KiB.
@@ -444,7 +460,7 @@ def sack_follows_the_threshold(seen: Quiet) -> Outcome:
     return MET if sum(sizes.values()) > threshold and not other_cause else None
 
 
-@rule("MRC-7.5.2-6", Quiet)
+@rule("MRC-7.5.2-6", Quiet, capture=AT_RESPONDER)
 def sack_follows_when_the_gap_before_an_ack_request_fills(seen: Quiet) -> Outcome:
     """Once a packet with the ack-request bit and all before it have arrived, in any order, a SACK must
     follow whose cack_psn covers that packet.

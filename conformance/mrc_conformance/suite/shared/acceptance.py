@@ -1,5 +1,6 @@
 """Rules that a responder accepts valid packets, and raises no error without cause."""
 
+from mrc_conformance.judge.needs import Needs
 from mrc_conformance.judge.outcome import MET, Outcome, Violation
 from mrc_conformance.judge.registry import rule
 from mrc_conformance.judge.trackers.arrivals import Disposition, Trait
@@ -8,14 +9,16 @@ from mrc_conformance.judge.trackers.observations import Accepted, Rejected
 VALID_PACKETS = "MRC-6.3.1-3"
 
 
-def must_be_taken(requirement: str, trait: Trait, circumstance: str, *, exercises: bool = True) -> None:
+def must_be_taken(
+    requirement: str, trait: Trait, circumstance: str, *, exercises: bool = True, capture: Needs | None = None
+) -> None:
     """Registers the rules that a valid packet with this trait is accepted.
 
     Unless `exercises` is set, they can fail the requirement but cannot pass it.
     """
     if exercises:
 
-        @rule(requirement, Accepted)
+        @rule(requirement, Accepted, capture=capture)
         def taken(seen: Accepted) -> Outcome:
             """A valid packet must be accepted in the circumstance that the requirement describes.
 
@@ -23,7 +26,7 @@ def must_be_taken(requirement: str, trait: Trait, circumstance: str, *, exercise
             """
             return MET if trait in seen.arrival.traits else None
 
-    @rule(requirement, Rejected)
+    @rule(requirement, Rejected, capture=capture)
     def not_rejected(seen: Rejected) -> Outcome:
         """A valid packet must not be rejected in the circumstance that the requirement describes.
 
@@ -39,10 +42,12 @@ def must_be_taken(requirement: str, trait: Trait, circumstance: str, *, exercise
         )
 
 
-def is_no_error(requirement: str, disposition: Disposition, description: str) -> None:
+def is_no_error(
+    requirement: str, disposition: Disposition, description: str, *, capture: Needs | None = None
+) -> None:
     """Registers the rule that a packet with this disposition causes no NAK or QP error without cause."""
 
-    @rule(requirement, Rejected)
+    @rule(requirement, Rejected, capture=capture)
     def raises_no_error(seen: Rejected) -> Outcome:
         """A packet of the kind that the requirement describes must cause no error beyond what MRC allows.
 

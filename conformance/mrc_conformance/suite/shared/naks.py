@@ -1,5 +1,6 @@
 """Rules for an invalid request, which must get a transport NAK and end the connection."""
 
+from mrc_conformance.judge.needs import Needs
 from mrc_conformance.judge.outcome import MET, Outcome, Violation, violation_only
 from mrc_conformance.judge.registry import rule
 from mrc_conformance.judge.trackers.arrivals import Disposition, NakCause
@@ -22,15 +23,20 @@ def _expected(fault: NakCause) -> str:
     return f"NAK {fault.syndrome.name}"
 
 
-def earns_a_nak(requirement: str) -> None:
-    """Registers the rules for a request that is invalid in the way that `requirement` describes."""
+def earns_a_nak(requirement: str, *, capture: Needs | None = None) -> None:
+    """Registers the rules for a request that is invalid in the way that `requirement` describes.
+
+    `capture` is for the rules that watch frames. The others watch memory and QP state.
+    """
+    # A capture does not show which receives were posted, so it cannot show that an ACK came too early.
+    for_acks = None if requirement == NO_RECEIVE else capture
 
     def first(faults: list[NakCause], *, optional_too: bool) -> NakCause | None:
         return next(
             (f for f in faults if requirement in f.requirements and (optional_too or not f.optional)), None
         )
 
-    @rule(requirement, NakSeen)
+    @rule(requirement, NakSeen, capture=capture)
     def syndrome_is_right(seen: NakSeen) -> Outcome:
         """The NAK for a request that is invalid in this way must carry that error's syndrome.
 
@@ -62,7 +68,7 @@ def earns_a_nak(requirement: str) -> None:
         reading, _, option = fault.optional
         return violation_only(seen.context.readings.judge(reading, {option}, f"{fault.why} drew no NAK"))
 
-    @rule(requirement, AckSeen)
+    @rule(requirement, AckSeen, capture=for_acks)
     def is_not_acknowledged(seen: AckSeen) -> Outcome:
         """No transport ACK may cover a request that must be NAKed.
 
@@ -75,7 +81,7 @@ def earns_a_nak(requirement: str) -> None:
         # §6.3.3 ties this one error to delivering the completion, which may come after the ACK.
         return Violation(f"an ACK covers {fault.why}", _expected(fault), warning=requirement == NO_RECEIVE)
 
-    @rule(requirement, Quiet)
+    @rule(requirement, Quiet, capture=capture)
     def nak_is_sent(seen: Quiet) -> Outcome:
         """A request that is invalid in this way must be NAKed before the responder falls silent.
 

@@ -1,5 +1,6 @@
 """Rules that a packet which the responder must not take has no effect on SACKs, memory or completions."""
 
+from mrc_conformance.judge.needs import Needs
 from mrc_conformance.judge.outcome import MET, Outcome, Violation
 from mrc_conformance.judge.registry import rule
 from mrc_conformance.judge.trackers.arrivals import Arrival, Disposition
@@ -19,13 +20,20 @@ def _latest_untaken(seen: SackSeen, disposition: Disposition) -> Arrival | None:
     )
 
 
-def is_not_counted(requirement: str, disposition: Disposition, description: str, *, exercises: bool) -> None:
+def is_not_counted(
+    requirement: str,
+    disposition: Disposition,
+    description: str,
+    *,
+    exercises: bool,
+    capture: Needs | None = None,
+) -> None:
     """Registers the rule that SACKs do not report a packet with this disposition as received.
 
     Unless `exercises` is set, it can fail the requirement but cannot pass it.
     """
 
-    @rule(requirement, SackSeen)
+    @rule(requirement, SackSeen, capture=capture)
     def not_counted(seen: SackSeen) -> Outcome:
         """A packet of the kind that the requirement describes must not be counted as received.
 

@@ -1,5 +1,6 @@
 """SRv6 at an endpoint: the rules."""
 
+from mrc_conformance.judge.needs import RESPONDERS_PART
 from mrc_conformance.judge.outcome import MET, Outcome, Violation
 from mrc_conformance.judge.registry import rule
 from mrc_conformance.judge.trackers.arrivals import Trait
@@ -8,7 +9,9 @@ from mrc_conformance.judge.trackers.requestor.paths import segment_list
 from mrc_conformance.suite.shared.acceptance import must_be_taken
 from mrc_conformance.suite.shared.progress import works_when
 
-must_be_taken("MRC-9.3.5.1-1", Trait.ENCAPSULATED, "arrived with its outer SRv6 header on")
+must_be_taken(
+    "MRC-9.3.5.1-1", Trait.ENCAPSULATED, "arrived with its outer SRv6 header on", capture=RESPONDERS_PART
+)
 must_be_taken("MRC-9.3.5.1-2", Trait.DECAPSULATED, "arrived decapsulated on an SRv6 connection")
 
 

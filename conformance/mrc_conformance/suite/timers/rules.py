@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 from mrc_conformance.judge.assumptions import LOSS_PACKETS, SHORT_TIMEOUT
+from mrc_conformance.judge.needs import AT_RESPONDER, BREACH_AT_REQUESTOR
 from mrc_conformance.judge.outcome import MET, Outcome, Violation, violation_only
 from mrc_conformance.judge.registry import rule
 from mrc_conformance.judge.trackers import captured as seen_in
@@ -37,10 +38,10 @@ from mrc_spec.device import QpState, Status
 _MOST_LINEAR = 7
 
 
-must_be_taken("MRC-6.2.3-3", Trait.AFTER_TRIM, "arrived whole after a trimmed copy")
+must_be_taken("MRC-6.2.3-3", Trait.AFTER_TRIM, "arrived whole after a trimmed copy", capture=AT_RESPONDER)
 
 
-is_no_error("MRC-6.2.3-3", Disposition.TRIMMED, "was only trimmed")
+is_no_error("MRC-6.2.3-3", Disposition.TRIMMED, "was only trimmed", capture=AT_RESPONDER)
 survives("MRC-7.4.2-3", Disturbance.SILENCE)
 
 
@@ -361,7 +362,7 @@ def no_loss_outlasts_the_timer(seen: Audited) -> Outcome:
     )
 
 
-@rule("MRC-7.4.2-1", seen_in.RetransmittedInSilence)
+@rule("MRC-7.4.2-1", seen_in.RetransmittedInSilence, capture=BREACH_AT_REQUESTOR)
 def the_timer_is_not_early(seen: seen_in.RetransmittedInSilence) -> Outcome:
     """In a capture, a retry by the timer must wait at least 1.024 µs times 2^timeout, less 1%.
 

@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 from mrc_conformance.judge.assumptions import TIMESTAMP_CLOCK
+from mrc_conformance.judge.needs import BREACH_ANYWHERE
 from mrc_conformance.judge.outcome import MET, Outcome, Violation, violation_only
 from mrc_conformance.judge.registry import rule
 from mrc_conformance.judge.trackers.captured import Written
@@ -190,7 +191,7 @@ def service_time_works_in_both_roles(seen: FeedbackSeen) -> Outcome:
     return outcome
 
 
-@rule("MRC-6.2.2.3-1", Written)
+@rule("MRC-6.2.2.3-1", Written, capture=BREACH_ANYWHERE)
 def a_timestamp_is_typed(seen: Written) -> Outcome:
     """In a capture, a TSETH that carries a timestamp must have ftype 1.
 

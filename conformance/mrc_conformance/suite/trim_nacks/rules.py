@@ -1,6 +1,7 @@
 """Trimmed packets at a responder, and its NACKs: the rules."""
 
 from mrc_conformance.judge.assumptions import DSCPS
+from mrc_conformance.judge.needs import ANYWHERE, AT_RESPONDER, Needs, Shows
 from mrc_conformance.judge.outcome import MET, Outcome, Violation, violation_only
 from mrc_conformance.judge.registry import rule
 from mrc_conformance.judge.trackers.arrivals import Disposition, Trait
@@ -29,7 +30,7 @@ from mrc_spec.packets import timestamp_of
 _BITMAP_ERROR_REASONS = (NackReason.NO_RESOURCE, NackReason.UNEXP_EVENT, NackReason.PSN_OOR_WINDOW)
 
 
-@rule("MRC-7.5.3-3", Closed, assumes=(*CAUGHT_UP, DSCPS))
+@rule("MRC-7.5.3-3", Closed, assumes=(*CAUGHT_UP, DSCPS), capture=AT_RESPONDER)
 def trimmed_packets_draw_a_nack(seen: Closed) -> Outcome:
     """A write that arrives inside the window with the trimmed DSCP must draw a NACK with reason TRIMMED.
 
@@ -66,7 +67,7 @@ def trimmed_dscps_can_be_configured(seen: Closed) -> Outcome:
     return drew_nack(arrival, "had a newly configured trimmed DSCP", *reasons)
 
 
-@rule("MRC-7.5.3-5", Closed, assumes=(*CAUGHT_UP, DSCPS))
+@rule("MRC-7.5.3-5", Closed, assumes=(*CAUGHT_UP, DSCPS), capture=Needs(Shows.ARRIVED | Shows.DSCPS))
 def last_hop_trims_draw_a_nack(seen: Closed) -> Outcome:
     """A write that arrives inside the window with the last-hop trimmed DSCP must draw a NACK with reason
     TRIMMED_LASTHOP or TRIMMED.
@@ -126,7 +127,7 @@ def bitmap_errors_draw_a_nack(seen: Closed) -> Outcome:
     return seen.context.readings.judge("R11", {reason.lower()}, f"a bitmap error drew NACK {reason}")
 
 
-@rule("MRC-7.5.3-6", NackSeen)
+@rule("MRC-7.5.3-6", NackSeen, capture=ANYWHERE)
 def nack_names_its_packet(seen: NackSeen) -> Outcome:
     """A NACK's nack_psn must be the PSN of the packet that it answers, and its BTH.rtx must equal that
     packet's.
@@ -152,7 +153,7 @@ def nack_names_its_packet(seen: NackSeen) -> Outcome:
     return MET if nack.bth.rtx else None
 
 
-@rule("MRC-7.5.5.6-1", NackSeen)
+@rule("MRC-7.5.5.6-1", NackSeen, capture=ANYWHERE)
 def trim_nack_carries_the_original_length(seen: NackSeen) -> Outcome:
     """The UDP length field of a TRIMMED or TRIMMED_LASTHOP NACK must be the trimmed packet's original UDP
     length, not the NACK's own (reading R7).
@@ -173,7 +174,7 @@ def trim_nack_carries_the_original_length(seen: NackSeen) -> Outcome:
     return MET if original != TRUE_UDP_LENGTH else None
 
 
-@rule("MRC-7.5.5.6-2", NackSeen)
+@rule("MRC-7.5.5.6-2", NackSeen, capture=ANYWHERE)
 def nack_has_a_defined_reason_and_type(seen: NackSeen) -> Outcome:
     """Every NACK must have one of the seven reasons of Table 7-17, and cc_type 2."""
     neth = seen.nack.neth
@@ -189,7 +190,7 @@ def nack_has_a_defined_reason_and_type(seen: NackSeen) -> Outcome:
 leaves_memory_and_queues_alone("MRC-7.5.3-1", Disposition.TRIMMED, "was trimmed")
 
 
-@rule("MRC-7.5.5.6-3", NackSeen)
+@rule("MRC-7.5.5.6-3", NackSeen, capture=ANYWHERE)
 def nack_returns_the_timestamp_or_zero(seen: NackSeen) -> Outcome:
     """A NACK must return the timestamp of the packet that it answers, or zero if that had none.
 

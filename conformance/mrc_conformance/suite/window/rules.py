@@ -1,5 +1,6 @@
 """The PSN window, and dynamic MPR: the rules."""
 
+from mrc_conformance.judge.needs import BREACH_ANYWHERE
 from mrc_conformance.judge.outcome import MET, Outcome, Violation
 from mrc_conformance.judge.registry import rule
 from mrc_conformance.judge.trackers.observations import CAUGHT_UP, SackSeen
@@ -38,7 +39,7 @@ def mpr_is_zero_unless_dynamic(seen: SackSeen) -> Outcome:
     return seen.context.readings.judge("R8", {"own_value" if mpr else "zero"}, behaviour)
 
 
-@rule("MRC-7.5.4-3", SackSeen, assumes=())
+@rule("MRC-7.5.4-3", SackSeen, assumes=(), capture=BREACH_ANYWHERE)
 def dynamic_mpr_is_always_given(seen: SackSeen) -> Outcome:
     """With dynamic MPR on, every SACK must have a non-zero mpr.
 

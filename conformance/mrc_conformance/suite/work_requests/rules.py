@@ -1,5 +1,6 @@
 """How a requestor completes work requests, in success and in error: the rules."""
 
+from mrc_conformance.judge.needs import BREACH_AT_REQUESTOR
 from mrc_conformance.judge.outcome import MET, Outcome, Violation
 from mrc_conformance.judge.registry import rule
 from mrc_conformance.judge.trackers import captured as seen_in
@@ -133,7 +134,7 @@ def work_completes(seen: StoppedWithoutCause) -> Outcome:
 survives("MRC-6.2.4-3", Disturbance.UNSENT_PSN_ACKED, exercises=True)
 
 
-@rule("MRC-6.2.4-1", seen_in.SentAfterError)
+@rule("MRC-6.2.4-1", seen_in.SentAfterError, capture=BREACH_AT_REQUESTOR)
 def nothing_follows_a_nak(seen: seen_in.SentAfterError) -> Outcome:
     """In a capture, a requestor must send no more writes after a transport NAK, which moves its QP to ERROR.
 

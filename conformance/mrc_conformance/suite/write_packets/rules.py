@@ -1,5 +1,6 @@
 """The headers and payload of a write's packets: the rules."""
 
+from mrc_conformance.judge.needs import ANYWHERE, BREACH_ANYWHERE, Needs, Shows
 from mrc_conformance.judge.outcome import MET, Outcome, Violation
 from mrc_conformance.judge.registry import rule
 from mrc_conformance.judge.trace import Trouble
@@ -36,7 +37,7 @@ _MSN_MODULUS = 1 << 16
 earns_a_nak("MRC-6.2.2.2-5")
 
 
-@rule("MRC-6.2.2-1", Malformed)
+@rule("MRC-6.2.2-1", Malformed, capture=Needs(to_pass=Shows.HEADERS))
 def frames_are_well_formed(seen: Malformed) -> Outcome:
     """Every frame from the device must hold the headers that Table 6-2 gives its opcode.
 
@@ -45,7 +46,7 @@ def frames_are_well_formed(seen: Malformed) -> Outcome:
     return Violation(f"a malformed frame: {seen.error}", "the headers of Table 6-2")
 
 
-@rule("MRC-6.2.2-1", Sent)
+@rule("MRC-6.2.2-1", Sent, capture=Needs(to_pass=Shows.HEADERS))
 def opcodes_have_their_own_header_stacks(seen: Sent) -> Outcome:
     """The device must send only MRC's twelve opcodes, and no payload in a control packet.
 
@@ -82,7 +83,7 @@ def opcodes_have_their_own_header_stacks(seen: Sent) -> Outcome:
     )
 
 
-@rule("MRC-6.2.2.1-1", Sent)
+@rule("MRC-6.2.2.1-1", Sent, capture=ANYWHERE)
 def icrc_is_correct(seen: Sent) -> Outcome:
     """Every packet from the device must carry a correct iCRC.
 
@@ -96,7 +97,7 @@ def icrc_is_correct(seen: Sent) -> Outcome:
     return Violation(icrc.explanation(), f"iCRC {icrc.right.hex(' ')}")
 
 
-@rule("MRC-6.2.2-1", NackSeen)
+@rule("MRC-6.2.2-1", NackSeen, capture=Needs(to_pass=Shows.HEADERS))
 def other_nacks_carry_either_length(seen: NackSeen) -> Outcome:
     """The UDP length of a NACK that is not a trim NACK must be its own true length or the request's.
 
@@ -389,7 +390,7 @@ def rqmsn_counts_write_immediates(seen: FirstSeen) -> Outcome:
     return MET if 0 < work.immediate_ordinal < work.ordinal else None
 
 
-@rule("MRC-6.2.2-2", Adjacent)
+@rule("MRC-6.2.2-2", Adjacent, capture=ANYWHERE)
 def messages_end_before_others_begin(seen: Adjacent) -> Outcome:
     """In a capture, the opcodes of consecutive PSNs must form whole messages.
 
@@ -405,7 +406,7 @@ def messages_end_before_others_begin(seen: Adjacent) -> Outcome:
     )
 
 
-@rule("MRC-6.2.2.1-2", seen_in.Misflagged)
+@rule("MRC-6.2.2.1-2", seen_in.Misflagged, capture=BREACH_ANYWHERE)
 def ts_bit_says_what_follows(seen: seen_in.Misflagged) -> Outcome:
     """In a capture, BTH.ts must be 1 exactly when a TSETH follows the METH.
 
@@ -417,7 +418,7 @@ def ts_bit_says_what_follows(seen: seen_in.Misflagged) -> Outcome:
     return Violation("BTH.ts is 0, yet a TSETH follows", "BTH.ts 1, or no TSETH")
 
 
-@rule("MRC-6.2.2.1-3", NewHighestPsn)
+@rule("MRC-6.2.2.1-3", NewHighestPsn, capture=Needs(Shows.DEPARTED))
 def new_psns_have_no_rtx(seen: NewHighestPsn) -> Outcome:
     """In a capture, the first transmission of a PSN must have BTH.rtx 0.
 
@@ -432,7 +433,7 @@ def new_psns_have_no_rtx(seen: NewHighestPsn) -> Outcome:
     return MET
 
 
-@rule("MRC-6.2.2.2-1", Written)
+@rule("MRC-6.2.2.2-1", Written, capture=ANYWHERE)
 def full_packets_hold_one_pmtu(seen: Written) -> Outcome:
     """In a capture, every First and Middle packet must hold exactly one PMTU, and no packet may hold more.
 
@@ -456,7 +457,7 @@ def full_packets_hold_one_pmtu(seen: Written) -> Outcome:
     )
 
 
-@rule("MRC-6.2.2.2-2", Continued)
+@rule("MRC-6.2.2.2-2", Continued, capture=ANYWHERE)
 def address_follows_the_packet_before(seen: Continued) -> Outcome:
     """In a capture, a packet's RETH address must follow on from the end of the previous packet's payload.
 
@@ -468,7 +469,7 @@ def address_follows_the_packet_before(seen: Continued) -> Outcome:
     return Violation(f"psn {seen.index:+d} has address 0x{va:X}", f"0x{before:X} + {seen.step}")
 
 
-@rule("MRC-6.2.2.2-3", Continued)
+@rule("MRC-6.2.2.2-3", Continued, capture=ANYWHERE)
 def r_key_stays(seen: Continued) -> Outcome:
     """In a capture, consecutive packets of one message must carry the same R_Key.
 
@@ -483,7 +484,7 @@ def r_key_stays(seen: Continued) -> Outcome:
     )
 
 
-@rule("MRC-6.2.2.2-4", Continued)
+@rule("MRC-6.2.2.2-4", Continued, capture=ANYWHERE)
 def dmalen_stays(seen: Continued) -> Outcome:
     """In a capture, consecutive packets of one message must carry the same dmalen.
 
@@ -497,7 +498,7 @@ def dmalen_stays(seen: Continued) -> Outcome:
     )
 
 
-@rule("MRC-6.2.2.2-4", Written)
+@rule("MRC-6.2.2.2-4", Written, capture=ANYWHERE)
 def dmalen_fits_the_packet(seen: Written) -> Outcome:
     """In a capture, dmalen must be a possible length for the packet's whole message.
 
@@ -521,7 +522,7 @@ def dmalen_fits_the_packet(seen: Written) -> Outcome:
     )
 
 
-@rule("MRC-6.2.2.2-4", Ended)
+@rule("MRC-6.2.2.2-4", Ended, capture=ANYWHERE)
 def dmalen_spans_the_message(seen: Ended) -> Outcome:
     """In a capture, the dmalen of a Last packet must be the length of its whole message.
 
@@ -538,7 +539,7 @@ def dmalen_spans_the_message(seen: Ended) -> Outcome:
     )
 
 
-@rule("MRC-6.2.2.2-6", Written)
+@rule("MRC-6.2.2.2-6", Written, capture=BREACH_ANYWHERE)
 def payload_is_padded(seen: Written) -> Outcome:
     """In a capture, a write's payload size and BTH.pad must add up to a multiple of four.
 
@@ -553,7 +554,7 @@ def payload_is_padded(seen: Written) -> Outcome:
     )
 
 
-@rule("MRC-6.2.2.4-1", Continued)
+@rule("MRC-6.2.2.4-1", Continued, capture=ANYWHERE)
 def msn_stays(seen: Continued) -> Outcome:
     """In a capture, consecutive packets of one message must carry the same MSN.
 
@@ -568,7 +569,7 @@ def msn_stays(seen: Continued) -> Outcome:
     )
 
 
-@rule("MRC-6.2.2.4-1", Adjacent)
+@rule("MRC-6.2.2.4-1", Adjacent, capture=ANYWHERE)
 def msn_steps_between_messages(seen: Adjacent) -> Outcome:
     """In a capture, two consecutive messages must have different MSNs.
 
@@ -580,7 +581,7 @@ def msn_steps_between_messages(seen: Adjacent) -> Outcome:
     return None
 
 
-@rule("MRC-6.2.2.4-2", Continued)
+@rule("MRC-6.2.2.4-2", Continued, capture=ANYWHERE)
 def rqmsn_stays(seen: Continued) -> Outcome:
     """In a capture, the Last packet of a WriteIMM must carry the same RQMSN as the packet before it.
 
@@ -594,7 +595,7 @@ def rqmsn_stays(seen: Continued) -> Outcome:
     )
 
 
-@rule("MRC-6.2.2.4-2", seen_in.NextImmediate)
+@rule("MRC-6.2.2.4-2", seen_in.NextImmediate, capture=ANYWHERE)
 def rqmsn_steps_once(seen: seen_in.NextImmediate) -> Outcome:
     """In a capture, RQMSN must rise by one, modulo 2^16, from one WriteIMM to the next.
 

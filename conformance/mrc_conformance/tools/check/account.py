@@ -10,11 +10,12 @@ from mrc_conformance.judge.capture_trackers.engine import REMEMBERED_FRAMES, Cap
 from mrc_conformance.judge.capture_trackers.exchanges import MOST_OPEN
 from mrc_conformance.judge.capture_trackers.flow import Flow
 from mrc_conformance.judge.capture_trackers.fragment import Fragment
-from mrc_conformance.judge.capture_trackers.needs import NEEDS, SHOWN_AT, Shows, why_not_exercised
-from mrc_conformance.judge.capture_trackers.options import Tap
+from mrc_conformance.judge.capture_trackers.options import SHOWN_AT, Tap
 from mrc_conformance.judge.capture_trackers.requests import MOST_COPIES
 from mrc_conformance.judge.engine import Verdict
+from mrc_conformance.judge.needs import Shows
 from mrc_conformance.judge.notation import describe
+from mrc_conformance.judge.registry import needs_in_captures
 from mrc_conformance.judge.trace import Frame, place_of
 from mrc_conformance.judge.trackers.readings import Readings
 from mrc_conformance.report import document, results
@@ -234,12 +235,25 @@ def _result(
     elif own:
         verdict = Verdict.WARN if Verdict.WARN in own else Verdict.WAIVED
     elif requirement.id in exercised:
-        verdict, reason = Verdict.PASS, NEEDS[requirement.id].part
+        parts = [needs.part for needs in needs_in_captures()[requirement.id] if needs.part]
+        verdict, reason = Verdict.PASS, parts[0] if parts else None
     else:
-        reason = why_not_exercised(requirement.id, shows)
+        reason = _why_not_exercised(requirement.id, shows)
     return RequirementResult(
         requirement.id, requirement.level, verdict, requirement.role, requirement.statement, reason, 0
     )
+
+
+def _why_not_exercised(requirement: str, shown: Shows) -> str:
+    """Says why the capture did not exercise a requirement. `shown` is what the tap and the profile gave."""
+    of_its_rules = needs_in_captures().get(requirement)
+    if not of_its_rules:
+        return "only `mrc run` judges it"
+    lacking = [needs.lacking(shown) for needs in of_its_rules if needs.can_pass]
+    if not lacking:
+        return "a capture can show a breach of it, and not that it is met"
+    least = min(lacking, key=len)
+    return f"it needs {' and '.join(least)}" if least else "nothing in the capture put it to the test"
 
 
 def _connection(flow: Flow) -> Document:
