@@ -10,10 +10,12 @@ from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
+import msgspec
 import pytest
 
 import forks
 import rotation
+from mrc_conformance.report import model
 from mrc_spec import catalogue
 
 ROOT = Path(__file__).parent.parent
@@ -47,11 +49,23 @@ class Result:
 
     @cached_property
     def report(self):
-        return json.loads(self.stdout)
+        return typed(json.loads(self.stdout))
 
     @property
     def verdicts(self):
         return verdicts(self.report)
+
+
+def typed(output):
+    """Holds every report that a test reads to the model, with no key left over."""
+    if "specification" in output and "findings" in output:
+        kind = model.Report
+        if model.is_of_captures(output):
+            kind = model.CaptureReport
+        elif model.is_of_a_fabric(output):
+            kind = model.FabricReport
+        assert msgspec.convert(output, kind) == output
+    return output
 
 
 def verdicts(report, kind="requirements"):

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from mrc_conformance.report.record import Document
+from mrc_conformance.report.model import Report
 from mrc_conformance.report.results import EXIT_COULD_NOT_JUDGE
 from mrc_conformance.report.terminal import new_console
 from mrc_conformance.runner import workers
@@ -30,7 +30,7 @@ class _OwnPytest:
         self._driver = driver
         self._exits = exits
         self._station = driver.station if isinstance(driver, Cases) and has_cases else None
-        self._report: Document | None = None
+        self._report: Report | None = None
 
     def pytest_sessionstart(self) -> None:
         try:

@@ -5,10 +5,11 @@ import pytest
 
 from mrc_conformance.judge import registry
 from mrc_conformance.judge.registry import all_rules
+from mrc_conformance.report.results import rule_section
 from mrc_conformance.suite import topics
 from mrc_conformance.suite.changes import CHANGES
 from mrc_conformance.suite.inventory import cases_by_requirement
-from mrc_conformance.suite.sources import description, rule_entry
+from mrc_conformance.suite.sources import description
 from mrc_conformance.tester.case import plan_of
 from mrc_conformance.util.errors import UsageError
 from mrc_spec import catalogue
@@ -69,4 +70,4 @@ def test_every_rule_describes_itself():
 
 def test_a_findings_requirement_and_rule_name_lead_to_its_own_description():
     for each in all_rules():
-        assert rule_entry(each.requirement, each.check.__name__)["description"] == description(each)
+        assert rule_section(each.requirement, each.check.__name__)["description"] == description(each)

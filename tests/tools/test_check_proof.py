@@ -22,7 +22,7 @@ from mrc_conformance.runner.options import Options
 from mrc_conformance.runner.station import Station
 from mrc_conformance.suite.changes import CHANGES
 from mrc_conformance.tester.case import Setup
-from mrc_conformance.tools.check.account import account
+from mrc_conformance.tools.check.account import Invocation, account
 from mrc_conformance.tools.selfcheck.trials import _attached, _cases
 from mrc_spec import catalogue, psn
 from mrc_spec.device import Role
@@ -227,7 +227,7 @@ PREDICTED = [
 
 
 def outcome(folder, records, terms):
-    report = account(judged(folder, records, terms), {}, "", Gate(), lambda stem, capture: None)
+    report = account(judged(folder, records, terms), Invocation([]), Gate(), lambda stem, capture: None)
     return {key: report[key] for key in ("requirements", "findings", "connections", "readings", "frames")}
 
 

@@ -315,7 +315,7 @@ def test_a_qp_error_is_not_held_against_a_device_if_the_bed_dropped_frames(tmp_p
     scenario = write_scenario(tmp_path, traffic=SHORT["traffic"] | {"bad_key": 1})
     experiment, sound = run(FabricOptions(load_scenario(str(scenario))))
     experiment.frames_dropped = 5
-    spoilt = account(experiment, Record(1, {}, {}, sound["started"]), "", Gate())
+    spoilt = account(experiment, Record(1, started=sound["started"]), "", Gate())
     assert (sound["exit_status"], sound["bed_trouble"]) == (1, None)
     assert (spoilt["exit_status"], spoilt["bed_trouble"]) == (3, "the test bed dropped 5 frames")
 

@@ -9,10 +9,11 @@ from mrc_conformance.capture.sources import CaptureSource
 from mrc_conformance.device.profile.loader import load_profile
 from mrc_conformance.judge.capture_trackers.options import CaptureOptions, Tap
 from mrc_conformance.report import document
+from mrc_conformance.report.model import ReportKind
 from mrc_conformance.report.output.reporter import Reporter
-from mrc_conformance.report.record import ReportKind, now
+from mrc_conformance.report.record import now
 from mrc_conformance.runner.options import Options
-from mrc_conformance.tools.check.account import account
+from mrc_conformance.tools.check.account import Invocation, account
 from mrc_conformance.tools.check.judging import judge
 from mrc_conformance.tools.check.progress import showing_progress
 from mrc_conformance.util.errors import UsageError
@@ -24,13 +25,9 @@ from mrc_spec.device import Role
 
 def main(arguments: argparse.Namespace) -> int:
     terms, options = _terms(arguments), Options.for_a_report(arguments, device=arguments.device).checked()
-    gate, again = options.gate(ReportKind.CHECK), shell_line(_again(arguments))
-    about = {
-        "files": arguments.captures,
-        "tap_asked_for": terms.tap,
-        "profile": terms.profile and document.identity(terms.profile),
-        "started": now(),
-    }
+    gate = options.gate(ReportKind.CHECK)
+    profile = document.identity(terms.profile) if terms.profile else None
+    called = Invocation(arguments.captures, terms.tap, profile, now(), shell_line(_again(arguments)))
     with ExitStack() as stack:
         twice = terms.tap is not Tap.MIDDLE
         sources = [
@@ -44,7 +41,7 @@ def main(arguments: argparse.Namespace) -> int:
                 judgement = judge(sources, terms, on_progress)
             ignore_signals()
             keep, every = reporter.keep_capture, options.every_capture
-            report = reporter.finish(account(judgement, about, again, gate, keep, every_capture=every))
+            report = reporter.finish(account(judgement, called, gate, keep, every_capture=every))
         return reporter.deliver(report, as_json=arguments.json)
 
 

@@ -3,12 +3,12 @@
 import argparse
 import json
 from dataclasses import asdict
+from typing import Any
 
 from rich.console import Console
 from rich.text import Text
 
 from mrc_conformance.device.profile.model import Profile
-from mrc_conformance.report.record import Document
 from mrc_conformance.report.terminal import new_console, show_private
 from mrc_conformance.runner.options import Options
 from mrc_conformance.tools.doctor.bed import BedUnderCheck
@@ -47,7 +47,7 @@ def main(arguments: argparse.Namespace) -> int:
     return 0 if fit else 3
 
 
-def _examine(bed: Profile, console: Console) -> Document:
+def _examine(bed: Profile, console: Console) -> dict[str, Any]:
     patient, checks = BedUnderCheck(bed), []
     if bed.bed:
         console.print(printable(f"Bed {bed.bed}"))
@@ -67,7 +67,7 @@ def _show(step: str, check: Check, console: Console) -> None:
     console.print(Text(f"{status:<8} ", _STYLES.get(check.status, "")) + Text(f"{step:<12}{text}"))
 
 
-def _profile_lines(bed: Profile, found: Document) -> str:
+def _profile_lines(bed: Profile, found: dict[str, Any]) -> str:
     """Each is whole, with what the profile has under that key. What it says already is left out."""
     given = {"dscp": asdict(bed.dscp), "readings": dict(bed.readings)}
     lines = []

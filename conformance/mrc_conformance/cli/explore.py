@@ -3,7 +3,7 @@
 import argparse
 import time
 
-from mrc_conformance.report.record import ReportKind
+from mrc_conformance.report.model import ReportKind
 from mrc_conformance.report.results import CaseResult
 from mrc_conformance.report.terminal import aside
 from mrc_conformance.runner.exploration.search import search

@@ -6,8 +6,8 @@ from pathlib import Path
 
 from mrc_conformance.report import document
 from mrc_conformance.report.fabric_digest import PLOTS
+from mrc_conformance.report.model import ReportKind
 from mrc_conformance.report.output.reporter import Reporter
-from mrc_conformance.report.record import ReportKind
 from mrc_conformance.runner.options import Options
 from mrc_conformance.tools.fabric.account import captures
 from mrc_conformance.tools.fabric.plots import plots
@@ -42,12 +42,12 @@ def main(arguments: argparse.Namespace) -> int:
         )
         with one_interruption() as ignore_signals:
             reporter.begin(document.just_begun(ReportKind.FABRIC, arguments.seed))
-            experiment, report = run(orders)
+            experiment, judged = run(orders)
             ignore_signals()
             if folder:
-                for name, content in (*captures(experiment, report), *plots(experiment).items()):
+                for name, content in (*captures(experiment, judged), *plots(experiment).items()):
                     folder.add(name, content)
-            report = reporter.finish(report)
+            report = reporter.finish(judged)
         return reporter.deliver(report, as_json=arguments.json)
 
 

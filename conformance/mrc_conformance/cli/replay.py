@@ -2,7 +2,7 @@
 
 import argparse
 
-from mrc_conformance.report.record import ReportKind
+from mrc_conformance.report.model import ReportKind
 from mrc_conformance.report.terminal import aside
 from mrc_conformance.runner.exploration.session import on_the_device
 from mrc_conformance.runner.exploration.story_file import load_story

@@ -2,21 +2,17 @@
 
 from collections.abc import Iterator
 
-from mrc_conformance.report.record import Document
+from mrc_conformance.report.model import CaptureReport, ConnectionEntry, FindingEntry
 
 COLUMNS = ("PMTU", "writes", "goodput", "rtx", "trims", "marks", "reorder", "RTT", "EVs")
 
 
-def is_of_captures(document: Document) -> bool:
-    return "frames" in document
-
-
-def subject(document: Document) -> str:
+def subject(document: CaptureReport) -> str:
     first, *others = ("stdin" if name == "-" else name for name in document["files"])
     return f"{first} and {len(others)} more" if others else first
 
 
-def culprit(finding: Document) -> str:
+def culprit(finding: FindingEntry) -> str:
     file = f" of file {finding['file']}" if any(" (file " in line for line in finding["timeline"]) else ""
     times = f"{finding['count']:,} times, first " if finding["count"] > 1 else ""
     others = " and other endpoints" if finding["other_endpoints"] else ""
@@ -25,44 +21,49 @@ def culprit(finding: Document) -> str:
     return f"{who}, {times}in frame {finding['frame']}{file}{trust}"
 
 
-def notes(document: Document) -> Iterator[str]:
+def notes(document: CaptureReport) -> Iterator[str]:
     frames = document["frames"]
     yield f"Frames: {frames['total']:,}, with {frames['mrc']:,} of MRC; judged with --tap {document['tap']}"
     if frames["mrc"] and frames["other"]:
         yield "Other traffic: " + ", ".join(
             f"{kind} ({n:,})" for kind, n in list(frames["other"].items())[:6]
         )
-    for key, text in (
-        ("repeated", "Seen twice, and counted once"),
-        ("icrc_unchecked", "iCRCs not checked, since the capture cut them off"),
-        ("headers_cut", "Cut inside their MRC headers, and judged by themselves"),
-        ("unpaired", "Replies that no captured request could be paired with"),
-        ("owed", "Requests that were still owed a reply at the end, which is no fault"),
+    for count, text in (
+        (frames["repeated"], "Seen twice, and counted once"),
+        (frames["icrc_unchecked"], "iCRCs not checked, since the capture cut them off"),
+        (frames["headers_cut"], "Cut inside their MRC headers, and judged by themselves"),
+        (frames["unpaired"], "Replies that no captured request could be paired with"),
+        (frames["owed"], "Requests that were still owed a reply at the end, which is no fault"),
     ):
-        if frames[key]:
-            yield f"{text}: {frames[key]:,}"
+        if count:
+            yield f"{text}: {count:,}"
 
 
-def busiest(document: Document, most: int) -> list[tuple[str, list[str]]]:
+def busiest(document: CaptureReport, most: int) -> list[tuple[str, list[str]]]:
     """Returns the name and the COLUMNS figures of the connections that carried the most payload."""
     ranked = sorted(document["connections"], key=lambda each: -each["payload_bytes"])[:most]
     return [(_name(each), _figures(each)) for each in ranked]
 
 
-def _name(connection: Document) -> str:
+def _name(connection: ConnectionEntry) -> str:
     own = connection["requestor_qpn"]
     requestor = connection["requestor"] + ("" if own is None else f" QP 0x{own:06X}")
     return f"{requestor} -> {connection['responder']} QP 0x{connection['responder_qpn']:06X}"
 
 
-def _figures(connection: Document) -> list[str]:
+def _figures(connection: ConnectionEntry) -> list[str]:
     rtt, rate = connection["rtt_ns"], connection["goodput_bps"]
-    counts = ("retransmissions", "trims", "marks", "reordering_depth")
+    counts = (
+        connection["retransmissions"],
+        connection["trims"],
+        connection["marks"],
+        connection["reordering_depth"],
+    )
     return [
         str(connection["pmtu"] or "-"),
         f"{connection['writes']:,}",
         "-" if rate is None else _scaled(rate, ("b/s", "kb/s", "Mb/s", "Gb/s", "Tb/s")),
-        *(f"{connection[name]:,}" for name in counts),
+        *(f"{count:,}" for count in counts),
         _scaled(rtt["mean"], ("ns", "µs", "ms", "s")) if rtt else "-",
         f"{connection['evs']['used']:,}",
     ]

@@ -11,7 +11,7 @@ from dataclasses import dataclass
 
 from mrc_conformance.judge.engine import Verdict
 from mrc_conformance.report import digest, knock_on
-from mrc_conformance.report.record import Document
+from mrc_conformance.report.model import CauseEntry, FindingEntry, Report
 
 _FAR_MORE = 4  # the ratio of case counts that counts as far more
 
@@ -22,7 +22,7 @@ class _Violated:
 
     name: str
     failed: bool
-    clearest: Document  # the finding that shows it best
+    clearest: FindingEntry  # the finding that shows it best
     cases: set[str]
     in_its_own_case: bool
     special_case_of: set[str]
@@ -36,14 +36,14 @@ class _Violated:
         return other.name in self.special_case_of and other.cases <= self.cases and self.in_its_own_case
 
 
-def _broken(document: Document) -> Iterator[_Violated]:
+def _broken(document: Report) -> Iterator[_Violated]:
     aims = {case["id"]: case["requirements"] for case in document.get("cases", ())}
     failures = digest.findings_by_requirement(document, Verdict.FAIL)
     for name, found in (digest.findings_by_requirement(document, Verdict.WARN) | failures).items():
         # A capture has no cases, so its findings are grouped by the endpoint at fault.
         cases = {each.get("case") or f"{each['side']}/{each['address']}" for each in found}
         own = {case for case, named in aims.items() if name in named}
-        general = {each["symptom_of"] for each in found if each.get("symptom_of")}
+        general = set(filter(None, (each["symptom_of"] for each in found)))
         general |= set(knock_on.NARROWS.get(name, ()))
         yield _Violated(name, name in failures, found[0], cases, not own or bool(own & cases), general)
 
@@ -91,7 +91,7 @@ def _first_cause(broken: list[_Violated]) -> tuple[_Violated, list[_Violated]]:
     return cause, following[cause]
 
 
-def causes(document: Document) -> list[Document]:
+def causes(document: Report) -> list[CauseEntry]:
     """Returns the report's `causes`: failures before warnings, and then the most widespread first."""
     broken, groups = list(_broken(document)), []
     while broken:

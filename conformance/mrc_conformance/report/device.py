@@ -1,7 +1,7 @@
 """Builds the `device` section of a report."""
 
 from mrc_conformance.device.profile.model import Profile
-from mrc_conformance.report.record import Document
+from mrc_conformance.report.model import DeviceSection, SwitchSection
 from mrc_conformance.tester.bench import Bench
 from mrc_conformance.tester.switching.bench import SwitchBench, pmtus_of
 from mrc_spec.device import Role
@@ -9,7 +9,7 @@ from mrc_spec.device import Role
 _LIMITS = ("max_mpr", "mpr_resolution", "max_wimm", "sack_threshold", "rcvd_bytes_width")
 
 
-def _switch(profile: Profile) -> Document:
+def _switch(profile: Profile) -> SwitchSection:
     config = profile.switch
     return {
         "capabilities": sorted(config.capabilities),
@@ -17,7 +17,7 @@ def _switch(profile: Profile) -> Document:
     }
 
 
-def describe_switch(bench: SwitchBench) -> Document:
+def describe_switch(bench: SwitchBench) -> DeviceSection:
     """Describes a switch. An endpoint's keys are included too, because readers of the report expect them."""
     config = bench.profile.switch
     envelopes = {f"ipv{4 if len(to) == 4 else 6}" for to in config.destinations}
@@ -38,9 +38,9 @@ def describe_switch(bench: SwitchBench) -> Document:
     }
 
 
-def describe_endpoint(bench: Bench, roles: list[Role]) -> Document:
+def describe_endpoint(bench: Bench, roles: list[Role]) -> DeviceSection:
     declared, profile = bench.declared, bench.profile
-    return {
+    device: DeviceSection = {
         "name": declared.name,
         "roles": roles,
         "capabilities": sorted(declared.capabilities),
@@ -56,4 +56,7 @@ def describe_endpoint(bench: Bench, roles: list[Role]) -> Document:
         "planes_tested": len(declared.planes),
         "planes": len(declared.ports) + len(profile.uncabled_ports),
         "notes": list(declared.notes),
-    } | ({"switch": _switch(profile)} if Role.SWITCH in roles else {})
+    }
+    if Role.SWITCH in roles:
+        device["switch"] = _switch(profile)
+    return device

@@ -5,9 +5,14 @@ from collections.abc import Collection, Iterator
 from typing import NamedTuple
 
 from mrc_conformance.judge.engine import Verdict
-from mrc_conformance.report.capture_digest import is_of_captures
-from mrc_conformance.report.fabric_digest import is_of_a_fabric
-from mrc_conformance.report.record import Document
+from mrc_conformance.report.model import (
+    BaselineSection,
+    FindingEntry,
+    Report,
+    WaiverEntry,
+    is_of_a_fabric,
+    is_of_captures,
+)
 from mrc_conformance.util.wording import wording
 from mrc_spec import catalogue
 
@@ -16,21 +21,29 @@ _ALIKE_SHOWN = 3
 _OUTCOMES = {0: Verdict.PASS, 1: Verdict.FAIL}
 
 
-def suite(document: Document) -> str:
+def suite(document: Report) -> str:
     about = document["suite"]
-    notes = [f"commit {about['commit'][:12]}"] if about.get("commit") else ["commit unknown"]
+    notes = [f"commit {about['commit'][:12]}"] if about["commit"] else ["commit unknown"]
     notes += ["with changed files"] if about.get("changed") else []
     return f"{about['name']} {about['version']} ({', '.join(notes)})"
 
 
-def conclusion(document: Document) -> tuple[Verdict, str]:
+def baseline_of(document: Report) -> BaselineSection | None:
+    return document["gate"]["baseline"] if document["gate"] else None
+
+
+def _waivers(document: Report) -> list[WaiverEntry]:
+    return document["gate"]["waivers"] if document["gate"] else []
+
+
+def conclusion(document: Report) -> tuple[Verdict, str]:
     verdict, sentence = _conclusion(document)
     return verdict, sentence if document["complete"] else f"{sentence} The run is incomplete."
 
 
-def _conclusion(document: Document) -> tuple[Verdict, str]:
+def _conclusion(document: Report) -> tuple[Verdict, str]:
     outcome, counts = _OUTCOMES.get(document["exit_status"]), document["summary"]["requirements"]
-    baseline = (document.get("gate") or {}).get("baseline")
+    baseline = baseline_of(document)
     only_the_gate = (
         document["gate"] and document["gate"]["problems"] and (baseline or not counts[Verdict.FAIL])
     )
@@ -55,21 +68,21 @@ def _conclusion(document: Document) -> tuple[Verdict, str]:
     return outcome, "No requirement failed."
 
 
-def tally(document: Document, kind: str) -> str:
+def tally(document: Report, kind: str) -> str:
     counts = document["summary"][kind]
     parts = [f"{counts[v]} {v.replace('-', ' ')}" for v in Verdict if counts[v] or v in _ALWAYS_COUNTED]
     total = sum(counts.values())
     return f"{total} {kind.removesuffix('s') if total == 1 else kind}: {', '.join(parts)}"
 
 
-def findings_by_requirement(document: Document, verdict: Verdict) -> dict[str, list[Document]]:
+def findings_by_requirement(document: Report, verdict: Verdict) -> dict[str, list[FindingEntry]]:
     """Groups the findings with this verdict by requirement, the clearest first.
 
     The clearest finding is the first in its case. Ties go to one from a case written for the requirement, and
     then to the shortest timeline.
     """
     aims = {case["id"]: case["requirements"] for case in document.get("cases", ())}
-    grouped: dict[str, list[Document]] = {name: [] for name in catalogue.requirements()}
+    grouped: dict[str, list[FindingEntry]] = {name: [] for name in catalogue.requirements()}
     earliest: dict[str | None, int] = {}
     for finding in document["findings"]:
         case, position = finding.get("case"), finding.get("position", 0)
@@ -77,10 +90,10 @@ def findings_by_requirement(document: Document, verdict: Verdict) -> dict[str, l
         if finding["verdict"] == verdict:
             grouped[finding["requirement"]].append(finding)
 
-    def clarity_rank(finding: Document) -> tuple[bool, bool, int]:
+    def clarity_rank(finding: FindingEntry) -> tuple[bool, bool, int]:
         case = finding.get("case")
         preceded = finding.get("position", 0) > earliest[case]
-        return preceded, finding["requirement"] not in aims.get(case, ()), len(finding["timeline"])
+        return preceded, finding["requirement"] not in aims.get(case or "", ()), len(finding["timeline"])
 
     return {name: sorted(found, key=clarity_rank) for name, found in grouped.items() if found}
 
@@ -90,10 +103,10 @@ class Group(NamedTuple):
 
     verdict: Verdict
     requirement: str
-    findings: list[Document]
+    findings: list[FindingEntry]
 
 
-def causes(document: Document) -> list[tuple[Group, list[Group]]]:
+def causes(document: Report) -> list[tuple[Group, list[Group]]]:
     """Returns each likely cause with its consequences."""
     groups = {
         name: Group(verdict, name, found)
@@ -106,7 +119,7 @@ def causes(document: Document) -> list[tuple[Group, list[Group]]]:
     ]
 
 
-def versus(finding: Document) -> str:
+def versus(finding: FindingEntry) -> str:
     """Returns the finding's message, followed by what was expected."""
     return (
         f"{finding['message']}; expected {finding['expected']}" if finding["expected"] else finding["message"]
@@ -117,14 +130,14 @@ def section_of(requirement: str) -> str:
     return ".".join(catalogue.requirements()[requirement].section.split(".")[:2])
 
 
-def counts_by_section(document: Document) -> dict[str, Counter[str]]:
+def counts_by_section(document: Report) -> dict[str, Counter[str]]:
     sections: dict[str, Counter[str]] = {}
     for result in document["requirements"]:
         sections.setdefault(section_of(result["id"]), Counter())[result["verdict"]] += 1
     return sections
 
 
-def reasons(document: Document, verdicts: Collection[Verdict]) -> dict[tuple[str, str], list[str]]:
+def reasons(document: Report, verdicts: Collection[Verdict]) -> dict[tuple[str, str], list[str]]:
     """Groups the requirements that have one of these verdicts by verdict and reason."""
     grouped: dict[tuple[str, str], list[str]] = {}
     for result in document["requirements"]:
@@ -133,30 +146,30 @@ def reasons(document: Document, verdicts: Collection[Verdict]) -> dict[tuple[str
     return grouped
 
 
-def problems(document: Document) -> dict[str, list[str]]:
+def problems(document: Report) -> dict[str, list[str]]:
     """Returns the gate's problems: each message, with the requirements that it is about."""
     grouped: dict[str, list[str]] = {}
-    for problem in (document.get("gate") or {}).get("problems", ()):
+    for problem in document["gate"]["problems"] if document["gate"] else ():
         grouped.setdefault(problem["message"], []).extend(filter(None, [problem["requirement"]]))
     return grouped
 
 
-def waivers_in_use(document: Document) -> dict[str, list[str]]:
+def waivers_in_use(document: Report) -> dict[str, list[str]]:
     """Returns the waived requirements, grouped by the waiver's reason."""
     grouped: dict[str, dict[str, None]] = {}
-    for waiver in (document.get("gate") or {}).get("waivers", ()):
+    for waiver in _waivers(document):
         if waiver["uses"]:
             grouped.setdefault(_reason_for(waiver), {})[waiver["requirement"]] = None
     return {reason: list(names) for reason, names in grouped.items()}
 
 
-def _reason_for(waiver: Document) -> str:
-    return str(waiver["reason"]) + (f" (until {waiver['expires']})" if waiver["expires"] else "")
+def _reason_for(waiver: WaiverEntry) -> str:
+    return waiver["reason"] + (f" (until {waiver['expires']})" if waiver["expires"] else "")
 
 
-def excused(document: Document, reason: str) -> list[str]:
+def excused(document: Report, reason: str) -> list[str]:
     """Returns the messages that the waivers with this reason excused."""
-    own = (waiver for waiver in document["gate"]["waivers"] if _reason_for(waiver) == reason)
+    own = (waiver for waiver in _waivers(document) if _reason_for(waiver) == reason)
     return distinct([message for waiver in own for message in waiver["excused"]])
 
 
@@ -177,7 +190,7 @@ def listed(names: list[str], most: int = 6) -> str:
     return ", ".join(names) if len(names) <= most else f"{len(names)} requirements"
 
 
-def measurements(document: Document) -> Iterator[str]:
+def measurements(document: Report) -> Iterator[str]:
     """Yields a line for each kind of measurement, with its range over the cases."""
     values: dict[str, list[float]] = {}
     for each in document.get("measurements", ()):

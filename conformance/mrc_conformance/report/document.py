@@ -3,8 +3,9 @@
 import hashlib
 import json
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import asdict, replace
+from typing import cast
 
 from mrc_conformance import __version__
 from mrc_conformance.device.profile.model import Profile
@@ -13,30 +14,45 @@ from mrc_conformance.judge.trackers.readings import Readings
 from mrc_conformance.report import results, specification
 from mrc_conformance.report.causes import causes
 from mrc_conformance.report.gate.policy import Gate
-from mrc_conformance.report.record import FORMAT, SUITE_NAME, Document, Incident, Record, ReportKind, now
-from mrc_conformance.report.results import CaseResult, ReportedFinding, RequirementResult
+from mrc_conformance.report.gate.waiving import Waiving
+from mrc_conformance.report.model import (
+    FORMAT,
+    CaseEntry,
+    FindingEntry,
+    Heading,
+    IncidentEntry,
+    ProfileSection,
+    ReadingEntry,
+    Report,
+    ReportKind,
+)
+from mrc_conformance.report.record import SUITE_NAME, Incident, Record, now
+from mrc_conformance.report.results import CaseResult, ReportedFinding
 from mrc_conformance.util import provenance
 from mrc_conformance.util.command_lines import program_of
 from mrc_spec import catalogue
 
-_ONLY_IF_SET = {
-    CaseResult: ("bed", "replay", "unwaived", "waived", "blocked_by", "met_at"),
-    ReportedFinding: ("unwaived", "doubt", "also", "rule"),
-    RequirementResult: ("case", "evidence", "frame"),
-}
+_CASE_KEYS_IF_SET = ("bed", "replay", "unwaived", "waived", "blocked_by", "met_at")
+_FINDING_KEYS_IF_SET = ("unwaived", "doubt", "also", "rule")
 _UNFINISHED = Incident("the run is incomplete: it is still going on, or was stopped before its end")
 
 
-def heading(kind: ReportKind) -> Document:
-    judged_against = specification.describe()
-    notice = specification.notice(judged_against)
-    return {
-        **({"notice": notice} if notice else {}),
+def heading(kind: ReportKind) -> Heading:
+    built = provenance.of_this_suite()
+    first: Heading = {
         "format": FORMAT,
         "kind": kind,
-        "suite": {"name": SUITE_NAME, "version": __version__, **provenance.of_this_suite()},
-        "specification": judged_against,
+        "suite": {
+            "name": SUITE_NAME,
+            "version": __version__,
+            "commit": built["commit"],
+            "changed": built["changed"],
+            "sha256": built["sha256"],
+        },
+        "specification": specification.describe(),
     }
+    notice = specification.notice(first["specification"])
+    return {"notice": notice, **first} if notice else first
 
 
 def agent_digest(command: Sequence[str]) -> str:
@@ -45,85 +61,99 @@ def agent_digest(command: Sequence[str]) -> str:
     return hashlib.scrypt(text, salt=SUITE_NAME.encode(), n=1 << 14, r=8, p=1, dklen=16).hex()
 
 
-def identity(profile: Profile, faults: Sequence[str] = (), variants: Sequence[str] = ()) -> Document:
+def identity(profile: Profile, faults: Sequence[str] = (), variants: Sequence[str] = ()) -> ProfileSection:
     """Returns the report's `profile` section, without command arguments or the file's comments."""
-    draft, is_typed = catalogue.draft(), profile.agent and not profile.path
-    return {
+    section: ProfileSection = {
         "name": profile.name,
         "path": str(profile.path) if profile.path else None,
         "sha256": hashlib.sha256(profile.text.encode()).hexdigest() if profile.path else None,
         "role": profile.role,
         "attachment": profile.attachment,
         "agent": [program_of(profile.agent)] if profile.agent else [],
-        **({"agent_digest": agent_digest(profile.agent)} if is_typed else {}),
         "faults": list(faults),
         "variants": list(variants),
         "timing": {name: value for name, value in asdict(profile.timing).items() if value is not None},
         "text": profile.public_text,
-        **({"draft": draft.text} if draft else {}),
     }
+    if profile.agent and not profile.path:
+        section["agent_digest"] = agent_digest(profile.agent)
+    if draft := catalogue.draft():
+        section["draft"] = draft.text
+    return section
 
 
-def build(record: Record, gate: Gate, extras: Document | None = None) -> Document:
-    """Returns the report of a run. `extras` are further keys, which are added before the gate decides."""
+def build(record: Record, gate: Gate) -> Report:
+    """Returns the report of a run."""
     waiving, scope = gate.waiving(record.kind), record.scope
     cases = waiving.cases(list(record.cases.values()), results.applicable(scope))
     requirements = list(map(waiving.undeclared, results.requirement_results(cases, scope)))
-    report = {
+    report: Report = {
         **heading(record.kind),
-        "profile": record.profile or None,
+        "profile": record.profile,
         "started": record.started,
         "seed": record.seed,
-        "selection": record.selection or None,
+        "selection": record.selection if record.profile else None,
         "every_capture": record.every_capture,
         "device": record.device,
         "greetings": record.greetings,
         "complete": bool(cases) and all(case.finished for case in cases) and not record.incidents,
-        "exit_status": None,
+        "exit_status": results.EXIT_COULD_NOT_JUDGE,
         "gate": None,
-        "summary": {"requirements": tally(requirements), "cases": tally(cases)},
+        "summary": {
+            "requirements": tally(each["verdict"] for each in requirements),
+            "cases": tally(case.verdict for case in cases),
+        },
         "readings": readings(record.readings),
-        "requirements": list(map(entry, requirements)),
-        "findings": list(map(entry, results.all_findings(cases))),
-        "cases": [entry(case, "findings", "measurements") for case in cases],
-        "measurements": [each | {"case": case.id} for case in cases for each in case.measurements],
+        "requirements": requirements,
+        "findings": list(map(finding_entry, results.all_findings(cases))),
+        "cases": list(map(_case_entry, cases)),
+        "measurements": [each for case in cases for each in case.measurements],
         "incidents": incidents(record.incidents),
         "earlier_incidents": incidents(record.earlier_incidents),
         "commands": record.commands,
-        **(extras or {}),
+        "causes": [],
     }
-    return report | gate.decide(report, waiving, record.left_out) | {"causes": causes(report)}
+    conclude(report, gate, waiving, record.left_out)
+    return report
 
 
-def unfinished(record: Record, gate: Gate) -> Document:
+def conclude(report: Report, gate: Gate, waiving: Waiving, left_out: Mapping[str, Sequence[str]]) -> None:
+    """Fills in the keys that follow from the others: the exit status, the gate's account and the causes."""
+    report["exit_status"], report["gate"] = gate.decide(report, waiving, left_out)
+    report["causes"] = causes(report)
+
+
+def unfinished(record: Record, gate: Gate) -> Report:
     """Returns the report that the output folder shows while a run is under way."""
     return build(replace(record, incidents=[*record.incidents, _UNFINISHED]), gate)
 
 
-def just_begun(kind: ReportKind, seed: int = 0) -> Document:
+def just_begun(kind: ReportKind, seed: int = 0) -> Report:
     """Returns a placeholder report, for a command that has no results until it ends."""
-    return unfinished(Record(seed, {}, {}, now(), kind=kind), Gate())
+    return unfinished(Record(seed, started=now(), kind=kind), Gate())
 
 
-def entry(result: CaseResult | ReportedFinding | RequirementResult, *listed_apart: str) -> Document:
-    return {
-        key: value
-        for key, value in vars(result).items()
-        if key not in listed_apart and (value or key not in _ONLY_IF_SET[type(result)])
-    }
+def finding_entry(finding: ReportedFinding) -> FindingEntry:
+    keys = {key: value for key, value in vars(finding).items() if value or key not in _FINDING_KEYS_IF_SET}
+    return cast(FindingEntry, keys)
 
 
-def incidents(of: Sequence[Incident]) -> list[Document]:
-    """Returns the incidents as entries. Format 1 has a `stderr` key, left empty since stderr is private."""
-    return [asdict(incident) | {"stderr": ""} for incident in of]
+def _case_entry(case: CaseResult) -> CaseEntry:
+    keys = {key: value for key, value in vars(case).items() if value or key not in _CASE_KEYS_IF_SET}
+    del keys["findings"], keys["measurements"]  # The report lists these for all cases together.
+    return cast(CaseEntry, keys)
 
 
-def tally(judged: Sequence[CaseResult | RequirementResult]) -> dict[str, int]:
-    counts = Counter(each.verdict for each in judged)
+def incidents(of: Sequence[Incident]) -> list[IncidentEntry]:
+    return [{"message": each.message, "case": each.case, "stderr": ""} for each in of]
+
+
+def tally(verdicts: Iterable[Verdict]) -> dict[Verdict, int]:
+    counts = Counter(verdicts)
     return {verdict: counts[verdict] for verdict in Verdict}
 
 
-def readings(of: Readings) -> list[Document]:
+def readings(of: Readings) -> list[ReadingEntry]:
     return [
         {
             "id": reading.id,
@@ -136,7 +166,7 @@ def readings(of: Readings) -> list[Document]:
     ]
 
 
-def to_json(document: Document) -> str:
+def to_json(document: Report) -> str:
     text = json.dumps(document, indent=1) + "\n"
     # The notice of a changed catalogue belongs on the file's first line.
     return text.replace("{\n ", "{", 1) if "notice" in document else text

@@ -2,18 +2,13 @@
 
 from collections.abc import Iterator
 
-from mrc_conformance.report.record import Document
+from mrc_conformance.report.model import FabricReport, FaultEntry
 
 PLOTS = {
     "goodput.svg": "Goodput over time, with the faults",
     "paths.svg": "Traffic into each spine over time",
 }
-TROUBLES = {"bytes_wrong": "Bytes wrong", "qp_errors": "QPs in error", "flows_unfinished": "Flows unfinished"}
 _FAULTS_SHOWN = 12
-
-
-def is_of_a_fabric(document: Document) -> bool:
-    return "scenario" in document
 
 
 def duration(ns: float) -> str:
@@ -21,12 +16,20 @@ def duration(ns: float) -> str:
     return f"{ns / size:.3g} {unit}"
 
 
-def failures(document: Document) -> list[str]:
-    """Returns a line for wrong bytes, QP errors and unfinished flows, whether or not a rule assigns blame."""
-    return [f"{words}: {document[key]:,}" for key, words in TROUBLES.items() if document[key]]
+def troubles(document: FabricReport) -> dict[str, int]:
+    """Returns the counts of what went wrong, whether or not a rule assigns blame."""
+    return {
+        "Bytes wrong": document["bytes_wrong"],
+        "QPs in error": document["qp_errors"],
+        "Flows unfinished": document["flows_unfinished"],
+    }
 
 
-def doubts(document: Document) -> Iterator[str]:
+def failures(document: FabricReport) -> list[str]:
+    return [f"{words}: {count:,}" for words, count in troubles(document).items() if count]
+
+
+def doubts(document: FabricReport) -> Iterator[str]:
     if document.get("bed_trouble") and (document["qp_errors"] or document["flows_unfinished"]):
         yield f"The devices may not be to blame: {document['bed_trouble']}"
     if document["gave_up"]:
@@ -35,14 +38,14 @@ def doubts(document: Document) -> Iterator[str]:
         yield "No fault met any data, so the run shows nothing about recovery"
 
 
-def _fault(fault: Document) -> str:
+def _fault(fault: FaultEntry) -> str:
     length = "" if fault["end_ns"] is None else f" for {duration(fault['end_ns'] - fault['start_ns'])}"
-    parts = ["it met no data"] * (not fault["met_data"])
+    parts = [] if fault["met_data"] else ["it met no data"]
     if fault["packets_lost"]:
         parts.append(f"{fault['packets_lost']:,} packets lost")
     if fault["failover_ns"] is not None:
         parts.append(f"out of use after {duration(fault['failover_ns'])}")
-    elif fault["packets_lost"] and fault["kind"] != "loss":
+    elif fault["last_loss_ns"] is not None and fault["kind"] != "loss":
         parts.append(f"not seen to go out of use, with the last loss after {duration(fault['last_loss_ns'])}")
     parts += (
         [f"used again {duration(fault['used_again_ns'])} after it mended"]
@@ -52,7 +55,7 @@ def _fault(fault: Document) -> str:
     return f"At {duration(fault['start_ns'])}{length}: {'; '.join([fault['what'], *parts])}"
 
 
-def notes(document: Document) -> Iterator[str]:
+def notes(document: FabricReport) -> Iterator[str]:
     scenario, topology = document["scenario"], document["topology"]
     yield f"Scenario {scenario['name']}" + f": {scenario['description']}" * bool(scenario["description"])
     yield (
@@ -67,7 +70,7 @@ def notes(document: Document) -> Iterator[str]:
         yield "A NIC takes {switches} of the switches and {optics} of the optics of three tiers".format(
             **ratios
         )
-    if scenario["single_path"]:
+    if scenario["convergence_ns"] is not None:
         yield f"A single path for each QP, and routes heal after {duration(scenario['convergence_ns'])}"
     yield from map(_fault, document["faults"][:_FAULTS_SHOWN])
     if (more := len(document["faults"]) - _FAULTS_SHOWN) > 0:
@@ -77,18 +80,16 @@ def notes(document: Document) -> Iterator[str]:
             f"{way} at endpoint {n}" for n, way in zip(clash["endpoints"], clash["positions"], strict=True)
         )
         yield f"Reading {clash['reading']} splits them: {sides}. {clash['seen']}"
-    yield "Data packets: " + ", ".join(
-        [
-            f"{document['packets']:,}",
-            *(f"{document[key]:,} {key}" for key in ("retransmissions", "trims", "marks")),
-        ]
+    yield (
+        f"Data packets: {document['packets']:,}, {document['retransmissions']:,} retransmissions, "
+        f"{document['trims']:,} trims, {document['marks']:,} marks"
     )
     if document["completion_ns"] is not None:
         yield (
             f"The slowest of {len(document['flows'])} flows took {duration(document['completion_ns'])}, "
             f"{document['completion_over_ideal']:.2f} times the ideal {duration(document['ideal_ns'])}"
         )
-    if document.get("tester_lag_ns"):
-        yield f"The tester fell up to {duration(document['tester_lag_ns'])} behind, which is in these times"
+    if lag := document["tester_lag_ns"]:
+        yield f"The tester fell up to {duration(lag)} behind, which is in these times"
     yield from failures(document) or ["No byte is wrong, and no QP is in error"]
     yield from doubts(document)

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from mrc_conformance.judge.engine import Verdict
 from mrc_conformance.report import stored
-from mrc_conformance.report.record import Document, ReportKind
+from mrc_conformance.report.model import DeviceSection, Report, ReportKind
 from mrc_conformance.util.errors import UsageError
 from mrc_spec import catalogue
 from mrc_spec.device import Capability, Role
@@ -104,8 +104,9 @@ def splits(first: InteropProfile, second: InteropProfile) -> list[Split]:
     return sorted(found, key=lambda split: int(split.reading[1:]))
 
 
-def _habits_in(report: Document) -> InteropProfile:
-    device, verdicts = report["device"], {each["id"]: each["verdict"] for each in report["requirements"]}
+def _habits_in(report: Report, device: DeviceSection) -> InteropProfile:
+    p_key = device.get("control_p_key")
+    verdicts = {each["id"]: each["verdict"] for each in report["requirements"]}
     roles, on_trims = device.get("roles", [Role.ENDPOINT]), verdicts.get(_STALE_LENGTHS)
     on_probes = verdicts.get(_ANSWERS_EV_PROBES)
     known = frozenset(each for each in Capability if each in device["capabilities"])
@@ -114,7 +115,7 @@ def _habits_in(report: Document) -> InteropProfile:
         {each["id"]: frozenset(map(str, each["taken"])) for each in report["readings"]},
         known if Role.ENDPOINT in roles else None,
         device.get("udp_port"),
-        device.get("control_p_key") and int(device["control_p_key"]),
+        p_key and int(p_key),
         None if on_probes in _UNJUDGED else on_probes == Verdict.PASS,
         Role.SWITCH in roles,
         None if on_trims in _UNJUDGED else on_trims not in (Verdict.PASS, Verdict.NOT_APPLICABLE),
@@ -131,6 +132,6 @@ def read_habits(path: Path) -> tuple[InteropProfile, list[str]]:
             raise UsageError(f"{path} is not a report of `mrc run`")
         if not report["device"]:
             raise UsageError(f"the run in {path} never reached its device")
-        return _habits_in(report), [
+        return _habits_in(report, report["device"]), [
             str(each["id"]) for each in report["requirements"] if each["verdict"] == Verdict.FAIL
         ]

@@ -6,7 +6,8 @@ from xml.etree.ElementTree import Element, SubElement, indent, parse, tostring
 
 from mrc_conformance.judge.engine import Verdict
 from mrc_conformance.report import fabric_digest
-from mrc_conformance.report.record import SUITE_NAME, Document
+from mrc_conformance.report.model import FindingEntry, Report, is_of_a_fabric
+from mrc_conformance.report.record import SUITE_NAME
 from mrc_conformance.report.terminal import finding_text
 from mrc_conformance.util.text import printable
 
@@ -34,7 +35,7 @@ def durations_in(path: Path) -> Durations:
     return Durations(float(suite.get("time", 0)), cases)
 
 
-def junit(document: Document, durations: Durations) -> bytes:
+def junit(document: Report, durations: Durations) -> bytes:
     whole, notice = f"{durations.whole:.3f}", document.get("notice")
     root = Element("testsuites", {"name": printable(notice)} if notice else {}, time=whole)
     name = f"{SUITE_NAME}: {printable(notice)}" if notice else SUITE_NAME
@@ -53,9 +54,10 @@ def junit(document: Document, durations: Durations) -> bytes:
         if value is not None:
             SubElement(properties, "property", name=name, value=printable(str(value)))
 
-    findings: dict[str, list[Document]] = {}
+    findings: dict[str, list[FindingEntry]] = {}
     for finding in document["findings"]:
         findings.setdefault(finding.get("case", finding["requirement"]), []).append(finding)
+    excused = {case["id"]: case["waived"] for case in document.get("cases", ()) if "waived" in case}
     for case in document["cases" if "cases" in document else "requirements"]:
         group, _, name = case["id"].partition("/") if "cases" in document else ("capture", "", case["id"])
         element = SubElement(suite, "testcase", classname=group, name=name)
@@ -68,7 +70,7 @@ def junit(document: Document, durations: Durations) -> bytes:
                 f"{each['requirement']}: {each['message']}" for each in own if each["verdict"] == Verdict.FAIL
             ]
             waived = (
-                f"waived: {', '.join(case.get('waived', [name]))}"
+                f"waived: {', '.join(excused.get(case['id'], [name]))}"
                 if case["verdict"] == Verdict.WAIVED
                 else ""
             )
@@ -79,7 +81,7 @@ def junit(document: Document, durations: Durations) -> bytes:
     for number, incident in enumerate(document["incidents"], 1):
         element = SubElement(suite, "testcase", classname="run", name=f"incident {number}")
         SubElement(element, "error", message=printable(incident["message"]))
-    if fabric_digest.is_of_a_fabric(document):
+    if is_of_a_fabric(document):
         element = SubElement(
             suite, "testcase", classname="fabric", name=printable(document["scenario"]["name"]), time=whole
         )

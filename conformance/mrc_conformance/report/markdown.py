@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 
 from mrc_conformance.judge.engine import Verdict
 from mrc_conformance.report import capture_digest, digest, fabric_digest
-from mrc_conformance.report.record import Document
+from mrc_conformance.report.model import CaptureReport, Report, is_of_a_fabric, is_of_captures
 from mrc_conformance.util.text import printable
 
 # These limits keep a summary well under GitHub's limit of 1 MiB for a step.
@@ -35,8 +35,9 @@ def _grouped(groups: Iterable[tuple[str, list[str]]]) -> Iterator[str]:
         yield f"{digest.listed(names, 12)}: {_literal(text)}" if names else _literal(text)
 
 
-def _findings(document: Document, verdict: Verdict) -> Iterator[str]:
-    known = ((document.get("gate") or {}).get("baseline") or {}).get("known", ())
+def _findings(document: Report, verdict: Verdict) -> Iterator[str]:
+    baseline = digest.baseline_of(document)
+    known = baseline["known"] if baseline else []
     for cause, consequences in (each for each in digest.causes(document) if each[0].verdict is verdict):
         name, (clearest, *others) = cause.requirement, cause.findings
         count = f" (and {len(others)} more)" if others else ""
@@ -52,29 +53,28 @@ def _findings(document: Document, verdict: Verdict) -> Iterator[str]:
         yield f"**{name}**{old}: {_literal(digest.versus(clearest))}{by}{count}{again}{also}{beneath}"
 
 
-def _waived(document: Document) -> Iterator[str]:
+def _waived(document: Report) -> Iterator[str]:
     for reason, names in digest.waivers_in_use(document).items():
         excused = digest.excused(document, reason)[:_MOST_EXCUSED]
         beneath = "".join(f"\n  - excused: {_literal(line)}" for line in excused)
         yield f"{digest.listed(names, 12)}: {_literal(reason)}{beneath}"
 
 
-def _reasons(document: Document, verdict: Verdict) -> Iterator[str]:
+def _reasons(document: Report, verdict: Verdict) -> Iterator[str]:
     return _grouped((reason, names) for (_, reason), names in digest.reasons(document, [verdict]).items())
 
 
-def _about_captures(document: Document) -> list[str]:
+def _about_captures(document: CaptureReport) -> list[str]:
     return [*capture_digest.notes(document), *(f"Warning: {each}" for each in document["warnings"])]
 
 
-def summary(document: Document) -> str:
+def summary(document: Report) -> str:
     device, notice = document.get("device"), document.get("notice")
     about = [f"Device {_literal(device['name'])}"] if device else []
-    of_captures = capture_digest.is_of_captures(document)
-    about += [f"Capture {_literal(capture_digest.subject(document))}"] if of_captures else []
-    about += [f"profile {_literal(document['profile']['name'])}"] if document.get("profile") else []
+    about += [f"Capture {_literal(capture_digest.subject(document))}"] if is_of_captures(document) else []
+    about += [f"profile {_literal(document['profile']['name'])}"] if document["profile"] else []
     about += [f"seed {document['seed']}"] if "seed" in document else []
-    baseline = (document.get("gate") or {}).get("baseline")
+    baseline = digest.baseline_of(document)
     about += [f"against the baseline {_literal(baseline['path'])}"] if baseline else []
     incidents = (_literal(incident["message"]) for incident in document.get("incidents", ()))
     blocks = [
@@ -84,10 +84,12 @@ def summary(document: Document) -> str:
         "\n".join(f"- {digest.tally(document, kind)}" for kind in document["summary"]),
         *_section("Failures", _findings(document, Verdict.FAIL)),
         *_section("Warnings", [*_findings(document, Verdict.WARN), *_reasons(document, Verdict.WARN)]),
-        *_section("The capture", map(_literal, _about_captures(document)) if of_captures else ()),
+        *_section(
+            "The capture", map(_literal, _about_captures(document)) if is_of_captures(document) else ()
+        ),
         *_section(
             "The fabric",
-            map(_literal, fabric_digest.notes(document)) if fabric_digest.is_of_a_fabric(document) else (),
+            map(_literal, fabric_digest.notes(document)) if is_of_a_fabric(document) else (),
         ),
         *_section("The gate", _grouped(digest.problems(document).items())),
         *_section("Incidents", incidents),

@@ -2,9 +2,19 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cache
 from typing import Any
 
-from mrc_conformance.judge.engine import Verdict
+from mrc_conformance.judge.engine import Finding, Verdict
+from mrc_conformance.judge.registry import all_rules
+from mrc_conformance.report.model import (
+    CaseEntry,
+    FindingEntry,
+    MeasurementEntry,
+    RequirementEntry,
+    RuleSection,
+)
+from mrc_conformance.suite.sources import description
 from mrc_spec import catalogue
 from mrc_spec.catalogue import Requirement
 from mrc_spec.device import Capability, Role
@@ -14,6 +24,15 @@ Scope = Mapping[Role, frozenset[Capability] | None]
 EXIT_OK, EXIT_FAILED, EXIT_COULD_NOT_JUDGE = 0, 1, 3
 _BOTH_ROLES_AT_ONCE = "MRC-7.5.5.8-1"
 NOT_A_REQUESTOR = "the agent does not declare requestor, so the device cannot be made to send"
+
+
+@cache
+def rule_section(requirement: str, name: str) -> RuleSection | None:
+    """Returns what a report says of the rule behind a finding, or None if no rule made the finding."""
+    for rule in all_rules():
+        if (rule.requirement, rule.check.__name__) == (requirement, name):
+            return {"name": f"{rule.check.__module__}.{name}", "description": description(rule)}
+    return None
 
 
 @dataclass
@@ -34,7 +53,30 @@ class ReportedFinding:
     position: int = 0  # the index in the case's trace of the event that showed it
     doubt: str | None = None  # why it is inconclusive, if it rests on an assumption of ours
     also: list[str] = field(default_factory=list)  # other messages from its repeats
-    rule: dict[str, str] | None = None  # the name and description of the rule that found it
+    rule: RuleSection | None = None
+
+    @classmethod
+    def of(
+        cls, finding: Finding, case: str, timeline: list[str], evidence: str | None, again: str
+    ) -> "ReportedFinding":
+        return cls(
+            finding.requirement,
+            finding.verdict,
+            finding.message,
+            finding.frame,
+            case,
+            finding.expected,
+            finding.count,
+            finding.symptom_of,
+            timeline,
+            evidence,
+            again,
+            assumes=list(finding.assumes),
+            position=finding.position,
+            doubt=finding.doubt,
+            also=finding.also,
+            rule=rule_section(finding.requirement, finding.rule),
+        )
 
 
 @dataclass
@@ -48,7 +90,7 @@ class CaseResult:
     finished: bool = False  # if not, --resume runs it again
     evidence: str | None = None
     findings: list[ReportedFinding] = field(default_factory=list)
-    measurements: list[dict[str, Any]] = field(default_factory=list)
+    measurements: list[MeasurementEntry] = field(default_factory=list)
     bed: str | None = None
     waived: list[str] = field(default_factory=list)  # the requirements that are excused in it
     unwaived: Verdict | None = None
@@ -63,11 +105,11 @@ class CaseResult:
         return cls(case_id, Verdict.INCONCLUSIVE, requirements, reason="the run ended before its cases")
 
     @classmethod
-    def restored(cls, stored: dict[str, Any], findings: list[dict[str, Any]]) -> "CaseResult":
+    def restored(cls, stored: CaseEntry, findings: list[FindingEntry]) -> "CaseResult":
         """Rebuilds a stored result as it was first judged, without the effects of waivers and masking."""
 
-        def as_judged(entry: dict[str, Any]) -> dict[str, Any]:
-            return entry | {"verdict": Verdict(entry.get("unwaived") or entry["verdict"]), "unwaived": None}
+        def as_judged(entry: CaseEntry | FindingEntry) -> dict[str, Any]:
+            return {**entry, "verdict": Verdict(entry.get("unwaived") or entry["verdict"]), "unwaived": None}
 
         own = [ReportedFinding(**as_judged(finding)) for finding in findings]
         own = [
@@ -77,19 +119,15 @@ class CaseResult:
         return replace(cls(**as_judged(stored)), findings=own, waived=[])
 
 
-@dataclass
-class RequirementResult:
-    id: str
-    level: str
-    verdict: Verdict
-    role: str
-    statement: str
-    reason: str | None
-    cases: int  # how many cases exercised it
-    # With --evidence all, these say where a requirement that passed was met.
-    case: str | None = None
-    evidence: str | None = None
-    frame: int | None = None
+def requirement_entry(requirement: Requirement, verdict: Verdict, reason: str | None) -> RequirementEntry:
+    return {
+        "id": requirement.id,
+        "level": requirement.level,
+        "verdict": verdict,
+        "role": requirement.role,
+        "statement": requirement.statement,
+        "reason": reason,
+    }
 
 
 def masked_requirements(cases: Sequence[CaseResult]) -> dict[str, str]:
@@ -124,7 +162,7 @@ def all_findings(cases: Sequence[CaseResult]) -> list[ReportedFinding]:
     ]
 
 
-def requirement_results(cases: Sequence[CaseResult], scope: Scope) -> list[RequirementResult]:
+def requirement_results(cases: Sequence[CaseResult], scope: Scope) -> list[RequirementEntry]:
     masked, findings = masked_requirements(cases), all_findings(cases)
     exercised_by: dict[str, list[str]] = {}
     for case in cases:
@@ -145,17 +183,11 @@ def requirement_results(cases: Sequence[CaseResult], scope: Scope) -> list[Requi
         verdict, reason = standing(requirement, scope) or _judged(
             requirement, own, found, exercised, masked.get(requirement.id), doubts
         )
-        level, role = requirement.level, requirement.role
-        result = RequirementResult(
-            requirement.id, level, verdict, role, requirement.statement, reason, len(exercised)
-        )
+        result = requirement_entry(requirement, verdict, reason)
+        result["cases"] = len(exercised)
         showing = (case for case in (*own, *with_frames) if requirement.id in case.met_at)
         if verdict is Verdict.PASS and (shown := next(showing, None)):
-            result.case, result.evidence, result.frame = (
-                shown.id,
-                shown.evidence,
-                shown.met_at[requirement.id],
-            )
+            result |= {"case": shown.id, "evidence": shown.evidence, "frame": shown.met_at[requirement.id]}
         results.append(result)
     return results
 

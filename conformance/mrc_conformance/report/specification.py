@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from dataclasses import asdict
 from importlib.resources import files
 
-from mrc_conformance.report.record import Document
+from mrc_conformance.report.model import SpecificationSection
 from mrc_spec import REVISION, catalogue
 from mrc_spec.catalogue import Reading, Requirement
 
@@ -49,7 +49,7 @@ def _changes() -> Iterator[str]:
     yield from (f"{name} was removed" for name in released if name not in entries)
 
 
-def describe() -> Document:
+def describe() -> SpecificationSection:
     changes = list(_changes())
     edited = changes and not catalogue.draft()
     return {
@@ -60,7 +60,7 @@ def describe() -> Document:
     }
 
 
-def notice(specification: Document) -> str | None:
+def notice(specification: SpecificationSection) -> str | None:
     """Returns the notice that heads a report not judged against the published revision, or None."""
     if specification["revision"] == REVISION:
         return None

@@ -5,7 +5,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from mrc_conformance.report.record import FORMAT, REPORT_NAME, Document, ReportKind
+from mrc_conformance.report.model import FORMAT, Report, ReportKind
+from mrc_conformance.report.record import REPORT_NAME
 from mrc_conformance.util.errors import UsageError
 from mrc_conformance.util.files import read_at_most
 
@@ -15,7 +16,7 @@ def path_of(report_or_folder: Path) -> Path:
 
 
 @contextmanager
-def opened(report_or_folder: Path) -> Iterator[Document]:
+def opened(report_or_folder: Path) -> Iterator[Report]:
     """Yields the report. Raises UsageError, even for a missing key or wrong type inside the `with` block."""
     path = path_of(report_or_folder)
     try:
@@ -27,7 +28,7 @@ def opened(report_or_folder: Path) -> Iterator[Document]:
         raise UsageError(f"{path} is not a report, or is damaged: {error!r:.200}") from None
 
 
-def kind_of(report: Document) -> ReportKind:
+def kind_of(report: Report) -> ReportKind:
     """Returns the command that wrote a report. Without a `kind` key, it is inferred from the contents."""
     if "kind" in report:
         return ReportKind(report["kind"])

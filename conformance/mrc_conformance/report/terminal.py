@@ -13,7 +13,7 @@ from rich.text import Text
 
 from mrc_conformance.judge.engine import Verdict
 from mrc_conformance.report import capture_digest, digest, fabric_digest
-from mrc_conformance.report.record import Document
+from mrc_conformance.report.model import CaptureReport, FindingEntry, Report, is_of_a_fabric, is_of_captures
 from mrc_conformance.util.private_output import Entry
 from mrc_conformance.util.text import as_typed, one_line
 from mrc_spec import catalogue
@@ -70,7 +70,7 @@ def show_private(entry: Entry) -> None:
         aside(f"  | {line}")
 
 
-def finding_text(finding: Document, out: Path | None = None, other_cases: int = 0) -> str:
+def finding_text(finding: FindingEntry, out: Path | None = None, other_cases: int = 0) -> str:
     requirement = catalogue.requirements()[finding["requirement"]]
     heading = f"{finding['verdict'].upper()} {requirement.id} ({requirement.level}, §{requirement.section})"
     lines = [f"{heading}: {finding['message']}", *finding["timeline"]]
@@ -86,14 +86,14 @@ def finding_text(finding: Document, out: Path | None = None, other_cases: int = 
     return "\n".join(map(one_line, [*lines, f"  again: {finding['again']}"]))
 
 
-def _with_whole_options(finding: Document, view: View) -> Document:
+def _with_whole_options(finding: FindingEntry, view: View) -> FindingEntry:
     again = finding["again"]
     for short, whole in view.whole_options.items():
         again = again.replace(short, whole, 1)
     return finding | {"again": again}
 
 
-def show(document: Document, console: Console, view: View) -> None:
+def show(document: Report, console: Console, view: View) -> None:
     def say(text: str, style: str = "") -> None:
         console.print(Text(one_line(text), style))
 
@@ -110,10 +110,9 @@ def show(document: Document, console: Console, view: View) -> None:
         for verdict, name, findings in consequences:
             say(f"    {verdict.upper()} {name}: {digest.versus(findings[0])}")
         console.print()
-    of_captures = capture_digest.is_of_captures(document)
     if document["device"] and not view.brief:
         console.print(_section_table(document))
-    for line in _connections(document) if of_captures else ():
+    for line in _connections(document) if is_of_captures(document) else ():
         say(line)
     for line in (
         *_header(document),
@@ -121,7 +120,7 @@ def show(document: Document, console: Console, view: View) -> None:
         *(() if view.brief else _reasons(document)),
     ):
         say(line)
-    for warning in document.get("warnings", ()):
+    for warning in document["warnings"] if is_of_captures(document) else ():
         say(f"Warning: {warning}", _STYLES[Verdict.WARN])
     for incident in document["incidents"]:
         case = f"{incident['case']}: " if incident["case"] else ""
@@ -133,28 +132,25 @@ def show(document: Document, console: Console, view: View) -> None:
     for line in (*(digest.tally(document, kind) for kind in sorted(document["summary"])), *view.places):
         say(line)
     if document["findings"] and not view.out:
-        each = "finding" if of_captures else "case that did not pass"
+        each = "finding" if is_of_captures(document) else "case that did not pass"
         say(f"Add --out DIR for a report and a capture of each {each}.")
     outcome, conclusion = digest.conclusion(document)
     say(conclusion, _STYLES[outcome])
 
 
-def _gate(document: Document) -> Iterator[str]:
+def _gate(document: Report) -> Iterator[str]:
     for reason, names in digest.waivers_in_use(document).items():
         yield f"Waived: {digest.listed(names)}: {' '.join(reason.split())}"
         yield from (f"  excused: {line}" for line in digest.excused(document, reason))
-    baseline = (document["gate"] or {}).get("baseline") or {}
-    if baseline:
+    if baseline := digest.baseline_of(document):
         yield f"Baseline: {baseline['path']}"
-    for key, heading in (
-        ("known", "Failed in the baseline too"),
-        ("improved", "Better than in the baseline"),
-    ):
-        if baseline.get(key):
-            yield f"{heading}: {digest.listed(baseline[key])}"
+        if baseline["known"]:
+            yield f"Failed in the baseline too: {digest.listed(baseline['known'])}"
+        if baseline["improved"]:
+            yield f"Better than in the baseline: {digest.listed(baseline['improved'])}"
 
 
-def _connections(document: Document) -> Iterator[str]:
+def _connections(document: CaptureReport) -> Iterator[str]:
     for name, figures in capture_digest.busiest(document, _CONNECTIONS_SHOWN):
         labelled = (" ".join(pair) for pair in zip(capture_digest.COLUMNS, figures, strict=True))
         yield name
@@ -163,7 +159,7 @@ def _connections(document: Document) -> Iterator[str]:
         yield f"{more:,} more connections are in the report (--json or --out)"
 
 
-def _section_table(document: Document) -> Table:
+def _section_table(document: Report) -> Table:
     waived = document["summary"]["requirements"][Verdict.WAIVED]
     columns = [verdict for verdict in Verdict if waived or verdict is not Verdict.WAIVED]
     table = Table("section", box=box.SIMPLE_HEAD, pad_edge=False, padding=(0, 0, 0, 1))
@@ -175,14 +171,14 @@ def _section_table(document: Document) -> Table:
     return table
 
 
-def _header(document: Document) -> Iterator[str]:
+def _header(document: Report) -> Iterator[str]:
     specification, device = document["specification"], document["device"]
     about = [digest.suite(document), f"{specification['name']} {specification['revision']}"]
     about += [f"profile {document['profile']['name']!r}"] if document["profile"] else []
     yield ", ".join([*about, f"seed {document['seed']}"] if "seed" in document else about)
-    if capture_digest.is_of_captures(document):
+    if is_of_captures(document):
         yield from capture_digest.notes(document)
-    if fabric_digest.is_of_a_fabric(document):
+    if is_of_a_fabric(document):
         yield from fabric_digest.notes(document)
         unjudged = [case for case in document["cases"] if case["verdict"] == Verdict.INCONCLUSIVE]
         yield from (f"Inconclusive: {case['id']}: {case['reason']}" for case in unjudged[:_CONNECTIONS_SHOWN])
@@ -200,7 +196,7 @@ def _header(document: Document) -> Iterator[str]:
         )
 
 
-def _reasons(document: Document) -> Iterator[str]:
-    judged = document["device"] or document.get("frames", {}).get("mrc")
+def _reasons(document: Report) -> Iterator[str]:
+    judged = document["device"] or (is_of_captures(document) and document["frames"]["mrc"])
     for (verdict, reason), names in digest.reasons(document, _UNEXPLAINED).items() if judged else ():
         yield f"{verdict.replace('-', ' ').capitalize()}: {digest.listed(names)}: {reason}"

@@ -8,7 +8,7 @@ from typing import Any
 import pytest
 
 from mrc_conformance.judge.engine import Verdict
-from mrc_conformance.report import terminal
+from mrc_conformance.report import document, terminal
 from mrc_conformance.report.record import Record
 from mrc_conformance.report.results import CaseResult
 from mrc_conformance.runner.attempts import Script
@@ -132,7 +132,9 @@ class Cases:
 
 
 def _tell_pytest(result: CaseResult) -> None:
-    details = "\n\n".join(terminal.finding_text(vars(finding)) for finding in result.findings)
+    details = "\n\n".join(
+        terminal.finding_text(document.finding_entry(finding)) for finding in result.findings
+    )
     if result.verdict is Verdict.FAIL:
         pytest.fail(details, pytrace=False)
     elif result.verdict is Verdict.INCONCLUSIVE:

@@ -2,7 +2,7 @@
 
 import re
 import time
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from typing import NamedTuple
 
 from mrc_conformance.capture.writer import pcapng
@@ -14,7 +14,6 @@ from mrc_conformance.report.switch_timeline import switch_timeline
 from mrc_conformance.report.timeline import timeline
 from mrc_conformance.runner.attempts import Attempt
 from mrc_conformance.runner.options import Options
-from mrc_conformance.suite.sources import rule_entry
 from mrc_spec.device import Role
 
 
@@ -43,24 +42,8 @@ class EvidenceCollector:
 
         def reported(finding: Finding) -> ReportedFinding:
             shown_by = replay if story and story.shows in (None, finding.requirement) else None
-            return ReportedFinding(
-                finding.requirement,
-                finding.verdict,
-                finding.message,
-                finding.frame,
-                case_id,
-                finding.expected,
-                finding.count,
-                finding.symptom_of,
-                self._timeline(attempt, finding),
-                evidence,
-                self.options.command_for(case_id, self.seed, self.profile.bed, shown_by),
-                assumes=list(finding.assumes),
-                doubt=finding.doubt,
-                position=finding.position,
-                also=finding.also,
-                rule=rule_entry(finding.requirement, finding.rule),
-            )
+            again = self.options.command_for(case_id, self.seed, self.profile.bed, shown_by)
+            return ReportedFinding.of(finding, case_id, self._timeline(attempt, finding), evidence, again)
 
         result = CaseResult(
             case_id,
@@ -72,7 +55,16 @@ class EvidenceCollector:
             not (attempt.lost or attempt.spoilt or attempt.aborted),
             evidence,
             list(map(reported, attempt.findings)),
-            list(map(asdict, attempt.measurements)),
+            [
+                {
+                    "name": each.name,
+                    "value": each.value,
+                    "unit": each.unit,
+                    "requirement": each.requirement,
+                    "case": case_id,
+                }
+                for each in attempt.measurements
+            ],
             self.profile.bed,
             replay=replay,
             met_at=self._met_at(attempt) if capture else {},

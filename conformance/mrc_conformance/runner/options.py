@@ -11,7 +11,7 @@ from mrc_conformance.device.profile import Profile, load_profile
 from mrc_conformance.device.profile.model import AttachmentKind
 from mrc_conformance.judge.drafts import requirement_id
 from mrc_conformance.report.gate.policy import Gate
-from mrc_conformance.report.record import ReportKind
+from mrc_conformance.report.model import ReportKind
 from mrc_conformance.util import command_lines
 from mrc_conformance.util.errors import UsageError
 from mrc_conformance.util.text import shell_line

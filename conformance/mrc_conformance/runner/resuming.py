@@ -10,7 +10,8 @@ from mrc_conformance.judge import drafts
 from mrc_conformance.judge.trackers.readings import Readings
 from mrc_conformance.report import document, stored
 from mrc_conformance.report.gate.policy import Gate
-from mrc_conformance.report.record import Document, Incident, Record, ReportKind, RunEvent
+from mrc_conformance.report.model import DeviceSection, FindingEntry, ProfileSection, Report, ReportKind
+from mrc_conformance.report.record import Incident, Record, RunEvent
 from mrc_conformance.report.results import CaseResult
 from mrc_conformance.runner.options import Options
 from mrc_conformance.runner.station import SANITY_CASE
@@ -22,21 +23,21 @@ _OF_THE_PROFILE = {"sha256": "profile", "agent_digest": "agent"}
 _OF_THE_PROFILE |= {key: key for key in ("attachment", "agent", "faults", "variants", "draft")}
 
 
-def restore(report: Document) -> Record:
+def restore(report: Report) -> Record:
     """Rebuilds a run's record from its report."""
-    findings: dict[str, list[Document]] = {case["id"]: [] for case in report["cases"]}
+    findings: dict[str, list[FindingEntry]] = {case["id"]: [] for case in report["cases"]}
     for finding in report["findings"]:
         findings[finding["case"]].append(finding)
     cases = {case["id"]: CaseResult.restored(case, findings[case["id"]]) for case in report["cases"]}
     for each in report.get("measurements", ()):
-        cases[each["case"]].measurements.append(
-            {key: each[key] for key in ("name", "value", "unit", "requirement")}
-        )
+        cases[each["case"]].measurements.append(each)
     incidents = (*report["earlier_incidents"], *report["incidents"])
+    if not (report["profile"] and report["selection"]):
+        raise ValueError("it has no profile or no selection")
     record = Record(
         seed=int(report["seed"]),
-        profile=dict(report["profile"]),
-        selection={key: report["selection"][key] for key in ("keyword", "requirements", "full_matrix")},
+        profile=report["profile"],
+        selection=report["selection"],
         started=report.get("started"),
         device=report["device"],
         cases=cases,
@@ -64,12 +65,15 @@ def resumed(out: Path, options: Options, wanted: Record) -> Record:
                 f"--resume: the suite has changed since the run in {out}; run again from the start"
             )
         record = restore(report)
+        assert record.profile and wanted.profile
         if "sha256" not in suite:
-            _migrate(record, options)
+            _migrate(record, record.profile, options)
     for key, what in _OF_THE_PROFILE.items():
         if record.profile.get(key) != wanted.profile.get(key):
             raise UsageError(f"--resume: the run in {out} had another {what}; give the same device options")
-    selects_others = any(value and value != record.selection[key] for key, value in wanted.selection.items())
+    selects_others = any(
+        value and value != record.selection.get(key) for key, value in wanted.selection.items()
+    )
     if (
         options.seed not in (None, record.seed)
         or selects_others
@@ -83,9 +87,8 @@ def resumed(out: Path, options: Options, wanted: Record) -> Record:
     return record
 
 
-def _migrate(record: Record, options: Options) -> None:
+def _migrate(record: Record, profile: ProfileSection, options: Options) -> None:
     """Converts a record of the first release, removing the commands' arguments and output that it stored."""
-    profile = record.profile
     if profile["agent"] and not profile["path"]:
         profile["agent_digest"] = document.agent_digest(command_lines.literal(profile["agent"]))
     if profile["agent"]:
@@ -110,7 +113,7 @@ def _first_clause(message: str) -> str:
     return re.split(r"[:,]|(?<=^worker) ", message, maxsplit=1)[0]
 
 
-def differences(known: Document | None, device: Document, *, same_bed: bool = False) -> str:
+def differences(known: DeviceSection | None, device: DeviceSection, *, same_bed: bool = False) -> str:
     """Returns the keys in which two descriptions of a device differ, joined by commas."""
     free = ("tester_followed", *(() if same_bed else _MAY_DIFFER_BETWEEN_BEDS))
     return ", ".join(
@@ -126,11 +129,11 @@ def change_of_device(record: Record, run_event: RunEvent) -> str | None:
             if is_its_own and any(each[key] != run_event.command[key] for key in ("status", "output")):
                 return "the output of its identify command has changed"
     if run_event.greeting:
-        for each in record.greetings:
-            if (each["bed"], each["role"]) == (
+        for known in record.greetings:
+            if (known["bed"], known["role"]) == (
                 run_event.bed,
                 run_event.greeting["role"],
-            ) and each != run_event.greeting:
+            ) and known != run_event.greeting:
                 named = (
                     differences(record.device, run_event.device, same_bed=True) if run_event.device else ""
                 )

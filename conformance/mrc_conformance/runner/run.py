@@ -10,9 +10,10 @@ from dataclasses import replace
 
 from mrc_conformance.device.profile.model import AttachmentKind, Profile
 from mrc_conformance.report import document
+from mrc_conformance.report.model import DeviceSection, Report, ReportKind, SelectionSection
 from mrc_conformance.report.output.folder import Folder
 from mrc_conformance.report.output.reporter import Reporter
-from mrc_conformance.report.record import Document, Incident, Record, ReportKind, RunEvent, now
+from mrc_conformance.report.record import Incident, Record, RunEvent, now
 from mrc_conformance.report.results import CaseResult
 from mrc_conformance.runner import resuming, selection
 from mrc_conformance.runner.options import DEFAULT_SEED, Options, short_agent
@@ -47,7 +48,7 @@ class Run:
         self.on_progress: Callable[[CaseResult, int], None] = lambda result, total: None
         self.unlike_beds: set[str | None] = set()
         self._first: RunEvent | None = None
-        self._resumed_device: Document | None = None
+        self._resumed_device: DeviceSection | None = None
         self._attached: set[str | None] = set()  # the beds that have given a result since this run started
         self._selected = 0
         self._saved_at = time.monotonic()
@@ -75,7 +76,7 @@ class Run:
             self.reporter.begin(document.unfinished(self.record, self.gate))
         return True
 
-    def carry_out(self, work: Callable[[Station], None]) -> Document:
+    def carry_out(self, work: Callable[[Station], None]) -> Report:
         """Begins, does the work and saves the report, which is marked if the work was cut short."""
         with one_interruption() as ignore_signals:
             if self.begin():
@@ -166,7 +167,7 @@ class Run:
     def _first_role(self) -> Role:
         return self.profile.role or Role.ENDPOINT
 
-    def _meet(self, run_event: RunEvent, device: Document) -> None:
+    def _meet(self, run_event: RunEvent, device: DeviceSection) -> None:
         """Records a bed's device. A bed whose device differs from the first is left out of the report."""
         self._first = first = self._first or run_event
         if run_event.bed != first.bed and (differences := resuming.differences(first.device, device)):
@@ -174,7 +175,7 @@ class Run:
                 run_event.bed, f"the devices on beds {first.bed} and {run_event.bed} differ in {differences}"
             )
         else:
-            self.record.device = (self.record.device or {}) | device
+            self.record.device = self.record.device | device if self.record.device else device
 
     def _merge_readings(self, run_event: RunEvent) -> bool:
         """Merges a bed's readings into the record. Returns False if they conflict with the other beds'."""
@@ -209,7 +210,7 @@ class Run:
                 str(stop) if isinstance(stop, OutputError | DeviceLost) else private_output.keep_error(stop)
             )
 
-    def save(self) -> Document:
+    def save(self) -> Report:
         return self.reporter.finish(document.build(self.record, self.gate))
 
 
@@ -229,7 +230,7 @@ def _store(folder: Folder, case: CaseResult, run_event: RunEvent) -> None:
 
 
 def _fresh(options: Options, profile: Profile, kind: ReportKind) -> Record:
-    chosen = {
+    chosen: SelectionSection = {
         "keyword": options.keyword,
         "requirements": list(options.requirements),
         "full_matrix": options.full_matrix,

@@ -6,7 +6,7 @@ from itertools import product
 import pytest
 
 from mrc_conformance.device.profile.model import Encapsulation, Profile
-from mrc_conformance.report.record import Document
+from mrc_conformance.report.model import SelectionSection
 from mrc_conformance.runner import collection, sealed
 from mrc_conformance.tester.case import AnyPlan, ExplorationPlan, Setup, SwitchPlan, plan_of
 from mrc_spec.constants import PMTUS
@@ -39,7 +39,7 @@ class _Preview:
         items.clear()
 
 
-def is_empty(profile: Profile, selection: Document) -> bool:
+def is_empty(profile: Profile, selection: SelectionSection) -> bool:
     """Returns whether no case can match the selection. Raises UsageError if the -k expression is wrong."""
     if not (selection["keyword"] or selection["requirements"]):
         return False

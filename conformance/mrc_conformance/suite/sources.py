@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 import mrc_conformance
-from mrc_conformance.judge.registry import Rule, all_rules
+from mrc_conformance.judge.registry import Rule
 
 _ROOT = Path(mrc_conformance.__file__).parent.parent
 
@@ -22,12 +22,3 @@ def location(code: Callable[..., Any]) -> str:
 def description(rule: Rule) -> str:
     """Returns the rule's docstring on one line."""
     return " ".join((rule.check.__doc__ or "").split())
-
-
-@cache
-def rule_entry(requirement: str, name: str) -> dict[str, str] | None:
-    """Returns what a report says of the rule behind a finding, or None if no rule made the finding."""
-    for rule in all_rules():
-        if (rule.requirement, rule.check.__name__) == (requirement, name):
-            return {"name": f"{rule.check.__module__}.{name}", "description": description(rule)}
-    return None

@@ -1,7 +1,6 @@
 """A connection's statistics, as seen at the tap."""
 
 from dataclasses import dataclass, field
-from typing import Any
 
 from mrc_spec.constants import LARGEST_NOMINAL_HEADERS, PMTUS
 
@@ -48,29 +47,3 @@ class Statistics:
             self.rtt_most = elapsed
         self.round_trips += 1
         self.rtt_total += elapsed
-
-    def document(self) -> dict[str, Any]:
-        duration, uses = self.last_time - self.first_time, self.evs.values()
-        counts = (
-            "writes",
-            "payload_bytes",
-            "retransmissions",
-            "trims",
-            "trim_nacks",
-            "marks",
-            "marks_echoed",
-        )
-        counts_too = ("probes", "sacks", "nacks", "acks", "naks", "reordering_depth")
-        rtt = {
-            "samples": self.round_trips,
-            "min": self.rtt_least,
-            "mean": self.rtt_total // max(self.round_trips, 1),
-            "max": self.rtt_most,
-        }
-        return {
-            "duration_ns": max(duration, 0),
-            "goodput_bps": self.payload_bytes * 8 * 10**9 // duration if duration > 0 else None,
-            **{name: getattr(self, name) for name in (*counts, *counts_too)},
-            "rtt_ns": rtt if self.round_trips else None,
-            "evs": {"used": len(uses), "least": min(uses, default=0), "most": max(uses, default=0)},
-        }

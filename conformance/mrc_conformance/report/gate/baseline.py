@@ -1,12 +1,13 @@
 """Compares a report with an earlier one, the baseline, to find regressions and lost coverage."""
 
+from collections import Counter
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 from mrc_conformance.judge.engine import Verdict
 from mrc_conformance.report import fabric_digest, stored
-from mrc_conformance.report.record import Document
+from mrc_conformance.report.model import CaseEntry, FindingEntry, Report, is_of_a_fabric
 from mrc_conformance.util.wording import wording
 
 JUDGED = (Verdict.PASS, Verdict.WARN, Verdict.FAIL, Verdict.WAIVED)
@@ -32,7 +33,7 @@ def _name(case_id: str) -> str:
     return case_id.partition("[")[0]
 
 
-def _breadth(report: Document) -> set[str]:
+def _breadth(report: Report) -> set[str]:
     if not (device := report["device"]):
         return set()
     planes = range(1, device["planes_tested"] + 1)
@@ -41,11 +42,16 @@ def _breadth(report: Document) -> set[str]:
         *(f"PMTU {n}" for n in device["pmtus"]),
         *(f"plane {n}" for n in planes),
         *(f"the switch's port {n}" for n in device.get("switch", {}).get("ports", ())),
-        *(["the full matrix"] if report["selection"]["full_matrix"] else []),
+        *(["the full matrix"] if report["selection"] and report["selection"]["full_matrix"] else []),
     }
 
 
-def _messages(finding: Document) -> list[str]:
+def _troubles(report: Report) -> Counter[str]:
+    counts = fabric_digest.troubles(report) if is_of_a_fabric(report) else {}
+    return Counter({words: int(count) for words, count in counts.items()})
+
+
+def _messages(finding: FindingEntry) -> list[str]:
     return [finding["message"], *finding.get("also", ())]
 
 
@@ -60,7 +66,7 @@ class Baseline:
             self.requirements = {str(each["id"]): Verdict(each["verdict"]) for each in report["requirements"]}
             attempted = (case for case in report.get("cases", ()) if case["attempts"])
             self.cases = {str(case["id"]): Verdict(case["verdict"]) for case in attempted}
-            self._troubles = {key: int(report.get(key, 0)) for key in fabric_digest.TROUBLES}
+            self._troubles = _troubles(report)
             # The verdicts of the findings before waivers, by (requirement, case). None means any case.
             self._findings: dict[tuple[str, str | None], set[Verdict]] = {}
             self._wordings: dict[str, set[str]] = {}
@@ -77,24 +83,24 @@ class Baseline:
             case_id is None and self.requirements.get(requirement) == verdict
         )
 
-    def known(self, report: Document) -> list[str]:
+    def known(self, report: Report) -> list[str]:
         """Returns the requirements that fail in the report and failed in the baseline too."""
         failing = (each["id"] for each in report["requirements"] if each["verdict"] == Verdict.FAIL)
         return [name for name in failing if self.knows(name, Verdict.FAIL)]
 
-    def improved(self, report: Document) -> list[str]:
+    def improved(self, report: Report) -> list[str]:
         passing = (each["id"] for each in report["requirements"] if each["verdict"] == Verdict.PASS)
         return [name for name in passing if self.requirements.get(name) is not Verdict.PASS]
 
-    def more_troubles(self, report: Document) -> list[str]:
+    def more_troubles(self, report: Report) -> list[str]:
         """For a fabric run, lists which of wrong bytes, QP errors and unfinished flows have increased."""
         return [
-            f"{words}: {report[key]:,}, and before {self._troubles[key]:,}"
-            for key, words in fabric_digest.TROUBLES.items()
-            if report.get(key, 0) > self._troubles[key]
+            f"{words}: {count:,}, and before {self._troubles[words]:,}"
+            for words, count in _troubles(report).items()
+            if count > self._troubles[words]
         ]
 
-    def regressions(self, report: Document, *, strict: bool) -> Iterator[Problem]:
+    def regressions(self, report: Report, *, strict: bool) -> Iterator[Problem]:
         # Findings can be compared case by case only if the command and the seed are the same.
         repeats = stored.kind_of(report) is self.kind and report.get("seed") == self._seed
         for result in report["requirements"]:
@@ -114,7 +120,7 @@ class Baseline:
             elif repeats and (message := self._new_message(own, report)):
                 yield Problem("regression", name, f"it is now also broken in another way: {message}")
 
-    def _spread(self, findings: list[Document], report: Document) -> list[str]:
+    def _spread(self, findings: list[FindingEntry], report: Report) -> list[str]:
         # Generated stories are left out. They name no requirement, and may differ from the baseline's.
         written = {case["id"] for case in report.get("cases", ()) if case["requirements"]}
         return [
@@ -125,7 +131,7 @@ class Baseline:
             and not self.knows(each["requirement"], each["verdict"], each["case"])
         ]
 
-    def _new_message(self, findings: list[Document], report: Document) -> str | None:
+    def _new_message(self, findings: list[FindingEntry], report: Report) -> str | None:
         """Returns a message that the baseline lacks, if any.
 
         Only reports from the same build are compared, since another may word the same fault differently.
@@ -139,7 +145,7 @@ class Baseline:
                     return message
         return None
 
-    def lost_coverage(self, report: Document, left_out: Collection[str]) -> Iterator[Problem]:
+    def lost_coverage(self, report: Report, left_out: Collection[str]) -> Iterator[Problem]:
         """Yields what the baseline judged and this report does not.
 
         A requirement that became inconclusive is not held against the device, since the test bed may be at
@@ -158,14 +164,14 @@ class Baseline:
         if narrower := sorted(self._breadth - _breadth(report)):
             yield Problem("lost-coverage", None, f"no longer tested: {', '.join(narrower)}")
 
-    def _no_longer_judged(self, cases: Sequence[Document]) -> list[str]:
+    def _no_longer_judged(self, cases: Sequence[CaseEntry]) -> list[str]:
         """Returns the cases that only the baseline judged, ignoring set-ups, which vary by release."""
         idle = {_name(case["id"]) for case in cases} - {
             _name(case["id"]) for case in cases if case["verdict"] in (*JUDGED, Verdict.INCONCLUSIVE)
         }
         return sorted(idle & {_name(case_id) for case_id, verdict in self.cases.items() if verdict in JUDGED})
 
-    def newly_inconclusive(self, report: Document) -> bool:
+    def newly_inconclusive(self, report: Report) -> bool:
         return any(
             case["verdict"] == Verdict.INCONCLUSIVE
             and not (case["attempts"] and self.cases.get(case["id"]) is Verdict.INCONCLUSIVE)

@@ -2,22 +2,23 @@
 
 from collections.abc import Iterator
 from pathlib import Path
+from typing import TypedDict
 
 from mrc_conformance.judge.engine import Verdict
 from mrc_conformance.report import specification, stored
 from mrc_conformance.report.gate.baseline import JUDGED, Baseline
-from mrc_conformance.report.record import Document, ReportKind
+from mrc_conformance.report.model import Report, ReportKind, RequirementEntry
 from mrc_conformance.util.errors import UsageError
 
 # None stands for not judged. Once findings are unwaived, WAIVED remains only where there was no finding.
 _FROM_BEST = (Verdict.PASS, None, Verdict.WAIVED, Verdict.WARN, Verdict.FAIL)
 
 
-def _unwaived(report: Document) -> Document:
+def _unwaived(report: Report) -> Report:
     findings = [each | {"verdict": each.get("unwaived", each["verdict"])} for each in report["findings"]]
     found = {(each["requirement"], each["verdict"]) for each in findings}
 
-    def verdict(result: Document) -> Verdict:
+    def verdict(result: RequirementEntry) -> Verdict:
         if result["verdict"] != Verdict.WAIVED:
             return Verdict(result["verdict"])
         return next((v for v in (Verdict.FAIL, Verdict.WARN) if (result["id"], v) in found), Verdict.WAIVED)
@@ -26,11 +27,22 @@ def _unwaived(report: Document) -> Document:
     return report | {"findings": findings, "requirements": requirements}
 
 
-def _change(requirement: str | None, message: str) -> Document:
+class ChangeEntry(TypedDict):
+    requirement: str | None
+    message: str
+
+
+class Difference(TypedDict):
+    worse: list[ChangeEntry]
+    better: list[ChangeEntry]
+    notes: list[str]
+
+
+def _change(requirement: str | None, message: str) -> ChangeEntry:
     return {"requirement": requirement, "message": message}
 
 
-def _by_verdict(before: dict[str, Verdict], report: Document) -> Iterator[tuple[bool, Document]]:
+def _by_verdict(before: dict[str, Verdict], report: Report) -> Iterator[tuple[bool, ChangeEntry]]:
     """Yields each change of a requirement's verdict, with whether it is for the worse."""
     now = {str(each["id"]): each["verdict"] for each in report["requirements"]}
     for name in before | now:
@@ -43,8 +55,8 @@ def _by_verdict(before: dict[str, Verdict], report: Document) -> Iterator[tuple[
         yield is_worse, _change(name, f"it was {old or 'absent'}, and is now {new or 'absent'}")
 
 
-def difference(old_path: Path, new_path: Path) -> Document:
-    """Compares two reports, and returns the lists `worse`, `better` and `notes`. Raises UsageError."""
+def difference(old_path: Path, new_path: Path) -> Difference:
+    """Compares two reports. Raises UsageError."""
     baseline = Baseline(old_path)
     with stored.opened(old_path) as old:
         before = {str(each["id"]): each["verdict"] for each in _unwaived(old)["requirements"]}
@@ -54,8 +66,8 @@ def difference(old_path: Path, new_path: Path) -> Document:
         if len(kinds) > 1 and kinds & {ReportKind.CHECK, ReportKind.FABRIC}:
             raise UsageError(f"these are reports of different commands, {' and '.join(sorted(kinds))}")
         changes = list(_by_verdict(before, new))
-        selection = new.get("selection") or {}
-        is_narrowed = selection.get("keyword") or selection.get("requirements")
+        selection = new.get("selection")
+        is_narrowed = selection and (selection["keyword"] or selection["requirements"])
         left_out = baseline.cases.keys() - {case["id"] for case in new["cases"]} if is_narrowed else ()
         told = {each["requirement"] for _, each in changes}
         problems = [*baseline.regressions(new, strict=True), *baseline.lost_coverage(new, left_out)]
@@ -68,7 +80,7 @@ def difference(old_path: Path, new_path: Path) -> Document:
         return {"worse": worse, "better": better, "notes": [*notes, *_notes("NEW", new)]}
 
 
-def _notes(which: str, report: Document) -> Iterator[str]:
+def _notes(which: str, report: Report) -> Iterator[str]:
     if notice := specification.notice(report["specification"]):
         yield f"{which}: {notice}"
     if not report["complete"]:

@@ -1,7 +1,7 @@
 """Decides a run's exit status from its results, the waivers, the baseline and --strict."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import asdict, dataclass, field
+from dataclasses import dataclass, field
 from datetime import UTC, date, datetime
 from pathlib import Path
 
@@ -10,7 +10,8 @@ from mrc_conformance.report import stored
 from mrc_conformance.report.gate.baseline import Baseline, Problem
 from mrc_conformance.report.gate.waiver_file import Waiver, load_waivers
 from mrc_conformance.report.gate.waiving import WaiverStatus, Waiving
-from mrc_conformance.report.record import REPORT_NAME, Document, ReportKind
+from mrc_conformance.report.model import GateSection, Report, ReportKind, WaiverEntry
+from mrc_conformance.report.record import REPORT_NAME
 from mrc_conformance.report.results import EXIT_COULD_NOT_JUDGE, EXIT_FAILED, EXIT_OK, CaseResult
 from mrc_conformance.util.errors import UsageError
 
@@ -70,38 +71,40 @@ class Gate:
         messages = (f"{finding.message}; expected {finding.expected}", *finding.also)
         return all(any(waiver.matches(message) for waiver in own) for message in messages)
 
-    def decide(self, report: Document, waiving: Waiving, left_out: Mapping[str, Sequence[str]]) -> Document:
-        """Returns the keys `exit_status` and `gate` for a report to which `waiving` has been applied."""
+    def decide(
+        self, report: Report, waiving: Waiving, left_out: Mapping[str, Sequence[str]]
+    ) -> tuple[int, GateSection | None]:
+        """Returns the exit status and the `gate` section of a report to which `waiving` has been applied."""
         cases = report.get("cases", ())
         judged_in_full = left_out if cases and not report["incidents"] else None
         standings = {each: waiving.standing(each, cases, judged_in_full) for each in self.waivers or ()}
         problems = [*_stale(standings), *self._worse(report, left_out)]
         status = self._status(report, problems)
         if self.waivers is None and self.baseline is None and not self.strict:
-            return {"exit_status": status, "gate": None}
-        account = {
-            "problems": list(map(asdict, problems)),
-            "strict": self.strict,
-            "waivers": [
-                vars(waiver)
-                | {
-                    "expires": waiver.expires and waiver.expires.isoformat(),
-                    "standing": standing,
-                    "uses": waiving.uses[waiver],
-                    "excused": list(waiving.excused.get(waiver, ())),
+            return status, None
+        account: GateSection = {
+            "problems": [
+                {
+                    "kind": each.kind,
+                    "requirement": each.requirement,
+                    "message": each.message,
+                    "verdict": each.verdict,
                 }
-                for waiver, standing in standings.items()
+                for each in problems
             ],
-            "baseline": self.baseline
-            and {
+            "strict": self.strict,
+            "waivers": [_waiver_entry(waiver, standing, waiving) for waiver, standing in standings.items()],
+            "baseline": None,
+        }
+        if self.baseline:
+            account["baseline"] = {
                 "path": str(self.baseline.path),
                 "known": self.baseline.known(report),
                 "improved": self.baseline.improved(report),
-            },
-        }
-        return {"exit_status": status, "gate": account}
+            }
+        return status, account
 
-    def _status(self, report: Document, problems: list[Problem]) -> int:
+    def _status(self, report: Report, problems: list[Problem]) -> int:
         verdicts, cases = {problem.verdict for problem in problems}, report.get("cases", ())
         if self.baseline is None:
             verdicts |= {each["verdict"] for each in (*report["requirements"], *cases)}
@@ -116,7 +119,7 @@ class Gate:
             else EXIT_OK
         )
 
-    def _worse(self, report: Document, left_out: Mapping[str, Sequence[str]]) -> Iterator[Problem]:
+    def _worse(self, report: Report, left_out: Mapping[str, Sequence[str]]) -> Iterator[Problem]:
         if self.baseline:
             yield from self.baseline.regressions(report, strict=self.strict)
             # Coverage is not compared for generated stories, which are random, or for an aborted run.
@@ -127,6 +130,20 @@ class Gate:
             for result in report["requirements"]:
                 if result["verdict"] == Verdict.WARN:
                     yield Problem("warning", result["id"], "a warning, under --strict")
+
+
+def _waiver_entry(waiver: Waiver, standing: WaiverStatus, waiving: Waiving) -> WaiverEntry:
+    return {
+        "requirement": waiver.requirement,
+        "cases": waiver.cases,
+        "reason": waiver.reason,
+        "expires": waiver.expires.isoformat() if waiver.expires else None,
+        "place": waiver.place,
+        "matching": waiver.matching,
+        "standing": standing,
+        "uses": waiving.uses[waiver],
+        "excused": list(waiving.excused.get(waiver, ())),
+    }
 
 
 def _stale(standings: dict[Waiver, WaiverStatus]) -> Iterator[Problem]:

@@ -8,8 +8,8 @@ from enum import StrEnum
 
 from mrc_conformance.judge.engine import Verdict
 from mrc_conformance.report.gate.waiver_file import Waiver
-from mrc_conformance.report.record import Document
-from mrc_conformance.report.results import CaseResult, ReportedFinding, RequirementResult, masked_requirements
+from mrc_conformance.report.model import CaseEntry, RequirementEntry
+from mrc_conformance.report.results import CaseResult, ReportedFinding, masked_requirements
 
 
 class WaiverStatus(StrEnum):
@@ -79,18 +79,15 @@ class Waiving:
         verdict = next((each for each in gravest if each in left), Verdict.WAIVED)
         return replace(case, verdict=verdict, unwaived=case.verdict, waived=sorted(waived), findings=findings)
 
-    def undeclared(self, result: RequirementResult) -> RequirementResult:
+    def undeclared(self, result: RequirementEntry) -> RequirementEntry:
         """Waives a warning about an undeclared capability, which has a reason but no case or finding."""
-        if (
-            result.verdict is Verdict.WARN
-            and result.reason
-            and self.excuses(result.id, None, [result.reason])
-        ):
-            return replace(result, verdict=Verdict.WAIVED)
+        reason = result["reason"]
+        if result["verdict"] is Verdict.WARN and reason and self.excuses(result["id"], None, [reason]):
+            return result | {"verdict": Verdict.WAIVED}
         return result
 
     def standing(
-        self, waiver: Waiver, cases: Sequence[Document], left_out: Mapping[str, Sequence[str]] | None
+        self, waiver: Waiver, cases: Sequence[CaseEntry], left_out: Mapping[str, Sequence[str]] | None
     ) -> WaiverStatus:
         """Returns whether the waiver was used, is stale, or could not be judged.
 

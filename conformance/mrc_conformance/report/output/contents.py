@@ -6,8 +6,9 @@ from pathlib import Path
 
 from mrc_conformance.judge.engine import Verdict
 from mrc_conformance.report import fabric_digest, stored
+from mrc_conformance.report.model import Report, is_of_a_fabric
 from mrc_conformance.report.output import manifest
-from mrc_conformance.report.record import REPORT_NAME, SUITE_NAME, Document
+from mrc_conformance.report.record import REPORT_NAME, SUITE_NAME
 from mrc_conformance.util.errors import UsageError
 from mrc_conformance.util.files import read_at_most
 
@@ -17,21 +18,26 @@ PRIVATE = "private"
 _JUDGED = (Verdict.PASS, Verdict.WARN, Verdict.FAIL, Verdict.WAIVED)
 
 
-def attachments(report: Document) -> set[str]:
+def attachments(report: Report) -> set[str]:
     """Returns the captures, stories and plots that a report names."""
-    entries = [*report.get("cases", ()), *report["findings"], *report["requirements"]]
-    named = {each.get(key) for each in entries for key in ("evidence", "replay")}
+    cases = report.get("cases", [])
+    named = [
+        *(case.get("replay") for case in cases),
+        *(case.get("evidence") for case in cases),
+        *(finding.get("evidence") for finding in report["findings"]),
+        *(result.get("evidence") for result in report["requirements"]),
+    ]
     names = {
         name for name in named if name and name.endswith((".pcapng", ".yaml")) and manifest.is_inside(name)
     }
-    return names | set(fabric_digest.PLOTS if fabric_digest.is_of_a_fabric(report) else ())
+    return names | set(fabric_digest.PLOTS if is_of_a_fabric(report) else ())
 
 
-def has_results(report: Document) -> bool:
+def has_results(report: Report) -> bool:
     return bool(report["findings"]) or any(each["verdict"] in _JUDGED for each in report["requirements"])
 
 
-def is_whole(report: Document) -> bool:
+def is_whole(report: Report) -> bool:
     """Whether the run finished with results and no incident, so that it may replace an earlier run."""
     return bool(report["complete"]) and not report["incidents"] and has_results(report)
 
@@ -50,12 +56,12 @@ def stored_run(folder: Path) -> StoredRun:
         with suppress(UsageError), stored.opened(folder) as report:
             if report["suite"]["name"] == SUITE_NAME:
                 cases = [case for case in report.get("cases", ()) if case.get("replay")]
-                stories = {case[key] for case in cases for key in ("replay", "evidence")}
+                stories = {name for case in cases for name in (case["replay"], case["evidence"]) if name}
                 return StoredRun(is_whole(report), has_results(report), _unchanged(folder, report), stories)
     return StoredRun()
 
 
-def _unchanged(folder: Path, report: Document) -> dict[str, str]:
+def _unchanged(folder: Path, report: Report) -> dict[str, str]:
     present = [name for name in (*REPORT_NAMES, *attachments(report)) if (folder / name).is_file()]
     digests = {name: manifest.digest_of(folder / name) for name in present}
     if "sha256" in report["suite"] and (folder / manifest.NAME).is_file():

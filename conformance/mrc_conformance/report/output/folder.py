@@ -10,11 +10,11 @@ from contextlib import ExitStack, suppress
 from itertools import chain, count
 from pathlib import Path
 
+from mrc_conformance.report.model import Report
 from mrc_conformance.report.output import contents, manifest
 from mrc_conformance.report.output.access import locked, writing
 from mrc_conformance.report.output.contents import PRIVATE, REPORT_NAMES
 from mrc_conformance.report.output.update import Update, put, remove_tree
-from mrc_conformance.report.record import Document
 from mrc_conformance.util.errors import UsageError
 
 # These lie under private/.
@@ -85,7 +85,7 @@ class Folder:
             remove_tree(self._private / _STAGED)
             (self._private / _STAGED).mkdir()
 
-    def begin(self, report: Document, forms: Mapping[str, bytes]) -> None:
+    def begin(self, report: Report, forms: Mapping[str, bytes]) -> None:
         """Sets the earlier run aside, and shows this report in its place."""
         self.open()
         earlier, log = self.earlier, self._private / _LOG
@@ -135,7 +135,7 @@ class Folder:
     def locate(self, name: str) -> Path:
         return (self._private / _STAGED if name in self._staged else self.path) / name
 
-    def publish(self, report: Document, forms: Mapping[str, bytes]) -> None:
+    def publish(self, report: Report, forms: Mapping[str, bytes]) -> None:
         """Atomically replaces the report and its attachments. `forms` are the rendered report files."""
         with writing(self.path, first=False):
             self._publish(report, forms)
@@ -143,7 +143,7 @@ class Folder:
                 remove_tree(self._private / _PREVIOUS)
                 remove_tree(self._private / _UNFINISHED)
 
-    def _publish(self, report: Document, forms: Mapping[str, bytes]) -> None:
+    def _publish(self, report: Report, forms: Mapping[str, bytes]) -> None:
         named, known = contents.attachments(report), self._published | self._staged
         digests = {name: known[name] for name in named if name in known}
         digests |= {name: manifest.digest_of(content) for name, content in forms.items()}

@@ -11,9 +11,10 @@ from typing import Self
 from mrc_conformance.report import junit, terminal
 from mrc_conformance.report.document import to_json
 from mrc_conformance.report.markdown import summary
+from mrc_conformance.report.model import Report
 from mrc_conformance.report.output.contents import JUNIT_NAME, PAGE_NAME, SUMMARY_NAME
 from mrc_conformance.report.output.folder import Folder
-from mrc_conformance.report.record import REPORT_NAME, Document
+from mrc_conformance.report.record import REPORT_NAME
 from mrc_conformance.report.results import EXIT_COULD_NOT_JUDGE
 from mrc_conformance.util import private_output
 from mrc_conformance.util.errors import OutputError, UsageError
@@ -66,7 +67,7 @@ class Reporter:
         self.folder.add(name, content)
         return name
 
-    def begin(self, report: Document) -> None:
+    def begin(self, report: Report) -> None:
         """Publishes a report that is marked as unfinished. Call it before any device is reached."""
         if self.folder:
             self.folder.begin(report, self._forms(report))
@@ -81,12 +82,12 @@ class Reporter:
     def leave_the_folder_alone(self) -> None:
         self.folder = None
 
-    def checkpoint(self, report: Document) -> None:
+    def checkpoint(self, report: Report) -> None:
         """Publishes the results so far, without report.html, which is too slow to render between cases."""
         if self.folder:
             self.folder.publish(report, self._forms(report))
 
-    def finish(self, report: Document) -> Document:
+    def finish(self, report: Report) -> Report:
         """Publishes the final report. If that fails, it returns one marked incomplete, for the terminal."""
         if self.folder:
             from mrc_conformance.report.page import page
@@ -99,7 +100,7 @@ class Reporter:
                 return report | {"exit_status": EXIT_COULD_NOT_JUDGE, "complete": False}
         return report
 
-    def _forms(self, report: Document) -> dict[str, bytes]:
+    def _forms(self, report: Report) -> dict[str, bytes]:
         self.durations.whole = time.monotonic() - self._started
         return {
             REPORT_NAME: to_json(report).encode(),
@@ -107,7 +108,7 @@ class Reporter:
             SUMMARY_NAME: summary(report).encode(),
         }
 
-    def deliver(self, report: Document, *, as_json: bool = False, brief: bool = False) -> int:
+    def deliver(self, report: Report, *, as_json: bool = False, brief: bool = False) -> int:
         """Prints the report, and returns its exit status. With JSON on stdout, the rest is on stderr."""
         if as_json:
             sys.stdout.write(to_json(report))

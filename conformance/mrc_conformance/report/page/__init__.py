@@ -11,8 +11,14 @@ from markupsafe import Markup
 
 from mrc_conformance.judge.engine import Verdict
 from mrc_conformance.report import capture_digest, digest, fabric_digest
+from mrc_conformance.report.model import (
+    MeasurementEntry,
+    Report,
+    RequirementEntry,
+    is_of_a_fabric,
+    is_of_captures,
+)
 from mrc_conformance.report.page.evidence import Evidence
-from mrc_conformance.report.record import Document
 from mrc_conformance.report.timeline import CAPTURE_ENDS, TEST_ENDS
 from mrc_conformance.util.text import printable
 from mrc_spec import catalogue
@@ -43,7 +49,7 @@ def _as_text(value: object) -> object:
     return printable(value) if isinstance(value, str) and not isinstance(value, Markup) else value
 
 
-def _untested_cases(document: Document) -> dict[tuple[str, str], list[str]]:
+def _untested_cases(document: Report) -> dict[tuple[str, str], list[str]]:
     grouped: dict[tuple[str, str], list[str]] = {}
     for case in document.get("cases", ()):
         if case["verdict"] in _UNTESTED:
@@ -51,8 +57,8 @@ def _untested_cases(document: Document) -> dict[tuple[str, str], list[str]]:
     return grouped
 
 
-def _measured(document: Document) -> dict[tuple[str, str], list[Document]]:
-    grouped: dict[tuple[str, str], list[Document]] = {}
+def _measured(document: Report) -> dict[tuple[str, str], list[MeasurementEntry]]:
+    grouped: dict[tuple[str, str], list[MeasurementEntry]] = {}
     for each in document.get("measurements", ()):
         grouped.setdefault((each["name"], each["requirement"]), []).append(each)
     return grouped
@@ -66,7 +72,7 @@ def _plots(locate: Callable[[str], Path]) -> dict[str, str]:
     }
 
 
-def _cards(document: Document) -> list[tuple[digest.Group, list[digest.Group]]]:
+def _cards(document: Report) -> list[tuple[digest.Group, list[digest.Group]]]:
     """Returns the page's cards: the causes, then warnings on failed requirements, then waived findings."""
     failed = digest.findings_by_requirement(document, Verdict.FAIL)
     rest = [
@@ -78,7 +84,7 @@ def _cards(document: Document) -> list[tuple[digest.Group, list[digest.Group]]]:
     return [*digest.causes(document), *((group, []) for group in rest)]
 
 
-def page(document: Document, locate: Callable[[str], Path]) -> str:
+def page(document: Report, locate: Callable[[str], Path]) -> str:
     """Returns the page's HTML. `locate` finds the captures and plots that the report names."""
     environment = Environment(
         autoescape=True, finalize=_as_text, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True
@@ -86,17 +92,17 @@ def page(document: Document, locate: Callable[[str], Path]) -> str:
     style, script, evidence = _asset("style.css"), _asset("filters.js"), Evidence(locate)
     findings = _cards(document)
     groups = [group for cause, consequences in findings for group in (cause, *consequences)]
-    sections: dict[str, list[Document]] = {}
+    sections: dict[str, list[RequirementEntry]] = {}
     for result in document["requirements"]:
         sections.setdefault(digest.section_of(result["id"]), []).append(result)
     untested = digest.reasons(document, _UNTESTED)
     return environment.from_string(_asset("template.html")).render(
         report=dict.fromkeys((*_OPTIONAL, "incidents", "earlier_incidents")) | document,
         digest=digest,
-        captures=capture_digest if capture_digest.is_of_captures(document) else None,
-        fabric=fabric_digest if fabric_digest.is_of_a_fabric(document) else None,
-        plots=_plots(locate) if fabric_digest.is_of_a_fabric(document) else {},
-        ends=CAPTURE_ENDS if capture_digest.is_of_captures(document) else TEST_ENDS,
+        captures=capture_digest if is_of_captures(document) else None,
+        fabric=fabric_digest if is_of_a_fabric(document) else None,
+        plots=_plots(locate) if is_of_a_fabric(document) else {},
+        ends=CAPTURE_ENDS if is_of_captures(document) else TEST_ENDS,
         requirements=catalogue.requirements(),
         readings=catalogue.readings(),
         verdicts=list(Verdict),

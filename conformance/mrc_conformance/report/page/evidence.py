@@ -9,8 +9,8 @@ from pathlib import Path
 
 from mrc_conformance.capture.reader import CaptureRecord, CutShort, read_capture
 from mrc_conformance.report.fields import dissect, frame_fields
+from mrc_conformance.report.model import FindingEntry
 from mrc_conformance.report.output import manifest
-from mrc_conformance.report.record import Document
 from mrc_conformance.report.timeline import TimelineRow, steps
 from mrc_conformance.util.errors import UsageError
 
@@ -41,7 +41,7 @@ class Evidence:
         self._locate = locate
         self._room = _MOST_EMBEDDED
 
-    def exhibit(self, finding: Document) -> FindingEvidence:
+    def exhibit(self, finding: FindingEntry) -> FindingEvidence:
         """Returns a finding's evidence. If its capture is missing or damaged, only the timeline is shown."""
         exhibit = FindingEvidence(steps(finding["timeline"]))
         if manifest.is_inside(name := finding.get("evidence") or "") and name.endswith(".pcapng"):

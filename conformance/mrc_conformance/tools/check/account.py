@@ -3,6 +3,7 @@
 from collections.abc import Callable, Container, Iterator
 from dataclasses import replace
 from ipaddress import ip_address
+from typing import NamedTuple
 
 from mrc_conformance.capture.writer import pcapng
 from mrc_conformance.judge.capture_trackers.directory import MOST_CONNECTIONS
@@ -12,6 +13,7 @@ from mrc_conformance.judge.capture_trackers.flow import Flow
 from mrc_conformance.judge.capture_trackers.fragment import Fragment
 from mrc_conformance.judge.capture_trackers.options import SHOWN_AT, Tap
 from mrc_conformance.judge.capture_trackers.requests import MOST_COPIES
+from mrc_conformance.judge.capture_trackers.statistics import Statistics
 from mrc_conformance.judge.engine import Verdict
 from mrc_conformance.judge.needs import Shows
 from mrc_conformance.judge.notation import describe
@@ -19,12 +21,18 @@ from mrc_conformance.judge.registry import needs_in_captures
 from mrc_conformance.judge.trace import Frame, place_of
 from mrc_conformance.judge.trackers.readings import Readings
 from mrc_conformance.report import document, results
-from mrc_conformance.report.causes import causes
 from mrc_conformance.report.gate.policy import Gate
-from mrc_conformance.report.record import Document, Incident, ReportKind
-from mrc_conformance.report.results import RequirementResult
+from mrc_conformance.report.model import (
+    CaptureReport,
+    ConnectionEntry,
+    FindingEntry,
+    ProfileSection,
+    ReportKind,
+    RequirementEntry,
+    RttSection,
+)
+from mrc_conformance.report.record import Incident
 from mrc_conformance.report.timeline import CAPTURE_ENDS, expected_line, frame_line, note_line
-from mrc_conformance.suite.sources import rule_entry
 from mrc_conformance.tools.check.judging import Judgement
 from mrc_conformance.tools.check.ordering import SORTING_WINDOW
 from mrc_spec import catalogue
@@ -38,13 +46,22 @@ from mrc_spec.packets import Packet, Trimmed
 Keep = Callable[[str, bytes], str | None]
 
 
+class Invocation(NamedTuple):
+    """How `mrc check` was called."""
+
+    files: list[str]
+    tap: Tap = Tap.MIDDLE
+    profile: ProfileSection | None = None
+    started: str | None = None
+    again: str = ""
+
+
 def account(
-    judgement: Judgement, about: Document, again: str, gate: Gate, keep: Keep, *, every_capture: bool = False
-) -> Document:
-    """Returns the report. `about` holds the keys that describe the command, such as its files and profile."""
+    judgement: Judgement, called: Invocation, gate: Gate, keep: Keep, *, every_capture: bool = False
+) -> CaptureReport:
     checker, frame_counts, waiving = judgement.checker, judgement.frame_counts, gate.waiving(ReportKind.CHECK)
     violations = sorted(checker.engine.findings.values(), key=lambda each: each.frame or 0)
-    findings = [_finding(each, violations) | {"again": again} for each in violations]
+    findings = [_finding(each, violations, called.again) for each in violations]
     for number, (finding, violation) in enumerate(zip(findings, violations, strict=True), 1):
         finding["evidence"] = keep(f"findings/{number}.{violation.requirement}", _capture(violation))
         case = None if violation.other_endpoints else f"{finding['side']}/{finding['address']}"
@@ -63,15 +80,19 @@ def account(
         for requirement in catalogue.requirements().values()
     ]
     hosts = checker.directory.hosts.values()
-    report: Document = {
-        **document.heading(ReportKind.CHECK),
-        **about,
+    report: CaptureReport = {
+        # mypy wants a ** item to hold every optional key.
+        **document.heading(ReportKind.CHECK),  # type: ignore[typeddict-item]
+        "files": called.files,
+        "tap_asked_for": called.tap,
+        "profile": called.profile,
+        "started": called.started,
         "tap": judgement.terms.tap,
         "device": None,
         "gate": None,
         "complete": not judgement.interrupted,
-        "exit_status": None,
-        "summary": {"requirements": document.tally(requirements)},
+        "exit_status": results.EXIT_COULD_NOT_JUDGE,
+        "summary": {"requirements": document.tally(each["verdict"] for each in requirements)},
         "frames": {
             "total": frame_counts.total,
             "mrc": frame_counts.mrc,
@@ -89,15 +110,17 @@ def account(
             for host in hosts
             if host.readings.taken
         ],
-        "requirements": [document.entry(each, "cases") for each in requirements],
+        "requirements": requirements,
         "findings": findings,
         "connections": [_connection(flow) for flow in flows],
         "incidents": document.incidents(list(map(Incident, (*_incidents(judgement), *_limits(judgement))))),
+        "causes": [],
     }
     for result in report["requirements"] if every_capture else ():
         if result["verdict"] is Verdict.PASS:
-            result |= _where_met(result["id"], checker.engine.exercised[result["id"]], keep)
-    return report | gate.decide(report, waiving, {}) | {"causes": causes(report)}
+            _add_where_met(result, checker.engine.exercised[result["id"]], keep)
+    document.conclude(report, gate, waiving, {})
+    return report
 
 
 def _capture(violation: CaptureViolation) -> bytes:
@@ -107,10 +130,11 @@ def _capture(violation: CaptureViolation) -> bytes:
     return pcapng(violation.frames, comments)
 
 
-def _where_met(requirement: str, frame: Frame, keep: Keep) -> Document:
+def _add_where_met(result: RequirementEntry, frame: Frame, keep: Keep) -> None:
+    requirement = result["id"]
     capture = pcapng([frame], {frame.number: f"frame {frame.number}\nmeets {requirement}"})
     file, number = place_of(frame.number)
-    return {"evidence": keep(f"met/{requirement}", capture), "frame": number, "file": file or 1}
+    result |= {"evidence": keep(f"met/{requirement}", capture), "frame": number, "file": file or 1}
 
 
 def _all_taken(each_hosts: list[Readings]) -> Readings:
@@ -169,12 +193,12 @@ def _warnings(judgement: Judgement) -> Iterator[str]:
         )
 
 
-def _finding(violation: CaptureViolation, others: list[CaptureViolation]) -> Document:
+def _finding(violation: CaptureViolation, others: list[CaptureViolation], again: str) -> FindingEntry:
     broken, verdict = violation.broken, violation.verdict
     cause = next((o for o in others if o.key == (broken.symptom_of, verdict, violation.host.address)), None)
     hidden = verdict is Verdict.FAIL and cause is not None and cause.count > violation.count
     file, frame = place_of(violation.frame) if violation.frame else (None, None)
-    return {
+    finding: FindingEntry = {
         "requirement": violation.requirement,
         "verdict": Verdict.INCONCLUSIVE if hidden else verdict,
         "message": broken.message,
@@ -189,9 +213,11 @@ def _finding(violation: CaptureViolation, others: list[CaptureViolation]) -> Doc
         "count": violation.count,
         "symptom_of": broken.symptom_of,
         "timeline": _timeline(violation),
-        "rule": rule_entry(violation.requirement, violation.rule),
-        **({"also": violation.also} if violation.also else {}),
+        "rule": results.rule_section(violation.requirement, violation.rule),
+        "again": again,
+        "evidence": None,
     }
+    return finding | {"also": violation.also} if violation.also else finding
 
 
 def _timeline(violation: CaptureViolation) -> list[str]:
@@ -220,8 +246,8 @@ def _described(frame: Frame, origin: int | None, msb_first: bool) -> str:
 
 
 def _result(
-    requirement: Requirement, findings: list[Document], exercised: Container[str], shows: Shows
-) -> RequirementResult:
+    requirement: Requirement, findings: list[FindingEntry], exercised: Container[str], shows: Shows
+) -> RequirementEntry:
     own = {finding["verdict"]: finding for finding in findings if finding["requirement"] == requirement.id}
     verdict, reason = Verdict.NOT_EXERCISED, None
     if standing := results.standing(requirement, {Role.ENDPOINT: None}):
@@ -231,7 +257,7 @@ def _result(
     elif hidden := own.get(Verdict.INCONCLUSIVE):
         of_its_cause = {each["verdict"] for each in findings if each["requirement"] == hidden["symptom_of"]}
         verdict = Verdict.NOT_EXERCISED if of_its_cause == {Verdict.WAIVED} else Verdict.INCONCLUSIVE
-        reason = results.hidden_by(hidden["symptom_of"])
+        reason = results.hidden_by(str(hidden["symptom_of"]))
     elif own:
         verdict = Verdict.WARN if Verdict.WARN in own else Verdict.WAIVED
     elif requirement.id in exercised:
@@ -239,9 +265,7 @@ def _result(
         verdict, reason = Verdict.PASS, parts[0] if parts else None
     else:
         reason = _why_not_exercised(requirement.id, shows)
-    return RequirementResult(
-        requirement.id, requirement.level, verdict, requirement.role, requirement.statement, reason, 0
-    )
+    return results.requirement_entry(requirement, verdict, reason)
 
 
 def _why_not_exercised(requirement: str, shown: Shows) -> str:
@@ -256,7 +280,16 @@ def _why_not_exercised(requirement: str, shown: Shows) -> str:
     return f"it needs {' and '.join(least)}" if least else "nothing in the capture put it to the test"
 
 
-def _connection(flow: Flow) -> Document:
+def _round_trips(figures: Statistics) -> RttSection | None:
+    if not figures.round_trips:
+        return None
+    mean = figures.rtt_total // figures.round_trips
+    return {"samples": figures.round_trips, "min": figures.rtt_least, "mean": mean, "max": figures.rtt_most}
+
+
+def _connection(flow: Flow) -> ConnectionEntry:
+    figures = flow.statistics
+    duration, uses = figures.last_time - figures.first_time, figures.evs.values()
     return {
         "requestor": str(ip_address(flow.requestor.address)),
         "responder": str(ip_address(flow.context.address)),
@@ -265,5 +298,21 @@ def _connection(flow: Flow) -> Document:
         "udp_port": flow.udp_port,
         "pmtu": flow.pmtu,
         "tap": flow.view if flow.ever_anchored else Tap.MIDDLE,
-        **flow.statistics.document(),
+        "duration_ns": max(duration, 0),
+        "goodput_bps": figures.payload_bytes * 8 * 10**9 // duration if duration > 0 else None,
+        "writes": figures.writes,
+        "payload_bytes": figures.payload_bytes,
+        "retransmissions": figures.retransmissions,
+        "trims": figures.trims,
+        "trim_nacks": figures.trim_nacks,
+        "marks": figures.marks,
+        "marks_echoed": figures.marks_echoed,
+        "probes": figures.probes,
+        "sacks": figures.sacks,
+        "nacks": figures.nacks,
+        "acks": figures.acks,
+        "naks": figures.naks,
+        "reordering_depth": figures.reordering_depth,
+        "rtt_ns": _round_trips(figures),
+        "evs": {"used": len(uses), "least": min(uses, default=0), "most": max(uses, default=0)},
     }

@@ -8,9 +8,9 @@ from mrc_conformance.capture.writer import pcapng
 from mrc_conformance.judge.engine import Verdict
 from mrc_conformance.report import document, fabric_digest, results
 from mrc_conformance.report.gate.policy import Gate
-from mrc_conformance.report.record import Document, Record
+from mrc_conformance.report.model import FabricReport, Report
+from mrc_conformance.report.record import Record
 from mrc_conformance.report.results import CaseResult, ReportedFinding
-from mrc_conformance.suite.sources import rule_entry
 from mrc_conformance.tools.fabric.experiment import Experiment
 from mrc_conformance.tools.fabric.figures import clashes_on, figures
 from mrc_conformance.tools.fabric.monitor import EndpointMonitor, QpEnd
@@ -55,24 +55,7 @@ def _case(
         case.exercised = sorted({*case.exercised, *end.judge.exercised})
         case.met_at = end.judge.met_at | case.met_at
         case.findings += [
-            ReportedFinding(
-                each.requirement,
-                each.verdict,
-                each.message,
-                each.frame,
-                case.id,
-                each.expected,
-                each.count,
-                each.symptom_of,
-                timeline,
-                evidence,
-                again,
-                assumes=list(each.assumes),
-                doubt=each.doubt,
-                position=each.position,
-                also=each.also,
-                rule=rule_entry(each.requirement, each.rule),
-            )
+            ReportedFinding.of(each, case.id, timeline, evidence, again)
             for each, timeline in zip(findings, end.timelines, strict=True)
         ]
     case.exercised = [name for name in case.exercised if name not in case.requirements]
@@ -111,14 +94,14 @@ def _bed_trouble(experiment: Experiment) -> str | None:
     return None
 
 
-def _status(report: Document, gate: Gate) -> int:
+def _status(report: FabricReport, gate: Gate) -> int:
     """Returns the exit status.
 
     It also counts wrong bytes, QP errors and unfinished flows, even if no rule blames a device for them. A
     baseline can excuse those, but a waiver cannot.
     """
     if gate.baseline and not gate.baseline.more_troubles(report):
-        report = report | dict.fromkeys(fabric_digest.TROUBLES, 0)
+        report = report | {"bytes_wrong": 0, "qp_errors": 0, "flows_unfinished": 0}
     if report["bytes_wrong"] or report["exit_status"] == results.EXIT_FAILED:
         return results.EXIT_FAILED
     if report["incidents"]:
@@ -128,10 +111,10 @@ def _status(report: Document, gate: Gate) -> int:
         return results.EXIT_FAILED
     if fabric_digest.failures(report) or any(fabric_digest.doubts(report)):
         return results.EXIT_COULD_NOT_JUDGE
-    return int(report["exit_status"])
+    return report["exit_status"]
 
 
-def account(experiment: Experiment, record: Record, again: str, gate: Gate) -> Document:
+def account(experiment: Experiment, record: Record, again: str, gate: Gate) -> FabricReport:
     """Returns the report. `record` supplies the seed, the start time and any incidents."""
     cases = list(_cases(experiment, again))
     for _, case in cases:
@@ -139,13 +122,15 @@ def account(experiment: Experiment, record: Record, again: str, gate: Gate) -> D
         if record.incidents and case.verdict is Verdict.PASS:
             case.verdict, case.reason = Verdict.INCONCLUSIVE, "the run ended early"
     record.cases = {case.id: case for _, case in cases}
-    offered = {name for member in experiment.members for name in member.declared.capabilities}
-    record.device = {"capabilities": sorted(offered)}
+    record.offered = frozenset(name for member in experiment.members for name in member.declared.capabilities)
     for member in experiment.members:
         for name, options in member.readings.taken.items():
             record.readings.taken[name] = record.readings.taken.get(name, frozenset()) | options
-    extras = figures(experiment) | {"device": None, "bed_trouble": _bed_trouble(experiment)}
-    report = document.build(record, gate, extras)
+    report: FabricReport = {
+        **document.build(record, gate),
+        **figures(experiment),
+        "bed_trouble": _bed_trouble(experiment),
+    }
     members = {case.id: monitor.member for monitor, case in cases}
     for finding in report["findings"]:
         finding |= {
@@ -160,12 +145,13 @@ def account(experiment: Experiment, record: Record, again: str, gate: Gate) -> D
     return report | {"exit_status": _status(report, gate)}
 
 
-def captures(experiment: Experiment, report: Document) -> Iterator[tuple[str, bytes]]:
+def captures(experiment: Experiment, report: Report) -> Iterator[tuple[str, bytes]]:
     epoch = (time.time_ns() - time.monotonic_ns()) * experiment.real_time
     for monitor in experiment.monitors:
         comments: dict[int, str] = {}
         for finding in (each for each in report["findings"] if each["endpoint"] == monitor.member.number):
-            earlier = comments.get(finding["frame"], "")
-            comments[finding["frame"]] = f"{earlier}\n{finding['requirement']}: {finding['message']}".lstrip()
+            if frame := finding["frame"]:
+                earlier = comments.get(frame, "")
+                comments[frame] = f"{earlier}\n{finding['requirement']}: {finding['message']}".lstrip()
         if monitor.capture and monitor.capture_name:
             yield monitor.capture_name, pcapng(monitor.capture, comments, epoch)

@@ -3,7 +3,7 @@
 from math import isfinite
 
 from mrc_conformance.report import interop
-from mrc_conformance.report.record import Document
+from mrc_conformance.report.model import ClashEntry, FabricFigures, FaultEntry, FlowEntry, TopologySection
 from mrc_conformance.tools.fabric.experiment import Experiment
 from mrc_conformance.tools.fabric.flows import TrafficFlow
 from mrc_conformance.tools.fabric.network import FaultCounts
@@ -29,15 +29,18 @@ def clashes_on(experiment: Experiment, flow: TrafficFlow) -> list[interop.Split]
     return [split for split in found if split.known and in_play.get(split.reading, True)]
 
 
-def _flow(flow: TrafficFlow) -> Document:
+def _flow(flow: TrafficFlow) -> FlowEntry:
     return {
         "source": flow.demand.source,
         "destination": flow.demand.destination,
         "bytes": sum(flow.demand.messages),
         "finished_ns": flow.finished_at,
-        "error": flow.error and {"message": flow.error.wr_id, "status": flow.error.status},
+        "error": {"message": flow.error.wr_id, "status": flow.error.status} if flow.error else None,
         "bytes_wrong": flow.bytes_wrong,
-        **{name: getattr(flow, name) for name in ("packets", "retransmissions", "trims", "marks")},
+        "packets": flow.packets,
+        "retransmissions": flow.retransmissions,
+        "trims": flow.trims,
+        "marks": flow.marks,
         "paths": len(flow.requestor.judge.observer.senders.by_qpn[flow.requestor.qpn].paths.uses),
     }
 
@@ -61,7 +64,7 @@ def _was_left(experiment: Experiment, fault: Fault, fault_counts: FaultCounts) -
     return bool(carried_on) and fault_counts.sent_since.keys() <= carried_on | finished
 
 
-def _fault(experiment: Experiment, fault: Fault, fault_counts: FaultCounts) -> Document:
+def _fault(experiment: Experiment, fault: Fault, fault_counts: FaultCounts) -> FaultEntry:
     last_loss = None if fault_counts.last_loss is None else fault_counts.last_loss - fault.start
     return {
         "kind": fault.kind,
@@ -78,26 +81,24 @@ def _fault(experiment: Experiment, fault: Fault, fault_counts: FaultCounts) -> D
     }
 
 
-def _clashes(experiment: Experiment) -> list[Document]:
+def _clashes(experiment: Experiment) -> list[ClashEntry]:
     """Returns an entry for each reading and pair of options, with the first two endpoints that clash."""
-    found: dict[object, Document] = {}
+    found: dict[object, ClashEntry] = {}
     for flow in experiment.flows:
         ends = [flow.demand.source, flow.demand.destination]
         for split in clashes_on(experiment, flow):
-            entry = {"reading": split.reading, "endpoints": ends, "positions": list(split.positions)}
-            found.setdefault(
-                (split.reading, frozenset(split.positions)),
-                entry | {"seen": catalogue.readings()[split.reading].breaks},
-            )
+            entry: ClashEntry = {
+                "reading": split.reading,
+                "endpoints": ends,
+                "positions": list(split.positions),
+                "seen": catalogue.readings()[split.reading].breaks,
+            }
+            found.setdefault((split.reading, frozenset(split.positions)), entry)
     return list(found.values())
 
 
-def _topology(experiment: Experiment) -> Document:
+def _topology(experiment: Experiment) -> TopologySection:
     topology = experiment.scenario.topology
-    counts = {
-        name: getattr(topology, name)
-        for name in ("planes", "leaves", "spines", "gbps", "nics", "switches", "optics")
-    }
     is_full = (
         topology.leaves
         == 2 * topology.spines
@@ -105,13 +106,26 @@ def _topology(experiment: Experiment) -> Document:
         >= _FEWEST_PORTS * topology.planes
     )
     ratios = zip(("switches", "optics"), map(str, topology.against_three_tiers()), strict=True)
-    return counts | {
+    return {
+        "planes": topology.planes,
+        "leaves": topology.leaves,
+        "spines": topology.spines,
+        "gbps": topology.gbps,
+        "nics": topology.nics,
+        "switches": topology.switches,
+        "optics": topology.optics,
         "switches_built": experiment.network.switches,
         "against_three_tiers": dict(ratios) if is_full else None,
     }
 
 
-def figures(experiment: Experiment) -> Document:
+def _worst(times: list[float | None]) -> float | None:
+    """Returns the longest time, or None if there are none or one is unknown."""
+    known = [each for each in times if each is not None]
+    return max(known) if known and len(known) == len(times) else None
+
+
+def figures(experiment: Experiment) -> FabricFigures:
     scenario, flows = experiment.scenario, [_flow(flow) for flow in experiment.flows]
     counts_by_fault = experiment.network.counts_by_fault
     faults = [_fault(experiment, *pair) for pair in counts_by_fault.items()]
@@ -121,7 +135,7 @@ def figures(experiment: Experiment) -> Document:
         if fault.is_outage and each["packets_lost"]
     ]
     times = [each["finished_ns"] for each in flows]
-    slowest = max(times) if times and None not in times else None
+    slowest = _worst(times)
     erring = {end for end, state in experiment.states.items() if state is QpState.ERROR}
     return {
         "scenario": {
@@ -142,11 +156,12 @@ def figures(experiment: Experiment) -> Document:
         "gave_up": experiment.gave_up,
         "tester_lag_ns": experiment.lag_ns if experiment.real_time else None,
         "qp_errors": len(erring | {flow.requestor for flow in experiment.flows if flow.error}),
-        **{
-            name: sum(each[name] for each in flows)
-            for name in ("bytes_wrong", "packets", "retransmissions", "trims", "marks")
-        },
-        "failover_ns": None if None in failovers else max(failovers, default=None),
+        "bytes_wrong": sum(each["bytes_wrong"] for each in flows),
+        "packets": sum(each["packets"] for each in flows),
+        "retransmissions": sum(each["retransmissions"] for each in flows),
+        "trims": sum(each["trims"] for each in flows),
+        "marks": sum(each["marks"] for each in flows),
+        "failover_ns": _worst(failovers),
         "faults": faults,
         "clashes": _clashes(experiment),
         "flows": flows,

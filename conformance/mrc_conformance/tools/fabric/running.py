@@ -8,7 +8,8 @@ from pathlib import Path
 from mrc_conformance.device.profile import Profile, load_profile
 from mrc_conformance.device.profile.model import AttachmentKind
 from mrc_conformance.report.gate.policy import Gate
-from mrc_conformance.report.record import Document, Incident, Record, ReportKind, now
+from mrc_conformance.report.model import FabricReport, ReportKind
+from mrc_conformance.report.record import Incident, Record, now
 from mrc_conformance.suite.changes import Change, find
 from mrc_conformance.tools.fabric.account import account
 from mrc_conformance.tools.fabric.experiment import Experiment
@@ -66,14 +67,14 @@ def _cast(orders: FabricOptions) -> tuple[list[DeviceChoice], list[Change]]:
     return choices, switches
 
 
-def run(orders: FabricOptions) -> tuple[Experiment, Document]:
+def run(orders: FabricOptions) -> tuple[Experiment, FabricReport]:
     """Runs the scenario. Raises UsageError, or DeviceLost if a device cannot be reached at the start."""
     scenario = orders.scenario
     if orders.single_path:
         # ECMP is the only routing in which the switches can route around a failure.
         scenario = replace(scenario, single_path=True, routing=Routing.ECMP)
     choices, switch_changes = _cast(orders)
-    record = Record(orders.seed, {}, {}, now(), kind=ReportKind.FABRIC, every_capture=orders.every_capture)
+    record = Record(orders.seed, started=now(), kind=ReportKind.FABRIC, every_capture=orders.every_capture)
     trouble = None
     with ExitStack() as exits:
         members = gather(choices, scenario, orders.seed, exits, orders.on_reaching)

@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 
 from mrc_conformance.judge.engine import Verdict
-from mrc_conformance.report.record import Document
+from mrc_conformance.report.model import Report
 from mrc_conformance.report.results import CaseResult
 from mrc_conformance.runner.collection import CaseRunner
 from mrc_conformance.runner.exploration.search import search
@@ -119,7 +119,7 @@ def try_fault(name: str, terms: TrialOptions, variants: tuple[str, ...] = ()) ->
     return FaultTrial(name, requirement.id, verdict == due and by is not None, verdict, by)
 
 
-def _problems(report: Document, warns: set[str]) -> list[str]:
+def _problems(report: Report, warns: set[str]) -> list[str]:
     """Returns why a variant's run is not clean. Warnings on the requirements in `warns` are expected."""
     failures = [
         each
@@ -163,7 +163,7 @@ def try_variants(names: tuple[str, ...], terms: TrialOptions) -> VariantTrial:
     return VariantTrial(name, not problems, cases, problems, readings)
 
 
-def run_role(faults: tuple[str, ...], folders: tuple[str, ...], terms: TrialOptions) -> Document:
+def run_role(faults: tuple[str, ...], folders: tuple[str, ...], terms: TrialOptions) -> Report:
     """Runs all the cases in these folders, with set-ups chosen as for a variant, and returns the report."""
     with _attached(Options(faults=faults, seed=terms.seed)) as (run, station):
         turn = None if terms.thorough else str(terms.seed)
