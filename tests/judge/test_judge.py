@@ -165,7 +165,7 @@ def test_a_requestor_that_ran_out_of_retries_before_a_late_ack_is_not_blamed():
         peer.wait(3 * peer.sender.attributes.wait_ns())
         peer.deliver(*copies)
         peer.audit()
-        assert (peer.sender.acked, peer.sender.failed[0].status) == (0, Status.RETRY_EXCEEDED)
+        assert (peer.sender.acked, peer.sender.posted.failed[0].status) == (0, Status.RETRY_EXCEEDED)
 
     attempt = Bed().run(script, judges_requestor=True)
     assert (attempt.findings, attempt.reason) == ([], None)

@@ -224,12 +224,12 @@ class RequestorPeer(Composer):
     @property
     def mpr_has_shrunk(self) -> bool:
         """Whether the device has lowered the MPR that it advertises."""
-        return self._observed.last_shrink > 0
+        return self._observed.replies.last_shrink > 0
 
     @property
     def advertised_mpr(self) -> int:
         """The MPR that the device's SACKs last advertised, or 0 if they have advertised none."""
-        return self._observed.advertised_mpr
+        return self._observed.replies.advertised_mpr
 
     def settle(self) -> None:
         """Waits until every reply that is going to come has come."""

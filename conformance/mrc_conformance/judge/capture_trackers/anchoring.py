@@ -13,14 +13,14 @@ from mrc_spec.psn import mirrored, set_bits
 
 def try_to_anchor(engine: CaptureEngine, flow: Flow, sack: Sack, cack: int) -> None:
     """Anchors the flow at the connection's start, or at this SACK, if the SACK allows either."""
-    if flow.first_reply is None:
-        flow.first_reply = cack, flow.top
+    if flow.anchor.first_reply is None:
+        flow.anchor.first_reply = cack, flow.top
         if _saw_the_start(flow, sack, cack):
             _anchor_at_the_start(flow)
-    if not flow.anchored and cack >= max(flow.first_reply[1], flow.forgotten_through):
+    if not flow.anchor.holds and cack >= max(flow.anchor.first_reply[1], flow.forgotten_through):
         _anchor_late(engine, flow, sack, cack)
-    if flow.anchored:
-        flow.ever_anchored = True
+    if flow.anchor.holds:
+        flow.anchor.ever_held = True
         flow.choose_rule_sets()
 
 
@@ -59,11 +59,11 @@ def _bytes_explained(flow: Flow, sack: Sack, cack: int) -> int:
 
 
 def _anchor_at_the_start(flow: Flow) -> None:
-    flow.anchored = flow.from_start = True
+    flow.anchor.holds = flow.anchor.from_start = True
     flow.confirmed = flow.lowest - 1
     flow.acknowledged = max(flow.acknowledged, flow.confirmed)
     flow.possible = flow.possible.through(flow.confirmed)
-    flow.certain = flow.floor = Known(PsnSet(flow.confirmed))
+    flow.certain = flow.anchor.floor = Known(PsnSet(flow.confirmed))
     if flow.at_responder and flow.last_marked == 1:
         flow.last_marked = int(any(arrival.marked for arrival in flow.live))
 
@@ -74,7 +74,7 @@ def _anchor_late(engine: CaptureEngine, flow: Flow, sack: Sack, cack: int) -> No
     That needs a SACK whose bitmap shows all that the responder holds beyond cack_psn, and the capture must
     hold each of those packets.
     """
-    assert flow.first_reply
+    assert flow.anchor.first_reply
     seth, counted = sack.seth, sack.cc_state.ooo_count
     if cack > flow.top:
         return
@@ -86,13 +86,13 @@ def _anchor_late(engine: CaptureEngine, flow: Flow, sack: Sack, cack: int) -> No
     likely = [claim for claim in claims if max(claim, default=cack) <= flow.top] if counted else [()]
     if len(likely) == 1 and len(likely[0]) == counted and all(index in flow.sizes for index in likely[0]):
         _anchor(engine, flow, sack, cack, likely[0])
-    elif cack >= flow.first_reply[0] + FARTHEST:
+    elif cack >= flow.anchor.first_reply[0] + FARTHEST:
         _anchor(engine, flow, sack, cack, None)  # No window can still hold a packet from before the capture.
 
 
 def _anchor(engine: CaptureEngine, flow: Flow, sack: Sack, cack: int, beyond: tuple[int, ...] | None) -> None:
     """Restarts the flow's bounds from this SACK. `beyond` is the indexes that it reports above cack."""
-    flow.anchored, flow.confirmed, flow.anchored_at = True, cack, engine.recent[-1][0].number
+    flow.anchor.holds, flow.confirmed, flow.anchor.since = True, cack, engine.recent[-1][0].number
     flow.forgotten_through = max(flow.forgotten_through, cack)
     flow.possible = flow.possible.through(cack)
     flow.sizes = {index: size for index, size in flow.sizes.items() if index > cack}
@@ -105,4 +105,4 @@ def _anchor(engine: CaptureEngine, flow: Flow, sack: Sack, cack: int, beyond: tu
     flow.certain = Known(PsnSet(cack), at_most - RCVD_BYTES_UNIT + 1)
     flow.live.clear()
     flow.ack_requests.clear()
-    flow.replies_due.clear()
+    flow.owed.unanswered.clear()

@@ -33,7 +33,12 @@ def note_nack(engine: CaptureEngine, flow: Flow, frame: Frame, nack: Nack) -> No
             probe.nack_reason = probe.nack_reason or (
                 reason if probe.packet.bth.psn == neth.nack_psn else None
             )
-    if flow.anchored and index > flow.forgotten_through and not refused and (copies or not flow.probe_bytes):
+    if (
+        flow.anchor.holds
+        and index > flow.forgotten_through
+        and not refused
+        and (copies or not flow.probe_bytes)
+    ):
         trigger, loose = triggers.among_all(engine, flow, copies, echo)
     elif refused and any(probe.packet.bth.psn == neth.nack_psn for probe in refused):
         trigger, loose = None, True
@@ -60,7 +65,7 @@ def note_nack(engine: CaptureEngine, flow: Flow, frame: Frame, nack: Nack) -> No
         owed_replies.note_answer(engine, flow, frame, trigger, None)
     engine.hear(flow.rule_set, seen)
 
-    flow.last_nack = frame.number
+    flow.replies.last_nack = frame.number
     flow.statistics.nacks += 1
     flow.statistics.trim_nacks += reason in TRIM_REASONS
     # Where it is unclear which copy was refused, none is held against the device.
@@ -71,7 +76,7 @@ def note_nack(engine: CaptureEngine, flow: Flow, frame: Frame, nack: Nack) -> No
             cast(CapturedArrival, copy).doubtful |= copy.nack_reason is None
     flow.faults = [fault for fault in flow.faults if fault.arrival not in copies]
     if trigger and trigger.disposition is Disposition.TRIMMED and reason in TRIM_REASONS:
-        flow.nacked_dscps[trigger.packet.envelope.outermost.dscp] = reason
+        flow.owed.nacked_dscps[trigger.packet.envelope.outermost.dscp] = reason
         flow.epoch += 1  # Later arrivals find the trimmed packet already dealt with.
 
 
@@ -82,23 +87,23 @@ def note_ack(engine: CaptureEngine, flow: Flow, frame: Frame, ack: Ack) -> None:
         if ack.aeth.syndrome in _FATAL_SYNDROMES:
             _end(flow, frame, index, by_nak=True)
         flow.ended, flow.faults = True, []
-        flow.held.clear()
+        flow.owed.held.clear()
         flow.statistics.naks += 1
         engine.hear(flow.rule_set, NakSeen(flow.context, frame.number, flow, ack, index, []))
         return
-    if flow.anchored and index > flow.possible.cack:
+    if flow.anchor.holds and index > flow.possible.cack:
         take_damaged(
             engine,
             flow,
             [untaken for untaken in flow.not_taken if untaken.disposition is Disposition.DISCARDED],
         )
-    if flow.held and not (flow.newest and flow.newest.number > flow.held_after):
-        flow.held.clear()  # The ACK was only late.
+    if flow.owed.held and not (flow.newest and flow.newest.number > flow.owed.held_after):
+        flow.owed.held.clear()  # The ACK was only late.
     engine.hear(flow.rule_set, AckSeen(flow.context, frame.number, flow, ack, index))
     flow.statistics.acks += 1
-    flow.last_ack = frame.number
+    flow.replies.last_ack = frame.number
     if index != LONG_AGO:
-        flow.highest_ack = max(flow.highest_ack, index)
+        flow.replies.highest_ack = max(flow.replies.highest_ack, index)
         note_acknowledged(engine, flow, index)
 
 
@@ -108,6 +113,6 @@ def _end(flow: Flow, frame: Frame, index: int, *, by_nak: bool) -> None:
     if not is_acceptable(frame, cast(Packet, frame.content)):
         return  # The requestor drops a reply with a bad iCRC, and so has no reason to stop.
     # A requestor drops an error for a packet that it never sent, or knows to be complete.
-    outstanding = (flow.highest_ack if by_nak else flow.acknowledged) < index <= flow.top
-    if outstanding and flow.anchored and not flow.fatal and (by_nak or not flow.certain.psns.has(index)):
+    outstanding = (flow.replies.highest_ack if by_nak else flow.acknowledged) < index <= flow.top
+    if outstanding and flow.anchor.holds and not flow.fatal and (by_nak or not flow.certain.psns.has(index)):
         flow.fatal = frame, by_nak

@@ -79,7 +79,7 @@ def may_answer(flow: Flow, reply: Ack | Nack) -> bool:
         return index in flow.by_index or flow.acknowledged < index <= flow.forgotten_through
     return (
         reply.aeth.syndrome not in ACK_SYNDROMES
-        or flow.highest_ack <= flow.index_of(reply.bth.psn) <= flow.top
+        or flow.replies.highest_ack <= flow.index_of(reply.bth.psn) <= flow.top
     )
 
 

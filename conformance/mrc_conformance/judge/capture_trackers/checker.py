@@ -73,7 +73,7 @@ class Checker:
                 if (
                     arrival.message_key
                     and index <= flow.confirmed
-                    and flow.anchored
+                    and flow.anchor.holds
                     and len(flow.by_index[index]) == 1
                 ):
                     del flow.by_index[index]  # This is all that `forget` would do here, inlined for speed.
@@ -167,7 +167,7 @@ class Checker:
             self.exchanges.note_response(frame, packet, self.began or 0)
         elif frame.from_device or (replying and not sending):
             self._excuse(replying)
-        elif sending and sending.anchored:
+        elif sending and sending.anchor.holds:
             sending.lose_anchor()  # There is no telling what the responder made of the packet.
 
     def _excuse(self, flow: Flow | None) -> None:

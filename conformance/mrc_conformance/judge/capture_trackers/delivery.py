@@ -15,14 +15,14 @@ _SAMPLE = 512  # The rules on `Accepted` can only pass, so they need not see eve
 
 def note_acknowledged(engine: CaptureEngine, flow: Flow, cack: int, base: int = 0, bits: int = 0) -> None:
     """Records a cumulative acknowledgement. `bits` is a bitmap from `base` that is known to be true."""
-    if cack <= flow.acknowledged and (cack <= flow.confirmed or not flow.anchored):
+    if cack <= flow.acknowledged and (cack <= flow.confirmed or not flow.anchor.holds):
         if bits:
             flow.credit(cack, base, bits)
         return
     flow.acknowledged = max(cack, flow.acknowledged)
-    if flow.anchored and cack > flow.possible.cack:
+    if flow.anchor.holds and cack > flow.possible.cack:
         flow.lose_anchor()  # The requestor will not send what it has been told has arrived.
-    if not flow.anchored:
+    if not flow.anchor.holds:
         flow.possible = flow.possible.through(min(cack, flow.top))
         return
     if flow.at_responder and flow.healthy:

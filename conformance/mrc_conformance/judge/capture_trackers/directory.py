@@ -155,7 +155,7 @@ class Directory:
         The ACK's PSN must fit no other flow between the two hosts.
         """
         flow = self.by_reply.get((key[0], key[1], key[2] & 0xFFFF))
-        if flow is None or not flow.from_start or flow.index_of(ack.bth.psn) not in flow.by_index:
+        if flow is None or not flow.anchor.from_start or flow.index_of(ack.bth.psn) not in flow.by_index:
             return None
         if sum(other.is_near(ack.bth.psn) for other in self._between[key[1], key[0]]) > 1:
             return None

@@ -55,6 +55,43 @@ class Pause:
         return self.possible.has(index) and (index >= lowest or index <= self.acknowledged)
 
 
+@dataclass(slots=True)
+class Anchor:
+    """Whether the capture accounts for all that the responder holds, and since when."""
+
+    holds: bool = False
+    from_start: bool = False
+    ever_held: bool = False
+    floor: Known | None = None  # the least that any SACK must report, if anchored at the start
+    since: int = 0  # a frame number, if it was anchored late
+    first_reply: tuple[int, int] | None = None  # the first SACK's cack, and `top` at the time
+
+
+@dataclass(slots=True)
+class OwedReplies:
+    """The replies that the responder owes, which are tracked only at its own tap."""
+
+    alive_from: int = NEVER  # the first frame that it answered; the QP may not have been ready before
+    review_at: int = NEVER  # the time at which to look for overdue replies again
+    unanswered: deque[Arrival] = field(default_factory=deque)  # requests that have left `live`
+    # Packets that are overdue in a SACK, each with the frame at which it became so.
+    unreported: list[tuple[Arrival, int]] = field(default_factory=list)
+    dropped: Arrival | None = None
+    nacked_dscps: dict[int, int] = field(default_factory=dict)
+    held: list["CaptureViolation"] = field(default_factory=list)  # violations that await the QP's next reply
+    held_after: int = 0
+
+
+@dataclass(slots=True)
+class SendingHabits:
+    """What the requestor's earlier packets showed, for the rules on its later ones."""
+
+    last_immediate: tuple[int, Write] | None = None
+    misflagged: bool = False
+    rtx_is_reliable: bool = True
+    repeats_in_silence: int = 0
+
+
 @dataclass(slots=True, eq=False, repr=False, kw_only=True)
 class Flow(Connection):
     """A `Connection` as a capture shows it. `context` is the responder's host."""
@@ -91,18 +128,8 @@ class Flow(Connection):
     newest: Arrival | None = None
     highest: Arrival | None = None
     stray: int | None = None  # the index of the last write, if it was far from all others
-    last_immediate: tuple[int, Write] | None = None
-    misflagged: bool = False
-    rtx_is_reliable: bool = True
-    repeats_in_silence: int = 0
 
     # What the responder said
-    anchored: bool = False
-    from_start: bool = False
-    ever_anchored: bool = False
-    floor: Known | None = None  # the least that any SACK must report, if anchored at the start
-    anchored_at: int = 0  # a frame number, if it was anchored late
-    first_reply: tuple[int, int] | None = None  # the first SACK's cack, and `top` at the time
     counts_bytes: bool = True  # whether rcvd_bytes can be judged
     highest_tiny: int = LONG_AGO  # the highest packet small enough for rcvd_bytes to round away
     rcvd_bytes: int = 0  # in the last SACK
@@ -111,16 +138,9 @@ class Flow(Connection):
     routine: object = None  # the template of a SACK that the rules have passed
     fatal: tuple[Frame, bool] | None = None  # the reply that must stop the requestor, and whether it is a NAK
 
-    # The replies that the responder owes, which are tracked only at its own tap
-    alive_from: int = NEVER  # the first frame that it answered; the QP may not have been ready before
-    review_at: int = NEVER  # the time at which to look for overdue replies again
-    replies_due: deque[Arrival] = field(default_factory=deque)  # unanswered requests that have left `live`
-    # Packets that are overdue in a SACK, each with the frame at which it became so.
-    unreported: list[tuple[Arrival, int]] = field(default_factory=list)
-    dropped: Arrival | None = None
-    nacked_dscps: dict[int, int] = field(default_factory=dict)
-    held: list["CaptureViolation"] = field(default_factory=list)  # violations that await the QP's next reply
-    held_after: int = 0
+    anchor: Anchor = field(default_factory=Anchor)
+    owed: OwedReplies = field(default_factory=OwedReplies)
+    sending: SendingHabits = field(default_factory=SendingHabits)
 
     rule_set: "RuleSet" = field(init=False)
     blind_rules: "RuleSet" = field(init=False)  # for a reply whose bounds are not known
@@ -149,12 +169,12 @@ class Flow(Connection):
             self.tapped and self.context.window is not None
         )
         if self.at_responder:
-            self.review_at = self.statistics.first_time
+            self.owed.review_at = self.statistics.first_time
         self.not_taken, self.ack_requests, self.live = deque(maxlen=_FEW), deque(maxlen=_FEW), deque()
         self.certain = UNKNOWN
         self.last_marked = 1  # until it is known that no mark came before the capture
-        self.confirmed = self.settled_ack = LONG_AGO
-        self.highest_ack = self.highest_sack = self.highest_data_sack = LONG_AGO
+        self.confirmed = self.replies.settled_ack = LONG_AGO
+        self.replies.highest_ack = self.replies.highest_sack = self.replies.highest_data_sack = LONG_AGO
         self.choose_rule_sets()
 
     def choose_rule_sets(self) -> None:
@@ -164,15 +184,15 @@ class Flow(Connection):
         shown |= Shows.ANY if self.view is Tap.MIDDLE else Shows.TAPPED
         own = self.context.declared | shown
         self.blind_rules = engine.rule_set(own)
-        if self.anchored:
-            shown |= Shows.SENT | (Shows.START if self.from_start else Shows.ANY)
+        if self.anchor.holds:
+            shown |= Shows.SENT | (Shows.START if self.anchor.from_start else Shows.ANY)
         self.rule_set = engine.rule_set(own | shown | self.arrived)
         departed = Shows.DEPARTED if self.view is Tap.REQUESTOR else Shows.ANY
         self.requestors_rules = engine.rule_set(self.requestor.declared | shown | departed)
 
     @property
     def arrived(self) -> Shows:
-        return Shows.ARRIVED if self.anchored and self.view is Tap.RESPONDER else Shows.ANY
+        return Shows.ARRIVED if self.anchor.holds and self.view is Tap.RESPONDER else Shows.ANY
 
     def index_of(self, packet_psn: int) -> int:
         if self.origin is None:
@@ -186,7 +206,7 @@ class Flow(Connection):
             and index > self.forgotten_through
             and index > self.lowest
             and index not in self.by_index
-            and time < self.review_at
+            and time < self.owed.review_at
             and time - self.statistics.last_time < REBUILD_NS
             and not self.needs_slow_path
             and (self.pause is None or index > self.pause.top)
@@ -253,8 +273,8 @@ class Flow(Connection):
             self.certain = Known(psns, known.write_bytes + added)
 
     def lose_anchor(self) -> None:
-        self.anchored = self.from_start = False
-        self.certain, self.floor, self.first_reply = UNKNOWN, None, (self.top, self.top)
+        self.anchor.holds = self.anchor.from_start = False
+        self.certain, self.anchor.floor, self.anchor.first_reply = UNKNOWN, None, (self.top, self.top)
         self.sizes = {index: size for index, size in self.sizes.items() if index in self.by_index}
         self.message_ends.intersection_update(self.sizes)
         self.choose_rule_sets()
@@ -277,9 +297,9 @@ class Flow(Connection):
             self.by_index[index] = copies[1:]
         if index > self.forgotten_through:
             self.forgotten_through = index
-        if self.anchored and self.top - self.confirmed > 2 * FARTHEST:
+        if self.anchor.holds and self.top - self.confirmed > 2 * FARTHEST:
             self.lose_anchor()  # The capture has stopped showing the flow's replies.
-        if not self.anchored:
+        if not self.anchor.holds:
             self.sizes.pop(index, None)
             self.message_ends.discard(index)
             # No requestor gets this far past a hole, so the capture has missed the packet and its reply.
@@ -293,7 +313,7 @@ class Flow(Connection):
 
     def is_surely_inside(self, arrival: Arrival) -> bool:
         """Returns whether the arrival is inside the smallest window that a responder can have."""
-        known = self.floor if arrival.known is UNKNOWN else arrival.known
+        known = self.anchor.floor if arrival.known is UNKNOWN else arrival.known
         return known is not None and arrival.index - known.psns.cack <= MPR_UNIT
 
     def whole_copy(self, index: int) -> CapturedArrival | None:

@@ -33,15 +33,17 @@ def note_answer(
     Call it before the flow's state is updated with the reply.
     """
     flow.context.note_answer(frame.time, trigger.frame.number)
-    if trigger.frame.number < flow.alive_from:
-        flow.alive_from = trigger.frame.number
+    if trigger.frame.number < flow.owed.alive_from:
+        flow.owed.alive_from = trigger.frame.number
     if sack and trigger.disposition is not Disposition.TRIMMED:
         flow.context.whole_dscps.add(trigger.packet.envelope.outermost.dscp)
-    if sack and (flow.unreported or flow.dropped):
+    if sack and (flow.owed.unreported or flow.owed.dropped):
         _look_for_a_drop(engine, flow, sack, trigger)
-    if flow.held:
-        held, flow.held = flow.held, []
-        if trigger.frame.number > flow.held_after and not (flow.ended or flow.derailed or flow.dropped):
+    if flow.owed.held:
+        held, flow.owed.held = flow.owed.held, []
+        if trigger.frame.number > flow.owed.held_after and not (
+            flow.ended or flow.derailed or flow.owed.dropped
+        ):
             for violation in held:
                 engine.record_violation(violation)
 
@@ -50,7 +52,7 @@ def note_late_reply(flow: Flow, reply: Sack | Nack | Ack) -> None:
     """Credits a NACK or a probe's answer to a request that is remembered only as owed a reply."""
     if isinstance(reply, Ack) or (isinstance(reply, Sack) and not reply.seth.pr):
         return
-    for arrival in (*flow.replies_due, *flow.ack_requests):
+    for arrival in (*flow.owed.unanswered, *flow.ack_requests):
         if isinstance(reply, Nack):
             # It is not known which copy the NACK was for, so its reason is not judged against any.
             cast(CapturedArrival, arrival).doubtful |= (
@@ -63,8 +65,10 @@ def note_late_reply(flow: Flow, reply: Sack | Nack | Ack) -> None:
 def review(engine: CaptureEngine, flow: Flow, now: int) -> None:
     """Judges the requests whose replies are overdue by `now`. Call it before recording that frame."""
     through = flow.context.settled_through(now)
-    if flow.anchored:
-        overdue = [arrival for arrival in (*flow.replies_due, *flow.live) if arrival.frame.number <= through]
+    if flow.anchor.holds:
+        overdue = [
+            arrival for arrival in (*flow.owed.unanswered, *flow.live) if arrival.frame.number <= through
+        ]
         owed = [
             a
             for a in overdue
@@ -76,35 +80,40 @@ def review(engine: CaptureEngine, flow: Flow, now: int) -> None:
         violations = [each for arrival in owed for each in _close(engine, flow, arrival, overdue=True)]
         if flow.live and flow.live[-1].frame.number <= through:
             violations += _consider_quiet(engine, flow, overdue=True)
-            flow.settled_ack = flow.highest_ack
+            flow.replies.settled_ack = flow.replies.highest_ack
         if violations:
-            flow.held = [*flow.held, *violations][:_MOST_KEPT]
-            flow.held_after = engine.recent[-1][0].number
+            flow.owed.held = [*flow.owed.held, *violations][:_MOST_KEPT]
+            flow.owed.held_after = engine.recent[-1][0].number
         taken = (a for a in owed if a.disposition is Disposition.NEW and a.sure and not a.nack_reason)
         lacking = [(a, engine.recent[-1][0].number) for a in taken if not flow.certain.psns.has(a.index)]
-        flow.unreported = [*flow.unreported, *lacking][:_MOST_KEPT]
-    for waiting in (flow.replies_due, flow.live):
+        flow.owed.unreported = [*flow.owed.unreported, *lacking][:_MOST_KEPT]
+    for waiting in (flow.owed.unanswered, flow.live):
         while waiting and waiting[0].frame.number <= through:
             waiting.popleft()
-    oldest = flow.replies_due or flow.live
+    oldest = flow.owed.unanswered or flow.live
     # While the device answers nothing, there is no use in a review at every frame.
     settle = flow.context.settle_ns
-    flow.review_at = max(oldest[0].frame.time + settle, now + settle // 64) if oldest else now + settle
+    flow.owed.review_at = max(oldest[0].frame.time + settle, now + settle // 64) if oldest else now + settle
 
 
 def retire(engine: CaptureEngine, flow: Flow, arrival: CapturedArrival) -> None:
     """Closes an arrival that is about to be forgotten, or keeps it if it is still owed a reply."""
     requests = flow.ack_requests
-    if arrival.flags & ASKS and requests and requests[0] is arrival and arrival.index <= flow.highest_ack:
+    if (
+        arrival.flags & ASKS
+        and requests
+        and requests[0] is arrival
+        and arrival.index <= flow.replies.highest_ack
+    ):
         requests.popleft()
-    if not flow.anchored or _is_of_no_interest(engine, flow, arrival):
+    if not flow.anchor.holds or _is_of_no_interest(engine, flow, arrival):
         return
     if _is_paid(flow, arrival):
         if _is_owed(flow, arrival):
             engine.closed[arrival.flags] += arrival.disposition is _NEW and arrival.sacked
             _close(engine, flow, arrival, overdue=False)
-    elif len(flow.replies_due) < _MOST_KEPT:
-        flow.replies_due.append(arrival)
+    elif len(flow.owed.unanswered) < _MOST_KEPT:
+        flow.owed.unanswered.append(arrival)
 
 
 def _is_of_no_interest(engine: CaptureEngine, flow: Flow, arrival: CapturedArrival) -> bool:
@@ -115,16 +124,16 @@ def _is_of_no_interest(engine: CaptureEngine, flow: Flow, arrival: CapturedArriv
     if arrival.disposition is not _NEW or arrival.index > flow.confirmed:
         return False
     return not arrival.flags or (
-        flow.last_sack > arrival.frame.number and engine.closed[arrival.flags] >= _SAMPLE
+        flow.replies.last_sack > arrival.frame.number and engine.closed[arrival.flags] >= _SAMPLE
     )
 
 
 def conclude(engine: CaptureEngine, flow: Flow) -> int:
     """Closes a flow's answered requests when it ends, and returns how many were still owed a reply."""
-    if not flow.anchored or flow.review_at == NEVER:
+    if not flow.anchor.holds or flow.owed.review_at == NEVER:
         return 0
     replies_owed = 0
-    for arrival in (*flow.replies_due, *flow.live):
+    for arrival in (*flow.owed.unanswered, *flow.live):
         if not _is_of_no_interest(engine, flow, cast(CapturedArrival, arrival)) and _is_owed(flow, arrival):
             if _is_paid(flow, arrival):
                 _close(engine, flow, arrival, overdue=False)
@@ -139,17 +148,17 @@ def _is_owed(flow: Flow, arrival: Arrival) -> bool:
     packet, host = arrival.packet, flow.context
     dscp = packet.envelope.outermost.dscp
     if isinstance(packet, Trimmed):
-        recognised = dscp in flow.nacked_dscps or dscp in host.nacked_dscps
+        recognised = dscp in flow.owed.nacked_dscps or dscp in host.nacked_dscps
         if Shows.DSCPS in host.declared:
             lasthop = dscp != host.dscps.trimmed
         else:
-            lasthop = flow.nacked_dscps.get(dscp) == NackReason.TRIMMED_LASTHOP
+            lasthop = flow.owed.nacked_dscps.get(dscp) == NackReason.TRIMMED_LASTHOP
         arrival.traits = {Trait.LASTHOP} if lasthop else set()
     else:
         recognised = dscp in host.whole_dscps
     owed = (
         recognised
-        and arrival.frame.number >= flow.alive_from
+        and arrival.frame.number >= flow.owed.alive_from
         and not cast(CapturedArrival, arrival).doubtful
         and arrival.disposition is not Disposition.DISCARDED
         and not (packet.bth.p_key ^ flow.attributes.p_key) & PARTITION
@@ -171,8 +180,10 @@ def _is_paid(flow: Flow, arrival: Arrival) -> bool:
         and arrival.packet.bth.a
         and arrival.index <= arrival.known.psns.cack
     ):
-        return flow.last_ack > number
-    return max(flow.last_sack, flow.last_ack) > number and flow.certain.psns.has(arrival.index)
+        return flow.replies.last_ack > number
+    return max(flow.replies.last_sack, flow.replies.last_ack) > number and flow.certain.psns.has(
+        arrival.index
+    )
 
 
 def _close(engine: CaptureEngine, flow: Flow, arrival: Arrival, *, overdue: bool) -> list[CaptureViolation]:
@@ -203,15 +214,15 @@ def _consider_quiet(engine: CaptureEngine, flow: Flow, *, overdue: bool) -> list
 def _look_for_a_drop(engine: CaptureEngine, flow: Flow, seen: SackSeen, trigger: Arrival) -> None:
     """Makes `Rejected` if SACKs still omit a packet that arrived over a settle time ago."""
     bits = seen.sack.seth.sack_bitmap
-    for arrival, since in list(flow.unreported):
+    for arrival, since in list(flow.owed.unreported):
         offset = arrival.index - seen.base
         in_bitmap = 0 <= offset < BITMAP_BITS
         lacks = not (bits | mirrored(bits)) >> offset & 1 if in_bitmap else arrival.index == seen.cack + 1
         if arrival.index <= seen.cack or arrival.nack_reason or flow.certain.psns.has(arrival.index):
-            flow.unreported.remove((arrival, since))
+            flow.owed.unreported.remove((arrival, since))
         elif lacks and trigger.frame.number > since and seen.known.psns != flow.possible:
-            flow.dropped = flow.dropped or arrival
-    dropped = flow.dropped
+            flow.owed.dropped = flow.owed.dropped or arrival
+    dropped = flow.owed.dropped
     # Until the holes before it have filled, a NAK may still be on its way (reading R14).
     if dropped and seen.cack + 1 >= dropped.index:
         if flow.healthy and not dropped.nack_reason:
@@ -219,5 +230,5 @@ def _look_for_a_drop(engine: CaptureEngine, flow: Flow, seen: SackSeen, trigger:
             engine.hear(
                 flow.rule_set, Rejected(flow.context, dropped.number, flow, suspected(flow, dropped), how)
             )
-        flow.dropped, flow.unreported = None, []
-        flow.held.clear()
+        flow.owed.dropped, flow.owed.unreported = None, []
+        flow.owed.held.clear()

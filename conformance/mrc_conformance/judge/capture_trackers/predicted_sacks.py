@@ -34,7 +34,7 @@ _MARKS = (PathMark.SKIP.value, PathMark.ALWAYS_SKIP.value)
 def note_if_routine(engine: CaptureEngine, flow: Flow, sack: PredictedSack) -> bool:
     """Records a routine SACK and returns True. Returns False if the SACK must go to the rules."""
     seth, counters, figures = sack.seth, sack.cc_state, flow.statistics
-    if flow.pause or sack.time >= flow.review_at or sack.time - figures.last_time >= REBUILD_NS:
+    if flow.pause or sack.time >= flow.owed.review_at or sack.time - figures.last_time >= REBUILD_NS:
         return False
     cack = flow.index_of(seth.cack_psn)
     index = cack + seth.ack_psn_offset
@@ -74,11 +74,11 @@ def note_if_routine(engine: CaptureEngine, flow: Flow, sack: PredictedSack) -> b
         figures.marks_echoed += 1
     figures.note_round_trip(max(sack.time - trigger.frame.time, 0))
     trigger.sacked = True
-    flow.last_sack = flow.last_reply = sack.number
-    if cack > flow.highest_data_sack:
-        flow.highest_data_sack = cack
-        if cack > flow.highest_sack:
-            flow.highest_sack = cack
+    flow.replies.last_sack = flow.replies.last_reply = sack.number
+    if cack > flow.replies.highest_data_sack:
+        flow.replies.highest_data_sack = cack
+        if cack > flow.replies.highest_sack:
+            flow.replies.highest_sack = cack
     if flow.at_responder:
         flow.context.note_answer(sack.time, trigger.frame.number)
     note_acknowledged(engine, flow, cack, cack + seth.sack_offset, bits if counters.ooo_count else 0)
@@ -125,13 +125,20 @@ def _true_bitmap(flow: Flow, sack: PredictedSack, cack: int, trigger: Any) -> in
     known, possible, counters = trigger.known, flow.possible, sack.cc_state
     if (
         known is UNKNOWN
-        or not (flow.anchored and flow.counts_bytes)
-        or trigger.frame.number < flow.anchored_at
+        or not (flow.anchor.holds and flow.counts_bytes)
+        or trigger.frame.number < flow.anchor.since
     ):
         return None
-    if flow.faults or flow.ended or flow.derailed or flow.held or flow.unreported or flow.dropped:
+    if (
+        flow.faults
+        or flow.ended
+        or flow.derailed
+        or flow.owed.held
+        or flow.owed.unreported
+        or flow.owed.dropped
+    ):
         return None
-    if flow.at_responder and trigger.frame.number < flow.alive_from:
+    if flow.at_responder and trigger.frame.number < flow.owed.alive_from:
         return None
     bits, orders = sack.seth.sack_bitmap, flow.context.readings.still_open("R5")
     if "msb_first" in orders:

@@ -23,7 +23,7 @@ _MOST_EARLY_ACKS = 1024
 
 def pass_time(engine: CaptureEngine, flow: Flow, frame: Frame) -> None:
     """Advances a flow to this frame's time: reviews its owed replies, and notes any pause."""
-    if frame.time >= flow.review_at and engine.recent:
+    if frame.time >= flow.owed.review_at and engine.recent:
         owed_replies.review(engine, flow, frame.time)
     if frame.time - flow.statistics.last_time >= REBUILD_NS:
         flow.note_pause(frame)
@@ -46,7 +46,7 @@ class Replies:
         if self._is_an_echo(flow, frame, packet):
             owed_replies.note_late_reply(flow, packet)
             return
-        flow.last_reply, violations = frame.number, engine.violations
+        flow.replies.last_reply, violations = frame.number, engine.violations
         engine.hear(flow.blind_rules, ControlSent(flow.context, frame.number, frame, packet))
         if flow.context.has_profile or len(flow.reply_keys) > 1:
             engine.hear(flow.rule_set, Replied(flow.context, frame.number, frame, packet, flow))
@@ -102,8 +102,8 @@ class Replies:
         if key in self._early_acks:
             frame, ack = self._early_acks.pop(key)
             if frame.time >= flow.statistics.first_time and flow.is_near(ack.bth.psn):
-                flow.last_ack, flow.highest_ack = frame.number, flow.index_of(ack.bth.psn)
-                flow.acknowledged = max(flow.acknowledged, flow.highest_ack)
+                flow.replies.last_ack, flow.replies.highest_ack = frame.number, flow.index_of(ack.bth.psn)
+                flow.acknowledged = max(flow.acknowledged, flow.replies.highest_ack)
                 flow.ended |= ack.aeth.syndrome not in ACK_SYNDROMES
 
     def _is_an_echo(self, flow: Flow, frame: Frame, packet: Sack | Nack | Ack) -> bool:
@@ -133,12 +133,12 @@ class Replies:
                 seen.popitem(last=False)
             return False
         self.echoes += 1
-        flow.held.clear()
-        flow.last_reply = frame.number
+        flow.owed.held.clear()
+        flow.replies.last_reply = frame.number
         if isinstance(packet, Sack):
-            flow.last_sack = frame.number
+            flow.replies.last_sack = frame.number
             for probe in flow.probes.get(packet.seth.ack_psn_offset & 0xFFFF, ()) if packet.seth.pr else ():
                 probe.probe_answered = True
         elif isinstance(packet, Ack):
-            flow.last_ack = frame.number
+            flow.replies.last_ack = frame.number
         return True

@@ -20,7 +20,7 @@ _TAKEN = (Disposition.NEW, Disposition.DUPLICATE)
 def note_sack(engine: CaptureEngine, flow: Flow, frame: Frame, sack: Sack) -> None:
     seth, cc_state, figures = sack.seth, sack.cc_state, flow.statistics
     cack = flow.index_of(seth.cack_psn)
-    if not flow.anchored and flow.tapped and cack != LONG_AGO:
+    if not flow.anchor.holds and flow.tapped and cack != LONG_AGO:
         try_to_anchor(engine, flow, sack, cack)
     echo = triggers.CapturedReflection(
         frame.time, seth.entropy, cc_state.tx_timestamp, sack.bth.rtx, False, seth.m != 0
@@ -30,11 +30,11 @@ def note_sack(engine: CaptureEngine, flow: Flow, frame: Frame, sack: Sack) -> No
         complete = flow.tapped and not flow.probes_forgotten
     else:
         copies = flow.by_index.get(cack + seth.ack_psn_offset, [])
-        complete = flow.anchored and cack + seth.ack_psn_offset > flow.forgotten_through
+        complete = flow.anchor.holds and cack + seth.ack_psn_offset > flow.forgotten_through
         engine.outlived += not copies and flow.has_aged_out(cack + seth.ack_psn_offset)
     if complete:
         trigger, loose = triggers.among_all(engine, flow, copies, echo)
-        if seth.pr and not flow.from_start and not (trigger and triggers.is_reflected(trigger, echo)):
+        if seth.pr and not flow.anchor.from_start and not (trigger and triggers.is_reflected(trigger, echo)):
             trigger, loose = None, True  # its probe may have come before the capture began
     else:
         trigger, loose = triggers.among_some(flow, copies, echo, probe=bool(seth.pr))
@@ -57,7 +57,7 @@ def note_sack(engine: CaptureEngine, flow: Flow, frame: Frame, sack: Sack) -> No
         None,
         None,
     )
-    known = _known(flow, seen) if flow.anchored else None
+    known = _known(flow, seen) if flow.anchor.holds else None
     if known:
         _bound(engine, flow, seen, known)
     if trigger and flow.at_responder:
@@ -67,7 +67,7 @@ def note_sack(engine: CaptureEngine, flow: Flow, frame: Frame, sack: Sack) -> No
     figures.sacks += 1
     figures.marks_echoed += seth.m != 0
     flow.dynamic_mpr |= seth.mpr != 0
-    flow.last_sack = frame.number
+    flow.replies.last_sack = frame.number
     if trigger:
         _note_trigger(flow, frame, seen, trigger, copies)
     if cack != LONG_AGO:
@@ -77,8 +77,8 @@ def note_sack(engine: CaptureEngine, flow: Flow, frame: Frame, sack: Sack) -> No
 def _known(flow: Flow, seen: SackSeen) -> Known | None:
     """Returns the least that the SACK must report, in whatever order the device works, or None."""
     trigger = seen.trigger
-    known = trigger.known if trigger and trigger.known is not UNKNOWN else flow.floor
-    if known is None or (flow.floor is None and trigger and trigger.number < flow.anchored_at):
+    known = trigger.known if trigger and trigger.known is not UNKNOWN else flow.anchor.floor
+    if known is None or (flow.anchor.floor is None and trigger and trigger.number < flow.anchor.since):
         return None
     if not flow.healthy:
         return Known(PsnSet(known.psns.cack))
@@ -101,7 +101,7 @@ def _known(flow: Flow, seen: SackSeen) -> Known | None:
 def _bytes_are_telling(flow: Flow, cack: int) -> bool:
     """Returns whether an rcvd_bytes at its upper bound proves that every packet was received."""
     plain = flow.counts_bytes and not (flow.duplicate_bytes or flow.probe_bytes or flow.not_taken)
-    return plain and flow.from_start and flow.highest_tiny <= cack
+    return plain and flow.anchor.from_start and flow.highest_tiny <= cack
 
 
 def _bound(engine: CaptureEngine, flow: Flow, seen: SackSeen, known: Known) -> None:
@@ -137,15 +137,15 @@ def _note_trigger(flow: Flow, frame: Frame, seen: SackSeen, trigger: Arrival, co
         if not trigger.sacked and not trigger.packet.bth.rtx and seen.named:
             flow.statistics.note_round_trip(max(frame.time - trigger.frame.time, 0))
         trigger.sacked = True
-        if seen.cack > flow.highest_data_sack:
-            flow.highest_data_sack = seen.cack
+        if seen.cack > flow.replies.highest_data_sack:
+            flow.replies.highest_data_sack = seen.cack
 
 
 def _learn(engine: CaptureEngine, flow: Flow, seen: SackSeen) -> None:
     """Updates the flow from a SACK's cack_psn, and from its bitmap if that can be trusted."""
     cack = seen.cack
-    if cack > flow.highest_sack:
-        flow.highest_sack = cack
+    if cack > flow.replies.highest_sack:
+        flow.replies.highest_sack = cack
     bitmaps = {
         seen.bit_orders[order] for order in seen.bit_orders.keys() & flow.context.readings.still_open("R5")
     }

@@ -24,9 +24,9 @@ def note_first_copy(engine: CaptureEngine, flow: Flow, arrival: CapturedArrival,
     host, rule_set = flow.requestor, flow.requestors_rules
     final = opcode in FINAL_OPCODES
     if (size != flow.pmtu or final) and _is_misflagged(flow, packet, size):
-        flow.misflagged = True
+        flow.sending.misflagged = True
         engine.hear(rule_set, seen.Misflagged(host, number, packet))
-    if flow.misflagged:
+    if flow.sending.misflagged:
         return  # The flow's headers are not where they seem to be.
     if flow.pmtu is None and not final and size in PMTUS:
         flow.pmtu = size
@@ -79,15 +79,15 @@ def _note_end(engine: CaptureEngine, flow: Flow, arrival: CapturedArrival, packe
             ended = seen.Ended(flow.requestor, number, index, packet, full + 1, cast(Write, first.packet))
             engine.hear(flow.requestors_rules, ended)
     if packet.immdt:
-        if flow.last_immediate and flow.last_immediate[0] < index:
-            last_index, last = flow.last_immediate
+        if flow.sending.last_immediate and flow.sending.last_immediate[0] < index:
+            last_index, last = flow.sending.last_immediate
             between = map(flow.whole_copy, range(last_index + 1, index))
             consecutive = all(copy and (copy.message_key or copy.immediate is None) for copy in between)
             engine.hear(
                 flow.requestors_rules,
                 seen.NextImmediate(flow.requestor, number, index, last, packet, consecutive),
             )
-        flow.last_immediate = index, packet
+        flow.sending.last_immediate = index, packet
 
 
 def _is_misflagged(flow: Flow, packet: Write, size: int) -> bool:
@@ -109,7 +109,7 @@ def _is_misflagged(flow: Flow, packet: Write, size: int) -> bool:
 def note_further_copy(
     engine: CaptureEngine, flow: Flow, arrival: CapturedArrival, packet: Write, earlier: CapturedArrival
 ) -> None:
-    if flow.misflagged:
+    if flow.sending.misflagged:
         return
     first = cast(Write, earlier.packet)
     shown = min(len(first.payload), len(packet.payload))
@@ -117,7 +117,7 @@ def note_further_copy(
         shown = max(shown - FCS_SIZE, 0)  # A mirror that cuts a frame may give it a new FCS.
         first, packet = (replace(each, payload=each.payload[:shown]) for each in (first, packet))
     original_seen = any(not copy.packet.bth.rtx for copy in flow.by_index[arrival.index][:-1])
-    flow.rtx_is_reliable &= bool(packet.bth.rtx) or not original_seen
+    flow.sending.rtx_is_reliable &= bool(packet.bth.rtx) or not original_seen
     resent = seen.Resent(
         flow.requestor, arrival.frame.number, arrival.index, packet, first, original_seen, cut
     )
@@ -155,9 +155,11 @@ def note_departure(engine: CaptureEngine, flow: Flow, arrival: CapturedArrival, 
         engine.hear(
             rule_set, seen.SentAfterError(host, frame.number, index, flow.fatal[1], flow.fatal[0].number)
         )
-    again = previous and previous.index == index == flow.top and flow.last_reply < previous.frame.number
-    flow.repeats_in_silence = flow.repeats_in_silence + 1 if again and packet.bth.rtx else 0
+    again = (
+        previous and previous.index == index == flow.top and flow.replies.last_reply < previous.frame.number
+    )
+    flow.sending.repeats_in_silence = flow.sending.repeats_in_silence + 1 if again and packet.bth.rtx else 0
     # The first repeat may be a tail-loss probe, which starts no timer.
-    if previous and flow.repeats_in_silence > 2 and host.timeout is not None:
+    if previous and flow.sending.repeats_in_silence > 2 and host.timeout is not None:
         at_most = frame.time - previous.frame.time + CLOCK_SLACK_NS
         engine.hear(rule_set, seen.RetransmittedInSilence(host, frame.number, index, at_most, host.timeout))

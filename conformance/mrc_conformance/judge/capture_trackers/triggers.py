@@ -105,7 +105,9 @@ def among_some(
     if best is None:
         return _UNCLEAR
     entropy_fits, stamp_fits = _entropy_fits(best, echo), _stamp_fits(best, echo)
-    originals = [] if probe or not flow.rtx_is_reliable else [c for c in copies if not c.packet.bth.rtx]
+    originals = (
+        [] if probe or not flow.sending.rtx_is_reliable else [c for c in copies if not c.packet.bth.rtx]
+    )
     if originals and not echo.rtx:
         if best in originals:
             # After a pause, the QP may have been created again with the same PSNs.

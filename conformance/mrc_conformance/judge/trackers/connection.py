@@ -26,6 +26,49 @@ def _indistinguishable(one: Packet, other: Packet) -> bool:
     return same_path and one.bth == other.bth and timestamp_of(one) == timestamp_of(other)
 
 
+@dataclass(slots=True)
+class ReplyHistory:
+    """What a QP's replies have said. Each `last_` field is a frame number, except `last_rcvd_bytes`."""
+
+    last_reply: int = 0
+    last_sack: int = 0
+    last_ack: int = 0
+    last_nack: int = 0
+    highest_sack: int = -1
+    highest_data_sack: int = -1
+    highest_ack: int = -1
+    settled_ack: int = -1
+    settled_sack: int = 0  # `last_sack` when the trace last settled
+    sacks_since_write: int = 0
+    advertised_mpr: int = 0
+    last_shrink: int = 0  # the latest SACK that lowered the MPR
+    # The latency of each request that queued behind no other, by the kind of reply.
+    latencies: dict[str, list[int]] = field(default_factory=dict)
+    last_rcvd_bytes: int = 0
+    acks_since_settled: int = 0
+    repeats_acks: bool = False  # It has sent more ACKs in an epoch than there were requests.
+
+
+@dataclass(slots=True)
+class PostedReceives:
+    """The receives that were posted to a QP, and the WriteIMMs that are to complete them."""
+
+    wr_ids: deque[int] = field(default_factory=deque)  # of the receives not yet seen to complete
+    immediates: dict[int, Arrival] = field(default_factory=dict)  # WriteIMMs not yet seen to complete
+    completed_through: int = -1
+
+
+@dataclass(slots=True)
+class HooksInUse:
+    """What the tester has made a QP do through the device's hooks."""
+
+    refusal: Refusal | None = None
+    forced_reasons: set[int] = field(default_factory=set)
+    penalty: int = 0
+    penalty_shown: bool = False
+    flow_control_off_since: int | None = None  # a frame number
+
+
 @dataclass(slots=True, eq=False, repr=False)
 class Connection:
     """The scoreboard of one responder QP. An epoch is the time between two `Settled` events."""
@@ -59,34 +102,15 @@ class Connection:
     message_ends: set[int] = field(default_factory=set)  # the unconfirmed indexes that end a message
     last_marked: int = 0  # the frame number of the latest ECN-marked request
 
-    # What the device said. Each `last_` field is a frame number, except `last_rcvd_bytes`.
+    # What the device has confirmed
     confirmed: int = -1  # the highest cumulative acknowledgement that can be true
     messages_confirmed: int = 0
     whole_through: int = -1  # the end of the last message that is confirmed
     reported: PsnSet = field(default_factory=PsnSet)  # what any SACK has reported
-    last_reply: int = 0
-    last_sack: int = 0
-    last_ack: int = 0
-    last_nack: int = 0
-    highest_sack: int = -1
-    highest_data_sack: int = -1
-    highest_ack: int = -1
-    settled_ack: int = -1
-    settled_sack: int = 0  # `last_sack` when the trace last settled
-    sacks_since_write: int = 0
-    advertised_mpr: int = 0
-    last_shrink: int = 0  # the latest SACK that lowered the MPR
-    # The latency of each request that queued behind no other, by the kind of reply.
-    latencies: dict[str, list[int]] = field(default_factory=dict)
-    last_rcvd_bytes: int = 0
-    acks_since_settled: int = 0
-    repeats_acks: bool = False  # It has sent more ACKs in an epoch than there were requests.
-    forced_reasons: set[int] = field(default_factory=set)
 
-    # Immediate data
-    receives: deque[int] = field(default_factory=deque)  # the wr_ids of receives not yet seen to complete
-    immediates: dict[int, Arrival] = field(default_factory=dict)  # WriteIMMs not yet seen to complete
-    completed_through: int = -1
+    replies: ReplyHistory = field(default_factory=ReplyHistory)
+    receive_queue: PostedReceives = field(default_factory=PostedReceives)
+    hooks: HooksInUse = field(default_factory=HooksInUse)
 
     # Errors
     faults: list[NakCause] = field(default_factory=list)
@@ -94,12 +118,6 @@ class Connection:
     ended: bool = False  # by a NAK or a fatal NACK
     dead: bool = False  # ended, and settled since
     derailed: bool = False  # It dropped or refused a valid packet, so `certain` cannot be trusted.
-
-    # Hooks
-    refusal: Refusal | None = None
-    penalty: int = 0
-    penalty_shown: bool = False
-    flow_control_off_since: int | None = None  # a frame number
 
     def __post_init__(self) -> None:
         attributes, offered = self.attributes, self.context.facts.offered
@@ -146,11 +164,11 @@ class Connection:
         self.possible = self.possible.plus(arrival.index)
         self.unconfirmed[arrival.index] = arrival
         self.write_bytes += arrival.packet.nominal_size
-        self.sacks_since_write = 0
+        self.replies.sacks_since_write = 0
         if arrival.packet.bth.opcode in FINAL_OPCODES:
             self.message_ends.add(arrival.index)
         if arrival.disposition is Disposition.NEW and arrival.immediate is not None:
-            self.immediates[arrival.index] = arrival
+            self.receive_queue.immediates[arrival.index] = arrival
 
     def note_rival(self, duplicate: Arrival) -> None:
         """Raises the upper bound on bytes if a duplicate is larger than the copies before it.
@@ -180,7 +198,7 @@ class Connection:
         self.possible = self.possible.minus(index)
         self.write_bytes -= size
         self.message_ends.discard(index)
-        self.immediates.pop(index, None)
+        self.receive_queue.immediates.pop(index, None)
         if self.certain.psns.has(index):
             known = self.certain
             self.certain = replace(known, psns=known.psns.minus(index), write_bytes=known.write_bytes - size)
@@ -248,9 +266,9 @@ class Connection:
         self.epoch += 1
         self.forgotten_through = -psn.MODULUS
         self.live.clear()
-        self.acks_since_settled = 0
+        self.replies.acks_since_settled = 0
         self.settled = self.certain
-        self.settled_ack, self.settled_sack = self.highest_ack, self.last_sack
+        self.replies.settled_ack, self.replies.settled_sack = self.replies.highest_ack, self.replies.last_sack
         self.dead = self.ended
         if self.possible == self.certain.psns and not self.possible.ahead:
             self.ack_requests.clear()

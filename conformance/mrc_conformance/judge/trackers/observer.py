@@ -59,7 +59,7 @@ class Observer:
             case trace.MemoryRead(region, data):
                 yield from self._memory[region.r_key].audit(data)
             case trace.ReceivePosted(qpn, wr_id):
-                self.connections[qpn].receives.append(wr_id)
+                self.connections[qpn].receive_queue.wr_ids.append(wr_id)
             case trace.Completed(completion):
                 yield from self._on_completion(completion)
             case trace.CompletionsDrained():
@@ -68,11 +68,11 @@ class Observer:
             case trace.StateRead(qpn, state):
                 yield from self._on_state(self.connections[qpn], state)
             case trace.RefusalArmed(qpn, refusal):
-                self.connections[qpn].refusal = refusal
+                self.connections[qpn].hooks.refusal = refusal
             case trace.PenaltySet(qpn, penalty):
-                self.connections[qpn].penalty = penalty
+                self.connections[qpn].hooks.penalty = penalty
             case trace.Configured(Setting.FLOW_CONTROL, enabled, int(qpn)):
-                self.connections[qpn].flow_control_off_since = None if enabled else self._last_frame
+                self.connections[qpn].hooks.flow_control_off_since = None if enabled else self._last_frame
                 context.flow_control_switched_off |= not enabled
             case trace.Configured():
                 context.configure(event, replies_pending=self._busy)
@@ -86,7 +86,7 @@ class Observer:
             (connection, arrival)
             for connection in self.connections.values()
             if connection.healthy
-            for index, arrival in sorted(connection.immediates.items())
+            for index, arrival in sorted(connection.receive_queue.immediates.items())
             if index <= connection.certain.psns.cack
         ]
 
@@ -133,7 +133,7 @@ class Observer:
             yield from replies.note_nack(connection, frame, packet)
         else:
             yield from replies.note_ack(connection, frame, packet)
-        connection.last_reply = frame.number
+        connection.replies.last_reply = frame.number
 
     def _meant_for(self, reply: Sack | Nack | Ack) -> Connection | None:
         """Returns the connection that a reply with a wrong QPN was probably meant for.
@@ -186,7 +186,7 @@ class Observer:
             or completion.status is not Status.SUCCESS
         ):
             return
-        pending = [arrival for _, arrival in sorted(connection.immediates.items())]
+        pending = [arrival for _, arrival in sorted(connection.receive_queue.immediates.items())]
         carriers = (a for a in (*pending, *reversed(connection.history)) if a.immediate is not None)
         source = next((arrival for arrival in carriers if arrival.immediate == completion.immediate), None)
         due = pending[0] if pending else None
@@ -195,12 +195,18 @@ class Observer:
         yield seen.CompletionSeen(
             self.context, number, connection, completion, due, source, source in pending
         )
-        if connection.receives:
-            used = completion.wr_id if completion.wr_id in connection.receives else connection.receives[0]
-            connection.receives.remove(used)
+        if connection.receive_queue.wr_ids:
+            used = (
+                completion.wr_id
+                if completion.wr_id in connection.receive_queue.wr_ids
+                else connection.receive_queue.wr_ids[0]
+            )
+            connection.receive_queue.wr_ids.remove(used)
         if about in pending and about:
-            del connection.immediates[about.index]
-            connection.completed_through = max(connection.completed_through, about.index)
+            del connection.receive_queue.immediates[about.index]
+            connection.receive_queue.completed_through = max(
+                connection.receive_queue.completed_through, about.index
+            )
 
     def _on_state(self, connection: Connection, state: QpState) -> Iterator[Observation]:
         yield seen.StateSeen(self.context, None, connection, state)
@@ -221,7 +227,7 @@ def _wholly_ignored(connection: Connection) -> Arrival | None:
         if (
             arrival.packet.bth.a
             and index <= connection.certain.psns.cack
-            and arrival.number > connection.last_reply
+            and arrival.number > connection.replies.last_reply
         ):
             return arrival
     return None

@@ -58,7 +58,7 @@ def note_sack(connection: Connection, frame: Frame, sack: Sack) -> Iterator[Obse
         and (trigger.disposition is Disposition.PROBE or trigger.packet.bth.a)
     ):
         kind = PROBE_ANSWER if trigger.disposition is Disposition.PROBE else DATA_SACK
-        connection.latencies.setdefault(kind, []).append(seen.elapsed)
+        connection.replies.latencies.setdefault(kind, []).append(seen.elapsed)
     yield from _confirm(connection, seen.cack)
 
     if trigger and trigger.disposition is Disposition.PROBE:
@@ -70,7 +70,7 @@ def note_sack(connection: Connection, frame: Frame, sack: Sack) -> Iterator[Obse
             connection.certain = replace(connection.certain, probe_bytes=probed)
     elif trigger:
         trigger.sacked = True
-        connection.highest_data_sack = max(connection.highest_data_sack, seen.cack)
+        connection.replies.highest_data_sack = max(connection.replies.highest_data_sack, seen.cack)
         if seen.named and trigger.disposition in _TAKEN:
             connection.certain = connection.with_packet(connection.certain, trigger.index)
             connection.reported = connection.reported.plus(trigger.index)
@@ -80,14 +80,14 @@ def note_sack(connection: Connection, frame: Frame, sack: Sack) -> Iterator[Obse
             connection.reported = connection.reported.plus(seen.base, seen.bit_orders[order])
         for untaken in connection.not_taken:
             untaken.shown_harmless |= trigger is not None and trigger.epoch > untaken.epoch
-    if seth.mpr < connection.advertised_mpr:
-        connection.last_shrink = frame.number
-    connection.advertised_mpr = seth.mpr
-    connection.penalty_shown |= sack.cc_state.rcv_cwnd_pen > 0
-    connection.highest_sack = max(connection.highest_sack, seen.cack)
-    connection.last_sack, connection.last_rcvd_bytes = frame.number, sack.cc_state.rcvd_bytes
+    if seth.mpr < connection.replies.advertised_mpr:
+        connection.replies.last_shrink = frame.number
+    connection.replies.advertised_mpr = seth.mpr
+    connection.hooks.penalty_shown |= sack.cc_state.rcv_cwnd_pen > 0
+    connection.replies.highest_sack = max(connection.replies.highest_sack, seen.cack)
+    connection.replies.last_sack, connection.replies.last_rcvd_bytes = frame.number, sack.cc_state.rcvd_bytes
     # A SACK that was triggered before the last write was accepted could not report that write.
-    connection.sacks_since_write += seen.known.psns == connection.possible
+    connection.replies.sacks_since_write += seen.known.psns == connection.possible
 
 
 def _shown_dropped(seen: SackSeen) -> Arrival | None:
@@ -147,7 +147,9 @@ def _examine_sack(connection: Connection, frame: Frame, sack: Sack) -> SackSeen:
     )
     trigger = find_trigger(connection, named, echo)
     # A responder may repeat its state unprompted, and then there is no request for it to reflect.
-    no_event = cack <= connection.highest_sack and cc_state.rcvd_bytes == connection.last_rcvd_bytes
+    no_event = (
+        cack <= connection.replies.highest_sack and cc_state.rcvd_bytes == connection.replies.last_rcvd_bytes
+    )
     unprompted = no_event and not (trigger and entropy_readings(trigger.packet, seth.entropy))
     untraceable = not seth.pr and (
         unprompted or may_be_forgotten(connection, cack + seth.ack_psn_offset, trigger, echo)
@@ -264,9 +266,9 @@ def note_nack(connection: Connection, frame: Frame, nack: Nack) -> Iterator[Obse
         nack=nack,
     )
     reason = neth.nack_reason
-    connection.last_nack = frame.number
+    connection.replies.last_nack = frame.number
     if trigger and trigger.can_be_timed:
-        connection.latencies.setdefault(NACK, []).append(frame.time - trigger.frame.time)
+        connection.replies.latencies.setdefault(NACK, []).append(frame.time - trigger.frame.time)
     if trigger and trigger.faults and reason == NackReason.UNEXP_EVENT:
         return  # This is §7.5.3's general error, which may accompany the packet's NAK.
     if trigger:
@@ -279,7 +281,7 @@ def note_nack(connection: Connection, frame: Frame, nack: Nack) -> Iterator[Obse
             yield from reject(connection, trigger, f"was refused with NACK {name_of(NackReason, reason)}")
         trigger.nack_reason = reason
         if trigger.disposition is Disposition.FORCED:
-            connection.forced_reasons.add(reason)
+            connection.hooks.forced_reasons.add(reason)
         elif trigger.disposition is not Disposition.TRIMMED:
             connection.retract(trigger)
             connection.faults = [fault for fault in connection.faults if fault.arrival is not trigger]
@@ -289,12 +291,12 @@ def note_nack(connection: Connection, frame: Frame, nack: Nack) -> Iterator[Obse
 def note_ack(connection: Connection, frame: Frame, ack: Ack) -> Iterator[Observation]:
     index, syndrome = connection.index_of(ack.bth.psn), ack.aeth.syndrome
     if syndrome in ACK_SYNDROMES:
-        connection.acks_since_settled += 1
-        connection.repeats_acks |= connection.acks_since_settled > len(connection.live)
+        connection.replies.acks_since_settled += 1
+        connection.replies.repeats_acks |= connection.replies.acks_since_settled > len(connection.live)
         yield AckSeen(connection.context, frame.number, connection, ack, index)
         yield from _confirm(connection, index)
-        connection.highest_ack = max(connection.highest_ack, index)
-        connection.last_ack = frame.number
+        connection.replies.highest_ack = max(connection.replies.highest_ack, index)
+        connection.replies.last_ack = frame.number
         return
     faults = [fault for fault in connection.faults if fault.syndrome == syndrome]
     yield NakSeen(connection.context, frame.number, connection, ack, index, faults)

@@ -35,10 +35,10 @@ def note_request(
     if arrival.marked:
         connection.last_marked = frame.number
     _place_in_window(connection, arrival)
-    if disposition is Disposition.NEW and connection.refusal and isinstance(packet, Write):
-        arrival.disposition, arrival.refusal, connection.refusal = (
+    if disposition is Disposition.NEW and connection.hooks.refusal and isinstance(packet, Write):
+        arrival.disposition, arrival.refusal, connection.hooks.refusal = (
             Disposition.FORCED,
-            connection.refusal,
+            connection.hooks.refusal,
             None,
         )
     elif disposition in (Disposition.NEW, Disposition.FOREIGN):
@@ -93,9 +93,9 @@ def _place_in_window(connection: Connection, arrival: Arrival) -> None:
     arrival.sure = arrival.index >= 0 and distance <= (
         psn.MPR_UNIT if connection.dynamic_mpr else connection.window
     )
-    advertised = connection.advertised_mpr * psn.MPR_UNIT
+    advertised = connection.replies.advertised_mpr * psn.MPR_UNIT
     if connection.dynamic_mpr and arrival.disposition is Disposition.NEW and distance == advertised:
-        arrival.promised_mpr = connection.advertised_mpr
+        arrival.promised_mpr = connection.replies.advertised_mpr
         connection.promises.append(arrival)
 
 
@@ -132,7 +132,7 @@ def _take(connection: Connection, arrival: Arrival, regions: Mapping[int, Region
     if any(not fault.optional for fault in arrival.faults):
         arrival.disposition = Disposition.INVALID
     connection.admit(arrival)
-    if arrival.index in connection.immediates:
+    if arrival.index in connection.receive_queue.immediates:
         _add_faults(connection, _resource_faults(connection, arrival))
 
 
@@ -203,8 +203,8 @@ def _access_faults(arrival: Arrival, write: Write, region: Region | None) -> lis
 def _resource_faults(connection: Connection, arrival: Arrival) -> list[NakCause]:
     """Returns the NAK causes for a WriteIMM that finds no receive posted, or exceeds the QP's limit."""
     faults = []
-    waiting, limit = connection.immediates, connection.attributes.max_wimm
-    if len(waiting) > len(connection.receives):
+    waiting, limit = connection.receive_queue.immediates, connection.attributes.max_wimm
+    if len(waiting) > len(connection.receive_queue.wr_ids):
         why = "a WriteIMM with no receive posted"
         faults.append(
             NakCause(waiting[max(waiting)], ("MRC-6.3.3-2",), Syndrome.REMOTE_OPERATIONAL_ERROR, why)

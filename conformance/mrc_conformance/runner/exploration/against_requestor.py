@@ -35,11 +35,11 @@ class AgainstRequestor:
 
     @property
     def has_begun(self) -> bool:
-        return bool(self._peer.sender.works)
+        return bool(self._peer.sender.posted.works)
 
     @property
     def _queue_is_full(self) -> bool:
-        return len(self._peer.sender.incomplete) >= _MOST_INCOMPLETE
+        return len(self._peer.sender.posted.incomplete) >= _MOST_INCOMPLETE
 
     def between_steps(self) -> None:
         peer = self._peer
@@ -69,7 +69,7 @@ class AgainstRequestor:
         peer = self._peer
         if self._queue_is_full:
             return
-        self._immediates *= bool(peer.sender.incomplete)
+        self._immediates *= bool(peer.sender.posted.incomplete)
         immediate &= self._immediates < peer.sender.attributes.peer_max_wimm
         self._immediates += immediate
         peer.post(

@@ -49,8 +49,8 @@ def flow_control_can_be_switched_off(seen: SackSeen) -> Outcome:
     shown a penalty, and that hook to be still in force.
     """
     connection, penalty = seen.connection, seen.sack.cc_state.rcv_cwnd_pen
-    since = connection.flow_control_off_since
-    if since is None and connection.penalty_shown and connection.penalty and not penalty:
+    since = connection.hooks.flow_control_off_since
+    if since is None and connection.hooks.penalty_shown and connection.hooks.penalty and not penalty:
         elsewhere = seen.context.flow_control_switched_off
         return (
             Violation(
@@ -65,7 +65,7 @@ def flow_control_can_be_switched_off(seen: SackSeen) -> Outcome:
         return Violation(
             f"rcv_cwnd_pen is {penalty} on a QP with flow control switched off", "rcv_cwnd_pen 0"
         )
-    return MET if connection.penalty and connection.penalty_shown else None
+    return MET if connection.hooks.penalty and connection.hooks.penalty_shown else None
 
 
 def _moved(seen: RoundEnded, trend: Trend) -> str:

@@ -84,7 +84,7 @@ def test_such_sacks_alone_move_the_window(peer: ResponderPeer) -> None:
         batches = sender.attributes.peer_mpr * MPR_UNIT // BATCH + 1
         for packets in [batches * BATCH] if peer.queues_writes else [BATCH] * batches:
             peer.post(packets)
-            if not peer.serve(lambda: peer.inbox.received.cack + 1 == sender.posted, ack=False):
+            if not peer.serve(lambda: peer.inbox.received.cack + 1 == sender.posted.packets, ack=False):
                 peer.audit()
                 peer.cannot("the device waits for transport ACKs, so what it makes of a SACK cannot be seen")
         peer.responder.acknowledge()

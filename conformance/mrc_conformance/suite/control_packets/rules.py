@@ -59,8 +59,8 @@ def ack_carries_the_cumulative_psn(seen: AckSeen) -> Outcome:
         return Violation(
             f"an ACK covers psn {hole:+d}, which has not arrived", f"ACK psn {hole - 1:+d} at most"
         )
-    if seen.index < connection.settled_ack:
-        return Violation("an ACK's PSN went back", f"ACK psn {connection.settled_ack:+d} at least")
+    if seen.index < connection.replies.settled_ack:
+        return Violation("an ACK's PSN went back", f"ACK psn {connection.replies.settled_ack:+d} at least")
     return MET
 
 

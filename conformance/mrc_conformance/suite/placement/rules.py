@@ -39,8 +39,11 @@ def completions_come_in_order_and_once(seen: CompletionSeen) -> Outcome:
         return Violation(
             f"{source} completed before {due}", f"completion with {immediate_text(due.immediate)}"
         )
-    if seen.connection.receives and seen.completion.wr_id != seen.connection.receives[0]:
-        oldest = seen.connection.receives[0]
+    if (
+        seen.connection.receive_queue.wr_ids
+        and seen.completion.wr_id != seen.connection.receive_queue.wr_ids[0]
+    ):
+        oldest = seen.connection.receive_queue.wr_ids[0]
         return Violation(
             f"{source} completed receive {seen.completion.wr_id}, but the oldest posted is {oldest}",
             f"a completion of receive {oldest}",
@@ -111,7 +114,7 @@ def _overdue(seen: Placement) -> bool:
     return (
         connection.settled.psns.has(arrival.index)
         if connection.healthy
-        else arrival.index <= connection.settled_ack
+        else arrival.index <= connection.replies.settled_ack
     )
 
 
@@ -144,15 +147,14 @@ def completion_finds_all_earlier_data_in_memory(seen: Placement) -> Outcome:
     if (
         arrival.disposition is not Disposition.NEW
         or arrival.nack_reason
-        or arrival.index > connection.completed_through
+        or arrival.index > connection.receive_queue.completed_through
     ):
         return None
     if not seen.placed:
-        message = (
-            f"the WriteIMM at {connection.completed_through:+d} has completed, but {arrival} is not in memory"
-        )
+        last = connection.receive_queue.completed_through
+        message = f"the WriteIMM at {last:+d} has completed, but {arrival} is not in memory"
         return Violation(message, "its payload in memory", symptom_of="MRC-6.3.2-4")
-    completed = connection.by_index.get(connection.completed_through, ())
+    completed = connection.by_index.get(connection.receive_queue.completed_through, ())
     overtaken = any(
         copy.disposition is Disposition.NEW and copy.number < arrival.number for copy in completed
     )

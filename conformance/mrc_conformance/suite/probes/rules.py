@@ -216,7 +216,7 @@ def psns_go_on_after_a_probe(seen: FirstSeen) -> Outcome:
     This rule passes when a write with payload has its expected PSN after the QP has sent a probe, and never
     fails.
     """
-    return MET if seen.sender.probes_sent and seen.size else None
+    return MET if seen.sender.probes.sent and seen.size else None
 
 
 @rule("MRC-7.4.6-4", Repeated)
@@ -251,7 +251,7 @@ def outstanding_probes_have_distinct_ids(seen: Probed) -> Outcome:
     An id may be used again on the same EV, which repeats the probe, or once the earlier probe has gone
     unanswered for a whole ACK timeout.
     """
-    probes, probe_id = seen.sender.probes, seen.probe.peth.probe_id
+    probes, probe_id = seen.sender.probes.unanswered, seen.probe.peth.probe_id
     if probe_id not in probes:
         return MET if probes else None
     earlier, path = probes[probe_id]

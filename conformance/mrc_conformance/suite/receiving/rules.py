@@ -56,7 +56,7 @@ def ack_requests_are_acknowledged(seen: Quiet) -> Outcome:
     if not due or not connection.healthy:
         return None
     latest = max(due, key=lambda arrival: arrival.index)
-    if connection.highest_ack >= latest.index:
+    if connection.replies.highest_ack >= latest.index:
         return MET
     message = f"{latest} asked for an acknowledgement and all before it have arrived, but no ACK covers it"
     # A later hole makes this a warning: RC has no such case, and §7.5.2's example waits until none is left.
@@ -106,14 +106,14 @@ def duplicates_are_acknowledged(seen: Closed) -> Outcome:
     arrival, connection, bth = seen.arrival, seen.connection, seen.arrival.packet.bth
     if not connection.healthy or not (bth.a or bth.rtx) or arrival.nack_reason:
         return None
-    answered = max(connection.last_ack, connection.last_sack) > arrival.number
+    answered = max(connection.replies.last_ack, connection.replies.last_sack) > arrival.number
     if arrival.disposition is Disposition.STALE and len(connection.live) == 1:
         option = "acknowledged" if answered else "silence"
         return violation_only(seen.context.readings.judge("R15", {option}, f"{arrival} is an old duplicate"))
     if not arrival.repeats_known_packet:
         return None
     # Only a transport ACK completes a work request, so a SACK cannot replace an ACK that was lost.
-    if bth.a and arrival.index <= arrival.known.psns.cack and connection.last_ack < arrival.number:
+    if bth.a and arrival.index <= arrival.known.psns.cack and connection.replies.last_ack < arrival.number:
         return Violation(f"a duplicate of {arrival} asked for an acknowledgement and got no ACK", "ACK")
     if not answered and arrival.index <= arrival.known.psns.cack:
         return Violation(f"a retransmitted duplicate of {arrival} got no reply", "ACK or SACK")
@@ -131,7 +131,7 @@ def every_kind_of_reply_can_be_sent(seen: Quiet) -> Outcome:
     for a forced refusal or a trimmed write. It does not fail after an error on the connection.
     """
     connection = seen.connection
-    if connection.last_ack and connection.last_sack and connection.last_nack:
+    if connection.replies.last_ack and connection.replies.last_sack and connection.replies.last_nack:
         return MET
     if not connection.healthy:
         return None
@@ -141,9 +141,11 @@ def every_kind_of_reply_can_be_sent(seen: Quiet) -> Outcome:
         a.disposition is Disposition.FORCED or (trim_nack and owes_trim_nack(connection, a))
         for a in connection.live
     )
-    if not (asked and (refused or connection.last_nack) and not connection.possible.ahead):
+    if not (asked and (refused or connection.replies.last_nack) and not connection.possible.ahead):
         return None
-    missing = "ACK" if not connection.last_ack else "SACK" if not connection.last_sack else "NACK"
+    missing = (
+        "ACK" if not connection.replies.last_ack else "SACK" if not connection.replies.last_sack else "NACK"
+    )
     return Violation(f"an ACK, a SACK and a NACK were all owed, and no {missing} has been sent", missing)
 
 
@@ -247,7 +249,7 @@ def _draws_no_reply(requirement: str, disposition: Disposition, description: str
         if (
             live
             and all(arrival.disposition is disposition for arrival in live)
-            and not seen.connection.repeats_acks
+            and not seen.connection.replies.repeats_acks
         ):
             return Violation(f"frame {live[-1].number} {description}, yet it drew an ACK", "no reply")
         return None

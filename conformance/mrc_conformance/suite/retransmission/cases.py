@@ -100,12 +100,12 @@ def test_nacks_use_up_the_retries(
     copy, *_ = peer.collect()
     for _ in range(linear + exponential + 1):
         peer.send(peer.inbox.nack(copy, reason))
-        peer.session.poll_until(lambda: peer.responder.fresh or peer.sender.failed)
+        peer.session.poll_until(lambda: peer.responder.fresh or peer.sender.posted.failed)
         again = [each for each in peer.responder.take_fresh() if each.index == copy.index]
         if not again:
             break
         copy = again[0]
-    peer.audit(patiently=not peer.sender.failed)
+    peer.audit(patiently=not peer.sender.posted.failed)
     peer.insist(
         "MRC-7.4.4-4", otherwise="the device does not send a NACKed packet again while another is in flight"
     )
@@ -147,7 +147,7 @@ def test_a_retransmission_is_lost_too(peer: ResponderPeer) -> None:
         return hole in sender.tracks and sender.tracks[hole].copies > 1
 
     peer.network.loses_probes = sent_again  # so that only SACKs can be the cause of a second retransmission
-    while not sender.works or not (sent_again() or sender.top >= enough or sender.backlog):
+    while not sender.posted.works or not (sent_again() or sender.top >= enough or sender.backlog):
         send_beyond_holes(peer, {hole, *earlier}, 16)
     peer.serve(sent_again)
     peer.deliver(*(copy for index, copy in peer.responder.withheld.copy().items() if index in earlier))

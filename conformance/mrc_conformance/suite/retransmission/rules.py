@@ -65,7 +65,7 @@ def mandatory_reasons_are_supported(seen: Closed) -> Outcome:
         return None
     if violation := violation_only(drew_nack(seen.arrival, f"met {refusal}", NackReason[refusal.name])):
         return violation
-    return MET if seen.connection.forced_reasons >= _MANDATORY_REASONS else None
+    return MET if seen.connection.hooks.forced_reasons >= _MANDATORY_REASONS else None
 
 
 @rule("MRC-7.4.4-10", SackSeen, assumes=(), capture=ANYWHERE)
@@ -139,7 +139,7 @@ def all_seven_reasons_are_understood(seen: FatalErrorDue) -> Outcome:
     UNEXP_EVENT has then moved that QP to ERROR. It never fails.
     """
     fatal = seen.fatal_error.cause is FatalCause.UNEXPECTED_EVENT and seen.state is QpState.ERROR
-    return MET if fatal and seen.sender.reasons_obeyed >= _RETRIABLE else None
+    return MET if fatal and seen.sender.recovery.reasons_obeyed >= _RETRIABLE else None
 
 
 @rule("MRC-7.4.4-6", Audited)
@@ -152,7 +152,7 @@ def no_reason_is_passed_over(seen: Audited) -> Outcome:
     other feedback can explain the wait.
     """
     track = plainly_ignored(seen)
-    if track is None or track.nack_reason in seen.sender.reasons_obeyed:
+    if track is None or track.nack_reason in seen.sender.recovery.reasons_obeyed:
         return None
     # After a resource NACK a device may wait for its timer, since §7.4.4 sets no deadline.
     return not_sent_again(seen.sender, track, warning=track.nack_reason not in TRIM_REASONS)
@@ -189,7 +189,7 @@ def a_nack_past_the_limit_ends_the_connection(seen: Audited) -> Outcome:
     """
     limit = seen.sender.attributes.retry_limit
     track = next((track for track in seen.sender.outstanding if _past_the_limit(track, limit)), None)
-    if track is None or seen.state is QpState.ERROR or not (seen.overdue or seen.sender.failed):
+    if track is None or seen.state is QpState.ERROR or not (seen.overdue or seen.sender.posted.failed):
         return None
     return Violation(
         f"after NACK number {track.nacks} the QP is {seen.state}; the retry limit is {limit}", "QP error"
@@ -198,7 +198,7 @@ def a_nack_past_the_limit_ends_the_connection(seen: Audited) -> Outcome:
 
 def _by_nacks_alone(seen: GaveUp) -> bool:
     """Returns whether every retry that the QP has used was a NACK of this one packet."""
-    return seen.track.waiting and seen.track.nacks == seen.sender.retries
+    return seen.track.waiting and seen.track.nacks == seen.sender.recovery.retries
 
 
 @rule("MRC-7.4.4-4", GaveUp)
@@ -231,7 +231,13 @@ def the_nacked_ev_is_avoided(seen: Repeated) -> Outcome:
         return None  # The retransmission may have left before the NACK arrived, or there is no other EV.
     if seen.copy.path != track.latest.path:
         return MET
-    if sender.loss_suspected or sender.episode or not sender.paths.profile or sender.trims or sender.marked:
+    if (
+        sender.recovery.loss_suspected
+        or sender.episode
+        or not sender.paths.profile
+        or sender.recovery.trims
+        or sender.marked
+    ):
         return None  # The device's other EVs may all be out of use.
     return Violation(f"{track} was sent again on the EV that its NACK reported", "another EV")
 
@@ -344,7 +350,7 @@ def reordering_is_not_taken_for_loss(seen: Silent) -> Outcome:
     round trip late. Once there are 16, it fails if more than half were retransmitted. It never fails on real
     interfaces, or for a device with over 2 µs of jitter, since the packets may then seem much later.
     """
-    reordered, repeated = seen.sender.reordered, seen.sender.reordered_and_repeated
+    reordered, repeated = seen.sender.recovery.reordered, seen.sender.recovery.reordered_and_repeated
     if reordered < ENOUGH_REORDERED:
         return None
     if 2 * repeated > reordered:
@@ -376,7 +382,7 @@ def sacks_cause_one_retransmission_at_most(seen: Repeated) -> Outcome:
         return None
     # If a probe's answer or another timer may have caused either retransmission, this only warns.
     may_be_a_tail = track.ends_its_message or bool(track.first.packet.bth.a)
-    doubtful = track.shown_by_probe or track.unprobed <= may_be_a_tail or seen.sender.self_timed
+    doubtful = track.shown_by_probe or track.unprobed <= may_be_a_tail or seen.sender.recovery.self_timed
     doubtful |= seen.copy.frame.time - seen.sender.last_activity > seen.context.facts.at_once_ns
     return Violation(
         f"SACKs caused a second retransmission of {track}", "one retransmission at most", warning=doubtful
@@ -390,7 +396,9 @@ def a_lost_retransmission_waits_for_the_timer(seen: Silent) -> Outcome:
     This rule passes when the one retransmission is lost too, and the device sends no other although half of
     `limits.loss_packets` later packets have been SACKed. It never fails.
     """
-    waiting = (track for track in seen.sender.holes.values() if track.unprompted == 1 and not track.waiting)
+    waiting = (
+        track for track in seen.sender.recovery.holes.values() if track.unprompted == 1 and not track.waiting
+    )
     return (
         MET
         if any(track.sacks_passed_it >= seen.context.facts.loss_packets // 2 for track in waiting)

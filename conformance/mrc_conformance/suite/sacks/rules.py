@@ -208,7 +208,7 @@ def congestion_mark_is_echoed(seen: SackSeen) -> Outcome:
     if mark > PathMark.ALWAYS_SKIP:
         return Violation("m is 3, which is reserved", "m 0, 1 or 2")
     # A SACK that serves several packets may echo the mark of any, unless an earlier SACK has echoed it.
-    newly_marked = seen.connection.last_marked > seen.connection.settled_sack
+    newly_marked = seen.connection.last_marked > seen.connection.replies.settled_sack
     if mark and not (newly_marked or (seen.trigger and seen.trigger.marked)):
         return Violation(
             f"m is {PathMark(mark).name}, with no new ECN mark and on a path that works",
@@ -329,14 +329,15 @@ def every_packet_gets_reported(seen: Quiet) -> Outcome:
     if (
         not connection.healthy
         or span <= BITMAP_BITS
-        or connection.sacks_since_write < span // BITMAP_BITS + 2
+        or connection.replies.sacks_since_write < span // BITMAP_BITS + 2
     ):
         return None
     # The specification's own algorithm stops one short of the highest PSN.
     for index in range(arrived.cack + 1, arrived.top):
         if arrived.has(index) and not connection.reported.has(index):
+            sacks = connection.replies.sacks_since_write
             return Violation(
-                f"psn {index:+d} has arrived, but none of {connection.sacks_since_write} SACKs reports it",
+                f"psn {index:+d} has arrived, but none of {sacks} SACKs reports it",
                 f"SACK have {index:+d}",
             )
     return MET
@@ -384,7 +385,7 @@ def advertised_range_is_really_tracked(seen: SackSeen) -> Outcome:
         later = seen.trigger is not None and seen.trigger.epoch > edge.epoch
         if edge.nack_reason is None and seen.cack >= edge.index:
             outcome = MET
-        elif not later or mpr < edge.promised_mpr or connection.last_shrink > edge.number:
+        elif not later or mpr < edge.promised_mpr or connection.replies.last_shrink > edge.number:
             continue  # The SACK may predate the packet, or the window may have shrunk before it came.
         elif seen.cack + 1 == edge.index and edge.nack_reason in (None, NackReason.PSN_OOR_WINDOW):
             reach = edge.promised_mpr * MPR_UNIT
@@ -422,7 +423,7 @@ def _draws_a_sack(requirement: str, trigger: str) -> None:
             return None
         if trigger not in _triggers(arrival):
             return None
-        if seen.connection.last_sack < arrival.number:
+        if seen.connection.replies.last_sack < arrival.number:
             return Violation(f"{arrival} had {trigger}, and no SACK followed", "SACK")
         return MET if arrival.sacked and _triggers(arrival) == [trigger] else None
 
@@ -453,7 +454,7 @@ def sack_follows_the_threshold(seen: Quiet) -> Outcome:
     if threshold is None:
         return MET if any(arrival.sacked for arrival in taken) and not other_cause else None
     # A packet sent before the last SACK was seen may have been counted towards that SACK, so it is left out.
-    unreported = sum(size for number, size in sizes.items() if number > connection.last_sack)
+    unreported = sum(size for number, size in sizes.items() if number > connection.replies.last_sack)
     if unreported > threshold:
         message = f"{unreported} bytes have counted since the last SACK; the threshold is {threshold}"
         return Violation(message, "SACK", taken[-1].number, assumes=(SACK_THRESHOLD,))
@@ -483,17 +484,17 @@ def sack_follows_when_the_gap_before_an_ack_request_fills(seen: Quiet) -> Outcom
         a.disposition is Disposition.NEW and a.index < latest.index and a.number > latest.number
         for a in connection.live
     )
-    if connection.highest_sack < latest.index:
+    if connection.replies.highest_sack < latest.index:
         message = (
             "no SACK after the gap before an ack request filled" if overtook else f"no SACK covers {latest}"
         )
         return Violation(message, f"SACK cack {latest.index:+d}", latest.number)
-    return MET if overtook and connection.highest_data_sack >= latest.index else None
+    return MET if overtook and connection.replies.highest_data_sack >= latest.index else None
 
 
 works_when(
     "MRC-7.5-1",
-    lambda sender: sender.attributes.send_psn + sender.posted > psn.MODULUS,
+    lambda sender: sender.attributes.send_psn + sender.posted.packets > psn.MODULUS,
     "across the PSN wrap",
 )
 

@@ -95,7 +95,7 @@ def stamped_of(seen: FeedbackSeen) -> TimestampEcho | None:
 
 def as_fast_as_data(seen: FeedbackSeen, trigger: Arrival, what: str) -> Outcome:
     """Checks that the quickest reply of kind `what` is not far slower than the slowest SACK for a write."""
-    facts, latencies = seen.context.facts, seen.connection.latencies
+    facts, latencies = seen.context.facts, seen.connection.replies.latencies
     data, earlier = latencies.get(DATA_SACK), latencies.get(what, [])
     if facts.real_time or not data or not trigger.can_be_timed:
         return None

@@ -26,9 +26,9 @@ def ended_in_error(
     `culprit` is the work request that caused the error, if that is known. Unless `exact` is set, an earlier
     work request may have the status instead.
     """
-    failed_with_status = [work for work in sender.failed if work.status is not Status.FLUSHED]
-    if sender.incomplete:
-        work = sender.incomplete[0]
+    failed_with_status = [work for work in sender.posted.failed if work.status is not Status.FLUSHED]
+    if sender.posted.incomplete:
+        work = sender.posted.incomplete[0]
         return Violation(f"{work} did not complete", f"{status if work is culprit else Status.FLUSHED}")
     if not failed_with_status:
         return Violation(f"no work request has the status {status}", f"one with {status}")
@@ -44,7 +44,7 @@ def ended_in_error(
             f"{culprit} with {status}",
         )
     if late := [
-        w for w in sender.works if w.first > failed_with_status[0].first and w.status is Status.SUCCESS
+        w for w in sender.posted.works if w.first > failed_with_status[0].first and w.status is Status.SUCCESS
     ]:
         return Violation(f"{late[0]} succeeded after {failed_with_status[0]} had failed", Status.FLUSHED)
     return MET if state is QpState.ERROR else Violation(f"the QP is {state}", QpState.ERROR)
@@ -97,7 +97,7 @@ def ends_the_connection(requirement: str, cause: FatalCause) -> None:
 
 def gave_up_despite_endless_retry(sender: Sender) -> bool:
     """Returns whether a QP with endless retry reported that its retries ran out. MRC-7.4.2-4 judges that."""
-    exceeded = any(work.status is Status.RETRY_EXCEEDED for work in sender.failed)
+    exceeded = any(work.status is Status.RETRY_EXCEEDED for work in sender.posted.failed)
     return exceeded and sender.attributes.retry_limit is None
 
 

@@ -48,7 +48,7 @@ def send_beyond_holes(peer: ResponderPeer, holes: Collection[int], packets: int)
     """Has up to `packets` more packets sent in bursts, and drops every copy of those at `holes`."""
     peer.network.loses = lambda copy: copy.index in holes
     attributes = peer.sender.attributes
-    if peer.queues_writes and not peer.sender.works:
+    if peer.queues_writes and not peer.sender.posted.works:
         # Such a device starts no second write while a hole remains, so the first must be long enough.
         peer.post(2 * max(attributes.mpr, attributes.peer_mpr) * MPR_UNIT)
         peer.wait_for()
@@ -64,7 +64,11 @@ def send_beyond_holes(peer: ResponderPeer, holes: Collection[int], packets: int)
 def send_at_once(peer: ResponderPeer, packets: int) -> None:
     """Transfers one message. In virtual time it does not wait for the completion, which may be slow."""
     peer.post(packets)
-    if peer.real_time or not peer.serve(peer.all_acknowledged) or len(peer.sender.incomplete) > _MOST_WRITES:
+    if (
+        peer.real_time
+        or not peer.serve(peer.all_acknowledged)
+        or len(peer.sender.posted.incomplete) > _MOST_WRITES
+    ):
         peer.complete()
     else:
         peer.wait(peer.pace.latency_ns)
@@ -131,7 +135,7 @@ def lose_at_the_tail(peer: ResponderPeer, lost: int, times: int) -> None:
     """
     sender = peer.sender
     peer.network.loses = lambda copy: (
-        copy.index >= sender.posted - lost and sender.tracks[copy.index].copies <= times
+        copy.index >= sender.posted.packets - lost and sender.tracks[copy.index].copies <= times
     )
     peer.network.loses_probes = lambda: peer.now() - sender.last_activity < shortest_wait(sender, 0)
     peer.transfer(6)

@@ -19,7 +19,7 @@ def ignored_nack(seen: Audited) -> Track | None:
     outstanding = sender.outstanding if seen.overdue else []
     if any(track.reported_in is None and not track.waiting for track in outstanding):
         return None  # A packet that is still in flight may fill the congestion window.
-    edge = sender.cack + min(sender.mprs) * psn.MPR_UNIT
+    edge = sender.cack + min(sender.mpr.possible) * psn.MPR_UNIT
     owed = (t for t in outstanding if t.waiting and t.index <= edge and (limit is None or t.nacks < limit))
     return next(owed, None)
 
@@ -29,7 +29,7 @@ def suspects_a_probes_answer(seen: Audited, track: Track) -> bool:
 
     That is the likely cause only if the device has obeyed a NACK with the same reason before.
     """
-    return track.misnamed and track.nack_reason in seen.sender.reasons_obeyed
+    return track.misnamed and track.nack_reason in seen.sender.recovery.reasons_obeyed
 
 
 def plainly_ignored(seen: Audited) -> Track | None:
@@ -41,6 +41,6 @@ def plainly_ignored(seen: Audited) -> Track | None:
 def not_sent_again(sender: Sender, track: Track, *, warning: bool = False) -> Violation:
     reason = name_of(NackReason, track.nack_reason or 0)
     message = f"{track} was not sent again after NACK {reason}"
-    if track.nack_reason in TRIM_REASONS and sender.reasons_obeyed.isdisjoint(TRIM_REASONS):
+    if track.nack_reason in TRIM_REASONS and sender.recovery.reasons_obeyed.isdisjoint(TRIM_REASONS):
         message += f"; {ODD_LENGTH}"
     return Violation(message, f"WRITE {track} rtx", warning=warning)

@@ -23,7 +23,9 @@ def in_flight_is_known(seen: RoundEnded) -> bool:
     """
     sender = seen.sender
     return not (
-        seen.rounds.base_in_doubt or sender.loss_suspected or sender.timer_may_have_fired(sender.shared.time)
+        seen.rounds.base_in_doubt
+        or sender.recovery.loss_suspected
+        or sender.timer_may_have_fired(sender.shared.time)
     )
 
 

@@ -57,10 +57,11 @@ def probes_on_timeout(sender: Sender) -> bool:
     Only virtual time shows when the last packet left, so real time counts from when the QP became busy.
     """
     facts, newest = sender.context.facts, sender.newest
-    armed = newest.frame.time if newest and not facts.real_time else sender.busy_since
+    armed = newest.frame.time if newest and not facts.real_time else sender.posted.busy_since
     soonest = armed + shortest_wait(sender, 0) - facts.unaccounted_ns
     return any(
-        frame.number > sender.last_data and frame.time >= soonest for frame, _ in sender.probes.values()
+        frame.number > sender.last_data and frame.time >= soonest
+        for frame, _ in sender.probes.unanswered.values()
     )
 
 

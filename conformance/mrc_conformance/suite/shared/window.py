@@ -9,7 +9,7 @@ WINDOW = "MRC-7.4.4-11"
 
 def window_size(sender: Sender) -> int:
     """Returns the widest PSN window that the device may be using, in packets."""
-    return max(sender.mprs) * MPR_UNIT
+    return max(sender.mpr.possible) * MPR_UNIT
 
 
 def past_the_edge(seen: Transmitted) -> int:
@@ -28,7 +28,7 @@ def edge_text(sender: Sender) -> str:
 
 def has_shrunk(sender: Sender) -> bool:
     """Returns whether dynamic MPR has made the window narrower than it was when the QP connected."""
-    return max(sender.mprs) < sender.attributes.peer_mpr
+    return max(sender.mpr.possible) < sender.attributes.peer_mpr
 
 
 def is_held_at_the_edge(sender: Sender) -> bool:

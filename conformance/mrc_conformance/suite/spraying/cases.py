@@ -45,7 +45,7 @@ def _kill(peer: ResponderPeer, affected_evs: list[Ev]) -> None:
     while episode.avoided_at is None and episode.packets < 24 * len(sender.paths.uses):
         peer.post(4)
         peer.idle(_PACE_NS)
-        if sender.posted - peer.responder.acked > 96:
+        if sender.posted.packets - peer.responder.acked > 96:
             peer.complete()
     peer.complete()
     while not peer.judged("MRC-9.3.1-9"):

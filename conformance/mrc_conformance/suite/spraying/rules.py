@@ -209,7 +209,11 @@ def data_uses_active_evs_only(seen: Transmitted) -> Outcome:
     if copy.path in episode.answered:
         return None  # The answered probe has made the EV GOOD, and that event may not have been polled yet.
     # After a loss the other EVs may have gone bad too, and the minimum of active EVs may force this one.
-    if said[0] >= sender.shared.epoch or copy.frame.time - episode.began > recovery or sender.loss_suspected:
+    if (
+        said[0] >= sender.shared.epoch
+        or copy.frame.time - episode.began > recovery
+        or sender.recovery.loss_suspected
+    ):
         return None
     return Violation(
         f"{copy} took an EV that the device itself had announced as bad",
@@ -421,7 +425,7 @@ def packets_rotate_over_the_evs(seen: CountsDue) -> Outcome:
     if paths.total < _ENOUGH_TO_ROTATE or not paths.undisturbed or len(paths.listed) == 1:
         return None
     if len(paths.uses) > 1:
-        long_messages = paths.total >= OPENING * seen.sender.messages
+        long_messages = paths.total >= OPENING * seen.sender.posted.messages
         # §9.3 describes an EV for each packet, but the order of the rotation is the device's.
         return (
             Violation("the EV changes only between messages", "another EV for each packet", warning=True)

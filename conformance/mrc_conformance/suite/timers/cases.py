@@ -85,7 +85,7 @@ def test_retries_run_out(peer: ResponderPeer, linear: int, exponential: int) -> 
     for number in range(linear + exponential + 2 + MOST_EARLY_COPIES):
         began = peer.now()
         while peer.now() - began < longest_wait(sender, number + 1) and not (
-            peer.responder.fresh or sender.failed
+            peer.responder.fresh or sender.posted.failed
         ):
             peer.session.wire.wait(sender.attributes.wait_ns(), lambda: peer.responder.fresh)
             peer.session.poll_until(lambda: True)

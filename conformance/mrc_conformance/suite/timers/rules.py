@@ -72,7 +72,7 @@ def loss_is_found_before_the_timer(seen: Repeated) -> Outcome:
 
 def _never_answered(sender: Sender) -> bool:
     """Returns whether the device probed on a timeout, and no probe since its last write has been answered."""
-    return probes_on_timeout(sender) and sender.last_answered_probe < sender.last_data
+    return probes_on_timeout(sender) and sender.probes.last_answered < sender.last_data
 
 
 def _is_linear(sender: Sender, track: Track) -> bool:
@@ -332,7 +332,7 @@ def the_timer_recovered_a_loss(seen: Finished) -> Outcome:
     This rule passes when all work has succeeded after a retransmission that the timer explains, and never
     fails.
     """
-    return MET if seen.sender.recovered_by_timer else None
+    return MET if seen.sender.recovery.by_timer else None
 
 
 @rule("MRC-6.2.3-1", Audited, assumes=TIMER_ASSUMPTIONS)
@@ -350,7 +350,7 @@ def no_loss_outlasts_the_timer(seen: Audited) -> Outcome:
         not stuck
         or only_probes(sender)
         or _never_answered(sender)
-        or seen.idle <= longest_wait(sender, sender.retries)
+        or seen.idle <= longest_wait(sender, sender.recovery.retries)
     ):
         return None
     what = "was SACKed and never ACKed" if sender.cack == sender.top else "is unacknowledged"

@@ -135,8 +135,8 @@ def timestamps_are_taken_at_transmission(seen: Silent) -> Outcome:
     at most 0.5 µs plus one unit of 128 ns. It applies only in virtual time, and only once the timestamps have
     been seen to count 128 ns.
     """
-    clocks = seen.sender.clocks.values()
-    if seen.context.facts.real_time or not seen.sender.clock_confirmed:
+    clocks = seen.sender.timestamps.clocks.values()
+    if seen.context.facts.real_time or not seen.sender.timestamps.confirmed:
         return None
     if (spread := max(clock.latest - clock.earliest for clock in clocks)) > _WITHIN_NS:
         return Violation(

@@ -230,7 +230,7 @@ def trimmed_packets_go_again(seen: Repeated) -> Outcome:
     track = seen.track
     if track.nack_reason not in TRIM_REASONS or seen.by_timer or track.missing_since is not None:
         return None
-    return MET if seen.sender.reasons_obeyed | {track.nack_reason} >= TRIM_REASONS else None
+    return MET if seen.sender.recovery.reasons_obeyed | {track.nack_reason} >= TRIM_REASONS else None
 
 
 @rule("MRC-7.5.3-8", Audited)

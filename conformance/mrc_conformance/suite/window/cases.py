@@ -88,5 +88,5 @@ def test_a_zero_mpr_with_dynamic_mpr_on(peer: ResponderPeer) -> None:
     peer.connect(peer_dynamic_mpr=True)
     peer.inbox.mpr = 0
     peer.deliver(*peer.request(2))
-    peer.session.poll_until(lambda: peer.sender.zero_mpr_reported)
+    peer.session.poll_until(lambda: peer.sender.mpr.zero_reported)
     peer.audit()

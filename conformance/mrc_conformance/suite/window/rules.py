@@ -58,7 +58,7 @@ def _foreign_window(sender: Sender) -> int | None:
 
     Returns None until the device has had time to act on such a SACK.
     """
-    foreign = sender.foreign_mpr
+    foreign = sender.mpr.foreign
     return foreign[0] * MPR_UNIT if foreign and foreign[1] < sender.shared.epoch else None
 
 
@@ -69,7 +69,7 @@ def a_larger_mpr_is_ignored(seen: Transmitted) -> Outcome:
     After a SACK with an mpr above the one agreed at connection, it is a violation to send beyond cack_psn
     plus the agreed range. One packet past that edge is left to MRC-7.4.4-11 (reading R18).
     """
-    foreign = seen.sender.foreign_mpr
+    foreign = seen.sender.mpr.foreign
     if foreign is None or foreign[0] <= seen.sender.attributes.peer_mpr or past_the_edge(seen) <= 1:
         return None
     return Violation(
@@ -142,10 +142,12 @@ def a_larger_mpr_is_adopted(seen: FirstSeen) -> Outcome:
     larger mpr, and sends a new packet beyond the old edge and inside the new one.
     """
     sender = seen.sender
-    grown = sender.held_by_shrink and max(sender.mprs) > sender.narrowest
+    grown = sender.mpr.held_by_shrink and max(sender.mpr.possible) > sender.mpr.narrowest
     return (
         MET
-        if grown and seen.copy.index - sender.cack > sender.narrowest * MPR_UNIT and past_the_edge(seen) <= 0
+        if grown
+        and seen.copy.index - sender.cack > sender.mpr.narrowest * MPR_UNIT
+        and past_the_edge(seen) <= 0
         else None
     )
 
@@ -160,12 +162,13 @@ def a_larger_mpr_is_not_ignored(seen: Audited) -> Outcome:
     further ahead before.
     """
     sender = seen.sender
-    if min(sender.mprs) <= sender.narrowest or sender.narrowest == sender.attributes.peer_mpr:
+    if min(sender.mpr.possible) <= sender.mpr.narrowest or sender.mpr.narrowest == sender.attributes.peer_mpr:
         return None
-    if not _stopped_at(seen, sender.narrowest * MPR_UNIT):
+    if not _stopped_at(seen, sender.mpr.narrowest * MPR_UNIT):
         return None
+    mpr = min(sender.mpr.possible)
     return Violation(
-        f"a SACK that advanced cack_psn had mpr {min(sender.mprs)}, yet it stopped {sender.span} ahead",
+        f"a SACK that advanced cack_psn had mpr {mpr}, yet it stopped {sender.span} ahead",
         edge_text(sender),
     )
 
@@ -210,7 +213,7 @@ def a_zero_mpr_is_reported(seen: Audited) -> Outcome:
     sender = seen.sender
     if Disturbance.ZERO_MPR not in sender.disturbances or Hook.ZERO_MPR_EVENT not in seen.context.facts.hooks:
         return None
-    if sender.zero_mpr_reported:
+    if sender.mpr.zero_reported:
         return MET
     overdue = seen.idle >= sender.patience
     return (

@@ -30,7 +30,7 @@ def work_completes_once_and_in_order(seen: SendCompleted) -> Outcome:
     The rule fails on a completion that is out of order, repeated, or for work that was never posted. It
     passes only when at least two work requests were incomplete.
     """
-    incomplete = seen.sender.incomplete
+    incomplete = seen.sender.posted.incomplete
     if seen.work is None:
         return Violation(
             f"work request {seen.completion.wr_id} completed again, or was never posted",
@@ -82,7 +82,7 @@ def sacked_work_stays_incomplete(seen: Audited) -> Outcome:
     ACK has, on a QP with no error. It never fails.
     """
     sender = seen.sender
-    sacked = any(sender.acked < work.last <= sender.cack for work in sender.incomplete)
+    sacked = any(sender.acked < work.last <= sender.cack for work in sender.posted.incomplete)
     return MET if sacked and sender.sound else None
 
 

@@ -211,7 +211,7 @@ def psns_belong_to_posted_work(seen: Misplaced) -> Outcome:
         return None
     return Violation(
         f"{seen.copy} (0x{seen.copy.packet.bth.psn:06X}) was sent, "
-        f"but what was posted makes psn +0 to {seen.sender.posted - 1:+d}",
+        f"but what was posted makes psn +0 to {seen.sender.posted.packets - 1:+d}",
         f"PSNs from 0x{seen.sender.attributes.send_psn:06X}",
     )
 
@@ -334,7 +334,7 @@ def msn_names_the_message(seen: FirstSeen) -> Outcome:
                 f"MSN {work.meth.msn}",
             )
         )
-    before = sender.work_of(work.first - 1)
+    before = sender.posted.work_of(work.first - 1)
     if before is None or before.meth is None:
         return None
     return msn_steps(before.meth.msn, msn)
@@ -358,7 +358,7 @@ def first_msn_is_recorded(seen: FirstSeen) -> Outcome:
     the first MSN differs. It holds back if the tester has preset the counters.
     """
     readings, msn = seen.context.readings, seen.copy.packet.meth.msn
-    if seen.work.ordinal or seen.work.meth or seen.sender.preset:
+    if seen.work.ordinal or seen.work.meth or seen.sender.posted.preset:
         return None
     option = FIRST_MSNS.get(msn)
     if "R13" in readings.pinned and option != readings.pinned["R13"]:
@@ -379,7 +379,7 @@ def rqmsn_counts_write_immediates(seen: FirstSeen) -> Outcome:
     It may start at any value, and is not checked in plain writes. The rule passes only on a WriteIMM that
     follows both another WriteIMM and a plain write.
     """
-    work, origin, rqmsn = seen.work, seen.sender.rqmsn_origin, seen.copy.packet.meth.rqmsn
+    work, origin, rqmsn = seen.work, seen.sender.posted.rqmsn_origin, seen.copy.packet.meth.rqmsn
     if work.request.immediate is None or origin is None:
         return None
     due = origin + work.immediate_ordinal & 0xFFFF

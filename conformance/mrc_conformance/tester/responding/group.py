@@ -21,7 +21,7 @@ _MOST_TURNS_IN_VAIN = 4096  # a model with no latency could otherwise keep virtu
 
 
 def _is_flushed(sender: Sender) -> bool:
-    return not sender.incomplete
+    return not sender.posted.incomplete
 
 
 class ConnectionGroup:
@@ -88,7 +88,11 @@ class ConnectionGroup:
         session.await_completions()
         for sender in (each.sender for each in self.responders):
             # Only its state shows that a QP has run out of retries, and so owes its completions.
-            if sender.incomplete and sender.sound and session.control.query_qp(sender.qpn) is QpState.ERROR:
+            if (
+                sender.posted.incomplete
+                and sender.sound
+                and session.control.query_qp(sender.qpn) is QpState.ERROR
+            ):
                 session.poll_until(partial(_is_flushed, sender))
         self.watch.quiesce(sentinel=True)
         session.drain_completions()
@@ -100,7 +104,7 @@ class ConnectionGroup:
 
         Packets that were held or lost arrive late, so the device needs no timeout to finish.
         """
-        going = [each for each in self.responders if each.sender.sound and each.sender.works]
+        going = [each for each in self.responders if each.sender.sound and each.sender.posted.works]
         for each in self.responders:
             each.answering = each in going
             if each.network.trouble:

@@ -61,7 +61,7 @@ class ResponderPeer:
         On real interfaces, a case that sets NSCC's round trips may have been upset by latency, so the runner
         tries it again.
         """
-        shaping = self._responder and self.sender.rounds and self.sender.last_stamped
+        shaping = self._responder and self.sender.rounds and self.sender.timestamps.latest
         raise (RetryableNotExercised if self.real_time and shaping else NotExercised)(reason)
 
     def has(self, capability: Capability) -> bool:
@@ -355,8 +355,8 @@ class ResponderPeer:
             self.profile.timing.settle_ns, lambda: not sender.has_data_ready and sender.first_gap is None
         )
         if self.serve(self.all_acknowledged):
-            self.session.poll_until(lambda: not sender.incomplete)
-        if sender.incomplete or not sender.sound:
+            self.session.poll_until(lambda: not sender.posted.incomplete)
+        if sender.posted.incomplete or not sender.sound:
             self.audit(patiently=True)
             self.cannot("a transfer did not finish")
 

@@ -49,7 +49,7 @@ class TesterResponder:
                 track := sender.tracks.get(sender.newest.index)
             ) and track.copies - track.nacks > _MOST_COPIES:
                 raise TooSlow(f"{track} was sent {track.copies} times, so the device never falls silent")
-        elif isinstance(packet, Probe) and sender.last_probe == frame.number:
+        elif isinstance(packet, Probe) and sender.probes.last_sent == frame.number:
             self.probes.append(frame)
         elif isinstance(packet, EndpointRequest) and sender is sender.shared.senders[0]:
             self.endpoint_requests.append(frame)
@@ -61,7 +61,7 @@ class TesterResponder:
 
     @property
     def all_acknowledged(self) -> bool:
-        return self.acked + 1 >= self.sender.posted
+        return self.acked + 1 >= self.sender.posted.packets
 
     def take_fresh(self) -> list[Copy]:
         """Returns the new data packets. Those not yet received count as withheld until they are.
@@ -87,7 +87,9 @@ class TesterResponder:
             return stamp.tx_timestamp
         # A responder may advance the timestamp by its service time (§7.5.5.8). The tester counts all of the
         # delay as service time, except for the round trip that the case wants.
-        return (self.sender.clock_of(request.port).reading(now) - rtt) % WRAP_NS // TIMESTAMP_UNIT_NS
+        return (
+            (self.sender.timestamps.clock_of(request.port).reading(now) - rtt) % WRAP_NS // TIMESTAMP_UNIT_NS
+        )
 
     def _port_for(self, request: Frame | None) -> int:
         dead = self._session.wire.judge.context.dead_ports

@@ -182,7 +182,7 @@ def _warnings(judgement: Judgement) -> Iterator[str]:
     if judgement.terms.at and directory.hosts and directory.hosts.keys().isdisjoint(judgement.terms.at):
         yield "no MRC frame is from or to the address of --at, so all is judged as with --tap middle"
     if late := sum(
-        flow.view is not Tap.MIDDLE and flow.first_reply is not None and not flow.ever_anchored
+        flow.view is not Tap.MIDDLE and flow.anchor.first_reply is not None and not flow.anchor.ever_held
         for flow in directory.flows
     ):
         yield f"connections whose start was missed, and that are judged as with --tap middle: {late:,}"
@@ -297,7 +297,7 @@ def _connection(flow: Flow) -> ConnectionEntry:
         "responder_qpn": flow.qpn,
         "udp_port": flow.udp_port,
         "pmtu": flow.pmtu,
-        "tap": flow.view if flow.ever_anchored else Tap.MIDDLE,
+        "tap": flow.view if flow.anchor.ever_held else Tap.MIDDLE,
         "duration_ns": max(duration, 0),
         "goodput_bps": figures.payload_bytes * 8 * 10**9 // duration if duration > 0 else None,
         "writes": figures.writes,

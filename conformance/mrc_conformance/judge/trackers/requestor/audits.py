@@ -13,20 +13,20 @@ from mrc_spec.device import Completion, QpState, Status
 
 def note_quiesced(sender: Sender, quiesce: Quiesced) -> Iterator[Observation]:
     """Ends the sender's epoch: fixes the MPR that binds it, and closes its congestion-control round."""
-    if sender.mpr_moved_at is not None and len(sender.mpr_votes) == 1:
-        sender.mprs = sender.mpr_votes
-        sender.narrowest = min(sender.narrowest, *sender.mprs)
-    sender.mpr_votes, sender.mpr_moved_at, sender.settled_ack = set(), None, sender.acked
+    if sender.mpr.moved_at is not None and len(sender.mpr.advertised) == 1:
+        sender.mpr.possible = sender.mpr.advertised
+        sender.mpr.narrowest = min(sender.mpr.narrowest, *sender.mpr.possible)
+    sender.mpr.advertised, sender.mpr.moved_at, sender.settled_ack = set(), None, sender.acked
     if quiesce.silent and sender.sound:
         yield seen.Silent(sender.context, None, sender)
-        shrunk = max(sender.mprs) < sender.attributes.peer_mpr
-        sender.held_by_shrink |= (
-            shrunk and sender.backlog > 0 and sender.span >= max(sender.mprs) * psn.MPR_UNIT
+        shrunk = max(sender.mpr.possible) < sender.attributes.peer_mpr
+        sender.mpr.held_by_shrink |= (
+            shrunk and sender.backlog > 0 and sender.span >= max(sender.mpr.possible) * psn.MPR_UNIT
         )
         for track in sender.outstanding:
             track.held_back = track.waiting or track.held_back
     if (rounds := sender.rounds) and (rounds.now.sent or rounds.now.began is not None):
-        free = sender.span < min(sender.mprs) * psn.MPR_UNIT - 1 and not sender.timer_may_have_fired(
+        free = sender.span < min(sender.mpr.possible) * psn.MPR_UNIT - 1 and not sender.timer_may_have_fired(
             quiesce.time
         )
         # Any window lets one packet out, so with none in flight something else holds the data back.
@@ -34,33 +34,33 @@ def note_quiesced(sender: Sender, quiesce: Quiesced) -> Iterator[Observation]:
             quiesce.silent and sender.sound and sender.has_data_ready and free and sender.unreported_bytes > 0
         )
         facts = sender.context.facts
-        doubt = sender.clock_of(0).doubt(quiesce.time) if facts.real_time else facts.jitter_ns
+        doubt = sender.timestamps.clock_of(0).doubt(quiesce.time) if facts.real_time else facts.jitter_ns
         done = rounds.close(sender.unreported_bytes, doubt, full=full)
         if (trend := rounds.trend) and trend not in sender.shared.trials:
             sender.shared.trials.append(trend)
         yield seen.RoundEnded(sender.context, None, sender, rounds, done)
         if done.restore and not any(done.penalties):
             rounds.before_penalty = None
-    sender.late_arrivals.clear()
+    sender.recovery.late_arrivals.clear()
     sender.roused_at = None
 
 
 def note_completion(sender: Sender, completion: Completion) -> Iterator[Observation]:
-    work = next((work for work in sender.incomplete if work.request.wr_id == completion.wr_id), None)
+    work = next((work for work in sender.posted.incomplete if work.request.wr_id == completion.wr_id), None)
     if not sender.astray:
         yield seen.SendCompleted(sender.context, None, sender, completion, work)
     if work is None:
         return
     work.status = completion.status
-    sender.incomplete.remove(work)
+    sender.posted.incomplete.remove(work)
     if completion.status is not Status.SUCCESS:
-        sender.failed.append(work)
+        sender.posted.failed.append(work)
 
 
 def foresee_protection_error(sender: Sender) -> None:
     """Records that the QP must fail, if a posted write has a buffer that its local key does not cover."""
     if sender.fatal_error is None and (
-        work := next((work for work in sender.works if work.data is None), None)
+        work := next((work for work in sender.posted.works if work.data is None), None)
     ):
         sender.expect_fatal_error(FatalCause.PROTECTION, work, Status.LOCAL_PROTECTION_ERROR)
 
@@ -86,29 +86,31 @@ def _ending(audited: seen.Audited, time: int) -> Observation | None:
     if sender.fatal_error:
         return seen.FatalErrorDue(context, None, sender, state, sender.fatal_error)
     disturbance = next(reversed(sender.disturbances), None)
-    if sender.failed or state is QpState.ERROR:
+    if sender.posted.failed or state is QpState.ERROR:
         limit, outstanding = sender.attributes.retry_limit, sender.outstanding
         # A device that sends probes on a timeout, and never data, may count the probes as retries.
-        counted = (sender.retries or sender.probes_after_timeouts) + sender.timer_may_have_fired(time)
+        counted = (sender.recovery.retries or sender.probes.after_timeouts) + sender.timer_may_have_fired(
+            time
+        )
         if limit is not None and outstanding and counted >= limit:
             return seen.GaveUp(context, None, sender, state, max(outstanding, key=lambda track: track.copies))
         if (
             limit is not None
             and counted >= limit
-            and any(work.status is Status.RETRY_EXCEEDED for work in sender.failed)
+            and any(work.status is Status.RETRY_EXCEEDED for work in sender.posted.failed)
         ):
             return None  # It may have given up before the acknowledgements came.
         if disturbance is None and sender.timer_may_have_fired(time) and not sender.last_feedback:
             disturbance = Disturbance.SILENCE
-        if not sender.failed and not sender.incomplete:
+        if not sender.posted.failed and not sender.posted.incomplete:
             return (
                 None
                 if disturbance is None
                 else seen.StoppedWithoutCause(context, None, sender, "the QP went to ERROR", disturbance)
             )
         how = (
-            f"{sender.failed[0]} ended as {sender.failed[0].status}"
-            if sender.failed
+            f"{sender.posted.failed[0]} ended as {sender.posted.failed[0].status}"
+            if sender.posted.failed
             else "the QP went to ERROR"
         )
         return seen.StoppedWithoutCause(context, None, sender, how, disturbance)
@@ -119,4 +121,4 @@ def _ending(audited: seen.Audited, time: int) -> Observation | None:
     if audited.overdue and sender.backlog and sender.acked == sender.top and not sender.others_wait:
         how = f"all that it sent was acknowledged, and it did not send psn {sender.top + 1:+d}"
         return seen.StoppedWithoutCause(context, None, sender, how, disturbance)
-    return seen.Finished(context, None, sender) if sender.all_succeeded() else None
+    return seen.Finished(context, None, sender) if sender.posted.all_succeeded() else None

@@ -57,9 +57,9 @@ def _arrived(sender: Sender, track: Track) -> None:
     track.reported_in = sender.shared.epoch
     if sender.rounds:
         sender.rounds.now.delivered += track.size
-    sender.holes.pop(track.index, None)
+    sender.recovery.holes.pop(track.index, None)
     sender.progress += 1
-    for hole in sender.holes.values():
+    for hole in sender.recovery.holes.values():
         hole.sacks_passed_it += hole.latest.frame.number < track.first.frame.number
 
 
@@ -82,7 +82,7 @@ def _note_holes(sender: Sender, time: int, cack: int, base: int, *, by_probe: bo
     newest = sender.tracks.get(sender.cack + sender.reported.bit_length())
     for bit in psn.set_bits(~sender.reported & (1 << max(reach, 0)) - 1):
         if track := sender.tracks.get(sender.cack + 1 + bit):
-            sender.loss_suspected |= track.nack_reason is None
+            sender.recovery.loss_suspected |= track.nack_reason is None
             sender.paths.undisturbed = False
             track.shown_by_probe |= by_probe
             track.missing_since = time if track.missing_since is None else track.missing_since
@@ -91,7 +91,7 @@ def _note_holes(sender: Sender, time: int, cack: int, base: int, *, by_probe: bo
                 track, newest, time
             )
             if bit < sender.reported.bit_length():
-                sender.holes[track.index] = track
+                sender.recovery.holes[track.index] = track
             # Outside the bitmap, a packet may seem missing only because the SACK that reported it was lost.
             shown = track.index == cack + 1 or 0 <= track.index - base < psn.BITMAP_BITS
             enough = shown and (sender.reported >> bit).bit_count() >= sender.context.facts.loss_packets
@@ -111,11 +111,11 @@ def _note_late_original(sender: Sender, track: Track, time: int) -> None:
     ):
         return
     if time - since <= _BRIEFLY * (since - track.first.frame.time):
-        sender.reordered += 1
+        sender.recovery.reordered += 1
         if track.copies > 1:
-            sender.reordered_and_repeated += 1
+            sender.recovery.reordered_and_repeated += 1
         else:
-            sender.late_arrivals.add(track.index)  # its retransmission may be on the way
+            sender.recovery.late_arrivals.add(track.index)  # its retransmission may be on the way
 
 
 def _note_sack(sender: Sender, frame: Frame, sack: Sack) -> None:
@@ -153,16 +153,16 @@ def _note_sack(sender: Sender, frame: Frame, sack: Sack) -> None:
 
 def _note_mpr(sender: Sender, mpr: int, cack: int) -> None:
     if not sender.dynamic_mpr:
-        if mpr and (sender.foreign_mpr is None or sender.foreign_mpr[0] != mpr):
-            sender.foreign_mpr = mpr, sender.shared.epoch
+        if mpr and (sender.mpr.foreign is None or sender.mpr.foreign[0] != mpr):
+            sender.mpr.foreign = mpr, sender.shared.epoch
             sender.note_disturbance(Disturbance.FOREIGN_MPR)
     elif not mpr:
         sender.note_disturbance(Disturbance.ZERO_MPR)
     else:
-        sender.mprs.add(mpr)
-        sender.mpr_votes.add(mpr)
+        sender.mpr.possible.add(mpr)
+        sender.mpr.advertised.add(mpr)
         if cack > sender.cack:
-            sender.mpr_moved_at = cack
+            sender.mpr.moved_at = cack
 
 
 def _note_counter(sender: Sender, rcvd_bytes: int) -> bool:
@@ -187,11 +187,11 @@ def _note_path_report(sender: Sender, frame: Frame, trigger: Track, mark: int) -
 
 
 def _note_probe_answer(sender: Sender, frame: Frame, sack: Sack, cack: int) -> None:
-    asked = sender.probes.pop(sack.seth.ack_psn_offset & 0xFFFF, None)
+    asked = sender.probes.unanswered.pop(sack.seth.ack_psn_offset & 0xFFFF, None)
     if asked is None:
         return
     probe_frame, path = asked
-    sender.last_answered_probe = max(sender.last_answered_probe, probe_frame.number)
+    sender.probes.last_answered = max(sender.probes.last_answered, probe_frame.number)
     _note_sample(sender, frame, probe_frame, sack.cc_state.tx_timestamp, False)
     # Zero and cack_psn are what BTH.PSN usually holds here (reading R9).
     by_bth = range(cack + 1, min(sender.index_of(sack.bth.psn), sender.top) + 1) if sack.bth.psn else ()
@@ -217,7 +217,9 @@ def _note_sample(sender: Sender, frame: Frame, request: Frame, field: int, ambig
         return
     stamp, held = timestamp_of(request.content), frame.time - request.time
     if stamp and not stamp.tsr:
-        rtt = (sender.clock_of(request.port).reading(frame.time) - field * TIMESTAMP_UNIT_NS) % WRAP_NS
+        rtt = (
+            sender.timestamps.clock_of(request.port).reading(frame.time) - field * TIMESTAMP_UNIT_NS
+        ) % WRAP_NS
         sender.rounds.note_sample(rtt, RttDistortion.NONE, stamped=True)
     elif stamp or not (field or ambiguous):
         sender.rounds.note_sample(held, RttDistortion.NONE, stamped=False)
@@ -240,14 +242,16 @@ def _note_nack(sender: Sender, frame: Frame, nack: Nack) -> None:
         if track.work and index > sender.acked:
             sender.expect_fatal_error(FatalCause.UNEXPECTED_EVENT, track.work, Status.REMOTE_OPERATION_ERROR)
         return
-    sender.retries += 1
+    sender.recovery.retries += 1
     _note_sample(sender, frame, track.latest.frame, nack.neth.tx_timestamp, False)
     if track.reported_in is not None or track.nack_reason is not None:
         if rounds:
             rounds.now.late_nacks += 1
         return
     if nack.bth.rtx < track.latest.packet.bth.rtx:
-        sender.loss_suspected = True  # The NACK is for an earlier copy, which a device may not notice.
+        sender.recovery.loss_suspected = (
+            True  # The NACK is for an earlier copy, which a device may not notice.
+        )
         return
     trim = reason in TRIM_REASONS
     first = Disturbance.TRIM_NACK if trim else Disturbance.OTHER_NACK
@@ -256,7 +260,7 @@ def _note_nack(sender: Sender, frame: Frame, nack: Nack) -> None:
     track.nack_reason, track.nacks = reason, track.nacks + 1
     track.nacks_without_progress = 1 + track.nacks_without_progress * (track.progress == sender.progress)
     track.progress = sender.progress
-    sender.trims += reason == NackReason.TRIMMED
+    sender.recovery.trims += reason == NackReason.TRIMMED
     # With jitter, the SACK that releases the next packets may overtake this NACK.
     if sender.episode and reason == NackReason.TRIMMED and not sender.context.facts.jitter_ns:
         sender.episode.reported_at = frame.time
@@ -286,8 +290,8 @@ def _note_ack(sender: Sender, ack: Ack) -> None:
 
 
 def _acknowledge(sender: Sender, index: int) -> None:
-    if sender.mpr_moved_at is not None and index >= sender.mpr_moved_at:
-        sender.mpr_moved_at = None  # The ACK may overtake the SACK, which then advances nothing.
+    if sender.mpr.moved_at is not None and index >= sender.mpr.moved_at:
+        sender.mpr.moved_at = None  # The ACK may overtake the SACK, which then advances nothing.
     _report(sender, index, 0, 0)
     sender.progress += index > sender.acked
     sender.acked = max(sender.acked, index)

@@ -16,7 +16,7 @@ class Measurement:
 
 
 def measurements(sender: Sender) -> Iterator[Measurement]:
-    if waits := sender.linear_waits:
+    if waits := sender.recovery.linear_waits:
         nominal = sender.attributes.wait_ns()
         yield Measurement("timer_shortest", round(min(waits) / nominal, 4), "of nominal", "MRC-7.4.2-1")
         yield Measurement("timer_longest", round(max(waits) / nominal, 4), "of nominal", "MRC-7.4.2-1")
@@ -32,6 +32,9 @@ def measurements(sender: Sender) -> Iterator[Measurement]:
         yield Measurement("failover_packets", episode.packets_to_last_hit, "packets", "MRC-9.3.1-9")
         if not sender.context.facts.real_time:
             yield Measurement("failover_time", episode.last_hit_at - episode.began, "ns", "MRC-9.3.1-9")
-    for name, origin in (("first_msn", sender.msn_origin), ("first_rqmsn", sender.rqmsn_origin)):
-        if origin is not None and not sender.preset:
+    for name, origin in (
+        ("first_msn", sender.posted.msn_origin),
+        ("first_rqmsn", sender.posted.rqmsn_origin),
+    ):
+        if origin is not None and not sender.posted.preset:
             yield Measurement(name, origin, "", "MRC-6.2.2.4-2")

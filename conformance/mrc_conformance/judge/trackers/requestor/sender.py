@@ -5,13 +5,10 @@ demands counts only after the device has next quiesced. An *epoch* is the time b
 so feedback from one epoch has certainly been acted on in the next.
 """
 
-from bisect import bisect_right
-from collections import defaultdict, deque
 from dataclasses import dataclass, field
 
-from mrc_conformance.judge.trace import Connected, Frame, Trouble, WritePosted
+from mrc_conformance.judge.trace import Connected, Trouble, WritePosted
 from mrc_conformance.judge.trackers.context import Context
-from mrc_conformance.judge.trackers.requestor.clock import Clock, ClockSample
 from mrc_conformance.judge.trackers.requestor.episodes import LASTING, Episode
 from mrc_conformance.judge.trackers.requestor.paths import Paths
 from mrc_conformance.judge.trackers.requestor.records import (
@@ -30,6 +27,13 @@ from mrc_conformance.judge.trackers.requestor.rounds import (
     RttDistortion,
     Signal,
     Trend,
+)
+from mrc_conformance.judge.trackers.requestor.sender_parts import (
+    PeerMpr,
+    PostedWork,
+    RecoveryRecord,
+    SentProbes,
+    SentTimestamps,
 )
 from mrc_spec import psn
 from mrc_spec.constants import LARGEST_NOMINAL_HEADERS
@@ -82,7 +86,7 @@ class SharedState:
         It either sends timestamps that a responder can compensate, or subtracts the reported service time
         from the RTT that it measures itself.
         """
-        stamps = any(sender.service_time and sender.clock_confirmed for sender in self.senders)
+        stamps = any(sender.service_time and sender.timestamps.confirmed for sender in self.senders)
         return stamps or (
             self.marks_work and bool(self.held(Signal(True, Delay.FAST, RttDistortion.SERVICE_TIME)))
         )
@@ -101,7 +105,6 @@ class Sender:
         self.service_time = attributes.peer_service_time and Capability.SERVICE_TIME in context.facts.offered
         self.paths = Paths(connected)
         self.episode: Episode | None = None
-        self.clocks: defaultdict[int, Clock] = defaultdict(Clock)
         cc = connected.cc_profile
         self.has_a_window = cc is not None and cc.algorithm != "none"  # A window may hold any packet back.
         self.rounds = (
@@ -110,34 +113,22 @@ class Sender:
             else None
         )
 
-        # What was posted
-        self.works: list[Work] = []  # those whose packets may still be seen
-        self.incomplete: deque[Work] = deque()
-        self.failed: list[Work] = []  # in the order of their completions
-        self.posted = self.messages = self.immediates = 0
-        self.busy_since = 0
-        self.preset = False
-        self.msn_origin: int | None = None
-        self.rqmsn_origin: int | None = None
+        self.posted = PostedWork()
+        self.timestamps = SentTimestamps(context.facts.real_time)
+        self.probes = SentProbes()
+        self.mpr = PeerMpr({attributes.peer_mpr}, attributes.peer_mpr)
+        self.recovery = RecoveryRecord()
 
         # What it sent
         self.tracks: dict[int, Track] = {}
         self.floor = 0  # the tracks below it are forgotten
         self.top = -1  # the highest index sent
         self.newest: Copy | None = None
-        self.last_stamped: dict[int, ClockSample] = {}  # by port
-        self.clock_confirmed = False  # its timestamps were seen to count 128 ns
         self.unreported_bytes = 0  # neither reported nor NACKed
         self.widest = 0  # the most by which a PSN has led the cumulative acknowledgement
         self.most_unacked = 0  # the same for the transport ACK
-        self.probes: dict[int, tuple[Frame, Ev]] = {}  # unanswered, by id
-        self.probes_sent = self.last_probe = self.last_answered_probe = self.last_data = 0
+        self.last_data = 0  # a frame number
         self.astray = False  # Its packets have stopped lining up with the posted work.
-        self.self_timed = False  # it has retransmitted before its timer, with no feedback to go on
-        self.retries = 0  # NACKs, and retransmissions without a NACK, over all packets
-        self.probes_after_timeouts = 0
-        self.recovered_by_timer = False  # It retransmitted a packet when its timer may have been the cause.
-        self.linear_waits: list[int] = []
 
         # What it was told
         # `cack` is the cumulative acknowledgement from any reply, `acked` that from transport ACKs and NAKs
@@ -149,36 +140,15 @@ class Sender:
         self.last_feedback = 0  # a frame number
         self.roused_at: int | None = None  # the time of this epoch's first post or feedback
         self.last_activity = 0
-        self.last_early_probe = 0  # the time of the latest probe that came too soon to be the timer's
-        self.mprs = {attributes.peer_mpr}  # the MPRs that it may be obeying
-        self.mpr_votes: set[int] = set()  # the MPRs that SACKs advertised in this epoch
-        self.mpr_moved_at: int | None = None  # the cack of this epoch's last SACK to advance cack
-        self.narrowest = attributes.peer_mpr  # the smallest MPR that it has had to adopt
-        self.held_by_shrink = False
-        self.foreign_mpr: tuple[int, int] | None = None  # a SACK.mpr that it must ignore, and its epoch
-        self.holes: dict[int, Track] = {}
-        self.loss_suspected = False
-        self.reordered = self.reordered_and_repeated = 0
-        self.late_arrivals: set[int] = set()
-        self.trims = self.progress = 0
+        self.progress = 0
         self.marked = False  # a SACK has told it to skip an EV
-        self.reasons_obeyed: set[int] = set()  # NACK reasons that were seen to cause a retransmission
         self.disturbances: dict[Disturbance, None] = {}  # an ordered set, with the latest last
         self.envelopes: set[bool] = set()  # whether feedback had an outer header
         self.fatal_error: FatalError | None = None
-        self.zero_mpr_reported = False
         self.failure_reported = False  # it was found to have failed, so nothing more is owed
 
     def post(self, posted: WritePosted) -> None:
-        request, first = posted.request, self.posted
-        self.posted += request.packets(self.attributes.pmtu)
-        work = Work(request, posted.data, first, self.posted - 1, posted.time, self.messages, self.immediates)
-        self.messages += 1
-        self.immediates += request.immediate is not None
-        if not self.incomplete:
-            self.busy_since = posted.time
-        self.works.append(work)
-        self.incomplete.append(work)
+        self.posted.add(posted, self.attributes.pmtu)
         self.rouse(posted.time)
 
     def rouse(self, time: int) -> None:
@@ -198,7 +168,7 @@ class Sender:
         shared, paths = self.shared, self.paths
         if ports:
             affected_evs = frozenset(ev for ev in paths.uses or paths.listed if ev.port in ports)
-        epoch = shared.epoch - (not self.works)  # With no work posted, ORDERED trouble binds at once.
+        epoch = shared.epoch - (not self.posted.works)  # With no work posted, ORDERED trouble binds at once.
         share = paths.share_of(affected_evs)
         if trouble is Trouble.DOWN_AT_PEER and not share:
             # The device may still treat these planes as down after an earlier report.
@@ -220,40 +190,31 @@ class Sender:
 
     def expect_fatal_error(self, cause: FatalCause, work: Work, status: Status) -> None:
         """Records that `work` must fail with `status`, unless an earlier fatal error is already due."""
-        alone = bool(self.incomplete) and self.incomplete[0] is work
+        alone = bool(self.posted.incomplete) and self.posted.incomplete[0] is work
         self.fatal_error = self.fatal_error or FatalError(cause, work, status, self.shared.epoch, alone)
-
-    def clock_of(self, port: int) -> Clock:
-        """Returns the estimate of a port's clock.
-
-        On real interfaces all ports share one estimate, because it takes all their packets to make it precise
-        enough.
-        """
-        return self.clocks[0 if self.context.facts.real_time else port]
 
     def index_of(self, packet_psn: int) -> int:
         return self.top + psn.diff(packet_psn, self.attributes.send_psn + self.top)
-
-    def work_of(self, index: int) -> Work | None:
-        place = bisect_right(self.works, index, key=lambda work: work.first) - 1
-        return self.works[place] if place >= 0 and index <= self.works[place].last else None
 
     def timer_may_have_fired(self, time: int) -> bool:
         """Returns whether the ACK timer can have expired by `time`.
 
         One timer may serve the whole QP, so it can have been running since the QP last had no work.
         """
-        return time - self.busy_since >= 0.99 * self.attributes.wait_ns() - self.context.facts.unaccounted_ns
+        return (
+            time - self.posted.busy_since
+            >= 0.99 * self.attributes.wait_ns() - self.context.facts.unaccounted_ns
+        )
 
     @property
     def primed_later(self) -> int:
         """How long a probe may have postponed the timer, since any packet may restart it (§7.4.2)."""
-        return max(self.last_early_probe - self.last_activity, 0)
+        return max(self.probes.last_early - self.last_activity, 0)
 
     @property
     def backlog(self) -> int:
         """The number of packets that have been posted and not yet sent."""
-        return self.posted - 1 - self.top
+        return self.posted.packets - 1 - self.top
 
     @property
     def span(self) -> int:
@@ -289,7 +250,7 @@ class Sender:
     @property
     def has_data_ready(self) -> bool:
         """Whether only a window can be what holds its next packet back."""
-        work = self.work_of(self.top + 1)
+        work = self.posted.work_of(self.top + 1)
         queued = self.context.facts.queues_writes and work and work.first > self.top > self.acked
         return self.backlog > 0 and not queued
 
@@ -304,27 +265,25 @@ class Sender:
 
         If so, no congestion window can be holding the QP back, unless it is down to a few packets.
         """
-        return all(track.reported_in is not None or track.index in self.holes for track in self.outstanding)
+        return all(
+            track.reported_in is not None or track.index in self.recovery.holes for track in self.outstanding
+        )
 
     @property
     def sound(self) -> bool:
         """Whether the QP must still work normally, with no error due, raised or found."""
-        return not (self.fatal_error or self.failed or self.astray or self.failure_reported)
+        return not (self.fatal_error or self.posted.failed or self.astray or self.failure_reported)
 
     @property
     def completions_owed(self) -> list[Work]:
         if self.astray or self.failure_reported:
             return []
-        if self.fatal_error or self.failed:
-            return list(self.incomplete)
-        return [work for work in self.incomplete if work.last <= self.acked]
-
-    def all_succeeded(self) -> bool:
-        return bool(self.works) and not self.incomplete and self.works[-1].status is Status.SUCCESS
+        if self.fatal_error or self.posted.failed:
+            return list(self.posted.incomplete)
+        return [work for work in self.posted.incomplete if work.last <= self.acked]
 
     def forget_old(self) -> None:
         while self.floor < self.acked - _REMEMBERED:
             self.tracks.pop(self.floor, None)
             self.floor += 1
-        while self.works and self.works[0].last < self.floor and len(self.works) > 1:
-            del self.works[0]
+        self.posted.forget_below(self.floor)

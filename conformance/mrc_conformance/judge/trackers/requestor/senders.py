@@ -37,7 +37,7 @@ class Senders:
 
     @property
     def active(self) -> list[Sender]:
-        return [sender for sender in self.by_qpn.values() if sender.works]
+        return [sender for sender in self.by_qpn.values() if sender.posted.works]
 
     def completions_owed(self) -> bool:
         return any(sender.completions_owed for sender in self.by_qpn.values())
@@ -68,7 +68,7 @@ class Senders:
                     yield from audits.note_quiesced(sender, event)
                 shared.epoch += 1
                 context.requestor_uses_service_time = shared.uses_service_time
-            case trace.StateRead(qpn, state) if self._quiesce and self.by_qpn[qpn].works:
+            case trace.StateRead(qpn, state) if self._quiesce and self.by_qpn[qpn].posted.works:
                 yield from audits.note_state(self.by_qpn[qpn], state, self._quiesce)
             case trace.CompletionsDrained():
                 orders, self._orders = self._orders, {}
@@ -95,7 +95,7 @@ class Senders:
             case trace.PeerReadings(options):
                 self.shared.dialect = dict(options)
             case trace.CountersPreset(qpn, rcvd_bytes):
-                self.by_qpn[qpn].preset, self.by_qpn[qpn].rcvd_bytes = True, rcvd_bytes
+                self.by_qpn[qpn].posted.preset, self.by_qpn[qpn].rcvd_bytes = True, rcvd_bytes
             case trace.UnsupportedPosted(qpn, operation, refused):
                 yield seen.UnsupportedTried(context, None, self.by_qpn[qpn], operation, refused)
             case trace.EvProfileOffered(profile, refused):
@@ -138,7 +138,7 @@ class Senders:
             for sender in self._using(notice.ev_profile_id)[:1]:
                 yield seen.EvAnnounced(self.context, None, sender, notice)
         elif notice.kind == ZERO_MPR_EVENT and notice.qpn in self.by_qpn:
-            self.by_qpn[notice.qpn].zero_mpr_reported = True
+            self.by_qpn[notice.qpn].mpr.zero_reported = True
 
     def _on_sentinel(self, frame: trace.Frame) -> None:
         for sender in self.by_qpn.values() if frame.from_device else ():

@@ -42,7 +42,7 @@ def note_write(sender: Sender, frame: Frame, packet: Write) -> Iterator[Observat
     yield from _note_timestamp(sender, copy)
     if episode := sender.episode:
         episode.note(copy.path, frame.port, frame.time, sender.shared.epoch, first=track is None)
-        if track is None and (work := sender.work_of(index)):
+        if track is None and (work := sender.posted.work_of(index)):
             episode.note_release(copy.path, work.posted_at, frame.time, sender.context.facts.at_once_ns)
     if track is None and sender.paths.total % STRETCH == 0:
         yield seen.CountsDue(sender.context, frame.number, sender)
@@ -52,7 +52,7 @@ def note_write(sender: Sender, frame: Frame, packet: Write) -> Iterator[Observat
 
 
 def _expected_reth(sender: Sender, index: int) -> headers.Reth | None:
-    if work := sender.work_of(index):
+    if work := sender.posted.work_of(index):
         request, offset = work.request, (index - work.first) * sender.attributes.pmtu
         return headers.Reth(request.remote_address + offset, request.r_key, request.length)
     return None
@@ -67,7 +67,7 @@ def _slip(sender: Sender, copy: Copy) -> seen.Misplacement | None:
         return seen.Misplacement.TS_BIT
     if any(
         _expected_reth(sender, copy.index - used) == reth
-        for used in range(1, min(sender.probes_sent, 64) + 1)
+        for used in range(1, min(sender.probes.sent, 64) + 1)
     ):
         return seen.Misplacement.AFTER_PROBE
     return None if expected else seen.Misplacement.NOT_POSTED
@@ -79,7 +79,7 @@ def _first_seen(sender: Sender, copy: Copy) -> Iterator[Observation]:
     if not sender.astray and (misplacement := _slip(sender, copy)):
         yield seen.Misplaced(context, frame.number, sender, copy, misplacement)
         sender.astray = True
-    if not sender.astray and (work := sender.work_of(index)):
+    if not sender.astray and (work := sender.posted.work_of(index)):
         offset = (index - work.first) * sender.attributes.pmtu
         size = min(sender.attributes.pmtu, work.request.length - offset)
         yield seen.FirstSeen(context, frame.number, sender, copy, work, offset, size)
@@ -88,12 +88,12 @@ def _first_seen(sender: Sender, copy: Copy) -> Iterator[Observation]:
             final or len(packet.payload) == size
         )
         _note_meth(sender, work, packet.meth)
-    if not 0 <= index < sender.posted + STRETCH:
+    if not 0 <= index < sender.posted.packets + STRETCH:
         return
     track = sender.tracks[index] = Track(
         work, copy, copy, original_seen=not packet.bth.rtx, asked=bool(packet.bth.a)
     )
-    track.armed_after = _sent_after(sender, copy, work.posted_at if work else sender.busy_since)
+    track.armed_after = _sent_after(sender, copy, work.posted_at if work else sender.posted.busy_since)
     sender.unreported_bytes += track.size
     sender.top = max(sender.top, index)
     sender.widest = max(sender.widest, index - sender.cack)
@@ -107,10 +107,10 @@ def _first_seen(sender: Sender, copy: Copy) -> Iterator[Observation]:
 
 def _note_meth(sender: Sender, work: Work, meth: headers.Meth) -> None:
     work.meth = work.meth or meth
-    if sender.msn_origin is None:
-        sender.msn_origin = meth.msn - work.ordinal & 0xFFFF
-    if sender.rqmsn_origin is None and work.request.immediate is not None:
-        sender.rqmsn_origin = meth.rqmsn - work.immediate_ordinal & 0xFFFF
+    if sender.posted.msn_origin is None:
+        sender.posted.msn_origin = meth.msn - work.ordinal & 0xFFFF
+    if sender.posted.rqmsn_origin is None and work.request.immediate is not None:
+        sender.posted.rqmsn_origin = meth.rqmsn - work.immediate_ordinal & 0xFFFF
 
 
 def _sent_after(sender: Sender, copy: Copy, otherwise: int) -> int:
@@ -133,15 +133,15 @@ def _repeated(sender: Sender, copy: Copy, track: Track) -> Iterator[Observation]
 
     if track.nack_reason is not None:
         if track.missing_since is None and not by_timer:  # nothing else can have been the cause
-            sender.reasons_obeyed.add(track.nack_reason)
+            sender.recovery.reasons_obeyed.add(track.nack_reason)
         sender.unreported_bytes += track.size * track.waiting
         track.backoff_undone, track.timeouts, track.early_copies = track.timeouts, 0, 0
         track.armed_after = _sent_after(sender, copy, sender.last_activity)
     else:
         yield from _note_own_retry(sender, copy, track, by_timer=by_timer)
-    if not (nacked or by_timer) and track.index in sender.late_arrivals:
-        sender.late_arrivals.remove(track.index)
-        sender.reordered_and_repeated += 1
+    if not (nacked or by_timer) and track.index in sender.recovery.late_arrivals:
+        sender.recovery.late_arrivals.remove(track.index)
+        sender.recovery.reordered_and_repeated += 1
     if by_timer and not nacked and sender.episode and sender.episode.trouble is Trouble.DEAD:
         sender.episode.strike(previous.path, frame.time)
     track.earlier_paths |= {previous.path}
@@ -155,15 +155,15 @@ def _repeated(sender: Sender, copy: Copy, track: Track) -> Iterator[Observation]
 def _note_own_retry(sender: Sender, copy: Copy, track: Track, *, by_timer: bool) -> Iterator[Observation]:
     """Records a retransmission that no NACK asked for, and yields `TimedOut` if its wait can be timed."""
     time, in_silence = copy.frame.time, sender.last_feedback < track.latest.frame.number
-    sender.retries += 1
-    sender.loss_suspected = True
+    sender.recovery.retries += 1
+    sender.recovery.loss_suspected = True
     if not by_timer and track.missing_since is not None:
         track.unprompted += 1
         track.unprobed += not track.shown_by_probe
-    sender.recovered_by_timer |= by_timer and (
+    sender.recovery.by_timer |= by_timer and (
         track.missing_since is None or track.copies > 1 or track.shown_by_probe
     )
-    sender.self_timed |= not by_timer and track.missing_since is None and sender.roused_at is None
+    sender.recovery.self_timed |= not by_timer and track.missing_since is None and sender.roused_at is None
     if sender.rounds and track.reported_in is None:
         sender.rounds.now.lost += track.size
     if not sender.attributes.peer_trim_nack:
@@ -180,7 +180,7 @@ def _note_own_retry(sender: Sender, copy: Copy, track: Track, *, by_timer: bool)
     if at_least <= longest_wait(sender, track.timeouts) or not may_have_no_ev_left(sender, track):
         yield seen.TimedOut(sender.context, copy.frame.number, sender, track, at_most, at_least)
     if track.timeouts < sender.attributes.linear_retries and not track.early_copies:
-        sender.linear_waits.append(waited)
+        sender.recovery.linear_waits.append(waited)
     if at_most >= shortest_wait(sender, track.timeouts) and waited <= longest_wait(sender, track.timeouts):
         sender.shared.timers_shown.add(sender.attributes.timeout)
     track.armed_after = _sent_after(sender, copy, track.armed_after + shortest_wait(sender, track.timeouts))
@@ -191,26 +191,26 @@ def _note_timestamp(sender: Sender, copy: Copy) -> Iterator[Observation]:
     stamp, time = copy.packet.tseth, copy.frame.time
     if stamp is None or stamp.tsr or stamp.ftype != FTYPE_TIMESTAMP or copy.packet.bth.rtx:
         return
-    work = sender.work_of(copy.index)
+    work = sender.posted.work_of(copy.index)
     posted_at = work.posted_at if work else 0
     reading = ClockSample(stamp.tx_timestamp, posted_at, time)
-    if earlier := sender.last_stamped.get(copy.frame.port):  # Each port may have a clock of its own.
+    if earlier := sender.timestamps.latest.get(copy.frame.port):  # Each port may have a clock of its own.
         step = ClockStep(earlier, reading, sender.context.facts.unaccounted_ns + _COARSEST_CLOCK_NS)
         yield seen.ClockStepped(sender.context, copy.frame.number, sender, step)
-        sender.clock_confirmed |= step.fits and step.telling
-    sender.last_stamped[copy.frame.port] = reading
+        sender.timestamps.confirmed |= step.fits and step.telling
+    sender.timestamps.latest[copy.frame.port] = reading
     round_began = sender.rounds.now.began if sender.rounds else None
     earliest = max(posted_at, round_began or 0) if sender.context.facts.real_time else time
-    sender.clock_of(copy.frame.port).note(stamp.tx_timestamp, time, min(earliest, time))
+    sender.timestamps.clock_of(copy.frame.port).note(stamp.tx_timestamp, time, min(earliest, time))
 
 
 def note_probe(sender: Sender, frame: Frame, probe: Probe) -> Iterator[Observation]:
     path = sender.paths.identify(probe.envelope, frame.port)
     yield seen.Probed(sender.context, frame.number, sender, frame, probe, path)
-    sender.probes[probe.peth.probe_id] = frame, path
-    sender.probes_sent, sender.last_probe = sender.probes_sent + 1, frame.number
+    sender.probes.unanswered[probe.peth.probe_id] = frame, path
+    sender.probes.sent, sender.probes.last_sent = sender.probes.sent + 1, frame.number
     if frame.time - sender.last_activity < shortest_wait(sender, sender.lone.timeouts if sender.lone else 0):
-        sender.last_early_probe = frame.time
-    sender.probes_after_timeouts += bool(sender.incomplete) and sender.timer_may_have_fired(frame.time)
+        sender.probes.last_early = frame.time
+    sender.probes.after_timeouts += bool(sender.posted.incomplete) and sender.timer_may_have_fired(frame.time)
     if sender.episode and path in sender.episode.affected_evs:
         sender.episode.probes[path] += 1

@@ -1,0 +1,111 @@
+"""The parts of a `Sender`'s state that each serve one group of rules."""
+
+from bisect import bisect_right
+from collections import defaultdict, deque
+from dataclasses import dataclass, field
+
+from mrc_conformance.judge.trace import Frame, WritePosted
+from mrc_conformance.judge.trackers.requestor.clock import Clock, ClockSample
+from mrc_conformance.judge.trackers.requestor.records import Track, Work
+from mrc_spec.device import Status
+from mrc_spec.evs import Ev
+
+
+@dataclass(slots=True)
+class PostedWork:
+    """The writes that were posted to the QP, and how they completed."""
+
+    works: list[Work] = field(default_factory=list)  # those whose packets may still be seen
+    incomplete: deque[Work] = field(default_factory=deque)
+    failed: list[Work] = field(default_factory=list)  # in the order of their completions
+    packets: int = 0
+    messages: int = 0
+    immediates: int = 0
+    busy_since: int = 0  # the time at which it last went from no work to some
+    preset: bool = False
+    msn_origin: int | None = None
+    rqmsn_origin: int | None = None
+
+    def add(self, posted: WritePosted, pmtu: int) -> None:
+        request, first = posted.request, self.packets
+        self.packets += request.packets(pmtu)
+        work = Work(
+            request, posted.data, first, self.packets - 1, posted.time, self.messages, self.immediates
+        )
+        self.messages += 1
+        self.immediates += request.immediate is not None
+        if not self.incomplete:
+            self.busy_since = posted.time
+        self.works.append(work)
+        self.incomplete.append(work)
+
+    def work_of(self, index: int) -> Work | None:
+        place = bisect_right(self.works, index, key=lambda work: work.first) - 1
+        return self.works[place] if place >= 0 and index <= self.works[place].last else None
+
+    def all_succeeded(self) -> bool:
+        return bool(self.works) and not self.incomplete and self.works[-1].status is Status.SUCCESS
+
+    def forget_below(self, index: int) -> None:
+        while len(self.works) > 1 and self.works[0].last < index:
+            del self.works[0]
+
+
+@dataclass(slots=True)
+class SentTimestamps:
+    """What the TSETHs of its packets show of the device's clocks."""
+
+    real_time: bool
+    clocks: defaultdict[int, Clock] = field(default_factory=lambda: defaultdict(Clock))
+    latest: dict[int, ClockSample] = field(default_factory=dict)  # by port
+    confirmed: bool = False  # They were seen to count 128 ns.
+
+    def clock_of(self, port: int) -> Clock:
+        """Returns the estimate of a port's clock.
+
+        On real interfaces all ports share one estimate, because it takes all their packets to make it precise
+        enough.
+        """
+        return self.clocks[0 if self.real_time else port]
+
+
+@dataclass(slots=True)
+class SentProbes:
+    """The QP's reliability probes."""
+
+    unanswered: dict[int, tuple[Frame, Ev]] = field(default_factory=dict)  # by id
+    sent: int = 0
+    after_timeouts: int = 0
+    last_sent: int = 0  # a frame number
+    last_answered: int = 0  # a frame number
+    last_early: int = 0  # the time of the latest probe that came too soon to be the timer's
+
+
+@dataclass(slots=True)
+class PeerMpr:
+    """The responder's MPR, as the requestor may have understood it."""
+
+    possible: set[int]  # the MPRs that it may be obeying
+    narrowest: int  # the smallest MPR that it has had to adopt
+    advertised: set[int] = field(default_factory=set)  # by the SACKs of this epoch
+    moved_at: int | None = None  # the cack of this epoch's last SACK to advance cack
+    held_by_shrink: bool = False
+    foreign: tuple[int, int] | None = None  # a SACK.mpr that it must ignore, and its epoch
+    zero_reported: bool = False
+
+
+@dataclass(slots=True)
+class RecoveryRecord:
+    """The losses that the QP was told of, and how it has recovered from them."""
+
+    holes: dict[int, Track] = field(default_factory=dict)
+    loss_suspected: bool = False
+    reordered: int = 0
+    reordered_and_repeated: int = 0
+    late_arrivals: set[int] = field(default_factory=set)
+    trims: int = 0
+    reasons_obeyed: set[int] = field(default_factory=set)  # NACK reasons that drew a retransmission
+    retries: int = 0  # NACKs, and retransmissions without a NACK, over all packets
+    self_timed: bool = False  # It has retransmitted before its timer, with no feedback to go on.
+    by_timer: bool = False  # It retransmitted a packet when its timer may have been the cause.
+    linear_waits: list[int] = field(default_factory=list)
