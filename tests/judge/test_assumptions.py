@@ -8,9 +8,10 @@ from helpers import ONE_CASE, run
 from mrc_conformance.device.profile import model
 from mrc_conformance.judge import assumptions
 from mrc_conformance.judge.outcome import Violation
+from mrc_conformance.suite.variants.unhurried import LateSacks
 from mrc_conformance.tools.selfcheck import trials
 from mrc_conformance.tools.selfcheck.listing import listing
-from mrc_conformance.tools.selfcheck.trials import TrialOptions, try_variants
+from mrc_conformance.tools.selfcheck.trials import TrialOptions, failures_of, try_variants
 
 OURS = {each.name for each in assumptions.BOUNDS}  # The reference declares the others.
 GAP = f"{ONE_CASE} and ipv4"
@@ -85,6 +86,18 @@ def test_the_hardware_layer_hides_no_plain_fault_and_makes_none(number):
     layer = ("--variant", f"layer-{number}", "-k", GAP)
     assert run(*layer).status == 0
     assert run(*layer, "--fault", "no-sack-when-gap-fills").verdicts["MRC-7.5.2-6"] == "fail"
+
+
+def test_a_sack_in_a_requestors_case_may_take_as_long_as_in_a_responders():
+    # This device's SACKs take 41 ms. The case has hundreds of pauses, each with less of the ACK timeout.
+    slow = ("--variant", "layer-509", "--variant", "timing-509")
+    result = run(*slow, "-k", "the_delay_is_all_service_time")
+    assert (result.status, result.report["findings"]) == (0, [])
+
+
+def test_a_sack_that_never_comes_fails_in_a_requestors_case_too(monkeypatch):
+    monkeypatch.setattr(LateSacks, "delay_ns", 10**15)
+    assert "MRC-7.5.2-6" in failures_of(("late-sacks",), frozenset({"MRC-7.5.5.8-1"}))
 
 
 @pytest.mark.parametrize(

@@ -144,8 +144,8 @@ EARLIER_PROOF = _declared(
 SETTLE = _ours(
     "timing.settle_ms",
     "After this much silence, the device has acted on every frame and has sent all that it is going to.",
-    "The case runs again. Each pause is the retry budget for a responder. For a requestor, the pauses share "
-    "out the ACK timeout.",
+    "The case runs again. Each pause for a responder's replies is the retry budget. A requestor's pauses "
+    "share out the ACK timeout.",
 )
 REPLY_TIMEOUT = _ours(
     "timing.reply_timeout_ms",

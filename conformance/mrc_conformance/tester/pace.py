@@ -67,6 +67,7 @@ class Pace:
     # These are set only at the bounds.
     budget_ns: int = 0  # the wait for what is owed while no timer runs
     pause_ns: int | None = None  # the longest pause while a timer runs
+    reply_pause_ns: int = 0  # in a requestor's case, the pause for replies to the tester's own requests
     earlier_timeout: int | None = None  # the short timeout of the case's first attempt
     only_if_idle: bool = False  # the waits are too long for a device that keeps sending
 
@@ -202,6 +203,9 @@ class Pace:
         if not any(each in doubts for each in WAITS):
             # Long pauses would let a short timer run out.
             del values[assumptions.SETTLE], values[assumptions.CONTROL_DELAY]
+        elif assumptions.SETTLE in self.ours:
+            # The requestor's timer sets no bound on the device's replies as a responder.
+            pace = replace(pace, reply_pause_ns=pace.budget_ns)
         return replace(pace, pause_ns=round(pause), earlier_timeout=self.short_timeout)._to_bounds(
             values, {assumptions.SETTLE: assumptions.ACK_TIMEOUT}
         )

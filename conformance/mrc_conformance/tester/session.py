@@ -107,13 +107,14 @@ class Session:
         for _ in range(_MAX_SETTLE_ROUNDS):
             ports, self._unsettled_ports = self._unsettled_ports, set()
             self.ping(ports)
-            self.wire.wait(self.pace.settle_ns)
+            pause = max(self.pace.settle_ns, 0 if self._timers_run else self.pace.reply_pause_ns)
+            self.wire.wait(pause)
             self.ping(ports)  # the silence counts only if the device was running to the end of it
             deferred, self._deferred = self._deferred, []
             for route, request in deferred:
                 self.send(route, request)
             if not self._unsettled_ports:  # Otherwise a NACKed packet was sent again meanwhile.
-                self.wire.record(trace.Settled(self.pace.settle_ns))
+                self.wire.record(trace.Settled(pause))
                 return
         raise Inconclusive("the device keeps refusing packets for want of resources")
 

@@ -103,6 +103,7 @@ def keep_sending(peer: ResponderPeer, *requirements: str, otherwise: str) -> Non
 
 def serve_as_responder(peer: ResponderPeer) -> None:
     """Sends one write to the device, so that its SACK shows the device's service time as a responder."""
+    peer.finish()  # With no ACK timer running, the tester can wait as long as a responder may take.
     requestor = peer.as_requestor()
     requestor.warm_up()
     with requestor.timing_service("MRC-7.5.5.8-4"):
