@@ -95,6 +95,12 @@ def test_a_sack_in_a_requestors_case_may_take_as_long_as_in_a_responders():
     assert (result.status, result.report["findings"]) == (0, [])
 
 
+def test_a_qp_is_not_connected_until_a_changed_setting_has_taken_effect():
+    late = ("--variant", "layer-11422", "--variant", "port-kept-by-qp")
+    result = run(*late, "-k", "responder and udp_port")
+    assert (result.status, result.verdicts["MRC-7.5.5.2-1"]) == (0, "pass")
+
+
 def test_a_sack_that_never_comes_fails_in_a_requestors_case_too(monkeypatch):
     monkeypatch.setattr(LateSacks, "delay_ns", 10**15)
     assert "MRC-7.5.2-6" in failures_of(("late-sacks",), frozenset({"MRC-7.5.5.8-1"}))

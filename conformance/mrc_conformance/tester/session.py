@@ -200,10 +200,14 @@ class Session:
 
     @contextmanager
     def changed(self, setting: Setting, value: int, usual: int) -> Iterator[None]:
-        """Changes a device-wide setting within a `with` block, and restores it whatever happens."""
+        """Changes a device-wide setting within a `with` block, and restores it whatever happens.
+
+        A QP may keep the value that it was connected under, so each change is waited for before the next QP.
+        """
         self.settle()
         self.configure(setting, value)
         try:
+            self.await_control()
             yield
         except BaseException:
             with suppress(DeviceLost, DeviceRefused):  # what stopped the case matters more
@@ -213,6 +217,7 @@ class Session:
             self.configure(setting, usual)
         except DeviceRefused as error:
             raise DeviceLost(f"a setting could not be put back: {error}") from None
+        self.await_control()
 
     def set_port(self, port: int, *, enabled: bool) -> None:
         self.control.call("set_port", port=port, enabled=enabled)
