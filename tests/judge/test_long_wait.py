@@ -4,8 +4,10 @@ from types import SimpleNamespace
 import pytest
 
 from mrc_conformance.device.profile.model import Timing
+from mrc_conformance.runner.options import Options
 from mrc_conformance.tester import long_wait
 from mrc_conformance.tester.case import TooSlow
+from mrc_conformance.tools.selfcheck.trials import _attached, _cases
 
 DURATION = 90 * 10**9
 
@@ -36,3 +38,15 @@ def test_a_slow_simulator_is_given_up_long_before_the_patience_is_spent(clock):
     with pytest.raises(TooSlow, match="patience_s"):
         wait_out(clock, lambda nanoseconds: nanoseconds / 1e9 * 100)
     assert clock.seconds < Timing().patience_s / 4
+
+
+def test_a_busy_device_gets_the_same_verdict_on_a_slow_machine(clock):
+    def slowly():
+        clock.seconds += 0.01
+        return clock.seconds
+
+    clock.monotonic = slowly
+    name = "the_wait_stops_doubling_and_retry_goes_on"
+    with _attached(Options(variants=("endpoint-requests-of-its-own",))) as (_, station):
+        verdicts = [case.verdict for case in _cases(station, lambda case: name in case.pattern)]
+    assert verdicts == ["not-exercised"]

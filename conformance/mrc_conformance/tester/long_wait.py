@@ -29,6 +29,10 @@ class LongWait:
         self._slow_samples = self._slow_samples + 1 if needed_s > self._timing.patience_s else 0
         return self._slow_samples >= _SLOW_SAMPLES
 
+    def forget_samples(self, now: int) -> None:
+        """Starts to measure the pace afresh, when the time so far went on the device's own frames."""
+        self._sample_began, self._slow_samples = (time.monotonic(), now), 0
+
     def next_stop(self, now: int) -> int:
         """Returns the virtual time at which the next step ends.
 

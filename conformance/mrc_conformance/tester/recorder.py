@@ -80,6 +80,9 @@ class Recorder(Generic[J]):
                 self._late_bursts += 1
                 if self._late_bursts > _MOST_LATE_BURSTS:
                     raise NeverIdle("it takes minutes of virtual time, in which this device keeps sending")
+                if long_wait:
+                    # The count decides for a busy device, so that its verdict does not depend on the machine.
+                    long_wait.forget_samples(self.attachment.now())
             if expired:
                 return bool(until())
         return True
