@@ -101,6 +101,11 @@ def test_a_qp_is_not_connected_until_a_changed_setting_has_taken_effect():
     assert (result.status, result.verdicts["MRC-7.5.5.2-1"]) == (0, "pass")
 
 
+def test_a_reading_that_warns_is_reported_as_taken():
+    report = run("--variant", "duplicates-placed-again", "-k", "spares_a_reused_buffer and ipv4").report
+    assert {each["id"]: each["taken"] for each in report["readings"]}["R33"] == ["placed_again"]
+
+
 def test_a_sack_that_never_comes_fails_in_a_requestors_case_too(monkeypatch):
     monkeypatch.setattr(LateSacks, "delay_ns", 10**15)
     assert "MRC-7.5.2-6" in failures_of(("late-sacks",), frozenset({"MRC-7.5.5.8-1"}))

@@ -274,7 +274,11 @@ class Station:
     def keep_readings(self, attempt: Attempt) -> None:
         """Carries the readings that an attempt showed into later cases, unless they may be misleading."""
         # After the device wrongly keeps or drops a packet, its counters may mimic another reading.
-        misled = any(each.symptom_of or each.requirement in knock_on.DISRUPTIVE for each in attempt.findings)
+        # A warning is no such sign: it is how a doubtful reading shows.
+        misled = any(
+            each.symptom_of or (each.verdict is Verdict.FAIL and each.requirement in knock_on.DISRUPTIVE)
+            for each in attempt.findings
+        )
         if not (attempt.spoilt or attempt.doubt or misled):
             self._readings = attempt.readings
 
