@@ -96,7 +96,7 @@ class GreetingEntry(TypedDict):
 
     bed: str | None
     role: Role
-    sha256: str
+    sha256: str | None  # A switch on real interfaces has no agent, and so no greeting.
 
 
 class CommandEntry(TypedDict):
