@@ -49,7 +49,9 @@ def responder_frames(count, envelope):
 
 def timed(command):
     start = time.perf_counter()
-    done = subprocess.run(command, check=True, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL)
+    done = subprocess.run(command, check=False, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL)
+    # Status 3 means that a limit of the checker left something unjudged, which `measure` prints.
+    assert done.returncode in (0, 3), done.args
     return time.perf_counter() - start, done.stdout
 
 
@@ -68,6 +70,8 @@ def measure(whole, tenth, count):
     ours, theirs = map(statistics.median, zip(*pairs, strict=True))
     least, _, ratio, _, most = sorted(theirs / ours for ours, theirs in pairs)
     print(f"{count:,} frames, {sum(each['writes'] for each in report['connections']):,} of them writes")
+    for incident in report["incidents"]:
+        print(f"not judged: {incident['message']}")
     print(f"mrc check {count / ours:8,.0f} frames/s")
     print(f"tshark    {count / theirs:8,.0f} frames/s; ours is {ratio:.2f} times ({least:.2f} to {most:.2f})")
     small, large = peak_megabytes(tenth), peak_megabytes(whole)
