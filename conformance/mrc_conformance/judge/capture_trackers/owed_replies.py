@@ -181,9 +181,8 @@ def _is_paid(flow: Flow, arrival: Arrival) -> bool:
         and arrival.index <= arrival.known.psns.cack
     ):
         return flow.replies.last_ack > number
-    return max(flow.replies.last_sack, flow.replies.last_ack) > number and flow.certain.psns.has(
-        arrival.index
-    )
+    replied_since = max(flow.replies.last_sack, flow.replies.last_ack) > number
+    return replied_since and flow.certain.psns.has(arrival.index)
 
 
 def _close(engine: CaptureEngine, flow: Flow, arrival: Arrival, *, overdue: bool) -> list[CaptureViolation]:

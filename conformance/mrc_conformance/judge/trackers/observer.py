@@ -195,18 +195,13 @@ class Observer:
         yield seen.CompletionSeen(
             self.context, number, connection, completion, due, source, source in pending
         )
-        if connection.receive_queue.wr_ids:
-            used = (
-                completion.wr_id
-                if completion.wr_id in connection.receive_queue.wr_ids
-                else connection.receive_queue.wr_ids[0]
-            )
-            connection.receive_queue.wr_ids.remove(used)
+        queue = connection.receive_queue
+        if queue.wr_ids:
+            used = completion.wr_id if completion.wr_id in queue.wr_ids else queue.wr_ids[0]
+            queue.wr_ids.remove(used)
         if about in pending and about:
-            del connection.receive_queue.immediates[about.index]
-            connection.receive_queue.completed_through = max(
-                connection.receive_queue.completed_through, about.index
-            )
+            del queue.immediates[about.index]
+            queue.completed_through = max(queue.completed_through, about.index)
 
     def _on_state(self, connection: Connection, state: QpState) -> Iterator[Observation]:
         yield seen.StateSeen(self.context, None, connection, state)

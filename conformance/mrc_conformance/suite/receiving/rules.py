@@ -290,6 +290,7 @@ def duplicates_are_not_placed_again(seen: Placement) -> Outcome:
     return violation_only(seen.context.readings.judge("R33", {option}, behaviour))
 
 
+# In a capture, this stands in for the requirement's rules on SACKs, NACKs and ACKs.
 @rule("MRC-6.3.1-1", seen_in.DamageTaken, capture=BREACH_AT_RESPONDER)
 def damaged_packets_are_not_taken(seen: seen_in.DamageTaken) -> Outcome:
     """In a capture, a packet with a bad iCRC or an unknown transport version must be dropped.

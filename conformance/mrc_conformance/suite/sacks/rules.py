@@ -156,6 +156,7 @@ def absent_flow_label_is_returned_as_zero(seen: FeedbackSeen) -> Outcome:
     )
 
 
+# A capture that may lack requests finds the trigger by this very field, so it cannot judge the field.
 @rule("MRC-7.5.2.2-4", SackSeen, assumes=(), capture=Needs(Shows.SENT))
 def offset_names_the_trigger(seen: SackSeen) -> Outcome:
     """A SACK's cack_psn plus its signed ack_psn_offset must be the PSN of the packet that triggered it.

@@ -89,9 +89,8 @@ def _ending(audited: seen.Audited, time: int) -> Observation | None:
     if sender.posted.failed or state is QpState.ERROR:
         limit, outstanding = sender.attributes.retry_limit, sender.outstanding
         # A device that sends probes on a timeout, and never data, may count the probes as retries.
-        counted = (sender.recovery.retries or sender.probes.after_timeouts) + sender.timer_may_have_fired(
-            time
-        )
+        retries = sender.recovery.retries or sender.probes.after_timeouts
+        counted = retries + sender.timer_may_have_fired(time)
         if limit is not None and outstanding and counted >= limit:
             return seen.GaveUp(context, None, sender, state, max(outstanding, key=lambda track: track.copies))
         if (

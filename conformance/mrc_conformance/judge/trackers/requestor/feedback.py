@@ -249,9 +249,8 @@ def _note_nack(sender: Sender, frame: Frame, nack: Nack) -> None:
             rounds.now.late_nacks += 1
         return
     if nack.bth.rtx < track.latest.packet.bth.rtx:
-        sender.recovery.loss_suspected = (
-            True  # The NACK is for an earlier copy, which a device may not notice.
-        )
+        # The NACK is for an earlier copy, which a device may not notice.
+        sender.recovery.loss_suspected = True
         return
     trim = reason in TRIM_REASONS
     first = Disturbance.TRIM_NACK if trim else Disturbance.OTHER_NACK
