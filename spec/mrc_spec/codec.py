@@ -2,13 +2,28 @@
 
 import dataclasses
 import struct
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, Generic, NamedTuple, TypeVar, cast
 
 from construct import BitsInteger
 
 H = TypeVar("H")
 _INTEGER_CODES = {8: "B", 16: "H", 32: "I", 64: "Q"}
+
+
+class FrameError(ValueError):
+    """A frame that is not a well-formed MRC packet.
+
+    `offset` is where `header` starts in the frame. `other_traffic` is true if the frame makes no
+    claim to be MRC: another EtherType, IP protocol or UDP port.
+    """
+
+    def __init__(self, header: str, offset: int, cause: str, *, other_traffic: bool = False) -> None:
+        super().__init__(f"{header} at offset {offset}: {cause}")
+        self.header = header
+        self.offset = offset
+        self.cause = cause
+        self.other_traffic = other_traffic
 
 
 class Field(NamedTuple):
@@ -87,19 +102,34 @@ def _filling_source(words: list[_Word], variable: str) -> str:
     return "".join(f"    {line}\n" for line in lines)
 
 
-def unpacker(*codecs: "Codec[Any]") -> Callable[[bytes, int], Any]:
-    """Reads these headers, back to back, in one step. Of several it returns a tuple. Raises struct.error."""
-    layouts = {f"h{number}": _words(codec.fields) for number, codec in enumerate(codecs)}
+def first_cut(codecs: Sequence["Codec[Any] | None"], offset: int, end: int) -> FrameError:
+    """Returns the error for the first of these headers, back to back from `offset`, that runs past `end`."""
+    for codec in filter(None, codecs):
+        if offset + codec.size > end:
+            return FrameError(codec.name, offset, f"needs {codec.size} bytes, {max(end - offset, 0)} remain")
+        offset += codec.size
+    raise ValueError("the headers are all whole")
+
+
+def unpacker(codecs: Sequence["Codec[Any] | None"], *, alone: bool = False) -> Callable[[bytes, int], Any]:
+    """Returns a function that reads these headers, back to back, in one step, or raises FrameError.
+
+    The function gives a tuple, with None for each codec that is None. With `alone` it gives the only header.
+    """
+    present = {f"h{number}": codec for number, codec in enumerate(codecs) if codec}
+    layouts = {name: _words(codec.fields) for name, codec in present.items()}
     items = "".join(f"{name}_{number}, " for name, words in layouts.items() for number in range(len(words)))
     codes = "".join(word.code for words in layouts.values() for word in words)
-    scope: dict[str, Any] = {
-        f"{name}_type": codec.header for name, codec in zip(layouts, codecs, strict=True)
-    }
+    results = "".join(f"h{number}, " if codec else "None, " for number, codec in enumerate(codecs))
+    scope: dict[str, Any] = {f"{name}_type": codec.header for name, codec in present.items()}
     scope |= {"new": object.__new__, "unpack_from": struct.Struct(f">{codes}").unpack_from}
-    filling = "".join(_filling_source(words, name) for name, words in layouts.items())
+    scope |= {"too_short": struct.error, "first_cut": first_cut, "codecs": codecs}
     exec(
-        f"def unpack(data, offset=0):\n    {items}= unpack_from(data, offset)\n{filling}"
-        f"    return {', '.join(layouts)}\n",
+        "def unpack(data, offset=0):\n"
+        f"    try:\n        ({items}) = unpack_from(data, offset)\n"
+        "    except too_short:\n        raise first_cut(codecs, offset, len(data)) from None\n"
+        + "".join(_filling_source(words, name) for name, words in layouts.items())
+        + f"    return {'h0' if alone else f'({results})'}\n",
         scope,
     )
     return cast(Callable[[bytes, int], Any], scope["unpack"])
@@ -151,7 +181,7 @@ class Codec(Generic[H]):
         items = struct.Struct(">" + "".join(word.code for word in words))
         scope: dict[str, Any] = {"pack_items": items.pack, "refuse": self._refuse}
         exec(_pack_source(words), scope)
-        self.unpack: Callable[[bytes, int], H] = unpacker(self)
+        self.unpack: Callable[[bytes, int], H] = unpacker([self], alone=True)
         self.pack: Callable[[H], bytes] = scope["pack"]
 
     def mask(self, *names: str) -> int:

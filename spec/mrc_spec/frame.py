@@ -102,3 +102,10 @@ FRAME = Struct(
     "padding" / Default(Bytes(_pad_size), lambda frame: bytes(_pad_size(frame))),
     "icrc" / _Icrc(),
 )
+
+
+def headers_after_bth(opcode: int, ts: int) -> list[str]:
+    """Returns the names of the headers that FRAME puts between a BTH with these fields and the payload."""
+    names = [member.name for member in FRAME.subcons]
+    members = FRAME.subcons[names.index("bth") + 1 : names.index("_payload_start")]
+    return [member.name for member in members if member.sizeof(bth={"opcode": opcode, "ts": ts})]

@@ -12,7 +12,7 @@ from random import Random
 from xml.etree import ElementTree
 
 import pytest
-from hypothesis import given, settings
+from hypothesis import given
 from hypothesis import strategies as st
 
 import strategies
@@ -26,10 +26,9 @@ from mrc_conformance.judge.capture_trackers.write_templates import WriteTemplate
 from mrc_conformance.judge.trace import Frame
 from mrc_spec import headers
 from mrc_spec.datagram import Datagram
-from mrc_spec.decode import FrameError, decode, decode_any
+from mrc_spec.decode import decode
 from mrc_spec.encode import encode
 from mrc_spec.packets import Sack, Trimmed, Write
-from mrc_spec.plain import decode_plain
 from traffic import Scene, transfer
 
 AT_RESPONDER = ("--tap", "responder")
@@ -528,21 +527,6 @@ def test_a_damaged_frame_fits_no_mould_even_on_a_known_path(envelope, fcs):
 def some_frames():
     scenes = ({"envelope": name, "qps": 1, "rounds": 1, "messages": 2} for name in ("ipv4", "ipv6", "srv6"))
     return [record for scene in scenes for record in traffic(**scene).taps["responder"][:40]]
-
-
-@settings(max_examples=settings.default.max_examples * 5)
-@given(st.data(), st.sampled_from([0, 0, 4, 100]))
-def test_the_short_way_through_the_decoder_agrees_with_the_long(data, uncaptured):
-    frame = data.draw(st.sampled_from(some_frames())).data
-    frame = data.draw(st.sampled_from([frame, tagged(0x8100)(frame)]))
-    frame = data.draw(st.just(frame) | strategies.damaged(frame[:140]).map(lambda head: head + frame[140:]))
-    frame = frame[: len(frame) - uncaptured]
-    try:
-        in_full = decode_any(frame, {4971}, None, uncaptured)
-    except FrameError:
-        in_full = None
-    if quick := decode_plain(frame, {4971}, uncaptured):
-        assert (quick, quick.icrc_ok) == (in_full, in_full.icrc_ok)
 
 
 @given(

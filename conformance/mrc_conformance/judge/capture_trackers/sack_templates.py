@@ -7,12 +7,12 @@ from zlib import crc32
 from mrc_conformance.judge.capture_trackers.field_layout import UNTRAVELLED, FieldLayout, shape_for
 from mrc_conformance.judge.trace import Frame
 from mrc_spec.codec import unpacker
+from mrc_spec.decode import decode
 from mrc_spec.headers import CC_STATE, SETH, CcState, Seth
 from mrc_spec.packets import Sack
-from mrc_spec.plain import decode_plain
 
 _new = object.__new__
-_SACK_HEADERS = unpacker(SETH, CC_STATE)
+_SACK_HEADERS = unpacker([SETH, CC_STATE])
 
 
 @dataclass(slots=True, eq=False)
@@ -32,7 +32,7 @@ class PredictedSack(Frame):
 
 def decoded_sack(frame: PredictedSack) -> Sack:
     if frame.content is frame.template.packet:
-        frame.content = cast(Sack, decode_plain(frame.data, None, frame.uncaptured, icrc_ok=True))
+        frame.content = cast(Sack, decode(frame.data, udp_ports=None, uncaptured=frame.uncaptured))
     return cast(Sack, frame.content)
 
 
@@ -41,7 +41,7 @@ class SackTemplates:
         self._shapes: dict[int, FieldLayout[SackTemplate]] = {}
 
     def learn_from(self, data: bytes, packet: Sack) -> None:
-        """Makes a template from an intact SACK that `decode_plain` has read, if the SACK is suitable."""
+        """Makes a template from an intact SACK, if the SACK is suitable."""
         if packet.seth.pr or packet.bth.rtx or packet.payload or not packet.icrc_ok:
             return
         if shape := shape_for(self._shapes, len(data), packet):

@@ -13,8 +13,8 @@ from mrc_conformance.judge.capture_trackers.field_layout import UNTRAVELLED, Ev,
 from mrc_conformance.judge.trace import Frame
 from mrc_spec import headers
 from mrc_spec.constants import Opcode
+from mrc_spec.decode import decode
 from mrc_spec.packets import Envelope, Write
-from mrc_spec.plain import decode_plain
 from mrc_spec.psn import HALF, MODULUS
 
 MessageKey = tuple[int, ...]  # what the packets of one message have in common
@@ -68,7 +68,7 @@ class PredictedWrite(Frame):
 
 def decoded(frame: PredictedWrite) -> Write:
     if frame.distance:
-        own = decode_plain(frame.data, None, frame.uncaptured, frame.template.packet.icrc_ok)
+        own = decode(frame.data, udp_ports=None, uncaptured=frame.uncaptured)
         frame.content, frame.distance = cast(Write, own), 0
     return cast(Write, frame.content)
 
@@ -78,7 +78,7 @@ class WriteTemplates:
         self.shapes: dict[int, FieldLayout[WriteTemplate]] = {}
 
     def learn_from(self, frame: Frame, packet: Write) -> Frame:
-        """Makes a template from an intact write that `decode_plain` has read, if the write is suitable.
+        """Makes a template from an intact write, if the write is suitable.
 
         Returns the frame as a PredictedWrite if it made one, and otherwise unchanged.
         """

@@ -17,8 +17,7 @@ from mrc_conformance.judge.trackers.requests import PARTITION
 from mrc_spec import headers
 from mrc_spec.constants import MRC_OPCODE_SPACE, REPLY_OPCODES, VLAN_ETHERTYPES, WRITE_OPCODES, Opcode
 from mrc_spec.decode import MAX_VLAN_TAGS, FrameError, decode, envelope_and_bth
-from mrc_spec.packets import Envelope, Packet, Probe, Sack, Trimmed, Write
-from mrc_spec.plain import decode_plain
+from mrc_spec.packets import Ack, Envelope, Packet, Probe, Sack, Trimmed, Write
 
 _TRIMMABLE_OPCODES = WRITE_OPCODES | {Opcode.PROBE, Opcode.ENDPOINT_REQUEST}
 _PLAIN_ROCE = "plain RoCE"
@@ -106,8 +105,13 @@ class FrameFilter:
         time, data, uncaptured, interface = record
         if predicted := self._sack_templates.match(number, time, interface + 1, data, uncaptured):
             return predicted
-        packet = decode_plain(data, self._terms.ports, uncaptured)
-        if packet is None or packet.icrc_ok is False or packet.bth.tver:
+        try:
+            packet = decode(data, udp_ports=self._terms.ports, trimmed_dscps=(), uncaptured=uncaptured)
+        except FrameError:
+            return None
+        if type(packet) not in (Write, Sack, Ack, Probe) or packet.envelope.srh or packet.envelope.vlans[1:]:
+            return None
+        if packet.icrc_ok is False or packet.bth.tver:
             return None
         if self._trimmed_dscps and packet.envelope.outermost.dscp in self._trimmed_dscps:
             return None
