@@ -39,6 +39,10 @@ def notes(document: CaptureReport) -> Iterator[str]:
             yield f"{text}: {count:,}"
 
 
+def warnings(document: CaptureReport) -> list[str]:
+    return [f"Warning: {each}" for each in document["warnings"]]
+
+
 def busiest(document: CaptureReport, most: int) -> list[tuple[str, list[str]]]:
     """Returns the name and the COLUMNS figures of the connections that carried the most payload."""
     ranked = sorted(document["connections"], key=lambda each: -each["payload_bytes"])[:most]
