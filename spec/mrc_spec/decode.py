@@ -30,8 +30,8 @@ from mrc_spec.packets import (
 )
 
 MAX_VLAN_TAGS = 2
-_BY_ETHERTYPE = {constants.ETHERTYPE_IPV4: IPV4, constants.ETHERTYPE_IPV6: IPV6}
-_BY_PROTOCOL = {constants.PROTOCOL_IPV4: IPV4, constants.PROTOCOL_IPV6: IPV6}
+_BY_ETHERTYPE: dict[int, Codec[Any]] = {constants.ETHERTYPE_IPV4: IPV4, constants.ETHERTYPE_IPV6: IPV6}
+_BY_PROTOCOL: dict[int, Codec[Any]] = {constants.PROTOCOL_IPV4: IPV4, constants.PROTOCOL_IPV6: IPV6}
 _BY_NAME = {codec.name: codec for codec in CODECS.values()}
 _MORE_FRAGMENTS = 1
 _KINDS: dict[int, type[Packet]] = dict.fromkeys(WRITE_OPCODES, Write) | {

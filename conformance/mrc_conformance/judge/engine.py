@@ -20,6 +20,7 @@ from mrc_conformance.judge.trackers.observations import Observation
 from mrc_conformance.judge.trackers.observer import Observer
 from mrc_conformance.judge.trackers.readings import Readings
 from mrc_conformance.judge.trackers.requestor.measurements import Measurement, measurements
+from mrc_conformance.judge.trackers.requestor.sender import Sender
 from mrc_conformance.judge.trackers.switch.observations import TransitEnded
 from mrc_conformance.judge.trackers.switch.observer import SwitchObserver
 from mrc_conformance.util.wording import add_message
@@ -230,6 +231,20 @@ class Judge(RuleEngine):
             # The device may have dropped the tester's control packets for their P_Key.
             assumed += (assumptions.CONTROL_P_KEY,)
         return assumed
+
+    # The tester asks the next four only to decide how long to go on.
+
+    def scoreboard_of(self, qpn: int) -> Sender:
+        """Returns what has been worked out about a requestor QP, such as its congestion window."""
+        return self.observer.senders.by_qpn[qpn]
+
+    @property
+    def timers_run(self) -> bool:
+        """Whether any QP has unacknowledged packets, so that a long pause would end in a timeout."""
+        return self.observer.senders.shared.timers_run
+
+    def awaits_a_completion(self) -> bool:
+        return bool(self.observer.completions_owed() or self.observer.senders.completions_owed())
 
     def awaits_a_reply(self) -> bool:
         """Returns whether a rule would report a violation if the trace settled now. Changes no state."""

@@ -85,7 +85,7 @@ def _queues_writes(bench: Bench) -> bool:
                 peer.post(length=_WRITES_AT_ONCE // writes * peer.pmtu)
             peer.wait_for()
             peer.settle()
-            sent[writes] = peer.sender.top - peer.sender.acked
+            sent[writes] = peer.sent.top - peer.sent.acked
             peer.responder.release(even_refused=True)
             peer.complete()
 

@@ -26,6 +26,7 @@ class Control:
         self._r_keys: set[int] = set()
         self._freed_keys: deque[int] = deque(maxlen=_KEYS_REMEMBERED)  # They may work for a while yet.
         self.changed_at: int | None = None  # the time of the last change that has not been waited for
+        self.setting_changed = False  # since the tester last waited for control calls
 
     def call(self, op: str, **arguments: object) -> Message:
         result = self._attachment.call(op, arguments)

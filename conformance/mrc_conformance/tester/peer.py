@@ -38,6 +38,8 @@ class RequestorPeer(Composer):
         self._connection: tuple[RequestPath, QpAttributes] | None = None
         self._sent: dict[int, WritePacket] = {}
         self._replies: list[Packet] = []  # since the last send
+        self.advertised_mpr = 0  # by the device's latest SACK
+        self.mpr_has_shrunk = False
 
     # What the device offers
 
@@ -90,6 +92,7 @@ class RequestorPeer(Composer):
 
     def _connect(self, first_psn: int | None, wanted: dict[str, Any]) -> None:
         session, bench = self._session, self._session.bench
+        session.await_settings()
         if first_psn is None:
             first_psn = self.setup.first_psn(self.random)
         taken = {qpn for route in session.routes for qpn in (route.qpn, route.own_qpn)}
@@ -155,6 +158,9 @@ class RequestorPeer(Composer):
         ):
             return
         self._replies.append(reply)
+        if isinstance(reply, Sack):
+            self.mpr_has_shrunk |= reply.seth.mpr < self.advertised_mpr
+            self.advertised_mpr = reply.seth.mpr
         if isinstance(reply, Nack) and reply.neth.nack_reason in RESOURCE_REASONS:
             self._send_again(reply.neth.nack_psn)
 
@@ -221,16 +227,6 @@ class RequestorPeer(Composer):
         """Whether a NAK or a fatal NACK has ended the connection."""
         return self._observed.ended
 
-    @property
-    def mpr_has_shrunk(self) -> bool:
-        """Whether the device has lowered the MPR that it advertises."""
-        return self._observed.replies.last_shrink > 0
-
-    @property
-    def advertised_mpr(self) -> int:
-        """The MPR that the device's SACKs last advertised, or 0 if they have advertised none."""
-        return self._observed.replies.advertised_mpr
-
     def settle(self) -> None:
         """Waits until every reply that is going to come has come."""
         self._session.settle()
@@ -257,7 +253,7 @@ class RequestorPeer(Composer):
             event for event in wire.events[start:] if isinstance(event, trace.Frame) and not event.sentinel
         ]
         replies = [frame for frame in frames if frame.from_device and not isinstance(frame.content, Ack)]
-        if replies and not service_time_is_measurable(wire.judge.context, replies[0].time - frames[0].time):
+        if replies and not service_time_is_measurable(wire.settings, replies[0].time - frames[0].time):
             self.cannot(
                 "the device answers too fast or too slowly for its service time to show; see unaccounted_ns"
             )

@@ -5,6 +5,7 @@ their set-up when it closes. Silence is evidence only if the device was running,
 ping on each side of its pause.
 """
 
+from collections import defaultdict
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from random import Random
@@ -17,7 +18,7 @@ from mrc_conformance.tester.pace import Pace
 from mrc_conformance.tester.requests import Request, RequestPath
 from mrc_conformance.util import processes
 from mrc_conformance.util.errors import DeviceLost, DeviceRefused
-from mrc_spec.device import Region, Setting
+from mrc_spec.device import Queue, Region, Setting, Status
 
 FILL = 0xA5
 _MAX_SETTLE_ROUNDS = 16
@@ -39,6 +40,7 @@ class Session:
         self.routes: list[RequestPath] = []
         self.regions: list[Region] = []
         self.completions = 0
+        self.sends_completed: defaultdict[int, dict[int, Status]] = defaultdict(dict)  # by QPN and wr_id
         # The longest time that the tester has had to poll for a completion.
         self.completion_lag_ns = 0
         self._cleanup = ExitStack()
@@ -53,7 +55,7 @@ class Session:
 
     @property
     def _timers_run(self) -> bool:
-        return self.wire.judge.observer.senders.shared.timers_run
+        return self.wire.judge.timers_run
 
     @property
     def patience_ns(self) -> int:
@@ -63,9 +65,15 @@ class Session:
     def await_control(self) -> None:
         """Waits for earlier control calls to take effect. Call it before sending traffic."""
         changed_at, self.control.changed_at, pace = self.control.changed_at, None, self.pace
+        self.control.setting_changed = False
         if changed_at is not None and pace.control_delay_ns:
             delay = pace.pause_ns if pace.pause_ns and self._timers_run else pace.control_delay_ns
             self.wire.wait(max(changed_at + delay - self.bench.attachment.now(), 0))
+
+    def await_settings(self) -> None:
+        """Waits for a changed setting to take effect, since a QP may keep the value that it starts with."""
+        if self.control.setting_changed:
+            self.await_control()
 
     def await_completions(self) -> None:
         """Waits so that an unexpected completion has as long to appear as the device's others take."""
@@ -124,9 +132,8 @@ class Session:
         A QP's reply is overdue once the trace settles. Set `patiently` for a reply that firmware may send, to
         wait for `patience_ns` instead.
         """
-        context = self.wire.judge.context
         # On a changed UDP port the sentinel's own QP may not answer.
-        if patiently or context.udp_port != context.facts.udp_port:
+        if patiently or self.wire.settings.has_another_udp_port:
             return self.wire.wait(self.patience_ns, condition)
         if not self.wire.wait(self.pace.settle_ns, condition):
             self.settle()
@@ -142,6 +149,8 @@ class Session:
                 self.wire.record(trace.Notified(event))
             for completion in completions:
                 self.completions += 1
+                if completion.queue is Queue.SEND:
+                    self.sends_completed[completion.qpn][completion.wr_id] = completion.status
                 self.completion_lag_ns = max(self.completion_lag_ns, waited)
                 self.wire.record(trace.Completed(completion))
             if condition() or waited >= patience:
@@ -151,8 +160,7 @@ class Session:
 
     def drain_completions(self) -> None:
         """Polls for every completion that is owed, then tells the rules that any still missing is overdue."""
-        observer = self.wire.judge.observer
-        self.poll_until(lambda: not (observer.completions_owed() or observer.senders.completions_owed()))
+        self.poll_until(lambda: not self.wire.judge.awaits_a_completion())
         self.wire.record(trace.CompletionsDrained())
 
     def register(self, length: int, *, remote_write: bool = True) -> Region:
@@ -196,18 +204,17 @@ class Session:
             if result.trouble:
                 raise DeviceRefused(result.trouble)
             self.control.changed_at = self.bench.attachment.now()
-        self.wire.record(trace.Configured(setting, value, qpn))
+        self.control.setting_changed = True
+        change = trace.Configured(setting, value, qpn)
+        self.wire.settings.configure(change, replies_pending=False)
+        self.wire.record(change)
 
     @contextmanager
     def changed(self, setting: Setting, value: int, usual: int) -> Iterator[None]:
-        """Changes a device-wide setting within a `with` block, and restores it whatever happens.
-
-        A QP may keep the value that it was connected under, so each change is waited for before the next QP.
-        """
+        """Changes a device-wide setting within a `with` block, and restores it whatever happens."""
         self.settle()
         self.configure(setting, value)
         try:
-            self.await_control()
             yield
         except BaseException:
             with suppress(DeviceLost, DeviceRefused):  # what stopped the case matters more
@@ -217,11 +224,12 @@ class Session:
             self.configure(setting, usual)
         except DeviceRefused as error:
             raise DeviceLost(f"a setting could not be put back: {error}") from None
-        self.await_control()
 
     def set_port(self, port: int, *, enabled: bool) -> None:
         self.control.call("set_port", port=port, enabled=enabled)
-        self.wire.record(trace.PortSet(port, enabled))
+        change = trace.PortSet(port, enabled)
+        self.wire.settings.set_port(change)
+        self.wire.record(change)
 
     def on_exit(self, undo: Callable[[], object]) -> None:
         """Has `close` call `undo`. The latest is called first, and a refusal by the device is ignored."""

@@ -8,6 +8,7 @@ from mrc_conformance.device.net.neighbours import is_neighbour_traffic
 from mrc_conformance.device.profile.model import Profile
 from mrc_conformance.judge.engine import Judge
 from mrc_conformance.judge.trace import Frame
+from mrc_conformance.judge.trackers.context import Settings
 from mrc_conformance.tester.pace import Pace
 from mrc_conformance.tester.recorder import Recorder, content_of
 from mrc_conformance.tester.requests import Request, RequestPath
@@ -32,6 +33,7 @@ class Wire(Recorder[Judge]):
         """`is_aside` picks out the device's packets that belong to no QP of this case."""
         super().__init__(attachment, profile, pace, judge)
         self.random = random
+        self.settings = Settings(judge.context.facts)
         self.replies: list[Frame] = []
         self.listeners: list[Callable[[Packet], None]] = []
         self._is_aside = is_aside
@@ -41,12 +43,12 @@ class Wire(Recorder[Judge]):
         self, route: RequestPath, request: Request, port: int, *, sentinel: bool = False
     ) -> Packet | FrameError:
         """Builds, records and sends a request's frame. Returns the frame as decoded."""
-        context = self.judge.context
+        settings = self.settings
         # An odd stride gives each request a source port of its own, which identifies its reply.
         self._sport = (self._sport + 0x1235) % _EPHEMERAL_PORTS
-        link, sport = context.facts.links[port], 0xC000 | self._sport
-        data = route.frame(request, link, context.udp_port, context.dscps, sport, self.random)
-        content = content_of(data, (context.dscps.trimmed, context.dscps.trimmed_lasthop))
+        link, sport = settings.facts.links[port], 0xC000 | self._sport
+        data = route.frame(request, link, settings.udp_port, settings.dscps, sport, self.random)
+        content = content_of(data, (settings.dscps.trimmed, settings.dscps.trimmed_lasthop))
         self.record(Frame(self.number(), self.attachment.now(), port, False, data, content, sentinel))
         self.attachment.send(port, data)
         self.allow(4)
@@ -72,7 +74,7 @@ class Wire(Recorder[Judge]):
         """Returns whether a frame is unrelated traffic, which stays out of the trace."""
         if not self.attachment.real_time:
             return is_neighbour_traffic(received.data)
-        link = self.judge.context.facts.links[received.port]
+        link = self.settings.facts.links[received.port]
         to_our_mac = received.data[:6] == link.mac
         if isinstance(content, FrameError) and content.other_traffic:
             return True
@@ -83,8 +85,8 @@ class Wire(Recorder[Judge]):
         ip = envelope.ip
         if not (ip.dst in self.profile.tester.all or (to_our_mac and ip.src in self.profile.device.all)):
             return True
-        context = self.judge.context
-        if envelope.udp.dport in (*UDP_PORTS, context.udp_port, context.facts.udp_port):
+        settings = self.settings
+        if envelope.udp.dport in (*UDP_PORTS, settings.udp_port, settings.facts.udp_port):
             return False
         # On any other UDP port, a frame counts as MRC only if it has an MRC opcode and an iCRC that is right,
         # or wrong in a known way. Anything less could be chance.

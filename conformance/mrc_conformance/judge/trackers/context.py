@@ -4,7 +4,7 @@ from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field, replace
 
 from mrc_conformance.judge.assumptions import Assumption
-from mrc_conformance.judge.trace import Configured
+from mrc_conformance.judge.trace import Configured, PortSet
 from mrc_conformance.judge.trackers.readings import Readings
 from mrc_spec.constants import DEFAULT_SACK_THRESHOLD, DEFAULT_UDP_PORT, TIMESTAMP_MODULUS, TIMESTAMP_UNIT_NS
 from mrc_spec.device import Capability, Dscps, Hook, Link, Setting
@@ -56,19 +56,23 @@ class Facts:
         return 8 * self.latency_ns
 
 
-class Context:
-    """The facts, and the settings as they stand at this point of a trace."""
+class Settings:
+    """The facts, and the device's settings as the control calls so far have left them."""
 
-    def __init__(self, facts: Facts, readings: Readings) -> None:
+    def __init__(self, facts: Facts) -> None:
         self.facts = facts
-        self.readings = readings
         self.dscps = facts.dscps
         self.udp_port = facts.udp_port
         self.previous_udp_port: int | None = None  # replies that were under way may still use it
         self.earlier_udp_ports: set[int] = set()
-        self.flow_control_switched_off = False  # on any QP
-        self.requestor_uses_service_time = False
         self.dead_ports = set(facts.uncabled_ports)
+
+    @property
+    def has_another_udp_port(self) -> bool:
+        return self.udp_port != self.facts.udp_port
+
+    def set_port(self, change: PortSet) -> None:
+        (self.dead_ports.discard if change.enabled else self.dead_ports.add)(change.port)
 
     def configure(self, change: Configured, *, replies_pending: bool) -> None:
         if change.setting is Setting.UDP_PORT:
@@ -81,7 +85,17 @@ class Context:
             self.dscps = replace(self.dscps, trimmed_lasthop=change.value)
 
 
-def service_time_is_measurable(context: Context, elapsed: int) -> bool:
+class Context(Settings):
+    """The settings, and what the trace has shown of the device as a whole."""
+
+    def __init__(self, facts: Facts, readings: Readings) -> None:
+        super().__init__(facts)
+        self.readings = readings
+        self.flow_control_switched_off = False  # on any QP
+        self.requestor_uses_service_time = False
+
+
+def service_time_is_measurable(context: Settings, elapsed: int) -> bool:
     """Returns whether a reply this long after its request shows if the device adds its service time."""
     if context.facts.real_time or elapsed >= TIMESTAMP_MODULUS // 2 * TIMESTAMP_UNIT_NS:
         return False

@@ -76,8 +76,8 @@ class Observer:
                 context.flow_control_switched_off |= not enabled
             case trace.Configured():
                 context.configure(event, replies_pending=self._busy)
-            case trace.PortSet(port, enabled):
-                context.dead_ports = context.dead_ports - {port} if enabled else context.dead_ports | {port}
+            case trace.PortSet():
+                context.set_port(event)
         yield from self.senders.feed(event)
 
     def completions_owed(self) -> list[tuple[Connection, Arrival]]:

@@ -31,15 +31,15 @@ class AgainstRequestor:
 
     @property
     def over(self) -> bool:
-        return not self._peer.sender.sound
+        return not self._peer.scoreboard.sound
 
     @property
     def has_begun(self) -> bool:
-        return bool(self._peer.sender.posted.works)
+        return bool(self._peer.sent.writes)
 
     @property
     def _queue_is_full(self) -> bool:
-        return len(self._peer.sender.posted.incomplete) >= _MOST_INCOMPLETE
+        return self._peer.responder.incomplete >= _MOST_INCOMPLETE
 
     def between_steps(self) -> None:
         peer = self._peer
@@ -69,14 +69,14 @@ class AgainstRequestor:
         peer = self._peer
         if self._queue_is_full:
             return
-        self._immediates *= bool(peer.sender.posted.incomplete)
-        immediate &= self._immediates < peer.sender.attributes.peer_max_wimm
+        self._immediates *= bool(peer.responder.incomplete)
+        immediate &= self._immediates < peer.sent.attributes.peer_max_wimm
         self._immediates += immediate
         peer.post(
             length=(packets - 1) * peer.pmtu + min(max(last_bytes, packets > 1), peer.pmtu),
             immediate=immediate,
         )
-        peer.session.wire.wait(peer.pace.settle_ns // 4, lambda: not peer.sender.backlog)
+        peer.session.wire.wait(peer.pace.settle_ns // 4, lambda: not peer.sent.backlog)
 
     @step(pick=PICKS, marked=SOMETIMES, feedback=_FEEDBACK)
     def arrive(self, pick: int, marked: bool, feedback: str) -> None:
@@ -128,12 +128,12 @@ class AgainstRequestor:
         peer = self._peer
         if not self._queue_is_full:
             peer.post(length=packets * peer.pmtu)
-        peer.serve(lambda: not peer.sender.backlog, peer.pace.settle_ns // 4)
+        peer.serve(lambda: not peer.sent.backlog, peer.pace.settle_ns // 4)
 
     @step(pick=PICKS, trouble=tuple(_TROUBLES))
     def path_fails(self, pick: int, trouble: str) -> None:
         """A path that the device has used starts to lose, mark or trim every packet. Any other path mends."""
-        if len(paths := list(self._peer.sender.paths.uses)) > 1:
+        if len(paths := list(self._peer.sent.paths.uses)) > 1:
             # The rules are not told, because their statistics of EV use hold only if nothing else goes wrong.
             network = self._peer.network
             network.affected_evs, network.trouble = frozenset([picked(paths, pick)]), _TROUBLES[trouble]

@@ -46,7 +46,7 @@ def test_rcvd_bytes_wraps(peer: ResponderPeer) -> None:
 
     def preset() -> None:
         peer.call("preset_counters", msn=1, rqmsn=1, rcvd_bytes=start)
-        peer.session.wire.record(trace.CountersPreset(peer.sender.qpn, start))
+        peer.session.wire.record(trace.CountersPreset(peer.sent.qpn, start))
         peer.inbox.bytes = start * RCVD_BYTES_UNIT
 
     rig = CwndRig(peer, first=preset)
@@ -94,7 +94,7 @@ def test_sixteen_qps_at_once_and_one_left_waiting(peer: ResponderPeer) -> None:
     for each in peers[1:]:
         each.post(2)
     peer.serve(lambda: all(each.all_acknowledged() for each in peers[1:]))
-    peer.audit(patiently=any(each.sender.backlog for each in peers))
+    peer.audit(patiently=any(each.sent.backlog for each in peers))
 
 
 @exercises("MRC-8.4-2", once=True)

@@ -78,13 +78,13 @@ def test_unused_bth_fields_of_feedback_are_ignored(peer: ResponderPeer) -> None:
 
 @exercises("MRC-7.5.5.3-2", once=True)
 def test_such_sacks_alone_move_the_window(peer: ResponderPeer) -> None:
-    sender = peer.sender
+    sent = peer.sent
     for odd_bth in ({}, _UNUSED):
         peer.network.odd_bth = odd_bth
-        batches = sender.attributes.peer_mpr * MPR_UNIT // BATCH + 1
+        batches = sent.attributes.peer_mpr * MPR_UNIT // BATCH + 1
         for packets in [batches * BATCH] if peer.queues_writes else [BATCH] * batches:
             peer.post(packets)
-            if not peer.serve(lambda: peer.inbox.received.cack + 1 == sender.posted.packets, ack=False):
+            if not peer.serve(lambda: peer.inbox.received.cack + 1 == sent.posted, ack=False):
                 peer.audit()
                 peer.cannot("the device waits for transport ACKs, so what it makes of a SACK cannot be seen")
         peer.responder.acknowledge()

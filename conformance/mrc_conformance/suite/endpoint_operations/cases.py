@@ -65,7 +65,7 @@ def test_an_endpoint_response_accounts_for_service_time(peer: RequestorPeer, tim
 
 def _order(peer: ResponderPeer, op: EndpointOp, dscps: list[int], reachable: tuple[int, ...] = ()) -> None:
     """Asks the device for one endpoint request with each DSCP, waits for them, and answers them."""
-    attributes, controller = peer.sender.attributes, peer.controller
+    attributes, controller = peer.sent.attributes, peer.controller
     srv6 = peer.setup.envelope.is_srv6
     values = [controller.container(usids=2) for _ in dscps] if srv6 else controller.ports(len(dscps))
     ids = peer.random.sample(range(1 << 16), len(dscps))
@@ -126,7 +126,11 @@ def test_the_peer_reports_a_plane_down_and_up(peer: ResponderPeer) -> None:
         _report(peer, ALL_PORTS_UP & ~down)
         peer.settle()
         for _ in range(8 * len(peer.declared.planes)):
-            if peer.sender.episode is None or peer.sender.episode.avoided_at or peer.judged("MRC-7.4.8-4"):
+            if (
+                peer.scoreboard.episode is None
+                or peer.scoreboard.episode.avoided_at
+                or peer.judged("MRC-7.4.8-4")
+            ):
                 break
             peer.transfer(BATCH)
     finally:

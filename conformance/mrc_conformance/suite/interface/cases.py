@@ -24,7 +24,7 @@ def test_sixteen_qps_and_the_ends_of_each_range(peer: RequestorPeer) -> None:
 def test_only_writes_can_be_posted(peer: ResponderPeer, operation: str) -> None:
     peer.needs_hook(Hook.POST_UNSUPPORTED)
     refused = peer.call("post_unsupported", operation=operation)["refused"]
-    peer.session.wire.record(trace.UnsupportedPosted(peer.sender.qpn, operation, refused))
+    peer.session.wire.record(trace.UnsupportedPosted(peer.sent.qpn, operation, refused))
 
 
 @exercises("MRC-10.1.2.2-1", once=True)

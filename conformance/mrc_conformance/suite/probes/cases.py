@@ -85,11 +85,11 @@ def test_several_probes_are_outstanding(peer: ResponderPeer) -> None:
 def test_a_probes_answer_looks_like_an_acknowledgement(peer: ResponderPeer) -> None:
     frame = _draw_probes(peer, 1).pop(0)
     assert isinstance(frame.content, Probe)
-    held, sender = dict(peer.responder.withheld), peer.sender
-    peer.send(peer.inbox.probe_answer(frame, frame.content).but(psn=peer.inbox.psn_of(sender.top)))
+    held, top = dict(peer.responder.withheld), peer.sent.top
+    peer.send(peer.inbox.probe_answer(frame, frame.content).but(psn=peer.inbox.psn_of(top)))
     peer.settle()
     held |= {copy.index: copy for copy in peer.responder.take_fresh()}
-    named = held.pop(sender.cack + frame.content.peth.probe_id, None) or held.pop(sender.top)
+    named = held.pop(peer.inbox.received.cack + frame.content.peth.probe_id, None) or held.pop(top)
     peer.send(peer.inbox.nack(named, NackReason.TRIMMED_LASTHOP))
     peer.deliver(*held.values())
     peer.serve(lambda: peer.judged("MRC-7.4.6-4"))

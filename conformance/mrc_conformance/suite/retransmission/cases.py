@@ -59,9 +59,9 @@ def test_an_unexpected_event_ends_the_connection(peer: ResponderPeer) -> None:
 def test_a_nack_sets_the_timer_back(peer: ResponderPeer) -> None:
     connect_with_a_short_timer(peer, evs=32, linear_retries=5)
     (copy,) = peer.request()
-    track, number = peer.sender.tracks[0], 0
+    track, number = peer.scoreboard.tracks[0], 0
     while (
-        shortest_wait(peer.sender, track.timeouts) <= 2 * longest_wait(peer.sender, 0)
+        shortest_wait(peer.scoreboard, track.timeouts) <= 2 * longest_wait(peer.scoreboard, 0)
         and number < ENDLESS_RETRIES
     ):
         copy, number = await_timeout(peer, number) or peer.cannot(_NO_RETRANSMISSION), number + 1
@@ -100,12 +100,12 @@ def test_nacks_use_up_the_retries(
     copy, *_ = peer.collect()
     for _ in range(linear + exponential + 1):
         peer.send(peer.inbox.nack(copy, reason))
-        peer.session.poll_until(lambda: peer.responder.fresh or peer.sender.posted.failed)
+        peer.session.poll_until(lambda: peer.responder.fresh or peer.responder.failed)
         again = [each for each in peer.responder.take_fresh() if each.index == copy.index]
         if not again:
             break
         copy = again[0]
-    peer.audit(patiently=not peer.sender.posted.failed)
+    peer.audit(patiently=not peer.responder.failed)
     peer.insist(
         "MRC-7.4.4-4", otherwise="the device does not send a NACKed packet again while another is in flight"
     )
@@ -138,16 +138,16 @@ def test_nacks_are_repeated_or_come_after_the_sack(peer: ResponderPeer) -> None:
 @exercises("MRC-7.4.5-2", once=True)
 def test_a_retransmission_is_lost_too(peer: ResponderPeer) -> None:
     peer.connect(peer_mpr=2 * mpr_to_find_a_loss(peer))
-    sender, enough = peer.sender, peer.pace.loss_packets
+    sent, enough = peer.sent, peer.pace.loss_packets
     # A device that queues its writes gets one long write, which fills the PSN window at once. An earlier
     # hole holds the window still, so that filling it releases new packets after the retransmission.
     hole, earlier = (MPR_UNIT // 2, {0}) if peer.queues_writes else (1, set())
 
     def sent_again() -> bool:
-        return hole in sender.tracks and sender.tracks[hole].copies > 1
+        return sent.copies[hole] > 1
 
     peer.network.loses_probes = sent_again  # so that only SACKs can be the cause of a second retransmission
-    while not sender.posted.works or not (sent_again() or sender.top >= enough or sender.backlog):
+    while not sent.writes or not (sent_again() or sent.top >= enough or sent.backlog):
         send_beyond_holes(peer, {hole, *earlier}, 16)
     peer.serve(sent_again)
     peer.deliver(*(copy for index, copy in peer.responder.withheld.copy().items() if index in earlier))

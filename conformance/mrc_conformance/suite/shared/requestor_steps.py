@@ -36,9 +36,9 @@ def await_timeout(peer: ResponderPeer, number: int) -> Copy | None:
 
     If none comes in time, it audits the device and returns None.
     """
-    copies = peer.wait_for(within=longest_wait(peer.sender, number + 1))
-    if not copies and peer.sender.primed_later:
-        copies = peer.wait_for(within=peer.sender.primed_later)
+    copies = peer.wait_for(within=longest_wait(peer.scoreboard, number + 1))
+    if not copies and peer.scoreboard.primed_later:
+        copies = peer.wait_for(within=peer.scoreboard.primed_later)
     if not copies:
         peer.audit()
     return copies[-1] if copies else None
@@ -47,16 +47,16 @@ def await_timeout(peer: ResponderPeer, number: int) -> Copy | None:
 def send_beyond_holes(peer: ResponderPeer, holes: Collection[int], packets: int) -> None:
     """Has up to `packets` more packets sent in bursts, and drops every copy of those at `holes`."""
     peer.network.loses = lambda copy: copy.index in holes
-    attributes = peer.sender.attributes
-    if peer.queues_writes and not peer.sender.posted.works:
+    attributes = peer.sent.attributes
+    if peer.queues_writes and not peer.sent.writes:
         # Such a device starts no second write while a hole remains, so the first must be long enough.
         peer.post(2 * max(attributes.mpr, attributes.peer_mpr) * MPR_UNIT)
         peer.wait_for()
     most = max(peer.profile.limits.burst, packets // _MOST_WRITES)
-    while packets > 0 and not peer.sender.backlog:
+    while packets > 0 and not peer.sent.backlog:
         peer.post(burst := min(packets, most))
         packets -= burst
-        if not peer.serve(lambda: not peer.sender.backlog, peer.pace.settle_ns):
+        if not peer.serve(lambda: not peer.sent.backlog, peer.pace.settle_ns):
             peer.serve_until_silent()
     peer.serve_until_silent()
 
@@ -64,11 +64,7 @@ def send_beyond_holes(peer: ResponderPeer, holes: Collection[int], packets: int)
 def send_at_once(peer: ResponderPeer, packets: int) -> None:
     """Transfers one message. In virtual time it does not wait for the completion, which may be slow."""
     peer.post(packets)
-    if (
-        peer.real_time
-        or not peer.serve(peer.all_acknowledged)
-        or len(peer.sender.posted.incomplete) > _MOST_WRITES
-    ):
+    if peer.real_time or not peer.serve(peer.all_acknowledged) or peer.responder.incomplete > _MOST_WRITES:
         peer.complete()
     else:
         peer.wait(peer.pace.latency_ns)
@@ -77,9 +73,9 @@ def send_at_once(peer: ResponderPeer, packets: int) -> None:
 
 def learn_paths(peer: ResponderPeer) -> list[Ev]:
     """Sends traffic until it shows which EVs the QP rotates over, and returns them."""
-    while not peer.sender.paths.evs_in_use and peer.sender.paths.total < _MOST_TO_LEARN:
+    while not peer.sent.paths.evs_in_use and peer.sent.paths.total < _MOST_TO_LEARN:
         peer.transfer(BATCH)
-    paths = peer.sender.paths.evs_in_use
+    paths = peer.sent.paths.evs_in_use
     if len(paths) < 2:
         peer.cannot("the device does not rotate over a fixed set of several EVs")
     return paths
@@ -88,13 +84,13 @@ def learn_paths(peer: ResponderPeer) -> list[Ev]:
 def begin_trouble(peer: ResponderPeer, paths: Collection[Ev], trouble: Trouble) -> Episode:
     """Starts trouble on those paths, and returns the episode that tracks it."""
     peer.trouble(paths, trouble)
-    assert peer.sender.episode
-    return peer.sender.episode
+    assert peer.scoreboard.episode
+    return peer.scoreboard.episode
 
 
 def keep_sending(peer: ResponderPeer, *requirements: str, otherwise: str) -> None:
     """Sends traffic until the requirements are judged, or the time to probe or reuse a path is up."""
-    pause, batches = peer.pace.failover_ns // 16, max(len(peer.sender.paths.uses), 32) * 8
+    pause, batches = peer.pace.failover_ns // 16, max(len(peer.sent.paths.uses), 32) * 8
     for number in peer.until_judged(*requirements, rounds=batches, otherwise=otherwise):
         peer.transfer(BATCH)
         if 4 <= number < 48:
@@ -134,11 +130,9 @@ def lose_at_the_tail(peer: ResponderPeer, lost: int, times: int) -> None:
     Probes that come before the timer can have run out are dropped too, so that only the timer recovers the
     loss.
     """
-    sender = peer.sender
-    peer.network.loses = lambda copy: (
-        copy.index >= sender.posted.packets - lost and sender.tracks[copy.index].copies <= times
-    )
-    peer.network.loses_probes = lambda: peer.now() - sender.last_activity < shortest_wait(sender, 0)
+    sent = peer.sent
+    peer.network.loses = lambda copy: copy.index >= sent.posted - lost and sent.copies[copy.index] <= times
+    peer.network.loses_probes = lambda: peer.now() - sent.last_activity < shortest_wait(peer.scoreboard, 0)
     peer.transfer(6)
 
 
@@ -187,7 +181,7 @@ def run_trial(
     for _ in range(_ROUNDS):
         one_round(rig)
         trend = rig.trend
-        if trend and (trend.shrank or trend in own.sender.shared.held(trend.signal)):
+        if trend and (trend.shrank or trend in own.scoreboard.shared.held(trend.signal)):
             break
     if not service_time:
         own.close()

@@ -61,7 +61,7 @@ class CwndRig:
         )
         peer.connect(cc=cc, peer_service_time=service_time)
         if stored_times and peer.declared.settings[Setting.TIMESTAMPS] != "fixed":
-            peer.session.configure(Setting.TIMESTAMPS, 0, peer.sender.qpn)
+            peer.session.configure(Setting.TIMESTAMPS, 0, peer.sent.qpn)
         first()
         self.held: list[Copy] = []
         for _ in range(_CLOCK_READINGS if peer.real_time else 0):
@@ -78,7 +78,7 @@ class CwndRig:
         """Posts more data, so that the device does not run out of packets to send."""
         windows = _WINDOWS_IN_A_LONG_WRITE if self.peer.queues_writes else 1
         for _ in range(3):
-            if self.peer.sender.backlog < 2 * WINDOW:
+            if self.peer.sent.backlog < 2 * WINDOW:
                 self.peer.post(length=windows * WINDOW * self.peer.pmtu)
 
     def end_round(self) -> None:
@@ -88,7 +88,7 @@ class CwndRig:
         self._top_up()
         peer.session.poll_until(lambda: True)
         self.held = sorted([*self.held, *peer.responder.take_fresh()], key=lambda copy: copy.index)
-        if not peer.sender.sound:
+        if not peer.scoreboard.sound:
             peer.cannot("the transfer did not go on")
         if len(self.held) - len({copy.index for copy in self.held}) > WINDOW:
             peer.cannot("the device resends whole windows before they are answered, so none can be read")
@@ -160,7 +160,7 @@ class CwndRig:
 
     @property
     def trend(self) -> Trend | None:
-        rounds = self.peer.sender.rounds
+        rounds = self.peer.scoreboard.rounds
         return rounds.trend if rounds else None
 
     def open(self) -> None:

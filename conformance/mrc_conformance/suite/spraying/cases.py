@@ -39,13 +39,13 @@ def _kill(peer: ResponderPeer, affected_evs: list[Ev]) -> None:
 
     If the device does not notice, the case goes on with lone packets, which time out on those EVs.
     """
-    sender, pace = peer.sender, peer.pace
+    sent, pace = peer.sent, peer.pace
     peer.post(4)
     episode = begin_trouble(peer, affected_evs, Trouble.DEAD)
-    while episode.avoided_at is None and episode.packets < 24 * len(sender.paths.uses):
+    while episode.avoided_at is None and episode.packets < 24 * len(sent.paths.uses):
         peer.post(4)
         peer.idle(_PACE_NS)
-        if sender.posted.packets - peer.responder.acked > 96:
+        if sent.posted - peer.responder.acked > 96:
             peer.complete()
     peer.complete()
     while not peer.judged("MRC-9.3.1-9"):
@@ -55,7 +55,7 @@ def _kill(peer: ResponderPeer, affected_evs: list[Ev]) -> None:
         hits = episode.hits
         # If the EV may recover soon, a burst right after its timeout shows whether it was left at all.
         soon_back = episode.struck_at and episode.recovery < pace.failover_ns
-        send_at_once(peer, min(4 * len(sender.paths.uses), MPR_UNIT) if soon_back else 1)
+        send_at_once(peer, min(4 * len(sent.paths.uses), MPR_UNIT) if soon_back else 1)
         if episode.hits > hits and peer.now() - episode.began < pace.failover_ns:
             peer.idle(pace.failover_ns // pace.failover_losses)
 
@@ -77,7 +77,7 @@ def _restore(peer: ResponderPeer, episode: Episode | None) -> None:
 def test_a_path_is_blackholed_and_restored(peer: ResponderPeer) -> None:
     connect_with_a_short_timer(peer)
     _kill(peer, [peer.random.choice(learn_paths(peer))])
-    _restore(peer, peer.sender.episode)
+    _restore(peer, peer.scoreboard.episode)
 
 
 @exercises("MRC-9.3.1-9", once=True)
@@ -205,7 +205,7 @@ def _release_by_reports(peer: ResponderPeer, episode: Episode) -> None:
     """
     peer.post(4 * _PACKETS_TO_SHOW_A_SKIP)
     held = peer.wait_for()
-    while peer.sender.backlog and episode.avoided_at is None and not peer.judged("MRC-9.3.1-5"):
+    while peer.sent.backlog and episode.avoided_at is None and not peer.judged("MRC-9.3.1-5"):
         peer.wait(2 * peer.pace.latency_ns)
         held = sorted([*held, *peer.responder.take_fresh()], key=lambda copy: copy.index)
         if not held and not (held := peer.wait_for()):
@@ -227,7 +227,7 @@ def _release_by_reports(peer: ResponderPeer, episode: Episode) -> None:
 @pytest.mark.parametrize("trouble", [Trouble.CONGESTED, Trouble.TRIMMING])
 def test_an_ev_is_congested_for_a_while(peer: ResponderPeer, trouble: Trouble) -> None:
     packets = _trouble_a_quarter(peer, trouble)
-    episode = peer.sender.episode
+    episode = peer.scoreboard.episode
     while episode and episode.avoided_at is None and episode.packets < _PACKETS_TO_SHOW_A_SKIP:
         peer.transfer(packets)
     if episode and episode.avoided_at is None and not peer.real_time:

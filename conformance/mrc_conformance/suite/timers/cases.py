@@ -49,7 +49,7 @@ def test_a_trim_may_leave_the_ip_length_stale(peer: RequestorPeer) -> None:
 def _stay_silent(peer: ResponderPeer, timeouts: int) -> None:
     """Has one packet sent, and gives no feedback until it has timed out that many times or retries stop."""
     (copy,) = peer.request()
-    track = peer.sender.tracks[copy.index]
+    track = peer.scoreboard.tracks[copy.index]
     for number in range(timeouts + MOST_EARLY_COPIES):
         if track.timeouts >= timeouts or not await_timeout(peer, number):
             return
@@ -81,13 +81,12 @@ def test_the_wait_stops_doubling_and_retry_goes_on(peer: ResponderPeer) -> None:
 def test_retries_run_out(peer: ResponderPeer, linear: int, exponential: int) -> None:
     connect_with_a_short_timer(peer, linear_retries=linear, exponential_retries=exponential)
     peer.request()
-    sender = peer.sender
     for number in range(linear + exponential + 2 + MOST_EARLY_COPIES):
         began = peer.now()
-        while peer.now() - began < longest_wait(sender, number + 1) and not (
-            peer.responder.fresh or sender.posted.failed
+        while peer.now() - began < longest_wait(peer.scoreboard, number + 1) and not (
+            peer.responder.fresh or peer.responder.failed
         ):
-            peer.session.wire.wait(sender.attributes.wait_ns(), lambda: peer.responder.fresh)
+            peer.session.wire.wait(peer.sent.attributes.wait_ns(), lambda: peer.responder.fresh)
             peer.session.poll_until(lambda: True)
         if not peer.responder.take_fresh():
             break
@@ -124,7 +123,7 @@ def test_feedback_is_lost(peer: ResponderPeer, sacks: str) -> None:
         peer.responder.receive(copy)
     if sacks == "ack_alone":
         peer.send(peer.inbox.sack(copies[-1]))
-    peer.wait(shortest_wait(peer.sender, 0) // 2)
+    peer.wait(shortest_wait(peer.scoreboard, 0) // 2)
     peer.responder.take_fresh()
     peer.serve(peer.all_acknowledged)
     peer.audit()

@@ -44,7 +44,7 @@ def _spaced_packets(peer: ResponderPeer, *requirements: str) -> None:
         if copy.packet.tseth.tsr and requirements != ("MRC-6.2.2.3-1",):
             peer.cannot("the device's timestamps are in units of its own")
         peer.responder.answer(list(peer.responder.withheld.values()))
-        if number >= 12 and peer.sender.timestamps.confirmed:
+        if number >= 12 and peer.scoreboard.timestamps.confirmed:
             break
         peer.wait(round(peer.random.uniform(*gaps) * WRAP_NS))
     peer.settle()

@@ -36,7 +36,7 @@ def test_every_sack_has_the_dynamic_mpr(peer: RequestorPeer) -> None:
 
 @exercises("MRC-7.5.4-2", once=True)
 def test_a_larger_mpr_with_dynamic_mpr_off(peer: ResponderPeer) -> None:
-    mpr = peer.sender.attributes.peer_mpr
+    mpr = peer.sent.attributes.peer_mpr
     peer.inbox.mpr = 2 * mpr
     send_beyond_holes(peer, {3}, mpr * MPR_UNIT + 32)
     peer.insist("MRC-7.5.4-2", otherwise=STOPS_EARLY)
@@ -49,7 +49,7 @@ def test_a_smaller_mpr_with_dynamic_mpr_off(peer: ResponderPeer) -> None:
     send_beyond_holes(peer, {0, 48}, small * MPR_UNIT + 32)
     fill_hole(peer, 0, small)
     send_beyond_holes(peer, {48}, 32)
-    peer.audit(patiently=peer.sender.backlog > 0)
+    peer.audit(patiently=peer.sent.backlog > 0)
     peer.insist("MRC-7.5.4-2", otherwise=STOPS_EARLY)
 
 
@@ -77,7 +77,7 @@ def test_the_window_shrinks_and_grows(peer: ResponderPeer) -> None:
     peer.network.loses = lambda copy: copy.index == 80
     peer.serve_until_silent()
     send_beyond_holes(peer, {80}, 24)
-    peer.audit(patiently=peer.sender.backlog > 0)
+    peer.audit(patiently=peer.sent.backlog > 0)
     peer.finish()
     peer.insist("MRC-7.5.4-4", "MRC-7.5.4-5", "MRC-7.4.4-2", otherwise=STOPS_EARLY)
 
@@ -88,5 +88,5 @@ def test_a_zero_mpr_with_dynamic_mpr_on(peer: ResponderPeer) -> None:
     peer.connect(peer_dynamic_mpr=True)
     peer.inbox.mpr = 0
     peer.deliver(*peer.request(2))
-    peer.session.poll_until(lambda: peer.sender.mpr.zero_reported)
+    peer.session.poll_until(lambda: peer.scoreboard.mpr.zero_reported)
     peer.audit()

@@ -94,7 +94,7 @@ def test_as_many_write_immediates_as_the_peer_takes(peer: ResponderPeer) -> None
         peer.cannot("it takes a WriteIMM limit of two")
     peer.connect(peer_max_wimm=min(peer.declared.max_wimm, peer.profile.limits.burst))
     peer.post()
-    for _ in range(peer.sender.attributes.peer_max_wimm):
+    for _ in range(peer.sent.attributes.peer_max_wimm):
         peer.post(immediate=True)
 
 

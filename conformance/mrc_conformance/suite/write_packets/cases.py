@@ -113,5 +113,5 @@ def test_rqmsn_steps_only_for_write_immediates(peer: ResponderPeer) -> None:
 def test_msn_and_rqmsn_wrap(peer: ResponderPeer) -> None:
     peer.needs_hook(Hook.PRESET_COUNTERS)
     peer.call("preset_counters", msn=_LAST_MSN - 2, rqmsn=_LAST_MSN - 1, rcvd_bytes=0)
-    peer.session.wire.record(trace.CountersPreset(peer.sender.qpn, 0))
+    peer.session.wire.record(trace.CountersPreset(peer.sent.qpn, 0))
     _mixed_messages(peer)

@@ -5,7 +5,6 @@ from functools import partial
 
 from mrc_conformance.judge import trace
 from mrc_conformance.judge.engine import Verdict
-from mrc_conformance.judge.trackers.requestor.sender import Sender
 from mrc_conformance.tester.case import NothingMoreToLearn
 from mrc_conformance.tester.peer import RequestorPeer
 from mrc_conformance.tester.responding.impairments import Impairments
@@ -14,14 +13,15 @@ from mrc_conformance.tester.responding.responder import TesterResponder
 from mrc_conformance.tester.responding.source import SourceMemory
 from mrc_conformance.tester.session import Session
 from mrc_spec.device import QpState
+from mrc_spec.packets import EndpointRequest, Packet, Probe, Write
 
 _PROBE_ALLOWANCE = 50_000  # frames in one case, since a device may probe as often as it likes
 _MOST_EVENTS_AFTER_A_PROOF = 1000
 _MOST_TURNS_IN_VAIN = 4096  # a model with no latency could otherwise keep virtual time from moving
 
 
-def _is_flushed(sender: Sender) -> bool:
-    return not sender.posted.incomplete
+def _is_flushed(responder: TesterResponder) -> bool:
+    return not responder.incomplete
 
 
 class ConnectionGroup:
@@ -30,10 +30,32 @@ class ConnectionGroup:
         self.dialect = dialect
         self.watch = RequestorMonitor(session)
         self.source = SourceMemory(session)
-        self.responders: list[TesterResponder] = []
+        self.responders: list[TesterResponder] = []  # those whose QPs still exist
+        self._all: list[TesterResponder] = []
         self.requestors: list[RequestorPeer] = []  # for connections that also carry the tester's writes
         session.wire.record(trace.PeerReadings(dialect))
         session.wire.allow(_PROBE_ALLOWANCE)
+        session.wire.listeners.append(self._hear)
+
+    def add(self, responder: TesterResponder) -> None:
+        self.responders.append(responder)
+        self._all.append(responder)
+
+    def _hear(self, packet: Packet) -> None:
+        if isinstance(packet, Write | Probe | EndpointRequest) and (responder := self._addressee(packet)):
+            responder.take(self._session.wire.replies[-1], packet)
+
+    def _addressee(self, packet: Write | Probe | EndpointRequest) -> TesterResponder | None:
+        """Returns who answers a request. One with a wrong QPN is answered too, so that the case goes on."""
+        if isinstance(packet, EndpointRequest):
+            return next(iter(self._all), None)
+        fitting = [each for each in self._all if each.sent.attributes.peer_qpn == packet.bth.dqp]
+        if fitting:
+            return fitting[-1]
+        if isinstance(packet, Probe):
+            return next((each for each in self._all if each.sent.qpn & 0xFFFF == packet.peth.spdcid), None)
+        busy = [each for each in self._all if each.sent.writes]
+        return busy[0] if len(busy) == 1 else None
 
     def _has_unanswered(self) -> bool:
         return any(responder.has_unanswered for responder in self.responders)
@@ -41,12 +63,11 @@ class ConnectionGroup:
     def patience(self) -> int:
         """Returns how much longer the device may take over what it owes, in nanoseconds.
 
-        Raises Moot if its packets do not match what was posted, since waiting is then of no use.
+        Raises NothingMoreToLearn if its packets do not match what was posted.
         """
-        senders = [each.sender for each in self.responders]
-        if any(sender.astray for sender in senders):
+        if any(each.scoreboard.astray for each in self.responders):
             raise NothingMoreToLearn
-        roused = max((sender.last_activity for sender in senders), default=0)
+        roused = max((each.sent.last_activity for each in self.responders), default=0)
         return max(roused + self._session.patience_ns - self.watch.now(), 0)
 
     def serve(self, until: Callable[[], object], patience: Callable[[], int], *, ack: bool = True) -> bool:
@@ -65,7 +86,7 @@ class ConnectionGroup:
                 return True
             self._end_a_long_proof()
             now = self.watch.now()
-            if (latest := [(each.sender.top, each.inbox.received) for each in self.responders]) != progress:
+            if (latest := [(each.sent.top, each.inbox.received) for each in self.responders]) != progress:
                 progress, deadline, turns = latest, now + patience(), 0
             elif now > deadline or turns > _MOST_TURNS_IN_VAIN:
                 return False
@@ -73,7 +94,7 @@ class ConnectionGroup:
                 return False
 
     def _end_a_long_proof(self) -> None:
-        """Raises Moot once an attempt at the bounds has gone well past the failure that it was to prove."""
+        """Ends an attempt at the bounds once it has gone well past the failure that it was to prove."""
         wire = self._session.wire
         if wire.pace.bounds and wire.judge.count:
             failures = [each.position for each in wire.judge.findings if each.verdict is Verdict.FAIL]
@@ -86,17 +107,17 @@ class ConnectionGroup:
         if patiently:
             session.wire.wait(self.patience())
         session.await_completions()
-        for sender in (each.sender for each in self.responders):
+        for each in self.responders:
             # Only its state shows that a QP has run out of retries, and so owes its completions.
             if (
-                sender.posted.incomplete
-                and sender.sound
-                and session.control.query_qp(sender.qpn) is QpState.ERROR
+                each.incomplete
+                and each.scoreboard.sound
+                and session.control.query_qp(each.sent.qpn) is QpState.ERROR
             ):
-                session.poll_until(partial(_is_flushed, sender))
+                session.poll_until(partial(_is_flushed, each))
         self.watch.quiesce(sentinel=True)
         session.drain_completions()
-        for qpn in (responder.sender.qpn for responder in self.responders):
+        for qpn in (responder.sent.qpn for responder in self.responders):
             session.wire.record(trace.StateRead(qpn, session.control.query_qp(qpn)))
 
     def finish(self) -> None:
@@ -104,12 +125,12 @@ class ConnectionGroup:
 
         Packets that were held or lost arrive late, so the device needs no timeout to finish.
         """
-        going = [each for each in self.responders if each.sender.sound and each.sender.posted.works]
+        going = [each for each in self.responders if each.scoreboard.sound and each.sent.writes]
         for each in self.responders:
             each.answering = each in going
             if each.network.trouble:
                 self._session.wire.record(
-                    trace.PathsChanged(each.sender.qpn, frozenset(), None, self.watch.now())
+                    trace.PathsChanged(each.sent.qpn, frozenset(), None, self.watch.now())
                 )
             each.network = Impairments(odd_bth=each.network.odd_bth, rtt=each.network.rtt)
 

@@ -18,10 +18,10 @@ class RequestorMonitor:
 
     def _ping(self) -> None:
         session = self._session
-        context = session.wire.judge.context
-        if context.udp_port != context.facts.udp_port:
+        settings = session.wire.settings
+        if settings.has_another_udp_port:
             return  # the sentinel's own QP may not answer on a changed port
-        working = [port for port in session.bench.declared.planes if port not in context.dead_ports]
+        working = [port for port in session.bench.declared.planes if port not in settings.dead_ports]
         for port in [port for port in reversed(self.ports) if port in working] or working[:1]:
             session.ping({port})
 

@@ -19,6 +19,7 @@ from mrc_conformance.tester.responding.group import ConnectionGroup
 from mrc_conformance.tester.responding.impairments import Impairments
 from mrc_conformance.tester.responding.inbox import Inbox
 from mrc_conformance.tester.responding.responder import TesterResponder
+from mrc_conformance.tester.responding.send_log import SendLog
 from mrc_conformance.tester.session import Session
 from mrc_conformance.util.errors import DeviceRefused
 from mrc_spec.constants import ENDLESS_RETRIES, NackReason
@@ -61,7 +62,7 @@ class ResponderPeer:
         On real interfaces, a case that sets NSCC's round trips may have been upset by latency, so the runner
         tries it again.
         """
-        shaping = self._responder and self.sender.rounds and self.sender.timestamps.latest
+        shaping = self._responder and self.scoreboard.rounds and self.scoreboard.timestamps.latest
         raise (RetryableNotExercised if self.real_time and shaping else NotExercised)(reason)
 
     def has(self, capability: Capability) -> bool:
@@ -138,6 +139,7 @@ class ResponderPeer:
             cc_id = self.controller.cc_profile(cc) if cc else self.controller.without_congestion_control()
         except DeviceRefused as error:
             self.cannot(str(error))
+        session.await_settings()
         send_psn = self.setup.first_psn(self.random)
         taken = {qpn for route in session.routes for qpn in (route.qpn, route.own_qpn)}
         route = bench.new_route(
@@ -162,13 +164,13 @@ class ResponderPeer:
             raise
         session.routes.append(route)
         srv6 = self.setup.envelope.is_srv6
-        session.wire.record(trace.Connected(route.qpn, connected, srv6, evs and evs.profile, cc))
-        sender = session.wire.judge.observer.senders.by_qpn[route.qpn]
+        event = trace.Connected(route.qpn, connected, srv6, evs and evs.profile, cc)
+        session.wire.record(event)
+        sent = SendLog(event, queues_writes=self.queues_writes)
         self._responder = TesterResponder(
-            session, self._group.watch, route, sender, Inbox(route.qpn, connected, self._group.dialect)
+            session, self._group.watch, route, sent, Inbox(route.qpn, connected, self._group.dialect)
         )
-        self._group.responders.append(self._responder)
-        session.wire.listeners.append(self._responder.hear)
+        self._group.add(self._responder)
 
     @property
     def responder(self) -> TesterResponder:
@@ -179,9 +181,14 @@ class ResponderPeer:
         return self._responder
 
     @property
-    def sender(self) -> Sender:
-        """The judge's tracker of the device's QP: what was posted, sent and acknowledged."""
-        return self.responder.sender
+    def sent(self) -> SendLog:
+        """What was posted on the device's QP, and what the device has sent of it."""
+        return self.responder.sent
+
+    @property
+    def scoreboard(self) -> Sender:
+        """The judge's estimates for the device's QP, for a case that must go on until one has settled."""
+        return self.responder.scoreboard
 
     @property
     def inbox(self) -> Inbox:
@@ -206,13 +213,13 @@ class ResponderPeer:
     def as_requestor(self) -> RequestorPeer:
         """Returns a peer that sends requests to the device on this same connection."""
         peer = RequestorPeer(self.session, self.setup)
-        peer.adopt(self.responder.route, self.sender.attributes)
+        peer.adopt(self.responder.route, self.sent.attributes)
         self._group.requestors.append(peer)
         return peer
 
     def call(self, op: str, **arguments: object) -> dict[str, Any]:
         """Makes a control call on this connection's QP, and returns its result."""
-        return self.session.control.call(op, qpn=self.sender.qpn, **arguments)
+        return self.session.control.call(op, qpn=self.sent.qpn, **arguments)
 
     # Work
 
@@ -244,11 +251,12 @@ class ResponderPeer:
 
     def post_request(self, request: WriteRequest, data: bytes | None) -> None:
         """Posts exactly this work request. `data` is its source bytes, or None if they are unreadable."""
-        sender = self.sender
+        sent = self.sent
         self.session.await_control()
         time = self.now()
         self.call("post_write", **messages.without_nulls(request))
-        self.session.wire.record(trace.WritePosted(sender.qpn, request, data, time))
+        self.session.wire.record(trace.WritePosted(sent.qpn, request, data, time))
+        sent.note_post(request.packets(self.pmtu), time)
         self.session.wire.allow(2 * request.packets(self.pmtu))
 
     # Packets, one by one
@@ -260,7 +268,7 @@ class ResponderPeer:
     @property
     def patience(self) -> int:
         """How long to wait for a packet that the device owes. With a short timer, it allows for timeouts."""
-        by_timer = _TIMEOUTS_TO_WAIT * self.profile.timing.timer_lateness * self.sender.attributes.wait_ns()
+        by_timer = _TIMEOUTS_TO_WAIT * self.profile.timing.timer_lateness * self.sent.attributes.wait_ns()
         return self._group.patience() + (round(by_timer) if self._has_a_short_timer else 0)
 
     def wait(self, duration: int) -> None:
@@ -284,16 +292,12 @@ class ResponderPeer:
         None of them is answered. A device that queues its writes may send only the first write. If the device
         holds packets back for another reason, or sends none, the case ends as not exercised.
         """
-        sender, responder = self.sender, self.responder
-        self.session.wire.wait(self.patience, lambda: not sender.has_data_ready and sender.first_gap is None)
-        copies = [
-            copy
-            for copy in responder.take_fresh()
-            if (t := sender.tracks.get(copy.index)) and t.first is copy
-        ]
-        if sender.has_data_ready or sender.first_gap is not None or not copies:
+        sent = self.sent
+        self.session.wire.wait(self.patience, lambda: sent.is_caught_up)
+        copies = [copy for copy in self.responder.take_fresh() if sent.first[copy.index] is copy]
+        if not (sent.is_caught_up and copies):
             self.settle()  # so that a PSN that was skipped shows, before SACKs have it sent
-            if sender.backlog and not sender.has_data_ready:
+            if sent.backlog and not sent.has_data_ready:
                 self.cannot(
                     "it takes several writes in flight, and the device waits for the earlier ones' ACKs"
                 )
@@ -350,13 +354,11 @@ class ResponderPeer:
 
     def complete(self) -> None:
         """Serves until every posted write completes. If one does not, the case ends as not exercised."""
-        sender = self.sender
-        self.session.wire.wait(
-            self.profile.timing.settle_ns, lambda: not sender.has_data_ready and sender.first_gap is None
-        )
+        responder = self.responder
+        self.session.wire.wait(self.profile.timing.settle_ns, lambda: responder.sent.is_caught_up)
         if self.serve(self.all_acknowledged):
-            self.session.poll_until(lambda: not sender.posted.incomplete)
-        if sender.posted.incomplete or not sender.sound:
+            self.session.poll_until(lambda: not responder.incomplete)
+        if responder.incomplete or not self.scoreboard.sound:
             self.audit(patiently=True)
             self.cannot("a transfer did not finish")
 
@@ -369,9 +371,7 @@ class ResponderPeer:
         """Puts these paths in trouble and mends all others, and tells the rules. None mends them all."""
         network = self.network
         network.affected_evs, network.trouble = frozenset(paths), trouble
-        self.session.wire.record(
-            trace.PathsChanged(self.sender.qpn, network.affected_evs, trouble, self.now())
-        )
+        self.session.wire.record(trace.PathsChanged(self.sent.qpn, network.affected_evs, trouble, self.now()))
 
     # Quiescing and audits
 

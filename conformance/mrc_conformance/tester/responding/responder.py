@@ -5,14 +5,15 @@ from dataclasses import replace
 from mrc_conformance.judge.trace import Frame
 from mrc_conformance.judge.trackers.requestor.clock import WRAP_NS
 from mrc_conformance.judge.trackers.requestor.records import Copy
-from mrc_conformance.judge.trackers.requestor.sender import Sender
 from mrc_conformance.tester.case import TooSlow
 from mrc_conformance.tester.requests import EndpointPacket, Reply, RequestPath
 from mrc_conformance.tester.responding.impairments import Impairments
 from mrc_conformance.tester.responding.inbox import Inbox
 from mrc_conformance.tester.responding.monitor import RequestorMonitor
+from mrc_conformance.tester.responding.send_log import SendLog
 from mrc_conformance.tester.session import Session
 from mrc_spec.constants import DEFAULT_SACK_THRESHOLD, MIN_ACK_PACKET_SIZE, TIMESTAMP_UNIT_NS, EndpointOp
+from mrc_spec.device import Status
 from mrc_spec.headers import CcState, Neth
 from mrc_spec.packets import EndpointRequest, Packet, Probe, Write, timestamp_of
 
@@ -23,12 +24,13 @@ _MOST_COPIES = 100  # No case waits for so many timeouts.
 
 class TesterResponder:
     def __init__(
-        self, session: Session, watch: RequestorMonitor, route: RequestPath, sender: Sender, inbox: Inbox
+        self, session: Session, watch: RequestorMonitor, route: RequestPath, sent: SendLog, inbox: Inbox
     ) -> None:
         self._session = session
         self._watch = watch
         self.route = route
-        self.sender = sender
+        self.sent = sent
+        self.scoreboard = session.wire.judge.scoreboard_of(route.qpn)
         self.inbox = inbox
         self.network = Impairments()
         self.fresh: list[Copy] = []  # seen, and neither answered nor handed to the case
@@ -38,21 +40,19 @@ class TesterResponder:
         self.acked = -1
         self.answering = True  # if false, `ConnectionGroup.serve` skips this connection
 
-    def hear(self, packet: Packet) -> None:
-        """Queues a packet from the device, if it is this connection's to answer."""
-        sender, frame = self.sender, self._session.wire.replies[-1]
-        if isinstance(packet, Write) and sender.newest and sender.newest.packet is packet:
-            if sender.newest.index in sender.tracks:  # A PSN that was never posted is not answered.
-                self.fresh.append(sender.newest)
-            self._watch.data_frames += 1
-            if (
-                track := sender.tracks.get(sender.newest.index)
-            ) and track.copies - track.nacks > _MOST_COPIES:
-                raise TooSlow(f"{track} was sent {track.copies} times, so the device never falls silent")
-        elif isinstance(packet, Probe) and sender.probes.last_sent == frame.number:
+    def take(self, frame: Frame, packet: Write | Probe | EndpointRequest) -> None:
+        """Queues a request from the device, to be answered later."""
+        if isinstance(packet, Probe):
             self.probes.append(frame)
-        elif isinstance(packet, EndpointRequest) and sender is sender.shared.senders[0]:
+        elif isinstance(packet, EndpointRequest):
             self.endpoint_requests.append(frame)
+        else:
+            self._watch.data_frames += 1
+            if copy := self.sent.note_write(frame, packet):
+                self.fresh.append(copy)
+                copies = self.sent.copies[copy.index]
+                if copies - self.sent.nacks[copy.index] > _MOST_COPIES:
+                    raise TooSlow(f"{copy} was sent {copies} times, so the device never falls silent")
 
     @property
     def has_unanswered(self) -> bool:
@@ -60,8 +60,19 @@ class TesterResponder:
         return self.answering and bool(self.fresh or self.probes or self.endpoint_requests)
 
     @property
+    def incomplete(self) -> int:
+        """The number of posted writes whose completions the tester has yet to see."""
+        return max(self.sent.writes - len(self._session.sends_completed[self.sent.qpn]), 0)
+
+    @property
+    def failed(self) -> bool:
+        """Whether a posted write has completed with an error."""
+        statuses = self._session.sends_completed[self.sent.qpn].values()
+        return any(status is not Status.SUCCESS for status in statuses)
+
+    @property
     def all_acknowledged(self) -> bool:
-        return self.acked + 1 >= self.sender.posted.packets
+        return self.acked + 1 >= self.sent.posted
 
     def take_fresh(self) -> list[Copy]:
         """Returns the new data packets. Those not yet received count as withheld until they are.
@@ -88,11 +99,13 @@ class TesterResponder:
         # A responder may advance the timestamp by its service time (§7.5.5.8). The tester counts all of the
         # delay as service time, except for the round trip that the case wants.
         return (
-            (self.sender.timestamps.clock_of(request.port).reading(now) - rtt) % WRAP_NS // TIMESTAMP_UNIT_NS
+            (self.scoreboard.timestamps.clock_of(request.port).reading(now) - rtt)
+            % WRAP_NS
+            // TIMESTAMP_UNIT_NS
         )
 
     def _port_for(self, request: Frame | None) -> int:
-        dead = self._session.wire.judge.context.dead_ports
+        dead = self._session.wire.settings.dead_ports
         planes = [port for port in self._session.bench.declared.planes if port not in dead]
         usual = request.port if request else next(reversed(self._watch.ports), planes[0])
         if usual not in planes:
@@ -110,6 +123,7 @@ class TesterResponder:
             port = self._port_for(reply.about)
             self._watch.ports.pop(port, None)
             self._watch.ports[port] = None
+            self.sent.note_reply(reply, self._watch.now())
             self._session.wire.send(self.route, reply, port)
 
     def acknowledge(self, through: int | None = None, *, again: bool = False) -> None:
@@ -146,16 +160,13 @@ class TesterResponder:
     def release(self, *, even_refused: bool) -> None:
         """Delivers the withheld packets. Unless `even_refused`, the device must resend the NACKed ones."""
         self.take_fresh()
-        tracks = self.sender.tracks
-        refused = {index for index in self.withheld if index in tracks and tracks[index].waiting}
-        self.answer(
-            [copy for index, copy in sorted(self.withheld.items()) if even_refused or index not in refused]
-        )
+        left_out = () if even_refused else self.sent.refused
+        self.answer([copy for index, copy in sorted(self.withheld.items()) if index not in left_out])
         self.acknowledge()
 
     def answer_probes(self) -> None:
         """Answers the waiting probes and endpoint requests, except those that the network loses."""
-        network, paths = self.network, self.sender.paths
+        network, paths = self.network, self.sent.paths
         frames, self.probes, self.endpoint_requests = [*self.probes, *self.endpoint_requests], [], []
         for frame in frames:
             packet = frame.content

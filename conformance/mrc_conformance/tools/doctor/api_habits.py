@@ -48,7 +48,7 @@ def _request_class(bed: BedUnderCheck) -> Iterator[Check]:
 
     def probe(peer: ResponderPeer) -> None:
         peer.controller.needs(Capability.EV_PROBE)
-        ends = peer.sender.attributes.local_address, peer.sender.attributes.peer_address
+        ends = peer.sent.attributes.local_address, peer.sent.attributes.peer_address
         ev = peer.controller.on_planes(_VALUES)[0]
         peer.controller.order(EndpointOrder(EndpointOp.EV_PROBE, 1, *ends, EvFormat.UDP, ev, asked))
         peer.session.wire.wait(peer.patience, lambda: peer.responder.endpoint_requests)

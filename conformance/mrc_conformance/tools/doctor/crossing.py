@@ -253,7 +253,7 @@ def _window_from_the_device(bed: BedUnderCheck, window: int) -> Check:
 
     def drain(peer: ResponderPeer) -> None:
         peer.post(window)
-        counts.append((len(peer.wait_for(window)), peer.sender.first_gap is not None))
+        counts.append((len(peer.wait_for(window)), peer.sent.has_a_gap))
 
     attempt = bed.play(drain, device_sends=True, full_size=True)
     count, holes = counts[-1] if counts else (0, False)
