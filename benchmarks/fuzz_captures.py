@@ -15,10 +15,11 @@ with atheris.instrument_imports(
     include=["mrc_conformance.capture", "mrc_conformance.tools.check", "mrc_spec"]
 ):
     from mrc_conformance.capture.sources import CaptureSource
-    from mrc_conformance.judge.capture_trackers.options import CaptureOptions, Tap
     from mrc_conformance.report.gate.policy import Gate
     from mrc_conformance.tools.check.account import Invocation, account
     from mrc_conformance.tools.check.judging import judge
+    from mrc_conformance.tools.check.options import CaptureOptions, Tap
+    from mrc_conformance.tools.check.proof import weigh
     from mrc_conformance.util.errors import UsageError
 
 sys.path.insert(0, str(Path(__file__).parent.parent / "tests"))
@@ -58,7 +59,7 @@ def main(seconds="600"):
                     )
                 except UsageError:
                     return
-            account(judgement, Invocation([]), Gate(), lambda stem, capture: stem)
+            account(judgement, weigh(judgement), Invocation([]), Gate(), lambda stem, capture: stem)
 
         atheris.Setup(
             [sys.argv[0], str(corpus), f"-max_total_time={seconds}", "-timeout=10"], judge_or_refuse

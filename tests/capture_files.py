@@ -2,13 +2,14 @@
 
 import json
 import struct
-from contextlib import closing, redirect_stderr, redirect_stdout
+from contextlib import ExitStack, closing, redirect_stderr, redirect_stdout
 from io import StringIO
 
 from helpers import Result
 from mrc_conformance.capture.sources import CaptureSource
 from mrc_conformance.cli import main
 from mrc_conformance.tools.check.judging import judge
+from mrc_conformance.tools.check.proof import weigh
 from mrc_spec import headers
 from mrc_spec.datagram import Datagram
 
@@ -78,15 +79,24 @@ def found(report, verdict="fail"):
     return {each["requirement"] for each in report["findings"] if each["verdict"] == verdict}
 
 
-def judged(folder, records, terms):
+def weighed(paths, options, processes=1):
     """With no report drawn."""
+    with ExitStack() as stack:
+        sources = [stack.enter_context(closing(CaptureSource(str(path)))) for path in paths]
+        return weigh(judge(sources, options, lambda frames: None, processes))
+
+
+def judged(folder, records, options):
     path = folder / "capture"
     path.write_bytes(pcap(records))
-    with closing(CaptureSource(str(path))) as source:
-        judgement = judge([source], terms, lambda frames: None)
-    assert judgement.terms.tap is terms.tap, judgement.warnings
-    return judgement
+    return weighed([path], options)
 
 
-def violations(folder, records, terms):
-    return list(judged(folder, records, terms).checker.engine.findings.values())
+def violations(folder, records, options):
+    return judged(folder, records, options).charges
+
+
+def failures(outcome):
+    """The requirement and the message of each proven failure."""
+    proven = [each.suspicion for each in outcome.charges if not each.doubt]
+    return {(each.requirement, each.broken.message) for each in proven if each.verdict == "fail"}

@@ -169,14 +169,19 @@ def _after_half_the_way(scene, data, random):
     return data[:14] + datagram.pack()
 
 
-def transfer(scene=Scene(), changes=(), seed=1, most_frames=6000):
-    """`changes` name faults or variants, which both ends get."""
+def capabilities_of(changes):
+    config = Config({1: Link(*MACS)}, frozenset(ADDRESSES[6][:1]))
+    return build_endpoint(config, [CHANGES[name] for name in changes], 0).config.capabilities
+
+
+def transfer(scene=Scene(), changes=(), seed=1, most_frames=6000, qpn_seed=None):
+    """`changes` name faults or variants, which both ends get. `qpn_seed` seeds the ends alone."""
     random, addresses = Random(seed), ADDRESSES[4 if scene.envelope == "ipv4" else 6]
     ends = [
         build_endpoint(
             Config({port: Link(MACS[side], MACS[1 - side]) for port in PORTS}, frozenset({addresses[side]})),
             [CHANGES[name] for name in changes],
-            2 * seed + side,
+            2 * (seed if qpn_seed is None else qpn_seed) + side,
         )
         for side in (REQUESTOR, RESPONDER)
     ]

@@ -1,11 +1,11 @@
 """The requirements of MRC 1.0, and the places where its text can be read more than one way."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from enum import StrEnum
 from functools import cache
 from importlib.resources import files
-from typing import Any
+from typing import Any, TypeVar, cast
 
 import yaml
 
@@ -83,14 +83,22 @@ class Draft:
 
 
 _draft: Draft | None = None
+_derived: list[Any] = []
+F = TypeVar("F", bound=Callable[..., Any])
+
+
+def derived(function: F) -> F:
+    """Caches a function whose results follow from the catalogues, until another draft is laid over them."""
+    _derived.append(cache(function))
+    return cast(F, _derived[-1])
 
 
 def lay_over(draft: Draft | None) -> None:
     """For the whole process, since every rule and report asks this module."""
     global _draft
     _draft = draft
-    requirements.cache_clear()
-    readings.cache_clear()
+    for each in _derived:
+        each.cache_clear()
 
 
 def draft() -> Draft | None:
@@ -101,12 +109,12 @@ def revision() -> str:
     return _draft.revision if _draft else REVISION
 
 
-@cache
+@derived
 def requirements() -> Mapping[str, Requirement]:
     return {**published_requirements(), **(_draft.requirements if _draft else {})}
 
 
-@cache
+@derived
 def readings() -> Mapping[str, Reading]:
     return {**published_readings(), **(_draft.readings if _draft else {})}
 

@@ -1,5 +1,4 @@
 import gzip
-import io
 import json
 import struct
 import sys
@@ -11,6 +10,7 @@ from hypothesis import strategies as st
 import strategies
 from helpers import AGENT, ROOT, execute, mrc
 from mrc_conformance.capture.reader import CutShort, read_capture
+from mrc_conformance.capture.sources import CaptureSource
 from mrc_conformance.capture.writer import pcapng
 from mrc_conformance.judge.trace import Frame
 from mrc_conformance.util.errors import UsageError
@@ -96,12 +96,13 @@ def test_decode_refuses_what_is_no_capture(tmp_path, content, cause):
 
 
 @given(st.data(), st.sampled_from([pcap(FRAMES), as_pcapng(FRAMES), gzip.compress(pcap(FRAMES), mtime=0)]))
-def test_a_damaged_capture_is_read_or_refused(data, content):
-    file = io.BufferedReader(io.BytesIO(data.draw(strategies.damaged(content))))
+def test_a_damaged_capture_is_read_or_refused(tmp_path_factory, data, content):
+    path = tmp_path_factory.getbasetemp() / "damaged-capture"
+    path.write_bytes(data.draw(strategies.damaged(content)))
     try:
-        assert all(record.uncaptured >= 0 for record in read_capture(file, "capture"))
+        assert all(record.uncaptured >= 0 for record in read_capture(CaptureSource(str(path))))
     except (UsageError, CutShort) as error:
-        assert str(error).startswith("capture")
+        assert str(error).startswith(str(path))
 
 
 def test_requirements():

@@ -20,7 +20,8 @@ from mrc_conformance import cli
 from mrc_conformance.capture.reader import CaptureRecord
 from mrc_conformance.cli import requirements
 from mrc_conformance.device.profile import load_profile
-from mrc_conformance.judge.capture_trackers import checker
+from mrc_conformance.judge.trackers import connection
+from mrc_conformance.judge.trackers.requestor import sender_parts
 from mrc_spec.decode import decode
 from mrc_spec.encode import encode
 from mrc_spec.packets import Write
@@ -162,11 +163,16 @@ def test_a_capture_with_more_connections_than_the_limit_is_no_pass(tmp_path, rec
     assert "16,384 connections" in report["incidents"][0]["message"]
 
 
-def test_a_request_that_was_forgotten_before_its_reply_is_no_pass(tmp_path, records, monkeypatch):
+def test_a_retransmission_whose_original_was_forgotten_is_no_pass(tmp_path, monkeypatch):
+    records = transfer(Scene(qps=1, rounds=3, mishaps=0)).taps["middle"]
+    first = next(packet for each in records if type(packet := decode(each.data)) is Write)
+    first.bth.rtx = 1
+    records.append(records[-1]._replace(time=records[-1].time + 1000, data=encode(first)))
     assert check(tmp_path, records)["exit_status"] == 0
-    monkeypatch.setattr(checker, "REMEMBERED_FRAMES", 2)
+    monkeypatch.setattr(connection, "_LATEST_IN_A_CAPTURE", 2)
+    monkeypatch.setattr(sender_parts, "_HASHES_KEPT", 2)
     report = check(tmp_path, records)
-    assert (report["exit_status"], "were not compared" in report["incidents"][0]["message"]) == (3, True)
+    assert (report["exit_status"], "too long after" in report["incidents"][0]["message"]) == (3, True)
 
 
 def test_frames_inside_too_many_tags_are_no_pass(tmp_path, records):

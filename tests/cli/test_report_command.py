@@ -13,6 +13,7 @@ import pytest
 from helpers import ROOT, execute, mrc, need_tool, run
 from lab import CREDIT, NO_CREDIT, ONE_SETUP, STORED
 from mrc_conformance.capture.reader import read_capture
+from mrc_conformance.capture.sources import CaptureSource
 
 FORMS = ("report.json", "report.html", "summary.md", "junit.xml")
 
@@ -106,8 +107,7 @@ def test_verify_finds_a_file_that_was_changed_or_is_missing(runs, tmp_path, name
 
 
 def frames_in(path):
-    with path.open("rb") as file:
-        return len(list(read_capture(file, path.name)))
+    return len(list(read_capture(CaptureSource(str(path)))))
 
 
 @pytest.mark.parametrize(

@@ -9,8 +9,8 @@ from capture_files import judged
 from mrc_conformance.capture.reader import CaptureRecord
 from mrc_conformance.device.profile.loader import load_profile
 from mrc_conformance.device.profile.model import SIMULATED_DEVICE
-from mrc_conformance.judge.capture_trackers.options import CaptureOptions, Tap
 from mrc_conformance.judge.trace import Frame
+from mrc_conformance.tools.check.options import CaptureOptions, Tap
 from mrc_spec.packets import Nack
 
 PROFILE = """attachment: builtin
@@ -54,9 +54,9 @@ def test_a_capture_blames_neither_order_of_the_nacks(swapped, tmp_path):
             records[second] = records[second]._replace(data=frames[first].data)
     profile = load_profile(tmp_path / "profile.yaml", PROFILE)
     options = CaptureOptions(Tap.RESPONDER, SIMULATED_DEVICE.all, profile)
-    engine = judged(tmp_path, records, options).checker.engine
-    assert [each.broken.message for each in engine.findings.values()] == []
-    assert "MRC-7.5.5.6-1" in engine.exercised
+    outcome = judged(tmp_path, records, options)
+    assert [each.suspicion.broken.message for each in outcome.charges] == []
+    assert "MRC-7.5.5.6-1" in outcome.passes
 
 
 def test_a_copy_that_draws_no_nack_is_still_found():

@@ -10,7 +10,7 @@ import pytest
 from capture_files import check, found, violations
 from helpers import ROOT, mrc, run
 from mrc_conformance.capture.reader import CaptureRecord
-from mrc_conformance.judge.capture_trackers.options import CaptureOptions, Tap
+from mrc_conformance.tools.check.options import CaptureOptions, Tap
 from mrc_spec.constants import Opcode
 from mrc_spec.decode import decode, ip_offsets
 from mrc_spec.encode import encode
@@ -149,7 +149,7 @@ def miscomputed(records, mistake, sides=(REQUESTOR, RESPONDER)):
 
 
 def broken(folder, records, tap):
-    return {each.requirement for each in violations(folder, records, CaptureOptions(Tap(tap)))}
+    return {each.suspicion.requirement for each in violations(folder, records, CaptureOptions(Tap(tap)))}
 
 
 @pytest.mark.parametrize("mistake", [swapped, unheard_of])

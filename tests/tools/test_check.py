@@ -16,14 +16,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import strategies
-from capture_files import block, check, found, in_erspan, judged, pcap, pcapng, run_check, violations
+from capture_files import block, check, found, in_erspan, pcap, pcapng, run_check, violations
 from helpers import MRC, execute, mrc, need_tool, verdicts
 from mrc_conformance.capture.reader import CaptureRecord
-from mrc_conformance.judge.capture_trackers import checker, directory, predicted_sacks
-from mrc_conformance.judge.capture_trackers.options import CaptureOptions, Tap
-from mrc_conformance.judge.capture_trackers.sack_templates import SackTemplates
-from mrc_conformance.judge.capture_trackers.write_templates import WriteTemplates
-from mrc_conformance.judge.trace import Frame
+from mrc_conformance.tools.check import routing
+from mrc_conformance.tools.check.options import CaptureOptions, Tap
 from mrc_spec import headers
 from mrc_spec.datagram import Datagram
 from mrc_spec.decode import decode
@@ -206,7 +203,8 @@ DROPS = block(5, bytes(12), [(5, struct.pack("<Q", 3))])
 )
 def test_recorded_drops_demote_the_tap_even_on_a_pipe(tmp_path, capture, why):
     lacking = [each for number, each in enumerate(clean()) if number % 9 != 8]
-    assert found(check(tmp_path, lacking, *AT_RESPONDER))
+    unrecorded = check(tmp_path, lacking, *AT_RESPONDER)
+    assert (unrecorded["findings"], "that the capture lacks" in unrecorded["warnings"][0]) == ([], True)
     done = subprocess.run(
         [*MRC, "check", "--json", *AT_RESPONDER, "-"], input=capture(lacking), capture_output=True
     )
@@ -412,7 +410,6 @@ ONE = [CaptureRecord(0, bytes(60), 0)]
         (b"", "at offset 0: the file is empty"),
         (b"hello, world", "at offset 0: not a pcap"),
         (pcap([])[:10], "at offset 0: too short"),
-        (pcap(ONE, link=105), "at offset 20: link type 105"),
         (pcap(ONE) + struct.pack("<4I", 0, 0, 1 << 20, 0), "at offset 108: an impossible record length"),
         (pcapng(ONE) + struct.pack("<3I", 6, 13, 0), "at offset 164: an impossible block length"),
         (pcapng(ONE) + block(6, struct.pack("<5I", 0, 0, 0, 99, 99)), "at offset 180: an impossible record"),
@@ -466,62 +463,10 @@ def test_bad_usage(tmp_path):
 
 
 def test_beyond_the_limits_frames_are_still_judged(tmp_path, monkeypatch):
-    monkeypatch.setattr(directory, "MOST_CONNECTIONS", 1)
-    monkeypatch.setattr(checker, "REMEMBERED_FRAMES", 8)
+    monkeypatch.setattr(routing, "MOST_CONVERSATIONS", 2)  # one is that of the endpoint operations
     report = check(tmp_path, traffic("ack-credit-zero").taps["responder"], *AT_RESPONDER)
     assert (found(report), len(report["connections"])) == ({"MRC-6.4-1"}, 1)
     assert "judged by itself" in report["incidents"][0]["message"]
-
-
-def test_one_wrong_field_among_predicted_frames_is_found(tmp_path, monkeypatch):
-    monkeypatch.setattr(predicted_sacks, "_SAMPLE", 1)
-    records = traffic(qps=1, rounds=1, most_packets=120, mishaps=0, jitter_ns=0).taps["responder"]
-    packets = [decode(each.data) for each in records]
-    middle = [n for n, each in enumerate(packets) if each.bth.opcode == 0xC7][-9]
-    sack = [n for n, each in enumerate(packets) if isinstance(each, Sack) and not each.seth.pr][-3]
-    noticed = 0
-    for place in (middle, sack):
-        for name in ("bth", *packets[place].STACK):
-            header = getattr(packets[place], name)
-            for field in headers.CODECS[type(header)].fields if header else ():
-                if field.name not in (None, "opcode", "ts"):
-                    wrong = replace(header, **{field.name: getattr(header, field.name) ^ 1})
-                    frame = records[place]._replace(data=encode(replace(packets[place], **{name: wrong})))
-                    capture = [*records[:place], frame, *records[place + 1 :]]
-                    predicted, in_full = (
-                        set(
-                            judged(
-                                tmp_path, capture, CaptureOptions(Tap.RESPONDER, predicts=on)
-                            ).checker.engine.findings
-                        )
-                        for on in (True, False)
-                    )
-                    assert predicted == in_full, (name, field.name)
-                    noticed += bool(predicted)
-    assert noticed >= 20
-
-
-@pytest.mark.parametrize("envelope", ["ipv4", "ipv6", "srv6"])
-@pytest.mark.parametrize("fcs", [False, True])
-def test_a_damaged_frame_fits_no_mould_even_on_a_known_path(envelope, fcs):
-    def sealed(frame):
-        return frame + zlib.crc32(frame).to_bytes(4, "little") * fcs
-
-    writes, sacks, matched = WriteTemplates(), SackTemplates(), set()
-    for record in traffic(envelope=envelope, qps=1, rounds=1, messages=2, evs=1).taps["responder"][:60]:
-        data, packet = sealed(record.data), decode(record.data)
-        if not (writes.match(1, 0, 1, data, 0) or sacks.match(1, 0, 1, data, 0)):
-            if isinstance(packet, Write):
-                writes.learn_from(Frame(1, 0, 1, False, data, packet), packet)
-            elif isinstance(packet, Sack):
-                sacks.learn_from(data, packet)
-            continue
-        matched.add(type(packet))
-        for place in (*range(min(160, len(record.data))), len(record.data) - 5, len(record.data) - 1):
-            damaged = sealed(record.data[:place] + bytes([record.data[place] ^ 1]) + record.data[place + 1 :])
-            if writes.match(1, 0, 1, damaged, 0) or sacks.match(1, 0, 1, damaged, 0):
-                assert decode(damaged).icrc_ok, place
-    assert matched == {Write, Sack}
 
 
 def some_frames():

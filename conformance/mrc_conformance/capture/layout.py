@@ -1,4 +1,4 @@
-"""The block types, option codes and link types of the pcap and pcapng formats."""
+"""The block types and option codes of the pcap and pcapng formats."""
 
 SECTION = 0x0A0D0D0A
 INTERFACE = 1
@@ -11,6 +11,7 @@ BYTE_ORDER_MARK = 0x1A2B3C4D
 COMMENT = 1
 INTERFACE_NAME = 2
 PACKET_FLAGS = 2
+LINK_ERRORS = 0xFF000000  # in those flags: a bad CRC, a wrong length, a bad symbol and the like
 PACKET_DROPS = 4
 INTERFACE_DROPS = 5
 SYSTEM_DROPS = 7
@@ -18,8 +19,3 @@ TIME_RESOLUTION = 9
 TIME_OFFSET = 14
 
 PCAP_NANOSECONDS_PER_TICK = {0xA1B2C3D4: 1000, 0xA1B23C4D: 1}  # by the file's magic number
-
-LINK_ETHERNET = 1
-LINK_RAW_IP = (101, 228, 229)
-LINK_COOKED_V1 = 113
-LINK_COOKED_V2 = 276

@@ -1,9 +1,10 @@
-"""Takes a mirrored frame out of its GRE tunnel: ERSPAN I, II and III, and plain bridging."""
+"""Takes a mirrored frame out of what the mirror put around it: GRE, ERSPAN, VXLAN, TZSP or a timestamp."""
 
 import zlib
 from typing import NamedTuple
 
-from mrc_conformance.capture.reader import CaptureRecord, behind_ethernet
+from mrc_conformance.capture.links import behind_ethernet
+from mrc_conformance.capture.reader import CaptureRecord
 from mrc_conformance.judge.trace import FCS_SIZE
 from mrc_spec import constants, headers
 
@@ -14,6 +15,12 @@ _ERSPAN_I_OR_II, _ERSPAN_III, _BRIDGED = 0x88BE, 0x22EB, 0x6558
 _TRUNCATED, _SESSION = 0x400, 0x3FF
 _IP_FRAME_TYPE = 2
 _MORE_FRAGMENTS = 1
+_MELLANOX, _MELLANOX_HEADER_SIZE = 0x8949, 22  # as SONiC's Everflow tests expect
+_VXLAN_PORTS, _VXLAN_HAS_A_VNI = (4789, 8472), 0x08  # The second port is Linux's default.
+_TZSP_PORT, _TZSP_PACKETS, _TZSP_ETHERNET = 37008, (0, 1), 1
+_TZSP_PADDING, _TZSP_END = 0, 1
+_ARISTA, _ARISTA_TIMESTAMP = 0xD28B, 1
+_ARISTA_TIMESTAMP_SIZES = {0x10: 8, 0x20: 6}  # by a nibble of the version
 
 
 class Mirrored(NamedTuple):
@@ -43,41 +50,97 @@ def outermost_ip(frame: bytes) -> IpHeader | None:
     return None
 
 
+class _Cursor:
+    """Reads a tunnel's header, field by field."""
+
+    def __init__(self, data: bytes, offset: int) -> None:
+        self._data, self.offset = data, offset
+
+    def take(self, size: int) -> int:
+        self.offset += size
+        return int.from_bytes(self._data[self.offset - size : self.offset])
+
+    @property
+    def at_the_end(self) -> bool:
+        return self.offset >= len(self._data)
+
+
+class _Tunnel(NamedTuple):
+    """What a tunnel's header says of the frame that follows it."""
+
+    truncated: bool = False
+    is_ip: bool = False
+    session: int = 0
+    sequence: int | None = None
+
+
+def _read_gre(cursor: _Cursor) -> _Tunnel | None:
+    """RFC 2890, with ERSPAN as in draft-foschiano-erspan."""
+    flags, kind = cursor.take(2), cursor.take(2)
+    cursor.take(4 * (bool(flags & _CHECKSUM) + bool(flags & _KEY)))
+    sequence = cursor.take(4) if flags & _SEQUENCE else None
+    first_word, is_ip = 0, False
+    if kind == _ERSPAN_III:
+        first_word, _, last_word = cursor.take(4), cursor.take(4), cursor.take(4)
+        cursor.take(8 * (last_word & 1))  # the platform's sub-header
+        is_ip = last_word >> 10 & 0x1F == _IP_FRAME_TYPE
+    elif kind == _ERSPAN_I_OR_II and sequence is not None:
+        first_word, _ = cursor.take(4), cursor.take(4)
+    elif kind == _MELLANOX:
+        cursor.take(_MELLANOX_HEADER_SIZE)
+    elif kind not in (_ERSPAN_I_OR_II, _BRIDGED):
+        return None
+    return _Tunnel(bool(first_word & _TRUNCATED), is_ip, first_word & _SESSION, sequence)
+
+
+def _read_udp_tunnel(cursor: _Cursor) -> _Tunnel | None:
+    _, port, _ = cursor.take(2), cursor.take(2), cursor.take(4)
+    if port in _VXLAN_PORTS:  # RFC 7348
+        return _Tunnel() if cursor.take(8) >> 56 & _VXLAN_HAS_A_VNI else None
+    if port != _TZSP_PORT:
+        return None
+    version, kind, encapsulation = cursor.take(1), cursor.take(1), cursor.take(2)
+    if version != 1 or kind not in _TZSP_PACKETS or encapsulation != _TZSP_ETHERNET:
+        return None
+    while not cursor.at_the_end and (tag := cursor.take(1)) != _TZSP_END:
+        if tag != _TZSP_PADDING:
+            cursor.take(cursor.take(1))
+    return _Tunnel()
+
+
 def unwrap(record: CaptureRecord) -> Mirrored | None:
     """Returns the frame inside a mirror's tunnel, or None if the record is not such a tunnel."""
     if not (outer := outermost_ip(record.data)):
         return None
-    ip, offset, end = outer
-    if isinstance(ip, headers.Ipv4):
-        if ip.protocol != _PROTOCOL_GRE or ip.fragment_offset:
-            return None
-    elif ip.next_header != _PROTOCOL_GRE:
+    ip, start, end = outer
+    if isinstance(ip, headers.Ipv4) and ip.fragment_offset:
+        return None
+    protocol = ip.protocol if isinstance(ip, headers.Ipv4) else ip.next_header
+    read = {_PROTOCOL_GRE: _read_gre, constants.PROTOCOL_UDP: _read_udp_tunnel}.get(protocol)
+    cursor = _Cursor(record.data, start)
+    if not (read and (tunnel := read(cursor))):
         return None
     wire_end = len(record.data) + record.uncaptured
     truncated = end > wire_end or (isinstance(ip, headers.Ipv4) and bool(ip.flags & _MORE_FRAGMENTS))
-
-    def take(size: int) -> int:
-        nonlocal offset
-        offset += size
-        return int.from_bytes(record.data[offset - size : offset])
-
-    flags, kind = take(2), take(2)
-    offset += 4 * (bool(flags & _CHECKSUM) + bool(flags & _KEY))
-    sequence = take(4) if flags & _SEQUENCE else None
-    first_word, is_ip = 0, False
-    if kind == _ERSPAN_III:
-        first_word, _, last_word = take(4), take(4), take(4)
-        offset += 8 * (last_word & 1)  # the platform's sub-header
-        is_ip = last_word >> 10 & 0x1F == _IP_FRAME_TYPE
-    elif kind == _ERSPAN_I_OR_II and sequence is not None:
-        first_word, _ = take(4), take(4)
-    elif kind not in (_ERSPAN_I_OR_II, _BRIDGED):
-        return None
-    data, uncaptured = record.data[offset:end], max(min(end, wire_end) - max(len(record.data), offset), 0)
-    inner = record._replace(data=behind_ethernet(data) if is_ip else data, uncaptured=uncaptured)
-    return Mirrored(
-        inner, truncated or bool(first_word & _TRUNCATED), (ip.src, first_word & _SESSION), sequence
+    data = record.data[cursor.offset : end]
+    uncaptured = max(min(end, wire_end) - max(len(record.data), cursor.offset), 0)
+    inner = CaptureRecord(
+        record.time, behind_ethernet(data) if tunnel.is_ip else data, uncaptured, record.interface
     )
+    return Mirrored(inner, truncated or tunnel.truncated, (ip.src, tunnel.session), tunnel.sequence)
+
+
+def without_a_timestamp_header(frame: bytes) -> bytes:
+    """Removes the header that an Arista switch puts after the source MAC or a VLAN tag, if there is one."""
+    start = headers.ETHERNET.size
+    while (ethertype := int.from_bytes(frame[start - 2 : start])) in constants.VLAN_ETHERTYPES:
+        start += headers.VLAN.size
+    if ethertype != _ARISTA:
+        return frame
+    cursor = _Cursor(frame, start)
+    subtype, version = cursor.take(2), cursor.take(2)
+    size = _ARISTA_TIMESTAMP_SIZES.get(version & 0xF0) if subtype == _ARISTA_TIMESTAMP else None
+    return frame[: start - 2] + frame[cursor.offset + size :] if size else frame
 
 
 def ends_in_its_fcs(frame: bytes) -> bool:
@@ -94,25 +157,34 @@ def as_truncated(record: CaptureRecord) -> CaptureRecord:
 
 
 class Unwrapper:
-    """Unwraps one file's frames, and counts the gaps in each mirror session's sequence numbers."""
+    """Unwraps a capture's frames, and counts those that each mirror session's sequence numbers skip."""
 
     _MOST_SESSIONS = 4096
+    _MOST_REORDERED = 1024
 
     def __init__(self) -> None:
         self.lost = 0
-        self._sequences: dict[tuple[bytes, int], int] = {}
+        self._highest: dict[tuple[bytes, int], int] = {}
 
     def inner(self, record: CaptureRecord) -> CaptureRecord:
-        """Returns the mirrored frame, or the record itself if it is not a tunnel."""
-        for _ in range(MAX_TUNNELS):
-            if not (mirrored := unwrap(record)):
+        """Returns the mirrored frame, or the record itself if nothing is around it."""
+        for depth in range(MAX_TUNNELS + 1):
+            if (data := without_a_timestamp_header(record.data)) is not record.data:
+                record = record._replace(data=data)
+            if depth == MAX_TUNNELS or not (mirrored := unwrap(record)):
                 break
             record = as_truncated(mirrored.record) if mirrored.truncated else mirrored.record
-            last, sequence = self._sequences.get(mirrored.session), mirrored.sequence
-            if sequence is not None and (last is not None or len(self._sequences) < self._MOST_SESSIONS):
-                # Some switches send a constant and some keep only 16 bits, so only a forward jump counts as a
-                # loss.
-                step = sequence - (sequence if last is None else last)
-                self.lost += max(step - 1, 0)
-                self._sequences[mirrored.session] = sequence
+            if mirrored.sequence is not None:
+                self._count(mirrored.session, mirrored.sequence)
         return record
+
+    def _count(self, session: tuple[bytes, int], sequence: int) -> None:
+        if session not in self._highest and len(self._highest) >= self._MOST_SESSIONS:
+            return
+        step = sequence - self._highest.setdefault(session, sequence)
+        if -self._MOST_REORDERED < step < 0:
+            self.lost = max(self.lost - 1, 0)  # It was only late.
+        else:
+            # Some switches send a constant and some keep only 16 bits, so only a forward jump is a loss.
+            self.lost += max(step - 1, 0)
+            self._highest[session] = sequence

@@ -1,23 +1,21 @@
-"""Reads pcap and pcapng, plain or gzipped, as a stream of Ethernet frames."""
+"""Reads pcap and pcapng as a stream of Ethernet frames."""
 
-import gzip
 import struct
-import zlib
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass
-from io import BufferedReader
-from typing import NamedTuple, cast
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import NamedTuple
 
-from mrc_conformance.capture import layout
+from mrc_conformance.capture import layout, links
+from mrc_conformance.capture.sources import DECOMPRESSION_ERRORS, CaptureSource
 from mrc_conformance.util.errors import UsageError
-from mrc_spec.constants import ETHERTYPE_IPV4, ETHERTYPE_IPV6
 
 MAX_RECORD_BYTES = 16 * 1024 * 1024
 _USUAL_SNAP_LENGTH = 256 * 1024  # Some writers exceed the snap length that they state, but not this one.
-_NO_MACS = bytes(12)
-_GZIP_MAGIC = b"\x1f\x8b"
+MOST_EXPANSION = 500  # Each frame's time and iCRC keep a real capture well below this.
+_ALWAYS_EXPANDED = 8 << 20
 _PCAP_HEADER_SIZE = 24
-_CHUNK_BYTES = 32 * 1024  # Larger chunks push more out of the processor's cache.
+_CHUNK_BYTES = 128 * 1024  # Larger chunks push more out of the processor's cache.
 _BLOCK_HEADS = {order: struct.Struct(f"{order}II").unpack_from for order in "<>"}
 _record = tuple.__new__  # This is twice as quick as a named tuple's own constructor.
 _UNKNOWN_COUNT = (1 << 64) - 1
@@ -34,7 +32,8 @@ class CaptureRecord(NamedTuple):
 class FileInfo:
     """What the file's own metadata has said so far."""
 
-    is_pcapng: bool = False
+    records: int = 0  # so the latest one's number, as Wireshark counts
+    passed_over: Counter[str] = field(default_factory=Counter)  # records that hold no frame to judge, by kind
     interfaces: int = 0
     drops: int = 0  # frames that the capture itself missed
 
@@ -54,13 +53,10 @@ class _Interface(NamedTuple):
 class _Stream:
     """Reads a file in chunks. `offset` is where the latest chunk starts in the uncompressed data."""
 
-    def __init__(self, file: BufferedReader, name: str) -> None:
-        self._read: Callable[[int], bytes] = file.read1
-        self.name = name
+    def __init__(self, source: CaptureSource) -> None:
+        self._source, self._read = source, source.from_the_start()
+        self.name = source.name
         self.offset = 0
-        self.start = self.refill(b"", 0, len(_GZIP_MAGIC))
-        if self.start.startswith(_GZIP_MAGIC):
-            self._read, self.start = gzip.GzipFile(fileobj=_after(self.start, file)).read1, b""
 
     def refuse(self, cause: str, at: int) -> UsageError:
         return UsageError(f"{self.name}: at offset {self.offset + at}: {cause}")
@@ -77,7 +73,7 @@ class _Stream:
                 parts.append(self._read(_CHUNK_BYTES))
             except EOFError:
                 raise CutShort(f"{self.name} ends in the middle of its compressed data") from None
-            except (OSError, zlib.error) as error:
+            except DECOMPRESSION_ERRORS as error:
                 raise self.refuse(str(error), have) from None
             if not parts[-1]:
                 if have:
@@ -86,55 +82,46 @@ class _Stream:
                     )
                 break
             have += len(parts[-1])
+            if self.offset + have > max(_ALWAYS_EXPANDED, MOST_EXPANSION * self._source.position):
+                cause = (
+                    f"it expands over {MOST_EXPANSION} times, as no real capture does; decompress it first"
+                )
+                raise self.refuse(cause, have)
         return b"".join(parts)
 
 
-def _after(start: bytes, file: BufferedReader) -> BufferedReader:
-    """Returns the file with its first bytes put back, since a pipe cannot seek."""
-
-    class Rejoined:
-        def read(self, size: int) -> bytes:
-            nonlocal start
-            data, start = start[:size], start[size:]
-            return data + file.read(size - len(data))
-
-    return cast(BufferedReader, Rejoined())
-
-
-def read_capture(
-    file: BufferedReader, name: str, file_info: FileInfo | None = None
-) -> Iterator[CaptureRecord]:
+def read_capture(source: CaptureSource, file_info: FileInfo | None = None) -> Iterator[CaptureRecord]:
     """Returns an iterator over the file's records.
 
     Raises UsageError if the file is not a valid capture. If the file ends within a record, the iterator
     raises CutShort after the last whole one.
     """
     try:
-        stream = _Stream(file, name)
-        chunk = stream.refill(stream.start, 0, 4)
+        stream, file_info = _Stream(source), file_info or FileInfo()
+        chunk = stream.refill(b"", 0, 4)
     except CutShort:
-        raise UsageError(f"{name}: at offset 0: too short to be a capture") from None
+        raise UsageError(f"{source.name}: at offset 0: too short to be a capture") from None
     if not chunk:
         raise stream.refuse("the file is empty", 0)
     if int.from_bytes(chunk[:4]) == layout.SECTION:
-        file_info = file_info or FileInfo()
-        file_info.is_pcapng = True
         return _read_pcapng(stream, chunk, file_info)
     for order in "<>":
         if tick := layout.PCAP_NANOSECONDS_PER_TICK.get(struct.unpack_from(f"{order}I", chunk)[0]):
-            return _read_pcap(stream, chunk, order, tick)
+            return _read_pcap(stream, chunk, order, tick, file_info)
     raise stream.refuse(f"not a pcap or pcapng file (it starts with {chunk[:4].hex()})", 0)
 
 
-def _read_pcap(stream: _Stream, chunk: bytes, order: str, tick: int) -> Iterator[CaptureRecord]:
+def _read_pcap(
+    stream: _Stream, chunk: bytes, order: str, tick: int, file_info: FileInfo
+) -> Iterator[CaptureRecord]:
     try:
         chunk, at = stream.refill(chunk, 0, _PCAP_HEADER_SIZE), _PCAP_HEADER_SIZE
     except CutShort:
         raise stream.refuse("too short to be a capture", 0) from None
     snap_length, link = struct.unpack_from(f"{order}16xII", chunk)
-    link = _known_link(stream, link & 0xFFFF, _PCAP_HEADER_SIZE - 4)
+    link &= 0xFFFF  # The rest says whether frames have an FCS.
     largest = min(max(snap_length, _USUAL_SNAP_LENGTH), MAX_RECORD_BYTES)
-    unpack, is_ethernet = struct.Struct(f"{order}4I").unpack_from, link == layout.LINK_ETHERNET
+    unpack, is_ethernet = struct.Struct(f"{order}4I").unpack_from, link == links.ETHERNET
     size = len(chunk)
     while True:
         if at + 16 > size:
@@ -142,15 +129,19 @@ def _read_pcap(stream: _Stream, chunk: bytes, order: str, tick: int) -> Iterator
             if not (size := len(chunk)):
                 return
         seconds, ticks, captured, length = unpack(chunk, at)
-        if captured > largest:
+        if captured > largest or not (captured or length):
             raise stream.refuse(f"an impossible record length, {captured}", at + 8)
         start = at + 16
         if start + captured > size:
             chunk, start = stream.refill(chunk, at, 16 + captured), 16
             size = len(chunk)
         at = start + captured
-        data = chunk[start:at] if is_ethernet else _as_ethernet(link, chunk[start:at])
-        uncaptured = length - captured if length > captured else 0
+        data, uncaptured = chunk[start:at], length - captured if length > captured else 0
+        file_info.records += 1
+        if not is_ethernet:
+            if not (frame := _as_ethernet(link, data, uncaptured, file_info)):
+                continue
+            data, uncaptured = frame
         yield _record(CaptureRecord, (seconds * 1_000_000_000 + ticks * tick, data, uncaptured, 0))
 
 
@@ -182,6 +173,7 @@ def _blocks(stream: _Stream, chunk: bytes) -> Iterator[tuple[int, int, str, byte
 
 def _read_pcapng(stream: _Stream, chunk: bytes, file_info: FileInfo) -> Iterator[CaptureRecord]:
     interfaces: list[_Interface] = []
+    time = 0
     dropped: dict[tuple[int, int], int] = {}  # Interface statistics are running totals.
     for start, kind, order, body in _blocks(stream, chunk):
         try:
@@ -191,20 +183,26 @@ def _read_pcapng(stream: _Stream, chunk: bytes, file_info: FileInfo) -> Iterator
                 if 20 + captured > len(body):
                     raise stream.refuse(f"an impossible record length, {captured}", start + 20)
                 number, link, _, rate, offset_ns = interfaces[which]
-                if options := body[20 + captured + -captured % 4 :]:
-                    file_info.drops += _count(_options(options, order).get(layout.PACKET_DROPS), order)
-                time = (high << 32 | low) * 1_000_000_000 // rate + offset_ns
-                yield CaptureRecord(
-                    time, _as_ethernet(link, body[20 : 20 + captured]), max(size - captured, 0), number
-                )
+                file_info.records += 1
+                if rest := body[20 + captured + -captured % 4 :]:
+                    options = _options(rest, order)
+                    file_info.drops += _count(options.get(layout.PACKET_DROPS), order)
+                    if _count(options.get(layout.PACKET_FLAGS), order) & layout.LINK_ERRORS:
+                        file_info.passed_over[links.DAMAGED] += 1
+                        continue
+                if frame := _as_ethernet(link, body[20 : 20 + captured], max(size - captured, 0), file_info):
+                    time = (high << 32 | low) * 1_000_000_000 // rate + offset_ns
+                    yield _record(CaptureRecord, (time, *frame, number))
             elif kind == layout.SIMPLE_PACKET:
                 (size,), first = struct.unpack_from(f"{order}I", body), interfaces[0]
                 data = body[4 : 4 + min(size, first.snap_length or size)]
-                yield CaptureRecord(0, _as_ethernet(first.link, data), size - len(data), first.number)
+                file_info.records += 1
+                if frame := _as_ethernet(first.link, data, size - len(data), file_info):
+                    yield CaptureRecord(time, *frame, first.number)  # It has no time of its own.
             elif kind == layout.SECTION:
                 interfaces = []
             elif kind == layout.INTERFACE:
-                interfaces.append(_interface(stream, start, order, body, file_info.interfaces))
+                interfaces.append(_interface(order, body, file_info.interfaces))
                 file_info.interfaces += 1
             elif kind == layout.INTERFACE_STATISTICS:
                 number = interfaces[struct.unpack_from(f"{order}I", body)[0]].number
@@ -216,13 +214,13 @@ def _read_pcapng(stream: _Stream, chunk: bytes, file_info: FileInfo) -> Iterator
             raise stream.refuse("a block that is too short, or names no known interface", start) from None
 
 
-def _interface(stream: _Stream, start: int, order: str, body: bytes, number: int) -> _Interface:
+def _interface(order: str, body: bytes, number: int) -> _Interface:
     link, snap_length = struct.unpack_from(f"{order}H2xI", body)
     options = _options(body[8:], order)
     exponent = (options.get(layout.TIME_RESOLUTION) or b"\6")[0]
     rate = 1 << (exponent & 0x7F) if exponent & 0x80 else 10**exponent
     (offset_s,) = struct.unpack(f"{order}q", options.get(layout.TIME_OFFSET, bytes(8)))
-    return _Interface(number, _known_link(stream, link, start + 8), snap_length, rate, offset_s * 10**9)
+    return _Interface(number, link, snap_length, rate, offset_s * 10**9)
 
 
 def _options(data: bytes, order: str) -> dict[int, bytes]:
@@ -239,19 +237,12 @@ def _count(option: bytes | None, order: str) -> int:
     return 0 if count >= _UNKNOWN_COUNT else count
 
 
-def _known_link(stream: _Stream, link: int, offset: int) -> int:
-    if link not in (layout.LINK_ETHERNET, layout.LINK_COOKED_V1, layout.LINK_COOKED_V2, *layout.LINK_RAW_IP):
-        raise stream.refuse(f"link type {link} is not Ethernet, raw IP or Linux cooked", offset)
-    return link
-
-
-def _as_ethernet(link: int, data: bytes) -> bytes:
-    if link == layout.LINK_COOKED_V1:
-        return _NO_MACS + data[14:]
-    if link == layout.LINK_COOKED_V2:
-        return _NO_MACS + data[:2] + data[20:]
-    return behind_ethernet(data) if link in layout.LINK_RAW_IP else data
-
-
-def behind_ethernet(ip_packet: bytes) -> bytes:
-    return _NO_MACS + (ETHERTYPE_IPV6 if ip_packet[:1] >= b"\x60" else ETHERTYPE_IPV4).to_bytes(2) + ip_packet
+def _as_ethernet(link: int, data: bytes, uncaptured: int, file_info: FileInfo) -> tuple[bytes, int] | None:
+    """Returns the frame and its uncaptured bytes. If the record holds none, it is counted and passed over."""
+    try:
+        if link not in links.TO_ETHERNET:
+            raise links.Unreadable(f"link type {link}")
+        return links.TO_ETHERNET[link](data, uncaptured)
+    except links.Unreadable as what:
+        file_info.passed_over[str(what)] += 1
+        return None

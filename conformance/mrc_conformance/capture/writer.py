@@ -3,7 +3,7 @@
 import struct
 from collections.abc import Mapping, Sequence
 
-from mrc_conformance.capture import layout
+from mrc_conformance.capture import layout, links
 from mrc_conformance.judge.trace import Frame
 
 _INBOUND, _OUTBOUND = 1, 2
@@ -31,7 +31,7 @@ def pcapng(frames: Sequence[Frame], comments: Mapping[int, str], epoch_ns: int =
     blocks = [_block(layout.SECTION, struct.pack("<IHHq", layout.BYTE_ORDER_MARK, 1, 0, -1), {})]
     for port in ports:
         options = {layout.INTERFACE_NAME: f"port {port}".encode(), layout.TIME_RESOLUTION: bytes([9])}
-        blocks.append(_block(layout.INTERFACE, struct.pack("<HHI", layout.LINK_ETHERNET, 0, 0), options))
+        blocks.append(_block(layout.INTERFACE, struct.pack("<HHI", links.ETHERNET, 0, 0), options))
     for frame in frames:
         high, low = divmod((frame.time + epoch_ns) % (1 << 64), 1 << 32)
         size = len(frame.data)

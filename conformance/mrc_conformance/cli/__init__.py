@@ -231,6 +231,9 @@ def parser() -> argparse.ArgumentParser:
     check.add_argument(
         "--truncated-at", type=_count, metavar="N", help="a mirror cut frames to N bytes, and left no sign"
     )
+    check.add_argument(
+        "-n", type=_count, metavar="N", help="processes (default: one to a core, for large files)"
+    )
     check.add_argument("--out", type=Path, metavar="DIR", help="write report.html and the other reports here")
     check.add_argument("--json", action="store_true", help="print the report alone on stdout")
 

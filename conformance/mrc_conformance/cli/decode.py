@@ -7,7 +7,7 @@ from contextlib import closing
 from ipaddress import ip_address
 
 from mrc_conformance.capture.mirrors import Unwrapper
-from mrc_conformance.capture.reader import CutShort, read_capture
+from mrc_conformance.capture.reader import CutShort, FileInfo, read_capture
 from mrc_conformance.capture.sources import CaptureSource
 from mrc_conformance.judge.notation import describe
 from mrc_conformance.report.fields import Dissection, dissect, frame_fields
@@ -17,12 +17,12 @@ from mrc_spec.decode import FrameError
 
 
 def main(arguments: argparse.Namespace) -> int:
-    unwrapper = Unwrapper()
+    unwrapper, file_info = Unwrapper(), FileInfo()
     with closing(CaptureSource(arguments.capture)) as source:
         try:
             start = None
-            records = map(unwrapper.inner, read_capture(source.from_the_start(), source.name))
-            for number, record in enumerate(records, 1):
+            for record in map(unwrapper.inner, read_capture(source, file_info)):
+                number = file_info.records
                 start = record.time if start is None else start
                 frame = dissect(record, arguments.port or UDP_PORTS, arguments.trimmed_dscp)
                 if arguments.json:
@@ -31,6 +31,8 @@ def main(arguments: argparse.Namespace) -> int:
                     print(f"{number:6} {(record.time - start) / 1e9:12.9f}  {_summary(frame)}")
         except CutShort as warning:
             print(printable(f"mrc: warning: {warning}"), file=sys.stderr)
+    for kind, count in file_info.passed_over.items():
+        print(f"mrc: warning: records that were passed over: {kind} ({count:,})", file=sys.stderr)
     return 0
 
 

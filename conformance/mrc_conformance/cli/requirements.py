@@ -73,7 +73,7 @@ def _details(entry: dict[str, Any]) -> dict[str, Any]:
                 "name": each.check.__name__,
                 "defined_in": sources.location(each.check),
                 "description": sources.description(each),
-                "in_a_capture": str(each.capture) if each.capture else None,
+                "in_a_capture": str(each.needs) if each.judges_captures else None,
             }
             for each in rules
         ],

@@ -1,18 +1,20 @@
 """The rule engine: runs the rules over a trace, and collects their findings.
 
 Each event goes to an observer, which turns it into observations. Each observation goes to the rules that
-watch its class and whose requirement applies to the device. A violation becomes a finding, which is
-inconclusive if it rests on an assumption of ours. `Judge` does this for an endpoint, and `SwitchJudge` for a
-switch.
+watch its class, whose requirement applies to the device, and whose needs the trace meets.
+A violation becomes a finding, which is inconclusive if it rests on an assumption of ours. `Judge` does this
+for an endpoint, and `SwitchJudge` for a switch.
 """
 
-from collections.abc import Iterable
+from collections.abc import Callable, Container, Mapping
 from dataclasses import dataclass, field
 from enum import StrEnum
+from typing import Any, cast
 
 from mrc_conformance.judge import assumptions, trace
 from mrc_conformance.judge.assumptions import Assumption
-from mrc_conformance.judge.outcome import Violation
+from mrc_conformance.judge.needs import Shows
+from mrc_conformance.judge.outcome import MET, Outcome, Violation
 from mrc_conformance.judge.registry import Rule, rules_for
 from mrc_conformance.judge.trace import Event, TranscriptMismatch
 from mrc_conformance.judge.trackers.context import Context, Facts
@@ -88,32 +90,63 @@ _ORDERS = (
 )
 
 
+@catalogue.derived
+def _applicable(role: Role, capabilities: frozenset[Capability]) -> Mapping[str, bool]:
+    """Returns the requirements that apply to such a device, each with whether it is binding."""
+    return {
+        requirement.id: requirement.level.binding
+        for requirement in catalogue.requirements().values()
+        if requirement.binds is role
+        and not requirement.untestable
+        and capabilities.issuperset(requirement.needs)
+        and (Capability.REQUESTOR in capabilities or not requirement.binds_requestor)
+    }
+
+
+class _RuleSet(dict[type, list[tuple[Callable[[Any], Outcome], Rule, bool]]]):
+    """For each class of observation, the rules whose needs a trace meets, and whether each may pass."""
+
+    def __init__(self, applicable: Container[str], shows: Shows) -> None:
+        self._applicable, self._shows = applicable, shows
+
+    def __missing__(self, kind: type) -> list[tuple[Callable[[Any], Outcome], Rule, bool]]:
+        self[kind] = [
+            (rule.check, rule, rule.needs.to_pass in self._shows)
+            for rule in rules_for(kind)
+            if rule.requirement in self._applicable and rule.needs.to_fail in self._shows
+        ]
+        return self[kind]
+
+
+@catalogue.derived
+def _rule_set(role: Role, capabilities: frozenset[Capability], shows: Shows) -> _RuleSet:
+    return _RuleSet(_applicable(role, capabilities), shows)
+
+
 class RuleEngine:
     """Passes observations to the rules and records the outcomes. Subclasses supply the observer."""
 
     TRANSCRIPTS_ASSUME: tuple[Assumption, ...] = ()
 
     def __init__(self, facts: Facts, readings: Readings, role: Role) -> None:
-        self.context = Context(facts, readings)
+        self.context = Context(facts, readings, self)
         self.exercised: set[str] = set()
+        self.times_met: dict[Rule, int] = {}
         # The first frame that met each requirement. For an observation that is not about a frame, this is the
         # last frame before it.
         self.met_at: dict[str, int] = {}
         self._last_frame = 0
         self._findings: dict[tuple[str, Verdict, Verdict | None], Finding] = {}
-        self._applicable = {
-            requirement.id: requirement.level.binding
-            for requirement in catalogue.requirements().values()
-            if requirement.binds is role
-            and not requirement.untestable
-            and facts.capabilities.issuperset(requirement.needs)
-            and (Capability.REQUESTOR in facts.capabilities or not requirement.binds_requestor)
-        }
-        self._rules: dict[type, list[Rule]] = {}
+        # In a capture, the frames themselves show which features a device has.
+        self._role = role
+        self._features = facts.capabilities if self.context.is_a_run else frozenset(Capability)
+        self._applicable = _applicable(role, self._features)
+        self.show(facts.shows)
         self._position = 0
         self._paused = self._ordered = False
 
-    def observe(self, event: Event) -> Iterable[Observation]:
+    def observe(self, event: Event) -> None:
+        """Updates the trackers, which call `check` with each observation that they make."""
         raise NotImplementedError
 
     @property
@@ -132,6 +165,9 @@ class RuleEngine:
     def applies(self, requirement: str) -> bool:
         return requirement in self._applicable
 
+    def show(self, shows: Shows) -> None:
+        self.shows, self._rules = shows, _rule_set(self._role, self._features, shows)
+
     def feed(self, event: Event) -> None:
         """Takes the next event of the trace, and runs the rules on every observation that it yields."""
         if type(event) is trace.Frame:
@@ -142,23 +178,35 @@ class RuleEngine:
             if type(event) is TranscriptMismatch and self.applies(event.requirement):
                 broken = Violation(event.message, event.expected)
                 self._note(event.requirement, "transcript", broken, event.frame, self.TRANSCRIPTS_ASSUME)
-        for observation in self.observe(event):
-            for rule in self._rules_for(type(observation)):
-                if (outcome := rule.check(observation)) is not None:
-                    self.exercised.add(rule.requirement)
-                    if type(outcome) is Violation:
-                        assumed = self.assumed_by(rule, observation)
-                        self._note(
-                            rule.requirement, rule.check.__name__, outcome, observation.frame_number, assumed
-                        )
-                    elif rule.requirement not in self.met_at and self._last_frame:
-                        self.met_at[rule.requirement] = observation.frame_number or self._last_frame
+        self.observe(event)
         self._position += 1
 
-    def _rules_for(self, kind: type) -> list[Rule]:
-        if (rules := self._rules.get(kind)) is None:
-            rules = self._rules[kind] = [each for each in rules_for(kind) if self.applies(each.requirement)]
-        return rules
+    def check(self, observation: Observation) -> None:
+        times_met = self.times_met
+        for check, rule, may_pass in self._rules[type(observation)]:
+            outcome = check(observation)
+            if outcome is None:
+                continue
+            if outcome is not MET:
+                self.note_violation(rule, cast(Violation, outcome), observation)
+            elif may_pass and rule in times_met:
+                times_met[rule] += 1
+            elif may_pass:
+                self.note_first_pass(rule, observation)
+
+    def note_first_pass(self, rule: Rule, observation: Observation) -> None:
+        self.exercised.add(rule.requirement)
+        if self._last_frame:
+            self.times_met[rule] = 1
+            self.met_at.setdefault(rule.requirement, observation.frame_number or self._last_frame)
+
+    def note_violation(self, rule: Rule, broken: Violation, observation: Observation) -> None:
+        self.exercised.add(rule.requirement)
+        assumed = self.assumed_by(rule, observation)
+        self._note(rule.requirement, rule.check.__name__, broken, observation.frame_number, assumed)
+
+    def level_of(self, requirement: str, broken: Violation) -> Verdict:
+        return Verdict.FAIL if self._applicable[requirement] and not broken.warning else Verdict.WARN
 
     def assumed_by(self, rule: Rule, observation: Observation) -> tuple[Assumption, ...]:
         """Returns the assumptions that a violation of this rule rests on at this point of the trace."""
@@ -176,7 +224,7 @@ class RuleEngine:
         """Records a violation as a new finding, or counts it with an earlier one."""
         facts, assumed = self.context.facts, tuple(dict.fromkeys((*assumed, *broken.assumes)))
         doubts = tuple(each for each in assumed if each in facts.ours and each not in facts.bounds)
-        level = Verdict.FAIL if self._applicable[requirement] and not broken.warning else Verdict.WARN
+        level = self.level_of(requirement, broken)
         grounds = facts.bounds
         # A symptom has the same cause as the other requirement's violation, so it needs no proof of its own.
         is_proven = (requirement, level, rule) in facts.proven or any(
@@ -217,10 +265,13 @@ class Judge(RuleEngine):
         self.observer = Observer(self.context)
         self._only_remarked = False
 
-    def observe(self, event: Event) -> Iterable[Observation]:
-        if type(event) is trace.Frame and type(event.content) is Trimmed:
+    def observe(self, event: Event) -> None:
+        if type(event) is not trace.Frame:
+            self.observer.note_event(event)
+            return
+        if type(event.content) is Trimmed:
             self._only_remarked |= event.content.only_remarked
-        return self.observer.feed(event)
+        self.observer.note_frame(event)
 
     def assumed_by(self, rule: Rule, observation: Observation) -> tuple[Assumption, ...]:
         assumed, facts = super().assumed_by(rule, observation), self.context.facts
@@ -252,9 +303,9 @@ class Judge(RuleEngine):
         self.context.readings = readings.copy()
         try:
             outcomes = [
-                rule.check(each)
+                check(each)
                 for each in self.observer.as_if_settled()
-                for rule in self._rules_for(type(each))
+                for check, _, _ in self._rules[type(each)]
             ]
         finally:
             self.context.readings = readings
@@ -272,8 +323,9 @@ class SwitchJudge(RuleEngine):
         super().__init__(facts, readings, Role.SWITCH)
         self.observer = SwitchObserver(self.context, config)
 
-    def observe(self, event: Event) -> Iterable[Observation]:
-        return self.observer.feed(event)
+    def observe(self, event: Event) -> None:
+        for observation in self.observer.feed(event):
+            self.check(observation)
 
     def assumed_by(self, rule: Rule, observation: Observation) -> tuple[Assumption, ...]:
         lost = isinstance(observation, TransitEnded) and observation.lost

@@ -1,6 +1,7 @@
-"""What a capture must show before a rule may report a violation, and before it may pass.
+"""What a trace must show before a rule may report a violation, and before it may pass.
 
-A rule declares this with `@rule(..., capture=...)`. Only `mrc run` judges a rule that declares nothing.
+A run shows everything. A capture shows less, and a rule says with `@rule(..., capture=...)` how much of it
+the rule needs. Nothing else keeps a rule from seeing an observation of the class that it watches.
 """
 
 from enum import Flag, auto
@@ -8,22 +9,35 @@ from typing import NamedTuple
 
 
 class Shows(Flag):
-    """What a capture, with its tap and its profile, shows of a frame or a flow."""
+    """What a trace shows of a frame or a connection."""
 
     ANY = 0
     HEADERS = auto()  # all of the frame's headers
-    PAIRED = auto()  # the two directions of the connection
+    CONNECTION = auto()  # which other frames belong to its connection
+    PAIRED = auto()  # the QPNs of both ends
+    CLOCK = auto()  # the time between two frames
     TAPPED = auto()  # every request since the capture began
     SENT = auto()  # every request that can have reached the responder
     ARRIVED = auto()  # exactly the requests that reached the responder, and every reply
     DEPARTED = auto()  # all that the requestor sent and received
     START = auto()  # the connection's first packet
-    # The profile declares these three.
+    # For a capture, the profile declares these.
     DSCPS = auto()
     P_KEY = auto()
+    UDP_PORT = auto()
     THRESHOLD = auto()
-    NEVER = auto()  # No capture shows this, so a rule that needs it to pass can only report violations.
+    LOSS_PACKETS = auto()
+    WIDEST_WINDOW = auto()
+    WINDOW = auto()
+    TIMEOUT = auto()
+    RETRIES = auto()
+    EVS = auto()
+    CONTROL = auto()  # posted work, memory, completions and control calls, which only a run shows
 
+
+EVERYTHING = ~Shows.ANY
+# What rests on the capture having been taken where `--tap` says, with its frames in order.
+OF_A_TAP = Shows.TAPPED | Shows.SENT | Shows.ARRIVED | Shows.DEPARTED | Shows.START
 
 # What a user gives to `mrc check` so that the capture shows each of these.
 _HOW_TO_SHOW = {
@@ -33,7 +47,14 @@ _HOW_TO_SHOW = {
     Shows.TAPPED: "--tap responder or requestor",
     Shows.DSCPS: "a profile with dscp",
     Shows.P_KEY: "a profile with p_key",
+    Shows.UDP_PORT: "a profile with udp_port",
     Shows.THRESHOLD: "a profile with limits.sack_threshold",
+    Shows.LOSS_PACKETS: "a profile with limits.loss_packets",
+    Shows.WIDEST_WINDOW: "a profile with limits.max_mpr",
+    Shows.WINDOW: "a profile with captured.mpr",
+    Shows.TIMEOUT: "a profile with timing.captured_timeout",
+    Shows.RETRIES: "a profile with captured.linear_retries",
+    Shows.EVS: "a profile with captured.evs",
 }
 
 
@@ -47,11 +68,11 @@ def _options_for(needed: Shows, shown: Shows = Shows.ANY) -> list[str]:
 class Needs(NamedTuple):
     to_fail: Shows = Shows.ANY  # what the rule needs to report a violation
     to_pass: Shows = Shows.ANY  # what it needs in addition to pass
-    part: str | None = None  # what a pass amounts to, if not the whole requirement
+    part: str | None = None  # what a capture's pass amounts to, if not the whole requirement
 
     @property
     def can_pass(self) -> bool:
-        return Shows.NEVER not in self.to_pass
+        return Shows.CONTROL not in self.to_pass
 
     def lacking(self, shown: Shows) -> list[str]:
         """Returns what the user must still give before the rule can pass."""
@@ -65,16 +86,24 @@ class Needs(NamedTuple):
         return text if to_pass == to_fail else f"{text}; a pass needs {' and '.join(to_pass)}"
 
 
+def breach(to_fail: Shows) -> Needs:
+    """Returns the needs of a rule that a capture can show to be broken, and only a run to be met."""
+    return Needs(to_fail, Shows.CONTROL)
+
+
 AS_A_RESPONDER = "judged as it bears on a responder"
 
-ANYWHERE = Needs()
+ONLY_IN_A_RUN = Needs(Shows.CONTROL)
+ONE_FRAME = Needs()  # The rule reads nothing but the frame.
+ANYWHERE = Needs(Shows.CONNECTION)
+WITH_A_CLOCK = Needs(Shows.CONNECTION | Shows.CLOCK)
 AT_RESPONDER = Needs(Shows.ARRIVED)
+AT_REQUESTOR = Needs(Shows.DEPARTED)
 AT_EITHER_END = Needs(Shows.TAPPED)
 WITH_DSCPS = Needs(Shows.DSCPS)
 # At the requestor, a reply can be shown to claim too much. Only the responder's tap shows that it is exact.
 RESPONDERS_STATE = Needs(Shows.SENT, Shows.ARRIVED)
 RESPONDERS_PART = Needs(Shows.ARRIVED, part=AS_A_RESPONDER)
-# A pass of these would need what no capture shows, such as memory, completions or posted work.
-BREACH_ANYWHERE = Needs(to_pass=Shows.NEVER)
-BREACH_AT_RESPONDER = Needs(Shows.ARRIVED, Shows.NEVER)
-BREACH_AT_REQUESTOR = Needs(Shows.DEPARTED, Shows.NEVER)
+BREACH_ANYWHERE = breach(Shows.CONNECTION)
+BREACH_AT_RESPONDER = breach(Shows.ARRIVED)
+BREACH_AT_REQUESTOR = breach(Shows.DEPARTED)

@@ -2,11 +2,12 @@
 
 import importlib
 from collections.abc import Callable
+from dataclasses import dataclass
 from functools import cache
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, TypeVar
 
 from mrc_conformance.judge.assumptions import Assumption
-from mrc_conformance.judge.needs import Needs
+from mrc_conformance.judge.needs import ONLY_IN_A_RUN, Needs, Shows
 from mrc_conformance.judge.outcome import Outcome
 from mrc_conformance.judge.trackers.observations import Observation
 from mrc_conformance.util.errors import UsageError
@@ -15,12 +16,17 @@ from mrc_spec import catalogue
 S = TypeVar("S", bound=Observation)
 
 
-class Rule(NamedTuple):
+@dataclass(frozen=True, slots=True, eq=False)
+class Rule:
     requirement: str
     watches: type[Observation]
     check: Callable[[Any], Outcome]
     assumes: tuple[Assumption, ...]
-    capture: Needs | None
+    needs: Needs
+
+    @property
+    def judges_captures(self) -> bool:
+        return Shows.CONTROL not in self.needs.to_fail
 
 
 _RULES: list[Rule] = []
@@ -30,7 +36,7 @@ def rule(
     requirement: str,
     watches: type[S],
     assumes: tuple[Assumption, ...] | None = None,
-    capture: Needs | None = None,
+    capture: Needs = ONLY_IN_A_RUN,
 ) -> Callable[[Callable[[S], Outcome]], Callable[[S], Outcome]]:
     """Registers the decorated function as a rule that judges `requirement` on each `watches`.
 
@@ -70,6 +76,6 @@ def needs_in_captures() -> dict[str, list[Needs]]:
     """Returns each requirement that a capture can judge, with what its rules need."""
     needs: dict[str, list[Needs]] = {}
     for each in all_rules():
-        if each.capture:
-            needs.setdefault(each.requirement, []).append(each.capture)
+        if each.judges_captures:
+            needs.setdefault(each.requirement, []).append(each.needs)
     return needs

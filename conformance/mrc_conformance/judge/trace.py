@@ -33,6 +33,8 @@ class Frame:
     content: Packet | FrameError
     sentinel: bool = False  # part of the tester's liveness check; recorded but not judged
     uncaptured: int = 0  # bytes that a capture left off the end
+    repeated: bool = False  # A mirror or the network has copied an earlier frame.
+    payload_crc: int | None = None  # set where a write's payload was dropped to save memory
 
 
 @dataclass(frozen=True, slots=True)
@@ -128,6 +130,13 @@ class Settled:
     """
 
     silence: int
+
+
+@dataclass(frozen=True, slots=True)
+class Overdue:
+    """The device is still busy, but it has had the settle time for every request up to this frame."""
+
+    through: int
 
 
 @dataclass(frozen=True, slots=True)
@@ -261,6 +270,7 @@ Event = (
     | Configured
     | PortSet
     | Settled
+    | Overdue
     | PeerReadings
     | WritePosted
     | UnsupportedPosted
@@ -276,21 +286,3 @@ Event = (
     | PortsUnproven
     | TranscriptMismatch
 )
-
-
-class Place(int):
-    """A frame number that sorts by time across captures, and prints as the number in the frame's file."""
-
-    file: int | None  # from 1, if there are several
-    number: int
-
-    def __str__(self) -> str:
-        return f"{self.number} of file {self.file}" if self.file else str(self.number)
-
-    def __format__(self, spec: str) -> str:
-        return format(self.number, spec) if spec else str(self)
-
-
-def place_of(number: int) -> tuple[int | None, int]:
-    """Returns the frame's file (None if there is only one) and its number in that file."""
-    return (number.file, number.number) if isinstance(number, Place) else (None, number)

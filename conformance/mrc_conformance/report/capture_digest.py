@@ -2,9 +2,27 @@
 
 from collections.abc import Iterator
 
-from mrc_conformance.report.model import CaptureReport, ConnectionEntry, FindingEntry
+from mrc_conformance.report.model import CaptureReport, ConnectionEntry, FindingEntry, PathEntry
 
 COLUMNS = ("PMTU", "writes", "goodput", "rtx", "trims", "marks", "reorder", "RTT", "EVs")
+PATH_COLUMNS = (
+    "connection",
+    "plane",
+    "EV",
+    "packets",
+    "lost",
+    "trimmed",
+    "marked",
+    "RTT p50",
+    "p99",
+    "out of use",
+)
+PLOTS = {
+    "goodput.svg": "Goodput over time",
+    "sequence.svg": "The highest PSN over time",
+    "paths.svg": "Trouble on each path over time",
+}
+_TIME_UNITS = ("ns", "µs", "ms", "s")
 
 
 def subject(document: CaptureReport) -> str:
@@ -30,7 +48,7 @@ def notes(document: CaptureReport) -> Iterator[str]:
         )
     for count, text in (
         (frames["repeated"], "Seen twice, and counted once"),
-        (frames["icrc_unchecked"], "iCRCs not checked, since the capture cut them off"),
+        (frames["icrc_unchecked"], "iCRCs not checked, since the capture does not hold them"),
         (frames["headers_cut"], "Cut inside their MRC headers, and judged by themselves"),
         (frames["unpaired"], "Replies that no captured request could be paired with"),
         (frames["owed"], "Requests that were still owed a reply at the end, which is no fault"),
@@ -45,8 +63,28 @@ def warnings(document: CaptureReport) -> list[str]:
 
 def busiest(document: CaptureReport, most: int) -> list[tuple[str, list[str]]]:
     """Returns the name and the COLUMNS figures of the connections that carried the most payload."""
-    ranked = sorted(document["connections"], key=lambda each: -each["payload_bytes"])[:most]
-    return [(_name(each), _figures(each)) for each in ranked]
+    ranked = sorted(enumerate(document["connections"]), key=lambda each: -each[1]["payload_bytes"])[:most]
+    return [(f"{number}: {_name(each)}", _figures(each)) for number, each in ranked]
+
+
+def worst_paths(document: CaptureReport, most: int) -> list[list[str]]:
+    """Returns the PATH_COLUMNS of the paths that stand out most. Reports of earlier releases have none."""
+    rows = []
+    for path in document.get("paths", [])[:most]:
+        rtt, counts = path["rtt_ns"], (path["packets"], path["lost"], path["trimmed"], path["marked"])
+        times = [_scaled(rtt["p50"], _TIME_UNITS), _scaled(rtt["p99"], _TIME_UNITS)] if rtt else ["-", "-"]
+        names = [str(path["connection"]), str(path["plane"]), path["usids"] or path["ev"]]
+        rows.append([*names, *(f"{count:,}" for count in counts), *times, _absences(path)])
+    return rows
+
+
+def _absences(path: PathEntry) -> str:
+    if not path["out_of_use"]:
+        return "-"
+    first, *later = path["out_of_use"]
+    left, back = _scaled(first["left_ns"], _TIME_UNITS), first["back_ns"]
+    text = f"from {left}" if back is None else f"{left} to {_scaled(back, _TIME_UNITS)}"
+    return f"{text}, and {len(later)} more" if later else text
 
 
 def _name(connection: ConnectionEntry) -> str:
@@ -68,7 +106,7 @@ def _figures(connection: ConnectionEntry) -> list[str]:
         f"{connection['writes']:,}",
         "-" if rate is None else _scaled(rate, ("b/s", "kb/s", "Mb/s", "Gb/s", "Tb/s")),
         *(f"{count:,}" for count in counts),
-        _scaled(rtt["mean"], ("ns", "µs", "ms", "s")) if rtt else "-",
+        _scaled(rtt["mean"], _TIME_UNITS) if rtt else "-",
         f"{connection['evs']['used']:,}",
     ]
 

@@ -328,6 +328,48 @@ class ConnectionEntry(TypedDict):
     evs: EvsSection
 
 
+class PercentilesSection(TypedDict):
+    samples: int
+    p50: int
+    p90: int
+    p99: int
+    max: int
+
+
+class AbsenceEntry(TypedDict):
+    """A time in which a path carried none of its connection's data. Times count from the first frame."""
+
+    left_ns: int
+    back_ns: int | None
+
+
+class PathEntry(TypedDict):
+    """One EV of one connection, on one plane."""
+
+    connection: int  # an index into `connections`
+    ev: str
+    plane: int
+    udp_source_port: int
+    flow_label: int
+    usids: str | None
+    packets: int
+    lost: int
+    trimmed: int
+    marked: int
+    rtt_ns: PercentilesSection | None
+    out_of_use: list[AbsenceEntry]
+    severity: float
+
+
+class PlaneEntry(TypedDict):
+    connection: int
+    plane: int
+    packets: int
+    lost: int
+    trimmed: int
+    marked: int
+
+
 class CaptureReport(Report):
     """The report of `mrc check`, once it has read its captures."""
 
@@ -338,6 +380,8 @@ class CaptureReport(Report):
     warnings: list[str]
     endpoints: list[EndpointEntry]
     connections: list[ConnectionEntry]
+    paths: NotRequired[list[PathEntry]]  # worst first
+    planes: NotRequired[list[PlaneEntry]]
 
 
 # What `mrc fabric` adds

@@ -33,6 +33,7 @@ _STYLES = {
 # A requirement with one of these verdicts may have no timeline, so its reason is printed.
 _UNEXPLAINED = (Verdict.WARN, Verdict.INCONCLUSIVE, Verdict.NOT_EXERCISED)
 _PRIVATE_LINES = 20
+_PATHS_SHOWN = 8
 _CONNECTIONS_SHOWN = 8
 
 
@@ -157,6 +158,11 @@ def _connections(document: CaptureReport) -> Iterator[str]:
         yield f"  {', '.join(labelled)}"
     if (more := len(document["connections"]) - _CONNECTIONS_SHOWN) > 0:
         yield f"{more:,} more connections are in the report (--json or --out)"
+    if rows := capture_digest.worst_paths(document, _PATHS_SHOWN):
+        table = [list(capture_digest.PATH_COLUMNS), *rows]
+        widths = [max(map(len, column)) for column in zip(*table, strict=True)]
+        yield from ("", f"Paths, worst first ({len(rows)} of {len(document['paths']):,}):")
+        yield from ("  " + "  ".join(map(str.rjust, row, widths)) for row in table)
 
 
 def _section_table(document: Report) -> Table:

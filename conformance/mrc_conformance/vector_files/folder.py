@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 import mrc_vectors
-from mrc_conformance.capture import layout
+from mrc_conformance.capture import links
 from mrc_conformance.util.errors import UsageError
 from mrc_conformance.util.files import read_at_most
 from mrc_conformance.vector_files.schema import FORMAT, NAME, schema
@@ -18,7 +18,7 @@ from mrc_spec import catalogue, formats, headers
 INSTALLED = Path(mrc_vectors.__file__).parent
 INDEX = "index.json"
 _AS_PCAP_TOO = ("frames", "invalid_frames")
-_PCAP_HEADER = struct.pack("<IHH8xII", 0xA1B2C3D4, 2, 4, 0xFFFF, layout.LINK_ETHERNET)
+_PCAP_HEADER = struct.pack("<IHH8xII", 0xA1B2C3D4, 2, 4, 0xFFFF, links.ETHERNET)
 
 
 @dataclass

@@ -158,6 +158,16 @@ def _parsers() -> dict[str, typed.Parser[Any]]:
             model.QpExtras,
             {"ev_profile_id": _PROFILE_ID, "cc_profile_id": _PROFILE_ID, "vendor_cfg": typed.hex_bytes(128)},
         ),
+        "captured": record(
+            model.CapturedQps,
+            {
+                "mpr": integer(1, 255),
+                "dynamic_mpr": typed.boolean,
+                "linear_retries": integer(0, 7),
+                "exponential_retries": integer(0, 25),
+                "evs": integer(2, 1 << 16),
+            },
+        ),
         "commands": record(model.Commands, dict.fromkeys(asdict(model.Commands()), typed.command)),
     }
 

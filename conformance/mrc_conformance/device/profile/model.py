@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Literal
 
 from mrc_conformance.device.profile.simulated_switch import SIMULATED_SWITCH
-from mrc_spec.constants import DEFAULT_P_KEY, DEFAULT_UDP_PORT
+from mrc_spec.constants import DEFAULT_P_KEY, DEFAULT_UDP_PORT, ENDLESS_RETRIES
 from mrc_spec.device import Capability, Dscps, Role, Setting
 from mrc_spec.switches import SwitchConfig
 
@@ -135,6 +135,17 @@ class QpExtras:
 
 
 @dataclass(frozen=True)
+class CapturedQps:
+    """How the QPs in a capture were set up, where the user knows. Only `mrc check` reads it."""
+
+    mpr: int | None = None
+    dynamic_mpr: bool = False
+    linear_retries: int | None = None
+    exponential_retries: int = ENDLESS_RETRIES
+    evs: int | None = None
+
+
+@dataclass(frozen=True)
 class Commands:
     reset: Command | None = None
     identify: Command | None = None
@@ -175,6 +186,7 @@ class Profile:
     timing: Timing = field(default_factory=Timing)
     settings: Mapping[Setting, Literal["api", "fixed"] | Command] = field(default_factory=dict)
     qp: QpExtras = field(default_factory=QpExtras)
+    captured: CapturedQps = field(default_factory=CapturedQps)
     commands: Commands = field(default_factory=Commands)
     switch: SwitchConfig = SIMULATED_SWITCH
     congestion: Congestion = field(default_factory=Congestion)

@@ -1,13 +1,14 @@
 """A request that was sent to the device, and what MRC says the device must do with it."""
 
 from dataclasses import dataclass, field
-from enum import Enum, auto
+from enum import Enum, IntEnum, auto
 
 from mrc_conformance.judge.trace import Frame
 from mrc_conformance.judge.trackers.psn_set import PsnSet
-from mrc_spec.constants import ECN_CONGESTED, Syndrome
+from mrc_spec.constants import NOMINAL_HEADER_SIZE, Syndrome
 from mrc_spec.device import Refusal
 from mrc_spec.packets import Packet, Trimmed, Write
+from mrc_spec.psn import MODULUS
 
 
 class Disposition(Enum):
@@ -26,7 +27,12 @@ class Disposition(Enum):
     AFTER_ERROR = auto()  # sent after an error had ended the connection
 
 
-class Trait(Enum):
+# Python 3.11 is slow to look up a member of an enum, and nearly every packet is compared with these.
+NEW, PROBE, TRIMMED = Disposition.NEW, Disposition.PROBE, Disposition.TRIMMED
+TAKEN = (NEW, Disposition.DUPLICATE)
+
+
+class Trait(IntEnum):
     """A circumstance that some requirement is about."""
 
     AHEAD = auto()  # arrived ahead of a missing PSN
@@ -56,6 +62,10 @@ class Known:
     duplicate_bytes: int = 0
 
 
+# In a capture, nothing is certain until a SACK has shown where the responder stands.
+UNKNOWN = Known(PsnSet(-MODULUS))
+
+
 @dataclass(slots=True, eq=False)
 class Arrival:
     """One copy of a request that was sent to the device, and the replies that it has drawn."""
@@ -67,23 +77,31 @@ class Arrival:
     known: Known  # what the device had certainly processed when this was sent
     epoch: int  # how often the trace had settled before it
     alone: bool  # the first request of its epoch, so it queued behind no other
-    sure: bool = False  # inside the window, whatever the device had processed by then
+    marked: bool  # with ECN CE
+    sure: bool = False  # The device got it like this, and inside the window whatever it had processed.
     promised_mpr: int = 0  # the advertised dynamic MPR, if this lies on the edge of that window
-    traits: set[Trait] = field(default_factory=set)
+    traits: frozenset[Trait] = frozenset()
     refusal: Refusal | None = None
-    faults: list["NakCause"] = field(default_factory=list)
+    faults: tuple["NakCause", ...] = ()
     sacked: bool = False
     probe_answered: bool = False
     nack_reason: int | None = None
     shown_harmless: bool = False  # A later SACK showed that it had no effect.
+    timed: bool = False  # A capture's figures have its round trip.
+    doubtful: bool = False  # A capture shows it, but the device may have got it in another form.
 
     @property
     def number(self) -> int:
         return self.frame.number
 
     @property
-    def marked(self) -> bool:
-        return self.packet.envelope.outermost.ecn == ECN_CONGESTED
+    def size(self) -> int:
+        """What it counts for in rcvd_bytes."""
+        return self.packet.envelope.udp.length + NOMINAL_HEADER_SIZE
+
+    @property
+    def answered(self) -> bool:
+        return self.sacked or self.probe_answered or self.nack_reason is not None
 
     @property
     def immediate(self) -> int | None:

@@ -3,22 +3,44 @@
 A device is a pipeline, and frames on different paths overtake each other, so the state is kept as two bounds.
 `possible` holds all that was sent and may have been accepted. `certain` holds what the device has confirmed,
 or has had the settle time to accept. A reply must lie between what was certain when its trigger was sent and
-what is possible when the reply is seen.
+what is possible when the reply is seen. A capture keeps the same bounds, and `gaps` says when they hold.
 """
 
 from collections import deque
 from dataclasses import KW_ONLY, dataclass, field, replace
 
-from mrc_conformance.judge.trackers.arrivals import Arrival, Disposition, Known, NakCause
+from mrc_conformance.judge.needs import Shows
+from mrc_conformance.judge.trackers.arrivals import (
+    NEW,
+    UNKNOWN,
+    Arrival,
+    Disposition,
+    Known,
+    NakCause,
+    Trait,
+)
 from mrc_conformance.judge.trackers.context import Context
 from mrc_conformance.judge.trackers.psn_set import PsnSet
 from mrc_spec import psn
-from mrc_spec.constants import FINAL_OPCODES
+from mrc_spec.constants import FINAL_OPCODES, Opcode
 from mrc_spec.device import Capability, QpAttributes, Refusal
-from mrc_spec.packets import Packet, timestamp_of
+from mrc_spec.packets import Packet, Write, timestamp_of
+from mrc_spec.psn import HALF, MODULUS
 
-LARGEST_MPR = 255
+FARTHEST = 1 << 15  # No window reaches this far, and no SACK can name a packet further back.
 _REMEMBERED_WINDOWS = 8
+_LATEST_IN_A_CAPTURE = 128
+_UNANSWERED = 2048  # After this many requests in a row, a capture is taken not to show the replies.
+_FEW = 8
+_PROBE = int(Opcode.PROBE)  # Its BTH.PSN may be anything.
+_MOST_LATENCIES = 256
+
+
+def _drop_first(copies: dict[int, list[Arrival]], key: int) -> None:
+    if len(copies[key]) == 1:
+        del copies[key]
+    else:
+        del copies[key][0]
 
 
 def _indistinguishable(one: Packet, other: Packet) -> bool:
@@ -48,6 +70,10 @@ class ReplyHistory:
     acks_since_settled: int = 0
     repeats_acks: bool = False  # It has sent more ACKs in an epoch than there were requests.
 
+    def note_latency(self, kind: str, elapsed: int) -> None:
+        if len(latencies := self.latencies.setdefault(kind, [])) < _MOST_LATENCIES:
+            latencies.append(elapsed)
+
 
 @dataclass(slots=True)
 class PostedReceives:
@@ -69,6 +95,31 @@ class HooksInUse:
     flow_control_off_since: int | None = None  # a frame number
 
 
+@dataclass(slots=True)
+class Coverage:
+    """How much of a connection a capture accounts for. `gaps` keeps it up to date."""
+
+    tapped: bool  # The capture is promised to hold every request.
+    paired: bool = False  # It has shown the QPNs of both ends.
+    anchored: bool = False  # `possible` and `certain` really bound the responder's state.
+    from_start: bool = False
+    ever_anchored: bool = False
+    since: int = 0  # the number of the frame at which it was anchored
+    first_reply: tuple[int, int] | None = None  # the first SACK's cack, and the highest index at the time
+    lowest: int = 0  # the lowest index seen
+    counts_bytes: bool = True  # rcvd_bytes can be judged
+    largest_rcvd_bytes: int = 0xFF
+    absorbed_through: int = -MODULUS  # `certain` holds packets up to here that no reply has reported.
+    whole_dscps: set[int] = field(default_factory=set)  # those that the device does not take for a trim
+    nacked_dscps: set[int] = field(default_factory=set)
+    awaiting: deque[Arrival] = field(default_factory=lambda: deque(maxlen=256))  # probes and trims
+    rtx_is_reliable: bool = True
+    # What the replies show to be wrong with the capture
+    missed: int = 0  # frames
+    unseen: dict[int, int] = field(default_factory=dict)  # by index, the frame that reported it too soon
+    out_of_order: tuple[int, int] | None = None  # such a frame, and the later one that it reports
+
+
 @dataclass(slots=True, eq=False, repr=False)
 class Connection:
     """The scoreboard of one responder QP. An epoch is the time between two `Settled` events."""
@@ -81,7 +132,11 @@ class Connection:
     window: int = field(init=False)
     dynamic_mpr: bool = field(init=False)
     service_time: bool = field(init=False)
-    _remembered: int = field(init=False)
+    at_responder: bool = field(init=False)  # The trace is taken at the device's own ports.
+    narrowest_window: int = field(init=False)
+    widest_window: int = field(init=False)
+    first_index: int = 0  # A capture may hold packets that were sent before the first that it shows.
+    coverage: Coverage | None = None  # None for a run, which shows every frame
 
     # What was sent
     possible: PsnSet = field(default_factory=PsnSet)
@@ -94,8 +149,10 @@ class Connection:
     history: deque[Arrival] = field(default_factory=deque)
     forgotten_through: int = -psn.MODULUS  # the highest index to have left the history this epoch
     by_index: dict[int, list[Arrival]] = field(default_factory=dict)
+    by_probe_id: dict[int, list[Arrival]] = field(default_factory=dict)
     live: deque[Arrival] = field(init=False)  # the arrivals of this epoch
     not_taken: deque[Arrival] = field(init=False)  # arrivals that must not change the QP's state
+    has_outsiders: bool = False  # One of those may lie beyond the window.
     ack_requests: deque[Arrival] = field(init=False)
     promises: deque[Arrival] = field(init=False)  # arrivals on the edge of an advertised dynamic MPR
     unconfirmed: dict[int, Arrival] = field(default_factory=dict)  # possible, and above any reported cack
@@ -107,6 +164,7 @@ class Connection:
     messages_confirmed: int = 0
     whole_through: int = -1  # the end of the last message that is confirmed
     reported: PsnSet = field(default_factory=PsnSet)  # what any SACK has reported
+    traits_accepted: set[Trait] = field(default_factory=set)
 
     replies: ReplyHistory = field(default_factory=ReplyHistory)
     receive_queue: PostedReceives = field(default_factory=PostedReceives)
@@ -120,13 +178,18 @@ class Connection:
     derailed: bool = False  # It dropped or refused a valid packet, so `certain` cannot be trusted.
 
     def __post_init__(self) -> None:
-        attributes, offered = self.attributes, self.context.facts.offered
+        attributes, facts = self.attributes, self.context.facts
         self.window = attributes.mpr * psn.MPR_UNIT
-        self.dynamic_mpr = attributes.peer_dynamic_mpr and Capability.DYNAMIC_MPR in offered
-        self.service_time = attributes.peer_service_time and Capability.SERVICE_TIME in offered
-        self._remembered = _REMEMBERED_WINDOWS * self.window
+        self.dynamic_mpr = attributes.peer_dynamic_mpr and Capability.DYNAMIC_MPR in facts.offered
+        self.service_time = attributes.peer_service_time and Capability.SERVICE_TIME in facts.offered
+        self.at_responder = Shows.ARRIVED in facts.shows
+        # A dynamic MPR may shrink to one unit at any time, before any SACK says so.
+        fixed = Shows.WINDOW in facts.shows and not self.dynamic_mpr
+        self.narrowest_window = self.window if fixed else psn.MPR_UNIT
+        self.widest_window = self.window if fixed else FARTHEST - psn.MPR_UNIT
+        remembered = _REMEMBERED_WINDOWS * self.window if self.context.is_a_run else _LATEST_IN_A_CAPTURE
         self.live, self.not_taken, self.ack_requests, self.promises = (
-            deque(maxlen=self._remembered) for _ in range(4)
+            deque(maxlen=remembered) for _ in range(4)
         )
 
     @property
@@ -134,41 +197,68 @@ class Connection:
         """Whether the QP must still process packets normally, with no error due, raised or found."""
         return not (self.faults or self.ended or self.derailed)
 
+    @property
+    def knows_its_window(self) -> bool:
+        """Whether the trace shows where the window begins."""
+        return self.coverage is None or (self.coverage.anchored and self.at_responder)
+
     def index_of(self, packet_psn: int) -> int:
         """Returns the index of a PSN, taking the one nearest to the next expected packet."""
         expected = self.possible.cack + 1
-        return expected + psn.diff(packet_psn, self.attributes.receive_psn + expected)
+        return expected + (packet_psn - self.attributes.receive_psn - expected + HALF) % MODULUS - HALF
 
     def messages_through(self, index: int) -> int:
         """Returns how many messages end at or before `index`, which must not be below `confirmed`."""
         return self.messages_confirmed + sum(end <= index for end in self.message_ends)
 
+    def place_in_window(self, arrival: Arrival) -> None:
+        """Records whether the arrival is certainly inside the window, or on the edge of a dynamic MPR."""
+        distance = arrival.index - arrival.known.psns.cack
+        arrival.sure = arrival.index >= self.first_index and distance <= self.narrowest_window
+        mpr = self.replies.advertised_mpr
+        if self.dynamic_mpr and distance == mpr * psn.MPR_UNIT and arrival.disposition is NEW:
+            arrival.promised_mpr = mpr
+            self.promises.append(arrival)
+
     def remember(self, arrival: Arrival) -> None:
-        """Adds an arrival to the history, and drops the oldest one if the history is full."""
-        if self.live and _indistinguishable(self.live[0].packet, arrival.packet):
-            self.live[0].alone = False  # A reply may be for either copy, so it cannot be timed.
-        self.live.append(arrival)
-        self.history.append(arrival)
+        """Adds an arrival to the history, and drops the oldest ones that no reply is likely to name."""
+        live, history, packet = self.live, self.history, arrival.packet
+        if live and live[0].index == arrival.index and _indistinguishable(live[0].packet, packet):
+            live[0].alone = False  # A reply may be for either copy, so it cannot be timed.
+        live.append(arrival)
+        history.append(arrival)
         self.by_index.setdefault(arrival.index, []).append(arrival)
-        if len(self.history) > self._remembered:
-            oldest = self.history.popleft()
-            index = oldest.index
-            if oldest.epoch == self.epoch:
-                self.forgotten_through = max(self.forgotten_through, index)
-            del self.by_index[index][0]
-            if not self.by_index[index]:
-                del self.by_index[index]
+        if type(packet) is not Write and (peth := getattr(packet, "peth", None)):
+            self.by_probe_id.setdefault(peth.probe_id, []).append(arrival)
+        while len(history) > (live.maxlen or 0) and not (self.coverage and self._is_awaited(history[0])):
+            self._forget(history.popleft())
+
+    def _is_awaited(self, oldest: Arrival) -> bool:
+        """Returns whether a reply may yet name this arrival, in a capture that does not show the window."""
+        history = self.history
+        if oldest.index <= self.confirmed or oldest.packet.bth.opcode == _PROBE or len(history) > FARTHEST:
+            return False
+        return len(history) <= _UNANSWERED or history[-_UNANSWERED].number < self.replies.last_reply
+
+    def _forget(self, oldest: Arrival) -> None:
+        recent = oldest.epoch == self.epoch if self.coverage is None else oldest.packet.bth.opcode != _PROBE
+        if recent and oldest.index > self.forgotten_through:
+            self.forgotten_through = oldest.index
+        _drop_first(self.by_index, oldest.index)
+        if type(oldest.packet) is not Write and (peth := getattr(oldest.packet, "peth", None)):
+            _drop_first(self.by_probe_id, peth.probe_id)
 
     def admit(self, arrival: Arrival) -> None:
         """Records that the device may accept this packet."""
-        self.possible = self.possible.plus(arrival.index)
-        self.unconfirmed[arrival.index] = arrival
-        self.write_bytes += arrival.packet.nominal_size
+        index, packet = arrival.index, arrival.packet
+        self.possible = self.possible.plus(index)
+        self.unconfirmed[index] = arrival
+        self.write_bytes += arrival.size
         self.replies.sacks_since_write = 0
-        if arrival.packet.bth.opcode in FINAL_OPCODES:
-            self.message_ends.add(arrival.index)
-        if arrival.disposition is Disposition.NEW and arrival.immediate is not None:
-            self.receive_queue.immediates[arrival.index] = arrival
+        if packet.bth.opcode in FINAL_OPCODES:
+            self.message_ends.add(index)
+            if self.context.is_a_run and arrival.disposition is NEW and arrival.immediate is not None:
+                self.receive_queue.immediates[index] = arrival
 
     def note_rival(self, duplicate: Arrival) -> None:
         """Raises the upper bound on bytes if a duplicate is larger than the copies before it.
@@ -208,32 +298,42 @@ class Connection:
                 self.admit(copy)
                 return
 
-    def with_packet(self, known: Known, index: int) -> Known:
-        """Returns `known` with this packet added, at the size of its smallest copy."""
-        if known.psns.has(index) or not self.possible.has(index):
-            return known
+    def least_size(self, index: int) -> int:
+        """Returns the size of a packet's smallest copy, or 0 if the device cannot have taken any."""
         copies = self.by_index.get(index, ())
         taken = self.unconfirmed.get(index) or next(
-            (c for c in reversed(copies) if c.disposition is Disposition.NEW), None
+            (c for c in reversed(copies) if c.disposition is NEW), None
         )
-        size = min(self._sizes(index), default=taken.packet.nominal_size) if taken else 0
-        return Known(
-            known.psns.plus(index), known.write_bytes + size, known.probe_bytes, known.duplicate_bytes
-        )
+        if taken is None:
+            return 0
+        return taken.size if len(copies) < 2 else min(self._sizes(index), default=taken.size)
+
+    def with_packet(self, known: Known, index: int) -> Known:
+        """Returns `known` with this packet added."""
+        if known.psns.has(index) or not self.possible.has(index):
+            return known
+        write_bytes = known.write_bytes + self.least_size(index)
+        return Known(known.psns.plus(index), write_bytes, known.probe_bytes, known.duplicate_bytes)
 
     def confirm(self, cack: int) -> list[Arrival]:
         """Records a cumulative acknowledgement, and returns the packets that it newly covers."""
-        if cack > self.possible.cack:
+        if not self.confirmed < cack <= self.possible.cack:
             return []
-        covered = []
+        known, added, covered = self.certain, 0, []
         for index in range(self.confirmed + 1, cack + 1):
-            self.certain = self.with_packet(self.certain, index)
+            if not known.psns.has(index):
+                added += self.least_size(index)
             covered.append(self.unconfirmed.pop(index))
             if index in self.message_ends:
                 self.message_ends.remove(index)
                 self.messages_confirmed += 1
                 self.whole_through = index
-        self.confirmed = max(self.confirmed, cack)
+        self.confirmed = cack
+        write_bytes = known.write_bytes + added
+        self.certain = Known(known.psns.through(cack), write_bytes, known.probe_bytes, known.duplicate_bytes)
+        # Every SACK is compared with these, so long traffic must not pile them up.
+        while len(self.not_taken) > _FEW and self.not_taken[0].index <= cack:
+            self.not_taken.popleft()
         return covered
 
     def waive_optional_faults(self) -> list[NakCause]:
@@ -253,18 +353,19 @@ class Connection:
 
     def absorb(self) -> None:
         """Marks as certain all that the device was bound to accept. Call it after the settle time."""
-        if not self.healthy:
+        if not self.healthy or self.certain is UNKNOWN:
             return
         for arrival in self.unconfirmed.values():
             if arrival.sure:
                 self.certain = self.with_packet(self.certain, arrival.index)
         repeats = [a for a in self.live if a.disposition is Disposition.DUPLICATE and a.nack_reason is None]
-        repeated = sum(arrival.packet.nominal_size for arrival in repeats)
+        repeated = sum(arrival.size for arrival in repeats if not self.coverage)
         self.certain = replace(self.certain, duplicate_bytes=self.certain.duplicate_bytes + repeated)
 
     def next_epoch(self) -> None:
         self.epoch += 1
-        self.forgotten_through = -psn.MODULUS
+        if not self.coverage:
+            self.forgotten_through = -psn.MODULUS
         self.live.clear()
         self.replies.acks_since_settled = 0
         self.settled = self.certain

@@ -2,9 +2,11 @@
 
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field, replace
+from typing import Any, Protocol
 
 from mrc_conformance.judge.assumptions import Assumption
-from mrc_conformance.judge.trace import Configured, PortSet
+from mrc_conformance.judge.needs import EVERYTHING, Shows
+from mrc_conformance.judge.trace import Configured, Frame, PortSet
 from mrc_conformance.judge.trackers.readings import Readings
 from mrc_spec.constants import DEFAULT_SACK_THRESHOLD, DEFAULT_UDP_PORT, TIMESTAMP_MODULUS, TIMESTAMP_UNIT_NS
 from mrc_spec.device import Capability, Dscps, Hook, Link, Setting
@@ -16,6 +18,7 @@ class Facts:
 
     capabilities: frozenset[Capability] = frozenset()  # those under test
     offered: frozenset[Capability] = frozenset()  # those the device has, before the profile narrowed them
+    shows: Shows = EVERYTHING  # the most that the trace can show
     real_time: bool = False
     links: Mapping[int, Link] = field(default_factory=dict)  # seen from the tester
     uncabled_ports: frozenset[int] = frozenset()
@@ -25,7 +28,7 @@ class Facts:
     control_p_key: int | None = None
     first_msn: int = 1  # reading R13
     sack_threshold: int | None = DEFAULT_SACK_THRESHOLD
-    rcvd_bytes_width: int = 24
+    rcvd_bytes_width: int = 24  # 0 if it is not known
     unaccounted_ns: int = 2000  # time in the device that its service time need not cover
     fast_path_ns: int = 10_000
     hooks: frozenset[Hook] = frozenset()
@@ -49,11 +52,18 @@ class Facts:
     failover_ns: int = 100_000_000
     ev_recovery_ns: int | None = None  # reading R25
     leak_frames: int = 0  # frames that a switch's held queue may let out
+    # Only for a capture
+    clock_error_ns: int = 0  # how far off the time between two of its frames may be
+    settle_ns: int = 0
 
     @property
     def at_once_ns(self) -> int:
         """The delay within which a packet counts as an immediate reaction to feedback, in virtual time."""
         return 8 * self.latency_ns
+
+    def most_between(self, earlier: Frame, later: Frame) -> int:
+        """Returns the most nanoseconds that can have passed between two frames."""
+        return max(later.time - earlier.time, 0) + self.clock_error_ns
 
 
 class Settings:
@@ -85,12 +95,27 @@ class Settings:
             self.dscps = replace(self.dscps, trimmed_lasthop=change.value)
 
 
+class RuleRunner(Protocol):
+    """What a tracker needs of the rule engine."""
+
+    shows: Shows
+
+    def check(self, observation: Any) -> None:
+        """Passes the observation to the rules that watch it."""
+
+    def show(self, shows: Shows) -> None:
+        """Says what the trace shows from here on."""
+
+
 class Context(Settings):
     """The settings, and what the trace has shown of the device as a whole."""
 
-    def __init__(self, facts: Facts, readings: Readings) -> None:
+    def __init__(self, facts: Facts, readings: Readings, rules: RuleRunner) -> None:
         super().__init__(facts)
         self.readings = readings
+        self.rules = rules
+        self.is_a_run = Shows.CONTROL in facts.shows  # and not a capture
+        self.endpoint_noise = False  # It has been sent a repeated endpoint request, or a stray response.
         self.flow_control_switched_off = False  # on any QP
         self.requestor_uses_service_time = False
 

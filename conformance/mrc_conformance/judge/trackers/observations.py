@@ -1,11 +1,8 @@
 """The observations that rules watch: those about any frame, and those about a responder.
 
 A rule for a class also sees its subclasses. `ASSUMES` lists the assumptions that a violation rests on, unless
-the rule gives its own. The observations about a requestor are in `requestor.observations`, those about a
-switch in `switch.observations`, and those that only captures yield in `captured`.
-
-Each docstring says when a run makes the observation. A capture never settles (see
-`capture_trackers.owed_replies`), and for speed it makes no observations of most routine packets.
+the rule gives its own. The observations about a requestor are in `requestor.observations`, and those
+about a switch in `switch.observations`. Each docstring says when the observation is made, in any trace.
 """
 
 from dataclasses import dataclass
@@ -56,9 +53,8 @@ class ControlSent(Sent):
 
 
 def sent(context: Context, frame: Frame, packet: Packet) -> Sent:
-    return (Sent if isinstance(packet, Write | Foreign) else ControlSent)(
-        context, frame.number, frame, packet
-    )
+    kind = Sent if type(packet) is Write or type(packet) is Foreign else ControlSent
+    return kind(context, frame.number, frame, packet)
 
 
 @dataclass(slots=True)
@@ -90,6 +86,7 @@ class FeedbackSeen(OnConnection):
     entropy: int
     context_ids: tuple[int, int]
     timestamp: int
+    guessed: bool  # The trigger is the likeliest in a capture, which may have missed the real one.
 
 
 @dataclass(slots=True)
@@ -104,6 +101,11 @@ class SackSeen(FeedbackSeen):
     bit_orders: dict[str, int]  # the bitmap under each option of reading R5 that makes it true
     rcvd_bytes_fits: set[str] | None  # the options of reading R22 that fit; None if it cannot be judged
     overclaims: str | None  # the requirement that it breaks by reporting more than can have arrived
+
+
+@dataclass(slots=True)
+class ProbeAnswerSeen(SackSeen):
+    """Made in place of `SackSeen` if the SACK has pr set, or its trigger is a probe."""
 
 
 @dataclass(slots=True)
@@ -139,7 +141,7 @@ class OnArrival(OnConnection):
 
 @dataclass(slots=True)
 class Accepted(OnArrival):
-    """Made when a cumulative acknowledgement first covers a valid packet."""
+    """Made when a cumulative acknowledgement covers a connection's first valid packet with some trait."""
 
 
 @dataclass(slots=True)
@@ -152,7 +154,7 @@ class Rejected(OnArrival):
 
 @dataclass(slots=True)
 class Closed(OnArrival):
-    """Made for each request when the trace next settles, at which point any reply to it is overdue."""
+    """Made once any reply to a request is overdue, unless it is a new write that asks for none."""
 
 
 @dataclass(slots=True)

@@ -5,12 +5,13 @@ replies to `replies`, endpoint operations to `exchanges`, and memory reads to `m
 to `requestor.senders`, which tracks the same QPs as requestors.
 """
 
-from collections.abc import Iterator
+from collections import deque
+from collections.abc import Iterable, Iterator
 
 from mrc_conformance.judge import trace
+from mrc_conformance.judge.trackers import gaps, replies
 from mrc_conformance.judge.trackers import observations as seen
-from mrc_conformance.judge.trackers import replies
-from mrc_conformance.judge.trackers.arrivals import Arrival, Disposition, Trait
+from mrc_conformance.judge.trackers.arrivals import NEW, Arrival, Disposition
 from mrc_conformance.judge.trackers.connection import Connection
 from mrc_conformance.judge.trackers.context import Context
 from mrc_conformance.judge.trackers.exchanges import Exchanges
@@ -22,10 +23,13 @@ from mrc_spec.decode import FrameError
 from mrc_spec.device import Completion, QpState, Queue, Region, Setting, Status
 from mrc_spec.packets import Ack, EndpointRequest, EndpointResponse, Nack, Packet, Sack, Trimmed, Write
 
+_REPLIES = (Sack, Ack, Nack)
+
 
 class Observer:
     def __init__(self, context: Context) -> None:
         self.context = context
+        self._check = context.rules.check
         self.connections: dict[int, Connection] = {}  # by the device's QPN
         self.senders = Senders(context)
         self._by_peer_qpn: dict[int, Connection] = {}
@@ -35,38 +39,54 @@ class Observer:
         self._busy = False  # a request was sent since the trace last settled
         self._last_frame = 0
 
-    def feed(self, event: trace.Event) -> Iterator[Observation]:
-        """Yields the observations that an event gives rise to. Judge each one before taking the next."""
-        context = self.context
+    def note_frame(self, frame: trace.Frame) -> None:
+        self._last_frame, packet = frame.number, frame.content
+        if isinstance(packet, FrameError):
+            if frame.from_device and not frame.sentinel:
+                self._check(seen.Malformed(self.context, frame.number, packet))
+            return
+        if frame.sentinel:
+            pass
+        elif frame.from_device:
+            self._check(seen.sent(self.context, frame, packet))
+            self.note_reply(frame, packet)
+        elif type(packet) not in _REPLIES:
+            self.note_request(frame, packet)
+        self.senders.note_frame(frame, packet)
+
+    def note_event(self, event: trace.Event) -> None:
+        """Takes any event but a frame."""
+        context, check = self.context, self._check
         match event:
-            case trace.Frame():
-                self._last_frame = event.number
-                if not event.sentinel:
-                    yield from self._on_frame(event)
             case trace.Settled():
-                yield from self._on_settled()
+                self._on_settled()
+            case trace.Overdue(through):
+                self._on_overdue(through)
             case trace.Connected(qpn, attributes, srv6):
                 connection = Connection(context, qpn, attributes, srv6=srv6)
                 self.connections[qpn] = self._by_peer_qpn[attributes.peer_qpn] = connection
-                yield seen.SetUp(context, None, [each.attributes for each in self.connections.values()])
+                if not context.is_a_run:
+                    gaps.begin(connection)
+                check(seen.SetUp(context, None, [each.attributes for each in self.connections.values()]))
             case trace.ConnectRefused(attributes, message):
-                yield seen.SetUp(context, None, [], attributes, message)
+                check(seen.SetUp(context, None, [], attributes, message))
             case trace.MemoryFilled(region, byte):
                 self._regions[region.r_key] = region
                 self._memory[region.r_key] = RegionView(context, region, byte)
             case trace.MemoryFreed(region):
                 del self._regions[region.r_key], self._memory[region.r_key]
             case trace.MemoryRead(region, data):
-                yield from self._memory[region.r_key].audit(data)
+                for each in self._memory[region.r_key].audit(data):
+                    check(each)
             case trace.ReceivePosted(qpn, wr_id):
                 self.connections[qpn].receive_queue.wr_ids.append(wr_id)
             case trace.Completed(completion):
-                yield from self._on_completion(completion)
+                self._on_completion(completion)
             case trace.CompletionsDrained():
                 for connection, arrival in self.completions_owed():
-                    yield seen.CompletionMissing(context, arrival.number, connection, arrival)
+                    check(seen.CompletionMissing(context, arrival.number, connection, arrival))
             case trace.StateRead(qpn, state):
-                yield from self._on_state(self.connections[qpn], state)
+                self._on_state(self.connections[qpn], state)
             case trace.RefusalArmed(qpn, refusal):
                 self.connections[qpn].hooks.refusal = refusal
             case trace.PenaltySet(qpn, penalty):
@@ -78,7 +98,8 @@ class Observer:
                 context.configure(event, replies_pending=self._busy)
             case trace.PortSet():
                 context.set_port(event)
-        yield from self.senders.feed(event)
+        for each in self.senders.feed(event):
+            check(each)
 
     def completions_owed(self) -> list[tuple[Connection, Arrival]]:
         """Returns the WriteIMMs that have certainly arrived, with all before them, and not completed."""
@@ -90,50 +111,44 @@ class Observer:
             if index <= connection.certain.psns.cack
         ]
 
-    def _on_frame(self, frame: trace.Frame) -> Iterator[Observation]:
-        packet = frame.content
-        if isinstance(packet, FrameError):
-            if frame.from_device:
-                yield seen.Malformed(self.context, frame.number, packet)
-        elif frame.from_device:
-            yield seen.sent(self.context, frame, packet)
-            yield from self._on_reply(frame, packet)
-        elif not isinstance(packet, Sack | Nack | Ack):
-            self._on_request(frame, packet)
-            self._busy = True
-
-    def _on_request(self, frame: trace.Frame, packet: Packet) -> None:
-        if isinstance(packet, EndpointRequest):
-            self._exchanges.note_request(frame, packet, alone=not self._busy)
-        elif isinstance(packet, EndpointResponse):
-            self._exchanges.noisy = True
+    def note_request(self, frame: trace.Frame, packet: Packet) -> Arrival | None:
+        """Takes a request to the device. Returns its arrival, unless it is an endpoint packet."""
+        busy, self._busy, self._last_frame = self._busy, True, frame.number
+        if type(packet) is EndpointRequest:
+            self._exchanges.note_request(frame, packet, alone=not busy or not self.context.is_a_run)
+        elif type(packet) is EndpointResponse:
+            self.context.endpoint_noise = True
         elif self.connections:
             # A packet for an unknown QPN is recorded on the newest QP, which is the one it could disturb.
             connection = self.connections.get(packet.bth.dqp) or next(reversed(self.connections.values()))
-            traits = {Trait.AFTER_ENDPOINT_NOISE} if self._exchanges.noisy else set()
-            arrival = note_request(connection, frame, packet, self._regions, traits)
-            # Regions may share addresses. A packet with no region's key could land in any of them.
-            reth = packet.reth if isinstance(packet, Write | Trimmed) else None
-            named = self._memory.get(reth.r_key) if reth else None
-            for view in [named] if named else self._memory.values():
-                view.note(connection, arrival)
+            arrival = note_request(connection, frame, packet, self._regions)
+            if self._memory:
+                # Regions may share addresses. A packet with no region's key could land in any of them.
+                reth = packet.reth if isinstance(packet, Write | Trimmed) else None
+                named = self._memory.get(reth.r_key) if reth else None
+                for view in [named] if named else self._memory.values():
+                    view.note(connection, arrival)
+            return arrival
+        return None
 
-    def _on_reply(self, frame: trace.Frame, packet: Packet) -> Iterator[Observation]:
-        if isinstance(packet, EndpointResponse):
-            yield self._exchanges.note_response(frame, packet)
-        if not isinstance(packet, Sack | Nack | Ack):
-            return
-        connection = self._by_peer_qpn.get(packet.bth.dqp) or self._meant_for(packet)
-        yield seen.Replied(self.context, frame.number, frame, packet, connection)
-        if connection is None:
-            return
-        if isinstance(packet, Sack):
-            yield from replies.note_sack(connection, frame, packet)
-        elif isinstance(packet, Nack):
-            yield from replies.note_nack(connection, frame, packet)
-        else:
-            yield from replies.note_ack(connection, frame, packet)
-        connection.replies.last_reply = frame.number
+    def note_reply(self, frame: trace.Frame, packet: Packet) -> seen.FeedbackSeen | None:
+        """Takes a packet from the device, if it is a reply. Returns what was made of a SACK or NACK."""
+        feedback: seen.FeedbackSeen | None = None
+        if isinstance(packet, _REPLIES):
+            connection = self._by_peer_qpn.get(packet.bth.dqp) or self._meant_for(packet)
+            self._check(seen.Replied(self.context, frame.number, frame, packet, connection))
+            if connection is None:
+                return None
+            if isinstance(packet, Sack):
+                feedback = replies.note_sack(connection, frame, packet)
+            elif isinstance(packet, Ack):
+                replies.note_ack(connection, frame, packet)
+            else:
+                feedback = replies.note_nack(connection, frame, packet)
+            connection.replies.last_reply = frame.number
+        elif type(packet) is EndpointResponse:
+            self._check(self._exchanges.note_response(frame, packet))
+        return feedback
 
     def _meant_for(self, reply: Sack | Nack | Ack) -> Connection | None:
         """Returns the connection that a reply with a wrong QPN was probably meant for.
@@ -156,29 +171,40 @@ class Observer:
         for connection in self.connections.values():
             certain = connection.certain
             connection.absorb()
-            for arrival in connection.live:
-                yield seen.Closed(self.context, arrival.number, connection, arrival)
+            yield from _closed(connection, connection.live)
             yield seen.Quiet(self.context, None, connection)
             connection.certain = certain
         yield from self._exchanges.open()
 
-    def _on_settled(self) -> Iterator[Observation]:
+    def _on_settled(self) -> None:
         context = self.context
         for connection in self.connections.values():
+            if connection.coverage:
+                gaps.before_settling(connection, connection.coverage)
             for fault in connection.waive_optional_faults():
-                yield seen.FaultWaived(context, fault.arrival.number, connection, fault)
+                self._check(seen.FaultWaived(context, fault.arrival.number, connection, fault))
             connection.absorb()
-            for arrival in connection.live:
-                yield seen.Closed(context, arrival.number, connection, arrival)
-            yield seen.Quiet(context, None, connection)
+            for each in _closed(connection, connection.live):
+                self._check(each)
+            self._check(seen.Quiet(context, None, connection))
             if ignored := _wholly_ignored(connection):
-                yield from replies.reject(connection, ignored, "got no answer, nor did a probe after it")
+                replies.reject(connection, ignored, "got no answer, nor did a probe after it")
             connection.next_epoch()
-        yield from self._exchanges.close()
+        self._exchanges.close(self._last_frame)
         self._busy = False
         context.previous_udp_port = None
 
-    def _on_completion(self, completion: Completion) -> Iterator[Observation]:
+    def _on_overdue(self, through: int) -> None:
+        for connection in self.connections.values():
+            awaiting = connection.coverage.awaiting if connection.coverage else deque()
+            while awaiting and awaiting[0].number <= through:
+                arrival = awaiting.popleft()
+                for each in _closed(connection, [arrival]):
+                    self._check(each)
+                arrival.doubtful = True  # so that it is not closed again
+        self._exchanges.close(through)
+
+    def _on_completion(self, completion: Completion) -> None:
         connection = self.connections.get(completion.qpn)
         if (
             connection is None
@@ -192,8 +218,8 @@ class Observer:
         due = pending[0] if pending else None
         about = source or due
         number = about.number if about else None
-        yield seen.CompletionSeen(
-            self.context, number, connection, completion, due, source, source in pending
+        self._check(
+            seen.CompletionSeen(self.context, number, connection, completion, due, source, source in pending)
         )
         queue = connection.receive_queue
         if queue.wr_ids:
@@ -203,10 +229,19 @@ class Observer:
             del queue.immediates[about.index]
             queue.completed_through = max(queue.completed_through, about.index)
 
-    def _on_state(self, connection: Connection, state: QpState) -> Iterator[Observation]:
-        yield seen.StateSeen(self.context, None, connection, state)
+    def _on_state(self, connection: Connection, state: QpState) -> None:
+        self._check(seen.StateSeen(self.context, None, connection, state))
         if state is QpState.ERROR and connection.healthy and (culprit := replies.likely_culprit(connection)):
-            yield from replies.reject(connection, culprit, "left the QP in ERROR")
+            replies.reject(connection, culprit, "left the QP in ERROR")
+
+
+def _closed(connection: Connection, arrivals: Iterable[Arrival]) -> Iterator[seen.Closed]:
+    for arrival in arrivals:
+        bth = arrival.packet.bth
+        if arrival.disposition is NEW and not (bth.a or bth.rtx or arrival.marked):
+            continue
+        if not connection.coverage or gaps.is_owed_a_reply(connection, arrival):
+            yield seen.Closed(connection.context, arrival.number, connection, arrival)
 
 
 def _wholly_ignored(connection: Connection) -> Arrival | None:

@@ -1,6 +1,6 @@
 """Which way a device has read each ambiguous passage."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Container, Iterable, Mapping
 from dataclasses import dataclass, field
 
 from mrc_conformance.judge.outcome import MET, Met, Violation
@@ -15,6 +15,23 @@ def _words(behaviour: Behaviour) -> str:
     return behaviour if isinstance(behaviour, str) else behaviour()
 
 
+@catalogue.derived
+def _still_open(reading_id: str, pinned: str | None, taken: frozenset[str] | None) -> frozenset[str]:
+    reading = catalogue.readings()[reading_id]
+    if pinned is not None:
+        return frozenset({pinned})
+    return taken if reading.exclusive and taken is not None else frozenset(reading.options)
+
+
+@catalogue.derived
+def _is_plainly_met(
+    reading_id: str, pinned: str | None, taken: frozenset[str] | None, fitting: frozenset[str]
+) -> bool:
+    """Returns whether the behaviour is lawful and teaches nothing new, as nearly all of a device's is."""
+    trial = Readings({reading_id: pinned} if pinned else {}, {} if taken is None else {reading_id: taken})
+    return trial.weigh(reading_id, fitting, "", may_mix=False) is MET and trial.taken.get(reading_id) == taken
+
+
 @dataclass
 class Readings:
     """The options that the profile pins, and those that the device has been seen to take."""
@@ -22,18 +39,14 @@ class Readings:
     pinned: Mapping[str, str] = field(default_factory=dict)
     # For an exclusive reading, the options that fit all that was seen. For any other, each option seen.
     taken: dict[str, frozenset[str]] = field(default_factory=dict)
+    unseen: Container[str] = ()  # the readings that the trace cannot show
 
     def copy(self) -> "Readings":
-        return Readings(self.pinned, dict(self.taken))
+        return Readings(self.pinned, dict(self.taken), self.unseen)
 
     def still_open(self, reading_id: str) -> frozenset[str]:
         """Returns the options of a reading that the device may still follow."""
-        reading = catalogue.readings()[reading_id]
-        if reading_id in self.pinned:
-            return frozenset({self.pinned[reading_id]})
-        if reading.exclusive and reading_id in self.taken:
-            return self.taken[reading_id]
-        return frozenset(reading.options)
+        return _still_open(reading_id, self.pinned.get(reading_id), self.taken.get(reading_id))
 
     def judge(
         self, reading_id: str, fitting: Iterable[str], behaviour: Behaviour, *, may_mix: bool = False
@@ -44,7 +57,18 @@ class Readings:
         the catalogue warns of. With `may_mix`, the specification does not bind a device to its earlier
         choice, so a change only warns.
         """
-        reading, fitting = catalogue.readings()[reading_id], frozenset(fitting)
+        fitting, pinned = frozenset(fitting), self.pinned.get(reading_id)
+        if reading_id in self.unseen or _is_plainly_met(
+            reading_id, pinned, self.taken.get(reading_id), fitting
+        ):
+            return MET
+        return self.weigh(reading_id, fitting, behaviour, may_mix=may_mix)
+
+    def weigh(
+        self, reading_id: str, fitting: frozenset[str], behaviour: Behaviour, *, may_mix: bool
+    ) -> Met | Violation:
+        """Does the work of `judge`, without its cache."""
+        reading = catalogue.readings()[reading_id]
         allowed = self.still_open(reading_id)
         remaining = fitting & allowed
         if not remaining:

@@ -1,16 +1,22 @@
 """Works out the disposition of each request, from the specification alone."""
 
 from collections.abc import Mapping
+from functools import cache
 
+from mrc_conformance.judge.needs import Shows
 from mrc_conformance.judge.trace import Frame
-from mrc_conformance.judge.trackers.arrivals import Arrival, Disposition, NakCause, Trait
-from mrc_conformance.judge.trackers.connection import LARGEST_MPR, Connection
+from mrc_conformance.judge.trackers import gaps
+from mrc_conformance.judge.trackers.arrivals import NEW, Arrival, Disposition, NakCause, Trait
+from mrc_conformance.judge.trackers.connection import FARTHEST, Connection
 from mrc_spec import psn
 from mrc_spec.constants import (
+    ECN_CONGESTED,
+    FINAL_OPCODES,
     FIRST_OPCODES,
     LAST_OPCODES,
     MRC_OPCODE_SPACE,
     ONLY_OPCODES,
+    PMTUS,
     RC_RESPONSE_OPCODES,
     Opcode,
     Syndrome,
@@ -19,127 +25,142 @@ from mrc_spec.device import Region
 from mrc_spec.packets import Packet, Probe, Trimmed, Write
 
 PARTITION = 0x7FFF
-_FARTHEST_NAMEABLE = 1 << 15
 
 
 def note_request(
-    connection: Connection, frame: Frame, packet: Packet, regions: Mapping[int, Region], traits: set[Trait]
+    connection: Connection, frame: Frame, packet: Packet, regions: Mapping[int, Region]
 ) -> Arrival:
     """Classifies a request, records it on the connection, and returns its arrival."""
     index = connection.index_of(packet.bth.psn)
     disposition = _disposition(connection, packet, index)
+    marked = packet.envelope.outermost.ecn == ECN_CONGESTED
     arrival = Arrival(
-        frame, packet, index, disposition, connection.certain, connection.epoch, not connection.live
+        frame, packet, index, disposition, connection.certain, connection.epoch, not connection.live, marked
     )
-    arrival.traits = traits | _traits(connection, arrival)
-    if arrival.marked:
+    if marked:
         connection.last_marked = frame.number
-    _place_in_window(connection, arrival)
-    if disposition is Disposition.NEW and connection.hooks.refusal and isinstance(packet, Write):
-        arrival.disposition, arrival.refusal, connection.hooks.refusal = (
-            Disposition.FORCED,
-            connection.hooks.refusal,
-            None,
-        )
-    elif disposition in (Disposition.NEW, Disposition.FOREIGN):
+    if connection.at_responder:
+        arrival.traits = _traits(connection, arrival)
+        connection.place_in_window(arrival)
+    if connection.coverage:
+        gaps.note_request(connection, arrival)
+    if disposition is NEW and not (connection.hooks.refusal and type(packet) is Write):
         _take(connection, arrival, regions)
-        _reconsider_outsiders(connection, regions)
-    elif disposition in (Disposition.DUPLICATE, Disposition.STALE):
-        connection.duplicate_bytes += packet.nominal_size
-        connection.note_rival(arrival)
-    elif disposition is Disposition.PROBE:
-        connection.probe_bytes += packet.nominal_size
-        if arrival.sure and not connection.possible.has(index):
-            connection.not_taken.append(arrival)  # The device could mistake its BTH.PSN for a write's.
-    elif disposition is not Disposition.AFTER_ERROR:
-        connection.not_taken.append(arrival)
-    if packet.bth.a and arrival.disposition in (Disposition.NEW, Disposition.DUPLICATE):
+    else:
+        _note_unusual(connection, arrival, regions)
+    if packet.bth.a and (arrival.disposition is NEW or arrival.disposition is Disposition.DUPLICATE):
         connection.ack_requests.append(arrival)
     connection.remember(arrival)
     return arrival
 
 
+def _note_unusual(connection: Connection, arrival: Arrival, regions: Mapping[int, Region]) -> None:
+    disposition, hooks = arrival.disposition, connection.hooks
+    if disposition is NEW:
+        arrival.disposition, arrival.refusal, hooks.refusal = Disposition.FORCED, hooks.refusal, None
+    elif disposition is Disposition.FOREIGN:
+        _take(connection, arrival, regions)
+    elif disposition in (Disposition.DUPLICATE, Disposition.STALE):
+        connection.duplicate_bytes += arrival.size
+        connection.note_rival(arrival)
+    elif disposition is Disposition.PROBE:
+        connection.probe_bytes += arrival.size
+        if arrival.sure and not connection.possible.has(arrival.index):
+            connection.not_taken.append(arrival)  # The device could mistake its BTH.PSN for a write's.
+    elif disposition is not Disposition.AFTER_ERROR:
+        connection.not_taken.append(arrival)
+        connection.has_outsiders |= disposition is Disposition.OUTSIDE
+
+
 def _disposition(connection: Connection, packet: Packet, index: int) -> Disposition:
-    bth = packet.bth
-    p_keys = (connection.attributes.p_key, connection.context.facts.control_p_key)
-    in_partition = any(key is not None and not (key ^ bth.p_key) & PARTITION for key in p_keys)
-    if packet.icrc_ok is False or bth.tver or bth.dqp != connection.qpn or not in_partition:
+    bth, possible = packet.bth, connection.possible
+    if packet.icrc_ok is False or bth.tver or bth.dqp != connection.qpn:
+        return Disposition.DISCARDED
+    if bth.p_key != connection.attributes.p_key and _is_in_another_partition(connection, bth.p_key):
         return Disposition.DISCARDED
     if connection.dead:
         return Disposition.AFTER_ERROR
-    if isinstance(packet, Trimmed):
+    if type(packet) is Trimmed:
         return Disposition.TRIMMED
-    if isinstance(packet, Probe):
+    if type(packet) is Probe:
         return Disposition.PROBE
-    if index < 0 or index < connection.possible.cack - _FARTHEST_NAMEABLE:
+    if index < connection.first_index or index < possible.cack - FARTHEST:
         return Disposition.STALE
-    if connection.possible.has(index):
+    if possible.has(index):
         return Disposition.DUPLICATE
-    if _beyond_window(connection, index):
+    if index > possible.cack + connection.widest_window and connection.knows_its_window:
         return Disposition.OUTSIDE
-    is_mrc_request = bth.opcode in MRC_OPCODE_SPACE and bth.opcode not in RC_RESPONSE_OPCODES
-    return Disposition.NEW if is_mrc_request else Disposition.FOREIGN
+    if type(packet) is Write or (bth.opcode in MRC_OPCODE_SPACE and bth.opcode not in RC_RESPONSE_OPCODES):
+        return NEW
+    return Disposition.FOREIGN
 
 
-def _beyond_window(connection: Connection, index: int) -> bool:
-    widest = LARGEST_MPR * psn.MPR_UNIT if connection.dynamic_mpr else connection.window
-    return index > connection.possible.cack + widest
+def _is_in_another_partition(connection: Connection, p_key: int) -> bool:
+    facts = connection.context.facts
+    known = (connection.attributes.p_key, facts.control_p_key)
+    return Shows.P_KEY in facts.shows and all(key is None or (key ^ p_key) & PARTITION for key in known)
 
 
-def _place_in_window(connection: Connection, arrival: Arrival) -> None:
-    """Records whether the arrival is certainly inside the window, or on the edge of a dynamic MPR."""
-    distance = arrival.index - connection.certain.psns.cack
-    # A dynamic MPR may shrink to one unit at any time, before any SACK says so.
-    arrival.sure = arrival.index >= 0 and distance <= (
-        psn.MPR_UNIT if connection.dynamic_mpr else connection.window
-    )
-    advertised = connection.replies.advertised_mpr * psn.MPR_UNIT
-    if connection.dynamic_mpr and arrival.disposition is Disposition.NEW and distance == advertised:
-        arrival.promised_mpr = connection.replies.advertised_mpr
-        connection.promises.append(arrival)
-
-
-def _traits(connection: Connection, arrival: Arrival) -> set[Trait]:
-    packet, index, context = arrival.packet, arrival.index, connection.context
-    hole, first_psn = connection.possible.cack + 1, connection.attributes.receive_psn
-    starts_message = packet.bth.opcode in FIRST_OPCODES
-    ahead = index > hole
-    dscp = packet.envelope.outermost.dscp
-    trimmed = arrival.disposition is Disposition.TRIMMED
+@cache
+def _common_traits(ahead: bool, starts: bool, after_a_gap: bool, outer: bool, srv6: bool) -> frozenset[Trait]:
     holds = {
         Trait.AHEAD: ahead,
-        Trait.AHEAD_OF_OTHER_MESSAGE: ahead and starts_message,
-        Trait.AHEAD_OF_OWN_MESSAGE: not starts_message and not connection.possible.has(index - 1),
-        Trait.ACROSS_WRAP: (first_psn + connection.certain.psns.cack) // psn.MODULUS
-        < (first_psn + index) // psn.MODULUS,
-        Trait.ACROSS_SIGN_BIT: first_psn + connection.certain.psns.cack < psn.HALF <= first_psn + index,
-        Trait.WINDOW_EDGE: index == hole + connection.window - 1 and not connection.dynamic_mpr,
-        Trait.ENCAPSULATED: packet.envelope.outer is not None,
-        Trait.DECAPSULATED: packet.envelope.outer is None and connection.srv6,
-        Trait.AFTER_TRIM: any(
-            copy.disposition is Disposition.TRIMMED for copy in connection.by_index.get(index, ())
-        ),
-        Trait.CHANGED_UDP_PORT: context.udp_port != context.facts.udp_port,
-        Trait.LASTHOP: trimmed and dscp != context.dscps.trimmed,
-        Trait.CHANGED_DSCP: trimmed
-        and dscp not in (context.facts.dscps.trimmed, context.facts.dscps.trimmed_lasthop),
+        Trait.AHEAD_OF_OTHER_MESSAGE: ahead and starts,
+        Trait.AHEAD_OF_OWN_MESSAGE: after_a_gap and not starts,
+        Trait.ENCAPSULATED: outer,
+        Trait.DECAPSULATED: srv6 and not outer,
     }
-    return {trait for trait, held in holds.items() if held}
+    return frozenset(trait for trait, held in holds.items() if held)
+
+
+def _traits(connection: Connection, arrival: Arrival) -> frozenset[Trait]:
+    packet, index, context, possible = arrival.packet, arrival.index, connection.context, connection.possible
+    ahead = index > possible.cack + 1 and index > connection.first_index
+    starts, outer = packet.bth.opcode in FIRST_OPCODES, packet.envelope.outer is not None
+    traits = _common_traits(ahead, starts, ahead and not possible.has(index - 1), outer, connection.srv6)
+
+    reached = connection.attributes.receive_psn + max(
+        connection.certain.psns.cack, connection.first_index - 1
+    )
+    own = connection.attributes.receive_psn + index
+    if reached // psn.MODULUS < own // psn.MODULUS:
+        traits |= {Trait.ACROSS_WRAP}
+    if reached < psn.HALF <= own:
+        traits |= {Trait.ACROSS_SIGN_BIT}
+    if index == possible.cack + connection.widest_window == possible.cack + connection.narrowest_window:
+        traits |= {Trait.WINDOW_EDGE}
+    for copy in connection.by_index.get(index, ()):
+        if copy.disposition is Disposition.TRIMMED:
+            traits |= {Trait.AFTER_TRIM}
+    if context.endpoint_noise:
+        traits |= {Trait.AFTER_ENDPOINT_NOISE}
+    if context.udp_port != context.facts.udp_port:
+        traits |= {Trait.CHANGED_UDP_PORT}
+    if type(packet) is Trimmed and arrival.disposition is Disposition.TRIMMED:
+        dscp, declared = packet.envelope.outermost.dscp, context.facts.dscps
+        if Shows.DSCPS in context.facts.shows and dscp != context.dscps.trimmed:
+            traits |= {Trait.LASTHOP}
+        if context.is_a_run and dscp not in (declared.trimmed, declared.trimmed_lasthop):
+            traits |= {Trait.CHANGED_DSCP}
+    return traits
 
 
 def _take(connection: Connection, arrival: Arrival, regions: Mapping[int, Region]) -> None:
-    _add_faults(connection, _content_faults(connection, arrival, regions))
-    if any(not fault.optional for fault in arrival.faults):
-        arrival.disposition = Disposition.INVALID
+    if connection.at_responder and (faults := _content_faults(connection, arrival, regions)):
+        _add_faults(connection, faults)
+        if not all(fault.optional for fault in faults):
+            arrival.disposition = Disposition.INVALID
     connection.admit(arrival)
     if arrival.index in connection.receive_queue.immediates:
         _add_faults(connection, _resource_faults(connection, arrival))
+    if connection.has_outsiders:
+        _reconsider_outsiders(connection, regions)
 
 
 def _add_faults(connection: Connection, faults: list[NakCause]) -> None:
     connection.faults += faults
     for fault in faults:
-        fault.arrival.faults.append(fault)
+        fault.arrival.faults += (fault,)
 
 
 def _reconsider_outsiders(connection: Connection, regions: Mapping[int, Region]) -> None:
@@ -147,41 +168,42 @@ def _reconsider_outsiders(connection: Connection, regions: Mapping[int, Region])
 
     The packets that moved the window were sent later, but may reach the device first.
     """
-    for untaken in [
-        g
-        for g in connection.not_taken
-        if g.disposition is Disposition.OUTSIDE and g.epoch == connection.epoch
-    ]:
-        if not _beyond_window(connection, untaken.index) and not connection.possible.has(untaken.index):
+    outsiders = [each for each in connection.not_taken if each.disposition is Disposition.OUTSIDE]
+    connection.has_outsiders = False  # so that taking one of them does not come back here
+    for untaken in outsiders:
+        inside = untaken.index <= connection.possible.cack + connection.widest_window
+        if inside and untaken.epoch == connection.epoch and not connection.possible.has(untaken.index):
             connection.not_taken.remove(untaken)
-            untaken.disposition = Disposition.NEW
+            untaken.disposition = NEW
             if untaken.nack_reason is None:
                 _take(connection, untaken, regions)
+    connection.has_outsiders = bool(outsiders)
 
 
 def _content_faults(
     connection: Connection, arrival: Arrival, regions: Mapping[int, Region]
 ) -> list[NakCause]:
     packet = arrival.packet
-    if not isinstance(packet, Write):
+    if type(packet) is not Write:
         optional = ("R16", "nak", "drop") if arrival.disposition is Disposition.FOREIGN else None
         why = f"opcode 0x{packet.bth.opcode:02X}"
         return [NakCause(arrival, ("MRC-6.3.5-1",), Syndrome.INVALID_REQUEST, why, optional)]
-
-    faults = length_faults(arrival, packet, len(packet.payload), connection.attributes.pmtu)
-    if packet.payload or packet.reth.dmalen:
+    faults = _length_faults(arrival, packet, connection.attributes.pmtu)
+    if connection.context.is_a_run and (packet.payload or packet.reth.dmalen):
         faults += _access_faults(arrival, packet, regions.get(packet.reth.r_key))
     return faults
 
 
-def length_faults(arrival: Arrival, write: Write, size: int, pmtu: int) -> list[NakCause]:
-    faults, opcode, reth = [], write.bth.opcode, write.reth
+def _length_faults(arrival: Arrival, write: Write, pmtu: int) -> list[NakCause]:
+    faults, opcode, size, dmalen = [], write.bth.opcode, write.payload_size, write.reth.dmalen
+    if not pmtu:  # A capture does not show the QP's PMTU, so take the one that demands least.
+        pmtu = size if size in PMTUS and opcode not in FINAL_OPCODES else PMTUS[-1]
     smallest = 0 if opcode in ONLY_OPCODES else 1 if opcode in LAST_OPCODES else pmtu
     if not smallest <= size <= pmtu:
         why = f"{Opcode(opcode).name} with {size} bytes at PMTU {pmtu}"
         faults.append(NakCause(arrival, ("MRC-6.3.5-3",), Syndrome.INVALID_REQUEST, why))
-    if size > reth.dmalen or (opcode in ONLY_OPCODES and size != reth.dmalen):
-        why = f"{Opcode(opcode).name} with {size} bytes and dmalen {reth.dmalen}"
+    if size > dmalen or (opcode in ONLY_OPCODES and size != dmalen):
+        why = f"{Opcode(opcode).name} with {size} bytes and dmalen {dmalen}"
         faults.append(NakCause(arrival, ("MRC-6.3.5-4",), Syndrome.INVALID_REQUEST, why))
     return faults
 
@@ -219,6 +241,5 @@ def _resource_faults(connection: Connection, arrival: Arrival) -> list[NakCause]
         trait = Trait.FILLS_STASH
     if trait:
         for held in waiting.values():
-            held.traits.discard(Trait.FILLS_STASH)
-            held.traits.add(trait)
+            held.traits = held.traits - {Trait.FILLS_STASH} | {trait}
     return faults

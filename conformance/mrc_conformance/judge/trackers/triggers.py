@@ -1,20 +1,22 @@
 """Finds the request that a SACK or NACK answers: by what it names and reflects, never by adjacency."""
 
-from collections.abc import Iterable
-from typing import NamedTuple
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import lru_cache
 
-from mrc_conformance.judge.trackers.arrivals import Arrival, Disposition, Trait
+from mrc_conformance.judge.trackers.arrivals import NEW, Arrival, Disposition, Trait
 from mrc_conformance.judge.trackers.connection import Connection
-from mrc_spec.constants import TIMESTAMP_MODULUS, TIMESTAMP_UNIT_NS, Opcode
+from mrc_spec.constants import TIMESTAMP_MODULUS, TIMESTAMP_UNIT_NS, WRITE_OPCODES, Opcode
 from mrc_spec.packets import Packet, timestamp_of
 
 _ROUNDING = 2  # in timestamp units, since each end of an interval may be rounded
 
 
-class Reflection(NamedTuple):
+@dataclass(slots=True)
+class Reflection:
     """What a reply reflects of its trigger."""
 
-    time: int
+    time: int  # the latest that the reply can have left
     entropy: int
     timestamp: int
     rtx: int
@@ -24,20 +26,24 @@ class Reflection(NamedTuple):
     for_the_last_hop: bool = False
 
 
-def entropy_readings(request: Packet, entropy: int) -> set[tuple[str, str]]:
+def entropy_readings(request: Packet, entropy: int) -> frozenset[tuple[str, str]]:
     """Returns the pairs of options of readings R4 and R27 under which `entropy` reflects the request."""
     envelope = request.envelope
-    port = envelope.udp.sport
-    inner = envelope.flow_label & 0xFFFF
-    outer = envelope.outer.flow_label & 0xFFFF if envelope.outer else inner
-    fitting = set()
+    inner = envelope.flow_label
+    return _readings(
+        envelope.udp.sport, inner, envelope.outer.flow_label if envelope.outer else inner, entropy
+    )
+
+
+@lru_cache(maxsize=1 << 14)
+def _readings(port: int, inner: int, outer: int, entropy: int) -> frozenset[tuple[str, str]]:
     high, low = entropy >> 16, entropy & 0xFFFF
-    for order, label, sport in (("label_high", high, low), ("port_high", low, high)):
-        if sport == port and label == inner:
-            fitting.add((order, "inner_label"))
-        if sport == port and label == outer:
-            fitting.add((order, "outer_label"))
-    return fitting
+    return frozenset(
+        (order, source)
+        for order, label, sport in (("label_high", high, low), ("port_high", low, high))
+        for source, own in (("inner_label", inner), ("outer_label", outer))
+        if (sport, label) == (port, own & 0xFFFF)
+    )
 
 
 def most_ticks(elapsed: int) -> int:
@@ -53,6 +59,8 @@ def reflects_timestamp(request: Packet, timestamp: int, elapsed: int) -> bool:
 
 def is_loose(arrival: Arrival, *, for_nack: bool) -> bool:
     """Returns whether a reply to this arrival need not, or cannot, name it (readings R15 and R34)."""
+    if arrival.disposition is NEW:
+        return False
     if arrival.disposition is Disposition.TRIMMED:
         return not for_nack or arrival.packet.bth.opcode == Opcode.PROBE
     return arrival.disposition is Disposition.STALE
@@ -73,8 +81,10 @@ def may_be_forgotten(connection: Connection, index: int, trigger: Arrival | None
     )
 
 
-def find_trigger(connection: Connection, named: Iterable[Arrival], echo: Reflection) -> Arrival | None:
+def find_trigger(connection: Connection, named: Sequence[Arrival], echo: Reflection) -> Arrival | None:
     """Returns the arrival that best fits the reply. A tie goes to the earliest, which demands the least."""
+    if len(named) == 1 and entropy_readings(named[0].packet, echo.entropy):
+        return named[0]
 
     def reflected(arrival: Arrival) -> bool:
         return bool(entropy_readings(arrival.packet, echo.entropy))
@@ -108,3 +118,29 @@ def find_trigger(connection: Connection, named: Iterable[Arrival], echo: Reflect
     ):
         return other
     return best or next((a for a in connection.live if is_loose(a, for_nack=echo.is_nack)), None)
+
+
+def is_proven(connection: Connection, trigger: Arrival, named: Sequence[Arrival], echo: Reflection) -> bool:
+    """Returns whether this must be the reply's trigger, even if a capture has missed other requests.
+
+    It relies on the fact that only one of a write's transmissions has BTH.rtx clear.
+    """
+    if trigger not in named:
+        return False
+    packet, elapsed = trigger.packet, echo.time - trigger.frame.time
+    stamp = timestamp_of(packet)
+    entropy_fits = bool(entropy_readings(packet, echo.entropy))
+    stamp_fits = not stamp or (
+        stamp.tx_timestamp == echo.timestamp
+        or (not stamp.tsr and reflects_timestamp(packet, echo.timestamp, elapsed))
+    )
+    is_write = packet.bth.opcode in WRITE_OPCODES
+    if is_write and not echo.rtx and connection.coverage and connection.coverage.rtx_is_reliable:
+        if not packet.bth.rtx:
+            # After a pause, the QP may have been created again with the same PSNs.
+            lately = elapsed < 2 * connection.context.facts.clock_error_ns
+            return (entropy_fits and stamp_fits) or (lately and (entropy_fits or stamp_fits))
+        if originals := [each for each in named if not each.packet.bth.rtx]:
+            return entropy_fits and not any(entropy_readings(each.packet, echo.entropy) for each in originals)
+    mark_fits = echo.is_nack or echo.marked or not trigger.marked
+    return entropy_fits and stamp_fits and mark_fits and packet.bth.rtx == echo.rtx

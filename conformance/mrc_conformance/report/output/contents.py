@@ -5,8 +5,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from mrc_conformance.judge.engine import Verdict
-from mrc_conformance.report import fabric_digest, stored
-from mrc_conformance.report.model import Report, is_of_a_fabric
+from mrc_conformance.report import capture_digest, fabric_digest, stored
+from mrc_conformance.report.model import Report, is_of_a_fabric, is_of_captures
 from mrc_conformance.report.output import manifest
 from mrc_conformance.report.record import REPORT_NAME, SUITE_NAME
 from mrc_conformance.util.errors import UsageError
@@ -30,6 +30,8 @@ def attachments(report: Report) -> set[str]:
     names = {
         name for name in named if name and name.endswith((".pcapng", ".yaml")) and manifest.is_inside(name)
     }
+    if is_of_captures(report) and report.get("paths"):
+        return names | set(capture_digest.PLOTS)
     return names | set(fabric_digest.PLOTS if is_of_a_fabric(report) else ())
 
 

@@ -64,9 +64,16 @@ def _measured(document: Report) -> dict[tuple[str, str], list[MeasurementEntry]]
     return grouped
 
 
-def _plots(locate: Callable[[str], Path]) -> dict[str, str]:
+def _plots(document: Report, locate: Callable[[str], Path]) -> dict[str, str]:
     """Returns the plots in base64, by caption. They are embedded as images, which cannot run scripts."""
-    paths = {caption: locate(name) for name, caption in fabric_digest.PLOTS.items()}
+    captions = (
+        fabric_digest.PLOTS
+        if is_of_a_fabric(document)
+        else capture_digest.PLOTS
+        if document.get("paths")
+        else {}
+    )
+    paths = {caption: locate(name) for name, caption in captions.items()}
     return {
         caption: b64encode(path.read_bytes()).decode() for caption, path in paths.items() if path.is_file()
     }
@@ -101,7 +108,7 @@ def page(document: Report, locate: Callable[[str], Path]) -> str:
         digest=digest,
         captures=capture_digest if is_of_captures(document) else None,
         fabric=fabric_digest if is_of_a_fabric(document) else None,
-        plots=_plots(locate) if is_of_a_fabric(document) else {},
+        plots=_plots(document, locate),
         ends=CAPTURE_ENDS if is_of_captures(document) else TEST_ENDS,
         requirements=catalogue.requirements(),
         readings=catalogue.readings(),

@@ -2,12 +2,13 @@
 
 from base64 import b64encode
 from collections.abc import Callable
-from contextlib import suppress
+from contextlib import closing, suppress
 from dataclasses import dataclass, field
 from itertools import islice
 from pathlib import Path
 
 from mrc_conformance.capture.reader import CaptureRecord, CutShort, read_capture
+from mrc_conformance.capture.sources import CaptureSource
 from mrc_conformance.report.fields import dissect, frame_fields
 from mrc_conformance.report.model import FindingEntry
 from mrc_conformance.report.output import manifest
@@ -54,8 +55,8 @@ class Evidence:
         places = [(place, step.frame) for place, step in enumerate(exhibit.steps) if step.frame]
         wanted = {rank if excerpt else frame: place for rank, (place, frame) in enumerate(places, 1)}
         start = 0
-        with path.open("rb") as file:
-            for number, record in enumerate(islice(read_capture(file, str(path)), max(wanted, default=0)), 1):
+        with closing(CaptureSource(str(path))) as source:
+            for number, record in enumerate(islice(read_capture(source), max(wanted, default=0)), 1):
                 start = record.time if number == 1 else start
                 if number in wanted:
                     exhibit.frames[wanted[number]] = _decoded(record, start)

@@ -4,17 +4,18 @@ from mrc_conformance.judge.assumptions import CONTROL_P_KEY, DSCPS, RCVD_BYTES_W
 from mrc_conformance.judge.needs import (
     ANYWHERE,
     AS_A_RESPONDER,
+    AT_RESPONDER,
+    ONE_FRAME,
     RESPONDERS_PART,
     RESPONDERS_STATE,
     WITH_DSCPS,
     Needs,
     Shows,
+    breach,
 )
 from mrc_conformance.judge.outcome import MET, Outcome, Violation, violation_only
 from mrc_conformance.judge.registry import rule
 from mrc_conformance.judge.trackers.arrivals import Trait
-from mrc_conformance.judge.trackers.captured import ProbeSent, Resent, Written
-from mrc_conformance.judge.trackers.context import Context
 from mrc_conformance.judge.trackers.observations import (
     AckSeen,
     Closed,
@@ -27,9 +28,9 @@ from mrc_conformance.judge.trackers.observations import (
     SackSeen,
     Sent,
 )
-from mrc_conformance.judge.trackers.replies import rcvd_bytes_fit, rcvd_units
 from mrc_conformance.judge.trackers.requestor.observations import Audited, Probed, Transmitted
 from mrc_conformance.judge.trackers.requestor.records import Disturbance
+from mrc_conformance.judge.trackers.sack_bounds import rcvd_bytes_fit, rcvd_units
 from mrc_conformance.suite.shared.acceptance import must_be_taken
 from mrc_conformance.suite.shared.fields import ends, range_text
 from mrc_conformance.suite.shared.probes import ANSWERED, names_both_contexts, owed_an_answer
@@ -37,8 +38,7 @@ from mrc_conformance.suite.shared.progress import survives
 from mrc_conformance.suite.shared.resending import ignored_nack
 from mrc_conformance.suite.shared.window import window_size
 from mrc_spec.constants import DEFAULT_UDP_PORT, ROCE_UDP_PORT, SACK_CC_TYPE, TRIM_REASONS
-from mrc_spec.device import Dscps
-from mrc_spec.packets import Ack, EndpointRequest, EndpointResponse, Nack, Probe, Sack, Write
+from mrc_spec.packets import Ack, EndpointRequest, EndpointResponse, Nack, Probe, Sack
 
 _ZERO_IN_CONTROL_PACKETS = ("tver", "se", "m", "pad", "var_res", "inv_res")
 _RESPONSES = (Sack, Nack, Ack, EndpointResponse)
@@ -64,7 +64,7 @@ def ack_carries_the_cumulative_psn(seen: AckSeen) -> Outcome:
     return MET
 
 
-@rule("MRC-7.5.5-1", NakSeen, capture=ANYWHERE)
+@rule("MRC-7.5.5-1", NakSeen, capture=AT_RESPONDER)
 def nak_carries_the_failing_or_the_cumulative_psn(seen: NakSeen) -> Outcome:
     """A transport NAK's BTH.PSN must be the failing packet's PSN, cack_psn or ePSN (reading R14).
 
@@ -90,7 +90,7 @@ def nak_carries_the_failing_or_the_cumulative_psn(seen: NakSeen) -> Outcome:
     return seen.context.readings.judge("R14", fitting, f"a NAK has psn {seen.index:+d}", may_mix=True)
 
 
-@rule("MRC-7.5.5-1", SackSeen, assumes=(), capture=ANYWHERE)
+@rule("MRC-7.5.5-1", SackSeen, assumes=(), capture=ONE_FRAME)
 def sack_carries_the_cumulative_psn(seen: SackSeen) -> Outcome:
     """A SACK's BTH.PSN must equal its cack_psn. Probe responses are left to MRC-7.4.6-3 (reading R9)."""
     sack = seen.sack
@@ -128,7 +128,7 @@ def nack_carries_the_packets_psn(seen: NackSeen) -> Outcome:
 must_be_taken("MRC-7.5.5.2-1", Trait.CHANGED_UDP_PORT, "went to a newly configured UDP port", exercises=False)
 
 
-@rule("MRC-7.5.5.2-1", Sent)
+@rule("MRC-7.5.5.2-1", Sent, capture=breach(Shows.UDP_PORT))
 def udp_port_is_the_configured_one(seen: Sent) -> Outcome:
     """Every packet must go to the configured UDP destination port, whose default is 4971.
 
@@ -153,14 +153,14 @@ def udp_port_is_the_configured_one(seen: Sent) -> Outcome:
     return context.readings.judge("R1", {f"port_{default}"}, f"the default UDP port is {default}")
 
 
-@rule("MRC-7.5.5.2-2", Sent, capture=ANYWHERE)
+@rule("MRC-7.5.5.2-2", Sent, capture=ONE_FRAME)
 def udp_checksum_is_zero(seen: Sent) -> Outcome:
     """Every packet that the device sends must have a UDP checksum of zero, over IPv4 and IPv6 alike."""
     checksum = seen.packet.envelope.udp.checksum
     return Violation(f"the UDP checksum is 0x{checksum:04X}, not zero", "checksum 0") if checksum else MET
 
 
-@rule("MRC-7.5.5.3-1", ControlSent, capture=ANYWHERE)
+@rule("MRC-7.5.5.3-1", ControlSent, capture=ONE_FRAME)
 def unused_bth_fields_are_zero(seen: ControlSent) -> Outcome:
     """In a SACK, NACK or probe, the BTH's se, m, pad count and transport version must be zero, and so must
     byte 4 and the low four bits of byte 8 (Table 7-11).
@@ -182,7 +182,7 @@ def unused_bth_fields_are_zero(seen: ControlSent) -> Outcome:
     )
 
 
-@rule("MRC-7.5.5.3-3", ControlSent, capture=ANYWHERE)
+@rule("MRC-7.5.5.3-3", ControlSent, capture=ONE_FRAME)
 def responses_announce_no_timestamp_header(seen: ControlSent) -> Outcome:
     """BTH.ts must be 0 in every SACK, NACK, transport ACK or NAK, and endpoint response."""
     if not isinstance(seen.packet, _RESPONSES):
@@ -217,7 +217,7 @@ def control_packets_carry_the_provisioned_p_key(seen: Replied) -> Outcome:
     return seen.context.readings.judge("R21", fitting, f"a control packet has P_Key 0x{p_key:04X}")
 
 
-@rule("MRC-7.5.1.1-1", Replied, capture=Needs(Shows.SENT, to_pass=Shows.NEVER))
+@rule("MRC-7.5.1.1-1", Replied, capture=breach(Shows.SENT))
 def replies_go_to_the_requestors_qp(seen: Replied) -> Outcome:
     """A SACK, NACK, ACK or NAK must have the requestor's QPN as its destination QP, and must go from the
     responder's IP address to the requestor's.
@@ -297,7 +297,7 @@ def context_ids_are_the_two_qpns(seen: FeedbackSeen) -> Outcome:
     return seen.context.readings.judge("R3", fitting, behaviour)
 
 
-@rule("MRC-7.5.5.4-1", SackSeen, assumes=(), capture=ANYWHERE)
+@rule("MRC-7.5.5.4-1", SackSeen, assumes=(), capture=ONE_FRAME)
 def sack_has_cc_state_of_type_zero(seen: SackSeen) -> Outcome:
     """Every SACK must have cc_type 0, and nothing between its 8-byte CC_STATE and the iCRC."""
     if seen.sack.payload:
@@ -310,7 +310,7 @@ def sack_has_cc_state_of_type_zero(seen: SackSeen) -> Outcome:
     )
 
 
-@rule("MRC-7.5.5.4-1", Malformed, capture=ANYWHERE)
+@rule("MRC-7.5.5.4-1", Malformed, capture=ONE_FRAME)
 def cc_state_is_whole(seen: Malformed) -> Outcome:
     """A SACK must carry an 8-byte CC_STATE, so one that ends too early to hold it is a violation.
 
@@ -377,7 +377,7 @@ def a_nack_counts_whatever_its_unused_fields_hold(seen: Audited) -> Outcome:
     )
 
 
-@rule("MRC-7.5.5.1-3", Probed, assumes=(DSCPS,))
+@rule("MRC-7.5.5.1-3", Probed, assumes=(DSCPS,), capture=WITH_DSCPS)
 def probes_have_a_data_or_the_control_dscp(seen: Probed) -> Outcome:
     """A reliability probe must carry a data DSCP (trimmable, no-trim or retransmit) or the control DSCP in
     its outermost IP header.
@@ -385,11 +385,8 @@ def probes_have_a_data_or_the_control_dscp(seen: Probed) -> Outcome:
     The specification gives both classes, so either is accepted (reading R10). On real interfaces a
     violation is inconclusive until the profile gives the device's DSCPs.
     """
-    return has_a_probes_dscp(seen.probe, seen.context)
-
-
-def has_a_probes_dscp(probe: Probe, context: Context) -> Outcome:
-    dscps, dscp = context.dscps, probe.envelope.outermost.dscp
+    context = seen.context
+    dscps, dscp = context.dscps, seen.probe.envelope.outermost.dscp
     classes = {
         "data_class": (dscps.trimmable, dscps.no_trim, dscps.retransmit),
         "control_class": (dscps.control,),
@@ -414,18 +411,14 @@ def probes_carry_the_qpns(seen: Probed) -> Outcome:
     return names_both_contexts(seen.probe, seen.sender.qpn, seen.sender.attributes.peer_qpn)
 
 
-@rule("MRC-7.5.5.3-4", Probed)
+@rule("MRC-7.5.5.3-4", Probed, capture=Needs(Shows.CONNECTION | Shows.P_KEY))
 def probes_carry_the_provisioned_p_key(seen: Probed) -> Outcome:
     """A reliability probe must carry the QP's P_Key or one that is declared for control packets, and a
     device must keep to one of the two (reading R21).
 
     Any other P_Key is inconclusive until `control_p_key` is declared, since it may have been provisioned.
     """
-    return has_a_provisioned_p_key(seen.probe, seen.sender.attributes.p_key, seen.context)
-
-
-def has_a_provisioned_p_key(probe: Probe, own: int, context: Context) -> Outcome:
-    p_key = probe.bth.p_key
+    context, p_key, own = seen.context, seen.probe.bth.p_key, seen.sender.attributes.p_key
     keys = {"qp_p_key": own, "declared_p_key": context.facts.control_p_key}
     fitting = {option for option, key in keys.items() if key == p_key}
     if not fitting:
@@ -440,22 +433,19 @@ def has_a_provisioned_p_key(probe: Probe, own: int, context: Context) -> Outcome
 survives("MRC-7.5.5.3-2", Disturbance.ODD_BTH, exercises=True)
 
 
-@rule("MRC-7.5.5.1-2", Transmitted, assumes=(DSCPS,))
+@rule("MRC-7.5.5.1-2", Transmitted, assumes=(DSCPS,), capture=WITH_DSCPS)
 def data_has_a_data_dscp(seen: Transmitted) -> Outcome:
     """A write must carry the trimmable or the no-trim DSCP in its outermost IP header; one with BTH.rtx
     set may carry the retransmit DSCP instead.
 
     On real interfaces a violation is inconclusive until the profile gives the device's DSCPs.
     """
-    return has_a_data_dscp(seen.copy.packet, seen.copy.index, seen.context.dscps)
-
-
-def has_a_data_dscp(packet: Write, index: int, dscps: Dscps) -> Outcome:
+    packet, dscps = seen.copy.packet, seen.context.dscps
     dscp = packet.envelope.outermost.dscp
     if dscp in (dscps.trimmable, dscps.no_trim) or (packet.bth.rtx and dscp == dscps.retransmit):
         return MET
     return Violation(
-        f"psn {index:+d} has DSCP {dscp}; the data DSCPs are {dscps.trimmable} and {dscps.no_trim}",
+        f"{seen.copy} has DSCP {dscp}; the data DSCPs are {dscps.trimmable} and {dscps.no_trim}",
         f"DSCP {dscps.trimmable} or {dscps.no_trim}",
     )
 
@@ -487,43 +477,3 @@ def a_sack_counts_whatever_its_unused_fields_hold(seen: Audited) -> Outcome:
         "plain SACKs moved its window, and SACKs with BTH fields set that are to be ignored did not",
         f"WRITE psn {sender.top + 1:+d}",
     )
-
-
-@rule("MRC-7.5.5.1-2", Written, capture=WITH_DSCPS)
-def writes_have_a_data_dscp(seen: Written) -> Outcome:
-    """In a capture, the first whole copy of each write must carry the trimmable or the no-trim DSCP in its
-    outermost IP header, or the retransmit DSCP if BTH.rtx is set.
-
-    The rule holds back unless the profile gives the DSCPs.
-    """
-    return has_a_data_dscp(seen.packet, seen.index, seen.context.dscps)
-
-
-@rule("MRC-7.5.5.1-2", Resent, capture=WITH_DSCPS)
-def further_copies_have_a_data_dscp(seen: Resent) -> Outcome:
-    """In a capture, each further copy of a write must carry the trimmable or the no-trim DSCP in its
-    outermost IP header, or the retransmit DSCP if BTH.rtx is set.
-
-    The rule holds back unless the profile gives the DSCPs.
-    """
-    return has_a_data_dscp(seen.packet, seen.index, seen.context.dscps)
-
-
-@rule("MRC-7.5.5.1-3", ProbeSent, capture=WITH_DSCPS)
-def probes_have_their_dscp(seen: ProbeSent) -> Outcome:
-    """In a capture, a reliability probe must carry a data DSCP (trimmable, no-trim or retransmit) or the
-    control DSCP in its outermost IP header (reading R10).
-
-    The rule holds back unless the profile gives the DSCPs.
-    """
-    return has_a_probes_dscp(seen.probe, seen.context)
-
-
-@rule("MRC-7.5.5.3-4", ProbeSent, capture=Needs(Shows.P_KEY))
-def probes_have_their_p_key(seen: ProbeSent) -> Outcome:
-    """In a capture, a reliability probe must carry the P_Key of its connection's writes or one that is
-    declared for control packets, and a device must keep to one of the two (reading R21).
-
-    The rule holds back unless the profile gives a P_Key, and while the connection's own is not known.
-    """
-    return None if seen.p_key is None else has_a_provisioned_p_key(seen.probe, seen.p_key, seen.context)

@@ -3,7 +3,14 @@
 from ipaddress import ip_address
 
 from mrc_conformance.judge.assumptions import DSCPS
-from mrc_conformance.judge.needs import ANYWHERE, AT_EITHER_END, AT_RESPONDER, WITH_DSCPS
+from mrc_conformance.judge.needs import (
+    AT_EITHER_END,
+    AT_RESPONDER,
+    ONE_FRAME,
+    WITH_DSCPS,
+    Needs,
+    Shows,
+)
 from mrc_conformance.judge.outcome import MET, Outcome, Violation, violation_only
 from mrc_conformance.judge.registry import rule
 from mrc_conformance.judge.trace import Trouble
@@ -37,7 +44,12 @@ def _body(response: EndpointResponse) -> bytes:
 
 
 def _stamped(seen: EndpointAnswer, exchange: Exchange, timestamp: int) -> TimestampEcho:
-    return TimestampEcho(exchange.request, timestamp, seen.frame.time - exchange.frame.time, exchange.alone)
+    return TimestampEcho(
+        exchange.request,
+        timestamp,
+        seen.context.facts.most_between(exchange.frame, seen.frame),
+        exchange.alone,
+    )
 
 
 def _other_layout(seen: EndpointAnswer, behaviour: str) -> Outcome:
@@ -71,7 +83,7 @@ def _is_in_control_class(seen: EndpointAnswer, op: EndpointOp) -> Outcome:
     )
 
 
-@rule("MRC-7.3-1", ControlSent, capture=ANYWHERE)
+@rule("MRC-7.3-1", ControlSent, capture=ONE_FRAME)
 def endpoint_packets_go_to_qpn_2(seen: ControlSent) -> Outcome:
     """Every endpoint request and response from the device must have destination QPN 2."""
     if not isinstance(seen.packet, (EndpointRequest, EndpointResponse)):
@@ -161,7 +173,7 @@ def port_status_answers_travel_in_the_control_class(seen: EndpointAnswer) -> Out
     return _is_in_control_class(seen, EndpointOp.PORT_STATUS)
 
 
-@rule("MRC-7.5.6.2-1", EndpointAnswer, capture=AT_EITHER_END)
+@rule("MRC-7.5.6.2-1", EndpointAnswer, capture=Needs(Shows.TAPPED | Shows.CLOCK))
 def response_returns_the_timestamp(seen: EndpointAnswer) -> Outcome:
     """An EETH must return the request's timestamp, advanced by no more than the time that passed.
 
@@ -206,7 +218,7 @@ def response_accounts_for_service_time(seen: EndpointAnswer) -> Outcome:
     return _stamped(seen, seen.exchange, response.eeth.tx_timestamp).accounts_for_service_time(seen.context)
 
 
-@rule("MRC-7.5.6.1-1", EndpointAsked, capture=ANYWHERE)
+@rule("MRC-7.5.6.1-1", EndpointAsked, capture=ONE_FRAME)
 def erth_has_a_known_op_and_no_stray_mask(seen: EndpointAsked) -> Outcome:
     """An ERTH must have op 0 (port status update) or 1 (EV probe), and an EV probe's port mask must be zero.
 

@@ -1,5 +1,6 @@
 """What a device's API offers and refuses: the rules."""
 
+from mrc_conformance.judge.needs import Shows, breach
 from mrc_conformance.judge.outcome import MET, Outcome, Violation
 from mrc_conformance.judge.registry import rule
 from mrc_conformance.judge.trackers.observations import SackSeen, SetUp
@@ -14,7 +15,7 @@ MANY_QPS = 16
 MANY_QPS_MPR = 8
 
 
-@rule("MRC-10.1.2.2-1", SackSeen)
+@rule("MRC-10.1.2.2-1", SackSeen, capture=breach(Shows.CONNECTION | Shows.WINDOW))
 def dynamic_mpr_needs_both_ends(seen: SackSeen) -> Outcome:
     """Dynamic MPR is on only if both ends have it.
 

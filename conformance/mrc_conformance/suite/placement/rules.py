@@ -1,6 +1,6 @@
 """Placing payload in memory, and completing a WriteIMM: the rules."""
 
-from mrc_conformance.judge.needs import BREACH_ANYWHERE
+from mrc_conformance.judge.needs import BREACH_ANYWHERE, Shows, breach
 from mrc_conformance.judge.outcome import MET, Outcome, Violation
 from mrc_conformance.judge.registry import rule
 from mrc_conformance.judge.trackers.arrivals import Disposition, Trait
@@ -88,7 +88,7 @@ must_be_taken("MRC-6.3.3-1", Trait.FILLS_STASH, "is a WriteIMM within the limit"
 earns_a_nak(NO_RECEIVE, capture=BREACH_ANYWHERE)
 
 
-@rule(NO_RECEIVE, NakSeen, capture=BREACH_ANYWHERE)
+@rule(NO_RECEIVE, NakSeen, capture=breach(Shows.ANY))
 def receiver_not_ready_is_never_sent(seen: NakSeen) -> Outcome:
     """A responder must never send an RNR NAK.
 

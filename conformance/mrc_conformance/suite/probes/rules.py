@@ -5,14 +5,16 @@ from mrc_conformance.judge.needs import (
     ANYWHERE,
     AT_EITHER_END,
     AT_RESPONDER,
+    BREACH_ANYWHERE,
     BREACH_AT_RESPONDER,
     RESPONDERS_STATE,
+    Needs,
+    Shows,
 )
-from mrc_conformance.judge.outcome import MET, Outcome, Violation, violation_only
+from mrc_conformance.judge.outcome import MET, Outcome, Violation
 from mrc_conformance.judge.registry import rule
 from mrc_conformance.judge.trackers.arrivals import Arrival, Disposition
-from mrc_conformance.judge.trackers.captured import ProbeSent
-from mrc_conformance.judge.trackers.observations import Closed, SackSeen
+from mrc_conformance.judge.trackers.observations import Closed, ProbeAnswerSeen, SackSeen
 from mrc_conformance.judge.trackers.replies import PROBE_ANSWER
 from mrc_conformance.judge.trackers.requestor.observations import (
     Audited,
@@ -34,7 +36,7 @@ from mrc_spec.constants import FTYPE_TIMESTAMP, TRIM_REASONS, Opcode
 from mrc_spec.packets import Probe
 
 
-@rule("MRC-6.5.1-1", SackSeen)
+@rule("MRC-6.5.1-1", SackSeen, capture=BREACH_AT_RESPONDER)
 def probes_use_up_no_psn(seen: SackSeen) -> Outcome:
     """A responder must not count a probe's BTH.PSN as a received packet.
 
@@ -80,8 +82,8 @@ def probes_are_answered(seen: Closed) -> Outcome:
     return MET if seen.arrival.probe_answered else Violation("a probe got no SACK with pr = 1", "SACK pr")
 
 
-@rule("MRC-7.4.6-2", SackSeen, assumes=(), capture=AT_EITHER_END)
-def answer_carries_the_probe_id(seen: SackSeen) -> Outcome:
+@rule("MRC-7.4.6-2", ProbeAnswerSeen, assumes=(), capture=AT_EITHER_END)
+def answer_carries_the_probe_id(seen: ProbeAnswerSeen) -> Outcome:
     """The SACK that answers a probe must carry the probe's id in ack_psn_offset.
 
     If the id is wrong, the probe is identified by the entropy and timestamp that the SACK reflects. The rule
@@ -97,8 +99,8 @@ def answer_carries_the_probe_id(seen: SackSeen) -> Outcome:
     )
 
 
-@rule("MRC-7.4.6-3", SackSeen, assumes=(), capture=ANYWHERE)
-def probes_psn_is_not_echoed(seen: SackSeen) -> Outcome:
+@rule("MRC-7.4.6-3", ProbeAnswerSeen, assumes=(), capture=ANYWHERE)
+def probes_psn_is_not_echoed(seen: ProbeAnswerSeen) -> Outcome:
     """The SACK that answers a probe must not echo the probe's BTH.PSN.
 
     Its own BTH.PSN may be zero or cack_psn (reading R9). Any other value only warns, and so does a change
@@ -141,8 +143,8 @@ def probes_psn_is_not_interpreted(seen: Closed) -> Outcome:
     )
 
 
-@rule("MRC-7.4.6-7", SackSeen, capture=RESPONDERS_STATE)
-def answer_obeys_the_sack_rules(seen: SackSeen) -> Outcome:
+@rule("MRC-7.4.6-7", ProbeAnswerSeen, capture=RESPONDERS_STATE)
+def answer_obeys_the_sack_rules(seen: ProbeAnswerSeen) -> Outcome:
     """The SACK that answers a probe must have a true cack_psn and bitmap, and reflect the probe's entropy.
 
     The checks are those for any SACK, and what only warns there is not reported here. The rule passes only on
@@ -179,8 +181,8 @@ def pr_is_set_only_for_probes(seen: SackSeen) -> Outcome:
     return MET if seen.trigger and not answers_probe else None
 
 
-@rule("MRC-7.4.6-6", SackSeen, assumes=())
-def probes_are_answered_promptly(seen: SackSeen) -> Outcome:
+@rule("MRC-7.4.6-6", ProbeAnswerSeen, assumes=())
+def probes_are_answered_promptly(seen: ProbeAnswerSeen) -> Outcome:
     """A probe should be answered about as fast as a write.
 
     The quickest answer may take up to four times as long as the slowest SACK for a write, plus
@@ -244,7 +246,7 @@ def nothing_counts_as_received_for_a_probes_answer(seen: Audited) -> Outcome:
     return Violation(message, f"WRITE {track} rtx", symptom_of="MRC-7.5.3-8")
 
 
-@rule("MRC-7.4.6-5", Probed, assumes=(PROBE_LIFETIME,))
+@rule("MRC-7.4.6-5", Probed, assumes=(PROBE_LIFETIME,), capture=Needs(Shows.DEPARTED | Shows.TIMEOUT))
 def outstanding_probes_have_distinct_ids(seen: Probed) -> Outcome:
     """Probes that are outstanding together on a QP should have different ids.
 
@@ -260,7 +262,7 @@ def outstanding_probes_have_distinct_ids(seen: Probed) -> Outcome:
     return Violation(f"the unanswered probe in frame {earlier.number} has id {probe_id:#x} too", "another id")
 
 
-@rule("MRC-7.5.5.7-1", Probed)
+@rule("MRC-7.5.5.7-1", Probed, capture=Needs(Shows.PAIRED))
 def probes_name_both_contexts(seen: Probed) -> Outcome:
     """A probe's spdcid must be the low 16 bits of its own QPN, and its dpdcid those of the peer's.
 
@@ -269,7 +271,7 @@ def probes_name_both_contexts(seen: Probed) -> Outcome:
     return names_both_contexts(seen.probe, seen.sender.qpn, seen.sender.attributes.peer_qpn)
 
 
-@rule("MRC-7.5.5.7-1", Probed)
+@rule("MRC-7.5.5.7-1", Probed, capture=BREACH_ANYWHERE)
 def probes_are_addressed_and_typed(seen: Probed) -> Outcome:
     """A probe must go to the peer's QPN, and must have ftype 1 if it carries a timestamp.
 
@@ -281,26 +283,7 @@ def probes_are_addressed_and_typed(seen: Probed) -> Outcome:
             f"a probe went to QPN 0x{bth.dqp:06X}, which is not the peer's",
             f"QPN 0x{seen.sender.attributes.peer_qpn:06X}",
         )
-    return is_typed(seen.probe)
-
-
-def is_typed(probe: Probe) -> Outcome:
-    """Returns a violation if the probe has a non-zero timestamp and an ftype other than 1."""
-    peth = probe.peth
+    peth = seen.probe.peth
     if peth.tx_timestamp and peth.ftype != FTYPE_TIMESTAMP:
         return Violation(f"a probe with a timestamp has ftype {peth.ftype}", f"ftype {FTYPE_TIMESTAMP}")
     return None
-
-
-@rule("MRC-7.5.5.7-1", ProbeSent, capture=ANYWHERE)
-def probes_are_typed_and_name_both_contexts(seen: ProbeSent) -> Outcome:
-    """In a capture, a probe must have ftype 1 if its timestamp is not zero, and must carry both context ids.
-
-    Its dpdcid must be the low 16 bits of its destination QPN, and its spdcid those of the requestor's QPN.
-    The spdcid is checked, and the rule can pass, only once a reply has shown that QPN. Zero in both ids only
-    warns (reading R3).
-    """
-    probe = seen.probe
-    qpn = probe.peth.spdcid if seen.qpn is None else seen.qpn
-    named = names_both_contexts(probe, qpn, probe.bth.dqp)
-    return is_typed(probe) or (violation_only(named) if seen.qpn is None else named)

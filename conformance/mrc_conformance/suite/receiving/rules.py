@@ -1,9 +1,15 @@
 """Which packets a responder takes, and how it acknowledges them: the rules."""
 
-from mrc_conformance.judge.needs import ANYWHERE, AT_RESPONDER, BREACH_AT_RESPONDER, Needs, Shows
+from mrc_conformance.judge.needs import (
+    AT_RESPONDER,
+    BREACH_AT_RESPONDER,
+    ONE_FRAME,
+    Needs,
+    Shows,
+    breach,
+)
 from mrc_conformance.judge.outcome import MET, Outcome, Violation, violation_only
 from mrc_conformance.judge.registry import rule
-from mrc_conformance.judge.trackers import captured as seen_in
 from mrc_conformance.judge.trackers.arrivals import Disposition, Trait
 from mrc_conformance.judge.trackers.observations import (
     Accepted,
@@ -28,7 +34,7 @@ _DISCARDED = "fails a header check"
 _OUTSIDE = "lies outside the window"
 
 
-@rule("MRC-6.4-1", AckSeen, assumes=(), capture=ANYWHERE)
+@rule("MRC-6.4-1", AckSeen, assumes=(), capture=ONE_FRAME)
 def acks_advertise_no_credits(seen: AckSeen) -> Outcome:
     """The credit field in the AETH of every transport ACK must be 0x1F."""
     credit = seen.ack.aeth.syndrome
@@ -64,7 +70,7 @@ def ack_requests_are_acknowledged(seen: Quiet) -> Outcome:
     return Violation(message, f"ACK psn {latest.index:+d}", latest.number, warning=later_hole)
 
 
-@rule("MRC-6.3.1-4", AckSeen, capture=Needs(Shows.SENT | Shows.START, to_pass=Shows.NEVER))
+@rule("MRC-6.3.1-4", AckSeen, capture=breach(Shows.SENT | Shows.START))
 def ack_counts_finished_messages(seen: AckSeen) -> Outcome:
     """AETH.msn must count the messages that have finished (reading R14).
 
@@ -207,8 +213,14 @@ is_no_error(
 is_no_error("MRC-6.3.1-5", Disposition.DUPLICATE, "is a valid duplicate", capture=_DUPLICATES)
 is_no_error("MRC-6.3.1-5", Disposition.STALE, "lies less than 2^23 behind ePSN", capture=_DUPLICATES)
 is_no_error("MRC-6.3.1-6", Disposition.OUTSIDE, "lies outside the window and is to change nothing")
-is_not_counted("MRC-6.3.1-1", Disposition.DISCARDED, _DISCARDED, exercises=False)
-is_not_counted("MRC-6.3.1-6", Disposition.OUTSIDE, _OUTSIDE, exercises=False)
+is_not_counted("MRC-6.3.1-1", Disposition.DISCARDED, _DISCARDED, exercises=False, capture=BREACH_AT_RESPONDER)
+is_not_counted(
+    "MRC-6.3.1-6",
+    Disposition.OUTSIDE,
+    _OUTSIDE,
+    exercises=False,
+    capture=breach(Shows.ARRIVED | Shows.WINDOW),
+)
 leaves_memory_and_queues_alone("MRC-6.3.1-1", Disposition.DISCARDED, _DISCARDED)
 leaves_memory_and_queues_alone("MRC-6.3.1-6", Disposition.OUTSIDE, _OUTSIDE)
 
@@ -291,16 +303,3 @@ def duplicates_are_not_placed_again(seen: Placement) -> Outcome:
 
 
 # In a capture, this stands in for the requirement's rules on SACKs, NACKs and ACKs.
-@rule("MRC-6.3.1-1", seen_in.DamageTaken, capture=BREACH_AT_RESPONDER)
-def damaged_packets_are_not_taken(seen: seen_in.DamageTaken) -> Outcome:
-    """In a capture, a packet with a bad iCRC or an unknown transport version must be dropped.
-
-    The rule fails if, after such a packet, a reply reports more than the valid packets can explain. It holds
-    back if a valid packet with the same PSN was captured. The capture must be taken at the responder.
-    """
-    tver = seen.arrival.packet.bth.tver
-    fault = f"an unknown transport version, {tver}" if tver else "a bad iCRC"
-    return Violation(
-        f"{seen.arrival}, in frame {seen.arrival.number}, has {fault}, yet it was taken",
-        "no reply that covers it",
-    )

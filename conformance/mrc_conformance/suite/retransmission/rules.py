@@ -3,23 +3,33 @@
 from dataclasses import replace
 
 from mrc_conformance.judge.assumptions import REORDERING
-from mrc_conformance.judge.needs import ANYWHERE, BREACH_AT_REQUESTOR, Needs, Shows
+from mrc_conformance.judge.needs import (
+    ANYWHERE,
+    BREACH_ANYWHERE,
+    BREACH_AT_REQUESTOR,
+    WITH_A_CLOCK,
+    Needs,
+    Shows,
+    breach,
+)
 from mrc_conformance.judge.outcome import MET, Outcome, Violation, violation_only
 from mrc_conformance.judge.registry import rule
-from mrc_conformance.judge.trackers import captured as seen_in
-from mrc_conformance.judge.trackers.captured import NewHighestPsn, Resent
+from mrc_conformance.judge.trace import FCS_SIZE
 from mrc_conformance.judge.trackers.observations import Closed, SackSeen
 from mrc_conformance.judge.trackers.requestor.observations import (
     Audited,
     FatalErrorDue,
     GaveUp,
+    NewPsn,
     Repeated,
+    RepeatedLate,
     RoundEnded,
+    SentAfterError,
     Silent,
     TimedOut,
     Transmitted,
 )
-from mrc_conformance.judge.trackers.requestor.records import Disturbance, FatalCause, Track
+from mrc_conformance.judge.trackers.requestor.records import Copy, Disturbance, FatalCause, Track
 from mrc_conformance.judge.trackers.requestor.timers import longest_wait, shortest_wait
 from mrc_conformance.suite.shared.latency import stamped_of
 from mrc_conformance.suite.shared.progress import ends_the_connection, survives
@@ -44,7 +54,7 @@ from mrc_conformance.suite.shared.window import (
 )
 from mrc_spec.constants import TRIM_REASONS, NackReason
 from mrc_spec.device import QpState, Refusal
-from mrc_spec.packets import Write, timestamp_of
+from mrc_spec.packets import Ack, Write, timestamp_of
 
 _MANDATORY_REASONS = DEFINED_REASONS - TRIM_REASONS
 _RETRIABLE = set(NackReason) - {NackReason.UNEXP_EVENT}
@@ -68,7 +78,7 @@ def mandatory_reasons_are_supported(seen: Closed) -> Outcome:
     return MET if seen.connection.hooks.forced_reasons >= _MANDATORY_REASONS else None
 
 
-@rule("MRC-7.4.4-10", SackSeen, assumes=(), capture=ANYWHERE)
+@rule("MRC-7.4.4-10", SackSeen, assumes=(), capture=WITH_A_CLOCK)
 def sack_returns_the_timestamp(seen: SackSeen) -> Outcome:
     """A SACK must return the timestamp of the request that triggered it.
 
@@ -162,7 +172,7 @@ def _past_the_limit(track: Track, limit: int | None) -> bool:
     return limit is not None and track.nacks_without_progress > limit
 
 
-@rule("MRC-7.4.4-4", Repeated)
+@rule("MRC-7.4.4-4", Repeated, capture=breach(Shows.DEPARTED | Shows.TIMEOUT | Shows.RETRIES))
 def nothing_goes_again_past_the_limit(seen: Repeated) -> Outcome:
     """A packet must not be retransmitted after more NACKs than its limit, linear plus exponential retries.
 
@@ -218,7 +228,7 @@ def the_limit_is_reached_or_exceeded(seen: GaveUp) -> Outcome:
     return seen.context.readings.judge("R30", {option}, f"it gave up on NACK number {track.nacks} of {limit}")
 
 
-@rule("MRC-7.4.4-9", Repeated)
+@rule("MRC-7.4.4-9", Repeated, capture=Needs(Shows.DEPARTED | Shows.TIMEOUT | Shows.EVS))
 def the_nacked_ev_is_avoided(seen: Repeated) -> Outcome:
     """A retransmission after a NACK should not use the EV that the NACK reported.
 
@@ -247,7 +257,7 @@ def _acknowledged_while_waiting(track: Track, epoch: int) -> bool:
     return track.held_back and track.reported_in is not None and track.reported_in < epoch
 
 
-@rule("MRC-7.4.4-2", Repeated)
+@rule("MRC-7.4.4-2", Repeated, capture=breach(Shows.DEPARTED | Shows.TIMEOUT))
 def acknowledged_packets_stay_unsent(seen: Repeated) -> Outcome:
     """A NACKed packet that is acknowledged while it waits for retransmission should not be sent again.
 
@@ -286,7 +296,7 @@ survives("MRC-7.4.4-6", Disturbance.OTHER_NACK)
 survives("MRC-7.4.4-3", Disturbance.REPEATED_NACK)
 
 
-@rule("MRC-7.4.4-1", Repeated, assumes=())
+@rule("MRC-7.4.4-1", Repeated, assumes=(), capture=ANYWHERE)
 def retransmissions_have_rtx(seen: Repeated) -> Outcome:
     """Every retransmission must have BTH.rtx set.
 
@@ -302,6 +312,14 @@ def retransmissions_have_rtx(seen: Repeated) -> Outcome:
     )
 
 
+@rule("MRC-7.4.4-1", NewPsn, capture=BREACH_ANYWHERE)
+def what_follows_a_trimmed_original_has_rtx(seen: NewPsn) -> Outcome:
+    """Every retransmission must have BTH.rtx set, also where a capture holds the original only as a trim."""
+    if seen.copy.packet.bth.rtx or seen.copy.index not in seen.sender.trimmed_originals:
+        return None
+    return Violation(f"{seen.copy} was trimmed, and sent again without rtx", f"WRITE {seen.copy} rtx")
+
+
 def _content(packet: Write, immediate: bool) -> dict[str, object]:
     """Returns the fields that a retransmission must repeat, under the names that messages give them."""
     bth = packet.bth
@@ -312,34 +330,48 @@ def _content(packet: Write, immediate: bool) -> dict[str, object]:
         "RQMSN": packet.meth.rqmsn if immediate else None,
         "RETH": packet.reth,
         "immediate value": packet.immdt,
-        "payload": (packet.payload, bth.pad),
+        "payload": (packet.payload_size, bth.pad),
     }
 
 
-@rule("MRC-7.4.4-12", Repeated, assumes=())
+@rule("MRC-7.4.4-12", Repeated, assumes=(), capture=ANYWHERE)
 def retransmissions_repeat_the_original(seen: Repeated) -> Outcome:
     """A retransmission must have the same content as the original.
 
     The rule compares the opcode, solicited event bit, MSN, RETH, immediate value, payload and pad count, and
     RQMSN in a WriteIMM. The rtx bit, DSCP, path, timestamp and ack-request bit may differ.
     """
-    work = seen.track.work
-    immediate = work is not None and work.request.immediate is not None
-    return repeats(seen.track.first.packet, seen.copy.packet, seen.copy.index, immediate=immediate)
-
-
-def repeats(original: Write, copy: Write, index: int, *, immediate: bool) -> Outcome:
-    """Checks that a retransmission has the original's content. RQMSN counts only if `immediate` is set."""
-    first, again = _content(original, immediate), _content(copy, immediate)
-    changed = [name for name in first if first[name] != again[name]]
-    return (
-        Violation(
-            f"the retransmission of psn {index:+d} has another {changed[0]}",
-            f"the same {changed[0]} as at first",
-        )
-        if changed
-        else MET
+    first, work = seen.track.first, seen.track.work
+    immediate = work.request.immediate is not None if work else first.packet.immdt is not None
+    before, again = _content(first.packet, immediate), _content(seen.copy.packet, immediate)
+    same_payload = _same_payload(first, seen.copy)
+    changed = [name for name in before if before[name] != again[name]]
+    if not changed and same_payload is not False:
+        return MET if same_payload else None
+    field = changed[0] if changed else "payload"
+    return Violation(
+        f"the retransmission of {seen.copy} has another {field}", f"the same {field} as at first"
     )
+
+
+def _same_payload(one: Copy, other: Copy) -> bool | None:
+    """Returns None if the two agree as far as a capture holds them, which is not to their ends."""
+    if one.payload_crc is not None and other.payload_crc is not None:
+        return one.payload_crc == other.payload_crc
+    # A mirror that cuts a frame may give it a new FCS.
+    shown = max(min(len(one.packet.payload), len(other.packet.payload)) - FCS_SIZE, 0)
+    return None if one.packet.payload[:shown] == other.packet.payload[:shown] else False
+
+
+@rule("MRC-7.4.4-12", RepeatedLate, capture=ANYWHERE)
+def late_retransmissions_repeat_the_original(seen: RepeatedLate) -> Outcome:
+    """A retransmission must have the original's content, however long ago that was acknowledged.
+
+    Only a hash of the original is kept by then, so the rule cannot say which field differs.
+    """
+    if seen.same_content:
+        return None
+    return Violation(f"the retransmission of {seen.copy} has other content", "the same content as at first")
 
 
 @rule("MRC-7.4.5-1", Silent, assumes=(REORDERING,))
@@ -365,7 +397,7 @@ def reordering_is_not_taken_for_loss(seen: Silent) -> Outcome:
     return MET
 
 
-@rule("MRC-7.4.5-2", Repeated)
+@rule("MRC-7.4.5-2", Repeated, capture=breach(Shows.DEPARTED | Shows.TIMEOUT))
 def sacks_cause_one_retransmission_at_most(seen: Repeated) -> Outcome:
     """SACK-based loss detection must retransmit a given packet at most once.
 
@@ -406,7 +438,7 @@ def a_lost_retransmission_waits_for_the_timer(seen: Silent) -> Outcome:
     )
 
 
-@rule("MRC-7.4.4-8", TimedOut)
+@rule("MRC-7.4.4-8", TimedOut, capture=breach(Shows.DEPARTED | Shows.TIMEOUT | Shows.RETRIES))
 def a_nack_sets_the_timer_back(seen: TimedOut) -> Outcome:
     """After a NACK causes a retransmission, the packet's timer must restart at its base value.
 
@@ -453,7 +485,7 @@ def the_timer_runs_after_a_nack(seen: Audited) -> Outcome:
     )
 
 
-@rule(WINDOW, Transmitted)
+@rule(WINDOW, Transmitted, capture=breach(Shows.TAPPED | Shows.WIDEST_WINDOW))
 def nothing_is_sent_beyond_the_window(seen: Transmitted) -> Outcome:
     """A requestor must send no PSN beyond the cumulative acknowledgement plus max_psn_range.
 
@@ -488,56 +520,11 @@ def the_window_holds_packets_back(seen: Silent) -> Outcome:
     return readings.judge("R18", {"exact"}, "it stopped at the window's edge") if exact else MET
 
 
-@rule("MRC-7.4.4-5", seen_in.SentAfterError, capture=BREACH_AT_REQUESTOR)
-def nothing_follows_an_unexpected_event(seen: seen_in.SentAfterError) -> Outcome:
-    """In a capture, a requestor must send no more writes after NACK UNEXP_EVENT, which moves its QP to ERROR.
+@rule("MRC-7.4.4-5", SentAfterError, capture=BREACH_AT_REQUESTOR)
+def nothing_follows_an_unexpected_event(seen: SentAfterError) -> Outcome:
+    """A requestor must send no more writes after NACK UNEXP_EVENT, which moves its QP to ERROR.
 
     Writes within the settle time of the NACK are allowed. The capture must be taken at the requestor.
     """
-    message = f"psn {seen.index:+d} was sent long after NACK UNEXP_EVENT in frame {seen.error_frame}"
-    return None if seen.by_nak else Violation(message, "no request after the NACK")
-
-
-@rule("MRC-7.4.4-1", Resent, capture=ANYWHERE)
-def further_copies_have_rtx(seen: Resent) -> Outcome:
-    """In a capture, every retransmission must have BTH.rtx set.
-
-    The rule applies only if an earlier copy with rtx 0 was captured. It ignores an identical frame that
-    follows closely, which a mirror or the network may have repeated.
-    """
-    if not seen.original_seen:
-        return None
-    return (
-        MET
-        if seen.packet.bth.rtx
-        else Violation(f"psn {seen.index:+d} was sent again without rtx", "BTH.rtx 1")
-    )
-
-
-@rule("MRC-7.4.4-11", NewHighestPsn, capture=Needs(Shows.SENT, to_pass=Shows.NEVER))
-def psns_stay_inside_the_widest_window(seen: NewHighestPsn) -> Outcome:
-    """In a capture, a requestor must send no PSN beyond the cumulative acknowledgement plus max_psn_range.
-
-    A capture does not show the agreed MPR, so the rule uses the largest that the responder's profile allows,
-    plus one PSN (reading R18). It holds back without that profile, and until an acknowledgement has been
-    captured.
-    """
-    if seen.window is None or seen.index <= seen.acknowledged + seen.window + 1:  # reading R18
-        return None
-    return Violation(
-        f"psn {seen.index:+d} was sent with cack_psn at {seen.acknowledged:+d}; "
-        f"the profile's max_mpr makes a window of {seen.window}",
-        f"no psn beyond {seen.acknowledged + seen.window + 1:+d}",
-    )
-
-
-@rule("MRC-7.4.4-12", Resent, capture=ANYWHERE)
-def further_copies_are_alike(seen: Resent) -> Outcome:
-    """In a capture, all copies of a PSN must have the same content.
-
-    The rule compares the opcode, solicited event bit, MSN, RETH, immediate value, payload and pad count, and
-    RQMSN in a packet with an immediate value. If the capture has cut a payload short, only the captured bytes
-    are compared, and a match does not count as a pass.
-    """
-    outcome = repeats(seen.earlier, seen.packet, seen.index, immediate=bool(seen.earlier.immdt))
-    return violation_only(outcome) if seen.cut else outcome
+    message = f"{seen.copy} was sent long after NACK UNEXP_EVENT in frame {seen.error.number}"
+    return None if isinstance(seen.error.content, Ack) else Violation(message, "no request after the NACK")

@@ -1,8 +1,9 @@
 """When a responder sends a SACK, and what it says: the rules."""
 
-from mrc_conformance.judge.assumptions import SACK_THRESHOLD
+from mrc_conformance.judge.assumptions import SACK_THRESHOLD, TAP
 from mrc_conformance.judge.needs import (
     ANYWHERE,
+    AT_REQUESTOR,
     AT_RESPONDER,
     RESPONDERS_PART,
     RESPONDERS_STATE,
@@ -23,6 +24,7 @@ from mrc_conformance.suite.shared.progress import works_when
 from mrc_spec import psn
 from mrc_spec.constants import MIN_ACK_PACKET_SIZE, NackReason, PathMark
 from mrc_spec.headers import Ipv4
+from mrc_spec.packets import Write
 from mrc_spec.psn import BITMAP_BITS, MPR_UNIT
 
 _ACK_REQUEST, _MARK, _RTX = "the ack-request bit", "an ECN mark", "the rtx bit"
@@ -215,6 +217,7 @@ def congestion_mark_is_echoed(seen: SackSeen) -> Outcome:
             f"m is {PathMark(mark).name}, with no new ECN mark and on a path that works",
             "SACK m NONE",
             warning=True,
+            assumes=() if seen.context.is_a_run else (TAP,),
         )
     if seen.trigger is None or seen.loose or not seen.trigger.marked:
         return None
@@ -295,7 +298,7 @@ def bitmap_is_true(seen: SackSeen) -> Outcome:
     )
 
 
-@rule("MRC-7.5.2.2-2", SackSeen)
+@rule("MRC-7.5.2.2-2", SackSeen, capture=Needs(Shows.SENT | Shows.WINDOW, Shows.ARRIVED))
 def bitmap_lies_inside_the_window(seen: SackSeen) -> Outcome:
     """A SACK's bitmap should end at or before cack_psn + max_psn_range; it may start below cack_psn
     (reading R6).
@@ -315,7 +318,7 @@ def bitmap_lies_inside_the_window(seen: SackSeen) -> Outcome:
     return MET if near_edge else None
 
 
-@rule("MRC-7.5.2.2-3", Quiet)
+@rule("MRC-7.5.2.2-3", Quiet, capture=AT_RESPONDER)
 def every_packet_gets_reported(seen: Quiet) -> Outcome:
     """When received packets reach more than 64 PSNs past cack_psn, successive SACKs should move their
     bitmaps so that every one gets reported.
@@ -365,7 +368,7 @@ def ooo_count_counts_packets_past_the_hole(seen: SackSeen) -> Outcome:
     return MET if low == high > 0 else None
 
 
-@rule("MRC-7.5.2-7", SackSeen)
+@rule("MRC-7.5.2-7", SackSeen, capture=Needs(Shows.ARRIVED | Shows.WINDOW))
 def advertised_range_is_really_tracked(seen: SackSeen) -> Outcome:
     """A non-zero SACK.mpr must be the range that the responder really tracks.
 
@@ -434,6 +437,10 @@ _draws_a_sack("MRC-7.5.2-3", _MARK)
 _draws_a_sack("MRC-7.5.2-4", _RTX)
 
 
+def _payload_size(arrival: Arrival) -> int:
+    return arrival.packet.payload_size if isinstance(arrival.packet, Write) else len(arrival.packet.payload)
+
+
 @rule("MRC-7.5.2-1", Quiet, capture=Needs(Shows.ARRIVED | Shows.THRESHOLD))
 def sack_follows_the_threshold(seen: Quiet) -> Outcome:
     """A SACK should go out once the payload bytes received since the last one exceed the threshold, with
@@ -450,7 +457,7 @@ def sack_follows_the_threshold(seen: Quiet) -> Outcome:
     taken = [
         arrival for arrival in connection.live if arrival.disposition is Disposition.NEW and arrival.sure
     ]
-    sizes = {arrival.number: max(len(arrival.packet.payload), MIN_ACK_PACKET_SIZE) for arrival in taken}
+    sizes = {arrival.number: max(_payload_size(arrival), MIN_ACK_PACKET_SIZE) for arrival in taken}
     other_cause = len(taken) < len(connection.live) or any(map(_triggers, taken)) or connection.ack_requests
     if threshold is None:
         return MET if any(arrival.sacked for arrival in taken) and not other_cause else None
@@ -500,7 +507,7 @@ works_when(
 )
 
 
-@rule("MRC-7.5.2-5", Silent)
+@rule("MRC-7.5.2-5", Silent, capture=AT_REQUESTOR)
 def last_packet_asks_for_an_ack(seen: Silent) -> Outcome:
     """The last packet that a requestor sends before it goes idle must have the ack-request bit.
 

@@ -1,6 +1,6 @@
 """Rules that a responder accepts valid packets, and raises no error without cause."""
 
-from mrc_conformance.judge.needs import Needs
+from mrc_conformance.judge.needs import ONLY_IN_A_RUN, Needs
 from mrc_conformance.judge.outcome import MET, Outcome, Violation
 from mrc_conformance.judge.registry import rule
 from mrc_conformance.judge.trackers.arrivals import Disposition, Trait
@@ -10,7 +10,12 @@ VALID_PACKETS = "MRC-6.3.1-3"
 
 
 def must_be_taken(
-    requirement: str, trait: Trait, circumstance: str, *, exercises: bool = True, capture: Needs | None = None
+    requirement: str,
+    trait: Trait,
+    circumstance: str,
+    *,
+    exercises: bool = True,
+    capture: Needs = ONLY_IN_A_RUN,
 ) -> None:
     """Registers the rules that a valid packet with this trait is accepted.
 
@@ -43,7 +48,7 @@ def must_be_taken(
 
 
 def is_no_error(
-    requirement: str, disposition: Disposition, description: str, *, capture: Needs | None = None
+    requirement: str, disposition: Disposition, description: str, *, capture: Needs = ONLY_IN_A_RUN
 ) -> None:
     """Registers the rule that a packet with this disposition causes no NAK or QP error without cause."""
 

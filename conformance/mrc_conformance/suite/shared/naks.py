@@ -1,6 +1,8 @@
 """Rules for an invalid request, which must get a transport NAK and end the connection."""
 
-from mrc_conformance.judge.needs import Needs
+from collections.abc import Sequence
+
+from mrc_conformance.judge.needs import ONLY_IN_A_RUN, Needs
 from mrc_conformance.judge.outcome import MET, Outcome, Violation, violation_only
 from mrc_conformance.judge.registry import rule
 from mrc_conformance.judge.trackers.arrivals import Disposition, NakCause
@@ -23,15 +25,15 @@ def _expected(fault: NakCause) -> str:
     return f"NAK {fault.syndrome.name}"
 
 
-def earns_a_nak(requirement: str, *, capture: Needs | None = None) -> None:
+def earns_a_nak(requirement: str, *, capture: Needs = ONLY_IN_A_RUN) -> None:
     """Registers the rules for a request that is invalid in the way that `requirement` describes.
 
     `capture` is for the rules that watch frames. The others watch memory and QP state.
     """
     # A capture does not show which receives were posted, so it cannot show that an ACK came too early.
-    for_acks = None if requirement == NO_RECEIVE else capture
+    for_acks = ONLY_IN_A_RUN if requirement == NO_RECEIVE else capture
 
-    def first(faults: list[NakCause], *, optional_too: bool) -> NakCause | None:
+    def first(faults: Sequence[NakCause], *, optional_too: bool) -> NakCause | None:
         return next(
             (f for f in faults if requirement in f.requirements and (optional_too or not f.optional)), None
         )

@@ -1,6 +1,6 @@
 """Rules that a packet which the responder must not take has no effect on SACKs, memory or completions."""
 
-from mrc_conformance.judge.needs import Needs
+from mrc_conformance.judge.needs import ONLY_IN_A_RUN, Needs
 from mrc_conformance.judge.outcome import MET, Outcome, Violation
 from mrc_conformance.judge.registry import rule
 from mrc_conformance.judge.trackers.arrivals import Arrival, Disposition
@@ -26,7 +26,7 @@ def is_not_counted(
     description: str,
     *,
     exercises: bool,
-    capture: Needs | None = None,
+    capture: Needs = ONLY_IN_A_RUN,
 ) -> None:
     """Registers the rule that SACKs do not report a packet with this disposition as received.
 

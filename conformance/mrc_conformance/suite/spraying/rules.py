@@ -11,6 +11,7 @@ from dataclasses import replace
 from math import comb
 
 from mrc_conformance.judge.assumptions import EV_RECOVERY, FAILOVER_LOSSES, FAILOVER_TIME, REPLY_TIMEOUT
+from mrc_conformance.judge.needs import Needs, Shows
 from mrc_conformance.judge.outcome import MET, Outcome, Violation
 from mrc_conformance.judge.registry import rule
 from mrc_conformance.judge.trace import Trouble
@@ -409,7 +410,7 @@ def _name(ev: Ev) -> str:
     return f"EV {ev.value.hex()} on port {ev.port}"
 
 
-@rule("MRC-9.3.1-1", CountsDue)
+@rule("MRC-9.3.1-1", CountsDue, capture=Needs(Shows.DEPARTED | Shows.EVS))
 def packets_rotate_over_the_evs(seen: CountsDue) -> Outcome:
     """A QP's packets must rotate over the EVs of its profile, and two consecutive packets of a message on
     different EVs earn a pass.

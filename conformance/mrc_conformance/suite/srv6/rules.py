@@ -1,6 +1,6 @@
 """SRv6 at an endpoint: the rules."""
 
-from mrc_conformance.judge.needs import RESPONDERS_PART
+from mrc_conformance.judge.needs import AT_REQUESTOR, RESPONDERS_PART
 from mrc_conformance.judge.outcome import MET, Outcome, Violation
 from mrc_conformance.judge.registry import rule
 from mrc_conformance.judge.trackers.arrivals import Trait
@@ -30,7 +30,7 @@ def srv6_packets_have_an_outer_header(seen: Transmitted) -> Outcome:
     )
 
 
-@rule("MRC-9.3.5-2", Transmitted)
+@rule("MRC-9.3.5-2", Transmitted, capture=AT_REQUESTOR)
 def the_srh_is_a_compressed_segment_list(seen: Transmitted) -> Outcome:
     """A write's SRH must follow RFC 9800: it lists the uSID containers from last to first, and Segments
     Left counts those that follow the outer destination address.

@@ -3,10 +3,9 @@
 from dataclasses import replace
 
 from mrc_conformance.judge.assumptions import LOSS_PACKETS, SHORT_TIMEOUT
-from mrc_conformance.judge.needs import AT_RESPONDER, BREACH_AT_REQUESTOR
+from mrc_conformance.judge.needs import AT_RESPONDER, Needs, Shows, breach
 from mrc_conformance.judge.outcome import MET, Outcome, Violation, violation_only
 from mrc_conformance.judge.registry import rule
-from mrc_conformance.judge.trackers import captured as seen_in
 from mrc_conformance.judge.trackers.arrivals import Disposition, Trait
 from mrc_conformance.judge.trackers.requestor.observations import (
     Audited,
@@ -45,7 +44,12 @@ is_no_error("MRC-6.2.3-3", Disposition.TRIMMED, "was only trimmed", capture=AT_R
 survives("MRC-7.4.2-3", Disturbance.SILENCE)
 
 
-@rule("MRC-6.2.3-2", Repeated, assumes=(LOSS_PACKETS, SHORT_TIMEOUT))
+@rule(
+    "MRC-6.2.3-2",
+    Repeated,
+    assumes=(LOSS_PACKETS, SHORT_TIMEOUT),
+    capture=Needs(Shows.DEPARTED | Shows.TIMEOUT | Shows.LOSS_PACKETS),
+)
 def loss_is_found_before_the_timer(seen: Repeated) -> Outcome:
     """A requestor must be able to retransmit a lost packet before its ACK timer runs out.
 
@@ -62,7 +66,8 @@ def loss_is_found_before_the_timer(seen: Repeated) -> Outcome:
     timeout, time = seen.sender.attributes.wait_ns(), seen.copy.frame.time
     if seen.sender.has_a_window or track.evident_since is None or time - track.evident_since < timeout // 2:
         return None
-    if track.work is None or time - track.work.posted_at < timeout:
+    armed = track.work.posted_at if track.work else track.first.frame.time
+    if (track.work is None and seen.context.is_a_run) or time - armed < timeout:
         return None  # A timer for this packet cannot have run out, though one for the whole QP may have.
     return Violation(
         f"{track} waited for the timer after {facts.loss_packets} later packets were SACKed",
@@ -164,7 +169,7 @@ def no_qp_waits_for_anothers_timeout(seen: Audited) -> Outcome:
     )
 
 
-@rule("MRC-7.4.2-1", TimedOut)
+@rule("MRC-7.4.2-1", TimedOut, capture=breach(Shows.DEPARTED | Shows.TIMEOUT))
 def linear_retries_wait_the_timeout(seen: TimedOut) -> Outcome:
     """Each linear retry must wait 1.024 µs times 2^timeout.
 
@@ -195,7 +200,7 @@ def a_linear_retry_is_not_overdue(seen: Audited) -> Outcome:
     return too_late(seen, track) if track and track.timeouts and _is_linear(seen.sender, track) else None
 
 
-@rule("MRC-7.4.2-2", TimedOut)
+@rule("MRC-7.4.2-2", TimedOut, capture=breach(Shows.DEPARTED | Shows.TIMEOUT | Shows.RETRIES))
 def exponential_retries_double_the_wait(seen: TimedOut) -> Outcome:
     """Exponential retry i must wait the linear time times 2^(i+1), up to 1.024 µs times 2^24.
 
@@ -247,7 +252,7 @@ def an_exponential_retry_is_not_overdue(seen: Audited) -> Outcome:
     return too_late(seen, track)
 
 
-@rule("MRC-7.4.2-3", TimedOut)
+@rule("MRC-7.4.2-3", TimedOut, capture=breach(Shows.DEPARTED | Shows.TIMEOUT | Shows.RETRIES))
 def retries_stop_at_the_limit(seen: TimedOut) -> Outcome:
     """A packet that gets no feedback must not be retried more than linear plus exponential times.
 
@@ -359,21 +364,4 @@ def no_loss_outlasts_the_timer(seen: Audited) -> Outcome:
         f"{track} {what}, and nothing was sent again in {microseconds(seen.idle)}",
         f"WRITE {track} rtx",
         warning=probes_on_timeout(sender),
-    )
-
-
-@rule("MRC-7.4.2-1", seen_in.RetransmittedInSilence, capture=BREACH_AT_REQUESTOR)
-def the_timer_is_not_early(seen: seen_in.RetransmittedInSilence) -> Outcome:
-    """In a capture, a retry by the timer must wait at least 1.024 µs times 2^timeout, less 1%.
-
-    The rule checks the third and later retransmissions in a row of the highest PSN, with no reply between
-    them, since earlier ones may come from tail-loss detection. The capture must be taken at the requestor,
-    and the timeout must be declared.
-    """
-    wait = TIMEOUT_UNIT_NS << seen.timeout
-    if seen.at_most >= wait * 0.99:
-        return None
-    return Violation(
-        f"psn {seen.index:+d} went again within {seen.at_most} ns; the timeout is {wait} ns",
-        f"a wait of at least {wait} ns",
     )

@@ -6,14 +6,18 @@ from mrc_conformance.judge.assumptions import TIMESTAMP_CLOCK
 from mrc_conformance.judge.needs import BREACH_ANYWHERE
 from mrc_conformance.judge.outcome import MET, Outcome, Violation, violation_only
 from mrc_conformance.judge.registry import rule
-from mrc_conformance.judge.trackers.captured import Written
 from mrc_conformance.judge.trackers.observations import FeedbackSeen
-from mrc_conformance.judge.trackers.requestor.observations import ClockStepped, FirstSeen, RoundEnded, Silent
+from mrc_conformance.judge.trackers.requestor.observations import (
+    ClockStepped,
+    FirstSeen,
+    NewPsn,
+    RoundEnded,
+    Silent,
+)
 from mrc_conformance.judge.trackers.requestor.rounds import Delay, RttDistortion, Signal
 from mrc_conformance.suite.shared.latency import stamped_of
 from mrc_conformance.suite.shared.rounds import controls_held, trend_of
 from mrc_spec.constants import FTYPE_TIMESTAMP, TIMESTAMP_UNIT_NS
-from mrc_spec.headers import Tseth
 from mrc_spec.packets import timestamp_of
 
 _WITHIN_NS = 500 + TIMESTAMP_UNIT_NS  # 0.5 µs, plus one timestamp unit for rounding
@@ -84,17 +88,14 @@ def service_time_is_not_for_the_responder_alone(seen: RoundEnded) -> Outcome:
     )
 
 
-@rule("MRC-6.2.2.3-1", FirstSeen)
-def a_timestamp_has_ftype_1(seen: FirstSeen) -> Outcome:
+@rule("MRC-6.2.2.3-1", NewPsn, capture=BREACH_ANYWHERE)
+def a_timestamp_has_ftype_1(seen: NewPsn) -> Outcome:
     """A TSETH that carries a timestamp must have ftype 1.
 
     Another ftype is not judged if the timestamp field is zero. This rule passes only with tsr 1; with tsr 0,
     a pass also needs the clock to be seen counting 128 ns.
     """
-    return has_ftype_1(seen.copy.packet.tseth)
-
-
-def has_ftype_1(stamp: Tseth | None) -> Outcome:
+    stamp = seen.copy.packet.tseth
     if stamp is None:
         return None
     if stamp.ftype != FTYPE_TIMESTAMP:
@@ -189,12 +190,3 @@ def service_time_works_in_both_roles(seen: FeedbackSeen) -> Outcome:
             violation, message=f"it has service time as a requestor, but as a responder {violation.message}"
         )
     return outcome
-
-
-@rule("MRC-6.2.2.3-1", Written, capture=BREACH_ANYWHERE)
-def a_timestamp_is_typed(seen: Written) -> Outcome:
-    """In a capture, a TSETH that carries a timestamp must have ftype 1.
-
-    Another ftype is not judged if the timestamp field is zero, and the clock's rate is not checked.
-    """
-    return has_ftype_1(seen.packet.tseth)

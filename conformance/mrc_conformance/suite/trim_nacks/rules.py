@@ -1,7 +1,7 @@
 """Trimmed packets at a responder, and its NACKs: the rules."""
 
 from mrc_conformance.judge.assumptions import DSCPS
-from mrc_conformance.judge.needs import ANYWHERE, AT_RESPONDER, Needs, Shows
+from mrc_conformance.judge.needs import ANYWHERE, AT_RESPONDER, ONE_FRAME, WITH_A_CLOCK, Needs, Shows
 from mrc_conformance.judge.outcome import MET, Outcome, Violation, violation_only
 from mrc_conformance.judge.registry import rule
 from mrc_conformance.judge.trackers.arrivals import Disposition, Trait
@@ -174,7 +174,7 @@ def trim_nack_carries_the_original_length(seen: NackSeen) -> Outcome:
     return MET if original != TRUE_UDP_LENGTH else None
 
 
-@rule("MRC-7.5.5.6-2", NackSeen, capture=ANYWHERE)
+@rule("MRC-7.5.5.6-2", NackSeen, capture=ONE_FRAME)
 def nack_has_a_defined_reason_and_type(seen: NackSeen) -> Outcome:
     """Every NACK must have one of the seven reasons of Table 7-17, and cc_type 2."""
     neth = seen.nack.neth
@@ -190,7 +190,7 @@ def nack_has_a_defined_reason_and_type(seen: NackSeen) -> Outcome:
 leaves_memory_and_queues_alone("MRC-7.5.3-1", Disposition.TRIMMED, "was trimmed")
 
 
-@rule("MRC-7.5.5.6-3", NackSeen, capture=ANYWHERE)
+@rule("MRC-7.5.5.6-3", NackSeen, capture=WITH_A_CLOCK)
 def nack_returns_the_timestamp_or_zero(seen: NackSeen) -> Outcome:
     """A NACK must return the timestamp of the packet that it answers, or zero if that had none.
 

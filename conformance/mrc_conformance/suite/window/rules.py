@@ -1,6 +1,6 @@
 """The PSN window, and dynamic MPR: the rules."""
 
-from mrc_conformance.judge.needs import BREACH_ANYWHERE
+from mrc_conformance.judge.needs import BREACH_ANYWHERE, Needs, Shows, breach
 from mrc_conformance.judge.outcome import MET, Outcome, Violation
 from mrc_conformance.judge.registry import rule
 from mrc_conformance.judge.trackers.observations import CAUGHT_UP, SackSeen
@@ -22,7 +22,7 @@ from mrc_spec.device import Hook
 from mrc_spec.psn import MPR_UNIT
 
 
-@rule("MRC-7.5.4-1", SackSeen, assumes=())
+@rule("MRC-7.5.4-1", SackSeen, assumes=(), capture=Needs(Shows.CONNECTION | Shows.WINDOW))
 def mpr_is_zero_unless_dynamic(seen: SackSeen) -> Outcome:
     """With dynamic MPR off, SACK.mpr must be 0.
 
@@ -62,7 +62,7 @@ def _foreign_window(sender: Sender) -> int | None:
     return foreign[0] * MPR_UNIT if foreign and foreign[1] < sender.shared.epoch else None
 
 
-@rule("MRC-7.5.4-2", Transmitted)
+@rule("MRC-7.5.4-2", Transmitted, capture=breach(Shows.DEPARTED | Shows.WINDOW))
 def a_larger_mpr_is_ignored(seen: Transmitted) -> Outcome:
     """With dynamic MPR off, a requestor must ignore SACK.mpr.
 
@@ -173,8 +173,8 @@ def a_larger_mpr_is_not_ignored(seen: Audited) -> Outcome:
     )
 
 
-@rule("MRC-7.5.4-4", FirstSeen, assumes=CAUGHT_UP)
-@rule("MRC-7.5.4-5", Transmitted)
+@rule("MRC-7.5.4-4", FirstSeen, assumes=CAUGHT_UP, capture=breach(Shows.DEPARTED | Shows.WINDOW))
+@rule("MRC-7.5.4-5", Transmitted, capture=breach(Shows.DEPARTED | Shows.WINDOW))
 def nothing_is_sent_beyond_a_shrunken_window(seen: Transmitted) -> Outcome:
     """Once a SACK that advances cack_psn has lowered the MPR below its value at connection, no packet may
     be sent beyond cack_psn + 128 * mpr.

@@ -3,11 +3,11 @@
 from mrc_conformance.judge.needs import BREACH_AT_REQUESTOR
 from mrc_conformance.judge.outcome import MET, Outcome, Violation
 from mrc_conformance.judge.registry import rule
-from mrc_conformance.judge.trackers import captured as seen_in
 from mrc_conformance.judge.trackers.requestor.observations import (
     Audited,
     GaveUp,
     SendCompleted,
+    SentAfterError,
     StoppedWithoutCause,
 )
 from mrc_conformance.judge.trackers.requestor.records import Disturbance, FatalCause, Work
@@ -21,6 +21,7 @@ from mrc_conformance.suite.shared.progress import (
     survives,
 )
 from mrc_spec.device import Status
+from mrc_spec.packets import Ack
 
 
 @rule("MRC-6.2.1-1", SendCompleted)
@@ -134,11 +135,11 @@ def work_completes(seen: StoppedWithoutCause) -> Outcome:
 survives("MRC-6.2.4-3", Disturbance.UNSENT_PSN_ACKED, exercises=True)
 
 
-@rule("MRC-6.2.4-1", seen_in.SentAfterError, capture=BREACH_AT_REQUESTOR)
-def nothing_follows_a_nak(seen: seen_in.SentAfterError) -> Outcome:
-    """In a capture, a requestor must send no more writes after a transport NAK, which moves its QP to ERROR.
+@rule("MRC-6.2.4-1", SentAfterError, capture=BREACH_AT_REQUESTOR)
+def nothing_follows_a_nak(seen: SentAfterError) -> Outcome:
+    """A requestor must send no more writes after a transport NAK, which moves its QP to ERROR.
 
     Writes within the settle time of the NAK are allowed. The capture must be taken at the requestor.
     """
-    message = f"psn {seen.index:+d} was sent long after the NAK in frame {seen.error_frame}"
-    return Violation(message, "no request after the NAK") if seen.by_nak else None
+    message = f"{seen.copy} was sent long after the NAK in frame {seen.error.number}"
+    return Violation(message, "no request after the NAK") if isinstance(seen.error.content, Ack) else None

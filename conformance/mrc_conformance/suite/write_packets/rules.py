@@ -1,17 +1,28 @@
 """The headers and payload of a write's packets: the rules."""
 
-from mrc_conformance.judge.needs import ANYWHERE, BREACH_ANYWHERE, Needs, Shows
+from mrc_conformance.judge.needs import (
+    ANYWHERE,
+    AT_REQUESTOR,
+    BREACH_ANYWHERE,
+    BREACH_AT_REQUESTOR,
+    ONE_FRAME,
+    Needs,
+    Shows,
+)
 from mrc_conformance.judge.outcome import MET, Outcome, Violation
 from mrc_conformance.judge.registry import rule
 from mrc_conformance.judge.trace import Trouble
-from mrc_conformance.judge.trackers import captured as seen_in
-from mrc_conformance.judge.trackers.captured import Adjacent, Continued, Ended, NewHighestPsn, Written
 from mrc_conformance.judge.trackers.observations import Malformed, NackSeen, Sent
 from mrc_conformance.judge.trackers.readings import FIRST_MSNS
 from mrc_conformance.judge.trackers.requestor.observations import (
+    Adjacent,
+    Continued,
+    Ended,
     FirstSeen,
     Misplaced,
     Misplacement,
+    NewPsn,
+    NextImmediate,
     Silent,
     Transmitted,
 )
@@ -32,6 +43,7 @@ from mrc_spec.packets import EndpointResponse, Foreign, Write
 
 _CNP = 0x81  # RoCEv2's congestion notification packet, which MRC neither lists nor withdraws
 _MSN_MODULUS = 1 << 16
+_BURST_NS = 2000
 
 
 earns_a_nak("MRC-6.2.2.2-5")
@@ -83,7 +95,7 @@ def opcodes_have_their_own_header_stacks(seen: Sent) -> Outcome:
     )
 
 
-@rule("MRC-6.2.2.1-1", Sent, capture=ANYWHERE)
+@rule("MRC-6.2.2.1-1", Sent, capture=ONE_FRAME)
 def icrc_is_correct(seen: Sent) -> Outcome:
     """Every packet from the device must carry a correct iCRC.
 
@@ -97,7 +109,7 @@ def icrc_is_correct(seen: Sent) -> Outcome:
     return Violation(icrc.explanation(), f"iCRC {icrc.right.hex(' ')}")
 
 
-@rule("MRC-6.2.2-1", NackSeen, capture=Needs(to_pass=Shows.HEADERS))
+@rule("MRC-6.2.2-1", NackSeen, capture=Needs(Shows.CONNECTION, Shows.HEADERS))
 def other_nacks_carry_either_length(seen: NackSeen) -> Outcome:
     """The UDP length of a NACK that is not a trim NACK must be its own true length or the request's.
 
@@ -140,11 +152,12 @@ def opcodes_follow_the_message(seen: FirstSeen) -> Outcome:
     return MET
 
 
-@rule("MRC-6.2.2.1-2", Misplaced)
+@rule("MRC-6.2.2.1-2", Misplaced, capture=BREACH_ANYWHERE)
 def ts_bit_is_wrong(seen: Misplaced) -> Outcome:
     """BTH.ts must be 1 exactly when a TSETH follows the METH.
 
     The rule fails if the RETH that the posted work calls for is in the packet, but not where BTH.ts puts it.
+    In a capture, it fails if the packet's lengths add up only with the other value of the bit.
     """
     if seen.misplacement is not Misplacement.TS_BIT:
         return None
@@ -163,17 +176,27 @@ def ts_bit_leads_to_the_reth(seen: FirstSeen) -> Outcome:
     return MET if seen.copy.packet.reth.r_key == seen.work.request.r_key else None
 
 
-@rule("MRC-6.2.2.1-3", FirstSeen)
-def first_transmissions_have_no_rtx(seen: FirstSeen) -> Outcome:
+def _continues_a_burst(seen: NewPsn) -> bool:
+    """Returns whether the packet is the highest yet, and left too soon after the last for any timer."""
+    before, copy = seen.sender.newest, seen.copy
+    if before is None or before.packet.bth.rtx or not before.index == seen.sender.top == copy.index - 1:
+        return False
+    return copy.frame.time - before.frame.time < _BURST_NS
+
+
+@rule("MRC-6.2.2.1-3", NewPsn, capture=AT_REQUESTOR)
+def first_transmissions_have_no_rtx(seen: NewPsn) -> Outcome:
     """The first transmission of a PSN must have BTH.rtx 0.
 
     The rule holds back if the first copy to arrive could be a retransmission that overtook the original. That
     is so when the ACK timer may have run out, or when a higher PSN has arrived and the device has had
-    feedback.
+    feedback. In a capture, the timer is ruled out for a packet that leaves right behind the PSN before it.
     """
     sender, copy = seen.sender, seen.copy
     if not copy.packet.bth.rtx:
         return MET
+    if not seen.context.is_a_run and _continues_a_burst(seen):
+        return Violation(f"the first transmission of {copy} has rtx set", "rtx 0")
     could_seem_lost = copy.index < sender.top and sender.last_feedback
     if could_seem_lost or sender.timer_may_have_fired(copy.frame.time):
         return None  # The original may still be on a slower path.
@@ -216,7 +239,7 @@ def psns_belong_to_posted_work(seen: Misplaced) -> Outcome:
     )
 
 
-@rule("MRC-6.2.2.1-4", Silent)
+@rule("MRC-6.2.2.1-4", Silent, capture=BREACH_AT_REQUESTOR)
 def psns_leave_no_gap(seen: Silent) -> Outcome:
     """A requestor must not skip a PSN.
 
@@ -227,25 +250,11 @@ def psns_leave_no_gap(seen: Silent) -> Outcome:
     gap = sender.first_gap
     if gap is None:
         return MET if sender.top > 0 else None
+    if not (seen.context.is_a_run or sender.reported):
+        return None  # It may have left by a plane that was not captured, unless a SACK lacks it too.
     if sender.episode and sender.episode.trouble is Trouble.DISABLED:
         return None
     return Violation(f"psn {sender.top:+d} was sent, and psn {gap:+d} never was", f"WRITE psn {gap:+d}")
-
-
-@rule("MRC-6.2.2.2-1", FirstSeen)
-def all_but_the_last_packet_are_full(seen: FirstSeen) -> Outcome:
-    """Every packet of a message except its last must hold exactly one PMTU of payload.
-
-    The size of the last packet is left to MRC-6.2.2.2-6.
-    """
-    size = len(seen.copy.packet.payload)
-    if seen.copy.index == seen.work.last:
-        return None
-    return (
-        MET
-        if size == seen.size
-        else Violation(f"{seen.copy} holds {size} bytes; the PMTU is {seen.size}", f"{seen.size} bytes")
-    )
 
 
 @rule("MRC-6.2.2.2-2", FirstSeen)
@@ -304,40 +313,11 @@ def payload_is_the_buffer_padded(seen: FirstSeen) -> Outcome:
             f"{seen.copy} holds {size} bytes and a pad of {pad}; {seen.size} were left to send",
             f"{seen.size} bytes",
         )
-    if (size + pad) % 4:
-        return Violation(
-            f"{seen.copy} holds {size} bytes and a pad of {pad}, which is no multiple of four",
-            f"a pad of {-size % 4}",
-        )
     if packet.payload != data[seen.offset : seen.offset + size]:
         return Violation(
             f"the payload of {seen.copy} is not the buffer's, from byte {seen.offset}", "the buffer's bytes"
         )
-    return MET if pad else None
-
-
-@rule("MRC-6.2.2.4-1", FirstSeen)
-def msn_names_the_message(seen: FirstSeen) -> Outcome:
-    """All packets of a message must carry the same MSN, and it must differ from the previous message's.
-
-    A step other than one only warns, because MRC does not state the step. The step is not checked if no
-    packet of the previous message has been seen.
-    """
-    sender, work, msn = seen.sender, seen.work, seen.copy.packet.meth.msn
-    if work.meth:
-        same = msn == work.meth.msn
-        return (
-            MET
-            if same
-            else Violation(
-                f"{seen.copy} has MSN {msn}, and its message's other packets {work.meth.msn}",
-                f"MSN {work.meth.msn}",
-            )
-        )
-    before = sender.posted.work_of(work.first - 1)
-    if before is None or before.meth is None:
-        return None
-    return msn_steps(before.meth.msn, msn)
+    return MET if pad and (size + pad) % 4 == 0 else None
 
 
 def msn_steps(before: int, msn: int) -> Outcome:
@@ -392,10 +372,10 @@ def rqmsn_counts_write_immediates(seen: FirstSeen) -> Outcome:
 
 @rule("MRC-6.2.2-2", Adjacent, capture=ANYWHERE)
 def messages_end_before_others_begin(seen: Adjacent) -> Outcome:
-    """In a capture, the opcodes of consecutive PSNs must form whole messages.
+    """The opcodes of consecutive PSNs must form whole messages.
 
     A First or Only packet must follow a Last or Only, and a Middle or Last must follow a First or Middle. The
-    rule needs both packets in the capture, and passes only on a Last packet.
+    rule needs both packets, and passes only on a Last packet.
     """
     before, after = seen.before.bth.opcode, seen.after.bth.opcode
     if (before in FINAL_OPCODES) == (after in FIRST_OPCODES):
@@ -406,74 +386,47 @@ def messages_end_before_others_begin(seen: Adjacent) -> Outcome:
     )
 
 
-@rule("MRC-6.2.2.1-2", seen_in.Misflagged, capture=BREACH_ANYWHERE)
-def ts_bit_says_what_follows(seen: seen_in.Misflagged) -> Outcome:
-    """In a capture, BTH.ts must be 1 exactly when a TSETH follows the METH.
+@rule("MRC-6.2.2.2-1", NewPsn, capture=ANYWHERE)
+def full_packets_hold_one_pmtu(seen: NewPsn) -> Outcome:
+    """Every First and Middle packet must hold exactly one PMTU, and no packet may hold more.
 
-    The rule fails only if both the four bytes after the METH and the packet's lengths fit the other value of
-    the bit. It does not judge Last packets, whose length is free.
-    """
-    if seen.packet.bth.ts:
-        return Violation("BTH.ts is 1 with no TSETH", "BTH.ts 0, or a TSETH")
-    return Violation("BTH.ts is 0, yet a TSETH follows", "BTH.ts 1, or no TSETH")
-
-
-@rule("MRC-6.2.2.1-3", NewHighestPsn, capture=Needs(Shows.DEPARTED))
-def new_psns_have_no_rtx(seen: NewHighestPsn) -> Outcome:
-    """In a capture, the first transmission of a PSN must have BTH.rtx 0.
-
-    The rule checks only a new highest PSN that leaves within 2 µs of the first transmission of the PSN before
-    it, since any other may have had an original that was not captured. The capture must be taken at the
-    requestor.
-    """
-    if not seen.in_a_burst:
-        return None  # The original may have been lost on a port that was down.
-    if seen.packet.bth.rtx:
-        return Violation(f"the first transmission of psn {seen.index:+d} has rtx set", "BTH.rtx 0")
-    return MET
-
-
-@rule("MRC-6.2.2.2-1", Written, capture=ANYWHERE)
-def full_packets_hold_one_pmtu(seen: Written) -> Outcome:
-    """In a capture, every First and Middle packet must hold exactly one PMTU, and no packet may hold more.
-
-    The connection's PMTU is taken from the first such packet whose size is a valid PMTU. Until then, a Last
+    In a capture, the PMTU is taken from the first such packet whose size is a valid PMTU. Until then, a Last
     or Only packet may hold up to the largest PMTU.
     """
-    size, pmtu = seen.size, seen.pmtu
-    if seen.packet.bth.opcode in FINAL_OPCODES:
+    size, pmtu = seen.payload_size, seen.sender.pmtu
+    if seen.final:
         if size <= (pmtu or PMTUS[-1]):
             return None
     elif size not in PMTUS:
         return Violation(
-            f"psn {seen.index:+d} is not its message's last, and holds {size} bytes, which is no PMTU",
+            f"{seen.copy} is not its message's last, and holds {size} bytes, which is no PMTU",
             f"{pmtu or ' or '.join(map(str, PMTUS))} bytes",
         )
     elif size == pmtu:
         return MET
     return Violation(
-        f"psn {seen.index:+d} holds {size} bytes; the PMTU is {pmtu or f'at most {PMTUS[-1]}'}",
-        f"{'at most ' * (seen.packet.bth.opcode in FINAL_OPCODES)}{pmtu or PMTUS[-1]} bytes",
+        f"{seen.copy} holds {size} bytes; the PMTU is {pmtu or f'at most {PMTUS[-1]}'}",
+        f"{'at most ' if seen.final else ''}{pmtu or PMTUS[-1]} bytes",
     )
 
 
 @rule("MRC-6.2.2.2-2", Continued, capture=ANYWHERE)
 def address_follows_the_packet_before(seen: Continued) -> Outcome:
-    """In a capture, a packet's RETH address must follow on from the end of the previous packet's payload.
+    """A packet's RETH address must follow on from the end of the previous packet's payload.
 
-    The rule checks only consecutive PSNs of one message that are both in the capture.
+    The rule checks only consecutive PSNs of one message that have both been seen.
     """
-    before, va = seen.before.reth.va, seen.after.reth.va
-    if va == before + seen.step:
+    before, va, step = seen.before.reth.va, seen.after.reth.va, seen.before.payload_size
+    if va == before + step:
         return MET
-    return Violation(f"psn {seen.index:+d} has address 0x{va:X}", f"0x{before:X} + {seen.step}")
+    return Violation(f"psn {seen.index:+d} has address 0x{va:X}", f"0x{before:X} + {step}")
 
 
 @rule("MRC-6.2.2.2-3", Continued, capture=ANYWHERE)
 def r_key_stays(seen: Continued) -> Outcome:
-    """In a capture, consecutive packets of one message must carry the same R_Key.
+    """Consecutive packets of one message must carry the same R_Key.
 
-    The rule needs both packets in the capture.
+    The rule needs both packets.
     """
     before, r_key = seen.before.reth.r_key, seen.after.reth.r_key
     if r_key == before:
@@ -486,9 +439,9 @@ def r_key_stays(seen: Continued) -> Outcome:
 
 @rule("MRC-6.2.2.2-4", Continued, capture=ANYWHERE)
 def dmalen_stays(seen: Continued) -> Outcome:
-    """In a capture, consecutive packets of one message must carry the same dmalen.
+    """Consecutive packets of one message must carry the same dmalen.
 
-    The rule needs both packets in the capture.
+    The rule needs both packets.
     """
     before, dmalen = seen.before.reth.dmalen, seen.after.reth.dmalen
     if dmalen == before:
@@ -498,36 +451,37 @@ def dmalen_stays(seen: Continued) -> Outcome:
     )
 
 
-@rule("MRC-6.2.2.2-4", Written, capture=ANYWHERE)
-def dmalen_fits_the_packet(seen: Written) -> Outcome:
-    """In a capture, dmalen must be a possible length for the packet's whole message.
+@rule("MRC-6.2.2.2-4", NewPsn, capture=ANYWHERE)
+def dmalen_fits_the_packet(seen: NewPsn) -> Outcome:
+    """The dmalen must be a possible length for the packet's whole message.
 
     It must equal the payload size in an Only packet, and exceed it in any other. A Last packet must not be
-    empty, and its dmalen must exceed its payload by a whole number of PMTUs once the capture has shown the
-    PMTU.
+    empty, and its dmalen must exceed its payload by a whole number of PMTUs once the PMTU is known.
     """
-    opcode, dmalen, size = seen.packet.bth.opcode, seen.packet.reth.dmalen, seen.size
+    opcode, dmalen, size = seen.copy.packet.bth.opcode, seen.copy.packet.reth.dmalen, seen.payload_size
+    if seen.final != (opcode in FINAL_OPCODES):
+        return None  # The opcode is what is wrong.
     if opcode not in FINAL_OPCODES:
         fits, expected = dmalen > size, f"a dmalen above {size}"
     elif opcode in ONLY_OPCODES:
         fits, expected = dmalen == size, f"dmalen {size}"
     else:
-        fits = dmalen > size > 0 and not (seen.pmtu and (dmalen - size) % seen.pmtu)
-        full = f"a multiple of {seen.pmtu}" if seen.pmtu else "a whole number of PMTUs"
+        fits = dmalen > size > 0 and not (seen.sender.pmtu and (dmalen - size) % seen.sender.pmtu)
+        full = f"a multiple of {seen.sender.pmtu}" if seen.sender.pmtu else "a whole number of PMTUs"
         expected = f"a dmalen of {size} plus {full}" if size else "at least 1 byte in a Last packet"
     if fits:
         return None
     return Violation(
-        f"psn {seen.index:+d} is {Opcode(opcode).name} with {size} bytes, and has dmalen {dmalen}", expected
+        f"{seen.copy} is {Opcode(opcode).name} with {size} bytes, and has dmalen {dmalen}", expected
     )
 
 
 @rule("MRC-6.2.2.2-4", Ended, capture=ANYWHERE)
 def dmalen_spans_the_message(seen: Ended) -> Outcome:
-    """In a capture, the dmalen of a Last packet must be the length of its whole message.
+    """The dmalen of a Last packet must be the length of its whole message.
 
     Counting back by that length must lead to a First packet with the same dmalen. The rule holds back unless
-    the PMTU is known and the packet at that PSN has already been captured.
+    the PMTU is known and the packet at that PSN has already been seen.
     """
     if seen.first.bth.opcode == Opcode.WRITE_FIRST and seen.first.reth.dmalen == seen.last.reth.dmalen:
         return MET
@@ -539,30 +493,30 @@ def dmalen_spans_the_message(seen: Ended) -> Outcome:
     )
 
 
-@rule("MRC-6.2.2.2-6", Written, capture=BREACH_ANYWHERE)
-def payload_is_padded(seen: Written) -> Outcome:
-    """In a capture, a write's payload size and BTH.pad must add up to a multiple of four.
+@rule("MRC-6.2.2.2-6", NewPsn, capture=BREACH_ANYWHERE)
+def payload_is_padded(seen: NewPsn) -> Outcome:
+    """A write's payload size and BTH.pad must add up to a multiple of four.
 
-    The payload's bytes are not checked, because a capture does not show the posted buffer.
+    A pass also needs the payload's bytes to be compared with the posted buffer.
     """
-    size, pad = seen.size, seen.packet.bth.pad
+    size, pad = seen.payload_size, seen.copy.packet.bth.pad
     if (size + pad) % 4 == 0:
         return None
     return Violation(
-        f"psn {seen.index:+d} holds {size} bytes and a pad of {pad}, which is no multiple of four",
+        f"{seen.copy} holds {size} bytes and a pad of {pad}, which is no multiple of four",
         f"a pad of {-size % 4}",
     )
 
 
 @rule("MRC-6.2.2.4-1", Continued, capture=ANYWHERE)
 def msn_stays(seen: Continued) -> Outcome:
-    """In a capture, consecutive packets of one message must carry the same MSN.
+    """Consecutive packets of one message must carry the same MSN.
 
-    The rule needs both packets in the capture.
+    The rule needs both packets.
     """
     before, msn = seen.before.meth.msn, seen.after.meth.msn
     if msn == before:
-        return None
+        return MET
     return Violation(
         f"psn {seen.index:+d} has MSN {msn}, and the packet before it in its message {before}",
         f"MSN {before}",
@@ -571,7 +525,7 @@ def msn_stays(seen: Continued) -> Outcome:
 
 @rule("MRC-6.2.2.4-1", Adjacent, capture=ANYWHERE)
 def msn_steps_between_messages(seen: Adjacent) -> Outcome:
-    """In a capture, two consecutive messages must have different MSNs.
+    """Two consecutive messages must have different MSNs.
 
     A step other than one only warns, because MRC does not state the step. The rule needs the final packet of
     one message and the first of the next.
@@ -583,7 +537,7 @@ def msn_steps_between_messages(seen: Adjacent) -> Outcome:
 
 @rule("MRC-6.2.2.4-2", Continued, capture=ANYWHERE)
 def rqmsn_stays(seen: Continued) -> Outcome:
-    """In a capture, the Last packet of a WriteIMM must carry the same RQMSN as the packet before it.
+    """The Last packet of a WriteIMM must carry the same RQMSN as the packet before it.
 
     Earlier packets are not compared, because only the final opcode shows that a message is a WriteIMM.
     """
@@ -595,11 +549,11 @@ def rqmsn_stays(seen: Continued) -> Outcome:
     )
 
 
-@rule("MRC-6.2.2.4-2", seen_in.NextImmediate, capture=ANYWHERE)
-def rqmsn_steps_once(seen: seen_in.NextImmediate) -> Outcome:
-    """In a capture, RQMSN must rise by one, modulo 2^16, from one WriteIMM to the next.
+@rule("MRC-6.2.2.4-2", NextImmediate, capture=ANYWHERE)
+def rqmsn_steps_once(seen: NextImmediate) -> Outcome:
+    """RQMSN must rise by one, modulo 2^16, from one WriteIMM to the next.
 
-    The rule holds back unless every packet between the two was captured. It passes only if their MSNs show
+    The rule holds back unless every packet between the two was seen. It passes only if their MSNs show
     another message between them.
     """
     earlier, later = seen.earlier.meth, seen.later.meth

@@ -1,45 +1,46 @@
-"""Builds the report of `mrc check` from what the checker found. See docs/captures.md."""
+"""Builds the report of `mrc check` from what was proven. See docs/captures.md."""
 
 from collections.abc import Callable, Container, Iterator
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from ipaddress import ip_address
 from typing import NamedTuple
 
+from mrc_conformance.capture.ordering import SORTING_WINDOW, place_of
 from mrc_conformance.capture.writer import pcapng
-from mrc_conformance.judge.capture_trackers.directory import MOST_CONNECTIONS
-from mrc_conformance.judge.capture_trackers.engine import REMEMBERED_FRAMES, CaptureViolation
-from mrc_conformance.judge.capture_trackers.exchanges import MOST_OPEN
-from mrc_conformance.judge.capture_trackers.flow import Flow
-from mrc_conformance.judge.capture_trackers.fragment import Fragment
-from mrc_conformance.judge.capture_trackers.options import SHOWN_AT, Tap
-from mrc_conformance.judge.capture_trackers.requests import MOST_COPIES
-from mrc_conformance.judge.capture_trackers.statistics import Statistics
+from mrc_conformance.judge.assumptions import SETTLE, TAP
 from mrc_conformance.judge.engine import Verdict
-from mrc_conformance.judge.needs import Shows
+from mrc_conformance.judge.needs import OF_A_TAP, Shows
 from mrc_conformance.judge.notation import describe
 from mrc_conformance.judge.registry import needs_in_captures
-from mrc_conformance.judge.trace import Frame, place_of
+from mrc_conformance.judge.trace import Frame
 from mrc_conformance.judge.trackers.readings import Readings
 from mrc_conformance.report import document, results
 from mrc_conformance.report.gate.policy import Gate
 from mrc_conformance.report.model import (
     CaptureReport,
-    ConnectionEntry,
     FindingEntry,
+    PathEntry,
+    PlaneEntry,
     ProfileSection,
     ReportKind,
     RequirementEntry,
-    RttSection,
 )
 from mrc_conformance.report.record import Incident
 from mrc_conformance.report.timeline import CAPTURE_ENDS, expected_line, frame_line, note_line
+from mrc_conformance.tools.check.endpoints import MOST_OPEN
+from mrc_conformance.tools.check.frames import Fragment
 from mrc_conformance.tools.check.judging import Judgement
-from mrc_conformance.tools.check.ordering import SORTING_WINDOW
+from mrc_conformance.tools.check.options import Tap
+from mrc_conformance.tools.check.proof import Charge, Outcome
+from mrc_conformance.tools.check.routing import MOST_CONVERSATIONS
+from mrc_conformance.util.wording import add_message
 from mrc_spec import catalogue
 from mrc_spec.catalogue import Requirement
 from mrc_spec.decode import FrameError
 from mrc_spec.device import Role
 from mrc_spec.packets import Packet, Trimmed
+
+MOST_ENDPOINTS_NAMED = 16  # for one requirement; further endpoints are counted with the last
 
 # Stores a capture under a name that starts with the given stem. Returns that name, or None if the command has
 # no output folder.
@@ -56,30 +57,71 @@ class Invocation(NamedTuple):
     again: str = ""
 
 
+@dataclass
+class _Merged:
+    """One host's violations of one requirement. The first gives the evidence."""
+
+    first: Charge
+    count: int
+    also: list[str]
+    other_endpoints: bool = False
+
+    @property
+    def verdict(self) -> Verdict:
+        return Verdict.INCONCLUSIVE if self.first.doubt else self.first.suspicion.verdict
+
+
+def _merged(charges: list[Charge]) -> list[_Merged]:
+    proven = {
+        (each.suspicion.requirement, each.address)
+        for each in charges
+        if not each.doubt and each.suspicion.verdict is Verdict.FAIL
+    }
+    named: dict[tuple[str, Verdict], dict[bytes, _Merged]] = {}
+    for charge in sorted(charges, key=lambda each: (each.suspicion.frame or 0, each.suspicion.requirement)):
+        suspicion, new = charge.suspicion, _Merged(charge, 0, [])
+        if charge.doubt and (suspicion.requirement, charge.address) in proven:
+            continue
+        hosts = named.setdefault((suspicion.requirement, new.verdict), {})
+        if charge.address in hosts or len(hosts) < MOST_ENDPOINTS_NAMED:
+            merged = hosts.setdefault(charge.address, new)
+        else:
+            merged = next(reversed(hosts.values()))
+            merged.other_endpoints = True
+        merged.count += suspicion.count
+        for message in (suspicion.broken.message, *suspicion.also):
+            if message != merged.first.suspicion.broken.message:
+                add_message(merged.also, message)
+    return sorted(
+        (each for hosts in named.values() for each in hosts.values()),
+        key=lambda each: each.first.suspicion.frame or 0,
+    )
+
+
 def account(
-    judgement: Judgement, called: Invocation, gate: Gate, keep: Keep, *, every_capture: bool = False
+    judgement: Judgement, outcome: Outcome, called: Invocation, gate: Gate, keep: Keep
 ) -> CaptureReport:
-    checker, frame_counts, waiving = judgement.checker, judgement.frame_counts, gate.waiving(ReportKind.CHECK)
-    violations = sorted(checker.engine.findings.values(), key=lambda each: each.frame or 0)
-    findings = [_finding(each, violations, called.again) for each in violations]
-    for number, (finding, violation) in enumerate(zip(findings, violations, strict=True), 1):
-        finding["evidence"] = keep(f"findings/{number}.{violation.requirement}", _capture(violation))
-        case = None if violation.other_endpoints else f"{finding['side']}/{finding['address']}"
-        messages = [finding["message"], *violation.also]
-        if waiving.excuses(violation.requirement, case, messages, finding["expected"]):
+    counts, waiving, merged = outcome.counts, gate.waiving(ReportKind.CHECK), _merged(outcome.charges)
+    findings = [_finding(each, merged, called.again) for each in merged]
+    for number, (finding, each) in enumerate(zip(findings, merged, strict=True), 1):
+        finding["evidence"] = keep(f"findings/{number}.{finding['requirement']}", _capture(each.first))
+        case = None if each.other_endpoints else f"{finding['side']}/{finding['address']}"
+        if waiving.excuses(
+            finding["requirement"], case, [finding["message"], *each.also], finding["expected"]
+        ):
             finding |= {"verdict": Verdict.WAIVED, "unwaived": finding["verdict"]}
-    flows = checker.directory.flows
-    shows = Shows.ANY
-    for each in (
-        *(SHOWN_AT[flow.view] for flow in flows),
-        *(h.declared for h in checker.directory.hosts.values()),
-    ):
-        shows |= each
+    doubts = {
+        each.first.suspicion.requirement: each.first.doubt for each in reversed(merged) if each.first.doubt
+    }
     requirements = [
-        _result(requirement, findings, checker.engine.exercised, shows)
+        _result(requirement, findings, doubts.get(requirement.id), outcome.passes, outcome.shows)
         for requirement in catalogue.requirements().values()
     ]
-    hosts = checker.directory.hosts.values()
+    by_host, mixed = _readings_by_host(judgement, outcome)
+    connections = [flow for flow in outcome.flows if flow.entry]
+    paths: list[PathEntry] = [
+        each | {"connection": n} for n, flow in enumerate(connections) for each in flow.paths
+    ]
     report: CaptureReport = {
         # mypy wants a ** item to hold every optional key.
         **document.heading(ReportKind.CHECK),  # type: ignore[typeddict-item]
@@ -87,47 +129,63 @@ def account(
         "tap_asked_for": called.tap,
         "profile": called.profile,
         "started": called.started,
-        "tap": judgement.terms.tap,
+        "tap": outcome.tap,
         "device": None,
         "gate": None,
-        "complete": not judgement.interrupted,
+        "complete": not judgement.info.interrupted,
         "exit_status": results.EXIT_COULD_NOT_JUDGE,
         "summary": {"requirements": document.tally(each["verdict"] for each in requirements)},
         "frames": {
-            "total": frame_counts.total,
-            "mrc": frame_counts.mrc,
-            "repeated": checker.replies.echoes + sum(flow.echoes for flow in flows),
-            "icrc_unchecked": frame_counts.icrc_unchecked,
-            "headers_cut": frame_counts.headers_cut,
-            "unpaired": checker.replies.unpaired,
-            "owed": checker.replies_owed,
-            "other": dict(frame_counts.other.most_common()),
+            "total": sum(file.records for file in judgement.info.files),
+            "mrc": counts.mrc,
+            "repeated": counts.repeated,
+            "icrc_unchecked": counts.icrc_unchecked + counts.unfilled,
+            "headers_cut": counts.headers_cut,
+            "unpaired": counts.unpaired,
+            "owed": counts.owed,
+            "other": dict(counts.other.most_common()),
         },
-        "warnings": [*judgement.warnings, *_warnings(judgement)],
-        "readings": document.readings(_all_taken([host.readings for host in hosts])),
+        "warnings": [*outcome.warnings, *mixed],
+        "readings": document.readings(_all_taken(list(by_host.values()))),
         "endpoints": [
-            {"address": str(ip_address(host.address)), "readings": document.readings(host.readings)}
-            for host in hosts
-            if host.readings.taken
+            {"address": str(ip_address(address)), "readings": document.readings(readings)}
+            for address, readings in by_host.items()
+            if readings.taken
         ],
         "requirements": requirements,
         "findings": findings,
-        "connections": [_connection(flow) for flow in flows],
-        "incidents": document.incidents(list(map(Incident, (*_incidents(judgement), *_limits(judgement))))),
+        "connections": [flow.entry for flow in connections if flow.entry],
+        "paths": sorted(paths, key=lambda each: -each["severity"]),
+        "planes": _planes(paths),
+        "incidents": document.incidents(list(map(Incident, _incidents(judgement, outcome)))),
         "causes": [],
     }
-    for result in report["requirements"] if every_capture else ():
-        if result["verdict"] is Verdict.PASS:
-            _add_where_met(result, checker.engine.exercised[result["id"]], keep)
+    for result in report["requirements"]:
+        if result["verdict"] is Verdict.PASS and (frame := outcome.passes[result["id"]].frame):
+            _add_where_met(result, frame, keep)
     document.conclude(report, gate, waiving, {})
     return report
 
 
-def _capture(violation: CaptureViolation) -> bytes:
-    comments = {frame.number: f"frame {frame.number}" for frame in violation.frames}
-    if violation.frame in comments:
-        comments[violation.frame] += f"\n{violation.requirement}: {violation.broken.message}"
-    return pcapng(violation.frames, comments)
+def _planes(paths: list[PathEntry]) -> list[PlaneEntry]:
+    planes: dict[tuple[int, int], PlaneEntry] = {}
+    for path in paths:
+        connection, plane = path["connection"], path["plane"]
+        total = planes.setdefault(
+            (connection, plane),
+            {"connection": connection, "plane": plane, "packets": 0, "lost": 0, "trimmed": 0, "marked": 0},
+        )
+        for name in ("packets", "lost", "trimmed", "marked"):
+            total[name] += path[name]
+    return [planes[key] for key in sorted(planes)]
+
+
+def _capture(charge: Charge) -> bytes:
+    suspicion = charge.suspicion
+    comments = {frame.number: f"frame {frame.number}" for frame in suspicion.frames}
+    if suspicion.frame in comments:
+        comments[suspicion.frame] += f"\n{suspicion.requirement}: {suspicion.broken.message}"
+    return pcapng(suspicion.frames, comments)
 
 
 def _add_where_met(result: RequirementEntry, frame: Frame, keep: Keep) -> None:
@@ -135,6 +193,25 @@ def _add_where_met(result: RequirementEntry, frame: Frame, keep: Keep) -> None:
     capture = pcapng([frame], {frame.number: f"frame {frame.number}\nmeets {requirement}"})
     file, number = place_of(frame.number)
     result |= {"evidence": keep(f"met/{requirement}", capture), "frame": number, "file": file or 1}
+
+
+def _readings_by_host(judgement: Judgement, outcome: Outcome) -> tuple[dict[bytes, Readings], list[str]]:
+    """Returns the options that each host took, and a warning for each reading on which its QPs differ."""
+    by_host: dict[bytes, Readings] = {}
+    mixed: dict[str, None] = {}
+    for end in (end for flow in outcome.flows if not flow.confused for end in flow.ends):
+        taken = by_host.setdefault(
+            end.address, Readings(judgement.options.profile_of(end.address).readings)
+        ).taken
+        for name, options in end.readings.items():
+            earlier = taken.get(name, options)
+            exclusive = catalogue.readings()[name].exclusive
+            taken[name] = (earlier & options if exclusive else None) or earlier | options
+            if exclusive and not earlier & options:
+                mixed[
+                    f"the connections of {ip_address(end.address)} take different options of reading {name}"
+                ] = None
+    return by_host, list(mixed)[:MOST_ENDPOINTS_NAMED]
 
 
 def _all_taken(each_hosts: list[Readings]) -> Readings:
@@ -145,94 +222,80 @@ def _all_taken(each_hosts: list[Readings]) -> Readings:
     return union
 
 
-def _incidents(judgement: Judgement) -> Iterator[str]:
-    frame_counts = judgement.frame_counts
-    if judgement.interrupted:
-        yield f"the check was interrupted after {frame_counts.total:,} frames"
-    elif not frame_counts.mrc:
-        held = ", ".join(f"{kind} ({count:,})" for kind, count in frame_counts.other.most_common(8))
-        ports = " or ".join(map(str, sorted(judgement.terms.ports)))
+def _incidents(judgement: Judgement, outcome: Outcome) -> Iterator[str]:
+    """Yields a message for each thing that kept the check, or a part of it, from judging."""
+    counts, advice = outcome.counts, "split the capture by address, and check each part"
+    if judgement.info.interrupted:
+        yield f"the check was interrupted after {sum(file.records for file in judgement.info.files):,} frames"
+    elif not counts.mrc:
+        held = ", ".join(f"{kind} ({count:,})" for kind, count in counts.other.most_common(8))
+        ports = " or ".join(map(str, sorted(judgement.options.ports)))
         yield f"there is no MRC on UDP port {ports}; the capture holds {held or 'no frames'}"
-    elif not judgement.checker.engine.exercised:
+    elif not outcome.passes and not outcome.charges:
         yield "no frame was whole enough to judge"
-
-
-def _limits(judgement: Judgement) -> Iterator[str]:
-    """Yields a message for each part of the capture that a limit of the checker left unjudged."""
-    checker, advice = judgement.checker, "split the capture by address, and check each part"
-    if checker.directory.overflowed:
-        yield f"beyond the first {MOST_CONNECTIONS:,} connections, each frame was judged by itself; {advice}"
-    if count := checker.engine.outlived:
+    if counts.beyond_the_limit:
         yield (
-            f"{count:,} frames were not compared with a request more than {REMEMBERED_FRAMES:,} frames "
-            f"before them; {advice}"
+            f"beyond the first {MOST_CONVERSATIONS:,} connections, each frame was judged by itself; {advice}"
         )
-    if count := checker.engine.copies_beyond:
-        yield f"{count:,} copies of a PSN, beyond its first {MOST_COPIES}, were judged by themselves"
-    if count := checker.exchanges.given_up:
+    if counts.too_late:
+        yield (
+            f"{counts.too_late:,} retransmissions came too long after their originals to be compared with "
+            "them"
+        )
+    if count := counts.unpaired_operations:
         yield f"{count:,} endpoint operations were not paired, with over {MOST_OPEN:,} remembered; {advice}"
-    if judgement.unsortable:
+    if judgement.info.unsortable and not judgement.info.steps and judgement.options.tap is not Tap.MIDDLE:
         yield f"frames are sorted only within {SORTING_WINDOW:,}, so --tap was not judged; sort the file"
-    if count := judgement.frame_counts.nested:
-        yield f"{count:,} frames lie inside more than two VLAN tags or two tunnels, and were not read"
+    if counts.nested:
+        yield f"{counts.nested:,} frames lie inside more than two VLAN tags or two tunnels, and were not read"
 
 
-def _warnings(judgement: Judgement) -> Iterator[str]:
-    directory = judgement.checker.directory
-    if judgement.terms.at and directory.hosts and directory.hosts.keys().isdisjoint(judgement.terms.at):
-        yield "no MRC frame is from or to the address of --at, so all is judged as with --tap middle"
-    if late := sum(
-        flow.view is not Tap.MIDDLE and flow.anchor.first_reply is not None and not flow.anchor.ever_held
-        for flow in directory.flows
-    ):
-        yield f"connections whose start was missed, and that are judged as with --tap middle: {late:,}"
-    if stale := judgement.frame_counts.stale_lengths:
-        yield (
-            f"{stale:,} frames are shorter than their IP length, and are taken for trims; "
-            "if a mirror cut them, give --truncated-at"
-        )
-
-
-def _finding(violation: CaptureViolation, others: list[CaptureViolation], again: str) -> FindingEntry:
-    broken, verdict = violation.broken, violation.verdict
-    cause = next((o for o in others if o.key == (broken.symptom_of, verdict, violation.host.address)), None)
-    hidden = verdict is Verdict.FAIL and cause is not None and cause.count > violation.count
-    file, frame = place_of(violation.frame) if violation.frame else (None, None)
+def _finding(merged: _Merged, others: list[_Merged], again: str) -> FindingEntry:
+    charge, suspicion = merged.first, merged.first.suspicion
+    broken, own = suspicion.broken, (suspicion.broken.symptom_of, suspicion.verdict, charge.address)
+    cause = next(
+        (o for o in others if (o.first.suspicion.requirement, o.verdict, o.first.address) == own), None
+    )
+    hidden = merged.verdict is Verdict.FAIL and cause is not None and cause.count > merged.count
+    file, frame = place_of(suspicion.frame) if suspicion.frame else (None, None)
+    trusts_the_tap = bool(suspicion.rests_on & OF_A_TAP)
     finding: FindingEntry = {
-        "requirement": violation.requirement,
-        "verdict": Verdict.INCONCLUSIVE if hidden else verdict,
+        "requirement": suspicion.requirement,
+        "verdict": Verdict.INCONCLUSIVE if hidden else merged.verdict,
         "message": broken.message,
         "frame": frame,
         "file": file or 1,
-        "side": violation.side,
-        "address": str(ip_address(violation.host.address)),
-        "other_endpoints": violation.other_endpoints,
-        "trusts_the_tap": violation.trusts_the_tap,
-        "assumes": violation.assumes,
+        "side": "responder" if suspicion.of_a_responder else "requestor",
+        "address": str(ip_address(charge.address)),
+        "other_endpoints": merged.other_endpoints,
+        "trusts_the_tap": trusts_the_tap,
+        "assumes": [each.name for each, does in ((TAP, trusts_the_tap), (SETTLE, suspicion.waited)) if does],
         "expected": broken.expected,
-        "count": violation.count,
+        "count": merged.count,
         "symptom_of": broken.symptom_of,
-        "timeline": _timeline(violation),
-        "rule": results.rule_section(violation.requirement, violation.rule),
+        "timeline": _timeline(charge),
+        "rule": results.rule_section(suspicion.requirement, suspicion.rule),
         "again": again,
         "evidence": None,
     }
-    return finding | {"also": violation.also} if violation.also else finding
+    return finding | {"also": merged.also} if merged.also else finding
 
 
-def _timeline(violation: CaptureViolation) -> list[str]:
-    flow, lines = violation.flow, []
-    responder = flow.context if flow else violation.host
-    msb_first = responder.readings.still_open("R5") == {"msb_first"}
-    if flow and flow.origin is not None:
+def _timeline(charge: Charge) -> list[str]:
+    flow, expected, lines = charge.flow, charge.suspicion.broken.expected, []
+    msb_first = any(end.readings.get("R5") == frozenset({"msb_first"}) for end in flow.ends)
+    if flow.entry and flow.origin is not None:
         lines.append(
-            note_line(f"(QP 0x{flow.qpn:06X} of {ip_address(responder.address)}; psn +0 is {flow.origin})")
+            note_line(
+                f"(QP 0x{flow.entry['responder_qpn']:06X} of {flow.entry['responder']}; psn +0 is "
+                f"{flow.origin})"
+            )
         )
-    for frame in violation.frames:
+    for frame in charge.suspicion.frames:
         file, number = place_of(frame.number)
-        text = _described(frame, flow.origin if flow else None, msb_first) + f"  (file {file})" * bool(file)
+        text = _described(frame, flow.origin, msb_first) + f"  (file {file})" * bool(file)
         lines.append(frame_line(replace(frame, number=number), text, CAPTURE_ENDS))
-    return [*lines, expected_line(violation.broken.expected)] if violation.broken.expected else lines
+    return [*lines, expected_line(expected)] if expected else lines
 
 
 def _described(frame: Frame, origin: int | None, msb_first: bool) -> str:
@@ -246,7 +309,11 @@ def _described(frame: Frame, origin: int | None, msb_first: bool) -> str:
 
 
 def _result(
-    requirement: Requirement, findings: list[FindingEntry], exercised: Container[str], shows: Shows
+    requirement: Requirement,
+    findings: list[FindingEntry],
+    doubt: str | None,
+    exercised: Container[str],
+    shows: Shows,
 ) -> RequirementEntry:
     own = {finding["verdict"]: finding for finding in findings if finding["requirement"] == requirement.id}
     verdict, reason = Verdict.NOT_EXERCISED, None
@@ -254,6 +321,8 @@ def _result(
         verdict, reason = standing
     elif Verdict.FAIL in own:
         verdict = Verdict.FAIL
+    elif doubt and Verdict.INCONCLUSIVE in own:
+        verdict, reason = Verdict.INCONCLUSIVE, f"{own[Verdict.INCONCLUSIVE]['message']}, but {doubt}"
     elif hidden := own.get(Verdict.INCONCLUSIVE):
         of_its_cause = {each["verdict"] for each in findings if each["requirement"] == hidden["symptom_of"]}
         verdict = Verdict.NOT_EXERCISED if of_its_cause == {Verdict.WAIVED} else Verdict.INCONCLUSIVE
@@ -278,41 +347,3 @@ def _why_not_exercised(requirement: str, shown: Shows) -> str:
         return "a capture can show a breach of it, and not that it is met"
     least = min(lacking, key=len)
     return f"it needs {' and '.join(least)}" if least else "nothing in the capture put it to the test"
-
-
-def _round_trips(figures: Statistics) -> RttSection | None:
-    if not figures.round_trips:
-        return None
-    mean = figures.rtt_total // figures.round_trips
-    return {"samples": figures.round_trips, "min": figures.rtt_least, "mean": mean, "max": figures.rtt_most}
-
-
-def _connection(flow: Flow) -> ConnectionEntry:
-    figures = flow.statistics
-    duration, uses = figures.last_time - figures.first_time, figures.evs.values()
-    return {
-        "requestor": str(ip_address(flow.requestor.address)),
-        "responder": str(ip_address(flow.context.address)),
-        "requestor_qpn": flow.attributes.peer_qpn if flow.reply_keys else None,
-        "responder_qpn": flow.qpn,
-        "udp_port": flow.udp_port,
-        "pmtu": flow.pmtu,
-        "tap": flow.view if flow.anchor.ever_held else Tap.MIDDLE,
-        "duration_ns": max(duration, 0),
-        "goodput_bps": figures.payload_bytes * 8 * 10**9 // duration if duration > 0 else None,
-        "writes": figures.writes,
-        "payload_bytes": figures.payload_bytes,
-        "retransmissions": figures.retransmissions,
-        "trims": figures.trims,
-        "trim_nacks": figures.trim_nacks,
-        "marks": figures.marks,
-        "marks_echoed": figures.marks_echoed,
-        "probes": figures.probes,
-        "sacks": figures.sacks,
-        "nacks": figures.nacks,
-        "acks": figures.acks,
-        "naks": figures.naks,
-        "reordering_depth": figures.reordering_depth,
-        "rtt_ns": _round_trips(figures),
-        "evs": {"used": len(uses), "least": min(uses, default=0), "most": max(uses, default=0)},
-    }

@@ -1,54 +1,237 @@
-"""Feeds the captures to the checker. If they contradict --tap, it starts again as with --tap middle."""
+"""Reads the captures and judges their conversations, on several cores if the files are large."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field, replace
+import gc
+import multiprocessing
+import os
+import signal
+from collections import deque
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from multiprocessing.connection import Connection
+from zlib import crc32
 
+from mrc_conformance.capture.mirrors import Unwrapper, as_truncated
+from mrc_conformance.capture.ordering import CaptureInfo, Merger, Place, Placed
+from mrc_conformance.capture.reader import CaptureRecord
 from mrc_conformance.capture.sources import CaptureSource
-from mrc_conformance.judge.capture_trackers.checker import Checker
-from mrc_conformance.judge.capture_trackers.options import CaptureOptions, Tap, WrongTap
-from mrc_conformance.judge.capture_trackers.wrong_icrcs import with_miscomputed_marked
-from mrc_conformance.tools.check.frames import FrameCounts, FrameFilter
-from mrc_conformance.tools.check.ordering import Unsortable, in_time_order
+from mrc_conformance.judge.registry import all_rules
+from mrc_conformance.judge.trace import Frame
+from mrc_conformance.tools.check.conversation import Conversation
+from mrc_conformance.tools.check.endpoints import EndpointConversation
+from mrc_conformance.tools.check.flow import Setting
+from mrc_conformance.tools.check.frames import Fragment, FrameCounts, Survey
+from mrc_conformance.tools.check.options import CaptureOptions
+from mrc_conformance.tools.check.results import ConversationResult
+from mrc_conformance.tools.check.routing import BEYOND_THE_LIMIT, Router
+from mrc_conformance.util.errors import UsageError
+from mrc_spec.decode import FrameError
+from mrc_spec.packets import Packet, Write
+
+SMALLEST_TO_SHARE = 2 << 20  # bytes; below this, more processes save nothing
+MOST_PROCESSES = 8  # Each reads every frame, which soon outweighs its share of the judging.
+_SURVEYED = 256
+_KEPT_WHOLE = 1024  # frames
+_KEPT_OF_A_PAYLOAD = 64  # bytes
+_UNREAD = FrameError("eth", 0, "it has not been decoded")
 
 
 @dataclass
 class Judgement:
-    """The state of the checker after a pass over the captures, with the options that the pass used."""
+    """What the judges made of the captures, before it is held against the captures' own faults."""
 
-    terms: CaptureOptions
-    checker: Checker
-    frame_counts: FrameCounts
-    warnings: list[str] = field(default_factory=list)
-    interrupted: bool = False
-    unsortable: bool = False
+    options: CaptureOptions
+    info: CaptureInfo
+    counts: FrameCounts  # of the frames that belong to no conversation
+    began: int = 0
+    mirror_losses: int = 0
+    conversations: list[ConversationResult] = field(default_factory=list)
+
+
+class _Share:
+    """Judges one conversation in every `shares`."""
+
+    def __init__(
+        self, sources: Sequence[CaptureSource], options: CaptureOptions, share: int, shares: int
+    ) -> None:
+        self._options, self._share, self._shares = options, share, shares
+        self._merger, self._router, self._unwrapper = Merger(sources), Router(options.ports), Unwrapper()
+        self._several_files = len(sources) > 1
+        self._conversations: dict[int, Conversation] = {}
+        self._whole: deque[Frame] = deque()
+        self._setting, self._survey = Setting(options, 0, 0), Survey()
+        self._rank = self._last_time = 0
+
+    def judge(self, on_progress: Callable[[int], None]) -> Judgement:
+        info = self._merger.info
+        try:
+            for batch in self._merger.batches():
+                if not self._rank:
+                    self._setting = Setting(self._options, batch[0][0], info.tick_ns)
+                    unwrapped = (Unwrapper().inner(CaptureRecord(*each[:3])) for each in batch[:_SURVEYED])
+                    self._survey = Survey.of(each.data for each in unwrapped)
+                self._take(batch)
+                on_progress(self._rank)
+        except KeyboardInterrupt:
+            info.interrupted = True
+        results = [each.conclude(self._last_time) for each in self._conversations.values()]
+        return Judgement(
+            self._options, info, self._router.counts, self._setting.began, self._unwrapper.lost, results
+        )
+
+    def _take(self, batch: list[Placed]) -> None:
+        known, conversations, whole = self._router.known, self._conversations, self._whole
+        cut_at, share, shares, rank = self._options.truncated_at, self._share, self._shares, self._rank
+        for time, data, uncaptured, port, number, file in batch:
+            rank += 1
+            which = known(data)
+            if which is None or cut_at:
+                outer = CaptureRecord(time, data, uncaptured)
+                record = self._unwrapper.inner(outer)
+                _, data, uncaptured, _ = record = (
+                    as_truncated(record) if cut_at and len(data) >= cut_at else record
+                )
+                if (which := known(data)) is None and (which := self._router.route(record)) is None:
+                    continue
+            if which % shares != share:
+                continue
+            if number != rank or self._several_files:
+                place = Place(rank)
+                place.file, place.number = file if self._several_files else None, number
+                number = place
+            frame = Frame(number, time, port, False, data, _UNREAD, False, uncaptured)
+            (conversations.get(which) or self._open(which)).take(frame)
+            whole.append(frame)
+            if len(whole) > _KEPT_WHOLE:
+                _drop_the_payload(whole.popleft())
+        self._rank, self._last_time = rank, batch[-1][0]
+
+    def _open(self, number: int) -> Conversation:
+        if number == BEYOND_THE_LIMIT:
+            kind: type[Conversation] = _Unsorted
+        else:
+            kind = EndpointConversation if self._router.addresses[number].is_of_endpoints else Conversation
+        self._conversations[number] = kind(number, self._setting, self._survey)
+        return self._conversations[number]
+
+
+class _Unsorted(Conversation):
+    """The frames of all the conversations beyond the limit. Each is judged by itself."""
+
+    def _note_intact(
+        self, frame: Frame, packet: Packet, ahead: Sequence[Frame] | None, *, acceptable: bool
+    ) -> bool:
+        self._counts.beyond_the_limit += 1
+        self._judge_alone(frame, packet)
+        return True
+
+    def _note_cut(self, frame: Frame, packet: Fragment) -> None:
+        self._note_intact(frame, packet, None, acceptable=True)
+
+
+def _drop_the_payload(frame: Frame) -> None:
+    """Keeps only the start and a CRC of an old write's payload, to save memory."""
+    packet = frame.content
+    if (
+        type(packet) is Write
+        and packet.icrc_ok is not False
+        and (excess := len(packet.payload) - _KEPT_OF_A_PAYLOAD) > 0
+    ):
+        if not frame.uncaptured or len(packet.payload) == packet.payload_size:
+            frame.payload_crc = crc32(packet.payload)
+        packet.payload = packet.payload[:_KEPT_OF_A_PAYLOAD]
+        frame.data, frame.uncaptured = frame.data[:-excess], frame.uncaptured + excess
+
+
+def default_processes(sources: Sequence[CaptureSource]) -> int:
+    if (
+        any(each.size is None for each in sources)
+        or sum(each.size or 0 for each in sources) < SMALLEST_TO_SHARE
+    ):
+        return 1
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    return min(cores, MOST_PROCESSES)
 
 
 def judge(
-    sources: Sequence[CaptureSource], terms: CaptureOptions, on_progress: Callable[[int], None]
+    sources: Sequence[CaptureSource],
+    options: CaptureOptions,
+    on_progress: Callable[[int], None],
+    processes: int = 1,
 ) -> Judgement:
     """Judges the captures, calling `on_progress` at intervals with the frames read. Raises UsageError."""
-    try:
-        return _one_pass(sources, terms, on_progress)
-    except WrongTap as demotion:
-        warning = f"{demotion}; it is judged as with --tap middle"
-        unsortable = isinstance(demotion, Unsortable)
-    judgement = _one_pass(sources, replace(terms, tap=Tap.MIDDLE, at=()), on_progress)
-    judgement.warnings.insert(0, warning)
-    judgement.unsortable = unsortable
+    all_rules()  # before the fork, so that each process has them
+    if any(each.size is None for each in sources):
+        processes = 1  # A pipe can be read only once.
+    with _seldom_collecting(), _helpers(sources, options, processes) as helpers:
+        judgement = _Share(sources, options, 0, processes).judge(on_progress)
+        for process, pipe in helpers:
+            if judgement.info.interrupted and process.pid and process.is_alive():
+                os.kill(process.pid, signal.SIGUSR1)
+            try:
+                theirs = pipe.recv()
+            except EOFError:
+                raise UsageError("a process that judged part of the capture has died; try -n 1") from None
+            except KeyboardInterrupt:
+                judgement.info.interrupted = True
+                break
+            if isinstance(theirs, UsageError):
+                raise theirs
+            judgement.conversations += theirs
+    judgement.conversations.sort(key=lambda each: each.number)
     return judgement
 
 
-def _one_pass(
-    sources: Sequence[CaptureSource], terms: CaptureOptions, on_progress: Callable[[int], None]
-) -> Judgement:
-    judgement = Judgement(terms, Checker(terms), FrameCounts())
-    frame_filters = [FrameFilter(source, terms, judgement.frame_counts, on_progress) for source in sources]
+@contextmanager
+def _seldom_collecting() -> Iterator[None]:
+    """Frames hold no cycles, and looking for some among them would take a fifth of the time."""
+    thresholds = gc.get_threshold()
+    gc.set_threshold(200_000, 50, 100)
     try:
-        judgement.checker.follow(with_miscomputed_marked(in_time_order(frame_filters, terms.tap)))
+        yield
+    finally:
+        gc.set_threshold(*thresholds)
+
+
+@contextmanager
+def _helpers(
+    sources: Sequence[CaptureSource], options: CaptureOptions, shares: int
+) -> Iterator[list[tuple[multiprocessing.process.BaseProcess, Connection]]]:
+    """Starts a process for each share but the first, and ends them all afterwards."""
+    context, helpers = multiprocessing.get_context("fork"), []
+    try:
+        for share in range(1, shares):
+            ours, theirs = context.Pipe(duplex=False)
+            process = context.Process(
+                target=_help, args=(_Share(sources, options, share, shares), theirs), daemon=True
+            )
+            process.start()
+            theirs.close()
+            helpers.append((process, ours))
+        yield helpers  # type: ignore[misc]
+    finally:
+        for process, pipe in helpers:
+            process.kill()
+            process.join()
+            pipe.close()
+
+
+def _help(share: _Share, pipe: Connection) -> None:
+    """Runs in a helper. Only the first process hears the user, and it passes an interruption on."""
+    parent = os.getppid()
+
+    def stop_if_orphaned(frames: int) -> None:
+        if os.getppid() != parent:
+            os._exit(1)
+
+    signal.signal(signal.SIGUSR1, signal.default_int_handler)
+    for each in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+        signal.signal(each, signal.SIG_IGN)
+    try:
+        result: object = share.judge(stop_if_orphaned).conversations
+    except UsageError as error:
+        result = error
     except KeyboardInterrupt:
-        # The interrupt may have come in the middle of a frame, so the end-of-capture checks are skipped.
-        judgement.interrupted = True
-    else:
-        judgement.checker.conclude()
-    judgement.warnings += judgement.frame_counts.warnings
-    return judgement
+        result = []
+    signal.signal(signal.SIGUSR1, signal.SIG_IGN)
+    pipe.send(result)

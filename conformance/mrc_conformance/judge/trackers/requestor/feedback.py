@@ -1,6 +1,7 @@
 """Records what each SACK, NACK and ACK has told a requestor."""
 
 from mrc_conformance.judge.trace import Frame
+from mrc_conformance.judge.trackers.connection import FARTHEST
 from mrc_conformance.judge.trackers.requestor.clock import WRAP_NS
 from mrc_conformance.judge.trackers.requestor.episodes import LASTING
 from mrc_conformance.judge.trackers.requestor.records import Disturbance, FatalCause, Track
@@ -27,7 +28,7 @@ def note_feedback(sender: Sender, frame: Frame, packet: Sack | Nack | Ack) -> No
     elif isinstance(packet, Nack):
         _note_nack(sender, frame, packet)
     else:
-        _note_ack(sender, packet)
+        _note_ack(sender, frame, packet)
     if not isinstance(packet, Ack) and _is_odd(packet):
         sender.note_disturbance(Disturbance.ODD_BTH)
     sender.last_feedback = frame.number
@@ -118,9 +119,15 @@ def _note_late_original(sender: Sender, track: Track, time: int) -> None:
             sender.recovery.late_arrivals.add(track.index)  # its retransmission may be on the way
 
 
+def _allow_for_missed_packets(sender: Sender, acknowledged: int) -> None:
+    if not sender.context.is_a_run and 0 < acknowledged - sender.top < FARTHEST:
+        sender.top, sender.posted.packets = acknowledged, acknowledged + 2
+
+
 def _note_sack(sender: Sender, frame: Frame, sack: Sack) -> None:
     seth, state = sack.seth, sack.cc_state
     cack = sender.index_of(seth.cack_psn)
+    _allow_for_missed_packets(sender, cack)
     if cack > sender.top:
         sender.note_disturbance(Disturbance.UNSENT_PSN_ACKED)
         return
@@ -239,6 +246,8 @@ def _note_nack(sender: Sender, frame: Frame, nack: Nack) -> None:
         sender.note_disturbance(Disturbance.UNSENT_PSN_ACKED)
         return
     if reason == NackReason.UNEXP_EVENT:
+        if not sender.context.is_a_run and track.reported_in is None:
+            sender.told_to_stop = sender.told_to_stop or frame
         if track.work and index > sender.acked:
             sender.expect_fatal_error(FatalCause.UNEXPECTED_EVENT, track.work, Status.REMOTE_OPERATION_ERROR)
         return
@@ -269,10 +278,14 @@ def _note_nack(sender: Sender, frame: Frame, nack: Nack) -> None:
         rounds.now.refused += track.size * (not trim)
 
 
-def _note_ack(sender: Sender, ack: Ack) -> None:
+def _note_ack(sender: Sender, frame: Frame, ack: Ack) -> None:
     index, syndrome = sender.index_of(ack.bth.psn), ack.aeth.syndrome
     if syndrome in NAK_STATUSES:
         index += sender.shared.dialect.get("R14") == "cack_psn"
+        if not sender.context.is_a_run and sender.acked < index <= sender.top:
+            sender.told_to_stop = sender.told_to_stop or frame
+    else:
+        _allow_for_missed_packets(sender, index)
     if index > sender.top or index < sender.settled_ack - 1:
         sender.note_disturbance(Disturbance.UNSENT_PSN_ACKED)
     elif syndrome in ACK_SYNDROMES:

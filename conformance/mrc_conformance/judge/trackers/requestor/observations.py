@@ -18,7 +18,7 @@ from mrc_conformance.judge.trackers.requestor.rounds import Round, Rounds
 from mrc_conformance.judge.trackers.requestor.sender import Sender
 from mrc_spec.device import Completion, EndpointOrder, QpState
 from mrc_spec.evs import Ev, EvEvent, EvProfile
-from mrc_spec.packets import EndpointRequest, Probe
+from mrc_spec.packets import EndpointRequest, Probe, Write
 
 
 @dataclass(slots=True)
@@ -39,7 +39,7 @@ class Misplacement(Enum):
 
 @dataclass(slots=True)
 class Misplaced(OnSender):
-    """Made for a QP's first write that does not line up with the posted work requests."""
+    """Made for a QP's first write that does not line up with the posted work, or with its own lengths."""
 
     ASSUMES: ClassVar[Assumed] = ()
     copy: Copy
@@ -48,16 +48,24 @@ class Misplaced(OnSender):
 
 @dataclass(slots=True)
 class Transmitted(OnSender):
-    """Made, as `FirstSeen` or `Repeated`, for each write packet of a requestor QP."""
+    """Made, as `NewPsn` or `Repeated`, for each write packet of a requestor QP."""
 
     copy: Copy
 
 
 @dataclass(slots=True)
-class FirstSeen(Transmitted):
-    """Made for the first copy of each PSN to arrive, with the work request that the PSN belongs to."""
+class NewPsn(Transmitted):
+    """Made for the first untrimmed copy of each PSN to arrive."""
 
     ASSUMES: ClassVar[Assumed] = ()
+    payload_size: int  # on the wire
+    final: bool  # It ends its message: by the posted work, or else by its opcode.
+
+
+@dataclass(slots=True)
+class FirstSeen(NewPsn):
+    """Made in place of `NewPsn` where the trace shows the work request that the PSN belongs to."""
+
     work: Work
     offset: int  # into the message
     size: int  # the size that the payload should have
@@ -69,6 +77,57 @@ class Repeated(Transmitted):
 
     track: Track
     by_timer: bool  # the timer may be the cause
+
+
+@dataclass(slots=True)
+class RepeatedLate(OnSender):
+    """Made in place of `Repeated` when only a hash is left of the first copy."""
+
+    ASSUMES: ClassVar[Assumed] = ()
+    copy: Copy
+    same_content: bool
+
+
+@dataclass(slots=True)
+class SentAfterError(OnSender):
+    """Made for a write that a capture shows to leave a settle time or more after a fatal NAK or NACK."""
+
+    copy: Copy
+    error: Frame
+
+
+@dataclass(slots=True)
+class Adjacent(Observation):
+    """Made when both of two writes with consecutive PSNs have been seen."""
+
+    index: int  # of `after`
+    before: Write
+    after: Write
+
+
+@dataclass(slots=True)
+class Continued(Adjacent):
+    """Made in place of `Adjacent` when the opcodes put the two writes in one message."""
+
+
+@dataclass(slots=True)
+class Ended(Observation):
+    """Made for a Last packet if the packet that its dmalen points to as the First has been seen."""
+
+    index: int
+    last: Write
+    packets: int
+    first: Write
+
+
+@dataclass(slots=True)
+class NextImmediate(Observation):
+    """Made for the final packet of a WriteIMM that follows an earlier WriteIMM on its connection."""
+
+    index: int
+    earlier: Write
+    later: Write
+    consecutive: bool  # every packet between them was seen, and none had an immediate value
 
 
 @dataclass(slots=True)

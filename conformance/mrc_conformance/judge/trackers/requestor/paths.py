@@ -8,6 +8,7 @@ from mrc_spec.packets import Envelope
 
 OPENING = 8  # how many of each QP's first EVs are kept, to compare QPs
 _ROTATIONS_TO_KNOW = 4
+_MOST_IDENTIFIED = 4096
 
 
 def segment_list(envelope: Envelope) -> list[bytes]:
@@ -50,6 +51,7 @@ class Paths:
         self.varies_in_a_message = False
         self.undisturbed = True  # nothing has given the device a reason to leave an EV
         self._ipv4 = len(connected.attributes.local_address) == 4
+        self._identified: dict[object, Ev] = {}
         self._owners: dict[bytes, list[Ev]] = {}
         for ev in self.listed:
             expanded = profile.expand(ev.value) if profile else ev.value
@@ -73,7 +75,18 @@ class Paths:
         return None
 
     def identify(self, envelope: Envelope, port: int) -> Ev:
-        return self.listed_as(envelope, port) or Ev(port, on_wire(envelope, self.format))
+        key = (
+            port,
+            envelope.udp.sport,
+            envelope.flow_label,
+            envelope.outer and envelope.outer.dst,
+            envelope.segments,
+        )
+        if key not in self._identified:
+            if len(self._identified) > _MOST_IDENTIFIED:
+                self._identified.clear()
+            self._identified[key] = self.listed_as(envelope, port) or Ev(port, on_wire(envelope, self.format))
+        return self._identified[key]
 
     def note(self, path: Ev, envelope: Envelope, port: int) -> None:
         self.total += 1

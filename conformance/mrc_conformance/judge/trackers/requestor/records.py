@@ -2,8 +2,10 @@
 
 from dataclasses import dataclass
 from enum import Enum
+from zlib import crc32
 
 from mrc_conformance.judge.trace import Frame
+from mrc_spec.constants import FINAL_OPCODES
 from mrc_spec.device import Status, WriteRequest
 from mrc_spec.evs import Ev
 from mrc_spec.headers import Meth
@@ -36,6 +38,13 @@ class Copy:
     frame: Frame
     packet: Write
     path: Ev
+
+    @property
+    def payload_crc(self) -> int | None:
+        """A CRC of the payload, or None if a capture has cut it."""
+        if self.frame.payload_crc is not None:
+            return self.frame.payload_crc
+        return crc32(self.packet.payload) if len(self.packet.payload) == self.packet.payload_size else None
 
     def __str__(self) -> str:
         return f"psn {self.index:+d}"
@@ -88,7 +97,7 @@ class Track:
 
     @property
     def ends_its_message(self) -> bool:
-        return self.work is not None and self.work.last == self.index
+        return self.work.last == self.index if self.work else self.first.packet.bth.opcode in FINAL_OPCODES
 
     @property
     def missing(self) -> bool:

@@ -7,7 +7,8 @@ so feedback from one epoch has certainly been acted on in the next.
 
 from dataclasses import dataclass, field
 
-from mrc_conformance.judge.trace import Connected, Trouble, WritePosted
+from mrc_conformance.judge.needs import Shows
+from mrc_conformance.judge.trace import Connected, Frame, Trouble, WritePosted
 from mrc_conformance.judge.trackers.context import Context
 from mrc_conformance.judge.trackers.requestor.episodes import LASTING, Episode
 from mrc_conformance.judge.trackers.requestor.paths import Paths
@@ -29,16 +30,17 @@ from mrc_conformance.judge.trackers.requestor.rounds import (
     Trend,
 )
 from mrc_conformance.judge.trackers.requestor.sender_parts import (
+    ContentHashes,
     PeerMpr,
     PostedWork,
     RecoveryRecord,
     SentProbes,
     SentTimestamps,
 )
-from mrc_spec import psn
 from mrc_spec.constants import LARGEST_NOMINAL_HEADERS
 from mrc_spec.device import Capability, Status
 from mrc_spec.evs import Ev, EvEvent
+from mrc_spec.psn import HALF, MODULUS
 
 _REMEMBERED = 1024  # packets behind the last transport ACK
 
@@ -103,6 +105,11 @@ class Sender:
         self.srv6 = connected.srv6
         self.dynamic_mpr = attributes.peer_dynamic_mpr and Capability.DYNAMIC_MPR in context.facts.offered
         self.service_time = attributes.peer_service_time and Capability.SERVICE_TIME in context.facts.offered
+        shows = context.facts.shows
+        # Away from the requestor, a capture shows what it sent, and not when or why.
+        self.is_watched = Shows.DEPARTED in shows
+        self.hears_feedback = self.is_watched or Shows.TAPPED | Shows.WIDEST_WINDOW in shows
+        self.pmtu = attributes.pmtu  # In a capture, 0 until a full packet has shown it.
         self.paths = Paths(connected)
         self.episode: Episode | None = None
         cc = connected.cc_profile
@@ -121,7 +128,10 @@ class Sender:
 
         # What it sent
         self.tracks: dict[int, Track] = {}
-        self.floor = 0  # the tracks below it are forgotten
+        self.floor = 0 if context.is_a_run else -_REMEMBERED  # the tracks below it are forgotten
+        self.hashes = ContentHashes(self.floor)
+        self.trimmed_originals: set[int] = set()  # A capture downstream of a switch may show only these.
+        self.last_immediate: Copy | None = None
         self.top = -1  # the highest index sent
         self.newest: Copy | None = None
         self.unreported_bytes = 0  # neither reported nor NACKed
@@ -145,6 +155,7 @@ class Sender:
         self.disturbances: dict[Disturbance, None] = {}  # an ordered set, with the latest last
         self.envelopes: set[bool] = set()  # whether feedback had an outer header
         self.fatal_error: FatalError | None = None
+        self.told_to_stop: Frame | None = None  # by a fatal NAK or NACK
         self.failure_reported = False  # it was found to have failed, so nothing more is owed
 
     def post(self, posted: WritePosted) -> None:
@@ -194,7 +205,7 @@ class Sender:
         self.fatal_error = self.fatal_error or FatalError(cause, work, status, self.shared.epoch, alone)
 
     def index_of(self, packet_psn: int) -> int:
-        return self.top + psn.diff(packet_psn, self.attributes.send_psn + self.top)
+        return self.top + (packet_psn - self.attributes.send_psn - self.top + HALF) % MODULUS - HALF
 
     def timer_may_have_fired(self, time: int) -> bool:
         """Returns whether the ACK timer can have expired by `time`.
@@ -236,7 +247,8 @@ class Sender:
     @property
     def first_gap(self) -> int | None:
         """The lowest unacknowledged index below `top` that has not been seen, if there is one."""
-        return next((index for index in range(self.acked + 1, self.top) if index not in self.tracks), None)
+        start = max(self.acked + 1, self.floor) if self.context.is_a_run else self.cack + 1
+        return next((index for index in range(start, self.top) if index not in self.tracks), None)
 
     @property
     def patience(self) -> int:
@@ -272,7 +284,8 @@ class Sender:
     @property
     def sound(self) -> bool:
         """Whether the QP must still work normally, with no error due, raised or found."""
-        return not (self.fatal_error or self.posted.failed or self.astray or self.failure_reported)
+        failed = self.fatal_error or self.told_to_stop or self.posted.failed
+        return not (failed or self.astray or self.failure_reported)
 
     @property
     def completions_owed(self) -> list[Work]:
@@ -283,7 +296,15 @@ class Sender:
         return [work for work in self.posted.incomplete if work.last <= self.acked]
 
     def forget_old(self) -> None:
-        while self.floor < self.acked - _REMEMBERED:
-            self.tracks.pop(self.floor, None)
+        if self.context.is_a_run:
+            self.forget_below(self.acked - _REMEMBERED)
+            self.posted.forget_below(self.floor)
+
+    def forget_below(self, index: int) -> None:
+        while self.floor < index:
+            track = self.tracks.pop(self.floor, None)
+            if not self.context.is_a_run:
+                self.hashes.append(track.first if track else None)
+                self.recovery.holes.pop(self.floor, None)
+                self.trimmed_originals.discard(self.floor)
             self.floor += 1
-        self.posted.forget_below(self.floor)

@@ -1,14 +1,17 @@
 """The parts of a `Sender`'s state that each serve one group of rules."""
 
+from array import array
 from bisect import bisect_right
 from collections import defaultdict, deque
 from dataclasses import dataclass, field
 
 from mrc_conformance.judge.trace import Frame, WritePosted
 from mrc_conformance.judge.trackers.requestor.clock import Clock, ClockSample
-from mrc_conformance.judge.trackers.requestor.records import Track, Work
+from mrc_conformance.judge.trackers.requestor.records import Copy, Track, Work
 from mrc_spec.device import Status
 from mrc_spec.evs import Ev
+
+_HASHES_KEPT = 1 << 15  # as far as any window reaches
 
 
 @dataclass(slots=True)
@@ -51,6 +54,37 @@ class PostedWork:
             del self.works[0]
 
 
+class ContentHashes:
+    """Eight bytes for each packet that is otherwise forgotten, to compare a late retransmission with."""
+
+    def __init__(self, first_index: int) -> None:
+        self._start = self._first_index = first_index
+        self._hashes = array("q")
+
+    def append(self, copy: Copy | None) -> None:
+        self._hashes.append(_content_hash(copy) if copy else 0)
+        if len(self._hashes) > 2 * _HASHES_KEPT:
+            del self._hashes[:_HASHES_KEPT]
+            self._first_index += _HASHES_KEPT
+
+    def has_dropped(self, index: int) -> bool:
+        return self._start <= index < self._first_index
+
+    def matches(self, copy: Copy) -> bool | None:
+        """Returns whether the copy has the first one's content, or None if that cannot be told."""
+        place, own = copy.index - self._first_index, _content_hash(copy)
+        kept = self._hashes[place] if 0 <= place < len(self._hashes) else 0
+        return kept == own if kept and kept & 1 == own & 1 else None
+
+
+def _content_hash(copy: Copy) -> int:
+    """Returns a hash whose lowest bit says whether it covers the payload."""
+    packet, crc = copy.packet, copy.payload_crc
+    reth, immediate = packet.reth, packet.immdt.value if packet.immdt else -2
+    content = packet.bth.opcode, packet.meth.msn, reth.va, reth.r_key, reth.dmalen, immediate, crc or 0
+    return hash(content) & ~1 | (crc is not None)
+
+
 @dataclass(slots=True)
 class SentTimestamps:
     """What the TSETHs of its packets show of the device's clocks."""
@@ -76,7 +110,6 @@ class SentProbes:
     unanswered: dict[int, tuple[Frame, Ev]] = field(default_factory=dict)  # by id
     sent: int = 0
     after_timeouts: int = 0
-    last_sent: int = 0  # a frame number
     last_answered: int = 0  # a frame number
     last_early: int = 0  # the time of the latest probe that came too soon to be the timer's
 

@@ -37,22 +37,25 @@ class Senders:
 
     @property
     def active(self) -> list[Sender]:
-        return [sender for sender in self.by_qpn.values() if sender.posted.works]
+        return [sender for sender in self.by_qpn.values() if sender.posted.packets]
 
     def completions_owed(self) -> bool:
         return any(sender.completions_owed for sender in self.by_qpn.values())
 
+    def note_frame(self, frame: trace.Frame, packet: Packet) -> None:
+        if frame.time > self.shared.time:
+            self.shared.time = frame.time
+        if frame.sentinel:
+            self._on_sentinel(frame)
+        elif frame.from_device:
+            self._from_device(frame, packet)
+        else:
+            self._to_device(frame, packet)
+
     def feed(self, event: trace.Event) -> Iterator[Observation]:
+        """Yields the observations from any event but a frame."""
         context, shared = self.context, self.shared
         match event:
-            case trace.Frame(content=Packet() as packet):
-                shared.time = max(shared.time, event.time)
-                if event.sentinel:
-                    self._on_sentinel(event)
-                elif event.from_device:
-                    yield from self._from_device(event, packet)
-                else:
-                    self._to_device(event, packet)
             case trace.Completed(completion) if (
                 completion.queue is Queue.SEND and completion.qpn in self.by_qpn
             ):
@@ -145,10 +148,10 @@ class Senders:
             if sender.rounds:
                 sender.rounds.note_response(frame.time)
 
-    def _from_device(self, frame: trace.Frame, packet: Packet) -> Iterator[Observation]:
-        if isinstance(packet, EndpointRequest):
-            yield self._on_endpoint_request(frame, packet)
-        if not isinstance(packet, Write | Probe):
+    def _from_device(self, frame: trace.Frame, packet: Packet) -> None:
+        if not isinstance(packet, (Write, Probe)):
+            if isinstance(packet, EndpointRequest):
+                self.context.rules.check(self._on_endpoint_request(frame, packet))
             return
         sender = self._by_peer_qpn.get(packet.bth.dqp)
         if sender is None and isinstance(packet, Probe):
@@ -159,9 +162,9 @@ class Senders:
         elif sender is None and len(self.active) == 1:
             (sender,) = self.active
         if sender and isinstance(packet, Write):
-            yield from transmissions.note_write(sender, frame, packet)
+            transmissions.note_write(sender, frame, packet)
         elif sender and isinstance(packet, Probe):
-            yield from transmissions.note_probe(sender, frame, packet)
+            transmissions.note_probe(sender, frame, packet)
 
     def _on_endpoint_request(self, frame: trace.Frame, request: EndpointRequest) -> Observation:
         op, request_id = request.erth.op, request.bth.psn & 0xFFFF
@@ -179,7 +182,7 @@ class Senders:
         return seen.EndpointAsked(self.context, frame.number, frame, request, order)
 
     def _to_device(self, frame: trace.Frame, packet: Packet) -> None:
-        if isinstance(packet, Sack | Nack | Ack) and (sender := self.by_qpn.get(packet.bth.dqp)):
+        if isinstance(packet, (Sack, Nack, Ack)) and (sender := self.by_qpn.get(packet.bth.dqp)):
             self._quiesce = None
             feedback.note_feedback(sender, frame, packet)
         elif isinstance(packet, EndpointResponse):

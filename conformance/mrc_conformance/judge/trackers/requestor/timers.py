@@ -35,5 +35,7 @@ def may_have_no_ev_left(sender: Sender, track: Track) -> bool:
 
     A timeout may make an EV inactive, and data takes active ones only (§9.3.1).
     """
-    evs = len(sender.paths.listed) or len(sender.context.facts.links)
+    paths = sender.paths
+    declared = paths.profile.count if paths.profile and not sender.context.is_a_run else 0
+    evs = len(paths.listed) or declared or len(sender.context.facts.links)
     return len(track.earlier_paths | {track.latest.path}) == track.copies >= max(evs, 2)

@@ -1,9 +1,8 @@
 """Compares a requestor's packets with its work requests and its earlier packets."""
 
-from collections.abc import Iterator
-
 from mrc_conformance.judge.trace import Frame, Trouble
-from mrc_conformance.judge.trackers.observations import Observation
+from mrc_conformance.judge.trackers.readings import FIRST_MSNS
+from mrc_conformance.judge.trackers.requestor import neighbours
 from mrc_conformance.judge.trackers.requestor import observations as seen
 from mrc_conformance.judge.trackers.requestor.clock import ClockSample, ClockStep
 from mrc_conformance.judge.trackers.requestor.records import Copy, Disturbance, Track, Work
@@ -15,18 +14,24 @@ from mrc_conformance.judge.trackers.requestor.timers import (
     shortest_wait,
 )
 from mrc_spec import headers
-from mrc_spec.constants import FINAL_OPCODES, FTYPE_TIMESTAMP
+from mrc_spec.constants import FINAL_OPCODES, FIRST_OPCODES, FTYPE_TIMESTAMP, PMTUS
+from mrc_spec.evs import Ev
 from mrc_spec.packets import Probe, Write
 
 STRETCH = 32  # first transmissions between two `CountsDue` observations
 _COARSEST_CLOCK_NS = 20_000  # The clock's resolution is only a SHOULD.
+_MOST_PROBES = 256
+_LONG_AGO = -(1 << 63)
+_UNKNOWN_PATH = Ev(0, b"")
 
 
-def note_write(sender: Sender, frame: Frame, packet: Write) -> Iterator[Observation]:
-    index = sender.index_of(packet.bth.psn)
-    sender.newest = copy = Copy(index, frame, packet, sender.paths.identify(packet.envelope, frame.port))
-    track = sender.tracks.get(index)
-    if 0 <= index < sender.floor:
+def note_write(sender: Sender, frame: Frame, packet: Write) -> None:
+    index, context = sender.index_of(packet.bth.psn), sender.context
+    path = sender.paths.identify(packet.envelope, frame.port) if sender.is_watched else _UNKNOWN_PATH
+    copy, track = Copy(index, frame, packet, path), sender.tracks.get(index)
+    if index < sender.floor and (index >= 0 or not context.is_a_run):
+        if (same := sender.hashes.matches(copy)) is not None:
+            context.rules.check(seen.RepeatedLate(context, frame.number, sender, copy, same))
         return
     if rounds := sender.rounds:
         now = rounds.now
@@ -36,19 +41,34 @@ def note_write(sender: Sender, frame: Frame, packet: Write) -> Iterator[Observat
             now.peak = max(now.peak, sender.unreported_bytes)
         if track and track.waiting:
             now.peak_before_retransmission = max(now.peak_before_retransmission, sender.unreported_bytes)
-    yield from _repeated(sender, copy, track) if track else _first_seen(sender, copy)
+    if track:
+        _repeated(sender, copy, track)
+    elif context.is_a_run:
+        _first_of_posted_work(sender, copy)
+    else:
+        _first_in_a_capture(sender, copy)
+    sender.newest = copy
+    if sender.is_watched:
+        _note_departure(sender, copy, first=track is None)
 
+
+def _note_departure(sender: Sender, copy: Copy, *, first: bool) -> None:
+    """Records what only a trace at the requestor shows: when a packet left, and by which path."""
+    context, frame, check = sender.context, copy.frame, sender.context.rules.check
     sender.last_data, sender.last_activity = frame.number, max(sender.last_activity, frame.time)
-    yield from _note_timestamp(sender, copy)
+    if context.is_a_run:
+        _note_timestamp(sender, copy)
+    if (error := sender.told_to_stop) and frame.time - error.time >= context.facts.settle_ns:
+        check(seen.SentAfterError(context, frame.number, sender, copy, error))
     if episode := sender.episode:
-        episode.note(copy.path, frame.port, frame.time, sender.shared.epoch, first=track is None)
-        if track is None and (work := sender.posted.work_of(index)):
-            episode.note_release(copy.path, work.posted_at, frame.time, sender.context.facts.at_once_ns)
-    if track is None and sender.paths.total % STRETCH == 0:
-        yield seen.CountsDue(sender.context, frame.number, sender)
+        episode.note(copy.path, frame.port, frame.time, sender.shared.epoch, first=first)
+        if first and (work := sender.posted.work_of(copy.index)):
+            episode.note_release(copy.path, work.posted_at, frame.time, context.facts.at_once_ns)
+    if first and sender.paths.total % STRETCH == 0:
+        check(seen.CountsDue(context, frame.number, sender))
         if episode:
             episode.review(frame.time)
-            yield seen.InEpisode(sender.context, frame.number, sender, episode, audited=False)
+            check(seen.InEpisode(context, frame.number, sender, episode, audited=False))
 
 
 def _expected_reth(sender: Sender, index: int) -> headers.Reth | None:
@@ -73,36 +93,62 @@ def _slip(sender: Sender, copy: Copy) -> seen.Misplacement | None:
     return None if expected else seen.Misplacement.NOT_POSTED
 
 
-def _first_seen(sender: Sender, copy: Copy) -> Iterator[Observation]:
-    context, frame, packet, index = sender.context, copy.frame, copy.packet, copy.index
+def _first_of_posted_work(sender: Sender, copy: Copy) -> None:
+    context, number, packet, index = sender.context, copy.frame.number, copy.packet, copy.index
     work: Work | None = None
     if not sender.astray and (misplacement := _slip(sender, copy)):
-        yield seen.Misplaced(context, frame.number, sender, copy, misplacement)
+        context.rules.check(seen.Misplaced(context, number, sender, copy, misplacement))
         sender.astray = True
     if not sender.astray and (work := sender.posted.work_of(index)):
-        offset = (index - work.first) * sender.attributes.pmtu
-        size = min(sender.attributes.pmtu, work.request.length - offset)
-        yield seen.FirstSeen(context, frame.number, sender, copy, work, offset, size)
-        final = index == work.last
-        sender.astray = final != (packet.bth.opcode in FINAL_OPCODES) or not (
-            final or len(packet.payload) == size
-        )
+        offset, final, actual = (index - work.first) * sender.pmtu, index == work.last, len(packet.payload)
+        size = min(sender.pmtu, work.request.length - offset)
+        context.rules.check(seen.FirstSeen(context, number, sender, copy, actual, final, work, offset, size))
+        sender.astray = final != (packet.bth.opcode in FINAL_OPCODES) or not (final or actual == size)
         _note_meth(sender, work, packet.meth)
-    if not 0 <= index < sender.posted.packets + STRETCH:
+    if 0 <= index < sender.posted.packets + STRETCH:
+        _begin_track(sender, copy, work)
+
+
+def _first_in_a_capture(sender: Sender, copy: Copy) -> None:
+    context, frame, packet, posted = sender.context, copy.frame, copy.packet, sender.posted
+    size, final = packet.payload_size, packet.bth.opcode in FINAL_OPCODES
+    if size != sender.pmtu and not sender.astray and neighbours.has_a_wrong_ts_bit(packet):
+        context.rules.check(seen.Misplaced(context, frame.number, sender, copy, seen.Misplacement.TS_BIT))
+        sender.astray = True
+    if not sender.astray:
+        if not (sender.pmtu or final) and size in PMTUS:
+            sender.pmtu = size
+        if sender.is_watched and sender.top <= sender.acked:
+            # Until the capture shows the QP idle, or starting, its timer may have been running for long.
+            known = sender.last_feedback or (
+                packet.meth.msn in FIRST_MSNS and packet.bth.opcode in FIRST_OPCODES
+            )
+            posted.busy_since = frame.time - context.facts.clock_error_ns if known else _LONG_AGO
+            sender.paths.undisturbed &= bool(known)
+        context.rules.check(seen.NewPsn(context, frame.number, sender, copy, size, final))
+    if copy.index > sender.top:
+        posted.packets = copy.index + (1 if final else 2)  # The rest of its message is yet to be sent.
+    _begin_track(sender, copy, None)
+
+
+def _begin_track(sender: Sender, copy: Copy, work: Work | None) -> None:
+    packet, index = copy.packet, copy.index
+    if not sender.astray:
+        neighbours.note_first_copy(sender, copy)
+    track = sender.tracks[index] = Track(work, copy, copy, 1, not packet.bth.rtx, packet.bth.a == 1)
+    if index > sender.top:
+        sender.top = index
+    if not sender.is_watched:
         return
-    track = sender.tracks[index] = Track(
-        work, copy, copy, original_seen=not packet.bth.rtx, asked=bool(packet.bth.a)
-    )
     track.armed_after = _sent_after(sender, copy, work.posted_at if work else sender.posted.busy_since)
     sender.unreported_bytes += track.size
-    sender.top = max(sender.top, index)
     sender.widest = max(sender.widest, index - sender.cack)
     sender.most_unacked = max(sender.most_unacked, index - sender.acked)
-    before = sender.tracks.get(index - 1)
-    sender.paths.varies_in_a_message |= bool(
-        before and before.work is work and before.first.path != copy.path
-    )
-    sender.paths.note(copy.path, packet.envelope, frame.port)
+    if (before := sender.tracks.get(index - 1)) and before.first.path != copy.path:
+        sender.paths.varies_in_a_message |= before.work is work and (
+            bool(work) or not before.ends_its_message
+        )
+    sender.paths.note(copy.path, packet.envelope, copy.frame.port)
 
 
 def _note_meth(sender: Sender, work: Work, meth: headers.Meth) -> None:
@@ -122,10 +168,10 @@ def _sent_after(sender: Sender, copy: Copy, otherwise: int) -> int:
     return otherwise if facts.real_time else copy.frame.time - facts.unaccounted_ns
 
 
-def _repeated(sender: Sender, copy: Copy, track: Track) -> Iterator[Observation]:
+def _repeated(sender: Sender, copy: Copy, track: Track) -> None:
     frame, packet, previous = copy.frame, copy.packet, track.latest
     by_timer, nacked = sender.timer_may_have_fired(frame.time), track.nack_reason is not None
-    yield seen.Repeated(sender.context, frame.number, sender, copy, track, by_timer)
+    sender.context.rules.check(seen.Repeated(sender.context, frame.number, sender, copy, track, by_timer))
     track.asked |= bool(packet.bth.a)
     if not packet.bth.rtx and not track.original_seen:
         track.original_seen = True  # This is the original, which its retransmission overtook.
@@ -138,7 +184,7 @@ def _repeated(sender: Sender, copy: Copy, track: Track) -> Iterator[Observation]
         track.backoff_undone, track.timeouts, track.early_copies = track.timeouts, 0, 0
         track.armed_after = _sent_after(sender, copy, sender.last_activity)
     else:
-        yield from _note_own_retry(sender, copy, track, by_timer=by_timer)
+        _note_own_retry(sender, copy, track, by_timer=by_timer)
     if not (nacked or by_timer) and track.index in sender.recovery.late_arrivals:
         sender.recovery.late_arrivals.remove(track.index)
         sender.recovery.reordered_and_repeated += 1
@@ -152,8 +198,8 @@ def _repeated(sender: Sender, copy: Copy, track: Track) -> Iterator[Observation]
     sender.paths.undisturbed = False
 
 
-def _note_own_retry(sender: Sender, copy: Copy, track: Track, *, by_timer: bool) -> Iterator[Observation]:
-    """Records a retransmission that no NACK asked for, and yields `TimedOut` if its wait can be timed."""
+def _note_own_retry(sender: Sender, copy: Copy, track: Track, *, by_timer: bool) -> None:
+    """Records a retransmission that no NACK asked for, and makes `TimedOut` if its wait can be timed."""
     time, in_silence = copy.frame.time, sender.last_feedback < track.latest.frame.number
     sender.recovery.retries += 1
     sender.recovery.loss_suspected = True
@@ -168,7 +214,10 @@ def _note_own_retry(sender: Sender, copy: Copy, track: Track, *, by_timer: bool)
         sender.rounds.now.lost += track.size
     if not sender.attributes.peer_trim_nack:
         sender.note_disturbance(Disturbance.SILENT_LOSS)
-    if not (in_silence and sender.lone is track and (sender.last_feedback == 0 or track.nacks)):
+    # A QP's earlier timeouts may still lengthen its waits, so only a fresh QP's can be found too long.
+    fresh = sender.last_feedback == 0 or track.nacks > 0
+    since_idle = not sender.context.is_a_run and sender.last_feedback < track.first.frame.number
+    if not (sender.is_watched and in_silence and sender.lone is track and (fresh or since_idle)):
         return
     sender.note_disturbance(Disturbance.SILENCE)
     at_most = time - track.armed_after
@@ -176,9 +225,13 @@ def _note_own_retry(sender: Sender, copy: Copy, track: Track, *, by_timer: bool)
         track.early_copies += 1
         return
     waited = time - track.latest.frame.time
-    at_least = 0 if sender.context.facts.real_time else waited
+    facts = sender.context.facts
+    timed = fresh and not facts.real_time and sender.posted.busy_since > _LONG_AGO
+    at_least = waited if timed else 0
     if at_least <= longest_wait(sender, track.timeouts) or not may_have_no_ev_left(sender, track):
-        yield seen.TimedOut(sender.context, copy.frame.number, sender, track, at_most, at_least)
+        sender.context.rules.check(
+            seen.TimedOut(sender.context, copy.frame.number, sender, track, at_most, at_least)
+        )
     if track.timeouts < sender.attributes.linear_retries and not track.early_copies:
         sender.recovery.linear_waits.append(waited)
     if at_most >= shortest_wait(sender, track.timeouts) and waited <= longest_wait(sender, track.timeouts):
@@ -187,7 +240,7 @@ def _note_own_retry(sender: Sender, copy: Copy, track: Track, *, by_timer: bool)
     track.timeouts += 1
 
 
-def _note_timestamp(sender: Sender, copy: Copy) -> Iterator[Observation]:
+def _note_timestamp(sender: Sender, copy: Copy) -> None:
     stamp, time = copy.packet.tseth, copy.frame.time
     if stamp is None or stamp.tsr or stamp.ftype != FTYPE_TIMESTAMP or copy.packet.bth.rtx:
         return
@@ -196,7 +249,7 @@ def _note_timestamp(sender: Sender, copy: Copy) -> Iterator[Observation]:
     reading = ClockSample(stamp.tx_timestamp, posted_at, time)
     if earlier := sender.timestamps.latest.get(copy.frame.port):  # Each port may have a clock of its own.
         step = ClockStep(earlier, reading, sender.context.facts.unaccounted_ns + _COARSEST_CLOCK_NS)
-        yield seen.ClockStepped(sender.context, copy.frame.number, sender, step)
+        sender.context.rules.check(seen.ClockStepped(sender.context, copy.frame.number, sender, step))
         sender.timestamps.confirmed |= step.fits and step.telling
     sender.timestamps.latest[copy.frame.port] = reading
     round_began = sender.rounds.now.began if sender.rounds else None
@@ -204,11 +257,13 @@ def _note_timestamp(sender: Sender, copy: Copy) -> Iterator[Observation]:
     sender.timestamps.clock_of(copy.frame.port).note(stamp.tx_timestamp, time, min(earliest, time))
 
 
-def note_probe(sender: Sender, frame: Frame, probe: Probe) -> Iterator[Observation]:
+def note_probe(sender: Sender, frame: Frame, probe: Probe) -> None:
     path = sender.paths.identify(probe.envelope, frame.port)
-    yield seen.Probed(sender.context, frame.number, sender, frame, probe, path)
+    sender.context.rules.check(seen.Probed(sender.context, frame.number, sender, frame, probe, path))
     sender.probes.unanswered[probe.peth.probe_id] = frame, path
-    sender.probes.sent, sender.probes.last_sent = sender.probes.sent + 1, frame.number
+    sender.probes.sent += 1
+    if not sender.context.is_a_run and len(sender.probes.unanswered) > _MOST_PROBES:
+        del sender.probes.unanswered[next(iter(sender.probes.unanswered))]
     if frame.time - sender.last_activity < shortest_wait(sender, sender.lone.timeouts if sender.lone else 0):
         sender.probes.last_early = frame.time
     sender.probes.after_timeouts += bool(sender.posted.incomplete) and sender.timer_may_have_fired(frame.time)

@@ -1,0 +1,497 @@
+"""One direction of a connection in a capture: a requestor's packets to one QP, and that QP's replies."""
+
+from collections import deque
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from ipaddress import ip_address
+
+from mrc_conformance.judge import trace
+from mrc_conformance.judge.capture_judge import CaptureJudge, RecentFrames
+from mrc_conformance.judge.needs import Shows
+from mrc_conformance.judge.trace import Frame
+from mrc_conformance.judge.trackers import gaps
+from mrc_conformance.judge.trackers.arrivals import NEW, PROBE, TRIMMED, Arrival
+from mrc_conformance.judge.trackers.observations import FeedbackSeen, Sent, sent
+from mrc_conformance.judge.trackers.readings import FIRST_MSNS, Readings
+from mrc_conformance.judge.trackers.requestor import feedback, transmissions
+from mrc_conformance.judge.trackers.requests import PARTITION
+from mrc_conformance.judge.trackers.triggers import entropy_readings
+from mrc_conformance.report.model import ConnectionEntry, RttSection
+from mrc_conformance.tools.check.frames import FrameCounts
+from mrc_conformance.tools.check.options import (
+    OF_ANY_CONNECTION,
+    OF_THE_REQUESTOR,
+    OF_THE_RESPONDER,
+    CaptureOptions,
+    Tap,
+)
+from mrc_conformance.tools.check.paths import PathCounts, path_of
+from mrc_conformance.tools.check.results import EndResult, FlowResult
+from mrc_spec import psn
+from mrc_spec.constants import ACK_SYNDROMES, ECN_CONGESTED, TRIM_REASONS
+from mrc_spec.evs import EvFormat, EvMode, EvProfile
+from mrc_spec.packets import Ack, Nack, Packet, Probe, Sack, Trimmed, Write
+
+_FULL_MEMBER = 0x8000
+_REPLIES_REMEMBERED = 64
+_RECONNECT_NS = 20_000  # No QP is reset and connected again in less time.
+_MOST_LOSSES = 1024
+ECHO_NS = 5_000_000  # the longest between two copies of a frame; it is less than the wrap of a timestamp
+
+# Where a frame was captured: its port, and its VLANs.
+Scope = int | tuple[int, ...]
+
+
+@dataclass(frozen=True, slots=True)
+class Setting:
+    """What all the flows of a capture share."""
+
+    options: CaptureOptions
+    began: int
+    tick_ns: int
+
+
+@dataclass(slots=True)
+class Figures:
+    writes: int = 0
+    payload_bytes: int = 0  # counting each PSN once
+    retransmissions: int = 0
+    trims: int = 0
+    trim_nacks: int = 0
+    marks: int = 0
+    marks_echoed: int = 0
+    probes: int = 0
+    sacks: int = 0
+    nacks: int = 0
+    acks: int = 0
+    naks: int = 0
+    reordering_depth: int = 0
+
+
+class Flow:
+    """Feeds each frame to a judge for the end that sent it, and to one for the end that it went to."""
+
+    def __init__(self, setting: Setting, counts: FrameCounts, frame: Frame, packet: Packet) -> None:
+        ip = packet.envelope.ip
+        view = setting.options.view_by_address(ip.src, ip.dst)
+        self.qpn, self.udp_port = packet.bth.dqp, packet.envelope.udp.dport
+        self.result = FlowResult(ip.src, ip.dst, [], frame.time, frame.time, frame.number)
+        self.result.view, self.result.view_by_role = view or setting.options.tap, view is None
+        self.scopes: set[Scope] = set()
+        self.beds: set[Scope] = set()  # the files and VLANs of its requests
+        self.reply_beds: set[Scope] = set()
+        self.rivals: set[Scope] = set()  # where another connection has the same QPN
+        self.reply_qpns: list[int] = []
+        self.early_acks: deque[Frame] = deque(maxlen=4)  # They wait for a SACK or NACK to pair the flow.
+        self.most_rcvd_bytes = 0
+        self.figures, self.paths = Figures(), PathCounts()
+        self.highest: Arrival | None = None  # the write with the highest PSN
+        self.last_request = frame.number
+        self._setting, self._counts = setting, counts
+        self._silence_ns = setting.options.settle_ns + setting.tick_ns
+        self.reconnect_ns = _RECONNECT_NS - setting.tick_ns  # the shortest pause that may hide a reconnection
+        self._recent = RecentFrames()
+        self._replies: dict[object, int] = {}  # when each of the latest was seen
+        self._lost: set[int] = set()  # the numbers of frames that were counted as lost
+        self._rtt: RttSection = {
+            "samples": 0,
+            "min": 1 << 63,
+            "mean": 0,
+            "max": 0,
+        }  # with the sum as the mean
+        self._review_at, self._review_through = frame.time, 0
+        self._connect(packet)
+
+    def _connect(self, first: Packet) -> None:
+        result, options, tick = self.result, self._setting.options, self._setting.tick_ns
+        is_write = type(first) is not Probe and not getattr(first, "peth", None)
+        result.origin = first.bth.psn if is_write else None
+        of_responder = options.declared(result.responder) | OF_ANY_CONNECTION | OF_THE_RESPONDER[result.view]
+        of_requestor = options.declared(result.requestor) | OF_ANY_CONNECTION | OF_THE_REQUESTOR[result.view]
+        if options.widest_mpr(result.responder):
+            of_requestor |= Shows.WIDEST_WINDOW
+        other_key = (
+            options.profile
+            and options.gives("p_key")
+            and (options.profile.p_key ^ first.bth.p_key) & PARTITION
+        )
+        if other_key or not is_write:  # Only a write shows the QP's own P_Key.
+            of_responder, of_requestor = of_responder & ~Shows.P_KEY, of_requestor & ~Shows.P_KEY
+        # Only a responder's own tap shows whether a packet still had its outer header when it arrived.
+        unseen = () if result.view is Tap.RESPONDER else ("R27",)
+        self.responder, self.requestor = (
+            CaptureJudge(
+                options.facts(own, shows, tick),
+                Readings(options.profile_of(own).readings, {}, unseen),
+                self._recent,
+            )
+            for own, shows in ((result.responder, of_responder), (result.requestor, of_requestor))
+        )
+        attributes = options.attributes(result.responder, result.requestor, first.bth.psn, first.bth.p_key)
+        self.responder.feed(trace.Connected(self.qpn, attributes))
+        attributes = options.attributes(result.requestor, result.responder, first.bth.psn, first.bth.p_key)
+        evs = options.profile_of(result.requestor).captured.evs
+        profile = EvProfile(EvFormat.STRUCTURED, EvMode.GENERATED, count=evs) if evs else None
+        self.requestor.feed(trace.Connected(0, replace(attributes, peer_qpn=self.qpn), ev_profile=profile))
+        self.requestor.show(of_requestor)
+        self.connection = self.responder.observer.connections[self.qpn]
+        self.sender = self.requestor.scoreboard_of(0)
+        assert self.connection.coverage
+        self.coverage = self.connection.coverage
+        if self.reply_qpns:
+            self._tell_the_judges(self.reply_qpns[0], first.bth.p_key)
+
+    def begin_writing(self, first: Packet) -> None:
+        """Starts afresh at the first write, since probes do not show where the PSNs lie."""
+        self._conclude_judges()
+        self._connect(first)
+
+    def pair(self, reply: Packet) -> None:
+        """Records that replies to this QPN are the flow's."""
+        qpn = reply.bth.dqp
+        # A device may put the whole QPN in its ACKs, and only 16 bits of it in its SACKs.
+        self.result.confused |= any(
+            (qpn ^ other) & 0xFFFF or min(qpn, other) >> 16 for other in self.reply_qpns
+        )
+        self.reply_qpns = [*self.reply_qpns[-3:], qpn]
+        # One end may be a full member of the partition, and the other a limited one.
+        own = self.connection.attributes.p_key
+        self._tell_the_judges(
+            max(self.reply_qpns), reply.bth.p_key if reply.bth.p_key ^ own == _FULL_MEMBER else own
+        )
+        while self.early_acks:
+            frame = self.early_acks.popleft()
+            if isinstance(frame.content, Ack) and frame.content.bth.dqp == qpn:
+                self._counts.unpaired -= 1
+                self.figures.acks += 1
+                self.responder.take_unjudged(frame, frame.content)
+
+    def _tell_the_judges(self, qpn: int, p_key: int) -> None:
+        self.connection.attributes = replace(self.connection.attributes, peer_qpn=qpn, p_key=p_key)
+        self.coverage.paired, self.sender.qpn = True, qpn
+        gaps.show(self.connection)
+        self.requestor.show(self.requestor.shows | Shows.PAIRED)
+
+    def is_due(self, packet_psn: int) -> bool:
+        """Returns whether a PSN is so near the flow's latest that a flipped bit has hardly made it."""
+        return abs(self.connection.index_of(packet_psn) - self.connection.possible.top) < psn.MPR_UNIT
+
+    def has_sent(self, packet_psn: int) -> bool:
+        return self.connection.index_of(packet_psn) in self.connection.by_index
+
+    def _named_by(self, reply: Sack | Nack) -> Sequence[Arrival]:
+        connection = self.connection
+        if isinstance(reply, Nack):
+            return connection.by_index.get(connection.index_of(reply.neth.nack_psn), ())
+        if reply.seth.pr:
+            return connection.by_probe_id.get(reply.seth.ack_psn_offset & 0xFFFF, ())
+        return connection.by_index.get(
+            connection.index_of(reply.seth.cack_psn) + reply.seth.ack_psn_offset, ()
+        )
+
+    def is_named_by(self, reply: Sack | Nack) -> bool:
+        """Returns whether the reply's ids and PSNs are those of the flow."""
+        near = isinstance(reply, Sack) and self.has_sent(psn.add(reply.seth.cack_psn, 1))
+        return self.has_ids_of(reply) and (
+            bool(self._named_by(reply)) or near or self.has_sent(reply.bth.psn)
+        )
+
+    def is_answered_by(self, reply: Sack | Nack) -> bool:
+        """Returns whether the reply names one of the flow's requests, and reflects its entropy."""
+        entropy = (reply.seth if isinstance(reply, Sack) else reply.neth).entropy
+        return any(entropy_readings(each.packet, entropy) for each in self._named_by(reply))
+
+    def has_ids_of(self, reply: Sack | Nack) -> bool:
+        ids = reply.seth if isinstance(reply, Sack) else reply.neth
+        return sorted((ids.spdcid, ids.dpdcid)) == sorted((self.qpn & 0xFFFF, reply.bth.dqp & 0xFFFF))
+
+    def forget_suspicions_since(self, number: int) -> None:
+        suspicions = self.responder.suspicions
+        for key in [
+            key
+            for key, each in suspicions.items()
+            if each.rests_on & Shows.CONNECTION and (each.frame or 0) > number
+        ]:
+            del suspicions[key]
+
+    # Requests
+
+    def note_request(
+        self, frame: Frame, packet: Packet, *, intact: bool = True, acceptable: bool = True
+    ) -> None:
+        """`intact` says that the frame is as it was sent, and `acceptable` that its iCRC lets it in."""
+        self.result.last_time, self.last_request = frame.time, frame.number
+        self._recent.add_request(frame, packet)
+        sender, is_new = self.sender, False
+        if frame.repeated:
+            self._counts.repeated += 1
+        elif intact and type(packet) is Write:
+            self.requestor.check(Sent(sender.context, frame.number, frame, packet))
+            if not packet.bth.tver:
+                tracks = len(sender.tracks)
+                transmissions.note_write(sender, frame, packet)
+                is_new = len(sender.tracks) > tracks
+        elif intact:
+            self._note_sent(frame, packet)
+        if packet.icrc_ok is False and acceptable:
+            packet = replace(packet, icrc_ok=None)
+        arrival = self.responder.observer.note_request(frame, packet)
+        assert arrival
+        if (
+            intact
+            and not frame.repeated
+            and arrival.disposition is not PROBE
+            and self.result.origin is not None
+        ):
+            self._count(arrival, is_new)
+        if self.connection.forgotten_through >= sender.floor:
+            sender.forget_below(self.connection.forgotten_through + 1)
+
+    def _note_sent(self, frame: Frame, packet: Packet) -> None:
+        sender = self.sender
+        if type(packet) is Trimmed:
+            if packet.meth and not packet.bth.rtx and not packet.stale_length:
+                sender.trimmed_originals.add(sender.index_of(packet.bth.psn))
+            return
+        self.requestor.check(sent(sender.context, frame, packet))
+        if type(packet) is Probe and not packet.bth.tver:
+            self.figures.probes += 1
+            transmissions.note_probe(sender, frame, packet)
+
+    def _count(self, arrival: Arrival, is_new: bool) -> None:
+        frame, packet, index, figures, paths = (
+            arrival.frame,
+            arrival.packet,
+            arrival.index,
+            self.figures,
+            self.paths,
+        )
+        if type(packet) is not Write and not (type(packet) is Trimmed and packet.meth):
+            return
+        path = paths.note_packet(path_of(frame, packet), frame.time)
+        figures.writes += 1
+        if (
+            is_new
+            and type(packet) is Write
+            and (arrival.disposition is NEW or index > self.connection.confirmed)
+        ):
+            figures.payload_bytes += packet.payload_size
+        top = self.highest.index if self.highest else index
+        if index >= top:
+            self.highest, top = arrival, index
+        if packet.bth.rtx:
+            figures.retransmissions += 1
+            self._note_loss(arrival)
+        elif top - index > figures.reordering_depth:
+            figures.reordering_depth = top - index
+        if arrival.marked:
+            figures.marks, path.marked = figures.marks + 1, path.marked + 1
+        if type(packet) is Trimmed:
+            figures.trims, path.trimmed = figures.trims + 1, path.trimmed + 1
+            paths.history.note_trouble(path.key, frame.time)
+        if frame.time >= paths.history.due:
+            paths.history.sample(frame.time, figures.payload_bytes, top)
+
+    def count_cut_write(self, frame: Frame, packet: Write) -> None:
+        """Counts a write whose headers were not all captured, in the figures only."""
+        figures, path = self.figures, self.paths.note_packet(path_of(frame, packet), frame.time)
+        marked = packet.envelope.outermost.ecn == ECN_CONGESTED
+        self.result.last_time = frame.time
+        figures.writes += 1
+        figures.marks, path.marked = figures.marks + marked, path.marked + marked
+        figures.retransmissions += packet.bth.rtx
+        figures.payload_bytes += 0 if packet.bth.rtx else packet.payload_size
+
+    def _note_loss(self, again: Arrival) -> None:
+        """Counts the copy before this retransmission as lost, unless a reply has accounted for it."""
+        copies = [each for each in self.connection.by_index.get(again.index, ()) if not each.frame.repeated]
+        if again.index < self.sender.floor and self.sender.hashes.has_dropped(again.index):
+            self._counts.too_late += 1
+        if len(copies) < 2 or self.result.view is Tap.RESPONDER or again.index <= self.connection.confirmed:
+            return
+        earlier = copies[-2]
+        if (
+            not earlier.answered
+            and earlier.disposition is not TRIMMED
+            and not self.connection.reported.has(again.index)
+        ):
+            self._blame(earlier, lost=1)
+            if len(self._lost) > _MOST_LOSSES:
+                self._lost.clear()
+            self._lost.add(earlier.number)
+
+    def _blame(self, arrival: Arrival, *, lost: int = 0, trimmed: int = 0) -> None:
+        if path := self.paths.by_key.get(path_of(arrival.frame, arrival.packet)):
+            path.lost, path.trimmed = path.lost + lost, path.trimmed + trimmed
+            self.paths.history.note_trouble(path.key, arrival.frame.time, lost + trimmed)
+
+    def was_silent_before(self, frame: Frame) -> bool:
+        return frame.time - self.result.last_time >= self._silence_ns
+
+    def settle(self, frame: Frame, *, responder_is_alive: bool) -> None:
+        """Tells the judges that the connection was silent for the settle time before this frame."""
+        if responder_is_alive and self.result.view is Tap.RESPONDER:
+            self.responder.feed(trace.Settled(frame.time - self.result.last_time))
+        if self.result.view is Tap.REQUESTOR:
+            self.requestor.feed(trace.Quiesced(frame.time, silent=True))
+
+    # Replies
+
+    def note_reply(self, frame: Frame, packet: Sack | Nack | Ack) -> None:
+        result, responder = self.result, self.responder
+        if result.view is Tap.REQUESTOR and self.was_silent_before(frame):
+            self.settle(frame, responder_is_alive=False)
+        result.last_time = result.last_reply_time = frame.time
+        self._recent.add_reply(frame, packet)
+        if self._is_an_echo(frame, packet):
+            self._counts.repeated += 1
+            responder.take_unjudged(frame, packet)  # The device may really have sent it twice.
+            return
+        responder.check(sent(responder.context, frame, packet))
+        seen = responder.observer.note_reply(frame, packet)
+        if seen:
+            self._count_feedback(frame, packet, seen)
+        elif type(packet) is Ack and packet.aeth.syndrome in ACK_SYNDROMES:
+            self.figures.acks += 1
+        else:
+            self.figures.naks += 1
+        if self.sender.hears_feedback and packet.icrc_ok is not False and result.origin is not None:
+            if responder.context.readings.still_open("R5") == {"msb_first"}:
+                self.sender.shared.dialect["R5"] = "msb_first"
+            feedback.note_feedback(self.sender, frame, packet)
+        if frame.time >= self._review_at and result.view is Tap.RESPONDER:
+            responder.feed(trace.Overdue(self._review_through))
+            self._review_at, self._review_through = (
+                frame.time + responder.context.facts.settle_ns,
+                frame.number,
+            )
+
+    def _is_an_echo(self, frame: Frame, packet: Sack | Nack | Ack) -> bool:
+        if type(packet) is Sack:
+            seth, state = packet.seth, packet.cc_state
+            said: object = seth.ack_psn_offset, seth.entropy, seth.m, state.tx_timestamp, state.rcvd_bytes
+        elif type(packet) is Ack:
+            said = packet.aeth.syndrome, packet.aeth.msn
+        else:
+            assert type(packet) is Nack
+            if not packet.neth.tx_timestamp:
+                return False  # Nothing tells the NACKs for two copies of a packet apart.
+            said = packet.neth.nack_reason, packet.neth.entropy, packet.neth.tx_timestamp
+        signature, replies = (packet.bth.psn, packet.bth.rtx, packet.envelope.udp.sport, said), self._replies
+        if signature in replies and frame.time - replies[signature] <= ECHO_NS:
+            return True
+        replies[signature] = frame.time
+        if len(replies) > 2 * _REPLIES_REMEMBERED:
+            self._replies = dict(list(replies.items())[_REPLIES_REMEMBERED:])
+        return False
+
+    def _count_feedback(self, frame: Frame, packet: Packet, seen: FeedbackSeen) -> None:
+        figures, trigger = self.figures, seen.trigger if seen.named and not seen.guessed else None
+        if trigger and self._lost and trigger.number in self._lost:
+            self._lost.remove(trigger.number)
+            self._blame(trigger, lost=-1)  # It was only late.
+        if type(packet) is Nack:
+            figures.nacks += 1
+            figures.trim_nacks += packet.neth.nack_reason in TRIM_REASONS
+            if trigger and packet.neth.nack_reason in TRIM_REASONS and trigger.disposition is not TRIMMED:
+                self._blame(trigger, trimmed=1)
+            return
+        assert type(packet) is Sack
+        figures.sacks += 1
+        self.most_rcvd_bytes = max(self.most_rcvd_bytes, packet.cc_state.rcvd_bytes)
+        figures.marks_echoed += packet.seth.m != 0
+        if trigger is None or trigger.timed:
+            return  # A later SACK may name the same packet when a hole fills, and says nothing of its path.
+        elapsed, rtt, trigger.timed = max(frame.time - trigger.frame.time, 0), self._rtt, True
+        if elapsed > self.result.slowest_reply_ns:
+            self.result.slowest_reply_ns = elapsed
+        if path := self.paths.by_key.get(path_of(trigger.frame, trigger.packet)):
+            path.note_round_trip(elapsed)
+            path.marked += packet.seth.m != 0 and not trigger.marked and trigger.disposition is not PROBE
+        if not (trigger.packet.bth.rtx or packet.seth.pr):
+            rtt["samples"], rtt["mean"] = rtt["samples"] + 1, rtt["mean"] + elapsed
+            rtt["min"], rtt["max"] = min(rtt["min"], elapsed), max(rtt["max"], elapsed)
+
+    # The end
+
+    def conclude(self) -> FlowResult:
+        result, coverage = self.result, self.coverage
+        self._conclude_judges()
+        result.missed, result.out_of_order = coverage.missed, coverage.out_of_order
+        # Replies from its own bed and from one that has none of its requests may be another connection's.
+        result.confused |= bool(self.reply_beds - self.beds and self.reply_beds & self.beds)
+        result.acknowledged = self.connection.confirmed >= coverage.lowest
+        result.never_anchored = (
+            bool(coverage.tapped and coverage.first_reply and self.highest) and not coverage.ever_anchored
+        )
+        self.paths.history.sample(
+            result.last_time, self.figures.payload_bytes, self.highest.index if self.highest else 0
+        )
+        result.paths, result.history = self.paths.entries(self._setting.began), self.paths.history
+        result.entry = self._entry()
+        return result
+
+    def _conclude_judges(self) -> None:
+        connection, result = self.connection, self.result
+        if self.coverage.anchored and result.view is Tap.RESPONDER:
+            self._counts.owed += _excuse_the_unanswered(self, list(connection.live))
+        if self.coverage.from_start and (track := self.sender.tracks.get(self.coverage.lowest)):
+            readings, option = self.requestor.context.readings, FIRST_MSNS.get(track.first.packet.meth.msn)
+            if option and option in readings.still_open("R13"):
+                readings.judge("R13", {option}, "the first MSN")
+        self.responder.conclude(trace.Settled(0))
+        self.requestor.conclude(trace.Quiesced(result.last_time, silent=True))
+        keep = self._setting.options.keeps_passes
+        result.ends += [
+            EndResult.of(result.responder, self.responder, with_frames=keep),
+            EndResult.of(result.requestor, self.requestor, with_frames=keep),
+        ]
+
+    def _entry(self) -> ConnectionEntry:
+        result, figures, rtt = self.result, self.figures, self._rtt
+        duration = result.last_time - result.first_time
+        uses: dict[object, int] = {}
+        for path in self.paths.by_key.values():
+            uses[path.key[1:]] = uses.get(path.key[1:], 0) + path.packets
+        return {
+            "requestor": str(ip_address(result.requestor)),
+            "responder": str(ip_address(result.responder)),
+            "requestor_qpn": max(self.reply_qpns, default=None),
+            "responder_qpn": self.qpn,
+            "udp_port": self.udp_port,
+            "pmtu": self.sender.pmtu or None,
+            "tap": result.view if self.coverage.ever_anchored else Tap.MIDDLE,
+            "duration_ns": max(duration, 0),
+            "goodput_bps": figures.payload_bytes * 8 * 10**9 // duration if duration > 0 else None,
+            "writes": figures.writes,
+            "payload_bytes": figures.payload_bytes,
+            "retransmissions": figures.retransmissions,
+            "trims": figures.trims,
+            "trim_nacks": figures.trim_nacks,
+            "marks": figures.marks,
+            "marks_echoed": figures.marks_echoed,
+            "probes": figures.probes,
+            "sacks": figures.sacks,
+            "nacks": figures.nacks,
+            "acks": figures.acks,
+            "naks": figures.naks,
+            "reordering_depth": figures.reordering_depth,
+            "rtt_ns": rtt | {"mean": rtt["mean"] // rtt["samples"]} if rtt["samples"] else None,
+            "evs": {
+                "used": len(uses),
+                "least": min(uses.values(), default=0),
+                "most": max(uses.values(), default=0),
+            },
+        }
+
+
+def _excuse_the_unanswered(flow: Flow, arrivals: Sequence[Arrival]) -> int:
+    """Leaves out the requests whose replies the end of the capture may have cut off, and counts them."""
+    history, owed = flow.connection.replies, 0
+    for arrival in arrivals:
+        asks = arrival.disposition in (PROBE, TRIMMED) or arrival.packet.bth.a
+        replied_since = max(history.last_sack, history.last_ack) > arrival.number
+        if asks and not arrival.answered and (arrival.disposition in (PROBE, TRIMMED) or not replied_since):
+            owed += gaps.is_owed_a_reply(flow.connection, arrival)
+            arrival.doubtful = True
+    return owed
