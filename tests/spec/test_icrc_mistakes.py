@@ -10,6 +10,7 @@ import pytest
 from capture_files import check, found, violations
 from helpers import ROOT, mrc, run
 from mrc_conformance.capture.reader import CaptureRecord
+from mrc_conformance.suite.changes import CHANGES
 from mrc_conformance.tools.check.options import CaptureOptions, Tap
 from mrc_spec.constants import Opcode
 from mrc_spec.decode import decode, ip_offsets
@@ -116,7 +117,7 @@ def test_just_the_mistakes_that_a_frame_can_show_are_named():
 
 
 def test_a_finding_gives_both_values_though_an_fcs_follows(tmp_path):
-    frame = write(6, checksum=0)
+    frame = write(6, checksum=0, var_res=0)
     right, wrong = frame[-4:], frame[:-4] + frame[-4:][::-1]
     (finding,) = check(tmp_path, [CaptureRecord(0, wrong + crc(wrong), 0)])["findings"]
     assert (finding["message"], finding["expected"]) == (
@@ -180,24 +181,25 @@ def test_one_right_icrc_among_wrong_ones_changes_nothing(tmp_path):
 
 
 def test_a_wrong_icrc_beside_a_udp_checksum_is_still_mrc(tmp_path):
-    records = miscomputed([CaptureRecord(0, write(6, var_res=0), 0)], unheard_of)
-    assert found(check(tmp_path, records)) >= {ICRC, "MRC-7.5.5.2-2"}
+    records = miscomputed(taps("udp-checksum-set")["responder"], unheard_of)
+    assert found(check(tmp_path, records)) >= {ICRC, CHANGES["udp-checksum-set"].requirement}
 
 
-def test_a_frame_that_was_damaged_on_its_way_proves_nothing_else(tmp_path):
+def test_a_frame_that_was_damaged_on_its_way_proves_nothing(tmp_path):
     records = list(taps()["responder"])
     place, sack = next((n, p) for n, each in enumerate(records) if isinstance(p := decode(each.data), Sack))
     sack.seth.cack_psn += 50
     records.insert(place, records[place]._replace(data=encode(sack, icrc=records[place].data[-4:])))
-    assert broken(tmp_path, records, "responder") == {ICRC}
+    assert broken(tmp_path, records, "responder") == set()
 
 
 def test_the_mistakes_are_not_tried_on_every_frame(tmp_path, monkeypatch):
     searches, search = [], Icrc.mistakes
     monkeypatch.setattr(Icrc, "mistakes", lambda icrc: searches.append(icrc) or search(icrc))
-    report = check(tmp_path, miscomputed(taps()["middle"], unheard_of))
-    assert len(searches) == len(report["findings"]) == 2
-    assert min(each["count"] for each in report["findings"]) > 10
+    records = transfer(Scene(qps=1, rounds=8)).taps["middle"]
+    report = check(tmp_path, miscomputed(records, unheard_of))
+    assert len(report["findings"]) == 2
+    assert 10 * len(searches) < sum(each["count"] for each in report["findings"])
 
 
 def test_a_run_shows_both_faults():

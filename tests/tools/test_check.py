@@ -120,9 +120,6 @@ FORMS = {
     "mirrored twice": lambda r: [
         copy for each in r for copy in (each, each._replace(data=one_hop_on(each.data)))
     ],
-    "mirrored again much later": lambda r: sorted(
-        [*r, *(each._replace(time=each.time + 100_500) for each in r)]
-    ),
     "other traffic": lambda r: [each for record in r for each in (record, *chatter(record))],
 }
 
@@ -130,11 +127,19 @@ FORMS = {
 @pytest.mark.parametrize("form", FORMS)
 def test_a_capture_as_a_lab_saves_it_gives_the_same_result(tmp_path, as_clean, form):
     report = check(tmp_path, FORMS[form](clean()), *AT_RESPONDER)
-    if form == "mirrored again much later":
-        for connection, due in zip(report["connections"], as_clean["connections"], strict=True):
-            connection |= {key: due[key] for key in ("duration_ns", "goodput_bps")}
-    assert gist(report) == gist(as_clean)
+    # Where a request is seen twice, it is unclear which copy drew a reply, so fewer rules pass.
+    if form == "mirrored twice":
+        assert (report["connections"], report["findings"]) == (as_clean["connections"], [])
+    else:
+        assert gist(report) == gist(as_clean)
     assert report["frames"]["mrc"] == as_clean["frames"]["mrc"] * (1 + form.startswith("mirrored"))
+
+
+def test_a_second_copy_that_comes_much_later_fails_nothing(tmp_path):
+    """It cannot be told from a second run of the same script, so it may be listed as another connection."""
+    records = sorted([*clean(), *(each._replace(time=each.time + 100_500) for each in clean())])
+    report = check(tmp_path, records, *AT_RESPONDER)
+    assert (report["findings"], report["exit_status"]) == ([], 0)
 
 
 @pytest.mark.parametrize(

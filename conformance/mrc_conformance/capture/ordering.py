@@ -64,15 +64,22 @@ class Merger:
         records = self._merged() if len(self._sources) > 1 else self._records(0)
         waiting: list[Placed] = []
         latest: dict[int, int] = {}
-        last = None
+        last, offset = None, 0
         while True:
-            fresh = self._batch(records)
+            fresh = _delayed(self._batch(records), offset)
             if last is None and not waiting:
                 self.info.tick_ns = _tick_of(fresh)
             unsorted = waiting + fresh
             waiting = sorted(unsorted, key=itemgetter(0))
             if waiting != unsorted:
-                self._count_steps(fresh, latest)
+                steps = self._count_steps(fresh, latest)
+                self.info.steps += steps
+                if steps and len(self._sources) == 1 and (place := _only_step(unsorted)):
+                    # The clock was set back, so sorting would mix the frames before and after that.
+                    step = unsorted[place - 1][0] - unsorted[place][0]
+                    unsorted[place:] = _delayed(unsorted[place:], step)
+                    offset, fresh = offset + step, unsorted[-len(fresh) :]
+                    waiting = sorted(unsorted, key=itemgetter(0))
             if fresh:
                 latest = {fresh[-1][3]: fresh[-1][0]}
             ready = len(waiting) - (len(fresh) if not self.info.interrupted else 0)
@@ -97,10 +104,12 @@ class Merger:
             self.info.interrupted = True
         return batch
 
-    def _count_steps(self, records: list[Placed], latest: dict[int, int]) -> None:
+    def _count_steps(self, records: list[Placed], latest: dict[int, int]) -> int:
+        steps = 0
         for time, _, _, port, _, _ in records:
-            self.info.steps += time < latest.get(port, time) - _STEP_NS
+            steps += time < latest.get(port, time) - _STEP_NS
             latest[port] = time
+        return steps
 
     def _records(self, file: int) -> Iterator[Placed]:
         source, ports = self._sources[file], {}
@@ -151,6 +160,16 @@ class Merger:
                 yield record
             if following := next(records, None):
                 heapq.heappush(heads, (following[0], file, following, records))
+
+
+def _only_step(records: list[Placed]) -> int | None:
+    """Returns the place at which the time goes far back, if it does so just once."""
+    places = [n for n in range(1, len(records)) if records[n][0] < records[n - 1][0] - _STEP_NS]
+    return places[0] if len(places) == 1 else None
+
+
+def _delayed(records: list[Placed], by: int) -> list[Placed]:
+    return [(each[0] + by, *each[1:]) for each in records] if by else records
 
 
 def _tick_of(records: list[Placed]) -> int:

@@ -113,6 +113,7 @@ class Coverage:
     whole_dscps: set[int] = field(default_factory=set)  # those that the device does not take for a trim
     nacked_dscps: set[int] = field(default_factory=set)
     awaiting: deque[Arrival] = field(default_factory=lambda: deque(maxlen=256))  # probes and trims
+    forgotten_probes: set[int] = field(default_factory=set)  # the ids of those that were still unanswered
     rtx_is_reliable: bool = True
     # What the replies show to be wrong with the capture
     missed: int = 0  # frames
@@ -247,6 +248,8 @@ class Connection:
         _drop_first(self.by_index, oldest.index)
         if type(oldest.packet) is not Write and (peth := getattr(oldest.packet, "peth", None)):
             _drop_first(self.by_probe_id, peth.probe_id)
+            if self.coverage and not oldest.probe_answered:
+                self.coverage.forgotten_probes.add(peth.probe_id)
 
     def admit(self, arrival: Arrival) -> None:
         """Records that the device may accept this packet."""

@@ -118,6 +118,7 @@ class Context(Settings):
         self.endpoint_noise = False  # It has been sent a repeated endpoint request, or a stray response.
         self.flow_control_switched_off = False  # on any QP
         self.requestor_uses_service_time = False
+        self.wrong_icrcs = 0
 
 
 def service_time_is_measurable(context: Settings, elapsed: int) -> bool:

@@ -139,6 +139,10 @@ def before_a_sack(connection: Connection, coverage: Coverage, frame: Frame, sack
     coverage.largest_rcvd_bytes |= sack.cc_state.rcvd_bytes
     if sack.seth.mpr and Shows.WINDOW not in connection.context.facts.shows:
         connection.dynamic_mpr = True
+    if coverage.from_start and not connection.at_responder and 1 < connection.first_index - cack < _OVERTAKEN:
+        # It is from before what was taken for the first message, and a later SACK has overtaken it.
+        coverage.missed += 1
+        _lose_anchor(connection, coverage)
     if coverage.anchored:
         return
     if coverage.first_reply is None:
@@ -163,12 +167,24 @@ def _start_shown_by(connection: Connection, coverage: Coverage, sack: Sack, cack
         return None
     if sack.cc_state.rcvd_bytes > rcvd_units(sum(each.size for each in connection.history)):
         return None
-    if cack < coverage.lowest:
+    is_a_start = first.bth.opcode in FIRST_OPCODES and first.meth.msn in FIRST_MSNS
+    if cack < coverage.lowest - is_a_start:
         # The first packets were overtaken or lost, and each can have been a message of its own.
-        return cack + 1 if first.meth.msn <= coverage.lowest - cack else None
-    if not sack.cc_state.rcvd_bytes:
+        plausible = connection.at_responder and first.meth.msn <= coverage.lowest - cack
+        return cack + 1 if plausible and _counts_only_its_bitmap(connection, sack, cack) else None
+    if cack >= coverage.lowest and not sack.cc_state.rcvd_bytes:
         return None  # The responder treated the packet as a duplicate from before the connection.
-    return coverage.lowest if first.bth.opcode in FIRST_OPCODES and first.meth.msn in FIRST_MSNS else None
+    return coverage.lowest if is_a_start else None
+
+
+def _counts_only_its_bitmap(connection: Connection, sack: Sack, cack: int) -> bool:
+    """Returns whether a SACK's counters hold just the captured packets that it reports beyond cack_psn."""
+    counters = sack.cc_state
+    for claim in _claims(connection, sack, cack):
+        held = [connection.unconfirmed.get(cack + 1 + bit) for bit in set_bits(claim.ahead)]
+        if all(held) and len(held) == counters.ooo_count:
+            return counters.rcvd_bytes <= rcvd_units(sum(each.size for each in held if each))
+    return False
 
 
 def _anchor_at_the_start(connection: Connection, coverage: Coverage, start: int) -> None:
@@ -280,6 +296,11 @@ def may_guess(connection: Connection, trigger: Arrival | None, echo: Reflection)
     )
 
 
+def may_lack_the_probe(coverage: Coverage, sack: Sack) -> bool:
+    """Returns whether the probe that a SACK names may have come before the capture, or left the history."""
+    return not coverage.from_start or sack.seth.ack_psn_offset & 0xFFFF in coverage.forgotten_probes
+
+
 def known_before(connection: Connection, seen: SackSeen) -> Known:
     """Returns the least that the SACK must report whatever its trigger did, or UNKNOWN."""
     coverage, trigger = connection.coverage, seen.trigger
@@ -302,6 +323,8 @@ def check_sack(connection: Connection, coverage: Coverage, frame: Frame, seen: S
     rules, trigger = connection.context.rules, seen.trigger
     if trigger and trigger.disposition is PROBE and seen.sack.seth.pr and not seen.guessed:
         coverage.whole_dscps.add(trigger.packet.envelope.outermost.dscp)
+    if seen.sack.seth.pr and not trigger:
+        _excuse_forgotten_probes(coverage, seen.sack.seth.ack_psn_offset & 0xFFFF)
     if seen.known is UNKNOWN:
         if coverage.anchored:
             rules.show(rules.shows & ~_BOUNDS)
@@ -326,6 +349,12 @@ def check_sack(connection: Connection, coverage: Coverage, frame: Frame, seen: S
     if seen.overclaims:
         _lose_anchor(connection, coverage)
     return True
+
+
+def _excuse_forgotten_probes(coverage: Coverage, probe_id: int) -> None:
+    for arrival in coverage.awaiting:
+        if (peth := getattr(arrival.packet, "peth", None)) and peth.probe_id == probe_id:
+            arrival.doubtful, arrival.sure = True, False
 
 
 def _tighten(connection: Connection, seen: SackSeen) -> None:

@@ -155,9 +155,12 @@ def _examine_sack(connection: Connection, frame: Frame, sack: Sack, cack: int) -
     # A responder may repeat its state unprompted, and then there is no request for it to reflect.
     no_event = cack <= history.highest_sack and cc_state.rcvd_bytes == history.last_rcvd_bytes
     unprompted = no_event and not (trigger and entropy_readings(trigger.packet, seth.entropy))
-    untraceable = not seth.pr and (
-        unprompted or may_be_forgotten(connection, cack + seth.ack_psn_offset, trigger, echo)
-    )
+    if not seth.pr:
+        untraceable = unprompted or may_be_forgotten(connection, cack + seth.ack_psn_offset, trigger, echo)
+    else:
+        untraceable = bool(
+            not named and connection.coverage and gaps.may_lack_the_probe(connection.coverage, sack)
+        )
     guessed = bool(connection.coverage) and not (trigger and is_proven(connection, trigger, named, echo))
     if untraceable or (guessed and not gaps.may_guess(connection, trigger, echo)):
         trigger, untraceable = None, True

@@ -20,6 +20,13 @@ def _latest_untaken(seen: SackSeen, disposition: Disposition) -> Arrival | None:
     )
 
 
+def _could_explain_the_excess(seen: SackSeen) -> bool:
+    """Returns False if ooo_count is too high even with every untaken packet counted."""
+    connection = seen.connection
+    excess = seen.sack.cc_state.ooo_count - connection.possible.count_above(seen.cack)
+    return connection.context.is_a_run or excess <= len(connection.not_taken)
+
+
 def is_not_counted(
     requirement: str,
     disposition: Disposition,
@@ -43,7 +50,7 @@ def is_not_counted(
         untaken = _latest_untaken(seen, disposition)
         if untaken is None:
             return None
-        if seen.overclaims:
+        if seen.overclaims and _could_explain_the_excess(seen):
             message = f"frame {untaken.number} {description}, yet a SACK now reports more than has arrived"
             return Violation(message, f"no trace of frame {untaken.number}", symptom_of=seen.overclaims)
         return MET if exercises and seen.trigger and seen.trigger.epoch > untaken.epoch else None

@@ -45,6 +45,8 @@ _CNP = 0x81  # RoCEv2's congestion notification packet, which MRC neither lists 
 _MSN_MODULUS = 1 << 16
 _BURST_NS = 2000
 
+_ICRCS_EXPLAINED = 4
+
 
 earns_a_nak("MRC-6.2.2.2-5")
 
@@ -106,7 +108,10 @@ def icrc_is_correct(seen: Sent) -> Outcome:
     if seen.packet.icrc_ok:
         return MET
     icrc = Icrc(seen.frame.data)
-    return Violation(icrc.explanation(), f"iCRC {icrc.right.hex(' ')}")
+    seen.context.wrong_icrcs += 1
+    # Trying every known mistake is slow, and a capture may have millions of such frames.
+    explained = seen.context.is_a_run or seen.context.wrong_icrcs <= _ICRCS_EXPLAINED
+    return Violation(icrc.explanation() if explained else "the iCRC is wrong", f"iCRC {icrc.right.hex(' ')}")
 
 
 @rule("MRC-6.2.2-1", NackSeen, capture=Needs(Shows.CONNECTION, Shows.HEADERS))

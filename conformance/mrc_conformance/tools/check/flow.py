@@ -292,7 +292,7 @@ class Flow:
         if frame.time >= paths.history.due:
             paths.history.sample(frame.time, figures.payload_bytes, top)
 
-    def count_cut_write(self, frame: Frame, packet: Write) -> None:
+    def count_cut_write(self, frame: Frame, packet: Write | Trimmed) -> None:
         """Counts a write whose headers were not all captured, in the figures only."""
         figures, path = self.figures, self.paths.note_packet(path_of(frame, packet), frame.time)
         marked = packet.envelope.outermost.ecn == ECN_CONGESTED
@@ -300,7 +300,10 @@ class Flow:
         figures.writes += 1
         figures.marks, path.marked = figures.marks + marked, path.marked + marked
         figures.retransmissions += packet.bth.rtx
-        figures.payload_bytes += 0 if packet.bth.rtx else packet.payload_size
+        if isinstance(packet, Trimmed):
+            figures.trims, path.trimmed = figures.trims + 1, path.trimmed + 1
+        elif not packet.bth.rtx:
+            figures.payload_bytes += packet.payload_size
 
     def _note_loss(self, again: Arrival) -> None:
         """Counts the copy before this retransmission as lost, unless a reply has accounted for it."""

@@ -188,6 +188,10 @@ def starts_anew(flow: Flow, frame: Frame, packet: Packet, index: int, ahead: Seq
         _is_long_before(each.frame, frame) for each in _copies(flow, packet, index)
     ):
         return True
+    paused = frame.time - flow.result.last_time >= flow.reconnect_ns
+    leads = paused and index > top and _is_an_original(packet) and _has_a_first_msn(packet)
+    if leads and flow.highest and _msns_disagree({top: flow.highest.packet, index: packet}):
+        return True
     if sack and history.last_sack:
         # A responder's counters never go back, and a new connection's count only its own packets.
         counted, cack = sack.cc_state.rcvd_bytes, connection.index_of(sack.seth.cack_psn)
@@ -196,7 +200,9 @@ def starts_anew(flow: Flow, frame: Frame, packet: Packet, index: int, ahead: Seq
             return True
         if cack < history.highest_sack and only_these:
             return True
-        if counted >= flow.most_rcvd_bytes and (not only_these or not _is_a_write(packet)):
+        if paused and only_these and cack > top + len(writes):
+            return True
+        if counted >= flow.most_rcvd_bytes and not (only_these and paused and _is_a_write(packet)):
             return False
     if not _is_a_write(packet) or frame.repeated:
         return False
@@ -222,9 +228,13 @@ def _is_long_before(earlier: Frame, frame: Frame) -> bool:
     return in_another_file and frame.time - earlier.time > _SIDE_BY_SIDE_NS
 
 
-def _could_be_the_first(packet: Packet) -> bool:
+def _has_a_first_msn(packet: Packet) -> bool:
     meth = getattr(packet, "meth", None)
-    return packet.bth.opcode in FIRST_OPCODES and (meth is None or meth.msn in FIRST_MSNS)
+    return meth is None or meth.msn in FIRST_MSNS
+
+
+def _could_be_the_first(packet: Packet) -> bool:
+    return packet.bth.opcode in FIRST_OPCODES and _has_a_first_msn(packet)
 
 
 def _follows(flow: Flow, first: Packet) -> bool:
