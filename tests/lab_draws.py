@@ -34,6 +34,7 @@ def lawful_draw(seed, folder):
         messages=random.choice([2, 4]),
         qps=random.choice([1, 2]),
         most_packets=random.choice([1, 8, 24]),
+        pause_ns=60_000_000 if seed % 2 else 1_500_000,  # The longer one outlasts the default settle time.
     )
     tap, chosen = random.choice(TAPS), random.sample(sorted(CONDITIONS), random.choice([1, 1, 2, 2, 3, 4]))
     lab, names = Lab(tap, scene, variants, seed), [name for name in CONDITIONS if name in chosen]

@@ -55,6 +55,18 @@ def test_a_lawful_device_fails_nothing_in_any_mix_of_lab_conditions(tmp_path, fi
         assert outcome is None or failures(outcome) == set(), drawn
 
 
+@pytest.mark.parametrize("seed", [463, 653, 1425, 2399, 3318])
+def test_draws_that_once_failed(tmp_path, seed):
+    drawn, outcome = lawful_draw(seed, tmp_path)
+    assert failures(outcome) == set(), drawn
+
+
+def test_a_long_capture_with_last_hop_trims_and_no_profile_fails_nothing(tmp_path):
+    records = transfer(Scene(qps=1, rounds=8, pause_ns=60_000_000, mishaps=0.04)).taps["responder"]
+    outcome = judged(tmp_path, records, CaptureOptions(Tap.RESPONDER))
+    assert (outcome.charges, "MRC-7.5.3-3" in outcome.passes) == ([], True)
+
+
 # Faults that show in one frame, in neighbouring writes, and in a reply against its request.
 FRAME_LEVEL = [
     "ack-credit-zero",

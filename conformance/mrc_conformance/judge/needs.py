@@ -39,22 +39,22 @@ EVERYTHING = ~Shows.ANY
 # What rests on the capture having been taken where `--tap` says, with its frames in order.
 OF_A_TAP = Shows.TAPPED | Shows.SENT | Shows.ARRIVED | Shows.DEPARTED | Shows.START
 
-# What a user gives to `mrc check` so that the capture shows each of these.
+# The option or the profile's key that lets a capture show each of these.
 _HOW_TO_SHOW = {
     Shows.ARRIVED: "--tap responder",
     Shows.DEPARTED: "--tap requestor",
     Shows.SENT: "--tap responder or requestor",
     Shows.TAPPED: "--tap responder or requestor",
-    Shows.DSCPS: "a profile with dscp",
-    Shows.P_KEY: "a profile with p_key",
-    Shows.UDP_PORT: "a profile with udp_port",
-    Shows.THRESHOLD: "a profile with limits.sack_threshold",
-    Shows.LOSS_PACKETS: "a profile with limits.loss_packets",
-    Shows.WIDEST_WINDOW: "a profile with limits.max_mpr",
-    Shows.WINDOW: "a profile with captured.mpr",
-    Shows.TIMEOUT: "a profile with timing.captured_timeout",
-    Shows.RETRIES: "a profile with captured.linear_retries",
-    Shows.EVS: "a profile with captured.evs",
+    Shows.DSCPS: "dscp",
+    Shows.P_KEY: "p_key",
+    Shows.UDP_PORT: "udp_port",
+    Shows.THRESHOLD: "limits.sack_threshold",
+    Shows.LOSS_PACKETS: "limits.loss_packets",
+    Shows.WIDEST_WINDOW: "limits.max_mpr",
+    Shows.WINDOW: "captured.mpr",
+    Shows.TIMEOUT: "timing.captured_timeout",
+    Shows.RETRIES: "captured.linear_retries",
+    Shows.EVS: "captured.evs",
 }
 
 
@@ -62,7 +62,10 @@ def _options_for(needed: Shows, shown: Shows = Shows.ANY) -> list[str]:
     """Returns what the user must still give for a capture to show `needed`."""
     if Shows.ARRIVED in needed:
         needed &= ~Shows.SENT  # The responder's tap shows both.
-    return [option for shows, option in _HOW_TO_SHOW.items() if shows in needed and shows not in shown]
+    lacking = [option for shows, option in _HOW_TO_SHOW.items() if shows in needed and shows not in shown]
+    taps = [each for each in lacking if each.startswith("--")]
+    keys = [each for each in lacking if each not in taps]
+    return [*taps, f"a profile with {', '.join(keys)}"] if keys else taps
 
 
 class Needs(NamedTuple):

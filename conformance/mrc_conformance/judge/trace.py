@@ -34,7 +34,7 @@ class Frame:
     sentinel: bool = False  # part of the tester's liveness check; recorded but not judged
     uncaptured: int = 0  # bytes that a capture left off the end
     repeated: bool = False  # A mirror or the network has copied an earlier frame.
-    payload_crc: int | None = None  # set where a write's payload was dropped to save memory
+    payload_crc: int | None = None  # of a write, once it is needed or the payload is dropped
 
 
 @dataclass(frozen=True, slots=True)

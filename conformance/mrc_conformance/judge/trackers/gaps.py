@@ -25,7 +25,7 @@ from mrc_conformance.judge.trackers.observations import NackSeen, SackSeen
 from mrc_conformance.judge.trackers.psn_set import PsnSet, bits_through
 from mrc_conformance.judge.trackers.readings import FIRST_MSNS
 from mrc_conformance.judge.trackers.sack_bounds import bitmaps_of, bound_sack, counter_width, rcvd_units
-from mrc_conformance.judge.trackers.triggers import Reflection, entropy_readings
+from mrc_conformance.judge.trackers.triggers import Reflection, entropy_readings, fits_exactly
 from mrc_spec.constants import FINAL_OPCODES, FIRST_OPCODES, PMTUS, RCVD_BYTES_UNIT, TRIM_REASONS, Syndrome
 from mrc_spec.device import Capability
 from mrc_spec.packets import Sack, Trimmed, Write
@@ -288,6 +288,8 @@ def may_guess(connection: Connection, trigger: Arrival | None, echo: Reflection)
     assert coverage
     if not coverage.anchored or (trigger and trigger.number < coverage.since):
         return False
+    if trigger and echo.rtx and not trigger.packet.bth.rtx and not fits_exactly(trigger, echo):
+        return False  # It differs in two ways, so it answers a retransmission that the capture missed.
     # After a late start, the trigger may have come before the capture began.
     return (
         coverage.from_start

@@ -72,13 +72,14 @@ def may_be_forgotten(connection: Connection, index: int, trigger: Arrival | None
         return False
     if trigger is None or trigger.index != index or trigger.packet.bth.rtx != echo.rtx:
         return True
-    elapsed = echo.time - trigger.frame.time
-    stamp_fits = not timestamp_of(trigger.packet) or reflects_timestamp(
-        trigger.packet, echo.timestamp, elapsed
-    )
-    return not (
-        stamp_fits and entropy_readings(trigger.packet, echo.entropy) and trigger.marked == echo.marked
-    )
+    return not (fits_exactly(trigger, echo) and trigger.marked == echo.marked)
+
+
+def fits_exactly(arrival: Arrival, echo: Reflection) -> bool:
+    """Returns whether the reply reflects the arrival's entropy, and its timestamp if it has one."""
+    packet, elapsed = arrival.packet, echo.time - arrival.frame.time
+    stamp_fits = not timestamp_of(packet) or reflects_timestamp(packet, echo.timestamp, elapsed)
+    return stamp_fits and bool(entropy_readings(packet, echo.entropy))
 
 
 def find_trigger(connection: Connection, named: Sequence[Arrival], echo: Reflection) -> Arrival | None:

@@ -84,11 +84,8 @@ def stamped_of(seen: FeedbackSeen) -> TimestampEcho | None:
         return None
     stamped = TimestampEcho(trigger.packet, seen.timestamp, seen.elapsed, trigger.can_be_timed)
     # A probe has no TSETH, so by the letter of §7.5.5.8 its answer may hold the service time alone (R23).
-    if (
-        trigger.disposition is Disposition.PROBE
-        and seen.connection.service_time
-        and seen.timestamp <= most_ticks(seen.elapsed)
-    ):
+    may_be_on = seen.connection.service_time or not seen.context.is_a_run
+    if trigger.disposition is Disposition.PROBE and may_be_on and seen.timestamp <= most_ticks(seen.elapsed):
         return None if violation_only(stamped.within_round_trip()) else stamped
     return stamped
 

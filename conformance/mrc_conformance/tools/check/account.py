@@ -1,6 +1,6 @@
 """Builds the report of `mrc check` from what was proven. See docs/captures.md."""
 
-from collections.abc import Callable, Container, Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from ipaddress import ip_address
 from typing import NamedTuple
@@ -9,7 +9,7 @@ from mrc_conformance.capture.ordering import SORTING_WINDOW, place_of
 from mrc_conformance.capture.writer import pcapng
 from mrc_conformance.judge.assumptions import SETTLE, TAP
 from mrc_conformance.judge.engine import Verdict
-from mrc_conformance.judge.needs import OF_A_TAP, Shows
+from mrc_conformance.judge.needs import OF_A_TAP
 from mrc_conformance.judge.notation import describe
 from mrc_conformance.judge.registry import needs_in_captures
 from mrc_conformance.judge.trace import Frame
@@ -114,7 +114,7 @@ def account(
         each.first.suspicion.requirement: each.first.doubt for each in reversed(merged) if each.first.doubt
     }
     requirements = [
-        _result(requirement, findings, doubts.get(requirement.id), outcome.passes, outcome.shows)
+        _result(requirement, findings, doubts.get(requirement.id), outcome)
         for requirement in catalogue.requirements().values()
     ]
     by_host, mixed = _readings_by_host(judgement, outcome)
@@ -312,8 +312,7 @@ def _result(
     requirement: Requirement,
     findings: list[FindingEntry],
     doubt: str | None,
-    exercised: Container[str],
-    shows: Shows,
+    outcome: Outcome,
 ) -> RequirementEntry:
     own = {finding["verdict"]: finding for finding in findings if finding["requirement"] == requirement.id}
     verdict, reason = Verdict.NOT_EXERCISED, None
@@ -329,20 +328,21 @@ def _result(
         reason = results.hidden_by(str(hidden["symptom_of"]))
     elif own:
         verdict = Verdict.WARN if Verdict.WARN in own else Verdict.WAIVED
-    elif requirement.id in exercised:
+    elif requirement.id in outcome.passes:
         parts = [needs.part for needs in needs_in_captures()[requirement.id] if needs.part]
         verdict, reason = Verdict.PASS, parts[0] if parts else None
     else:
-        reason = _why_not_exercised(requirement.id, shows)
+        reason = _why_not_exercised(requirement.id, outcome)
     return results.requirement_entry(requirement, verdict, reason)
 
 
-def _why_not_exercised(requirement: str, shown: Shows) -> str:
-    """Says why the capture did not exercise a requirement. `shown` is what the tap and the profile gave."""
+def _why_not_exercised(requirement: str, outcome: Outcome) -> str:
+    if requirement in outcome.unclear:
+        return "it appears to be broken, but only where the capture lacks frames"
     of_its_rules = needs_in_captures().get(requirement)
     if not of_its_rules:
         return "only `mrc run` judges it"
-    lacking = [needs.lacking(shown) for needs in of_its_rules if needs.can_pass]
+    lacking = [needs.lacking(outcome.shows) for needs in of_its_rules if needs.can_pass]
     if not lacking:
         return "a capture can show a breach of it, and not that it is met"
     least = min(lacking, key=len)

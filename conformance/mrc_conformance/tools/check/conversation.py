@@ -27,7 +27,6 @@ from mrc_spec.constants import (
     ONLY_OPCODES,
     PMTUS,
     REPLY_OPCODES,
-    WRITE_OPCODES,
 )
 from mrc_spec.decode import FrameError, decode
 from mrc_spec.device import QpAttributes
@@ -227,7 +226,7 @@ class Conversation:
         return view is (Tap.RESPONDER if is_responder else Tap.REQUESTOR)
 
     def _note_cut(self, frame: Frame, packet: Fragment) -> None:
-        if isinstance(packet.whole, Write | Trimmed) and packet.bth.opcode in WRITE_OPCODES:
+        if isinstance(packet.whole, Write):
             key = packet.bth.dqp, reuse.scope_of(frame, packet)
             same_qpn = (each for each in self._flows if each.qpn == packet.bth.dqp)
             flow = self._by_request.get(key) or next(same_qpn, None) or self._open(frame, packet.whole)
@@ -248,8 +247,7 @@ class Conversation:
         self._lone_frames.frames.clear()
         self._lone_frames.frames.append(frame)
         if isinstance(packet, Fragment):
-            if not isinstance(packet.whole, Trimmed):
-                judge.check_alone(frame, packet.whole, whole=False)
+            judge.check_alone(frame, packet.whole, whole=False)
         elif not isinstance(packet, Trimmed):
             judge.check_alone(frame, packet)
             judge.observer.note_reply(frame, packet)

@@ -40,6 +40,7 @@ class _Peer:
             )
         )
         self.open: deque[Frame] = deque()
+        self.answered_at: dict[int, int] = {}  # by id, the number of the latest response
         facts = self.judge.context.facts
         # The device may take a request with any other DSCP for a trimmed one.
         self.whole_dscps = set()
@@ -100,8 +101,9 @@ class EndpointConversation(Conversation):
         if not acceptable:
             return
         if len(peer.open) >= MOST_OPEN:
-            self._counts.unpaired_operations += 1
-            peer.judge.conclude(trace.Overdue(peer.open.popleft().number))
+            oldest = peer.open.popleft()
+            self._counts.unpaired_operations += peer.answered_at.get(_id(oldest), 0) < oldest.number
+            peer.judge.conclude(trace.Overdue(oldest.number))
         peer.judge.observer.note_request(frame, request)
         peer.open.append(frame)
         self._asked.setdefault(request.bth.psn & 0xFFFF, {})[request.envelope.ip.dst] = request
@@ -113,7 +115,7 @@ class EndpointConversation(Conversation):
         peer.judge.check_alone(frame, response)
         peer.judge.observer.note_reply(frame, response)
         peer.pass_time(frame.time)
-        peer.result.last_reply_time = frame.time
+        peer.result.last_reply_time, peer.answered_at[_id(frame)] = frame.time, frame.number
         if request:
             peer.whole_dscps.add(request.envelope.outermost.dscp)
 
@@ -138,6 +140,11 @@ class EndpointConversation(Conversation):
             else set()
         )
         return self._result([peer.result for peer in self._peers.values()], sniffed, {})
+
+
+def _id(frame: Frame) -> int:
+    assert isinstance(frame.content, Packet)
+    return frame.content.bth.psn & 0xFFFF
 
 
 def _dscp(frame: Frame) -> int:

@@ -28,7 +28,7 @@ from mrc_conformance.tools.check.options import (
 from mrc_conformance.tools.check.paths import PathCounts, path_of
 from mrc_conformance.tools.check.results import EndResult, FlowResult
 from mrc_spec import psn
-from mrc_spec.constants import ACK_SYNDROMES, ECN_CONGESTED, TRIM_REASONS
+from mrc_spec.constants import ACK_SYNDROMES, ECN_CONGESTED, TRIM_REASONS, WRITE_OPCODES
 from mrc_spec.evs import EvFormat, EvMode, EvProfile
 from mrc_spec.packets import Ack, Nack, Packet, Probe, Sack, Trimmed, Write
 
@@ -266,7 +266,7 @@ class Flow:
             self.figures,
             self.paths,
         )
-        if type(packet) is not Write and not (type(packet) is Trimmed and packet.meth):
+        if type(packet) is not Write and packet.bth.opcode not in WRITE_OPCODES:
             return
         path = paths.note_packet(path_of(frame, packet), frame.time)
         figures.writes += 1
@@ -292,7 +292,7 @@ class Flow:
         if frame.time >= paths.history.due:
             paths.history.sample(frame.time, figures.payload_bytes, top)
 
-    def count_cut_write(self, frame: Frame, packet: Write | Trimmed) -> None:
+    def count_cut_write(self, frame: Frame, packet: Write) -> None:
         """Counts a write whose headers were not all captured, in the figures only."""
         figures, path = self.figures, self.paths.note_packet(path_of(frame, packet), frame.time)
         marked = packet.envelope.outermost.ecn == ECN_CONGESTED
@@ -300,10 +300,7 @@ class Flow:
         figures.writes += 1
         figures.marks, path.marked = figures.marks + marked, path.marked + marked
         figures.retransmissions += packet.bth.rtx
-        if isinstance(packet, Trimmed):
-            figures.trims, path.trimmed = figures.trims + 1, path.trimmed + 1
-        elif not packet.bth.rtx:
-            figures.payload_bytes += packet.payload_size
+        figures.payload_bytes += 0 if packet.bth.rtx else packet.payload_size
 
     def _note_loss(self, again: Arrival) -> None:
         """Counts the copy before this retransmission as lost, unless a reply has accounted for it."""
@@ -431,7 +428,7 @@ class Flow:
             result.last_time, self.figures.payload_bytes, self.highest.index if self.highest else 0
         )
         result.paths, result.history = self.paths.entries(self._setting.began), self.paths.history
-        result.entry = self._entry()
+        result.entry, result.unlisted_packets = self._entry(), self.paths.unlisted_packets
         return result
 
     def _conclude_judges(self) -> None:

@@ -118,7 +118,7 @@ def examine(frame: Frame, options: CaptureOptions, survey: Survey, counts: Frame
             return Fragment(envelope, bth, error.with_traceback(None))
     try:
         whole = decode(
-            frame.data + bytes(min(frame.uncaptured, _LONGEST_FRAME)), udp_ports=None, trimmed_dscps=dscps
+            frame.data + bytes(min(frame.uncaptured, _LONGEST_FRAME)), udp_ports=None, trimmed_dscps=()
         )
     except FrameError as error:
         return Fragment(envelope, bth, error.with_traceback(None))

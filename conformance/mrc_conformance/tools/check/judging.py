@@ -4,10 +4,11 @@ import gc
 import multiprocessing
 import os
 import signal
-from collections import deque
+from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from itertools import chain
 from multiprocessing.connection import Connection
 from zlib import crc32
 
@@ -31,7 +32,6 @@ from mrc_spec.packets import Packet, Write
 SMALLEST_TO_SHARE = 2 << 20  # bytes; below this, more processes save nothing
 MOST_PROCESSES = 8  # Each reads every frame, which soon outweighs its share of the judging.
 _SURVEYED = 256
-_KEPT_WHOLE = 1024  # frames
 _KEPT_OF_A_PAYLOAD = 64  # bytes
 _UNREAD = FrameError("eth", 0, "it has not been decoded")
 
@@ -58,7 +58,7 @@ class _Share:
         self._merger, self._router, self._unwrapper = Merger(sources), Router(options.ports), Unwrapper()
         self._several_files = len(sources) > 1
         self._conversations: dict[int, Conversation] = {}
-        self._whole: deque[Frame] = deque()
+        self._whole: list[list[Frame]] = []  # the frames of the last batch, which still have their payloads
         self._setting, self._survey = Setting(options, 0, 0), Survey()
         self._rank = self._last_time = 0
 
@@ -80,7 +80,7 @@ class _Share:
         )
 
     def _take(self, batch: list[Placed]) -> None:
-        known, conversations, whole = self._router.known, self._conversations, self._whole
+        known, by_conversation = self._router.known, defaultdict(list)
         cut_at, share, shares, rank = self._options.truncated_at, self._share, self._shares, self._rank
         for time, data, uncaptured, port, number, file in batch:
             rank += 1
@@ -99,12 +99,16 @@ class _Share:
                 place = Place(rank)
                 place.file, place.number = file if self._several_files else None, number
                 number = place
-            frame = Frame(number, time, port, False, data, _UNREAD, False, uncaptured)
-            (conversations.get(which) or self._open(which)).take(frame)
-            whole.append(frame)
-            if len(whole) > _KEPT_WHOLE:
-                _drop_the_payload(whole.popleft())
+            by_conversation[which].append(Frame(number, time, port, False, data, _UNREAD, False, uncaptured))
         self._rank, self._last_time = rank, batch[-1][0]
+        # One conversation at a time, its state stays in the processor's cache.
+        for which, frames in by_conversation.items():
+            take = (self._conversations.get(which) or self._open(which)).take
+            for frame in frames:
+                take(frame)
+        for frame in chain.from_iterable(self._whole):
+            _drop_the_payload(frame)
+        self._whole = list(by_conversation.values())
 
     def _open(self, number: int) -> Conversation:
         if number == BEYOND_THE_LIMIT:
@@ -137,7 +141,8 @@ def _drop_the_payload(frame: Frame) -> None:
         and packet.icrc_ok is not False
         and (excess := len(packet.payload) - _KEPT_OF_A_PAYLOAD) > 0
     ):
-        if not frame.uncaptured or len(packet.payload) == packet.payload_size:
+        is_whole = not frame.uncaptured or len(packet.payload) == packet.payload_size
+        if is_whole and frame.payload_crc is None:
             frame.payload_crc = crc32(packet.payload)
         packet.payload = packet.payload[:_KEPT_OF_A_PAYLOAD]
         frame.data, frame.uncaptured = frame.data[:-excess], frame.uncaptured + excess

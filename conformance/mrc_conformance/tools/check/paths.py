@@ -69,6 +69,7 @@ class PathCounts:
     def __init__(self) -> None:
         self.by_key: dict[PathKey, Path] = {}
         self.history = History()
+        self.unlisted_packets = 0
         self._turns = 0
 
     def note_packet(self, key: PathKey, time: int) -> Path:
@@ -78,6 +79,8 @@ class PathCounts:
             path = Path(key, time, turn)
             if len(self.by_key) < MOST_PATHS:
                 self.by_key[key] = path
+            else:
+                self.unlisted_packets += 1
         elif turn - path.last_turn > _ROTATIONS_TO_BE_ABSENT * len(self.by_key):
             self._note_absence(path, time)
         path.packets += 1

@@ -17,6 +17,7 @@ from mrc_conformance.judge.outcome import Violation
 from mrc_conformance.tools.check.frames import FrameCounts
 from mrc_conformance.tools.check.judging import Judgement
 from mrc_conformance.tools.check.options import CLOCK_ERROR_NS, Tap
+from mrc_conformance.tools.check.paths import MOST_PATHS
 from mrc_conformance.tools.check.results import ConversationResult, EndResult, FlowResult, Pass
 from mrc_spec.constants import ROCE_UDP_PORT
 from mrc_spec.packets import Packet
@@ -47,6 +48,7 @@ class Outcome:
     flows: list[FlowResult] = field(default_factory=list)
     charges: list[Charge] = field(default_factory=list)
     passes: dict[str, Pass] = field(default_factory=dict)  # the earliest of each requirement
+    unclear: set[str] = field(default_factory=set)  # requirements with a violation that a gap explains
     shows: Shows = Shows.ANY
     warnings: list[str] = field(default_factory=list)
 
@@ -127,6 +129,7 @@ class _Proof:
             self._weigh_pattern(charges, times_met)
         for charges in unchecked.values():
             self._weigh_unchecked(charges)
+        outcome.passes = {key: each for key, each in outcome.passes.items() if key not in outcome.unclear}
         outcome.warnings += [*self._info.warnings, *self._about_the_frames()]
         return outcome
 
@@ -202,7 +205,8 @@ class _Proof:
         if (missed := sum(flow.missed for flow in outcome.flows)) and outcome.tap is not Tap.MIDDLE:
             lacking = sum(flow.missed > 0 for flow in outcome.flows)
             yield (
-                f"replies report {missed:,} packets that the capture lacks, on {lacking:,} connections; "
+                f"replies report {missed:,} packets that the capture lacks, on {lacking:,} of the "
+                "connections; "
                 f"{_ONLY_PATTERNS}"
             )
         if self._excused:
@@ -219,6 +223,11 @@ class _Proof:
             yield (
                 "connections that cannot be told from another, so that each frame is judged by itself: "
                 f"{confused:,}"
+            )
+        if unlisted := sum(flow.unlisted_packets for flow in outcome.flows):
+            yield (
+                f"packets on paths beyond a connection's first {MOST_PATHS:,}, which are not listed: "
+                f"{unlisted:,}"
             )
         if counts.silently_cut:
             yield (
@@ -308,6 +317,7 @@ class _Proof:
             self._outcome.charges += charges
         elif missed or not first.a_gap_may_explain:
             self._excused += count
+            self._outcome.unclear.add(first.requirement)
         elif first.verdict is Verdict.FAIL:
             for charge in charges:
                 charge.doubt = charge.doubt or (

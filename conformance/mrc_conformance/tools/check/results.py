@@ -73,6 +73,7 @@ class FlowResult:
     acknowledged: bool = False
     entry: ConnectionEntry | None = None
     paths: list[PathEntry] = field(default_factory=list)
+    unlisted_packets: int = 0  # on paths beyond the limit
     history: History | None = None
 
 

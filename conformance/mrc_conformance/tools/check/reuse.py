@@ -286,7 +286,9 @@ def is_another_plane(flow: Flow, frame: Frame, packet: Packet, ahead: Sequence[F
             if seen_in == here or seen_in in known:
                 (own if seen_in == here else others).setdefault(connection.index_of(write.bth.psn), write)
     if not own:
-        return not is_a_rivals(flow, frame, packet)
+        joins = not is_a_rivals(flow, frame, packet)
+        flow.result.crossed |= joins and where is bed_of  # Nothing speaks for it or against it.
+        return joins
     top = flow.highest.index if flow.highest else next(iter(others), None)
     if top is not None and min(abs(index - top) for index in own) > _NEAR + len(ahead):
         return False

@@ -42,9 +42,10 @@ class Copy:
     @property
     def payload_crc(self) -> int | None:
         """A CRC of the payload, or None if a capture has cut it."""
-        if self.frame.payload_crc is not None:
-            return self.frame.payload_crc
-        return crc32(self.packet.payload) if len(self.packet.payload) == self.packet.payload_size else None
+        frame, packet = self.frame, self.packet
+        if frame.payload_crc is None and len(packet.payload) == packet.payload_size:
+            frame.payload_crc = crc32(packet.payload)
+        return frame.payload_crc
 
     def __str__(self) -> str:
         return f"psn {self.index:+d}"
