@@ -84,7 +84,7 @@ def test_decode_shows_what_precedes_a_cut(tmp_path):
     [
         (b"", "at offset 0: the file is empty"),
         (b"hello, world", "at offset 0: not a pcap"),
-        (pcap(FRAMES, link=105), "at offset 20: link type 105"),
+        (pcap(FRAMES, link=105), "cannot be read: link type 105"),
         (pcap([]) + struct.pack("<4I", 0, 0, 1 << 31, 0), "at offset 32: an impossible record length"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",

@@ -1,5 +1,6 @@
 import inspect
 import re
+from dataclasses import replace
 
 import pytest
 
@@ -22,7 +23,7 @@ def test_readings_are_numbered_in_order():
 
 
 def test_a_rule_with_no_entry_in_the_catalogue_is_named(monkeypatch):
-    stray = all_rules()[0]._replace(requirement="MRC-6.4-99")
+    stray = replace(all_rules()[0], requirement="MRC-6.4-99")
     monkeypatch.setattr(registry, "_RULES", [stray])
     with pytest.raises(UsageError, match=rf"{stray.check.__name__} judges MRC-6.4-99.*requirements.yaml"):
         all_rules.__wrapped__()

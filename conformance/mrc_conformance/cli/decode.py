@@ -11,6 +11,7 @@ from mrc_conformance.capture.reader import CutShort, FileInfo, read_capture
 from mrc_conformance.capture.sources import CaptureSource
 from mrc_conformance.judge.notation import describe
 from mrc_conformance.report.fields import Dissection, dissect, frame_fields
+from mrc_conformance.util.errors import UsageError
 from mrc_conformance.util.text import printable
 from mrc_spec.constants import MRC_OPCODE_SPACE, UDP_PORTS
 from mrc_spec.decode import FrameError
@@ -19,8 +20,8 @@ from mrc_spec.decode import FrameError
 def main(arguments: argparse.Namespace) -> int:
     unwrapper, file_info = Unwrapper(), FileInfo()
     with closing(CaptureSource(arguments.capture)) as source:
+        start = None
         try:
-            start = None
             for record in map(unwrapper.inner, read_capture(source, file_info)):
                 number = file_info.records
                 start = record.time if start is None else start
@@ -31,8 +32,11 @@ def main(arguments: argparse.Namespace) -> int:
                     print(f"{number:6} {(record.time - start) / 1e9:12.9f}  {_summary(frame)}")
         except CutShort as warning:
             print(printable(f"mrc: warning: {warning}"), file=sys.stderr)
-    for kind, count in file_info.passed_over.items():
-        print(f"mrc: warning: records that were passed over: {kind} ({count:,})", file=sys.stderr)
+    passed_over = ", ".join(f"{kind} ({count:,})" for kind, count in file_info.passed_over.items())
+    if passed_over and start is None:
+        raise UsageError(f"{source.name} has only records that cannot be read: {passed_over}")
+    if passed_over:
+        print(f"mrc: warning: records that were passed over: {passed_over}", file=sys.stderr)
     return 0
 
 
