@@ -162,10 +162,10 @@ def test_a_requestor_that_ran_out_of_retries_before_a_late_ack_is_not_blamed():
     def script(peer):
         peer.connect(timeout=9, linear_retries=1, exponential_retries=0)
         copies = peer.request()
-        peer.wait(3 * peer.sender.attributes.wait_ns())
+        peer.wait(3 * peer.scoreboard.attributes.wait_ns())
         peer.deliver(*copies)
         peer.audit()
-        assert (peer.sender.acked, peer.sender.posted.failed[0].status) == (0, Status.RETRY_EXCEEDED)
+        assert (peer.scoreboard.acked, peer.scoreboard.posted.failed[0].status) == (0, Status.RETRY_EXCEEDED)
 
     attempt = Bed().run(script, judges_requestor=True)
     assert (attempt.findings, attempt.reason) == ([], None)
@@ -179,9 +179,9 @@ def test_a_packet_sent_again_for_its_transport_ack_says_nothing_of_loss_detectio
         for copy in (*overtakers, late):
             peer.responder.receive(copy)
             peer.send(peer.inbox.sack(copy))
-        track = peer.sender.tracks[0]
+        track = peer.scoreboard.tracks[0]
         assert (track.copies, track.evident_since is None) == (1, False)
-        assert peer.wait_for(within=2 * peer.sender.attributes.wait_ns())[0].index == 0
+        assert peer.wait_for(within=2 * peer.scoreboard.attributes.wait_ns())[0].index == 0
 
     attempt = Bed(*variants).run(script, judges_requestor=True)
     assert (attempt.findings, attempt.reason) == ([], None)
@@ -198,10 +198,10 @@ def test_a_cancelled_retransmission_may_still_go_for_its_transport_ack():
         peer.send(peer.inbox.nack(last, NackReason.NO_BITMAP))
         peer.wait(peer.profile.timing.settle_ns)
         peer.settle()
-        assert peer.sender.tracks[last.index].held_back
+        assert peer.scoreboard.tracks[last.index].held_back
         peer.deliver(last, *rest, ack=False)
         peer.settle()
-        assert peer.wait_for(within=peer.sender.attributes.wait_ns())[0].index == last.index
+        assert peer.wait_for(within=peer.scoreboard.attributes.wait_ns())[0].index == last.index
 
     attempt = Bed("tail-loss-retransmission").run(script, judges_requestor=True)
     assert (attempt.findings, attempt.reason) == ([], None)

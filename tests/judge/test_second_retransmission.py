@@ -14,19 +14,21 @@ def verdicts(hole, retransmissions, *variants, first_by_probe=False):
 
     def script(peer):
         peer.connect()
-        peer.network.loses_probes = lambda: not first_by_probe or peer.sender.tracks[hole].copies > 1
+        peer.network.loses_probes = lambda: not first_by_probe or peer.scoreboard.tracks[hole].copies > 1
         peer.post(2)
         if first_by_probe:
             peer.network.loses = lambda copy: copy.index == hole or not copy.packet.bth.rtx
-            assert peer.serve(lambda: hole in peer.sender.tracks and peer.sender.tracks[hole].copies > 1)
+            assert peer.serve(
+                lambda: hole in peer.scoreboard.tracks and peer.scoreboard.tracks[hole].copies > 1
+            )
         peer.network.loses = lambda copy: copy.index == hole
         for _ in range(retransmissions + 1):
-            if hole in peer.sender.tracks and peer.sender.tracks[hole].copies > retransmissions:
+            if hole in peer.scoreboard.tracks and peer.scoreboard.tracks[hole].copies > retransmissions:
                 break
             peer.post(1)
             peer.serve_until_silent()
             peer.idle(peer.profile.timing.settle_ns)
-        assert peer.sender.tracks[hole].copies == 1 + retransmissions
+        assert peer.scoreboard.tracks[hole].copies == 1 + retransmissions
 
     attempt = Bed(FAULT, *variants).run(script, judges_requestor=True)
     assert attempt.reason is None

@@ -106,7 +106,7 @@ def test_strict_works_wherever_there_are_findings(tmp_path, name):
     (tmp_path / "story.yaml").write_text("{role: responder, steps: [write, all_arrive]}")
     command = [*FAILING[name][: -len(NO_CREDIT)], "--variant", "no-srv6"]
     if name == "check":
-        records = transfer(Scene(mishaps=0.05), ("duplicates-counted",)).taps["responder"]
+        records = transfer(Scene(mishaps=0.05), ("short-eeth",)).taps["responder"]
         (tmp_path / "capture").write_bytes(pcap(records))
         command = ["check", "capture", "--tap", "responder"]
     assert mrc(*command, cwd=tmp_path).status == 0

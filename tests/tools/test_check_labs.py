@@ -20,7 +20,7 @@ from mrc_spec import headers
 from mrc_spec.datagram import Datagram
 from mrc_spec.decode import decode
 from mrc_spec.encode import encode
-from mrc_spec.packets import Nack, Write
+from mrc_spec.packets import Sack, Write
 from traffic import Scene, transfer
 
 AT_RESPONDER = ("--tap", "responder")
@@ -171,15 +171,13 @@ def test_several_processes_give_the_report_of_one(tmp_path, fault):
 def test_one_missing_reply_is_no_proof_and_no_pass(tmp_path):
     (tmp_path / "p.yaml").write_text("attachment: builtin\ntiming: {settle_ms: 0.4}")
     taps = transfer(Scene(qps=1, rounds=3, mishaps=0.03)).taps["responder"]
-    nacks = [each for each in taps if type(decode(each.data)) is Nack]
-    report = check(
-        tmp_path,
-        [each for each in taps if each is not nacks[1]],
-        *AT_RESPONDER,
-        "--device",
-        tmp_path / "p.yaml",
-    )
-    assert (found(report), bool(found(report, "inconclusive")), report["exit_status"]) == (set(), True, 3)
+    results = set()
+    for missing in [each for each in taps if type(p := decode(each.data)) is Sack and p.seth.pr]:
+        records = [each for each in taps if each is not missing]
+        report = check(tmp_path, records, *AT_RESPONDER, "--device", tmp_path / "p.yaml")
+        results.add((len(found(report)), bool(found(report, "inconclusive")), report["exit_status"]))
+    # No answer is demanded until the QP has shown that it takes probes with that DSCP.
+    assert results == {(0, False, 0), (0, True, 3)}
 
 
 def resent(records, place, after_ns, change):

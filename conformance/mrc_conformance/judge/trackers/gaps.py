@@ -171,20 +171,22 @@ def _start_shown_by(connection: Connection, coverage: Coverage, sack: Sack, cack
     if cack < coverage.lowest - is_a_start:
         # The first packets were overtaken or lost, and each can have been a message of its own.
         plausible = connection.at_responder and first.meth.msn <= coverage.lowest - cack
-        return cack + 1 if plausible and _counts_only_its_bitmap(connection, sack, cack) else None
+        return cack + 1 if plausible and _reports_only_the_captured(connection, sack, cack) else None
     if cack >= coverage.lowest and not sack.cc_state.rcvd_bytes:
         return None  # The responder treated the packet as a duplicate from before the connection.
     return coverage.lowest if is_a_start else None
 
 
-def _counts_only_its_bitmap(connection: Connection, sack: Sack, cack: int) -> bool:
-    """Returns whether a SACK's counters hold just the captured packets that it reports beyond cack_psn."""
-    counters = sack.cc_state
-    for claim in _claims(connection, sack, cack):
-        held = [connection.unconfirmed.get(cack + 1 + bit) for bit in set_bits(claim.ahead)]
-        if all(held) and len(held) == counters.ooo_count:
-            return counters.rcvd_bytes <= rcvd_units(sum(each.size for each in held if each))
-    return False
+def _reports_only_the_captured(connection: Connection, sack: Sack, cack: int) -> bool:
+    """Returns whether the captured packets beyond cack_psn account for a SACK's bitmap and counters."""
+    captured = {each.index: each.size for each in connection.history if each.disposition is not PROBE}
+    counters, sizes = sack.cc_state, sorted(captured.values(), reverse=True)
+    if counters.ooo_count > len(sizes) or counters.rcvd_bytes > rcvd_units(sum(sizes[: counters.ooo_count])):
+        return False
+    claims = [
+        each for each in _claims(connection, sack, cack) if each.ahead.bit_count() <= counters.ooo_count
+    ]
+    return any(all(cack + 1 + bit in captured for bit in set_bits(each.ahead)) for each in claims)
 
 
 def _anchor_at_the_start(connection: Connection, coverage: Coverage, start: int) -> None:

@@ -200,7 +200,7 @@ def starts_anew(flow: Flow, frame: Frame, packet: Packet, index: int, ahead: Seq
             return True
         if cack < history.highest_sack and only_these:
             return True
-        if paused and only_these and cack > top + len(writes):
+        if paused and only_these and _is_a_write(packet) and cack > top + len(writes):
             return True
         if counted >= flow.most_rcvd_bytes and not (only_these and paused and _is_a_write(packet)):
             return False
