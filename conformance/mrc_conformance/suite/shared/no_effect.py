@@ -24,7 +24,8 @@ def _could_explain_the_excess(seen: SackSeen) -> bool:
     """Returns False if ooo_count is too high even with every untaken packet counted."""
     connection = seen.connection
     excess = seen.sack.cc_state.ooo_count - connection.possible.count_above(seen.cack)
-    return connection.context.is_a_run or excess <= len(connection.not_taken)
+    untaken = {each.index for each in connection.not_taken if not connection.possible.has(each.index)}
+    return connection.context.is_a_run or excess <= len(untaken)
 
 
 def is_not_counted(
