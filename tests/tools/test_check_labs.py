@@ -14,13 +14,16 @@ import pytest
 
 from capture_files import block, check, found, pcap, pcapng, run_check
 from helpers import MRC, execute, need_tool, verdicts
+from lab_conditions import is_a_reply
+from mrc_conformance.capture.ordering import SORTING_WINDOW
 from mrc_conformance.capture.sources import zstd
 from mrc_conformance.judge.trackers import connection
 from mrc_spec import headers
+from mrc_spec.constants import NackReason
 from mrc_spec.datagram import Datagram
 from mrc_spec.decode import decode
 from mrc_spec.encode import encode
-from mrc_spec.packets import Sack, Write
+from mrc_spec.packets import Nack, Sack, Write
 from traffic import Scene, transfer
 
 AT_RESPONDER = ("--tap", "responder")
@@ -222,3 +225,48 @@ def test_the_paths_of_a_connection(tmp_path):
     for name in ("goodput", "sequence", "paths"):
         assert ElementTree.parse(tmp_path / f"out/{name}.svg").getroot().tag.endswith("svg")
     assert (tmp_path / "out/report.html").read_text().count("data:image/svg+xml") == 3
+
+
+def blanked(records, *, replies):
+    def blank(record):
+        own = decode(record.data).icrc_ok and is_a_reply(record) == replies
+        return record._replace(data=record.data[:-4] + bytes(4)) if own else record
+
+    return [blank(each) for each in records]
+
+
+@pytest.mark.parametrize(("taken_at", "said"), [("requestor", "responder"), ("responder", "requestor")])
+def test_blank_icrcs_withdraw_a_tap_at_the_wrong_end(tmp_path, taken_at, said):
+    records = blanked(transfer(Scene(messages=4)).taps[taken_at], replies=taken_at == "responder")
+    report = check(tmp_path, records, "--tap", said)
+    assert (found(report), found(report, "inconclusive")) == (set(), {"MRC-6.2.2.1-1"})
+    assert (report["tap"], report["exit_status"]) == ("middle", 3)
+
+
+def test_blank_icrcs_fail_at_a_responder_that_takes_none_of_them(tmp_path, records):
+    unanswered = [each for each in blanked(records, replies=False) if not is_a_reply(each)]
+    assert found(check(tmp_path, unanswered, *AT_RESPONDER)) == {"MRC-6.2.2.1-1"}
+
+
+def test_last_hop_nacks_alone_do_not_pass_the_trimmed_nack(tmp_path):
+    def as_of_the_last_hop(record):
+        packet = decode(record.data)
+        if type(packet) is not Nack or packet.neth.nack_reason != NackReason.TRIMMED:
+            return record
+        packet.neth.nack_reason = NackReason.TRIMMED_LASTHOP
+        return record._replace(data=encode(packet, udp_length=packet.envelope.udp.length))
+
+    records = transfer(Scene(qps=1, rounds=3, mishaps=0.04, pause_ns=60_000_000)).taps["responder"]
+    plain, last_hop = (
+        verdicts(check(tmp_path, each, *AT_RESPONDER))["MRC-7.5.3-3"]
+        for each in (records, list(map(as_of_the_last_hop, records)))
+    )
+    assert (plain, last_hop) == ("pass", "not-exercised")
+
+
+def test_a_long_capture_gives_the_same_report_from_any_number_of_processes(tmp_path):
+    records = transfer(Scene(qps=4, rounds=50, messages=6), ["ooo-count-is-span"], most_frames=7000).taps
+    assert len(records["responder"]) > 3 * SORTING_WINDOW
+    one, three = (check(tmp_path, pcapng(records["responder"]), *AT_RESPONDER, "-n", n) for n in (1, 3))
+    assert one | {"started": None} == three | {"started": None}
+    assert found(one)

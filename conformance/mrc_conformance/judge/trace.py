@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 from enum import StrEnum
+from zlib import crc32
 
 from mrc_spec.decode import FrameError
 from mrc_spec.device import (
@@ -18,7 +19,7 @@ from mrc_spec.device import (
     WriteRequest,
 )
 from mrc_spec.evs import Ev, EvEvent, EvProfile, EvState
-from mrc_spec.packets import Packet
+from mrc_spec.packets import Packet, Write
 
 FCS_SIZE = 4  # A capture may include the Ethernet FCS at the end of each frame.
 
@@ -35,6 +36,13 @@ class Frame:
     uncaptured: int = 0  # bytes that a capture left off the end
     repeated: bool = False  # A mirror or the network has copied an earlier frame.
     payload_crc: int | None = None  # of a write, once it is needed or the payload is dropped
+
+
+def note_payload_crc(frame: Frame, packet: Write) -> int | None:
+    """Returns a CRC of the payload, or None if a capture has cut it. The frame keeps the value."""
+    if frame.payload_crc is None and (not frame.uncaptured or len(packet.payload) == packet.payload_size):
+        frame.payload_crc = crc32(packet.payload)
+    return frame.payload_crc
 
 
 @dataclass(frozen=True, slots=True)

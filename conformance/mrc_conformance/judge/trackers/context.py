@@ -54,6 +54,7 @@ class Facts:
     leak_frames: int = 0  # frames that a switch's held queue may let out
     # Only for a capture
     clock_error_ns: int = 0  # how far off the time between two of its frames may be
+    tick_ns: int = 0  # the resolution of its timestamps, if they are coarse
     settle_ns: int = 0
 
     @property

@@ -37,7 +37,7 @@ def trimmed_packets_draw_a_nack(seen: Closed) -> Outcome:
     If the frame still has its original IP length, silence only warns (reading R26). No NACK is demanded if
     a whole copy of the PSN may also have arrived, or on a QP that has had an error or has dropped a valid
     packet. Last-hop trims and newly configured DSCPs are left to MRC-7.5.3-5 and MRC-7.5.3-4. In a capture
-    whose DSCPs are not declared, any trim may be a last-hop one, so either reason is accepted.
+    whose DSCPs are not declared, any trim may be a last-hop one, so TRIMMED_LASTHOP neither passes nor fails.
     """
     arrival = seen.arrival
     if not is_lone_trimmed_write(seen.connection, arrival) or arrival.traits & {
@@ -49,8 +49,8 @@ def trimmed_packets_draw_a_nack(seen: Closed) -> Outcome:
         option = "stale_length_taken" if arrival.nack_reason else "stale_length_dropped"
         behaviour = f"a trim with a stale IP length drew {'a' if arrival.nack_reason else 'no'} NACK"
         return violation_only(seen.context.readings.judge("R26", {option}, behaviour))
-    if Shows.DSCPS not in seen.context.facts.shows:
-        return drew_nack(arrival, "was trimmed", *sorted(TRIM_REASONS))
+    if Shows.DSCPS not in seen.context.facts.shows and arrival.nack_reason != NackReason.TRIMMED:
+        return violation_only(drew_nack(arrival, "was trimmed", *sorted(TRIM_REASONS)))
     return drew_nack(arrival, "was trimmed", NackReason.TRIMMED)
 
 

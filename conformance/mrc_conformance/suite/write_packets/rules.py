@@ -186,7 +186,7 @@ def _continues_a_burst(seen: NewPsn) -> bool:
     before, copy = seen.sender.newest, seen.copy
     if before is None or before.packet.bth.rtx or not before.index == seen.sender.top == copy.index - 1:
         return False
-    return copy.frame.time - before.frame.time < _BURST_NS
+    return copy.frame.time - before.frame.time + seen.context.facts.tick_ns < _BURST_NS
 
 
 @rule("MRC-6.2.2.1-3", NewPsn, capture=AT_REQUESTOR)

@@ -13,10 +13,10 @@ from mrc_conformance.judge.trackers.readings import Readings
 from mrc_conformance.judge.trackers.requestor.neighbours import has_a_wrong_ts_bit
 from mrc_conformance.tools.check import reuse
 from mrc_conformance.tools.check.flow import Flow, Scope, Setting
-from mrc_conformance.tools.check.frames import Fragment, FrameCounts, Survey, examine
+from mrc_conformance.tools.check.frames import Fragment, FrameCounts, Survey, drop_the_payload, examine
 from mrc_conformance.tools.check.icrcs import Cause, IcrcHistory, is_suspect
 from mrc_conformance.tools.check.options import Tap
-from mrc_conformance.tools.check.results import ConversationResult, EndResult, FlowResult
+from mrc_conformance.tools.check.results import BlankIcrcs, ConversationResult, EndResult, FlowResult
 from mrc_conformance.tools.check.routing import PLAIN_ROCE
 from mrc_spec.constants import (
     ACK_SYNDROMES,
@@ -33,6 +33,7 @@ from mrc_spec.device import QpAttributes
 from mrc_spec.packets import Ack, EndpointResponse, Foreign, Nack, Packet, Probe, Sack, Trimmed, Write
 
 LOOK_AHEAD = 256
+KEPT_WHOLE = 2048  # frames, so that the evidence from a short capture has its payloads
 _ENOUGH_TO_TELL = 16  # frames, whether it is MRC
 _MOST_FLOWS_AT_ONCE = 64
 _MOST_LONE_JUDGES = 64
@@ -92,7 +93,7 @@ class Conversation:
         self._icrcs = IcrcHistory(), IcrcHistory()  # of the requestor and the responder
         self._unexplained: set[bytes] = set()  # the senders whose iCRCs are wrong by no known mistake
         self._mistaken: set[bytes] = set()
-        self._unfilled: dict[bytes, Frame] = {}
+        self._blanks: dict[bytes, BlankIcrcs] = {}  # by sender
         self._like_mrc = self._unlike_mrc = self._misnamed_replies = 0
         self._first: Packet | None = None
 
@@ -111,6 +112,8 @@ class Conversation:
             self._survey.longest = len(frame.data) - (self._survey.trailer or 0)
         frame.content, frame.from_device = packet, packet.bth.opcode in _REPLY_OPCODES
         self._counts.mrc += 1
+        if frame.number > KEPT_WHOLE and type(packet) is Write and packet.icrc_ok is not False:
+            drop_the_payload(frame, packet)
         if self._like_mrc < _ENOUGH_TO_TELL:
             self._weigh(packet)
         if self._waiting:
@@ -206,13 +209,14 @@ class Conversation:
             self._counts.unreadable += 1
             return True
         at_its_receiver = self._is_tapped(ip.dst, is_responder=not frame.from_device)
-        if cause is Cause.UNFILLED and not at_its_receiver:
+        # A sniffer that runs ahead of the iCRC does so for every frame.
+        if cause is Cause.UNFILLED and not (at_its_receiver and own.has_right_ones):
             frame.content = blank = replace(packet, icrc_ok=None)
             if not self._note_intact(frame, blank, ahead, acceptable=True):
                 frame.content = packet
                 return False
             self._counts.unfilled += 1
-            self._unfilled.setdefault(ip.src, frame)
+            self._blanks.setdefault(ip.src, BlankIcrcs(frame, at_its_receiver))
             return True
         (self._unexplained if cause is Cause.HABIT and not at_its_receiver else self._mistaken).add(ip.src)
         # A receiver that makes the same mistake accepts the frame.
@@ -230,7 +234,7 @@ class Conversation:
             key = packet.bth.dqp, reuse.scope_of(frame, packet)
             same_qpn = (each for each in self._flows if each.qpn == packet.bth.dqp)
             flow = self._by_request.get(key) or next(same_qpn, None) or self._open(frame, packet.whole)
-            flow.count_cut_write(frame, packet.whole)
+            flow.note_cut_write(frame, packet.whole)
         self._judge_alone(frame, packet)
 
     def _judge_alone(self, frame: Frame, packet: Packet) -> None:
@@ -383,10 +387,13 @@ class Conversation:
             for address in self._unexplained - self._mistaken
             if progressed and self._icrcs[address != self._results[0].responder].has_right_ones
         }
-        return self._result(self._results, sniffed, {} if answered else self._unfilled)
+        for blanks in self._blanks.values():
+            blanks.answered = bool(answered)
+            blanks.accepted = progressed and not self._icrcs[blanks.first.from_device].has_right_ones
+        return self._result(self._results, sniffed, self._blanks)
 
     def _result(
-        self, flows: list[FlowResult], sniffed: set[bytes], unfilled: dict[bytes, Frame]
+        self, flows: list[FlowResult], sniffed: set[bytes], blanks: dict[bytes, BlankIcrcs]
     ) -> ConversationResult:
         keep = self._options.keeps_passes
         ends = [
@@ -404,5 +411,5 @@ class Conversation:
             self._counts,
             flows,
             sniffed,
-            unfilled,
+            blanks,
         )

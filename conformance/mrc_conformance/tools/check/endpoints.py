@@ -139,7 +139,9 @@ class EndpointConversation(Conversation):
             if answered and any(each.has_right_ones for each in self._icrcs)
             else set()
         )
-        return self._result([peer.result for peer in self._peers.values()], sniffed, {})
+        for blanks in self._blanks.values():
+            blanks.answered, blanks.accepted = True, answered  # An endpoint request need not be answered.
+        return self._result([peer.result for peer in self._peers.values()], sniffed, self._blanks)
 
 
 def _id(frame: Frame) -> int:

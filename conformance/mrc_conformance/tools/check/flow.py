@@ -11,12 +11,13 @@ from mrc_conformance.judge.needs import Shows
 from mrc_conformance.judge.trace import Frame
 from mrc_conformance.judge.trackers import gaps
 from mrc_conformance.judge.trackers.arrivals import NEW, PROBE, TRIMMED, Arrival
-from mrc_conformance.judge.trackers.observations import FeedbackSeen, Sent, sent
+from mrc_conformance.judge.trackers.observations import Sent, sent
 from mrc_conformance.judge.trackers.readings import FIRST_MSNS, Readings
 from mrc_conformance.judge.trackers.requestor import feedback, transmissions
 from mrc_conformance.judge.trackers.requests import PARTITION
 from mrc_conformance.judge.trackers.triggers import entropy_readings
-from mrc_conformance.report.model import ConnectionEntry, RttSection
+from mrc_conformance.report.model import ConnectionEntry
+from mrc_conformance.tools.check.figures import Figures
 from mrc_conformance.tools.check.frames import FrameCounts
 from mrc_conformance.tools.check.options import (
     OF_ANY_CONNECTION,
@@ -25,17 +26,15 @@ from mrc_conformance.tools.check.options import (
     CaptureOptions,
     Tap,
 )
-from mrc_conformance.tools.check.paths import PathCounts, path_of
 from mrc_conformance.tools.check.results import EndResult, FlowResult
 from mrc_spec import psn
-from mrc_spec.constants import ACK_SYNDROMES, ECN_CONGESTED, TRIM_REASONS, WRITE_OPCODES
+from mrc_spec.constants import WRITE_OPCODES
 from mrc_spec.evs import EvFormat, EvMode, EvProfile
 from mrc_spec.packets import Ack, Nack, Packet, Probe, Sack, Trimmed, Write
 
 _FULL_MEMBER = 0x8000
 _REPLIES_REMEMBERED = 64
 _RECONNECT_NS = 20_000  # No QP is reset and connected again in less time.
-_MOST_LOSSES = 1024
 ECHO_NS = 5_000_000  # the longest between two copies of a frame; it is less than the wrap of a timestamp
 
 # Where a frame was captured: its port, and its VLANs.
@@ -49,23 +48,6 @@ class Setting:
     options: CaptureOptions
     began: int
     tick_ns: int
-
-
-@dataclass(slots=True)
-class Figures:
-    writes: int = 0
-    payload_bytes: int = 0  # counting each PSN once
-    retransmissions: int = 0
-    trims: int = 0
-    trim_nacks: int = 0
-    marks: int = 0
-    marks_echoed: int = 0
-    probes: int = 0
-    sacks: int = 0
-    nacks: int = 0
-    acks: int = 0
-    naks: int = 0
-    reordering_depth: int = 0
 
 
 class Flow:
@@ -84,7 +66,7 @@ class Flow:
         self.reply_qpns: list[int] = []
         self.early_acks: deque[Frame] = deque(maxlen=4)  # They wait for a SACK or NACK to pair the flow.
         self.most_rcvd_bytes = 0
-        self.figures, self.paths = Figures(), PathCounts()
+        self.figures = Figures()
         self.highest: Arrival | None = None  # the write with the highest PSN
         self.last_request = frame.number
         self._setting, self._counts = setting, counts
@@ -92,13 +74,6 @@ class Flow:
         self.reconnect_ns = _RECONNECT_NS - setting.tick_ns  # the shortest pause that may hide a reconnection
         self._recent = RecentFrames()
         self._replies: dict[object, int] = {}  # when each of the latest was seen
-        self._lost: set[int] = set()  # the numbers of frames that were counted as lost
-        self._rtt: RttSection = {
-            "samples": 0,
-            "min": 1 << 63,
-            "mean": 0,
-            "max": 0,
-        }  # with the sum as the mean
         self._review_at, self._review_through = frame.time, 0
         self._connect(packet)
 
@@ -163,7 +138,7 @@ class Flow:
             frame = self.early_acks.popleft()
             if isinstance(frame.content, Ack) and frame.content.bth.dqp == qpn:
                 self._counts.unpaired -= 1
-                self.figures.acks += 1
+                self.figures.count_ack(frame.content)
                 self.responder.take_unjudged(frame, frame.content)
 
     def _tell_the_judges(self, qpn: int, p_key: int) -> None:
@@ -171,6 +146,11 @@ class Flow:
         self.coverage.paired, self.sender.qpn = True, qpn
         gaps.show(self.connection)
         self.requestor.show(self.requestor.shows | Shows.PAIRED)
+
+    @property
+    def top(self) -> int:
+        """The highest index that has been written."""
+        return self.highest.index if self.highest else 0
 
     def is_due(self, packet_psn: int) -> bool:
         """Returns whether a PSN is so near the flow's latest that a flipped bit has hardly made it."""
@@ -237,13 +217,9 @@ class Flow:
             packet = replace(packet, icrc_ok=None)
         arrival = self.responder.observer.note_request(frame, packet)
         assert arrival
-        if (
-            intact
-            and not frame.repeated
-            and arrival.disposition is not PROBE
-            and self.result.origin is not None
-        ):
-            self._count(arrival, is_new)
+        is_a_write = packet.bth.opcode in WRITE_OPCODES
+        if is_a_write and intact and not frame.repeated and self.result.origin is not None:
+            self._note_write(arrival, is_new)
         if self.connection.forgotten_through >= sender.floor:
             sender.forget_below(self.connection.forgotten_through + 1)
 
@@ -255,75 +231,29 @@ class Flow:
             return
         self.requestor.check(sent(sender.context, frame, packet))
         if type(packet) is Probe and not packet.bth.tver:
-            self.figures.probes += 1
+            self.figures.totals.probes += 1
             transmissions.note_probe(sender, frame, packet)
 
-    def _count(self, arrival: Arrival, is_new: bool) -> None:
-        frame, packet, index, figures, paths = (
-            arrival.frame,
-            arrival.packet,
-            arrival.index,
-            self.figures,
-            self.paths,
-        )
-        if type(packet) is not Write and packet.bth.opcode not in WRITE_OPCODES:
-            return
-        path = paths.note_packet(path_of(frame, packet), frame.time)
-        figures.writes += 1
-        if (
-            is_new
-            and type(packet) is Write
-            and (arrival.disposition is NEW or index > self.connection.confirmed)
-        ):
-            figures.payload_bytes += packet.payload_size
-        top = self.highest.index if self.highest else index
-        if index >= top:
-            self.highest, top = arrival, index
+    def _note_write(self, arrival: Arrival, is_new: bool) -> None:
+        packet, index, connection = arrival.packet, arrival.index, self.connection
+        if self.highest is None or index >= self.highest.index:
+            self.highest = arrival
+        counts = is_new and (arrival.disposition is NEW or index > connection.confirmed)
+        new_bytes = packet.payload_size if counts and type(packet) is Write else 0
+        self.figures.count_write(arrival, new_bytes, self.highest.index)
         if packet.bth.rtx:
-            figures.retransmissions += 1
-            self._note_loss(arrival)
-        elif top - index > figures.reordering_depth:
-            figures.reordering_depth = top - index
-        if arrival.marked:
-            figures.marks, path.marked = figures.marks + 1, path.marked + 1
-        if type(packet) is Trimmed:
-            figures.trims, path.trimmed = figures.trims + 1, path.trimmed + 1
-            paths.history.note_trouble(path.key, frame.time)
-        if frame.time >= paths.history.due:
-            paths.history.sample(frame.time, figures.payload_bytes, top)
+            if index < self.sender.floor and self.sender.hashes.has_dropped(index):
+                self._counts.too_late += 1
+            if self.result.view is not Tap.RESPONDER:  # A lost packet never reaches that tap.
+                self.figures.count_loss(connection, arrival)
 
-    def count_cut_write(self, frame: Frame, packet: Write) -> None:
-        """Counts a write whose headers were not all captured, in the figures only."""
-        figures, path = self.figures, self.paths.note_packet(path_of(frame, packet), frame.time)
-        marked = packet.envelope.outermost.ecn == ECN_CONGESTED
+    def note_cut_write(self, frame: Frame, packet: Write) -> None:
+        """Takes a write whose headers were not all captured, for the figures only."""
         self.result.last_time = frame.time
-        figures.writes += 1
-        figures.marks, path.marked = figures.marks + marked, path.marked + marked
-        figures.retransmissions += packet.bth.rtx
-        figures.payload_bytes += 0 if packet.bth.rtx else packet.payload_size
+        self.figures.count_cut_write(frame, packet)
 
-    def _note_loss(self, again: Arrival) -> None:
-        """Counts the copy before this retransmission as lost, unless a reply has accounted for it."""
-        copies = [each for each in self.connection.by_index.get(again.index, ()) if not each.frame.repeated]
-        if again.index < self.sender.floor and self.sender.hashes.has_dropped(again.index):
-            self._counts.too_late += 1
-        if len(copies) < 2 or self.result.view is Tap.RESPONDER or again.index <= self.connection.confirmed:
-            return
-        earlier = copies[-2]
-        if (
-            not earlier.answered
-            and earlier.disposition is not TRIMMED
-            and not self.connection.reported.has(again.index)
-        ):
-            self._blame(earlier, lost=1)
-            if len(self._lost) > _MOST_LOSSES:
-                self._lost.clear()
-            self._lost.add(earlier.number)
-
-    def _blame(self, arrival: Arrival, *, lost: int = 0, trimmed: int = 0) -> None:
-        if path := self.paths.by_key.get(path_of(arrival.frame, arrival.packet)):
-            path.lost, path.trimmed = path.lost + lost, path.trimmed + trimmed
-            self.paths.history.note_trouble(path.key, arrival.frame.time, lost + trimmed)
+    def may_have_reconnected_before(self, frame: Frame) -> bool:
+        return frame.time - self.result.last_time >= self.reconnect_ns
 
     def was_silent_before(self, frame: Frame) -> bool:
         return frame.time - self.result.last_time >= self._silence_ns
@@ -349,12 +279,14 @@ class Flow:
             return
         responder.check(sent(responder.context, frame, packet))
         seen = responder.observer.note_reply(frame, packet)
-        if seen:
-            self._count_feedback(frame, packet, seen)
-        elif type(packet) is Ack and packet.aeth.syndrome in ACK_SYNDROMES:
-            self.figures.acks += 1
-        else:
-            self.figures.naks += 1
+        if isinstance(packet, Ack):
+            self.figures.count_ack(packet)
+        elif seen:
+            self.figures.count_feedback(
+                frame, packet, seen.trigger if seen.named and not seen.guessed else None
+            )
+            if type(packet) is Sack and packet.cc_state.rcvd_bytes > self.most_rcvd_bytes:
+                self.most_rcvd_bytes = packet.cc_state.rcvd_bytes
         if self.sender.hears_feedback and packet.icrc_ok is not False and result.origin is not None:
             if responder.context.readings.still_open("R5") == {"msb_first"}:
                 self.sender.shared.dialect["R5"] = "msb_first"
@@ -385,33 +317,6 @@ class Flow:
             self._replies = dict(list(replies.items())[_REPLIES_REMEMBERED:])
         return False
 
-    def _count_feedback(self, frame: Frame, packet: Packet, seen: FeedbackSeen) -> None:
-        figures, trigger = self.figures, seen.trigger if seen.named and not seen.guessed else None
-        if trigger and self._lost and trigger.number in self._lost:
-            self._lost.remove(trigger.number)
-            self._blame(trigger, lost=-1)  # It was only late.
-        if type(packet) is Nack:
-            figures.nacks += 1
-            figures.trim_nacks += packet.neth.nack_reason in TRIM_REASONS
-            if trigger and packet.neth.nack_reason in TRIM_REASONS and trigger.disposition is not TRIMMED:
-                self._blame(trigger, trimmed=1)
-            return
-        assert type(packet) is Sack
-        figures.sacks += 1
-        self.most_rcvd_bytes = max(self.most_rcvd_bytes, packet.cc_state.rcvd_bytes)
-        figures.marks_echoed += packet.seth.m != 0
-        if trigger is None or trigger.timed:
-            return  # A later SACK may name the same packet when a hole fills, and says nothing of its path.
-        elapsed, rtt, trigger.timed = max(frame.time - trigger.frame.time, 0), self._rtt, True
-        if elapsed > self.result.slowest_reply_ns:
-            self.result.slowest_reply_ns = elapsed
-        if path := self.paths.by_key.get(path_of(trigger.frame, trigger.packet)):
-            path.note_round_trip(elapsed)
-            path.marked += packet.seth.m != 0 and not trigger.marked and trigger.disposition is not PROBE
-        if not (trigger.packet.bth.rtx or packet.seth.pr):
-            rtt["samples"], rtt["mean"] = rtt["samples"] + 1, rtt["mean"] + elapsed
-            rtt["min"], rtt["max"] = min(rtt["min"], elapsed), max(rtt["max"], elapsed)
-
     # The end
 
     def conclude(self) -> FlowResult:
@@ -424,11 +329,11 @@ class Flow:
         result.never_anchored = (
             bool(coverage.tapped and coverage.first_reply and self.highest) and not coverage.ever_anchored
         )
-        self.paths.history.sample(
-            result.last_time, self.figures.payload_bytes, self.highest.index if self.highest else 0
-        )
-        result.paths, result.history = self.paths.entries(self._setting.began), self.paths.history
-        result.entry, result.unlisted_packets = self._entry(), self.paths.unlisted_packets
+        figures, paths = self.figures, self.figures.paths
+        paths.history.sample(result.last_time, figures.totals.payload_bytes, self.top)
+        result.paths, result.history = paths.entries(self._setting.began), paths.history
+        result.entry, result.unlisted_packets = self._entry(), paths.unlisted_packets
+        result.slowest_reply_ns = figures.slowest_reply_ns
         return result
 
     def _conclude_judges(self) -> None:
@@ -448,11 +353,8 @@ class Flow:
         ]
 
     def _entry(self) -> ConnectionEntry:
-        result, figures, rtt = self.result, self.figures, self._rtt
+        result, totals = self.result, self.figures.totals
         duration = result.last_time - result.first_time
-        uses: dict[object, int] = {}
-        for path in self.paths.by_key.values():
-            uses[path.key[1:]] = uses.get(path.key[1:], 0) + path.packets
         return {
             "requestor": str(ip_address(result.requestor)),
             "responder": str(ip_address(result.responder)),
@@ -462,26 +364,22 @@ class Flow:
             "pmtu": self.sender.pmtu or None,
             "tap": result.view if self.coverage.ever_anchored else Tap.MIDDLE,
             "duration_ns": max(duration, 0),
-            "goodput_bps": figures.payload_bytes * 8 * 10**9 // duration if duration > 0 else None,
-            "writes": figures.writes,
-            "payload_bytes": figures.payload_bytes,
-            "retransmissions": figures.retransmissions,
-            "trims": figures.trims,
-            "trim_nacks": figures.trim_nacks,
-            "marks": figures.marks,
-            "marks_echoed": figures.marks_echoed,
-            "probes": figures.probes,
-            "sacks": figures.sacks,
-            "nacks": figures.nacks,
-            "acks": figures.acks,
-            "naks": figures.naks,
-            "reordering_depth": figures.reordering_depth,
-            "rtt_ns": rtt | {"mean": rtt["mean"] // rtt["samples"]} if rtt["samples"] else None,
-            "evs": {
-                "used": len(uses),
-                "least": min(uses.values(), default=0),
-                "most": max(uses.values(), default=0),
-            },
+            "goodput_bps": totals.payload_bytes * 8 * 10**9 // duration if duration > 0 else None,
+            "writes": totals.writes,
+            "payload_bytes": totals.payload_bytes,
+            "retransmissions": totals.retransmissions,
+            "trims": totals.trims,
+            "trim_nacks": totals.trim_nacks,
+            "marks": totals.marks,
+            "marks_echoed": totals.marks_echoed,
+            "probes": totals.probes,
+            "sacks": totals.sacks,
+            "nacks": totals.nacks,
+            "acks": totals.acks,
+            "naks": totals.naks,
+            "reordering_depth": totals.reordering_depth,
+            "rtt_ns": self.figures.round_trips,
+            "evs": self.figures.evs,
         }
 
 

@@ -6,16 +6,17 @@ from dataclasses import dataclass, field, fields
 from typing import Self
 
 from mrc_conformance.capture.mirrors import ends_in_its_fcs, outermost_ip
-from mrc_conformance.judge.trace import FCS_SIZE, Frame
+from mrc_conformance.judge.trace import FCS_SIZE, Frame, note_payload_crc
 from mrc_conformance.tools.check.options import CaptureOptions
 from mrc_spec import headers
 from mrc_spec.constants import WRITE_OPCODES, Opcode
 from mrc_spec.decode import FrameError, decode, envelope_and_bth, ip_offsets
-from mrc_spec.packets import Packet
+from mrc_spec.packets import Packet, Write
 
 _TRIMMABLE_OPCODES = WRITE_OPCODES | {Opcode.PROBE, Opcode.ENDPOINT_REQUEST}
 _ANY_DSCP = range(64)
 _MOST_KINDS = 32
+_KEPT_OF_A_PAYLOAD = 64  # bytes
 _LONGEST_FRAME = 1 << 17
 _LONGEST_TRAILER = 24  # of a tap that appends a timestamp, with the FCS
 _LONGEST_PADDED = 68  # Ethernet pads short frames, which says nothing of a trailer.
@@ -76,6 +77,14 @@ class Survey:
                     trailers.append(len(data) - ip.end)
         survey.trailer = min(trailers, default=None)
         return survey
+
+
+def drop_the_payload(frame: Frame, packet: Write) -> None:
+    """Keeps only the start and a CRC of a write's payload, to save memory."""
+    if (excess := len(packet.payload) - _KEPT_OF_A_PAYLOAD) > 0:
+        note_payload_crc(frame, packet)
+        packet.payload = packet.payload[:_KEPT_OF_A_PAYLOAD]
+        frame.data, frame.uncaptured = frame.data[:-excess], frame.uncaptured + excess
 
 
 def _has_a_right_icrc(data: bytes) -> bool:

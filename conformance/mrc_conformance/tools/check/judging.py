@@ -1,6 +1,5 @@
 """Reads the captures and judges their conversations, on several cores if the files are large."""
 
-import gc
 import multiprocessing
 import os
 import signal
@@ -8,9 +7,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from itertools import chain
 from multiprocessing.connection import Connection
-from zlib import crc32
 
 from mrc_conformance.capture.mirrors import Unwrapper, as_truncated
 from mrc_conformance.capture.ordering import CaptureInfo, Merger, Place, Placed
@@ -27,12 +24,11 @@ from mrc_conformance.tools.check.results import ConversationResult
 from mrc_conformance.tools.check.routing import BEYOND_THE_LIMIT, Router
 from mrc_conformance.util.errors import UsageError
 from mrc_spec.decode import FrameError
-from mrc_spec.packets import Packet, Write
+from mrc_spec.packets import Packet
 
 SMALLEST_TO_SHARE = 2 << 20  # bytes; below this, more processes save nothing
 MOST_PROCESSES = 8  # Each reads every frame, which soon outweighs its share of the judging.
 _SURVEYED = 256
-_KEPT_OF_A_PAYLOAD = 64  # bytes
 _UNREAD = FrameError("eth", 0, "it has not been decoded")
 
 
@@ -58,7 +54,6 @@ class _Share:
         self._merger, self._router, self._unwrapper = Merger(sources), Router(options.ports), Unwrapper()
         self._several_files = len(sources) > 1
         self._conversations: dict[int, Conversation] = {}
-        self._whole: list[list[Frame]] = []  # the frames of the last batch, which still have their payloads
         self._setting, self._survey = Setting(options, 0, 0), Survey()
         self._rank = self._last_time = 0
 
@@ -106,9 +101,6 @@ class _Share:
             take = (self._conversations.get(which) or self._open(which)).take
             for frame in frames:
                 take(frame)
-        for frame in chain.from_iterable(self._whole):
-            _drop_the_payload(frame)
-        self._whole = list(by_conversation.values())
 
     def _open(self, number: int) -> Conversation:
         if number == BEYOND_THE_LIMIT:
@@ -133,21 +125,6 @@ class _Unsorted(Conversation):
         self._note_intact(frame, packet, None, acceptable=True)
 
 
-def _drop_the_payload(frame: Frame) -> None:
-    """Keeps only the start and a CRC of an old write's payload, to save memory."""
-    packet = frame.content
-    if (
-        type(packet) is Write
-        and packet.icrc_ok is not False
-        and (excess := len(packet.payload) - _KEPT_OF_A_PAYLOAD) > 0
-    ):
-        is_whole = not frame.uncaptured or len(packet.payload) == packet.payload_size
-        if is_whole and frame.payload_crc is None:
-            frame.payload_crc = crc32(packet.payload)
-        packet.payload = packet.payload[:_KEPT_OF_A_PAYLOAD]
-        frame.data, frame.uncaptured = frame.data[:-excess], frame.uncaptured + excess
-
-
 def default_processes(sources: Sequence[CaptureSource]) -> int:
     if (
         any(each.size is None for each in sources)
@@ -168,7 +145,7 @@ def judge(
     all_rules()  # before the fork, so that each process has them
     if any(each.size is None for each in sources):
         processes = 1  # A pipe can be read only once.
-    with _seldom_collecting(), _helpers(sources, options, processes) as helpers:
+    with _helpers(sources, options, processes) as helpers:
         judgement = _Share(sources, options, 0, processes).judge(on_progress)
         for process, pipe in helpers:
             if judgement.info.interrupted and process.pid and process.is_alive():
@@ -185,17 +162,6 @@ def judge(
             judgement.conversations += theirs
     judgement.conversations.sort(key=lambda each: each.number)
     return judgement
-
-
-@contextmanager
-def _seldom_collecting() -> Iterator[None]:
-    """Frames hold no cycles, and looking for some among them would take a fifth of the time."""
-    thresholds = gc.get_threshold()
-    gc.set_threshold(200_000, 50, 100)
-    try:
-        yield
-    finally:
-        gc.set_threshold(*thresholds)
 
 
 @contextmanager

@@ -114,6 +114,7 @@ class CaptureOptions:
             timer_lateness=profile.timing.timer_lateness,
             loss_packets=profile.limits.loss_packets,
             clock_error_ns=error,
+            tick_ns=tick_ns,
             settle_ns=self.settle_ns,
         )
 

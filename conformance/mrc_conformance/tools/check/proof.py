@@ -20,7 +20,6 @@ from mrc_conformance.tools.check.options import CLOCK_ERROR_NS, Tap
 from mrc_conformance.tools.check.paths import MOST_PATHS
 from mrc_conformance.tools.check.results import ConversationResult, EndResult, FlowResult, Pass
 from mrc_spec.constants import ROCE_UDP_PORT
-from mrc_spec.packets import Packet
 
 ICRC = "MRC-6.2.2.1-1"
 FEWEST_OCCASIONS = 4
@@ -124,7 +123,7 @@ class _Proof:
                             unchecked[end.address, each.requirement, each.rule, each.verdict].append(charge)
                         else:
                             outcome.charges.append(charge)
-            outcome.charges += _never_accepted(conversation)
+            outcome.charges += _of_blank_icrcs(conversation)
         for charges in doubtful.values():
             self._weigh_pattern(charges, times_met)
         for charges in unchecked.values():
@@ -136,42 +135,41 @@ class _Proof:
     # The capture
 
     def _test_the_capture(self) -> None:
-        info, flows, tapped = self._info, self._outcome.flows, self._options.tap is not Tap.MIDDLE
-        disorder = next((flow.out_of_order for flow in flows if flow.out_of_order), None)
-        reasons = []
-        if (
-            both := sorted(self._writers & self._readers)
-            if any(flow.view_by_role for flow in flows)
-            else None
-        ):
+        of_its_place, of_its_order = list(self._doubts_of_the_tap()), list(self._doubts_of_the_order())
+        if of_its_place:
             self._withdrawn |= OF_A_TAP
-            reasons.append(
-                f"{ip_address(both[0])} both sends and receives writes, so --tap {self._options.tap} does "
-                "not "
-                "say which device was tapped (--at ADDRESS would)"
-            )
-        if info.steps:
-            reasons.append(f"the capture's clock went back {info.steps:,} times")
-        if info.unsortable:
-            reasons.append("frames are too far out of time order to be sorted")
-        if info.tick_ns >= CLOCK_ERROR_NS // 100 and info.ports > 1:
-            reasons.append(
-                f"the times are only to {info.tick_ns:,} ns, which cannot order several ports' frames"
-            )
-        if disorder:
-            reasons.append(
-                f"frame {disorder[0]} reports the packet in frame {disorder[1]}, which comes later, so the "
-                "frames "
-                "are out of order or the clocks may differ"
-            )
-        if len(reasons) > bool(both):
+        if of_its_order:
             self._withdrawn |= _OF_ORDER
-        if tapped and reasons:
+        warnings = [f"{each}; it is judged as with --tap middle" for each in (*of_its_place, *of_its_order)]
+        warnings += [f"{each}; {_ONLY_PATTERNS}" for each in self._recorded()]
+        if warnings and self._options.tap is not Tap.MIDDLE:
             self._outcome.tap = Tap.MIDDLE
-            self._outcome.warnings += [f"{reason}; it is judged as with --tap middle" for reason in reasons]
-        if tapped and self._recorded_drops:
-            self._outcome.tap = Tap.MIDDLE
-            self._outcome.warnings += [f"{each}; {_ONLY_PATTERNS}" for each in self._recorded()]
+            self._outcome.warnings += warnings
+
+    def _doubts_of_the_tap(self) -> Iterator[str]:
+        both = sorted(self._writers & self._readers)
+        if both and any(flow.view_by_role for flow in self._outcome.flows):
+            yield (
+                f"{ip_address(both[0])} both sends and receives writes, so --tap {self._options.tap} "
+                "does not say which device was tapped (--at ADDRESS would)"
+            )
+        blanks = (each for conversation in self._conversations for each in conversation.blanks.items())
+        if sender := next((address for address, each in blanks if each.at_their_receiver), None):
+            yield f"frames from {ip_address(sender)} have no iCRC yet, as in a capture at that end"
+
+    def _doubts_of_the_order(self) -> Iterator[str]:
+        info = self._info
+        if info.steps:
+            yield f"the capture's clock went back {info.steps:,} times"
+        if info.unsortable:
+            yield "frames are too far out of time order to be sorted"
+        if info.tick_ns >= CLOCK_ERROR_NS // 100 and info.ports > 1:
+            yield f"the times are only to {info.tick_ns:,} ns, which cannot order several ports' frames"
+        if disorder := next((flow.out_of_order for flow in self._outcome.flows if flow.out_of_order), None):
+            yield (
+                f"frame {disorder[0]} reports the packet in frame {disorder[1]}, which comes later, "
+                "so the frames are out of order or the clocks may differ"
+            )
 
     def _recorded(self) -> Iterator[str]:
         if drops := sum(file.drops for file in self._info.files):
@@ -331,13 +329,20 @@ class _Proof:
 _ONLY_PATTERNS = "what a missed frame would explain fails only if loss cannot account for it"
 
 
-def _never_accepted(conversation: ConversationResult) -> Iterator[Charge]:
-    """Yields a doubt for each sender whose iCRCs are blank, where no reply shows that they were filled in."""
-    for address, frame in conversation.unfilled.items():
-        assert isinstance(frame.content, Packet)
-        broken = Violation(
-            "the iCRC is blank or constant, and nothing shows the frame to have been accepted", ""
-        )
+def _of_blank_icrcs(conversation: ConversationResult) -> Iterator[Charge]:
+    """Yields a charge for each sender whose iCRCs are blank, unless its own sniffer plainly explains that."""
+    for address, blanks in conversation.blanks.items():
+        frame, message, doubt = blanks.first, "the iCRC is blank or constant", None
+        if not blanks.at_their_receiver:
+            if blanks.answered:
+                continue
+            message += ", and nothing shows the frame to have been accepted"
+            doubt = (
+                "a sender's sniffer may see a frame before its iCRC is filled in; capture at the other end"
+            )
+        elif blanks.accepted:
+            doubt = "the traffic goes on, so the capture may be from the sender's own sniffer; check --tap"
+        broken = Violation(message, "")
         suspicion = Suspicion(
             ICRC,
             "icrc_is_correct",
@@ -346,11 +351,10 @@ def _never_accepted(conversation: ConversationResult) -> Iterator[Charge]:
             frame.number,
             [frame],
             frame.from_device,
-            rests_on=Shows.ANY,
+            rests_on=Shows.TAPPED if blanks.at_their_receiver else Shows.ANY,
             a_gap_may_explain=False,
             damage_may_explain=False,
             waited=False,
             count=1,
         )
-        doubt = "a sender's sniffer may see a frame before its iCRC is filled in; capture at the other end"
         yield Charge(suspicion, address, conversation.flows[-1], {}, doubt)

@@ -78,6 +78,16 @@ class FlowResult:
 
 
 @dataclass(slots=True)
+class BlankIcrcs:
+    """A sender's frames that have a zero or a constant in place of the iCRC."""
+
+    first: Frame
+    at_their_receiver: bool  # as `--tap` has it
+    answered: bool = False
+    accepted: bool = False  # Writes were acknowledged, although none of its frames has a right iCRC.
+
+
+@dataclass(slots=True)
 class ConversationResult:
     number: int
     hosts: frozenset[bytes]
@@ -86,4 +96,4 @@ class ConversationResult:
     counts: FrameCounts
     flows: list[FlowResult]
     sniffed: set[bytes] = field(default_factory=set)  # senders whose wrong iCRCs their peer accepts
-    unfilled: dict[bytes, Frame] = field(default_factory=dict)  # the first such frame of each sender
+    blanks: dict[bytes, BlankIcrcs] = field(default_factory=dict)  # by sender

@@ -102,7 +102,7 @@ def is_an_echo(flow: Flow, frame: Frame, packet: Packet, index: int) -> bool:
 def fits(flow: Flow, frame: Frame, packet: Packet, index: int) -> bool:
     """Returns whether a request plainly continues the flow. It also marks an echo as `repeated`."""
     connection, highest = flow.connection, flow.highest
-    paused = frame.time - flow.result.last_time >= flow.reconnect_ns
+    paused = flow.may_have_reconnected_before(frame)
     if (
         index > connection.confirmed
         and index not in connection.by_index
@@ -175,51 +175,61 @@ def _first_sack_ahead(flow: Flow, frame: Frame, ahead: Sequence[Frame]) -> tuple
 
 
 def starts_anew(flow: Flow, frame: Frame, packet: Packet, index: int, ahead: Sequence[Frame]) -> bool:
-    """Returns whether a request that does not plainly fit the flow begins a new connection."""
-    connection, history = flow.connection, flow.connection.replies
+    """Returns whether a request that does not plainly fit the flow begins a new connection.
+
+    The request itself is asked first, then the responder's counters, and then the writes that follow.
+    """
     sack, requests = _first_sack_ahead(flow, frame, ahead)
     writes = [each for each in requests if _is_a_write(each)]
-    top = flow.highest.index if flow.highest else 0
-    if _is_a_write(packet) and abs(index - top) >= FARTHEST:
-        return sack is not None or any(
-            0 < abs(psn.diff(each.bth.psn, packet.bth.psn)) < _NEAR for each in writes
-        )
-    if _is_an_original(packet) and any(
-        _is_long_before(each.frame, frame) for each in _copies(flow, packet, index)
-    ):
+    if _is_a_write(packet) and abs(index - flow.top) >= FARTHEST:
+        # A stray frame is neither answered nor followed by its neighbours.
+        has_neighbours = any(0 < abs(psn.diff(each.bth.psn, packet.bth.psn)) < _NEAR for each in writes)
+        return sack is not None or has_neighbours
+    if _is_an_original(packet) and _is_plainly_anothers(flow, frame, packet, index):
         return True
-    paused = frame.time - flow.result.last_time >= flow.reconnect_ns
-    leads = paused and index > top and _is_an_original(packet) and _has_a_first_msn(packet)
-    if leads and flow.highest and _msns_disagree({top: flow.highest.packet, index: packet}):
+    if sack and (restarted := _counters_restarted(flow, frame, sack, requests)) is not None:
+        return restarted
+    return _is_a_write(packet) and not frame.repeated and _writes_restarted(flow, writes)
+
+
+def _is_plainly_anothers(flow: Flow, frame: Frame, original: Packet, index: int) -> bool:
+    """Returns whether its PSN was last used in an older capture, or its MSN starts again after a pause."""
+    if any(_is_long_before(each.frame, frame) for each in _copies(flow, original, index)):
         return True
-    if sack and history.last_sack:
-        # A responder's counters never go back, and a new connection's count only its own packets.
-        counted, cack = sack.cc_state.rcvd_bytes, connection.index_of(sack.seth.cack_psn)
-        only_these = counted <= rcvd_units(sum(each.nominal_size for each in requests))
-        if counted < flow.most_rcvd_bytes and (only_these or cack < history.highest_sack):
-            return True
-        if cack < history.highest_sack and only_these:
-            return True
-        if paused and only_these and _is_a_write(packet) and cack > top + len(writes):
-            return True
-        if counted >= flow.most_rcvd_bytes and not (only_these and paused and _is_a_write(packet)):
-            return False
-    if not _is_a_write(packet) or frame.repeated:
-        return False
-    clashing = [each for each in writes if not each.bth.rtx and _clashes(flow, each)]
-    if any(
-        _differs(each, copy.packet)
-        for each in clashing
-        for copy in _copies(flow, each, connection.index_of(each.bth.psn))
-    ):
+    leads = flow.may_have_reconnected_before(frame) and index > flow.top and _has_a_first_msn(original)
+    return bool(leads and flow.highest and _msns_disagree({flow.top: flow.highest.packet, index: original}))
+
+
+def _counters_restarted(flow: Flow, frame: Frame, sack: Sack, requests: list[Packet]) -> bool | None:
+    """Returns whether the SACK for these requests is a new connection's, or None if it could be either's.
+
+    A responder's counters never go back, and a new connection's count only its own packets.
+    """
+    history = flow.connection.replies
+    if not history.last_sack:
+        return None
+    counted, cack = sack.cc_state.rcvd_bytes, flow.connection.index_of(sack.seth.cack_psn)
+    bytes_fell, cack_fell = counted < flow.most_rcvd_bytes, cack < history.highest_sack
+    only_these = counted <= rcvd_units(sum(each.nominal_size for each in requests))
+    if bytes_fell + cack_fell + only_these >= 2:  # An overtaken SACK or a wrap explains any one of them.
         return True
-    # A connection starts with a First or Only packet, and nearly always with one of the first two MSNs.
-    starts = [each for each in writes if not each.bth.rtx and _could_be_the_first(each)]
-    return any(
-        _clashes(flow, each)
-        or (connection.index_of(each.bth.psn) > top and flow.highest and not _follows(flow, each))
-        for each in starts
-    )
+    may_be_a_start = only_these and flow.may_have_reconnected_before(frame) and _is_a_write(requests[0])
+    if may_be_a_start and cack > flow.top + sum(map(_is_a_write, requests)):
+        return True
+    return None if bytes_fell or may_be_a_start else False
+
+
+def _writes_restarted(flow: Flow, writes: list[Packet]) -> bool:
+    """Returns whether a first transmission among these cannot belong to the flow."""
+    for write in (each for each in writes if not each.bth.rtx):
+        index, clashes = flow.connection.index_of(write.bth.psn), _clashes(flow, write)
+        if clashes and any(_differs(write, copy.packet) for copy in _copies(flow, write, index)):
+            return True
+        # A connection starts with a First or Only packet, and nearly always with one of the first two MSNs.
+        out_of_turn = flow.highest and index > flow.top and not _follows(flow, write)
+        if _could_be_the_first(write) and (clashes or out_of_turn):
+            return True
+    return False
 
 
 def _is_long_before(earlier: Frame, frame: Frame) -> bool:

@@ -2,9 +2,8 @@
 
 from dataclasses import dataclass
 from enum import Enum
-from zlib import crc32
 
-from mrc_conformance.judge.trace import Frame
+from mrc_conformance.judge.trace import Frame, note_payload_crc
 from mrc_spec.constants import FINAL_OPCODES
 from mrc_spec.device import Status, WriteRequest
 from mrc_spec.evs import Ev
@@ -41,11 +40,7 @@ class Copy:
 
     @property
     def payload_crc(self) -> int | None:
-        """A CRC of the payload, or None if a capture has cut it."""
-        frame, packet = self.frame, self.packet
-        if frame.payload_crc is None and len(packet.payload) == packet.payload_size:
-            frame.payload_crc = crc32(packet.payload)
-        return frame.payload_crc
+        return note_payload_crc(self.frame, self.packet)
 
     def __str__(self) -> str:
         return f"psn {self.index:+d}"
