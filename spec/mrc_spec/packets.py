@@ -91,8 +91,10 @@ class Write(Packet):
     @property
     def payload_size(self) -> int:
         """By its UDP length, so also where a capture has cut the payload off."""
-        optional = (TSETH.size if self.tseth else 0) + (IMMDT.size if self.immdt else 0)
-        return self.envelope.udp.length - _AROUND_A_PAYLOAD - optional - self.bth.pad
+        size = self.envelope.udp.length - _AROUND_A_PAYLOAD - self.bth.pad
+        if self.tseth is not None:
+            size -= TSETH.size
+        return size if self.immdt is None else size - IMMDT.size
 
 
 @dataclass(slots=True)

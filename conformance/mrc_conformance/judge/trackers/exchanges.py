@@ -36,7 +36,8 @@ class Exchanges:
             stamp_fits = reflects_timestamp(copy.request, response.eeth.tx_timestamp, elapsed)
             return copy.request.erth.op == response.eeth.op, stamp_fits
 
-        return EndpointAnswer(self.context, frame.number, frame, response, max(copies, key=fit, default=None))
+        answered = copies[0] if len(copies) == 1 else max(copies, key=fit, default=None)
+        return EndpointAnswer(self.context, frame.number, frame, response, answered)
 
     def open(self) -> list[ExchangeClosed]:
         """Returns what `close` would make, but leaves the exchanges open."""

@@ -23,7 +23,7 @@ class PsnSet:
         return self.cack + self.ahead.bit_length()
 
     def has(self, index: int) -> bool:
-        return index <= self.cack or bool(self.ahead >> index - self.cack - 1 & 1)
+        return index <= self.cack or self.ahead >> index - self.cack - 1 & 1 == 1
 
     def plus(self, index: int, bits: int = 1) -> "PsnSet":
         """Returns the set with index + i added for each bit i of `bits`."""

@@ -119,14 +119,11 @@ def _traits(connection: Connection, arrival: Arrival) -> frozenset[Trait]:
     starts, outer = packet.bth.opcode in FIRST_OPCODES, packet.envelope.outer is not None
     traits = _common_traits(ahead, starts, ahead and not possible.has(index - 1), outer, connection.srv6)
 
-    reached = connection.attributes.receive_psn + max(
-        connection.certain.psns.cack, connection.first_index - 1
-    )
-    own = connection.attributes.receive_psn + index
-    if reached // psn.MODULUS < own // psn.MODULUS:
-        traits |= {Trait.ACROSS_WRAP}
-    if reached < psn.HALF <= own:
-        traits |= {Trait.ACROSS_SIGN_BIT}
+    first_psn, cack = connection.attributes.receive_psn, connection.certain.psns.cack
+    reached = first_psn + (cack if cack >= connection.first_index else connection.first_index - 1)
+    own = first_psn + index
+    if reached // psn.HALF < own // psn.HALF:
+        traits |= {Trait.ACROSS_SIGN_BIT if own // psn.HALF % 2 else Trait.ACROSS_WRAP}
     if index == possible.cack + connection.widest_window == possible.cack + connection.narrowest_window:
         traits |= {Trait.WINDOW_EDGE}
     for copy in connection.by_index.get(index, ()):

@@ -44,11 +44,10 @@ def probes_use_up_no_psn(seen: SackSeen) -> Outcome:
     reaches it. It passes only on a SACK for a request that was sent after the probe had had the settle time.
     """
     expected = seen.connection.possible.cack + 1
-    probe = next(
-        (g for g in seen.connection.not_taken if g.disposition is Disposition.PROBE and g.index == expected),
-        None,
-    )
-    if probe is None:
+    for probe in seen.connection.not_taken:
+        if probe.index == expected and probe.disposition is Disposition.PROBE:
+            break
+    else:
         return None
     if seen.cack >= probe.index:
         return Violation(

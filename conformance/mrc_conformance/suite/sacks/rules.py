@@ -12,7 +12,7 @@ from mrc_conformance.judge.needs import (
 )
 from mrc_conformance.judge.outcome import MET, Outcome, Violation, violation_only
 from mrc_conformance.judge.registry import rule
-from mrc_conformance.judge.trackers.arrivals import Arrival, Disposition, Trait
+from mrc_conformance.judge.trackers.arrivals import NEW, Arrival, Disposition, Trait
 from mrc_conformance.judge.trackers.observations import Closed, FeedbackSeen, Quiet, Replied, SackSeen
 from mrc_conformance.judge.trackers.psn_set import PsnSet, bits_through
 from mrc_conformance.judge.trackers.requestor.observations import Silent
@@ -401,12 +401,10 @@ def advertised_range_is_really_tracked(seen: SackSeen) -> Outcome:
     return outcome
 
 
-def _triggers(arrival: Arrival) -> list[str]:
-    """Returns the reasons, other than the byte threshold, for which this packet should draw a SACK."""
+def _triggers(arrival: Arrival) -> dict[str, int]:
+    """Returns whether the packet has each reason to draw a SACK, other than the byte threshold."""
     bth = arrival.packet.bth
-    return [
-        name for name, present in ((_ACK_REQUEST, bth.a), (_MARK, arrival.marked), (_RTX, bth.rtx)) if present
-    ]
+    return {_ACK_REQUEST: bth.a, _MARK: arrival.marked, _RTX: bth.rtx}
 
 
 def _draws_a_sack(requirement: str, trigger: str) -> None:
@@ -423,13 +421,14 @@ def _draws_a_sack(requirement: str, trigger: str) -> None:
         window, and on a QP that has had an error or has dropped a valid packet.
         """
         arrival = seen.arrival
-        if arrival.disposition is not Disposition.NEW or not arrival.sure or not seen.connection.healthy:
-            return None
-        if trigger not in _triggers(arrival):
+        triggers = _triggers(arrival)
+        if not (
+            triggers[trigger] and arrival.disposition is NEW and arrival.sure and seen.connection.healthy
+        ):
             return None
         if seen.connection.replies.last_sack < arrival.number:
             return Violation(f"{arrival} had {trigger}, and no SACK followed", "SACK")
-        return MET if arrival.sacked and _triggers(arrival) == [trigger] else None
+        return MET if arrival.sacked and sum(triggers.values()) == 1 else None
 
 
 _draws_a_sack("MRC-7.5.2-2", _ACK_REQUEST)

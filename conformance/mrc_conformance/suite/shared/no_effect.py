@@ -10,14 +10,10 @@ from mrc_conformance.judge.trackers.observations import CompletionSeen, Placemen
 def _latest_untaken(seen: SackSeen, disposition: Disposition) -> Arrival | None:
     """Returns the latest arrival with that disposition whose PSN no valid packet has carried."""
     connection = seen.connection
-    return next(
-        (
-            g
-            for g in reversed(connection.not_taken)
-            if g.disposition is disposition and not connection.possible.has(g.index)
-        ),
-        None,
-    )
+    for arrival in reversed(connection.not_taken):
+        if arrival.disposition is disposition and not connection.possible.has(arrival.index):
+            return arrival
+    return None
 
 
 def _could_explain_the_excess(seen: SackSeen) -> bool:

@@ -467,15 +467,19 @@ def dmalen_fits_the_packet(seen: NewPsn) -> Outcome:
     if seen.final != (opcode in FINAL_OPCODES):
         return None  # The opcode is what is wrong.
     if opcode not in FINAL_OPCODES:
-        fits, expected = dmalen > size, f"a dmalen above {size}"
+        if dmalen > size:
+            return None
+        expected = f"a dmalen above {size}"
     elif opcode in ONLY_OPCODES:
-        fits, expected = dmalen == size, f"dmalen {size}"
+        if dmalen == size:
+            return None
+        expected = f"dmalen {size}"
     else:
-        fits = dmalen > size > 0 and not (seen.sender.pmtu and (dmalen - size) % seen.sender.pmtu)
-        full = f"a multiple of {seen.sender.pmtu}" if seen.sender.pmtu else "a whole number of PMTUs"
+        pmtu = seen.sender.pmtu
+        if dmalen > size > 0 and not (pmtu and (dmalen - size) % pmtu):
+            return None
+        full = f"a multiple of {pmtu}" if pmtu else "a whole number of PMTUs"
         expected = f"a dmalen of {size} plus {full}" if size else "at least 1 byte in a Last packet"
-    if fits:
-        return None
     return Violation(
         f"{seen.copy} is {Opcode(opcode).name} with {size} bytes, and has dmalen {dmalen}", expected
     )
