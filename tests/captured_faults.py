@@ -111,7 +111,9 @@ def of_the_cases(name, requirement):
     """The requirement's own cases, played to the reference with that change, or with none."""
     attempts, play = [], Station.play
     options = Options(faults=(name,) if name else ())
-    with patch.object(Station, "play", lambda *given: attempts.append(play(*given)) or attempts[-1]):
+    with patch.object(
+        Station, "play", lambda *given, **named: attempts.append(play(*given, **named)) or attempts[-1]
+    ):
         for seed in range(1, REPEATS + 1):
             with _attached(replace(options, seed=seed)) as (_, station):
                 if name in STIMULI:

@@ -101,6 +101,7 @@ def pytest_addoption(parser: pytest.Parser) -> None:
     group.addoption("--mrc-variant", action="append", default=[], metavar="NAME")
     group.addoption("--mrc-requirement", action="append", default=[], metavar="ID")
     group.addoption("--mrc-full-matrix", action="store_true")
+    group.addoption("--mrc-soak", action="store_true")
     group.addoption("--mrc-seed", type=int, metavar="N")
     group.addoption("--mrc-out", type=Path, metavar="DIR")
     group.addoption("--mrc-evidence", choices=["failures", "all"], default="failures")
@@ -123,6 +124,7 @@ def pytest_configure(config: pytest.Config) -> None:
         keyword=given.keyword,
         requirements=tuple(given.mrc_requirement),
         full_matrix=given.mrc_full_matrix,
+        soak=given.mrc_soak,
         seed=given.mrc_seed,
         out=given.mrc_out,
         every_capture=given.mrc_evidence == "all",

@@ -37,9 +37,12 @@ class Framer:
             return None
         envelope, link = packet.envelope, config.links[port]
         vlan = envelope.vlans[0].vid if envelope.vlans else None
-        if envelope.eth.dst != link.mac or vlan != link.vlan or envelope.ip.dst not in config.addresses:
+        if envelope.eth.dst != link.mac or vlan != link.vlan or not self.is_for_us(packet):
             return None
         return None if envelope.outer and Capability.SRV6 not in config.capabilities else packet
+
+    def is_for_us(self, packet: Packet) -> bool:
+        return packet.envelope.ip.dst in self.config.addresses  # MRC-6.3.1-7
 
     def envelope(self, port: int, src: bytes, dst: bytes, dscp: int, sport: int, label: int) -> Envelope:
         link = self.config.links[port]

@@ -14,10 +14,14 @@ class Memory:
         self._regions: dict[int, tuple[Region, bytearray]] = {}
         self._next_address = 0x7F00_0000_0000 + (random.getrandbits(20) << 12)
 
-    def register(self, length: int, *, remote_write: bool = True) -> Region:
+    def register(self, length: int, *, remote_write: bool = True, address: int | None = None) -> Region:
         if not 0 < length <= MAX_REGION_SIZE:
             raise Refused(f"a region holds 1 to {MAX_REGION_SIZE} bytes, not {length}")
-        region = Region(self.new_key(), self.new_address(length), length, remote_write)
+        if address is not None and address + length > 1 << 64:
+            raise Refused("a region cannot run past the end of the address space")
+        region = Region(
+            self.new_key(), self.new_address(length) if address is None else address, length, remote_write
+        )
         self._regions[region.r_key] = (region, bytearray(length))
         return region
 

@@ -51,6 +51,9 @@ class Hook(StrEnum):
     POST_UNSUPPORTED = "post_unsupported"
     ZERO_MPR_EVENT = "zero_mpr_event"
     SKIP_IDLE_TIME = "skip_idle_time"
+    PLACE_MEMORY = "place_memory"
+    PRESET_RECEIVED_BYTES = "preset_received_bytes"
+    ERROR_EVENTS = "error_events"
 
 
 class Refusal(StrEnum):

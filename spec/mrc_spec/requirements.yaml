@@ -169,6 +169,11 @@ requirements:
     role: rsp
     statement: A packet outside those ranges changes no memory and no state.
     readings: [R2]
+  - id: MRC-6.3.1-7
+    level: INFO
+    role: rsp
+    statement: A packet whose source or destination IP address is not the connection's is dropped.
+    source: RC's validation of a request, which §6.3.1 keeps, as Linux's Soft-RoCE driver carries it out
   - id: MRC-6.3.2-1
     level: SHOULD
     role: rsp
@@ -227,6 +232,19 @@ requirements:
     role: rsp
     statement: >-
       Order is never an error: no PSN-sequence NAK, no opcode-sequence NAK.
+  - id: MRC-6.3.5-7
+    level: INFO
+    role: rsp
+    statement: A QP in ERROR flushes its receives, both those that were waiting and those posted later.
+    source: RC's fault classes, which Table 6-14 keeps, as Linux's Soft-RoCE driver carries them out
+  - id: MRC-6.3.5-8
+    level: INFO
+    role: rsp
+    statement: >-
+      An error that ends a responder's QP is reported, in the completion of the receive that it belongs to, or
+      else as an asynchronous event.
+    source: RC's fault classes, which Table 6-14 keeps, from a summary of InfiniBand's section 9.9.3
+    hook: true
   - id: MRC-6.4-1
     level: MUST
     role: rsp
@@ -701,6 +719,11 @@ requirements:
     role: any
     statement: spdcid and dpdcid hold the low 16 bits of the two QPNs.
     readings: [R3]
+  - id: MRC-7.5.5-3
+    level: INFO
+    role: any
+    statement: An IPv4 packet has the don't-fragment bit set.
+    source: RoCEv2's CA17-7, known at second hand; §7.5.5 has the IP header follow RoCE's rules
   - id: MRC-7.5.5.1-1
     level: DEF
     role: rsp
@@ -878,6 +901,12 @@ requirements:
     statement: >-
       Congestion control is NSCC: trims and inferred loss shrink the window, and quick adapt acts under
       overload.
+  - id: MRC-8.2-6
+    level: SHOULD
+    role: req
+    statement: Writes that are sent under NSCC are ECN-capable.
+    needs: [nscc]
+    source: MRC §8.2, which makes ECN one of NSCC's two signals, and RFC 3168, by which only ECT is marked
   - id: MRC-8.3-1
     level: MUST
     role: req

@@ -118,7 +118,7 @@ def test_requirements():
     assert "responder/sack_follows_when_the_gap_before_an_ack_request_fills" in gap["cases"]
     assert entries["MRC-7.5-5"]["untestable"]
     assert (
-        "80 requirements: 79 with cases, 79 with a seeded fault"
+        "83 requirements: 82 with cases, 82 with a seeded fault"
         in mrc("requirements", "--role", "rsp").stdout
     )
     assert "R3: spdcid" in mrc("requirements", "7.5.5-2").stdout

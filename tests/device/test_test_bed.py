@@ -60,8 +60,13 @@ def test_an_error_in_one_case_does_not_spoil_the_next():
 def test_a_refused_operation_passes_nothing_and_hides_no_failure(changes, verdict):
     def script(peer):
         peer.warm_up()
-        peer.region(1 << 30)
+        peer.region(0)
 
     attempt = Bed(*changes).run(script, "MRC-6.4-1")
     assert (attempt.verdict, attempt.exercised) == (verdict, set())
     assert "refused register_memory" in attempt.reason
+
+
+def test_an_agent_may_refuse_a_large_region():
+    attempt = Bed().run(lambda peer: peer.region(1 << 30), "MRC-6.4-1")
+    assert attempt.verdict == "not-exercised"

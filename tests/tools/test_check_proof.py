@@ -153,13 +153,14 @@ BEYOND_A_CAPTURE = {
         "stray-mpr-is-fatal",
     ),
     "it needs what the QP was told": (
+        "destroyed-qp-lives-on",
         "flow-control-stays-on",
         "psn-one-ahead",
         "psn-of-the-qp-before",
         "qpn-cut-to-16-bits",
         "udp-port-wired-in",
     ),
-    "only the responder knows what earned a NAK": ("duplicate-key-checked",),
+    "only the responder knows what earned a NAK": ("duplicate-key-checked", "long-message-refused"),
     "a requestor that ignores feedback, or holds back, looks like one that has nothing to send": (
         "requestor-without-wrap",
         "feedback-with-se-dropped",
@@ -173,6 +174,7 @@ BEYOND_A_CAPTURE = {
         "twice-refused-packet-misaddressed",
     ),
     "its cases end before the frames prove it": (
+        "icrc-checked-without-ipv4-id",
         "backoff-from-the-start",
         "backoff-without-a-cap",
         "nack-keeps-backoff",

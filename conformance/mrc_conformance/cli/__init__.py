@@ -129,6 +129,7 @@ def parser() -> argparse.ArgumentParser:
     run.add_argument(
         "--full-matrix", action="store_true", help="each case in every envelope, PMTU and first PSN"
     )
+    run.add_argument("--soak", action="store_true", help="add the cases that wrap a counter by traffic alone")
     _add_changes(run)
     run.add_argument("--seed", type=int, metavar="N", help="for payloads, orders and PSNs (default: 1)")
     run.add_argument(

@@ -28,6 +28,7 @@ def main(arguments: argparse.Namespace) -> int:
             keyword=arguments.keyword,
             requirements=tuple(arguments.requirement),
             full_matrix=arguments.full_matrix,
+            soak=arguments.soak,
             seed=arguments.seed,
             resume=arguments.resume,
             spec=arguments.spec,

@@ -201,6 +201,12 @@ RCVD_BYTES_WIDTH = _ours(
     "The responder keeps all 24 bits of `rcvd_bytes`.",
     "Only a count that a narrower counter would explain rests on it. That stays inconclusive.",
 )
+MAX_MESSAGE = _ours(
+    "limits.max_message",
+    "The device takes a message of just over 1 MiB.",
+    "Only NAK invalid request for a message over 64 KiB rests on it, since Table 6-14 lets a port limit the "
+    "size. That stays inconclusive.",
+)
 CONTROL_P_KEY = _ours(
     "control_p_key",
     "Control packets carry the QP's P_Key, and no other has been provisioned for them.",

@@ -61,6 +61,7 @@ class Finding:
     doubts: tuple[Assumption, ...] = ()
     suspected: Verdict | None = None
     also: list[str] = field(default_factory=list)  # the differing messages of later violations
+    depends_on: str | None = None  # a free field's value, without which it does not show
 
     @property
     def level(self) -> Verdict:
@@ -87,6 +88,7 @@ _ORDERS = (
     trace.RefusalArmed,
     trace.PenaltySet,
     trace.CountersPreset,
+    trace.ReceivedBytesPreset,
 )
 
 
@@ -295,7 +297,10 @@ class Judge(RuleEngine):
         return self.observer.senders.shared.timers_run
 
     def awaits_a_completion(self) -> bool:
-        return bool(self.observer.completions_owed() or self.observer.senders.completions_owed())
+        observer = self.observer
+        return bool(
+            observer.completions_owed() or observer.senders.completions_owed() or observer.owes_a_notice()
+        )
 
     def awaits_a_reply(self) -> bool:
         """Returns whether a rule would report a violation if the trace settled now. Changes no state."""

@@ -170,6 +170,27 @@ class UnsupportedPosted:
 
 
 @dataclass(frozen=True, slots=True)
+class ReceivedBytesPreset:
+    """A test hook set the rcvd_bytes of a QP that has received nothing."""
+
+    qpn: int
+    rcvd_bytes: int
+
+
+@dataclass(frozen=True, slots=True)
+class QpUnready:
+    """A QPN that must take no packet, since its QP is yet to be connected or has been destroyed."""
+
+    qpn: int
+    destroyed: bool
+
+
+@dataclass(frozen=True, slots=True)
+class Forgotten:
+    """Stands for a frame that was judged, and is no longer kept."""
+
+
+@dataclass(frozen=True, slots=True)
 class CountersPreset:
     qpn: int
     rcvd_bytes: int
@@ -283,6 +304,9 @@ Event = (
     | WritePosted
     | UnsupportedPosted
     | CountersPreset
+    | ReceivedBytesPreset
+    | QpUnready
+    | Forgotten
     | EvProfileOffered
     | EvStateSet
     | Notified

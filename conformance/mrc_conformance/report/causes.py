@@ -26,6 +26,7 @@ class _Violated:
     cases: set[str]
     in_its_own_case: bool
     special_case_of: set[str]
+    depends_on: set[str]  # values of free fields
 
     def is_only_in(self, set_ups: set[str]) -> bool:
         """Whether all its cases used one of these set-ups. A case's id ends with its set-up: [ipv4-256]."""
@@ -45,13 +46,18 @@ def _broken(document: Report) -> Iterator[_Violated]:
         own = {case for case, named in aims.items() if name in named}
         general = set(filter(None, (each["symptom_of"] for each in found)))
         general |= set(knock_on.NARROWS.get(name, ()))
-        yield _Violated(name, name in failures, found[0], cases, not own or bool(own & cases), general)
+        values = set(filter(None, (each.get("depends_on") for each in found)))
+        yield _Violated(
+            name, name in failures, found[0], cases, not own or bool(own & cases), general, values
+        )
 
 
 def _brings_on(cause: _Violated, effect: _Violated, cases: set[str]) -> bool:
     """Whether `cause` explains `effect`. `cases` are those of the cause and the rest of its group so far."""
     if (effect.failed and not cause.failed) or effect.narrows(cause):
         return False
+    if cause.depends_on & effect.depends_on:
+        return True
     if cause.narrows(effect) or knock_on.share_a_subject(cause.name, effect.name):
         return True
     if not (cause.name in effect.special_case_of or knock_on.may_bring_on(cause.name, effect.name)):

@@ -11,7 +11,7 @@ from mrc_conformance import __version__
 from mrc_conformance.device.profile.model import Profile
 from mrc_conformance.judge.engine import Verdict
 from mrc_conformance.judge.trackers.readings import Readings
-from mrc_conformance.report import results, specification
+from mrc_conformance.report import coverage, results, specification
 from mrc_conformance.report.causes import causes
 from mrc_conformance.report.gate.policy import Gate
 from mrc_conformance.report.gate.waiving import Waiving
@@ -31,9 +31,10 @@ from mrc_conformance.report.results import CaseResult, ReportedFinding
 from mrc_conformance.util import provenance
 from mrc_conformance.util.command_lines import program_of
 from mrc_spec import catalogue
+from mrc_spec.device import Role
 
 _CASE_KEYS_IF_SET = ("bed", "replay", "unwaived", "waived", "blocked_by", "met_at")
-_FINDING_KEYS_IF_SET = ("unwaived", "doubt", "also", "rule")
+_FINDING_KEYS_IF_SET = ("unwaived", "doubt", "also", "rule", "depends_on")
 _UNFINISHED = Incident("the run is incomplete: it is still going on, or was stopped before its end")
 
 
@@ -88,7 +89,8 @@ def build(record: Record, gate: Gate) -> Report:
     cases = waiving.cases(list(record.cases.values()), results.applicable(scope))
     requirements = list(map(waiving.undeclared, results.requirement_results(cases, scope)))
     report: Report = {
-        **heading(record.kind),
+        # mypy wants a ** item to hold every optional key.
+        **heading(record.kind),  # type: ignore[typeddict-item]
         "profile": record.profile,
         "started": record.started,
         "seed": record.seed,
@@ -113,6 +115,8 @@ def build(record: Record, gate: Gate) -> Report:
         "commands": record.commands,
         "causes": [],
     }
+    if record.kind is ReportKind.RUN and record.device and Role.ENDPOINT in scope:
+        report["coverage"] = coverage.section(record.bins, record.device, record.selection)
     conclude(report, gate, waiving, record.left_out)
     return report
 

@@ -66,6 +66,7 @@ class SelectionSection(TypedDict):
     keyword: str
     requirements: list[str]
     full_matrix: bool
+    soak: NotRequired[bool]
 
 
 class SwitchSection(TypedDict):
@@ -157,6 +158,7 @@ class FindingEntry(TypedDict):
     rule: NotRequired[RuleSection | None]
     also: NotRequired[list[str]]
     doubt: NotRequired[str]
+    depends_on: NotRequired[str]
     unwaived: NotRequired[Verdict]
     # These are of a case.
     case: NotRequired[str]
@@ -243,6 +245,18 @@ class GateSection(TypedDict):
     baseline: BaselineSection | None
 
 
+class MissedBinEntry(TypedDict):
+    bin: str
+    reason: str
+
+
+class CoverageSection(TypedDict):
+    """The bins of the coverage model that the run's stimulus reached on this device, and the others."""
+
+    hit: list[str]
+    missed: list[MissedBinEntry]
+
+
 class Report(Heading):
     """What every command's report has."""
 
@@ -267,6 +281,7 @@ class Report(Heading):
     measurements: NotRequired[list[MeasurementEntry]]
     earlier_incidents: NotRequired[list[IncidentEntry]]
     commands: NotRequired[list[CommandEntry]]
+    coverage: NotRequired[CoverageSection]  # only in a run of an endpoint
 
 
 # What `mrc check` adds

@@ -56,6 +56,7 @@ class Record:
     kind: ReportKind = ReportKind.RUN
     every_capture: bool = False
     greetings: list[GreetingEntry] = field(default_factory=list)
+    bins: set[str] = field(default_factory=set)  # those of the coverage model that were hit
     # A fabric has several devices. These are the capabilities that any of them declares.
     offered: frozenset[Capability] | None = None
 
@@ -89,6 +90,7 @@ class RunEvent:
     command: CommandEntry | None = None
     seconds: float | None = None  # how long the case took
     reached: bool = False  # the agent was started, or the interfaces opened
+    bins: list[str] = field(default_factory=list)  # of the coverage model, newly hit
     greeting: GreetingEntry | None = None
     private: tuple[str, str, bool] | None = None  # a worker's private output
 

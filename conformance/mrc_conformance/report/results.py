@@ -54,6 +54,7 @@ class ReportedFinding:
     doubt: str | None = None  # why it is inconclusive, if it rests on an assumption of ours
     also: list[str] = field(default_factory=list)  # other messages from its repeats
     rule: RuleSection | None = None
+    depends_on: str | None = None
 
     @classmethod
     def of(
@@ -76,6 +77,7 @@ class ReportedFinding:
             doubt=finding.doubt,
             also=finding.also,
             rule=rule_section(finding.requirement, finding.rule),
+            depends_on=finding.depends_on,
         )
 
 

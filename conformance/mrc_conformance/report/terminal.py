@@ -78,6 +78,8 @@ def finding_text(finding: FindingEntry, out: Path | None = None, other_cases: in
     source = f"case: {finding['case']}" if "case" in finding else f"by: {capture_digest.culprit(finding)}"
     lines.append(f"  {source}" + (f", and {other_cases} more" if other_cases else ""))
     lines += [f"  also: {message}" for message in finding.get("also", ())]
+    if value := finding.get("depends_on"):
+        lines.append(f"  depends on: {value}")
     if rule := finding.get("rule"):
         lines.append(f"  rule: {rule['name']}")
     if finding.get("assumes"):
@@ -196,6 +198,11 @@ def _header(document: Report) -> Iterator[str]:
             tested.append(f"switch egress ports: {', '.join(map(str, switch['ports']))}")
         yield "; ".join([f"Device: {device['name']!r}", *tested])
         yield from (f"The agent says: {note}" for note in device.get("notes", ()))
+    if coverage := document.get("coverage"):
+        hit, bins = len(coverage["hit"]), len(coverage["hit"]) + len(coverage["missed"])
+        yield f"Coverage: {hit} of {bins} bins were hit" + "; the report says why not the others" * (
+            hit < bins
+        )
     if document["readings"]:
         yield "Readings: " + ", ".join(
             f"{each['id']} {'/'.join(each['taken'])}" for each in document["readings"]

@@ -114,6 +114,10 @@ def _line(
             text = f"configured        {profile.format} EV profile  {'refused' if refused else 'accepted'}"
         case trace.RefusalArmed(_, refusal):
             text = f"hook              the next write meets {refusal}"
+        case trace.ReceivedBytesPreset(_, rcvd_bytes):
+            text = f"hook              rcvd_bytes {rcvd_bytes}"
+        case trace.QpUnready(qpn, destroyed):
+            text = f"QP 0x{qpn:06X} is {'destroyed' if destroyed else 'created, and not connected'}"
         case trace.MemoryFreed():
             text = "the region is deregistered"
         case trace.PenaltySet(_, penalty):

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from random import Random
 from typing import Any, NamedTuple
 
+from mrc_conformance.judge.coverage import bins_of
 from mrc_conformance.judge.engine import Finding, RuleEngine, Verdict
 from mrc_conformance.judge.trace import Event
 from mrc_conformance.judge.trackers.readings import Readings
@@ -26,6 +27,7 @@ from mrc_conformance.tester.responding.dialect import dialect_of
 from mrc_conformance.tester.responding.group import ConnectionGroup
 from mrc_conformance.tester.session import Session
 from mrc_conformance.tester.switching.bench import SwitchBench
+from mrc_conformance.tester.variation import USUAL, Variation
 from mrc_conformance.util import private_output
 from mrc_conformance.util.errors import DeviceLost, DeviceRefused
 
@@ -58,6 +60,8 @@ class Attempt:
     too_slow: bool = False  # one of its waits could not be afforded
     completion_lag_ns: int = 0
     number: int = 1
+    variation: Variation = USUAL  # as it was drawn, or as the case left it
+    bins: set[str] = field(default_factory=set)  # those of the coverage model that it hit
     met_at: dict[str, int] = field(default_factory=dict)  # a frame for each requirement that it met
 
     @property
@@ -89,6 +93,7 @@ def run_case(
     readings: Readings,
     seed: str,
     pace: Pace | None = None,
+    variation: Variation = USUAL,
 ) -> Attempt:
     """Returns the last attempt at a case, after repeating those that chance may have left without a verdict.
 
@@ -96,8 +101,8 @@ def run_case(
     """
     number, pace = 1, pace or bench.history.paces[script.judges_requestor]
     while True:
-        attempt = _attempt(bench, script, setup, aims, readings.copy(), Random(f"{seed}/{number}"), pace)
-        attempt.number = number
+        attempt = Attempt(readings.copy(), number=number, variation=variation)
+        _make(attempt, bench, script, setup, aims, Random(f"{seed}/{number}"), pace)
         again = attempt.verdict is Verdict.INCONCLUSIVE and not (attempt.doubt or attempt.too_slow)
         again = again or (attempt.retryable and not attempt.findings)
         if not again or attempt.lost or number > bench.profile.timing.retries:
@@ -110,7 +115,7 @@ def _on_endpoint(
 ) -> RuleEngine:
     dialect = dialect_of(bench) if script.judges_requestor else None
     session = Session(bench, attempt.readings, random, pace)
-    attempt.events = session.wire.events
+    attempt.events, session.wire.variation = session.wire.events, attempt.variation
     try:
         peer = (
             ResponderPeer(session, setup, ConnectionGroup(session, dialect))
@@ -121,6 +126,7 @@ def _on_endpoint(
     finally:
         attempt.findings = session.wire.judge.findings
     session.close()
+    attempt.variation, attempt.bins = session.wire.variation, bins_of(attempt.events, session.wire.judge)
     attempt.spoilt, attempt.completion_lag_ns = session.spoilt_by(), session.completion_lag_ns
     return session.wire.judge
 
@@ -146,16 +152,15 @@ def _on_switch(
     return wire.judge
 
 
-def _attempt(
+def _make(
+    attempt: Attempt,
     bench: Bench | SwitchBench,
     script: Script,
     setup: Setup | SwitchSetup,
     aims: set[str],
-    readings: Readings,
     random: Random,
     pace: Pace,
-) -> Attempt:
-    attempt = Attempt(readings)
+) -> None:
     try:
         if isinstance(bench, SwitchBench):
             assert isinstance(setup, SwitchSetup)
@@ -168,11 +173,11 @@ def _attempt(
         if bench.attachment.real_time:
             # With the device lost, the tester cannot check whether the test bed dropped frames.
             attempt.findings = []
-        return attempt
+        return
     if attempt.spoilt:
         attempt.findings = []
     if attempt.spoilt or attempt.aborted:
-        return attempt
+        return
     attempt.exercised = judge.exercised - {each.requirement for each in attempt.findings if each.doubts}
     attempt.met_at = judge.met_at
     attempt.measurements = [each for each in judge.measurements if each.requirement in aims]
@@ -182,7 +187,6 @@ def _attempt(
             attempt.skipped = f"after a warning, {missed}"  # what the device did instead is lawful
         else:
             attempt.missed = missed
-    return attempt
 
 
 def _play(attempt: Attempt, script: Script, peer: Peer) -> None:

@@ -15,8 +15,8 @@ from mrc_conformance.runner.attempts import Script
 from mrc_conformance.runner.exploration.story import Side
 from mrc_conformance.runner.exploration.story_runner import StoryRunner
 from mrc_conformance.runner.station import Station
-from mrc_conformance.suite.inventory import case_id, requirements_by_case, role_of
-from mrc_conformance.tester.case import AnyPlan, ExplorationPlan, plan_of
+from mrc_conformance.suite.inventory import all_cases, case_id, requirements_by_case, role_of
+from mrc_conformance.tester.case import AnyPlan, ExplorationPlan, is_a_soak, plan_of
 from mrc_conformance.util.text import one_line
 from mrc_spec.device import Role
 
@@ -90,7 +90,12 @@ class Cases:
     @pytest.hookimpl(wrapper=True)
     def pytest_collection_modifyitems(self, items: list[pytest.Item]) -> Generator[None, None, None]:
         roles = self.station.roles or list(Role)
-        items[:] = [item for item in items if not (plan := _plan(item)) or plan.role in roles]
+        soak = self._record.selection.get("soak")
+
+        def is_offered(plan: AnyPlan | None) -> bool:
+            return plan is None or (plan.role in roles and (soak or not is_a_soak(plan)))
+
+        items[:] = [item for item in items if is_offered(_plan(item))]
         collected = _requirements(items)
         keep_for(items, self._record.selection["requirements"])
         yield
@@ -99,7 +104,7 @@ class Cases:
         left_out |= {
             name: each
             for name, each in requirements_by_case().items()
-            if name not in names and (Role.SWITCH if name.startswith("switch/") else Role.ENDPOINT) in roles
+            if name not in names and is_offered(plan_of(all_cases()[name]))
         }
         if self.station.bench:
             self.station.tell(selected=selected, left_out=left_out)

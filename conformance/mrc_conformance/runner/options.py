@@ -29,6 +29,7 @@ class Options:
     keyword: str = ""
     requirements: tuple[str, ...] = ()
     full_matrix: bool = False
+    soak: bool = False
     seed: int | None = None
     out: Path | None = None
     every_capture: bool = False  # keep the captures of cases that passed, too
@@ -136,6 +137,7 @@ class Options:
         words += ["--tx", short_worker(self.tx)] if self.tx else []
         words += ["--spec", str(self.spec)] if self.spec else []
         words += ["--full-matrix"] if self.full_matrix else []
+        words += ["--soak"] if self.soak else []
         return shell_line([*words, "-k", case, "--seed", str(seed)])
 
 

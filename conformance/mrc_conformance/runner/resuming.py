@@ -46,6 +46,7 @@ def restore(report: Report) -> Record:
         earlier_incidents=[Incident(each["message"], each["case"]) for each in incidents],
         every_capture=report.get("every_capture", False),
         greetings=list(report.get("greetings", ())),
+        bins=set(report["coverage"]["hit"]) if "coverage" in report else set(),
     )
     document.build(record, Gate())  # A damaged report fails here, not at the end of the run.
     return record
@@ -111,6 +112,13 @@ def _migrate(record: Record, profile: ProfileSection, options: Options) -> None:
 
 def _first_clause(message: str) -> str:
     return re.split(r"[:,]|(?<=^worker) ", message, maxsplit=1)[0]
+
+
+def with_new_hooks(stored: DeviceSection | None, device: DeviceSection) -> DeviceSection | None:
+    """An earlier release did not record the hooks that it did not know, so a gain of hooks is no change."""
+    if stored and set(stored["hooks"]) <= set(device["hooks"]):
+        return stored | {"hooks": device["hooks"]}
+    return stored
 
 
 def differences(known: DeviceSection | None, device: DeviceSection, *, same_bed: bool = False) -> str:

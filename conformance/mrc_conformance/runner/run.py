@@ -120,6 +120,7 @@ class Run:
             record.cases.setdefault(case_id, CaseResult.pending(case_id, requirements))
         self._selected = self._selected or len(run_event.selected)
         record.left_out |= run_event.left_out
+        record.bins.update(run_event.bins)
         if run_event.greeting and run_event.greeting not in record.greetings:
             record.greetings.append(run_event.greeting)
         if run_event.command:
@@ -153,7 +154,8 @@ class Run:
             and run_event.greeting["role"] == self._first_role
         ):
             same_bed = not self.profile.beds
-            keys = resuming.differences(self._resumed_device, run_event.device, same_bed=same_bed)
+            stored = resuming.with_new_hooks(self._resumed_device, run_event.device)
+            keys = resuming.differences(stored, run_event.device, same_bed=same_bed)
             change = keys and f"it and the stored run's differ in {keys}"
         device = f"the device on bed {run_event.bed}" if run_event.bed else "the device"
         if change and self.options.resume and run_event.bed not in self._attached:
@@ -235,6 +237,8 @@ def _fresh(options: Options, profile: Profile, kind: ReportKind) -> Record:
         "requirements": list(options.requirements),
         "full_matrix": options.full_matrix,
     }
+    if options.soak:
+        chosen["soak"] = True
     seed = DEFAULT_SEED if options.seed is None else options.seed
     identity = document.identity(profile, options.faults, options.variants)
     record = Record(seed, identity, chosen, now(), kind=kind, every_capture=options.every_capture)

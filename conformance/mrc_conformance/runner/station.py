@@ -25,6 +25,7 @@ from mrc_conformance.report.results import NOT_A_REQUESTOR, CaseResult, blocked_
 from mrc_conformance.runner import plain_traffic
 from mrc_conformance.runner.attaching import attach
 from mrc_conformance.runner.attempts import Attempt, Script, run_case
+from mrc_conformance.runner.dependence import note_dependence
 from mrc_conformance.runner.evidence import EvidenceCollector, SavedStory
 from mrc_conformance.runner.options import Options
 from mrc_conformance.runner.proof import Proof
@@ -39,6 +40,7 @@ from mrc_conformance.tester.case import (
     SwitchSetup,
 )
 from mrc_conformance.tester.switching.bench import SwitchBench
+from mrc_conformance.tester.variation import USUAL, Variation
 from mrc_conformance.util import private_output, processes
 from mrc_conformance.util.errors import DeviceLost, UsageError
 from mrc_spec import catalogue
@@ -70,6 +72,7 @@ class Station:
         self._claim = ExitStack()
         self._attachment: Attachment | None = None
         self._role = Role.ENDPOINT
+        self._bins: set[str] = set()  # those that the run has been told of
         self._losses_in_a_row = 0
         self._case_began = time.monotonic()
         # By role and set-up, the failure that keeps even a plain write from finishing, or None.
@@ -223,7 +226,9 @@ class Station:
             result.blocked_by = failure.requirement
             self.tell(case=result)
             return result
-        attempt = self.play(script, setup, aims, f"{self.seed}/{case_id}")
+        seed = f"{self.seed}/{case_id}"
+        variation = Variation.drawn(Random(f"{seed}/variation")) if isinstance(bench, Bench) else USUAL
+        attempt = self.play(script, setup, aims, seed, variation=variation)
         self.keep_readings(attempt)
         if way and way not in self._blocking and isinstance(bench, Bench):
             self._look_for_a_block(bench, way, attempt)
@@ -250,6 +255,7 @@ class Station:
         aims: set[str],
         seed: str,
         readings: Readings | None = None,
+        variation: Variation = USUAL,
     ) -> Attempt:
         """Plays a script and proves its findings. Nothing enters the case results until `account`."""
         bench = self.bench
@@ -260,7 +266,8 @@ class Station:
             if isinstance(bench, Bench):
                 plain_traffic.calibrate(bench, requestor=script.judges_requestor)
             play = partial(run_case, bench, script, setup, aims, readings, seed)
-            attempt = Proof(bench, script.judges_requestor, play).run()
+            attempt = Proof(bench, script.judges_requestor, partial(play, variation=variation)).run()
+            note_dependence(attempt, bench.history, lambda other: play(variation=other))
         except DeviceLost as error:
             attempt = Attempt(readings, lost=error)
         except KeyboardInterrupt as stop:
@@ -305,5 +312,7 @@ class Station:
         readings = {name: sorted(options) for name, options in self._readings.taken.items()}
         began, self._case_began = self._case_began, time.monotonic()
         text, seconds = story.text if story else "", self._case_began - began
-        self.tell(case=result, capture=capture, story=text, readings=readings, seconds=seconds)
+        bins = [] if attempt.spoilt or attempt.aborted else sorted(attempt.bins - self._bins)
+        self._bins.update(bins)
+        self.tell(case=result, capture=capture, story=text, readings=readings, seconds=seconds, bins=bins)
         return result

@@ -73,7 +73,7 @@ class Dispatcher:
             "text": self.run.profile.text,
             "options": {
                 key: getattr(options, key)
-                for key in ("agent", "faults", "variants", "full_matrix", "every_capture", "launcher")
+                for key in ("agent", "faults", "variants", "full_matrix", "soak", "every_capture", "launcher")
             },
             "spec": options.spec and str(options.spec),
             "beds": beds,

@@ -71,6 +71,8 @@ class Plan:
     over: tuple[Encapsulation, ...]
     every_combination: bool
     once: bool = False
+    largest_pmtu: bool = False
+    soak: bool = False
 
     def setups(self, declaration: Declaration, *, full_matrix: bool) -> list[Setup]:
         """Returns set-ups that cover each envelope, PMTU and kind of first PSN at least once.
@@ -79,7 +81,8 @@ class Plan:
         that is marked `once` gets a single set-up, unless the full matrix is asked for.
         """
         envelopes, pmtus = [each for each in declaration.envelopes if each in self.over], declaration.pmtus
-        if full_matrix or self.every_combination or not envelopes:
+        pmtus = pmtus[-1:] if self.largest_pmtu else pmtus
+        if (full_matrix and not self.soak) or self.every_combination or not envelopes:
             return [Setup(*values) for values in product(envelopes, pmtus, (False, True))]
         turn = zlib.crc32(self.name.encode())
         if self.once:
@@ -145,13 +148,21 @@ def exercises(
     over: Iterable[Encapsulation] = Encapsulation,
     every_combination: bool = False,
     once: bool = False,
+    largest_pmtu: bool = False,
+    soak: bool = False,
 ) -> Callable[[F], F]:
     """Marks a case. To pass, it must exercise each of these requirements that applies to the device.
 
     `over` limits the envelopes. `every_combination` runs the case in every combination of envelope, PMTU and
     kind of first PSN. `once` is for a case of many packets: it runs in one set-up, with the smallest PMTU.
+    `largest_pmtu` is for a case of many bytes. A `soak` case takes minutes, and runs once, only with --soak.
     """
-    return _marking(requirements, lambda name: Plan(name, requirements, tuple(over), every_combination, once))
+    return _marking(
+        requirements,
+        lambda name: Plan(
+            name, requirements, tuple(over), every_combination, once or soak, largest_pmtu, soak
+        ),
+    )
 
 
 def exercises_switch(*requirements: str, each: Subjects[Any]) -> Callable[[F], F]:
@@ -168,6 +179,10 @@ def _marking(requirements: tuple[str, ...], plan: Callable[[str], AnyPlan]) -> C
         return case
 
     return mark
+
+
+def is_a_soak(plan: AnyPlan | None) -> bool:
+    return isinstance(plan, Plan) and plan.soak
 
 
 def plan_of(case: object) -> AnyPlan | None:

@@ -14,7 +14,7 @@ from mrc_conformance.tester.requests import (
 )
 from mrc_conformance.tester.session import FILL, Session
 from mrc_spec.constants import EndpointOp, write_opcode
-from mrc_spec.device import Region
+from mrc_spec.device import Hook, Region
 
 _REGION_SIZE = 32 * 1024
 _GAP = 8  # bytes between messages, where a stray pad would show
@@ -93,7 +93,7 @@ class Composer(ABC):
                     dmalen=length,
                     payload=data[start : start + pmtu],
                     msn=self._msn,
-                    rqmsn=self._rqmsn if immediate else 0,
+                    rqmsn=self._rqmsn if immediate else None,
                     immediate=self.random.getrandbits(32) if immediate and last else None,
                     ack_request=last,
                 )
@@ -133,9 +133,15 @@ class Composer(ABC):
         """Returns random bytes, none of which is zero or the fill byte."""
         return self.random.randbytes(length).translate(_DISTINCT)
 
-    def region(self, length: int, *, remote_write: bool = True) -> Region:
-        """Registers a memory region on the device, and fills it with the fill byte."""
-        return self._session.register(length, remote_write=remote_write)
+    def region(self, length: int, *, remote_write: bool = True, address: int | None = None) -> Region:
+        """Registers a memory region on the device, and fills it with the fill byte.
+
+        The case ends as not exercised if the device cannot put it at `address`, or has no room for a large
+        one.
+        """
+        if address is not None and Hook.PLACE_MEMORY not in self.declared.hooks:
+            self.cannot(f"the agent has no {Hook.PLACE_MEMORY} hook")
+        return self._session.register(length, remote_write=remote_write, address=address)
 
     def unused_r_key(self, near: int) -> int:
         """Returns an R_Key that no region of the tester's has, and that differs from `near` in low bits."""

@@ -6,13 +6,15 @@ from mrc_conformance.device import protocol
 from mrc_conformance.device.attachment import Attachment
 from mrc_conformance.device.protocol import messages
 from mrc_conformance.device.protocol.schema import Message
-from mrc_conformance.util.errors import DeviceLost
+from mrc_conformance.tester.case import NotExercised
+from mrc_conformance.util.errors import DeviceLost, DeviceRefused
 from mrc_spec.device import AsyncEvent, Completion, QpAttributes, QpState, Region
 from mrc_spec.evs import EvEvent
 
 # Later traffic does not depend on these operations, so the tester need not wait for them to take effect.
 _CHANGE_NOTHING = {"poll", "query_qp", "read_memory", "counters", "post_write"}
 _KEYS_REMEMBERED = 256
+_USUAL_REGION = 64 * 1024
 # Small flips are left out, because a device that numbers its keys in order gives the nearest ones out next.
 _KEY_FLIPS = range(0x80, 1 << 16)
 
@@ -47,8 +49,19 @@ class Control:
         self.call("destroy_qp", qpn=qpn)
         self._qpns.remove(qpn)
 
-    def register_memory(self, length: int, *, remote_write: bool = True) -> Region:
-        result = self.call("register_memory", length=length, remote_write=remote_write)
+    def register_memory(
+        self, length: int, *, remote_write: bool = True, address: int | None = None
+    ) -> Region:
+        """Raises NotExercised if the device refuses a region that is unusually large or placed."""
+        placed = {} if address is None else {"address": address}
+        try:
+            result = self.call("register_memory", length=length, remote_write=remote_write, **placed)
+        except DeviceRefused as error:
+            if placed or length > _USUAL_REGION:
+                raise NotExercised(str(error)) from None
+            raise
+        if address not in (None, result["address"]):
+            raise NotExercised(f"the agent cannot put a region at {address:#x}")
         if result["address"] + length > 1 << 64:
             raise DeviceLost(
                 "the agent broke the device protocol: a region runs past the end of the address space"

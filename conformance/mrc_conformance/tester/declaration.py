@@ -17,7 +17,14 @@ from mrc_spec.constants import PMTUS
 from mrc_spec.device import Capability, Hook, Role, Setting
 
 E = TypeVar("E", bound=StrEnum)
-_IN_A_GREETING = {"ev_recovery_ns", "rcvd_bytes_width", "unaccounted_ns", "fast_path_ns", "control_p_key"}
+_IN_A_GREETING = {
+    "ev_recovery_ns",
+    "rcvd_bytes_width",
+    "max_message",
+    "unaccounted_ns",
+    "fast_path_ns",
+    "control_p_key",
+}
 _FIRST_MSNS = {"from_zero": 0, "from_one": 1}
 
 
@@ -39,6 +46,7 @@ class Declaration:
     max_wimm: int
     sack_threshold: int | None
     rcvd_bytes_width: int
+    max_message: int | None
     default_udp_port: int | None
     control_p_key: int | None  # None if control packets carry their QP's P_Key
     first_msn: int
@@ -134,6 +142,7 @@ def declare(profile: Profile, greeting: Message, mode: str) -> Declaration:
         max_wimm=min(limits["max_wimm"], _first(profile.limits.max_wimm, limits["max_wimm"])),
         sack_threshold=limit("sack_threshold"),
         rcvd_bytes_width=limit("rcvd_bytes_width") or 24,
+        max_message=limit("max_message"),
         first_msn=_FIRST_MSNS.get(profile.readings.get("R13", ""), limits.get("first_msn", 1)),
         first_msn_is_declared="R13" in profile.readings or "first_msn" in limits,
         ev_recovery_ns=limit("ev_recovery_ns"),

@@ -14,5 +14,7 @@ class History:
     queues_writes: bool = False  # the device may delay a write until earlier ones are acknowledged
     calibrated: set[bool] = field(default_factory=set)  # the keys of `paces` that have been measured
     proven: set[tuple[str, str, str]] = field(default_factory=set)  # the kinds of finding already proven
+    independent: set[tuple[str, str, str]] = field(default_factory=set)  # those that no free field explains
+    telling_fields: set[str] = field(default_factory=set)  # the free fields that have explained a finding
     # The reasons for leaving a case unjudged that longer waits did not cure.
     not_for_want_of_time: set[str] = field(default_factory=set)

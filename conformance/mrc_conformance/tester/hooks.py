@@ -19,13 +19,13 @@ class Hooks:
         self._peer = peer
         self._session = session
 
-    def _needs(self, hook: Hook) -> None:
+    def needs(self, hook: Hook) -> None:
         if hook not in self._peer.declared.hooks:
             self._peer.cannot(f"the agent has no {hook} hook")
 
     def have_refused(self, packet: WritePacket, refusal: Refusal) -> None:
         """Sends a packet that a hook makes the device refuse."""
-        self._needs(Hook.REFUSE_NEXT)
+        self.needs(Hook.REFUSE_NEXT)
         self._peer.settle()
         self._session.control.call("refuse_next", qpn=self._peer.route.qpn, cause=refusal)
         self._session.wire.record(trace.RefusalArmed(self._peer.route.qpn, refusal))
@@ -35,17 +35,23 @@ class Hooks:
 
     def set_penalty(self, penalty: int) -> None:
         """Makes the responder congested to this degree. With flow control, it reports that in its SACKs."""
-        self._needs(Hook.SET_PENALTY)
+        self.needs(Hook.SET_PENALTY)
         self._session.control.call("set_penalty", qpn=self._peer.route.qpn, penalty=penalty)
         self._session.wire.record(trace.PenaltySet(self._peer.route.qpn, penalty))
 
     def set_mpr(self, mpr: int) -> None:
         """Makes the responder want the nearest MPR that it supports. It takes dynamic MPR to change it."""
-        self._needs(Hook.SET_MPR)
+        self.needs(Hook.SET_MPR)
         self._peer.settle()
         self._session.control.call(
             "set_mpr", qpn=self._peer.route.qpn, mpr=self._peer.declared.nearest_mpr(mpr)
         )
+
+    def preset_received_bytes(self, rcvd_bytes: int) -> None:
+        """Sets the responder's byte counter, in a SACK's units, before the QP's first packet."""
+        self.needs(Hook.PRESET_RECEIVED_BYTES)
+        self._session.control.call("preset_received_bytes", qpn=self._peer.route.qpn, rcvd_bytes=rcvd_bytes)
+        self._session.wire.record(trace.ReceivedBytesPreset(self._peer.route.qpn, rcvd_bytes))
 
     def switch_off_flow_control(self) -> None:
         self._peer.settle()

@@ -1,20 +1,22 @@
 """The tester as a requestor: the vocabulary that responder cases are written in."""
 
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from typing import Any
 
 from mrc_conformance.judge import trace
 from mrc_conformance.judge.assumptions import UNACCOUNTED
+from mrc_conformance.judge.engine import Verdict
 from mrc_conformance.judge.trackers.arrivals import Disposition
 from mrc_conformance.judge.trackers.connection import Connection
 from mrc_conformance.judge.trackers.context import service_time_is_measurable
-from mrc_conformance.tester.case import Setup
+from mrc_conformance.tester.case import NothingMoreToLearn, Setup
 from mrc_conformance.tester.composer import Composer
 from mrc_conformance.tester.hooks import Hooks
 from mrc_conformance.tester.requests import Request, RequestPath, WritePacket
 from mrc_conformance.tester.session import Session
+from mrc_conformance.tester.variation import EDGES, Variation
 from mrc_conformance.util.errors import DeviceRefused
 from mrc_spec import psn
 from mrc_spec.constants import RESOURCE_REASONS
@@ -64,13 +66,20 @@ class RequestorPeer(Composer):
 
     # The connection
 
-    def connect(self, *, first_psn: int | None = None, mpr: int = 1, **attributes: Any) -> None:
+    def connect(
+        self,
+        *,
+        first_psn: int | None = None,
+        mpr: int = 1,
+        own_address: bytes | None = None,
+        **attributes: Any,
+    ) -> None:
         """Creates a QP on the device, and connects it to the tester.
 
         `mpr` becomes the nearest value that the device supports. `attributes` override fields of
-        `QpAttributes`.
+        `QpAttributes`. With `own_address`, the tester plays another host than the profile's.
         """
-        self._connect(first_psn, {"mpr": self.declared.nearest_mpr(mpr), **attributes})
+        self._connect(first_psn, {"mpr": self.declared.nearest_mpr(mpr), **attributes}, own_address)
 
     def connect_if_able(self, *, mpr: int, max_wimm: int) -> bool:
         """Tries to connect with exactly these limits, and returns whether it did. A refusal is recorded."""
@@ -90,13 +99,16 @@ class RequestorPeer(Composer):
             return False
         return True
 
-    def _connect(self, first_psn: int | None, wanted: dict[str, Any]) -> None:
+    def _connect(
+        self, first_psn: int | None, wanted: dict[str, Any], own_address: bytes | None = None
+    ) -> None:
         session, bench = self._session, self._session.bench
         session.await_settings()
         if first_psn is None:
             first_psn = self.setup.first_psn(self.random)
         taken = {qpn for route in session.routes for qpn in (route.qpn, route.own_qpn)}
         route = bench.new_route(self.setup.envelope, first_psn, self.random, taken)
+        route = replace(route, own_address=own_address)
         session.on_exit(lambda: bench.retire(route))
         attributes = replace(bench.attributes(route, self.pmtu, self.pace), **wanted)
         session.control.connect_qp(route.qpn, attributes)
@@ -136,6 +148,33 @@ class RequestorPeer(Composer):
         peer._siblings = self._siblings
         self._siblings.append(peer)
         return peer
+
+    def unready_qpn(self, *, destroyed: bool) -> int:
+        """Returns the QPN of a QP that was never connected, or was connected like this one and destroyed."""
+        session, bench, own = self._session, self._session.bench, self.route
+        route = bench.new_route(own.envelope, own.first_psn, self.random, {own.qpn, own.own_qpn})
+        with ExitStack() as undo:
+            undo.callback(bench.retire, route)
+            if destroyed:
+                session.control.connect_qp(route.qpn, replace(self.attributes, peer_qpn=route.own_qpn))
+            else:
+                session.on_exit(undo.pop_all().close)
+        session.wire.record(trace.QpUnready(route.qpn, destroyed))
+        return route.qpn
+
+    def vary_in_turn(self) -> Iterator[Variation]:
+        """Gives each free field each of its edge values in turn, and stops at one that seems to fail."""
+        wire = self._session.wire
+        for variation in EDGES:
+            self.vary(variation)
+            yield variation
+            if any(each.level is Verdict.FAIL for each in wire.judge.findings):
+                return
+
+    def vary(self, variation: Variation) -> None:
+        """Replaces the values that were drawn, unless this attempt is to find out which of them matters."""
+        if not self._session.wire.variation.pinned:
+            self._session.wire.variation = variation
 
     # Sending and waiting
 
@@ -297,6 +336,16 @@ class RequestorPeer(Composer):
         """Audits while the region can still be read, then deregisters it."""
         self.audit()
         self._session.deregister(region)
+
+    def forget_traffic(self) -> None:
+        """Settles, and frees what is kept of the traffic so far, unchecked. A finding ends the case."""
+        self.settle()
+        if self._session.wire.judge.count:
+            raise NothingMoreToLearn
+        self._sent.clear()
+        self._session.wire.forget_frames()
+        for region in self._session.regions:
+            self._session.fill(region)
 
     def reuse_memory(self) -> None:
         """Audits, then refills every region, as an application reuses its memory once a transfer is done."""

@@ -1,11 +1,12 @@
 """The packets that a case sends, right or wrong, and how they become frames."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from random import Random
 from typing import Any, Self
 
 from mrc_conformance.device.profile.model import Encapsulation, Profile
 from mrc_conformance.judge.trace import Frame
+from mrc_conformance.tester.variation import USUAL, Variation
 from mrc_spec import psn
 from mrc_spec.checksums import ICRC_SIZE
 from mrc_spec.constants import (
@@ -60,6 +61,11 @@ class Request:
     flow_label: int | None = None
     bad_icrc: bool = False
     bth: tuple[tuple[str, int], ...] = ()  # fields to overwrite
+    source: bytes | None = None  # IP addresses in place of the connection's
+    destination: bytes | None = None
+    sport: int | None = None
+    stamp: int | None = None  # the timestamp's value
+    variation: Variation = USUAL
 
     def but(self, **changes: Any) -> Self:
         """Returns a copy with these fields changed."""
@@ -79,7 +85,7 @@ class WritePacket(Request):
     dmalen: int
     payload: bytes
     msn: int
-    rqmsn: int = 0
+    rqmsn: int | None = None  # None in a plain write
     immediate: int | None = None
     ack_request: bool = False
     rtx: bool = False
@@ -120,6 +126,7 @@ class RequestPath:
     qpn: int
     own_qpn: int
     first_psn: int
+    own_address: bytes | None = field(default=None, kw_only=True)  # to be another host than the profile's
 
     def addresses(self) -> tuple[bytes, bytes]:
         """Returns the tester's IP address and the device's."""
@@ -127,14 +134,20 @@ class RequestPath:
         version = 4 if self.envelope is Encapsulation.IPV4 else 6
         if self.envelope.is_srv6 and profile.srv6:
             version = profile.srv6.inner_ip_version
-        return profile.tester.of_version(version) or b"", profile.device.of_version(version) or b""
+        return self.own_address or profile.tester.of_version(version) or b"", profile.device.of_version(
+            version
+        ) or b""
 
     def frame(
         self, request: Request, link: Link, udp_port: int, dscps: Dscps, sport: int, random: Random
     ) -> bytes:
         """Encodes a request, and then corrupts its iCRC or trims it if the request says so."""
-        envelope = self._envelope(request, link, Udp(sport, udp_port), self._dscp(request, dscps), random)
+        envelope = self._envelope(
+            request, link, Udp(request.sport or sport, udp_port), self._dscp(request, dscps), random
+        )
         packet = self._packet(request, envelope, random)
+        is_plain = isinstance(request, WritePacket) and request.rqmsn is None and request.immediate is None
+        request.variation.apply(packet, self.profile, in_a_plain_write=is_plain)
         for name, value in request.bth:
             setattr(packet.bth, name, value)
         frame = encode(packet, udp_length=request.udp_length if isinstance(request, Reply) else None)
@@ -158,7 +171,8 @@ class RequestPath:
 
     def _envelope(self, request: Request, link: Link, udp: Udp, dscp: int, random: Random) -> Envelope:
         label = random.randrange(1, 1 << 16) if request.flow_label is None else request.flow_label
-        ip = ip_header(*self.addresses(), dscp, ECN_CAPABLE, label)
+        source, destination = self.addresses()
+        ip = ip_header(request.source or source, request.destination or destination, dscp, ECN_CAPABLE, label)
         envelope = Envelope(
             Ethernet(link.peer_mac, link.mac), ip, udp, (Vlan(link.vlan),) if link.vlan else ()
         )
@@ -183,6 +197,7 @@ class RequestPath:
             return _REPLIES[request.opcode](envelope, bth, *request.headers)
         # Half of the timestamps lie just below the 16-bit wrap, so that adding a service time crosses it.
         now = random.choice((random.randrange(1, 1 << 16), 0xFFFF - random.randrange(16)))
+        now = now if request.stamp is None else request.stamp
         stamp = (
             {"tx_timestamp": now, "tsr": request.tsr, "ftype": FTYPE_TIMESTAMP} if request.timestamp else {}
         )
@@ -190,7 +205,7 @@ class RequestPath:
             packet_psn = psn.add(self.first_psn, request.index)
             bth = Bth(request.opcode, self.qpn, packet_psn, profile.p_key, request.ack_request, request.rtx)
             bth.ts = request.timestamp and request.opcode in WRITE_OPCODES
-            meth = Meth(request.rqmsn & 0xFFFF, request.msn & 0xFFFF)
+            meth = Meth((request.rqmsn or 0) & 0xFFFF, request.msn & 0xFFFF)
             reth = Reth(request.va % (1 << 64), request.r_key, request.dmalen)
             immdt = None if request.immediate is None else Immdt(request.immediate)
             return Write(

@@ -163,9 +163,9 @@ class Session:
         self.poll_until(lambda: not self.wire.judge.awaits_a_completion())
         self.wire.record(trace.CompletionsDrained())
 
-    def register(self, length: int, *, remote_write: bool = True) -> Region:
+    def register(self, length: int, *, remote_write: bool = True, address: int | None = None) -> Region:
         """Registers and fills a region, which is deregistered when the session closes."""
-        region = self.control.register_memory(length, remote_write=remote_write)
+        region = self.control.register_memory(length, remote_write=remote_write, address=address)
         self.regions.append(region)
         self.on_exit(lambda: self.deregister(region))
         self.fill(region)

@@ -7,17 +7,19 @@ from mrc_conformance.device.attachment import Attachment, WireFrame
 from mrc_conformance.device.net.neighbours import is_neighbour_traffic
 from mrc_conformance.device.profile.model import Profile
 from mrc_conformance.judge.engine import Judge
-from mrc_conformance.judge.trace import Frame
+from mrc_conformance.judge.trace import Forgotten, Frame
 from mrc_conformance.judge.trackers.context import Settings
 from mrc_conformance.tester.pace import Pace
 from mrc_conformance.tester.recorder import Recorder, content_of
 from mrc_conformance.tester.requests import Request, RequestPath
+from mrc_conformance.tester.variation import USUAL
 from mrc_spec.constants import MRC_OPCODE_SPACE, UDP_PORTS
 from mrc_spec.decode import FrameError, ip_offsets
 from mrc_spec.icrc_mistakes import Icrc
 from mrc_spec.packets import Packet, Probe
 
 _EPHEMERAL_PORTS = 1 << 14
+_FORGOTTEN = Forgotten()
 
 
 class Wire(Recorder[Judge]):
@@ -34,9 +36,11 @@ class Wire(Recorder[Judge]):
         super().__init__(attachment, profile, pace, judge)
         self.random = random
         self.settings = Settings(judge.context.facts)
+        self.variation = USUAL  # for all but the sentinels
         self.replies: list[Frame] = []
         self.listeners: list[Callable[[Packet], None]] = []
         self._is_aside = is_aside
+        self._kept = 0  # the events that `forget_frames` has gone over
         self._sport = random.randrange(_EPHEMERAL_PORTS)
 
     def send(
@@ -47,12 +51,21 @@ class Wire(Recorder[Judge]):
         # An odd stride gives each request a source port of its own, which identifies its reply.
         self._sport = (self._sport + 0x1235) % _EPHEMERAL_PORTS
         link, sport = settings.facts.links[port], 0xC000 | self._sport
+        if self.variation.values and not sentinel:
+            request = request.but(variation=self.variation)
         data = route.frame(request, link, settings.udp_port, settings.dscps, sport, self.random)
         content = content_of(data, (settings.dscps.trimmed, settings.dscps.trimmed_lasthop))
         self.record(Frame(self.number(), self.attachment.now(), port, False, data, content, sentinel))
         self.attachment.send(port, data)
         self.allow(4)
         return content
+
+    def forget_frames(self) -> None:
+        """Drops the frames so far from the evidence, so that a case of a million needs little memory."""
+        self.events[self._kept :] = [
+            _FORGOTTEN if type(each) is Frame else each for each in self.events[self._kept :]
+        ]
+        self._kept, self.replies = len(self.events), []
 
     def take(self, received: WireFrame) -> None:
         content = content_of(received.data, ())

@@ -13,8 +13,9 @@ from mrc_conformance.device.protocol.switch_messages import switch_from_json
 from mrc_conformance.suite.changes import build_endpoint, build_switch, find
 from mrc_reference.config import Config, Refused
 from mrc_reference.endpoint import Connection, Endpoint
+from mrc_reference.memory import MAX_REGION_SIZE
 from mrc_reference.switching.switch import Hardware, Switch
-from mrc_spec.constants import PMTUS
+from mrc_spec.constants import PMTUS, RCVD_BYTES_UNIT
 from mrc_spec.device import CcProfile, Dscps, Hook, Link, Refusal, Region, Role, Setting, WriteRequest
 from mrc_spec.evs import EvState
 
@@ -103,6 +104,7 @@ class Agent(Server):
                 "max_evs": config.max_evs,
                 "structured_ev_ip_versions": list(config.structured_ev_ip_versions),
                 "rcvd_bytes_width": 24,
+                "max_message": MAX_REGION_SIZE,
                 "unaccounted_ns": _UNACCOUNTED_NS,
                 "fast_path_ns": _FAST_PATH_NS,
             },
@@ -121,7 +123,9 @@ class Agent(Server):
         self.endpoint.destroy_qp(request["qpn"])
 
     def op_register_memory(self, request: Message) -> Message:
-        region = self.endpoint.memory.register(request["length"], remote_write=request["remote_write"])
+        region = self.endpoint.memory.register(
+            request["length"], remote_write=request["remote_write"], address=request.get("address")
+        )
         return {"r_key": region.r_key, "address": region.address}
 
     def op_deregister_memory(self, request: Message) -> None:
@@ -219,6 +223,12 @@ class Agent(Server):
 
     def op_set_mpr(self, request: Message) -> None:
         self._connection(request).responder.resize_window(request["mpr"])
+
+    def op_preset_received_bytes(self, request: Message) -> None:
+        window = self._connection(request).responder.window
+        if window.bytes_received:
+            raise Refused("the counter can be preset only before the first packet")
+        window.bytes_received = request["rcvd_bytes"] * RCVD_BYTES_UNIT
 
     def op_preset_counters(self, request: Message) -> None:
         requestor = self._connection(request).requestor

@@ -125,6 +125,7 @@ def _parsers() -> dict[str, typed.Parser[Any]]:
                 "max_wimm": integer(0, 0xFFFF),
                 "sack_threshold": integer(0, (1 << 24) - 1),
                 "rcvd_bytes_width": integer(8, 24),
+                "max_message": integer(1 << 16, (1 << 32) - 1),
                 "trim_size": integer(60, 9000),
                 "burst": integer(1, 256),
                 "loss_packets": integer(1, 120),

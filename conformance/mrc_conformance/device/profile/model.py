@@ -81,6 +81,7 @@ class Limits:
     max_wimm: int | None = None
     sack_threshold: int | None = None
     rcvd_bytes_width: int | None = None
+    max_message: int | None = None
     trim_size: int = 128
     burst: int = 24
     loss_packets: int = 96

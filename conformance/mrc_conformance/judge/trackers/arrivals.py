@@ -50,6 +50,7 @@ class Trait(IntEnum):
     CHANGED_UDP_PORT = auto()
     CHANGED_DSCP = auto()
     LASTHOP = auto()
+    MISADDRESSED = auto()  # Its IP addresses are not those of the connection.
 
 
 @dataclass(slots=True, unsafe_hash=True)

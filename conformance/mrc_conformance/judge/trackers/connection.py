@@ -23,7 +23,7 @@ from mrc_conformance.judge.trackers.context import Context
 from mrc_conformance.judge.trackers.psn_set import PsnSet
 from mrc_spec import psn
 from mrc_spec.constants import FINAL_OPCODES, Opcode
-from mrc_spec.device import Capability, QpAttributes, Refusal
+from mrc_spec.device import Capability, Hook, QpAttributes, Refusal, Status
 from mrc_spec.packets import Packet, Write, timestamp_of
 from mrc_spec.psn import HALF, MODULUS
 
@@ -82,6 +82,10 @@ class PostedReceives:
     wr_ids: deque[int] = field(default_factory=deque)  # of the receives not yet seen to complete
     immediates: dict[int, Arrival] = field(default_factory=dict)  # WriteIMMs not yet seen to complete
     completed_through: int = -1
+    posted: int = 0
+    posted_in_error: set[int] = field(default_factory=set)  # the ids of those posted after the QP's NAK
+    failures: list[Status] = field(default_factory=list)  # of those that completed without success
+    events: int = 0  # asynchronous ones on the QP
 
 
 @dataclass(slots=True)
@@ -197,6 +201,13 @@ class Connection:
     def healthy(self) -> bool:
         """Whether the QP must still process packets normally, with no error due, raised or found."""
         return not (self.faults or self.ended or self.derailed)
+
+    @property
+    def owes_an_event(self) -> bool:
+        """Whether it has NAKed a request, and neither an event nor a receive's own error has said so."""
+        queue = self.receive_queue
+        reported = queue.events or any(status is not Status.FLUSHED for status in queue.failures)
+        return bool(self.answered_faults) and not reported and Hook.ERROR_EVENTS in self.context.facts.hooks
 
     @property
     def knows_its_window(self) -> bool:

@@ -11,7 +11,7 @@ from collections.abc import Iterable, Iterator
 from mrc_conformance.judge import trace
 from mrc_conformance.judge.trackers import gaps, replies
 from mrc_conformance.judge.trackers import observations as seen
-from mrc_conformance.judge.trackers.arrivals import NEW, Arrival, Disposition
+from mrc_conformance.judge.trackers.arrivals import NEW, Arrival, Disposition, Known
 from mrc_conformance.judge.trackers.connection import Connection
 from mrc_conformance.judge.trackers.context import Context
 from mrc_conformance.judge.trackers.exchanges import Exchanges
@@ -19,8 +19,9 @@ from mrc_conformance.judge.trackers.memory import RegionView
 from mrc_conformance.judge.trackers.observations import Observation
 from mrc_conformance.judge.trackers.requestor.senders import Senders
 from mrc_conformance.judge.trackers.requests import note_request
+from mrc_spec.constants import RCVD_BYTES_UNIT
 from mrc_spec.decode import FrameError
-from mrc_spec.device import Completion, QpState, Queue, Region, Setting, Status
+from mrc_spec.device import AsyncEvent, Completion, QpState, Queue, Region, Setting, Status
 from mrc_spec.packets import Ack, EndpointRequest, EndpointResponse, Nack, Packet, Sack, Trimmed, Write
 
 _REPLIES = (Sack, Ack, Nack)
@@ -79,7 +80,17 @@ class Observer:
                 for each in self._memory[region.r_key].audit(data):
                     check(each)
             case trace.ReceivePosted(qpn, wr_id):
-                self.connections[qpn].receive_queue.wr_ids.append(wr_id)
+                queue = self.connections[qpn].receive_queue
+                queue.wr_ids.append(wr_id)
+                queue.posted += 1
+                if self.connections[qpn].dead:
+                    queue.posted_in_error.add(wr_id)
+            case trace.Notified(AsyncEvent(qpn)) if qpn in self.connections:
+                self.connections[qpn].receive_queue.events += 1
+            case trace.ReceivedBytesPreset(qpn, rcvd_bytes):
+                connection = self.connections[qpn]
+                connection.write_bytes = rcvd_bytes * RCVD_BYTES_UNIT
+                connection.certain = connection.settled = Known(write_bytes=connection.write_bytes)
             case trace.Completed(completion):
                 self._on_completion(completion)
             case trace.CompletionsDrained():
@@ -110,6 +121,13 @@ class Observer:
             for index, arrival in sorted(connection.receive_queue.immediates.items())
             if index <= connection.certain.psns.cack
         ]
+
+    def owes_a_notice(self) -> bool:
+        """Returns whether a QP that has sent a NAK has yet to flush its receives, or to report the error."""
+        return any(
+            each.answered_faults and (each.receive_queue.wr_ids or each.owes_an_event)
+            for each in self.connections.values()
+        )
 
     def note_request(self, frame: trace.Frame, packet: Packet) -> Arrival | None:
         """Takes a request to the device. Returns its arrival, unless it is an endpoint packet."""
@@ -206,11 +224,13 @@ class Observer:
 
     def _on_completion(self, completion: Completion) -> None:
         connection = self.connections.get(completion.qpn)
-        if (
-            connection is None
-            or completion.queue is not Queue.RECEIVE
-            or completion.status is not Status.SUCCESS
-        ):
+        if connection is None or completion.queue is not Queue.RECEIVE:
+            return
+        queue = connection.receive_queue
+        if completion.status is not Status.SUCCESS:
+            queue.failures.append(completion.status)
+            if completion.wr_id in queue.wr_ids:
+                queue.wr_ids.remove(completion.wr_id)
             return
         pending = [arrival for _, arrival in sorted(connection.receive_queue.immediates.items())]
         carriers = (a for a in (*pending, *reversed(connection.history)) if a.immediate is not None)
@@ -221,7 +241,6 @@ class Observer:
         self._check(
             seen.CompletionSeen(self.context, number, connection, completion, due, source, source in pending)
         )
-        queue = connection.receive_queue
         if queue.wr_ids:
             used = completion.wr_id if completion.wr_id in queue.wr_ids else queue.wr_ids[0]
             queue.wr_ids.remove(used)

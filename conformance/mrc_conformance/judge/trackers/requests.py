@@ -44,6 +44,9 @@ def note_request(
         connection.place_in_window(arrival)
     if connection.coverage:
         gaps.note_request(connection, arrival)
+    elif _is_misaddressed(connection, packet):
+        # Taking it only warns, so nothing else may be held against a device that does, or does not.
+        arrival.traits, arrival.sure = frozenset({Trait.MISADDRESSED}), False
     if disposition is NEW and not (connection.hooks.refusal and type(packet) is Write):
         _take(connection, arrival, regions)
     else:
@@ -93,6 +96,11 @@ def _disposition(connection: Connection, packet: Packet, index: int) -> Disposit
     if type(packet) is Write or (bth.opcode in MRC_OPCODE_SPACE and bth.opcode not in RC_RESPONSE_OPCODES):
         return NEW
     return Disposition.FOREIGN
+
+
+def _is_misaddressed(connection: Connection, packet: Packet) -> bool:
+    ip, attributes = packet.envelope.ip, connection.attributes
+    return ip.src != attributes.peer_address or ip.dst != attributes.local_address
 
 
 def _is_in_another_partition(connection: Connection, p_key: int) -> bool:

@@ -43,6 +43,7 @@ def _breadth(report: Report) -> set[str]:
         *(f"plane {n}" for n in planes),
         *(f"the switch's port {n}" for n in device.get("switch", {}).get("ports", ())),
         *(["the full matrix"] if report["selection"] and report["selection"]["full_matrix"] else []),
+        *(["the soak cases"] if report["selection"] and report["selection"].get("soak") else []),
     }
 
 

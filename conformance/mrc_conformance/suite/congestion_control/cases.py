@@ -2,7 +2,6 @@
 
 import pytest
 
-from mrc_conformance.judge import trace
 from mrc_conformance.judge.trackers.requestor.clock import WRAP_NS
 from mrc_conformance.judge.trackers.requestor.rounds import Delay
 from mrc_conformance.suite.congestion_control.rules import JUNK_TRIALS, STARVED_ROUNDS
@@ -12,7 +11,7 @@ from mrc_conformance.suite.shared.rig import RTT_NOT_CONTROLLABLE, TARGET_DELAY,
 from mrc_conformance.tester import RequestorPeer, ResponderPeer, exercises
 from mrc_spec import psn
 from mrc_spec.constants import LARGEST_NOMINAL_HEADERS, RCVD_BYTES_UNIT, TIMESTAMP_UNIT_NS, NackReason
-from mrc_spec.device import Capability, Hook
+from mrc_spec.device import Capability, CcProfile, Hook
 
 _UNMEASURED = (
     "the window did not reach max_cwnd, or the test bed's latency left the device's base RTT in doubt"
@@ -43,13 +42,7 @@ def test_the_window_stops_at_its_ceiling(peer: ResponderPeer) -> None:
 def test_rcvd_bytes_wraps(peer: ResponderPeer) -> None:
     peer.needs_hook(Hook.PRESET_COUNTERS)
     start = psn.MODULUS - 7 * WINDOW // 2 * (peer.pmtu + LARGEST_NOMINAL_HEADERS) // RCVD_BYTES_UNIT
-
-    def preset() -> None:
-        peer.call("preset_counters", msn=1, rqmsn=1, rcvd_bytes=start)
-        peer.session.wire.record(trace.CountersPreset(peer.sent.qpn, start))
-        peer.inbox.bytes = start * RCVD_BYTES_UNIT
-
-    rig = CwndRig(peer, first=preset)
+    rig = CwndRig(peer, first=lambda: peer.preset_counters(rcvd_bytes=start))
     while peer.inbox.received.cack < 2 * WINDOW:
         rig.round(ack=False)  # This shows how far the device goes on SACKs alone.
     peer.responder.acknowledge()
@@ -215,3 +208,9 @@ def test_a_penalty_ends_with_restore(peer: ResponderPeer) -> None:
     rig.round(penalty=127, restore=True)
     rig.round(marked=True, restore=True)
     peer.insist("MRC-7.5.1-3", otherwise="the penalty did not shrink the window")
+
+
+@exercises("MRC-8.2-6")
+def test_writes_under_nscc_are_ecn_capable(peer: ResponderPeer) -> None:
+    peer.connect(cc=CcProfile())
+    peer.transfer(3)

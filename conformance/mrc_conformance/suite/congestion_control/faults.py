@@ -1,6 +1,6 @@
 """NSCC, and responder flow control: the seeded faults."""
 
-from mrc_conformance.suite.mutations import fault
+from mrc_conformance.suite.mutations import fault, on_the_way_out
 from mrc_reference.feedback import Feedback
 from mrc_reference.pipeline import Received
 from mrc_reference.sending.in_flight import InFlight
@@ -12,7 +12,7 @@ from mrc_reference.sending.scoreboard import Flight
 from mrc_spec import psn
 from mrc_spec.constants import LARGEST_NOMINAL_HEADERS, RCVD_BYTES_UNIT, TIMESTAMP_MODULUS, TIMESTAMP_UNIT_NS
 from mrc_spec.headers import CcState
-from mrc_spec.packets import Nack, Packet
+from mrc_spec.packets import Nack, Packet, Write
 
 
 @fault("no-proportional-increase", "MRC-8.2-1")
@@ -191,3 +191,9 @@ class FlowControlStaysOn(Feedback):
     def cc_state(self, trigger: Received[Packet], now: int) -> CcState:
         self.flow_control = True
         return super().cc_state(trigger, now)
+
+
+@on_the_way_out("ect-never-set", "MRC-8.2-6", Write)
+def ect_never_set(write: Write) -> None:
+    """Writes are Not-ECT, even under NSCC."""
+    write.envelope.ip.ecn = write.envelope.outermost.ecn = 0

@@ -12,7 +12,7 @@ from mrc_conformance.judge.needs import BREACH_ANYWHERE
 from mrc_conformance.judge.outcome import MET, Outcome, Violation
 from mrc_conformance.judge.registry import rule
 from mrc_conformance.judge.trackers.observations import SackSeen
-from mrc_conformance.judge.trackers.requestor.observations import Audited, Finished, RoundEnded
+from mrc_conformance.judge.trackers.requestor.observations import Audited, Finished, RoundEnded, Transmitted
 from mrc_conformance.judge.trackers.requestor.records import Disturbance
 from mrc_conformance.judge.trackers.requestor.rounds import (
     CONGESTED,
@@ -483,3 +483,14 @@ def ambiguous_samples_are_dropped(seen: RoundEnded) -> Outcome:
             "the same window",
         )
     return MET if shared.marks_work and trend in shared.held(signal) else None
+
+
+@rule("MRC-8.2-6", Transmitted, assumes=())
+def writes_are_ecn_capable(seen: Transmitted) -> Outcome:
+    """A QP that runs NSCC should set ECT(0) or ECT(1) in its writes, or no switch can mark them.
+
+    Under SRv6 the outer header counts. The rule holds back unless the tester gave the QP an NSCC profile.
+    """
+    if not seen.sender.has_a_window:
+        return None
+    return MET if seen.copy.packet.envelope.outermost.ecn else Violation(f"{seen.copy} is Not-ECT", "ECT")

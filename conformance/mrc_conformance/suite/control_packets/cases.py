@@ -1,13 +1,16 @@
 """The addresses, traffic classes and fixed fields of SACKs, NACKs, ACKs and probes: the cases."""
 
+from mrc_conformance.device.profile.model import Encapsulation
 from mrc_conformance.suite.shared.requestor_steps import BATCH
+from mrc_conformance.suite.shared.responder_steps import address_elsewhere, send_in_windows
 from mrc_conformance.tester import RequestorPeer, ResponderPeer, exercises
 from mrc_conformance.tester.case import PLAIN
-from mrc_spec.constants import NackReason
-from mrc_spec.device import Setting
+from mrc_spec.constants import RCVD_BYTES_UNIT, NackReason
+from mrc_spec.device import Hook, Setting
 from mrc_spec.psn import MPR_UNIT
 
-_UNUSED = {"se": 1, "m": 1, "pad": 3, "var_res": 0x3F, "inv_res": 0xF}
+_PACKETS_WITHOUT_SOAK = 5000
+_UNUSED = {"se": 1, "m": 1, "pad": 3, "var_res": 0xFF, "inv_res": 0xF}
 
 
 @exercises("MRC-7.5.5.3-2")
@@ -98,3 +101,55 @@ def test_requests_go_to_a_changed_udp_port(peer: ResponderPeer) -> None:
         # A device that still sends to the old port would not receive feedback on the new one either.
         if peer.request(2)[0].packet.envelope.udp.dport == other:
             peer.finish()
+
+
+@exercises("MRC-7.5.5-3", over=[Encapsulation.IPV4], once=True)
+def test_replies_forbid_fragmenting(peer: RequestorPeer) -> None:
+    peer.warm_up()
+
+
+@exercises("MRC-7.5.5-3", over=[Encapsulation.IPV4], once=True)
+def test_writes_forbid_fragmenting(peer: ResponderPeer) -> None:
+    peer.transfer(2)
+
+
+@exercises("MRC-7.5.1.1-1", over=PLAIN)
+def test_each_of_several_peers_gets_its_own_replies(peer: RequestorPeer) -> None:
+    if peer.session.bench.attachment.real_time:
+        peer.cannot("on real interfaces the tester has one address")
+    peers = [peer, peer.another(), peer.another()]
+    for number, other in enumerate(peers[1:]):
+        other.connect(own_address=address_elsewhere(peer.route.addresses()[0], number))
+    messages = [each.write(packets=2) for each in peers]
+    for turn in (1, 0):
+        for each, message in zip(peers, messages, strict=True):
+            each.send(message[turn])
+
+
+def _packets_to_wrap(peer: RequestorPeer) -> int:
+    return (RCVD_BYTES_UNIT << peer.declared.rcvd_bytes_width) // peer.pmtu + 1
+
+
+def _send_full_packets(peer: RequestorPeer, count: int) -> None:
+    region = peer.region(peer.pmtu)
+    for _ in range(0, count, peer.window):
+        peer.forget_traffic()
+        packets = [peer.write(length=peer.pmtu, at=(region, 0))[0] for _ in range(peer.window)]
+        send_in_windows(peer, [each.but(ack_request=False) for each in packets])
+
+
+@exercises("MRC-7.5.5.4-2", once=True, largest_pmtu=True)
+def test_the_byte_counter_wraps(peer: RequestorPeer) -> None:
+    if Hook.PRESET_RECEIVED_BYTES in peer.declared.hooks:
+        peer.hooks.preset_received_bytes((1 << peer.declared.rcvd_bytes_width) - 2)
+        for _ in range(12):  # Each adds under half a unit, so that the counter takes every value on the way.
+            peer.warm_up()
+    elif _packets_to_wrap(peer) <= _PACKETS_WITHOUT_SOAK:
+        _send_full_packets(peer, _packets_to_wrap(peer))
+    else:
+        peer.cannot(f"it takes --soak, or the agent's {Hook.PRESET_RECEIVED_BYTES} hook")
+
+
+@exercises("MRC-7.5.5.4-2", soak=True, largest_pmtu=True)
+def test_traffic_alone_wraps_the_byte_counter(peer: RequestorPeer) -> None:
+    _send_full_packets(peer, _packets_to_wrap(peer))

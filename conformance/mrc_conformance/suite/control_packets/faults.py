@@ -168,3 +168,19 @@ class DuplicatePastTheWrapCounted(Responder):
         if write.port != 1 and window.distance(psn) > 0 and psn < window.cack_psn:
             window.bytes_received -= max(write.packet.nominal_size, 512)
         super().on_duplicate(write, now)
+
+
+@on_the_way_out("df-never-set", "MRC-7.5.5-3", Packet)
+def df_never_set(packet: Packet) -> None:
+    """No IPv4 packet has the don't-fragment bit."""
+    if isinstance(packet.envelope.ip, Ipv4):
+        packet.envelope.ip.flags = 0
+
+
+@fault("rcvd-bytes-sticks-at-its-top", "MRC-7.5.5.4-2")
+class RcvdBytesSticksAtItsTop(Window):
+    """The responder's byte counter saturates, where it should wrap."""
+
+    @property
+    def rcvd_bytes(self) -> int:
+        return psn.MODULUS - 1 if self.bytes_received >= 1 << 32 else super().rcvd_bytes

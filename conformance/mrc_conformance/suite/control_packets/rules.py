@@ -37,7 +37,8 @@ from mrc_conformance.suite.shared.probes import ANSWERED, names_both_contexts, o
 from mrc_conformance.suite.shared.progress import survives
 from mrc_conformance.suite.shared.resending import ignored_nack
 from mrc_conformance.suite.shared.window import window_size
-from mrc_spec.constants import DEFAULT_UDP_PORT, ROCE_UDP_PORT, SACK_CC_TYPE, TRIM_REASONS
+from mrc_spec.constants import DEFAULT_UDP_PORT, DONT_FRAGMENT, ROCE_UDP_PORT, SACK_CC_TYPE, TRIM_REASONS
+from mrc_spec.headers import Ipv4
 from mrc_spec.packets import Ack, EndpointRequest, EndpointResponse, Nack, Probe, Sack
 
 _ZERO_IN_CONTROL_PACKETS = ("tver", "se", "m", "pad", "var_res", "inv_res")
@@ -477,3 +478,12 @@ def a_sack_counts_whatever_its_unused_fields_hold(seen: Audited) -> Outcome:
         "plain SACKs moved its window, and SACKs with BTH fields set that are to be ignored did not",
         f"WRITE psn {sender.top + 1:+d}",
     )
+
+
+@rule("MRC-7.5.5-3", Sent, capture=ONE_FRAME)
+def ipv4_packets_forbid_fragmenting(seen: Sent) -> Outcome:
+    """Every IPv4 packet from the device should have the don't-fragment bit set, as RoCEv2's do."""
+    ip = seen.packet.envelope.ip
+    if type(ip) is not Ipv4:
+        return None
+    return MET if ip.flags & DONT_FRAGMENT else Violation("the IPv4 header's DF bit is clear", "DF set")

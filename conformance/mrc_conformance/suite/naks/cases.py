@@ -1,10 +1,14 @@
 """Invalid requests, which must get a transport NAK: the cases."""
 
+from contextlib import suppress
+
 import pytest
 
 from mrc_conformance.suite.shared.responder_steps import next_packet_with, opcode_id, send_bad
 from mrc_conformance.tester import RequestorPeer, exercises
+from mrc_conformance.util.errors import DeviceRefused
 from mrc_spec.constants import LAST_OPCODES, ONLY_OPCODES, WRITE_OPCODES, Opcode
+from mrc_spec.device import Hook
 
 UNSUPPORTED = {"send": 0xC4, "read": 0xCC, "compare_swap": 0xD3, "fetch_add": 0xD4, "reserved": 0xDF}
 
@@ -104,3 +108,47 @@ def test_more_immediates_than_the_limit(peer: RequestorPeer) -> None:
     peer.settle()
     if not peer.ended:
         peer.cannot("the device has room for 96 WriteIMMs over its limit, as reading R31 allows")
+
+
+@exercises("MRC-6.3.5-2")
+def test_the_key_of_a_deregistered_region(peer: RequestorPeer) -> None:
+    region = peer.region(4096)
+    (used,), (late,) = (peer.write(length=64, at=(region, offset)) for offset in (0, 128))
+    peer.send(used)
+    peer.deregister(region)
+    send_bad(peer, late)
+
+
+@exercises("MRC-6.3.5-4", once=True)
+def test_an_only_packet_with_the_largest_dmalen(peer: RequestorPeer) -> None:
+    peer.warm_up()
+    (bad,) = peer.singles(1, ack_request=True)
+    send_bad(peer, bad.but(dmalen=0xFFFF_FFFF))
+
+
+def _end_the_qp(peer: RequestorPeer) -> None:
+    peer.warm_up()
+    (bad,) = peer.singles(1, ack_request=True)
+    peer.needs_immediates(1)
+    peer.singles(2, immediate=True)  # These are never sent. They leave two receives waiting.
+    send_bad(peer, bad.but(r_key=peer.unused_r_key(bad.r_key)))
+    peer.audit()
+
+
+@exercises("MRC-6.3.5-7")
+def test_a_qp_in_error_flushes_its_receives_and_takes_nothing(peer: RequestorPeer) -> None:
+    _end_the_qp(peer)
+    (late,) = peer.singles(1, ack_request=True)
+    peer.send(late, peer.trimmed(late), peer.probe())
+    with suppress(DeviceRefused):  # A QP in ERROR may refuse the post instead of flushing it.
+        peer.singles(1, immediate=True)
+
+
+@exercises("MRC-6.3.5-8")
+@pytest.mark.parametrize("cause", ["access", "length", "no_receive"])
+def test_an_error_is_reported_to_software(peer: RequestorPeer, cause: str) -> None:
+    peer.hooks.needs(Hook.ERROR_EVENTS)
+    peer.warm_up()
+    (bad,) = peer.write(length=64, immediate=cause == "no_receive", receive=False)
+    flaws = {"access": {"r_key": peer.unused_r_key(bad.r_key)}, "length": {"dmalen": 60}}
+    send_bad(peer, bad.but(**flaws.get(cause, {})))

@@ -3,11 +3,14 @@
 from dataclasses import replace
 
 from mrc_conformance.suite.mutations import fault, on_the_way_out
+from mrc_reference.endpoint import Endpoint
+from mrc_reference.memory import Memory
 from mrc_reference.pipeline import Received
 from mrc_reference.responder import Responder
 from mrc_reference.stash import Stash
 from mrc_reference.validation import Validator
 from mrc_spec.constants import Opcode, Syndrome
+from mrc_spec.device import QpState
 from mrc_spec.packets import Ack, Packet, Write
 
 
@@ -97,3 +100,33 @@ class ImmediateNotChecked(Responder):
             self.accept(replace(write, packet=replace(write.packet, payload=b"")), now)
         else:
             super().on_new(write, now)
+
+
+@fault("deregistered-key-still-works", "MRC-6.3.5-2")
+class DeregisteredKeyStillWorks(Memory):
+    """The region that was deregistered last still takes writes."""
+
+    lingering: int | None = None
+
+    def deregister(self, r_key: int) -> None:
+        if self.lingering is not None:
+            super().deregister(self.lingering)
+        self.lingering = r_key
+
+
+@fault("late-receive-not-flushed", "MRC-6.3.5-7")
+class LateReceiveNotFlushed(Endpoint):
+    """A receive that is posted to a QP in ERROR never completes."""
+
+    def post_receive(self, qpn: int, wr_id: int) -> None:
+        if self.state(qpn) is not QpState.ERROR:
+            super().post_receive(qpn, wr_id)
+
+
+@fault("error-raises-no-event", "MRC-6.3.5-8")
+class ErrorRaisesNoEvent(Responder):
+    """A QP that sends a NAK enters ERROR with no asynchronous event."""
+
+    def fail(self, trigger: Received[Packet], syndrome: Syndrome, failing_psn: int) -> None:
+        super().fail(trigger, syndrome, failing_psn)
+        self.qp.notices.events.pop()

@@ -1,7 +1,24 @@
 """Placing payload in memory, and completing a WriteIMM: the cases."""
 
-from mrc_conformance.suite.shared.responder_steps import send_bad
+from contextlib import suppress
+from itertools import product
+
+import pytest
+
+from mrc_conformance.suite.shared.crossings import cross_behind_a_hole, every_crossing
+from mrc_conformance.suite.shared.responder_steps import opcode_id, send_bad
+from mrc_conformance.suite.shared.sizes import (
+    ADDRESS_BOUNDARIES,
+    PAST_A_RING,
+    PAST_THE_MSN_WRAP,
+    TOP_OF_MEMORY,
+)
 from mrc_conformance.tester import RequestorPeer, exercises
+from mrc_conformance.util.errors import DeviceRefused
+from mrc_spec.constants import IMMEDIATE_OPCODES, ONLY_OPCODES, WRITE_OPCODES, Opcode
+
+_MANY_QPS = 260  # more than eight bits can number
+_SHORT = 16
 
 
 @exercises("MRC-6.3.2-4")
@@ -123,3 +140,79 @@ def test_a_write_with_immediate_and_no_receive(peer: RequestorPeer) -> None:
     peer.audit()
     (bad,) = peer.write(immediate=True, receive=False)
     send_bad(peer, bad)
+
+
+@exercises("MRC-6.3.2-1")
+@pytest.mark.parametrize("opcode", sorted(WRITE_OPCODES), ids=opcode_id)
+def test_a_lone_packet_is_placed_before_the_rest_arrives(peer: RequestorPeer, opcode: Opcode) -> None:
+    hole = peer.singles(1, ack_request=True)
+    message = peer.write(1 if opcode in ONLY_OPCODES else 3, immediate=opcode in IMMEDIATE_OPCODES)
+    lone = next(packet for packet in message if packet.opcode == opcode)
+    peer.send(lone)
+    peer.audit()
+    peer.send(*hole, *(packet for packet in message if packet is not lone))
+
+
+@exercises("MRC-6.3.2-4")
+def test_a_write_carries_into_each_higher_address_bit(peer: RequestorPeer) -> None:
+    pmtu = peer.pmtu
+    # The boundary lies once inside a packet, and once between two.
+    for boundary, before in product(ADDRESS_BOUNDARIES.values(), (pmtu // 2, pmtu)):
+        region = peer.region(3 * pmtu, address=boundary - before)
+        peer.send(*peer.write(length=2 * pmtu + 1, at=(region, 0)))
+        peer.deregister(region)
+    region = peer.region(2 * pmtu, address=TOP_OF_MEMORY - 2 * pmtu)
+    peer.send(*peer.write(length=2 * pmtu, at=(region, 0)))
+
+
+@exercises("MRC-6.3.2-3", once=True)
+def test_immediate_values_at_their_edges(peer: RequestorPeer) -> None:
+    for value in (0, 1, 1 << 31, 0xFFFF_FFFF):
+        hole, (held,) = peer.singles(1, ack_request=True), peer.singles(1, immediate=True)
+        peer.send(held.but(immediate=value), *hole)
+        peer.audit()
+
+
+@exercises("MRC-6.3.2-3")
+@every_crossing
+def test_immediates_cross_behind_a_hole(peer: RequestorPeer, hole: str, history: str) -> None:
+    peer.needs_immediates(3)
+    cross_behind_a_hole(peer, hole, history, immediate=True)
+
+
+def _use_receives(peer: RequestorPeer, count: int) -> None:
+    """Completes so many receives on one QP, as many at a time as it allows."""
+    peer.needs_immediates(1)
+    at_once = peer.attributes.max_wimm
+    for _ in range(0, count, at_once):
+        hole, held = peer.singles(1, ack_request=True), peer.singles(at_once, immediate=True)
+        peer.send(*held, *hole)
+        peer.settle()
+        peer.session.drain_completions()
+        if peer.ended or peer.session.wire.judge.count:
+            return
+
+
+@exercises("MRC-6.3.2-3", once=True)
+def test_the_ring_of_receives_wraps(peer: RequestorPeer) -> None:
+    _use_receives(peer, PAST_A_RING)
+
+
+@exercises("MRC-6.3.2-3", soak=True)
+def test_msn_and_rqmsn_wrap_at_the_responder(peer: RequestorPeer) -> None:
+    for _ in range(0, PAST_THE_MSN_WRAP, PAST_A_RING):
+        peer.forget_traffic()
+        _use_receives(peer, PAST_A_RING)
+
+
+@exercises("MRC-6.3.2-4", "MRC-7.5.1.1-1", once=True)
+def test_hundreds_of_qps_take_packets_in_turn(peer: RequestorPeer) -> None:
+    region, messages = peer.region(_MANY_QPS * 2 * _SHORT), []
+    with suppress(DeviceRefused):  # An agent need hold only 20.
+        for number in range(_MANY_QPS):
+            own = peer.another()
+            places = (region, 2 * number * _SHORT), (region, (2 * number + 1) * _SHORT)
+            messages.append((own, [own.write(length=_SHORT, at=place)[0] for place in places]))
+    for turn in (1, 0):
+        for own, packets in messages:
+            own.send(packets[turn])

@@ -4,10 +4,11 @@ from dataclasses import replace
 
 from mrc_conformance.suite.mutations import deep_fault, fault
 from mrc_conformance.suite.shared.faulty_parts import RemembersTrims, is_marked
+from mrc_reference.endpoint import Endpoint
 from mrc_reference.pipeline import Received
 from mrc_reference.responder import Responder
 from mrc_reference.stash import Stash
-from mrc_spec.constants import Syndrome
+from mrc_spec.constants import Opcode, Syndrome
 from mrc_spec.headers import Immdt
 from mrc_spec.packets import Packet, Write
 
@@ -133,3 +134,55 @@ class TrimmedImmediateStashedAsZero(RemembersTrims):
         if write.packet.immdt and psn in self.trimmed and is_marked(write) and self.window.distance(psn):
             write = replace(write, packet=replace(write.packet, immdt=Immdt(0)))
         super().accept(write, now)
+
+
+@fault("receive-lost-at-the-rings-end", "MRC-6.3.2-3")
+class ReceiveLostAtTheRingsEnd(Responder):
+    """A receive is skipped each time that the QP's ring of 1,024 wraps."""
+
+    immediates = 0
+
+    def accept(self, write: Received[Write], now: int) -> None:
+        if write.packet.immdt:
+            self.immediates += 1
+            if self.immediates % 1024 == 0 and self.qp.receives:
+                self.qp.receives.popleft()
+        super().accept(write, now)
+
+
+@fault("carry-lost-at-4-gib", "MRC-6.3.2-4")
+class CarryLostAt4Gib(Responder):
+    """The part of a payload that lies past a 4 GiB boundary does not reach its address."""
+
+    def place(self, packet: Write) -> None:
+        room = (1 << 32) - packet.reth.va % (1 << 32)
+        super().place(replace(packet, payload=packet.payload[:room]))
+
+
+@fault("lone-middle-held-back", "MRC-6.3.2-1")
+class LoneMiddleHeldBack(Responder):
+    """A Middle packet is not placed until its message's First or Last has come."""
+
+    known: frozenset[int] = frozenset()
+    held: tuple[Write, ...] = ()
+
+    def place(self, packet: Write) -> None:
+        self.held += (packet,)
+        if packet.bth.opcode != Opcode.WRITE_MIDDLE:
+            self.known |= {packet.meth.msn}
+        for each in self.held:
+            if each.meth.msn in self.known:
+                super().place(each)
+        self.held = tuple(each for each in self.held if each.meth.msn not in self.known)
+
+
+@fault("qp-contexts-alias", "MRC-6.3.2-4")
+class QpContextsAlias(Endpoint):
+    """A QP that is connected while 256 others are places no payload."""
+
+    def _process(self, received: Received[Packet], now: int) -> None:
+        packet = received.packet
+        is_aliased = packet.bth.dqp in list(self._connections)[256:]
+        if is_aliased and isinstance(packet, Write) and packet.payload:
+            packet.payload = self.memory.read(packet.reth.r_key, packet.reth.va, len(packet.payload))
+        super()._process(received, now)

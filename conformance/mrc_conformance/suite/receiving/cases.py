@@ -2,10 +2,14 @@
 
 import pytest
 
+from mrc_conformance.suite.shared.crossings import cross_behind_a_hole, every_crossing
+from mrc_conformance.suite.shared.responder_steps import address_elsewhere, fill_the_window, send_in_windows
+from mrc_conformance.suite.shared.sizes import LONG_MESSAGES, needs_a_message_of
 from mrc_conformance.tester import RequestorPeer, exercises
 from mrc_conformance.tester.requests import Request
+from mrc_conformance.tester.variation import USUAL
 from mrc_spec import psn
-from mrc_spec.constants import Opcode
+from mrc_spec.constants import EndpointOp, Opcode
 
 RC_WRITE_ONLY = 0x0A
 
@@ -197,3 +201,74 @@ def test_one_message_arrives_over_every_plane(peer: RequestorPeer) -> None:
     peer.send(*(packet.but(port=port) for packet, port in zip(others, ports, strict=True)))
     peer.audit()
     peer.send(first.but(port=ports[-1]), others[0].but(port=ports[1], rtx=True))
+
+
+@exercises("MRC-6.3.1-3", "MRC-6.3.1-4")
+def test_each_free_field_at_its_edges(peer: RequestorPeer) -> None:
+    peer.vary(USUAL)
+    fill_the_window(peer)
+    for variation in peer.vary_in_turn():
+        peer.send(*peer.write(packets=2), *peer.write(immediate=peer.declared.max_wimm > 0))
+        peer.wait_for_ack()
+        peer.ask_state()
+        if "vendor_info" in variation.values:
+            peer.send(peer.endpoint_request(EndpointOp.PORT_STATUS))
+            peer.wait_for_endpoint_responses()
+        peer.audit()
+
+
+@exercises("MRC-6.3.1-4", "MRC-7.5.2.1-1", "MRC-7.4.6-2")
+def test_entropy_timestamps_and_ids_at_their_edges(peer: RequestorPeer) -> None:
+    peer.vary(USUAL)
+    for sport, label, word in ((1, 0, 0), (0xFFFF, 0xFFFFF, 0xFFFF)):
+        edges = {"sport": sport, "flow_label": label, "stamp": word}
+        (empty,) = peer.write(length=0)
+        peer.send(empty.but(va=-bool(word), r_key=word << 16 | word, **edges))
+        peer.settle()
+        peer.ask_state(probe_id=word, stamp=word)
+        peer.send(peer.endpoint_request(EndpointOp.PORT_STATUS, request_id=word, stamp=word))
+        peer.wait_for_endpoint_responses()
+
+
+@exercises("MRC-6.3.1-3", "MRC-6.3.2-4", once=True, largest_pmtu=True)
+@pytest.mark.parametrize("length", LONG_MESSAGES)
+def test_a_long_message_is_taken(peer: RequestorPeer, length: int) -> None:
+    needs_a_message_of(peer, length)
+    fill_the_window(peer)
+    send_in_windows(peer, peer.write(length=length))
+
+
+@exercises("MRC-6.3.1-7")
+@pytest.mark.parametrize("which", ["source", "destination"])
+def test_a_packet_with_another_address_is_dropped(peer: RequestorPeer, which: str) -> None:
+    if peer.profile.routed:
+        peer.cannot("a router would drop the packet, or send it elsewhere")
+    peer.warm_up()
+    source, destination = peer.route.addresses()
+    other = address_elsewhere(source if which == "source" else destination)
+    peer.send(peer.singles(1)[0].but(**{which: other}))
+
+
+@exercises("MRC-6.3.1-1")
+@pytest.mark.parametrize("state", ["unconnected", "destroyed"])
+def test_a_qp_that_is_not_ready_takes_nothing(peer: RequestorPeer, state: str) -> None:
+    (good,) = peer.singles(1, ack_request=True)
+    late = [peer.stray(good), peer.trimmed(peer.stray(good)), peer.probe()]
+    qpn = peer.unready_qpn(destroyed=state == "destroyed")
+    peer.send(*(each.with_bth(dqp=qpn) for each in late))
+    peer.audit()
+    peer.send(good)
+
+
+@exercises("MRC-6.3.1-1", once=True)
+def test_header_checks_at_the_edges_of_their_fields(peer: RequestorPeer) -> None:
+    (good,) = peer.singles(1, ack_request=True)
+    peer.send(*(peer.stray(good).with_bth(**field) for field in ({"tver": 15}, {"p_key": 0})))
+    peer.audit()
+    peer.send(good)
+
+
+@exercises("MRC-6.3.1-4", "MRC-7.5.5.4-2")
+@every_crossing
+def test_writes_cross_behind_a_hole(peer: RequestorPeer, hole: str, history: str) -> None:
+    cross_behind_a_hole(peer, hole, history, immediate=False)

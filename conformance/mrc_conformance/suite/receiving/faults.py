@@ -5,13 +5,17 @@ from dataclasses import replace
 from mrc_conformance.suite.mutations import deep_fault, fault, on_the_way_out
 from mrc_conformance.suite.shared.faulty_parts import Dropping, RemembersTrims, is_marked
 from mrc_reference.acknowledging import AckPolicy
+from mrc_reference.endpoint import Endpoint
+from mrc_reference.framing import Framer
 from mrc_reference.pipeline import Received
+from mrc_reference.queue_pair import QueuePair
 from mrc_reference.responder import Responder
 from mrc_reference.validation import Validator
 from mrc_reference.window import Standing, Window
 from mrc_spec import psn
 from mrc_spec.constants import ACK_SYNDROMES, FINAL_OPCODES, ONLY_OPCODES, Opcode, Syndrome
 from mrc_spec.device import Queue, Status
+from mrc_spec.headers import Ipv4
 from mrc_spec.packets import Ack, Packet, Write
 
 
@@ -159,3 +163,69 @@ class ProbeForgetsAnAckRequest(RemembersTrims):
         if is_marked(probe) and any(not self.window.distance(psn) for psn in self.trimmed):
             self.acks.asking.clear()
         super().on_probe(probe, now)
+
+
+@fault("icrc-checked-without-ipv4-id", "MRC-6.3.1-3")
+class IcrcCheckedWithoutIpv4Id(Validator):
+    """The iCRC is checked as if the IPv4 identification were 0, so that any other makes it wrong."""
+
+    def headers_ok(self, packet: Packet, p_key: int) -> bool:
+        ip = packet.envelope.ip
+        seems_wrong = isinstance(ip, Ipv4) and ip.identification and packet.icrc_ok
+        return not seems_wrong and super().headers_ok(packet, p_key)
+
+
+@fault("migrated-write-dropped", "MRC-6.3.1-3")
+class MigratedWriteDropped(Dropping):
+    """A write with BTH.m set is dropped."""
+
+    def drops(self, packet: Packet) -> bool:
+        return (isinstance(packet, Write) and bool(packet.bth.m)) or super().drops(packet)
+
+
+@fault("limited-member-refused", "MRC-6.3.1-3")
+class LimitedMemberRefused(Validator):
+    """P_Keys are compared whole, so a limited member's is refused."""
+
+    def p_keys_match(self, one: int, other: int) -> bool:
+        return one == other
+
+
+@fault("long-message-refused", "MRC-6.3.1-3")
+class LongMessageRefused(Validator):
+    """A message over 64 KiB draws an access error."""
+
+    def may_write(self, write: Write) -> bool:
+        return write.reth.dmalen <= 1 << 16 and super().may_write(write)
+
+
+@fault("source-address-not-checked", "MRC-6.3.1-7")
+class SourceAddressNotChecked(Endpoint):
+    """A packet from another source is taken."""
+
+    def _belongs(self, packet: Packet, qp: QueuePair) -> bool:
+        packet.envelope.ip.src = qp.attributes.peer_address
+        return super()._belongs(packet, qp)
+
+
+@fault("destination-address-not-checked", "MRC-6.3.1-7")
+class DestinationAddressNotChecked(Framer):
+    """A packet for another destination address is taken, if it came to the port's MAC address."""
+
+    def is_for_us(self, packet: Packet) -> bool:
+        ip = packet.envelope.ip
+        if not super().is_for_us(packet):
+            ip.dst = next((own for own in self.config.addresses if len(own) == len(ip.dst)), ip.dst)
+        return super().is_for_us(packet)
+
+
+@fault("destroyed-qp-lives-on", "MRC-6.3.1-1")
+class DestroyedQpLivesOn(Endpoint):
+    """The QP that was destroyed last still takes packets."""
+
+    lingering: int | None = None
+
+    def destroy_qp(self, qpn: int) -> None:
+        if self.lingering is not None:
+            super().destroy_qp(self.lingering)
+        self.lingering = qpn

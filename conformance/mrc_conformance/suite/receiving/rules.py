@@ -22,7 +22,8 @@ from mrc_conformance.judge.trackers.observations import (
     Quiet,
     Rejected,
 )
-from mrc_conformance.suite.shared.acceptance import VALID_PACKETS, is_no_error, must_be_taken
+from mrc_conformance.suite.shared.acceptance import VALID_PACKETS, is_no_error, must_be_taken, size_doubts
+from mrc_conformance.suite.shared.fields import ends
 from mrc_conformance.suite.shared.immediates import immediate_is_kept
 from mrc_conformance.suite.shared.no_effect import is_not_counted, leaves_memory_and_queues_alone
 from mrc_conformance.suite.shared.trim_nacks import owes_trim_nack
@@ -193,7 +194,9 @@ def valid_packets_are_not_rejected(seen: Rejected) -> Outcome:
     if seen.arrival.disposition not in (Disposition.NEW, Disposition.FORCED):
         return None
     return Violation(
-        f"{seen.arrival} is valid and inside the window, yet it {seen.how}", f"{seen.arrival} taken"
+        f"{seen.arrival} is valid and inside the window, yet it {seen.how}",
+        f"{seen.arrival} taken",
+        assumes=size_doubts(seen),
     )
 
 
@@ -302,4 +305,19 @@ def duplicates_are_not_placed_again(seen: Placement) -> Outcome:
     return violation_only(seen.context.readings.judge("R33", {option}, behaviour))
 
 
-# In a capture, this stands in for the requirement's rules on SACKs, NACKs and ACKs.
+@rule("MRC-6.3.1-7", Placement)
+def misaddressed_packets_are_not_placed(seen: Placement) -> Outcome:
+    """A write whose source or destination IP address is not the connection's should not reach memory.
+
+    Under SRv6 the inner addresses count. The rule passes once the write has had the settle time.
+    """
+    if Trait.MISADDRESSED not in seen.arrival.traits:
+        return None
+    ip, attributes = seen.arrival.packet.envelope.ip, seen.connection.attributes
+    if seen.placed:
+        own = ends(attributes.peer_address, attributes.local_address)
+        return Violation(
+            f"{seen.arrival} went {ends(ip.src, ip.dst)} on a connection {own}, yet its payload is in memory",
+            "memory unchanged",
+        )
+    return MET if seen.arrival.epoch < seen.connection.epoch else None

@@ -4,6 +4,7 @@ import pytest
 
 from mrc_conformance.judge.trackers.requestor.timers import MOST_EARLY_COPIES, longest_wait, shortest_wait
 from mrc_conformance.suite.retransmission.rules import ENOUGH_REORDERED, REORDERED_BY_NS
+from mrc_conformance.suite.shared.crossings import every_two_setbacks, set_back_twice
 from mrc_conformance.suite.shared.requestor_steps import (
     STOPS_EARLY,
     await_timeout,
@@ -197,3 +198,12 @@ def test_retransmissions_wait_for_room_and_are_cancelled(peer: ResponderPeer) ->
     peer.insist(
         "MRC-7.4.4-2", otherwise="the window held no retransmission back for long enough to cancel it"
     )
+
+
+@exercises("MRC-7.4.4-1", "MRC-7.4.4-12", once=True)
+@every_two_setbacks
+@pytest.mark.parametrize("kind", ["plain", "immediate"])
+def test_one_packet_is_set_back_twice(peer: ResponderPeer, kind: str, first: str, second: str) -> None:
+    if kind == "immediate":
+        peer.needs_immediates()
+    set_back_twice(peer, first, second, immediate=kind == "immediate")

@@ -457,7 +457,8 @@ def sack_follows_the_threshold(seen: Quiet) -> Outcome:
         arrival for arrival in connection.live if arrival.disposition is Disposition.NEW and arrival.sure
     ]
     sizes = {arrival.number: max(_payload_size(arrival), MIN_ACK_PACKET_SIZE) for arrival in taken}
-    other_cause = len(taken) < len(connection.live) or any(map(_triggers, taken)) or connection.ack_requests
+    triggered = any(any(_triggers(each).values()) for each in taken)
+    other_cause = len(taken) < len(connection.live) or triggered or connection.ack_requests
     if threshold is None:
         return MET if any(arrival.sacked for arrival in taken) and not other_cause else None
     # A packet sent before the last SACK was seen may have been counted towards that SACK, so it is left out.

@@ -1,12 +1,23 @@
 """Rules that a responder accepts valid packets, and raises no error without cause."""
 
+from mrc_conformance.judge.assumptions import MAX_MESSAGE, Assumption
 from mrc_conformance.judge.needs import ONLY_IN_A_RUN, Needs
 from mrc_conformance.judge.outcome import MET, Outcome, Violation
 from mrc_conformance.judge.registry import rule
 from mrc_conformance.judge.trackers.arrivals import Disposition, Trait
 from mrc_conformance.judge.trackers.observations import Accepted, Rejected
+from mrc_spec.constants import Syndrome
+from mrc_spec.packets import Write
 
 VALID_PACKETS = "MRC-6.3.1-3"
+_SURELY_SUPPORTED = 64 * 1024
+
+
+def size_doubts(seen: Rejected) -> tuple[Assumption, ...]:
+    """A port may refuse a message that is larger than it supports, with NAK invalid request (Table 6-14)."""
+    packet = seen.arrival.packet
+    is_long = isinstance(packet, Write) and packet.reth.dmalen > _SURELY_SUPPORTED
+    return (MAX_MESSAGE,) if is_long and seen.syndrome == Syndrome.INVALID_REQUEST else ()
 
 
 def must_be_taken(
@@ -44,6 +55,7 @@ def must_be_taken(
             f"{seen.arrival} {circumstance}, and {seen.how}",
             f"{seen.arrival} taken",
             symptom_of=VALID_PACKETS,
+            assumes=size_doubts(seen),
         )
 
 

@@ -91,10 +91,11 @@ def test_a_plane_is_lost(peer: ResponderPeer) -> None:
     _kill(peer, plane)
 
 
-def _report_bad(peer: ResponderPeer, requirement: str) -> Episode:
+def _report_bad(peer: ResponderPeer, requirement: str, *, after_the_ack: bool = False) -> Episode:
     """Reports one EV with ALWAYS_SKIP at every use, until the device leaves it or has been judged."""
     peer.connect(evs=peer.controller.spraying(8))
     episode = begin_trouble(peer, [peer.random.choice(learn_paths(peer))], Trouble.REPORTED_BAD)
+    peer.network.acks_overtake_sacks = after_the_ack
     while episode.avoided_at is None and not peer.judged(requirement):
         if episode.packets > _MOST_PACKETS // 2:
             peer.cannot(_UNDECIDED)
@@ -112,6 +113,11 @@ def test_a_path_is_reported_bad_and_then_answers_probes(peer: ResponderPeer, ans
     episode = _report_bad(peer, "MRC-9.3.1-7")
     peer.network.probe_mark = answer
     _restore(peer, episode)
+
+
+@exercises("MRC-9.3.1-7", once=True)
+def test_a_path_is_reported_bad_by_sacks_that_acks_have_overtaken(peer: ResponderPeer) -> None:
+    _report_bad(peer, "MRC-9.3.1-7", after_the_ack=True)
 
 
 @exercises("MRC-10.2.2-2", "MRC-9.3.1-8", once=True)
@@ -139,7 +145,12 @@ def test_feedback_comes_back_on_another_plane(peer: ResponderPeer) -> None:
     crossed.network.crosses_planes = True
     episode = begin_trouble(crossed, [peer.random.choice(learn_paths(crossed))], Trouble.REPORTED_BAD)
     for _ in peer.until_judged("MRC-9.3.2-2", rounds=_MOST_PACKETS // 2 // BATCH, otherwise=_UNDECIDED):
-        send_at_once(crossed, BATCH)
+        # The ACK waits, or it could overtake a SACK on another plane and give the device a second reason.
+        crossed.post(BATCH)
+        crossed.serve(lambda: crossed.inbox.received.cack + 1 == crossed.sent.posted, ack=False)
+        crossed.settle()
+        crossed.responder.acknowledge()
+        crossed.complete()
         _let_it_rest(crossed, episode)
 
 

@@ -15,7 +15,7 @@ from mrc_reference.sending.requestor import Requestor
 from mrc_reference.sending.scoreboard import Flight
 from mrc_spec.constants import NackReason, PathMark
 from mrc_spec.evs import Ev, EvState
-from mrc_spec.packets import Nack, Packet
+from mrc_spec.packets import Nack, Packet, Sack
 
 
 @fault("disabled-port-carries-data", "MRC-9.3.2.1-1")
@@ -246,3 +246,12 @@ class EventNamesAnotherPort(Selector):
 
     def announce(self, path: Path, state: EvState) -> None:
         super().announce(replace(path, ev=path.ev._replace(port=path.ev.port + 1)), state)
+
+
+@fault("sack-ignored-after-its-ack", "MRC-9.3.1-7")
+class SackIgnoredAfterItsAck(Requestor):
+    """A whole SACK is ignored once a transport ACK has covered its trigger."""
+
+    def on_sack(self, sack: Sack, port: int, now: int) -> None:
+        if sack.seth.pr or self.number(sack.seth.cack_psn) + sack.seth.ack_psn_offset > self.acked:
+            super().on_sack(sack, port, now)

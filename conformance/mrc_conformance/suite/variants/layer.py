@@ -23,7 +23,7 @@ DEFERRABLE = frozenset(
     {
         *("post_receive", "deregister_memory", "destroy_qp", "destroy_ev_profile", "destroy_cc_profile"),
         *("set_ev_state", "set_port", "configure", "send_endpoint_request"),
-        *("refuse_next", "set_penalty", "set_mpr", "preset_counters"),
+        *("refuse_next", "set_penalty", "set_mpr", "preset_counters", "preset_received_bytes"),
     }
 )
 CONTROL_CALLS = DEFERRABLE | {"connect_qp", "register_memory"}

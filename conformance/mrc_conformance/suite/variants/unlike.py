@@ -29,6 +29,7 @@ OPTIONAL_LIMITS = frozenset(
         "control_p_key",
         "ev_recovery_ns",
         "rcvd_bytes_width",
+        "max_message",
         "max_evs",
         "structured_ev_ip_versions",
     }

@@ -4,11 +4,14 @@ from contextlib import suppress
 
 import pytest
 
-from mrc_conformance.suite.shared.requestor_steps import packets_after_the_first_write
+from mrc_conformance.suite.shared.requestor_steps import packets_after_the_first_write, refuse_and_await
+from mrc_conformance.suite.shared.sizes import PAST_A_RING, PAST_THE_MSN_WRAP
 from mrc_conformance.tester import ResponderPeer, exercises
 from mrc_conformance.util.errors import DeviceRefused
-from mrc_spec.constants import NackReason, Syndrome
+from mrc_spec import psn
+from mrc_spec.constants import NackReason, PathMark, Syndrome
 
+_AT_ONCE = 20
 _NAKS = [Syndrome.INVALID_REQUEST, Syndrome.REMOTE_ACCESS_ERROR, Syndrome.REMOTE_OPERATIONAL_ERROR]
 _every_nak = pytest.mark.parametrize("syndrome", _NAKS, ids=lambda syndrome: syndrome.name.lower())
 
@@ -126,3 +129,47 @@ def test_traffic_goes_both_ways_on_one_qp(peer: ResponderPeer) -> None:
     peer.send(peer.inbox.nack(first, NackReason.TRIMMED))
     requestor.send(inbound[0], inbound[2])
     peer.complete()
+
+
+def _post_many(peer: ResponderPeer, count: int, *, immediate: bool) -> None:
+    at_once = min(_AT_ONCE, peer.sent.attributes.peer_max_wimm) if immediate else _AT_ONCE
+    for _ in range(0, count, at_once):
+        for _ in range(at_once):
+            peer.post(length=4, immediate=immediate)
+        peer.complete()
+
+
+@exercises("MRC-6.2.1-1", once=True)
+def test_the_ring_of_work_requests_wraps(peer: ResponderPeer) -> None:
+    _post_many(peer, PAST_A_RING, immediate=False)
+
+
+@exercises("MRC-6.2.1-1", "MRC-6.2.2.4-1", soak=True)
+def test_msn_and_rqmsn_wrap_at_the_requestor(peer: ResponderPeer) -> None:
+    _post_many(peer, PAST_THE_MSN_WRAP, immediate=peer.declared.max_wimm > 0)
+
+
+@exercises("MRC-7.2.1-1", once=True)
+@pytest.mark.parametrize("mark", list(PathMark), ids=lambda mark: mark.name.lower())
+def test_an_old_sack_comes_late_and_completes_nothing(peer: ResponderPeer, mark: PathMark) -> None:
+    peer.connect(evs=peer.controller.spraying(8))
+    peer.post(2)
+    peer.post()
+    first, last, *later = peer.collect()
+    peer.responder.receive(first)
+    old = peer.inbox.sack(first, mark)
+    peer.deliver(last, ack=False)
+    peer.settle()
+    peer.send(old)
+    for copy in later:
+        refuse_and_await(peer, copy, NackReason.TRIMMED)
+        peer.send(old)
+    peer.audit()
+
+
+@exercises("MRC-6.2.1-1", once=True)
+def test_a_sack_whose_byte_count_has_wrapped_to_zero(peer: ResponderPeer) -> None:
+    peer.preset_counters(rcvd_bytes=psn.MODULUS - 1)
+    peer.post(length=4)
+    peer.post(2)
+    peer.deliver(*peer.collect())

@@ -2,11 +2,16 @@
 
 import pytest
 
-from mrc_conformance.judge import trace
 from mrc_conformance.suite.shared.responder_steps import next_packet_with, opcode_id
+from mrc_conformance.suite.shared.sizes import (
+    ADDRESS_BOUNDARIES,
+    LONG_MESSAGES,
+    TOP_OF_MEMORY,
+    needs_a_message_of,
+)
 from mrc_conformance.tester import RequestorPeer, ResponderPeer, exercises
 from mrc_spec.constants import WRITE_OPCODES, Opcode
-from mrc_spec.device import Hook
+from mrc_spec.device import WriteRequest
 
 _LAST_MSN = 0xFFFF
 
@@ -111,7 +116,36 @@ def test_rqmsn_steps_only_for_write_immediates(peer: ResponderPeer) -> None:
 
 @exercises("MRC-6.2.2.4-1", "MRC-6.2.2.4-2", once=True)
 def test_msn_and_rqmsn_wrap(peer: ResponderPeer) -> None:
-    peer.needs_hook(Hook.PRESET_COUNTERS)
-    peer.call("preset_counters", msn=_LAST_MSN - 2, rqmsn=_LAST_MSN - 1, rcvd_bytes=0)
-    peer.session.wire.record(trace.CountersPreset(peer.sent.qpn, 0))
+    peer.preset_counters(msn=_LAST_MSN - 2, rqmsn=_LAST_MSN - 1)
     _mixed_messages(peer)
+
+
+@exercises("MRC-6.2.2.2-5", "MRC-6.3.5-2", once=True)
+@pytest.mark.parametrize("bit", [16, 31, 32, 48, 63])
+def test_an_address_that_is_wrong_in_one_high_bit(peer: RequestorPeer, bit: int) -> None:
+    (only,) = peer.write(length=64, at=(peer.region(4096), 0))
+    peer.send(only.but(va=only.va ^ 1 << bit))
+    peer.wait_for_ack()
+
+
+@exercises("MRC-6.2.2.2-2")
+def test_a_message_carries_into_each_higher_address_bit(peer: ResponderPeer) -> None:
+    for boundary in ADDRESS_BOUNDARIES.values():
+        peer.transfer(3, remote_address=boundary - peer.pmtu - peer.random.randrange(2))
+    peer.transfer(length=2 * peer.pmtu, remote_address=TOP_OF_MEMORY - 2 * peer.pmtu)
+
+
+@exercises("MRC-6.2.2.2-2", "MRC-6.2.2.2-4", once=True, largest_pmtu=True)
+@pytest.mark.parametrize("length", LONG_MESSAGES)
+def test_a_long_message_is_segmented(peer: ResponderPeer, length: int) -> None:
+    needs_a_message_of(peer, length)
+    peer.transfer(length=length)
+
+
+@exercises("MRC-6.2.2.2-3", "MRC-6.2.2-2", once=True)
+def test_posted_values_at_their_edges(peer: ResponderPeer) -> None:
+    peer.needs_immediates()
+    for word in (0, 0xFFFF_FFFF):
+        key, address, data = peer.source.buffer(2 * peer.pmtu, readable=True)
+        peer.post_request(WriteRequest(word << 32 | word, key, address, 2 * peer.pmtu, word, 0, word), data)
+        peer.complete()

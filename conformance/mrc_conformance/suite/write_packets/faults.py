@@ -191,3 +191,24 @@ class PsnOfTheQpBefore(Endpoint):
     def connect(self, qpn: int, attributes: QpAttributes) -> None:
         kept, self.last_psn = self.last_psn, attributes.send_psn
         super().connect(qpn, attributes if kept is None else replace(attributes, send_psn=kept))
+
+
+@fault("bounds-compared-in-32-bits", "MRC-6.2.2.2-5")
+class BoundsComparedIn32Bits(Responder):
+    """Only the low 32 bits of an address are compared with the region's."""
+
+    def on_new(self, write: Received[Write], now: int) -> None:
+        reth = write.packet.reth
+        if region := self.validator.memory.region(reth.r_key):
+            reth.va = region.address + (reth.va - region.address) % (1 << 32)
+        super().on_new(write, now)
+
+
+@fault("remote-address-carry-lost", "MRC-6.2.2.2-2")
+class RemoteAddressCarryLost(Builder):
+    """A message that crosses a 4 GiB boundary keeps the upper half of its first address."""
+
+    def write(self, flight: Flight, path: Path, stamp: Tseth | None, *, ack_request: bool) -> Write:
+        write = super().write(flight, path, stamp, ack_request=ack_request)
+        write.reth.va = flight.message.request.remote_address >> 32 << 32 | write.reth.va & 0xFFFF_FFFF
+        return write

@@ -23,6 +23,7 @@ class Impairments:
     loses_probes: Callable[[], bool] = lambda: False
     probe_mark: PathMark = PathMark.NONE  # the mark in the answer to a probe on a healthy path
     crosses_planes: bool = False  # feedback comes back on another plane than its request took
+    acks_overtake_sacks: bool = False
     odd_bth: dict[str, int] = field(default_factory=dict)  # BTH fields to overwrite in SACKs and NACKs
     rtt: int | None = None  # the round trip in ns that reflected timestamps are adjusted to show
     # Gives the timestamp field of a reply to a request that had no timestamp, from how long the request was

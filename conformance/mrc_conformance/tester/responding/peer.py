@@ -22,7 +22,7 @@ from mrc_conformance.tester.responding.responder import TesterResponder
 from mrc_conformance.tester.responding.send_log import SendLog
 from mrc_conformance.tester.session import Session
 from mrc_conformance.util.errors import DeviceRefused
-from mrc_spec.constants import ENDLESS_RETRIES, NackReason
+from mrc_spec.constants import ENDLESS_RETRIES, RCVD_BYTES_UNIT, NackReason
 from mrc_spec.device import Capability, CcProfile, Hook, WriteRequest
 from mrc_spec.evs import Ev, EvFormat
 
@@ -221,15 +221,28 @@ class ResponderPeer:
         """Makes a control call on this connection's QP, and returns its result."""
         return self.session.control.call(op, qpn=self.sent.qpn, **arguments)
 
+    def preset_counters(self, *, msn: int = 1, rqmsn: int = 1, rcvd_bytes: int = 0) -> None:
+        """Sets the QP's next MSN and RQMSN, and both ends' count of bytes, before its first write."""
+        self.needs_hook(Hook.PRESET_COUNTERS)
+        self.call("preset_counters", msn=msn, rqmsn=rqmsn, rcvd_bytes=rcvd_bytes)
+        self.session.wire.record(trace.CountersPreset(self.sent.qpn, rcvd_bytes))
+        self.inbox.bytes = rcvd_bytes * RCVD_BYTES_UNIT
+
     # Work
 
     def post(
-        self, packets: int = 1, *, length: int | None = None, immediate: bool = False, readable: bool = True
+        self,
+        packets: int = 1,
+        *,
+        length: int | None = None,
+        immediate: bool = False,
+        readable: bool = True,
+        **fields: int,
     ) -> None:
         """Posts a write of random data on the device, without waiting for its packets.
 
         `length` is in bytes, and overrides `packets`. If `readable` is false, the source buffer runs past the
-        end of its region.
+        end of its region. `fields` override those of `WriteRequest`.
         """
         if self._responder is None:
             self.connect()
@@ -247,7 +260,7 @@ class ResponderPeer:
             remote_address,
             value,
         )
-        self.post_request(request, data)
+        self.post_request(replace(request, **fields), data)
 
     def post_request(self, request: WriteRequest, data: bytes | None) -> None:
         """Posts exactly this work request. `data` is its source bytes, or None if they are unreadable."""

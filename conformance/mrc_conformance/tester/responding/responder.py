@@ -139,6 +139,8 @@ class TesterResponder:
     def answer(self, copies: list[Copy], *, ack: bool = True) -> None:
         """Applies the network's impairments to these packets, and answers them as a responder would."""
         network, unsacked, repeated = self.network, [], False
+        overtaken: list[Reply] = []
+        send_sack = overtaken.append if network.acks_overtake_sacks else self.send
         for copy in copies:
             if network.is_dead(copy.path) or network.loses(copy):
                 continue
@@ -150,12 +152,15 @@ class TesterResponder:
             unsacked.append(copy)
             bth, mark = copy.packet.bth, network.mark(copy.path)
             if mark or bth.a or bth.rtx or len(unsacked) >= _PACKETS_PER_SACK:
-                self.send(self.inbox.sack(unsacked.pop(), mark))
+                send_sack(self.inbox.sack(unsacked.pop(), mark))
                 unsacked = []
         if unsacked:
-            self.send(self.inbox.sack(unsacked[-1]))
+            send_sack(self.inbox.sack(unsacked[-1]))
         if ack and copies:
             self.acknowledge(again=repeated)
+        if overtaken:
+            self._session.wire.wait(self._session.pace.latency_ns)
+            self.send(*overtaken)
 
     def release(self, *, even_refused: bool) -> None:
         """Delivers the withheld packets. Unless `even_refused`, the device must resend the NACKed ones."""

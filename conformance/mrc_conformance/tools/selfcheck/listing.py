@@ -11,7 +11,7 @@ import pytest
 
 from mrc_conformance.runner import sealed
 from mrc_conformance.suite.inventory import case_id
-from mrc_conformance.tester.case import AnyPlan, plan_of
+from mrc_conformance.tester.case import AnyPlan, is_a_soak, plan_of
 
 _PLACEHOLDER = "SETUP"
 
@@ -35,7 +35,7 @@ class _Lister:
 
     def pytest_collection_finish(self, session: pytest.Session) -> None:
         for item in session.items:
-            if isinstance(item, pytest.Function) and (plan := plan_of(item.function)):
+            if isinstance(item, pytest.Function) and (plan := plan_of(item.function)) and not is_a_soak(plan):
                 names = set(inspect.signature(item.function).parameters) - {"peer"}
                 arguments = {name: item.callspec.params[name] for name in names}
                 self.found.append(Listed(case_id(item.function, item.name), plan, item.function, arguments))
