@@ -32,8 +32,8 @@ if __name__ == "__main__":
     compare(
         3,
         {
-            "mrc run": [*MRC, "run"],
+            "mrc run -n 1": [*MRC, "run", "-n", "1"],
             "mrc run --agent": [*MRC, "run", "--agent", agent],
-            "mrc run -n 2": [*MRC, "run", "-n", "2"],
+            "mrc run": [*MRC, "run"],
         },
     )

@@ -14,7 +14,7 @@ from mrc_conformance.runner.options import Options
 from mrc_conformance.runner.station import Station
 from mrc_conformance.tester.case import Setup
 from mrc_conformance.tools.check.options import CaptureOptions, Tap
-from mrc_conformance.tools.selfcheck.trials import _attached, _cases
+from mrc_conformance.tools.selfcheck.trials import attached, run_cases
 from mrc_spec import psn
 from traffic import Scene, transfer
 
@@ -115,7 +115,7 @@ def of_the_cases(name, requirement):
         Station, "play", lambda *given, **named: attempts.append(play(*given, **named)) or attempts[-1]
     ):
         for seed in range(1, REPEATS + 1):
-            with _attached(replace(options, seed=seed)) as (_, station):
+            with attached(replace(options, seed=seed)) as (_, station):
                 if name in STIMULI:
 
                     def provoke(peer):
@@ -128,7 +128,7 @@ def of_the_cases(name, requirement):
                     setup = Setup(Encapsulation.SRV6_DECAPSULATED, 256, False)
                     station.play(Script(one_packet_with_an_srh), setup, set(), "")
                 else:
-                    list(_cases(station, lambda case: requirement in case.plan.requirements))
+                    list(run_cases(station, lambda case: requirement in case.plan.requirements))
     return of_attempts([each for each in attempts if each.findings or not name])
 
 

@@ -58,7 +58,7 @@ groups:
       role: [responder, requestor]
       bytes: ["0", "1", under_pmtu, pmtu, pmtu+1, more, 2^16, over_2^16, over_2^20, from_2^31]
     crosses: [[role, bytes]]
-  address:  # a message that crosses the boundary, or ends at the top of memory
+  address:  # a message that crosses a multiple of the boundary, or ends at the top of memory
     points:
       role: [responder, requestor]
       boundary: [2^16, 2^31, 2^32, 2^48, 2^63, 2^64]

@@ -7,7 +7,7 @@ from mrc_conformance.device.profile.model import Timing
 from mrc_conformance.runner.options import Options
 from mrc_conformance.tester import long_wait
 from mrc_conformance.tester.case import TooSlow
-from mrc_conformance.tools.selfcheck.trials import _attached, _cases
+from mrc_conformance.tools.selfcheck.trials import attached, run_cases
 
 DURATION = 90 * 10**9
 
@@ -47,6 +47,6 @@ def test_a_busy_device_gets_the_same_verdict_on_a_slow_machine(clock):
 
     clock.monotonic = slowly
     name = "the_wait_stops_doubling_and_retry_goes_on"
-    with _attached(Options(variants=("endpoint-requests-of-its-own",))) as (_, station):
-        verdicts = [case.verdict for case in _cases(station, lambda case: name in case.pattern)]
+    with attached(Options(variants=("endpoint-requests-of-its-own",))) as (_, station):
+        verdicts = [case.verdict for case in run_cases(station, lambda case: name in case.pattern)]
     assert verdicts == ["not-exercised"]

@@ -137,7 +137,13 @@ def parser() -> argparse.ArgumentParser:
     )
     run.add_argument("--resume", action="store_true", help="finish the partial run in the --out folder")
     run.add_argument("--json", action="store_true", help="print the report alone on stdout")
-    run.add_argument("-n", dest="workers", type=_workers, metavar="N", help="workers, one to a bed; or auto")
+    run.add_argument(
+        "-n",
+        dest="workers",
+        type=_workers,
+        metavar="N",
+        help="workers, one to a bed; or auto, as for a whole run of the reference",
+    )
     run.add_argument(
         "--tx", action="append", default=[], metavar="SPEC", help="the next bed's worker, as in pytest-xdist"
     )
@@ -193,6 +199,8 @@ def parser() -> argparse.ArgumentParser:
     selfcheck.add_argument(
         "--layers", type=_count, metavar="N", help="only so many draws of the hardware layer"
     )
+    selfcheck.add_argument("--mutants", type=_count, metavar="N", help="only so many one-token changes")
+    selfcheck.add_argument("--mutant", action="append", default=[], metavar="NAME", help="only this one")
     selfcheck.add_argument(
         "--behind-layers", action="store_true", help="try each --fault behind the layer too"
     )

@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 
 from mrc_conformance import cases
+from mrc_conformance.device.profile.model import AttachmentKind
 from mrc_conformance.judge import drafts
 from mrc_conformance.report.progress import showing_progress
 from mrc_conformance.runner import sealed
@@ -18,6 +19,9 @@ from mrc_conformance.runner.station import Station
 from mrc_conformance.runner.workers import REMOTE_ADVICE, Dispatcher
 from mrc_conformance.util import private_output
 from mrc_conformance.util.errors import UsageError
+from mrc_conformance.util.processes import cores
+
+_MOST_BY_DEFAULT = 16  # Each worker takes seconds to start, so more would save nothing.
 
 
 def main(arguments: argparse.Namespace) -> int:
@@ -50,6 +54,12 @@ def main(arguments: argparse.Namespace) -> int:
         return run.reporter.deliver(run.carry_out(work), as_json=arguments.json)
 
 
+def _is_a_whole_run_of_the_reference(run: Run) -> bool:
+    """A few cases are over before workers could start, and a user's model may not bear a second copy."""
+    options, is_built_in = run.options, run.profile.attachment is AttachmentKind.BUILTIN
+    return is_built_in and not (options.keyword or options.requirements or options.resume or run.profile.beds)
+
+
 def _spreading(arguments: argparse.Namespace, run: Run) -> list[str]:
     """pytest's arguments for a run with workers. They name no file, since a worker may be elsewhere."""
     workers = arguments.workers
@@ -59,7 +69,9 @@ def _spreading(arguments: argparse.Namespace, run: Run) -> list[str]:
         if not re.search(r"(^|//|\*)(popen($|//)|(vagrant_)?ssh=|socket=)", spec):
             raise UsageError(f"--tx {spec}: expected popen, or the like of ssh=USER@HOST//python=PATH")
     if workers == "auto":
-        workers = run.most_workers or os.cpu_count()
+        workers = run.most_workers or cores()
+    elif workers is None and _is_a_whole_run_of_the_reference(run):
+        workers = min(cores(), _MOST_BY_DEFAULT)
     if not arguments.tx and (workers or 0) < 2:
         return []
     return [

@@ -4,6 +4,7 @@ import argparse
 import json
 import sys
 import zlib
+from collections import Counter
 from collections.abc import Callable
 from dataclasses import asdict
 from functools import partial
@@ -11,7 +12,9 @@ from typing import TypeVar
 
 from mrc_conformance.runner.options import Options
 from mrc_conformance.suite.changes import CHANGES, Change, find
-from mrc_conformance.tools.selfcheck import combinations
+from mrc_conformance.tools.selfcheck import combinations, mutants
+from mrc_conformance.tools.selfcheck.listing import listing
+from mrc_conformance.tools.selfcheck.mutant_trials import Fate, try_mutant
 from mrc_conformance.tools.selfcheck.pool import run_all
 from mrc_conformance.tools.selfcheck.trials import (
     MOST_STORIES,
@@ -134,8 +137,34 @@ def _everything(arguments: argparse.Namespace) -> bool:
     return not (arguments.fault or arguments.variant or arguments.combinations or arguments.layers)
 
 
+def _try_mutants(arguments: argparse.Namespace, workers: int | None) -> int:
+    """A survivor may be equivalent or lawful, which only a reader can tell, so it is no failure."""
+    if not _everything(arguments) or arguments.rotation is not None:
+        raise UsageError("--mutants and --mutant go with no other choice of devices")
+    seed = Options(seed=arguments.seed).checked().seed or 0
+    chosen = dict.fromkeys(
+        [*map(mutants.find, arguments.mutant), *mutants.draw(arguments.mutants or 0, seed)]
+    )
+    listing()  # A broken case must stop the command here, and not count as every mutant's crash.
+    trials = run_all([partial(try_mutant, each, seed) for each in chosen], workers)
+    if arguments.json:
+        print(json.dumps({"format": FORMAT, "seed": seed, "mutants": list(map(asdict, trials))}, indent=1))
+    fates = Counter(each.fate for each in trials)
+    lines = [
+        f"SURVIVED {each.name}, line {each.line}: `{each.before}` became `{each.after}`"
+        for each in trials
+        if each.fate is Fate.SURVIVED
+    ]
+    lines.append(f"Of {len(trials)} mutants, {', '.join(f'{fates[fate]} {fate}' for fate in Fate)}.")
+    print("\n".join(lines), file=sys.stderr if arguments.json else sys.stdout)
+    return 0
+
+
 def main(arguments: argparse.Namespace) -> int:
-    trials = run_all(_jobs(arguments), arguments.workers if isinstance(arguments.workers, int) else None)
+    workers = arguments.workers if isinstance(arguments.workers, int) else None
+    if arguments.mutants or arguments.mutant:
+        return _try_mutants(arguments, workers)
+    trials = run_all(_jobs(arguments), workers)
     faults = [each for each in trials if isinstance(each, FaultTrial)]
     lawful = [each for each in trials if isinstance(each, VariantTrial)]
     if arguments.json:

@@ -87,9 +87,11 @@ def _of_a_message(role: str, address: int, length: int, pmtu: int) -> Iterator[S
     }
     size = exact.get(length) or next(name for least, name in above.items() if length > least)
     yield _sample("size", role=role, bytes=size)
-    for bit in _BOUNDARY_BITS:
-        if address < 1 << bit < address + length:
-            yield _sample("address", role=role, boundary=f"2^{bit}")
+    # The highest bit in which the first and last addresses differ is the one that the carry reached.
+    carried = (address ^ address + length - 1).bit_length() - 1 if length else 0
+    yield from (
+        _sample("address", role=role, boundary=f"2^{bit}") for bit in _BOUNDARY_BITS if bit <= carried
+    )
     if length and address + length == 1 << 64:
         yield _sample("address", role=role, boundary="2^64")
 

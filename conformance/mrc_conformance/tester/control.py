@@ -15,6 +15,7 @@ from mrc_spec.evs import EvEvent
 _CHANGE_NOTHING = {"poll", "query_qp", "read_memory", "counters", "post_write"}
 _KEYS_REMEMBERED = 256
 _USUAL_REGION = 64 * 1024
+_LARGE_REGION = 64 << 20
 # Small flips are left out, because a device that numbers its keys in order gives the nearest ones out next.
 _KEY_FLIPS = range(0x80, 1 << 16)
 
@@ -26,6 +27,7 @@ class Control:
         self._attachment = attachment
         self._qpns: set[int] = set()
         self._r_keys: set[int] = set()
+        self._offsets: dict[int, int] = {}  # by key, where the part of a large region that is in use begins
         self._freed_keys: deque[int] = deque(maxlen=_KEYS_REMEMBERED)  # They may work for a while yet.
         self.changed_at: int | None = None  # the time of the last change that has not been waited for
         self.setting_changed = False  # since the tester last waited for control calls
@@ -68,7 +70,27 @@ class Control:
             )
         return Region(_claim(result["r_key"], self._r_keys, "R_Key"), result["address"], length, remote_write)
 
+    def register_around(self, boundary: int, reach: int) -> Region | None:
+        """Registers large regions in turn until one holds a multiple of `boundary`, with no hook.
+
+        Returns the part of it within `reach` of that address. Returns None if the device uses an address
+        again.
+        """
+        tried: set[int] = set()
+        while len(tried) <= boundary // _LARGE_REGION:
+            whole = self.register_memory(_LARGE_REGION)
+            start = whole.address + -(whole.address + reach) % boundary
+            if whole.holds(start, 2 * reach):
+                self._offsets[whole.r_key] = start - whole.address
+                return Region(whole.r_key, start, 2 * reach)
+            self.deregister_memory(whole)
+            if whole.address in tried:
+                break
+            tried.add(whole.address)
+        return None
+
     def deregister_memory(self, region: Region) -> None:
+        self._offsets.pop(region.r_key, None)
         self.call("deregister_memory", r_key=region.r_key)
         self._r_keys.remove(region.r_key)
         self._freed_keys.append(region.r_key)
@@ -83,11 +105,11 @@ class Control:
         return next(qpn for flip in range(0x80, 0x100) if (qpn := near ^ flip << 16) not in self._qpns)
 
     def read_memory(self, region: Region) -> bytes:
-        data = b""
+        data, start = b"", self._offsets.get(region.r_key, 0)
         while len(data) < region.length:
             length = min(region.length - len(data), protocol.MAX_MEMORY_CHUNK)
             chunk = bytes.fromhex(
-                self.call("read_memory", r_key=region.r_key, offset=len(data), length=length)["data"]
+                self.call("read_memory", r_key=region.r_key, offset=start + len(data), length=length)["data"]
             )
             if len(chunk) != length:
                 raise DeviceLost(

@@ -165,7 +165,9 @@ class Session:
 
     def register(self, length: int, *, remote_write: bool = True, address: int | None = None) -> Region:
         """Registers and fills a region, which is deregistered when the session closes."""
-        region = self.control.register_memory(length, remote_write=remote_write, address=address)
+        return self.adopt(self.control.register_memory(length, remote_write=remote_write, address=address))
+
+    def adopt(self, region: Region) -> Region:
         self.regions.append(region)
         self.on_exit(lambda: self.deregister(region))
         self.fill(region)

@@ -81,3 +81,8 @@ def _run(command: Sequence[str], folder: Path | None, timeout_s: float) -> tuple
                 end(process, 0)
         output.seek(max(output.seek(0, os.SEEK_END) - MAX_OUTPUT_BYTES, 0))
         return status, output.read(MAX_OUTPUT_BYTES).decode(errors="replace").strip(), failure
+
+
+def cores() -> int:
+    """Returns the number of processors that this process may use."""
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1

@@ -1,7 +1,6 @@
 """Placing payload in memory, and completing a WriteIMM: the cases."""
 
 from contextlib import suppress
-from itertools import product
 
 import pytest
 
@@ -16,6 +15,7 @@ from mrc_conformance.suite.shared.sizes import (
 from mrc_conformance.tester import RequestorPeer, exercises
 from mrc_conformance.util.errors import DeviceRefused
 from mrc_spec.constants import IMMEDIATE_OPCODES, ONLY_OPCODES, WRITE_OPCODES, Opcode
+from mrc_spec.device import Hook, Region
 
 _MANY_QPS = 260  # more than eight bits can number
 _SHORT = 16
@@ -153,16 +153,35 @@ def test_a_lone_packet_is_placed_before_the_rest_arrives(peer: RequestorPeer, op
     peer.send(*hole, *(packet for packet in message if packet is not lone))
 
 
+def _write_across_the_middle(peer: RequestorPeer, region: Region) -> None:
+    """The region's middle lies once inside a packet, and once between two."""
+    for before in (peer.pmtu // 2, peer.pmtu):
+        peer.send(*peer.write(length=2 * peer.pmtu + 1, at=(region, region.length // 2 - before)))
+        peer.reuse_memory()
+
+
 @exercises("MRC-6.3.2-4")
 def test_a_write_carries_into_each_higher_address_bit(peer: RequestorPeer) -> None:
     pmtu = peer.pmtu
-    # The boundary lies once inside a packet, and once between two.
-    for boundary, before in product(ADDRESS_BOUNDARIES.values(), (pmtu // 2, pmtu)):
-        region = peer.region(3 * pmtu, address=boundary - before)
-        peer.send(*peer.write(length=2 * pmtu + 1, at=(region, 0)))
+    for boundary in ADDRESS_BOUNDARIES.values():
+        region = peer.region(4 * pmtu, address=boundary - 2 * pmtu)
+        _write_across_the_middle(peer, region)
         peer.deregister(region)
     region = peer.region(2 * pmtu, address=TOP_OF_MEMORY - 2 * pmtu)
     peer.send(*peer.write(length=2 * pmtu, at=(region, 0)))
+
+
+@exercises("MRC-6.3.2-4", once=True)
+def test_a_write_crosses_a_multiple_of_4_gib(peer: RequestorPeer) -> None:
+    session, reach = peer.session, 2 * peer.pmtu
+    if Hook.PLACE_MEMORY in peer.declared.hooks or session.bench.attachment.real_time:
+        # A NIC would have to pin each large region, so it is not made to search.
+        region = peer.region(2 * reach, address=(0x7F01 << 32) - reach)
+    elif found := session.control.register_around(1 << 32, reach):
+        region = session.adopt(found)
+    else:
+        peer.cannot("no region of the device's came to lie across 4 GiB; it takes the place_memory hook")
+    _write_across_the_middle(peer, region)
 
 
 @exercises("MRC-6.3.2-3", once=True)

@@ -60,7 +60,7 @@ class LayerSettings:
     pmtus: tuple[int, ...] = PMTUS
     max_mpr: int = 255
     max_wimm: int = 0xFFFF
-    undeclared: frozenset[str] = frozenset()  # optional limits that the greeting leaves out
+    undeclared: frozenset[str] = frozenset()  # optional limits and hooks that the greeting leaves out
     seed: int = 0
 
 
@@ -142,6 +142,9 @@ class Layer:
         op = request["op"]
         if op == "hello":
             self._declare(result["limits"])
+            result["hooks"] = [
+                each for each in result.get("hooks", ()) if each not in self._habits.undeclared
+            ]
             self._call("step", frames=[], until=self._habits.clock_offset_ns)
         elif op == "create_qp":
             self._destroyed.discard(result["qpn"])

@@ -17,7 +17,7 @@ from mrc_reference.memory import Memory
 from mrc_reference.pipeline import Received
 from mrc_reference.responder import Responder
 from mrc_spec.constants import EndpointOp, Syndrome
-from mrc_spec.device import Capability, EndpointOrder, QpState
+from mrc_spec.device import Capability, EndpointOrder, Hook, QpState
 from mrc_spec.evs import Ev, EvFormat, EvState
 from mrc_spec.headers import CcState
 from mrc_spec.packets import Packet, Write
@@ -37,6 +37,11 @@ OPTIONAL_LIMITS = frozenset(
 
 configured_variant("at-most-32-evs", "An EV profile holds 32 EVs at most.", max_evs=32)
 configured_variant("structured-evs-on-ipv6-only", "Structured EVs need IPv6.", structured_ev_ip_versions=(6,))
+layered_variant(
+    "no-hooks",
+    "Its agent has no hook, as a NIC's has none.",
+    LayerSettings(late_calls=frozenset(), undeclared=frozenset(Hook) - {Hook.SKIP_IDLE_TIME}),
+)
 layered_variant(
     "declares-no-optional-limit",
     "Its greeting has no optional limit, and none of its limits is the default.",

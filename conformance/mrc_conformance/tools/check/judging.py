@@ -23,6 +23,7 @@ from mrc_conformance.tools.check.options import CaptureOptions
 from mrc_conformance.tools.check.results import ConversationResult
 from mrc_conformance.tools.check.routing import BEYOND_THE_LIMIT, Router
 from mrc_conformance.util.errors import UsageError
+from mrc_conformance.util.processes import cores
 from mrc_spec.decode import FrameError
 from mrc_spec.packets import Packet
 
@@ -131,8 +132,7 @@ def default_processes(sources: Sequence[CaptureSource]) -> int:
         or sum(each.size or 0 for each in sources) < SMALLEST_TO_SHARE
     ):
         return 1
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    return min(cores, MOST_PROCESSES)
+    return min(cores(), MOST_PROCESSES)
 
 
 def judge(

@@ -13,6 +13,7 @@ from mrc_conformance.report.results import EXIT_COULD_NOT_JUDGE
 from mrc_conformance.report.terminal import aside
 from mrc_conformance.util.errors import DeviceLost
 from mrc_conformance.util.interruption import one_interruption
+from mrc_conformance.util.processes import cores
 from mrc_spec import catalogue
 from mrc_spec.catalogue import Draft
 
@@ -42,8 +43,7 @@ def _end_with_the_parent() -> None:
 
 def run_all(jobs: Sequence[Callable[[], T]], workers: int | None = None) -> list[T]:
     """Returns the jobs' results in order. It uses one worker per core by default, and shows progress."""
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    workers = max(min(workers or cores, len(jobs)), 1)
+    workers = max(min(workers or cores(), len(jobs)), 1)
     done: list[T] = []
     with (
         one_interruption(),

@@ -27,7 +27,9 @@ MOST_LAYERS = 12
 _OWN_MODULES = {
     "responder/": {"acknowledging", "feedback", "responder", "stash", "window"},
     "requestor/": {"sending", "paths", "policy"},
+    "switch/": {"switching"},
 }
+_OF_AN_ENDPOINT = ("responder/", "requestor/")
 
 
 @dataclass(frozen=True)
@@ -56,7 +58,7 @@ class VariantTrial:
 
 
 @contextmanager
-def _attached(options: Options) -> Iterator[tuple[Run, Station]]:
+def attached(options: Options) -> Iterator[tuple[Run, Station]]:
     run = Run(options)
     station = run.station()
     try:
@@ -66,7 +68,7 @@ def _attached(options: Options) -> Iterator[tuple[Run, Station]]:
         station.close()
 
 
-def _cases(
+def run_cases(
     station: Station, wanted: Callable[[Listed], bool], turn: str | None = None
 ) -> Iterator[CaseResult]:
     """Runs the wanted cases. With a `turn`, an endpoint's case runs in one set-up, picked by hashing it."""
@@ -99,7 +101,7 @@ def try_fault(name: str, terms: TrialOptions, variants: tuple[str, ...] = ()) ->
         own = [each for each in result.findings if (each.requirement, each.verdict) == (requirement.id, due)]
         return any(not (plainly and each.symptom_of) for each in own)
 
-    with _attached(Options(faults=(name,), variants=variants, seed=terms.seed)) as (run, station):
+    with attached(Options(faults=(name,), variants=variants, seed=terms.seed)) as (run, station):
         if change.deep:
             story_runner = StoryRunner(station, shrink_s=0)
             search(
@@ -107,13 +109,13 @@ def try_fault(name: str, terms: TrialOptions, variants: tuple[str, ...] = ()) ->
             )
         elif not any(
             shows(each, plainly=True)
-            for each in _cases(station, lambda case: requirement.id in case.plan.requirements)
+            for each in run_cases(station, lambda case: requirement.id in case.plan.requirements)
         ):
             # A finding that may be a symptom counts only if its possible cause does not mask it, so run the
             # cases of that cause too.
             causes = {each.symptom_of for case in run.record.cases.values() for each in case.findings}
             causes -= {None}
-            list(_cases(station, lambda case: not causes.isdisjoint(case.plan.requirements), name))
+            list(run_cases(station, lambda case: not causes.isdisjoint(case.plan.requirements), name))
     verdict = next(each["verdict"] for each in run.save()["requirements"] if each["id"] == requirement.id)
     by = next((case.id for case in run.record.cases.values() if shows(case)), None)
     return FaultTrial(name, requirement.id, verdict == due and by is not None, verdict, by)
@@ -138,24 +140,29 @@ def _problems(report: Report, warns: set[str]) -> list[str]:
     ]
 
 
+def folders_for(homes: set[str]) -> tuple[str, ...]:
+    """Returns the case folders that can show a change in these top-level modules of the reference."""
+    return next(
+        ((folder,) for folder, own in _OWN_MODULES.items() if homes and homes <= own), _OF_AN_ENDPOINT
+    )
+
+
 def folders_of(change: Change, *, thorough: bool) -> tuple[str, ...]:
     """Returns the case folders to run for a variant. A role that it leaves unchanged can be skipped."""
     if change.role is Role.SWITCH:
         return ("switch/",)
+    if thorough or change.config or change.layer:
+        return _OF_AN_ENDPOINT
     bases = (base.__module__.split(".") for part in change.parts for base in part.__mro__)
-    homes = {module[1] for module in bases if module[0] == "mrc_reference"}
-    for folder, own in _OWN_MODULES.items():
-        if homes and homes <= own and not (thorough or change.config or change.layer):
-            return (folder,)
-    return tuple(_OWN_MODULES)
+    return folders_for({module[1] for module in bases if module[0] == "mrc_reference"})
 
 
 def try_variants(names: tuple[str, ...], terms: TrialOptions) -> VariantTrial:
     name = "+".join(names)
     folders = tuple(folder for each in names for folder in folders_of(find(each), thorough=terms.thorough))
-    with _attached(Options(variants=names, seed=terms.seed)) as (run, station):
+    with attached(Options(variants=names, seed=terms.seed)) as (run, station):
         turn = None if terms.thorough else f"{terms.seed}/{name}"
-        cases = len(list(_cases(station, lambda case: case.pattern.startswith(folders), turn)))
+        cases = len(list(run_cases(station, lambda case: case.pattern.startswith(folders), turn)))
         station.conclude()
     report = run.save()
     problems = _problems(report, {requirement for each in names for requirement in find(each).warns})
@@ -165,9 +172,9 @@ def try_variants(names: tuple[str, ...], terms: TrialOptions) -> VariantTrial:
 
 def run_role(faults: tuple[str, ...], folders: tuple[str, ...], terms: TrialOptions) -> Report:
     """Runs all the cases in these folders, with set-ups chosen as for a variant, and returns the report."""
-    with _attached(Options(faults=faults, seed=terms.seed)) as (run, station):
+    with attached(Options(faults=faults, seed=terms.seed)) as (run, station):
         turn = None if terms.thorough else str(terms.seed)
-        list(_cases(station, lambda case: case.pattern.startswith(folders), turn))
+        list(run_cases(station, lambda case: case.pattern.startswith(folders), turn))
     return run.save()
 
 
@@ -178,8 +185,8 @@ def failures_of(variants: tuple[str, ...], requirements: frozenset[str]) -> list
     def wanted(case: Listed) -> bool:
         return case.plan.role in roles and not requirements.isdisjoint(case.plan.requirements)
 
-    with _attached(Options(variants=variants)) as (_, station):
-        results = list(_cases(station, wanted))
+    with attached(Options(variants=variants)) as (_, station):
+        results = list(run_cases(station, wanted))
     return sorted(
         {each.requirement for case in results for each in case.findings if each.verdict is Verdict.FAIL}
     )

@@ -1,0 +1,77 @@
+"""Runs the suite on a mutant of the reference, until the first case that does not pass."""
+
+import signal
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from enum import StrEnum
+from itertools import chain
+
+from mrc_conformance.judge.engine import Verdict
+from mrc_conformance.runner.options import Options
+from mrc_conformance.tools.selfcheck.mutants import Mutant, applied
+from mrc_conformance.tools.selfcheck.trials import attached, folders_for, run_cases
+
+_CPU_SECONDS_FOR_A_CASE = 30
+
+
+class Fate(StrEnum):
+    FAILED = "failed"
+    WARNED = "warned"
+    STOPPED = "stopped"  # It crashed, hung or left a case inconclusive, so that a run would exit with 3.
+    SURVIVED = "survived"
+
+
+@dataclass
+class MutantTrial:
+    name: str
+    line: int
+    before: str
+    after: str
+    fate: Fate
+    by: str | None  # the requirement, or the case that was stopped
+
+
+class _Hung(BaseException):
+    """It is no Exception, so that nothing on the way takes it for a fault of the suite's and goes on."""
+
+
+@contextmanager
+def _watchdog() -> Iterator[None]:
+    def hung(*_: object) -> None:
+        raise _Hung
+
+    earlier = signal.signal(signal.SIGPROF, hung)
+    try:
+        yield
+    finally:
+        signal.setitimer(signal.ITIMER_PROF, 0)
+        signal.signal(signal.SIGPROF, earlier)
+
+
+def _first_sign(mutant: Mutant, seed: int) -> tuple[Fate, str | None]:
+    folders = folders_for({mutant.module.partition(".")[0]})
+    signal.setitimer(signal.ITIMER_PROF, _CPU_SECONDS_FOR_A_CASE)
+    with attached(Options(seed=seed)) as (run, station):
+        # Most mutants show in any set-up, so each case first runs in just one.
+        passes = (
+            run_cases(station, lambda case: case.pattern.startswith(folders), turn)
+            for turn in (mutant.name, None)
+        )
+        for case in chain.from_iterable(passes):
+            signal.setitimer(signal.ITIMER_PROF, _CPU_SECONDS_FOR_A_CASE)
+            for verdict, fate in ((Verdict.FAIL, Fate.FAILED), (Verdict.WARN, Fate.WARNED)):
+                if found := [each.requirement for each in case.findings if each.verdict is verdict]:
+                    return fate, found[0]
+            if case.verdict is Verdict.INCONCLUSIVE:
+                return Fate.STOPPED, case.id
+    return (Fate.STOPPED if run.record.incidents else Fate.SURVIVED), None
+
+
+def try_mutant(mutant: Mutant, seed: int) -> MutantTrial:
+    with applied(mutant), _watchdog():
+        try:
+            fate, by = _first_sign(mutant, seed)
+        except (Exception, _Hung):  # The built-in reference runs in this process.
+            fate, by = Fate.STOPPED, None
+    return MutantTrial(mutant.name, mutant.line, mutant.before, mutant.after, fate, by)
