@@ -12,6 +12,7 @@ import subprocess
 import sys
 import tempfile
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from pathlib import Path
 
 from mrc_conformance.runner.exploration.story_file import load_story
@@ -19,6 +20,7 @@ from mrc_conformance.suite.changes import CHANGES
 from mrc_spec.device import Role
 
 SEEDS = range(1, 11)
+SHRUNK = 2  # the seeds that are run again, with time to shrink
 FIRST_LAWFUL_SEED = 1000
 
 
@@ -32,27 +34,30 @@ def explore(*arguments):
         failures = [
             (case["id"], {f["requirement"] for f in report["findings"] if f["case"] == case["id"]}, steps)
             for case in report["cases"]
-            if case["verdict"] in ("fail", "inconclusive")
+            if case["verdict"] in ("fail", "inconclusive", *["warn"] * ("--strict" in arguments))
             for steps in [len(load_story(Path(out, case["replay"])).steps)]
         ]
     return int(seconds), sum(map(int, re.findall(r"\d+", played))), failures
 
 
+def find(change, seed, shrink_time):
+    """The seconds and the steps of the story that shows the fault under its own id, or None."""
+    seconds, _, failures = explore(
+        "--fault", change.name, "--seed", seed, "--shrink-time", shrink_time, "--strict"
+    )
+    return next(((seconds, steps) for _, found, steps in failures if change.requirement in found), None)
+
+
 def deep(pool):
     for change in (each for each in CHANGES.values() if each.deep):
-        runs = pool.map(lambda seed, name=change.name: explore("--fault", name, "--seed", seed), SEEDS)
-        found = [
-            (seconds, steps)
-            for seconds, _, failures in runs
-            for _, requirements, steps in failures
-            if change.requirement in requirements and seconds <= 60
-        ]
-        times, lengths = zip(*found, strict=True) if found else ([0], [0])
+        runs = list(pool.map(partial(find, change, shrink_time=0.001), SEEDS))
+        found = [seed for seed, run in zip(SEEDS, runs, strict=True) if run]
+        times = [run[0] for run in runs if run] or [0]
+        lengths = [run[1] for run in pool.map(partial(find, change, shrink_time=30), found[:SHRUNK]) if run]
         print(
             f"{change.name:<36} found on {len(found)} of {len(SEEDS)} seeds; "
             f"median {statistics.median(times):g} s, longest {max(times)} s; "
-            f"{min(lengths)} to {max(lengths)} steps, "
-            f"{sum(each <= 12 for each in lengths)} with 12 or fewer",
+            f"steps after shrinking: {lengths}",
             flush=True,
         )
 

@@ -52,11 +52,22 @@ def bins_in(group: str, sample: Mapping[str, str]) -> list[str]:
     return [_name(group, points, sample) for points in _combinations(group)]
 
 
+def _bins_of(group: str, points: list[str]) -> dict[str, dict[str, str]]:
+    rows = product(*(_model()["groups"][group]["points"][point] for point in points))
+    samples = (dict(zip(points, values, strict=True)) for values in rows)
+    return {_name(group, points, sample): sample for sample in samples}
+
+
+def crossings_of(group: str) -> dict[str, dict[str, str]]:
+    """Returns each bin of a group's crosses, with the values of its points."""
+    crosses = _model()["groups"][group]["crosses"]
+    return {name: sample for points in crosses for name, sample in _bins_of(group, points).items()}
+
+
 def _group_bins() -> Iterator[str]:
-    for group, model in _model()["groups"].items():
+    for group in _model()["groups"]:
         for points in _combinations(group):
-            for values in product(*(model["points"][point] for point in points)):
-                yield _name(group, points, dict(zip(points, values, strict=True)))
+            yield from _bins_of(group, points)
 
 
 @cache

@@ -907,6 +907,12 @@ requirements:
     statement: Writes that are sent under NSCC are ECN-capable.
     needs: [nscc]
     source: MRC §8.2, which makes ECN one of NSCC's two signals, and RFC 3168, by which only ECT is marked
+  - id: MRC-8.2-7
+    level: SHOULD
+    role: req
+    statement: The window moves by the amounts that NSCC gives with the parameters that were set.
+    needs: [nscc]
+    source: MRC §8.2, and second-hand accounts of Ultra Ethernet 1.0.1 §3.6.13
   - id: MRC-8.3-1
     level: MUST
     role: req

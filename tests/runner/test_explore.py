@@ -5,18 +5,21 @@ import re
 import shlex
 import sys
 from dataclasses import replace
-from itertools import islice
+from random import Random
 
 import pytest
 
 from helpers import AGENT, MRC, ROOT, execute, mrc, run
-from mrc_conformance.device.profile.model import Encapsulation
+from mrc_conformance.judge.trace import Frame
 from mrc_conformance.runner.exploration.playing import VOCABULARY
-from mrc_conformance.runner.exploration.shrinking import OutOfTries, shrink
-from mrc_conformance.runner.exploration.story import Side, Step, Story
+from mrc_conformance.runner.exploration.steering import _GROUPS, _LEADS_TO, Steering
+from mrc_conformance.runner.exploration.story import Side, Story
 from mrc_conformance.runner.exploration.story_file import load_story, to_text
-from mrc_conformance.runner.exploration.writing import stories
+from mrc_conformance.runner.exploration.story_runner import StoryRunner
+from mrc_conformance.runner.options import Options
+from mrc_conformance.tools.selfcheck.trials import attached
 from mrc_conformance.util.errors import UsageError
+from mrc_spec import coverage
 
 PAGE = (ROOT / "docs/exploring.md").read_text()
 EXAMPLE = re.search(r"```yaml\n(.*?)```", PAGE, re.S)[1]
@@ -33,8 +36,15 @@ ONCE_MISJUDGED = {
 }
 
 
-def some_stories(side, seed=1, count=24):
-    return list(islice(stories(side, seed, list(Encapsulation), [256, 4096]), count))
+def some_plays(side, count, **options):
+    with attached(Options(**{"seed": 1} | options)) as (_, station):
+        runner = StoryRunner(station)
+        plays = [runner._first_play(runner._outline(side, number, Steering())) for number in range(count)]
+        return [(*played, runner._play(played.story)) for played in plays]
+
+
+def frames_of(attempt):
+    return [event.data for event in attempt.events if isinstance(event, Frame)]
 
 
 def explore(tmp_path, *arguments):
@@ -135,10 +145,10 @@ def test_a_role_that_the_device_lacks_passes_nothing(tmp_path):
 
 
 @pytest.mark.parametrize("side", Side)
-def test_stories_follow_the_seed_use_every_step_and_survive_their_file(tmp_path, side):
-    told = some_stories(side)
-    assert told[0].steps != some_stories(side, seed=2, count=1)[0].steps
-    assert {step.name for story in told for step in story.steps} == set(VOCABULARY[side])
+def test_stories_follow_the_seed_use_nearly_every_step_and_survive_their_file(tmp_path, side):
+    told = [story for story, _, _ in some_plays(side, 16)]
+    assert told[0] == some_plays(side, 1)[0][0] != some_plays(side, 1, seed=2)[0][0]
+    assert len(set(VOCABULARY[side]) - {step.name for story in told for step in story.steps}) <= 1
     for story in told:
         (tmp_path / "story.yaml").write_text(text := to_text(story, "a remark\nsteps: \x1b[0m"))
         loaded = load_story(tmp_path / "story.yaml")
@@ -146,35 +156,47 @@ def test_stories_follow_the_seed_use_every_step_and_survive_their_file(tmp_path,
         assert to_text(loaded, "a remark\nsteps: \x1b[0m") == text
 
 
-def test_shrinking_keeps_only_what_matters():
-    def shows(story):
-        names = [step.name for step in story.steps if step.name != "probe" or step.fields["marked"]]
-        return "trim" in names and "probe" in names[names.index("trim") :]
-
-    story = next(filter(shows, some_stories(Side.RESPONDER)))
-    trim, probe = shrink(story, shows, story).steps
-    assert (trim.name, trim.fields["marked"], probe) == (
-        "trim",
-        False,
-        Step("probe", {"marked": True, "ev_probe": False, "plane": 0}),
-    )
+@pytest.mark.parametrize("side", Side)
+def test_a_written_story_replays_with_the_same_kinds_of_frame(side):
+    for _, written, replayed in some_plays(side, 3):
+        assert list(map(len, frames_of(written))) == list(map(len, frames_of(replayed))) != []
+        assert written.bins == replayed.bins
 
 
-def test_steps_that_only_pass_the_time_become_one_wait():
-    def shows(story):
-        names = [step.name for step in story.steps]
-        return names[:1] == ["post"] and (len(names) > 20 or "time_out" in names)
+def test_the_steps_depend_on_what_the_device_does():
+    def steps(**options):
+        return [story.steps for story, _, _ in some_plays(Side.REQUESTOR, 4, **options)]
 
-    story = Story(Side.REQUESTOR, (Step("post", {}), *[Step("ack", {})] * 24))
-    assert [step.name for step in shrink(story, shows, story).steps] == ["post", "time_out"]
+    assert steps() != steps(variants=("resource-nacks-left-to-the-timer",))
 
 
-def test_shrinking_out_of_time_keeps_the_story():
-    def shows(story):
-        raise OutOfTries
+def test_stories_aim_at_the_bins_that_were_hit_least():
+    steering, opening = Steering(), Story(Side.REQUESTOR, ())
+    missing = "setbacks/kind=immediate,first=refusal,second=loss"
+    others = {*coverage.crossings_of("setbacks"), *coverage.crossings_of("sack")} - {missing}
+    for _ in range(2):
+        steering.note(steering.outline(opening, Random(0)), others)
+    outlines = [steering.outline(opening, Random(seed)) for seed in range(8)]
+    aimed = [each for each in outlines if each.aim.startswith("setbacks/")]
+    assert {each.aim for each in aimed} == {missing}
+    assert all(each.opening.short_timer and each.favourites["immediate"] for each in aimed)
+    assert all({"nack", "lose", "time_out"} <= set(each.kinds) for each in aimed)
 
-    story = Story(Side.RESPONDER, (Step("settle", {}),))
-    assert shrink(story, shows, story) == story
+
+def test_steering_names_only_values_of_the_coverage_model():
+    samples = [
+        each
+        for groups in _GROUPS.values()
+        for group in groups
+        for each in coverage.crossings_of(group).values()
+    ]
+    assert set(_LEADS_TO) <= {f"{point}={value}" for sample in samples for point, value in sample.items()}
+
+
+def test_with_no_time_to_shrink_the_whole_story_is_kept(tmp_path):
+    result = explore(tmp_path, "--fault", "ack-credit-zero", "--shrink-time", 0.001)
+    (case,) = [each for each in result.report["cases"] if each["verdict"] == "fail"]
+    assert len(load_story(tmp_path / "explored" / case["replay"]).steps) > 20
 
 
 @pytest.mark.parametrize(
@@ -220,18 +242,21 @@ def test_shrinking_one_failure_hides_no_other(tmp_path):
         for each in (as_cases, without_shrinking)
     ]
     assert (found[0] == found[1], {name for _, name in found[0]} >= both) == (True, True)
-    first = next(int(case[-2]) for case, name in sorted(found[0]) if name == "MRC-7.5.2.3-2")
-    explored = explore(tmp_path, *TWO_FAULTS, "--role", "responder", "--stories", first, "--keep-going")
+    explored = explore(tmp_path, *TWO_FAULTS, "--role", "responder", "--stories", 8, "--keep-going")
     assert {each["requirement"] for each in explored.report["findings"]} >= both
 
 
 INTERRUPTED = """
 import sys
 from mrc_conformance.cli import main
-from mrc_conformance.runner.exploration import reproducer
-def interrupt(*arguments):
-    raise KeyboardInterrupt
-reproducer.shrink = interrupt
+from mrc_conformance.runner.exploration import writing
+write, calls = writing.write, []
+def interrupt(outline, *arguments):
+    if outline in calls:
+        raise KeyboardInterrupt
+    calls.append(outline)
+    write(outline, *arguments)
+writing.write = interrupt
 sys.exit(main())
 """
 

@@ -90,8 +90,13 @@ class Chart:
             _Box(self.x(start), TOP + row * ROW_HEIGHT, width, ROW_HEIGHT - 1, colour, opacity, False)
         )
 
-    def svg(self) -> bytes:
-        for time in _ticks(self.end):
+    def band(self, start: float, end: float, least: float, most: float) -> None:
+        """Shades a range of values for a stretch of time."""
+        width, height = self.x(end) - self.x(start), self.y(least) - self.y(most)
+        self.boxes.append(_Box(self.x(start), self.y(most), width, height, DATA, 0.2, False))
+
+    def svg(self, *, times: bool = True) -> bytes:
+        for time in _ticks(self.end) if times else ():
             self.text(self.x(time), TOP + self.height + 18, duration(time), "middle")
         whole = TOP + self.height + BOTTOM
         self.text(WIDTH - RIGHT, whole - 6, self.clock, "end")

@@ -204,6 +204,9 @@ def measurements(document: Report) -> Iterator[str]:
         yield f"Timer: {span('timer_shortest', 'timer_longest')} times the nominal wait"
     if "evs_used" in values:
         yield f"Spraying: {span('evs_used')} EVs used, with an evenness of {span('ev_evenness')} (1 is even)"
+    if steps := [each for each in document.get("measurements", ()) if "bounds" in each]:
+        within = sum(each["bounds"][0] <= each["value"] <= each["bounds"][1] for each in steps)
+        yield f"NSCC: the window was within its bounds after {within} of {len(steps)} steps"
     if "failover_packets" in values:
         time = f" and {span('failover_time')} ns" if "failover_time" in values else ""
         yield f"Failover: {span('failover_packets')} packets{time} from a path's death to its last use"

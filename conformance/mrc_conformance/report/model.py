@@ -203,6 +203,7 @@ class MeasurementEntry(TypedDict):
     unit: str
     requirement: str
     case: str
+    bounds: NotRequired[list[float]]  # the least and the most that the requirement allows
 
 
 class IncidentEntry(TypedDict):

@@ -1,6 +1,7 @@
 """Runs one case, repeats it if the test bed spoilt it, and returns the outcome."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
 from random import Random
 from typing import Any, NamedTuple
@@ -76,6 +77,12 @@ class Attempt:
         return Verdict.NOT_EXERCISED if self.skipped else Verdict.PASS
 
     @property
+    def is_worth_repeating(self) -> bool:
+        """Whether chance may have left it without a verdict."""
+        unclear = self.verdict is Verdict.INCONCLUSIVE and not (self.doubt or self.too_slow)
+        return not self.lost and (unclear or (self.retryable and not self.findings))
+
+    @property
     def doubt(self) -> str | None:
         """Why the first unproven finding is in doubt, or None."""
         return next(filter(None, (finding.doubt for finding in self.findings)), None)
@@ -102,42 +109,108 @@ def run_case(
     number, pace = 1, pace or bench.history.paces[script.judges_requestor]
     while True:
         attempt = Attempt(readings.copy(), number=number, variation=variation)
-        _make(attempt, bench, script, setup, aims, Random(f"{seed}/{number}"), pace)
-        again = attempt.verdict is Verdict.INCONCLUSIVE and not (attempt.doubt or attempt.too_slow)
-        again = again or (attempt.retryable and not attempt.findings)
-        if not again or attempt.lost or number > bench.profile.timing.retries:
+        opened = OpenAttempt(attempt, bench, script.judges_requestor, setup, aims, seed, pace)
+        opened.give(script.play)
+        opened.close()
+        if not attempt.is_worth_repeating or number > bench.profile.timing.retries:
             return attempt
         number += 1
 
 
+class OpenAttempt:
+    """An attempt whose stimulus can be given piece by piece. Whatever ends it early is noted in `attempt`."""
+
+    def __init__(
+        self,
+        attempt: Attempt,
+        bench: Bench | SwitchBench,
+        judges_requestor: bool,
+        setup: Setup | SwitchSetup,
+        aims: set[str],
+        seed: str,
+        pace: Pace,
+    ) -> None:
+        self.attempt = attempt
+        self._ending: ExitStack | None = None
+        if attempt.lost:
+            return
+        random = Random(f"{seed}/{attempt.number}")
+        if isinstance(bench, SwitchBench):
+            assert isinstance(setup, SwitchSetup)
+            on_the_bed = _on_switch(attempt, bench, setup, aims, random, pace)
+        else:
+            assert isinstance(setup, Setup)
+            on_the_bed = _on_endpoint(attempt, bench, judges_requestor, setup, aims, random, pace)
+        with ExitStack() as ending:
+            ending.enter_context(_noting_a_loss(attempt, bench))
+            self._peer = ending.enter_context(on_the_bed)
+            ending.enter_context(_audited(attempt, self._peer))
+            self._ending = ending.pop_all()
+
+    @property
+    def is_open(self) -> bool:
+        return self._ending is not None
+
+    def give(self, stimulus: Callable[[Any], None]) -> None:
+        """Calls `stimulus` with the peer, unless the attempt has ended."""
+        ending, self._ending = self._ending, None
+        if ending:
+            with ending:
+                stimulus(self._peer)
+                self._ending = ending.pop_all()
+
+    def close(self) -> None:
+        ending, self._ending = self._ending, None
+        if ending:
+            ending.close()
+
+
+@contextmanager
+def _noting_a_loss(attempt: Attempt, bench: Bench | SwitchBench) -> Iterator[None]:
+    try:
+        yield
+    except DeviceLost as error:
+        attempt.lost = error
+        if bench.attachment.real_time:
+            # With the device lost, the tester cannot check whether the test bed dropped frames.
+            attempt.findings = []
+
+
+@contextmanager
 def _on_endpoint(
-    attempt: Attempt, bench: Bench, script: Script, setup: Setup, random: Random, pace: Pace
-) -> RuleEngine:
-    dialect = dialect_of(bench) if script.judges_requestor else None
+    attempt: Attempt,
+    bench: Bench,
+    judges_requestor: bool,
+    setup: Setup,
+    aims: set[str],
+    random: Random,
+    pace: Pace,
+) -> Iterator[Peer]:
+    dialect = dialect_of(bench) if judges_requestor else None
     session = Session(bench, attempt.readings, random, pace)
     attempt.events, session.wire.variation = session.wire.events, attempt.variation
     try:
-        peer = (
+        yield (
             ResponderPeer(session, setup, ConnectionGroup(session, dialect))
             if dialect
             else RequestorPeer(session, setup)
         )
-        _play(attempt, script, peer)
     finally:
         attempt.findings = session.wire.judge.findings
     session.close()
     attempt.variation, attempt.bins = session.wire.variation, bins_of(attempt.events, session.wire.judge)
     attempt.spoilt, attempt.completion_lag_ns = session.spoilt_by(), session.completion_lag_ns
-    return session.wire.judge
+    _note_what_was_exercised(attempt, session.wire.judge, aims, device_leads=judges_requestor)
 
 
+@contextmanager
 def _on_switch(
-    attempt: Attempt, bench: SwitchBench, script: Script, setup: SwitchSetup, random: Random, pace: Pace
-) -> RuleEngine:
+    attempt: Attempt, bench: SwitchBench, setup: SwitchSetup, aims: set[str], random: Random, pace: Pace
+) -> Iterator[Peer]:
     wire, dropped = bench.new_wire(attempt.readings, random, pace), bench.attachment.dropped()
     attempt.events, peer = wire.events, SwitchPeer(wire, setup.subject, random)
     try:
-        _play(attempt, script, peer)
+        yield peer
         peer.close()
     except BaseException as stop:
         try:
@@ -149,31 +222,13 @@ def _on_switch(
         raise
     attempt.findings = wire.judge.findings
     attempt.spoilt = "the test bed dropped frames" if bench.attachment.dropped() != dropped else None
-    return wire.judge
+    _note_what_was_exercised(attempt, wire.judge, aims, device_leads=True)
 
 
-def _make(
-    attempt: Attempt,
-    bench: Bench | SwitchBench,
-    script: Script,
-    setup: Setup | SwitchSetup,
-    aims: set[str],
-    random: Random,
-    pace: Pace,
+def _note_what_was_exercised(
+    attempt: Attempt, judge: RuleEngine, aims: set[str], *, device_leads: bool
 ) -> None:
-    try:
-        if isinstance(bench, SwitchBench):
-            assert isinstance(setup, SwitchSetup)
-            judge = _on_switch(attempt, bench, script, setup, random, pace)
-        else:
-            assert isinstance(setup, Setup)
-            judge = _on_endpoint(attempt, bench, script, setup, random, pace)
-    except DeviceLost as error:
-        attempt.lost = error
-        if bench.attachment.real_time:
-            # With the device lost, the tester cannot check whether the test bed dropped frames.
-            attempt.findings = []
-        return
+    """`device_leads` says that the device's own choices decide what a case can exercise."""
     if attempt.spoilt:
         attempt.findings = []
     if attempt.spoilt or attempt.aborted:
@@ -183,17 +238,18 @@ def _make(
     attempt.measurements = [each for each in judge.measurements if each.requirement in aims]
     if not (attempt.skipped or attempt.moot) and (unmet := aims - judge.exercised):
         missed = f"it did not exercise {', '.join(sorted(unmet))}"
-        if (script.judges_requestor or isinstance(bench, SwitchBench)) and attempt.verdict is Verdict.WARN:
+        if device_leads and attempt.verdict is Verdict.WARN:
             attempt.skipped = f"after a warning, {missed}"  # what the device did instead is lawful
         else:
             attempt.missed = missed
 
 
-def _play(attempt: Attempt, script: Script, peer: Peer) -> None:
-    """Plays the script and the closing audit, and notes in `attempt` why they ended early, if they did."""
+@contextmanager
+def _audited(attempt: Attempt, peer: Peer) -> Iterator[None]:
+    """Makes the closing audit after the stimulus, and notes in `attempt` why either ended early."""
     try:
         try:
-            script.play(peer)
+            yield
         except TooSlow:
             raise
         except NotExercised as reason:

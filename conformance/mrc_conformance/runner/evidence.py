@@ -9,6 +9,8 @@ from mrc_conformance.capture.writer import pcapng
 from mrc_conformance.device.profile.model import Profile
 from mrc_conformance.judge import trace
 from mrc_conformance.judge.engine import Finding, Verdict
+from mrc_conformance.judge.trackers.requestor.measurements import Measurement
+from mrc_conformance.report.model import MeasurementEntry
 from mrc_conformance.report.results import CaseResult, ReportedFinding
 from mrc_conformance.report.switch_timeline import switch_timeline
 from mrc_conformance.report.timeline import timeline
@@ -55,16 +57,7 @@ class EvidenceCollector:
             not (attempt.lost or attempt.spoilt or attempt.aborted),
             evidence,
             list(map(reported, attempt.findings)),
-            [
-                {
-                    "name": each.name,
-                    "value": each.value,
-                    "unit": each.unit,
-                    "requirement": each.requirement,
-                    "case": case_id,
-                }
-                for each in attempt.measurements
-            ],
+            [_entry(each, case_id) for each in attempt.measurements],
             self.profile.bed,
             replay=replay,
             met_at=self._met_at(attempt) if capture else {},
@@ -94,3 +87,12 @@ class EvidenceCollector:
             comments[finding.frame or 0] = f"{earlier}\n{finding.requirement}: {finding.message}".lstrip()
         real_time = self.profile.attachment == "interfaces"
         return pcapng(frames, comments, (time.time_ns() - time.monotonic_ns()) * real_time) if frames else b""
+
+
+def _entry(taken: Measurement, case_id: str) -> MeasurementEntry:
+    entry = MeasurementEntry(
+        name=taken.name, value=taken.value, unit=taken.unit, requirement=taken.requirement, case=case_id
+    )
+    if taken.bounds:
+        entry["bounds"] = list(taken.bounds)
+    return entry

@@ -72,9 +72,11 @@ class Proof:
     play: Callable[[Pace], Attempt]
     attempts: int = 0
 
-    def run(self) -> Attempt:
-        """Returns the attempt whose verdict is the case's."""
-        attempt = self._decide()
+    def run(self, first: Attempt | None = None) -> Attempt:
+        """Returns the attempt whose verdict is the case's. `first` is one that has been made already."""
+        if first:
+            self.attempts += first.number
+        attempt = self._decide(first if first and not first.is_worth_repeating else self._play(self._usual))
         attempt.number = self.attempts
         self.bench.history.proven |= {each.kind for each in attempt.findings if not each.doubts}
         return attempt
@@ -88,8 +90,7 @@ class Proof:
         self.attempts += attempt.number
         return attempt
 
-    def _decide(self) -> Attempt:
-        first = self._play(self._usual)
+    def _decide(self, first: Attempt) -> Attempt:
         if first.lost:
             return first
         if _removable(first):

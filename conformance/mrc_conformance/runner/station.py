@@ -24,7 +24,7 @@ from mrc_conformance.report.record import Incident, RunEvent
 from mrc_conformance.report.results import NOT_A_REQUESTOR, CaseResult, blocked_by
 from mrc_conformance.runner import plain_traffic
 from mrc_conformance.runner.attaching import attach
-from mrc_conformance.runner.attempts import Attempt, Script, run_case
+from mrc_conformance.runner.attempts import Attempt, OpenAttempt, Script, run_case
 from mrc_conformance.runner.dependence import note_dependence
 from mrc_conformance.runner.evidence import EvidenceCollector, SavedStory
 from mrc_conformance.runner.options import Options
@@ -73,6 +73,7 @@ class Station:
         self._attachment: Attachment | None = None
         self._role = Role.ENDPOINT
         self._bins: set[str] = set()  # those that the run has been told of
+        self._dialect: dict[str, str] | None = None  # likewise
         self._losses_in_a_row = 0
         self._case_began = time.monotonic()
         # By role and set-up, the failure that keeps even a plain write from finishing, or None.
@@ -98,7 +99,7 @@ class Station:
     def _attach(self) -> bool:
         changes = (*self.options.faults, *self.options.variants)
         self._attachment = attach(self.profile, changes)
-        self._blocking = {}
+        self._blocking, self._dialect = {}, None
         self.tell(reached=True)
         try:
             kind = SwitchBench if self._role is Role.SWITCH else Bench
@@ -256,17 +257,20 @@ class Station:
         seed: str,
         readings: Readings | None = None,
         variation: Variation = USUAL,
+        first: Attempt | None = None,
     ) -> Attempt:
-        """Plays a script and proves its findings. Nothing enters the case results until `account`."""
+        """Plays a script and proves its findings. Nothing enters the case results until `account`.
+
+        `first` is an attempt from `begin` that was given the same stimulus.
+        """
         bench = self.bench
         assert bench
-        dialect = bench.dialect if isinstance(bench, Bench) else None
         readings = readings or self._readings
         try:
-            if isinstance(bench, Bench):
+            if isinstance(bench, Bench) and not first:
                 plain_traffic.calibrate(bench, requestor=script.judges_requestor)
             play = partial(run_case, bench, script, setup, aims, readings, seed)
-            attempt = Proof(bench, script.judges_requestor, partial(play, variation=variation)).run()
+            attempt = Proof(bench, script.judges_requestor, partial(play, variation=variation)).run(first)
             note_dependence(attempt, bench.history, lambda other: play(variation=other))
         except DeviceLost as error:
             attempt = Attempt(readings, lost=error)
@@ -274,9 +278,25 @@ class Station:
             for note in getattr(stop, "__notes__", ()):
                 self.tell(incident=Incident(note))
             raise
-        if isinstance(bench, Bench) and bench.dialect != dialect:
+        if isinstance(bench, Bench) and bench.dialect != self._dialect:
+            self._dialect = bench.dialect
             self.tell(device=describe_endpoint(bench, self.roles) | {"tester_followed": bench.dialect})
         return attempt
+
+    def begin(
+        self, judges_requestor: bool, setup: Setup, seed: str, readings: Readings | None, variation: Variation
+    ) -> OpenAttempt:
+        """Opens an attempt whose stimulus is not known in advance."""
+        bench = self.bench
+        assert isinstance(bench, Bench)
+        attempt = Attempt((readings or self._readings).copy(), variation=variation)
+        try:
+            plain_traffic.calibrate(bench, requestor=judges_requestor)
+        except DeviceLost as error:
+            attempt.lost = error
+        return OpenAttempt(
+            attempt, bench, judges_requestor, setup, set(), seed, bench.history.paces[judges_requestor]
+        )
 
     def keep_readings(self, attempt: Attempt) -> None:
         """Carries the readings that an attempt showed into later cases, unless they may be misleading."""

@@ -1,4 +1,4 @@
-"""The first few stories that `mrc explore` would play with this seed, as cases."""
+"""A few stories like those of `mrc explore`, as cases."""
 
 from collections.abc import Callable
 

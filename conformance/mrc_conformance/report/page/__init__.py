@@ -19,6 +19,7 @@ from mrc_conformance.report.model import (
     is_of_captures,
 )
 from mrc_conformance.report.page.evidence import Evidence
+from mrc_conformance.report.page.window_plot import window_plot
 from mrc_conformance.report.timeline import CAPTURE_ENDS, TEST_ENDS
 from mrc_conformance.util.text import printable
 from mrc_spec import catalogue
@@ -79,6 +80,15 @@ def _plots(document: Report, locate: Callable[[str], Path]) -> dict[str, str]:
     }
 
 
+def _window_plots(document: Report) -> dict[str, str]:
+    """Returns a plot in base64 for each case that held the window against bounds."""
+    steps: dict[str, list[MeasurementEntry]] = {}
+    for each in document.get("measurements", ()):
+        if "bounds" in each:
+            steps.setdefault(each["case"], []).append(each)
+    return {case: b64encode(window_plot(case, each)).decode() for case, each in steps.items()}
+
+
 def _cards(document: Report) -> list[tuple[digest.Group, list[digest.Group]]]:
     """Returns the page's cards: the causes, then warnings on failed requirements, then waived findings."""
     failed = digest.findings_by_requirement(document, Verdict.FAIL)
@@ -122,6 +132,7 @@ def page(document: Report, locate: Callable[[str], Path]) -> str:
         untested=sorted(untested.items(), key=lambda item: _UNTESTED.index(Verdict(item[0][0]))),
         untested_cases=_untested_cases(document),
         measured=_measured(document),
+        window_plots=_window_plots(document),
         style=Markup(style),
         script=Markup(script),
         hashes=[

@@ -41,6 +41,20 @@ class AgainstRequestor:
     def _queue_is_full(self) -> bool:
         return self._peer.responder.incomplete >= _MOST_INCOMPLETE
 
+    @property
+    def retransmissions(self) -> list[int]:
+        """The picks that are packets which the device has sent again."""
+        return [pick for pick, copy in enumerate(self._on_the_way) if copy.packet.bth.rtx]
+
+    def _has_packets(self) -> bool:
+        return bool(self._on_the_way)
+
+    def _has_probes(self) -> bool:
+        return bool(self._peer.responder.probes or self._peer.responder.endpoint_requests)
+
+    def _has_the_next_packet(self) -> bool:
+        return any(copy.index == self._peer.inbox.received.cack + 1 for copy in self._on_the_way)
+
     def between_steps(self) -> None:
         peer = self._peer
         peer.wait(peer.pace.settle_ns // _PACES_IN_A_SETTLE_TIME)
@@ -63,12 +77,15 @@ class AgainstRequestor:
         self._arrived.append(copy)
         self._feed(self._peer.inbox.sack(copy, PathMark.SKIP if marked else PathMark.NONE), feedback)
 
-    @step(packets=(1, 1, 2, 3, 6), immediate=EITHER, last_bytes=(16, 0, 1, 254, 4096))
+    @step(
+        lambda self: not self._queue_is_full,
+        packets=(1, 1, 2, 3, 6),
+        immediate=EITHER,
+        last_bytes=(16, 0, 1, 254, 4096),
+    )
     def post(self, packets: int, immediate: bool, last_bytes: int) -> None:
         """A write is posted. Its packets are on the way, until other steps say what becomes of them."""
         peer = self._peer
-        if self._queue_is_full:
-            return
         self._immediates *= bool(peer.responder.incomplete)
         immediate &= self._immediates < peer.sent.attributes.peer_max_wimm
         self._immediates += immediate
@@ -78,49 +95,43 @@ class AgainstRequestor:
         )
         peer.session.wire.wait(peer.pace.settle_ns // 4, lambda: not peer.sent.backlog)
 
-    @step(pick=PICKS, marked=SOMETIMES, feedback=_FEEDBACK)
+    @step(_has_packets, pick=PICKS, marked=SOMETIMES, feedback=_FEEDBACK)
     def arrive(self, pick: int, marked: bool, feedback: str) -> None:
         """A packet that is on the way arrives, and is SACKed. A late SACK is kept for `old_feedback`."""
-        if self._on_the_way:
-            self._arrive(self._take(pick), marked, feedback)
+        self._arrive(self._take(pick), marked, feedback)
 
-    @step(backwards=EITHER)
+    @step(_has_packets, backwards=EITHER)
     def all_arrive(self, backwards: bool) -> None:
         """All that is on the way arrives."""
         while self._on_the_way:
             self._arrive(self._take(-backwards))
 
-    @step(pick=PICKS)
+    @step(_has_packets, pick=PICKS)
     def lose(self, pick: int) -> None:
         """A packet is lost."""
-        if self._on_the_way:
-            self._take(pick)
+        self._take(pick)
 
-    @step(pick=PICKS, reason=("trimmed", *_REASONS), feedback=_FEEDBACK)
+    @step(_has_packets, pick=PICKS, reason=("trimmed", *_REASONS), feedback=_FEEDBACK)
     def nack(self, pick: int, reason: str, feedback: str) -> None:
         """A packet is trimmed or refused, and draws a NACK."""
-        if self._on_the_way and not self._peer.inbox.received.has((copy := self._take(pick)).index):
+        if not self._peer.inbox.received.has((copy := self._take(pick)).index):
             self._feed(self._peer.inbox.nack(copy, _REASONS[reason]), feedback)
 
-    @step(pick=PICKS, marked=SOMETIMES)
+    @step(lambda self: self._arrived, pick=PICKS, marked=SOMETIMES)
     def duplicate(self, pick: int, marked: bool) -> None:
         """A packet that has arrived comes again."""
-        if self._arrived:
-            self._arrive(picked(self._arrived, pick), marked)
+        self._arrive(picked(self._arrived, pick), marked)
 
-    @step()
+    @step(lambda self: self._peer.inbox.received.cack >= 0)
     def ack(self) -> None:
         """A transport ACK covers all that has arrived in order."""
-        peer = self._peer
-        if peer.inbox.received.cack >= 0:
-            peer.responder.acknowledge(again=True)
-            self._feedback.append(peer.inbox.ack())
+        self._peer.responder.acknowledge(again=True)
+        self._feedback.append(self._peer.inbox.ack())
 
-    @step(pick=PICKS)
+    @step(lambda self: self._feedback, pick=PICKS)
     def old_feedback(self, pick: int) -> None:
         """An earlier SACK, NACK or ACK arrives late, or a second time."""
-        if self._feedback:
-            self._peer.send(picked(self._feedback, pick))
+        self._peer.send(picked(self._feedback, pick))
 
     @step(packets=(1, 1, 7, 7, 20, 63, 127))
     def stream(self, packets: int) -> None:
@@ -130,40 +141,37 @@ class AgainstRequestor:
             peer.post(length=packets * peer.pmtu)
         peer.serve(lambda: not peer.sent.backlog, peer.pace.settle_ns // 4)
 
-    @step(pick=PICKS, trouble=tuple(_TROUBLES))
+    @step(lambda self: len(self._peer.sent.paths.uses) > 1, pick=PICKS, trouble=tuple(_TROUBLES))
     def path_fails(self, pick: int, trouble: str) -> None:
         """A path that the device has used starts to lose, mark or trim every packet. Any other path mends."""
-        if len(paths := list(self._peer.sent.paths.uses)) > 1:
-            # The rules are not told, because their statistics of EV use hold only if nothing else goes wrong.
-            network = self._peer.network
-            network.affected_evs, network.trouble = frozenset([picked(paths, pick)]), _TROUBLES[trouble]
+        # The rules are not told, because their statistics of EV use hold only if nothing else goes wrong.
+        network, paths = self._peer.network, list(self._peer.sent.paths.uses)
+        network.affected_evs, network.trouble = frozenset([picked(paths, pick)]), _TROUBLES[trouble]
 
-    @step()
+    @step(lambda self: self._peer.network.trouble)
     def paths_mend(self) -> None:
         """No path is in trouble."""
         self._peer.network.trouble = None
 
-    @step()
+    @step(_has_probes)
     def answer_probes(self) -> None:
         """The device's probes so far are answered, except those on a dead path."""
         self._peer.responder.answer_probes()
 
-    @step()
+    @step(lambda self: self._short_timer and not self._peer.all_acknowledged())
     def time_out(self) -> None:
         """If the device's timer is short, the tester stays silent until the device sends again."""
-        if self._short_timer and not self._peer.all_acknowledged():
-            self._on_the_way += self._peer.wait_for()
+        self._on_the_way += self._peer.wait_for()
 
     @step(audit=SOMETIMES)
     def settle(self, audit: bool) -> None:
         """The device gets the time to act on its feedback. An audit also polls its completions."""
         self._peer.audit() if audit else self._peer.settle()
 
-    @step(error=("access", "invalid", "operational"))
+    @step(_has_the_next_packet, error=("access", "invalid", "operational"))
     def nak(self, error: str) -> None:
         """The first packet that has not arrived draws a transport NAK, which ends the connection."""
         peer = self._peer
         syndrome = next(each for each in Syndrome if error.upper() in each.name)
-        if any(copy.index == peer.inbox.received.cack + 1 for copy in self._on_the_way):
-            peer.send(peer.inbox.nak(peer.inbox.received.cack + 1, syndrome))
-            peer.settle()
+        peer.send(peer.inbox.nak(peer.inbox.received.cack + 1, syndrome))
+        peer.settle()

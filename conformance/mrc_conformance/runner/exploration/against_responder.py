@@ -58,6 +58,14 @@ class AgainstResponder:
     def has_begun(self) -> bool:
         return self._probed or any(each.written for each in self._connections)
 
+    @property
+    def retransmissions(self) -> list[int]:
+        """The picks that are packets which were lost or trimmed before."""
+        return [pick for pick, packet in enumerate(self._qp.on_the_way) if packet.rtx]
+
+    def _has_packets(self) -> bool:
+        return bool(self._qp.on_the_way)
+
     def between_steps(self) -> None:
         self._qp.peer.poll()
 
@@ -90,15 +98,21 @@ class AgainstResponder:
             length = (packets - 1) * pmtu + min(max(last_bytes, packets > 1), pmtu)
             self._qp.on_the_way += self._qp.write(length, immediate=immediate)
 
-    @step(pick=PICKS, marked=SOMETIMES, ack_request=SOMETIMES, no_timestamp=SOMETIMES, plane=_PLANES)
+    @step(
+        _has_packets,
+        pick=PICKS,
+        marked=SOMETIMES,
+        ack_request=SOMETIMES,
+        no_timestamp=SOMETIMES,
+        plane=_PLANES,
+    )
     def arrive(self, pick: int, marked: bool, ack_request: bool, no_timestamp: bool, plane: int) -> None:
         """A packet that is on the way arrives."""
-        if self._qp.on_the_way:
-            packet = self._take(pick)
-            asks = packet.ack_request or ack_request
-            self._send(packet, plane, marked=marked, ack_request=asks, timestamp=not no_timestamp)
+        packet = self._take(pick)
+        asks = packet.ack_request or ack_request
+        self._send(packet, plane, marked=marked, ack_request=asks, timestamp=not no_timestamp)
 
-    @step(backwards=EITHER)
+    @step(_has_packets, backwards=EITHER)
     def all_arrive(self, backwards: bool) -> None:
         """All that is on the way arrives."""
         while self._qp.on_the_way:
@@ -113,13 +127,12 @@ class AgainstResponder:
             self._qp.arrived.append(packet)
             self._send(packet, ack_request=False)
 
-    @step(pick=PICKS, corrupted=SOMETIMES)
+    @step(_has_packets, pick=PICKS, corrupted=SOMETIMES)
     def lose(self, pick: int, corrupted: bool) -> None:
         """A packet is lost, or arrives with a bad iCRC."""
-        if self._qp.on_the_way:
-            packet = self._lose(pick)
-            if corrupted:
-                self._send(packet, bad_icrc=True)
+        packet = self._lose(pick)
+        if corrupted:
+            self._send(packet, bad_icrc=True)
 
     def _send_trimmed(self, packet: WritePacket, last_hop: bool, to: str, plane: int, marked: bool) -> None:
         peer = self._qp.peer
@@ -128,22 +141,29 @@ class AgainstResponder:
         )
         peer.send(trimmed.but(port=picked(self._planes, plane), marked=marked))
 
-    @step(pick=PICKS, last_hop=SOMETIMES, to=tuple(_TRIM_SIZES), marked=SOMETIMES, plane=_PLANES)
+    @step(
+        _has_packets, pick=PICKS, last_hop=SOMETIMES, to=tuple(_TRIM_SIZES), marked=SOMETIMES, plane=_PLANES
+    )
     def trim(self, pick: int, last_hop: bool, to: str, marked: bool, plane: int) -> None:
         """A packet arrives trimmed."""
-        if self._qp.on_the_way:
-            self._send_trimmed(self._lose(pick), last_hop, to, plane, marked)
+        self._send_trimmed(self._lose(pick), last_hop, to, plane, marked)
 
-    @step(pick=PICKS, rtx=EITHER, marked=SOMETIMES, trimmed=SOMETIMES, plane=_PLANES)
+    @step(
+        lambda self: self._qp.arrived,
+        pick=PICKS,
+        rtx=EITHER,
+        marked=SOMETIMES,
+        trimmed=SOMETIMES,
+        plane=_PLANES,
+    )
     def duplicate(self, pick: int, rtx: bool, marked: bool, trimmed: bool, plane: int) -> None:
         """A packet that has arrived comes again."""
-        if self._qp.arrived:
-            packet = picked(self._qp.arrived, pick)
-            packet = packet.but(rtx=packet.rtx or rtx)
-            if trimmed:
-                self._send_trimmed(packet, False, "usual", plane, marked)
-            else:
-                self._send(packet, plane, marked=marked)
+        packet = picked(self._qp.arrived, pick)
+        packet = packet.but(rtx=packet.rtx or rtx)
+        if trimmed:
+            self._send_trimmed(packet, False, "usual", plane, marked)
+        else:
+            self._send(packet, plane, marked=marked)
 
     @step(marked=SOMETIMES, ev_probe=SOMETIMES, plane=_PLANES)
     def probe(self, marked: bool, ev_probe: bool, plane: int) -> None:
@@ -170,16 +190,15 @@ class AgainstResponder:
             self._connections.append(_Connection(self._qp.peer.another(), self._first_psn))
         self._connections.reverse()
 
-    @step()
+    @step(lambda self: len(self._planes) > 1)
     def plane_fails(self) -> None:
         """The last of the device's ports is disabled."""
-        if len(self._planes) > 1:
-            self._qp.peer.hooks.disable_port(self._planes.pop())
+        self._qp.peer.hooks.disable_port(self._planes.pop())
 
-    @step(pick=PICKS)
+    @step(_has_packets, pick=PICKS)
     def bad_key(self, pick: int) -> None:
         """A packet arrives with an R_Key that the device never gave, which ends the story."""
-        if self._qp.on_the_way and picked(self._qp.on_the_way, pick).payload:
+        if picked(self._qp.on_the_way, pick).payload:
             packet = self._take(pick)
             self._send(packet, r_key=self._qp.peer.unused_r_key(packet.r_key))
             self._spoilt = True

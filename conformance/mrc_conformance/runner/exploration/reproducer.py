@@ -2,11 +2,11 @@
 
 import time
 from collections.abc import Callable
+from contextlib import suppress
 from typing import NamedTuple
 
 from mrc_conformance.judge.engine import Finding, Verdict
 from mrc_conformance.runner.attempts import Attempt
-from mrc_conformance.runner.exploration.shrinking import OutOfTries, shrink
 from mrc_conformance.runner.exploration.story import Story
 from mrc_conformance.runner.exploration.story_file import to_text
 
@@ -17,6 +17,13 @@ Kind = tuple[str, Verdict, bool]  # Findings of one kind count as the same.
 class Play(NamedTuple):
     story: Story
     attempt: Attempt
+
+
+Shrink = Callable[[Callable[[Play], bool]], None]  # plays simpler stories, and asks if each shows the finding
+
+
+class _StopShrinking(BaseException):
+    """It is no Exception, which Hypothesis would take for one more failure."""
 
 
 class Reproducer:
@@ -39,24 +46,26 @@ class Reproducer:
         finding = self.finding
         return to_text(self.best.story, f"{finding.requirement} ({finding.verdict}): {finding.message}")
 
-    def _shows(self, story: Story) -> bool:
-        """Plays a story, and returns whether it shows the finding. If so, it becomes the best so far."""
-        if self.fatal or time.monotonic() > self._deadline:
-            raise OutOfTries
-        played = Play(story, self._play(story))
+    def _shows(self, played: Play) -> bool:
+        """Returns whether a play shows the finding. The shortest such play is kept as the best."""
         if played.attempt.lost:
             self.fatal = played
-            return False
+            raise _StopShrinking
         found = {self._kind_of(each): each for each in played.attempt.findings}
         self.plays_by_kind |= dict.fromkeys(found, played)
-        if again := found.get(self._kind_of(self.finding)):
+        again = found.get(self._kind_of(self.finding))
+        if again and len(played.story.steps) <= len(self.best.story.steps):
             self.best, self.finding = played, again
+        if time.monotonic() > self._deadline:
+            raise _StopShrinking
         return again is not None
 
-    def run(self, deadline: float, plainest: Story) -> None:
+    def run(self, deadline: float, shrink: Shrink) -> None:
         """Checks that the finding repeats, then shrinks its story until `deadline` on the monotonic clock."""
-        if any(not self.fatal and self._shows(self.best.story) for _ in range(REPEATS)):
-            self._deadline = deadline
-            shrink(self.best.story, self._shows, plainest)
-        elif not self.fatal:
-            self.finding.message += f" (seen once: it did not repeat in {REPEATS} more plays)"
+        story = self.best.story
+        with suppress(_StopShrinking):
+            if not any(self._shows(Play(story, self._play(story))) for _ in range(REPEATS)):
+                self.finding.message += f" (seen once: it did not repeat in {REPEATS} more plays)"
+            elif time.monotonic() < deadline:
+                self._deadline = deadline
+                shrink(self._shows)

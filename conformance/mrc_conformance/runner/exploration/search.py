@@ -21,13 +21,13 @@ def search(
 
     It stops sooner if a result is `enough`, or if the device is lost for good.
     """
-    sources = [story_runner.stories(side) for side in sides if story_runner.can_play(side)]
-    if not sources:
+    playable = [side for side in sides if story_runner.can_play(side)]
+    if not playable:
         raise UsageError(NOT_A_REQUESTOR)
     try:
-        for turn, source in enumerate(cycle(sources), 1):
-            found = [enough(result) for result in story_runner.explore(next(source))]
-            if station.bench is None or any(found) or (turn >= len(sources) and spent()):
+        for turn, side in enumerate(cycle(playable), 1):
+            found = [enough(result) for result in story_runner.explore(side)]
+            if station.bench is None or any(found) or (turn >= len(playable) and spent()):
                 return
     finally:
         story_runner.conclude()

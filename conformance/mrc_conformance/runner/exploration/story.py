@@ -36,14 +36,14 @@ class Story:
     pmtu: int = 256
     first_psn: int = ORDINARY_PSN
     short_timer: bool = False  # whether a requestor's ACK timer is short enough to run out
-    seed: int = 1  # for payloads and entropy
+    seed: int = 1  # for payloads, entropy and the free header fields
 
 
-def step(**choices: Sequence[Any]) -> Callable[[F], F]:
-    """Marks a player's method as a step."""
+def step(when: Callable[[Any], object] = lambda _: True, **choices: Sequence[Any]) -> Callable[[F], F]:
+    """Marks a player's method as a step. `when` asks the player if there is anything to act on."""
 
     def mark(method: F) -> F:
-        vars(method)["choices"] = choices
+        vars(method).update(when=when, choices=choices)
         return method
 
     return mark

@@ -2,24 +2,26 @@
 
 import time
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
-from itertools import islice
+from random import Random
 
 from mrc_conformance.judge.engine import Finding, Verdict
 from mrc_conformance.judge.trackers.readings import Readings
 from mrc_conformance.report.results import NOT_A_REQUESTOR, CaseResult
-from mrc_conformance.runner.attempts import Attempt, Script
+from mrc_conformance.runner.attempts import Attempt, OpenAttempt, Script
 from mrc_conformance.runner.evidence import SavedStory
 from mrc_conformance.runner.exploration.playing import play
 from mrc_conformance.runner.exploration.reproducer import Kind, Play, Reproducer
+from mrc_conformance.runner.exploration.steering import Outline, Steering
 from mrc_conformance.runner.exploration.story import Side, Story
 from mrc_conformance.runner.exploration.story_file import to_text
 from mrc_conformance.runner.station import Station
 from mrc_conformance.tester.bench import Bench
 from mrc_conformance.tester.case import Setup
 from mrc_conformance.tester.declaration import Declaration
+from mrc_conformance.tester.variation import Variation
 from mrc_spec.device import Capability
 
 SHRINK_S = 30
@@ -42,6 +44,7 @@ class StoryRunner:
         self._shrink_s = shrink_s
         self._known: set[object] = set()  # the kinds of finding, and reasons, already recorded
         self.played: Counter[Side] = Counter()
+        self._steering = Steering()
         self._clean: dict[Side, Attempt] = {}
 
     def _kind_of(self, finding: Finding) -> Kind:
@@ -55,12 +58,38 @@ class StoryRunner:
     def can_play(self, side: Side) -> bool:
         return side is Side.RESPONDER or Capability.REQUESTOR in self._declared.capabilities
 
-    def stories(self, side: Side) -> Iterator[Story]:
-        from mrc_conformance.runner.exploration.writing import stories
-
+    def _outline(self, side: Side, number: int, steering: Steering) -> Outline:
+        """Stories take the device's envelopes and PMTUs in turn."""
         declared, routed = self._declared, side is Side.REQUESTOR and self._station.profile.routed
-        envelopes = [each for each in declared.envelopes if not (routed and each.is_srv6)]
-        return stories(side, self._station.seed, envelopes or declared.envelopes, declared.pmtus)
+        envelopes = [
+            each for each in declared.envelopes if not (routed and each.is_srv6)
+        ] or declared.envelopes
+        turn, random = self._station.seed + number, Random(f"{self._station.seed}/{side}/{number}")
+        pmtu = declared.pmtus[(turn + turn // len(envelopes)) % len(declared.pmtus)]
+        opening = Story(side, (), envelopes[turn % len(envelopes)], pmtu, seed=random.getrandbits(32))
+        return steering.outline(opening, random)
+
+    def _write(self, outline: Outline, shows: Callable[[Play], bool], *, afresh: bool = True) -> None:
+        from mrc_conformance.runner.exploration.writing import write  # Hypothesis is slow to import.
+
+        def begin(story: Story) -> OpenAttempt:
+            return self._station.begin(story.role is Side.REQUESTOR, *self._conditions(story, afresh))
+
+        def prove(story: Story, first: Attempt) -> bool:
+            return shows(Play(story, self._play(story, afresh=afresh, first=first)))
+
+        plainest = Story(outline.opening.role, (), self._declared.envelopes[0], self._declared.pmtus[0])
+        write(outline, plainest, begin, prove)
+
+    def _first_play(self, outline: Outline) -> Play:
+        plays: list[Play] = []
+
+        def keep(played: Play) -> bool:
+            plays.append(played)
+            return False
+
+        self._write(outline, keep, afresh=False)
+        return plays[0]
 
     def fitted(self, story: Story) -> Story:
         """Returns the story with an envelope that this device supports, and its nearest PMTU."""
@@ -68,14 +97,17 @@ class StoryRunner:
         envelope = story.envelope if story.envelope in envelopes else envelopes[0]
         return replace(story, envelope=envelope, pmtu=min(pmtus, key=lambda each: abs(each - story.pmtu)))
 
-    def _play(self, story: Story, *, afresh: bool = False) -> Attempt:
+    def _conditions(self, story: Story, afresh: bool) -> tuple[Setup, str, Readings | None, Variation]:
+        readings = Readings(self._station.profile.readings) if afresh else None
+        variation = Variation.drawn(Random(story.seed))
+        return Setup(story.envelope, story.pmtu, wrap=False), str(story.seed), readings, variation
+
+    def _play(self, story: Story, *, afresh: bool = False, first: Attempt | None = None) -> Attempt:
         """Plays a story. `afresh` ignores the readings that earlier stories showed, as `mrc replay` does."""
         station = self._station
         script = Script(partial(play, story), story.role is Side.REQUESTOR)
-        readings = Readings(station.profile.readings) if afresh else None
-        attempt = station.play(
-            script, Setup(story.envelope, story.pmtu, wrap=False), set(), str(story.seed), readings
-        )
+        setup, seed, readings, variation = self._conditions(story, afresh)
+        attempt = station.play(script, setup, set(), seed, readings, variation, first)
         if not afresh:
             station.keep_readings(attempt)
         if attempt.skipped:
@@ -99,8 +131,9 @@ class StoryRunner:
         """
         if not self.can_play(side):
             return self._unplayable(case_id)
-        station, story = self._station, next(islice(self.stories(side), number - 1, None))
-        attempt = self._play(story)
+        # No other story steers it, so that it is the same in any worker and any choice of cases.
+        station, outline = self._station, self._outline(side, number, Steering())
+        story, attempt = self._first_play(outline)
         if not (station.options.out and (new := self._new_in(attempt))) or attempt.lost:
             return station.account(case_id, [], attempt)
         reproducer = Reproducer(
@@ -108,7 +141,7 @@ class StoryRunner:
         )
         self._known |= set(map(self._kind_of, attempt.findings))
         try:
-            reproducer.run(time.monotonic() + self._shrink_s, self._plainest(story))
+            reproducer.run(time.monotonic() + self._shrink_s, partial(self._write, outline))
         finally:
             attempt.lost = reproducer.fatal.attempt.lost if reproducer.fatal else None
             result = station.account(
@@ -116,16 +149,19 @@ class StoryRunner:
             )
         return result
 
-    def explore(self, story: Story) -> list[CaseResult]:
-        """Plays a story, and returns a case for each new finding, or new reason for reaching no verdict."""
-        side, attempt = story.role, self._play(story)
+    def explore(self, side: Side) -> list[CaseResult]:
+        """Plays a new story, and returns a case for each new finding, or new reason for no verdict."""
+        outline = self._outline(side, self.played[side] + 1, self._steering)
+        story, attempt = self._first_play(outline)
         self.played[side] += 1
+        self._steering.note(outline, attempt.bins)
         stem, results = f"{side}/exploration[{self._station.seed}-{self.played[side]}", list[CaseResult]()
         if attempt.verdict is Verdict.PASS:
             clean = self._clean.setdefault(side, Attempt(attempt.readings, number=0))
             if self._station.options.every_capture and not attempt.exercised <= clean.exercised:
                 self._station.account(f"{stem}]", [], attempt)  # Keep the capture of a newly met requirement.
             clean.exercised |= attempt.exercised
+            clean.bins |= attempt.bins
             clean.number += 1
 
         def record(played: Play, text: str = "") -> None:
@@ -138,7 +174,7 @@ class StoryRunner:
         if attempt.lost or (unjudged and attempt.reason not in self._known):
             self._known.add(attempt.reason)
             record(Play(story, attempt))
-        self._reproduce_findings([Play(story, attempt)], record)
+        self._reproduce_findings(outline, [Play(story, attempt)], record)
         return results
 
     def conclude(self) -> None:
@@ -149,10 +185,7 @@ class StoryRunner:
     def _new_in(self, attempt: Attempt) -> list[Finding]:
         return [each for each in attempt.findings if self._kind_of(each) not in self._known]
 
-    def _plainest(self, story: Story) -> Story:
-        return replace(story, envelope=self._declared.envelopes[0], pmtu=self._declared.pmtus[0])
-
-    def _reproduce_findings(self, leads: list[Play], record: Callable[..., None]) -> None:
+    def _reproduce_findings(self, outline: Outline, leads: list[Play], record: Callable[..., None]) -> None:
         """Reproduces, shrinks and records each new finding in `leads`, and any that shrinking turns up."""
         deadline = time.monotonic() + self._shrink_s
         try:
@@ -164,7 +197,7 @@ class StoryRunner:
                     partial(self._play, afresh=True), self._kind_of, _gravest(new), leads[0]
                 )
                 try:
-                    reproducer.run(deadline, self._plainest(leads[0].story))
+                    reproducer.run(deadline, partial(self._write, outline))
                 finally:
                     leads[1:1] = reproducer.plays_by_kind.values()
                     record(reproducer.best, reproducer.text)

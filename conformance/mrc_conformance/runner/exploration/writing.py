@@ -1,146 +1,125 @@
-"""A Hypothesis state machine that writes stories.
+"""The Hypothesis state machine that writes a story while it plays it, and shrinks one that finds something.
 
-It keeps its own model of the traffic, and takes no input from the device. So a seed gives the same steps for
-any device, and a device that behaves differently from play to play cannot upset Hypothesis.
+Each step is chosen among those that the device's frames so far have made possible. One rule takes every kind
+of step, so Hypothesis sees the same draws whatever the device does. With a rule and a precondition for each
+kind, it would give up on a device whose timing differs from one play to the next.
 """
 
-from collections import Counter
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
-from functools import cache, lru_cache
-from itertools import count
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import replace
 from tempfile import TemporaryDirectory
 from typing import Any
 
 import hypothesis
-from hypothesis import configuration, stateful
+from hypothesis import Phase, configuration, stateful
 from hypothesis import strategies as st
+from hypothesis.errors import Flaky
 
-from mrc_conformance.device.profile.model import Encapsulation
-from mrc_conformance.runner.exploration.playing import VOCABULARY
-from mrc_conformance.runner.exploration.story import ORDINARY_PSN, Choices, Side, Step, Story
-from mrc_spec import psn
+from mrc_conformance.runner.attempts import Attempt, OpenAttempt
+from mrc_conformance.runner.exploration.playing import VOCABULARY, Playback
+from mrc_conformance.runner.exploration.steering import RETRANSMISSION, Outline
+from mrc_conformance.runner.exploration.story import Step, Story
 
+Begin = Callable[[Story], OpenAttempt]
 _STEPS = 48
-_BATCH = 9  # In a longer run Hypothesis makes near copies of its examples, which waste time to play.
-_FEWEST_KINDS = 3
-_FIRST_PSNS = (ORDINARY_PSN, *(edge - before for edge in (psn.MODULUS, psn.HALF) for before in (1, 2, 5, 70)))
-_NEED_A_PACKET = ("arrive", "nack", "all_arrive", "lose", "trim", "bad_key", "nak")
-_NEED_A_PAST = ("duplicate", "old_feedback", "ack", "path_fails")
-_FINAL = ("bad_key", "nak")
-_AT_MOST = {
-    "stream": 2,
-    "plane_fails": 1,
-    "other_qp": 3,
-    "path_fails": 2,
-    "answer_probes": 3,
-    "all_arrive": 2,
-    "ack": 4,
-}
-_ALWAYS = ("write", "post", "arrive", "trim", "nack")  # never left out, and twice as likely as the others
+_FINAL = ("bad_key", "nak")  # These end a story, so they wait for its last quarter.
+_AT_MOST = {"stream": 2, "other_qp": 3, "path_fails": 2, "all_arrive": 2, "ack": 4}
+_SET_UP = ("envelope", "pmtu", "first_psn", "short_timer")
+# A step is one draw of bytes, for its kind and each of its fields, because Hypothesis deletes only short runs
+# of draws. It shrinks each byte towards 0, which stands for the plainest choice.
+_STEP_BYTES = 1 + max(len(fields) for steps in VOCABULARY.values() for fields in steps.values())
+_NEARLY_ALWAYS = st.integers(0, 255).map(bool)
 GENERATING = hypothesis.settings(
     hypothesis.settings.get_profile("default"),
-    phases=[hypothesis.Phase.generate],
+    phases=[Phase.generate],
     database=None,
     deadline=None,
     derandomize=False,
+    report_multiple_bugs=False,
     suppress_health_check=list(hypothesis.HealthCheck),
+    verbosity=hypothesis.Verbosity.quiet,
 )
-_SETTINGS = hypothesis.settings(GENERATING, max_examples=_BATCH, stateful_step_count=_STEPS)
 
 
-_FAVOURITE = object()  # stands for the story's favourite value of a field
-_Draft = tuple[dict[str, Any], list[Step]]
+class _Shown(Exception):
+    pass
 
 
 class _Traffic(stateful.RuleBasedStateMachine):
-    """Builds one story, allowing only the steps that make sense for the traffic so far.
+    """Plays one story, and hands it to `shows` together with the attempt."""
 
-    Rare events seldom meet by chance. So each story favours one value of each field, such as one plane, one
-    place in the queue or marks on everything, and leaves out some kinds of step.
-    """
+    playback: Playback
 
-    def __init__(self, finished: list[_Draft]) -> None:
+    def __init__(
+        self, outline: Outline, plainest: Story, begin: Begin, shows: Callable[[Story, Attempt], bool]
+    ) -> None:
         super().__init__()
-        self.opening: dict[str, Any] = {}
-        self.favourites: dict[str, Any] = {}
-        self.left_out: set[str] = set()
+        self.outline, self.plainest, self.begin, self.shows = outline, plainest, begin, shows
         self.steps: list[Step] = []
-        self.taken: Counter[str] = Counter()
-        self.on_the_way = 0
-        self._finished = finished
-
-    def allows(self, name: str) -> bool:
-        taken = self.taken
-        if name in self.left_out:
-            return False
-        if taken[name] >= _AT_MOST.get(name, _STEPS) or (
-            name in _FINAL and len(self.steps) < _STEPS * 3 // 4
-        ):
-            return False
-        if name == "paths_mend":
-            return taken[name] < taken["path_fails"]
-        if name == "time_out":
-            return bool(self.opening.get("short_timer") and self.on_the_way)
-        if name in _NEED_A_PAST:
-            return any(taken[each] for each in ("arrive", "all_arrive", "nack", "stream"))
-        return self.on_the_way > 0 or name not in _NEED_A_PACKET
-
-    def take(self, name: str, drawn: dict[str, Any], choices: Choices) -> None:
-        fields = {key: self.favourites[key] if value is _FAVOURITE else value for key, value in drawn.items()}
-        fields = {key: value for key, value in fields.items() if value in choices[key]}
-        self.steps.append(Step(name, fields))
-        self.taken[name] += 1
-        if name in ("write", "post"):
-            self.on_the_way += fields.get("packets", 1)
-        elif name in ("arrive", "all_arrive"):
-            self.on_the_way -= 1 if name == "arrive" else self.on_the_way
-
-    def teardown(self) -> None:
-        # Many faults show only once the holes are filled.
-        self._finished.append((self.opening, [*self.steps, Step("all_arrive", {})]))
-
-
-def _rule(name: str, choices: Choices) -> Any:
-    fields = [st.sampled_from([*each, *[_FAVOURITE] * 2 * len(each)]) for each in choices.values()]
-
-    @stateful.precondition(lambda self: self.allows(name))
-    @stateful.rule(drawn=st.tuples(*fields))
-    def rule(self: _Traffic, drawn: tuple[Any, ...]) -> None:
-        self.take(name, dict(zip(choices, drawn, strict=True)), choices)
-
-    rule.__name__ = name
-    return rule
-
-
-@cache
-def _machine(side: Side) -> type[_Traffic]:
-    vocabulary = VOCABULARY[side]
-    values = {
-        key: list(dict.fromkeys(each)) for step in reversed(vocabulary.values()) for key, each in step.items()
-    }
+        self.attempt: OpenAttempt | None = None
 
     @stateful.initialize(
-        first_psn=st.sampled_from(_FIRST_PSNS),
-        short_timer=st.booleans() if side is Side.REQUESTOR else st.just(False),
-        favourites=st.fixed_dictionaries({key: st.sampled_from(each) for key, each in values.items()}),
-        left_out=st.tuples(
-            *(st.sampled_from(("", "", "", name, name)) for name in vocabulary if name not in _ALWAYS)
-        ),
+        real=_NEARLY_ALWAYS, kept=st.tuples(*[_NEARLY_ALWAYS] * len(_SET_UP)), fill_holes=_NEARLY_ALWAYS
     )
-    def connect(
-        self: _Traffic,
-        first_psn: int,
-        short_timer: bool,
-        favourites: dict[str, Any],
-        left_out: tuple[str, ...],
-    ) -> None:
-        self.left_out = set(left_out)
-        self.opening, self.favourites = {"first_psn": first_psn, "short_timer": short_timer}, favourites
+    def connect(self, real: bool, kept: tuple[bool, ...], fill_holes: bool) -> None:
+        hypothesis.assume(real)  # Hypothesis always begins with all draws at 0.
+        plain = {
+            name: getattr(self.plainest, name) for name, keep in zip(_SET_UP, kept, strict=True) if not keep
+        }
+        self.story, self.fill_holes = replace(self.outline.opening, **plain), fill_holes
+        self.attempt = self.begin(self.story)
+        self.attempt.give(lambda peer: setattr(self, "playback", Playback(self.story, peer)))
 
-    names = [*vocabulary, *(name for name in _ALWAYS if name in vocabulary)]
-    rules = {f"rule_{number}": _rule(name, vocabulary[name]) for number, name in enumerate(names)}
-    return type(f"{side.title()}Traffic", (_Traffic,), {"connect": connect, **rules})
+    @property
+    def goes_on(self) -> bool:
+        return bool(self.attempt and self.attempt.is_open and not self.playback.player.over)
+
+    @stateful.rule(drawn=st.binary(min_size=_STEP_BYTES, max_size=_STEP_BYTES))
+    def next_step(self, drawn: bytes) -> None:
+        kinds = self.outline.kinds
+        first = drawn[0] * len(kinds) // 256
+        # If the drawn kind has nothing to act on, the next in the list takes its place.
+        if self.goes_on and (name := next(filter(self.allows, kinds[first:] + kinds[:first]), None)):
+            choices = VOCABULARY[self.story.role][name]
+            fields = {
+                field: self.value(field, choices[field], byte)
+                for field, byte in zip(choices, drawn[1:], strict=False)
+            }
+            self.take(Step(name, fields))
+
+    def allows(self, name: str) -> bool:
+        taken = sum(step.name == name for step in self.steps)
+        too_early = name in _FINAL and len(self.steps) < _STEPS * 3 // 4
+        return not too_early and taken < _AT_MOST.get(name, _STEPS) and self.playback.can(name)
+
+    def value(self, field: str, choices: Any, byte: int) -> Any:
+        """Two times in three, it is the story's favourite."""
+        favourite, place = self.outline.favourites[field], byte * 3 * len(choices) // 256
+        if place < len(choices):
+            return choices[place]
+        if favourite is RETRANSMISSION:
+            return next(iter(self.playback.player.retransmissions), 0)
+        return favourite if favourite in choices else choices[0]
+
+    def take(self, step: Step) -> None:
+        assert self.attempt
+        self.steps.append(step)
+        self.attempt.give(lambda _: self.playback.take(step))
+
+    def teardown(self) -> None:
+        if self.attempt is None:
+            return
+        # Many faults show only once the holes are filled.
+        if self.fill_holes and self.goes_on and self.playback.can("all_arrive"):
+            self.take(Step("all_arrive", {}))
+        self.attempt.give(lambda _: self.playback.end())
+        self.attempt.close()
+        if not sys.exception() and self.shows(
+            replace(self.story, steps=tuple(self.steps)), self.attempt.attempt
+        ):
+            raise _Shown
 
 
 @contextmanager
@@ -155,25 +134,14 @@ def no_files_left() -> Iterator[None]:
             configuration.set_hypothesis_home_dir(usual)
 
 
-@lru_cache(maxsize=4)
-def _batch(side: Side, seed: str) -> list[_Draft]:
-    finished: list[_Draft] = []
-    with no_files_left():
-        factory = hypothesis.seed(seed)(lambda: _machine(side)(finished))
-        stateful.run_state_machine_as_test(factory, settings=_SETTINGS)  # type: ignore[no-untyped-call]
-    return [each for each in finished if len({step.name for step in each[1]}) >= _FEWEST_KINDS]
+def write(outline: Outline, plainest: Story, begin: Begin, shows: Callable[[Story, Attempt], bool]) -> None:
+    """Plays the outline's story. If `shows` accepts it, Hypothesis goes on with ever simpler ones.
 
-
-def stories(
-    side: Side, seed: int, envelopes: Sequence[Encapsulation], pmtus: Sequence[int]
-) -> Iterator[Story]:
-    """Yields stories without end, cycling through the envelopes and PMTUs."""
-    numbers = count(seed)
-    for batch in count():
-        for opening, steps in _batch(side, f"{seed}/{batch}"):
-            number = next(numbers)
-            envelope, pmtu = (
-                envelopes[number % len(envelopes)],
-                pmtus[(number + number // len(envelopes)) % len(pmtus)],
-            )
-            yield Story(side, tuple(steps), envelope, pmtu, seed=number, **opening)
+    The same outline gives the same story on a deterministic device. `plainest` has the set-up to prefer.
+    """
+    factory = hypothesis.seed(outline.opening.seed)(lambda: _Traffic(outline, plainest, begin, shows))
+    settings = hypothesis.settings(
+        GENERATING, max_examples=1, stateful_step_count=_STEPS, phases=[Phase.generate, Phase.shrink]
+    )
+    with no_files_left(), suppress(_Shown, Flaky):
+        stateful.run_state_machine_as_test(factory, settings=settings)  # type: ignore[no-untyped-call]

@@ -214,3 +214,28 @@ def test_a_penalty_ends_with_restore(peer: ResponderPeer) -> None:
 def test_writes_under_nscc_are_ecn_capable(peer: ResponderPeer) -> None:
     peer.connect(cc=CcProfile())
     peer.transfer(3)
+
+
+@exercises("MRC-8.2-7", once=True)
+@pytest.mark.parametrize("eta", [0, 4])
+def test_the_window_moves_by_nsccs_amounts(peer: ResponderPeer, eta: int) -> None:
+    """A round trip of marks without delay follows each step, and shows where the window then is."""
+    rig = CwndRig(peer, window=2 * WINDOW, fair_increase=12, eta=eta)
+    rig.open()
+    rig.round(marked=True)
+    rig.round(marked=True)
+    for _ in range(3):
+        rig.nack(rig.held[-(len(rig.held) * 3 // 10) :], NackReason.TRIMMED)
+        rig.end_round()
+        rig.round(marked=True)
+    for _ in range(3):
+        rig.round(Delay.SLOW)
+        rig.round(marked=True)
+    rig.sack_together(rig.held[: len(rig.held) // 3], penalty=96)
+    rig.end_round()
+    rig.round(marked=True)
+    rig.open()
+    rig.round(marked=True)
+    for _ in range(7):
+        rig.round(Delay.SLOW, marked=True)
+    peer.insist("MRC-8.2-7", otherwise=RTT_NOT_CONTROLLABLE)

@@ -197,3 +197,28 @@ class FlowControlStaysOn(Feedback):
 def ect_never_set(write: Write) -> None:
     """Writes are Not-ECT, even under NSCC."""
     write.envelope.ip.ecn = write.envelope.outermost.ecn = 0
+
+
+@fault("fair-increase-halved", "MRC-8.2-7")
+class FairIncreaseHalved(Nscc):
+    """The fair increase is half of what was set."""
+
+    def fair_increase(self, delivered: int) -> None:
+        super().fair_increase(delivered // 2)
+
+
+@fault("trim-takes-two-packets", "MRC-8.2-7")
+class TrimTakesTwoPackets(Nscc):
+    """A trim takes twice its packet's size off the window."""
+
+    def on_nack(self, size: int, rtt: int | None, in_flight: int, now: int, *, trimmed: bool) -> None:
+        super().on_nack(2 * size, rtt, in_flight, now, trimmed=trimmed)
+
+
+@fault("decrease-on-every-sack", "MRC-8.2-7")
+class DecreaseOnEverySack(Nscc):
+    """The window is cut for each late, marked SACK, and not once in a round trip."""
+
+    def multiplicative_decrease(self, now: int) -> None:
+        self.decreased_at = 0
+        super().multiplicative_decrease(now)

@@ -3,7 +3,7 @@
 A requestor's congestion window cannot be read directly. The tester answers one round trip at a time, and
 takes as the window the bytes that are in flight when the requestor falls silent with data waiting.
 Consecutive round trips with the same marks and delay form a trend, and the rules compare the window at its
-two ends. The bounds are loose, since implementations of NSCC may filter and round differently.
+two ends. Only MRC-8.2-7 judges by how much it moves.
 """
 
 from itertools import pairwise
@@ -12,11 +12,13 @@ from mrc_conformance.judge.needs import BREACH_ANYWHERE
 from mrc_conformance.judge.outcome import MET, Outcome, Violation
 from mrc_conformance.judge.registry import rule
 from mrc_conformance.judge.trackers.observations import SackSeen
+from mrc_conformance.judge.trackers.requestor.nscc_bounds import DECREASE, FAIR_INCREASE, PENALTY, TRIMS
 from mrc_conformance.judge.trackers.requestor.observations import Audited, Finished, RoundEnded, Transmitted
 from mrc_conformance.judge.trackers.requestor.records import Disturbance
 from mrc_conformance.judge.trackers.requestor.rounds import (
     CONGESTED,
     MATURE,
+    NEUTRAL,
     Delay,
     Round,
     RttDistortion,
@@ -25,7 +27,6 @@ from mrc_conformance.judge.trackers.requestor.rounds import (
 )
 from mrc_conformance.suite.shared.progress import survives
 from mrc_conformance.suite.shared.rounds import (
-    NEUTRAL,
     controls_held,
     earlier_rounds,
     in_flight_is_known,
@@ -161,8 +162,7 @@ def _before_a_calm_round(seen: RoundEnded) -> list[Round]:
 
     That takes a whole window of marked SACKs with little delay. After any other round the list is empty.
     """
-    calm = seen.round.signal == NEUTRAL and seen.round.delivered >= seen.round.before
-    return list(seen.rounds.past)[-2::-1] if calm else []
+    return list(seen.rounds.past)[-2::-1] if seen.round.is_calm else []
 
 
 @rule("MRC-8.2-5", RoundEnded)
@@ -494,3 +494,27 @@ def writes_are_ecn_capable(seen: Transmitted) -> Outcome:
     if not seen.sender.has_a_window:
         return None
     return MET if seen.copy.packet.envelope.outermost.ecn else Violation(f"{seen.copy} is Not-ECT", "ECT")
+
+
+@rule("MRC-8.2-7", RoundEnded)
+def the_window_moves_as_far_as_nscc_says(seen: RoundEnded) -> Outcome:
+    """The congestion window should move by the amounts that NSCC gives with the parameters that were set.
+
+    A trim takes its packet off, the fair increase adds fi in a round trip, and eta is added once in a base
+    RTT. A penalty takes off its share of what the SACK delivered, and at most all of that besides. A decrease
+    has gamma 0.8 and never more than halves, with any delay filter that gives a sample a weight of 1/80 or
+    more. The tolerance is two packets plus a tenth of the change. A pass needs all four kinds of step. The
+    rule holds back with quick adapt on, after a suspected loss, or if the delay that the requestor saw is in
+    doubt.
+    """
+    step, rounds = seen.round.step, seen.rounds
+    if step is None:
+        return None
+    if step.least <= step.after <= step.most:
+        return (
+            MET
+            if {each.cause for each in rounds.steps} == {TRIMS, FAIR_INCREASE, PENALTY, DECREASE}
+            else None
+        )
+    before, after, least, most = (in_packets(rounds, round(each)) for each in step[1:])
+    return Violation(f"{step.cause} took the window from {before} to {after}", f"between {least} and {most}")

@@ -30,11 +30,12 @@ from mrc_conformance.judge.trackers.requestor.observations import (
     Transmitted,
 )
 from mrc_conformance.judge.trackers.requestor.records import Copy, Disturbance, FatalCause, Track
+from mrc_conformance.judge.trackers.requestor.rounds import NEUTRAL
 from mrc_conformance.judge.trackers.requestor.timers import longest_wait, shortest_wait
 from mrc_conformance.suite.shared.latency import stamped_of
 from mrc_conformance.suite.shared.progress import ends_the_connection, survives
 from mrc_conformance.suite.shared.resending import not_sent_again, plainly_ignored
-from mrc_conformance.suite.shared.rounds import NEUTRAL, earlier_rounds, in_flight_is_known, in_packets
+from mrc_conformance.suite.shared.rounds import earlier_rounds, in_flight_is_known, in_packets
 from mrc_conformance.suite.shared.timers import (
     TIMER_ASSUMPTIONS,
     in_silence,

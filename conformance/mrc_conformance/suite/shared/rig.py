@@ -42,22 +42,31 @@ class CwndRig:
         quick_adapt: bool = False,
         stored_times: bool = False,
         service_time: bool = False,
+        window: int = WINDOW,
         fair_increase: int = 2,
+        eta: int = 0,
         first: Callable[[], None] = lambda: None,
     ) -> None:
         """Connects, calls `first`, and posts writes until the window is full.
 
-        With `stored_times`, timestamps are switched off, so the device must store its send times.
+        With `stored_times`, timestamps are switched off, so the device must store its send times. The
+        window's ceiling and NSCC's two increases are in packets.
         """
         peer.controller.needs(Capability.NSCC)
-        self.peer = peer
+        self.peer, self.window = peer, window
         self.packet = packet = peer.pmtu + LARGEST_NOMINAL_HEADERS
         # In virtual time the whole round trip elapses, so the base RTT must let the device quiesce.
         quiesce = peer.pace.settle_ns + 250_000
         fits = stored_times or quiesce + SLOW_BY < WRAP_NS * 0.45  # Stored send times do not wrap.
         self.base = quiesce if fits and not peer.real_time else _SHORT_BASE
         cc = CcProfile(
-            "nscc", self.base, TARGET_DELAY, WINDOW * packet, quick_adapt, eta=0, fi=fair_increase * packet
+            "nscc",
+            self.base,
+            TARGET_DELAY,
+            window * packet,
+            quick_adapt,
+            eta=eta * packet,
+            fi=fair_increase * packet,
         )
         peer.connect(cc=cc, peer_service_time=service_time)
         if stored_times and peer.declared.settings[Setting.TIMESTAMPS] != "fixed":
@@ -78,8 +87,8 @@ class CwndRig:
         """Posts more data, so that the device does not run out of packets to send."""
         windows = _WINDOWS_IN_A_LONG_WRITE if self.peer.queues_writes else 1
         for _ in range(3):
-            if self.peer.sent.backlog < 2 * WINDOW:
-                self.peer.post(length=windows * WINDOW * self.peer.pmtu)
+            if self.peer.sent.backlog < 2 * self.window:
+                self.peer.post(length=windows * self.window * self.peer.pmtu)
 
     def end_round(self) -> None:
         """Waits for the device to quiesce, and holds the packets that it has sent."""
@@ -90,7 +99,7 @@ class CwndRig:
         self.held = sorted([*self.held, *peer.responder.take_fresh()], key=lambda copy: copy.index)
         if not peer.scoreboard.sound:
             peer.cannot("the transfer did not go on")
-        if len(self.held) - len({copy.index for copy in self.held}) > WINDOW:
+        if len(self.held) - len({copy.index for copy in self.held}) > self.window:
             peer.cannot("the device resends whole windows before they are answered, so none can be read")
 
     def _delay(self, delay: Delay) -> None:
@@ -131,6 +140,12 @@ class CwndRig:
             )
             self._send(reply.but(rtx=0) if as_original else reply)
 
+    def sack_together(self, copies: list[Copy], penalty: int) -> None:
+        """Sends one marked SACK for all of `copies`."""
+        for copy in self._take(copies[:-1]):
+            self.peer.responder.receive(copy)
+        self.sack(copies[-1:], marked=True, penalty=penalty)
+
     def _send(self, reply: Reply) -> None:
         """Sends a reply. Real time needs pacing, since a queue at the device would add to the round trip."""
         peer, fresh = self.peer, self.peer.responder.fresh
@@ -156,6 +171,10 @@ class CwndRig:
         # and free the window before the device saw the congestion signals.
         if ack:
             self.peer.responder.acknowledge(earlier)
+        if ack and self.window > WINDOW:
+            # Two such windows may be more than the device keeps unacknowledged.
+            self.peer.wait(self.peer.pace.settle_ns)
+            self.peer.responder.acknowledge()
         self.end_round()
 
     @property
@@ -166,14 +185,14 @@ class CwndRig:
     def open(self) -> None:
         """Runs uncongested rounds until the window is at its maximum, since a device may start lower."""
         for _ in range(WINDOW):
-            if len(self.held) >= WINDOW - 1:
+            if len(self.held) >= self.window - 1:
                 return
             self.round()
 
     def shrink(self) -> None:
         """Runs congested rounds until the window is at most half of its maximum."""
         for _ in range(2 * WINDOW):
-            if len(self.held) <= WINDOW // 2:
+            if len(self.held) <= self.window // 2:
                 return
             self.round(Delay.SLOW, marked=True)
         self.peer.cannot("marks and delay did not shrink the window, so it has no room to grow")

@@ -3,8 +3,6 @@
 from mrc_conformance.judge.trackers.requestor.observations import RoundEnded
 from mrc_conformance.judge.trackers.requestor.rounds import Delay, Round, Rounds, Signal, Trend
 
-NEUTRAL = Signal(True, Delay.FAST)  # NSCC does not change the window on marks without delay.
-
 
 def in_packets(rounds: Rounds, size: int) -> str:
     return f"{size / rounds.packet:.0f} packets"

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from mrc_conformance.judge.trace import Quiesced
 from mrc_conformance.judge.trackers.observations import Observation
 from mrc_conformance.judge.trackers.requestor import observations as seen
+from mrc_conformance.judge.trackers.requestor.nscc_bounds import step_ending
 from mrc_conformance.judge.trackers.requestor.records import Disturbance, FatalCause
 from mrc_conformance.judge.trackers.requestor.sender import Sender
 from mrc_spec import psn
@@ -36,6 +37,8 @@ def note_quiesced(sender: Sender, quiesce: Quiesced) -> Iterator[Observation]:
         facts = sender.context.facts
         doubt = sender.timestamps.clock_of(0).doubt(quiesce.time) if facts.real_time else facts.jitter_ns
         done = rounds.close(sender.unreported_bytes, doubt, full=full)
+        done.step = None if sender.recovery.loss_suspected else step_ending(rounds)
+        rounds.steps += [done.step] if done.step else []
         if (trend := rounds.trend) and trend not in sender.shared.trials:
             sender.shared.trials.append(trend)
         yield seen.RoundEnded(sender.context, None, sender, rounds, done)

@@ -1,4 +1,4 @@
-"""Figures about a requestor that no requirement puts a limit on."""
+"""Figures about a requestor, for the report."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -13,6 +13,7 @@ class Measurement:
     value: float
     unit: str
     requirement: str  # the requirement whose cases are designed to measure it
+    bounds: tuple[float, float] | None = None  # if that requirement has any
 
 
 def measurements(sender: Sender) -> Iterator[Measurement]:
@@ -20,6 +21,12 @@ def measurements(sender: Sender) -> Iterator[Measurement]:
         nominal = sender.attributes.wait_ns()
         yield Measurement("timer_shortest", round(min(waits) / nominal, 4), "of nominal", "MRC-7.4.2-1")
         yield Measurement("timer_longest", round(max(waits) / nominal, 4), "of nominal", "MRC-7.4.2-1")
+    if rounds := sender.rounds:
+        for step in rounds.steps:
+            after, least, most = (
+                round(each / rounds.packet, 1) for each in (step.after, step.least, step.most)
+            )
+            yield Measurement("cwnd", after, f"packets after {step.cause}", "MRC-8.2-7", (least, most))
     paths = sender.paths
     if paths.uses and paths.undisturbed:
         counts = paths.uses.values()

@@ -44,6 +44,17 @@ class Signal(NamedTuple):
 
 
 CONGESTED = Signal(True, Delay.SLOW)
+NEUTRAL = Signal(True, Delay.FAST)  # NSCC does not change the window on marks without delay.
+
+
+class WindowStep(NamedTuple):
+    """The window after one kind of feedback, and the bounds that NSCC gives for it, in nominal bytes."""
+
+    cause: str
+    before: int
+    after: int
+    least: float
+    most: float
 
 
 @dataclass
@@ -54,6 +65,7 @@ class Round:
     after: int = 0
     full: bool = False  # it ended in silence, with only the congestion window to hold data back
     began: int | None = None  # the time of its first feedback
+    ended: int = 0  # the time of its last feedback or packet
     unanswered_since: int | None = None
     lag: int = 0  # how much longer the device may have measured an RTT than `samples` says
     samples: list[int] = field(default_factory=list)
@@ -73,6 +85,12 @@ class Round:
     sent: int = 0
     peak: int = 0  # the most in flight just before a packet left
     peak_before_retransmission: int = 0
+    step: WindowStep | None = None  # if it shows the effect of one kind of feedback
+
+    @property
+    def is_calm(self) -> bool:
+        """Whether it showed the window without moving it, as a whole window of neutral SACKs does."""
+        return self.signal == NEUTRAL and self.delivered >= self.before
 
     @property
     def only_sacks(self) -> bool:
@@ -111,11 +129,14 @@ class Rounds:
         self.now = Round()
         self.past: deque[Round] = deque(maxlen=16)
         self.trend: Trend | None = None
+        self.steps: list[WindowStep] = []
+        self.longest_rtt = 0
         self.base_in_doubt = False  # A sample under the base RTT moves the maximum window and the target.
         self.before_penalty: int | None = None  # the window that restore_cwnd would bring back
 
     def note_feedback(self, time: int) -> None:
         self.now.began = time if self.now.began is None else self.now.began
+        self.now.ended = time
         if self.now.unanswered_since is None:
             self.now.unanswered_since = time
 
@@ -135,6 +156,7 @@ class Rounds:
         done = self.now
         done.after, done.full = window, full
         done.lag += doubt
+        self.longest_rtt = max(self.longest_rtt, max(done.samples, default=0) + done.lag)
         done.delay = delay = self._delay(done)
         if full and done.only_sacks and not (done.stale_sacks or done.restore) and len(done.marks) == 1:
             done.signal = Signal(

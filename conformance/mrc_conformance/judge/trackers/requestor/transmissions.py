@@ -37,6 +37,7 @@ def note_write(sender: Sender, frame: Frame, packet: Write) -> None:
         now = rounds.now
         rounds.note_response(frame.time)
         now.sent += 1
+        now.ended = frame.time
         if track is None or track.waiting:
             now.peak = max(now.peak, sender.unreported_bytes)
         if track and track.waiting:

@@ -1,0 +1,115 @@
+"""How far NSCC moves a window, given the parameters that the tester set (Ultra Ethernet 1.0.1 §3.6.13).
+
+A step starts from a measured window, so errors do not add up. Increases reach the window late, so a step
+that is not a decrease lies between two calm rounds, which flush what is pending. The proportional increase
+has no bounds here, since its gain follows from the link's speed and is not among the parameters.
+"""
+
+from math import sqrt
+
+from mrc_conformance.judge.trackers.requestor.rounds import (
+    CONGESTED,
+    Delay,
+    Round,
+    Rounds,
+    Signal,
+    WindowStep,
+)
+
+TRIMS, FAIR_INCREASE, PENALTY, DECREASE = "trims", "a fair increase", "a penalty", "a decrease"
+SLACK_PACKETS = 2  # A window shows only in whole packets, at each end of a step.
+SLACK_SHARE = 0.1  # of the change, since rounding is left open
+_GAMMA = 0.8
+_MAX_MD_JUMP = 0.5
+_SLOWEST_FILTER = 1 / 80  # the weight of one sample in the average delay
+
+
+def step_ending(rounds: Rounds) -> WindowStep | None:
+    """Returns the step that the latest round has ended, or None if its feedback was mixed."""
+    profile, past = rounds.profile, rounds.past
+    if (
+        profile.quick_adapt
+        or profile.eta is None
+        or rounds.base_in_doubt
+        or len(past) < 3
+        or not past[-1].sent
+    ):
+        return None
+    if past[-1].signal == CONGESTED:
+        return _decrease(rounds, profile.eta)
+    first, cause, last = past[-3], past[-2], past[-1]
+    if not (first.is_calm and first.sent and cause.full and last.is_calm):
+        return None
+    if not (moved := _moved_by(cause, rounds)):
+        return None
+    name, least, most = moved
+    with_sacks = [each for each in (cause, last) if each.marks]
+    least += profile.eta * (name != PENALTY) * len(with_sacks)
+    most += profile.eta * sum(_periods(each, rounds) for each in with_sacks)
+    return _step(name, cause.before, last.after, least, most, rounds)
+
+
+def _periods(done: Round, rounds: Rounds) -> int:
+    """Returns how often something that happens at most once in a base RTT may have happened in a round."""
+    return (done.ended + done.lag - (done.began or 0)) // rounds.profile.base_rtt + 1
+
+
+def _step(cause: str, before: int, after: int, least: float, most: float, rounds: Rounds) -> WindowStep:
+    least, most = (min(max(each, rounds.packet), rounds.max_cwnd) for each in (least, most))
+    slack = SLACK_PACKETS * rounds.packet
+    least -= slack + SLACK_SHARE * abs(least - before)
+    most += slack + SLACK_SHARE * abs(most - before)
+    return WindowStep(cause, before, after, max(least, 0), most)
+
+
+def _moved_by(cause: Round, rounds: Rounds) -> tuple[str, float, float] | None:
+    window, fi = cause.before, rounds.profile.fi
+    if cause.lost or cause.refused or cause.late_nacks or cause.stale_sacks or cause.restore:
+        return None
+    if cause.trimmed:
+        return None if cause.marks else (TRIMS, window - cause.trimmed, window - cause.trimmed)
+    if cause.signal == Signal(False, Delay.SLOW) and fi is not None:
+        grown = sqrt(window**2 + 2 * fi * cause.delivered)  # Each byte delivered adds fi / window.
+        return FAIR_INCREASE, grown, grown
+    if (
+        len(cause.samples) == 1
+        and cause.marks == {True}
+        and cause.delay is Delay.FAST
+        and any(cause.penalties)
+    ):
+        # §7.5.1 has only the penalty's share taken off. Ultra Ethernet first cuts to what is in flight.
+        most = window - max(cause.penalties) * cause.delivered / 128
+        return PENALTY, most - cause.delivered, most
+    return None
+
+
+def _factor(delay: float, rounds: Rounds) -> float:
+    """Returns what one decrease multiplies the window by, at this average delay."""
+    return max(_MAX_MD_JUMP, 1 - _GAMMA * (1 - rounds.target_delay / max(delay, rounds.target_delay)))
+
+
+def _least_average(earlier: list[Round], rounds: Rounds) -> float:
+    """Returns the lowest that the average delay can be after these rounds, with the slowest filter."""
+    average = 0.0
+    for each in earlier:
+        delay = min(each.samples) - rounds.profile.base_rtt if each.signal == CONGESTED else 0
+        average += (delay - average) * (1 - (1 - _SLOWEST_FILTER) ** len(each.samples))
+    return average
+
+
+def _decrease(rounds: Rounds, eta: int) -> WindowStep | None:
+    *earlier, previous, last = rounds.past
+    if not previous.sent or not (previous.is_calm or previous.signal == CONGESTED):
+        return None
+    cuts = periods = _periods(last, rounds)
+    if previous.signal == CONGESTED:
+        # Packets that left before a cut in the previous round hide that cut.
+        was_prompt = _least_average(earlier, rounds) > rounds.target_delay and _periods(previous, rounds) == 1
+        cuts += 0 if was_prompt else _periods(previous, rounds)
+    base = rounds.profile.base_rtt
+    strongest = _factor(
+        max(rounds.longest_rtt - base, base), rounds
+    )  # A trim counts as a delay of one base RTT.
+    weakest = _factor(_least_average([*earlier, previous], rounds), rounds)
+    least, most = last.before * strongest**cuts, last.before * weakest + eta * periods
+    return _step(DECREASE, last.before, last.after, least, most, rounds)
