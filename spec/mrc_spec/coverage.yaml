@@ -95,6 +95,8 @@ misses:
     reason: the tester holds a message in memory, and sends none over 1 MiB
   - bins: [field/seth.ack_psn_offset=*, field/seth.sack_offset=*, field/seth.mpr=0xff, field/cc_state.ooo_count=0x7fff]
     reason: it takes a window of 32,640 packets or more
+  - bins: ["sack/order=overtaken_by_an_ack,mark=skip"]
+    reason: the ACK lets packets out before the mark arrives, so a brief skip could not be judged
   - bins: [field/aeth.msn=0xffffff]
     reason: it takes 16 million messages on one QP
   - bins: [field/erth.port_status_mask=0x0]

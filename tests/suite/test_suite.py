@@ -3,6 +3,7 @@
 import pytest
 
 from helpers import AGENT, LATENCY_MATTERS, LIVE, execute, need_namespaces, run, verdicts
+from mrc_conformance.report.coverage import UNEXPLAINED
 from mrc_conformance.suite.changes import CHANGES
 from mrc_spec import catalogue
 
@@ -75,6 +76,9 @@ def test_the_reference_passes_built_in(built_in):
     assert not_passed(built_in) == UNTESTABLE
     assert built_in.report["findings"] == []
     assert [case["id"] for case in built_in.report["cases"] if case["attempts"] > 1] == []
+    hit, missed = built_in.report["coverage"]["hit"], built_in.report["coverage"]["missed"]
+    assert len(hit) >= 0.95 * (len(hit) + len(missed))
+    assert [each["bin"] for each in missed if each["reason"] == UNEXPLAINED] == []
     for reading in built_in.report["readings"]:
         assert reading["taken"] == [catalogue.readings()[reading["id"]].options[0]]
     setups = {case["id"].partition("[")[2].rstrip("]") for case in built_in.report["cases"]}

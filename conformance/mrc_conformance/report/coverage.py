@@ -5,7 +5,7 @@ from collections.abc import Container
 from mrc_conformance.report.model import CoverageSection, DeviceSection, SelectionSection
 from mrc_spec import coverage
 
-_UNEXPLAINED = "no case that ran reached it"
+UNEXPLAINED = "no case that ran reached it"
 
 
 def section(hit: Container[str], device: DeviceSection, selection: SelectionSection) -> CoverageSection:
@@ -20,7 +20,7 @@ def section(hit: Container[str], device: DeviceSection, selection: SelectionSect
     return {
         "hit": [name for name in coverage.all_bins() if name in hit],
         "missed": [
-            {"bin": name, "reason": coverage.why_missed(name, offered) or _UNEXPLAINED}
+            {"bin": name, "reason": coverage.why_missed(name, offered) or UNEXPLAINED}
             for name in coverage.all_bins()
             if name not in hit
         ],

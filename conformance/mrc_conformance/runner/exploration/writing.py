@@ -11,11 +11,14 @@ from contextlib import contextmanager, suppress
 from dataclasses import replace
 from tempfile import TemporaryDirectory
 from typing import Any
+from unittest.mock import patch
 
 import hypothesis
 from hypothesis import Phase, configuration, stateful
 from hypothesis import strategies as st
 from hypothesis.errors import Flaky
+from hypothesis.internal.conjecture.providers import HypothesisProvider
+from hypothesis.internal.constants_ast import Constants
 
 from mrc_conformance.runner.attempts import Attempt, OpenAttempt
 from mrc_conformance.runner.exploration.playing import VOCABULARY, Playback
@@ -123,10 +126,15 @@ class _Traffic(stateful.RuleBasedStateMachine):
 
 
 @contextmanager
-def no_files_left() -> Iterator[None]:
-    """Gives Hypothesis a temporary home, so that it leaves no caches in the user's folder."""
+def isolated() -> Iterator[None]:
+    """Gives Hypothesis a temporary home, so that it leaves no caches in the user's folder.
+
+    It also keeps Hypothesis from drawing the constants of whatever modules are loaded. Those differ between
+    a worker and the main process, so one seed would give two stories.
+    """
     usual = vars(configuration)["__hypothesis_home_directory"]
-    with TemporaryDirectory() as folder:
+    no_constants = patch.object(HypothesisProvider, "_local_constants", Constants(), create=True)
+    with TemporaryDirectory() as folder, no_constants:
         configuration.set_hypothesis_home_dir(folder)
         try:
             yield
@@ -143,5 +151,5 @@ def write(outline: Outline, plainest: Story, begin: Begin, shows: Callable[[Stor
     settings = hypothesis.settings(
         GENERATING, max_examples=1, stateful_step_count=_STEPS, phases=[Phase.generate, Phase.shrink]
     )
-    with no_files_left(), suppress(_Shown, Flaky):
+    with isolated(), suppress(_Shown, Flaky):
         stateful.run_state_machine_as_test(factory, settings=settings)  # type: ignore[no-untyped-call]

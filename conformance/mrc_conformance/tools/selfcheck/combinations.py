@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import hypothesis
 from hypothesis import strategies as st
 
-from mrc_conformance.runner.exploration.writing import GENERATING, no_files_left
+from mrc_conformance.runner.exploration.writing import GENERATING, isolated
 from mrc_conformance.suite.changes import CHANGES, Change, find
 from mrc_spec.device import Role
 
@@ -52,7 +52,7 @@ def _draw(devices: st.SearchStrategy[list[str]], count: int, seed: int) -> list[
             # Hypothesis varies its examples a little at a time, so keep only one draw for each layer.
             drawn[together[0] if together[0] not in CHANGES else frozenset(together)] = together
 
-    with no_files_left():
+    with isolated():
         note()
     # Take the last draws, since the first are Hypothesis's simplest examples whatever the seed.
     return list(drawn.values())[::-1][:count]

@@ -53,9 +53,9 @@ def _first_sign(mutant: Mutant, seed: int) -> tuple[Fate, str | None]:
     folders = folders_for({mutant.module.partition(".")[0]})
     signal.setitimer(signal.ITIMER_PROF, _CPU_SECONDS_FOR_A_CASE)
     with attached(Options(seed=seed)) as (run, station):
-        # Most mutants show in any set-up, so each case first runs in just one.
+        # Most mutants show in any set-up, so each case first runs in just one, and then in the others.
         passes = (
-            run_cases(station, lambda case: case.pattern.startswith(folders), turn)
+            run_cases(station, lambda case: case.pattern.startswith(folders), turn, run.record.cases)
             for turn in (mutant.name, None)
         )
         for case in chain.from_iterable(passes):

@@ -1,7 +1,7 @@
 """Runs the suite on the reference with a seeded fault or legal variants, of which the judge is not told."""
 
 import zlib
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Container, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 
@@ -69,7 +69,7 @@ def attached(options: Options) -> Iterator[tuple[Run, Station]]:
 
 
 def run_cases(
-    station: Station, wanted: Callable[[Listed], bool], turn: str | None = None
+    station: Station, wanted: Callable[[Listed], bool], turn: str | None = None, done: Container[str] = ()
 ) -> Iterator[CaseResult]:
     """Runs the wanted cases. With a `turn`, an endpoint's case runs in one set-up, picked by hashing it."""
     case_runner = CaseRunner(station)
@@ -78,7 +78,7 @@ def run_cases(
         if turn and setups and each.plan.role is Role.ENDPOINT:
             setups = [setups[zlib.crc32(f"{turn}/{each.pattern}".encode()) % len(setups)]]
         for setup in setups or (None,):
-            if station.bench:
+            if station.bench and each.id_in(setup) not in done:
                 yield case_runner.perform(each.id_in(setup), each.plan, each.function, each.arguments, setup)
 
 
