@@ -39,8 +39,7 @@ ONCE_MISJUDGED = {
 def some_plays(side, count, **options):
     with attached(Options(**{"seed": 1} | options)) as (_, station):
         runner = StoryRunner(station)
-        plays = [runner._first_play(runner._outline(side, number, Steering())) for number in range(count)]
-        return [(*played, runner._play(played.story)) for played in plays]
+        return [runner._first_play(runner._outline(side, number, Steering())) for number in range(count)]
 
 
 def frames_of(attempt):
@@ -87,7 +86,7 @@ def test_the_reference_shows_nothing_and_is_really_exercised(tmp_path):
     assert {"MRC-7.5.3-3", "MRC-6.3.1-5", "MRC-7.4.6-1", "MRC-6.3.2-3"} <= set(
         cases["responder/exploration"]["exercised"]
     )
-    assert {"MRC-7.5.3-8", "MRC-7.4.4-1", "MRC-6.2.1-1"} <= set(cases["requestor/exploration"]["exercised"])
+    assert {"MRC-7.4.4-12", "MRC-7.4.4-1", "MRC-6.2.1-1"} <= set(cases["requestor/exploration"]["exercised"])
 
 
 @pytest.mark.parametrize("name", ONCE_MISJUDGED)
@@ -146,7 +145,7 @@ def test_a_role_that_the_device_lacks_passes_nothing(tmp_path):
 
 @pytest.mark.parametrize("side", Side)
 def test_stories_follow_the_seed_use_nearly_every_step_and_survive_their_file(tmp_path, side):
-    told = [story for story, _, _ in some_plays(side, 16)]
+    told = [story for story, _ in some_plays(side, 16)]
     assert told[0] == some_plays(side, 1)[0][0] != some_plays(side, 1, seed=2)[0][0]
     assert len(set(VOCABULARY[side]) - {step.name for story in told for step in story.steps}) <= 1
     for story in told:
@@ -158,14 +157,17 @@ def test_stories_follow_the_seed_use_nearly_every_step_and_survive_their_file(tm
 
 @pytest.mark.parametrize("side", Side)
 def test_a_written_story_replays_with_the_same_kinds_of_frame(side):
-    for _, written, replayed in some_plays(side, 3):
+    for seed in range(3):
+        ((story, written),) = some_plays(side, 1, seed=seed)
+        with attached(Options(seed=seed)) as (_, station):  # A device sprays each of its QPs differently.
+            replayed = StoryRunner(station)._play(story)
         assert list(map(len, frames_of(written))) == list(map(len, frames_of(replayed))) != []
         assert written.bins == replayed.bins
 
 
 def test_the_steps_depend_on_what_the_device_does():
     def steps(**options):
-        return [story.steps for story, _, _ in some_plays(Side.REQUESTOR, 4, **options)]
+        return [story.steps for story, _ in some_plays(Side.REQUESTOR, 4, **options)]
 
     assert steps() != steps(variants=("resource-nacks-left-to-the-timer",))
 

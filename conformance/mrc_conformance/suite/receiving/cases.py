@@ -10,7 +10,6 @@ from mrc_conformance.tester.requests import Request
 from mrc_conformance.tester.variation import USUAL
 from mrc_spec import psn
 from mrc_spec.constants import EndpointOp, Opcode
-from mrc_spec.psn import MPR_UNIT
 
 RC_WRITE_ONLY = 0x0A
 
@@ -42,15 +41,6 @@ def test_messages_are_interleaved(peer: RequestorPeer) -> None:
 @pytest.mark.parametrize("mpr", ["smallest", "largest"])
 def test_the_last_psn_of_the_window_is_valid(peer: RequestorPeer, mpr: str) -> None:
     peer.connect(mpr=1 if mpr == "smallest" else 32)
-    *earlier, edge = peer.singles(peer.window)
-    peer.send(edge.but(ack_request=True))
-    peer.settle()
-    peer.send(*earlier[:MPR_UNIT])
-
-
-@exercises("MRC-6.3.1-3", once=True)
-def test_the_largest_window_fills_from_its_last_psn(peer: RequestorPeer) -> None:
-    peer.connect(mpr=32)
     *earlier, edge = peer.singles(peer.window)
     peer.send(edge.but(ack_request=True))
     peer.settle()
