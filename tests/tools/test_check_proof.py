@@ -152,6 +152,7 @@ BEYOND_A_CAPTURE = {
         "timeout-limit-wrong-status",
         "stray-mpr-is-fatal",
     ),
+    "its rule is only for a run, where a bad iCRC surely reached the device": ("endpoint-icrc-not-checked",),
     "it needs what the QP was told": (
         "destroyed-qp-lives-on",
         "flow-control-stays-on",

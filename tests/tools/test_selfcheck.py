@@ -2,10 +2,13 @@
 
 import sys
 
+import pytest
+
 from helpers import ROOT, execute, mrc
 from mrc_conformance.suite.changes import CHANGES
-from mrc_conformance.tools.selfcheck import combinations
+from mrc_conformance.tools.selfcheck import combinations, mutants
 from mrc_reference.config import CAPABILITIES
+from mrc_reference.stash import Stash
 from mrc_spec import catalogue
 
 MISLABELLED = """
@@ -86,3 +89,36 @@ def test_a_worker_that_dies_ends_it(tmp_path):
     (tmp_path / "dying.py").write_text(dying)
     result = execute([sys.executable, tmp_path / "dying.py", "selfcheck", "--fault", "no-backoff"])
     assert (result.status, "a worker of the self-check died" in result.stderr) == (3, True)
+
+
+def mutant_named(function, after):
+    return next(
+        name
+        for name, each in mutants.all_mutants().items()
+        if (each.function, each.after) == (function, after)
+    )
+
+
+def test_each_mutant_gets_its_own_fate():
+    fates = {
+        mutant_named("Switch.count_hop", "packet.hops += 1"): "failed",
+        mutant_named("EgressPort.dequeue", "queue.depth += self.size(packet)"): "failed",
+        mutant_named("Switch._port", "number in self.ports"): "stopped",
+        mutant_named("Forwarder.member", "len(egress) >= 1"): "survived",
+    }
+    result = mrc("selfcheck", "--json", "-n", 1, *(f"--mutant={name}" for name in fates))
+    assert ({each["name"]: each["fate"] for each in result.report["mutants"]}, result.status) == (fates, 0)
+
+
+@pytest.mark.rotated(8)
+def test_a_mutant_that_refuses_a_case_is_not_counted_as_caught():
+    name = mutant_named("Profile.set_state", "any((path.ev != ev for path in self.paths))")
+    (trial,) = mrc("selfcheck", "--json", "--mutant", name).report["mutants"]
+    assert (trial["fate"], "denied" in trial["by"]) == ("unexercised", True)
+
+
+def test_mutants_follow_the_seed_and_leave_the_reference_as_it_was():
+    assert mutants.draw(5, 1) == mutants.draw(9, 1)[:5] != mutants.draw(5, 2)
+    with mutants.applied(mutants.find(mutant_named("Stash.has_room", "len(self.held) <= self.capacity"))):
+        assert Stash(0).has_room()
+    assert not Stash(0).has_room()

@@ -151,9 +151,9 @@ def _try_mutants(arguments: argparse.Namespace, workers: int | None) -> int:
         print(json.dumps({"format": FORMAT, "seed": seed, "mutants": list(map(asdict, trials))}, indent=1))
     fates = Counter(each.fate for each in trials)
     lines = [
-        f"SURVIVED {each.name}, line {each.line}: `{each.before}` became `{each.after}`"
+        f"{each.fate.upper()} {each.name}, line {each.line}: `{each.before}` became `{each.after}`"
         for each in trials
-        if each.fate is Fate.SURVIVED
+        if each.fate in (Fate.UNEXERCISED, Fate.SURVIVED)
     ]
     lines.append(f"Of {len(trials)} mutants, {', '.join(f'{fates[fate]} {fate}' for fate in Fate)}.")
     print("\n".join(lines), file=sys.stderr if arguments.json else sys.stdout)

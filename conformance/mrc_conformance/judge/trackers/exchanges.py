@@ -23,7 +23,8 @@ class Exchanges:
         copies = self._by_id.setdefault(request.bth.psn & 0xFFFF, [])
         self.context.endpoint_noise |= bool(copies)
         copies.append(Exchange(frame, request, alone))
-        self._open.append(copies[-1])
+        if request.icrc_ok is not False:  # A damaged request is owed no answer.
+            self._open.append(copies[-1])
         del copies[:-_MOST_COPIES]
 
     def note_response(self, frame: Frame, response: EndpointResponse) -> EndpointAnswer:

@@ -6,6 +6,7 @@ from mrc_conformance.suite.shared.crossings import cross_behind_a_hole, every_cr
 from mrc_conformance.suite.shared.responder_steps import address_elsewhere, fill_the_window, send_in_windows
 from mrc_conformance.suite.shared.sizes import LONG_MESSAGES, needs_a_message_of
 from mrc_conformance.tester import RequestorPeer, exercises
+from mrc_conformance.tester.case import PLAIN
 from mrc_conformance.tester.requests import Request
 from mrc_conformance.tester.variation import USUAL
 from mrc_spec import psn
@@ -256,6 +257,15 @@ def test_a_qp_that_is_not_ready_takes_nothing(peer: RequestorPeer, state: str) -
     late = [peer.stray(good), peer.trimmed(peer.stray(good)), peer.probe()]
     qpn = peer.unready_qpn(destroyed=state == "destroyed")
     peer.send(*(each.with_bth(dqp=qpn) for each in late))
+    peer.audit()
+    peer.send(good)
+
+
+@exercises("MRC-6.3.1-1", over=PLAIN)
+def test_endpoint_requests_with_a_bad_icrc_are_dropped(peer: RequestorPeer) -> None:
+    (good,) = peer.singles(1, ack_request=True)
+    damaged = [*map(peer.endpoint_request, EndpointOp), peer.stray(good)]
+    peer.send(*(each.but(bad_icrc=True) for each in damaged))
     peer.audit()
     peer.send(good)
 

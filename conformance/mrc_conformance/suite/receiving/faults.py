@@ -16,7 +16,7 @@ from mrc_spec import psn
 from mrc_spec.constants import ACK_SYNDROMES, FINAL_OPCODES, ONLY_OPCODES, Opcode, Syndrome
 from mrc_spec.device import Queue, Status
 from mrc_spec.headers import Ipv4
-from mrc_spec.packets import Ack, Packet, Write
+from mrc_spec.packets import Ack, EndpointRequest, Packet, Write
 
 
 @fault("no-ack-when-gap-fills", "MRC-6.3.1-4")
@@ -98,6 +98,14 @@ class IcrcNotChecked(Validator):
 
     def headers_ok(self, packet: Packet, p_key: int) -> bool:
         return super().headers_ok(replace(packet, icrc_ok=True), p_key)
+
+
+@fault("endpoint-icrc-not-checked", "MRC-6.3.1-1")
+class EndpointIcrcNotChecked(Validator):
+    """An endpoint request with a bad iCRC is answered."""
+
+    def headers_ok(self, packet: Packet, p_key: int) -> bool:
+        return isinstance(packet, EndpointRequest) or super().headers_ok(packet, p_key)
 
 
 @fault("p-key-not-checked", "MRC-6.3.1-1")

@@ -16,6 +16,7 @@ from mrc_conformance.judge.trackers.observations import (
     AckSeen,
     Closed,
     CompletionSeen,
+    EndpointAnswer,
     FeedbackSeen,
     NackSeen,
     Placement,
@@ -272,6 +273,17 @@ def _draws_no_reply(requirement: str, disposition: Disposition, description: str
 
 _draws_no_reply("MRC-6.3.1-1", Disposition.DISCARDED, _DISCARDED)
 _draws_no_reply("MRC-6.3.1-6", Disposition.OUTSIDE, _OUTSIDE)
+
+
+@rule("MRC-6.3.1-1", EndpointAnswer)
+def a_damaged_endpoint_request_is_not_answered(seen: EndpointAnswer) -> Outcome:
+    """An endpoint request with a bad iCRC must get no response, since nothing in it can be trusted."""
+    if seen.exchange is None or seen.exchange.request.icrc_ok is not False:
+        return None
+    return Violation(
+        f"the endpoint request in frame {seen.exchange.frame.number} has a bad iCRC, and was answered",
+        "no reply",
+    )
 
 
 @rule("MRC-6.3.1-6", Closed)

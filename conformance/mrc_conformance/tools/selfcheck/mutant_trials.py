@@ -19,6 +19,7 @@ class Fate(StrEnum):
     FAILED = "failed"
     WARNED = "warned"
     STOPPED = "stopped"  # It crashed, hung or left a case inconclusive, so that a run would exit with 3.
+    UNEXERCISED = "unexercised"  # Nothing was wrong, but a case that the reference passes could not be run.
     SURVIVED = "survived"
 
 
@@ -29,7 +30,7 @@ class MutantTrial:
     before: str
     after: str
     fate: Fate
-    by: str | None  # the requirement, or the case that was stopped
+    by: str | None  # the requirement, or the case that was stopped or not exercised
 
 
 class _Hung(BaseException):
@@ -49,29 +50,51 @@ def _watchdog() -> Iterator[None]:
         signal.signal(signal.SIGPROF, earlier)
 
 
-def _first_sign(mutant: Mutant, seed: int) -> tuple[Fate, str | None]:
+def _allow_one_case() -> None:
+    # The signal repeats, because one that lands in a callback of the garbage collector is swallowed.
+    signal.setitimer(signal.ITIMER_PROF, _CPU_SECONDS_FOR_A_CASE, 1)
+
+
+def _first_sign(mutant: Mutant, seed: int, unexercised: set[str]) -> tuple[Fate, str | None]:
+    """Adds the cases that were not exercised to `unexercised`."""
     folders = folders_for({mutant.module.partition(".")[0]})
-    signal.setitimer(signal.ITIMER_PROF, _CPU_SECONDS_FOR_A_CASE)
+    _allow_one_case()
     with attached(Options(seed=seed)) as (run, station):
         # Most mutants show in any set-up, so each case first runs in just one, and then in the others.
         passes = (
-            run_cases(station, lambda case: case.pattern.startswith(folders), turn, run.record.cases)
+            run_cases(
+                station,
+                lambda case: case.pattern.startswith(folders),
+                turn,
+                lambda each: each not in run.record.cases,
+            )
             for turn in (mutant.name, None)
         )
         for case in chain.from_iterable(passes):
-            signal.setitimer(signal.ITIMER_PROF, _CPU_SECONDS_FOR_A_CASE)
+            _allow_one_case()
             for verdict, fate in ((Verdict.FAIL, Fate.FAILED), (Verdict.WARN, Fate.WARNED)):
                 if found := [each.requirement for each in case.findings if each.verdict is verdict]:
                     return fate, found[0]
             if case.verdict is Verdict.INCONCLUSIVE:
                 return Fate.STOPPED, case.id
+            if case.verdict is Verdict.NOT_EXERCISED:
+                unexercised.add(case.id)
     return (Fate.STOPPED if run.record.incidents else Fate.SURVIVED), None
 
 
+def _first_that_the_reference_passes(case_ids: set[str], seed: int) -> str | None:
+    with attached(Options(seed=seed)) as (_, station):
+        cases = run_cases(station, lambda _: True, takes=case_ids.__contains__)
+        return next((case.id for case in cases if case.verdict is Verdict.PASS), None)
+
+
 def try_mutant(mutant: Mutant, seed: int) -> MutantTrial:
+    unexercised: set[str] = set()
     with applied(mutant), _watchdog():
         try:
-            fate, by = _first_sign(mutant, seed)
+            fate, by = _first_sign(mutant, seed, unexercised)
         except (Exception, _Hung):  # The built-in reference runs in this process.
             fate, by = Fate.STOPPED, None
+    if fate is Fate.SURVIVED and (by := _first_that_the_reference_passes(unexercised, seed)):
+        fate = Fate.UNEXERCISED
     return MutantTrial(mutant.name, mutant.line, mutant.before, mutant.after, fate, by)

@@ -1,7 +1,7 @@
 """Runs the suite on the reference with a seeded fault or legal variants, of which the judge is not told."""
 
 import zlib
-from collections.abc import Callable, Container, Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 
@@ -69,16 +69,22 @@ def attached(options: Options) -> Iterator[tuple[Run, Station]]:
 
 
 def run_cases(
-    station: Station, wanted: Callable[[Listed], bool], turn: str | None = None, done: Container[str] = ()
+    station: Station,
+    wanted: Callable[[Listed], bool],
+    turn: str | None = None,
+    takes: Callable[[str], bool] = lambda _: True,
 ) -> Iterator[CaseResult]:
-    """Runs the wanted cases. With a `turn`, an endpoint's case runs in one set-up, picked by hashing it."""
+    """Runs the wanted cases. With a `turn`, an endpoint's case runs in one set-up, picked by hashing it.
+
+    `takes` is asked about each case's id, which names its set-up too.
+    """
     case_runner = CaseRunner(station)
     plans = [(each, station.setups(each.plan, full_matrix=False)) for each in listing() if wanted(each)]
     for each, setups in plans:
         if turn and setups and each.plan.role is Role.ENDPOINT:
             setups = [setups[zlib.crc32(f"{turn}/{each.pattern}".encode()) % len(setups)]]
         for setup in setups or (None,):
-            if station.bench and each.id_in(setup) not in done:
+            if station.bench and takes(each.id_in(setup)):
                 yield case_runner.perform(each.id_in(setup), each.plan, each.function, each.arguments, setup)
 
 
