@@ -28,6 +28,8 @@ _SETBACKS: dict[str, dict[str, Any]] = {
     "refusal": {"steps": ["nack"], "reason": "no_resource", "pick": RETRANSMISSION},
     "loss": {"steps": ["lose", "time_out"], "short_timer": True, "pick": RETRANSMISSION},
 }
+_PROBE_AND_FILL = ("probe", "probe", "all_arrive", "settle")
+_OLDEST_IS_THE_HOLE = {"pick": 0, "arrive.pick": -1, "packets": 2, "ev_probe": False}
 # The steps, fields and set-up that make each value of a point likely.
 _LEADS_TO: dict[str, dict[str, Any]] = {
     "kind=plain": {"immediate": False},
@@ -42,8 +44,8 @@ _LEADS_TO: dict[str, dict[str, Any]] = {
     "plane=first": {"plane": 0},
     "plane=other": {"plane": 1},
     "psn=across_the_wrap": {"first_psn": psn.MODULUS - 1},
-    "hole=lost": {"steps": ["lose", "probe"], "ev_probe": False, "pick": -1},
-    "hole=trimmed": {"steps": ["trim", "probe"], "ev_probe": False, "pick": -1},
+    "hole=lost": {"steps": ["lose", *_PROBE_AND_FILL], **_OLDEST_IS_THE_HOLE},
+    "hole=trimmed": {"steps": ["trim", *_PROBE_AND_FILL], **_OLDEST_IS_THE_HOLE},
     "opcode=middle": {"packets": 4},
     "opcode=last_imm": {"packets": 2, "immediate": True},
     "opcode=only_imm": {"packets": 1, "immediate": True},
@@ -63,7 +65,7 @@ class Outline:
     opening: Story  # without steps
     aim: str
     kinds: list[str]  # of step, each as many times as it is likely
-    favourites: dict[str, Any]  # by field
+    favourites: dict[str, Any]  # by field, or by `step.field`
 
 
 class Steering:

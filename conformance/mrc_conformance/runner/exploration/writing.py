@@ -31,7 +31,8 @@ _FINAL = ("bad_key", "nak")  # These end a story, so they wait for its last quar
 _AT_MOST = {"stream": 2, "other_qp": 3, "path_fails": 2, "all_arrive": 2, "ack": 4}
 _SET_UP = ("envelope", "pmtu", "first_psn", "short_timer")
 # A step is one draw of bytes, for its kind and each of its fields, because Hypothesis deletes only short runs
-# of draws. It shrinks each byte towards 0, which stands for the plainest choice.
+# of draws. It shrinks each byte towards 0, which stands for the plainest choice. All zeros stand for no step,
+# since that is the first thing that the shrinker tries.
 _STEP_BYTES = 1 + max(len(fields) for steps in VOCABULARY.values() for fields in steps.values())
 _NEARLY_ALWAYS = st.integers(0, 255).map(bool)
 GENERATING = hypothesis.settings(
@@ -61,6 +62,7 @@ class _Traffic(stateful.RuleBasedStateMachine):
         super().__init__()
         self.outline, self.plainest, self.begin, self.shows = outline, plainest, begin, shows
         self.steps: list[Step] = []
+        self.draws = 0
         self.attempt: OpenAttempt | None = None
 
     @stateful.initialize(
@@ -81,25 +83,29 @@ class _Traffic(stateful.RuleBasedStateMachine):
 
     @stateful.rule(drawn=st.binary(min_size=_STEP_BYTES, max_size=_STEP_BYTES))
     def next_step(self, drawn: bytes) -> None:
+        self.draws += 1
+        if not any(drawn):
+            return
         kinds = self.outline.kinds
         first = drawn[0] * len(kinds) // 256
         # If the drawn kind has nothing to act on, the next in the list takes its place.
         if self.goes_on and (name := next(filter(self.allows, kinds[first:] + kinds[:first]), None)):
             choices = VOCABULARY[self.story.role][name]
             fields = {
-                field: self.value(field, choices[field], byte)
+                field: self.value(name, field, choices[field], byte)
                 for field, byte in zip(choices, drawn[1:], strict=False)
             }
             self.take(Step(name, fields))
 
     def allows(self, name: str) -> bool:
         taken = sum(step.name == name for step in self.steps)
-        too_early = name in _FINAL and len(self.steps) < _STEPS * 3 // 4
+        too_early = name in _FINAL and self.draws < _STEPS * 3 // 4
         return not too_early and taken < _AT_MOST.get(name, _STEPS) and self.playback.can(name)
 
-    def value(self, field: str, choices: Any, byte: int) -> Any:
+    def value(self, name: str, field: str, choices: Any, byte: int) -> Any:
         """Two times in three, it is the story's favourite."""
-        favourite, place = self.outline.favourites[field], byte * 3 * len(choices) // 256
+        favourites, place = self.outline.favourites, byte * 3 * len(choices) // 256
+        favourite = favourites.get(f"{name}.{field}", favourites[field])
         if place < len(choices):
             return choices[place]
         if favourite is RETRANSMISSION:
