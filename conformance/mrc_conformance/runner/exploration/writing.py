@@ -90,6 +90,8 @@ class _Traffic(stateful.RuleBasedStateMachine):
         first = drawn[0] * len(kinds) // 256
         # If the drawn kind has nothing to act on, the next in the list takes its place.
         if self.goes_on and (name := next(filter(self.allows, kinds[first:] + kinds[:first]), None)):
+            if sum(step.name == name for step in self.steps) >= _AT_MOST.get(name, _STEPS):
+                return  # If another kind took its place, the shrinker could not remove the earlier ones.
             choices = VOCABULARY[self.story.role][name]
             fields = {
                 field: self.value(name, field, choices[field], byte)
@@ -98,9 +100,8 @@ class _Traffic(stateful.RuleBasedStateMachine):
             self.take(Step(name, fields))
 
     def allows(self, name: str) -> bool:
-        taken = sum(step.name == name for step in self.steps)
         too_early = name in _FINAL and self.draws < _STEPS * 3 // 4
-        return not too_early and taken < _AT_MOST.get(name, _STEPS) and self.playback.can(name)
+        return not too_early and self.playback.can(name)
 
     def value(self, name: str, field: str, choices: Any, byte: int) -> Any:
         """Two times in three, it is the story's favourite."""
