@@ -42,7 +42,7 @@ def test_the_c_model_passes_the_ci_job_with_its_waivers_and_fails_without(tmp_pa
         done = execute(["sh", "-ec", command], cwd=tmp_path, env=environment)
         assert done.status == 0, done.stdout[-2000:] + done.stderr[-2000:]
     counts = json.loads((tmp_path / "out/report.json").read_text())["summary"]["requirements"]
-    assert (counts["pass"], counts["waived"], counts["inconclusive"]) == (59, 5, 0)
+    assert (counts["pass"], counts["waived"], counts["inconclusive"]) == (61, 5, 0)
     assert "The gate passed. Requirements excused: 5 waived" in (tmp_path / "page.md").read_text()
     assert mrc("run", "--agent", "./model", "--out", "out", "--resume", cwd=tmp_path).status == 1
 
