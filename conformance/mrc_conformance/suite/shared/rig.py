@@ -172,8 +172,9 @@ class CwndRig:
         if ack:
             self.peer.responder.acknowledge(earlier)
         if ack and self.window > WINDOW:
-            # Two such windows may be more than the device keeps unacknowledged.
-            self.peer.wait(self.peer.pace.settle_ns)
+            # Two such windows may be more than the device keeps unacknowledged. The wait is a small part
+            # of a pause, because the longest pauses already use up what the ACK timer allows.
+            self.peer.wait(max(self.peer.pace.settle_ns // 16, _PACE_NS))
             self.peer.responder.acknowledge()
         self.end_round()
 
