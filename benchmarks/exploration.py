@@ -45,7 +45,8 @@ def find(change, seed, shrink_time):
     seconds, _, failures = explore(
         "--fault", change.name, "--seed", seed, "--shrink-time", shrink_time, "--strict"
     )
-    return next(((seconds, steps) for _, found, steps in failures if change.requirement in found), None)
+    lengths = [steps for _, found, steps in failures if change.requirement in found]
+    return (seconds, lengths[0]) if lengths and seconds <= 60 + shrink_time else None
 
 
 def deep(pool):

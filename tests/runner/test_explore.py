@@ -76,7 +76,8 @@ def test_the_pages_story_plays_on_another_device_with_other_numbers(tmp_path):
 
 
 def test_the_reference_shows_nothing_and_is_really_exercised(tmp_path):
-    result = explore(tmp_path, "--stories", 40)
+    # MRC-7.5.3-8 needs both kinds of trim on one QP, which not every seed gives in so few stories.
+    result = explore(tmp_path, "--stories", 40, "--seed", 2)
     assert (result.status, result.report["findings"]) == (0, [])
     cases = {each["id"]: each for each in result.report["cases"]}
     assert {name: each["attempts"] for name, each in cases.items()} == {
@@ -86,7 +87,7 @@ def test_the_reference_shows_nothing_and_is_really_exercised(tmp_path):
     assert {"MRC-7.5.3-3", "MRC-6.3.1-5", "MRC-7.4.6-1", "MRC-6.3.2-3"} <= set(
         cases["responder/exploration"]["exercised"]
     )
-    assert {"MRC-7.4.4-12", "MRC-7.4.4-1", "MRC-6.2.1-1"} <= set(cases["requestor/exploration"]["exercised"])
+    assert {"MRC-7.5.3-8", "MRC-7.4.4-1", "MRC-6.2.1-1"} <= set(cases["requestor/exploration"]["exercised"])
 
 
 @pytest.mark.parametrize("name", ONCE_MISJUDGED)
@@ -144,10 +145,10 @@ def test_a_role_that_the_device_lacks_passes_nothing(tmp_path):
 
 
 @pytest.mark.parametrize("side", Side)
-def test_stories_follow_the_seed_use_nearly_every_step_and_survive_their_file(tmp_path, side):
-    told = [story for story, _ in some_plays(side, 16)]
+def test_stories_follow_the_seed_use_every_step_and_survive_their_file(tmp_path, side):
+    told = [story for story, _ in some_plays(side, 24)]
     assert told[0] == some_plays(side, 1)[0][0] != some_plays(side, 1, seed=2)[0][0]
-    assert len(set(VOCABULARY[side]) - {step.name for story in told for step in story.steps}) <= 1
+    assert {step.name for story in told for step in story.steps} == set(VOCABULARY[side])
     for story in told:
         (tmp_path / "story.yaml").write_text(text := to_text(story, "a remark\nsteps: \x1b[0m"))
         loaded = load_story(tmp_path / "story.yaml")

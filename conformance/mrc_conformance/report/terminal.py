@@ -200,9 +200,8 @@ def _header(document: Report) -> Iterator[str]:
         yield from (f"The agent says: {note}" for note in device.get("notes", ()))
     if coverage := document.get("coverage"):
         hit, bins = len(coverage["hit"]), len(coverage["hit"]) + len(coverage["missed"])
-        yield f"Coverage: {hit} of {bins} bins were hit" + "; the report says why not the others" * (
-            hit < bins
-        )
+        others = "; the report says why not the others" if coverage["missed"] else ""
+        yield f"Coverage: {hit} of {bins} bins were hit{others}"
     if document["readings"]:
         yield "Readings: " + ", ".join(
             f"{each['id']} {'/'.join(each['taken'])}" for each in document["readings"]

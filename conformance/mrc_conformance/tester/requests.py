@@ -134,9 +134,8 @@ class RequestPath:
         version = 4 if self.envelope is Encapsulation.IPV4 else 6
         if self.envelope.is_srv6 and profile.srv6:
             version = profile.srv6.inner_ip_version
-        return self.own_address or profile.tester.of_version(version) or b"", profile.device.of_version(
-            version
-        ) or b""
+        own = self.own_address or profile.tester.of_version(version)
+        return own or b"", profile.device.of_version(version) or b""
 
     def frame(
         self, request: Request, link: Link, udp_port: int, dscps: Dscps, sport: int, random: Random

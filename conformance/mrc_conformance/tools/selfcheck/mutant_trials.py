@@ -50,7 +50,7 @@ def _watchdog() -> Iterator[None]:
         signal.signal(signal.SIGPROF, earlier)
 
 
-def _allow_one_case() -> None:
+def _restart_the_watchdog() -> None:
     # The signal repeats, because one that lands in a callback of the garbage collector is swallowed.
     signal.setitimer(signal.ITIMER_PROF, _CPU_SECONDS_FOR_A_CASE, 1)
 
@@ -58,7 +58,7 @@ def _allow_one_case() -> None:
 def _first_sign(mutant: Mutant, seed: int, unexercised: set[str]) -> tuple[Fate, str | None]:
     """Adds the cases that were not exercised to `unexercised`."""
     folders = folders_for({mutant.module.partition(".")[0]})
-    _allow_one_case()
+    _restart_the_watchdog()
     with attached(Options(seed=seed)) as (run, station):
         # Most mutants show in any set-up, so each case first runs in just one, and then in the others.
         passes = (
@@ -71,7 +71,7 @@ def _first_sign(mutant: Mutant, seed: int, unexercised: set[str]) -> tuple[Fate,
             for turn in (mutant.name, None)
         )
         for case in chain.from_iterable(passes):
-            _allow_one_case()
+            _restart_the_watchdog()
             for verdict, fate in ((Verdict.FAIL, Fate.FAILED), (Verdict.WARN, Fate.WARNED)):
                 if found := [each.requirement for each in case.findings if each.verdict is verdict]:
                     return fate, found[0]

@@ -44,7 +44,8 @@ def step_ending(rounds: Rounds) -> WindowStep | None:
         return None
     name, least, most = moved
     with_sacks = [each for each in (cause, last) if each.marks]
-    least += profile.eta * (name != PENALTY) * len(with_sacks)
+    if name != PENALTY:
+        least += profile.eta * len(with_sacks)
     most += profile.eta * sum(_periods(each, rounds) for each in with_sacks)
     return _step(name, cause.before, last.after, least, most, rounds)
 
@@ -107,9 +108,8 @@ def _decrease(rounds: Rounds, eta: int) -> WindowStep | None:
         was_prompt = _least_average(earlier, rounds) > rounds.target_delay and _periods(previous, rounds) == 1
         cuts += 0 if was_prompt else _periods(previous, rounds)
     base = rounds.profile.base_rtt
-    strongest = _factor(
-        max(rounds.longest_rtt - base, base), rounds
-    )  # A trim counts as a delay of one base RTT.
+    # A trim counts as a delay of one base RTT.
+    strongest = _factor(max(rounds.longest_rtt - base, base), rounds)
     weakest = _factor(_least_average([*earlier, previous], rounds), rounds)
     least, most = last.before * strongest**cuts, last.before * weakest + eta * periods
     return _step(DECREASE, last.before, last.after, least, most, rounds)
