@@ -189,6 +189,20 @@ def test_next_to_nothing_is_delivered(peer: ResponderPeer) -> None:
     peer.insist("MRC-8.2-5", otherwise=RTT_NOT_CONTROLLABLE)
 
 
+@exercises("MRC-8.2-5", once=True)
+def test_a_quarter_is_delivered_beside_a_trim(peer: ResponderPeer) -> None:
+    rig = CwndRig(peer, quick_adapt=True)
+    rig.open()
+    for _ in range(STARVED_ROUNDS):
+        peer.wait(rig.base + TARGET_DELAY)
+        rig.sack(rig.held[: WINDOW // 4], marked=True)
+        rig.nack(rig.held[-1:], NackReason.TRIMMED)
+        rig.end_round()
+    peer.wait(rig.base + TARGET_DELAY)
+    rig.round(marked=True)
+    peer.insist("MRC-8.2-5", otherwise=RTT_NOT_CONTROLLABLE)
+
+
 @exercises("MRC-7.5.1-2", once=True)
 @pytest.mark.parametrize("penalty", [64, 127])
 def test_a_round_trip_with_a_penalty(peer: ResponderPeer, penalty: int) -> None:

@@ -222,3 +222,12 @@ class DecreaseOnEverySack(Nscc):
     def multiplicative_decrease(self, now: int) -> None:
         self.decreased_at = 0
         super().multiplicative_decrease(now)
+
+
+@fault("quick-adapt-on-every-trim", "MRC-8.2-5")
+class QuickAdaptOnEveryTrim(Nscc):
+    """After a trim, the window is cut to what was delivered, however much that was."""
+
+    def quick_adapt(self, in_flight: int, now: int, *, marked: bool, urgent: bool) -> bool:
+        self.achieved = min(self.achieved, int(self.max_cwnd) // 9)
+        return super().quick_adapt(in_flight, now, marked=marked, urgent=urgent)

@@ -12,7 +12,13 @@ from mrc_conformance.judge.needs import BREACH_ANYWHERE
 from mrc_conformance.judge.outcome import MET, Outcome, Violation
 from mrc_conformance.judge.registry import rule
 from mrc_conformance.judge.trackers.observations import SackSeen
-from mrc_conformance.judge.trackers.requestor.nscc_bounds import DECREASE, FAIR_INCREASE, PENALTY, TRIMS
+from mrc_conformance.judge.trackers.requestor.nscc_bounds import (
+    DECREASE,
+    FAIR_INCREASE,
+    PENALTY,
+    SLACK_PACKETS,
+    TRIMS,
+)
 from mrc_conformance.judge.trackers.requestor.observations import Audited, Finished, RoundEnded, Transmitted
 from mrc_conformance.judge.trackers.requestor.records import Disturbance
 from mrc_conformance.judge.trackers.requestor.rounds import (
@@ -165,6 +171,17 @@ def _before_a_calm_round(seen: RoundEnded) -> list[Round]:
     return list(seen.rounds.past)[-2::-1] if seen.round.is_calm else []
 
 
+def _intervals_with_trims(seen: RoundEnded) -> list[Round]:
+    """Returns the three rounds before a calm one, if each had trims and was an interval of quick adapt."""
+    rounds, past = seen.rounds, _before_a_calm_round(seen)[:STARVED_ROUNDS]
+    if not rounds.profile.quick_adapt or len(past) < STARVED_ROUNDS or not all(each.trimmed for each in past):
+        return []
+    starts = [each.began or 0 for each in (seen.round, *past)]
+    shortest = min(later - earlier for later, earlier in pairwise(starts))
+    began_open = 4 * past[-1].before >= 3 * rounds.max_cwnd
+    return past if began_open and shortest >= rounds.profile.base_rtt + rounds.target_delay else []
+
+
 @rule("MRC-8.2-5", RoundEnded)
 def trims_and_losses_shrink_it(seen: RoundEnded) -> Outcome:
     """Trims and inferred losses should shrink the congestion window.
@@ -197,29 +214,50 @@ def quick_adapt_follows_what_is_delivered(seen: RoundEnded) -> Outcome:
     """With quick adapt on, the congestion window should collapse under overload.
 
     After three round trips in a row that each had trims and delivered under a sixteenth of max_cwnd, the
-    bytes in flight should be half of max_cwnd at most. The rule holds back unless the window began at
-    three quarters of max_cwnd or more, and each round trip lasted at least the base RTT plus the target
-    delay. The next round trip must also deliver a whole window with marks and a delay under the target,
-    which shows the window without moving it.
+    bytes in flight should be an eighth of max_cwnd plus two packets at most. The rule holds back unless the
+    window began at three quarters of max_cwnd or more, and each round trip lasted at least the base RTT plus
+    the target delay. The next round trip must also deliver a whole window with marks and a delay under the
+    target, which shows the window without moving it.
     """
-    rounds, past = seen.rounds, _before_a_calm_round(seen)[:STARVED_ROUNDS]
-    if not rounds.profile.quick_adapt or len(past) < STARVED_ROUNDS:
+    rounds, past = seen.rounds, _intervals_with_trims(seen)
+    if not past or not all(16 * each.delivered < rounds.max_cwnd for each in past):
         return None
-    starts = [each.began or 0 for each in (seen.round, *past)]
-    intervals = [later - earlier for later, earlier in pairwise(starts)]
-    if (
-        min(intervals) < rounds.profile.base_rtt + rounds.target_delay
-        or 4 * past[-1].before < 3 * rounds.max_cwnd
-    ):
-        return None
-    if not all(each.trimmed and 16 * each.delivered < rounds.max_cwnd for each in past):
-        return None
-    if 2 * seen.round.after <= rounds.max_cwnd:
+    most = rounds.max_cwnd // 8 + SLACK_PACKETS * rounds.packet
+    if seen.round.after <= most:
         return MET
     window = in_packets(rounds, seen.round.after)
     return Violation(
         f"after {STARVED_ROUNDS} starved round trips with trims, the window is {window}",
-        f"{in_packets(rounds, rounds.max_cwnd // 2)} at most",
+        f"{in_packets(rounds, most)} at most",
+    )
+
+
+@rule("MRC-8.2-5", RoundEnded)
+def quick_adapt_spares_a_flow_that_is_not_starved(seen: RoundEnded) -> Outcome:
+    """Quick adapt should not cut the window of a flow that delivers an eighth of max_cwnd in each interval.
+
+    After three round trips in a row that each had trims and delivered a fifth of max_cwnd or more, the
+    window should have lost only what was trimmed, within two packets. The rule holds back as the one on
+    starved round trips does, and also after a suspected loss, if the delay that the requestor saw is in
+    doubt, or if the device's latency varies, which could split a round trip's SACKs between two intervals.
+    """
+    rounds, past = seen.rounds, _intervals_with_trims(seen)
+    if (
+        not past
+        or not in_flight_is_known(seen)
+        or seen.context.facts.jitter_ns
+        or seen.context.facts.real_time
+    ):
+        return None
+    if not all(5 * each.delivered >= rounds.max_cwnd and each.delay is Delay.FAST for each in past):
+        return None
+    least = past[-1].before - sum(each.trimmed for each in past) - SLACK_PACKETS * rounds.packet
+    if seen.round.after >= least:
+        return MET
+    return Violation(
+        f"with a few trims and a fifth of max_cwnd delivered in each round trip, the window fell to "
+        f"{in_packets(rounds, seen.round.after)}",
+        f"{in_packets(rounds, least)} at least",
     )
 
 

@@ -75,9 +75,11 @@ def test_ghost_acknowledgements_do_nothing(peer: ResponderPeer) -> None:
     for index in (last + 1, last + 50, last + (1 << 22), 0, -(1 << 22)):
         peer.send(peer.inbox.ack(index))
     peer.audit()
-    peer.send(
-        peer.inbox.nak(last + 50, Syndrome.REMOTE_ACCESS_ERROR), peer.inbox.nak(1, Syndrome.INVALID_REQUEST)
-    )
+    # Under one option of reading R14, a NAK carries the PSN before that of the packet that it refuses.
+    names_the_last = peer.inbox.nak(last + 1, Syndrome.INVALID_REQUEST).psn == peer.inbox.psn_of(last)
+    for index in (last + 2 if names_the_last else last + 1, last + 50):
+        peer.send(peer.inbox.nak(index, Syndrome.REMOTE_ACCESS_ERROR))
+    peer.send(peer.inbox.nak(1, Syndrome.INVALID_REQUEST))
     peer.audit()
 
 
