@@ -13,6 +13,7 @@ from mrc_conformance.runner import workers
 from mrc_conformance.runner.collection import Cases, ConformanceWarning
 from mrc_conformance.runner.options import Options
 from mrc_conformance.runner.run import Run
+from mrc_conformance.suite import extended
 from mrc_conformance.util.errors import OutputError, UsageError
 from mrc_conformance.util.interruption import one_interruption
 from mrc_conformance.util.text import one_line
@@ -96,6 +97,10 @@ def pytest_addoption(parser: pytest.Parser) -> None:
     group = parser.getgroup("mrc", "MRC conformance; each option is that of `mrc run`")
     group.addoption("--mrc-device", type=Path, metavar="PROFILE")
     group.addoption("--mrc-agent", metavar="COMMAND")
+    group.addoption("--mrc-socket", action="store_true")
+    group.addoption("--mrc-extend", action="append", default=[], metavar="PATH|PACKAGE")
+    group.addoption("--mrc-smoke", action="store_true")
+    group.addoption("--mrc-shard", metavar="K/N")
     group.addoption("--mrc-bed", action="append", default=[], metavar="NAME")
     group.addoption("--mrc-fault", action="append", default=[], metavar="NAME")
     group.addoption("--mrc-variant", action="append", default=[], metavar="NAME")
@@ -119,6 +124,10 @@ def pytest_configure(config: pytest.Config) -> None:
     options = Options(
         device=given.mrc_device,
         agent=given.mrc_agent,
+        socket=given.mrc_socket,
+        extend=tuple(given.mrc_extend),
+        smoke=given.mrc_smoke,
+        shard=given.mrc_shard,
         faults=tuple(given.mrc_fault),
         variants=tuple(given.mrc_variant),
         keyword=given.keyword,
@@ -136,6 +145,7 @@ def pytest_configure(config: pytest.Config) -> None:
     )
     try:
         with ExitStack() as exits:
+            extended.adopt(options.extend)
             run = Run(options)
             exits.enter_context(run.reporter)
             if threading.current_thread() is threading.main_thread():

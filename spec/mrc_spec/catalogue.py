@@ -1,6 +1,6 @@
 """The requirements of MRC 1.0, and the places where its text can be read more than one way."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from enum import StrEnum
 from functools import cache
@@ -41,8 +41,18 @@ class Requirement:
     revision: str = REVISION  # that brought it, or last changed it
 
     @property
+    def is_private(self) -> bool:
+        """Whether it is a team's own, and not MRC's."""
+        return not self.id.startswith("MRC-")
+
+    @property
     def section(self) -> str:
-        return self.id.split("-")[1]
+        """Its section of the specification, or the prefix of a private id."""
+        return self.id.split("-")[0 if self.is_private else 1]
+
+    @property
+    def place(self) -> str:
+        return "not MRC's" if self.is_private else f"§{self.section}"
 
     @property
     def binds(self) -> Role:
@@ -83,12 +93,13 @@ class Draft:
 
 
 _draft: Draft | None = None
+_private: dict[str, Requirement] = {}
 _derived: list[Any] = []
 F = TypeVar("F", bound=Callable[..., Any])
 
 
 def derived(function: F) -> F:
-    """Caches a function whose results follow from the catalogues, until another draft is laid over them."""
+    """Caches a function whose results follow from the catalogues, until those are changed."""
     _derived.append(cache(function))
     return cast(F, _derived[-1])
 
@@ -101,6 +112,11 @@ def lay_over(draft: Draft | None) -> None:
         each.cache_clear()
 
 
+def add_private(added: Iterable[Requirement]) -> None:
+    _private.update({each.id: each for each in added})
+    lay_over(_draft)
+
+
 def draft() -> Draft | None:
     return _draft
 
@@ -111,7 +127,7 @@ def revision() -> str:
 
 @derived
 def requirements() -> Mapping[str, Requirement]:
-    return {**published_requirements(), **(_draft.requirements if _draft else {})}
+    return {**published_requirements(), **(_draft.requirements if _draft else {}), **_private}
 
 
 @derived

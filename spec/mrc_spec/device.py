@@ -41,6 +41,18 @@ class Capability(StrEnum):
     ECMP = "ecmp"
 
 
+class Part(StrEnum):
+    """What a block of an endpoint may declare that it lacks."""
+
+    MEMORY = "memory"
+    COMPLETIONS = "completions"
+    REQUESTOR = "requestor"
+    RESPONDER = "responder"
+    IPV4 = "ipv4"
+    IPV6 = "ipv6"
+    SRV6 = "srv6"
+
+
 class Hook(StrEnum):
     """Optional abilities of an agent, which force or show what traffic cannot."""
 

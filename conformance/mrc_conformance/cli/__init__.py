@@ -85,6 +85,9 @@ def _add_device(command: argparse.ArgumentParser) -> None:
     )
     command.add_argument("--agent", metavar="COMMAND", help="a model in lock step, with no profile")
     command.add_argument(
+        "--socket", action="store_true", help="the agent is a simulator, and connects to $MRC_SOCKET"
+    )
+    command.add_argument(
         "--bed", action="append", default=[], metavar="NAME", help="only this one of the profile's beds"
     )
 
@@ -96,6 +99,10 @@ def _add_gate_and_evidence(command: argparse.ArgumentParser) -> None:
         default="failures",
         help="with all, --out also keeps a frame that met each requirement",
     )
+    _add_gate(command)
+
+
+def _add_gate(command: argparse.ArgumentParser) -> None:
     gate = command.add_argument_group("the gate")
     gate.add_argument(
         "--waivers",
@@ -130,6 +137,10 @@ def parser() -> argparse.ArgumentParser:
         "--full-matrix", action="store_true", help="each case in every envelope, PMTU and first PSN"
     )
     run.add_argument("--soak", action="store_true", help="add the cases that wrap a counter by traffic alone")
+    run.add_argument("--smoke", action="store_true", help="only a short set that is cheapest for its reach")
+    run.add_argument("--shard", metavar="K/N", help="only the Kth of N parts that cost about the same")
+    run.add_argument("--list", action="store_true", help="list the cases with their cost, and run none")
+    run.add_argument("-x", "--exitfirst", action="store_true", help="stop at the first failure")
     _add_changes(run)
     run.add_argument("--seed", type=int, metavar="N", help="for payloads, orders and PSNs (default: 1)")
     run.add_argument(
@@ -179,9 +190,11 @@ def parser() -> argparse.ArgumentParser:
     )
     explore.add_argument("--json", action="store_true", help="print the report alone on stdout")
 
-    replay = command("replay", "play a saved story to a device")
+    replay = command("replay", "play saved stories to a device")
     replay.epilog = _EXIT_STATUS
-    replay.add_argument("file", type=Path, metavar="FILE", help="a story, as `mrc explore` writes")
+    replay.add_argument(
+        "file", type=Path, metavar="FILE|DIR", help="a story, as `mrc explore` writes, or a folder of them"
+    )
     _add_device(replay)
     _add_changes(replay)
     replay.add_argument("--out", type=Path, metavar="DIR", help="write the reports and the capture here")
@@ -278,7 +291,7 @@ def parser() -> argparse.ArgumentParser:
     for each in (run, explore, replay, check, fabric):
         _add_gate_and_evidence(each)
 
-    report = command("report", "check a report's files, or set two reports against each other")
+    report = command("report", "check a report's files, set two reports against each other, or merge shards")
     report.epilog = "exit status: 0 whole or no worse, 1 changed or worse, 2 bad usage or input"
     actions = report.add_subparsers(dest="action", required=True, metavar="ACTION")
     verify = actions.add_parser("verify", help="fail if a file was changed or is missing")
@@ -287,6 +300,11 @@ def parser() -> argparse.ArgumentParser:
     for name in ("old", "new"):
         diff.add_argument(name, type=Path, metavar=f"{name.upper()}.json", help="a report, or its folder")
     diff.add_argument("--json", action="store_true")
+    merge = actions.add_parser("merge", help="join the shards of a run into one report", epilog=_EXIT_STATUS)
+    merge.add_argument("folders", nargs="+", type=Path, metavar="DIR", help="the --out folder of each shard")
+    merge.add_argument("--out", type=Path, metavar="DIR", required=True, help="for the whole run's report")
+    merge.add_argument("--json", action="store_true", help="print the report alone on stdout")
+    _add_gate(merge)
 
     compare = command("compare", "list the readings on which two devices would fail to work together")
     compare.epilog = (
@@ -326,7 +344,7 @@ def parser() -> argparse.ArgumentParser:
     diff = actions.add_parser("diff", help="say which vectors, fields and requirements changed")
     diff.add_argument("old", type=Path, metavar="OLD", help="a folder of vectors")
     diff.add_argument("new", type=Path, metavar="NEW", help="another")
-    for each in (generate, verify, requirements, run):
+    for each in (generate, verify, requirements, run, check, selfcheck):
         each.add_argument("--spec", type=Path, metavar="DRAFT", help="a draft to lay over MRC 1.0")
 
     dissector = command("dissector", "write a Wireshark dissector, in Lua")
@@ -358,6 +376,14 @@ def parser() -> argparse.ArgumentParser:
     agent.add_argument(
         "--bundle", type=Path, metavar="FILE", help="write the NIC's agent as one file, for its host"
     )
+    for each in (run, explore, replay, check, fabric, selfcheck, requirements, agent):
+        each.add_argument(
+            "--extend",
+            action="append",
+            default=[],
+            metavar="PATH|PACKAGE",
+            help="load requirements, rules, cases and faults of your own",
+        )
     return top
 
 
@@ -391,6 +417,10 @@ def main(argv: Sequence[str] | None = None) -> int:
     except Exception as error:
         if sys.flags.dev_mode:
             raise
+        from mrc_conformance.judge.extensions import blame
+
+        if own := blame(error):
+            return _stop(3, own)
         return _stop(3, f"internal error in the suite ({error!r:.200}); PYTHONDEVMODE=1 shows where")
 
 
@@ -411,6 +441,10 @@ def _run(arguments: argparse.Namespace) -> int:
         # Frames make no cycles, and the collector would go over the remembered ones again and again.
         gc.set_threshold(_SELDOM)
         atexit.register(gc.freeze)
+    if hasattr(arguments, "extend") and (arguments.extend or getattr(arguments, "spec", None)):
+        from mrc_conformance.suite import extended
+
+        extended.adopt(arguments.extend, getattr(arguments, "spec", None))
     status: int = importlib.import_module(f"mrc_conformance.cli.{arguments.command}").main(arguments)
     return status
 

@@ -73,6 +73,8 @@ def _again(arguments: argparse.Namespace) -> Iterator[str]:
     for option, values in (
         ("--at", arguments.at),
         ("--device", [arguments.device]),
+        ("--spec", [arguments.spec]),
+        ("--extend", arguments.extend),
         ("--port", arguments.port or ()),
         ("--truncated-at", [arguments.truncated_at]),
     ):

@@ -53,6 +53,7 @@ def main(arguments: argparse.Namespace) -> int:
 
 def _again(arguments: argparse.Namespace) -> Iterator[str]:
     yield from ("mrc", "fabric", arguments.scenario, "--seed", str(arguments.seed))
+    yield from (word for source in arguments.extend for word in ("--extend", source))
     for option in ("device", "fault", "variant"):
         yield from (word for value in getattr(arguments, option) for word in (f"--{option}", str(value)))
     yield from ["--single-path"] * arguments.single_path

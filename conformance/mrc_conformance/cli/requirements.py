@@ -7,7 +7,6 @@ from dataclasses import asdict
 from functools import cache
 from typing import Any
 
-from mrc_conformance.judge import drafts
 from mrc_conformance.judge.drafts import requirement_id
 from mrc_conformance.judge.registry import all_rules
 from mrc_conformance.suite import sources, topics
@@ -22,7 +21,6 @@ _VECTORS_SHOWN = 8
 
 
 def main(arguments: argparse.Namespace) -> int:
-    drafts.adopt(arguments.spec)
     if arguments.readings:
         readings = catalogue.readings().values()
         entries = [asdict(reading) | {"warns": sorted(reading.warns)} for reading in readings]
@@ -101,7 +99,7 @@ def _reading_text(reading: Reading) -> str:
 
 def _full_text(entry: dict[str, Any]) -> str:
     lines = [
-        f"{entry['id']} ({entry['level']}, {entry['role']}, §{entry['section']})",
+        f"{entry['id']} ({entry['level']}, {entry['role']}, {catalogue.requirements()[entry['id']].place})",
         _paragraph(entry["statement"]),
     ]
     lines += [_paragraph(f"Untestable: {entry['untestable']}")] if entry["untestable"] else []

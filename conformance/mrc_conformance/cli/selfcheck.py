@@ -10,6 +10,7 @@ from dataclasses import asdict
 from functools import partial
 from typing import TypeVar
 
+from mrc_conformance.judge import extensions
 from mrc_conformance.runner.options import Options
 from mrc_conformance.suite.changes import CHANGES, Change, find
 from mrc_conformance.tools.selfcheck import combinations, mutants
@@ -23,6 +24,7 @@ from mrc_conformance.tools.selfcheck.trials import (
     VariantTrial,
     try_fault,
     try_fault_behind_layers,
+    try_the_extensions,
     try_variants,
 )
 from mrc_conformance.util.errors import UsageError
@@ -54,7 +56,13 @@ def _jobs(arguments: argparse.Namespace) -> list[Callable[[], Trial]]:
     variants = [find(name, is_fault=False) for name in dict.fromkeys(arguments.variant)]
     hidden = faults if arguments.behind_layers else []
     counts = arguments.combinations or 0, arguments.layers or 0
-    if _everything(arguments):
+    if extensions.LOADED and _everything(arguments):
+        own = [each for each in CHANGES.values() if each.extension]
+        faults, variants = (
+            [each for each in own if each.requirement],
+            [each for each in own if not each.requirement],
+        )
+    elif _everything(arguments):
         plain = [each for each in CHANGES.values() if each.requirement and not each.deep]
         deep = [each for each in CHANGES.values() if each.deep]
         faults = [*_in_turn(deep, len(deep), rotation), *plain]
@@ -72,6 +80,7 @@ def _jobs(arguments: argparse.Namespace) -> list[Callable[[], Trial]]:
     trials: list[tuple[Callable[[str, TrialOptions], Trial], Change]] = [(try_fault, each) for each in faults]
     trials += [(try_fault_behind_layers, each) for each in hidden if each.role is Role.ENDPOINT]
     return [
+        *([partial(try_the_extensions, terms)] if extensions.LOADED else []),
         *(partial(trial, each.name, terms) for trial, each in trials if each.deep),
         *(partial(try_variants, names, terms) for names in (*drawn, *((each.name,) for each in variants))),
         *(partial(trial, each.name, terms) for trial, each in trials if not each.deep),
@@ -99,6 +108,11 @@ def _summary(faults: list[FaultTrial], lawful: list[VariantTrial], seed: int) ->
         name for name, each in catalogue.requirements().items() if each.level.binding and not each.untestable
     }
     covered = binding & {each.requirement for each in caught}
+    lines += [
+        f"CAUGHT {each.name}: {each.requirement}, {catalogue.requirements()[each.requirement].place}"
+        for each in caught
+        if CHANGES[each.name].extension
+    ]
     lines.append(
         f"{len(caught)} of {len(faults)} seeded faults were caught, "
         f"for {len(covered)} of the {len(binding)} MUST and DEF requirements that can be seen from outside."
@@ -109,6 +123,12 @@ def _summary(faults: list[FaultTrial], lawful: list[VariantTrial], seed: int) ->
             f"{sum(each.caught for each in layered)} of {len(layered)} were caught behind a hardware layer, "
             f"{at_once} of them behind the first that was drawn."
         )
+    lines += [
+        f"The reference passes the cases of {each.name}."
+        for each in lawful
+        if each.of_extensions and each.passed
+    ]
+    lawful = [each for each in lawful if not each.of_extensions]
     for kind in _KINDS:
         if trials := [each for each in lawful if _kind_of(each) == kind]:
             lines.append(f"{sum(each.passed for each in trials)} of {len(trials)} {kind} passed.")
@@ -174,7 +194,8 @@ def main(arguments: argparse.Namespace) -> int:
             "variants": list(map(asdict, lawful)),
         }
         print(json.dumps({"format": FORMAT, "seed": arguments.seed, **results}, indent=1))
-    untaken = _untaken(lawful) if _everything(arguments) and arguments.rotation is None else []
+    is_whole = _everything(arguments) and arguments.rotation is None and not extensions.LOADED
+    untaken = _untaken(lawful) if is_whole else []
     lines = [
         *(f"UNTAKEN by any variant: reading {each}" for each in untaken),
         *_summary(faults, lawful, arguments.seed),

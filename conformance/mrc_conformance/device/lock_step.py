@@ -24,6 +24,9 @@ class LockStep:
     def __init__(self, profile: Profile, control: ControlChannel) -> None:
         self._control = control
         self._now = 0
+        self.frames = 0  # in both directions
+        self.time_origin_ns = 0  # the simulator's own time when the protocol's was 0
+        self._names_the_time = profile.socket
         self._unsent: list[Message] = []
         self._unread: list[WireFrame] = []
         in_use = {port for egress in profile.switch.egresses() for port in egress}
@@ -51,7 +54,23 @@ class LockStep:
     def call(self, op: str, arguments: Message) -> Message:
         if self._unsent:
             self._step(self._now)
-        return self._control.call(op, arguments)
+        result = self._call(op, arguments)
+        if op.startswith("hello"):
+            self.time_origin_ns = result.get("time_origin_ns", 0)
+        # A simulator's clock runs while its registers are written, so the tester's has to catch up.
+        while self._now < result.get("now", 0):
+            self._step(result["now"])
+        return result
+
+    def _call(self, op: str, arguments: Message) -> Message:
+        try:
+            return self._control.call(op, arguments)
+        except DeviceLost as error:
+            if not (self._names_the_time and self._now):
+                raise
+            raise DeviceLost(
+                f"{error}, after {self.time_origin_ns + self._now:,} ns of simulated time"
+            ) from None
 
     def now(self) -> int:
         return self._now
@@ -69,7 +88,7 @@ class LockStep:
         """Hands the agent the queued frames, and runs its clock to `until` or until it sends a frame."""
         frames, self._unsent = self._unsent, []
         try:
-            result = self._control.call("step", {"frames": frames, "until": until})
+            result = self._call("step", {"frames": frames, "until": until})
         except DeviceRefused as error:
             raise DeviceLost(str(error)) from None
         now, sent = result["now"], result["frames"]
@@ -85,6 +104,7 @@ class LockStep:
                 f"the agent broke the device protocol: a frame on port {min(strange)}, which it lacks"
             )
         self._now = now
+        self.frames += len(frames) + len(sent)
         self._unread += [
             WireFrame(frame["port"], frame["time"], bytes.fromhex(frame["data"])) for frame in sent
         ]

@@ -131,6 +131,13 @@ _declared(
     "A switch has the routes, trim size and thresholds of its profile. A queue's depth is known to within a "
     "quarter, two frames and `leak_frames`.",
 )
+LATENCY = _declared(
+    "latency_ns",
+    "`limits.latency_ns` in the greeting, or `timing.latency_ns`",
+    "The device acts on a frame or a call within this time, and within 64 times it behind a queue. The "
+    "tester's waits scale to it. A finding rests on it only if the simulator is too slow to wait out the "
+    "specification's bound, and the device has not been seen to take longer.",
+)
 TAP = _declared("tap", "`--tap` of `mrc check`", "A capture holds all of that device's frames, in order.")
 EARLIER_PROOF = _declared(
     "earlier_proof",

@@ -14,6 +14,7 @@ from mrc_spec.catalogue import Draft, Level, Reading, Requirement
 
 FORMAT = 1
 ROLES = ("req", "rsp", "any", "sw", "ctl")
+_KEYS = ("format", "revision", "requirements", "readings", "extend")
 _UNRULED = "no rule judges it as the draft words it"
 
 
@@ -76,7 +77,7 @@ def load_draft(path: Path, text: str | None = None) -> Draft:
     Raises UsageError with the file, line, key and what was expected.
     """
     root = typed.read(path)[0] if text is None else typed.compose(path, text)
-    entries = root.entries(("format", "revision", "requirements", "readings"))
+    entries = root.entries(_KEYS)
     if "format" in entries:
         typed.format_version(FORMAT)(entries["format"])
     if "revision" not in entries:
@@ -101,10 +102,20 @@ def adopt(path: Path | None, text: str | None = None) -> None:
         catalogue.lay_over(load_draft(path, text))
 
 
+def extensions_of(path: Path) -> list[str]:
+    """Returns the draft's own rules and cases: packages, or paths from the draft's folder."""
+    entries = typed.read(path)[0].entries(_KEYS)
+    named = typed.list_of(Value.text)(entries["extend"]) if "extend" in entries else ()
+    return [str(path.parent / each) if (path.parent / each).exists() else each for each in named]
+
+
 def requirement_id(typed: str) -> str:
     """Returns the full id of a requirement as a user typed it, or raises UsageError."""
-    spelled = f"MRC-{typed.strip().upper().removeprefix('MRC-')}"
+    spelled = typed.strip().upper()
+    is_private = re.match(r"(?!MRC-)[A-Z]\w*-", spelled)
+    spelled = spelled if is_private else f"MRC-{spelled.removeprefix('MRC-')}"
     if spelled not in catalogue.requirements():
         hint = suggestion(spelled, catalogue.requirements())
+        hint += "; one of your own needs --extend" if is_private else ""
         raise UsageError(f"there is no requirement {typed!r}{hint}; `mrc requirements` lists them")
     return spelled

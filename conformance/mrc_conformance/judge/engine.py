@@ -11,8 +11,9 @@ from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import Any, cast
 
-from mrc_conformance.judge import assumptions, trace
+from mrc_conformance.judge import assumptions, extensions, trace
 from mrc_conformance.judge.assumptions import Assumption
+from mrc_conformance.judge.blocks import missing_for
 from mrc_conformance.judge.needs import Shows
 from mrc_conformance.judge.outcome import MET, Outcome, Violation
 from mrc_conformance.judge.registry import Rule, rules_for
@@ -27,7 +28,7 @@ from mrc_conformance.judge.trackers.switch.observations import TransitEnded
 from mrc_conformance.judge.trackers.switch.observer import SwitchObserver
 from mrc_conformance.util.wording import add_message
 from mrc_spec import catalogue
-from mrc_spec.device import Capability, Role
+from mrc_spec.device import Capability, Part, Role
 from mrc_spec.packets import Trimmed
 from mrc_spec.switches import SwitchConfig
 
@@ -93,7 +94,9 @@ _ORDERS = (
 
 
 @catalogue.derived
-def _applicable(role: Role, capabilities: frozenset[Capability]) -> Mapping[str, bool]:
+def _applicable(
+    role: Role, capabilities: frozenset[Capability], lacks: frozenset[Part]
+) -> Mapping[str, bool]:
     """Returns the requirements that apply to such a device, each with whether it is binding."""
     return {
         requirement.id: requirement.level.binding
@@ -102,6 +105,7 @@ def _applicable(role: Role, capabilities: frozenset[Capability]) -> Mapping[str,
         and not requirement.untestable
         and capabilities.issuperset(requirement.needs)
         and (Capability.REQUESTOR in capabilities or not requirement.binds_requestor)
+        and not missing_for(requirement, lacks)
     }
 
 
@@ -121,8 +125,10 @@ class _RuleSet(dict[type, list[tuple[Callable[[Any], Outcome], Rule, bool]]]):
 
 
 @catalogue.derived
-def _rule_set(role: Role, capabilities: frozenset[Capability], shows: Shows) -> _RuleSet:
-    return _RuleSet(_applicable(role, capabilities), shows)
+def _rule_set(
+    role: Role, capabilities: frozenset[Capability], lacks: frozenset[Part], shows: Shows
+) -> _RuleSet:
+    return _RuleSet(_applicable(role, capabilities, lacks), shows)
 
 
 class RuleEngine:
@@ -142,7 +148,7 @@ class RuleEngine:
         # In a capture, the frames themselves show which features a device has.
         self._role = role
         self._features = facts.capabilities if self.context.is_a_run else frozenset(Capability)
-        self._applicable = _applicable(role, self._features)
+        self._applicable = _applicable(role, self._features, facts.lacks)
         self.show(facts.shows)
         self._position = 0
         self._paused = self._ordered = False
@@ -168,7 +174,10 @@ class RuleEngine:
         return requirement in self._applicable
 
     def show(self, shows: Shows) -> None:
-        self.shows, self._rules = shows, _rule_set(self._role, self._features, shows)
+        self.shows, self._rules = (
+            shows,
+            _rule_set(self._role, self._features, self.context.facts.lacks, shows),
+        )
 
     def feed(self, event: Event) -> None:
         """Takes the next event of the trace, and runs the rules on every observation that it yields."""
@@ -177,11 +186,22 @@ class RuleEngine:
         else:
             self._paused |= isinstance(event, _PAUSES)
             self._ordered |= isinstance(event, _ORDERS)
-            if type(event) is TranscriptMismatch and self.applies(event.requirement):
-                broken = Violation(event.message, event.expected)
-                self._note(event.requirement, "transcript", broken, event.frame, self.TRANSCRIPTS_ASSUME)
+            if isinstance(event, TranscriptMismatch | trace.Asserted) and self.applies(event.requirement):
+                self._take_a_cases_word(event)
         self.observe(event)
         self._position += 1
+
+    def _take_a_cases_word(self, event: TranscriptMismatch | trace.Asserted) -> None:
+        """A case's own check may have come too soon, so it is proved with longer waits as a rule's is."""
+        if isinstance(event, trace.Asserted):
+            self.exercised.add(event.requirement)
+            if event.trouble:
+                self._note(
+                    event.requirement, "assert", Violation(event.trouble, ""), None, self.TRANSCRIPTS_ASSUME
+                )
+        elif event.requirement not in extensions.rejudged():
+            broken = Violation(event.message, event.expected)
+            self._note(event.requirement, "transcript", broken, event.frame, self.TRANSCRIPTS_ASSUME)
 
     def check(self, observation: Observation) -> None:
         times_met = self.times_met

@@ -3,12 +3,13 @@
 import importlib
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cache
+from functools import wraps
 from typing import Any, TypeVar
 
+from mrc_conformance.judge import extensions
 from mrc_conformance.judge.assumptions import Assumption
 from mrc_conformance.judge.needs import ONLY_IN_A_RUN, Needs, Shows
-from mrc_conformance.judge.outcome import Outcome
+from mrc_conformance.judge.outcome import MET, Outcome, Violation
 from mrc_conformance.judge.trackers.observations import Observation
 from mrc_conformance.util.errors import UsageError
 from mrc_spec import catalogue
@@ -46,32 +47,59 @@ def rule(
 
     def register(check: Callable[[S], Outcome]) -> Callable[[S], Outcome]:
         assumed = watches.ASSUMES if assumes is None else assumes
-        _RULES.append(Rule(requirement, watches, check, assumed, capture))
+        if check.__module__.startswith("mrc_conformance."):
+            _RULES.append(Rule(requirement, watches, check, assumed, capture))
+        elif not extensions.owner_of(check):
+            name = f"{check.__module__}.{check.__name__}"
+            raise UsageError(f"the rule {name} is not loaded; give its file to --extend")
+        elif extensions.being_loaded():  # Otherwise pytest has imported a loaded file again.
+            _RULES.append(Rule(requirement, watches, _guarded(check), assumed, capture))
         return check
 
+    if not (isinstance(watches, type) and issubclass(watches, Observation)):
+        raise UsageError(f"a rule watches an observation, such as SackSeen, and not {watches!r}")
     return register
 
 
-@cache
+def _guarded(check: Callable[[S], Outcome]) -> Callable[[S], Outcome]:
+    """Keeps an extension's rule that returns True or False from being taken for a violation."""
+
+    @wraps(check)
+    def guarded(seen: S) -> Outcome:
+        outcome = check(seen)
+        if outcome is None or outcome is MET or isinstance(outcome, Violation):
+            return outcome
+        raise UsageError(f"the rule {check.__name__} returned {outcome!r}; expected MET, a Violation or None")
+
+    return guarded
+
+
+def registered() -> list[Rule]:
+    return _RULES
+
+
+@catalogue.derived
 def all_rules() -> list[Rule]:
     """Returns every rule. It imports the suite itself, so that no judge can run with only some rules."""
     importlib.import_module("mrc_conformance.suite.topics").load("rules")
     # Sort in the catalogue's order, so that the order of findings does not depend on the order of imports.
-    place = {name: number for number, name in enumerate(catalogue.published_requirements())}
+    place = {name: number for number, name in enumerate(catalogue.requirements())}
     for each in _RULES:
         if each.requirement not in place:
             name = f"{each.check.__module__}.{each.check.__name__}"
             raise UsageError(f"{name} judges {each.requirement}, which is not in requirements.yaml")
-    return sorted(_RULES, key=lambda rule: place[rule.requirement])
+    reworded = extensions.rejudged()
+    rules = (each for each in _RULES if each.requirement not in reworded or extensions.owner_of(each.check))
+    return sorted(rules, key=lambda rule: place[rule.requirement])
 
 
-@cache
+@catalogue.derived
 def rules_for(kind: type) -> tuple[Rule, ...]:
     """Returns the rules that watch this class of observation or one of its base classes."""
     return tuple(rule for rule in all_rules() if issubclass(kind, rule.watches))
 
 
-@cache
+@catalogue.derived
 def needs_in_captures() -> dict[str, list[Needs]]:
     """Returns each requirement that a capture can judge, with what its rules need."""
     needs: dict[str, list[Needs]] = {}

@@ -283,6 +283,14 @@ class TranscriptMismatch:
     frame: int | None
 
 
+@dataclass(frozen=True, slots=True)
+class Asserted:
+    """An extension's case or a story has checked something itself. `trouble` is None if it held."""
+
+    requirement: str
+    trouble: str | None
+
+
 Event = (
     Frame
     | Connected
@@ -317,4 +325,5 @@ Event = (
     | QueueReleased
     | PortsUnproven
     | TranscriptMismatch
+    | Asserted
 )

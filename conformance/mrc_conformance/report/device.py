@@ -4,7 +4,7 @@ from mrc_conformance.device.profile.model import Profile
 from mrc_conformance.report.model import DeviceSection, SwitchSection
 from mrc_conformance.tester.bench import Bench
 from mrc_conformance.tester.switching.bench import SwitchBench, pmtus_of
-from mrc_spec.device import Role
+from mrc_spec.device import Part, Role
 
 _LIMITS = ("max_mpr", "mpr_resolution", "max_wimm", "sack_threshold", "rcvd_bytes_width")
 
@@ -57,6 +57,10 @@ def describe_endpoint(bench: Bench, roles: list[Role]) -> DeviceSection:
         "planes": len(declared.ports) + len(profile.uncabled_ports),
         "notes": list(declared.notes),
     }
+    if declared.latency_ns:
+        device["limits"]["latency_ns"] = declared.latency_ns
+    if declared.lacks:
+        device["lacks"] = [part for part in Part if part in declared.lacks]
     if Role.SWITCH in roles:
         device["switch"] = _switch(profile)
     return device

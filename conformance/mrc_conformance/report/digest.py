@@ -18,6 +18,7 @@ from mrc_spec import catalogue
 
 _ALWAYS_COUNTED = (Verdict.PASS, Verdict.FAIL, Verdict.NOT_EXERCISED)
 _ALIKE_SHOWN = 3
+_UNITS = (("s", 10**9), ("ms", 10**6), ("µs", 1000))
 _OUTCOMES = {0: Verdict.PASS, 1: Verdict.FAIL}
 
 
@@ -38,7 +39,22 @@ def _waivers(document: Report) -> list[WaiverEntry]:
 
 def conclusion(document: Report) -> tuple[Verdict, str]:
     verdict, sentence = _conclusion(document)
-    return verdict, sentence if document["complete"] else f"{sentence} The run is incomplete."
+    sentences = [sentence, *([] if document["complete"] else ["The run is incomplete."])]
+    if lacks := parts_lacking(document):
+        sentences.append(f"This is a part of a device, with no {lacks}.")
+    if (selection := document.get("selection")) and "shard" in selection:
+        sentences.append(f"This is shard {selection['shard']} of a run.")
+    return verdict, " ".join(sentences)
+
+
+def parts_lacking(document: Report) -> str | None:
+    device = document.get("device")
+    return ", no ".join(device["lacks"]) if device and "lacks" in device else None
+
+
+def duration(nanoseconds: int) -> str:
+    unit, size = next((each for each in _UNITS if nanoseconds >= each[1]), _UNITS[-1])
+    return f"{nanoseconds / size:,.1f} {unit}"
 
 
 def _conclusion(document: Report) -> tuple[Verdict, str]:
@@ -127,7 +143,8 @@ def versus(finding: FindingEntry) -> str:
 
 
 def section_of(requirement: str) -> str:
-    return ".".join(catalogue.requirements()[requirement].section.split(".")[:2])
+    own = catalogue.requirements()[requirement]
+    return f"{own.section}, {own.place}" if own.is_private else ".".join(own.place.split(".")[:2])
 
 
 def counts_by_section(document: Report) -> dict[str, Counter[str]]:

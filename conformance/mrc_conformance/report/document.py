@@ -8,7 +8,8 @@ from dataclasses import asdict, replace
 from typing import cast
 
 from mrc_conformance import __version__
-from mrc_conformance.device.profile.model import Profile
+from mrc_conformance.device.profile.model import AttachmentKind, Profile
+from mrc_conformance.judge import extensions
 from mrc_conformance.judge.engine import Verdict
 from mrc_conformance.judge.trackers.readings import Readings
 from mrc_conformance.report import coverage, results, specification
@@ -18,6 +19,7 @@ from mrc_conformance.report.gate.waiving import Waiving
 from mrc_conformance.report.model import (
     FORMAT,
     CaseEntry,
+    ExtensionEntry,
     FindingEntry,
     Heading,
     IncidentEntry,
@@ -25,6 +27,7 @@ from mrc_conformance.report.model import (
     ReadingEntry,
     Report,
     ReportKind,
+    SimulatedReport,
 )
 from mrc_conformance.report.record import SUITE_NAME, Incident, Record, now
 from mrc_conformance.report.results import CaseResult, ReportedFinding
@@ -34,7 +37,7 @@ from mrc_spec import catalogue
 from mrc_spec.device import Role
 
 _CASE_KEYS_IF_SET = ("bed", "replay", "unwaived", "waived", "blocked_by", "met_at")
-_FINDING_KEYS_IF_SET = ("unwaived", "doubt", "also", "rule", "depends_on")
+_FINDING_KEYS_IF_SET = ("unwaived", "doubt", "also", "rule", "depends_on", "time_ns")
 _UNFINISHED = Incident("the run is incomplete: it is still going on, or was stopped before its end")
 
 
@@ -52,8 +55,31 @@ def heading(kind: ReportKind) -> Heading:
         },
         "specification": specification.describe(),
     }
-    notice = specification.notice(first["specification"])
+    notices = [specification.notice(first["specification"])]
+    if extensions.LOADED:
+        first["extensions"] = list(map(_extension_entry, extensions.LOADED))
+        names = ", ".join(each.name for each in extensions.LOADED)
+        notices.append(f"Judged with rules and cases that are not MRC's, from {names}")
+    notice = ". ".join(filter(None, notices))
     return {"notice": notice, **first} if notice else first
+
+
+def _extension_entry(extension: extensions.Extension) -> ExtensionEntry:
+    return {
+        "name": extension.name,
+        "sha256": extension.sha256,
+        "requirements": [
+            {
+                "id": each.id,
+                "level": each.level,
+                "role": each.role,
+                "statement": each.statement,
+                "needs": list(each.needs),
+            }
+            for each in extension.requirements
+        ],
+        "judges": sorted(extension.rejudged),
+    }
 
 
 def agent_digest(command: Sequence[str]) -> str:
@@ -86,8 +112,8 @@ def identity(profile: Profile, faults: Sequence[str] = (), variants: Sequence[st
 def build(record: Record, gate: Gate) -> Report:
     """Returns the report of a run."""
     waiving, scope = gate.waiving(record.kind), record.scope
-    cases = waiving.cases(list(record.cases.values()), results.applicable(scope))
-    requirements = list(map(waiving.undeclared, results.requirement_results(cases, scope)))
+    cases = waiving.cases(list(record.cases.values()), results.applicable(scope, record.lacks))
+    requirements = list(map(waiving.undeclared, results.requirement_results(cases, scope, record.lacks)))
     report: Report = {
         # mypy wants a ** item to hold every optional key.
         **heading(record.kind),  # type: ignore[typeddict-item]
@@ -115,6 +141,13 @@ def build(record: Record, gate: Gate) -> Report:
         "commands": record.commands,
         "causes": [],
     }
+    if record.profile and record.profile["attachment"] != AttachmentKind.INTERFACES:
+        simulated = cast(SimulatedReport, report)
+        simulated["simulated_ns"] = sum(case.simulated_ns for case in cases)
+        simulated["frames"] = sum(case.frames for case in cases)
+    else:
+        for entry in report["cases"]:
+            del entry["simulated_ns"], entry["frames"]
     if record.kind is ReportKind.RUN and record.device and Role.ENDPOINT in scope:
         report["coverage"] = coverage.section(record.bins, record.device, record.selection)
     conclude(report, gate, waiving, record.left_out)

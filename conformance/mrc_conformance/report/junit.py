@@ -5,7 +5,7 @@ from pathlib import Path
 from xml.etree.ElementTree import Element, SubElement, indent, parse, tostring
 
 from mrc_conformance.judge.engine import Verdict
-from mrc_conformance.report import fabric_digest
+from mrc_conformance.report import digest, fabric_digest
 from mrc_conformance.report.model import FindingEntry, Report, is_of_a_fabric
 from mrc_conformance.report.record import SUITE_NAME
 from mrc_conformance.report.terminal import finding_text
@@ -49,6 +49,7 @@ def junit(document: Report, durations: Durations) -> bytes:
         "catalogue_sha256": document["specification"]["sha256"],
         "profile": document["profile"] and document["profile"]["name"],
         "seed": document.get("seed"),
+        "part_with_no": digest.parts_lacking(document),
         "tap": document.get("tap"),
     }.items():
         if value is not None:

@@ -39,12 +39,30 @@ class SpecificationSection(TypedDict):
     changes: list[str]
 
 
+class PrivateRequirementEntry(TypedDict):
+    id: str
+    level: str
+    role: str
+    statement: str
+    needs: list[str]
+
+
+class ExtensionEntry(TypedDict):
+    """What --extend loaded. `judges` are the requirements of a draft that it has the rules or cases for."""
+
+    name: str
+    sha256: str
+    requirements: list[PrivateRequirementEntry]
+    judges: list[str]
+
+
 class Heading(TypedDict):
     notice: NotRequired[str]
     format: Literal[1]
     kind: ReportKind
     suite: SuiteSection
     specification: SpecificationSection
+    extensions: NotRequired[list[ExtensionEntry]]
 
 
 class ProfileSection(TypedDict):
@@ -67,6 +85,8 @@ class SelectionSection(TypedDict):
     requirements: list[str]
     full_matrix: bool
     soak: NotRequired[bool]
+    smoke: NotRequired[bool]
+    shard: NotRequired[str]  # K/N
 
 
 class SwitchSection(TypedDict):
@@ -88,6 +108,7 @@ class DeviceSection(TypedDict):
     planes_tested: int
     planes: int
     notes: list[str]
+    lacks: NotRequired[list[str]]  # the parts that a block does not have
     switch: NotRequired[SwitchSection]
     tester_followed: NotRequired[dict[str, str]]
 
@@ -129,6 +150,7 @@ class RequirementEntry(TypedDict):
     role: str
     statement: str
     reason: str | None
+    private: NotRequired[bool]  # It is a team's own, and not MRC's.
     cases: NotRequired[int]
     case: NotRequired[str]
     evidence: NotRequired[str | None]
@@ -163,6 +185,7 @@ class FindingEntry(TypedDict):
     # These are of a case.
     case: NotRequired[str]
     position: NotRequired[int]
+    time_ns: NotRequired[int]
     # These are of a fabric run.
     endpoint: NotRequired[int]
     device: NotRequired[str]
@@ -195,6 +218,8 @@ class CaseEntry(TypedDict):
     replay: NotRequired[str]
     blocked_by: NotRequired[str]
     met_at: NotRequired[dict[str, int]]
+    simulated_ns: NotRequired[int]
+    frames: NotRequired[int]
 
 
 class MeasurementEntry(TypedDict):
@@ -283,6 +308,13 @@ class Report(Heading):
     earlier_incidents: NotRequired[list[IncidentEntry]]
     commands: NotRequired[list[CommandEntry]]
     coverage: NotRequired[CoverageSection]  # only in a run of an endpoint
+
+
+class SimulatedReport(Report):
+    """The report of a run, an exploration or a replay in lock step."""
+
+    simulated_ns: int
+    frames: int
 
 
 # What `mrc check` adds
@@ -494,7 +526,11 @@ class FabricReport(Report, FabricFigures):
 
 
 def is_of_captures(report: Report) -> TypeGuard[CaptureReport]:
-    return "frames" in report
+    return "tap" in report
+
+
+def is_simulated(report: Report) -> TypeGuard[SimulatedReport]:
+    return "simulated_ns" in report
 
 
 def is_of_a_fabric(report: Report) -> TypeGuard[FabricReport]:

@@ -15,7 +15,7 @@ from mrc_conformance.report.model import (
     SelectionSection,
 )
 from mrc_conformance.report.results import CaseResult, Scope
-from mrc_spec.device import Capability, Role
+from mrc_spec.device import Capability, Part, Role
 
 SUITE_NAME = "mrc-conformance"
 REPORT_NAME = "report.json"
@@ -59,6 +59,10 @@ class Record:
     bins: set[str] = field(default_factory=set)  # those of the coverage model that were hit
     # A fabric has several devices. These are the capabilities that any of them declares.
     offered: frozenset[Capability] | None = None
+
+    @property
+    def lacks(self) -> list[Part]:
+        return [Part(name) for name in self.device.get("lacks", ())] if self.device else []
 
     @property
     def scope(self) -> Scope:

@@ -1,10 +1,10 @@
 """The result of each case, and how those results combine into a verdict for each requirement."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cache
-from typing import Any
+from typing import Any, NamedTuple
 
+from mrc_conformance.judge.blocks import missing_for, without
 from mrc_conformance.judge.engine import Finding, Verdict
 from mrc_conformance.judge.registry import all_rules
 from mrc_conformance.report.model import (
@@ -17,7 +17,7 @@ from mrc_conformance.report.model import (
 from mrc_conformance.suite.sources import description
 from mrc_spec import catalogue
 from mrc_spec.catalogue import Requirement
-from mrc_spec.device import Capability, Role
+from mrc_spec.device import Capability, Part, Role
 
 # The roles in which a device is judged, each with its declared capabilities, or None if they are unknown.
 Scope = Mapping[Role, frozenset[Capability] | None]
@@ -26,7 +26,7 @@ _BOTH_ROLES_AT_ONCE = "MRC-7.5.5.8-1"
 NOT_A_REQUESTOR = "the agent does not declare requestor, so the device cannot be made to send"
 
 
-@cache
+@catalogue.derived
 def rule_section(requirement: str, name: str) -> RuleSection | None:
     """Returns what a report says of the rule behind a finding, or None if no rule made the finding."""
     for rule in all_rules():
@@ -55,6 +55,7 @@ class ReportedFinding:
     also: list[str] = field(default_factory=list)  # other messages from its repeats
     rule: RuleSection | None = None
     depends_on: str | None = None
+    time_ns: int | None = None  # in lock step, the simulator's own time
 
     @classmethod
     def of(
@@ -81,6 +82,11 @@ class ReportedFinding:
         )
 
 
+class Cost(NamedTuple):
+    simulated_ns: int = 0
+    frames: int = 0
+
+
 @dataclass
 class CaseResult:
     id: str
@@ -100,6 +106,8 @@ class CaseResult:
     blocked_by: str | None = None  # the requirement whose failure kept it from being run
     # With --evidence all, the frame of the case's capture in which each requirement was met.
     met_at: dict[str, int] = field(default_factory=dict)
+    simulated_ns: int = 0
+    frames: int = 0
 
     @classmethod
     def pending(cls, case_id: str, requirements: list[str]) -> "CaseResult":
@@ -122,7 +130,7 @@ class CaseResult:
 
 
 def requirement_entry(requirement: Requirement, verdict: Verdict, reason: str | None) -> RequirementEntry:
-    return {
+    entry: RequirementEntry = {
         "id": requirement.id,
         "level": requirement.level,
         "verdict": verdict,
@@ -130,6 +138,7 @@ def requirement_entry(requirement: Requirement, verdict: Verdict, reason: str | 
         "statement": requirement.statement,
         "reason": reason,
     }
+    return entry | {"private": True} if requirement.is_private else entry
 
 
 def masked_requirements(cases: Sequence[CaseResult]) -> dict[str, str]:
@@ -164,7 +173,9 @@ def all_findings(cases: Sequence[CaseResult]) -> list[ReportedFinding]:
     ]
 
 
-def requirement_results(cases: Sequence[CaseResult], scope: Scope) -> list[RequirementEntry]:
+def requirement_results(
+    cases: Sequence[CaseResult], scope: Scope, lacks: Collection[Part] = ()
+) -> list[RequirementEntry]:
     masked, findings = masked_requirements(cases), all_findings(cases)
     exercised_by: dict[str, list[str]] = {}
     for case in cases:
@@ -182,7 +193,7 @@ def requirement_results(cases: Sequence[CaseResult], scope: Scope) -> list[Requi
             if each.requirement == requirement.id and each.doubt and not each.unwaived
         ]
         found |= {Verdict.WAIVED for case in own if requirement.id in case.waived}
-        verdict, reason = standing(requirement, scope) or _judged(
+        verdict, reason = standing(requirement, scope, lacks) or _judged(
             requirement, own, found, exercised, masked.get(requirement.id), doubts
         )
         result = requirement_entry(requirement, verdict, reason)
@@ -194,14 +205,18 @@ def requirement_results(cases: Sequence[CaseResult], scope: Scope) -> list[Requi
     return results
 
 
-def applicable(scope: Scope) -> set[str]:
-    return {name for name, each in catalogue.requirements().items() if not standing(each, scope)}
+def applicable(scope: Scope, lacks: Collection[Part]) -> set[str]:
+    return {name for name, each in catalogue.requirements().items() if not standing(each, scope, lacks)}
 
 
-def standing(requirement: Requirement, scope: Scope) -> tuple[Verdict, str] | None:
+def standing(
+    requirement: Requirement, scope: Scope, lacks: Collection[Part] = ()
+) -> tuple[Verdict, str] | None:
     """Returns the verdict and reason that hold whatever the device does, such as not applicable, or None."""
     if requirement.binds not in scope:
         return Verdict.NOT_APPLICABLE, f"it binds {'a switch' if requirement.role == 'sw' else 'an endpoint'}"
+    if part := missing_for(requirement, lacks):
+        return Verdict.NOT_APPLICABLE, without(part)
     if requirement.untestable:
         return Verdict.UNTESTABLE, requirement.untestable
     capabilities = scope[requirement.binds]

@@ -8,12 +8,12 @@ from typing import Any
 
 import msgspec
 
-from mrc_conformance.report.model import CaptureReport, FabricReport, Report
+from mrc_conformance.report.model import CaptureReport, FabricReport, Report, SimulatedReport
 
 
 def schema() -> dict[str, Any]:
-    (report, capture, fabric), definitions = msgspec.json.schema_components(
-        [Report, CaptureReport, FabricReport]
+    (report, simulated, capture, fabric), definitions = msgspec.json.schema_components(
+        [Report, SimulatedReport, CaptureReport, FabricReport]
     )
     return {
         "$schema": "https://json-schema.org/draft/2020-12/schema",
@@ -21,7 +21,8 @@ def schema() -> dict[str, Any]:
         "allOf": [
             report,
             # A check or a fabric run that was killed leaves only the keys that every report has.
-            {"if": {"required": ["frames"]}, "then": capture},
+            {"if": {"required": ["tap"]}, "then": capture},
+            {"if": {"required": ["simulated_ns"]}, "then": simulated},
             {"if": {"required": ["scenario"]}, "then": fabric},
         ],
         "$defs": definitions,

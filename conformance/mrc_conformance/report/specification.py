@@ -19,7 +19,8 @@ _TOLD_APART = ("level", "revision", "settled")
 
 
 def _entries() -> dict[str, Requirement | Reading]:
-    return {**catalogue.requirements(), **catalogue.readings()}
+    of_mrc = {name: each for name, each in catalogue.requirements().items() if not each.is_private}
+    return {**of_mrc, **catalogue.readings()}
 
 
 def _digest(value: object) -> str:

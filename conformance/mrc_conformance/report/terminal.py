@@ -13,7 +13,14 @@ from rich.text import Text
 
 from mrc_conformance.judge.engine import Verdict
 from mrc_conformance.report import capture_digest, digest, fabric_digest
-from mrc_conformance.report.model import CaptureReport, FindingEntry, Report, is_of_a_fabric, is_of_captures
+from mrc_conformance.report.model import (
+    CaptureReport,
+    FindingEntry,
+    Report,
+    is_of_a_fabric,
+    is_of_captures,
+    is_simulated,
+)
 from mrc_conformance.util.private_output import Entry
 from mrc_conformance.util.text import as_typed, one_line
 from mrc_spec import catalogue
@@ -73,13 +80,15 @@ def show_private(entry: Entry) -> None:
 
 def finding_text(finding: FindingEntry, out: Path | None = None, other_cases: int = 0) -> str:
     requirement = catalogue.requirements()[finding["requirement"]]
-    heading = f"{finding['verdict'].upper()} {requirement.id} ({requirement.level}, §{requirement.section})"
+    heading = f"{finding['verdict'].upper()} {requirement.id} ({requirement.level}, {requirement.place})"
     lines = [f"{heading}: {finding['message']}", *finding["timeline"]]
     source = f"case: {finding['case']}" if "case" in finding else f"by: {capture_digest.culprit(finding)}"
     lines.append(f"  {source}" + (f", and {other_cases} more" if other_cases else ""))
     lines += [f"  also: {message}" for message in finding.get("also", ())]
     if value := finding.get("depends_on"):
         lines.append(f"  depends on: {value}")
+    if "time_ns" in finding:
+        lines.append(f"  simulated time: {finding['time_ns']} ns")
     if rule := finding.get("rule"):
         lines.append(f"  rule: {rule['name']}")
     if finding.get("assumes"):
@@ -175,7 +184,7 @@ def _section_table(document: Report) -> Table:
         table.add_column(_HEADINGS.get(verdict, verdict), justify="right", style=_STYLES.get(verdict))
     for section, counts in digest.counts_by_section(document).items():
         if counts.total() > counts[Verdict.NOT_APPLICABLE]:
-            table.add_row(f"§{section}", *(str(counts[verdict] or "") for verdict in columns))
+            table.add_row(section, *(str(counts[verdict] or "") for verdict in columns))
     return table
 
 
@@ -198,6 +207,8 @@ def _header(document: Report) -> Iterator[str]:
             tested.append(f"switch egress ports: {', '.join(map(str, switch['ports']))}")
         yield "; ".join([f"Device: {device['name']!r}", *tested])
         yield from (f"The agent says: {note}" for note in device.get("notes", ()))
+    if is_simulated(document) and document["frames"]:
+        yield f"Simulated: {digest.duration(document['simulated_ns'])}, with {document['frames']:,} frames"
     if coverage := document.get("coverage"):
         hit, bins = len(coverage["hit"]), len(coverage["hit"]) + len(coverage["missed"])
         others = "; the report says why not the others" if coverage["missed"] else ""

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from mrc_conformance.device.attachment import Attachment
-from mrc_conformance.device.channel import Channel
+from mrc_conformance.device.channel import Channel, SocketChannel
 from mrc_conformance.device.lock_step import LockStep
 from mrc_conformance.device.profile.model import AttachmentKind, Profile
 
@@ -15,7 +15,8 @@ def attach(profile: Profile, changes: Sequence[str] = ()) -> Attachment:
 
         return Interfaces(profile)
     if profile.attachment is AttachmentKind.PROCESS:
-        return LockStep(profile, Channel(profile.agent, profile.folder, profile.timing.control_timeout_s))
+        channel = SocketChannel if profile.socket else Channel
+        return LockStep(profile, channel(profile.agent, profile.folder, profile.timing.control_timeout_s))
     from mrc_conformance.runner.builtin import DirectCalls
 
     return LockStep(profile, DirectCalls(changes))

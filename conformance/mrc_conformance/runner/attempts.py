@@ -6,6 +6,8 @@ from dataclasses import dataclass, field
 from random import Random
 from typing import Any, NamedTuple
 
+from mrc_conformance.judge import extensions
+from mrc_conformance.judge.blocks import PASSED_BY_MEMORY, without
 from mrc_conformance.judge.coverage import bins_of
 from mrc_conformance.judge.engine import Finding, RuleEngine, Verdict
 from mrc_conformance.judge.trace import Event
@@ -30,7 +32,8 @@ from mrc_conformance.tester.session import Session
 from mrc_conformance.tester.switching.bench import SwitchBench
 from mrc_conformance.tester.variation import USUAL, Variation
 from mrc_conformance.util import private_output
-from mrc_conformance.util.errors import DeviceLost, DeviceRefused
+from mrc_conformance.util.errors import DeviceLost, DeviceRefused, UsageError
+from mrc_spec.device import Part
 
 Peer = RequestorPeer | ResponderPeer | SwitchPeer[Any]
 
@@ -40,6 +43,7 @@ class Script(NamedTuple):
 
     play: Callable[[Any], None]
     judges_requestor: bool = False  # if so, `play` is given a ResponderPeer
+    of_an_extension: bool = False
 
 
 @dataclass
@@ -238,7 +242,9 @@ def _note_what_was_exercised(
     attempt.measurements = [each for each in judge.measurements if each.requirement in aims]
     if not (attempt.skipped or attempt.moot) and (unmet := aims - judge.exercised):
         missed = f"it did not exercise {', '.join(sorted(unmet))}"
-        if device_leads and attempt.verdict is Verdict.WARN:
+        if Part.MEMORY in judge.context.facts.lacks and unmet <= PASSED_BY_MEMORY:
+            attempt.skipped = f"no frame shows a breach, and {without(Part.MEMORY)}"
+        elif device_leads and attempt.verdict is Verdict.WARN:
             attempt.skipped = f"after a warning, {missed}"  # what the device did instead is lawful
         else:
             attempt.missed = missed
@@ -261,10 +267,10 @@ def _audited(attempt: Attempt, peer: Peer) -> Iterator[None]:
             attempt.missed = attempt.skipped  # A limit of ours left it unjudged, so it is inconclusive.
     except NothingMoreToLearn:
         attempt.moot = True
-    except (Inconclusive, DeviceRefused) as error:
+    except (Inconclusive, DeviceRefused, UsageError) as error:
         attempt.aborted = str(error)
     except DeviceLost:
         raise
     except Exception as error:
         # A bug of ours must cost one case, not the results of a night's run.
-        attempt.aborted = private_output.keep_error(error)
+        attempt.aborted = extensions.blame(error) or private_output.keep_error(error)

@@ -7,18 +7,21 @@ from typing import Any
 
 import pytest
 
+from mrc_conformance.judge import extensions
 from mrc_conformance.judge.engine import Verdict
 from mrc_conformance.report import document, terminal
 from mrc_conformance.report.record import Record
-from mrc_conformance.report.results import CaseResult
+from mrc_conformance.report.results import CaseResult, applicable
+from mrc_conformance.runner import costs
 from mrc_conformance.runner.attempts import Script
 from mrc_conformance.runner.exploration.story import Side
 from mrc_conformance.runner.exploration.story_runner import StoryRunner
+from mrc_conformance.runner.own_cases import with_assertions
 from mrc_conformance.runner.station import Station
 from mrc_conformance.suite.inventory import all_cases, case_id, requirements_by_case, role_of
-from mrc_conformance.tester.case import AnyPlan, ExplorationPlan, is_a_soak, plan_of
+from mrc_conformance.tester.case import AnyPlan, ExplorationPlan, has_a_fixed_wait, is_a_soak, plan_of
 from mrc_conformance.util.text import one_line
-from mrc_spec.device import Role
+from mrc_spec.device import Capability, Part, Role
 
 
 class ConformanceWarning(UserWarning):
@@ -38,6 +41,10 @@ def _requirements(items: list[pytest.Item]) -> dict[str, list[str]]:
     return {_id(item): list(plan.requirements) for item in items if (plan := _plan(item))}
 
 
+def _keep(items: list[pytest.Item], ids: set[str]) -> None:
+    items[:] = [item for item in items if _plan(item) is None or _id(item) in ids]
+
+
 def keep_for(items: list[pytest.Item], requirements: list[str]) -> None:
     """Keeps the cases for these requirements, if any are given, and lets -k match a case's id."""
     wanted = set(requirements)
@@ -46,6 +53,8 @@ def keep_for(items: list[pytest.Item], requirements: list[str]) -> None:
     ]
     for item in filter(_plan, items):
         item.extra_keyword_matches.add(_id(item))
+        if has_a_fixed_wait(_plan(item)):
+            item.extra_keyword_matches.add("fixed_wait")
 
 
 class CaseRunner:
@@ -67,14 +76,19 @@ class CaseRunner:
             return results[0]
         judges_requestor = role_of(function) == "requestor"
         script = Script(lambda peer: function(peer=peer, **arguments), judges_requestor)
+        if extensions.owner_of(function):
+            script = Script(with_assertions(script.play, plan.requirements), judges_requestor, True)
         return self._station.execute(case, plan, script, setup)
 
 
 class Cases:
     """The pytest plugin that gives each case its set-ups, and runs it against the device."""
 
-    def __init__(self, station: Station, record: Record) -> None:
+    def __init__(
+        self, station: Station, record: Record, must_stop: Callable[[], bool] = lambda: False
+    ) -> None:
         """`record` has the selection, and the cases that are done already."""
+        self._must_stop = must_stop
         self.station = station
         self.error: Exception | None = None
         self.interrupted = False
@@ -97,8 +111,14 @@ class Cases:
 
         items[:] = [item for item in items if is_offered(_plan(item))]
         collected = _requirements(items)
-        keep_for(items, self._record.selection["requirements"])
+        selection = self._record.selection
+        if selection.get("smoke") and self.station.bench:
+            _keep(items, self._smoke_set(items))
+        keep_for(items, selection["requirements"])
         yield
+        if "shard" in selection and self.station.bench:
+            latency = self.station.bench.profile.timing.latency_ns
+            _keep(items, costs.shard(list(_requirements(items)), selection["shard"], latency))
         selected, names = _requirements(items), {name.partition("[")[0] for name in collected}
         left_out = {name: each for name, each in collected.items() if name not in selected}
         left_out |= {
@@ -108,6 +128,19 @@ class Cases:
         }
         if self.station.bench:
             self.station.tell(selected=selected, left_out=left_out)
+
+    def _smoke_set(self, items: list[pytest.Item]) -> set[str]:
+        """A device that is both an endpoint and a switch gets the endpoint's."""
+        bench, role = self.station.bench, self.station.roles[0]
+        assert bench
+        lacks, capabilities = bench.facts.lacks, bench.facts.capabilities
+        absent = {*lacks, *([] if Capability.REQUESTOR in capabilities else [Part.REQUESTOR])}
+        cases = {
+            name: requirements
+            for name, requirements in _requirements(items).items()
+            if "[none" not in name and name.partition("/")[0] not in absent
+        }
+        return costs.smoke_set(cases, applicable({role: capabilities}, lacks))
 
     def pytest_keyboard_interrupt(self, excinfo: pytest.ExceptionInfo[BaseException]) -> None:
         self.interrupted = excinfo.type is KeyboardInterrupt
@@ -126,6 +159,8 @@ class Cases:
             pytest.exit("the run cannot go on")
         if self.station.bench is None:
             pyfuncitem.session.shouldfail = "the device was lost"
+        elif self._must_stop():
+            pyfuncitem.session.shouldfail = "a case failed"
         _tell_pytest(result)
         return True
 

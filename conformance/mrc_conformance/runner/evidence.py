@@ -32,6 +32,7 @@ class EvidenceCollector:
     profile: Profile
     seed: int
     role: Role
+    time_origin_ns: int | None  # the simulator's time at the protocol's 0; None on real interfaces
 
     def result(
         self, case_id: str, requirements: list[str], attempt: Attempt, story: SavedStory | None
@@ -45,7 +46,9 @@ class EvidenceCollector:
         def reported(finding: Finding) -> ReportedFinding:
             shown_by = replay if story and story.shows in (None, finding.requirement) else None
             again = self.options.command_for(case_id, self.seed, self.profile.bed, shown_by)
-            return ReportedFinding.of(finding, case_id, self._timeline(attempt, finding), evidence, again)
+            own = ReportedFinding.of(finding, case_id, self._timeline(attempt, finding), evidence, again)
+            own.time_ns = self._time_of(finding, attempt)
+            return own
 
         result = CaseResult(
             case_id,
@@ -63,6 +66,14 @@ class EvidenceCollector:
             met_at=self._met_at(attempt) if capture else {},
         )
         return result, capture
+
+    def _time_of(self, finding: Finding, attempt: Attempt) -> int | None:
+        """Returns the simulator's time of the finding's frame, or else of the case's last one before it."""
+        frames = [each for each in attempt.events[: finding.position + 1] if isinstance(each, trace.Frame)]
+        about = [each for each in frames if each.number == finding.frame] or [
+            each for each in frames if not each.sentinel
+        ]
+        return self.time_origin_ns + about[-1].time if about and self.time_origin_ns is not None else None
 
     def _timeline(self, attempt: Attempt, finding: Finding) -> list[str]:
         if self.role is Role.SWITCH:
@@ -85,8 +96,8 @@ class EvidenceCollector:
         for finding in attempt.findings:
             earlier = comments.get(finding.frame or 0, "")
             comments[finding.frame or 0] = f"{earlier}\n{finding.requirement}: {finding.message}".lstrip()
-        real_time = self.profile.attachment == "interfaces"
-        return pcapng(frames, comments, (time.time_ns() - time.monotonic_ns()) * real_time) if frames else b""
+        origin = time.time_ns() - time.monotonic_ns() if self.time_origin_ns is None else self.time_origin_ns
+        return pcapng(frames, comments, origin) if frames else b""
 
 
 def _entry(taken: Measurement, case_id: str) -> MeasurementEntry:

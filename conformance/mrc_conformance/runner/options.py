@@ -8,10 +8,11 @@ from pathlib import Path
 from typing import Any
 
 from mrc_conformance.device.profile import Profile, load_profile
-from mrc_conformance.device.profile.model import AttachmentKind
+from mrc_conformance.device.profile.model import SIMULATOR_TIMING, AttachmentKind
 from mrc_conformance.judge.drafts import requirement_id
 from mrc_conformance.report.gate.policy import Gate
 from mrc_conformance.report.model import ReportKind
+from mrc_conformance.runner.costs import parse_shard
 from mrc_conformance.util import command_lines
 from mrc_conformance.util.errors import UsageError
 from mrc_conformance.util.text import shell_line
@@ -24,12 +25,17 @@ DEFAULT_SEED = 1
 class Options:
     device: Path | None = None
     agent: str | None = None
+    socket: bool = False
     faults: tuple[str, ...] = ()
     variants: tuple[str, ...] = ()
     keyword: str = ""
     requirements: tuple[str, ...] = ()
     full_matrix: bool = False
     soak: bool = False
+    smoke: bool = False
+    shard: str | None = None  # K/N
+    stop_at_a_failure: bool = False
+    extend: tuple[str, ...] = ()  # as given, and already loaded by the command
     seed: int | None = None
     out: Path | None = None
     every_capture: bool = False  # keep the captures of cases that passed, too
@@ -40,37 +46,49 @@ class Options:
     baseline: Path | None = None
     strict: bool = False
     spec: Path | None = None  # a draft of the specification, already adopted by the command
-    story: Path | None = None  # the story that is being replayed
+    stories: tuple[Path, ...] = ()  # those that are being replayed
     launcher: str | None = None  # the command that reaches this device, if `mrc run` alone does not
 
     @classmethod
     def for_a_report(cls, given: Namespace, **rest: Any) -> "Options":
         """Builds options from the arguments that every command that makes a report has."""
         gate = {"waivers": tuple(given.waivers), "baseline": given.baseline, "strict": given.strict}
+        rest["extend"] = tuple(given.extend)
         return cls(out=given.out, every_capture=given.evidence == "all", **gate, **rest)
 
     @classmethod
     def for_a_device(cls, given: Namespace, **rest: Any) -> "Options":
         """Builds options as `for_a_report` does, adding the arguments that choose a device."""
         faults, variants, beds = (tuple(each) for each in (given.fault, given.variant, given.bed))
-        device = {"device": given.device, "agent": given.agent, "faults": faults, "variants": variants}
+        device = {
+            "device": given.device,
+            "agent": given.agent,
+            "socket": given.socket,
+            "faults": faults,
+            "variants": variants,
+        }
         return cls.for_a_report(given, **device, beds=beds, **rest)
 
     @property
     def inputs(self) -> list[Path]:
-        return [each for each in (self.device, *self.waivers, self.baseline, self.spec, self.story) if each]
+        return [
+            each for each in (self.device, *self.waivers, self.baseline, self.spec, *self.stories) if each
+        ]
 
     def checked(self) -> "Options":
         """Returns the options with requirement ids spelt as in the catalogue. Raises UsageError."""
         if self.device and self.agent is not None:
             raise UsageError("give --device or --agent, not both; a profile names its own agent")
+        if self.socket and self.agent is None:
+            raise UsageError("--socket goes with --agent; in a profile, write `socket: true`")
         if self.resume and not self.out:
             raise UsageError("--resume needs the --out folder of the run that it is to finish")
         if self.every_capture and not self.out:
             raise UsageError("--evidence all needs an --out folder for the captures")
         if self.seed is not None and not 0 <= self.seed < 1 << 53:
             raise UsageError("the seed must be from 0 to 2^53 - 1")
-        return replace(self, requirements=tuple(map(requirement_id, self.requirements)))
+        shard = None if self.shard is None else "{}/{}".format(*parse_shard(self.shard))
+        return replace(self, requirements=tuple(map(requirement_id, self.requirements)), shard=shard)
 
     def gate(self, kind: ReportKind) -> Gate:
         """Returns the gate that the waivers, baseline and strictness make. Raises UsageError."""
@@ -89,6 +107,8 @@ class Options:
             # The user's shell has expanded its variables already.
             name, command = command_lines.program_of(command), command_lines.literal(command)
             profile = Profile(name=name, attachment=AttachmentKind.PROCESS, agent=command)
+            if self.socket:
+                profile = replace(profile, socket=True, timing=SIMULATOR_TIMING)
         if self.faults or self.variants:
             from mrc_conformance.suite.changes import find
 
@@ -122,15 +142,17 @@ class Options:
 
     def command_for(self, case: str, seed: int, bed: str | None, replay: str | None = None) -> str:
         """Returns the command that runs one case again. `replay` names its story in the output folder."""
-        story = self.story or (
+        story = next(iter(self.stories), None) or (
             self.out / replay if self.out and replay and not (self.launcher or self.tx or self.spec) else None
         )
         words = ["mrc", "replay", str(story)] if story else ["mrc", "run"]
         words += ["--device", str(self.device)] if self.device else []
         words += ["--agent", short_agent(self.agent)] if self.agent else []
+        words += ["--socket"] if self.socket else []
         words += [word for name in self.faults for word in ("--fault", name)]
         words += [word for name in self.variants for word in ("--variant", name)]
         words = shlex.split(self.launcher) if self.launcher else words
+        words += [word for source in self.extend for word in ("--extend", source)]
         words += ["--bed", bed] if bed else []
         if story:
             return shell_line(words)

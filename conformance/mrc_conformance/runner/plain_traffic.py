@@ -12,6 +12,7 @@ from mrc_conformance.runner.proof import Proof
 from mrc_conformance.tester import RequestorPeer, ResponderPeer
 from mrc_conformance.tester.bench import Bench
 from mrc_conformance.tester.case import Setup
+from mrc_spec.device import Part
 from mrc_spec.packets import Write
 
 _SAMPLES = 6
@@ -19,7 +20,7 @@ _WRITES_AT_ONCE = 16  # more than any case posts before the first is acknowledge
 
 
 def _write_to(peer: RequestorPeer, writes: int) -> None:
-    immediate = peer.declared.max_wimm > 0
+    immediate = peer.declared.max_wimm > 0 and Part.COMPLETIONS not in peer.declared.lacks
     for _ in range(writes):
         message = peer.write(packets=2, immediate=immediate)
         peer.send(*message)
@@ -103,7 +104,7 @@ def calibrate(bench: Bench, *, requestor: bool) -> None:
     history = bench.history
     if requestor in history.calibrated:
         return
-    if requestor:
+    if requestor and bench.responds:
         calibrate(bench, requestor=False)  # The tester learns its dialect from the device's responder.
     history.calibrated.add(requestor)
     attempt = _play(bench, _plain(_SAMPLES, requestor=requestor), _simplest(bench))

@@ -110,9 +110,15 @@ class Proof:
     def _play_at_bounds(self, doubts: set[Assumption], pauses: int) -> tuple[Attempt, Pace] | None:
         """Plays the case at the specification's bounds, and returns the attempt and its pace.
 
-        Returns None if the device is too slow in real time for that.
+        With a declared latency, far shorter waits are tried first. Their attempt is returned if it has no
+        finding, or if the device is too slow in real time for the bounds. Otherwise that slowness gives None.
         """
-        history = self.bench.history
+        history, by_latency = self.bench.history, None
+        if declared := self._usual.at_the_declared_latency(requestor=self.judges_requestor):
+            attempt = self._play(declared)
+            by_latency = None if attempt.too_slow else (attempt, declared)
+            if attempt.lost or (by_latency and attempt.verdict is Verdict.PASS):
+                return attempt, declared
         while history.can_wait:
             attempt = self._play(pace := self._at_bounds(doubts, pauses))
             if attempt.too_slow:
@@ -123,7 +129,7 @@ class Proof:
                 doubts = doubts | further
             else:
                 return attempt, pace
-        return None
+        return by_latency
 
     def _settle_findings(self, first: Attempt) -> Attempt:
         """Replays a case whose findings are in doubt, and returns the attempt to report."""
@@ -153,7 +159,9 @@ class Proof:
 
     def _may_have_lacked_time(self, attempt: Attempt) -> bool:
         # Long waits are costly on a device that keeps sending, so there only an inconclusive case gets them.
-        worth_it = self.bench.history.idling_is_free and attempt.verdict is Verdict.NOT_EXERCISED
+        # They are costly in a simulator too, which a declared latency is the sign of.
+        is_free = self.bench.history.idling_is_free and self._usual.declared_latency_ns is None
+        worth_it = is_free and attempt.verdict is Verdict.NOT_EXERCISED
         return (
             (worth_it or attempt.verdict is Verdict.INCONCLUSIVE)
             and not (attempt.findings or attempt.too_slow or self.bench.attachment.real_time)

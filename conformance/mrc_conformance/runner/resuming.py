@@ -65,6 +65,9 @@ def resumed(out: Path, options: Options, wanted: Record) -> Record:
             raise UsageError(
                 f"--resume: the suite has changed since the run in {out}; run again from the start"
             )
+        loaded = document.heading(ReportKind.RUN).get("extensions", [])
+        if report.get("extensions", []) != loaded:
+            raise UsageError(f"--resume: the run in {out} had other extensions; give the same --extend")
         record = restore(report)
         assert record.profile and wanted.profile
         if "sha256" not in suite:

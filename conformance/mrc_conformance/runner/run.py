@@ -9,6 +9,7 @@ from collections.abc import Callable
 from dataclasses import replace
 
 from mrc_conformance.device.profile.model import AttachmentKind, Profile
+from mrc_conformance.judge import extensions
 from mrc_conformance.report import document
 from mrc_conformance.report.model import DeviceSection, Report, ReportKind, SelectionSection
 from mrc_conformance.report.output.folder import Folder
@@ -51,6 +52,7 @@ class Run:
         self._resumed_device: DeviceSection | None = None
         self._attached: set[str | None] = set()  # the beds that have given a result since this run started
         self._selected = 0
+        self.must_stop = False
         self._saved_at = time.monotonic()
 
     def begin(self) -> bool:
@@ -140,6 +142,9 @@ class Run:
             self.reporter.durations.cases[case.id] = run_event.seconds
         if case.id != SANITY_CASE:
             self.on_progress(self.gate.waived(case), self._selected)
+        is_new = run_event.seconds is not None  # and not a result of the run that is being resumed
+        if self.options.stop_at_a_failure and is_new and self.gate.is_failed_by(case):
+            self.must_stop = True
         # A story is saved at once, since the next run event may be an hour away.
         if folder and (run_event.story or time.monotonic() - self._saved_at > _CHECKPOINT_INTERVAL_S):
             self.reporter.checkpoint(document.unfinished(self.record, self.gate))
@@ -208,11 +213,12 @@ class Run:
             advice = "; --resume finishes it" if self.record.kind is ReportKind.RUN else ""
             self.note(f"the run was interrupted{advice}")
         else:
-            self.note(
-                str(stop) if isinstance(stop, OutputError | DeviceLost) else private_output.keep_error(stop)
-            )
+            is_expected = isinstance(stop, OutputError | DeviceLost)
+            self.note(str(stop) if is_expected else extensions.blame(stop) or private_output.keep_error(stop))
 
     def save(self) -> Report:
+        if self.must_stop and not all(case.finished for case in self.record.cases.values()):
+            self.note("-x stopped the run at its first failure; --resume finishes it")
         return self.reporter.finish(document.build(self.record, self.gate))
 
 
@@ -239,6 +245,10 @@ def _fresh(options: Options, profile: Profile, kind: ReportKind) -> Record:
     }
     if options.soak:
         chosen["soak"] = True
+    if options.smoke:
+        chosen["smoke"] = True
+    if options.shard:
+        chosen["shard"] = options.shard
     seed = DEFAULT_SEED if options.seed is None else options.seed
     identity = document.identity(profile, options.faults, options.variants)
     record = Record(seed, identity, chosen, now(), kind=kind, every_capture=options.every_capture)

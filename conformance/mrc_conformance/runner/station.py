@@ -15,13 +15,16 @@ from typing import Any
 
 from mrc_conformance.device import beds
 from mrc_conformance.device.attachment import Attachment
+from mrc_conformance.device.lock_step import LockStep
 from mrc_conformance.device.profile.model import Command, Profile
+from mrc_conformance.judge import extensions
+from mrc_conformance.judge.blocks import missing_for, without
 from mrc_conformance.judge.engine import Finding, Verdict
 from mrc_conformance.judge.trackers.readings import Readings
 from mrc_conformance.report import knock_on
 from mrc_conformance.report.device import describe_endpoint, describe_switch
 from mrc_conformance.report.record import Incident, RunEvent
-from mrc_conformance.report.results import NOT_A_REQUESTOR, CaseResult, blocked_by
+from mrc_conformance.report.results import NOT_A_REQUESTOR, CaseResult, Cost, blocked_by
 from mrc_conformance.runner import plain_traffic
 from mrc_conformance.runner.attaching import attach
 from mrc_conformance.runner.attempts import Attempt, OpenAttempt, Script, run_case
@@ -44,7 +47,7 @@ from mrc_conformance.tester.variation import USUAL, Variation
 from mrc_conformance.util import private_output, processes
 from mrc_conformance.util.errors import DeviceLost, UsageError
 from mrc_spec import catalogue
-from mrc_spec.device import Capability, Role
+from mrc_spec.device import Capability, Part, Role
 
 SANITY_CASE = "bench/sanity_exchange"
 MAX_LOSSES_IN_A_ROW = 10
@@ -75,6 +78,8 @@ class Station:
         self._bins: set[str] = set()  # those that the run has been told of
         self._dialect: dict[str, str] | None = None  # likewise
         self._losses_in_a_row = 0
+        self._unreported = Cost()  # of attachments that have been closed since the last result
+        self._reported = Cost()  # of the present attachment
         self._case_began = time.monotonic()
         # By role and set-up, the failure that keeps even a plain write from finishing, or None.
         self._blocking: dict[tuple[bool, Setup], Finding | None] = {}
@@ -158,9 +163,21 @@ class Station:
                 self._lose(DeviceLost(f"after the reset: {error}"), None)
 
     def _detach(self) -> None:
+        self._unreported, self._reported = self.take_cost(), Cost()
         attachment, self._attachment, self.bench = self._attachment, None, None
         if attachment:
             private_output.keep("the agent's last stderr", attachment.close())
+
+    def take_cost(self) -> Cost:
+        """Returns the simulated time and the frames since the last call."""
+        link, cost, self._unreported = self._attachment, self._unreported, Cost()
+        if isinstance(link, LockStep):
+            before, self._reported = self._reported, Cost(link.now(), link.frames)
+            cost = Cost(
+                cost.simulated_ns + link.now() - before.simulated_ns,
+                cost.frames + link.frames - before.frames,
+            )
+        return cost
 
     def _command(
         self, name: str, command: Command | None, case: str | None = None
@@ -209,7 +226,17 @@ class Station:
         assert bench
         capabilities = bench.facts.capabilities
         named = [catalogue.requirements()[name] for name in requirements]
-        aims = {each.id for each in named if capabilities.issuperset(each.needs)}
+        lacks = bench.facts.lacks
+        offered = [each for each in named if capabilities.issuperset(each.needs)]
+        aims = {each.id for each in offered if not missing_for(each, lacks)}
+        role = Part.REQUESTOR if script.judges_requestor else Part.RESPONDER
+        if role in lacks or (offered and not aims):
+            missing = role if role in lacks else missing_for(offered[0], lacks) or role
+            result = CaseResult(
+                case_id, Verdict.NOT_APPLICABLE, requirements, reason=without(missing), finished=True
+            )
+            self.tell(case=result)
+            return result
         undriven = script.judges_requestor and Capability.REQUESTOR not in capabilities
         if not aims or setup is None or undriven:
             verdict = Verdict.NOT_EXERCISED if aims else Verdict.NOT_APPLICABLE
@@ -220,6 +247,8 @@ class Station:
             return result
 
         aims -= {each.id for each in named if each.untestable}  # A draft's rewording can make one untestable.
+        if not script.of_an_extension:
+            aims -= extensions.rejudged()
         way = (script.judges_requestor, replace(setup, wrap=False)) if isinstance(setup, Setup) else None
         if way and (failure := self._blocking.get(way)):
             reason = blocked_by(failure.requirement)
@@ -327,8 +356,10 @@ class Station:
     def _report(
         self, case_id: str, requirements: list[str], attempt: Attempt, story: SavedStory | None = None
     ) -> CaseResult:
-        collector = EvidenceCollector(self.options, self.profile, self.seed, self._role)
+        origin = self._attachment.time_origin_ns if isinstance(self._attachment, LockStep) else None
+        collector = EvidenceCollector(self.options, self.profile, self.seed, self._role, origin)
         result, capture = collector.result(case_id, requirements, attempt, story)
+        result.simulated_ns, result.frames = self.take_cost()
         readings = {name: sorted(options) for name, options in self._readings.taken.items()}
         began, self._case_began = self._case_began, time.monotonic()
         text, seconds = story.text if story else "", self._case_began - began

@@ -14,7 +14,7 @@ from typing import Any
 import pytest
 
 from mrc_conformance import __version__
-from mrc_conformance.judge import drafts
+from mrc_conformance.judge import extensions
 from mrc_conformance.report import document
 from mrc_conformance.report.gate.policy import Gate
 from mrc_conformance.report.record import Incident, RunEvent
@@ -23,6 +23,7 @@ from mrc_conformance.runner.collection import Cases
 from mrc_conformance.runner.options import Options, short_worker
 from mrc_conformance.runner.run import Run
 from mrc_conformance.runner.station import Station
+from mrc_conformance.suite import extended
 from mrc_conformance.util import private_output
 from mrc_conformance.util.errors import UsageError
 from mrc_conformance.util.text import shell_line
@@ -73,9 +74,23 @@ class Dispatcher:
             "text": self.run.profile.text,
             "options": {
                 key: getattr(options, key)
-                for key in ("agent", "faults", "variants", "full_matrix", "soak", "every_capture", "launcher")
+                for key in (
+                    "agent",
+                    "socket",
+                    "faults",
+                    "variants",
+                    "full_matrix",
+                    "soak",
+                    "every_capture",
+                    "launcher",
+                    "extend",
+                )
             },
             "spec": options.spec and str(options.spec),
+            "extensions": [
+                (str(Path(each.source).resolve()) if Path(each.source).exists() else each.source, each.sha256)
+                for each in extensions.LOADED
+            ],
             "beds": beds,
             "tx": spec,
             "out": options.out and str(options.out),
@@ -89,7 +104,7 @@ class Dispatcher:
                 self.run.absorb(RunEvent.from_json(text))
         except Exception as error:
             self.error, self._refused = error, True
-        if self.error or self.run.unlike_beds:
+        if self.error or self.run.unlike_beds or self.run.must_stop:
             session: Any = self._config.pluginmanager.get_plugin("dsession")
             session.triggershutdown()
 
@@ -131,7 +146,14 @@ class _Worker(Cases):
             for key, value in orders["options"].items()
         }
         paths = {key: orders[key] and Path(orders[key]) for key in ("device", "path", "out", "spec")}
-        drafts.adopt(paths["spec"], orders["record"]["profile"].get("draft"))
+        extended.adopt(
+            [source for source, _ in orders["extensions"]],
+            paths["spec"],
+            orders["record"]["profile"].get("draft"),
+        )
+        for (source, sha256), own in zip(orders["extensions"], extensions.LOADED, strict=True):
+            if own.sha256 != sha256:
+                raise UsageError(f"--extend {source}: the worker's copy differs from this machine's")
         options = Options(
             **given,
             device=paths["device"],
@@ -189,6 +211,19 @@ class _Worker(Cases):
         output[_EVENTS] = self._take_event()
 
 
+class _Unfit:
+    """Stands in for a worker that cannot follow its orders, and reports why."""
+
+    def __init__(self, error: UsageError) -> None:
+        self._error = error
+
+    def pytest_ignore_collect(self) -> bool:
+        return True
+
+    def pytest_sessionfinish(self, session: pytest.Session) -> None:
+        vars(session.config)["workeroutput"][_ERROR] = f"on a worker: {self._error}"
+
+
 def is_worker(config: pytest.Config) -> bool:
     return hasattr(config, "workerinput")
 
@@ -198,4 +233,7 @@ def pytest_configure(config: pytest.Config) -> None:
         orders = json.loads(vars(config)["workerinput"][_ORDERS])
         if orders["version"] != __version__:
             raise pytest.UsageError(f"it has mrc-conformance {__version__}, not {orders['version']}")
-        config.pluginmanager.register(_Worker(orders))
+        try:
+            config.pluginmanager.register(_Worker(orders))
+        except UsageError as error:
+            config.pluginmanager.register(_Unfit(error))

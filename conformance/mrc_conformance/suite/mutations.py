@@ -5,6 +5,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, fields, replace
 from typing import Any, TypeVar
 
+from mrc_conformance.judge import extensions
 from mrc_conformance.suite.variants.expected_warnings import EXPECTED_WARNINGS
 from mrc_conformance.suite.variants.layer import LayerSettings
 from mrc_conformance.util.errors import UsageError
@@ -39,6 +40,7 @@ class Change:
     layer: LayerSettings | None = None  # what the hardware layer does around the device
     small_limits: bool = False  # below those that §11.1 recommends
     source: Callable[..., Any] | None = None  # the class or function that makes the change
+    extension: str | None = None  # the name of the one that brings it
 
     @property
     def warns(self) -> tuple[str, ...]:
@@ -56,6 +58,11 @@ FAMILIES: dict[re.Pattern[str], Callable[[int], Change]] = {}  # variants with a
 
 
 def _add(change: Change) -> None:
+    loading = extensions.being_loaded()
+    if change.source and not change.source.__module__.startswith("mrc_conformance.") and loading:
+        change = replace(change, extension=loading.name)
+    elif change.source and extensions.owner_of(change.source):
+        return  # pytest has imported a loaded file again.
     if change.name in CHANGES:
         raise ValueError(f"two faults or variants are named {change.name}")
     CHANGES[change.name] = change

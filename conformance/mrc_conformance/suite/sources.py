@@ -15,7 +15,8 @@ _ROOT = Path(mrc_conformance.__file__).parent.parent
 @cache
 def location(code: Callable[..., Any]) -> str:
     """Returns `file:line`. The path starts at the package, so it is the same in any installation."""
-    path = Path(inspect.getfile(code)).relative_to(_ROOT)
+    path = Path(inspect.getfile(inspect.unwrap(code)))
+    path = path.relative_to(_ROOT) if path.is_relative_to(_ROOT) else path
     return f"{path.as_posix()}:{inspect.getsourcelines(code)[1]}"
 
 

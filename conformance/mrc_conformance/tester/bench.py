@@ -13,16 +13,16 @@ from mrc_conformance.judge import assumptions
 from mrc_conformance.judge.engine import Judge
 from mrc_conformance.judge.trackers.context import Facts
 from mrc_conformance.judge.trackers.readings import Readings
-from mrc_conformance.tester.case import TooSlow
+from mrc_conformance.tester.case import NotExercised, TooSlow
 from mrc_conformance.tester.control import Control
 from mrc_conformance.tester.declaration import Declaration, declare
 from mrc_conformance.tester.history import History
-from mrc_conformance.tester.pace import Pace
+from mrc_conformance.tester.pace import Pace, scaled_to
 from mrc_conformance.tester.requests import RequestPath
 from mrc_conformance.tester.sentinel import Sentinel
 from mrc_conformance.tester.wire import Wire
 from mrc_conformance.util.errors import DeviceLost, DeviceRefused
-from mrc_spec.device import Capability, QpAttributes
+from mrc_spec.device import Capability, Part, QpAttributes
 from mrc_spec.packets import Ack, Nack, Packet, Probe, Sack, Write
 
 _SENTINEL_FIRST_PSN = 0x1000
@@ -80,7 +80,6 @@ class Bench:
         """Greets the device, unless `declared` is given. Raises UsageError or DeviceLost."""
         self.profile = profile
         self.attachment = attachment
-        self.control = Control(attachment)
         self.dialect: dict[str, str] | None = None  # found out before the first requestor case
         self._random = Random(seed)
         self._sentinels: list[Sentinel] = []
@@ -91,7 +90,9 @@ class Bench:
         except DeviceRefused as error:
             raise DeviceLost(str(error)) from None
         self.greeting_digest: str | None = declared.digest
+        profile = scaled_to(profile, declared.latency_ns)
         self.profile = profile = replace(profile, control_p_key=declared.control_p_key)
+        self.control = Control(attachment, declared.lacks)
         self.facts = Facts(
             capabilities=declared.capabilities,
             offered=declared.offered,
@@ -108,6 +109,7 @@ class Bench:
             unaccounted_ns=declared.unaccounted_ns,
             fast_path_ns=declared.fast_path_ns,
             hooks=declared.hooks,
+            lacks=declared.lacks,
             timer_lateness=profile.timing.timer_lateness,
             ev_recovery_ns=declared.ev_recovery_ns,
         )
@@ -117,6 +119,15 @@ class Bench:
     @property
     def sentinel(self) -> Sentinel:
         return self._sentinels[0]
+
+    @property
+    def responds(self) -> bool:
+        """Whether the device has a responder. Without one it has no sentinel, which lock step can spare."""
+        return Part.RESPONDER not in self.declared.lacks
+
+    @property
+    def sentinels_resent(self) -> int:
+        return self.sentinel.resent if self.responds else 0
 
     def new_wire(self, readings: Readings, random: Random, pace: Pace | None = None) -> Wire:
         history, pace = self.history, pace or self.history.paces[False]
@@ -135,7 +146,7 @@ class Bench:
 
         It does nothing on real interfaces, where most of that latency is the tester's own.
         """
-        history, latencies = self.history, self.sentinel.latencies
+        history, latencies = self.history, self.sentinel.latencies if self.responds else ()
         for role, pace in history.paces.items() if latencies and not self.attachment.real_time else ():
             jitter = max(latencies) - min(latencies)
             history.paces[role] = paced = replace(pace.for_latency(max(latencies)), jitter_ns=jitter)
@@ -218,10 +229,12 @@ class Bench:
 
         Raises DeviceLost if it does not.
         """
+        if not self.responds:
+            return
         if not self._sentinels:
             try:
                 self._set_up_sentinels(wire)
-            except DeviceRefused as error:
+            except (DeviceRefused, NotExercised) as error:
                 raise DeviceLost(f"the sanity exchange failed: {error}") from None
         # Only a real test bed can drop a frame for being too large.
         sizes = (4, self.declared.pmtus[-1]) if self.attachment.real_time else (4,)

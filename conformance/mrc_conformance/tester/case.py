@@ -8,8 +8,10 @@ from random import Random
 from typing import Any, ClassVar, TypeVar
 
 from mrc_conformance.device.profile.model import Encapsulation
+from mrc_conformance.judge import extensions
 from mrc_conformance.tester.declaration import Declaration
 from mrc_conformance.tester.switching.subjects import Subjects
+from mrc_conformance.util.errors import UsageError
 from mrc_spec import catalogue, psn
 from mrc_spec.device import Role
 from mrc_spec.switches import SwitchConfig
@@ -73,6 +75,7 @@ class Plan:
     once: bool = False
     largest_pmtu: bool = False
     soak: bool = False
+    fixed_wait: bool = False
 
     def setups(self, declaration: Declaration, *, full_matrix: bool) -> list[Setup]:
         """Returns set-ups that cover each envelope, PMTU and kind of first PSN at least once.
@@ -150,17 +153,19 @@ def exercises(
     once: bool = False,
     largest_pmtu: bool = False,
     soak: bool = False,
+    fixed_wait: bool = False,
 ) -> Callable[[F], F]:
     """Marks a case. To pass, it must exercise each of these requirements that applies to the device.
 
     `over` limits the envelopes. `every_combination` runs the case in every combination of envelope, PMTU and
     kind of first PSN. `once` is for a case of many packets: it runs in one set-up, with the smallest PMTU.
     `largest_pmtu` is for a case of many bytes. A `soak` case takes minutes, and runs once, only with --soak.
+    `fixed_wait` says that the specification fixes how long the case waits, whatever the device's latency.
     """
     return _marking(
         requirements,
         lambda name: Plan(
-            name, requirements, tuple(over), every_combination, once or soak, largest_pmtu, soak
+            name, requirements, tuple(over), every_combination, once or soak, largest_pmtu, soak, fixed_wait
         ),
     )
 
@@ -171,8 +176,11 @@ def exercises_switch(*requirements: str, each: Subjects[Any]) -> Callable[[F], F
 
 
 def _marking(requirements: tuple[str, ...], plan: Callable[[str], AnyPlan]) -> Callable[[F], F]:
-    if unknown := set(requirements) - catalogue.requirements().keys():
-        raise ValueError(f"not in the catalogue: {sorted(unknown)}")
+    if not all(isinstance(each, str) for each in requirements):
+        raise UsageError('a case names its requirements, as in @exercises("ACME-1")')
+    # An extension's ids are checked once all of its files are loaded.
+    if (unknown := set(requirements) - catalogue.requirements().keys()) and not extensions.being_loaded():
+        raise ValueError(f"not in the catalogue: {sorted(unknown)}; a requirement of your own needs --extend")
 
     def mark(case: F) -> F:
         vars(case)["mrc_plan"] = plan(case.__name__.removeprefix("test_"))
@@ -183,6 +191,10 @@ def _marking(requirements: tuple[str, ...], plan: Callable[[str], AnyPlan]) -> C
 
 def is_a_soak(plan: AnyPlan | None) -> bool:
     return isinstance(plan, Plan) and plan.soak
+
+
+def has_a_fixed_wait(plan: AnyPlan | None) -> bool:
+    return isinstance(plan, Plan) and plan.fixed_wait
 
 
 def plan_of(case: object) -> AnyPlan | None:

@@ -13,6 +13,7 @@ from mrc_conformance.tester.requests import (
     WritePacket,
 )
 from mrc_conformance.tester.session import FILL, Session
+from mrc_conformance.tester.wire import Wire
 from mrc_spec.constants import EndpointOp, write_opcode
 from mrc_spec.device import Hook, Region
 
@@ -46,6 +47,10 @@ class Composer(ABC):
     @property
     def session(self) -> Session:
         return self._session
+
+    @property
+    def wire(self) -> Wire:
+        return self._session.wire
 
     def cannot(self, reason: str) -> NoReturn:
         """Ends the case as not exercised."""

@@ -1,6 +1,7 @@
 """The control operations of the device protocol, with types."""
 
 from collections import deque
+from itertools import count
 
 from mrc_conformance.device import protocol
 from mrc_conformance.device.attachment import Attachment
@@ -8,11 +9,13 @@ from mrc_conformance.device.protocol import messages
 from mrc_conformance.device.protocol.schema import Message
 from mrc_conformance.tester.case import NotExercised
 from mrc_conformance.util.errors import DeviceLost, DeviceRefused
-from mrc_spec.device import AsyncEvent, Completion, QpAttributes, QpState, Region
+from mrc_spec.device import AsyncEvent, Completion, Part, QpAttributes, QpState, Region
 from mrc_spec.evs import EvEvent
 
 # Later traffic does not depend on these operations, so the tester need not wait for them to take effect.
 _CHANGE_NOTHING = {"poll", "query_qp", "read_memory", "counters", "post_write"}
+_ON_MEMORY = ("fill_memory", "write_memory")
+_FIRST_MADE_UP_KEY = 0x1234_0000
 _KEYS_REMEMBERED = 256
 _USUAL_REGION = 64 * 1024
 _LARGE_REGION = 64 << 20
@@ -23,8 +26,10 @@ _KEY_FLIPS = range(0x80, 1 << 16)
 class Control:
     """Makes control calls, and tracks the QPNs and R_Keys that are in use."""
 
-    def __init__(self, attachment: Attachment) -> None:
+    def __init__(self, attachment: Attachment, lacks: frozenset[Part] = frozenset()) -> None:
         self._attachment = attachment
+        self._lacks = lacks
+        self._made_up: set[int] = set()  # the keys of regions that a block with no memory does not know
         self._qpns: set[int] = set()
         self._r_keys: set[int] = set()
         self._offsets: dict[int, int] = {}  # by key, where the part of a large region that is in use begins
@@ -33,7 +38,14 @@ class Control:
         self.setting_changed = False  # since the tester last waited for control calls
 
     def call(self, op: str, **arguments: object) -> Message:
-        result = self._attachment.call(op, arguments)
+        if op in _ON_MEMORY and Part.MEMORY in self._lacks:
+            return {}
+        try:
+            result = self._attachment.call(op, arguments)
+        except DeviceRefused as error:
+            if self._lacks and op in ("create_qp", "register_memory"):
+                raise NotExercised(f"{error}; a block may have few of them") from None
+            raise
         if op not in _CHANGE_NOTHING:
             self.changed_at = self._attachment.now()
         return result
@@ -55,6 +67,17 @@ class Control:
         self, length: int, *, remote_write: bool = True, address: int | None = None
     ) -> Region:
         """Raises NotExercised if the device refuses a region that is unusually large or placed."""
+        try:
+            return self._register(length, remote_write, address)
+        except NotExercised:
+            if Part.MEMORY not in self._lacks or self._r_keys - self._made_up:
+                raise
+        # A block that translates no address takes any key.
+        r_key = next(key for key in count(_FIRST_MADE_UP_KEY) if key not in self._r_keys)
+        self._made_up.add(_claim(r_key, self._r_keys, "R_Key"))
+        return Region(r_key, r_key << 16 if address is None else address, length, remote_write)
+
+    def _register(self, length: int, remote_write: bool, address: int | None) -> Region:
         placed = {} if address is None else {"address": address}
         try:
             result = self.call("register_memory", length=length, remote_write=remote_write, **placed)
@@ -91,7 +114,8 @@ class Control:
 
     def deregister_memory(self, region: Region) -> None:
         self._offsets.pop(region.r_key, None)
-        self.call("deregister_memory", r_key=region.r_key)
+        if region.r_key not in self._made_up:
+            self.call("deregister_memory", r_key=region.r_key)
         self._r_keys.remove(region.r_key)
         self._freed_keys.append(region.r_key)
 

@@ -13,8 +13,9 @@ from mrc_conformance.device.protocol.schema import Message
 from mrc_conformance.judge import assumptions
 from mrc_conformance.judge.assumptions import Assumption
 from mrc_conformance.util.errors import DeviceLost, UsageError
+from mrc_conformance.util.text import excerpt
 from mrc_spec.constants import PMTUS
-from mrc_spec.device import Capability, Hook, Role, Setting
+from mrc_spec.device import Capability, Hook, Part, Role, Setting
 
 E = TypeVar("E", bound=StrEnum)
 _IN_A_GREETING = {
@@ -25,6 +26,7 @@ _IN_A_GREETING = {
     "fast_path_ns",
     "control_p_key",
 }
+_POLLED_HOOKS = {Hook.ERROR_EVENTS, Hook.ZERO_MPR_EVENT}
 _FIRST_MSNS = {"from_zero": 0, "from_one": 1}
 
 
@@ -56,6 +58,8 @@ class Declaration:
     structured_ev_ip_versions: tuple[int, ...]
     unaccounted_ns: int
     fast_path_ns: int
+    latency_ns: int | None
+    lacks: frozenset[Part]
     ours: frozenset[Assumption]  # the assumptions that neither the greeting nor the profile settles
 
     @property
@@ -96,13 +100,21 @@ def declare(profile: Profile, greeting: Message, mode: str) -> Declaration:
     check_greeting(profile, greeting, mode)
     limits, offered = greeting["limits"], _known(Capability, greeting["capabilities"])
     _narrows(profile, "capabilities", {name for name, on in profile.capabilities.items() if on} - offered)
-    capabilities = frozenset(name for name in offered if profile.capabilities.get(name, True))
+    lacks = _lacks(profile, greeting)
+    capabilities = frozenset(
+        name for name in offered if profile.capabilities.get(name, True) and name.value not in lacks
+    )
+    if Part.COMPLETIONS in lacks:
+        capabilities -= {Capability.EV_EVENTS}
+    if Part.RESPONDER in lacks and Capability.REQUESTOR not in capabilities:
+        raise UsageError("the device lacks a responder and does not declare requestor, so it has no role")
 
     by_api = _known(Setting, greeting.get("settings", []))
     _narrows(profile, "settings", {name for name, way in profile.settings.items() if way == "api"} - by_api)
     pmtus = set(limits.get("pmtus", PMTUS))
     _narrows(profile, "pmtus", set(profile.pmtus or ()) - pmtus)
     envelopes = _possible_envelopes(profile, capabilities, limits.get("ip_versions", (4, 6)))
+    envelopes = [each for each in envelopes if each.value not in lacks]
     if beyond := set(profile.envelopes or ()) - set(envelopes):
         raise UsageError(
             f"{profile.path}: envelopes: {', '.join(sorted(beyond))} cannot be used; "
@@ -132,7 +144,8 @@ def declare(profile: Profile, greeting: Message, mode: str) -> Declaration:
         notes=tuple(note[:500] for note in greeting.get("notes", [])[:32]),
         offered=offered,
         capabilities=capabilities,
-        hooks=_known(Hook, greeting.get("hooks", [])),
+        hooks=_known(Hook, greeting.get("hooks", []))
+        - (_POLLED_HOOKS if Part.COMPLETIONS in lacks else set()),
         settings={name: profile.settings.get(name, "api" if name in by_api else "fixed") for name in Setting},
         ports=_cabled_ports(profile, set(greeting["ports"])),
         envelopes=tuple(each for each in envelopes if each in (profile.envelopes or envelopes)),
@@ -150,10 +163,29 @@ def declare(profile: Profile, greeting: Message, mode: str) -> Declaration:
         structured_ev_ip_versions=tuple((4, 6) if structured is None else structured),
         unaccounted_ns=timing("unaccounted_ns"),
         fast_path_ns=timing("fast_path_ns"),
+        latency_ns=declared_latency(profile, greeting),
+        lacks=lacks,
         ours=undeclared(profile, limits.keys() & _IN_A_GREETING),
         default_udp_port=limits.get("default_udp_port"),
         control_p_key=control_p_key if profile.control_p_key is None else profile.control_p_key,
     )
+
+
+def declared_latency(profile: Profile, greeting: Message) -> int | None:
+    """Returns the latency that waits scale to. On real interfaces most of it would be the tester's own."""
+    if profile.attachment is AttachmentKind.INTERFACES:
+        return None
+    return profile.timing.latency_ns or greeting.get("limits", {}).get("latency_ns") or None
+
+
+def _lacks(profile: Profile, greeting: Message) -> frozenset[Part]:
+    named = greeting.get("lacks", [])
+    # An unknown capability can be ignored, but a part that is silently taken to exist would fail the block.
+    if unknown := [name for name in named if name not in tuple(Part)]:
+        raise UsageError(f"the agent lacks {excerpt(unknown[0])}; expected one of {', '.join(Part)}")
+    if named and profile.attachment is AttachmentKind.INTERFACES:
+        raise UsageError("the agent declares a block, which is tested in lock step and not on interfaces")
+    return frozenset((*profile.lacks, *map(Part, named)))
 
 
 def undeclared(profile: Profile, in_greeting: Container[str] = ()) -> frozenset[Assumption]:

@@ -10,7 +10,7 @@ from dataclasses import dataclass, field, replace
 from math import ceil, log2
 from typing import Any
 
-from mrc_conformance.device.profile.model import Profile
+from mrc_conformance.device.profile.model import Profile, Timing
 from mrc_conformance.judge import assumptions
 from mrc_conformance.judge.assumptions import Assumption
 from mrc_conformance.judge.trackers.context import Facts
@@ -32,6 +32,11 @@ LONGEST_SHORT_TIMEOUT = 19  # five doublings are left below the cap, for the cas
 _MOST_TIMEOUTS = 32  # seven linear retries, 24 exponential ones and the first transmission
 _SETTLE_IN_LATENCIES = 3
 _TIMER_IN_LATENCIES = 32
+# In units of a declared latency. A wait that proves too short is lengthened, as a default one is.
+_SCALED_WAITS = {"settle_ms": 1.25, "reply_timeout_ms": 32, "failover_ms": 512}
+_SCALED_TIMER = 8
+_BEHIND_A_QUEUE = 64
+_LEAST_LATENCY_NS = 500  # Timestamps count 128 ns, and a shorter round trip would drown in their rounding.
 # Shares of a requestor's ACK timeout. Together they leave the timer just short of running out.
 _FOR_WHAT_IS_OWED = 0.9
 _FOR_PAUSES = 0.06
@@ -40,6 +45,17 @@ _FOR_PAUSES = 0.06
 def _exponent(nanoseconds: float) -> int:
     """Returns the timeout exponent of the shortest timeout that is at least this long."""
     return max(ceil(log2(max(nanoseconds, 1) / TIMEOUT_UNIT_NS)), 0)
+
+
+def scaled_to(profile: Profile, latency_ns: int | None) -> Profile:
+    """Returns the profile with the waits that it does not set scaled to a declared latency."""
+    if latency_ns is None:
+        return profile
+    unit = max(latency_ns, _LEAST_LATENCY_NS)
+    scaled: dict[str, Any] = {key: times * unit / 1e6 for key, times in _SCALED_WAITS.items()}
+    scaled["short_timeout"] = min(_exponent(_SCALED_TIMER * unit), LONGEST_SHORT_TIMEOUT)
+    unset = {key: value for key, value in scaled.items() if key not in profile.given}
+    return replace(profile, timing=replace(profile.timing, latency_ns=latency_ns, **unset))
 
 
 @dataclass(frozen=True)
@@ -54,6 +70,7 @@ class Pace:
     failover_losses: int
     loss_packets: int
     ours: frozenset[Assumption]  # the assumptions that the device has not declared
+    declared_latency_ns: int | None = None
     # For each assumption of ours that has been raised to a bound of the specification, that bound.
     bounds: Mapping[Assumption, Assumption] = field(default_factory=dict)
     # What the device has shown
@@ -83,6 +100,7 @@ class Pace:
             limits.failover_losses,
             limits.loss_packets,
             ours,
+            timing.latency_ns,
         )
 
     @property
@@ -117,6 +135,8 @@ class Pace:
     def for_latency(self, longest: int) -> "Pace":
         """Returns a pace whose pauses and timers suit a device that has taken `longest` ns to react."""
         longest = max(longest, self.latency_ns)
+        if longest <= (self.declared_latency_ns or -1):
+            return replace(self, latency_ns=longest)
         paced = self._at_least(
             {
                 assumptions.SETTLE: _SETTLE_IN_LATENCIES * longest,
@@ -162,6 +182,25 @@ class Pace:
             budget_ns=qp.retry_budget_ns,
             only_if_idle=idling_is_free,
         )
+
+    def at_the_declared_latency(self, *, requestor: bool) -> "Pace | None":
+        """Returns a pace that leaves a device its declared latency behind a full queue, or None.
+
+        Loss detection and path selection run on timers of their own, which that latency does not bound. So
+        what a requestor owes, and failover, get their unscaled defaults and stay assumptions of ours.
+        """
+        if self.declared_latency_ns is None:
+            return None
+        wait = _BEHIND_A_QUEUE * max(self.declared_latency_ns, self.latency_ns, _LEAST_LATENCY_NS)
+        values: dict[Assumption, float] = dict.fromkeys(WAITS, wait)
+        values[assumptions.SHORT_TIMEOUT] = min(_exponent(_SCALED_TIMER * wait), LONGEST_SHORT_TIMEOUT)
+        paced = self._at_least({assumptions.FAILOVER_TIME: Timing().failover_ns, **values})
+        if requestor:
+            paced = paced._at_least({assumptions.REPLY_TIMEOUT: Timing().reply_timeout_ns})
+            del values[assumptions.REPLY_TIMEOUT]
+        if self.latency_ns > 2 * self.declared_latency_ns:
+            return paced  # A sentinel is two requests, and even those took longer than the device declares.
+        return replace(paced, bounds={each: assumptions.LATENCY for each in values if each in self.ours})
 
     def at_bounds_for_a_responder(self, timeout: int, *, idling_is_free: bool) -> "Pace":
         """Returns a pace in which each wait lasts the QP's whole retry budget."""

@@ -219,6 +219,11 @@ class RequestorPeer(Composer):
             send = self._session.send if len(refused) == 1 else self._session.defer
             send(self.route, request.but(rtx=True))
 
+    @property
+    def replies(self) -> list[Packet]:
+        """The device's packets for this connection since the last `send`."""
+        return list(self._replies)
+
     def _wait_for(self, wanted: Callable[[Packet], object]) -> bool:
         return self._session.wait_for(lambda: any(map(wanted, self._replies)))
 

@@ -11,14 +11,15 @@ from contextlib import ExitStack, contextmanager, suppress
 from random import Random
 
 from mrc_conformance.judge import trace
+from mrc_conformance.judge.blocks import without
 from mrc_conformance.judge.trackers.readings import Readings
 from mrc_conformance.tester.bench import Bench
 from mrc_conformance.tester.case import Inconclusive, NotExercised
 from mrc_conformance.tester.pace import Pace
-from mrc_conformance.tester.requests import Request, RequestPath
+from mrc_conformance.tester.requests import Request, RequestPath, WritePacket
 from mrc_conformance.util import processes
 from mrc_conformance.util.errors import DeviceLost, DeviceRefused
-from mrc_spec.device import Queue, Region, Setting, Status
+from mrc_spec.device import Part, Queue, Region, Setting, Status
 
 FILL = 0xA5
 _MAX_SETTLE_ROUNDS = 16
@@ -51,7 +52,7 @@ class Session:
         self._burst = 0
         self._pinging = False
         self._dropped = bench.attachment.dropped()
-        self._resent = bench.sentinel.resent
+        self._resent = bench.sentinels_resent
 
     @property
     def _timers_run(self) -> bool:
@@ -80,7 +81,23 @@ class Session:
         if (rest := 2 * self.pace.completion_lag_ns - self.pace.settle_ns) > 0:
             self.wire.wait(rest)
 
+    def needs(self, part: Part) -> None:
+        """Ends the case as not exercised if the device is a block without this part."""
+        if part in self.bench.declared.lacks:
+            raise NotExercised(without(part))
+
+    def _refuse_what_a_block_cannot_judge(self, request: Request) -> None:
+        self.needs(Part.RESPONDER)
+        if isinstance(request, WritePacket):
+            if request.rqmsn is not None or request.immediate is not None:
+                self.needs(Part.COMPLETIONS)
+            writable = (each for each in self.regions if each.remote_write and each.r_key == request.r_key)
+            if not any(each.holds(request.va, len(request.payload)) for each in writable):
+                self.needs(Part.MEMORY)
+
     def send(self, route: RequestPath, request: Request) -> None:
+        if self.bench.declared.lacks:
+            self._refuse_what_a_block_cannot_judge(request)
         self.await_control()
         if self._burst >= self.bench.profile.limits.burst and not self._pinging:
             self.ping(self._unpinged_ports)  # keeps what is in flight within the bed's buffers
@@ -100,7 +117,7 @@ class Session:
         self.await_control()
         ordered = sorted(ports)
         self._burst, self._unpinged_ports, self._pinging = 0, set(), True
-        for port in ordered:
+        for port in ordered if self.bench.responds else ():
             if not self.bench.sentinel.ping(self.wire, port):
                 waited = sum(self.bench.sentinel.waits(self.wire)) / 1e6
                 raise DeviceLost(
@@ -141,6 +158,9 @@ class Session:
 
     def poll_until(self, condition: Callable[[], object]) -> None:
         """Records completions and events until the condition holds or `patience_ns` has passed."""
+        if Part.COMPLETIONS in self.bench.declared.lacks:
+            self.wire.wait(self.patience_ns, condition)
+            return
         interval, began, patience = _FIRST_POLL_INTERVAL_NS, self.bench.attachment.now(), self.patience_ns
         while True:
             waited = self.bench.attachment.now() - began
@@ -180,6 +200,7 @@ class Session:
             self.wire.record(trace.MemoryFreed(region))
 
     def post_receive(self, qpn: int, wr_id: int) -> None:
+        self.needs(Part.COMPLETIONS)
         self.control.call("post_receive", qpn=qpn, wr_id=wr_id)
         self.wire.record(trace.ReceivePosted(qpn, wr_id))
 
@@ -188,7 +209,7 @@ class Session:
         self.wire.record(trace.MemoryFilled(region, FILL))
 
     def read_memory(self) -> None:
-        for region in self.regions:
+        for region in () if Part.MEMORY in self.bench.declared.lacks else self.regions:
             self.wire.record(trace.MemoryRead(region, self.control.read_memory(region)))
 
     def configure(self, setting: Setting, value: int, qpn: int | None = None) -> None:
@@ -248,6 +269,6 @@ class Session:
         """Returns what went wrong with the test bed during this attempt, or None."""
         if self.bench.attachment.dropped() != self._dropped:
             return "the test bed dropped frames"
-        if self.bench.attachment.real_time and self.bench.sentinel.resent != self._resent:
+        if self.bench.attachment.real_time and self.bench.sentinels_resent != self._resent:
             return "a sentinel was lost or answered late"
         return None

@@ -6,7 +6,7 @@ import signal
 import subprocess
 import sysconfig
 import tempfile
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import IO, NamedTuple
 
@@ -17,11 +17,16 @@ _TERMINATE_S = 1
 
 
 def start(
-    command: Sequence[str], folder: Path | None, stdin: int, out: int | IO[bytes]
+    command: Sequence[str],
+    folder: Path | None,
+    stdin: int,
+    out: int | IO[bytes],
+    variables: Mapping[str, str] | None = None,
 ) -> "subprocess.Popen[bytes]":
+    """`out` takes both stdout and stderr; if it is PIPE, each gets a pipe of its own."""
     # `mrc agent` should be found even if this environment was never activated.
     path = os.pathsep.join((os.environ.get("PATH", os.defpath), sysconfig.get_path("scripts")))
-    environment = os.environ | {"PATH": path}
+    environment = os.environ | {"PATH": path, **(variables or {})}
     # Profiles are Unicode whatever the locale; arguments from the command line keep their own bytes.
     arguments = [word.encode(errors="surrogateescape") for word in command_lines.expanded(command)]
     return subprocess.Popen(

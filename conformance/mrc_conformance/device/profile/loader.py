@@ -12,7 +12,7 @@ from mrc_conformance.util import typed_yaml as typed
 from mrc_conformance.util.typed_yaml import Value, choice, integer, list_of, mapping, record
 from mrc_spec import catalogue
 from mrc_spec.constants import PMTUS
-from mrc_spec.device import Capability, Dscps, Role, Setting
+from mrc_spec.device import Capability, Dscps, Part, Role, Setting
 
 _BED_KEYS = (
     "name",
@@ -27,7 +27,16 @@ _BED_KEYS = (
     "commands",
     "switch",
 )
-_ENDPOINT_KEYS = ("uncabled_ports", "srv6", "envelopes", "control_p_key", "capabilities", "settings", "qp")
+_ENDPOINT_KEYS = (
+    "uncabled_ports",
+    "srv6",
+    "envelopes",
+    "control_p_key",
+    "capabilities",
+    "settings",
+    "qp",
+    "lacks",
+)
 _MOST_PORTS, _MOST_BEDS = 32, 64
 _PORT_NUMBER = integer(1, _MOST_PORTS)
 _PROFILE_ID = integer(0, (1 << 64) - 1)
@@ -99,6 +108,8 @@ def _parsers() -> dict[str, typed.Parser[Any]]:
         "role": choice(Role),
         "attachment": choice(AttachmentKind),
         "agent": typed.command,
+        "socket": typed.boolean,
+        "lacks": list_of(choice(Part)),
         "ports": _ports,
         "uncabled_ports": list_of(_PORT_NUMBER),
         "device": _ADDRESSES,
@@ -152,6 +163,7 @@ def _parsers() -> dict[str, typed.Parser[Any]]:
                 "timer_lateness": _lateness,
                 "failover_ms": typed.positive(600_000),
                 "captured_timeout": integer(0, 24),
+                "latency_ns": integer(1, 10**9),
             }
         ),
         "settings": mapping(dict.fromkeys(Setting, _setting)),
@@ -215,7 +227,8 @@ def _profile(root: Value, entries: dict[str, Value], text: str) -> Profile:
     if values.setdefault("attachment", implied) is None:
         root.fail(f"attachment: missing; expected one of {', '.join(AttachmentKind)}")
     real = values["attachment"] is AttachmentKind.INTERFACES
-    values["timing"] = replace(model.REAL_TIMING if real else model.Timing(), **values.get("timing", {}))
+    virtual = model.SIMULATOR_TIMING if values.get("socket") else model.Timing()
+    values["timing"] = replace(model.REAL_TIMING if real else virtual, **values.get("timing", {}))
     if real:
         # Nothing is sent to an address that the user did not give.
         values = {"device": model.Addresses(), "tester": model.Addresses(), "srv6": None} | values
@@ -244,6 +257,11 @@ def _check(profile: Profile, root: Value, entries: dict[str, Value]) -> None:
     agentless = builtin or (switch and profile.attachment is AttachmentKind.INTERFACES)
     require(agentless or profile.agent, "agent", "expected the command that serves the device protocol")
     require(not (builtin and profile.agent), "agent", "the builtin attachment runs no command")
+    in_lock_step = profile.attachment is AttachmentKind.PROCESS
+    require(in_lock_step or not profile.socket, "socket", "it goes with the process attachment")
+    if profile.attachment is AttachmentKind.INTERFACES:
+        require(not profile.lacks, "lacks", "a block is tested in lock step, and not on interfaces")
+        require(not profile.timing.latency_ns, "timing", "latency_ns is for lock step; set settle_ms here")
     interfaces = [port.interface for port in profile.ports]
     if profile.attachment is AttachmentKind.INTERFACES:
         require(interfaces and all(interfaces), "ports", "expected a list of ports, each with an interface")

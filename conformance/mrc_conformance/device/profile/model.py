@@ -9,7 +9,7 @@ from typing import Literal
 
 from mrc_conformance.device.profile.simulated_switch import SIMULATED_SWITCH
 from mrc_spec.constants import DEFAULT_P_KEY, DEFAULT_UDP_PORT, ENDLESS_RETRIES
-from mrc_spec.device import Capability, Dscps, Role, Setting
+from mrc_spec.device import Capability, Dscps, Part, Role, Setting
 from mrc_spec.switches import SwitchConfig
 
 FORMAT = 1
@@ -107,6 +107,7 @@ class Timing:
     timer_lateness: float = 4
     failover_ms: float = 100
     captured_timeout: int | None = None
+    latency_ns: int | None = None
 
     @property
     def settle_ns(self) -> int:
@@ -126,6 +127,7 @@ class Timing:
 
 
 REAL_TIMING = Timing(settle_ms=50, reply_timeout_ms=1000, short_timeout=15, failover_ms=1000)
+SIMULATOR_TIMING = Timing(control_timeout_s=300, patience_s=300)
 
 
 @dataclass(frozen=True)
@@ -170,6 +172,8 @@ class Profile:
     role: Role | None = None  # None, with no profile file, means every role that the agent serves
     attachment: AttachmentKind = AttachmentKind.BUILTIN
     agent: Command = ()
+    socket: bool = False  # The agent serves the protocol on a Unix socket, and not on stdin and stdout.
+    lacks: tuple[Part, ...] = ()
     ports: tuple[Port, ...] = ()
     uncabled_ports: tuple[int, ...] = ()
     device: Addresses = SIMULATED_DEVICE

@@ -9,7 +9,7 @@ from mrc_conformance.judge.needs import EVERYTHING, Shows
 from mrc_conformance.judge.trace import Configured, Frame, PortSet
 from mrc_conformance.judge.trackers.readings import Readings
 from mrc_spec.constants import DEFAULT_SACK_THRESHOLD, DEFAULT_UDP_PORT, TIMESTAMP_MODULUS, TIMESTAMP_UNIT_NS
-from mrc_spec.device import Capability, Dscps, Hook, Link, Setting
+from mrc_spec.device import Capability, Dscps, Hook, Link, Part, Setting
 
 
 @dataclass(frozen=True)
@@ -32,6 +32,7 @@ class Facts:
     unaccounted_ns: int = 2000  # time in the device that its service time need not cover
     fast_path_ns: int = 10_000
     hooks: frozenset[Hook] = frozenset()
+    lacks: frozenset[Part] = frozenset()
     # What a finding may rest on
     ours: frozenset[Assumption] = frozenset()  # the assumptions that are not declared
     # The specification's bounds that replace some of `ours` in this trace.

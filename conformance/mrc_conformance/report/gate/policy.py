@@ -124,7 +124,9 @@ class Gate:
             yield from self.baseline.regressions(report, strict=self.strict)
             # Coverage is not compared for generated stories, which are random, or for an aborted run.
             kind = stored.kind_of(report)
-            if kind is self.baseline.kind and kind is not ReportKind.EXPLORE and not report["incidents"]:
+            # Nor is it for one shard, since only the merged report shows it.
+            is_whole = not report["incidents"] and "shard" not in (report.get("selection") or ())
+            if kind is self.baseline.kind and kind is not ReportKind.EXPLORE and is_whole:
                 yield from self.baseline.lost_coverage(report, left_out)
         elif self.strict:
             for result in report["requirements"]:

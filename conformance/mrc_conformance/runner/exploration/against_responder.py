@@ -51,6 +51,10 @@ class AgainstResponder:
         return self._connections[0]
 
     @property
+    def peer(self) -> RequestorPeer:
+        return self._qp.peer
+
+    @property
     def over(self) -> bool:
         return self._spoilt or self._qp.peer.ended
 

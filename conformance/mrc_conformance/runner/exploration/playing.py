@@ -4,6 +4,7 @@ from typing import Any
 
 from mrc_conformance.runner.exploration.against_requestor import AgainstRequestor
 from mrc_conformance.runner.exploration.against_responder import AgainstResponder
+from mrc_conformance.runner.exploration.expecting import EXPECT, Expecting
 from mrc_conformance.runner.exploration.story import Side, Step, Story, vocabulary_of
 
 _PLAYERS = {Side.RESPONDER: AgainstResponder, Side.REQUESTOR: AgainstRequestor}
@@ -32,9 +33,11 @@ class Playback:
 
 
 def play(story: Story, peer: Any) -> None:
-    playback = Playback(story, peer)
-    for step in story.steps:
-        if playback.player.over:
-            break
-        playback.take(step)
+    playback, expecting = Playback(story, peer), Expecting(story.first_psn)
+    for number, step in enumerate(story.steps, 1):
+        if step.name == EXPECT:
+            expecting.check(number, step.fields, playback.player.peer)
+        elif not playback.player.over:
+            expecting.note_a_step()
+            playback.take(step)
     playback.end()

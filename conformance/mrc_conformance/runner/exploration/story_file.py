@@ -9,6 +9,7 @@ from typing import Any
 import yaml
 
 from mrc_conformance.device.profile.model import Encapsulation
+from mrc_conformance.runner.exploration import expecting
 from mrc_conformance.runner.exploration.playing import VOCABULARY
 from mrc_conformance.runner.exploration.story import Side, Step, Story
 from mrc_conformance.util import typed_yaml as typed
@@ -64,8 +65,10 @@ def _step(side: Side, value: Value) -> Step:
     if not (isinstance(value.node, yaml.MappingNode) and len(value.node.value) == 1):
         value.expected("a step: its name, or its name and its fields")
     ((key, node),) = value.node.value
-    name = choice(known)(Value(key, value.file, value.key))
+    name = choice([*known, expecting.EXPECT])(Value(key, value.file, value.key))
     fields = Value(node, value.file, f"{value.key}.{name}")
+    if name == expecting.EXPECT:
+        return Step(name, expecting.parse(fields))
     parsers = {field: _field(field, choices) for field, choices in known[name].items()}
     return Step(name, {} if fields.blank else typed.mapping(parsers)(fields))
 

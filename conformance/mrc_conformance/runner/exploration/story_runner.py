@@ -7,6 +7,7 @@ from dataclasses import replace
 from functools import partial
 from random import Random
 
+from mrc_conformance.judge.blocks import without
 from mrc_conformance.judge.engine import Finding, Verdict
 from mrc_conformance.judge.trackers.readings import Readings
 from mrc_conformance.report.results import NOT_A_REQUESTOR, CaseResult
@@ -22,7 +23,7 @@ from mrc_conformance.tester.bench import Bench
 from mrc_conformance.tester.case import Setup
 from mrc_conformance.tester.declaration import Declaration
 from mrc_conformance.tester.variation import Variation
-from mrc_spec.device import Capability
+from mrc_spec.device import Capability, Part
 
 SHRINK_S = 30
 
@@ -56,7 +57,9 @@ class StoryRunner:
         return self._station.bench.declared
 
     def can_play(self, side: Side) -> bool:
-        return side is Side.RESPONDER or Capability.REQUESTOR in self._declared.capabilities
+        if side is Side.RESPONDER:
+            return Part.RESPONDER not in self._declared.lacks
+        return Capability.REQUESTOR in self._declared.capabilities
 
     def _outline(self, side: Side, number: int, steering: Steering) -> Outline:
         """Stories take the device's envelopes and PMTUs in turn."""
@@ -114,14 +117,15 @@ class StoryRunner:
             attempt.exercised = set()  # What only the closing audit exercised does not count.
         return attempt
 
-    def _unplayable(self, case_id: str) -> CaseResult:
-        result = CaseResult(case_id, Verdict.NOT_EXERCISED, [], reason=NOT_A_REQUESTOR, finished=True)
+    def _unplayable(self, case_id: str, side: Side) -> CaseResult:
+        reason = without(Part(side)) if Part(side) in self._declared.lacks else NOT_A_REQUESTOR
+        result = CaseResult(case_id, Verdict.NOT_EXERCISED, [], reason=reason, finished=True)
         self._station.tell(case=result)
         return result
 
     def replay(self, case_id: str, story: Story) -> CaseResult:
         if not self.can_play(story.role):
-            return self._unplayable(case_id)
+            return self._unplayable(case_id, story.role)
         return self._station.account(case_id, [], self._play(story))
 
     def as_a_case(self, case_id: str, side: Side, number: int) -> CaseResult:
@@ -130,7 +134,7 @@ class StoryRunner:
         The result is always that of the whole story, even if a shrunk one is saved beside it.
         """
         if not self.can_play(side):
-            return self._unplayable(case_id)
+            return self._unplayable(case_id, side)
         # No other story steers it, so that it is the same in any worker and any choice of cases.
         station, outline = self._station, self._outline(side, number, Steering())
         story, attempt = self._first_play(outline)

@@ -7,7 +7,7 @@ from mrc_conformance.judge.trackers.requestor.rounds import Delay
 from mrc_conformance.suite.congestion_control.rules import JUNK_TRIALS, STARVED_ROUNDS
 from mrc_conformance.suite.interface.rules import MANY_QPS, MANY_QPS_MPR
 from mrc_conformance.suite.shared.requestor_steps import NO_CONTROL, run_control_trials, run_trial
-from mrc_conformance.suite.shared.rig import RTT_NOT_CONTROLLABLE, TARGET_DELAY, WINDOW, CwndRig
+from mrc_conformance.suite.shared.rig import RTT_NOT_CONTROLLABLE, WINDOW, CwndRig
 from mrc_conformance.tester import RequestorPeer, ResponderPeer, exercises
 from mrc_spec import psn
 from mrc_spec.constants import LARGEST_NOMINAL_HEADERS, RCVD_BYTES_UNIT, TIMESTAMP_UNIT_NS, NackReason
@@ -17,6 +17,8 @@ _UNMEASURED = (
     "the window did not reach max_cwnd, or the test bed's latency left the device's base RTT in doubt"
 )
 ROUNDS = 40
+# The proportional increase follows the target delay. With a shorter one it would not add a packet in time.
+_ROOM_TO_GROW_NS = 32_000
 
 
 @exercises("MRC-7.5.1-1")
@@ -128,7 +130,7 @@ def test_a_sack_for_the_original_follows_a_retransmission(peer: ResponderPeer) -
 
 def _let_it_grow(peer: ResponderPeer, requirement: str, delay: Delay) -> CwndRig:
     """Runs unmarked round trips until the requirement is judged, shrinking the window if it lacks room."""
-    rig = CwndRig(peer)
+    rig = CwndRig(peer, least_unit_ns=_ROOM_TO_GROW_NS) if delay is Delay.FAST else CwndRig(peer)
     for _ in peer.until_judged(requirement, rounds=ROUNDS, otherwise=RTT_NOT_CONTROLLABLE):
         if 4 * len(rig.held) > 3 * WINDOW:
             rig.shrink()
@@ -184,7 +186,7 @@ def test_next_to_nothing_is_delivered(peer: ResponderPeer) -> None:
         rig.nack(rig.held[-1:], NackReason.TRIMMED)
         rig.sack(rig.held[:1], marked=True)
         rig.end_round()
-        peer.wait(rig.base + TARGET_DELAY)
+        peer.wait(rig.base + rig.target_delay)
     rig.round(marked=True)
     peer.insist("MRC-8.2-5", otherwise=RTT_NOT_CONTROLLABLE)
 
@@ -194,11 +196,11 @@ def test_a_quarter_is_delivered_beside_a_trim(peer: ResponderPeer) -> None:
     rig = CwndRig(peer, quick_adapt=True)
     rig.open()
     for _ in range(STARVED_ROUNDS):
-        peer.wait(rig.base + TARGET_DELAY)
+        peer.wait(rig.base + rig.target_delay)
         rig.sack(rig.held[: WINDOW // 4], marked=True)
         rig.nack(rig.held[-1:], NackReason.TRIMMED)
         rig.end_round()
-    peer.wait(rig.base + TARGET_DELAY)
+    peer.wait(rig.base + rig.target_delay)
     rig.round(marked=True)
     peer.insist("MRC-8.2-5", otherwise=RTT_NOT_CONTROLLABLE)
 

@@ -12,7 +12,7 @@ from mrc_conformance.judge.trackers.requestor.observations import (
 )
 from mrc_conformance.judge.trackers.requestor.records import Disturbance, FatalCause, Work
 from mrc_conformance.judge.trackers.requestor.sender import Sender
-from mrc_spec.device import QpState, Status
+from mrc_spec.device import Part, QpState, Status
 
 COMPLETES = "MRC-6.2.1-1"
 ALL_SUCCEED = "every work request sent, and completed with success"
@@ -26,6 +26,8 @@ def ended_in_error(
     `culprit` is the work request that caused the error, if that is known. Unless `exact` is set, an earlier
     work request may have the status instead.
     """
+    if Part.COMPLETIONS in sender.context.facts.lacks:
+        return MET if state is QpState.ERROR else Violation(f"the QP is {state}", QpState.ERROR)
     failed_with_status = [work for work in sender.posted.failed if work.status is not Status.FLUSHED]
     if sender.posted.incomplete:
         work = sender.posted.incomplete[0]

@@ -16,8 +16,6 @@ from mrc_spec.constants import LARGEST_NOMINAL_HEADERS, NackReason, PathMark
 from mrc_spec.device import Capability, CcProfile, Setting
 
 WINDOW = 24  # packets
-TARGET_DELAY = 1_500_000
-SLOW_BY = 2_400_000
 RTT_NOT_CONTROLLABLE = (
     "the test bed or the device's timestamps do not let the tester set the round trip that the device sees"
 )
@@ -25,14 +23,16 @@ _CLOCK_READINGS = 16  # single packets; the quickest gives the offset of the dev
 _WINDOWS_IN_A_LONG_WRITE = 32
 _PACE_NS = 300_000
 _SHORT_BASE = 200_000
-_ABOVE_BASE = 20_000  # An RTT sample below the base RTT would lower the device's base.
+_SOFTWARE_UNIT_NS = 1_000_000
+_SHORTEST_UNIT_NS = 4000
+_ABOVE_BASE = 20_000
 
 
 class CwndRig:
     """A QP under NSCC whose packets are answered one round trip at a time.
 
     Its delays suit a software tester. They are far longer than a fabric's, but under half of the time in
-    which a timestamp wraps.
+    which a timestamp wraps. For a device that declares its latency, they scale with the tester's pauses.
     """
 
     def __init__(
@@ -45,6 +45,7 @@ class CwndRig:
         window: int = WINDOW,
         fair_increase: int = 2,
         eta: int = 0,
+        least_unit_ns: int = _SHORTEST_UNIT_NS,
         first: Callable[[], None] = lambda: None,
     ) -> None:
         """Connects, calls `first`, and posts writes until the window is full.
@@ -55,14 +56,21 @@ class CwndRig:
         peer.controller.needs(Capability.NSCC)
         self.peer, self.window = peer, window
         self.packet = packet = peer.pmtu + LARGEST_NOMINAL_HEADERS
+        unit = _SOFTWARE_UNIT_NS
+        if peer.pace.declared_latency_ns:
+            unit = min(max(peer.pace.settle_ns, least_unit_ns), unit)
+        self.target_delay, self.slow_by = unit * 3 // 2, unit * 12 // 5
+        # An RTT sample below the base RTT would lower the device's base. One within a microsecond of it
+        # brings on the fast increase, which so small a window would hardly show.
+        self._above_base = min(unit // 12, _ABOVE_BASE)
         # In virtual time the whole round trip elapses, so the base RTT must let the device quiesce.
-        quiesce = peer.pace.settle_ns + 250_000
-        fits = stored_times or quiesce + SLOW_BY < WRAP_NS * 0.45  # Stored send times do not wrap.
+        quiesce = peer.pace.settle_ns + unit // 4
+        fits = stored_times or quiesce + self.slow_by < WRAP_NS * 0.45  # Stored send times do not wrap.
         self.base = quiesce if fits and not peer.real_time else _SHORT_BASE
         cc = CcProfile(
             "nscc",
             self.base,
-            TARGET_DELAY,
+            self.target_delay,
             window * packet,
             quick_adapt,
             eta=eta * packet,
@@ -105,7 +113,7 @@ class CwndRig:
     def _delay(self, delay: Delay) -> None:
         """Sets the round trip for the device to see, and waits until the newest held packet is that old."""
         peer = self.peer
-        peer.network.rtt = rtt = self.base + _ABOVE_BASE + SLOW_BY * (delay is Delay.SLOW)
+        peer.network.rtt = rtt = self.base + self._above_base + self.slow_by * (delay is Delay.SLOW)
         if not self.held:
             peer.audit(patiently=True)
             peer.cannot("the device stopped sending")
@@ -174,7 +182,7 @@ class CwndRig:
         if ack and self.window > WINDOW:
             # Two such windows may be more than the device keeps unacknowledged. The wait is a small part
             # of a pause, because the longest pauses already use up what the ACK timer allows.
-            self.peer.wait(max(self.peer.pace.settle_ns // 16, _PACE_NS))
+            self.peer.wait(max(self.peer.pace.settle_ns // 16, self.target_delay // 5))
             self.peer.responder.acknowledge()
         self.end_round()
 
@@ -192,6 +200,11 @@ class CwndRig:
 
     def shrink(self) -> None:
         """Runs congested rounds until the window is at most half of its maximum."""
+        if self.peer.pace.declared_latency_ns:
+            # Trims take one round trip, where marks take dozens of a simulator's.
+            self.nack(self.held[len(self.held) // 3 :], NackReason.TRIMMED_LASTHOP)
+            self.end_round()
+            self.round(marked=True)
         for _ in range(2 * WINDOW):
             if len(self.held) <= self.window // 2:
                 return

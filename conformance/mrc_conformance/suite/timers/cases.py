@@ -68,7 +68,7 @@ def test_exponential_retries(peer: ResponderPeer, linear: int) -> None:
     _stay_silent(peer, linear + (4 if peer.real_time else 7))
 
 
-@exercises("MRC-7.4.2-2", "MRC-7.4.2-4", once=True)
+@exercises("MRC-7.4.2-2", "MRC-7.4.2-4", once=True, fixed_wait=True)
 def test_the_wait_stops_doubling_and_retry_goes_on(peer: ResponderPeer) -> None:
     peer.needs_hook(Hook.SKIP_IDLE_TIME)
     peer.connect(evs=peer.controller.spraying(2), timeout=MAX_TIMEOUT - 3, linear_retries=1)

@@ -8,7 +8,7 @@ from mrc_conformance.suite.shared.requestor_steps import (
     run_trial,
     serve_as_responder,
 )
-from mrc_conformance.suite.shared.rig import SLOW_BY, CwndRig
+from mrc_conformance.suite.shared.rig import CwndRig
 from mrc_conformance.tester import RequestorPeer, ResponderPeer, exercises
 from mrc_spec.constants import TIMESTAMP_UNIT_NS
 
@@ -34,10 +34,15 @@ def test_without_a_timestamp_the_service_time_is_reported(peer: RequestorPeer) -
         peer.wait_for_sack(cack=packet)
 
 
-def _spaced_packets(peer: ResponderPeer, *requirements: str) -> None:
+def _spaced_packets(peer: ResponderPeer, *requirements: str, across_the_wrap: bool = False) -> None:
     """Has the device send short messages at random intervals, until its timestamps show their clock rate."""
-    gaps = (0.7, 1.3) if peer.real_time else (0.02, 0.4)
+    gaps = (0.7, 1.3) if peer.real_time else (0.02, 0.4)  # in wraps of the timestamp
     for number in range(40):
+        if peer.pace.declared_latency_ns and across_the_wrap:
+            gaps = (0.08, 0.1)
+        elif peer.pace.declared_latency_ns and not peer.pace.bounds:
+            # A simulator's time is costly, and one long gap in a while is enough to show the rate.
+            gaps = (0.02, 0.03) if number % 8 == 7 else (0.0001, 0.001)
         (*_, copy) = peer.request(1 + number % 3)
         if not copy.packet.tseth:
             peer.cannot("the device sends no timestamps")
@@ -51,10 +56,10 @@ def _spaced_packets(peer: ResponderPeer, *requirements: str) -> None:
     peer.insist(*requirements, otherwise=_TOO_UNEVEN)
 
 
-@exercises("MRC-6.2.2.3-1", once=True)
+@exercises("MRC-6.2.2.3-1", once=True, fixed_wait=True)
 def test_timestamps_count_128_ns_across_their_wrap(peer: ResponderPeer) -> None:
     peer.connect(peer_service_time=False)
-    _spaced_packets(peer, "MRC-6.2.2.3-1")
+    _spaced_packets(peer, "MRC-6.2.2.3-1", across_the_wrap=True)
 
 
 @exercises("MRC-6.2.2.3-2", once=True)
@@ -80,7 +85,7 @@ def _delay_is_all_service_time(peer: ResponderPeer) -> ResponderPeer:
     """Runs the control trials, then one that reports all of its delay as service time. Returns its peer."""
 
     def one_round(rig: CwndRig) -> None:
-        rig.peer.network.timestamp_field = lambda held: SLOW_BY // TIMESTAMP_UNIT_NS
+        rig.peer.network.timestamp_field = lambda held: rig.slow_by // TIMESTAMP_UNIT_NS
         rig.round(Delay.SLOW, marked=True)
 
     run_control_trials(peer)

@@ -16,7 +16,8 @@ from typing import NamedTuple
 from mrc_conformance.device.protocol.schema import Message
 from mrc_spec.constants import PMTUS
 from mrc_spec.decode import FrameError, decode
-from mrc_spec.packets import Packet, Write, timestamp_of
+from mrc_spec.device import Part
+from mrc_spec.packets import Ack, EndpointResponse, Nack, Packet, Sack, Write, timestamp_of
 
 # These return nothing, so they can be answered first and carried out later.
 DEFERRABLE = frozenset(
@@ -27,8 +28,14 @@ DEFERRABLE = frozenset(
     }
 )
 CONTROL_CALLS = DEFERRABLE | {"connect_qp", "register_memory"}
+_OPERATIONS_OF = {
+    Part.MEMORY: ("fill_memory", "read_memory", "write_memory"),
+    Part.COMPLETIONS: ("post_receive", "poll"),
+    Part.REQUESTOR: ("post_write",),
+}
 _POLLED = ("completions", "events", "ev_events")
 _FRAMES_IN_A_STEP = 200  # so that a batch fits into one line of the protocol
+_REPLIES = (Sack, Nack, Ack, EndpointResponse)
 _DEFAULT_PORTS = 8  # A profile that lists its ports offers only those, and they all have to stay.
 
 
@@ -61,6 +68,8 @@ class LayerSettings:
     max_mpr: int = 255
     max_wimm: int = 0xFFFF
     undeclared: frozenset[str] = frozenset()  # optional limits and hooks that the greeting leaves out
+    latency_ns: int | None = None  # for the greeting to declare
+    lacks: tuple[Part, ...] = ()  # It hides these parts of the device, and declares them missing.
     seed: int = 0
 
 
@@ -93,7 +102,12 @@ class Layer:
         op = request["op"]
         self._is_an_endpoint |= op == "hello"
         if not self._is_an_endpoint:
-            return self._device(request)
+            reply = self._device(request)
+            if op == "hello_switch" and self._habits.latency_ns and "result" in reply:
+                reply["result"]["limits"] = {"latency_ns": self._habits.latency_ns}
+            return reply
+        if any(op in _OPERATIONS_OF.get(part, ()) for part in self._habits.lacks):
+            return {"id": request["id"], "error": "the block has no such part"}
         if op in DEFERRABLE and op in self._habits.late_calls:
             return self._defer(request)
         if op in ("step", "poll", "post_write"):
@@ -129,6 +143,8 @@ class Layer:
         # The device cannot count this time as its service time.
         if on_the_way := habits.ingress.longest_ns + habits.egress.longest_ns:
             limits["unaccounted_ns"] = limits.get("unaccounted_ns", 0) + on_the_way
+        if habits.latency_ns:
+            limits["latency_ns"] = habits.latency_ns
         for name in habits.undeclared:
             limits.pop(name, None)
 
@@ -142,6 +158,8 @@ class Layer:
         op = request["op"]
         if op == "hello":
             self._declare(result["limits"])
+            if self._habits.lacks:
+                result["lacks"] = list(self._habits.lacks)
             result["hooks"] = [
                 each for each in result.get("hooks", ()) if each not in self._habits.undeclared
             ]
@@ -235,6 +253,8 @@ class Layer:
 
     def _gets_in(self, frame: Message) -> bool:
         """A frame for a QP or a key that is not ready yet is dropped."""
+        if Part.RESPONDER in self._habits.lacks and not isinstance(_packet_in(frame), _REPLIES):
+            return False
         if not (self._habits.dma.longest_ns or self._last_due.get("control", 0) > self._now):
             return True
         packet = _packet_in(frame)

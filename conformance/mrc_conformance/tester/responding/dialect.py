@@ -7,7 +7,7 @@ from random import Random
 from mrc_conformance.device.profile.model import Encapsulation
 from mrc_conformance.judge.trackers.readings import Readings
 from mrc_conformance.tester.bench import Bench
-from mrc_conformance.tester.case import Inconclusive, Setup, TooSlow
+from mrc_conformance.tester.case import Inconclusive, NotExercised, Setup
 from mrc_conformance.tester.peer import RequestorPeer
 from mrc_conformance.tester.session import Session
 from mrc_conformance.util.errors import DeviceRefused
@@ -48,7 +48,7 @@ def heard_from_responder(bench: Bench, pinned: Mapping[str, str]) -> Readings:
 
 def _listen(session: Session, setup: Setup) -> None:
     peer = RequestorPeer(session, setup)
-    with suppress(DeviceRefused, Inconclusive, TooSlow):
+    with suppress(DeviceRefused, Inconclusive, NotExercised):
         peer.warm_up()
         first, late, third, bad = peer.singles(4, ack_request=True)
         peer.send(first, third)

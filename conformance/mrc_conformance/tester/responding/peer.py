@@ -39,6 +39,7 @@ class ResponderPeer:
 
     def __init__(self, session: Session, setup: Setup, group: ConnectionGroup) -> None:
         self.session = session
+        self.wire = session.wire
         self.setup = setup
         self.pmtu = setup.pmtu
         self.random = session.random

@@ -13,7 +13,7 @@ from mrc_conformance.tester.responding.monitor import RequestorMonitor
 from mrc_conformance.tester.responding.send_log import SendLog
 from mrc_conformance.tester.session import Session
 from mrc_spec.constants import DEFAULT_SACK_THRESHOLD, MIN_ACK_PACKET_SIZE, TIMESTAMP_UNIT_NS, EndpointOp
-from mrc_spec.device import Status
+from mrc_spec.device import Part, QpState, Status
 from mrc_spec.headers import CcState, Neth
 from mrc_spec.packets import EndpointRequest, Packet, Probe, Write, timestamp_of
 
@@ -62,11 +62,15 @@ class TesterResponder:
     @property
     def incomplete(self) -> int:
         """The number of posted writes whose completions the tester has yet to see."""
+        if Part.COMPLETIONS in self._session.bench.declared.lacks:
+            return int(not self.all_acknowledged)
         return max(self.sent.writes - len(self._session.sends_completed[self.sent.qpn]), 0)
 
     @property
     def failed(self) -> bool:
         """Whether a posted write has completed with an error."""
+        if Part.COMPLETIONS in self._session.bench.declared.lacks:
+            return self._session.control.query_qp(self.sent.qpn) is QpState.ERROR
         statuses = self._session.sends_completed[self.sent.qpn].values()
         return any(status is not Status.SUCCESS for status in statuses)
 

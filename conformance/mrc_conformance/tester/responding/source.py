@@ -2,7 +2,7 @@
 
 from mrc_conformance.device import protocol
 from mrc_conformance.tester.session import Session
-from mrc_spec.device import Region
+from mrc_spec.device import Part, Region
 
 _SMALLEST = 8192
 _SPARE = 256  # so that messages start at different bytes
@@ -19,6 +19,8 @@ class SourceMemory:
 
         A buffer that is not `readable` ends one byte past its region, and its contents are None.
         """
+        if not readable:
+            self._session.needs(Part.MEMORY)
         if self._region is None or length + _SPARE > self._region.length:
             self._content = self._session.random.randbytes(max(length, _SMALLEST) + _SPARE)
             self._region = self._register(self._content)

@@ -12,9 +12,9 @@ from mrc_conformance.device.protocol.switch_messages import switch_to_json
 from mrc_conformance.judge.trackers.context import Facts
 from mrc_conformance.judge.trackers.readings import Readings
 from mrc_conformance.judge.trackers.switch.thresholds import main_data_dscp
-from mrc_conformance.tester.declaration import check_greeting, digest_of, undeclared
+from mrc_conformance.tester.declaration import check_greeting, declared_latency, digest_of, undeclared
 from mrc_conformance.tester.history import History
-from mrc_conformance.tester.pace import Pace
+from mrc_conformance.tester.pace import Pace, scaled_to
 from mrc_conformance.tester.switching.frames import Load, SwitchFlow
 from mrc_conformance.tester.switching.holder import Holder
 from mrc_conformance.tester.switching.subjects import evs_for, onward
@@ -49,6 +49,7 @@ class SwitchBench:
         self.greeting_digest: str | None = None
         if profile.agent or profile.attachment is AttachmentKind.BUILTIN:
             self._greet(seed)
+        profile = self.profile
         self.link, *_ = (attachment.link(port, largest_packet(profile)) for port in self.ports)
         self.facts = Facts(
             capabilities=profile.switch.capabilities,
@@ -86,6 +87,7 @@ class SwitchBench:
             raise DeviceLost(str(error)) from None
         check_greeting(profile, greeting, mode)
         self.greeting_digest = digest_of(greeting)
+        self.profile = scaled_to(profile, declared_latency(profile, greeting))
         self.name, self._agent_holds = greeting["name"][:200], protocol.HOLD_HOOK in greeting.get("hooks", [])
 
     def new_wire(self, readings: Readings, random: Random, pace: Pace | None = None) -> SwitchWire:

@@ -35,6 +35,7 @@ class SwitchPeer(Generic[T]):
     def __init__(self, wire: SwitchWire, subject: T, random: Random) -> None:
         self.subject = subject
         self.random = random
+        self.wire = wire
         self.profile = profile = wire.bench.profile
         self.config = profile.switch
         self.dscps = profile.dscp

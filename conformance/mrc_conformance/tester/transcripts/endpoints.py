@@ -12,6 +12,7 @@ from mrc_conformance.tester.session import Session
 from mrc_conformance.tester.transcripts.expectations import Expectations, call_in
 from mrc_conformance.vector_files.spelling import Entry
 from mrc_spec.constants import ONLY_OPCODES, WRITE_OPCODES, PathMark
+from mrc_spec.device import Part
 from mrc_spec.packets import Packet
 
 
@@ -64,6 +65,7 @@ def expect_the_end(transcript: Entry, session: Session, expectations: Expectatio
 
     events, final = session.wire.events, transcript["final"]
     completions = [asdict(each.completion) for each in events if isinstance(each, trace.Completed)]
-    expectations.expect_outcome(final, "completions", gist(completions), gist)
+    if Part.COMPLETIONS not in session.bench.declared.lacks:
+        expectations.expect_outcome(final, "completions", gist(completions), gist)
     state = next(each.state for each in reversed(events) if isinstance(each, trace.StateRead))
     expectations.expect_outcome(final, "qp_state", state.value)

@@ -7,7 +7,7 @@ from mrc_conformance.tester.transcripts.expectations import call_in
 from mrc_conformance.vector_files.spelling import Entry, payload_of
 from mrc_spec import psn
 from mrc_spec.constants import ECN_CONGESTED, TRIM_REASONS, EndpointOp
-from mrc_spec.device import Region
+from mrc_spec.device import Part, Region
 from mrc_spec.packets import Nack
 
 
@@ -74,4 +74,5 @@ def play(transcript: Entry, peer: RequestorPeer) -> None:
     peer.audit()
     if on_course:
         endpoints.expect_the_end(transcript, session, expectations)
+    if on_course and Part.MEMORY not in peer.declared.lacks:
         expectations.expect_outcome(transcript["final"], "memory", session.control.read_memory(region).hex())

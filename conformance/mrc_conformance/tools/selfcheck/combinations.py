@@ -38,7 +38,9 @@ def compatible(names: Sequence[str]) -> tuple[str, ...]:
 
 
 def _variants(role: Role) -> list[Change]:
-    return [each for _, each in sorted(CHANGES.items()) if each.role is role and not each.requirement]
+    """Leaves out the blocks, since another variant may take away the only role that one has."""
+    lawful = (each for _, each in sorted(CHANGES.items()) if each.role is role and not each.requirement)
+    return [each for each in lawful if not (each.layer and each.layer.lacks)]
 
 
 def _draw(devices: st.SearchStrategy[list[str]], count: int, seed: int) -> list[tuple[str, ...]]:

@@ -14,8 +14,6 @@ from mrc_conformance.report.terminal import aside
 from mrc_conformance.util.errors import DeviceLost
 from mrc_conformance.util.interruption import one_interruption
 from mrc_conformance.util.processes import cores
-from mrc_spec import catalogue
-from mrc_spec.catalogue import Draft
 
 T = TypeVar("T")
 _ALLOCATIONS_BETWEEN_COLLECTIONS = 20_000
@@ -25,8 +23,8 @@ def _call(job: Callable[[], T]) -> T:
     return job()
 
 
-def _prepare_worker(draft: Draft | None) -> None:
-    catalogue.lay_over(draft)
+def _prepare_worker() -> None:
+    """The worker is a fork, so it has the draft and the extensions already."""
     gc.set_threshold(_ALLOCATIONS_BETWEEN_COLLECTIONS)
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent terminates the workers itself
     signal.signal(signal.SIGTERM, signal.SIG_DFL)
@@ -47,7 +45,7 @@ def run_all(jobs: Sequence[Callable[[], T]], workers: int | None = None) -> list
     done: list[T] = []
     with (
         one_interruption(),
-        ProcessPoolExecutor(workers, initializer=_prepare_worker, initargs=(catalogue.draft(),)) as pool,
+        ProcessPoolExecutor(workers, multiprocessing.get_context("fork"), _prepare_worker) as pool,
     ):
         try:
             for trial in pool.map(_call, jobs):

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 
+from mrc_conformance.judge import extensions
 from mrc_conformance.judge.engine import Verdict
 from mrc_conformance.report.model import Report
 from mrc_conformance.report.results import CaseResult
@@ -16,6 +17,7 @@ from mrc_conformance.runner.options import Options
 from mrc_conformance.runner.run import Run
 from mrc_conformance.runner.station import Station
 from mrc_conformance.suite.changes import Change, find
+from mrc_conformance.suite.inventory import cases_by_requirement
 from mrc_conformance.tools.selfcheck.listing import Listed, listing
 from mrc_spec import catalogue
 from mrc_spec.device import Role
@@ -55,6 +57,7 @@ class VariantTrial:
     cases: int
     problems: list[str] = field(default_factory=list)
     readings: dict[str, list[str]] = field(default_factory=dict)
+    of_extensions: bool = False  # the unchanged reference, with their cases
 
 
 @contextmanager
@@ -113,6 +116,9 @@ def try_fault(name: str, terms: TrialOptions, variants: tuple[str, ...] = ()) ->
             search(
                 station, story_runner, list(Side), lambda: story_runner.played.total() >= MOST_STORIES, shows
             )
+        elif requirement.id not in cases_by_requirement():
+            # An extension's rule may have no case of its own, since it watches every case.
+            any(map(shows, run_cases(station, lambda case: case.plan.role is requirement.binds, name)))
         elif not any(
             shows(each, plainly=True)
             for each in run_cases(station, lambda case: requirement.id in case.plan.requirements)
@@ -174,6 +180,17 @@ def try_variants(names: tuple[str, ...], terms: TrialOptions) -> VariantTrial:
     problems = _problems(report, {requirement for each in names for requirement in find(each).warns})
     readings = {each["id"]: each["taken"] for each in report["readings"]}
     return VariantTrial(name, not problems, cases, problems, readings)
+
+
+def try_the_extensions(terms: TrialOptions) -> VariantTrial:
+    """Runs the extensions' cases on the reference. If it fails them, catching a fault shows nothing."""
+    with attached(Options(seed=terms.seed)) as (run, station):
+        cases = len(list(run_cases(station, lambda case: bool(extensions.owner_of(case.function)))))
+        if not cases:
+            cases = len(list(run_cases(station, lambda case: case.plan.role is Role.ENDPOINT, "extensions")))
+    problems = _problems(run.save(), set())
+    name = ", ".join(each.name for each in extensions.LOADED)
+    return VariantTrial(name, not problems, cases, problems, of_extensions=True)
 
 
 def run_role(faults: tuple[str, ...], folders: tuple[str, ...], terms: TrialOptions) -> Report:

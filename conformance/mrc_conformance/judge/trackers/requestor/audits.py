@@ -9,7 +9,7 @@ from mrc_conformance.judge.trackers.requestor.nscc_bounds import step_ending
 from mrc_conformance.judge.trackers.requestor.records import Disturbance, FatalCause
 from mrc_conformance.judge.trackers.requestor.sender import Sender
 from mrc_spec import psn
-from mrc_spec.device import Completion, QpState, Status
+from mrc_spec.device import Completion, Part, QpState, Status
 
 
 def note_quiesced(sender: Sender, quiesce: Quiesced) -> Iterator[Observation]:
@@ -123,4 +123,8 @@ def _ending(audited: seen.Audited, time: int) -> Observation | None:
     if audited.overdue and sender.backlog and sender.acked == sender.top and not sender.others_wait:
         how = f"all that it sent was acknowledged, and it did not send psn {sender.top + 1:+d}"
         return seen.StoppedWithoutCause(context, None, sender, how, disturbance)
-    return seen.Finished(context, None, sender) if sender.posted.all_succeeded() else None
+    if Part.COMPLETIONS in context.facts.lacks:
+        finished = bool(sender.posted.works) and sender.acked >= sender.posted.works[-1].last
+    else:
+        finished = sender.posted.all_succeeded()
+    return seen.Finished(context, None, sender) if finished else None

@@ -38,7 +38,7 @@ from mrc_conformance.judge.trackers.requestor.sender_parts import (
     SentTimestamps,
 )
 from mrc_spec.constants import LARGEST_NOMINAL_HEADERS
-from mrc_spec.device import Capability, Status
+from mrc_spec.device import Capability, Part, Status
 from mrc_spec.evs import Ev, EvEvent
 from mrc_spec.psn import HALF, MODULUS
 
@@ -289,7 +289,7 @@ class Sender:
 
     @property
     def completions_owed(self) -> list[Work]:
-        if self.astray or self.failure_reported:
+        if self.astray or self.failure_reported or Part.COMPLETIONS in self.context.facts.lacks:
             return []
         if self.fatal_error or self.posted.failed:
             return list(self.posted.incomplete)
