@@ -16,6 +16,7 @@ class WireFrame(NamedTuple):
 
 class Attachment(Protocol):
     real_time: bool
+    received_at: int  # when the device last took a frame in, if it says so, and otherwise 0
 
     def ports_on_offer(self) -> list[Message]:
         """Returns the `ports` of the hello request."""

@@ -14,6 +14,7 @@ from mrc_spec.device import Link, Role
 
 class Interfaces:
     real_time = True
+    received_at = 0
 
     def __init__(self, profile: Profile) -> None:
         self._profile = profile

@@ -10,6 +10,9 @@ from mrc_conformance.util.text import excerpt
 from mrc_spec.device import Link
 
 _PORTS_ON_OFFER = 8
+# A device has stalled if it takes longer than these two together to take its frames in.
+_STALL_NS = 500_000
+_STALL_NS_FOR_EACH_BYTE = 100
 
 
 class ControlChannel(Protocol):
@@ -26,6 +29,9 @@ class LockStep:
         self._now = 0
         self.frames = 0  # in both directions
         self.time_origin_ns = 0  # the simulator's own time when the protocol's was 0
+        self.received_at = 0
+        self._given_at = 0  # when the device last got frames
+        self._due_at = 0  # when the slowest bus would have carried all of them
         self._names_the_time = profile.socket
         self._unsent: list[Message] = []
         self._unread: list[WireFrame] = []
@@ -103,11 +109,26 @@ class LockStep:
             raise DeviceLost(
                 f"the agent broke the device protocol: a frame on port {min(strange)}, which it lacks"
             )
+        self._note_the_intake(frames, min(result.get("received_at", 0), now))
         self._now = now
         self.frames += len(frames) + len(sent)
         self._unread += [
             WireFrame(frame["port"], frame["time"], bytes.fromhex(frame["data"])) for frame in sent
         ]
+
+    def _note_the_intake(self, frames: list[Message], received_at: int) -> None:
+        """Raises DeviceLost if the device has stopped taking frames in."""
+        if frames:
+            size = sum(len(each["data"]) // 2 for each in frames)
+            self._given_at = self._now
+            self._due_at = max(self._due_at, self._now) + size * _STALL_NS_FOR_EACH_BYTE
+        self.received_at = received_at
+        if received_at > self._due_at + _STALL_NS:
+            given_at, now = (self.time_origin_ns + each for each in (self._given_at, received_at))
+            raise DeviceLost(
+                f"the device has stalled: at {now:,} ns of simulated time, "
+                f"it has still not taken in the frames that it was given at {given_at:,} ns"
+            )
 
     def dropped(self) -> int:
         return 0

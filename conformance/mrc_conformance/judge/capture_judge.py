@@ -112,8 +112,6 @@ class CaptureJudge(Judge):
         self._lenient = True
         self.feed(last)
         self._lenient = False
-        for (rule, *_), suspicion in self.suspicions.items():
-            suspicion.times_met = self.times_met.get(rule, 0)
 
     def note_first_pass(self, rule: Rule, observation: seen.Observation) -> None:
         self.times_met[rule] = 1

@@ -95,7 +95,9 @@ def finding_text(finding: FindingEntry, out: Path | None = None, other_cases: in
         lines.append(f"  assumes: {', '.join(finding['assumes'])}")
     if finding["evidence"]:
         lines.append(f"  evidence: {as_typed(out / finding['evidence']) if out else finding['evidence']}")
-    return "\n".join(map(one_line, [*lines, f"  again: {finding['again']}"]))
+    if finding["again"]:
+        lines.append(f"  again: {finding['again']}")
+    return "\n".join(map(one_line, lines))
 
 
 def _with_whole_options(finding: FindingEntry, view: View) -> FindingEntry:

@@ -73,7 +73,10 @@ class Recorder(Generic[J]):
             # Receive once more after the deadline, since this process may have been kept from running.
             now = self.attachment.now()
             expired = now >= deadline
-            frames = self.attachment.receive(long_wait.next_stop(now) if long_wait else deadline)
+            stop = long_wait.next_stop(now) if long_wait and now < began + duration else deadline
+            frames = self.attachment.receive(stop)
+            # A wait begins only when the device has all its frames, which takes time on a narrow bus.
+            deadline = max(deadline, self.attachment.received_at + duration)
             for frame in frames:
                 self.take(frame)
             if only_if_idle and frames and frames[0].time - began > self.profile.timing.reply_timeout_ns:
@@ -83,7 +86,7 @@ class Recorder(Generic[J]):
                 if long_wait:
                     # The count decides for a busy device, so that its verdict does not depend on the machine.
                     long_wait.forget_samples(self.attachment.now())
-            if expired:
+            if expired and now >= deadline:
                 return bool(until())
         return True
 

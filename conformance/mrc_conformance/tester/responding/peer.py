@@ -23,7 +23,7 @@ from mrc_conformance.tester.responding.send_log import SendLog
 from mrc_conformance.tester.session import Session
 from mrc_conformance.util.errors import DeviceRefused
 from mrc_spec.constants import ENDLESS_RETRIES, RCVD_BYTES_UNIT, NackReason
-from mrc_spec.device import Capability, CcProfile, Hook, WriteRequest
+from mrc_spec.device import Capability, CcProfile, Hook, Part, WriteRequest
 from mrc_spec.evs import Ev, EvFormat
 
 _TIMEOUTS_TO_WAIT = 4
@@ -213,6 +213,7 @@ class ResponderPeer:
 
     def as_requestor(self) -> RequestorPeer:
         """Returns a peer that sends requests to the device on this same connection."""
+        self.session.needs(Part.RESPONDER)
         peer = RequestorPeer(self.session, self.setup)
         peer.adopt(self.responder.route, self.sent.attributes)
         self._group.requestors.append(peer)

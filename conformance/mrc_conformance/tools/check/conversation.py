@@ -1,7 +1,7 @@
 """All that two hosts exchange about one QPN, or about the QPNs that share its low 16 bits."""
 
 from collections import deque
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from mrc_conformance.capture.mirrors import ends_in_its_fcs
@@ -372,6 +372,19 @@ class Conversation:
         if qpn not in flow.reply_qpns:
             flow.pair(reply)
         return flow
+
+    def judges(self) -> Iterator[CaptureJudge]:
+        yield from self._lone_judges.values()
+        yield from (judge for flow in self._flows for judge in (flow.responder, flow.requestor))
+
+    def so_far(self) -> ConversationResult:
+        """Returns the result of the frames that have been judged, without ending the conversation."""
+        # Whether a peer accepts a frame that has a wrong iCRC shows only later.
+        return self._result(self._flows_so_far(), self._unexplained - self._mistaken, {})
+
+    def _flows_so_far(self) -> list[FlowResult]:
+        flows = [*self._results, *(flow.so_far() for flow in self._flows)]
+        return [replace(each, shares_its_qpn=len(flows) > 1) for each in flows]
 
     def conclude(self, last_time: int) -> ConversationResult:
         while self._waiting:

@@ -1,7 +1,8 @@
 """The endpoint operations that one host asks for, and their responses."""
 
 from collections import deque
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 from mrc_conformance.judge import trace
 from mrc_conformance.judge.capture_judge import CaptureJudge, RecentFrames
@@ -118,6 +119,20 @@ class EndpointConversation(Conversation):
         peer.result.last_reply_time, peer.answered_at[_id(frame)] = frame.time, frame.number
         if request:
             peer.whole_dscps.add(request.envelope.outermost.dscp)
+
+    def judges(self) -> Iterator[CaptureJudge]:
+        yield from super().judges()
+        yield from (judge for peer in self._peers.values() for judge in (peer.judge, peer.asker))
+
+    def _flows_so_far(self) -> list[FlowResult]:
+        flows = []
+        for peer in self._peers.values():
+            hosts = (peer.result.responder, peer.judge), (peer.result.requestor, peer.asker)
+            ends = [EndResult.of(address, judge, with_frames=False) for address, judge in hosts]
+            # Only the whole capture shows whether a host that did not answer was up.
+            ends[0].suspicions = [each for each in ends[0].suspicions if not each.waited]
+            flows.append(replace(peer.result, ends=ends))
+        return flows
 
     def conclude(self, last_time: int) -> ConversationResult:
         while self._waiting:

@@ -319,12 +319,29 @@ class Flow:
 
     # The end
 
+    def so_far(self) -> FlowResult:
+        """Returns what it takes to weigh the suspicions up to now, and leaves the flow open."""
+        result = replace(self.result, ends=[*self.result.ends, *self._ends()])
+        self._note_the_doubts(result)
+        return result
+
+    def _ends(self) -> list[EndResult]:
+        keep = self._setting.options.keeps_passes
+        return [
+            EndResult.of(self.result.responder, self.responder, with_frames=keep),
+            EndResult.of(self.result.requestor, self.requestor, with_frames=keep),
+        ]
+
+    def _note_the_doubts(self, result: FlowResult) -> None:
+        result.missed, result.out_of_order = self.coverage.missed, self.coverage.out_of_order
+        # Replies from its own bed and from one that has none of its requests may be another connection's.
+        result.confused |= bool(self.reply_beds - self.beds and self.reply_beds & self.beds)
+        result.slowest_reply_ns = self.figures.slowest_reply_ns
+
     def conclude(self) -> FlowResult:
         result, coverage = self.result, self.coverage
         self._conclude_judges()
-        result.missed, result.out_of_order = coverage.missed, coverage.out_of_order
-        # Replies from its own bed and from one that has none of its requests may be another connection's.
-        result.confused |= bool(self.reply_beds - self.beds and self.reply_beds & self.beds)
+        self._note_the_doubts(result)
         result.acknowledged = self.connection.confirmed >= coverage.lowest
         result.never_anchored = (
             bool(coverage.tapped and coverage.first_reply and self.highest) and not coverage.ever_anchored
@@ -333,7 +350,6 @@ class Flow:
         paths.history.sample(result.last_time, figures.totals.payload_bytes, self.top)
         result.paths, result.history = paths.entries(self._setting.began), paths.history
         result.entry, result.unlisted_packets = self._entry(), paths.unlisted_packets
-        result.slowest_reply_ns = figures.slowest_reply_ns
         return result
 
     def _conclude_judges(self) -> None:
@@ -346,11 +362,7 @@ class Flow:
                 readings.judge("R13", {option}, "the first MSN")
         self.responder.conclude(trace.Settled(0))
         self.requestor.conclude(trace.Quiesced(result.last_time, silent=True))
-        keep = self._setting.options.keeps_passes
-        result.ends += [
-            EndResult.of(result.responder, self.responder, with_frames=keep),
-            EndResult.of(result.requestor, self.requestor, with_frames=keep),
-        ]
+        result.ends += self._ends()
 
     def _entry(self) -> ConnectionEntry:
         result, totals = self.result, self.figures.totals

@@ -7,6 +7,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from functools import partial
 from multiprocessing.connection import Connection
 
 from mrc_conformance.capture.mirrors import Unwrapper, as_truncated
@@ -45,39 +46,35 @@ class Judgement:
     conversations: list[ConversationResult] = field(default_factory=list)
 
 
-class _Share:
+class Share:
     """Judges one conversation in every `shares`."""
 
-    def __init__(
-        self, sources: Sequence[CaptureSource], options: CaptureOptions, share: int, shares: int
-    ) -> None:
-        self._options, self._share, self._shares = options, share, shares
-        self._merger, self._router, self._unwrapper = Merger(sources), Router(options.ports), Unwrapper()
-        self._several_files = len(sources) > 1
+    def __init__(self, options: CaptureOptions, info: CaptureInfo, share: int = 0, shares: int = 1) -> None:
+        self._options, self._info, self._share, self._shares = options, info, share, shares
+        self._router, self._unwrapper = Router(options.ports), Unwrapper()
         self._conversations: dict[int, Conversation] = {}
         self._setting, self._survey = Setting(options, 0, 0), Survey()
-        self._rank = self._last_time = 0
+        self.frames = self._last_time = 0
 
-    def judge(self, on_progress: Callable[[int], None]) -> Judgement:
-        info = self._merger.info
-        try:
-            for batch in self._merger.batches():
-                if not self._rank:
-                    self._setting = Setting(self._options, batch[0][0], info.tick_ns)
-                    unwrapped = (Unwrapper().inner(CaptureRecord(*each[:3])) for each in batch[:_SURVEYED])
-                    self._survey = Survey.of(each.data for each in unwrapped)
-                self._take(batch)
-                on_progress(self._rank)
-        except KeyboardInterrupt:
-            info.interrupted = True
-        results = [each.conclude(self._last_time) for each in self._conversations.values()]
-        return Judgement(
-            self._options, info, self._router.counts, self._setting.began, self._unwrapper.lost, results
-        )
+    def so_far(self) -> Judgement:
+        """Returns the judgement of the frames up to now. More may follow."""
+        return self._judgement([each.so_far() for each in self._conversations.values()])
 
-    def _take(self, batch: list[Placed]) -> None:
+    def conclude(self) -> Judgement:
+        return self._judgement([each.conclude(self._last_time) for each in self._conversations.values()])
+
+    def _judgement(self, results: list[ConversationResult]) -> Judgement:
+        counts, began = self._router.counts, self._setting.began
+        return Judgement(self._options, self._info, counts, began, self._unwrapper.lost, results)
+
+    def take(self, batch: list[Placed], *, several_files: bool = False) -> list[Conversation]:
+        """Judges the next frames, and returns the conversations that they were of."""
+        if not self.frames:
+            self._setting = Setting(self._options, batch[0][0], self._info.tick_ns)
+            unwrapped = (Unwrapper().inner(CaptureRecord(*each[:3])) for each in batch[:_SURVEYED])
+            self._survey = Survey.of(each.data for each in unwrapped)
         known, by_conversation = self._router.known, defaultdict(list)
-        cut_at, share, shares, rank = self._options.truncated_at, self._share, self._shares, self._rank
+        cut_at, share, shares, rank = self._options.truncated_at, self._share, self._shares, self.frames
         for time, data, uncaptured, port, number, file in batch:
             rank += 1
             which = known(data)
@@ -91,17 +88,18 @@ class _Share:
                     continue
             if which % shares != share:
                 continue
-            if number != rank or self._several_files:
+            if number != rank or several_files:
                 place = Place(rank)
-                place.file, place.number = file if self._several_files else None, number
+                place.file, place.number = file if several_files else None, number
                 number = place
             by_conversation[which].append(Frame(number, time, port, False, data, _UNREAD, False, uncaptured))
-        self._rank, self._last_time = rank, batch[-1][0]
+        self.frames, self._last_time = rank, batch[-1][0]
         # One conversation at a time, its state stays in the processor's cache.
         for which, frames in by_conversation.items():
             take = (self._conversations.get(which) or self._open(which)).take
             for frame in frames:
                 take(frame)
+        return [self._conversations[which] for which in by_conversation]
 
     def _open(self, number: int) -> Conversation:
         if number == BEYOND_THE_LIMIT:
@@ -126,6 +124,24 @@ class _Unsorted(Conversation):
         self._note_intact(frame, packet, None, acceptable=True)
 
 
+def _judge_a_share(
+    sources: Sequence[CaptureSource],
+    options: CaptureOptions,
+    which: int,
+    shares: int,
+    on_progress: Callable[[int], None],
+) -> Judgement:
+    merger = Merger(sources)
+    share = Share(options, merger.info, which, shares)
+    try:
+        for batch in merger.batches():
+            share.take(batch, several_files=len(sources) > 1)
+            on_progress(share.frames)
+    except KeyboardInterrupt:
+        merger.info.interrupted = True
+    return share.conclude()
+
+
 def default_processes(sources: Sequence[CaptureSource]) -> int:
     if (
         any(each.size is None for each in sources)
@@ -146,7 +162,7 @@ def judge(
     if any(each.size is None for each in sources):
         processes = 1  # A pipe can be read only once.
     with _helpers(sources, options, processes) as helpers:
-        judgement = _Share(sources, options, 0, processes).judge(on_progress)
+        judgement = _judge_a_share(sources, options, 0, processes, on_progress)
         for process, pipe in helpers:
             if judgement.info.interrupted and process.pid and process.is_alive():
                 os.kill(process.pid, signal.SIGUSR1)
@@ -173,9 +189,8 @@ def _helpers(
     try:
         for share in range(1, shares):
             ours, theirs = context.Pipe(duplex=False)
-            process = context.Process(
-                target=_help, args=(_Share(sources, options, share, shares), theirs), daemon=True
-            )
+            work = partial(_judge_a_share, sources, options, share, shares)
+            process = context.Process(target=_help, args=(work, theirs), daemon=True)
             process.start()
             theirs.close()
             helpers.append((process, ours))
@@ -187,7 +202,7 @@ def _helpers(
             pipe.close()
 
 
-def _help(share: _Share, pipe: Connection) -> None:
+def _help(work: Callable[[Callable[[int], None]], Judgement], pipe: Connection) -> None:
     """Runs in a helper. Only the first process hears the user, and it passes an interruption on."""
     parent = os.getppid()
 
@@ -199,7 +214,7 @@ def _help(share: _Share, pipe: Connection) -> None:
     for each in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
         signal.signal(each, signal.SIG_IGN)
     try:
-        result: object = share.judge(stop_if_orphaned).conversations
+        result: object = work(stop_if_orphaned).conversations
     except UsageError as error:
         result = error
     except KeyboardInterrupt:

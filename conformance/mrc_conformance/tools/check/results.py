@@ -42,6 +42,8 @@ class EndResult:
             )
             for rule, times in judge.times_met.items()
         ]
+        for (rule, *_), suspicion in judge.suspicions.items():
+            suspicion.times_met = judge.times_met.get(rule, 0)
         context = judge.context
         return cls(
             address, context.facts.shows, list(judge.suspicions.values()), passes, context.readings.taken
