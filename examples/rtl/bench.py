@@ -43,7 +43,7 @@ class Responder(Agent):
         dut.reg_write.value = 0
 
     def new_number(self, in_use):
-        """Returns a QPN or R_Key whose low bits name a free slot. None is reused, so stale ones stay invalid."""
+        """Returns a QPN or R_Key whose low bits name a free slot, and that has not been used before."""
         free = set(range(self.slots)) - {each % self.slots for each in in_use}
         if not free:
             raise Refused(f"all {self.slots} are in use")

@@ -4,9 +4,12 @@ module mrc_parser (
     input  logic [15:0]  length,
     input  logic [47:0]  mac,
     input  logic [15:0]  udp_port,
+    input  logic [5:0]   dscp_trimmed,
+    input  logic [5:0]   dscp_trimmed_lasthop,
 
     output logic        is_for_us,  // as far as the end of its BTH
     output logic        is_whole,   // It has the lengths that it claims, and all the headers of its opcode.
+    output logic        is_trimmed,
     output logic [5:0]  dscp,
     output logic        ecn_marked,
     output logic [31:0] source_ip,
@@ -42,7 +45,7 @@ module mrc_parser (
   wire [19:0] sum = 20'(ip[159:144]) + 20'(ip[143:128]) + 20'(ip[127:112]) + 20'(ip[111:96]) + 20'(ip[95:80])
       + 20'(ip[79:64]) + 20'(ip[63:48]) + 20'(ip[47:32]) + 20'(ip[31:16]) + 20'(ip[15:0]);
   wire checksum_ok = sum[15:0] + 16'(sum[19:16]) == 16'hFFFF;
-  wire is_plain_udp = ip[159:152] == 8'h45 && ip[109:96] == 0 && ip[87:80] == 17 && checksum_ok;
+  wire is_plain_udp = ip[159:152] == 8'h45 && ip[109:96] == 0 && ip[87:80] == 17;
 
   assign dscp = ip[151:146];
   assign ecn_marked = ip[145:144] == 2'b11;
@@ -79,7 +82,9 @@ module mrc_parser (
   wire [15:0] overhead = payload_start - 16'd14 + 16'd4 + (is_write ? 16'(pad) : 16'd0);
   assign payload_length = ip_length - overhead;
 
+  // Some switches leave the IP length and checksum stale when they trim.
+  assign is_trimmed = dscp == dscp_trimmed || dscp == dscp_trimmed_lasthop;
   assign is_for_us = length >= 54 && ethernet[111:64] == mac && ethernet[15:0] == 16'h0800 && is_plain_udp
-      && udp[47:32] == udp_port && version == 0;
+      && (checksum_ok || is_trimmed) && udp[47:32] == udp_port && version == 0;
   assign is_whole = ip_length <= length - 16'd14 && ip_length >= overhead && udp_length == ip_length - 16'd20;
 endmodule

@@ -73,7 +73,7 @@ module mrc_responder #(
   logic [WINDOW-1:0] qp_received[0:QPS-1], qp_ends_message[0:QPS-1], qp_asks_for_ack[0:QPS-1];
 
   // The request
-  wire rx_valid, rx_idle, icrc_ok, is_for_us, is_whole, ecn_marked, ack_request, rtx;
+  wire rx_valid, rx_idle, icrc_ok, is_for_us, is_whole, is_trimmed, ecn_marked, ack_request, rtx;
   wire [767:0] header;
   wire [255:0] read_data;
   wire [63:0] address;
@@ -109,7 +109,6 @@ module mrc_responder #(
   wire is_connected = qp_states[2*q+:2] == QP_READY && qp_qpn[q] == qpn && qp_peer_ip[q] == source_ip;
   wire is_request = is_for_us && destination_ip == own_ip && opcode[7:5] == 3'b110 && !is_reply
       && (is_endpoint_request ? qpn == 2 : is_connected) && p_key_ok;
-  wire is_trimmed = dscp == dscp_trimmed || dscp == dscp_trimmed_lasthop;
   wire is_intact = is_whole && (icrc_ok || BUG_NO_ICRC_CHECK);
 
   // Where does it lie? PSNs wrap at 24 bits, and half of them lie behind the expected one (§6.3.1).

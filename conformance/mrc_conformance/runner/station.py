@@ -146,7 +146,7 @@ class Station:
         return True
 
     def _lose(self, error: DeviceLost, case: str | None) -> None:
-        self._detach()
+        self._detach(is_lost=True)
         self.tell(incident=Incident(str(error), case))
 
     def _reset(self) -> None:
@@ -162,11 +162,15 @@ class Station:
             except UsageError as error:  # the interface or the agent did not come back
                 self._lose(DeviceLost(f"after the reset: {error}"), None)
 
-    def _detach(self) -> None:
+    def _detach(self, *, is_lost: bool = False) -> None:
         self._unreported, self._reported = self.take_cost(), Cost()
         attachment, self._attachment, self.bench = self._attachment, None, None
         if attachment:
-            private_output.keep("the agent's last stderr", attachment.close())
+            # A simulator logs as a matter of course, so its log is news only if it was lost.
+            source = "the simulator's last output" if self.profile.socket else "the agent's last stderr"
+            private_output.keep(
+                source, attachment.close(), for_the_terminal=is_lost or not self.profile.socket
+            )
 
     def take_cost(self) -> Cost:
         """Returns the simulated time and the frames since the last call."""

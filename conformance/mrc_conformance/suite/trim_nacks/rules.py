@@ -25,6 +25,7 @@ from mrc_conformance.suite.shared.trim_nacks import (
 from mrc_conformance.suite.timers.rules import no_loss_outlasts_the_timer
 from mrc_spec.constants import NACK_CC_TYPE, TRIM_REASONS, NackReason, Opcode, name_of
 from mrc_spec.device import Refusal
+from mrc_spec.headers import Ipv4
 from mrc_spec.packets import timestamp_of
 
 _BITMAP_ERROR_REASONS = (NackReason.NO_RESOURCE, NackReason.UNEXP_EVENT, NackReason.PSN_OOR_WINDOW)
@@ -47,7 +48,8 @@ def trimmed_packets_draw_a_nack(seen: Closed) -> Outcome:
         return None
     if has_stale_length(arrival) and arrival.nack_reason in (None, NackReason.TRIMMED):
         option = "stale_length_taken" if arrival.nack_reason else "stale_length_dropped"
-        behaviour = f"a trim with a stale IP length drew {'a' if arrival.nack_reason else 'no'} NACK"
+        stale = "length and checksum" if isinstance(arrival.packet.envelope.outermost, Ipv4) else "length"
+        behaviour = f"a trim with a stale IP {stale} drew {'a' if arrival.nack_reason else 'no'} NACK"
         return violation_only(seen.context.readings.judge("R26", {option}, behaviour))
     if Shows.DSCPS not in seen.context.facts.shows and arrival.nack_reason != NackReason.TRIMMED:
         return violation_only(drew_nack(arrival, "was trimmed", *sorted(TRIM_REASONS)))
