@@ -7,7 +7,7 @@ module mrc_responder #(
     parameter bit BUG_NO_ICRC_CHECK = 0,
     parameter bit BUG_SHORT_WINDOW = 0,
     parameter bit BUG_NO_SACK_AFTER_GAP = 0,
-    parameter bit BUG_PLACES_DUPLICATES = 0,
+    parameter bit BUG_IGNORES_DUPLICATES = 0,
     parameter bit BUG_NACK_DROPS_RTX = 0,
     parameter bit BUG_NO_BOUNDS_CHECK = 0
 ) (
@@ -196,9 +196,8 @@ module mrc_responder #(
           owes_sack <= 1'b1;
         end else if (is_duplicate) begin
           // An older PSN would wrap ack_psn_offset, and so acknowledge some other packet.
-          owes_sack <= in_window || from_cack == 0 || &from_cack[23:15];
-          owes_ack  <= 1'b1;
-          if (BUG_PLACES_DUPLICATES && is_valid_write && may_write) stage <= PLACE;
+          owes_sack <= (in_window || from_cack == 0 || &from_cack[23:15]) && !BUG_IGNORES_DUPLICATES;
+          owes_ack  <= !BUG_IGNORES_DUPLICATES;
         end else if (in_window && is_valid_write && may_write) begin
           stage <= PLACE;
         end else if (in_window) begin
@@ -214,7 +213,7 @@ module mrc_responder #(
         read_beat  <= read_beat + 1'b1;
         is_reading <= 1'b1;
         if (unplaced == 0) begin
-          stage <= is_duplicate ? ANSWER : RECORD;
+          stage <= RECORD;
         end else if (is_reading) begin
           dma_valid  <= 1'b1;
           dma_r_key  <= r_key;

@@ -141,6 +141,15 @@ def test_a_duplicate_for_a_region_that_is_gone_is_acknowledged(peer: RequestorPe
 
 
 @exercises("MRC-6.3.1-5")
+def test_a_duplicate_of_a_plain_write_spares_a_reused_buffer(peer: RequestorPeer) -> None:
+    packets = peer.write(packets=2)
+    peer.send(*packets)
+    peer.wait_for_ack(covering=packets[-1])
+    peer.reuse_memory()
+    peer.send(*(each.but(rtx=True) for each in packets))
+
+
+@exercises("MRC-6.3.1-5")
 def test_a_duplicate_completes_nothing_and_spares_a_reused_buffer(peer: RequestorPeer) -> None:
     message = peer.write(packets=2, immediate=True)
     peer.write(immediate=True)  # This is never sent. It posts a receive that a second completion could use.
