@@ -35,14 +35,12 @@ def found_with(fault):
 def main():
     clean = smoke()
     passed, cases = clean["summary"]["requirements"]["pass"], len(clean["cases"])
-    print(
-        f"{cases} cases, {passed} requirements, {clean['simulated_ns'] / 1e6:.2f} ms, {clean['frames']} frames"
-    )
+    print(f"{cases} cases, {passed} requirements, {clean['simulated_ns']:,} ns, {clean['frames']:,} frames")
     faults = [each for each in CHANGES.values() if each.requirement and each.role is Role.ENDPOINT]
     with ThreadPoolExecutor(cores()) as pool:
         found = list(pool.map(found_with, faults))
     own = sum(fault.requirement in names for fault, names in zip(faults, found, strict=True))
-    print(f"of {len(faults)} faults, {sum(map(bool, found))} are caught, {own} under their own requirement")
+    print(f"of {len(faults)} faults, {sum(map(bool, found))} are caught, {own} under their own id")
 
 
 if __name__ == "__main__":

@@ -121,13 +121,13 @@ void mrc_put_json(const char *text) { fputs(text, result); }
 
 void mrc_put_hex(unsigned char value) { fprintf(result, "%02x", value); }
 
-void mrc_reply(unsigned long long now) {
+void mrc_reply(unsigned long long now, int fatal) {
     fclose(result);
     fprintf(replies, "{\"id\": %llu, ", mrc_number("id"));
     if (refusal[0]) {
         fputs("\"error\": \"", replies);
         for (char *at = refusal; *at; at++) fprintf(replies, "\\u%04x", (unsigned char)*at);
-        fputs("\"}\n", replies);
+        fprintf(replies, "\", \"fatal\": %s}\n", fatal ? "true" : "false");
     } else {
         fprintf(replies, "\"result\": {\"now\": %llu%s}}\n", now, result_text);
     }

@@ -22,7 +22,7 @@ package mrc_pkg;
   import "DPI-C" function byte unsigned mrc_byte(input int index);
   import "DPI-C" function void mrc_put_json(input string text);
   import "DPI-C" function void mrc_put_hex(input byte unsigned value);
-  import "DPI-C" function void mrc_reply(input longint unsigned now);
+  import "DPI-C" function void mrc_reply(input longint unsigned now, input int fatal);
 
   function automatic mrc_bytes_t mrc_taken();
     mrc_bytes_t data;
@@ -113,7 +113,7 @@ package mrc_pkg;
         if (op == "hello" || op == "hello_switch")
           mrc_result($sformatf("\"protocol\": 1, \"mode\": \"lock_step\", \"time_origin_ns\": %0d", origin));
         if (broken != "") mrc_refuse(broken);
-        mrc_reply(now());
+        mrc_reply(now(), int'(broken != ""));
       end
     endtask
 

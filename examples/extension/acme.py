@@ -1,4 +1,4 @@
-"""A team's own requirements, beside MRC's. Load them with `--extend`; docs/extending.md explains each part."""
+"""A team's own requirements, beside MRC's. docs/extending.md explains each part."""
 
 from mrc_conformance.extend import (
     MET,

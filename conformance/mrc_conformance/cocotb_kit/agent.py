@@ -88,7 +88,7 @@ class Agent:
     # The protocol
 
     async def serve(self) -> None:
-        """Answers the tester until it hangs up. Raises BusError if the design could not go on."""
+        """Answers the tester until it hangs up."""
         if VARIABLE not in os.environ:
             raise RuntimeError(f"{VARIABLE} is not set; start this with `mrc run --socket --agent COMMAND`")
         self._origin_ns = now_ns()
@@ -105,7 +105,7 @@ class Agent:
                 reply = await self._answer(parse_line(line, "request"))
                 connection.sendall(json.dumps(reply).encode() + b"\n")
         if self._broken:
-            raise BusError(self._broken)
+            logging.getLogger("cocotb.mrc").error("%s", self._broken)
 
     async def _answer(self, request: Message) -> Message:
         result: Message = {}
@@ -115,7 +115,7 @@ class Agent:
         except Refused as refusal:
             return {"id": request["id"], "error": str(refusal)}
         if self._broken:
-            return {"id": request["id"], "error": self._broken}
+            return {"id": request["id"], "error": self._broken, "fatal": True}
         return {"id": request["id"], "result": result | {"now": self._now}}
 
     async def _call(self, request: Message) -> Message:

@@ -80,7 +80,12 @@ class Channel:
             raise DeviceLost(f"the agent broke the device protocol in answer to {op}") from None
         self._mid_call = False
         if "error" in reply:
-            raise DeviceRefused(f"the device refused {op}: {one_line(reply['error'][:_MAX_ERROR_LENGTH])}")
+            cause = one_line(reply["error"][:_MAX_ERROR_LENGTH])
+            raise (
+                DeviceLost(cause)
+                if reply.get("fatal")
+                else DeviceRefused(f"the device refused {op}: {cause}")
+            )
         result: Message = reply["result"]
         return result
 

@@ -72,7 +72,7 @@ class LockStep:
         try:
             return self._control.call(op, arguments)
         except DeviceLost as error:
-            if not (self._names_the_time and self._now):
+            if not (self._names_the_time and self._now) or "simulated time" in str(error):
                 raise
             raise DeviceLost(
                 f"{error}, after {self.time_origin_ns + self._now:,} ns of simulated time"

@@ -36,6 +36,7 @@ class Frame:
     uncaptured: int = 0  # bytes that a capture left off the end
     repeated: bool = False  # A mirror or the network has copied an earlier frame.
     payload_crc: int | None = None  # of a write, once it is needed or the payload is dropped
+    intake: int = 0  # For a simulator's frame, when its bus had carried in all of the tester's so far.
 
 
 def note_payload_crc(frame: Frame, packet: Write) -> int | None:

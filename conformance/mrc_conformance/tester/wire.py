@@ -77,6 +77,7 @@ class Wire(Recorder[Judge]):
             self.count_frame(received.time)
             return
         frame = Frame(self.number(), received.time, received.port, True, received.data, content, aside)
+        frame.intake = self.attachment.received_at
         self.replies.append(frame)
         self.heard(frame)
         if isinstance(content, Packet) and not aside:

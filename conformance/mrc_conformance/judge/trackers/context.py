@@ -67,6 +67,10 @@ class Facts:
         """Returns the most nanoseconds that can have passed between two frames."""
         return max(later.time - earlier.time, 0) + self.clock_error_ns
 
+    def least_held(self, request: Frame, reply: Frame) -> int:
+        """Returns the fewest nanoseconds for which the device can have had a request before its reply."""
+        return max(reply.time - max(request.time, reply.intake), 0)
+
 
 class Settings:
     """The facts, and the device's settings as the control calls so far have left them."""

@@ -83,6 +83,7 @@ class FeedbackSeen(OnConnection):
     named: bool  # The reply names the trigger, by PSN or probe id.
     loose: bool  # The reply need not, or cannot, name its trigger (readings R15 and R34).
     elapsed: int  # nanoseconds since the trigger was sent
+    held: int  # those of them for which the device has surely had it
     entropy: int
     context_ids: tuple[int, int]
     timestamp: int

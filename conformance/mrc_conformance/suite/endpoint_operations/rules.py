@@ -48,6 +48,7 @@ def _stamped(seen: EndpointAnswer, exchange: Exchange, timestamp: int) -> Timest
         exchange.request,
         timestamp,
         seen.context.facts.most_between(exchange.frame, seen.frame),
+        seen.context.facts.least_held(exchange.frame, seen.frame),
         exchange.alone,
     )
 

@@ -19,12 +19,14 @@ LATENCY_SAMPLES = 16  # of each kind, so that jitter does not pass for a slow pa
 class TimestampEcho(NamedTuple):
     """A request and the timestamp field of its reply.
 
-    `elapsed` is the nanoseconds between the two. `alone` says that the request queued behind no other.
+    `elapsed` is the nanoseconds between the two, and `held` leaves out the time on a simulator's bus.
+    `alone` says that the request queued behind no other.
     """
 
     request: Packet
     timestamp: int
     elapsed: int
+    held: int
     alone: bool
 
     def within_round_trip(self) -> Outcome:
@@ -52,15 +54,15 @@ class TimestampEcho(NamedTuple):
         if violation := violation_only(self.within_round_trip()):
             return violation
         stamp = timestamp_of(self.request)
-        if (stamp and stamp.tsr) or not self.alone or not service_time_is_measurable(context, self.elapsed):
+        if (stamp and stamp.tsr) or not self.alone or not service_time_is_measurable(context, self.held):
             return None
-        least = (self.elapsed - context.facts.unaccounted_ns) // TIMESTAMP_UNIT_NS
+        least = (self.held - context.facts.unaccounted_ns) // TIMESTAMP_UNIT_NS
         if self.added >= least:
             return MET
         if self.added and assumptions.UNACCOUNTED in context.facts.ours:
             return None  # The missing time may have passed between the wire and the transport.
         return Violation(
-            f"{self}, but the device took {self.elapsed} ns",
+            f"{self}, but the device took {self.held} ns",
             f"at least {least} units of 128 ns for the service time",
             assumes=(assumptions.UNACCOUNTED,),
         )
@@ -82,7 +84,7 @@ def stamped_of(seen: FeedbackSeen) -> TimestampEcho | None:
     trigger = seen.trigger
     if trigger is None or seen.loose or (trigger.packet.bth.ts and not timestamp_of(trigger.packet)):
         return None
-    stamped = TimestampEcho(trigger.packet, seen.timestamp, seen.elapsed, trigger.can_be_timed)
+    stamped = TimestampEcho(trigger.packet, seen.timestamp, seen.elapsed, seen.held, trigger.can_be_timed)
     # A probe has no TSETH, so by the letter of §7.5.5.8 its answer may hold the service time alone (R23).
     may_be_on = seen.connection.service_time or not seen.context.is_a_run
     if trigger.disposition is Disposition.PROBE and may_be_on and seen.timestamp <= most_ticks(seen.elapsed):
@@ -96,7 +98,7 @@ def as_fast_as_data(seen: FeedbackSeen, trigger: Arrival, what: str) -> Outcome:
     data, earlier = latencies.get(DATA_SACK), latencies.get(what, [])
     if facts.real_time or not data or not trigger.can_be_timed:
         return None
-    quickest, most = min([seen.elapsed, *earlier]), _SLOWER_THAN_DATA * max(data) + facts.fast_path_ns
+    quickest, most = min([seen.held, *earlier]), _SLOWER_THAN_DATA * max(data) + facts.fast_path_ns
     if quickest <= most:
         return MET
     if min(len(data), len(earlier) + 1) < LATENCY_SAMPLES:
