@@ -8,6 +8,7 @@ from mrc_conformance.judge.trackers.observations import AckSeen, NackSeen, NakSe
 from mrc_conformance.judge.trackers.requestor.observations import Transmitted
 from mrc_conformance.suite.mutations import on_the_way_out
 from mrc_conformance.tester import RequestorPeer, ResponderPeer, exercises
+from mrc_spec.constants import NackReason
 from mrc_spec.packets import Ack, Nack, Probe, Sack, Write
 
 __all__ = [
@@ -19,6 +20,7 @@ __all__ = [
     "Ack",
     "AckSeen",
     "Nack",
+    "NackReason",
     "NackSeen",
     "NakSeen",
     "Outcome",

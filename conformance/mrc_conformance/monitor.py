@@ -59,24 +59,25 @@ class Monitor:
         *,
         profile: _File | None = None,
         settle_ns: int | None = None,
-        waivers: Sequence[_File] = (),
-        extend: Sequence[_File] = (),
+        waivers: _File | Sequence[_File] = (),
+        extend: _File | Sequence[_File] = (),
         out: _File | None = None,
     ) -> None:
-        extended.adopt([str(each) for each in extend])
+        extended.adopt([str(each) for each in _listed(extend)])
         self._options = Options(
             device=Path(profile) if profile else None,
-            waivers=tuple(map(Path, waivers)),
+            waivers=tuple(map(Path, _listed(waivers))),
             out=Path(out) if out else None,
         )
         self._gate = self._options.gate(ReportKind.CHECK)
         loaded = load_profile(Path(profile)) if profile else None
-        terms = _terms([at] if isinstance(at, str) else at, loaded, settle_ns)
+        terms = _terms([str(each) for each in _listed(at)], loaded, settle_ns)
         self._called = Invocation([_SOURCE], terms.tap, document.identity(loaded) if loaded else None, now())
         self._file = FileInfo()
         self._info = CaptureInfo([self._file])
         self._share = Share(terms, self._info)
         self._time_ns = 0
+        self._saw_the_device = False
         self._ports: set[int] = set()
         self._suspected: dict[Conversation, Counter[str]] = {}
         self._violations: Counter[str] = Counter()  # by requirement
@@ -103,6 +104,8 @@ class Monitor:
         if self.report is not None:
             return []
         judgement = self._share.conclude()
+        at, talks = judgement.options.at, judgement.conversations
+        self._saw_the_device = not at or any(each.hosts.intersection(at) for each in talks)
         with Reporter(self._options.out, self._options.inputs) as reporter:
             reporter.begin(document.just_begun(ReportKind.CHECK))
             self.report, findings = self._new_findings(judgement, reporter.keep_capture)
@@ -116,8 +119,8 @@ class Monitor:
 
     @property
     def passed(self) -> bool:
-        """Whether `mrc check` would exit with 0. It is False until `close`, and if no frame was MRC."""
-        return self.report is not None and self.report["exit_status"] == 0
+        """Whether nothing failed. It is False until `close`, and if no MRC frame was the device's."""
+        return self.report is not None and self._saw_the_device and self.report["exit_status"] == 0
 
     def _has_more_to_weigh(self, conversation: Conversation) -> bool:
         """Weighing goes over every connection, so a violation that keeps recurring is weighed ever less."""
@@ -156,6 +159,10 @@ class Monitor:
         return Finding(
             entry["requirement"], verdict, entry["message"], entry["address"], entry["time_ns"], text
         )
+
+
+def _listed(given: _File | Sequence[_File]) -> Sequence[_File]:
+    return [given] if isinstance(given, str | PathLike) else given
 
 
 def _terms(at: Sequence[str], profile: Profile | None, settle_ns: int | None) -> CaptureOptions:

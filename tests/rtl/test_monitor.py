@@ -50,7 +50,7 @@ def test_a_finding_comes_once_with_the_frame_that_shows_it():
 
 def test_a_waiver_excuses_a_finding(tmp_path):
     (tmp_path / "w.yaml").write_text("waivers: [{requirement: MRC-6.4-1, reason: known}]")
-    monitor, _ = watched(frames("ack-credit-zero"), waivers=[tmp_path / "w.yaml"])
+    monitor, _ = watched(frames("ack-credit-zero"), waivers=str(tmp_path / "w.yaml"))
     assert (monitor.passed, monitor.findings) == (True, [])
 
 
@@ -69,3 +69,11 @@ def test_bad_input_names_its_cause():
     monitor.feed(bytes(64), 10)
     with pytest.raises(UsageError, match="follows one at 10 ns"):
         monitor.feed(bytes(64), 9)
+
+
+def test_a_wrong_address_does_not_pass():
+    monitor = Monitor("2001:db8::9")
+    for record in frames():
+        monitor.feed(record.data, record.time)
+    monitor.close()
+    assert not monitor.passed

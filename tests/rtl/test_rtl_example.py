@@ -19,10 +19,6 @@ def simulated(*arguments, folder=RTL):
     return "--socket", "--agent", shlex.join([sys.executable, str(folder / "simulate.py"), *arguments])
 
 
-def failed(result):
-    return {name for name, verdict in result.verdicts.items() if verdict == "fail"}
-
-
 def edited(tmp_path, name, old, new):
     shutil.copytree(RTL, tmp_path / "rtl")
     text = (RTL / name).read_text()
@@ -41,7 +37,8 @@ def test_the_readme_lists_every_bug():
 def test_each_bug_fails_its_own_requirement(bug, requirement, in_the_smoke_set):
     selection = ["--smoke"] if in_the_smoke_set == "yes" else ["--requirement", requirement, "-x"]
     result = run(*simulated(f"{bug}=1"), *selection)
-    assert (result.status, failed(result)) == (1, {requirement})
+    assert (result.status, result.verdicts[requirement]) == (1, "fail")
+    assert result.report["causes"][0]["requirement"] == requirement
 
 
 @pytest.mark.rotated(2)
@@ -167,3 +164,20 @@ def test_the_design_synthesizes_with_no_latch():
     script = f"read_verilog -sv -I. {sources}; synth -top mrc_responder -run :fine; check -assert"
     done = execute([need_tool("yosys"), "-q", "-p", f"{script}; select -assert-none t:$dlatch"], cwd=RTL)
     assert done.status == 0, done.stderr[-3000:]
+
+
+@pytest.mark.rotated(6)
+@pytest.mark.parametrize(
+    ("old", "new", "words"),
+    [
+        ("def op_destroy_qp", "def destroy_qp", "no method op_destroy_qp"),
+        ("async def op_create_qp", "def op_create_qp", "op_create_qp: it must be defined with `async def`"),
+        ('"trim_nack"', '"trim_nak"', "did you mean trim_nack"),
+        ('"latency_ns"', '"latency"', "did you mean latency_ns"),
+        ('"max_mpr": 1,', "", "max_mpr"),
+        ("self.memory[r_key] = bytearray", "bytearray", "op_deregister_memory raised KeyError"),
+    ],
+)
+def test_a_mistake_in_the_bench_is_named(tmp_path, old, new, words):
+    result = run(*simulated(folder=edited(tmp_path, "bench.py", old, new)), "-k", "gap_before and 256")
+    assert (result.status, words in result.stderr) == (3, True), result.stderr[-1500:]

@@ -95,3 +95,8 @@ def test_a_block_is_judged_on_what_it_has_and_says_so(tmp_path):
         assert "This is a part of a device, with no memory" in form
     faulty = run(*block, "--fault", "no-sack-when-gap-fills", "-k", "gap_before and ipv4")
     assert faulty.verdicts["MRC-7.5.2-6"] == "fail"
+
+
+def test_the_doctor_uses_the_socket_and_a_forgotten_one_is_named():
+    assert mrc("doctor", *on_a_socket(0)).status == 0
+    assert "needs --socket" in run("--agent", "echo Running on a simulator").stderr

@@ -29,7 +29,9 @@ _INDENT = "\n" + " " * 21
 
 
 def main(arguments: argparse.Namespace) -> int:
-    options = Options(device=arguments.device, agent=arguments.agent, beds=tuple(arguments.bed)).checked()
+    options = Options(
+        device=arguments.device, agent=arguments.agent, socket=arguments.socket, beds=tuple(arguments.bed)
+    ).checked()
     console = new_console(stderr=arguments.json)
     if not (options.device or options.agent):
         console.print("With no --device, this is the built-in reference.")

@@ -14,6 +14,7 @@ from mrc_conformance.runner.options import Options
 from mrc_conformance.runner.run import Run
 from mrc_conformance.runner.station import Station
 from mrc_conformance.util.errors import UsageError
+from mrc_conformance.util.text import one_line
 from mrc_spec import catalogue
 
 
@@ -46,7 +47,7 @@ def main(arguments: argparse.Namespace) -> int:
             fitted = story_runner.fitted(story)
             if fitted != story:
                 aside(
-                    f"The story is for {story.envelope} and PMTU {story.pmtu}; "
+                    f"{one_line(file.name)} is for {story.envelope} and PMTU {story.pmtu}; "
                     f"this device gets it over {fitted.envelope} with {fitted.pmtu}."
                 )
             station.options = replace(station.options, stories=(file,))

@@ -28,6 +28,7 @@ from mrc_conformance.tools.selfcheck.trials import (
     try_variants,
 )
 from mrc_conformance.util.errors import UsageError
+from mrc_conformance.util.text import shell_line
 from mrc_spec import catalogue
 from mrc_spec.device import Role
 
@@ -93,9 +94,10 @@ def _kind_of(trial: VariantTrial) -> str:
 
 def _summary(faults: list[FaultTrial], lawful: list[VariantTrial], seed: int) -> list[str]:
     searching = f"explore --stories {MOST_STORIES}"
+    extend = "".join(f"{shell_line(['--extend', each.source])} " for each in extensions.LOADED)
     lines = [
         f"SURVIVED {each.name}: {each.requirement} is {each.verdict}; mrc "
-        f"{searching if CHANGES[each.name].deep else 'run'} --fault {each.name} "
+        f"{searching if CHANGES[each.name].deep else 'run'} --fault {each.name} {extend}"
         f"{''.join(f'--variant {layer} ' for layer in each.layers[-1:])}--seed {seed}"
         for each in faults
         if not each.caught

@@ -3,6 +3,7 @@
 The simulation stands still while the agent waits for a request, because the socket is read without `await`.
 """
 
+import inspect
 import json
 import logging
 import os
@@ -18,11 +19,13 @@ from cocotb.simtime import convert, get_sim_time
 from cocotb.triggers import Event, FallingEdge, First, RisingEdge, SimTimeoutError, Timer, with_timeout
 from cocotbext.axi import AxiStreamBus, AxiStreamSource
 
+from mrc_conformance.cocotb_kit.greeting import BenchError, check_the_greeting
 from mrc_conformance.cocotb_kit.stream import BusError, bits, check_the_signals, frames_on, now_ns
 from mrc_conformance.device import protocol
 from mrc_conformance.device.control_socket import VARIABLE
-from mrc_conformance.device.protocol.schema import Message, parse_line
+from mrc_conformance.device.protocol.schema import Message, ProtocolError, check, parse_line
 
+_LOG = logging.getLogger("cocotb.mrc")
 _CYCLES_BETWEEN_LOOKS = 16  # at whether the design is idle
 _Operation = Callable[[Message], Coroutine[Any, Any, Message | None]]
 
@@ -105,7 +108,7 @@ class Agent:
                 reply = await self._answer(parse_line(line, "request"))
                 connection.sendall(json.dumps(reply).encode() + b"\n")
         if self._broken:
-            logging.getLogger("cocotb.mrc").error("%s", self._broken)
+            _LOG.error("%s", self._broken)
 
     async def _answer(self, request: Message) -> Message:
         result: Message = {}
@@ -123,15 +126,27 @@ class Agent:
         operation: _Operation | None = getattr(self, f"op_{op}", None)
         if operation is None:
             raise Refused(f"{type(self).__name__} has no method op_{op}")
-        result: Message | None = None
         try:
-            result = await with_timeout(operation(request), self.longest_call_ns, "ns")
+            if not inspect.iscoroutinefunction(operation):
+                raise BenchError("it must be defined with `async def`")
+            result = await with_timeout(operation(request), self.longest_call_ns, "ns") or {}
+            if op.startswith("hello"):
+                self._random.seed(request["seed"])
+                result = self._greeting() | result
+            check(result, f"{op}.result")
+            if op == "hello":
+                check_the_greeting(result, self)
+            return result
+        except Refused:
+            raise
         except SimTimeoutError:
             self._broken = f"op_{op} has stalled, from {began:,} to {now_ns():,} ns of simulated time"
-        if op.startswith("hello"):
-            self._random.seed(request["seed"])
-            return self._greeting() | (result or {})
-        return result or {}
+        except (BenchError, ProtocolError) as error:
+            self._broken = f"op_{op}: {error}, at {now_ns():,} ns of simulated time"
+        except Exception as error:
+            _LOG.exception("op_%s failed", op)
+            self._broken = f"op_{op} raised {error!r} at {now_ns():,} ns of simulated time"
+        return {}
 
     def _greeting(self) -> Message:
         return {

@@ -7,6 +7,7 @@ import cocotb
 from cocotbext.axi import AxiStreamBus
 
 from mrc_conformance.cocotb_kit.stream import check_the_signals, frames_on, now_ns
+from mrc_conformance.judge.engine import Verdict
 from mrc_conformance.monitor import Finding, Monitor
 
 _LOG = logging.getLogger("cocotb.mrc")
@@ -28,12 +29,20 @@ class BusMonitor(Monitor):
         _log(self.close())
         assert self.report
         failures = [str(each) for each in self.findings if each.verdict == "fail"]
-        troubles = [each["message"] for each in self.report["incidents"]]
+        troubles = [each["message"] for each in self.report["incidents"]] + self.report["warnings"]
         unproven = [
             f"{each['id']}: {each['reason']}"
             for each in self.report["requirements"]
             if each["verdict"] == "inconclusive"
         ]
+        counts = self.report["summary"]["requirements"]
+        _LOG.info(
+            "%d requirements passed, and %d were not exercised",
+            counts[Verdict.PASS],
+            counts[Verdict.NOT_EXERCISED],
+        )
+        for warning in self.report["warnings"]:
+            _LOG.warning("%s", warning)
         if not self.passed:
             raise AssertionError(
                 "\n".join([*failures, *troubles, *unproven]) or "the MRC monitor's gate failed"

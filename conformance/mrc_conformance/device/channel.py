@@ -77,7 +77,9 @@ class Channel:
         except ProtocolError as error:
             # The agent may have printed a usage message that repeats its arguments, which may hold a secret.
             private_output.keep("the agent's stdout", str(error))
-            raise DeviceLost(f"the agent broke the device protocol in answer to {op}") from None
+            logs_to_stdout = self._last_id == 1 and type(self) is Channel and "not JSON" in str(error)
+            hint = "; one that logs to stdout, as a simulator does, needs --socket" if logs_to_stdout else ""
+            raise DeviceLost(f"the agent broke the device protocol in answer to {op}{hint}") from None
         self._mid_call = False
         if "error" in reply:
             cause = one_line(reply["error"][:_MAX_ERROR_LENGTH])

@@ -68,9 +68,12 @@ class EvidenceCollector:
         return result, capture
 
     def _time_of(self, finding: Finding, attempt: Attempt) -> int | None:
-        """Returns the simulator's time of the finding's frame, or else of the case's last one before it."""
+        """Returns the simulator's time of the device's frame at fault.
+
+        If the fault is a frame that never came, it is the time of the case's last frame before the finding.
+        """
         frames = [each for each in attempt.events[: finding.position + 1] if isinstance(each, trace.Frame)]
-        about = [each for each in frames if each.number == finding.frame] or [
+        about = [each for each in frames if each.number == finding.frame and each.from_device] or [
             each for each in frames if not each.sentinel
         ]
         return self.time_origin_ns + about[-1].time if about and self.time_origin_ns is not None else None

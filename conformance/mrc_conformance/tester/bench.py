@@ -286,4 +286,6 @@ class Bench:
             hint = "small ones are answered, so check the MTU along the path, or list smaller pmtus"
         elif self.attachment.real_time:
             hint += ", and the cable, VLAN and MAC"
+        elif Part.MEMORY in self.declared.lacks:
+            hint += ", and that a block with no register_memory takes any R_Key"
         return Unanswered(sentinel, port, size, f"{hint}; `mrc doctor` looks for the cause")

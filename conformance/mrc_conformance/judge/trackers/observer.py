@@ -75,7 +75,9 @@ class Observer:
                 self._regions[region.r_key] = region
                 self._memory[region.r_key] = RegionView(context, region, byte)
             case trace.MemoryFreed(region):
-                del self._regions[region.r_key], self._memory[region.r_key]
+                # The agent may have refused to fill it.
+                self._regions.pop(region.r_key, None)
+                self._memory.pop(region.r_key, None)
             case trace.MemoryRead(region, data):
                 for each in self._memory[region.r_key].audit(data):
                     check(each)
