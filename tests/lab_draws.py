@@ -14,7 +14,12 @@ from mrc_spec.device import Capability, Role
 from traffic import TAPS, Scene, capabilities_of
 
 ENDPOINT_CHANGES = {name: change for name, change in CHANGES.items() if change.role is Role.ENDPOINT}
-VARIANTS = [name for name, change in ENDPOINT_CHANGES.items() if not change.requirement]
+# A block has no whole transfer to capture.
+VARIANTS = [
+    name
+    for name, change in ENDPOINT_CHANGES.items()
+    if not change.requirement and not (change.layer and change.layer.lacks)
+]
 SLOWER_THAN_DECLARED = {"late-acks", "late-sacks"}
 DECLARED = "attachment: builtin\ndscp: {control: 48}\np_key: 0xFFFF\n"
 TRUE_OF_ALL = DECLARED + "control_p_key: 0xFFF0\nlimits: {max_mpr: 32}\n"

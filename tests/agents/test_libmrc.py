@@ -10,10 +10,9 @@ from dataclasses import asdict
 
 import pytest
 
-from fake_nic.bed import build_library, need_compiler, running_nic
-from fake_nic.headers import ocp_headers, write_headers
+from fake_nic.bed import build_library, running_nic
 from helpers import MRC, ROOT, execute, mrc, need_tool, run, verdicts
-from mrc_conformance.agents.libmrc import abi, cc_profiles
+from mrc_conformance.agents.libmrc import cc_profiles, verbs, wanted
 from mrc_conformance.device.net.host import link_losses
 from mrc_conformance.device.protocol.schema import check
 from mrc_conformance.suite.changes import CHANGES
@@ -69,7 +68,10 @@ def talking_to(command):
 
 def test_the_library_has_the_abi_and_nothing_beyond_it(library):
     listed = execute([need_tool("nm"), "-D", "--defined-only", "--format=just-symbols", library])
-    assert set(listed.stdout.split()) == set(abi.FUNCTIONS)
+    assert set(listed.stdout.split()) == {
+        *verbs.FUNCTIONS,
+        *(each for each in wanted.FUNCTIONS if " " not in each),
+    }
 
 
 @pytest.mark.early
@@ -179,16 +181,6 @@ def test_a_missing_symbol_is_a_capability_that_is_not_offered(namespace, library
     assert [f"the library lacks {symbol}" in note for note in partial["notes"]] == [True]
 
 
-def test_a_library_from_before_1_0_1_works(namespace, tmp_path):
-    with (
-        running_nic(namespace) as nic,
-        talking_to(nic.agent(build_library(tmp_path, "*_version", "*_device_ex"))) as agent,
-    ):
-        greeting = agent.ask("hello", **HELLO)
-    assert (greeting["name"], "nscc" in greeting["capabilities"]) == ("mrc0 through libmrc 1.0.0", True)
-    assert ["not offered: ev_events" in note for note in greeting["notes"]] == [True]
-
-
 @pytest.mark.parametrize("ending", ["hang-up", "signal", "crash", "hang"])
 @pytest.mark.rotated(4)
 def test_the_device_is_put_back_however_the_agent_ends(namespace, library, ending):
@@ -258,13 +250,11 @@ def test_only_losses_on_the_link_count_as_dropped(tmp_path):
 
 def test_nscc_gets_the_defaults_that_the_reference_has():
     config = cc_profiles.nscc_config({"base_rtt": 200_000, "max_cwnd": 90_000, "pmtu": 1024})
-    wanted = Parameters.of(
+    defaults = Parameters.of(
         CcProfile("nscc", 200_000, max_cwnd=90_000), 1024 + LARGEST_NOMINAL_HEADERS, 100, trimming=True
     )
     names = ("base_rtt", "target_delay", "max_cwnd", "eta", "fi", "fi_scale")
-    assert [getattr(config, name) for name in names] == pytest.approx(
-        [getattr(wanted, name) for name in names]
-    )
+    assert [config[name] for name in names] == pytest.approx([getattr(defaults, name) for name in names])
 
 
 @pytest.mark.parametrize(
@@ -273,7 +263,7 @@ def test_nscc_gets_the_defaults_that_the_reference_has():
         (["--libmrc", "absent.so"], "cannot load absent.so"),
         (["--libmrc", "--interface", "eth0"], "are for the reference"),
         (["--ib-device", "mrc0"], "--ib-device goes with --libmrc"),
-        (["--bundle", "agent", "--ib-device", "mrc0"], "a bundle holds no options"),
+        (["--bundle", "agent", "--ib-device", "mrc0"], "a bundle holds no options but --headers"),
         (["--bundle", "."], "is a folder"),
         (["--verify-abi", "."], "there is no mrc.h in ."),
     ],
@@ -281,36 +271,3 @@ def test_nscc_gets_the_defaults_that_the_reference_has():
 def test_bad_usage_is_explained(tmp_path, arguments, words):
     result = execute([*MRC, "agent", *arguments], cwd=tmp_path, stdin=subprocess.DEVNULL)
     assert (result.status, words in result.stderr, list(tmp_path.iterdir())) == (2, True, [])
-
-
-@pytest.fixture(params=["written from the agent's structs", "OCP's"])
-def headers(request, tmp_path):
-    need_compiler()
-    if request.param != "OCP's":
-        return write_headers(tmp_path)
-    for header in (ocp_headers() or pytest.skip("MRC_OCP_HEADERS does not name OCP's headers")).glob("*.h"):
-        (tmp_path / header.name).write_bytes(header.read_bytes())
-    return tmp_path
-
-
-@pytest.mark.parametrize(
-    ("old", "new", "words"),
-    [
-        ("", "", "sizes, offsets and constants agree"),
-        (
-            r"(uint8_t linear_cnt;)(.*?)(uint8_t exp_cnt;)",
-            r"\3\2\1",
-            "the offset of mrc_qp_attr.retry.linear_cnt is 25",
-        ),
-        (r"uint8_t timeout;", "uint16_t timeout;", "the size of mrc_qp_attr.timeout is 2"),
-        (r"(MRC_QP_MPR_DEST\s+)(= 1 << 3|8u)", r"\1\2 << 9", "MRC_QP_MPR_DEST is 4096"),
-        (r"exp_cnt;", "exponential;", "exp_cnt"),
-        (r"int mrc_destroy_qp\(", "int mrc_destroy_qp(int flags, ", "too few arguments"),
-    ],
-    ids=["whole", "moved", "wider", "constant", "renamed", "argument"],
-)
-def test_the_abi_is_verified(headers, old, new, words):
-    text = (headers / "mrc.h").read_text()
-    (headers / "mrc.h").write_text(re.sub(old, new, text, count=1, flags=re.S))
-    result = mrc("agent", "--verify-abi", headers)
-    assert (result.status, words in result.stdout) == (1 if old else 0, True)

@@ -8,10 +8,16 @@ import tempfile
 from contextlib import contextmanager
 from pathlib import Path
 
-from fake_nic.headers import ocp_headers, write_headers
+from fake_nic.headers import NEWEST, write_headers
 from helpers import MRC, execute, need_tool, unavailable
 
 HERE = Path(__file__).parent
+DEFINES = {"b3adcdc": ["-DAUGUST_2025", "-Wno-cpp"], "afe1437": [], NEWEST: ["-DWITH_EX"]}
+
+
+def headers_of(library):
+    """This is not a folder in which the agent looks by itself."""
+    return library.parent / "sdk"
 
 
 def need_compiler():
@@ -21,8 +27,8 @@ def need_compiler():
     return compiler
 
 
-def build_library(folder, *hidden):
-    """`hidden` are patterns of symbols that it is not to export."""
+def build_library(folder, *hidden, revision=NEWEST):
+    """`hidden` are patterns of symbols that it is not to export. Its headers go to `headers_of(library)`."""
     command = [
         need_compiler(),
         "-shared",
@@ -36,7 +42,7 @@ def build_library(folder, *hidden):
     if hidden:
         (folder / "symbols").write_text(f"{{ local: {'; '.join(hidden)}; }};")
         command.append(f"-Wl,--version-script={folder / 'symbols'}")
-    built = execute([*command, f"-I{ocp_headers() or write_headers(folder / 'include')}"])
+    built = execute([*command, *DEFINES[revision], f"-I{write_headers(folder / 'sdk', revision)}"])
     assert built.status == 0, built.stderr
     return folder / "libmrc.so"
 
@@ -59,10 +65,10 @@ class Nic:
             "timing": {"settle_ms": 5},
         }
 
-    def state(self):
+    def state(self, question="state"):
         with socket.socket(socket.AF_UNIX) as link:
             link.connect(self.path)
-            link.sendall(b"state\n")
+            link.sendall(f"{question}\n".encode())
             return json.loads(link.makefile().readline())
 
 

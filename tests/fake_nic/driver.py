@@ -15,7 +15,7 @@ from dataclasses import asdict, dataclass, field
 from ipaddress import IPv6Address
 from itertools import count
 
-from fake_nic.profiles import MOST_ENTRIES, OFFLINE, SLOTS, Profiles, require
+from fake_nic.profiles import INIT, MOST_ENTRIES, OFFLINE, ONLINE, SLOTS, Profiles, require
 from mrc_conformance.agents.reference.live import LiveAgent
 from mrc_conformance.suite.mutations import variant
 from mrc_reference.config import Refused
@@ -28,10 +28,38 @@ ADDRESSES = ("192.0.2.2", "2001:db8::2")
 GIDS = {0: (True, "fe80::1"), 2: (True, "::ffff:192.0.2.2"), 3: (False, "::ffff:192.0.2.2")}
 GIDS |= {5: (False, "2001:db8::2"), 6: (True, "2001:db8::2")}
 LOCAL_KEY = 0x5A5A0001  # a local key is the remote one with these bits flipped
+# What each step takes, by rdma-core's table of an RC QP's states and by mrc.h. Nothing else is allowed.
 NEEDED = {
-    1: {"ev_profile_id", "cc_profile_id", "p_key", "writable"},
+    1: {"ev_profile_id", "cc_profile_id", "hint", "p_key", "writable"},
     2: {"max_wimm", "mpr", "peer_dynamic_mpr", "pmtu", "peer_qpn", "receive_psn", "dgid"},
-    3: {"peer_max_wimm", "peer_mpr", "timeout", "linear_retries", "send_psn"},
+    3: {"peer_max_wimm", "peer_mpr", "timeout", "linear_retries", "exponential_retries", "send_psn"},
+}
+OPTIONAL = {
+    1: {"vendor_cfg"},
+    2: {"sgid_index", "sl", "path_port", "peer_trim_nack", "peer_service_time"},
+    3: set(),
+}
+NOT_IN_AUGUST_2025 = {"cc_profile_id", "linear_retries", "exponential_retries"}
+# mrc.h has these unsupported, and rdma-core needs them. MSCCL++'s library is between the two.
+BY_MASKS = {
+    "rdma-core": {1: {"port"}, 3: {"verbs_timeout", "verbs_retries", "rnr_retries"}},
+    "mscclpp": {1: {"port"}, 3: {"verbs_retries", "rnr_retries"}},
+    "headers": {},
+}
+MOST = {
+    "timeout": 24,
+    "linear_retries": 7,
+    "exponential_retries": 25,
+    "verbs_retries": 7,
+    "rnr_retries": 7,
+    "sl": 15,
+}
+# A library of August 2025 decides these itself. They are unlike the tester's usual ones on purpose.
+FIXED_IN_AUGUST_2025 = {
+    "linear_retries": 2,
+    "exponential_retries": 5,
+    "peer_trim_nack": True,
+    "peer_service_time": True,
 }
 
 
@@ -103,7 +131,7 @@ class Driver(LiveAgent):
         self.quirks, self.config = quirks, self.endpoint.config
         self.profiles = Profiles(self.endpoint.controller, quirks)
         self.clients, self.qps, self.cqs, self.cq_ids = {}, {}, {}, count(1)
-        self.ev_events = []
+        self.ev_events, self.contexts = [], 0
         self.async_events, self.unacknowledged, self.last_connection = [], 0, {}
 
     def has(self, *names):
@@ -129,6 +157,9 @@ class Driver(LiveAgent):
 
     def do_dereg_mr(self, client, rkey):
         del self.endpoint.memory.mapped[rkey]
+
+    def do_create_context(self, client):
+        self.contexts += 1
 
     def do_query_device(self, client):
         return [
@@ -162,10 +193,18 @@ class Driver(LiveAgent):
 
     def do_modify_qp(self, client, qpn, state, **values):
         qp = self.qps[qpn]
-        require(state == qp.state + 1 and NEEDED[state] <= values.keys())
+        require(state == qp.state + 1)
+        needed = NEEDED[state] | BY_MASKS[self.quirks.masks].get(state, set())
+        if self.quirks.august_2025:
+            needed = needed - NOT_IN_AUGUST_2025 | ({"version"} if state == 2 else set())
+        require(needed <= values.keys() <= needed | OPTIONAL[state])
+        require(
+            all(values.get(key, 0) <= most for key, most in MOST.items()) and values.get("version", 1) == 1
+        )
+        require(all(values.get(key, 1) in self.config.links for key in ("port", "path_port")))
         if state == 1:
             require(values["writable"])
-            for kind in ("ev", "cc"):
+            for kind in ("ev", "cc")[: 2 - self.quirks.august_2025]:
                 self.profiles.online(kind, values[f"{kind}_profile_id"])
         if state == 2:
             require(GIDS[values["sgid_index"]][0])
@@ -175,9 +214,13 @@ class Driver(LiveAgent):
 
     def connect(self, qpn, values):
         self.last_connection = values
-        made = {
-            key: self.profiles.slots[key[:2], values[key]].made for key in ("ev_profile_id", "cc_profile_id")
-        }
+        profiles = values.keys() & {"ev_profile_id", "cc_profile_id"}
+        made = {key: self.profiles.slots[key[:2], values[key]].made for key in profiles}
+        if self.quirks.august_2025:
+            values = values | FIXED_IN_AUGUST_2025
+        if self.quirks.dest_is_the_peer:
+            for key in ("mpr", "max_wimm"):
+                values = values | {key: values[f"peer_{key}"], f"peer_{key}": values[key]}
         ends = {
             "local_address": address_of(GIDS[values["sgid_index"]][1]),
             "peer_address": address_of(values["dgid"]),
@@ -193,9 +236,11 @@ class Driver(LiveAgent):
         self.async_events = [each for each in self.async_events if each != handle]
 
     def do_post_recv(self, client, qpn, wr_id):
+        require(self.qps[qpn].state)
         self.endpoint.post_receive(qpn, wr_id)
 
     def do_post_write(self, client, qpn, lkey, **work):
+        require(self.qps[qpn].state == 3)
         self.endpoint.post_write(qpn, WriteRequest(local_key=lkey ^ LOCAL_KEY, **work))
 
     def do_post_other(self, client, qpn, operation):
@@ -243,6 +288,12 @@ class Driver(LiveAgent):
             self.ev_events.append([id, True, evs[0].port, *evs[0].value])  # nobody polls this one in time
         self.profiles.modify(kind, id, values, in_use=in_use)
 
+    def do_ctl_early_profile(self, client, id, exists):
+        """Under the controller API of August 2025, one call makes a profile, and one destroys it."""
+        steps = [{"state": OFFLINE, "mode": "auto"}, {"state": ONLINE, "min_active": 0, "events": 0}]
+        for step in steps if exists else [{"state": OFFLINE}, {"state": INIT}]:
+            self.do_ctl_modify_profile(client, "ev", id, **step)
+
     def do_poll_ev_event(self, client, most):
         slots = {slot.made: (n, slot) for (kind, n), slot in self.profiles.slots.items() if kind == "ev"}
         for made, ev, state in self.endpoint.poll_ev_events():
@@ -285,9 +336,14 @@ class Driver(LiveAgent):
             client.link.sendall(" ".join(str(int(number)) for number in numbers).encode() + b"\n")
 
     def handle(self, client, call, *words):
+        if call == "history":
+            client.link.sendall(
+                json.dumps({"contexts": self.contexts, **self.last_connection}, default=bytes.hex).encode()
+                + b"\n"
+            )
         if call == "state":
             client.link.sendall(json.dumps(self.state()).encode() + b"\n")
-        if call in ("state", self.quirks.hang_in):
+        if call in ("history", "state", self.quirks.hang_in):
             return
         values = {}
         for name, _, text in (word.partition("=") for word in words):
@@ -352,6 +408,9 @@ def main():
         parser.add_argument(f"--{name}", type=int, default=default)
     for name in ("unprivileged", "host-order", "ranges-only", "no-query-in-init", "req-tc-byte"):
         parser.add_argument(f"--{name}", action="store_true")
+    for name in ("august-2025", "dest-is-the-peer", "nscc-in-packets"):
+        parser.add_argument(f"--{name}", action="store_true")
+    parser.add_argument("--masks", choices=BY_MASKS, default="rdma-core")
     parser.add_argument("--slow-batches", type=float, metavar="SECONDS", help="which then fail")
     parser.add_argument("--crash-in", metavar="CALL")
     parser.add_argument("--hang-in", metavar="CALL")

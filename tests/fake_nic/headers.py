@@ -1,22 +1,21 @@
 """Headers to build the library with.
 
-OCP's own are not ours to distribute. Where MRC_OCP_HEADERS does not name a copy, these are written from the
-agent's structs; `--verify-abi` on the real ones is what ties those to the standard.
+OCP's own are not ours to distribute. Where MRC_OCP_HISTORY names no clone to take them from, these are
+written from the agent's measurements of them, with padding for the members that it does not use.
 """
 
-import ctypes
-import os
-from pathlib import Path
+from itertools import takewhile
 
-from mrc_conformance.agents.libmrc import abi
+from fake_nic.history import clone, write_real_headers
+from mrc_conformance.agents.libmrc import revisions, wanted
 
-SCALARS = {"B": "uint8_t", "H": "uint16_t", "I": "uint32_t", "L": "uint64_t", "i": "int", "f": "float"}
-SCALARS |= {"P": "void *", "z": "const char *"}
-# What ctypes has as a number or an address, and the library needs by name.
+NEWEST = "662a150"
+# What the agent has as a number or an address, and the library needs by its type.
 TYPES = {
     "send_cq": "struct mrc_cq *",
     "recv_cq": "struct mrc_cq *",
     "algorithms": "const char **",
+    "algorithm": "const char *",
     "fmt_fields": "struct mrc_ctl_ev_fmt_field *",
     "entries": "struct mrc_ctl_ev_op_entry *",
     "fields": "struct mrc_ctl_ev_field *",
@@ -32,40 +31,62 @@ ENUMS = {
 }
 
 
-def _member(name, kind):
-    if name in TYPES:
-        return f"{TYPES[name]} {name};"
-    if issubclass(kind, ctypes.Array):
-        return f"{SCALARS[kind._type_._type_]} {name}[{kind._length_}];"
-    if kind.__name__ in abi.STRUCTS:
-        return f"struct {kind.__name__} {name};"
-    if hasattr(kind, "_fields_"):
-        return f"{'union' if issubclass(kind, ctypes.Union) else 'struct'} {_body(kind)} {name};"
-    return f"{SCALARS[kind._type_]} {name};"
+def _member(name, kind, size):
+    plain = {wanted.INTEGER: f"uint{8 * size}_t", wanted.POINTER: "void *", wanted.FLOAT: "float"}
+    known = TYPES.get(name) or plain.get(kind)
+    return f"{known} {name};" if known else f"uint8_t {name}[{size}];"
 
 
-def _body(kind):
-    return "{\n" + "\n".join(_member(*field) for field in kind._fields_) + "\n}"
+def _struct(entry, measured):
+    kinds = {wanted.name_of(name): kind for name, kind in wanted.STRUCTS[entry].items()}
+    lines, groups, end = [f"struct {measured['tag']} {{"], [], 0
+    for name, (path, offset, size) in sorted(measured["members"].items(), key=lambda each: each[1][1]):
+        *wanted_groups, last = path.split(".")
+        shared = len(
+            list(takewhile(lambda pair: pair[0] == pair[1], zip(groups, wanted_groups, strict=False)))
+        )
+        lines += [f"}} {each};" for each in reversed(groups[shared:])]
+        lines += ["struct {"] * (len(wanted_groups) - shared)
+        lines += [f"char before_{name}[{offset - end}];"] * (offset > end)
+        lines.append(_member(last, kinds[name], size))
+        groups, end = wanted_groups, offset + size
+    lines += [f"}} {each};" for each in reversed(groups)]
+    return [*lines, *[f"char after_all[{measured['size'] - end}];"] * (measured["size"] > end), "};"]
 
 
-def write_headers(folder):
-    constants = {name: int(value) for name, value in abi.C.__members__.items() if name.startswith("MRC")}
-    lines = ["#pragma once", "#include <infiniband/verbs.h>", "struct mrc_comp_channel;"]
+def _prototype(name, tags):
+    def in_c(kind):
+        base = kind.rstrip("*")
+        return f"struct {tags.get(base, base)} {kind[len(base) :]}" if base[:4] in ("mrc_", "ibv_") else kind
+
+    result, arguments = wanted.signature(name)
+    return f"{in_c(result)} {name.split()[0]}({', '.join(map(in_c, arguments))});"
+
+
+def write_stand_ins(folder, revision=NEWEST):
+    measured = revisions.known()[revision]
+    constants, structs = dict(measured["constants"]), measured["structs"]
+    lines = ["#pragma once", "#include <infiniband/verbs.h>"]
+    lines += [f"struct mrc_{each};" for each in ("comp_channel", "context", "cq", "qp")]
     lines += [f"#define {n}_API_VER(a, b, c) ((a) << 24 | (b) << 16 | (c))" for n in ("MRC", "MRC_CTL")]
     for enum, prefix in ENUMS.items():
         members = [f"{name} = {constants.pop(name)}" for name in list(constants) if name.startswith(prefix)]
-        lines.append(f"enum {enum} {{ {', '.join(members)} }};")
+        lines += [f"enum {enum} {{ {', '.join(members)} }};"] * bool(members)
     lines += [f"#define {name} {value}u" for name, value in constants.items()]
-    lines += [f"struct {name} {_body(kind)};" for name, kind in abi.STRUCTS.items() if name.startswith("mrc")]
-    lines.append("#ifndef BUILDING_THE_LIBRARY")
-    for name, kinds in abi.FUNCTIONS.items():
-        result, *arguments = (SCALARS[kind._type_] if kind else "void" for kind in kinds)
-        lines += [f"{result} {name}({', '.join(arguments)});"] * name.startswith("mrc")
-    folder.mkdir(exist_ok=True)
+    lines.append("#pragma pack(push, 1)")
+    for entry in (each for each in wanted.STRUCTS if wanted.name_of(each) in structs):
+        lines += _struct(entry, structs[wanted.name_of(entry)])
+    lines += ["#pragma pack(pop)", "#ifndef BUILDING_THE_LIBRARY"]
+    lines += [
+        _prototype(each, {name: s["tag"] for name, s in structs.items()}) for each in measured["functions"]
+    ]
+    called = {each.split()[0] for each in measured["functions"]}
+    lines += [f"int {name}(void);" for name in measured["declared"] if name not in called]
+    folder.mkdir(parents=True, exist_ok=True)
     (folder / "mrc.h").write_text("\n".join([*lines, "#endif\n"]))
     (folder / "mrc_ctl.h").write_text("#include <mrc.h>\n")
     return folder
 
 
-def ocp_headers():
-    return Path(os.environ["MRC_OCP_HEADERS"]) if os.environ.get("MRC_OCP_HEADERS") else None
+def write_headers(folder, revision=NEWEST):
+    return write_real_headers(revision, folder) if clone() else write_stand_ins(folder, revision)

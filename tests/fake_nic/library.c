@@ -18,6 +18,15 @@
 #undef ibv_query_port
 #undef ibv_reg_mr
 
+/* The build defines AUGUST_2025 for the headers of commit b3adcdc, and WITH_EX for the newest. */
+#ifdef AUGUST_2025
+#define mrc_device_attr mrc_attr
+#define mrc_protocol_version mrc_version
+#define PROFILE(id) id
+#else
+#define PROFILE(id) profile.id
+#endif
+
 struct mrc_context { int unused; };
 struct mrc_cq { uint64_t id; };
 struct mrc_qp { uint32_t qpn; };
@@ -161,13 +170,18 @@ int ibv_dereg_mr(struct ibv_mr *mr)
 
 /* mrc.h */
 
+#ifndef AUGUST_2025
 void mrc_query_version(uint32_t *current, uint32_t *oldest, uint32_t *vendor, uint32_t *oldest_vendor)
 {
     *current = MRC_API_VER(1, 0, 1), *oldest = *vendor = *oldest_vendor = 0;
 }
+#endif
 
 struct mrc_context *mrc_create_context(struct ibv_context *context, struct mrc_context_attr *attr)
 {
+    say("create_context");
+    if (ask() || attr->mrc_api_version_used != MRC_API_VER_USED)
+        return errno = EINVAL, NULL;
     return calloc(1, sizeof(struct mrc_context));
 }
 
@@ -176,20 +190,24 @@ int mrc_query_device(struct ibv_context *context, struct mrc_device_attr *attr, 
     say("query_device");
     if (ask())
         return -1;
-    *attr = (struct mrc_device_attr){.mrc_protocol_version = MRC_PROTOCOL_VERSION_1};
+    *attr = (struct mrc_device_attr){.mrc_protocol_version = 1};
     attr->wimm_attr.max_wimm = attr->wimm_attr.max_wimm_dest = next();
     attr->mpr_attr.max_mpr = next(), attr->mpr_attr.mpr_resolution = 1;
+#ifndef AUGUST_2025
     attr->cap |= next() ? MRC_DEVICE_CAP_TRIM_NACK : 0;
     attr->cap |= next() ? MRC_DEVICE_CAP_DYNAMIC_MPR : 0;
     attr->cap |= next() ? MRC_DEVICE_CAP_SVC_TIME : 0;
+#endif
     *supported = 1;
     return 0;
 }
 
+#ifdef WITH_EX
 int mrc_query_device_ex(struct ibv_context *context, struct mrc_context *mrc, struct mrc_device_attr *attr, int *supported)
 {
     return mrc_query_device(context, attr, supported);
 }
+#endif
 
 struct mrc_cq *mrc_create_cq(struct mrc_context *mrc, int entries, void *own, struct mrc_comp_channel *channel, int vector)
 {
@@ -248,26 +266,39 @@ int mrc_destroy_qp(struct mrc_qp *qp)
 /* Only what the masks select is passed on, so that the driver sees what a real one would. */
 int mrc_modify_qp(struct mrc_qp *qp, struct ibv_qp_attr *v, int v_mask, struct mrc_qp_attr *m, int m_mask)
 {
-    if (!(v_mask & IBV_QP_STATE) || v_mask & (IBV_QP_PORT | IBV_QP_TIMEOUT | IBV_QP_RETRY_CNT | IBV_QP_RNR_RETRY))
+    const int known = IBV_QP_STATE | IBV_QP_PKEY_INDEX | IBV_QP_PORT | IBV_QP_ACCESS_FLAGS | IBV_QP_AV | IBV_QP_PATH_MTU |
+                      IBV_QP_DEST_QPN | IBV_QP_RQ_PSN | IBV_QP_SQ_PSN | IBV_QP_TIMEOUT | IBV_QP_RETRY_CNT | IBV_QP_RNR_RETRY;
+    if (!(v_mask & IBV_QP_STATE) || v_mask & ~known)
         return EINVAL;
     say("modify_qp qpn=%u", qp->qpn);
     NUMBER("state", v->qp_state == IBV_QPS_INIT ? 1 : v->qp_state == IBV_QPS_RTR ? 2 : v->qp_state == IBV_QPS_RTS ? 3 : 9);
     if (v_mask & IBV_QP_PKEY_INDEX) NUMBER("p_key", v->pkey_index ? 0xFFFF : 0x7FFF);
+    if (v_mask & IBV_QP_PORT) NUMBER("port", v->port_num);
+    if (v_mask & IBV_QP_TIMEOUT) NUMBER("verbs_timeout", v->timeout);
+    if (v_mask & IBV_QP_RETRY_CNT) NUMBER("verbs_retries", v->retry_cnt);
+    if (v_mask & IBV_QP_RNR_RETRY) NUMBER("rnr_retries", v->rnr_retry);
     if (v_mask & IBV_QP_ACCESS_FLAGS) NUMBER("writable", !!(v->qp_access_flags & IBV_ACCESS_REMOTE_WRITE));
     if (v_mask & IBV_QP_PATH_MTU) NUMBER("pmtu", 256 << (v->path_mtu - IBV_MTU_256));
     if (v_mask & IBV_QP_DEST_QPN) NUMBER("peer_qpn", v->dest_qp_num);
     if (v_mask & IBV_QP_RQ_PSN) NUMBER("receive_psn", v->rq_psn);
     if (v_mask & IBV_QP_SQ_PSN) NUMBER("send_psn", v->sq_psn);
-    if (v_mask & IBV_QP_AV && v->ah_attr.is_global)
+    if (v_mask & IBV_QP_AV && v->ah_attr.is_global) {
         NUMBER("sgid_index", v->ah_attr.grh.sgid_index), say_bytes("dgid", v->ah_attr.grh.dgid.raw, 16);
-    if (m_mask & MRC_QP_EV_PROFILE_ID) NUMBER("ev_profile_id", m->profile.ev_profile_id);
-    if (m_mask & MRC_QP_CC_PROFILE_ID) NUMBER("cc_profile_id", m->profile.cc_profile_id);
+        NUMBER("sl", v->ah_attr.sl), NUMBER("path_port", v->ah_attr.port_num);
+    }
+    if (m_mask & MRC_QP_EV_PROFILE_ID) NUMBER("ev_profile_id", m->PROFILE(ev_profile_id));
+    if (m_mask & MRC_QP_HINT) NUMBER("hint", 1);
     if (m_mask & MRC_QP_VENDOR_CFG) say_bytes("vendor_cfg", m->vendor_cfg, sizeof m->vendor_cfg);
     if (m_mask & MRC_QP_MPR_DEST) NUMBER("mpr", m->mpr.mpr_dest);
     if (m_mask & MRC_QP_MAX_WIMM_DEST) NUMBER("max_wimm", m->wimm.max_wimm_dest);
     if (m_mask & MRC_QP_MPR) NUMBER("peer_mpr", m->mpr.mpr);
     if (m_mask & MRC_QP_MAX_WIMM) NUMBER("peer_max_wimm", m->wimm.max_wimm);
     if (m_mask & MRC_QP_TIMEOUT) NUMBER("timeout", m->timeout);
+#ifdef AUGUST_2025
+    if (m_mask & MRC_QP_PROTOCOL_VERSION) NUMBER("version", m->version);
+    if (m_mask & MRC_QP_DYNAMIC_MPR_DEST) NUMBER("peer_dynamic_mpr", 0);
+#else
+    if (m_mask & MRC_QP_CC_PROFILE_ID) NUMBER("cc_profile_id", m->profile.cc_profile_id);
     if (m_mask & MRC_QP_RETRY_CNT)
         NUMBER("linear_retries", m->retry.linear_cnt), NUMBER("exponential_retries", m->retry.exp_cnt);
     if (m_mask & MRC_QP_CAP) {
@@ -275,6 +306,7 @@ int mrc_modify_qp(struct mrc_qp *qp, struct ibv_qp_attr *v, int v_mask, struct m
         NUMBER("peer_trim_nack", !(m->cap & MRC_QP_CAP_TRIM_NACK_DEST_UNSUPPORTED));
         NUMBER("peer_service_time", !(m->cap & MRC_QP_CAP_SVC_TIME_DEST_UNSUPPORTED));
     }
+#endif
     return ask();
 }
 
@@ -327,6 +359,38 @@ void mrc_ack_async_event(struct mrc_async_event *event)
 
 /* mrc_ctl.h */
 
+#ifdef AUGUST_2025
+
+int mrc_ctl_query_device(struct ibv_context *context, struct mrc_ctl_attr *attr)
+{
+    say("ctl_query_device");
+    if (!ask())
+        *attr = (struct mrc_ctl_attr){.ev.ev_max_profiles = next()};
+    return errno;
+}
+
+int mrc_ctl_query_ev_profile(struct mrc_context *mrc, uint64_t id, struct mrc_ctl_ev_profile *profile)
+{
+    say("query_profile kind=ev"), NUMBER("id", id);
+    return ask() ? errno : next() ? 0 : EINVAL;
+}
+
+int mrc_ctl_modify_ev_profile(struct mrc_context *mrc, struct mrc_ctl_ev_profile *profile)
+{
+    if (profile->ev_mode != MRC_CTL_EV_MODE_AUTO)
+        return EINVAL;
+    say("ctl_early_profile exists=1"), NUMBER("id", profile->ev_profile_id);
+    return ask();
+}
+
+int mrc_ctl_destroy_ev_profile(struct mrc_context *mrc, uint64_t id)
+{
+    say("ctl_early_profile exists=0"), NUMBER("id", id);
+    return ask();
+}
+
+#else
+
 void mrc_ctl_query_version(uint32_t *current, uint32_t *oldest, uint32_t *vendor, uint32_t *oldest_vendor)
 {
     *current = MRC_CTL_API_VER(1, 0, 1), *oldest = *vendor = *oldest_vendor = 0;
@@ -353,11 +417,13 @@ int mrc_ctl_query_device(struct ibv_context *context, struct mrc_ctl_device_attr
     return 0;
 }
 
+#ifdef WITH_EX
 int mrc_ctl_query_device_ex(struct ibv_context *context, struct mrc_context *mrc, struct mrc_ctl_device_attr *attr,
                             int *supported)
 {
     return *supported = 1, mrc_ctl_query_device(context, attr);
 }
+#endif
 
 int mrc_ctl_query_port(struct mrc_context *mrc, uint8_t port, struct mrc_ctl_port_attr *attr, int mask)
 {
@@ -503,3 +569,5 @@ int mrc_ctl_ep_batch_send_wait(struct mrc_context *mrc, uint8_t dscp, enum mrc_c
     *answered = 0;
     return errno = next(), -1;
 }
+
+#endif

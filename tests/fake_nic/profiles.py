@@ -124,7 +124,8 @@ class Profiles:
         if values["algorithm"] == "none":
             return self.controller.create_cc_profile(CcProfile("none"))
         times = {key: values[key] for key in ("base_rtt", "target_delay", "max_cwnd")}
-        gains = {key: round(values[key]) for key in ("eta", "fi")}
+        unit = values["adjust_bytes_threshold"] // 8 if self.quirks.nscc_in_packets else 1
+        gains = {key: round(values[key] * unit) for key in ("eta", "fi")}
         return self.controller.create_cc_profile(
             CcProfile(**times, **gains, quick_adapt=not values["disable_qa"])
         )

@@ -74,7 +74,8 @@ def test_a_run_resumes_whole_and_sheds_the_secrets_that_its_report_held(folder):
     assert b"-secret" in shutil.copy(folder / "run.json", folder / "out/report.json").read_bytes()
     result = mrc("run", "--json", "--device", "profile.yaml", "--out", "out", "--resume")
     old, new = json.loads((folder / "run.json").read_text()), result.report
-    assert all(new[key] == old[key] for key in ("cases", "readings", "seed", "selection", "exit_status"))
+    assert new["cases"] == [each | {"simulated_ns": 0, "frames": 0} for each in old["cases"]]
+    assert all(new[key] == old[key] for key in ("readings", "seed", "selection", "exit_status"))
     assert new["findings"] == [each | {"assumes": [], "position": 0} for each in old["findings"]]
     assert [each["requirement"] for each in new["causes"]] == [CREDIT]
     assert [

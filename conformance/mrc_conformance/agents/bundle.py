@@ -5,6 +5,8 @@ import zipfile
 from importlib.resources import files
 from pathlib import Path
 
+from mrc_conformance.agents.libmrc import revisions
+
 _MODULES = (
     "__init__.py",
     "agents/__init__.py",
@@ -13,6 +15,8 @@ _MODULES = (
     "device/net/host.py",
     "device/protocol/__init__.py",
     "device/protocol/device-protocol.schema.json",
+    "device/protocol/load.py",
+    "device/protocol/real_time.py",
     "device/protocol/schema.py",
     "device/protocol/server.py",
     "util/__init__.py",
@@ -32,11 +36,15 @@ sys.exit(main())
 """
 
 
-def bundle() -> bytes:
-    """Returns the archive. The same release always gives the same bytes."""
+def bundle(headers: Path | None = None) -> bytes:
+    """Returns the archive, with the layouts of `headers`. The same input always gives the same bytes."""
     root = files("mrc_conformance")
-    own = sorted(f"{_AGENT}/{each.name}" for each in (root / _AGENT).iterdir() if each.name.endswith(".py"))
+    own = sorted(
+        f"{_AGENT}/{each.name}" for each in (root / _AGENT).iterdir() if each.name.endswith((".py", ".json"))
+    )
     contents = {f"mrc_conformance/{name}": root.joinpath(name).read_bytes() for name in (*_MODULES, *own)}
+    if headers:
+        contents[f"mrc_conformance/{_AGENT}/{revisions.BUNDLED}"] = revisions.for_a_bundle(headers)
     data = io.BytesIO()
     data.write(_SHEBANG)
     with zipfile.ZipFile(data, "w") as archive:

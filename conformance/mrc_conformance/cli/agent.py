@@ -19,7 +19,7 @@ from mrc_conformance.util.text import printable
 def main(arguments: argparse.Namespace) -> int:
     if arguments.libmrc is not None or arguments.bundle or arguments.verify_abi:
         return _libmrc(arguments)
-    if tuned := _tuned(arguments):
+    if tuned := [*_tuned(arguments), *["--headers"] * bool(arguments.headers)]:
         raise UsageError(f"{tuned[0]} goes with --libmrc")
     if arguments.schema:
         print(json.dumps(schema(), indent=2))
@@ -46,8 +46,8 @@ def _libmrc(arguments: argparse.Namespace) -> int:
     if not arguments.bundle:
         return command.run(arguments)
     if arguments.libmrc not in (None, DEFAULT_LIBRARY) or arguments.verify_abi or _tuned(arguments):
-        raise UsageError("a bundle holds no options; give them to it where it is started")
-    write_file(str(arguments.bundle), bundle(), _violation, executable=True)
+        raise UsageError("a bundle holds no options but --headers; give them to it where it is started")
+    write_file(str(arguments.bundle), bundle(arguments.headers), _violation, executable=True)
     print(printable(f"Wrote {arguments.bundle}. It needs only Python 3.9 or later, and takes --libmrc PATH."))
     return 0
 
@@ -57,4 +57,4 @@ def _violation(path: Path) -> str | None:
 
 
 def _tuned(arguments: argparse.Namespace) -> list[str]:
-    return [f"--{name.replace('_', '-')}" for name in TUNING if getattr(arguments, name)]
+    return [f"--{name.replace('_', '-')}" for name in TUNING if getattr(arguments, name) not in (None, [])]

@@ -10,12 +10,13 @@ from mrc_conformance.judge import extensions
 from mrc_conformance.judge.blocks import PASSED_BY_MEMORY, without
 from mrc_conformance.judge.coverage import bins_of
 from mrc_conformance.judge.engine import Finding, RuleEngine, Verdict
-from mrc_conformance.judge.trace import Event
+from mrc_conformance.judge.trace import Completed, Event, Frame
 from mrc_conformance.judge.trackers.readings import Readings
 from mrc_conformance.judge.trackers.requestor.measurements import Measurement
 from mrc_conformance.tester import RequestorPeer, ResponderPeer, SwitchPeer
 from mrc_conformance.tester.bench import Bench
 from mrc_conformance.tester.case import (
+    RETRIES_ARE_FIXED,
     Inconclusive,
     NeverIdle,
     NotExercised,
@@ -33,9 +34,13 @@ from mrc_conformance.tester.switching.bench import SwitchBench
 from mrc_conformance.tester.variation import USUAL, Variation
 from mrc_conformance.util import private_output
 from mrc_conformance.util.errors import DeviceLost, DeviceRefused, UsageError
-from mrc_spec.device import Part
+from mrc_spec.device import Part, Status
+from mrc_spec.packets import Write
 
 Peer = RequestorPeer | ResponderPeer | SwitchPeer[Any]
+_OF_RETRY_COUNTS = frozenset(
+    {"MRC-6.2.4-2", "MRC-7.4.2-1", "MRC-7.4.2-2", "MRC-7.4.2-3", "MRC-7.4.2-4", "MRC-7.4.4-4", "MRC-7.4.4-8"}
+)
 
 
 class Script(NamedTuple):
@@ -205,6 +210,24 @@ def _on_endpoint(
     attempt.variation, attempt.bins = session.wire.variation, bins_of(attempt.events, session.wire.judge)
     attempt.spoilt, attempt.completion_lag_ns = session.spoilt_by(), session.completion_lag_ns
     _note_what_was_exercised(attempt, session.wire.judge, aims, device_leads=judges_requestor)
+    if judges_requestor and not bench.declared.sets_retries:
+        _leave_out_the_retry_counts(attempt, aims)
+
+
+def _leave_out_the_retry_counts(attempt: Attempt, aims: set[str]) -> None:
+    """Takes out all that rests on retry counts which the agent could not set."""
+    attempt.findings = [each for each in attempt.findings if each.requirement not in _OF_RETRY_COUNTS]
+    attempt.exercised -= _OF_RETRY_COUNTS
+    events = attempt.events
+    gave_up = any(
+        isinstance(each, Completed) and each.completion.status is Status.RETRY_EXCEEDED for each in events
+    )
+    packets = (each.content for each in events if isinstance(each, Frame) and each.from_device)
+    if gave_up and any(isinstance(each, Write) and each.bth.rtx for each in packets):
+        attempt.findings, attempt.exercised, attempt.missed = [], set(), None
+        attempt.skipped = f"the device ran out of retries, and {RETRIES_ARE_FIXED}"
+    elif aims & _OF_RETRY_COUNTS:
+        attempt.skipped, attempt.missed = RETRIES_ARE_FIXED, None
 
 
 @contextmanager

@@ -7,6 +7,7 @@ from mrc_conformance.judge import trace
 from mrc_conformance.judge.engine import Finding, Verdict
 from mrc_conformance.judge.trackers.readings import Readings
 from mrc_conformance.report import knock_on
+from mrc_conformance.runner import api_choices
 from mrc_conformance.runner.attempts import Attempt, Script, run_case
 from mrc_conformance.runner.proof import Proof
 from mrc_conformance.tester import RequestorPeer, ResponderPeer
@@ -107,6 +108,8 @@ def calibrate(bench: Bench, *, requestor: bool) -> None:
     if requestor and bench.responds:
         calibrate(bench, requestor=False)  # The tester learns its dialect from the device's responder.
     history.calibrated.add(requestor)
+    if not requestor:
+        api_choices.try_whose_limits(bench)
     attempt = _play(bench, _plain(_SAMPLES, requestor=requestor), _simplest(bench))
     if attempt.findings and not (requestor or bench.declared.first_msn_is_declared):
         attempt = _with_the_other_first_msn(bench, attempt)

@@ -25,7 +25,7 @@ from mrc_conformance.report import knock_on
 from mrc_conformance.report.device import describe_endpoint, describe_switch
 from mrc_conformance.report.record import Incident, RunEvent
 from mrc_conformance.report.results import NOT_A_REQUESTOR, CaseResult, Cost, blocked_by
-from mrc_conformance.runner import plain_traffic
+from mrc_conformance.runner import api_choices, plain_traffic
 from mrc_conformance.runner.attaching import attach
 from mrc_conformance.runner.attempts import Attempt, OpenAttempt, Script, run_case
 from mrc_conformance.runner.dependence import note_dependence
@@ -304,6 +304,8 @@ class Station:
                 plain_traffic.calibrate(bench, requestor=script.judges_requestor)
             play = partial(run_case, bench, script, setup, aims, readings, seed)
             attempt = Proof(bench, script.judges_requestor, partial(play, variation=variation)).run(first)
+            if isinstance(bench, Bench):
+                attempt = api_choices.with_the_unit_tried(bench, attempt, partial(play, variation=variation))
             note_dependence(attempt, bench.history, lambda other: play(variation=other))
         except DeviceLost as error:
             attempt = Attempt(readings, lost=error)

@@ -110,6 +110,7 @@ class Bench:
             fast_path_ns=declared.fast_path_ns,
             hooks=declared.hooks,
             lacks=declared.lacks,
+            retries_are_set=declared.sets_retries,
             timer_lateness=profile.timing.timer_lateness,
             ev_recovery_ns=declared.ev_recovery_ns,
         )

@@ -19,6 +19,8 @@ from mrc_spec.switches import SwitchConfig
 F = TypeVar("F", bound=Callable[..., None])
 PLAIN = (Encapsulation.IPV4, Encapsulation.IPV6)
 
+RETRIES_ARE_FIXED = "the agent cannot set the retry counts"
+
 
 class NotExercised(Exception):
     """This device or test bed cannot be given the case's stimulus. The message says why."""

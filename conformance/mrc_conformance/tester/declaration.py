@@ -60,12 +60,18 @@ class Declaration:
     fast_path_ns: int
     latency_ns: int | None
     lacks: frozenset[Part]
+    cannot_set: frozenset[str]  # attributes of connect_qp
+    choices: frozenset[str]
     ours: frozenset[Assumption]  # the assumptions that neither the greeting nor the profile settles
 
     @property
     def planes(self) -> tuple[int, ...]:
         """The ports that requests are sent to."""
         return self.ports if Capability.MULTI_PLANE in self.capabilities else self.ports[:1]
+
+    @property
+    def sets_retries(self) -> bool:
+        return self.cannot_set.isdisjoint(("linear_retries", "exponential_retries"))
 
     def nearest_mpr(self, wanted: int) -> int:
         """Returns `wanted` rounded up to the device's MPR resolution, and capped at its largest MPR."""
@@ -165,6 +171,8 @@ def declare(profile: Profile, greeting: Message, mode: str) -> Declaration:
         fast_path_ns=timing("fast_path_ns"),
         latency_ns=declared_latency(profile, greeting),
         lacks=lacks,
+        cannot_set=frozenset(greeting.get("cannot_set", ())),
+        choices=frozenset(greeting.get("choices", ())),
         ours=undeclared(profile, limits.keys() & _IN_A_GREETING),
         default_udp_port=limits.get("default_udp_port"),
         control_p_key=control_p_key if profile.control_p_key is None else profile.control_p_key,

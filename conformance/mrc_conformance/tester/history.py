@@ -12,6 +12,7 @@ class History:
     can_wait: bool = True  # false once even the shortest retry budget has taken too much real time
     was_late: bool = False  # the device has outlasted one of the tester's default waits
     queues_writes: bool = False  # the device may delay a write until earlier ones are acknowledged
+    chosen: dict[str, str] = field(default_factory=dict)  # the agent's choices that a trial has settled
     calibrated: set[bool] = field(default_factory=set)  # the keys of `paces` that have been measured
     proven: set[tuple[str, str, str]] = field(default_factory=set)  # the kinds of finding already proven
     independent: set[tuple[str, str, str]] = field(default_factory=set)  # those that no free field explains

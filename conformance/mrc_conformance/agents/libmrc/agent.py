@@ -8,48 +8,39 @@ from contextlib import ExitStack, suppress
 from functools import cached_property
 from ipaddress import ip_address
 
-from mrc_conformance.agents.libmrc import controller
-from mrc_conformance.agents.libmrc.abi import C
+from mrc_conformance.agents.libmrc import controller, early_controller, wanted
+from mrc_conformance.agents.libmrc.api import CallRefused
 from mrc_conformance.agents.libmrc.background import AsyncEvents
 from mrc_conformance.agents.libmrc.changes import Changes
 from mrc_conformance.agents.libmrc.controller import LibmrcController, Trial
 from mrc_conformance.agents.libmrc.device import Device, open_device
-from mrc_conformance.agents.libmrc.library import CallRefused, Library, dotted, log
+from mrc_conformance.agents.libmrc.library import Library, dotted, log
 from mrc_conformance.agents.libmrc.memory import HostMemory
 from mrc_conformance.agents.libmrc.queue_pair import LibmrcQp
-from mrc_conformance.agents.libmrc.settings import Settings
+from mrc_conformance.agents.libmrc.settings import CHOICES, Settings
+from mrc_conformance.agents.libmrc.transitions import Connector
+from mrc_conformance.agents.libmrc.verbs import Verbs
 from mrc_conformance.device import protocol
 from mrc_conformance.device.net.host import interface_counters, link_losses
+from mrc_conformance.device.protocol.real_time import RealTimeServer
 from mrc_conformance.device.protocol.schema import Message
-from mrc_conformance.device.protocol.server import Server
 
-_ESSENTIAL = (
-    *(
-        "ibv_get_device_list",
-        "_ibv_query_gid_ex",
-        "ibv_reg_mr",
-        "mrc_create_context",
-        "mrc_create_cq",
-        "mrc_poll_cq",
-    ),
-    *("mrc_destroy_cq", "mrc_create_qp", "mrc_get_qpn", "mrc_modify_qp", "mrc_query_qp", "mrc_destroy_qp"),
-)
-_DEVICE_CAPABILITIES = {
-    "trim_nack": C.MRC_DEVICE_CAP_TRIM_NACK,
-    "dynamic_mpr": C.MRC_DEVICE_CAP_DYNAMIC_MPR,
-    "service_time": C.MRC_DEVICE_CAP_SVC_TIME,
+_ESSENTIAL = ("ibv_get_device_list", "_ibv_query_gid_ex", "ibv_reg_mr", *wanted.ESSENTIAL_FUNCTIONS)
+_DEVICE_CAPABILITIES = {"trim_nack": "TRIM_NACK", "dynamic_mpr": "DYNAMIC_MPR", "service_time": "SVC_TIME"}
+_UNSUPPORTED = {
+    "read": Verbs.IBV_WR_RDMA_READ,
+    "send": Verbs.IBV_WR_SEND,
+    "atomic": Verbs.IBV_WR_ATOMIC_FETCH_AND_ADD,
 }
-_UNSUPPORTED = {"read": C.IBV_WR_RDMA_READ, "send": C.IBV_WR_SEND, "atomic": C.IBV_WR_ATOMIC_FETCH_AND_ADD}
 _REFUSAL_WAIT_S = 0.5
 _NO_HELLO = "the first operation must be hello"
 
 
 def _up_to(mtu: int) -> list[int]:
-    return [256 << step for step in range(max(min(mtu, C.IBV_MTU_4096) - C.IBV_MTU_256, 0) + 1)]
+    return [256 << step for step in range(max(min(mtu, Verbs.IBV_MTU_4096) - Verbs.IBV_MTU_256, 0) + 1)]
 
 
-class LibmrcAgent(Server):
-    mode = protocol.REAL_TIME
+class LibmrcAgent(RealTimeServer):
     refusals = (CallRefused,)
 
     def __init__(self, library: Library, settings: Settings, take: Callable[[Device], Changes]) -> None:
@@ -57,12 +48,13 @@ class LibmrcAgent(Server):
         self._library = library
         self._settings = settings
         self._take = take
-        self._greeting: Message = {}
         self._notes: list[str] = []
         self._qps: dict[int, LibmrcQp] = {}
         self._opened: tuple[Device, HostMemory, Changes] | None = None
         self._controller: LibmrcController | None = None
         self._events: AsyncEvents | None = None
+        self._connector: Connector | None = None
+        self._chosen = dict(settings.chosen)
 
     # The greeting
 
@@ -75,12 +67,9 @@ class LibmrcAgent(Server):
         device = open_device(self._library, self._settings.device, request["addresses"])
         changes = self._take(device)
         device.start_mrc()
-        self._greeting, self._opened = request, (device, HostMemory(device), changes)
-        capabilities, wimm, mpr = (
-            self._capabilities(),
-            device.attributes.wimm_attr,
-            device.attributes.mpr_attr,
-        )
+        self._opened = device, HostMemory(device), changes
+        self._connector = Connector(device, request["dscp"]["trimmable"], self._settings.service_level)
+        api, capabilities, limits = self._library.api, self._capabilities(), device.attributes
         port = device.port(device.place_of(request["addresses"][0]).port)
         pmtus = _up_to(port.active_mtu)
         if larger := _up_to(port.max_mtu)[len(pmtus) :]:
@@ -89,14 +78,19 @@ class LibmrcAgent(Server):
         return {
             "protocol": protocol.VERSION,
             "mode": self.mode,
-            "name": f"{device.name} through libmrc {dotted(device.version)}",
+            "name": f"{device.name} through libmrc {dotted(device.version)}, as in {api.source}",
             "ports": (self._controller and self._controller.ports) or [p["number"] for p in request["ports"]],
             "capabilities": sorted(capabilities.union(self._settings.declared)),
             "hooks": ["post_unsupported"],
+            "cannot_set": [
+                *["linear_retries", "exponential_retries"] * (not api.sets_retries),
+                *["peer_trim_nack", "peer_dynamic_mpr"] * (not api.negotiates),
+            ],
+            "choices": [name for name in CHOICES if not self._settings.chosen[name]],
             "limits": {
-                "max_mpr": mpr.max_mpr or 1,
-                "mpr_resolution": mpr.mpr_resolution or 1,
-                "max_wimm": min(wimm.max_wimm, wimm.max_wimm_dest) if receives else 0,
+                "max_mpr": limits.max_mpr or 1,
+                "mpr_resolution": limits.mpr_resolution or 1,
+                "max_wimm": min(limits.max_wimm, limits.max_wimm_dest) if receives else 0,
                 "pmtus": pmtus,
                 "ip_versions": sorted({ip_address(address).version for address in request["addresses"]}),
             },
@@ -128,7 +122,11 @@ class LibmrcAgent(Server):
         self._able(controller.NEEDED_FOR, start_controller)
         trials: list[tuple[list[str], Trial]] = [(["requestor"], lambda: self._library.need("mrc_post_send"))]
         trials += self._controller.trials() if self._controller else ()
-        offered = {name for name, bit in _DEVICE_CAPABILITIES.items() if device.attributes.cap & bit}
+        api = self._library.api
+        for names, why in api.not_offered():
+            self._note([names], why)
+        bits = _DEVICE_CAPABILITIES.items() if api.negotiates else ()
+        offered = {name for name, bit in bits if device.attributes.cap & api[f"MRC_DEVICE_CAP_{bit}"]}
         return offered.union(*(names for names, trial in trials if names and self._able(names, trial)))
 
     @property
@@ -178,13 +176,28 @@ class LibmrcAgent(Server):
 
     @cached_property
     def _usual_profiles(self) -> Message:
+        device, _, changes = self._open
+        if self._library.api.has_the_early_controller:
+            with suppress(CallRefused):
+                return {"ev_profile_id": early_controller.automatic_profile(device, changes)}
         return self._controller.usual_profiles() if self._controller else {}
+
+    def op_choose(self, request: Message) -> None:
+        if request["option"] not in CHOICES.get(request["name"], ()):
+            raise CallRefused(f"{request['name']} has no option {request['option']}")
+        self._chosen[request["name"]] = request["option"]
+
+    def _connect(self, qp: LibmrcQp, request: Message) -> None:
+        assert self._connector
+        self._connector.dest_is_the_peer = self._chosen["dest"] == "peer"
+        self._connector.connect(qp.handle, request)
+        qp.connection = request
 
     def op_connect_qp(self, request: Message) -> None:
         qp = self._qp(request)
-        if not {"ev_profile_id", "cc_profile_id"} <= request.keys():
+        if "ev_profile_id" not in request or (self._controller and "cc_profile_id" not in request):
             request = {**self._usual_profiles, **request}
-        qp.connect(request, self._greeting["dscp"]["trimmable"])
+        self._connect(qp, request)
 
     def op_query_qp(self, request: Message) -> Message:
         return {"state": self._qp(request).state()}
@@ -197,7 +210,7 @@ class LibmrcAgent(Server):
         self._qp(request).post_receive(request["wr_id"])
 
     def op_post_write(self, request: Message) -> None:
-        opcode = C.IBV_WR_RDMA_WRITE_WITH_IMM if "immediate" in request else C.IBV_WR_RDMA_WRITE
+        opcode = Verbs.IBV_WR_RDMA_WRITE_WITH_IMM if "immediate" in request else Verbs.IBV_WR_RDMA_WRITE
         self._qp(request).post_send(opcode, request, self._memory.region(request["local_key"]).local_key)
 
     def op_post_unsupported(self, request: Message) -> Message:
@@ -210,7 +223,7 @@ class LibmrcAgent(Server):
             made.callback(self._memory.deregister, key)
             twin, region = LibmrcQp(self._open[0], self._memory.domain), self._memory.region(key)
             made.callback(twin.destroy)
-            twin.connect(connection, self._greeting["dscp"]["trimmable"])
+            self._connect(twin, connection)
             work = {
                 "wr_id": 1,
                 "local_address": region.address,
@@ -260,12 +273,18 @@ class LibmrcAgent(Server):
         region.pages[region.span(0, region.length)] = bytes([request["byte"]]) * region.length
 
     def op_write_memory(self, request: Message) -> None:
-        region, data = self._memory.region(request["r_key"]), bytes.fromhex(request["data"])
-        region.pages[region.span(request["offset"], len(data))] = data
+        self.write_bytes(request["r_key"], request["offset"], bytes.fromhex(request["data"]))
 
     def op_read_memory(self, request: Message) -> Message:
-        region = self._memory.region(request["r_key"])
-        return {"data": region.pages[region.span(request["offset"], request["length"])].hex()}
+        return {"data": self.read_bytes(request["r_key"], request["offset"], request["length"]).hex()}
+
+    def write_bytes(self, key: int, offset: int, data: bytes) -> None:
+        region = self._memory.region(key)
+        region.pages[region.span(offset, len(data))] = data
+
+    def read_bytes(self, key: int, offset: int, length: int) -> memoryview:
+        region = self._memory.region(key)
+        return memoryview(region.pages)[region.span(offset, length)]
 
     # The controller
 
@@ -279,7 +298,8 @@ class LibmrcAgent(Server):
         self._control.ev_profiles.set_state(request)
 
     def op_create_cc_profile(self, request: Message) -> Message:
-        return {"cc_profile_id": self._control.create_cc_profile(request)}
+        in_packets = self._chosen["nscc_unit"] == "packets"
+        return {"cc_profile_id": self._control.create_cc_profile(request, in_packets=in_packets)}
 
     def op_destroy_cc_profile(self, request: Message) -> None:
         self._control.destroy_cc_profile(request["cc_profile_id"])

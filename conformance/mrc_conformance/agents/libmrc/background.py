@@ -10,16 +10,16 @@ from collections import deque
 from collections.abc import Callable
 from typing import Any
 
-from mrc_conformance.agents.libmrc import abi
-from mrc_conformance.agents.libmrc.abi import C
+from mrc_conformance.agents.libmrc.api import CallRefused
 from mrc_conformance.agents.libmrc.device import Device
-from mrc_conformance.agents.libmrc.library import CallRefused, Failure, log
+from mrc_conformance.agents.libmrc.library import Failure, log
+from mrc_conformance.agents.libmrc.verbs import Verbs
 from mrc_conformance.device.protocol.schema import Message
 
 _QP_EVENTS = {
-    C.IBV_EVENT_QP_FATAL: "fatal",
-    C.IBV_EVENT_QP_REQ_ERR: "invalid_request",
-    C.IBV_EVENT_QP_ACCESS_ERR: "access_error",
+    Verbs.IBV_EVENT_QP_FATAL: "fatal",
+    Verbs.IBV_EVENT_QP_REQ_ERR: "invalid_request",
+    Verbs.IBV_EVENT_QP_ACCESS_ERR: "access_error",
 }
 _IDLE_S = 0.01
 _RESPONSE_TIMEOUT_NS = 20_000_000
@@ -38,7 +38,7 @@ class AsyncEvents:
     def _listen(self) -> None:
         call = self._device.library.call
         while True:
-            event = abi.AsyncEvent()
+            event = self._device.library.api.new("mrc_async_event")
             try:
                 call("mrc_get_async_event", self._device.context, event)
             except Failure as failure:
@@ -48,7 +48,7 @@ class AsyncEvents:
                 time.sleep(_IDLE_S)
                 continue
             # Look the QP up first, because once the event is acknowledged the QP may be destroyed.
-            qpn = self._qpn_of(event.element.qp) if event.event_type in _QP_EVENTS else None
+            qpn = self._qpn_of(event.qp) if event.event_type in _QP_EVENTS else None
             if qpn is None:
                 log(f"asynchronous event {event.event_type}")
             else:
@@ -79,7 +79,7 @@ class EndpointRequests:
         answered = threading.Event()
 
         def send_and_wait() -> None:
-            responses = (abi.EndpointResponse * max(len(requests), 1))()
+            responses = (self._device.library.api.type("mrc_ctl_ep_rsp") * max(len(requests), 1))()
             arguments = (dscp, kind, requests, len(requests), _RESPONSE_TIMEOUT_NS, responses, ctypes.c_int())
             try:
                 self._device.library.call("mrc_ctl_ep_batch_send_wait", self._device.context, *arguments)

@@ -9,9 +9,10 @@ from contextlib import suppress
 from ipaddress import IPv6Address, ip_address
 from typing import Any, NamedTuple
 
-from mrc_conformance.agents.libmrc import abi
-from mrc_conformance.agents.libmrc.abi import C
-from mrc_conformance.agents.libmrc.library import CallRefused, Failure, Library, dotted
+from mrc_conformance.agents.libmrc import verbs
+from mrc_conformance.agents.libmrc.api import CallRefused
+from mrc_conformance.agents.libmrc.library import Failure, Library
+from mrc_conformance.agents.libmrc.verbs import Verbs
 
 _MOST_PORTS = 32
 _IPV4_MAPPED = bytes(10) + b"\xff\xff"
@@ -41,23 +42,23 @@ class Device:
         self.gids = dict(self._roce_gids())
         self.context = 0
         self.version = 0
-        self.attributes = abi.DeviceAttr()
+        self.attributes = library.api.new("mrc_device_attr")
 
     def port(self, number: int) -> Any:
-        room = (ctypes.c_uint64 * (abi.PORT_ATTR_ROOM // 8))()
+        room = (ctypes.c_uint64 * (verbs.PORT_ATTR_ROOM // 8))()
         self.library.call("ibv_query_port", self.verbs, number, room)
-        return abi.PortAttr.from_buffer(room)
+        return verbs.PortAttr.from_buffer(room)
 
     def _roce_gids(self) -> Iterator[tuple[bytes, GidPlace]]:
         for port in range(_MOST_PORTS, 0, -1):  # downwards, so that the lowest port with an address wins
             with suppress(Failure):
                 for index in range(self.port(port).gid_tbl_len):
-                    entry = abi.GidEntry()
+                    entry = verbs.GidEntry()
                     with suppress(Failure):  # an empty entry of the GID table fails
                         self.library.call(
                             "_ibv_query_gid_ex", self.verbs, port, index, entry, 0, ctypes.sizeof(entry)
                         )
-                        if entry.gid_type == C.IBV_GID_TYPE_ROCE_V2:
+                        if entry.gid_type == Verbs.IBV_GID_TYPE_ROCE_V2:
                             yield bytes(entry.gid.raw), GidPlace(port, index, entry.ndev_ifindex)
 
     def place_of(self, address: str) -> GidPlace:
@@ -79,20 +80,17 @@ class Device:
         raise CallRefused(f"{self.name} has no P_Key {p_key:#x}; set p_key in the profile")
 
     def start_mrc(self) -> None:
-        library, supported = self.library, ctypes.c_int()
-        newest, oldest = library.versions("mrc_query_version")
-        if oldest > abi.API_VERSION:
-            raise CallRefused(
-                f"the library needs API {dotted(oldest)} or later; the agent has {dotted(abi.API_VERSION)}"
-            )
-        self.version = min(newest, abi.API_VERSION)
-        self.context = library.call("mrc_create_context", self.verbs, abi.ContextAttr(self.version))
-        if self.version == abi.API_VERSION and library.has("mrc_query_device_ex"):
+        library, api, supported = self.library, self.library.api, ctypes.c_int()
+        self.version = api["MRC_API_VER_USED"]
+        library.check_version("mrc_query_version", self.version)
+        asked = api.new("mrc_context_attr", mrc_api_version_used=self.version)
+        self.context = library.call("mrc_create_context", self.verbs, asked)
+        if library.has("mrc_query_device_ex"):
             library.call("mrc_query_device_ex", self.verbs, self.context, self.attributes, supported)
         else:
             library.call("mrc_query_device", self.verbs, self.attributes, supported)
         versions = self.attributes.mrc_protocol_version
-        if not supported.value or (versions and not versions & C.MRC_PROTOCOL_VERSION_1):
+        if not supported.value or (versions and not versions & api["MRC_PROTOCOL_VERSION_1"]):
             raise CallRefused(f"{self.name} does not support MRC 1")
 
 

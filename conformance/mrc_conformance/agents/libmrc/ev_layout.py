@@ -7,7 +7,7 @@ from functools import reduce
 from operator import or_
 from typing import NamedTuple
 
-from mrc_conformance.agents.libmrc.library import CallRefused
+from mrc_conformance.agents.libmrc.api import CallRefused
 from mrc_conformance.device.protocol.schema import Message
 
 VALUE_SIZE = 32

@@ -6,28 +6,27 @@ import ctypes
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
-from mrc_conformance.agents.libmrc import abi
-from mrc_conformance.agents.libmrc.abi import C
+from mrc_conformance.agents.libmrc.api import CallRefused
 from mrc_conformance.agents.libmrc.changes import Changes
 from mrc_conformance.agents.libmrc.device import Device
 from mrc_conformance.agents.libmrc.ev_layout import Layout, api_value, layout
-from mrc_conformance.agents.libmrc.library import CallRefused
 from mrc_conformance.device.protocol.schema import Message
 
 FORMATS = {
-    "udp": C.MRC_CTL_EV_FMT_MODE_UDP,
-    "structured": C.MRC_CTL_EV_FMT_MODE_STEV,
-    "srv6": C.MRC_CTL_EV_FMT_MODE_SRV6,
+    "udp": "MRC_CTL_EV_FMT_MODE_UDP",
+    "structured": "MRC_CTL_EV_FMT_MODE_STEV",
+    "srv6": "MRC_CTL_EV_FMT_MODE_SRV6",
 }
 MODES = {
-    "auto": C.MRC_CTL_EV_MODE_AUTO,
-    "explicit": C.MRC_CTL_EV_MODE_EXP,
-    "generated": C.MRC_CTL_EV_MODE_GEN,
+    "auto": "MRC_CTL_EV_MODE_AUTO",
+    "explicit": "MRC_CTL_EV_MODE_EXP",
+    "generated": "MRC_CTL_EV_MODE_GEN",
 }
-_STATES = {"good": C.MRC_CTL_EV_GOOD, "denied": C.MRC_CTL_EV_DENIED}
-_EVENTS = {C.MRC_CTL_EV_GOOD: "good", C.MRC_CTL_EV_ASSUMED_BAD: "assumed_bad"}
+_STATES = {"good": "MRC_CTL_EV_GOOD", "denied": "MRC_CTL_EV_DENIED"}
+_EVENTS = {"good": "MRC_CTL_EV_GOOD", "assumed_bad": "MRC_CTL_EV_ASSUMED_BAD"}
 _EVENT_DEPTH = 1024
 _EV, _FORMAT = "ev_profile", "ev_fmt_profile"
+_ENTRY, _FORMAT_FIELD = "mrc_ctl_ev_op_entry", "mrc_ctl_ev_fmt_field"
 
 
 class _Made(NamedTuple):
@@ -35,18 +34,13 @@ class _Made(NamedTuple):
     values: dict[bytes, bytes]  # maps each EV as the tester gives it to the API's 32 bytes
 
 
-def api_ev(port: int, value: bytes) -> Any:
-    ev = abi.Ev(port=port)
-    ev.val[:] = value
-    return ev
-
-
 class EvProfiles:
     def __init__(self, device: Device, changes: Changes, offer: Any, *, host_order: bool) -> None:
         self._device = device
         self._changes = changes
-        self._limits = offer.ev
-        self._ranges_only = bool(offer.opt_attr & C.MRC_CTL_OPT_CAP_EV_EXPLICIT_RANGE)
+        self._api = api = device.library.api
+        self._limits = offer
+        self._ranges_only = bool(offer.opt_attr & api["MRC_CTL_OPT_CAP_EV_EXPLICIT_RANGE"])
         self._host_order = host_order
         self._made: dict[int, _Made] = {}
         # EV profiles share their format profiles, since a device may have only a few.
@@ -88,9 +82,9 @@ class EvProfiles:
         return [evs[place % len(evs)] for place in range(-(-len(evs) // step) * step)]
 
     def _configure(self, number: int, request: Message, evs: list[Message], count: int) -> None:
-        mode, modify = request.get("mode", "explicit"), self._changes.modify
-        attributes = abi.EvProfileAttr(ev_mode=MODES[mode], ev_count=count)
-        mask: int = C.MRC_CTL_EV_PROFILE_MODE
+        api, changes, mode = self._api, self._changes, request.get("mode", "explicit")
+        attributes = changes.attributes(_EV, ev_mode=api[MODES[mode]], ev_count=count)
+        mask = api["MRC_CTL_EV_PROFILE_MODE"]
         if mode != "auto":
             laid = layout(request, self._limits.ev_max_width)
             attributes.ev_fmt_profile_id = self._format(request["format"], laid)
@@ -99,60 +93,69 @@ class EvProfiles:
                 for theirs, ours in laid.values.items()
             }
             self._made[number] = _Made(attributes.ev_fmt_profile_id, values)
-            fields = (abi.EvField * len(laid.fields))(
-                *((f["width"], f["init"], f["min"], f["max"], f["mask"]) for f in laid.fields)
-            )
-            attributes.ev_fields_op = (
-                C.MRC_CTL_EV_FIELDS_OP_MODIFY_FIELDS,
-                ctypes.addressof(fields),
-                len(fields),
-            )
-            mask |= (
-                C.MRC_CTL_EV_PROFILE_FMT_ID | C.MRC_CTL_EV_PROFILE_COUNT | C.MRC_CTL_EV_PROFILE_EV_FIELDS_OP
-            )
-        modify(_EV, number, attributes, mask, C.MRC_CTL_PROFILE_OFFLINE)
+            fields = api.array("mrc_ctl_ev_field", map(self._field, laid.fields))
+            attributes.fields_op = api["MRC_CTL_EV_FIELDS_OP_MODIFY_FIELDS"]
+            attributes.fields, attributes.field_count = ctypes.addressof(fields), len(fields)
+            mask |= api.bits("MRC_CTL_EV_PROFILE_", "FMT_ID", "COUNT", "EV_FIELDS_OP")
+        changes.modify(_EV, number, attributes, mask, api["MRC_CTL_PROFILE_OFFLINE"])
 
-        entries = [abi.EvEntry(ev_new=self._ev(number, ev), state=C.MRC_CTL_EV_GOOD) for ev in evs]
-        self._operate(number, C.MRC_CTL_EV_OP_REPLACE_EV, entries)
+        good = api["MRC_CTL_EV_GOOD"]
+        entries = [
+            api.new(_ENTRY, ev_new_val=self._value(number, ev), ev_new_port=ev["port"], state=good)
+            for ev in evs
+        ]
+        self._operate(number, api["MRC_CTL_EV_OP_REPLACE_EV"], entries)
 
-        events = C.MRC_CTL_EV_GOOD | C.MRC_CTL_EV_ASSUMED_BAD if request.get("events") else 0
-        attributes = abi.EvProfileAttr(
-            ev_min_active=min(request.get("min_active", 1), count), ev_event_mask=events
+        attributes = changes.attributes(
+            _EV,
+            ev_min_active=min(request.get("min_active", 1), count),
+            ev_event_mask=api.bits("", *_EVENTS.values()) if request.get("events") else 0,
         )
-        mask = C.MRC_CTL_EV_PROFILE_MIN_ACTIVE | C.MRC_CTL_EV_PROFILE_EVENT_MASK
-        modify(_EV, number, attributes, mask, C.MRC_CTL_PROFILE_ONLINE)
+        mask = api.bits("MRC_CTL_EV_PROFILE_", "MIN_ACTIVE", "EVENT_MASK")
+        changes.modify(_EV, number, attributes, mask, api["MRC_CTL_PROFILE_ONLINE"])
+
+    def _field(self, field: Message) -> Any:
+        values = {f"{key}_val": field[key] for key in ("init", "min", "max")}
+        return self._api.new("mrc_ctl_ev_field", width=field["width"], mask=field["mask"], **values)
 
     def _format(self, form: str, laid: Layout) -> int:
         if (form, laid.widths) not in self._formats:
-            changes = self._changes
+            api, changes = self._api, self._changes
             number = changes.take_profile(_FORMAT, self._limits.ev_max_fmt_profiles)
             self._formats[form, laid.widths] = number
-            fields = (abi.FormatField * len(laid.widths))(*((width,) for width in laid.widths))
-            attributes = abi.FormatProfileAttr(ev_fmt_mode=FORMATS[form])
-            attributes.ev_fmt_op = (C.MRC_CTL_EV_FMT_OP_MODIFY_FIELDS, ctypes.addressof(fields), len(fields))
-            changes.modify(
-                _FORMAT, number, attributes, C.MRC_CTL_EV_FMT_PROFILE_MODE, C.MRC_CTL_PROFILE_OFFLINE
+            fields = api.array(_FORMAT_FIELD, (api.new(_FORMAT_FIELD, width=each) for each in laid.widths))
+            attributes = changes.attributes(
+                _FORMAT,
+                ev_fmt_mode=api[FORMATS[form]],
+                op=api["MRC_CTL_EV_FMT_OP_MODIFY_FIELDS"],
+                fmt_fields=ctypes.addressof(fields),
+                fmt_field_count=len(fields),
             )
-            changes.modify(_FORMAT, number, attributes, C.MRC_CTL_EV_FMT_PROFILE_OP, C.MRC_CTL_PROFILE_ONLINE)
+            for part, state in (("MODE", "OFFLINE"), ("OP", "ONLINE")):
+                mask = api[f"MRC_CTL_EV_FMT_PROFILE_{part}"]
+                changes.modify(_FORMAT, number, attributes, mask, api[f"MRC_CTL_PROFILE_{state}"])
         return self._formats[form, laid.widths]
 
-    def _ev(self, number: int, ev: Message) -> Any:
+    def _value(self, number: int, ev: Message) -> bytes:
         value = self._made[number].values.get(bytes.fromhex(ev["value"])) if number in self._made else None
         if value is None:
             raise CallRefused(f"{ev['value']} is not an explicit EV of a profile that this agent made")
-        return api_ev(ev["port"], value)
+        return value
 
     def _operate(self, number: int, operation: int, entries: Sequence[Any]) -> None:
         step = self._limits.ev_op_max_entries or len(entries) or 1
         for start in range(0, len(entries), step):
-            batch = (abi.EvEntry * len(entries[start : start + step]))(*entries[start : start + step])
-            attributes = abi.EvProfileAttr(ev_op=(operation, ctypes.addressof(batch), len(batch)))
-            self._changes.modify(_EV, number, attributes, C.MRC_CTL_EV_PROFILE_EV_OP)
+            batch = self._api.array(_ENTRY, entries[start : start + step])
+            attributes = self._changes.attributes(
+                _EV, op=operation, entries=ctypes.addressof(batch), entry_count=len(batch)
+            )
+            self._changes.modify(_EV, number, attributes, self._api["MRC_CTL_EV_PROFILE_EV_OP"])
 
     def set_state(self, request: Message) -> None:
-        number = request["ev_profile_id"]
-        entry = abi.EvEntry(self._ev(number, request), state=_STATES[request["state"]])
-        self._operate(number, C.MRC_CTL_EV_OP_MODIFY_EV_STATE, [entry])
+        api, number = self._api, request["ev_profile_id"]
+        value, state = self._value(number, request), api[_STATES[request["state"]]]
+        entry = api.new(_ENTRY, val=value, port=request["port"], state=state)
+        self._operate(number, api["MRC_CTL_EV_OP_MODIFY_EV_STATE"], [entry])
 
     def destroy(self, number: int) -> None:
         self._changes.undo(_EV, number)
@@ -182,17 +185,18 @@ class EvProfiles:
         """Yields the pending EV events of this agent's profiles, and discards those of other profiles."""
         if not self._event_queue:
             return
-        entries = (abi.EvEvent * _EVENT_DEPTH)()
+        entries = (self._api.type("mrc_ctl_ev_event") * _EVENT_DEPTH)()
+        states = {self._api[constant]: name for name, constant in _EVENTS.items()}
         for event in entries[
             : self._device.library.call("mrc_ctl_poll_ev_event", self._event_queue, len(entries), entries)
         ]:
             self.events_lost += event.drop_count
-            if (made := self._made.get(event.profile_id)) and event.state in _EVENTS:
-                reported = bytes(event.ev.val)
+            if (made := self._made.get(event.profile_id)) and event.state in states:
+                reported = bytes(event.val)
                 value = next((theirs for theirs, ours in made.values.items() if ours == reported), reported)
                 yield {
                     "ev_profile_id": event.profile_id,
-                    "port": event.ev.port,
+                    "port": event.port,
                     "value": value.hex(),
-                    "state": _EVENTS[event.state],
+                    "state": states[event.state],
                 }

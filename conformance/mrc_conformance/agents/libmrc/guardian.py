@@ -15,9 +15,10 @@ import traceback
 from contextlib import suppress
 
 from mrc_conformance.agents.libmrc.agent import LibmrcAgent
+from mrc_conformance.agents.libmrc.api import CallRefused
 from mrc_conformance.agents.libmrc.changes import Changes, ControllerChange
 from mrc_conformance.agents.libmrc.device import Device, open_device
-from mrc_conformance.agents.libmrc.library import CallRefused, Library, log
+from mrc_conformance.agents.libmrc.library import Library, log
 from mrc_conformance.agents.libmrc.settings import Settings
 from mrc_conformance.device.net.host import new_token, take_name
 from mrc_conformance.util.errors import UsageError
@@ -57,7 +58,7 @@ def _child(settings: Settings, claim: socket.socket, replies: int, to_guardian: 
         return Changes(device, record)
 
     try:
-        agent = LibmrcAgent(Library(settings.libraries), settings, take)
+        agent = LibmrcAgent(Library(settings), settings, take)
         try:
             with suppress(BrokenPipeError), open(0, "rb") as requests, open(replies, "wb") as answers:
                 agent.serve(requests, answers)
@@ -99,7 +100,7 @@ def _put_back(settings: Settings, pending_changes: bytes) -> bool:
     if not standing:
         return True
     try:
-        device = open_device(Library(settings.libraries), name, ())
+        device = open_device(Library(settings), name, ())
         device.start_mrc()
     except (CallRefused, UsageError) as error:
         log(f"could not put back {', '.join(f'{kind} {n}' for kind, n, _ in standing)} of {name}: {error}")

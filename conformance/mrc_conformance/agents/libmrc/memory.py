@@ -6,10 +6,10 @@ import ctypes
 import mmap
 from typing import NamedTuple
 
-from mrc_conformance.agents.libmrc import abi
-from mrc_conformance.agents.libmrc.abi import C
+from mrc_conformance.agents.libmrc import verbs
+from mrc_conformance.agents.libmrc.api import CallRefused
 from mrc_conformance.agents.libmrc.device import Device
-from mrc_conformance.agents.libmrc.library import CallRefused
+from mrc_conformance.agents.libmrc.verbs import Verbs
 
 _LARGEST = 1 << 30
 # A margin on each side keeps a software provider that overruns a region from crashing the agent.
@@ -41,12 +41,12 @@ class HostMemory:
             raise CallRefused(f"a region holds 1 to {_LARGEST} bytes, not {length}")
         pages = mmap.mmap(-1, length + 2 * _MARGIN)
         address = ctypes.addressof(ctypes.c_char.from_buffer(pages, _MARGIN))
-        access = C.IBV_ACCESS_LOCAL_WRITE | C.IBV_ACCESS_REMOTE_WRITE * remote_write
+        access = Verbs.IBV_ACCESS_LOCAL_WRITE | Verbs.IBV_ACCESS_REMOTE_WRITE * remote_write
         try:
             handle = self._library.call("ibv_reg_mr", self.domain, address, length, access)
         except CallRefused as failure:
             raise CallRefused(f"{failure}; is `ulimit -l` too low?") from None
-        keys = abi.Mr.from_address(handle)
+        keys = verbs.Mr.from_address(handle)
         # A provider need not give an R_Key to a region without remote access.
         key: int = keys.rkey if remote_write or (keys.rkey and keys.rkey not in self.regions) else keys.lkey
         self.regions[key] = HostRegion(handle, pages, address, length, keys.lkey)

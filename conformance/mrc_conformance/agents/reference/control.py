@@ -131,25 +131,26 @@ class Agent(Server):
     def op_deregister_memory(self, request: Message) -> None:
         self.endpoint.memory.deregister(request["r_key"])
 
-    def _region(self, request: Message) -> Region:
-        if region := self.endpoint.memory.region(request["r_key"]):
+    def _region(self, key: int) -> Region:
+        if region := self.endpoint.memory.region(key):
             return region
-        raise Refused(f"no region has key {request['r_key']:#x}")
+        raise Refused(f"no region has key {key:#x}")
+
+    def write_bytes(self, key: int, offset: int, data: bytes) -> None:
+        self.endpoint.memory.write(key, self._region(key).address + offset, data)
+
+    def read_bytes(self, key: int, offset: int, length: int) -> bytes:
+        return self.endpoint.memory.read(key, self._region(key).address + offset, length)
 
     def op_fill_memory(self, request: Message) -> None:
-        region = self._region(request)
-        self.endpoint.memory.write(region.r_key, region.address, bytes([request["byte"]]) * region.length)
+        key = request["r_key"]
+        self.write_bytes(key, 0, bytes([request["byte"]]) * self._region(key).length)
 
     def op_write_memory(self, request: Message) -> None:
-        region = self._region(request)
-        self.endpoint.memory.write(
-            region.r_key, region.address + request["offset"], bytes.fromhex(request["data"])
-        )
+        self.write_bytes(request["r_key"], request["offset"], bytes.fromhex(request["data"]))
 
     def op_read_memory(self, request: Message) -> Message:
-        region = self._region(request)
-        data = self.endpoint.memory.read(region.r_key, region.address + request["offset"], request["length"])
-        return {"data": data.hex()}
+        return {"data": self.read_bytes(request["r_key"], request["offset"], request["length"]).hex()}
 
     def op_post_receive(self, request: Message) -> None:
         self.endpoint.post_receive(request["qpn"], request["wr_id"])

@@ -33,6 +33,7 @@ class Facts:
     fast_path_ns: int = 10_000
     hooks: frozenset[Hook] = frozenset()
     lacks: frozenset[Part] = frozenset()
+    retries_are_set: bool = True  # If not, any of a QP's retries may be linear or exponential.
     # What a finding may rest on
     ours: frozenset[Assumption] = frozenset()  # the assumptions that are not declared
     # The specification's bounds that replace some of `ours` in this trace.

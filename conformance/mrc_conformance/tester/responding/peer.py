@@ -11,7 +11,7 @@ from mrc_conformance.judge import trace
 from mrc_conformance.judge.trace import Trouble
 from mrc_conformance.judge.trackers.requestor.records import Copy
 from mrc_conformance.judge.trackers.requestor.sender import Sender
-from mrc_conformance.tester.case import NotExercised, RetryableNotExercised, Setup
+from mrc_conformance.tester.case import RETRIES_ARE_FIXED, NotExercised, RetryableNotExercised, Setup
 from mrc_conformance.tester.peer import RequestorPeer
 from mrc_conformance.tester.requests import Reply
 from mrc_conformance.tester.responding.controller import ControllerDriver, Evs
@@ -140,6 +140,8 @@ class ResponderPeer:
             cc_id = self.controller.cc_profile(cc) if cc else self.controller.without_congestion_control()
         except DeviceRefused as error:
             self.cannot(str(error))
+        if unset := sorted(self.declared.cannot_set & attributes.keys()):
+            self.cannot(RETRIES_ARE_FIXED if "retries" in unset[0] else f"the agent cannot set {unset[0]}")
         session.await_settings()
         send_psn = self.setup.first_psn(self.random)
         taken = {qpn for route in session.routes for qpn in (route.qpn, route.own_qpn)}

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from mrc_conformance.runner import api_choices
 from mrc_conformance.tester import ResponderPeer
 from mrc_conformance.tools.doctor.bed import BedUnderCheck
 from mrc_conformance.tools.doctor.checks import Check, CheckStatus, ok, problem
@@ -16,6 +17,8 @@ _VALUES = [bytes([0xC0 + n, 0xE0 + n]) for n in range(16)]
 
 
 def controller(bed: BedUnderCheck) -> Iterator[Check]:
+    if api_choices.try_whose_limits(bed.bench) == "peer":
+        yield ok("the library takes mpr_dest and wimm_dest for the peer's; runs then act as with --dest peer")
     if not bed.sends:
         yield Check(CheckStatus.SKIPPED, "the agent does not declare requestor")
         return

@@ -14,7 +14,7 @@ def shortest_wait(sender: Sender, timeouts: int, first_i: int = 0) -> int:
 
     It assumes that the first transmission's wait does not count as a linear retry.
     """
-    past = timeouts - sender.attributes.linear_retries
+    past = timeouts - sender.attributes.linear_retries if sender.context.facts.retries_are_set else 0
     return round(sender.attributes.wait_ns(past + first_i if past > 0 else 0) * (1 - _CLOCK_TOLERANCE))
 
 
@@ -24,7 +24,8 @@ def longest_wait(sender: Sender, timeouts: int, first_i: int = 1) -> int:
     It assumes that the first transmission's wait counts as a linear retry, and that the timer is as late as
     the profile allows.
     """
-    facts, past = sender.context.facts, timeouts - sender.attributes.linear_retries
+    facts = sender.context.facts
+    past = timeouts - sender.attributes.linear_retries * facts.retries_are_set
     wait = sender.attributes.wait_ns(past + 1 + first_i if past >= 0 else 0)
     slack = facts.unaccounted_ns + sender.primed_later
     return round(wait * facts.timer_lateness * (1 + _CLOCK_TOLERANCE)) + slack
