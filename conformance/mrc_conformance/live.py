@@ -4,7 +4,10 @@ The namespaces have no names outside this process and its children, so the kerne
 the links however the run ends. Arguments go to `mrc run`; --fault and --variant go to the agent.
 
 With --fabric, two agents talk through the tester instead, in pair-live or the scenario that follows, and
-arguments go to `mrc fabric`. With no arguments it does both.
+arguments go to `mrc fabric`.
+
+With --subnet-per-plane, each port has addresses of its own. With no arguments it runs the fabric, a few
+cases on that bed, and the suite.
 """
 
 import argparse
@@ -27,6 +30,7 @@ from mrc_conformance.util.text import printable, shell_line
 _INSIDE = "MRC_LIVE_INSIDE"
 _DEVICE_NAMESPACE = "mrc-device"
 _SCENARIO = "pair-live"
+_ABOUT_ADDRESSES = "several_peers or every_shape or plane"  # the cases for -k
 _PLANES = (1, 2, 3, 4)
 _TOOLS = {"ip": "iproute2", "unshare": "util-linux", "nsenter": "util-linux", "mount": "mount"}
 
@@ -67,7 +71,7 @@ def _build_bed(sides: Sequence[str]) -> None:
         subprocess.run(command.split(), capture_output=True, text=True, check=True)
 
 
-def _write_profile(folder: str, side: str, changes: list[str]) -> str:
+def _write_profile(folder: str, side: str, changes: list[str], bed: str = "live") -> str:
     agent = [
         "nsenter",
         f"--net=/run/netns/{_DEVICE_NAMESPACE}{side}",
@@ -77,7 +81,7 @@ def _write_profile(folder: str, side: str, changes: list[str]) -> str:
         "agent",
     ]
     agent += [f"--interface=device{plane}" for plane in _PLANES]
-    text = files("mrc_conformance.device.profile").joinpath("live.yaml").read_text(encoding="utf-8")
+    text = files("mrc_conformance.device.profile").joinpath(f"{bed}.yaml").read_text(encoding="utf-8")
     if (
         side
     ):  # the second device has interfaces of its own, and the addresses that the first knows as the tester's
@@ -87,7 +91,7 @@ def _write_profile(folder: str, side: str, changes: list[str]) -> str:
         text = re.sub(
             r"^(device|tester):", lambda key: "tester:" if key[1] == "device" else "device:", text, flags=re.M
         )
-    profile = Path(folder, f"live{side}.yaml")
+    profile = Path(folder, f"{bed}{side}.yaml")
     profile.write_text(f"{text}agent: {json.dumps(agent + changes)}\n", encoding="utf-8")
     return str(profile)
 
@@ -99,7 +103,10 @@ def main(argv: Sequence[str]) -> int:
     parser.add_argument("--fault", action="append", default=[], metavar="NAME")
     parser.add_argument("--variant", action="append", default=[], metavar="NAME")
     parser.add_argument("--fabric", nargs="?", const=_SCENARIO, metavar="NAME|FILE")
+    parser.add_argument("--subnet-per-plane", action="store_true")
     own, for_run = parser.parse_known_args(argv)
+    if own.subnet_per_plane and own.fabric:
+        return _refuse("--subnet-per-plane is for the suite; in a fabric every port has the same addresses")
     try:
         Options(faults=tuple(own.fault), variants=tuple(own.variant)).profile()
     except UsageError as error:
@@ -124,7 +131,11 @@ def main(argv: Sequence[str]) -> int:
         suite = ["run", *devices[:2], "--launcher", shell_line(launcher)]
         scenario = own.fabric or _SCENARIO
         fabric = ["fabric", scenario, *devices, "--launcher", shell_line([*launcher, "--fabric", scenario])]
-        commands = [fabric] if own.fabric else [suite] if argv else [fabric, suite]
+        subnets = ["run", "--device", _write_profile(folder, "", changes, "live-subnets")]
+        subnets += ["--launcher", shell_line([*launcher, "--subnet-per-plane"])]
+        suite = subnets if own.subnet_per_plane else suite
+        everything = [fabric, [*subnets, "-k", _ABOUT_ADDRESSES], suite]
+        commands = [fabric] if own.fabric else [suite] if argv else everything
         return next(filter(None, [cli.main([*command, *for_run]) for command in commands]), 0)
 
 

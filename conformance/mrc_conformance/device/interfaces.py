@@ -22,7 +22,7 @@ class Interfaces:
         self._ports = Ports(port.interface or "" for port in profile.ports)
         try:
             for port in profile.ports:
-                own = profile.tester.all if self._sends_on(port.number) else []
+                own = profile.tester_on(port.number).all if self._sends_on(port.number) else []
                 self._ports.add(port.number, port.interface or "", port.vlan, [*own, *port.addresses])
             timeout_s = profile.timing.control_timeout_s
             self._channel = Channel(profile.agent, profile.folder, timeout_s) if profile.agent else None
@@ -59,11 +59,11 @@ class Interfaces:
                 f"run: ip link set {interface.name} mtu 9000, or list smaller pmtus in the profile"
             )
         peer_mac = (cabled.next_hop_mac or cabled.device_mac) if self._sends_on(port) else bytes(6)
-        if not (peer_mac := peer_mac or self.resolve(port, self._profile.device.all[0])):
-            address = self._profile.device.all[0]
+        addresses = self._profile.device_on(port).all
+        if not (peer_mac := peer_mac or self.resolve(port, addresses[0])):
             raise DeviceLost(
-                f"nobody answers for {ip_address(address)} on {interface.name}: check the cable, VLAN and "
-                f"address, or give port {port} a device_mac or next_hop_mac"
+                f"nobody answers for {ip_address(addresses[0])} on {interface.name}: check the cable, "
+                f"VLAN and address, or give port {port} a device_mac or next_hop_mac"
             )
         return Link(interface.mac, peer_mac, cabled.vlan)
 

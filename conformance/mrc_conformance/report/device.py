@@ -59,6 +59,8 @@ def describe_endpoint(bench: Bench, roles: list[Role]) -> DeviceSection:
     }
     if declared.latency_ns:
         device["limits"]["latency_ns"] = declared.latency_ns
+    if declared.confined:
+        device["confined"] = declared.confined
     if declared.lacks:
         device["lacks"] = [part for part in Part if part in declared.lacks]
     if Role.SWITCH in roles:

@@ -52,6 +52,14 @@ def parts_lacking(document: Report) -> str | None:
     return ", no ".join(device["lacks"]) if device and "lacks" in device else None
 
 
+def bed_notes(document: Report) -> list[str]:
+    """Returns what a reader should know of the test bed, in order to weigh what was not exercised."""
+    device, notes = document.get("device"), []
+    if device and "confined" in device:
+        notes.append(f"Each QP was kept to one plane: {device['confined']}")
+    return notes
+
+
 def duration(nanoseconds: int) -> str:
     unit, size = next((each for each in _UNITS if nanoseconds >= each[1]), _UNITS[-1])
     return f"{nanoseconds / size:,.1f} {unit}"

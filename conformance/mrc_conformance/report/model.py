@@ -107,6 +107,7 @@ class DeviceSection(TypedDict):
     control_p_key: NotRequired[int | None]
     planes_tested: int
     planes: int
+    confined: NotRequired[str]  # why each QP was kept to the port that has its address
     notes: list[str]
     lacks: NotRequired[list[str]]  # the parts that a block does not have
     switch: NotRequired[SwitchSection]

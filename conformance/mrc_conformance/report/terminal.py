@@ -208,6 +208,7 @@ def _header(document: Report) -> Iterator[str]:
         if switch := device.get("switch"):
             tested.append(f"switch egress ports: {', '.join(map(str, switch['ports']))}")
         yield "; ".join([f"Device: {device['name']!r}", *tested])
+        yield from digest.bed_notes(document)
         yield from (f"The agent says: {note}" for note in device.get("notes", ()))
     if is_simulated(document) and document["frames"]:
         yield f"Simulated: {digest.duration(document['simulated_ns'])}, with {document['frames']:,} frames"

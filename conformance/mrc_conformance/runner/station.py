@@ -32,6 +32,7 @@ from mrc_conformance.runner.dependence import note_dependence
 from mrc_conformance.runner.evidence import EvidenceCollector, SavedStory
 from mrc_conformance.runner.options import Options
 from mrc_conformance.runner.proof import Proof
+from mrc_conformance.runner.spanning import find_the_span
 from mrc_conformance.tester.bench import Bench
 from mrc_conformance.tester.case import (
     AnyPlan,
@@ -112,6 +113,10 @@ class Station:
         except DeviceLost as error:
             self._lose(error, None)
             return False
+        # With addresses on each port, the planes that are tested are known only once traffic has crossed.
+        tried = (
+            self._is_sane(bench) and self._finds_the_span(bench) if self.profile.has_port_addresses else None
+        )
         greeting = {"bed": self.profile.bed, "role": self._role, "sha256": bench.greeting_digest}
         if isinstance(bench, Bench):
             also_a_switch = self.profile.role is None and Role.SWITCH in bench.declared.roles
@@ -122,7 +127,16 @@ class Station:
             self.tell(device=describe_switch(bench), greeting=greeting)
         else:
             self.tell(greeting=greeting)
-        return self._is_sane(bench)
+        return self._is_sane(bench) if tried is None else tried
+
+    def _finds_the_span(self, bench: Bench | SwitchBench) -> bool:
+        assert isinstance(bench, Bench)
+        try:
+            find_the_span(bench)
+        except DeviceLost as error:
+            self._lose(error, None)
+            return False
+        return True
 
     def take_up(self, role: Role) -> None:
         """Prepares for a case in this role. An agent that serves both roles is restarted for each."""

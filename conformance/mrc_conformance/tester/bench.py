@@ -1,7 +1,8 @@
 """A device on the test bed, from its greeting to the end of a run."""
 
 from collections import deque
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import asdict, replace
 from ipaddress import ip_address
 from random import Random
@@ -9,6 +10,7 @@ from random import Random
 from mrc_conformance.device import protocol
 from mrc_conformance.device.attachment import Attachment
 from mrc_conformance.device.profile.model import Encapsulation, Profile
+from mrc_conformance.device.protocol.schema import Message
 from mrc_conformance.judge import assumptions
 from mrc_conformance.judge.engine import Judge
 from mrc_conformance.judge.trackers.context import Facts
@@ -28,6 +30,7 @@ from mrc_spec.packets import Ack, Nack, Packet, Probe, Sack, Write
 _SENTINEL_FIRST_PSN = 0x1000
 _IP_PACKET_OVERHEAD = 40 + 8 + 12 + 4 + 4 + 16 + 4 + 4  # IPv6, UDP, BTH, METH, TSETH, RETH, ImmDt, iCRC
 _SRV6_OVERHEAD = 40 + 24
+_UNTRIED = "each port has addresses of its own, and no QP was seen to use another port than its address's"
 
 
 class Unanswered(DeviceLost):
@@ -41,6 +44,17 @@ class Unanswered(DeviceLost):
         self.sentinel, self.port, self.size = sentinel, port, size
 
 
+def _with_addresses(profile: Profile, offered: Message) -> Message:
+    """Returns one of hello's `ports`, with both ends' addresses on it if it has its own."""
+    for port in profile.ports:
+        if port.number == offered["number"] and port.device and port.tester:
+            return offered | {
+                "addresses": [str(ip_address(address)) for address in port.device.all],
+                "peer_addresses": [str(ip_address(address)) for address in port.tester.all],
+            }
+    return offered
+
+
 def greet(profile: Profile, attachment: Attachment, seed: int) -> Declaration:
     """Sends `hello`, disables the uncabled ports, and returns what the device declares.
 
@@ -51,8 +65,8 @@ def greet(profile: Profile, attachment: Attachment, seed: int) -> Declaration:
         "protocol": protocol.VERSION,
         "mode": mode,
         "seed": seed,
-        "ports": attachment.ports_on_offer(),
-        "addresses": [str(ip_address(address)) for address in profile.device.all],
+        "ports": [_with_addresses(profile, port) for port in attachment.ports_on_offer()],
+        "addresses": [str(ip_address(address)) for address in profile.device_addresses],
         "udp_port": profile.udp_port,
         "p_key": profile.p_key,
         "dscp": asdict(profile.dscp),
@@ -83,6 +97,10 @@ class Bench:
         self.dialect: dict[str, str] | None = None  # found out before the first requestor case
         self._random = Random(seed)
         self._sentinels: list[Sentinel] = []
+        self._port_sentinels: dict[int | None, Sentinel] = {}  # the extra ones, by their `home`
+        self._resent_by_retired = 0
+        # Whether the device accepts a QP with each further port's addresses, once that has been tried.
+        self.homes: dict[int, bool] = {}
         self._retired_qpns: deque[int] = deque(maxlen=64)
         self._srv6_profile_id = profile.srv6.ev_profile_id if profile.srv6 else None
         try:
@@ -99,6 +117,11 @@ class Bench:
             real_time=attachment.real_time,
             links={port: attachment.link(port, largest_packet(declared)) for port in declared.ports},
             uncabled_ports=frozenset(profile.uncabled_ports),
+            port_addresses={
+                port.number: tuple(zip(port.device.all, port.tester.all, strict=True))
+                for port in profile.ports
+                if port.device and port.tester
+            },
             dscps=profile.dscp,
             udp_port=profile.udp_port,
             default_udp_port=declared.default_udp_port,
@@ -115,6 +138,18 @@ class Bench:
         )
         pace = Pace.of(profile, declared.ours)
         self.history = History({False: pace, True: pace}, idling_is_free=not attachment.real_time)
+        if profile.has_port_addresses and len(declared.planes) > 1:
+            self.confine(_UNTRIED)  # until `runner.spanning` has tried the other planes
+
+    def confine(self, reason: str | None) -> None:
+        """Keeps each QP's traffic to the port that has its address, or with None lets it use every plane."""
+        self.declared = replace(self.declared, confined=reason)
+        self.facts = replace(self.facts, confined=reason is not None)
+        named = self.profile.srv6.ev_profile_id if self.profile.srv6 else None
+        if self._srv6_profile_id != named:
+            with suppress(DeviceRefused):  # A sentinel may be using it.
+                self.control.call("destroy_ev_profile", ev_profile_id=self._srv6_profile_id)
+            self._srv6_profile_id = named
 
     @property
     def sentinel(self) -> Sentinel:
@@ -127,7 +162,31 @@ class Bench:
 
     @property
     def sentinels_resent(self) -> int:
-        return self.sentinel.resent if self.responds else 0
+        return self.sentinel.resent + self._resent_by_retired if self.responds else 0
+
+    def sentinel_on(self, port: int) -> Sentinel:
+        return self._port_sentinels.get(port, self.sentinel)
+
+    @contextmanager
+    def extra_sentinel(
+        self, wire: Wire, envelope: Encapsulation, home: int | None = None
+    ) -> Iterator[Sentinel]:
+        """Yields a sentinel with that port's addresses, and retires it, since a device may have few QPs.
+
+        Raises Unanswered, or DeviceRefused if the device has no such QP.
+        """
+        sentinel = self._answering_sentinel(wire, envelope, home)
+        self._port_sentinels[home] = sentinel
+        yield sentinel  # After an error it stays, for `mrc doctor` to look into.
+        del self._port_sentinels[home]
+        self.retire_sentinel(sentinel)
+
+    def retire_sentinel(self, sentinel: Sentinel) -> None:
+        self._sentinels.remove(sentinel)
+        self._resent_by_retired += sentinel.resent
+        with suppress(DeviceRefused):
+            self.retire(sentinel.route)
+            self.control.deregister_memory(sentinel.region)
 
     def new_wire(self, readings: Readings, random: Random, pace: Pace | None = None) -> Wire:
         history, pace = self.history, pace or self.history.paces[False]
@@ -167,7 +226,12 @@ class Bench:
         return {qpn & 0xFFFF for each in self._sentinels for qpn in (each.route.qpn, each.route.own_qpn)}
 
     def new_route(
-        self, envelope: Encapsulation, first_psn: int, random: Random, taken: set[int]
+        self,
+        envelope: Encapsulation,
+        first_psn: int,
+        random: Random,
+        taken: set[int],
+        home: int | None = None,
     ) -> RequestPath:
         """Creates a QP on the device, and picks a QPN for the tester's end.
 
@@ -179,7 +243,7 @@ class Bench:
             # Draw again from the bench's generator, so that a collision does not change the case's own random
             # sequence.
             random = self._random
-        return RequestPath(self.profile, envelope, qpn, own_qpn, first_psn)
+        return RequestPath(self.profile, envelope, qpn, own_qpn, first_psn, home=home)
 
     def retire(self, route: RequestPath) -> None:
         """Destroys a QP, and remembers it so that its late packets do not count against the next case."""
@@ -215,9 +279,12 @@ class Bench:
     def _srv6_profile(self) -> int:
         """Returns the id of the EV profile that SRv6 QPs use, and creates the profile if there is none."""
         if self._srv6_profile_id is None:
-            path = (self.profile.srv6 and self.profile.srv6.return_path) or self.profile.tester.ipv6 or b""
+            profile, declared = self.profile, self.declared
+            given = profile.srv6 and profile.srv6.return_path
+            ports = declared.planes if profile.has_port_addresses else declared.ports
             evs = [
-                {"port": port, "value": path.hex()} for port in self.declared.ports[: self.declared.max_evs]
+                {"port": port, "value": (given or profile.tester_on(port).ipv6 or b"").hex()}
+                for port in ports[: declared.max_evs]
             ]
             self._srv6_profile_id = self.control.call("create_ev_profile", format="srv6", evs=evs)[
                 "ev_profile_id"
@@ -236,16 +303,31 @@ class Bench:
                 self._set_up_sentinels(wire)
             except (DeviceRefused, NotExercised) as error:
                 raise DeviceLost(f"the sanity exchange failed: {error}") from None
-        # Only a real test bed can drop a frame for being too large.
-        sizes = (4, self.declared.pmtus[-1]) if self.attachment.real_time else (4,)
         for sentinel in self._sentinels:
             for port in self.declared.planes:
-                for size in sizes:
-                    if not sentinel.ping(wire, port, size):
-                        raise self._unanswered_error(sentinel, port, size)
+                self._try_sizes(wire, sentinel, port)
+        for port in self.declared.ports[1:] if self.profile.has_port_addresses else ():
+            self.homes[port] = self._takes_qps_on(wire, port)
         if assumptions.CONTROL_P_KEY in self.declared.ours and self.sentinel.p_keys - {self.profile.p_key}:
             self.facts = replace(self.facts, has_another_p_key=True)
         self.allow_for_latency()
+
+    def _try_sizes(self, wire: Wire, sentinel: Sentinel, port: int) -> None:
+        # Only a real test bed can drop a frame for being too large.
+        for size in (4, self.declared.pmtus[-1]) if self.attachment.real_time else (4,):
+            if not sentinel.ping(wire, port, size):
+                raise self._unanswered_error(sentinel, port, size)
+
+    def _takes_qps_on(self, wire: Wire, port: int) -> bool:
+        """Tries a port with its own addresses. An agent may refuse them, as those of another RDMA device."""
+        plain = [each for each in self.declared.envelopes if not each.is_srv6]
+        try:
+            for envelope in plain:
+                with self.extra_sentinel(wire, envelope, port) as sentinel:
+                    self._try_sizes(wire, sentinel, port)
+        except DeviceRefused:
+            return False
+        return bool(plain)
 
     def _set_up_sentinels(self, wire: Wire) -> None:
         declared = self.declared
@@ -254,21 +336,33 @@ class Bench:
         ]
         # A real bed may carry one IP version and not the other.
         for envelope in plain if self.attachment.real_time else plain[:1]:
-            sentinel = self._new_sentinel(wire, envelope, wire.pace.control_delay_ns)
-            answered = sentinel.learn(wire, declared.ports[0])
-            if not answered and sentinel.was_refused and assumptions.CONTROL_DELAY in declared.ours:
-                # The write may have come before its region was ready.
-                self.retire(self._sentinels.pop().route)
-                sentinel = self._new_sentinel(wire, envelope, sentinel.patience_ns)
-                answered = sentinel.learn(wire, declared.ports[0])
-            if not answered:
-                raise self._unanswered_error(sentinel, declared.ports[0], 4)
+            self._answering_sentinel(wire, envelope, None)
 
-    def _new_sentinel(self, wire: Wire, envelope: Encapsulation, control_delay_ns: int) -> Sentinel:
+    def _answering_sentinel(self, wire: Wire, envelope: Encapsulation, home: int | None) -> Sentinel:
+        port = home or self.declared.ports[0]
+        sentinel = self._new_sentinel(wire, envelope, home, wire.pace.control_delay_ns)
+        answered = sentinel.learn(wire, port)
+        if not answered and sentinel.was_refused and assumptions.CONTROL_DELAY in self.declared.ours:
+            # The write may have come before its region was ready.
+            self.retire(self._sentinels.pop().route)
+            sentinel = self._new_sentinel(wire, envelope, home, sentinel.patience_ns)
+            answered = sentinel.learn(wire, port)
+        if not answered:
+            raise self._unanswered_error(sentinel, port, 4)
+        return sentinel
+
+    def _new_sentinel(
+        self, wire: Wire, envelope: Encapsulation, home: int | None, control_delay_ns: int
+    ) -> Sentinel:
         declared, real_time = self.declared, self.attachment.real_time
-        route = self.new_route(envelope, _SENTINEL_FIRST_PSN, self._random, set())
-        attributes = self.attributes(route, declared.pmtus[-1])
-        self.control.connect_qp(route.qpn, attributes)
+        route = self.new_route(envelope, _SENTINEL_FIRST_PSN, self._random, set(), home)
+        try:
+            attributes = self.attributes(route, declared.pmtus[-1])
+            self.control.connect_qp(route.qpn, attributes)
+        except DeviceRefused:
+            with suppress(DeviceRefused):
+                self.retire(route)
+            raise
         budget = replace(attributes, linear_retries=1, exponential_retries=0) if real_time else attributes
         patience = budget.retry_budget_ns if assumptions.REPLY_TIMEOUT in declared.ours else 0
         sentinel = Sentinel(

@@ -61,11 +61,13 @@ class Declaration:
     latency_ns: int | None
     lacks: frozenset[Part]
     ours: frozenset[Assumption]  # the assumptions that neither the greeting nor the profile settles
+    confined: str | None = None  # why a QP keeps to the port that has its address, if it does
 
     @property
     def planes(self) -> tuple[int, ...]:
         """The ports that requests are sent to."""
-        return self.ports if Capability.MULTI_PLANE in self.capabilities else self.ports[:1]
+        sprays = Capability.MULTI_PLANE in self.capabilities and not self.confined
+        return self.ports if sprays else self.ports[:1]
 
     def nearest_mpr(self, wanted: int) -> int:
         """Returns `wanted` rounded up to the device's MPR resolution, and capped at its largest MPR."""

@@ -72,14 +72,16 @@ class RequestorPeer(Composer):
         first_psn: int | None = None,
         mpr: int = 1,
         own_address: bytes | None = None,
+        home: int | None = None,
         **attributes: Any,
     ) -> None:
         """Creates a QP on the device, and connects it to the tester.
 
         `mpr` becomes the nearest value that the device supports. `attributes` override fields of
-        `QpAttributes`. With `own_address`, the tester plays another host than the profile's.
+        `QpAttributes`. With `own_address`, the tester plays another host than the profile's. `home` is one of
+        `Session.other_homes`: the port whose addresses the QP gets.
         """
-        self._connect(first_psn, {"mpr": self.declared.nearest_mpr(mpr), **attributes}, own_address)
+        self._connect(first_psn, {"mpr": self.declared.nearest_mpr(mpr), **attributes}, own_address, home)
 
     def connect_if_able(self, *, mpr: int, max_wimm: int) -> bool:
         """Tries to connect with exactly these limits, and returns whether it did. A refusal is recorded."""
@@ -100,14 +102,18 @@ class RequestorPeer(Composer):
         return True
 
     def _connect(
-        self, first_psn: int | None, wanted: dict[str, Any], own_address: bytes | None = None
+        self,
+        first_psn: int | None,
+        wanted: dict[str, Any],
+        own_address: bytes | None = None,
+        home: int | None = None,
     ) -> None:
         session, bench = self._session, self._session.bench
         session.await_settings()
         if first_psn is None:
             first_psn = self.setup.first_psn(self.random)
         taken = {qpn for route in session.routes for qpn in (route.qpn, route.own_qpn)}
-        route = bench.new_route(self.setup.envelope, first_psn, self.random, taken)
+        route = bench.new_route(self.setup.envelope, first_psn, self.random, taken, home)
         route = replace(route, own_address=own_address)
         session.on_exit(lambda: bench.retire(route))
         attributes = replace(bench.attributes(route, self.pmtu, self.pace), **wanted)

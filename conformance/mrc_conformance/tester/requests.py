@@ -127,6 +127,8 @@ class RequestPath:
     own_qpn: int
     first_psn: int
     own_address: bytes | None = field(default=None, kw_only=True)  # to be another host than the profile's
+    # The port whose addresses the QP has, and which its requests take. None means the first.
+    home: int | None = field(default=None, kw_only=True)
 
     def addresses(self) -> tuple[bytes, bytes]:
         """Returns the tester's IP address and the device's."""
@@ -134,8 +136,8 @@ class RequestPath:
         version = 4 if self.envelope is Encapsulation.IPV4 else 6
         if self.envelope.is_srv6 and profile.srv6:
             version = profile.srv6.inner_ip_version
-        own = self.own_address or profile.tester.of_version(version)
-        return own or b"", profile.device.of_version(version) or b""
+        own = self.own_address or profile.tester_on(self.home).of_version(version)
+        return own or b"", profile.device_on(self.home).of_version(version) or b""
 
     def frame(
         self, request: Request, link: Link, udp_port: int, dscps: Dscps, sport: int, random: Random
@@ -177,10 +179,11 @@ class RequestPath:
         )
         profile = self.profile
         if self.envelope in (Encapsulation.SRV6, Encapsulation.SRV6_SRH) and profile.srv6:
-            sid = profile.srv6.device_sid or profile.device.ipv6 or b""
+            sid = profile.srv6.device_sid or profile.device_on(request.port).ipv6 or b""
+            own = profile.tester_on(request.port).ipv6 or b""
             # The outer flow label differs from the inner, so that a reply shows which one it reflects
             # (reading R27).
-            envelope.outer = Ipv6(profile.tester.ipv6 or b"", sid, dscp, ECN_CAPABLE, label ^ 0x5A5A)
+            envelope.outer = Ipv6(own, sid, dscp, ECN_CAPABLE, label ^ 0x5A5A)
             if self.envelope is Encapsulation.SRV6_SRH:
                 envelope.srh, envelope.segments = Srh(), sid
         if request.marked:

@@ -67,6 +67,10 @@ class Sentinel:
         """Pings without retrying, for when no answer is expected."""
         return self._ask_until(wire, port, self._kinds, 4, [wire.pace.reply_timeout_ns])
 
+    def ping_briefly(self, wire: Wire, port: int) -> bool:
+        """Pings with the usual attempts and no further patience, for when silence is lawful."""
+        return self._ask_until(wire, port, self._kinds, 4, [wire.pace.reply_timeout_ns] * ATTEMPTS)
+
     def waits(self, wire: Wire) -> list[int]:
         """Returns how long to wait after each attempt of a ping, in nanoseconds."""
         waits = [wire.pace.reply_timeout_ns] * ATTEMPTS

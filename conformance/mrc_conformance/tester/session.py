@@ -10,6 +10,7 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from random import Random
 
+from mrc_conformance.device.profile.model import Encapsulation
 from mrc_conformance.judge import trace
 from mrc_conformance.judge.blocks import without
 from mrc_conformance.judge.trackers.readings import Readings
@@ -23,6 +24,7 @@ from mrc_spec.device import Part, Queue, Region, Setting, Status
 
 FILL = 0xA5
 _MAX_SETTLE_ROUNDS = 16
+_MOST_HOMES = 3
 _FIRST_POLL_INTERVAL_NS = 500
 
 
@@ -39,6 +41,7 @@ class Session:
         self.wire = bench.new_wire(readings, random, pace)
         self.pace = self.wire.pace
         self.routes: list[RequestPath] = []
+        self.homes: list[int] = []  # the further ports whose addresses its QPs have
         self.regions: list[Region] = []
         self.completions = 0
         self.sends_completed: defaultdict[int, dict[int, Status]] = defaultdict(dict)  # by QPN and wr_id
@@ -101,7 +104,7 @@ class Session:
         self.await_control()
         if self._burst >= self.bench.profile.limits.burst and not self._pinging:
             self.ping(self._unpinged_ports)  # keeps what is in flight within the bed's buffers
-        port = request.port or self.bench.declared.ports[0]
+        port = request.port or route.home or self.bench.declared.ports[0]
         self._unsettled_ports.add(port)
         self._unpinged_ports.add(port)
         self._burst += 1
@@ -110,7 +113,20 @@ class Session:
     def defer(self, route: RequestPath, request: Request) -> None:
         """Queues a request for `settle` to send, once the device has had the settle time to recover."""
         self._deferred.append((route, request))
-        self._unsettled_ports.add(request.port or self.bench.declared.ports[0])
+        self._unsettled_ports.add(request.port or route.home or self.bench.declared.ports[0])
+
+    def other_homes(self, envelope: Encapsulation) -> list[int]:
+        """Returns a few further ports that have addresses of their own, for a case to connect QPs with.
+
+        Each gets a sentinel until the session closes, since the usual one may not be answered there.
+        """
+        able = [port for port, accepted in self.bench.homes.items() if accepted]
+        if envelope.is_srv6 or not able:
+            return []
+        self.homes = sorted(self.random.sample(able, min(len(able), _MOST_HOMES)))
+        for port in self.homes:
+            self._last_cleanup.enter_context(self.bench.extra_sentinel(self.wire, envelope, port))
+        return self.homes
 
     def ping(self, ports: set[int]) -> None:
         """Pings the sentinel on each port. Raises DeviceLost if the device does not answer."""
@@ -118,7 +134,7 @@ class Session:
         ordered = sorted(ports)
         self._burst, self._unpinged_ports, self._pinging = 0, set(), True
         for port in ordered if self.bench.responds else ():
-            if not self.bench.sentinel.ping(self.wire, port):
+            if not self.bench.sentinel_on(port).ping(self.wire, port):
                 waited = sum(self.bench.sentinel.waits(self.wire)) / 1e6
                 raise DeviceLost(
                     f"the device went silent: a sentinel on port {port} got no answer in {waited:,.0f} ms"

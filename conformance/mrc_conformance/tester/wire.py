@@ -53,6 +53,8 @@ class Wire(Recorder[Judge]):
         link, sport = settings.facts.links[port], 0xC000 | self._sport
         if self.variation.values and not sentinel:
             request = request.but(variation=self.variation)
+        if self.profile.has_port_addresses:
+            request = request.but(port=port)  # An outer header has the addresses of its port.
         data = route.frame(request, link, settings.udp_port, settings.dscps, sport, self.random)
         content = content_of(data, (settings.dscps.trimmed, settings.dscps.trimmed_lasthop))
         self.record(Frame(self.number(), self.attachment.now(), port, False, data, content, sentinel))
@@ -96,8 +98,8 @@ class Wire(Recorder[Judge]):
             envelope = content.envelope if isinstance(content, Packet) else ip_offsets(received.data)[0]
         except FrameError:
             return not (to_our_mac and received.data[6:12] == link.peer_mac)
-        ip = envelope.ip
-        if not (ip.dst in self.profile.tester.all or (to_our_mac and ip.src in self.profile.device.all)):
+        ip, profile = envelope.ip, self.profile
+        if not (ip.dst in profile.tester_addresses or (to_our_mac and ip.src in profile.device_addresses)):
             return True
         settings = self.settings
         if envelope.udp.dport in (*UDP_PORTS, settings.udp_port, settings.facts.udp_port):

@@ -21,6 +21,10 @@ from mrc_spec.device import Link
 _UNRESOLVED = "00:00:00:00:00:00"
 
 
+def _packed(addresses: Sequence[str]) -> list[bytes]:
+    return [ip_address(each).packed for each in addresses]
+
+
 class LiveAgent(Agent):
     mode = protocol.REAL_TIME
 
@@ -30,12 +34,15 @@ class LiveAgent(Agent):
             raise UsageError("a variant that uses the hardware layer runs only in lock step")
         self._names = dict(enumerate(interface_names, 1))
         self._ports = Ports(interface_names)
+        self._next_hops: dict[int, list[bytes]] = {}  # by port, if each has a subnet of its own
 
     def links(self, ports: list[Message], addresses: frozenset[bytes]) -> dict[int, Link]:
         vlans = {port["number"]: port.get("vlan") for port in ports}
         peers = {port["number"]: port.get("peer_mac") for port in ports}
+        own = {port["number"]: _packed(port.get("addresses", ())) for port in ports}
+        self._next_hops = {port["number"]: _packed(port.get("peer_addresses", ())) for port in ports}
         for number, name in self._names.items():
-            self._ports.add(number, name, vlans.get(number), addresses)
+            self._ports.add(number, name, vlans.get(number), own.get(number) or addresses)
         return {
             number: Link(
                 self._ports.interfaces[name].mac,
@@ -61,9 +68,10 @@ class LiveAgent(Agent):
         if not any(len(address) == len(peer.packed) for address in config.addresses):
             raise Refused(f"this endpoint has no IPv{peer.version} address")
         for port in config.usable_ports:
-            mac = self._ports.resolve(port, peer.packed)
+            on_link = (each for each in self._next_hops.get(port, ()) if len(each) == len(peer.packed))
+            mac = self._ports.resolve(port, next_hop := next(on_link, peer.packed))
             if mac is None:
-                raise Refused(f"nobody answers for {peer} on {self._names[port]}")
+                raise Refused(f"nobody answers for {ip_address(next_hop)} on {self._names[port]}")
             config.links[port] = replace(config.links[port], peer_mac=mac)
 
     def op_counters(self, request: Message) -> Message:

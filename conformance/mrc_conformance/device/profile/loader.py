@@ -8,6 +8,7 @@ import yaml
 
 from mrc_conformance.device.profile import model, switch_section
 from mrc_conformance.device.profile.model import AttachmentKind, Profile
+from mrc_conformance.device.profile.port_addresses import with_port_addresses
 from mrc_conformance.util import typed_yaml as typed
 from mrc_conformance.util.typed_yaml import Value, choice, integer, list_of, mapping, record
 from mrc_spec import catalogue
@@ -50,6 +51,8 @@ _PORT = mapping(
         "next_hop_mac": typed.mac,
         "name": Value.text,
         "addresses": list_of(typed.address()),
+        "device": _ADDRESSES,
+        "tester": _ADDRESSES,
     }
 )
 
@@ -235,6 +238,10 @@ def _profile(root: Value, entries: dict[str, Value], text: str) -> Profile:
     values.setdefault("name", path.stem)
     values.setdefault("role", Role.ENDPOINT)
     profile = Profile(**values, path=path, text=text, given=given)
+    if any(port.device or port.tester for port in profile.ports):
+        if profile.role is Role.SWITCH:
+            entries["ports"].fail("a port's device and tester are for an endpoint; a switch's has addresses")
+        profile = with_port_addresses(profile, entries["ports"])
     _check(profile, root, entries)
     return switch_section.with_switch(profile, root, entries) if profile.role is Role.SWITCH else profile
 
@@ -251,7 +258,7 @@ def _check(profile: Profile, root: Value, entries: dict[str, Value]) -> None:
     require(
         switch or not any(port.name or port.addresses for port in profile.ports),
         "ports",
-        "name and addresses go with role: switch",
+        "name and addresses go with role: switch; an endpoint's port has device and tester",
     )
     builtin = profile.attachment is AttachmentKind.BUILTIN
     agentless = builtin or (switch and profile.attachment is AttachmentKind.INTERFACES)

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import astuple, dataclass, field
 from enum import StrEnum
+from functools import cached_property
 from ipaddress import ip_address
 from pathlib import Path
 from typing import Literal
@@ -37,17 +38,6 @@ class Encapsulation(StrEnum):
 
 
 @dataclass(frozen=True)
-class Port:
-    number: int
-    interface: str | None = None
-    vlan: int | None = None
-    device_mac: bytes | None = None
-    next_hop_mac: bytes | None = None
-    name: str | None = None  # a switch's own name for it
-    addresses: tuple[bytes, ...] = ()  # of a switch's next hops, which the tester answers for
-
-
-@dataclass(frozen=True)
 class Addresses:
     ipv4: bytes | None = None
     ipv6: bytes | None = None
@@ -58,6 +48,24 @@ class Addresses:
     @property
     def all(self) -> list[bytes]:
         return [address for address in (self.ipv4, self.ipv6) if address]
+
+
+@dataclass(frozen=True)
+class Port:
+    number: int
+    interface: str | None = None
+    vlan: int | None = None
+    device_mac: bytes | None = None
+    next_hop_mac: bytes | None = None
+    name: str | None = None  # a switch's own name for it
+    addresses: tuple[bytes, ...] = ()  # of a switch's next hops, which the tester answers for
+    # Once loaded, every port has both of these, or no port has either.
+    device: Addresses | None = None
+    tester: Addresses | None = None
+
+
+def _distinct(*groups: Addresses | None) -> list[bytes]:
+    return list(dict.fromkeys(address for group in groups if group for address in group.all))
 
 
 # From the ranges kept for documentation: in lock step they reach no network.
@@ -176,6 +184,7 @@ class Profile:
     lacks: tuple[Part, ...] = ()
     ports: tuple[Port, ...] = ()
     uncabled_ports: tuple[int, ...] = ()
+    # If the ports have addresses of their own, these are those of the port with the lowest number.
     device: Addresses = SIMULATED_DEVICE
     tester: Addresses = SIMULATED_TESTER
     srv6: Srv6 | None = field(default_factory=Srv6)
@@ -207,6 +216,27 @@ class Profile:
     def routed(self) -> bool:
         """Whether a router lies between the device and the tester."""
         return any(port.next_hop_mac for port in self.ports)
+
+    @property
+    def has_port_addresses(self) -> bool:
+        """Whether the addresses differ from port to port, as with a subnet for each plane."""
+        return any(port.device for port in self.ports)
+
+    def device_on(self, number: int | None) -> Addresses:
+        return next((port.device for port in self.ports if port.number == number), None) or self.device
+
+    def tester_on(self, number: int | None) -> Addresses:
+        return next((port.tester for port in self.ports if port.number == number), None) or self.tester
+
+    @cached_property
+    def device_addresses(self) -> list[bytes]:
+        """The device's addresses on all ports."""
+        return _distinct(self.device, *(port.device for port in self.ports))
+
+    @cached_property
+    def tester_addresses(self) -> list[bytes]:
+        """The tester's addresses on all ports."""
+        return _distinct(self.tester, *(port.tester for port in self.ports))
 
     @property
     def command_lines(self) -> list[Command]:

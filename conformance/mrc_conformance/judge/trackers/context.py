@@ -22,6 +22,9 @@ class Facts:
     real_time: bool = False
     links: Mapping[int, Link] = field(default_factory=dict)  # seen from the tester
     uncabled_ports: frozenset[int] = frozenset()
+    # The device's and the tester's addresses on each port, in pairs, if they differ from port to port.
+    port_addresses: Mapping[int, tuple[tuple[bytes, bytes], ...]] = field(default_factory=dict)
+    confined: bool = False  # A QP may keep to the port that has its address.
     dscps: Dscps = field(default_factory=Dscps)
     udp_port: int = DEFAULT_UDP_PORT
     default_udp_port: int | None = None

@@ -115,11 +115,18 @@ def test_writes_forbid_fragmenting(peer: ResponderPeer) -> None:
 
 @exercises("MRC-7.5.1.1-1", over=PLAIN)
 def test_each_of_several_peers_gets_its_own_replies(peer: RequestorPeer) -> None:
-    if peer.session.bench.attachment.real_time:
+    if homes := peer.session.other_homes(peer.setup.envelope):
+        peers = [peer, *(peer.another() for _ in homes)]
+        for home, other in zip(homes, peers[1:], strict=True):
+            other.connect(home=home)
+    elif not peer.session.bench.attachment.real_time:
+        peers = [peer, peer.another(), peer.another()]
+        for number, other in enumerate(peers[1:]):
+            other.connect(own_address=address_elsewhere(peer.route.addresses()[0], number))
+    elif peer.profile.has_port_addresses:
+        peer.cannot("the agent connects QPs with the first port's addresses only")
+    else:
         peer.cannot("on real interfaces the tester has one address")
-    peers = [peer, peer.another(), peer.another()]
-    for number, other in enumerate(peers[1:]):
-        other.connect(own_address=address_elsewhere(peer.route.addresses()[0], number))
     messages = [each.write(packets=2) for each in peers]
     for turn in (1, 0):
         for each, message in zip(peers, messages, strict=True):

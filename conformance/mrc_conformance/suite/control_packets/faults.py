@@ -1,7 +1,8 @@
 """The addresses, traffic classes and fixed fields of SACKs, NACKs, ACKs and probes: the seeded faults."""
 
-from mrc_conformance.suite.mutations import deep_fault, fault, on_the_way_out
+from mrc_conformance.suite.mutations import declare, deep_fault, fault, on_the_way_out
 from mrc_conformance.suite.shared.faulty_parts import Dropping, RemembersItsStart
+from mrc_conformance.suite.shared.subnets import SUBNET_PER_PLANE, FromItsFirstAddress
 from mrc_reference.feedback import Feedback
 from mrc_reference.framing import Framer
 from mrc_reference.pipeline import Received
@@ -76,6 +77,16 @@ def sack_p_key_zero(sack: Sack) -> None:
 def dqp_16_bits(sack: Sack) -> None:
     """A SACK is addressed with only the 16 bits of the context id."""
     sack.bth.dqp &= 0xFFFF
+
+
+@fault("replies-from-first-address", "MRC-7.5.1.1-1")
+class RepliesFromFirstAddress(FromItsFirstAddress):
+    """With an address on each port, every QP's replies come from the first."""
+
+    kinds = (Sack, Nack, Ack)
+
+
+declare("replies-from-first-address", ports=SUBNET_PER_PLANE)
 
 
 @on_the_way_out("ack-in-data-class", "MRC-7.5.5.1-1", Ack)

@@ -32,7 +32,8 @@ from mrc_conformance.judge.trackers.requestor.observations import Audited, Probe
 from mrc_conformance.judge.trackers.requestor.records import Disturbance
 from mrc_conformance.judge.trackers.sack_bounds import rcvd_bytes_fit, rcvd_units
 from mrc_conformance.suite.shared.acceptance import must_be_taken
-from mrc_conformance.suite.shared.fields import ends, range_text
+from mrc_conformance.suite.shared.addresses import misaddressing
+from mrc_conformance.suite.shared.fields import range_text
 from mrc_conformance.suite.shared.probes import ANSWERED, names_both_contexts, owed_an_answer
 from mrc_conformance.suite.shared.progress import survives
 from mrc_conformance.suite.shared.resending import ignored_nack
@@ -224,8 +225,10 @@ def replies_go_to_the_requestors_qp(seen: Replied) -> Outcome:
     responder's IP address to the requestor's.
 
     Under SRv6 the inner addresses are judged. A reply that belongs to no connected QP is a violation too.
+    If each port has its own addresses, a reply that leaves by another port than its QP's with that port's
+    addresses only warns.
     """
-    dqp, ip = seen.packet.bth.dqp, seen.packet.envelope.ip
+    dqp = seen.packet.bth.dqp
     if seen.connection is None:
         return Violation(
             f"a reply went to QPN 0x{dqp:06X}, which is no requestor's", "the peer_qpn of a connected QP"
@@ -236,12 +239,7 @@ def replies_go_to_the_requestors_qp(seen: Replied) -> Outcome:
             f"a reply went to QPN 0x{dqp:06X}; the requestor's is 0x{attributes.peer_qpn:06X}",
             f"QPN 0x{attributes.peer_qpn:06X}",
         )
-    if (ip.src, ip.dst) != (attributes.local_address, attributes.peer_address):
-        return Violation(
-            f"a reply went {ends(ip.src, ip.dst)}",
-            f"{ends(attributes.local_address, attributes.peer_address)}",
-        )
-    return MET
+    return misaddressing(seen.context.facts, attributes, "a reply", seen.packet, seen.frame.port) or MET
 
 
 @rule("MRC-7.5.5.1-1", Replied, assumes=(DSCPS,), capture=WITH_DSCPS)

@@ -206,7 +206,7 @@ def test_two_ack_requests_wait_behind_holes_of_their_own(peer: RequestorPeer, or
 def test_one_message_arrives_over_every_plane(peer: RequestorPeer) -> None:
     ports = peer.declared.planes
     if len(ports) < 2:
-        peer.cannot("it takes multi_plane and two cabled ports")
+        peer.cannot(peer.declared.confined or "it takes multi_plane and two cabled ports")
     first, *others = peer.write(packets=len(ports) + 1)
     peer.send(*(packet.but(port=port) for packet, port in zip(others, ports, strict=True)))
     peer.audit()

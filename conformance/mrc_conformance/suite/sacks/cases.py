@@ -33,7 +33,7 @@ def test_replies_avoid_a_port_that_is_down(peer: RequestorPeer) -> None:
     if working:
         peer.hooks.disable_port(last)
     elif not peer.profile.uncabled_ports:
-        peer.cannot("with one plane there is no other path to choose")
+        peer.cannot(peer.declared.confined or "with one plane there is no other path to choose")
     for packet in peer.singles(16, ack_request=True):
         peer.send(packet.but(port=peer.random.choice(working or [last])))
 
@@ -222,7 +222,7 @@ def test_the_advertised_range_is_really_tracked(peer: RequestorPeer, new_mpr: in
 def test_a_mark_is_echoed_from_every_plane(peer: RequestorPeer) -> None:
     ports = peer.declared.planes
     if len(ports) < 2:
-        peer.cannot("it takes multi_plane and two cabled ports")
+        peer.cannot(peer.declared.confined or "it takes multi_plane and two cabled ports")
     peer.warm_up()
     for port, packet in zip(ports[1:], peer.singles(len(ports) - 1), strict=True):
         peer.send(packet.but(port=port, marked=True), peer.probe(port=port, marked=True))

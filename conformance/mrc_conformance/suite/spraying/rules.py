@@ -513,8 +513,11 @@ def one_qp_uses_every_plane(seen: CountsDue) -> Outcome:
 
     It is a violation if a plane has carried nothing after more packets than chance can explain. The rule
     holds back with a single plane, if the QP's profile is not known, and after a loss, mark, NACK, denial
-    or other reason to leave an EV.
+    or other reason to leave an EV. It also holds back if each port has its own addresses, and the device
+    keeps a QP to one of them.
     """
+    if seen.context.facts.confined:
+        return None
     paths = seen.sender.paths
     planes = {ev.port for ev in paths.listed} or set(seen.context.facts.links)
     if len(planes) < 2 or not paths.undisturbed or seen.sender.episode or not paths.profile:

@@ -2,6 +2,7 @@
 
 import pytest
 
+from mrc_conformance.suite.shared.requestor_steps import BATCH
 from mrc_conformance.suite.shared.responder_steps import next_packet_with, opcode_id
 from mrc_conformance.suite.shared.sizes import (
     ADDRESS_BOUNDARIES,
@@ -98,6 +99,10 @@ def test_messages_of_every_shape(peer: ResponderPeer) -> None:
         peer.transfer(length=length)
         if peer.declared.max_wimm:
             peer.transfer(length=length, immediate=True)
+    for home in peer.session.other_homes(peer.setup.envelope):
+        other = peer.another()
+        other.connect(home=home)
+        other.transfer(BATCH)
     peer.request(4)
     peer.settle()
 

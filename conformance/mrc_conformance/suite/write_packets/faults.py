@@ -3,7 +3,8 @@
 import zlib
 from dataclasses import replace
 
-from mrc_conformance.suite.mutations import fault, on_the_way_out
+from mrc_conformance.suite.mutations import declare, fault, on_the_way_out
+from mrc_conformance.suite.shared.subnets import SUBNET_PER_PLANE, FromItsFirstAddress
 from mrc_reference.endpoint import Endpoint
 from mrc_reference.framing import Framer
 from mrc_reference.paths.profiles import Path
@@ -99,6 +100,16 @@ def psn_one_ahead(write: Write) -> None:
 def qpn_cut_to_16_bits(write: Write) -> None:
     """Requests go to the peer's context id in place of its QPN."""
     write.bth.dqp &= 0xFFFF
+
+
+@fault("writes-from-first-address", "MRC-6.2.2.1-4")
+class WritesFromFirstAddress(FromItsFirstAddress):
+    """With an address on each port, every QP's writes come from the first."""
+
+    kinds = (Write,)
+
+
+declare("writes-from-first-address", ports=SUBNET_PER_PLANE)
 
 
 @on_the_way_out("headers-counted-in-pmtu", "MRC-6.2.2.2-1", Write)

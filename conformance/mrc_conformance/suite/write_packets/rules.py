@@ -26,6 +26,7 @@ from mrc_conformance.judge.trackers.requestor.observations import (
     Silent,
     Transmitted,
 )
+from mrc_conformance.suite.shared.addresses import misaddressing
 from mrc_conformance.suite.shared.fields import ends
 from mrc_conformance.suite.shared.naks import earns_a_nak
 from mrc_conformance.suite.shared.trim_nacks import TRUE_UDP_LENGTH
@@ -212,7 +213,8 @@ def first_transmissions_have_no_rtx(seen: NewPsn) -> Outcome:
 def requests_go_to_the_peers_qp(seen: Transmitted) -> Outcome:
     """Every write must go to the peer's QPN, with the connection's IP addresses and P_Key.
 
-    Retransmissions are checked too.
+    Retransmissions are checked too. If each port has its own addresses, a write that leaves by another port
+    than its QP's with that port's addresses only warns.
     """
     attributes, bth, ip = seen.sender.attributes, seen.copy.packet.bth, seen.copy.packet.envelope.ip
     if bth.dqp != attributes.peer_qpn:
@@ -220,12 +222,12 @@ def requests_go_to_the_peers_qp(seen: Transmitted) -> Outcome:
             f"a request went to QPN 0x{bth.dqp:06X}; the peer's is 0x{attributes.peer_qpn:06X}",
             f"QPN 0x{attributes.peer_qpn:06X}",
         )
-    if (ip.src, ip.dst, bth.p_key) != (attributes.local_address, attributes.peer_address, attributes.p_key):
+    if bth.p_key != attributes.p_key:
         return Violation(
             f"a request went {ends(ip.src, ip.dst)} with P_Key 0x{bth.p_key:04X}",
             f"{ends(attributes.local_address, attributes.peer_address)} with P_Key 0x{attributes.p_key:04X}",
         )
-    return None
+    return misaddressing(seen.context.facts, attributes, "a request", seen.copy.packet, seen.copy.frame.port)
 
 
 @rule("MRC-6.2.2.1-4", Misplaced)

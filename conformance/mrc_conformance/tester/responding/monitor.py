@@ -21,7 +21,8 @@ class RequestorMonitor:
         settings = session.wire.settings
         if settings.has_another_udp_port:
             return  # the sentinel's own QP may not answer on a changed port
-        working = [port for port in session.bench.declared.planes if port not in settings.dead_ports]
+        ports = (*session.bench.declared.planes, *session.homes)
+        working = [port for port in ports if port not in settings.dead_ports]
         for port in [port for port in reversed(self.ports) if port in working] or working[:1]:
             session.ping({port})
 

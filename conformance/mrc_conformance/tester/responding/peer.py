@@ -88,7 +88,7 @@ class ResponderPeer:
     def needs_planes(self, planes: int) -> None:
         """Ends the case as not exercised unless the device has at least this many cabled planes."""
         if len(self.declared.planes) < planes:
-            self.cannot(f"it takes multi_plane and {planes} cabled ports")
+            self.cannot(self.declared.confined or f"it takes multi_plane and {planes} cabled ports")
 
     def needs_virtual_time(self) -> None:
         """Ends the case as not exercised if the device runs in real time."""
@@ -124,12 +124,19 @@ class ResponderPeer:
     # The connection
 
     def connect(
-        self, *, evs: Evs | None = None, cc: CcProfile | None = None, peer_mpr: int = 1, **attributes: Any
+        self,
+        *,
+        evs: Evs | None = None,
+        cc: CcProfile | None = None,
+        peer_mpr: int = 1,
+        home: int | None = None,
+        **attributes: Any,
     ) -> None:
         """Creates a QP on the device, and connects it to the tester.
 
         By default the ACK timer is too long to run out, retries are endless and congestion control is off.
-        `attributes` override fields of `QpAttributes`.
+        `attributes` override fields of `QpAttributes`. `home` is one of `Session.other_homes`: the port whose
+        addresses the QP gets.
         """
         session, bench = self.session, self.session.bench
         if self.setup.envelope.is_srv6 and self.profile.routed:
@@ -144,7 +151,7 @@ class ResponderPeer:
         send_psn = self.setup.first_psn(self.random)
         taken = {qpn for route in session.routes for qpn in (route.qpn, route.own_qpn)}
         route = bench.new_route(
-            self.setup.envelope, self.random.randrange(1 << 16, 0xFE0000), self.random, taken
+            self.setup.envelope, self.random.randrange(1 << 16, 0xFE0000), self.random, taken, home
         )
         self._undo.callback(bench.retire, route)
         session.on_exit(self._undo.close)

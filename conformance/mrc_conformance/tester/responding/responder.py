@@ -109,6 +109,8 @@ class TesterResponder:
         )
 
     def _port_for(self, request: Frame | None) -> int:
+        if self.route.home:
+            return self.route.home
         dead = self._session.wire.settings.dead_ports
         planes = [port for port in self._session.bench.declared.planes if port not in dead]
         usual = request.port if request else next(reversed(self._watch.ports), planes[0])

@@ -61,14 +61,14 @@ class CaptureOptions:
 
     def view_by_address(self, requestor: bytes, responder: bytes) -> Tap | None:
         """Returns where the tap lies for requests between two hosts, or None if only their roles can say."""
-        at = self.at or (self.profile.device.all if self.profile and self.gives("device") else ())
+        at = self.at or (self.profile.device_addresses if self.profile and self.gives("device") else ())
         if self.tap is not Tap.MIDDLE and (responder in at or requestor in at):
             return Tap.RESPONDER if responder in at else Tap.REQUESTOR
         return Tap.MIDDLE if self.tap is Tap.MIDDLE or self.at else None
 
     def profile_of(self, address: bytes) -> Profile:
         """A profile's limits and readings do not apply to the peer that it calls the tester."""
-        if self.profile is None or (self.gives("tester") and address in self.profile.tester.all):
+        if self.profile is None or (self.gives("tester") and address in self.profile.tester_addresses):
             return _NO_PROFILE
         return self.profile
 

@@ -49,7 +49,7 @@ def link(bed: BedUnderCheck) -> Iterator[Check]:
         else:
             yield ok(f"{name} is up, with carrier")
     answered = [
-        *bed.profile.tester.all,
+        *bed.profile.tester_addresses,
         *(each for port in bed.profile.ports for each in port.addresses),
     ]
     for address in filter(host_has, map(ip_address, answered)):
@@ -127,9 +127,9 @@ def mtu(bed: BedUnderCheck) -> Iterator[Check]:
 
 def neighbours(bed: BedUnderCheck) -> Iterator[Check]:
     assert isinstance(bed.attachment, Interfaces)
-    address = bed.profile.device.all[0]
-    shown = ip_address(address)
     for port in bed.profile.ports:
+        address = bed.profile.device_on(port.number).all[0]
+        shown = ip_address(address)
         if port.next_hop_mac:
             yield ok(f"port {port.number} goes by the router at {port.next_hop_mac.hex(':')}")
         elif answer := bed.attachment.resolve(port.number, address):

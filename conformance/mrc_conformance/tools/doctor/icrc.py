@@ -56,7 +56,9 @@ class _Trial:
     def __init__(self, bench: Bench, silence: Unanswered) -> None:
         self._bench, self._port, self._region = bench, silence.port, silence.sentinel.region
         self._wire = bench.new_wire(Readings(), Random(SEED))
-        self._route = bench.new_route(silence.sentinel.route.envelope, 0, Random(SEED), set())
+        self._route = bench.new_route(
+            silence.sentinel.route.envelope, 0, Random(SEED), set(), silence.sentinel.route.home
+        )
         self._index = 0
 
     def answered_mistakes(self) -> list[Mistake]:

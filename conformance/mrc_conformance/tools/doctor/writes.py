@@ -11,6 +11,7 @@ from mrc_conformance.device.profile.model import Encapsulation
 from mrc_conformance.device.protocol import messages
 from mrc_conformance.judge.trace import Event, Frame
 from mrc_conformance.judge.trackers.readings import Readings
+from mrc_conformance.runner.spanning import find_the_span
 from mrc_conformance.tester import RequestorPeer
 from mrc_conformance.tester.bench import Bench, Unanswered
 from mrc_conformance.tester.wire import Wire
@@ -53,7 +54,9 @@ def _capture_device_write(bed: BedUnderCheck, silence: Unanswered) -> list[Frame
     bench, wire = bed.bench, _new_wire(bed.bench)
     if bed.sends:
         with suppress(DeviceRefused):
-            route = bench.new_route(silence.sentinel.route.envelope, 0, Random(SEED), set())
+            route = bench.new_route(
+                silence.sentinel.route.envelope, 0, Random(SEED), set(), silence.sentinel.route.home
+            )
             bench.control.connect_qp(route.qpn, bench.attributes(route, bed.declared.pmtus[0]))
             region = silence.sentinel.region
             write = WriteRequest(1, region.r_key, region.address, 4, 1, 4096)
@@ -92,14 +95,34 @@ def write_to_the_device(bed: BedUnderCheck) -> Iterator[Check]:
     if silence:
         yield _too_big(bed, silence) if silence.size > 4 else _unanswered(bed, silence, overheard)
         return
-    planes = ", ".join(map(str, bed.declared.planes))
+    ports = sorted({*bed.bench.declared.planes, *(port for port, taken in bed.bench.homes.items() if taken)})
     yield ok(
-        f"a write is answered on port{'s' * (len(bed.declared.planes) > 1)} {planes}, at UDP port "
+        f"a write is answered on port{'s' * (len(ports) > 1)} {', '.join(map(str, ports))}, at UDP port "
         f"{bed.profile.udp_port}"
     )
     control = {packet.envelope.outermost.dscp for packet in device_packets(wire.events, Sack)}
     yield from _dscp(bed, "SACKs", "control", control - {given.dscp.control})
+    if given.has_port_addresses:
+        yield from _across_subnets(bed)
     yield from _under_srv6(bed)
+
+
+def _across_subnets(bed: BedUnderCheck) -> Iterator[Check]:
+    bench = bed.bench
+    if refused := [str(port) for port, taken in bench.homes.items() if not taken]:
+        yield warning(
+            f"no QP could be connected with the addresses of port {', '.join(refused)}",
+            "check that those addresses are on the device that the agent opens",
+        )
+    find_the_span(bench)
+    bed.declared = replace(bed.declared, confined=bench.declared.confined)
+    if bed.declared.confined:
+        yield warning(
+            f"what takes several planes will not be exercised: {bed.declared.confined}",
+            "if the device can spray across subnets, route the first port's addresses over every port",
+        )
+    elif len(bed.declared.planes) > 1:
+        yield ok(f"a QP with port {bed.declared.planes[0]}'s addresses uses every plane")
 
 
 def _is_acknowledged(bed: BedUnderCheck, over: Encapsulation, port: int, length: int) -> bool:

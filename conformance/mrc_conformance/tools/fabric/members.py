@@ -123,6 +123,10 @@ def _addressed(choices: Sequence[DeviceChoice], scenario: Scenario) -> list[Prof
     profiles = [each.profile for each in choices]
     if any(each.role is Role.SWITCH for each in profiles):
         raise UsageError("--device takes an endpoint's profile; the switches are the reference's")
+    if any(each.has_port_addresses for each in profiles):
+        raise UsageError(
+            "in a fabric an endpoint has the same addresses on every port; take them out of ports"
+        )
     if len({each.dscp for each in profiles}) > 1:
         raise UsageError(
             "the endpoints' DSCPs differ, and a fabric has one set; built-in ones have the defaults"
