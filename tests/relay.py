@@ -39,6 +39,6 @@ def forwarded(frame, source):
 print("ready", flush=True)
 while sys.stdin not in select.select([sys.stdin, near, far], [], [])[0]:
     for source, sink in ((near, far), (far, near)):
-        for _, frame in source.read():
+        for _, frame, _ in source.read():
             if passed := forwarded(frame, source):
                 sink.send(passed)

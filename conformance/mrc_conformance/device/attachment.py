@@ -2,6 +2,7 @@
 
 from typing import NamedTuple, Protocol
 
+from mrc_conformance.device.clocks import Clock, Stamp
 from mrc_conformance.device.protocol.schema import Message
 from mrc_spec.device import Link
 
@@ -12,10 +13,12 @@ class WireFrame(NamedTuple):
     port: int
     time: int  # nanoseconds
     data: bytes
+    stamp: Stamp | None = None
 
 
 class Attachment(Protocol):
     real_time: bool
+    clock: Clock
     received_at: int  # when the device last took a frame in, if it says so, and otherwise 0
 
     def ports_on_offer(self) -> list[Message]:
@@ -30,6 +33,9 @@ class Attachment(Protocol):
     def now(self) -> int: ...
 
     def send(self, port: int, frame: bytes) -> None: ...
+
+    def send_stamped(self, port: int, frame: bytes) -> Stamp | None:
+        """Sends a frame, and returns its stamp if the interface gives one."""
 
     def receive(self, until: int) -> list[WireFrame]:
         """Returns the frames that have arrived, waiting for some until the time `until` at the latest."""

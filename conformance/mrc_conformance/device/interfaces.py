@@ -5,6 +5,7 @@ from ipaddress import ip_address
 
 from mrc_conformance.device.attachment import WireFrame
 from mrc_conformance.device.channel import Channel
+from mrc_conformance.device.clocks import Clock, Stamp
 from mrc_conformance.device.net.ports import Ports
 from mrc_conformance.device.profile.model import Profile
 from mrc_conformance.device.protocol.schema import Message
@@ -14,6 +15,7 @@ from mrc_spec.device import Link, Role
 
 class Interfaces:
     real_time = True
+    clock = Clock.PROCESS
     received_at = 0
 
     def __init__(self, profile: Profile) -> None:
@@ -24,6 +26,8 @@ class Interfaces:
             for port in profile.ports:
                 own = profile.tester_on(port.number).all if self._sends_on(port.number) else []
                 self._ports.add(port.number, port.interface or "", port.vlan, [*own, *port.addresses])
+            if profile.role is not Role.SWITCH:
+                self.clock = self._ports.start_stamping(hardware=profile.timing.hardware_stamps)
             timeout_s = profile.timing.control_timeout_s
             self._channel = Channel(profile.agent, profile.folder, timeout_s) if profile.agent else None
         except BaseException:
@@ -80,6 +84,9 @@ class Interfaces:
 
     def send(self, port: int, frame: bytes) -> None:
         self._ports.send(port, frame)
+
+    def send_stamped(self, port: int, frame: bytes) -> Stamp | None:
+        return self._ports.send(port, frame, stamped=True)
 
     def receive(self, until: int) -> list[WireFrame]:
         return self._ports.take((until - self.now()) / 1e9)

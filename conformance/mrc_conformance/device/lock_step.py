@@ -3,6 +3,7 @@
 from typing import Protocol
 
 from mrc_conformance.device.attachment import WireFrame
+from mrc_conformance.device.clocks import Clock, Stamp
 from mrc_conformance.device.profile.model import Port, Profile
 from mrc_conformance.device.protocol.schema import Message
 from mrc_conformance.util.errors import DeviceLost, DeviceRefused
@@ -23,6 +24,7 @@ class ControlChannel(Protocol):
 
 class LockStep:
     real_time = False
+    clock = Clock.VIRTUAL
 
     def __init__(self, profile: Profile, control: ControlChannel) -> None:
         self._control = control
@@ -83,6 +85,10 @@ class LockStep:
 
     def send(self, port: int, frame: bytes) -> None:
         self._unsent.append({"port": port, "data": frame.hex()})
+
+    def send_stamped(self, port: int, frame: bytes) -> Stamp | None:
+        self.send(port, frame)
+        return None  # Virtual time is exact as it is.
 
     def receive(self, until: int) -> list[WireFrame]:
         if not self._unread:

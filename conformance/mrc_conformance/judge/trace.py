@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from enum import StrEnum
 from zlib import crc32
 
+from mrc_conformance.device.clocks import Stamp
 from mrc_spec.decode import FrameError
 from mrc_spec.device import (
     AsyncEvent,
@@ -37,6 +38,7 @@ class Frame:
     repeated: bool = False  # A mirror or the network has copied an earlier frame.
     payload_crc: int | None = None  # of a write, once it is needed or the payload is dropped
     intake: int = 0  # For a simulator's frame, when its bus had carried in all of the tester's so far.
+    stamp: Stamp | None = None  # on a real interface; finer than `time`, and on a scale of its own
 
 
 def note_payload_crc(frame: Frame, packet: Write) -> int | None:

@@ -55,6 +55,7 @@ def describe_endpoint(bench: Bench, roles: list[Role]) -> DeviceSection:
         "control_p_key": profile.control_p_key,
         "planes_tested": len(declared.planes),
         "planes": len(declared.ports) + len(profile.uncabled_ports),
+        "clock": bench.attachment.clock,
         "notes": list(declared.notes),
     }
     if declared.latency_ns:

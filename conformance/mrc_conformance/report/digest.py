@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Collection, Iterator
 from typing import NamedTuple
 
+from mrc_conformance.device.clocks import Clock
 from mrc_conformance.judge.engine import Verdict
 from mrc_conformance.report.model import (
     BaselineSection,
@@ -52,9 +53,19 @@ def parts_lacking(document: Report) -> str | None:
     return ", no ".join(device["lacks"]) if device and "lacks" in device else None
 
 
+CLOCKS = {
+    Clock.PROCESS: "the tester's own, since an interface does not stamp what it sends",
+    Clock.KERNEL: "the kernel's software timestamps",
+    Clock.VETH: "the kernel's software timestamps, on veth",
+    Clock.HARDWARE: "the hardware timestamps of the tester's NIC",
+}
+
+
 def bed_notes(document: Report) -> list[str]:
     """Returns what a reader should know of the test bed, in order to weigh what was not exercised."""
     device, notes = document.get("device"), []
+    if device and (clock := CLOCKS.get(device.get("clock", Clock.VIRTUAL))):
+        notes.append(f"Clock: {clock}")
     if device and "confined" in device:
         notes.append(f"Each QP was kept to one plane: {device['confined']}")
     return notes

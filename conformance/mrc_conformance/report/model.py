@@ -8,6 +8,7 @@ from this module, and docs/reports.md explains each key.
 from enum import StrEnum
 from typing import Final, Literal, NotRequired, TypedDict, TypeGuard
 
+from mrc_conformance.device.clocks import Clock
 from mrc_conformance.judge.engine import Verdict
 from mrc_spec.device import Role
 
@@ -107,6 +108,7 @@ class DeviceSection(TypedDict):
     control_p_key: NotRequired[int | None]
     planes_tested: int
     planes: int
+    clock: NotRequired[Clock]  # what an endpoint's frames were timed with
     confined: NotRequired[str]  # why each QP was kept to the port that has its address
     notes: list[str]
     lacks: NotRequired[list[str]]  # the parts that a block does not have

@@ -18,7 +18,7 @@ from mrc_conformance.runner.station import SANITY_CASE
 from mrc_conformance.util import command_lines
 from mrc_conformance.util.errors import UsageError
 
-_MAY_DIFFER_BETWEEN_BEDS = ("name", "notes")
+_MAY_DIFFER_BETWEEN_BEDS = ("name", "notes", "clock")
 _OF_THE_PROFILE = {"sha256": "profile", "agent_digest": "agent"}
 _OF_THE_PROFILE |= {key: key for key in ("attachment", "agent", "faults", "variants", "draft")}
 

@@ -8,6 +8,7 @@ import time
 from collections.abc import Callable
 from dataclasses import replace
 
+from mrc_conformance.device.clocks import coarsest
 from mrc_conformance.device.profile.model import AttachmentKind, Profile
 from mrc_conformance.judge import extensions
 from mrc_conformance.report import document
@@ -182,7 +183,10 @@ class Run:
                 run_event.bed, f"the devices on beds {first.bed} and {run_event.bed} differ in {differences}"
             )
         else:
-            self.record.device = self.record.device | device if self.record.device else device
+            known = self.record.device or device
+            self.record.device = known | device
+            if "clock" in known and "clock" in device:
+                self.record.device["clock"] = coarsest(known["clock"], device["clock"])
 
     def _merge_readings(self, run_event: RunEvent) -> bool:
         """Merges a bed's readings into the record. Returns False if they conflict with the other beds'."""

@@ -115,6 +115,8 @@ class Bench:
             capabilities=declared.capabilities,
             offered=declared.offered,
             real_time=attachment.real_time,
+            clock=attachment.clock,
+            path_ns=profile.timing.path_ns,
             links={port: attachment.link(port, largest_packet(declared)) for port in declared.ports},
             uncabled_ports=frozenset(profile.uncabled_ports),
             port_addresses={

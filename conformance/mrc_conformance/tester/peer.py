@@ -1,10 +1,11 @@
 """The tester as a requestor: the vocabulary that responder cases are written in."""
 
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack
 from dataclasses import replace
-from typing import Any
+from typing import Any, NoReturn
 
+from mrc_conformance.device.clocks import Clock
 from mrc_conformance.judge import trace
 from mrc_conformance.judge.assumptions import UNACCOUNTED
 from mrc_conformance.judge.engine import Verdict
@@ -22,6 +23,8 @@ from mrc_spec import psn
 from mrc_spec.constants import RESOURCE_REASONS
 from mrc_spec.device import Capability, QpAttributes, Refusal, Region
 from mrc_spec.packets import Ack, EndpointResponse, Nack, Packet, Sack
+
+_TIMED_TURNS = 24
 
 
 class RequestorPeer(Composer):
@@ -57,12 +60,23 @@ class RequestorPeer(Composer):
         """Returns whether the device has been seen to follow this option of a reading."""
         return option in self._session.wire.judge.context.readings.taken.get(reading, ())
 
-    def needs_virtual_time(self) -> None:
-        """Ends the case as not exercised if the device runs in real time."""
-        if self._session.bench.attachment.real_time:
+    def start_timing(self) -> None:
+        """Has requests stamped as they leave. If the interfaces cannot do so, the case is not exercised."""
+        if self._session.bench.attachment.clock is Clock.PROCESS:
             self.cannot(
-                "it is a matter of microseconds, which a software tester cannot measure on real interfaces"
+                "it is a matter of microseconds, and the tester's interface does not stamp what it sends"
             )
+        self._session.wire.stamps = True
+
+    def too_coarse(self, what: str) -> NoReturn:
+        """Ends the case as not exercised, because the stamps of real interfaces did not show `what`."""
+        facts = self._session.bench.facts
+        reason = f"the {facts.clock} clock showed neither that {what} nor the opposite"
+        if not facts.clock.is_at_the_wire:
+            reason += "; its stamps include the tester's own delay"
+        elif facts.path_ns is None:
+            reason += "; the profile has no timing.path_ns"
+        self.cannot(reason)
 
     # The connection
 
@@ -290,13 +304,19 @@ class RequestorPeer(Composer):
         self.wait_for_nack()
         self.settle()
 
-    @contextmanager
     def timing_service(self, requirement: str) -> Iterator[None]:
-        """Wraps exchanges that are to show whether the device accounts for its service time.
+        """Yields for each turn of exchanges that are to show whether the device reports its service time.
 
-        It ends the case as not exercised if they cannot show that.
+        Virtual time needs one turn. It ends the case as not exercised if they cannot show that.
         """
-        self.needs_virtual_time()
+        self.start_timing()
+        if self._session.bench.attachment.real_time:
+            for _ in range(_TIMED_TURNS):
+                yield
+                self.settle()
+                if self.judged(requirement):
+                    return
+            self.too_coarse("the service time is reported to within timing.unaccounted_ns")
         wire, start = self._session.wire, len(self._session.wire.events)
         yield
         frames = [

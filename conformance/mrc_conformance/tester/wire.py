@@ -37,6 +37,7 @@ class Wire(Recorder[Judge]):
         self.random = random
         self.settings = Settings(judge.context.facts)
         self.variation = USUAL  # for all but the sentinels
+        self.stamps = False  # Whether to have requests stamped as they leave, which slows sending down.
         self.replies: list[Frame] = []
         self.listeners: list[Callable[[Packet], None]] = []
         self._is_aside = is_aside
@@ -57,8 +58,13 @@ class Wire(Recorder[Judge]):
             request = request.but(port=port)  # An outer header has the addresses of its port.
         data = route.frame(request, link, settings.udp_port, settings.dscps, sport, self.random)
         content = content_of(data, (settings.dscps.trimmed, settings.dscps.trimmed_lasthop))
-        self.record(Frame(self.number(), self.attachment.now(), port, False, data, content, sentinel))
-        self.attachment.send(port, data)
+        self.record(
+            frame := Frame(self.number(), self.attachment.now(), port, False, data, content, sentinel)
+        )
+        if self.stamps and not sentinel:
+            frame.stamp = self.attachment.send_stamped(port, data)
+        else:
+            self.attachment.send(port, data)
         self.allow(4)
         return content
 
@@ -79,7 +85,7 @@ class Wire(Recorder[Judge]):
             self.count_frame(received.time)
             return
         frame = Frame(self.number(), received.time, received.port, True, received.data, content, aside)
-        frame.intake = self.attachment.received_at
+        frame.intake, frame.stamp = self.attachment.received_at, received.stamp
         self.replies.append(frame)
         self.heard(frame)
         if isinstance(content, Packet) and not aside:

@@ -84,7 +84,7 @@ class LiveAgent(Agent):
         frames = self._ports.take()
         if self.device is None:
             return None
-        for port, arrived, frame in frames:
+        for port, arrived, frame, _ in frames:
             self.device.receive(port, frame, arrived)
         for port, frame in self.device.transmit(time.monotonic_ns()):
             self._ports.send(port, frame)

@@ -5,10 +5,13 @@ import logging
 import select
 import socket
 import struct
+import sys
 import time
 
+from mrc_conformance.device.clocks import Clock, Stamp
 from mrc_conformance.device.net.host import interface_counters
 from mrc_conformance.device.net.link import LinkInfo
+from mrc_conformance.device.net.stamping import Stamper, WallClock
 from mrc_conformance.util.errors import DeviceLost, UsageError
 
 _RECEIVE_BUFFER = 32 * 1024 * 1024
@@ -37,6 +40,8 @@ class Interface:
         if not link.up:
             raise UsageError(f"interface {name} is down; run: ip link set {link.quoted} up")
         self.name, self.mac, self.mtu = name, link.mac, link.mtu
+        self._link = link
+        self._stamper: Stamper | None = None
         self._dropped: int = 0
 
         logging.getLogger("scapy").setLevel(logging.ERROR)
@@ -59,27 +64,40 @@ class Interface:
     def fileno(self) -> int:
         return int(self._socket.ins.fileno())
 
-    def send(self, frame: bytes) -> None:
+    def start_stamping(self, wall: WallClock, *, hardware: bool) -> Clock:
+        """Has frames stamped by the best clock that there is, until `close`. Returns that clock."""
+        self._stamper = Stamper(self._link, self._socket.ins, wall)
+        return self._stamper.start(hardware=hardware)
+
+    def send(self, frame: bytes, *, stamped: bool = False) -> Stamp | None:
         try:
+            if stamped and self._stamper and self._stamper.clock is not Clock.PROCESS:
+                return self._stamper.send(frame)
             self._socket.outs.send(frame)
         except OSError as error:
             if error.errno != errno.ENOBUFS:
                 raise DeviceLost(f"cannot send on {self.name}: {error.strerror}") from None
             self._dropped += 1
+        return None
 
-    def read(self) -> list[tuple[int, bytes]]:
+    def read(self) -> list[tuple[int, bytes, Stamp | None]]:
         """Returns the waiting frames, with their VLAN tags restored, and without those that we sent.
 
-        Each comes with the monotonic time at which the kernel received it, however late it is read.
+        Each comes with the monotonic time at which the kernel received it, however late it is read,
+        and after `start_stamping` with its stamp.
         """
-        frames = []
+        frames, stamper = [], self._stamper
         try:
             for _ in range(_FRAMES_PER_READ):
-                if not self._poll.poll(0):
+                if not (ready := self._poll.poll(0)):
                     break
-                _, frame, stamp = self._socket.recv_raw(_LARGEST_FRAME)
+                if ready[0][1] & select.POLLERR and stamper and stamper.take_sent():
+                    continue  # It was no frame, but a stamp that came too late.
+                peeked = stamper.peek() if stamper else 0
+                _, frame, seconds = self._socket.recv_raw(_LARGEST_FRAME)
                 if frame:
-                    frames.append((_on_monotonic_clock(stamp), frame))
+                    stamp = stamper.received(peeked, seconds) if stamper else None
+                    frames.append((_on_monotonic_clock(seconds), frame, stamp))
         except OSError as error:
             raise DeviceLost(f"cannot receive on {self.name}: {error.strerror}") from None
         return frames
@@ -91,4 +109,6 @@ class Interface:
         return self._dropped + interface_counters(self.name)["dropped"]
 
     def close(self) -> None:
+        if self._stamper:
+            sys.stderr.write(self._stamper.restore())
         self._socket.close()

@@ -1,4 +1,4 @@
-"""What Linux says about an interface. None of it needs a privilege."""
+"""What Linux says about an interface. Only `set_hardware_stamping` needs a privilege."""
 
 import ctypes
 import fcntl
@@ -9,14 +9,34 @@ import sys
 from contextlib import suppress
 from ipaddress import IPv4Address, IPv6Address
 from pathlib import Path
+from typing import NamedTuple
 
 from mrc_conformance.util.errors import UsageError
 
 _SIOCGIFFLAGS, _SIOCGIFMTU, _SIOCGIFHWADDR, _SIOCETHTOOL = 0x8913, 0x8921, 0x8927, 0x8946
+_SIOCSHWTSTAMP, _SIOCGHWTSTAMP = 0x89B0, 0x89B1
+_GET_DRIVER, _GET_TS_INFO = 0x03, 0x41
+_DRIVER_INFO_SIZE = 192  # struct ethtool_drvinfo, after its command
+_TS_INFO = struct.Struct("IiI12xI12x")  # struct ethtool_ts_info, likewise
 _IFF_UP, _IFF_RUNNING = 0x1, 0x40
 _GET_SET_INFO, _GET_STRINGS, _GET_FEATURES = 0x37, 0x1B, 0x3A
 _FEATURE_SET = 4
 _STRING_SIZE = 32
+
+
+class StampsOffered(NamedTuple):
+    flags: int  # of SO_TIMESTAMPING
+    phc_index: int  # the NIC's clock, or -1
+    tx_types: int  # a bit for each value of `HardwareStamping.tx_type`
+    rx_filters: int
+
+
+class HardwareStamping(NamedTuple):
+    """struct hwtstamp_config."""
+
+    flags: int
+    tx_type: int
+    rx_filter: int
 
 
 def host_has(address: IPv4Address | IPv6Address) -> bool:
@@ -67,6 +87,26 @@ class LinkInfo:
             for n in range(count)
             if active >> n & 1
         }
+
+    def driver(self) -> str:
+        """Raises OSError, as do the next three."""
+        name = self._ethtool(struct.pack("I", _GET_DRIVER), _DRIVER_INFO_SIZE)[:_STRING_SIZE]
+        return name.partition(b"\0")[0].decode(errors="replace")
+
+    def stamps_offered(self) -> StampsOffered:
+        return StampsOffered(*_TS_INFO.unpack(self._ethtool(struct.pack("I", _GET_TS_INFO), _TS_INFO.size)))
+
+    def hardware_stamping(self) -> HardwareStamping:
+        return self._stamping(_SIOCGHWTSTAMP, HardwareStamping(0, 0, 0))
+
+    def set_hardware_stamping(self, wanted: HardwareStamping) -> HardwareStamping:
+        """Returns the setting that the driver has taken, which may differ."""
+        return self._stamping(_SIOCSHWTSTAMP, wanted)
+
+    def _stamping(self, request: int, setting: HardwareStamping) -> HardwareStamping:
+        data = (ctypes.c_int * 3)(*setting)
+        self._query(request, struct.pack("P", ctypes.addressof(data)))
+        return HardwareStamping(*data)
 
     def rdma_devices(self, sysfs: Path = Path("/sys/class")) -> list[str]:
         """Returns the RDMA devices, hardware or software, that take RoCE traffic from this interface."""

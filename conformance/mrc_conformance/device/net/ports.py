@@ -6,8 +6,10 @@ from collections.abc import Collection, Iterable
 from typing import NamedTuple
 
 from mrc_conformance.device.attachment import WireFrame
+from mrc_conformance.device.clocks import Clock, Stamp, coarsest
 from mrc_conformance.device.net.interface import Interface
 from mrc_conformance.device.net.neighbours import Neighbours, is_neighbour_traffic
+from mrc_conformance.device.net.stamping import WallClock
 from mrc_spec.constants import ETHERTYPE_MAC_CONTROL
 from mrc_spec.datagram import untag
 
@@ -38,8 +40,13 @@ class Ports:
         interface = self.interfaces[interface_name]
         self._ports[number] = _Port(interface, Neighbours(interface.mac, vlan, addresses))
 
-    def send(self, port: int, frame: bytes) -> None:
-        self._ports[port].interface.send(frame)
+    def start_stamping(self, *, hardware: bool) -> Clock:
+        """Has frames stamped on every interface, and returns the coarsest of their clocks."""
+        wall = WallClock()
+        return coarsest(*(each.start_stamping(wall, hardware=hardware) for each in self.interfaces.values()))
+
+    def send(self, port: int, frame: bytes, *, stamped: bool = False) -> Stamp | None:
+        return self._ports[port].interface.send(frame, stamped=stamped)
 
     def serve(self) -> None:
         """Reads what has arrived. Neighbour traffic is dealt with, and the rest kept for `take`."""
@@ -47,7 +54,7 @@ class Ports:
             by_vlan = {
                 port.neighbours.vlan: n for n, port in self._ports.items() if port.interface is interface
             }
-            for arrived, frame in interface.read():
+            for arrived, frame, stamp in interface.read():
                 vlan, ethertype, _ = untag(frame)
                 # A pause frame is for the whole link, and never has a tag.
                 number = (
@@ -61,7 +68,7 @@ class Ports:
                     if answer := self._ports[number].neighbours.hear(frame):
                         interface.send(answer)
                 elif len(self._unread) < _MAX_UNREAD:
-                    self._unread.append(WireFrame(number, arrived, frame))
+                    self._unread.append(WireFrame(number, arrived, frame, stamp))
                 else:
                     self._overflow += 1
 

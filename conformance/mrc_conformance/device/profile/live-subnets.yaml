@@ -23,4 +23,4 @@ ports:
 dscp: {no_trim: 24, trimmable: 26, retransmit: 28, trimmed: 9, trimmed_lasthop: 11, control: 48}
 srv6: {}
 # As in live.yaml.
-timing: {settle_ms: 5, control_delay_ms: 0}
+timing: {settle_ms: 5, control_delay_ms: 0, path_ns: 5000, unaccounted_ns: 60000}

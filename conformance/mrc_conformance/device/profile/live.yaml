@@ -13,4 +13,5 @@ dscp: {no_trim: 24, trimmable: 26, retransmit: 28, trimmed: 9, trimmed_lasthop: 
 srv6: {device_sid: "fcbb:bb00:2::", return_path: "fcbb:bb00:1::"}
 # The reference works in arrival order, so the sentinel alone shows that it has caught up.
 # It carries out a control call before it replies.
-timing: {settle_ms: 5, control_delay_ms: 0}
+# Between reading its clock and sending, it spends some tens of microseconds in Python.
+timing: {settle_ms: 5, control_delay_ms: 0, path_ns: 5000, unaccounted_ns: 60000}

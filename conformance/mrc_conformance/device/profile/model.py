@@ -116,6 +116,8 @@ class Timing:
     failover_ms: float = 100
     captured_timeout: int | None = None
     latency_ns: int | None = None
+    path_ns: int | None = None
+    hardware_stamps: bool = True
 
     @property
     def settle_ns(self) -> int:

@@ -19,7 +19,7 @@ from mrc_conformance.judge.trackers.arrivals import (
     NakCause,
     Trait,
 )
-from mrc_conformance.judge.trackers.context import Context
+from mrc_conformance.judge.trackers.context import Context, Span
 from mrc_conformance.judge.trackers.psn_set import PsnSet
 from mrc_spec import psn
 from mrc_spec.constants import FINAL_OPCODES, Opcode
@@ -67,10 +67,13 @@ class ReplyHistory:
     # The latency of each request that queued behind no other, by the kind of reply.
     latencies: dict[str, list[int]] = field(default_factory=dict)
     last_rcvd_bytes: int = 0
+    spans: dict[str, list[Span]] = field(default_factory=dict)  # the latencies that were stamped
     acks_since_settled: int = 0
     repeats_acks: bool = False  # It has sent more ACKs in an epoch than there were requests.
 
-    def note_latency(self, kind: str, elapsed: int) -> None:
+    def note_latency(self, kind: str, elapsed: int, span: Span | None) -> None:
+        if span and len(spans := self.spans.setdefault(kind, [])) < _MOST_LATENCIES:
+            spans.append(span)
         if len(latencies := self.latencies.setdefault(kind, [])) < _MOST_LATENCIES:
             latencies.append(elapsed)
 

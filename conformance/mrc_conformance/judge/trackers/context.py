@@ -2,14 +2,24 @@
 
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field, replace
-from typing import Any, Protocol
+from typing import Any, NamedTuple, Protocol
 
+from mrc_conformance.device.clocks import Clock
 from mrc_conformance.judge.assumptions import Assumption
 from mrc_conformance.judge.needs import EVERYTHING, Shows
 from mrc_conformance.judge.trace import Configured, Frame, PortSet
 from mrc_conformance.judge.trackers.readings import Readings
 from mrc_spec.constants import DEFAULT_SACK_THRESHOLD, DEFAULT_UDP_PORT, TIMESTAMP_MODULUS, TIMESTAMP_UNIT_NS
 from mrc_spec.device import Capability, Dscps, Hook, Link, Part, Setting
+
+_STAMP_DRIFT = 1e-3  # between the stamps' clock and the device's, even while NTP slews it
+
+
+class Span(NamedTuple):
+    """The nanoseconds for which a device had a request before its reply, by the two frames' stamps."""
+
+    least: int | None  # None if the tester's own delay, or the test bed's, could be all of it
+    most: int
 
 
 @dataclass(frozen=True)
@@ -20,6 +30,8 @@ class Facts:
     offered: frozenset[Capability] = frozenset()  # those the device has, before the profile narrowed them
     shows: Shows = EVERYTHING  # the most that the trace can show
     real_time: bool = False
+    clock: Clock = Clock.VIRTUAL  # in a run
+    path_ns: int | None = None  # the most that the way between the tester's stamps and the device adds
     links: Mapping[int, Link] = field(default_factory=dict)  # seen from the tester
     uncabled_ports: frozenset[int] = frozenset()
     # The device's and the tester's addresses on each port, in pairs, if they differ from port to port.
@@ -73,6 +85,19 @@ class Facts:
     def least_held(self, request: Frame, reply: Frame) -> int:
         """Returns the fewest nanoseconds for which the device can have had a request before its reply."""
         return max(reply.time - max(request.time, reply.intake), 0)
+
+    def stamped_span(self, request: Frame, reply: Frame) -> Span | None:
+        """Returns None unless both frames were stamped on a real interface, by one clock."""
+        sent, seen = request.stamp, reply.stamp
+        if sent is None or seen is None or sent.scale != seen.scale:
+            return None
+        between, error = seen.time - sent.time, sent.clock.error_ns + seen.clock.error_ns
+        if not -error < between < self.most_between(request, reply) + error:
+            return None  # The clock was set meanwhile.
+        error += round(between * _STAMP_DRIFT)
+        if self.path_ns is None or not (sent.clock.is_at_the_wire and seen.clock.is_at_the_wire):
+            return Span(None, between + error)
+        return Span(max(between - error - self.path_ns, 0), between + error)
 
 
 class Settings:
@@ -128,6 +153,8 @@ class Context(Settings):
         self.flow_control_switched_off = False  # on any QP
         self.requestor_uses_service_time = False
         self.wrong_icrcs = 0
+        # By the frame of each stamped request, whether its reply reported too little service time.
+        self.service_shortfalls: dict[int, bool] = {}
 
 
 def service_time_is_measurable(context: Settings, elapsed: int) -> bool:

@@ -12,7 +12,7 @@ from mrc_conformance.judge.assumptions import CONTROL_DELAY, REPLY_TIMEOUT, SETT
 from mrc_conformance.judge.trace import Frame
 from mrc_conformance.judge.trackers.arrivals import Arrival, Known, NakCause
 from mrc_conformance.judge.trackers.connection import Connection
-from mrc_conformance.judge.trackers.context import Context
+from mrc_conformance.judge.trackers.context import Context, Span
 from mrc_spec.decode import FrameError
 from mrc_spec.device import Completion, QpAttributes, QpState, Region
 from mrc_spec.packets import Ack, EndpointRequest, EndpointResponse, Foreign, Nack, Packet, Sack, Write
@@ -84,6 +84,7 @@ class FeedbackSeen(OnConnection):
     loose: bool  # The reply need not, or cannot, name its trigger (readings R15 and R34).
     elapsed: int  # nanoseconds since the trigger was sent
     held: int  # those of them for which the device has surely had it
+    span: Span | None  # the same two, from an interface's stamps
     entropy: int
     context_ids: tuple[int, int]
     timestamp: int

@@ -78,7 +78,7 @@ def note_sack(connection: Connection, frame: Frame, sack: Sack) -> SackSeen:
 def _note_trigger(connection: Connection, seen: SackSeen, trigger: Arrival) -> None:
     is_probe, history = trigger.disposition is PROBE, connection.replies
     if trigger.alone and trigger.can_be_timed and (is_probe or trigger.packet.bth.a):
-        history.note_latency(PROBE_ANSWER if is_probe else DATA_SACK, seen.elapsed)
+        history.note_latency(PROBE_ANSWER if is_probe else DATA_SACK, seen.elapsed, seen.span)
     if is_probe:
         # The network may have duplicated the probe, and then each copy is owed an answer.
         copies = (trigger, *_named_by(connection, seen.sack, seen.cack)) if seen.sack.seth.pr else ()
@@ -175,6 +175,7 @@ def _examine_sack(connection: Connection, frame: Frame, sack: Sack, cack: int) -
         untraceable or (trigger is not None and is_loose(trigger, for_nack=False)),
         context.facts.most_between(trigger.frame, frame) if trigger else 0,
         context.facts.least_held(trigger.frame, frame) if trigger else 0,
+        context.facts.stamped_span(trigger.frame, frame) if trigger else None,
         seth.entropy,
         (seth.spdcid, seth.dpdcid),
         cc_state.tx_timestamp,
@@ -228,6 +229,7 @@ def note_nack(connection: Connection, frame: Frame, nack: Nack) -> NackSeen:
         loose=untraceable or (trigger is not None and is_loose(trigger, for_nack=True)),
         elapsed=context.facts.most_between(trigger.frame, frame) if trigger else 0,
         held=context.facts.least_held(trigger.frame, frame) if trigger else 0,
+        span=context.facts.stamped_span(trigger.frame, frame) if trigger else None,
         entropy=neth.entropy,
         context_ids=(neth.spdcid, neth.dpdcid),
         timestamp=neth.tx_timestamp,
@@ -237,7 +239,7 @@ def note_nack(connection: Connection, frame: Frame, nack: Nack) -> NackSeen:
     context.rules.check(seen)
     connection.replies.last_nack = frame.number
     if trigger and trigger.can_be_timed:
-        connection.replies.note_latency(NACK, seen.elapsed)
+        connection.replies.note_latency(NACK, seen.elapsed, seen.span)
     if trigger and trigger.faults and reason == NackReason.UNEXP_EVENT:
         return seen  # This is §7.5.3's general error, which may accompany the packet's NAK.
     if connection.coverage:

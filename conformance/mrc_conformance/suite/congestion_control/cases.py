@@ -9,6 +9,7 @@ from mrc_conformance.suite.interface.rules import MANY_QPS, MANY_QPS_MPR
 from mrc_conformance.suite.shared.requestor_steps import NO_CONTROL, run_control_trials, run_trial
 from mrc_conformance.suite.shared.rig import RTT_NOT_CONTROLLABLE, WINDOW, CwndRig
 from mrc_conformance.tester import RequestorPeer, ResponderPeer, exercises
+from mrc_conformance.tester.case import NotExercised
 from mrc_spec import psn
 from mrc_spec.constants import LARGEST_NOMINAL_HEADERS, RCVD_BYTES_UNIT, TIMESTAMP_UNIT_NS, NackReason
 from mrc_spec.device import Capability, CcProfile, Hook
@@ -92,13 +93,18 @@ def test_sixteen_qps_at_once_and_one_left_waiting(peer: ResponderPeer) -> None:
     peer.audit(patiently=any(each.sent.backlog for each in peers))
 
 
+_BEYOND_THE_WRAP = (
+    "no breach showed, but a pass takes round trips shorter than the timestamp's wrap of 8.39 ms, "
+    "which the tester cannot keep up on real interfaces"
+)
+
+
 @exercises("MRC-8.4-2", once=True)
 def test_the_timestamp_field_holds_junk(peer: ResponderPeer) -> None:
     """SACK.tx_timestamp holds a clock that runs at a different offset in each trial.
 
     A device that reads the field as a send time sees a short delay in one trial and a long one in another.
     """
-    peer.needs_virtual_time()
     run_trial(peer, lambda rig: rig.round(Delay.SLOW, marked=True))
     for number in range(JUNK_TRIALS):
 
@@ -113,6 +119,8 @@ def test_the_timestamp_field_holds_junk(peer: ResponderPeer) -> None:
         # If every trial shrank the window, a field of zero is the control.
         run_trial(peer, lambda rig: rig.round(Delay.FAST, marked=True))
         run_trial(peer, one_round)
+    if peer.real_time and not peer.judged("MRC-8.4-2"):
+        raise NotExercised(_BEYOND_THE_WRAP)  # Another attempt would do no better.
     peer.insist("MRC-8.4-2", otherwise=NO_CONTROL)
 
 

@@ -12,6 +12,7 @@ from mrc_conformance.judge.needs import BREACH_ANYWHERE
 from mrc_conformance.judge.outcome import MET, Outcome, Violation
 from mrc_conformance.judge.registry import rule
 from mrc_conformance.judge.trackers.observations import SackSeen
+from mrc_conformance.judge.trackers.requestor.clock import WRAP_NS
 from mrc_conformance.judge.trackers.requestor.nscc_bounds import (
     DECREASE,
     FAIR_INCREASE,
@@ -37,6 +38,7 @@ from mrc_conformance.suite.shared.rounds import (
     earlier_rounds,
     in_flight_is_known,
     in_packets,
+    shrank_unprovoked,
     trend_of,
 )
 
@@ -487,18 +489,21 @@ def the_timestamp_field_is_no_send_time(seen: RoundEnded) -> Outcome:
     With marks and a true delay under the target, it is a violation if the congestion window shrinks for
     one series of arbitrary values in that field, and holds for another series or for zero. A pass needs
     the window to hold for four series, in a device whose window marks and a true delay do shrink. The rule
-    holds back if service time is on, or if the delay that the requestor saw is in doubt.
+    holds back if service time is on, or if the delay that the requestor saw is in doubt. On real interfaces
+    there is no pass with a base RTT longer than the field can show, since no value would then look late.
     """
     signal, shared = Signal(True, Delay.FAST, RttDistortion.JUNK), seen.sender.shared
     if not trend_of(seen, signal):
         return None
     held = shared.held(signal)
     control = held or shared.held(Signal(True, Delay.FAST))
-    if control and any(trend.shrank for trend in shared.trials_of(signal)):
+    if control and any(shrank_unprovoked(seen, trend) for trend in shared.trials_of(signal)):
         return Violation(
             "it sends no timestamps, yet SACK.tx_timestamp decides whether marks shrink its window",
             "the same window whatever the field holds",
         )
+    if seen.context.facts.real_time and seen.rounds.profile.base_rtt + seen.rounds.target_delay >= WRAP_NS:
+        return None
     return MET if shared.marks_work and len(held) >= JUNK_TRIALS else None
 
 
@@ -515,7 +520,7 @@ def ambiguous_samples_are_dropped(seen: RoundEnded) -> Outcome:
     signal, shared = Signal(True, Delay.SLOW, RttDistortion.AMBIGUOUS), seen.sender.shared
     if not (trend := trend_of(seen, signal)):
         return None
-    if trend.shrank and controls_held(seen):
+    if shrank_unprovoked(seen, trend) and controls_held(seen):
         return Violation(
             "SACKs without rtx, for packets that had been sent twice, gave samples that shrank the window",
             "the same window",

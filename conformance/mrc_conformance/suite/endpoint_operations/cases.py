@@ -56,7 +56,7 @@ def test_repeated_and_stray_endpoint_packets_disturb_no_qp(peer: RequestorPeer) 
 @pytest.mark.parametrize("timestamp", [True, False], ids=["stamped", "unstamped"])
 def test_an_endpoint_response_accounts_for_service_time(peer: RequestorPeer, timestamp: bool) -> None:
     op = EndpointOp.EV_PROBE if peer.has(Capability.EV_PROBE) else EndpointOp.PORT_STATUS
-    with peer.timing_service("MRC-7.3-4"):
+    for _ in peer.timing_service("MRC-7.3-4"):
         peer.send(peer.endpoint_request(op, timestamp=timestamp))
         peer.wait_for_endpoint_responses()
     if peer.took("R24", "other_layout"):

@@ -50,6 +50,8 @@ def _stamped(seen: EndpointAnswer, exchange: Exchange, timestamp: int) -> Timest
         seen.context.facts.most_between(exchange.frame, seen.frame),
         seen.context.facts.least_held(exchange.frame, seen.frame),
         exchange.alone,
+        seen.context.facts.stamped_span(exchange.frame, seen.frame),
+        exchange.frame.number,
     )
 
 
@@ -208,8 +210,8 @@ def response_accounts_for_service_time(seen: EndpointAnswer) -> Outcome:
     """An endpoint response should add the service time to the request's timestamp, or to zero if it had none.
 
     It should add no more than the time that passed, and nothing to a timestamp with tsr 1. Adding too little
-    is judged only in virtual time, for a request that queued behind no other, and with an allowance of
-    `timing.unaccounted_ns`; unless the profile declares that key, only adding nothing counts as too little.
+    is judged as under MRC-7.5.5.8-4: for a request that queued behind no other, with an allowance of
+    `timing.unaccounted_ns`, and on real interfaces only as far as their timestamps prove it.
     The rule holds back if the response matches no request, or if its size or reserved bits show another
     layout (reading R24).
     """

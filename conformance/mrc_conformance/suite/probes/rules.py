@@ -185,8 +185,9 @@ def probes_are_answered_promptly(seen: ProbeAnswerSeen) -> Outcome:
     """A probe should be answered about as fast as a write.
 
     The quickest answer may take up to four times as long as the slowest SACK for a write, plus
-    `timing.fast_path_ns`. The rule applies only in virtual time, to requests that queued behind no other, and
-    reports a violation only after 16 of each kind.
+    `timing.fast_path_ns`. The rule applies to requests that queued behind no other, and reports a violation
+    only after 16 of each kind. On real interfaces it goes by their timestamps: a violation needs stamps that
+    leave out the tester's delay, and `timing.path_ns`, and a pass is set against the quickest of 16 SACKs.
     """
     probe = seen.trigger
     return (

@@ -102,7 +102,7 @@ def serve_as_responder(peer: ResponderPeer) -> None:
     peer.finish()  # With no ACK timer running, the tester can wait as long as a responder may take.
     requestor = peer.as_requestor()
     requestor.warm_up()
-    with requestor.timing_service("MRC-7.5.5.8-4"):
+    for _ in requestor.timing_service("MRC-7.5.5.8-4"):
         requestor.send(*requestor.singles(1, ack_request=True))
         requestor.wait_for_sack()
 
@@ -175,6 +175,7 @@ def run_trial(
 
     Returns that QP's peer, which is closed unless `service_time` is set.
     """
+    peer.sets_round_trips = True
     own = peer.another()
     rig = CwndRig(own, stored_times=True, service_time=service_time, fair_increase=0)
     rig.open()
@@ -190,7 +191,6 @@ def run_trial(
 
 def run_control_trials(peer: ResponderPeer) -> None:
     """Shows how the congestion window reacts to marks with delay, to marks alone and to delay alone."""
-    peer.needs_virtual_time()
     run_trial(peer, lambda rig: rig.round(Delay.SLOW, marked=True))
     run_trial(peer, lambda rig: rig.round(Delay.FAST, marked=True))
     run_trial(peer, lambda rig: rig.round(Delay.SLOW))

@@ -29,7 +29,7 @@ def next_packet_with(peer: RequestorPeer, opcode: Opcode) -> WritePacket:
 
 def time_against_data(peer: RequestorPeer, requirement: str, exchange: Callable[[], object]) -> None:
     """Alternates a single write with `exchange`, until the rule has enough latencies of each to compare."""
-    peer.needs_virtual_time()
+    peer.start_timing()
     peer.warm_up()
     for _ in range(2 * LATENCY_SAMPLES):
         peer.warm_up()
@@ -37,6 +37,8 @@ def time_against_data(peer: RequestorPeer, requirement: str, exchange: Callable[
         peer.settle()
         if peer.judged(requirement):
             return
+    if peer.session.bench.attachment.real_time:
+        peer.too_coarse("such replies are about as quick as SACKs")
 
 
 def send_bad(peer: RequestorPeer, bad: WritePacket) -> None:

@@ -25,6 +25,10 @@ _PACE_NS = 300_000
 _SHORT_BASE = 200_000
 _SOFTWARE_UNIT_NS = 1_000_000
 _SHORTEST_UNIT_NS = 4000
+# For stored send times on real interfaces. The longest delay must still fit into a SACK as service time.
+_STORED_UNIT_NS = 3_400_000
+_SPACING_NS = 1_000_000  # between packets, so that the tester can answer each on time
+_BETWEEN_ROUNDS_NS = 16_000_000  # for the pings and the control calls
 _ABOVE_BASE = 20_000
 
 
@@ -59,6 +63,10 @@ class CwndRig:
         unit = _SOFTWARE_UNIT_NS
         if peer.pace.declared_latency_ns:
             unit = min(max(peer.pace.settle_ns, least_unit_ns), unit)
+        # A stored send time cannot be adjusted, so on real interfaces each packet is held for its round trip.
+        self._holds_each = stored_times and peer.real_time
+        if self._holds_each:
+            unit = _STORED_UNIT_NS
         self.target_delay, self.slow_by = unit * 3 // 2, unit * 12 // 5
         # An RTT sample below the base RTT would lower the device's base. One within a microsecond of it
         # brings on the fast increase, which so small a window would hardly show.
@@ -67,6 +75,8 @@ class CwndRig:
         quiesce = peer.pace.settle_ns + unit // 4
         fits = stored_times or quiesce + self.slow_by < WRAP_NS * 0.45  # Stored send times do not wrap.
         self.base = quiesce if fits and not peer.real_time else _SHORT_BASE
+        if self._holds_each:
+            self.base = window * _SPACING_NS + 2 * peer.pace.settle_ns + _BETWEEN_ROUNDS_NS
         cc = CcProfile(
             "nscc",
             self.base,
@@ -81,9 +91,14 @@ class CwndRig:
             peer.session.configure(Setting.TIMESTAMPS, 0, peer.sent.qpn)
         first()
         self.held: list[Copy] = []
-        for _ in range(_CLOCK_READINGS if peer.real_time else 0):
+        for _ in range(window if self._holds_each else _CLOCK_READINGS if peer.real_time else 0):
+            posted_at = peer.now()
             peer.post(length=peer.pmtu)
-            self.held += peer.wait_for(within=peer.pace.settle_ns)
+            self.held += (copies := peer.wait_for(within=peer.pace.settle_ns))
+            if self._holds_each and not copies:
+                break
+            if self._holds_each:
+                peer.wait(posted_at + _SPACING_NS - peer.now())
             if peer.queues_writes:
                 peer.deliver(*self._take(None))
         self._top_up()
@@ -117,7 +132,12 @@ class CwndRig:
         if not self.held:
             peer.audit(patiently=True)
             peer.cannot("the device stopped sending")
-        peer.wait(max(copy.frame.time for copy in self.held) + rtt - peer.now())
+        if not self._holds_each:
+            peer.wait(max(copy.frame.time for copy in self.held) + rtt - peer.now())
+
+    def _await_turn(self, copy: Copy) -> None:
+        if self._holds_each:
+            self.peer.wait(copy.frame.time + (self.peer.network.rtt or 0) - self.peer.now())
 
     def _take(self, copies: list[Copy] | None) -> list[Copy]:
         """Stops holding those packets, or all of them for None, and returns them."""
@@ -142,6 +162,7 @@ class CwndRig:
         peer = self.peer
         self._delay(delay)
         for copy in self._take(copies):
+            self._await_turn(copy)
             peer.responder.receive(copy)
             reply = peer.inbox.sack(
                 copy, PathMark.SKIP if marked else PathMark.NONE, penalty, restore=restore
@@ -166,6 +187,7 @@ class CwndRig:
         if self.held:
             self._delay(Delay.FAST)
         for copy in self._take(copies):
+            self._await_turn(copy)
             self._send(self.peer.inbox.nack(copy, reason))
 
     def lose(self, copies: list[Copy]) -> None:

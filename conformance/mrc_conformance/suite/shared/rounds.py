@@ -14,6 +14,11 @@ def trend_of(seen: RoundEnded, signal: Signal) -> Trend | None:
     return trend if trend and trend.signal == signal == seen.round.signal else None
 
 
+def shrank_unprovoked(seen: RoundEnded, trend: Trend) -> bool:
+    """Returns whether the window shrank, and no delay of a real test bed's can have been the cause."""
+    return trend.shrank and not (seen.context.facts.real_time and trend.after_delay)
+
+
 def in_flight_is_known(seen: RoundEnded) -> bool:
     """Returns whether the tester can tell how many bytes the device counts as in flight.
 

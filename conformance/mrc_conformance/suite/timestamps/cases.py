@@ -1,5 +1,6 @@
 """Timestamps and service time: the cases."""
 
+from mrc_conformance.device.clocks import Clock
 from mrc_conformance.judge.trackers.requestor.clock import WRAP_NS
 from mrc_conformance.judge.trackers.requestor.rounds import Delay
 from mrc_conformance.suite.shared.requestor_steps import (
@@ -18,7 +19,7 @@ _TOO_UNEVEN = "the test bed's latency is too uneven to time the device's clock"
 @exercises("MRC-7.5.5.8-4")
 def test_a_timestamp_is_advanced_by_the_service_time(peer: RequestorPeer) -> None:
     peer.warm_up()
-    with peer.timing_service("MRC-7.5.5.8-4"):
+    for _ in peer.timing_service("MRC-7.5.5.8-4"):
         for packet, tsr in zip(peer.singles(3, ack_request=True), (0, 1, 0), strict=True):
             peer.send(packet.but(tsr=tsr))
             peer.wait_for_sack(cack=packet)
@@ -28,7 +29,7 @@ def test_a_timestamp_is_advanced_by_the_service_time(peer: RequestorPeer) -> Non
 @exercises("MRC-7.5.5.8-5")
 def test_without_a_timestamp_the_service_time_is_reported(peer: RequestorPeer) -> None:
     peer.warm_up()
-    with peer.timing_service("MRC-7.5.5.8-5"):
+    for _ in peer.timing_service("MRC-7.5.5.8-5"):
         (packet,) = peer.singles(1, ack_request=True)
         peer.send(packet.but(timestamp=False))
         peer.wait_for_sack(cack=packet)
@@ -64,7 +65,10 @@ def test_timestamps_count_128_ns_across_their_wrap(peer: ResponderPeer) -> None:
 
 @exercises("MRC-6.2.2.3-2", once=True)
 def test_timestamps_are_taken_as_packets_leave(peer: ResponderPeer) -> None:
-    peer.needs_virtual_time()
+    if peer.session.bench.attachment.clock not in (Clock.VIRTUAL, Clock.HARDWARE):
+        peer.cannot(
+            "it is a matter of nanoseconds, which takes hardware timestamps on the tester's interfaces"
+        )
     peer.transfer(peer.profile.limits.burst)
     _spaced_packets(peer, "MRC-6.2.2.3-2")
 
@@ -76,7 +80,6 @@ def test_timestamps_can_be_compensated(peer: ResponderPeer) -> None:
 
 @exercises("MRC-7.5.5.8-1", once=True)
 def test_service_time_works_in_both_roles(peer: ResponderPeer) -> None:
-    peer.needs_virtual_time()
     _spaced_packets(peer, "MRC-7.5.5.8-2")
     serve_as_responder(peer)
 

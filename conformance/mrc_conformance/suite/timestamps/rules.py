@@ -16,7 +16,7 @@ from mrc_conformance.judge.trackers.requestor.observations import (
 )
 from mrc_conformance.judge.trackers.requestor.rounds import Delay, RttDistortion, Signal
 from mrc_conformance.suite.shared.latency import stamped_of
-from mrc_conformance.suite.shared.rounds import controls_held, trend_of
+from mrc_conformance.suite.shared.rounds import controls_held, shrank_unprovoked, trend_of
 from mrc_spec.constants import FTYPE_TIMESTAMP, TIMESTAMP_UNIT_NS
 from mrc_spec.packets import timestamp_of
 
@@ -29,10 +29,11 @@ def timestamp_is_advanced_by_the_service_time(seen: FeedbackSeen) -> Outcome:
     """With service time on, a SACK or NACK must return a 128 ns timestamp advanced by the service time.
 
     It must add no more than the time that passed, and must return a timestamp with tsr 1 unchanged. Adding
-    too little is judged only in virtual time, for a request that queued behind no other, and with an
-    allowance of `timing.unaccounted_ns`; unless the profile declares that key, only adding nothing counts as
-    too little. The rule holds back if the request cannot be identified, or if a probe's answer may hold the
-    service time alone (reading R23).
+    too little is judged for a request that queued behind no other, and with an allowance of
+    `timing.unaccounted_ns`; unless the profile declares that key, only adding nothing counts as too little.
+    On real interfaces it also takes `timing.path_ns`, stamps that leave out the tester's delay, and eight
+    such replies in a row; on veth only adding nothing counts. The rule holds back if the request cannot be
+    identified, or if a probe's answer may hold the service time alone (reading R23).
     """
     stamped = stamped_of(seen)
     if stamped is None or not seen.connection.service_time or not timestamp_of(stamped.request):
@@ -44,10 +45,10 @@ def timestamp_is_advanced_by_the_service_time(seen: FeedbackSeen) -> Outcome:
 def service_time_is_reported(seen: FeedbackSeen) -> Outcome:
     """With service time on, a SACK or NACK for a request with no timestamp must report the service time.
 
-    The field counts 128 ns, and must not exceed the time that passed. Too small a value is judged only in
-    virtual time, for a request that queued behind no other, and with an allowance of `timing.unaccounted_ns`;
-    unless the profile declares that key, only zero counts as too small. The rule holds back if the request
-    cannot be identified.
+    The field counts 128 ns, and must not exceed the time that passed. Too small a value is judged as under
+    MRC-7.5.5.8-4: for a request that queued behind no other, and with an allowance of
+    `timing.unaccounted_ns`; unless the profile declares that key, only zero counts as too small. The rule
+    holds back if the request cannot be identified.
     """
     stamped = stamped_of(seen)
     if stamped is None or not seen.connection.service_time or timestamp_of(stamped.request):
@@ -67,7 +68,7 @@ def service_time_comes_off_the_round_trip(seen: RoundEnded) -> Outcome:
     signal, shared = Signal(True, Delay.FAST, RttDistortion.SERVICE_TIME), seen.sender.shared
     if not (trend := trend_of(seen, signal)):
         return None
-    if trend.shrank and controls_held(seen):
+    if shrank_unprovoked(seen, trend) and controls_held(seen):
         return Violation(
             "marks shrank the window, though all of the delay was reported as service time", "the same window"
         )
@@ -133,18 +134,33 @@ def timestamps_are_taken_at_transmission(seen: Silent) -> Outcome:
     """A timestamp should be taken within 0.5 µs of its packet's transmission.
 
     A constant lag cannot be told from a clock offset, so the rule checks that the lag on each port varies by
-    at most 0.5 µs plus one unit of 128 ns. It applies only in virtual time, and only once the timestamps have
-    been seen to count 128 ns.
+    at most 0.5 µs plus one unit of 128 ns. It applies once the timestamps have been seen to count 128 ns.
+    On real interfaces it needs the stamps of the tester's NIC, allows for drift between the two clocks, and
+    reports a violation only beyond `timing.path_ns`.
     """
     clocks = seen.sender.timestamps.clocks.values()
-    if seen.context.facts.real_time or not seen.sender.timestamps.confirmed:
+    if not seen.sender.timestamps.confirmed:
         return None
+    if seen.context.facts.real_time:
+        return _lag_is_even_by_stamps(seen)
     if (spread := max(clock.latest - clock.earliest for clock in clocks)) > _WITHIN_NS:
         return Violation(
             f"the time from a timestamp to its packet's transmission varies by {spread} ns",
             f"{_WITHIN_NS} ns at most",
         )
     return MET if sum(clock.instants - 1 for clock in clocks) >= _INSTANTS else None
+
+
+def _lag_is_even_by_stamps(seen: Silent) -> Outcome:
+    ports, path = seen.sender.timestamps.lags.values(), seen.context.facts.path_ns
+    least = max((lags.least_spread() for lags in ports), default=0)
+    if path is not None and least - path > _WITHIN_NS:
+        return Violation(
+            f"the time from a timestamp to its packet's transmission varies by {least - path} ns or more",
+            f"{_WITHIN_NS} ns at most",
+        )
+    enough = sum(lags.comparisons for lags in ports) >= 2 * _INSTANTS
+    return MET if enough and all(lags.most_spread() <= _WITHIN_NS for lags in ports) else None
 
 
 @rule("MRC-7.5.5.8-2", ClockStepped, assumes=(TIMESTAMP_CLOCK,))

@@ -218,8 +218,8 @@ def nacks_go_out_promptly(seen: NackSeen) -> Outcome:
     write, plus `timing.fast_path_ns`.
 
     A violation needs 16 timings of each kind, and is inconclusive unless the profile gives that key, since
-    MRC gives no figure. Only requests that queued behind no other are timed, and nothing is judged in real
-    time.
+    MRC gives no figure. Only requests that queued behind no other are timed. Real interfaces are judged
+    as under MRC-7.4.6-6.
     """
     return as_fast_as_data(seen, seen.trigger, NACK) if seen.trigger and not seen.loose else None
 

@@ -49,6 +49,7 @@ class ResponderPeer:
         self.real_time = session.bench.attachment.real_time
         self.controller = ControllerDriver(session, setup)
         self.source = group.source
+        self.sets_round_trips = False  # on other QPs than its own
         self._group = group
         self._responder: TesterResponder | None = None
         self._has_a_short_timer = False
@@ -64,7 +65,9 @@ class ResponderPeer:
         tries it again.
         """
         shaping = self._responder and self.scoreboard.rounds and self.scoreboard.timestamps.latest
-        raise (RetryableNotExercised if self.real_time and shaping else NotExercised)(reason)
+        raise (
+            RetryableNotExercised if self.real_time and (shaping or self.sets_round_trips) else NotExercised
+        )(reason)
 
     def has(self, capability: Capability) -> bool:
         """Returns whether the device declares this capability."""
@@ -89,13 +92,6 @@ class ResponderPeer:
         """Ends the case as not exercised unless the device has at least this many cabled planes."""
         if len(self.declared.planes) < planes:
             self.cannot(self.declared.confined or f"it takes multi_plane and {planes} cabled ports")
-
-    def needs_virtual_time(self) -> None:
-        """Ends the case as not exercised if the device runs in real time."""
-        if self.real_time:
-            self.cannot(
-                "it is a matter of microseconds, which a software tester cannot measure on real interfaces"
-            )
 
     def judged(self, *requirements: str) -> bool:
         """Returns whether each requirement has been exercised, or does not apply to this device."""

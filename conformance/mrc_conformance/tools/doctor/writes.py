@@ -11,6 +11,7 @@ from mrc_conformance.device.profile.model import Encapsulation
 from mrc_conformance.device.protocol import messages
 from mrc_conformance.judge.trace import Event, Frame
 from mrc_conformance.judge.trackers.readings import Readings
+from mrc_conformance.report.digest import CLOCKS
 from mrc_conformance.runner.spanning import find_the_span
 from mrc_conformance.tester import RequestorPeer
 from mrc_conformance.tester.bench import Bench, Unanswered
@@ -239,4 +240,4 @@ def latency(bed: BedUnderCheck) -> Iterator[Check]:
         )
         yield warning(f"{seen}: too near the {timer:.0f} ms timer of some cases", mend)
     else:
-        yield ok(seen)
+        yield ok(f"{seen}; the clock is {CLOCKS[bench.attachment.clock]}")

@@ -36,7 +36,7 @@ class Nic:
         """
         until = self._event_queue.now + self.offset
         while frames := self._take(until):
-            for port, time, data in frames:
+            for port, time, data, _ in frames:
                 if self._is_mrc(data):
                     self._sent(self.member.number, time - self.offset, port, data)
             if self._attachment.real_time:

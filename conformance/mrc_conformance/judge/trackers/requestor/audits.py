@@ -35,7 +35,12 @@ def note_quiesced(sender: Sender, quiesce: Quiesced) -> Iterator[Observation]:
             quiesce.silent and sender.sound and sender.has_data_ready and free and sender.unreported_bytes > 0
         )
         facts = sender.context.facts
-        doubt = sender.timestamps.clock_of(0).doubt(quiesce.time) if facts.real_time else facts.jitter_ns
+        if not facts.real_time:
+            doubt = facts.jitter_ns
+        elif sender.timestamps.latest:
+            doubt = sender.timestamps.clock_of(0).doubt(quiesce.time)
+        else:  # A stored send time can be as early as the post or the feedback that let its packet out.
+            doubt = (rounds.past[-1] if rounds.past else rounds.now).slowest_start
         done = rounds.close(sender.unreported_bytes, doubt, full=full)
         done.step = None if sender.recovery.loss_suspected else step_ending(rounds)
         rounds.steps += [done.step] if done.step else []

@@ -68,6 +68,7 @@ class Round:
     ended: int = 0  # the time of its last feedback or packet
     unanswered_since: int | None = None
     lag: int = 0  # how much longer the device may have measured an RTT than `samples` says
+    slowest_start: int = 0  # the longest from a post or from feedback to the packet that it let out
     samples: list[int] = field(default_factory=list)
     marks: set[bool] = field(default_factory=set)
     disguises: set[RttDistortion] = field(default_factory=set)
@@ -108,6 +109,7 @@ class Trend:
     rounds: int = 0
     samples: int = 0
     samples_to_shrink: int = 0
+    after_delay: bool = False  # The QP may have had a valid sample over the target, by now.
 
     @property
     def shrank(self) -> bool:
@@ -131,6 +133,7 @@ class Rounds:
         self.trend: Trend | None = None
         self.steps: list[WindowStep] = []
         self.longest_rtt = 0
+        self.had_delay = False  # A valid sample may have been over the target.
         self.base_in_doubt = False  # A sample under the base RTT moves the maximum window and the target.
         self.before_penalty: int | None = None  # the window that restore_cwnd would bring back
 
@@ -155,9 +158,11 @@ class Rounds:
         """Ends the current round with `window` bytes in flight, updates the trend, and returns the round."""
         done = self.now
         done.after, done.full = window, full
+        done.slowest_start = max(done.slowest_start, done.lag)
         done.lag += doubt
         self.longest_rtt = max(self.longest_rtt, max(done.samples, default=0) + done.lag)
         done.delay = delay = self._delay(done)
+        self.had_delay |= delay is not Delay.FAST and bool(done.disguises - {RttDistortion.AMBIGUOUS})
         if full and done.only_sacks and not (done.stale_sacks or done.restore) and len(done.marks) == 1:
             done.signal = Signal(
                 min(done.marks),
@@ -168,7 +173,7 @@ class Rounds:
         if done.signal and done.signal.delay and self.past and self.past[-1].sent:
             if self.trend is None or self.trend.signal != done.signal:
                 self.trend = Trend(done.signal, done.before, self.packet)
-            self.trend.window = window
+            self.trend.window, self.trend.after_delay = window, self.had_delay
             self.trend.rounds += 1
             self.trend.samples += len(done.samples)
             if self.trend.shrank and not self.trend.samples_to_shrink:

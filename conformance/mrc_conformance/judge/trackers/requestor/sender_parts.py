@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 
 from mrc_conformance.judge.trace import Frame, WritePosted
 from mrc_conformance.judge.trackers.requestor.clock import Clock, ClockSample
+from mrc_conformance.judge.trackers.requestor.lags import Lags
 from mrc_conformance.judge.trackers.requestor.records import Copy, Track, Work
 from mrc_spec.device import Status
 from mrc_spec.evs import Ev
@@ -92,6 +93,7 @@ class SentTimestamps:
     real_time: bool
     clocks: defaultdict[int, Clock] = field(default_factory=lambda: defaultdict(Clock))
     latest: dict[int, ClockSample] = field(default_factory=dict)  # by port
+    lags: defaultdict[int, Lags] = field(default_factory=lambda: defaultdict(Lags))  # by port
     confirmed: bool = False  # They were seen to count 128 ns.
 
     def clock_of(self, port: int) -> Clock:

@@ -1,5 +1,6 @@
 """Compares a requestor's packets with its work requests and its earlier packets."""
 
+from mrc_conformance.device.clocks import Clock
 from mrc_conformance.judge.trace import Frame, Trouble
 from mrc_conformance.judge.trackers.readings import FIRST_MSNS
 from mrc_conformance.judge.trackers.requestor import neighbours
@@ -36,6 +37,8 @@ def note_write(sender: Sender, frame: Frame, packet: Write) -> None:
     if rounds := sender.rounds:
         now = rounds.now
         rounds.note_response(frame.time)
+        if now.began is None and (work := sender.posted.work_of(copy.index)):
+            now.slowest_start = max(now.slowest_start, frame.time - work.posted_at)
         now.sent += 1
         now.ended = frame.time
         if track is None or track.waiting:
@@ -253,6 +256,8 @@ def _note_timestamp(sender: Sender, copy: Copy) -> None:
         sender.context.rules.check(seen.ClockStepped(sender.context, copy.frame.number, sender, step))
         sender.timestamps.confirmed |= step.fits and step.telling
     sender.timestamps.latest[copy.frame.port] = reading
+    if copy.frame.stamp and copy.frame.stamp.clock is Clock.HARDWARE:
+        sender.timestamps.lags[copy.frame.port].note(stamp.tx_timestamp, copy.frame.stamp.time)
     round_began = sender.rounds.now.began if sender.rounds else None
     earliest = max(posted_at, round_began or 0) if sender.context.facts.real_time else time
     sender.timestamps.clock_of(copy.frame.port).note(stamp.tx_timestamp, time, min(earliest, time))
