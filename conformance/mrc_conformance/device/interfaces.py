@@ -5,6 +5,7 @@ from ipaddress import ip_address
 
 from mrc_conformance.device.attachment import WireFrame
 from mrc_conformance.device.channel import Channel
+from mrc_conformance.device.clocks import Clock, Stamp
 from mrc_conformance.device.net.ports import Ports
 from mrc_conformance.device.profile.model import Profile
 from mrc_conformance.device.protocol.schema import Message
@@ -14,6 +15,7 @@ from mrc_spec.device import Link, Role
 
 class Interfaces:
     real_time = True
+    clock = Clock.PROCESS
     received_at = 0
 
     def __init__(self, profile: Profile) -> None:
@@ -22,8 +24,10 @@ class Interfaces:
         self._ports = Ports(port.interface or "" for port in profile.ports)
         try:
             for port in profile.ports:
-                own = profile.tester.all if self._sends_on(port.number) else []
+                own = profile.tester_on(port.number).all if self._sends_on(port.number) else []
                 self._ports.add(port.number, port.interface or "", port.vlan, [*own, *port.addresses])
+            if profile.role is not Role.SWITCH:
+                self.clock = self._ports.start_stamping(hardware=profile.timing.hardware_stamps)
             timeout_s = profile.timing.control_timeout_s
             self._channel = Channel(profile.agent, profile.folder, timeout_s) if profile.agent else None
         except BaseException:
@@ -59,11 +63,11 @@ class Interfaces:
                 f"run: ip link set {interface.name} mtu 9000, or list smaller pmtus in the profile"
             )
         peer_mac = (cabled.next_hop_mac or cabled.device_mac) if self._sends_on(port) else bytes(6)
-        if not (peer_mac := peer_mac or self.resolve(port, self._profile.device.all[0])):
-            address = self._profile.device.all[0]
+        addresses = self._profile.device_on(port).all
+        if not (peer_mac := peer_mac or self.resolve(port, addresses[0])):
             raise DeviceLost(
-                f"nobody answers for {ip_address(address)} on {interface.name}: check the cable, VLAN and "
-                f"address, or give port {port} a device_mac or next_hop_mac"
+                f"nobody answers for {ip_address(addresses[0])} on {interface.name}: check the cable, "
+                f"VLAN and address, or give port {port} a device_mac or next_hop_mac"
             )
         return Link(interface.mac, peer_mac, cabled.vlan)
 
@@ -80,6 +84,9 @@ class Interfaces:
 
     def send(self, port: int, frame: bytes) -> None:
         self._ports.send(port, frame)
+
+    def send_stamped(self, port: int, frame: bytes) -> Stamp | None:
+        return self._ports.send(port, frame, stamped=True)
 
     def receive(self, until: int) -> list[WireFrame]:
         return self._ports.take((until - self.now()) / 1e9)

@@ -55,10 +55,13 @@ def describe_endpoint(bench: Bench, roles: list[Role]) -> DeviceSection:
         "control_p_key": profile.control_p_key,
         "planes_tested": len(declared.planes),
         "planes": len(declared.ports) + len(profile.uncabled_ports),
+        "clock": bench.attachment.clock,
         "notes": list(declared.notes),
     }
     if declared.latency_ns:
         device["limits"]["latency_ns"] = declared.latency_ns
+    if declared.confined:
+        device["confined"] = declared.confined
     if declared.lacks:
         device["lacks"] = [part for part in Part if part in declared.lacks]
     if Role.SWITCH in roles:

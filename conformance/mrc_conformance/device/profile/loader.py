@@ -8,6 +8,7 @@ import yaml
 
 from mrc_conformance.device.profile import model, switch_section
 from mrc_conformance.device.profile.model import AttachmentKind, Profile
+from mrc_conformance.device.profile.port_addresses import with_port_addresses
 from mrc_conformance.util import typed_yaml as typed
 from mrc_conformance.util.typed_yaml import Value, choice, integer, list_of, mapping, record
 from mrc_spec import catalogue
@@ -50,6 +51,8 @@ _PORT = mapping(
         "next_hop_mac": typed.mac,
         "name": Value.text,
         "addresses": list_of(typed.address()),
+        "device": _ADDRESSES,
+        "tester": _ADDRESSES,
     }
 )
 
@@ -164,6 +167,8 @@ def _parsers() -> dict[str, typed.Parser[Any]]:
                 "failover_ms": typed.positive(600_000),
                 "captured_timeout": integer(0, 24),
                 "latency_ns": integer(1, 10**9),
+                "path_ns": integer(0, 10**9),
+                "hardware_stamps": typed.boolean,
             }
         ),
         "settings": mapping(dict.fromkeys(Setting, _setting)),
@@ -235,6 +240,10 @@ def _profile(root: Value, entries: dict[str, Value], text: str) -> Profile:
     values.setdefault("name", path.stem)
     values.setdefault("role", Role.ENDPOINT)
     profile = Profile(**values, path=path, text=text, given=given)
+    if any(port.device or port.tester for port in profile.ports):
+        if profile.role is Role.SWITCH:
+            entries["ports"].fail("a port's device and tester are for an endpoint; a switch's has addresses")
+        profile = with_port_addresses(profile, entries["ports"])
     _check(profile, root, entries)
     return switch_section.with_switch(profile, root, entries) if profile.role is Role.SWITCH else profile
 
@@ -251,7 +260,7 @@ def _check(profile: Profile, root: Value, entries: dict[str, Value]) -> None:
     require(
         switch or not any(port.name or port.addresses for port in profile.ports),
         "ports",
-        "name and addresses go with role: switch",
+        "name and addresses go with role: switch; an endpoint's port has device and tester",
     )
     builtin = profile.attachment is AttachmentKind.BUILTIN
     agentless = builtin or (switch and profile.attachment is AttachmentKind.INTERFACES)
@@ -262,6 +271,8 @@ def _check(profile: Profile, root: Value, entries: dict[str, Value]) -> None:
     if profile.attachment is AttachmentKind.INTERFACES:
         require(not profile.lacks, "lacks", "a block is tested in lock step, and not on interfaces")
         require(not profile.timing.latency_ns, "timing", "latency_ns is for lock step; set settle_ms here")
+    elif keys := sorted(profile.given & {"path_ns", "hardware_stamps"}):
+        require(False, "timing", f"{keys[0]} is for real interfaces")
     interfaces = [port.interface for port in profile.ports]
     if profile.attachment is AttachmentKind.INTERFACES:
         require(interfaces and all(interfaces), "ports", "expected a list of ports, each with an interface")

@@ -49,6 +49,7 @@ class ResponderPeer:
         self.real_time = session.bench.attachment.real_time
         self.controller = ControllerDriver(session, setup)
         self.source = group.source
+        self.sets_round_trips = False  # on other QPs than its own
         self._group = group
         self._responder: TesterResponder | None = None
         self._has_a_short_timer = False
@@ -64,7 +65,9 @@ class ResponderPeer:
         tries it again.
         """
         shaping = self._responder and self.scoreboard.rounds and self.scoreboard.timestamps.latest
-        raise (RetryableNotExercised if self.real_time and shaping else NotExercised)(reason)
+        raise (
+            RetryableNotExercised if self.real_time and (shaping or self.sets_round_trips) else NotExercised
+        )(reason)
 
     def has(self, capability: Capability) -> bool:
         """Returns whether the device declares this capability."""
@@ -88,14 +91,7 @@ class ResponderPeer:
     def needs_planes(self, planes: int) -> None:
         """Ends the case as not exercised unless the device has at least this many cabled planes."""
         if len(self.declared.planes) < planes:
-            self.cannot(f"it takes multi_plane and {planes} cabled ports")
-
-    def needs_virtual_time(self) -> None:
-        """Ends the case as not exercised if the device runs in real time."""
-        if self.real_time:
-            self.cannot(
-                "it is a matter of microseconds, which a software tester cannot measure on real interfaces"
-            )
+            self.cannot(self.declared.confined or f"it takes multi_plane and {planes} cabled ports")
 
     def judged(self, *requirements: str) -> bool:
         """Returns whether each requirement has been exercised, or does not apply to this device."""
@@ -124,12 +120,19 @@ class ResponderPeer:
     # The connection
 
     def connect(
-        self, *, evs: Evs | None = None, cc: CcProfile | None = None, peer_mpr: int = 1, **attributes: Any
+        self,
+        *,
+        evs: Evs | None = None,
+        cc: CcProfile | None = None,
+        peer_mpr: int = 1,
+        home: int | None = None,
+        **attributes: Any,
     ) -> None:
         """Creates a QP on the device, and connects it to the tester.
 
         By default the ACK timer is too long to run out, retries are endless and congestion control is off.
-        `attributes` override fields of `QpAttributes`.
+        `attributes` override fields of `QpAttributes`. `home` is one of `Session.other_homes`: the port whose
+        addresses the QP gets.
         """
         session, bench = self.session, self.session.bench
         if self.setup.envelope.is_srv6 and self.profile.routed:
@@ -146,7 +149,7 @@ class ResponderPeer:
         send_psn = self.setup.first_psn(self.random)
         taken = {qpn for route in session.routes for qpn in (route.qpn, route.own_qpn)}
         route = bench.new_route(
-            self.setup.envelope, self.random.randrange(1 << 16, 0xFE0000), self.random, taken
+            self.setup.envelope, self.random.randrange(1 << 16, 0xFE0000), self.random, taken, home
         )
         self._undo.callback(bench.retire, route)
         session.on_exit(self._undo.close)
