@@ -64,6 +64,8 @@ def typed(output):
             kind = model.CaptureReport
         elif model.is_of_a_fabric(output):
             kind = model.FabricReport
+        elif model.is_of_a_pair(output):
+            kind = model.PairReport
         elif model.is_simulated(output):
             kind = model.SimulatedReport
         assert msgspec.convert(output, kind) == output

@@ -6,8 +6,11 @@ the links however the run ends. Arguments go to `mrc run`; --fault and --variant
 With --fabric, two agents talk through the tester instead, in pair-live or the scenario that follows, and
 arguments go to `mrc fabric`.
 
-With --subnet-per-plane, each port has addresses of its own. With no arguments it runs the fabric, a few
-cases on that bed, and the suite.
+With --pair, two agents talk across bridges, and arguments go to `mrc pair`. A fault or variant is the first
+device's, or as NAME@B the second's.
+
+With --subnet-per-plane, each port has addresses of its own. With no arguments it runs the fabric, the pair, a
+few cases on that bed, and the suite.
 """
 
 import argparse
@@ -22,7 +25,7 @@ from collections.abc import Sequence
 from importlib.resources import files
 from pathlib import Path
 
-from mrc_conformance import cli
+from mrc_conformance import cli, live_pair
 from mrc_conformance.runner.options import Options
 from mrc_conformance.util.errors import UsageError
 from mrc_conformance.util.text import printable, shell_line
@@ -31,8 +34,15 @@ _INSIDE = "MRC_LIVE_INSIDE"
 _DEVICE_NAMESPACE = "mrc-device"
 _SCENARIO = "pair-live"
 _ABOUT_ADDRESSES = "several_peers or every_shape or plane"  # the cases for -k
+_AT_THE_SECOND = "@B"
 _PLANES = (1, 2, 3, 4)
-_TOOLS = {"ip": "iproute2", "unshare": "util-linux", "nsenter": "util-linux", "mount": "mount"}
+_TOOLS = {
+    "ip": "iproute2",
+    "bridge": "iproute2",
+    "unshare": "util-linux",
+    "nsenter": "util-linux",
+    "mount": "mount",
+}
 
 
 def _refuse(message: str) -> int:
@@ -65,22 +75,34 @@ def _build_bed(sides: Sequence[str]) -> None:
             commands += [
                 f"ip link add tester{side}{plane} mtu 9000 up type veth "
                 f"peer name device{plane} mtu 9000 netns {namespace}",
+                # With no address of its own, the kernel sends nothing that the device's counters would show.
+                f"nsenter --net=/run/netns/{namespace} ip link set device{plane} addrgenmode none"
+                * (side in live_pair.SIDES),
                 f"nsenter --net=/run/netns/{namespace} ip link set device{plane} up",
             ]
-    for command in commands:
+    if live_pair.SIDES[0] in sides:
+        commands += live_pair.bridges(_PLANES)
+    for command in filter(None, commands):
         subprocess.run(command.split(), capture_output=True, text=True, check=True)
 
 
-def _write_profile(folder: str, side: str, changes: list[str], bed: str = "live") -> str:
-    agent = [
-        "nsenter",
-        f"--net=/run/netns/{_DEVICE_NAMESPACE}{side}",
-        sys.executable,
-        "-m",
-        "mrc_conformance",
-        "agent",
+def _agent(side: str, changes: list[str], program: Sequence[str] = ()) -> list[str]:
+    program = program or [sys.executable, "-m", "mrc_conformance", "agent"]
+    interfaces = [f"--interface=device{plane}" for plane in _PLANES]
+    return ["nsenter", f"--net=/run/netns/{_DEVICE_NAMESPACE}{side}", *program, *interfaces, *changes]
+
+
+def _pair(folder: str, changes: list[str], launcher: list[str]) -> list[str]:
+    seconds = [each.removesuffix(_AT_THE_SECOND) for each in changes if each.endswith(_AT_THE_SECOND)]
+    agents = [
+        _agent(live_pair.SIDES[0], [each for each in changes if not each.endswith(_AT_THE_SECOND)]),
+        _agent(live_pair.SIDES[1], seconds, live_pair.second_agent()),
     ]
-    agent += [f"--interface=device{plane}" for plane in _PLANES]
+    devices = live_pair.write_profiles(folder, agents, _PLANES)
+    return ["pair", *devices, *live_pair.LOAD, "--launcher", shell_line([*launcher, "--pair"])]
+
+
+def _write_profile(folder: str, side: str, changes: list[str], bed: str = "live") -> str:
     text = files("mrc_conformance.device.profile").joinpath(f"{bed}.yaml").read_text(encoding="utf-8")
     if (
         side
@@ -92,7 +114,7 @@ def _write_profile(folder: str, side: str, changes: list[str], bed: str = "live"
             r"^(device|tester):", lambda key: "tester:" if key[1] == "device" else "device:", text, flags=re.M
         )
     profile = Path(folder, f"{bed}{side}.yaml")
-    profile.write_text(f"{text}agent: {json.dumps(agent + changes)}\n", encoding="utf-8")
+    profile.write_text(f"{text}agent: {json.dumps(_agent(side, changes))}\n", encoding="utf-8")
     return str(profile)
 
 
@@ -104,11 +126,18 @@ def main(argv: Sequence[str]) -> int:
     parser.add_argument("--variant", action="append", default=[], metavar="NAME")
     parser.add_argument("--fabric", nargs="?", const=_SCENARIO, metavar="NAME|FILE")
     parser.add_argument("--subnet-per-plane", action="store_true")
+    parser.add_argument("--pair", action="store_true")
     own, for_run = parser.parse_known_args(argv)
     if own.subnet_per_plane and own.fabric:
         return _refuse("--subnet-per-plane is for the suite; in a fabric every port has the same addresses")
+    if own.subnet_per_plane and own.pair:
+        return _refuse("--subnet-per-plane is for the suite, and not for the pair")
+    faults, variants = (
+        tuple(name.removesuffix(_AT_THE_SECOND * own.pair) for name in names)
+        for names in (own.fault, own.variant)
+    )
     try:
-        Options(faults=tuple(own.fault), variants=tuple(own.variant)).profile()
+        Options(faults=faults, variants=variants).profile()
     except UsageError as error:
         return _refuse(printable(str(error)))
     outer = os.environ.pop(_INSIDE, None)
@@ -116,7 +145,7 @@ def main(argv: Sequence[str]) -> int:
         return _enter_namespaces(argv)
     sides = ("", "b") if own.fabric or not argv else ("",)
     try:
-        _build_bed(sides)
+        _build_bed([*sides, *live_pair.SIDES] if own.pair or not argv else sides)
     except subprocess.CalledProcessError as error:
         return _refuse(f"{' '.join(error.cmd)} failed: {error.stderr.strip()}")
 
@@ -134,8 +163,10 @@ def main(argv: Sequence[str]) -> int:
         subnets = ["run", "--device", _write_profile(folder, "", changes, "live-subnets")]
         subnets += ["--launcher", shell_line([*launcher, "--subnet-per-plane"])]
         suite = subnets if own.subnet_per_plane else suite
-        everything = [fabric, [*subnets, "-k", _ABOUT_ADDRESSES], suite]
-        commands = [fabric] if own.fabric else [suite] if argv else everything
+        pair = _pair(folder, changes, launcher)
+        everything = [fabric, pair, [*subnets, "-k", _ABOUT_ADDRESSES], suite]
+        chosen = [command for command, wanted in ((fabric, own.fabric), (pair, own.pair)) if wanted]
+        commands = chosen or ([suite] if argv else everything)
         return next(filter(None, [cli.main([*command, *for_run]) for command in commands]), 0)
 
 

@@ -18,7 +18,7 @@ switch:
   usid_blocks:
     - block: "fcbb:bb00::"
       format: f3216
-      un: [{usid: "0001", flavours: [psp, usd]}] # as up to 202505; only usd in current 202511 and later
+      un: [{usid: "0001", flavours: [usd]}] # [psp, usd] in releases up to 202505
       next: [{usid: "0002", egress: 2}]
   trimming: {size: 256, margin: 4} # 206 on a Tomahawk 5
   ecn: {min_bytes: 100000, max_bytes: 400000, at: dequeue}

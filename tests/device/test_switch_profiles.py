@@ -23,7 +23,7 @@ def test_the_sonic_example_says_what_it_means(tmp_path):
     (block,) = profile.switch.usid_blocks
     assert (block.prefix.hex(), block.un[0].flavours, block.next[0].egress) == (
         "fcbbbb00",
-        ("psp", "usd"),
+        ("usd",),
         (2,),
     )
     assert (profile.switch.limit_bytes, profile.congestion.leak_frames) == (1_000_000, 8)

@@ -8,11 +8,11 @@ import tempfile
 from contextlib import contextmanager
 from pathlib import Path
 
-from fake_nic.headers import NEWEST, write_headers
+from fake_nic.building import gcc_options
+from fake_nic.headers import NEWEST
 from helpers import MRC, execute, need_tool, unavailable
 
 HERE = Path(__file__).parent
-DEFINES = {"b3adcdc": ["-DAUGUST_2025", "-Wno-cpp"], "afe1437": [], NEWEST: ["-DWITH_EX"]}
 
 
 def headers_of(library):
@@ -29,20 +29,11 @@ def need_compiler():
 
 def build_library(folder, *hidden, revision=NEWEST):
     """`hidden` are patterns of symbols that it is not to export. Its headers go to `headers_of(library)`."""
-    command = [
-        need_compiler(),
-        "-shared",
-        "-fPIC",
-        "-Wall",
-        "-Werror",
-        "-o",
-        folder / "libmrc.so",
-        HERE / "library.c",
-    ]
+    command = [need_compiler(), *gcc_options(folder, revision)]
     if hidden:
         (folder / "symbols").write_text(f"{{ local: {'; '.join(hidden)}; }};")
         command.append(f"-Wl,--version-script={folder / 'symbols'}")
-    built = execute([*command, *DEFINES[revision], f"-I{write_headers(folder / 'sdk', revision)}"])
+    built = execute(command)
     assert built.status == 0, built.stderr
     return folder / "libmrc.so"
 

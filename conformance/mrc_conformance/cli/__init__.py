@@ -24,6 +24,7 @@ _JUDGING = (
     "replay",
     "selfcheck",
     "fabric",
+    "pair",
     "compare",
     "vectors",
     "report",
@@ -288,6 +289,41 @@ def parser() -> argparse.ArgumentParser:
     fabric.add_argument("--json", action="store_true", help="print the report alone on stdout")
     fabric.add_argument("--launcher", help=argparse.SUPPRESS)
 
+    pair = command("pair", "have two devices write to each other at their own speed, and check every byte")
+    pair.epilog = _EXIT_STATUS
+    pair.add_argument(
+        "--device", type=Path, action="append", default=[], metavar="PROFILE", help="give it twice"
+    )
+    pair.add_argument("--time", type=_seconds, default=10, metavar="SECONDS", help="(default: 10)")
+    pair.add_argument("--qps", type=_count, default=16, metavar="N", help="(default: 16)")
+    pair.add_argument(
+        "--sizes",
+        default="1,100,4K,4097,64K,256K",
+        metavar="LIST",
+        help="of the messages (default: %(default)s)",
+    )
+    pair.add_argument(
+        "--timeout",
+        type=int,
+        choices=range(25),
+        metavar="N",
+        help="the ACK timeout is 1.024 µs times 2 to the N (default: the profiles' short_timeout)",
+    )
+    pair.add_argument(
+        "--nscc",
+        type=_count,
+        nargs=2,
+        metavar=("RTT_NS", "WINDOW"),
+        help="use NSCC, with this base RTT and largest window in bytes",
+    )
+    pair.add_argument("--no-faults", action="store_true", help="leave out the profiles' faults")
+    pair.add_argument("--seed", type=int, default=1, metavar="N", help="(default: 1)")
+    pair.add_argument("--out", type=Path, metavar="DIR", help="write the reports and plots here")
+    pair.add_argument("--json", action="store_true", help="print the report alone on stdout")
+    pair.add_argument("--launcher", help=argparse.SUPPRESS)
+    pair.set_defaults(evidence="failures")
+    _add_gate(pair)
+
     for each in (run, explore, replay, check, fabric):
         _add_gate_and_evidence(each)
 
@@ -376,7 +412,7 @@ def parser() -> argparse.ArgumentParser:
     agent.add_argument(
         "--bundle", type=Path, metavar="FILE", help="write the NIC's agent as one file, for its host"
     )
-    for each in (run, explore, replay, check, fabric, selfcheck, requirements, agent):
+    for each in (run, explore, replay, check, fabric, pair, selfcheck, requirements, agent):
         each.add_argument(
             "--extend",
             action="append",
@@ -437,7 +473,7 @@ def _arguments(argv: Sequence[str] | None) -> argparse.Namespace:
 def _run(arguments: argparse.Namespace) -> int:
     if sys.stdout is None or sys.stderr is None:
         raise OutputError("stdout or stderr is closed; send it to /dev/null instead")
-    if arguments.command in ("check", "fabric"):
+    if arguments.command in ("check", "fabric", "pair"):
         # Frames make no cycles, and the collector would go over the remembered ones again and again.
         gc.set_threshold(_SELDOM)
         atexit.register(gc.freeze)

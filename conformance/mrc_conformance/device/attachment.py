@@ -16,21 +16,26 @@ class WireFrame(NamedTuple):
     stamp: Stamp | None = None
 
 
-class Attachment(Protocol):
+class Controlled(Protocol):
+    """The control path alone, which is all that the tester has to a device of a pair."""
+
     real_time: bool
-    clock: Clock
-    received_at: int  # when the device last took a frame in, if it says so, and otherwise 0
 
     def ports_on_offer(self) -> list[Message]:
         """Returns the `ports` of the hello request."""
-
-    def link(self, port: int, largest_packet: int) -> Link:
-        """Returns a cabled port's MAC addresses and VLAN, as seen from the tester."""
 
     def call(self, op: str, arguments: Message) -> Message:
         """Returns the result of a control operation. Raises DeviceRefused or DeviceLost."""
 
     def now(self) -> int: ...
+
+
+class Attachment(Controlled, Protocol):
+    clock: Clock
+    received_at: int  # when the device last took a frame in, if it says so, and otherwise 0
+
+    def link(self, port: int, largest_packet: int) -> Link:
+        """Returns a cabled port's MAC addresses and VLAN, as seen from the tester."""
 
     def send(self, port: int, frame: bytes) -> None: ...
 

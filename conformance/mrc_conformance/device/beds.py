@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from contextlib import ExitStack
 
 from mrc_conformance.device.net.host import new_token, take_name
-from mrc_conformance.device.profile.model import AttachmentKind, Profile
+from mrc_conformance.device.profile.model import Profile
 from mrc_conformance.util import command_lines
 from mrc_conformance.util.errors import UsageError
 
@@ -36,8 +36,9 @@ def claim(beds: Sequence[Profile]) -> tuple[Profile, ExitStack]:
 
 
 def _claim(bed: Profile, held: ExitStack) -> None:
-    if bed.attachment is AttachmentKind.INTERFACES and sys.platform == "linux":
-        for interface in dict.fromkeys(port.interface for port in bed.ports):
+    interfaces = dict.fromkeys(port.interface for port in bed.ports if port.interface)
+    if interfaces and sys.platform == "linux":
+        for interface in interfaces:
             if not take_name(held.enter_context(new_token()), f"interface/{interface}"):
                 raise BedBusy(f"another run is using interface {interface}")
     elif bed.bed:

@@ -6,12 +6,12 @@ from typing import NamedTuple
 
 from mrc_conformance.device.clocks import Clock
 from mrc_conformance.judge.engine import Verdict
+from mrc_conformance.report.experiment import experiment_of
 from mrc_conformance.report.model import (
     BaselineSection,
     FindingEntry,
     Report,
     WaiverEntry,
-    is_of_a_fabric,
     is_of_captures,
 )
 from mrc_conformance.util.wording import wording
@@ -87,10 +87,10 @@ def _conclusion(document: Report) -> tuple[Verdict, str]:
     if is_of_captures(document) and outcome is not Verdict.PASS:
         unjudged = "could not be fully judged" if document["frames"]["mrc"] else "holds no MRC"
         return outcome or Verdict.INCONCLUSIVE, f"The capture {'FAILED' if outcome else unjudged}."
-    if is_of_a_fabric(document) and outcome is not Verdict.PASS:
+    if outcome is not Verdict.PASS and (experiment := experiment_of(document)):
         return (
             outcome or Verdict.INCONCLUSIVE,
-            f"The scenario {'FAILED' if outcome else 'could not be fully judged'}.",
+            f"The {experiment.called} {'FAILED' if outcome else 'could not be fully judged'}.",
         )
     if outcome is None:
         return Verdict.INCONCLUSIVE, "The device could not be fully judged."

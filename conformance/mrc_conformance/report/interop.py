@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from mrc_conformance.judge.engine import Verdict
 from mrc_conformance.report import stored
-from mrc_conformance.report.model import DeviceSection, Report, ReportKind
+from mrc_conformance.report.model import DeviceSection, Report
 from mrc_conformance.util.errors import UsageError
 from mrc_spec import catalogue
 from mrc_spec.device import Capability, Role
@@ -128,7 +128,7 @@ def read_habits(path: Path) -> tuple[InteropProfile, list[str]]:
     Returns the device's readings and capabilities, and the requirements that it failed.
     """
     with stored.opened(path) as report:
-        if stored.kind_of(report) in (ReportKind.CHECK, ReportKind.FABRIC):
+        if not stored.kind_of(report).is_of_cases:
             raise UsageError(f"{path} is not a report of `mrc run`")
         if not report["device"]:
             raise UsageError(f"the run in {path} never reached its device")

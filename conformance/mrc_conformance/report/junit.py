@@ -5,8 +5,9 @@ from pathlib import Path
 from xml.etree.ElementTree import Element, SubElement, indent, parse, tostring
 
 from mrc_conformance.judge.engine import Verdict
-from mrc_conformance.report import digest, fabric_digest
-from mrc_conformance.report.model import FindingEntry, Report, is_of_a_fabric
+from mrc_conformance.report import digest
+from mrc_conformance.report.experiment import experiment_of
+from mrc_conformance.report.model import FindingEntry, Report
 from mrc_conformance.report.record import SUITE_NAME
 from mrc_conformance.report.terminal import finding_text
 from mrc_conformance.util.text import printable
@@ -82,12 +83,12 @@ def junit(document: Report, durations: Durations) -> bytes:
     for number, incident in enumerate(document["incidents"], 1):
         element = SubElement(suite, "testcase", classname="run", name=f"incident {number}")
         SubElement(element, "error", message=printable(incident["message"]))
-    if is_of_a_fabric(document):
+    if experiment := experiment_of(document):
         element = SubElement(
-            suite, "testcase", classname="fabric", name=printable(document["scenario"]["name"]), time=whole
+            suite, "testcase", classname=experiment.kind, name=printable(experiment.name), time=whole
         )
-        if failures := fabric_digest.failures(document):
-            SubElement(element, "failure", message="; ".join(failures))
+        if experiment.failures:
+            SubElement(element, "failure", message=printable("; ".join(experiment.failures)))
     for number, problem in enumerate(document["gate"]["problems"] if document["gate"] else (), 1):
         name = " ".join(filter(None, (str(number), problem["kind"], problem["requirement"])))
         element = SubElement(suite, "testcase", classname="gate", name=name)

@@ -6,8 +6,9 @@ from importlib.resources import files
 from jinja2 import Environment, StrictUndefined
 
 from mrc_conformance.judge.engine import Verdict
-from mrc_conformance.report import capture_digest, digest, fabric_digest
-from mrc_conformance.report.model import Report, is_of_a_fabric, is_of_captures
+from mrc_conformance.report import capture_digest, digest
+from mrc_conformance.report.experiment import experiment_of
+from mrc_conformance.report.model import Report, is_of_captures
 from mrc_conformance.util.text import printable
 
 _LONGEST_TEXT = 400
@@ -31,5 +32,5 @@ def summary(document: Report) -> str:
         Verdict=Verdict,
         baseline=digest.baseline_of(document),
         captures=capture_digest if is_of_captures(document) else None,
-        fabric=fabric_digest if is_of_a_fabric(document) else None,
+        experiment=experiment_of(document),
     )

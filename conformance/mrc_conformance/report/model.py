@@ -23,6 +23,12 @@ class ReportKind(StrEnum):
     REPLAY = "replay"
     CHECK = "check"
     FABRIC = "fabric"
+    PAIR = "pair"
+
+    @property
+    def is_of_cases(self) -> bool:
+        """Whether it comes from the tester's own traffic with one device."""
+        return self in (ReportKind.RUN, ReportKind.EXPLORE, ReportKind.REPLAY)
 
 
 class SuiteSection(TypedDict):
@@ -189,7 +195,7 @@ class FindingEntry(TypedDict):
     case: NotRequired[str]
     position: NotRequired[int]
     time_ns: NotRequired[int]
-    # These are of a fabric run.
+    # These are of a fabric run or a pair.
     endpoint: NotRequired[int]
     device: NotRequired[str]
     # These are of a capture.
@@ -526,6 +532,69 @@ class FabricReport(Report, FabricFigures):
     """The report of `mrc fabric`, once its scenario has run."""
 
     bed_trouble: str | None
+
+
+# What `mrc pair` adds
+
+
+class PairDeviceEntry(TypedDict):
+    """One device of a pair. The figures are of its own writes."""
+
+    label: str
+    name: str
+    identity: str | None
+    profile: ProfileSection
+    notes: list[str]
+    messages: int
+    bytes: int
+    goodput_gbps: float
+    stalls: int
+    longest_wait_ns: int
+    longest_turn_ns: int
+    qp_states: dict[str, int]
+    counters: dict[str, int]
+
+
+class LabFaultEntry(TypedDict):
+    name: str
+    device: str  # the label of the profile that brought it
+    start_ns: int
+    end_ns: int | None
+    recovered_ns: int | None
+    longest_wait_ns: int
+    goodput_gbps: float
+
+
+class MirrorEntry(TypedDict):
+    device: str
+    frames: int
+    retransmissions: int
+    warnings: list[str]
+
+
+class PairSection(TypedDict):
+    devices: list[PairDeviceEntry]
+    qps: int
+    sizes: list[int]
+    depth: int
+    pmtu: int
+    timeout_ns: int
+    duration_ns: int
+    faults: list[LabFaultEntry]
+    mirrors: list[MirrorEntry]
+    # These went wrong, and could not be laid at one device. The network may have caused the doubts.
+    failures: list[str]
+    doubts: list[str]
+
+
+class PairReport(Report):
+    """The report of `mrc pair`, once its QPs are connected."""
+
+    pair: PairSection
+
+
+def is_of_a_pair(report: Report) -> TypeGuard[PairReport]:
+    return "pair" in report
 
 
 def is_of_captures(report: Report) -> TypeGuard[CaptureReport]:

@@ -12,12 +12,12 @@ from rich.table import Table
 from rich.text import Text
 
 from mrc_conformance.judge.engine import Verdict
-from mrc_conformance.report import capture_digest, digest, fabric_digest
+from mrc_conformance.report import capture_digest, digest
+from mrc_conformance.report.experiment import experiment_of
 from mrc_conformance.report.model import (
     CaptureReport,
     FindingEntry,
     Report,
-    is_of_a_fabric,
     is_of_captures,
     is_simulated,
 )
@@ -197,8 +197,8 @@ def _header(document: Report) -> Iterator[str]:
     yield ", ".join([*about, f"seed {document['seed']}"] if "seed" in document else about)
     if is_of_captures(document):
         yield from capture_digest.notes(document)
-    if is_of_a_fabric(document):
-        yield from fabric_digest.notes(document)
+    if experiment := experiment_of(document):
+        yield from experiment.notes
         unjudged = [case for case in document["cases"] if case["verdict"] == Verdict.INCONCLUSIVE]
         yield from (f"Inconclusive: {case['id']}: {case['reason']}" for case in unjudged[:_CONNECTIONS_SHOWN])
     if device:

@@ -8,7 +8,7 @@ from ipaddress import ip_address
 from random import Random
 
 from mrc_conformance.device import protocol
-from mrc_conformance.device.attachment import Attachment
+from mrc_conformance.device.attachment import Attachment, Controlled
 from mrc_conformance.device.profile.model import Encapsulation, Profile
 from mrc_conformance.device.protocol.schema import Message
 from mrc_conformance.judge import assumptions
@@ -55,7 +55,7 @@ def _with_addresses(profile: Profile, offered: Message) -> Message:
     return offered
 
 
-def greet(profile: Profile, attachment: Attachment, seed: int) -> Declaration:
+def greet(profile: Profile, attachment: Controlled, seed: int) -> Declaration:
     """Sends `hello`, disables the uncabled ports, and returns what the device declares.
 
     Raises UsageError if the profile does not fit the device. May also raise DeviceRefused or DeviceLost.

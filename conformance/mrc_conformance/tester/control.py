@@ -4,7 +4,7 @@ from collections import deque
 from itertools import count
 
 from mrc_conformance.device import protocol
-from mrc_conformance.device.attachment import Attachment
+from mrc_conformance.device.attachment import Controlled
 from mrc_conformance.device.protocol import messages
 from mrc_conformance.device.protocol.schema import Message
 from mrc_conformance.tester.case import NotExercised
@@ -26,7 +26,7 @@ _KEY_FLIPS = range(0x80, 1 << 16)
 class Control:
     """Makes control calls, and tracks the QPNs and R_Keys that are in use."""
 
-    def __init__(self, attachment: Attachment, lacks: frozenset[Part] = frozenset()) -> None:
+    def __init__(self, attachment: Controlled, lacks: frozenset[Part] = frozenset()) -> None:
         self._attachment = attachment
         self._lacks = lacks
         self._made_up: set[int] = set()  # the keys of regions that a block with no memory does not know

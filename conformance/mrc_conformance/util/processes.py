@@ -22,8 +22,9 @@ def start(
     stdin: int,
     out: int | IO[bytes],
     variables: Mapping[str, str] | None = None,
+    errors: IO[bytes] | None = None,
 ) -> "subprocess.Popen[bytes]":
-    """`out` takes both stdout and stderr; if it is PIPE, each gets a pipe of its own."""
+    """`out` takes stdout, and stderr too unless `errors` does. If it is PIPE, each gets a pipe of its own."""
     # `mrc agent` should be found even if this environment was never activated.
     path = os.pathsep.join((os.environ.get("PATH", os.defpath), sysconfig.get_path("scripts")))
     environment = os.environ | {"PATH": path, **(variables or {})}
@@ -35,7 +36,7 @@ def start(
         env=environment,
         stdin=stdin,
         stdout=out,
-        stderr=out,
+        stderr=errors or out,
         bufsize=0,
         start_new_session=True,
     )
@@ -84,8 +85,12 @@ def _run(command: Sequence[str], folder: Path | None, timeout_s: float) -> tuple
             # What a finished command leaves running, such as a restarted simulator, is meant to stay.
             if process.returncode is None:
                 end(process, 0)
-        output.seek(max(output.seek(0, os.SEEK_END) - MAX_OUTPUT_BYTES, 0))
-        return status, output.read(MAX_OUTPUT_BYTES).decode(errors="replace").strip(), failure
+        return status, tail(output), failure
+
+
+def tail(output: IO[bytes]) -> str:
+    output.seek(max(output.seek(0, os.SEEK_END) - MAX_OUTPUT_BYTES, 0))
+    return output.read(MAX_OUTPUT_BYTES).decode(errors="replace").strip()
 
 
 def cores() -> int:

@@ -1,7 +1,5 @@
 """The reference's agent on real interfaces, in real time."""
 
-import os
-import select
 import time
 from collections.abc import Sequence
 from dataclasses import replace
@@ -9,10 +7,10 @@ from ipaddress import ip_address
 from typing import BinaryIO
 
 from mrc_conformance.agents.reference.control import Agent
-from mrc_conformance.device import protocol
 from mrc_conformance.device.net.host import interface_counters
 from mrc_conformance.device.net.ports import Ports
 from mrc_conformance.device.protocol.messages import mac_from_json
+from mrc_conformance.device.protocol.real_time import RealTimeServer
 from mrc_conformance.device.protocol.schema import Message
 from mrc_conformance.util.errors import UsageError
 from mrc_reference.config import Refused
@@ -25,8 +23,8 @@ def _packed(addresses: Sequence[str]) -> list[bytes]:
     return [ip_address(each).packed for each in addresses]
 
 
-class LiveAgent(Agent):
-    mode = protocol.REAL_TIME
+class LiveAgent(RealTimeServer, Agent):
+    rest_s = 0.002  # Only a frame or a deadline brings a completion, so this just keeps the samples coming.
 
     def __init__(self, changes: Sequence[str], interface_names: Sequence[str]) -> None:
         super().__init__(changes)
@@ -91,20 +89,15 @@ class LiveAgent(Agent):
         deadline = self.device.next_deadline()
         return None if deadline is None else max(deadline - time.monotonic_ns(), 0) / 1e9
 
+    def descriptors(self) -> list[int]:
+        return [interface.fileno() for interface in self._ports.interfaces.values()]
+
+    def work(self) -> float | None:
+        waits = self._run_wire(), super().work()
+        return min((each for each in waits if each is not None), default=None)
+
     def serve(self, requests: BinaryIO, replies: BinaryIO) -> None:
-        pending, control = b"", requests.fileno()
-        watched = [control, *(interface.fileno() for interface in self._ports.interfaces.values())]
         try:
-            while True:
-                if control not in select.select(watched, [], [], self._run_wire())[0]:
-                    continue
-                if not (chunk := os.read(control, 1 << 20)):
-                    return
-                *lines, pending = (pending + chunk).split(b"\n")
-                if len(pending) > protocol.MAX_LINE_BYTES:
-                    raise UsageError(f"a request is longer than the limit of {protocol.MAX_LINE_BYTES} bytes")
-                for line in filter(bytes.strip, lines):
-                    replies.write(self.answer_line(line))
-                    replies.flush()
+            super().serve(requests, replies)
         finally:
             self._ports.close()

@@ -26,6 +26,7 @@ _BED_KEYS = (
     "qp",
     "settings",
     "commands",
+    "pair",
     "switch",
 )
 _ENDPOINT_KEYS = (
@@ -37,8 +38,9 @@ _ENDPOINT_KEYS = (
     "settings",
     "qp",
     "lacks",
+    "pair",
 )
-_MOST_PORTS, _MOST_BEDS = 32, 64
+_MOST_PORTS, _MOST_BEDS, _MOST_FAULTS = 32, 64, 64
 _PORT_NUMBER = integer(1, _MOST_PORTS)
 _PROFILE_ID = integer(0, (1 << 64) - 1)
 _ADDRESSES = record(model.Addresses, {"ipv4": typed.address(4), "ipv6": typed.address(6)})
@@ -99,6 +101,17 @@ def _setting(value: Value) -> str | model.Command:
     if not any("{value}" in word for word in words):
         value.expected("api, fixed, or a command with {value} in it")
     return words
+
+
+def _faults(value: Value) -> tuple[model.LabFault, ...]:
+    faults = []
+    for item in value.items(_MOST_FAULTS):
+        fields = mapping({"name": Value.text, "start": typed.command, "stop": typed.command})(item)
+        for key in ("name", "start", "stop"):
+            if not fields.get(key):
+                item.fail(f"{key}: missing; a fault has a name, a start command and a stop command")
+        faults.append(model.LabFault(**fields))
+    return tuple(faults)
 
 
 def _parsers() -> dict[str, typed.Parser[Any]]:
@@ -187,26 +200,30 @@ def _parsers() -> dict[str, typed.Parser[Any]]:
             },
         ),
         "commands": record(model.Commands, dict.fromkeys(asdict(model.Commands()), typed.command)),
+        "pair": record(
+            model.PairCommands,
+            {"faults": _faults, "mirror": typed.command, "mirror_limit_mib": integer(1, 1 << 20)},
+        ),
     }
 
 
-def load_profile(path: Path, text: str | None = None) -> Profile:
+def load_profile(path: Path, text: str | None = None, *, with_a_tester: bool = True) -> Profile:
     """Reads and checks a profile. Raises UsageError with the file, line and key.
 
     If the file lists beds, the result is the first bed's profile, with all of them in `beds`. `text`, if
-    given, is used in place of the file's contents.
+    given, is used in place of the file's contents. A device of a pair needs no tester's address or interface.
     """
     root, text = typed.read(path) if text is None else (typed.compose(path, text), text)
     shared = root.entries([*_parsers(), "switch", "beds"])
     if "beds" not in shared:
-        return replace(_profile(root, shared, text), public_text=typed.public_text(root.node))
+        return replace(_profile(root, shared, text, with_a_tester), public_text=typed.public_text(root.node))
     listed, beds, used = shared.pop("beds"), list[Profile](), set[str]()
     for position, item in enumerate(listed.items(_MOST_BEDS), 1):
         own = item.entries(_BED_KEYS)
         name = own.pop("name").text() if "name" in own else str(position)
         if not name or any(bed.bed == name for bed in beds):
             item.fail(f"expected a name that no other bed has, found {name!r}")
-        beds.append(replace(_profile(item, shared | own, text), bed=name))
+        beds.append(replace(_profile(item, shared | own, text, with_a_tester), bed=name))
         used |= shared.keys() - own.keys()
         if beds[-1].attachment is not beds[0].attachment:
             item.fail(f"expected the first bed's attachment, {beds[0].attachment}")
@@ -221,17 +238,19 @@ def load_profile(path: Path, text: str | None = None) -> Profile:
     )
 
 
-def _profile(root: Value, entries: dict[str, Value], text: str) -> Profile:
+def _profile(root: Value, entries: dict[str, Value], text: str, with_a_tester: bool) -> Profile:
     parsers, path = _parsers(), root.file
     values = {key: parsers[key](entry) for key, entry in entries.items() if key != "switch"}
     values.pop("format", None)
     given = frozenset([*values, *values.get("timing", ()), *values.get("limits", ())])
     values["limits"] = model.Limits(**values.get("limits", {}))
-    cabled = any(port.interface for port in values.get("ports", ()))
+    cabled = not with_a_tester or any(port.interface for port in values.get("ports", ()))
     implied = AttachmentKind.INTERFACES if cabled else AttachmentKind.PROCESS if "agent" in values else None
     if values.setdefault("attachment", implied) is None:
         root.fail(f"attachment: missing; expected one of {', '.join(AttachmentKind)}")
     real = values["attachment"] is AttachmentKind.INTERFACES
+    if not (real or with_a_tester):
+        entries["attachment"].fail("a pair is two devices in real time; expected interfaces")
     virtual = model.SIMULATOR_TIMING if values.get("socket") else model.Timing()
     values["timing"] = replace(model.REAL_TIMING if real else virtual, **values.get("timing", {}))
     if real:
@@ -243,12 +262,12 @@ def _profile(root: Value, entries: dict[str, Value], text: str) -> Profile:
     if any(port.device or port.tester for port in profile.ports):
         if profile.role is Role.SWITCH:
             entries["ports"].fail("a port's device and tester are for an endpoint; a switch's has addresses")
-        profile = with_port_addresses(profile, entries["ports"])
-    _check(profile, root, entries)
+        profile = with_port_addresses(profile, entries["ports"], with_a_tester)
+    _check(profile, root, entries, with_a_tester)
     return switch_section.with_switch(profile, root, entries) if profile.role is Role.SWITCH else profile
 
 
-def _check(profile: Profile, root: Value, entries: dict[str, Value]) -> None:
+def _check(profile: Profile, root: Value, entries: dict[str, Value], with_a_tester: bool) -> None:
     def require(condition: object, key: str, problem: str) -> None:
         if not condition:
             entries[key].fail(problem) if key in entries else root.fail(f"{key}: missing; {problem}")
@@ -275,7 +294,8 @@ def _check(profile: Profile, root: Value, entries: dict[str, Value]) -> None:
         require(False, "timing", f"{keys[0]} is for real interfaces")
     interfaces = [port.interface for port in profile.ports]
     if profile.attachment is AttachmentKind.INTERFACES:
-        require(interfaces and all(interfaces), "ports", "expected a list of ports, each with an interface")
+        listed = (interfaces and all(interfaces)) or not with_a_tester
+        require(listed, "ports", "expected a list of ports, each with an interface")
     else:
         require(not any(interfaces), "ports", "only the interfaces attachment uses an interface")
     both = {port.number for port in profile.ports} & set(profile.uncabled_ports)
@@ -285,9 +305,11 @@ def _check(profile: Profile, root: Value, entries: dict[str, Value]) -> None:
         return
     device, tester = profile.device, profile.tester
     require(device.all, "device", "expected its ipv4 or ipv6 address")
+    require(profile.envelopes != (), "envelopes", "expected at least one")
+    if not with_a_tester:
+        return
     same_families = list(map(len, device.all)) == list(map(len, tester.all))
     require(
         same_families, "tester", "expected an address of each IP version that the device has, and no other"
     )
     require(set(device.all).isdisjoint(tester.all), "tester", "expected addresses that are not the device's")
-    require(profile.envelopes != (), "envelopes", "expected at least one")

@@ -166,6 +166,22 @@ class Commands:
 
 
 @dataclass(frozen=True)
+class LabFault:
+    name: str
+    start: Command
+    stop: Command
+
+
+@dataclass(frozen=True)
+class PairCommands:
+    """What `mrc pair` does to the lab. The mirror command writes a capture to its stdout."""
+
+    faults: tuple[LabFault, ...] = ()
+    mirror: Command | None = None
+    mirror_limit_mib: int = 1024
+
+
+@dataclass(frozen=True)
 class Congestion:
     """How a switch's egress queue is stopped. With no commands, its agent may do it."""
 
@@ -204,6 +220,7 @@ class Profile:
     qp: QpExtras = field(default_factory=QpExtras)
     captured: CapturedQps = field(default_factory=CapturedQps)
     commands: Commands = field(default_factory=Commands)
+    pair: PairCommands = field(default_factory=PairCommands)
     switch: SwitchConfig = SIMULATED_SWITCH
     congestion: Congestion = field(default_factory=Congestion)
     beds: tuple["Profile", ...] = ()
@@ -244,7 +261,9 @@ class Profile:
     def command_lines(self) -> list[Command]:
         settings = (way for way in self.settings.values() if not isinstance(way, str))
         congestion = self.congestion.hold, self.congestion.release
-        return [each for each in (self.agent, *astuple(self.commands), *settings, *congestion) if each]
+        of_a_pair = self.pair.mirror, *(way for each in self.pair.faults for way in (each.start, each.stop))
+        lines = self.agent, *astuple(self.commands), *settings, *congestion, *of_a_pair
+        return [each for each in lines if each]
 
     @property
     def folder(self) -> Path | None:

@@ -19,7 +19,7 @@ def _completed(profile: Profile, port: Port, end: str) -> Addresses:
     return Addresses(own.ipv4 or usual.ipv4, own.ipv6 or usual.ipv6)
 
 
-def with_port_addresses(profile: Profile, listed: Value) -> Profile:
+def with_port_addresses(profile: Profile, listed: Value, with_a_tester: bool) -> Profile:
     """Gives every port both ends' addresses, unless they are the same on all. Raises UsageError."""
     ends = {
         port.number: (_completed(profile, port, "device"), _completed(profile, port, "tester"))
@@ -27,7 +27,7 @@ def with_port_addresses(profile: Profile, listed: Value) -> Profile:
     }
     first, devices = profile.ports[0].number, {each for device, _ in ends.values() for each in device.all}
     for item, (number, (device, tester)) in zip(listed.items(), ends.items(), strict=True):
-        for end, addresses in (("device", device), ("tester", tester)):
+        for end, addresses in [("device", device), *[("tester", tester)] * with_a_tester]:
             if not addresses.all:
                 item.fail(f"port {number} has no {end} address; give it {end}, or give one at the top level")
             if _versions(addresses) != _versions(ends[first][0]):

@@ -7,7 +7,7 @@ from typing import TypedDict
 from mrc_conformance.judge.engine import Verdict
 from mrc_conformance.report import specification, stored
 from mrc_conformance.report.gate.baseline import JUDGED, Baseline
-from mrc_conformance.report.model import Report, ReportKind, RequirementEntry
+from mrc_conformance.report.model import Report, RequirementEntry
 from mrc_conformance.util.errors import UsageError
 
 # None stands for not judged. Once findings are unwaived, WAIVED remains only where there was no finding.
@@ -63,7 +63,7 @@ def difference(old_path: Path, new_path: Path) -> Difference:
         notes = list(_notes("OLD", old))
     with stored.opened(new_path) as report:
         kinds, new = {baseline.kind, stored.kind_of(report)}, _unwaived(report)
-        if len(kinds) > 1 and kinds & {ReportKind.CHECK, ReportKind.FABRIC}:
+        if len(kinds) > 1 and not all(kind.is_of_cases for kind in kinds):
             raise UsageError(f"these are reports of different commands, {' and '.join(sorted(kinds))}")
         changes = list(_by_verdict(before, new))
         selection = new.get("selection")

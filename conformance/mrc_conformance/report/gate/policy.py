@@ -39,7 +39,7 @@ class Gate:
         if path and out and stored.path_of(path).resolve() == (out / REPORT_NAME).resolve():
             raise UsageError(f"this run would replace its own baseline, {path}; copy that out of {out} first")
         baseline = Baseline(path) if path else None
-        if baseline and baseline.kind in (ReportKind.CHECK, ReportKind.FABRIC) and baseline.kind is not kind:
+        if baseline and not baseline.kind.is_of_cases and baseline.kind is not kind:
             raise UsageError(
                 f"{path} is a report of `mrc {baseline.kind}`, which is no baseline for `mrc {kind}`"
             )

@@ -5,8 +5,9 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from mrc_conformance.judge.engine import Verdict
-from mrc_conformance.report import capture_digest, fabric_digest, stored
-from mrc_conformance.report.model import Report, is_of_a_fabric, is_of_captures
+from mrc_conformance.report import capture_digest, stored
+from mrc_conformance.report.experiment import experiment_of
+from mrc_conformance.report.model import Report, is_of_captures
 from mrc_conformance.report.output import manifest
 from mrc_conformance.report.record import REPORT_NAME, SUITE_NAME
 from mrc_conformance.util.errors import UsageError
@@ -32,7 +33,8 @@ def attachments(report: Report) -> set[str]:
     }
     if is_of_captures(report) and report.get("paths"):
         return names | set(capture_digest.PLOTS)
-    return names | set(fabric_digest.PLOTS if is_of_a_fabric(report) else ())
+    experiment = experiment_of(report)
+    return names | set(experiment.plots if experiment else ())
 
 
 def has_results(report: Report) -> bool:

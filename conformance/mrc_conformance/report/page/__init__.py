@@ -10,12 +10,12 @@ from jinja2 import Environment, StrictUndefined
 from markupsafe import Markup
 
 from mrc_conformance.judge.engine import Verdict
-from mrc_conformance.report import capture_digest, digest, fabric_digest
+from mrc_conformance.report import capture_digest, digest
+from mrc_conformance.report.experiment import experiment_of
 from mrc_conformance.report.model import (
     MeasurementEntry,
     Report,
     RequirementEntry,
-    is_of_a_fabric,
     is_of_captures,
 )
 from mrc_conformance.report.page.evidence import Evidence
@@ -67,13 +67,8 @@ def _measured(document: Report) -> dict[tuple[str, str], list[MeasurementEntry]]
 
 def _plots(document: Report, locate: Callable[[str], Path]) -> dict[str, str]:
     """Returns the plots in base64, by caption. They are embedded as images, which cannot run scripts."""
-    captions = (
-        fabric_digest.PLOTS
-        if is_of_a_fabric(document)
-        else capture_digest.PLOTS
-        if document.get("paths")
-        else {}
-    )
+    experiment = experiment_of(document)
+    captions = experiment.plots if experiment else capture_digest.PLOTS if document.get("paths") else {}
     paths = {caption: locate(name) for name, caption in captions.items()}
     return {
         caption: b64encode(path.read_bytes()).decode() for caption, path in paths.items() if path.is_file()
@@ -117,7 +112,7 @@ def page(document: Report, locate: Callable[[str], Path]) -> str:
         report=dict.fromkeys((*_OPTIONAL, "incidents", "earlier_incidents")) | document,
         digest=digest,
         captures=capture_digest if is_of_captures(document) else None,
-        fabric=fabric_digest if is_of_a_fabric(document) else None,
+        experiment=experiment_of(document),
         plots=_plots(document, locate),
         ends=CAPTURE_ENDS if is_of_captures(document) else TEST_ENDS,
         requirements=catalogue.requirements(),

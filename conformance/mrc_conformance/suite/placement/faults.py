@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from mrc_conformance.suite.mutations import deep_fault, fault
-from mrc_conformance.suite.shared.faulty_parts import RemembersTrims, is_marked
+from mrc_conformance.suite.shared.faulty_parts import RemembersTrims, is_marked, with_a_byte_flipped
 from mrc_reference.endpoint import Endpoint
 from mrc_reference.pipeline import Received
 from mrc_reference.responder import Responder
@@ -186,3 +186,14 @@ class QpContextsAlias(Endpoint):
         if is_aliased and isinstance(packet, Write) and packet.payload:
             packet.payload = self.memory.read(packet.reth.r_key, packet.reth.va, len(packet.payload))
         super()._process(received, now)
+
+
+@fault("byte-flipped-in-memory-now-and-then", "MRC-6.3.2-4")
+class ByteFlippedInMemory(Responder):
+    """One byte of every 61st payload is wrong in memory."""
+
+    payloads = 0
+
+    def place(self, packet: Write) -> None:
+        self.payloads += bool(packet.payload)
+        super().place(with_a_byte_flipped(packet) if self.payloads % 61 == 0 else packet)

@@ -1,11 +1,13 @@
 """Changed parts of the reference that the faults of several topics build on."""
 
+from dataclasses import replace
+
 from mrc_reference.config import Config
 from mrc_reference.framing import Framer
 from mrc_reference.pipeline import Received
 from mrc_reference.responder import Responder
 from mrc_spec.constants import ECN_CONGESTED
-from mrc_spec.packets import Packet
+from mrc_spec.packets import Packet, Write
 
 IPV4_CHECKSUM = slice(10, 12)
 
@@ -35,3 +37,10 @@ class RemembersTrims(Responder):
     def on_trimmed(self, trimmed: Received[Packet], now: int) -> None:
         self.trimmed |= {trimmed.packet.bth.psn}
         super().on_trimmed(trimmed, now)
+
+
+def with_a_byte_flipped(packet: Write) -> Write:
+    payload, middle = bytearray(packet.payload), len(packet.payload) // 2
+    if payload:
+        payload[middle] ^= 0x10
+    return replace(packet, payload=bytes(payload))

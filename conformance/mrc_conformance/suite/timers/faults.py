@@ -172,3 +172,14 @@ class ShortestTimeoutForAll(OneTimeoutForAll):
         shortest = min(type(self).timeout or qp.attributes.timeout, qp.attributes.timeout)
         super().__init__(qp)
         type(self).timeout = shortest
+
+
+@fault("stalls-after-a-failover", "MRC-6.2.3-1")
+class StallsAfterAFailover(Requestor):
+    """Once two of its EVs are ASSUMED_BAD at once, the QP sends no more data, and reports no error."""
+
+    stuck = False
+
+    def may_send(self) -> bool:
+        self.stuck |= len(self.selector.bad) >= 2
+        return not self.stuck and super().may_send()

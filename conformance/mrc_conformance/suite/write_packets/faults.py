@@ -4,6 +4,7 @@ import zlib
 from dataclasses import replace
 
 from mrc_conformance.suite.mutations import declare, fault, on_the_way_out
+from mrc_conformance.suite.shared.faulty_parts import with_a_byte_flipped
 from mrc_conformance.suite.shared.subnets import SUBNET_PER_PLANE, FromItsFirstAddress
 from mrc_reference.endpoint import Endpoint
 from mrc_reference.framing import Framer
@@ -223,3 +224,12 @@ class RemoteAddressCarryLost(Builder):
         write = super().write(flight, path, stamp, ack_request=ack_request)
         write.reth.va = flight.message.request.remote_address >> 32 << 32 | write.reth.va & 0xFFFF_FFFF
         return write
+
+
+@fault("byte-flipped-on-the-wire-now-and-then", "MRC-6.2.2.2-6")
+class ByteFlippedOnTheWire(Builder):
+    """One byte of every 61st packet is read wrongly from memory, before the iCRC is computed."""
+
+    def write(self, flight: Flight, path: Path, stamp: Tseth | None, *, ack_request: bool) -> Write:
+        packet = super().write(flight, path, stamp, ack_request=ack_request)
+        return with_a_byte_flipped(packet) if flight.number % 61 == 60 else packet
