@@ -16,7 +16,18 @@ import tempfile
 from functools import cache
 from pathlib import Path
 
-SUBCOMMANDS = ("run", "check", "compare", "decode", "explore", "replay", "report", "requirements", "vectors")
+SUBCOMMANDS = (
+    "run",
+    "check",
+    "compare",
+    "decode",
+    "explore",
+    "pair",
+    "replay",
+    "report",
+    "requirements",
+    "vectors",
+)
 
 
 @cache

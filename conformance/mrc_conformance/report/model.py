@@ -82,7 +82,7 @@ class ProfileSection(TypedDict):
     agent_digest: NotRequired[str]
     faults: list[str]
     variants: list[str]
-    timing: dict[str, float]
+    timing: dict[str, float | bool]
     text: str
     draft: NotRequired[str]
 

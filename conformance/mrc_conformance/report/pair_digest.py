@@ -24,8 +24,8 @@ def _device(device: PairDeviceEntry) -> Iterator[str]:
     about = [device["profile"]["name"], device["name"], *(device["identity"] or "").splitlines()[:1]]
     yield f"{label}: {'; '.join(about)}"
     yield (
-        f"{label} wrote {device['messages']:,} messages at {_rate(device['goodput_gbps'])}, with "
-        f"{device['stalls']:,} stalls; its longest wait was {duration(device['longest_wait_ns'])}, and its "
+        f"{label} wrote {device['messages']:,} messages at {_rate(device['goodput_gbps'])}; "
+        f"stalls: {device['stalls']:,}; its longest wait was {duration(device['longest_wait_ns'])}, and its "
         f"agent's longest pause {duration(device['longest_turn_ns'])}"
     )
     ends = [

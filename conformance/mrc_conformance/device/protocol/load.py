@@ -183,6 +183,8 @@ class Load:
     def _on_completion(self, qp: _Qp, completion: Message) -> None:
         if completion["status"] != "success":
             self._fail(qp, completion["status"])
+            if completion["queue"] == "send" and qp.incomplete:
+                qp.incomplete.popleft()
         elif completion["queue"] == "send":
             self._on_sent(qp, completion["wr_id"])
         else:

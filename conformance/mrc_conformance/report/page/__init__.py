@@ -16,6 +16,7 @@ from mrc_conformance.report.model import (
     MeasurementEntry,
     Report,
     RequirementEntry,
+    is_of_a_pair,
     is_of_captures,
 )
 from mrc_conformance.report.page.evidence import Evidence
@@ -114,7 +115,7 @@ def page(document: Report, locate: Callable[[str], Path]) -> str:
         captures=capture_digest if is_of_captures(document) else None,
         experiment=experiment_of(document),
         plots=_plots(document, locate),
-        ends=CAPTURE_ENDS if is_of_captures(document) else TEST_ENDS,
+        ends=CAPTURE_ENDS if is_of_captures(document) or is_of_a_pair(document) else TEST_ENDS,
         requirements=catalogue.requirements(),
         readings=catalogue.readings(),
         verdicts=list(Verdict),

@@ -176,10 +176,12 @@ class ShortestTimeoutForAll(OneTimeoutForAll):
 
 @fault("stalls-after-a-failover", "MRC-6.2.3-1")
 class StallsAfterAFailover(Requestor):
-    """Once two of its EVs are ASSUMED_BAD at once, the QP sends no more data, and reports no error."""
+    """Once all the EVs of a plane are ASSUMED_BAD, the QP sends no more data, and reports no error."""
 
     stuck = False
 
     def may_send(self) -> bool:
-        self.stuck |= len(self.selector.bad) >= 2
+        paths, bad = self.selector.profile.paths, self.selector.bad
+        in_use = {path.ev.port for path in paths if path not in bad} if bad else set()
+        self.stuck |= any(path.ev.port not in in_use for path in bad)
         return not self.stuck and super().may_send()

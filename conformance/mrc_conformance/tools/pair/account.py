@@ -149,6 +149,9 @@ def account(
         cases[case.id] = case
         mirrors.append(_mirror_entry(mirror, judged))
     for case in cases.values():
+        for each in case.findings:
+            # Some forms of the report show a finding without its case.
+            each.message = f"{case.id.partition('/')[2]}: {each.message}"
         _settle(case, ended_early=not run.drained)
     record.cases, record.commands, record.incidents = cases, run.commands, list(map(Incident, incidents))
     record.offered = frozenset(name for each in run.devices for name in each.declared.capabilities)
