@@ -11,7 +11,7 @@ import time
 import pytest
 
 from fake_nic.bed import need_compiler
-from helpers import LIVE, MRC, ROOT, execute, mrc, need_namespaces, typed, verdicts
+from helpers import LIVE, MRC, ROOT, execute, mrc, need_namespaces, need_tool, typed, verdicts
 from mrc_conformance import live_pair
 from mrc_conformance.capture.reader import read_capture
 from mrc_conformance.capture.sources import CaptureSource
@@ -117,9 +117,9 @@ def lab(namespace, tmp_path):
 def test_wrong_bytes_fail_the_pair_but_no_device_unless_a_mirror_shows_the_packet(lab, cut):
     lab.profiles[0]["agent"].append(f"--fault={ON_THE_WIRE}")
     if cut:
-        cutting = f"{shlex.join(MIRROR)} | editcap -F pcap -s 128 - -"
+        cutting = f"{shlex.join(MIRROR)} | {need_tool('editcap')} -F pcap -s 128 - -"
         lab.profiles[1]["pair"] = {"mirror": ["sh", "-c", cutting]}
-    result = lab.run()
+    result = lab.run("--sizes", "4K,8K")
     assert (result.status, result.report["findings"], len(result.report["pair"]["mirrors"])) == (1, [], cut)
     assert result.report["pair"]["failures"][0].startswith("Wrong messages from A (a)")
     assert {result.verdicts[name] for name in ("MRC-6.2.2.2-6", "MRC-6.3.2-4")} == {"inconclusive"}

@@ -8,18 +8,16 @@ from typing import NamedTuple
 
 DEFAULT_LIBRARY = "libmrc.so"
 TUNING = (
-    *(
-        "library",
-        "revision",
-        "ib_device",
-        "declare",
-        "sl",
-        "ev_order",
-        "req_tc",
-        "dest",
-        "nscc_unit",
-        "link_wait",
-    ),
+    "library",
+    "revision",
+    "ib_device",
+    "declare",
+    "sl",
+    "ev_order",
+    "req_tc",
+    "dest",
+    "nscc_unit",
+    "link_wait",
 )
 # Where the API can be read two ways. Unless an option settles it, the tester finds out by trial.
 CHOICES = {"dest": ("own", "peer"), "nscc_unit": ("bytes", "packets")}

@@ -141,7 +141,7 @@ def _post_many(peer: ResponderPeer, count: int, *, immediate: bool) -> None:
         peer.complete()
 
 
-@exercises("MRC-6.2.1-1", "MRC-6.2.2.2-6", once=True)
+@exercises("MRC-6.2.1-1", once=True)
 def test_the_ring_of_work_requests_wraps(peer: ResponderPeer) -> None:
     _post_many(peer, PAST_A_RING, immediate=False)
 

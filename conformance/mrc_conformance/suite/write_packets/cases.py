@@ -147,6 +147,11 @@ def test_a_long_message_is_segmented(peer: ResponderPeer, length: int) -> None:
     peer.transfer(length=length)
 
 
+@exercises("MRC-6.2.2.2-6", once=True)
+def test_a_hundred_packets_carry_the_buffer(peer: ResponderPeer) -> None:
+    peer.transfer(length=100 * peer.pmtu + 1)
+
+
 @exercises("MRC-6.2.2.2-3", "MRC-6.2.2-2", once=True)
 def test_posted_values_at_their_edges(peer: ResponderPeer) -> None:
     peer.needs_immediates()

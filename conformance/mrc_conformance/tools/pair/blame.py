@@ -242,5 +242,10 @@ class Direction:
         if any(peer["checked"] > 1 for _, peer in counts):
             self.responder.exercised.append(RECEIVE_ORDER)
         if had_bytes:
-            self.requestor.exercised.append(PAYLOAD)
             self.responder.exercised.append(PLACEMENT)
+        # As in a run, this one takes a payload that needs a pad.
+        streams = ((2 * n + self._side, peer["checked"]) for n, (_, peer) in enumerate(counts))
+        if any(
+            self._run.plan.message(n, k)[2] % 4 for n, checked in streams for k in range(min(checked, 256))
+        ):
+            self.requestor.exercised.append(PAYLOAD)
