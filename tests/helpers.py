@@ -33,12 +33,14 @@ OWN_PYTEST = [
 AGENT = shlex.join([*MRC, "agent"])
 TIMEOUT_S = 600
 ONE_CASE = "sack_follows_when_the_gap"
+MICROSECOND_MATTERS = {"MRC-7.3-4", "MRC-7.4.6-6", "MRC-7.5.3-7", "MRC-7.5.5.8-4", "MRC-7.5.5.8-5"}
+MICROSECOND_MATTERS |= {"MRC-6.2.2.3-2", "MRC-7.5.5.8-1", "MRC-7.5.5.8-3", "MRC-8.4-2", "MRC-8.4-3"}
 # Whether these are exercised on real interfaces depends on how evenly the machine runs.
 LATENCY_MATTERS = {
     name
     for name, each in catalogue.requirements().items()
     if "nscc" in each.needs or name.startswith("MRC-6.2.2.3")
-} | {"MRC-6.2.3-2", "MRC-7.4.1-2", "MRC-7.4.5-1", "MRC-7.5.5.8-2", "MRC-8.2-5"}
+} | {"MRC-6.2.3-2", "MRC-7.4.1-2", "MRC-7.4.5-1", "MRC-7.5.5.8-2", "MRC-8.2-5", *MICROSECOND_MATTERS}
 
 
 @dataclass

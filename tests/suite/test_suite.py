@@ -2,7 +2,7 @@
 
 import pytest
 
-from helpers import AGENT, LATENCY_MATTERS, LIVE, execute, need_namespaces, run, verdicts
+from helpers import AGENT, LATENCY_MATTERS, LIVE, MICROSECOND_MATTERS, execute, need_namespaces, run, verdicts
 from mrc_conformance.report.coverage import UNEXPLAINED
 from mrc_conformance.suite.changes import CHANGES
 from mrc_spec import catalogue
@@ -43,8 +43,7 @@ ON_EVERY_ATTACHMENT = [
     "timer-half-as-long",
     "write-without-pad",
 ]
-MICROSECOND_MATTERS = {"MRC-7.3-4", "MRC-7.4.6-6", "MRC-7.5.3-7", "MRC-7.5.5.8-4", "MRC-7.5.5.8-5"}
-MICROSECOND_MATTERS |= {"MRC-6.2.2.3-2", "MRC-7.5.5.8-1", "MRC-7.5.5.8-3", "MRC-8.4-2", "MRC-8.4-3"}
+BEYOND_VETH = {"MRC-6.2.2.3-2", "MRC-8.4-2"}
 
 
 UNTESTABLE = {"MRC-6.2.2.3-3", "MRC-7.5-5", "MRC-8.3-1", "MRC-8.7-1"}
@@ -103,11 +102,12 @@ def test_the_reference_passes_on_real_interfaces():
     need_namespaces()
     result = execute([*LIVE, "--json"])
     assert (result.status, result.report["findings"]) == (0, [])
-    assert not_passed(result) - LATENCY_MATTERS == (UNTESTABLE | MICROSECOND_MATTERS) - LATENCY_MATTERS
-    assert result.report["device"]["planes_tested"] == 4
+    assert not_passed(result) - LATENCY_MATTERS == UNTESTABLE - LATENCY_MATTERS
+    assert (result.report["device"]["planes_tested"], result.report["device"]["clock"]) == (4, "veth")
     measured = {each["name"] for each in result.report["measurements"]}
     assert ("failover_packets" in measured, "failover_time" in measured) == (True, False)
-    assert {result.verdicts[name] for name in MICROSECOND_MATTERS} == {"not-exercised"}
+    assert {result.verdicts[name] for name in BEYOND_VETH} == {"not-exercised"}
+    assert {result.verdicts[name] for name in MICROSECOND_MATTERS - BEYOND_VETH} <= {"pass", "not-exercised"}
 
 
 @pytest.mark.parametrize("attachment", ["process", "interfaces"])

@@ -27,7 +27,7 @@ class Interfaces:
                 own = profile.tester_on(port.number).all if self._sends_on(port.number) else []
                 self._ports.add(port.number, port.interface or "", port.vlan, [*own, *port.addresses])
             if profile.role is not Role.SWITCH:
-                self.clock = self._ports.start_stamping(hardware=profile.timing.hardware_stamps)
+                self.clock = self._ports.start_stamping(hardware=profile.hardware_stamps)
             timeout_s = profile.timing.control_timeout_s
             self._channel = Channel(profile.agent, profile.folder, timeout_s) if profile.agent else None
         except BaseException:

@@ -115,6 +115,7 @@ def _parsers() -> dict[str, typed.Parser[Any]]:
         "lacks": list_of(choice(Part)),
         "ports": _ports,
         "uncabled_ports": list_of(_PORT_NUMBER),
+        "hardware_stamps": typed.boolean,
         "device": _ADDRESSES,
         "tester": _ADDRESSES,
         "srv6": record(
@@ -168,7 +169,6 @@ def _parsers() -> dict[str, typed.Parser[Any]]:
                 "captured_timeout": integer(0, 24),
                 "latency_ns": integer(1, 10**9),
                 "path_ns": integer(0, 10**9),
-                "hardware_stamps": typed.boolean,
             }
         ),
         "settings": mapping(dict.fromkeys(Setting, _setting)),
@@ -271,8 +271,9 @@ def _check(profile: Profile, root: Value, entries: dict[str, Value]) -> None:
     if profile.attachment is AttachmentKind.INTERFACES:
         require(not profile.lacks, "lacks", "a block is tested in lock step, and not on interfaces")
         require(not profile.timing.latency_ns, "timing", "latency_ns is for lock step; set settle_ms here")
-    elif keys := sorted(profile.given & {"path_ns", "hardware_stamps"}):
-        require(False, "timing", f"{keys[0]} is for real interfaces")
+    else:
+        require("path_ns" not in profile.given, "timing", "path_ns is for real interfaces")
+        require("hardware_stamps" not in entries, "hardware_stamps", "it is for real interfaces")
     interfaces = [port.interface for port in profile.ports]
     if profile.attachment is AttachmentKind.INTERFACES:
         require(interfaces and all(interfaces), "ports", "expected a list of ports, each with an interface")

@@ -117,7 +117,6 @@ class Timing:
     captured_timeout: int | None = None
     latency_ns: int | None = None
     path_ns: int | None = None
-    hardware_stamps: bool = True
 
     @property
     def settle_ns(self) -> int:
@@ -186,6 +185,7 @@ class Profile:
     lacks: tuple[Part, ...] = ()
     ports: tuple[Port, ...] = ()
     uncabled_ports: tuple[int, ...] = ()
+    hardware_stamps: bool = True
     # If the ports have addresses of their own, these are those of the port with the lowest number.
     device: Addresses = SIMULATED_DEVICE
     tester: Addresses = SIMULATED_TESTER

@@ -50,7 +50,8 @@ def _spaced_packets(peer: ResponderPeer, *requirements: str, across_the_wrap: bo
         if copy.packet.tseth.tsr and requirements != ("MRC-6.2.2.3-1",):
             peer.cannot("the device's timestamps are in units of its own")
         peer.responder.answer(list(peer.responder.withheld.values()))
-        if number >= 12 and peer.scoreboard.timestamps.confirmed:
+        needs_more = peer.real_time and "MRC-6.2.2.3-2" in requirements and number < 32  # to fit the drift
+        if number >= 12 and peer.scoreboard.timestamps.confirmed and not needs_more:
             break
         peer.wait(round(peer.random.uniform(*gaps) * WRAP_NS))
     peer.settle()
