@@ -189,6 +189,7 @@ def test_a_capture_is_judged_at_each_of_the_devices_addresses(tmp_path):
     profile, out = written(tmp_path, attachment="builtin", ports=ports()), tmp_path / "out"
     run("--device", profile, "-k", "several_peers and ipv4-256", "--evidence", "all", "--out", out)
     (capture,) = out.rglob("*.pcapng")
-    report = mrc("check", "--json", "--device", profile, capture).report
+    # With the device's addresses known, they and not the role that --tap names say where the tap is.
+    report = mrc("check", "--json", "--tap", "requestor", "--device", profile, capture).report
     taps = {each["responder"].split()[0]: each["tap"] for each in report["connections"]}
     assert taps == dict.fromkeys(("192.0.2.2", "192.0.2.18", "192.0.2.34"), "responder")

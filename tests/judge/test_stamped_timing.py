@@ -32,7 +32,7 @@ OF_A_RESPONDER = [
 ]
 ALL = [
     *OF_A_RESPONDER,
-    ("MRC-6.2.2.3-2", timestamps, "coarse-timestamps"),
+    ("MRC-6.2.2.3-2", timestamps, "coarse-clock"),
     ("MRC-7.5.5.8-1", timestamps, "service-time-for-requestor-only"),
     ("MRC-7.5.5.8-5", timestamps, "service-time-in-nanoseconds"),
     pytest.param("MRC-7.5.5.8-3", timestamps, "service-time-left-on", marks=pytest.mark.rotated(8)),
@@ -79,6 +79,10 @@ def test_a_field_that_is_read_as_a_send_time_is_caught_and_nothing_passes():
     assert play("MRC-8.4-2", congestion, "field-read-as-send-time")[0] == "violated"
     verdict, reason = play("MRC-8.4-2", congestion)
     assert (verdict, "wrap of 8.39 ms" in reason) == ("not exercised", True)
+
+
+def test_a_lag_within_the_stamps_uncertainty_of_the_limit_neither_passes_nor_warns():
+    assert play("MRC-6.2.2.3-2", timestamps, "coarse-timestamps")[0] == "not exercised"
 
 
 def test_an_interface_without_stamps_says_so():

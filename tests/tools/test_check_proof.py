@@ -159,7 +159,9 @@ BEYOND_A_CAPTURE = {
         "psn-one-ahead",
         "psn-of-the-qp-before",
         "qpn-cut-to-16-bits",
+        "replies-from-first-address",
         "udp-port-wired-in",
+        "writes-from-first-address",
     ),
     "only the responder knows what earned a NAK": ("duplicate-key-checked", "long-message-refused"),
     "a requestor that ignores feedback, or holds back, looks like one that has nothing to send": (

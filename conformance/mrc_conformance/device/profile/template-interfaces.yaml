@@ -13,6 +13,8 @@ ports:
     # vlan: 100
     # device_mac: 02:00:00:00:00:02     # found by ARP or neighbour discovery if left out
     # next_hop_mac: 02:00:00:00:00:fe   # where a router lies between
+    # device: {ipv4: 192.0.2.18}        # where each port has its own subnet
+    # tester: {ipv4: 192.0.2.17}
 # uncabled_ports: [2, 3, 4]
 
 # One IP version is enough. The tester answers for its own addresses: give them to no interface.

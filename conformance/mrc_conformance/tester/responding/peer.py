@@ -64,6 +64,8 @@ class ResponderPeer:
         On real interfaces, a case that sets NSCC's round trips may have been upset by latency, so the runner
         tries it again.
         """
+        if self.real_time and self.sets_round_trips:
+            reason += "; on real interfaces, a busy tester can cause that"
         shaping = self._responder and self.scoreboard.rounds and self.scoreboard.timestamps.latest
         raise (
             RetryableNotExercised if self.real_time and (shaping or self.sets_round_trips) else NotExercised
