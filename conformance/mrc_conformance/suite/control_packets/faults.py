@@ -1,8 +1,8 @@
 """The addresses, traffic classes and fixed fields of SACKs, NACKs, ACKs and probes: the seeded faults."""
 
 from mrc_conformance.suite.mutations import declare, deep_fault, fault, on_the_way_out
-from mrc_conformance.suite.shared.faulty_parts import Dropping, RemembersItsStart
-from mrc_conformance.suite.shared.subnets import SUBNET_PER_PLANE, FromItsFirstAddress
+from mrc_conformance.suite.shared.faulty_parts import Dropping, FromItsFirstAddress, RemembersItsStart
+from mrc_conformance.suite.shared.subnets import SUBNET_PER_PLANE
 from mrc_reference.feedback import Feedback
 from mrc_reference.framing import Framer
 from mrc_reference.pipeline import Received

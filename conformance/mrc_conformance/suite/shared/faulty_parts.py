@@ -35,3 +35,15 @@ class RemembersTrims(Responder):
     def on_trimmed(self, trimmed: Received[Packet], now: int) -> None:
         self.trimmed |= {trimmed.packet.bth.psn}
         super().on_trimmed(trimmed, now)
+
+
+class FromItsFirstAddress(Framer):
+    """Gives each packet of some kinds the lowest of the device's addresses as its source."""
+
+    kinds: tuple[type[Packet], ...] = ()
+
+    def build(self, packet: Packet, udp_length: int | None) -> bytes:
+        if isinstance(packet, self.kinds):
+            ip = packet.envelope.ip
+            ip.src = min(address for address in self.config.addresses if len(address) == len(ip.src))
+        return super().build(packet, udp_length)

@@ -4,7 +4,8 @@ import zlib
 from dataclasses import replace
 
 from mrc_conformance.suite.mutations import declare, fault, on_the_way_out
-from mrc_conformance.suite.shared.subnets import SUBNET_PER_PLANE, FromItsFirstAddress
+from mrc_conformance.suite.shared.faulty_parts import FromItsFirstAddress
+from mrc_conformance.suite.shared.subnets import SUBNET_PER_PLANE
 from mrc_reference.endpoint import Endpoint
 from mrc_reference.framing import Framer
 from mrc_reference.paths.profiles import Path
