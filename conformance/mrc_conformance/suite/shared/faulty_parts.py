@@ -44,3 +44,15 @@ def with_a_byte_flipped(packet: Write) -> Write:
     if payload:
         payload[middle] ^= 0x10
     return replace(packet, payload=bytes(payload))
+
+
+class FromItsFirstAddress(Framer):
+    """Gives each packet of some kinds the lowest of the device's addresses as its source."""
+
+    kinds: tuple[type[Packet], ...] = ()
+
+    def build(self, packet: Packet, udp_length: int | None) -> bytes:
+        if isinstance(packet, self.kinds):
+            ip = packet.envelope.ip
+            ip.src = min(address for address in self.config.addresses if len(address) == len(ip.src))
+        return super().build(packet, udp_length)

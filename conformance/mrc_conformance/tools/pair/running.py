@@ -244,7 +244,7 @@ class PairRun:
         ]
 
     def sets_retries(self, side: int) -> bool:
-        return "exponential_retries" not in self.devices[side].declared.cannot_set
+        return self.devices[side].declared.sets_retries
 
     def _late(self, side: int, nanoseconds: int) -> int:
         return (
