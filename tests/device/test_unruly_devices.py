@@ -165,5 +165,9 @@ def test_an_interrupted_run_leaves_a_report_that_resume_finishes(tmp_path, stop)
 
     resumed, whole = run(*arguments, "--resume"), run(*arguments[:2], *selection)
     assert resumed.status == 0
+    # The first case after the resumption also bears the cost of a second sanity exchange.
+    for key in ("simulated_ns", "frames"):
+        costs = [sum(case.pop(key) for case in each.report["cases"]) for each in (resumed, whole)]
+        assert costs[0] > costs[1]
     for key in ("seed", "requirements", "cases", "readings"):
         assert resumed.report[key] == whole.report[key]
