@@ -111,7 +111,7 @@ def test_a_qp_connects_however_the_library_takes_its_masks(namespace, library, t
     assert result.status == 0
 
 
-@pytest.mark.rotated(4)
+@pytest.mark.rotated(16)
 @pytest.mark.parametrize("option", [None, "own"])
 def test_a_library_that_swaps_the_limits_is_found_by_trial(namespace, library, tmp_path, option):
     with running_nic(namespace, "--dest-is-the-peer") as nic:

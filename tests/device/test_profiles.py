@@ -140,7 +140,7 @@ def test_any_slip_loads_or_raises_a_usage_error(tmp_path_factory, start, length,
 
 @pytest.mark.parametrize("example", sorted((ROOT / "examples").glob("*.yaml")), ids=lambda path: path.name)
 def test_the_examples_load(example):
-    assert load_profile(example).agent
+    assert load_profile(example, with_a_tester=example.stem != "pair").agent
 
 
 @pytest.mark.parametrize("attachment", ["builtin", "process", "interfaces"])

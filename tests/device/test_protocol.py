@@ -7,6 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from helpers import ROOT, mrc
+from mrc_conformance.agents.libmrc.agent import LibmrcAgent
 from mrc_conformance.agents.reference.live import LiveAgent
 from mrc_conformance.agents.reference.lock_step import LockStepAgent
 from mrc_conformance.device.protocol.schema import ProtocolError, check, schema
@@ -39,7 +40,10 @@ def test_the_schema_is_one():
 
 def test_schema_agents_and_page_name_the_same_things():
     served = {
-        name[3:] for agent in (LockStepAgent, LiveAgent) for name in dir(agent) if name.startswith("op_")
+        name[3:]
+        for agent in (LockStepAgent, LiveAgent, LibmrcAgent)
+        for name in dir(agent)
+        if name.startswith("op_")
     }
     assert served == OPERATIONS
     documented = set(re.findall(r"\w+", " ".join(re.findall(r"`([^`\n]+)`", PAGE))))

@@ -154,6 +154,7 @@ BEYOND_A_CAPTURE = {
     ),
     "its rule is only for a run, where a bad iCRC surely reached the device": ("endpoint-icrc-not-checked",),
     "it needs what the QP was told": (
+        "byte-flipped-on-the-wire-now-and-then",
         "destroyed-qp-lives-on",
         "flow-control-stays-on",
         "psn-one-ahead",

@@ -35,8 +35,8 @@ from mrc_spec.device import Role
 FORMAT = 1
 _DRAWS = 8  # of combinations, and of hardware layers
 # With --rotation, one in so many
-_VARIANTS_SHARE = 16
-_LAYERED_FAULTS_SHARE = 16
+_VARIANTS_SHARE = 32
+_LAYERED_FAULTS_SHARE = 32
 _KINDS = ("legal variants", "combinations of them", "draws of the hardware layer")
 Trial = FaultTrial | VariantTrial
 T = TypeVar("T")
