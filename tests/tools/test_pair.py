@@ -245,3 +245,12 @@ def test_bad_input_is_refused_with_its_cause(tmp_path, second, options, cause):
 
 def test_sizes_are_read_as_people_type_them():
     assert parse_sizes("0, 100B,4k, 64 KiB,1MB") == (0, 100, 4096, 65536, 1 << 20)
+
+
+@pytest.mark.rotated(4)
+def test_a_mirror_is_ended_at_its_limit_and_still_proves_what_it_saw(lab):
+    lab.profiles[0]["agent"].append(f"--fault={ON_THE_WIRE}")
+    lab.profiles[0]["pair"] = {"mirror": MIRROR, "mirror_limit_mib": 2}
+    result = lab.run("--time", "2")
+    assert (result.status, blamed(result.report)) == (1, {("requestor/A (a)", "MRC-6.2.2.2-6", "a")})
+    assert "mirror_limit_mib" in result.report["pair"]["mirrors"][0]["warnings"][0]

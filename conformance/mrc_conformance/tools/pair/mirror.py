@@ -22,6 +22,7 @@ class Mirror:
         self.name = f"{label}'s mirror command, {command_lines.program_of(command)},"
         self.ended_early: str | None = None  # why
         self.broke = False
+        self.posted: list[list[int]] = [[], []]  # the messages of each side and QP, while it was running
         self._closed = False
         with self.path.open("wb") as capture, self._log.open("wb") as log:
             try:

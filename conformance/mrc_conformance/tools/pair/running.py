@@ -99,7 +99,13 @@ class PairRun:
         rings = []
         for device in self.devices:
             qpns = [ends[device.side].qpn for ends in connections]
-            rings.append(device.control.call("create_load", qpns=qpns, side=device.side, **shared)["rings"])
+            try:
+                made = device.control.call("create_load", qpns=qpns, side=device.side, **shared)
+            except DeviceRefused as refusal:
+                raise DeviceRefused(
+                    f"{refusal}; a pair takes an agent with the load operations, and memory for --qps and --sizes"
+                ) from None
+            rings.append(made["rings"])
             _expect(device, rings[-1], qpns)
         return rings
 
@@ -205,6 +211,8 @@ class PairRun:
         for device in self.devices:
             self._query(device)
         for mirror in self.mirrors:
+            if not mirror.ended_early:
+                mirror.posted = [[qp["posted"] for qp in each.latest["qps"]] for each in self.tallies]
             mirror.watch()
 
     def _query(self, device: Device) -> None:

@@ -43,12 +43,12 @@ class Misfit(NamedTuple):
 class Stream:
     """One side's messages on one connection, and what one mirror shows of them."""
 
-    def __init__(self, run: PairRun, side: int, index: int) -> None:
+    def __init__(self, run: PairRun, side: int, index: int, messages: int) -> None:
         self._plan, self._number, self._pmtu = run.plan, 2 * index + side, run.usual.pmtu
         self._ring = run.rings[1 - side][index]
         self._first_psn = run.connections[index][side].attributes.send_psn
         self._starts = array("Q", [0])  # the index of each message's first packet
-        for number in range(run.qps(side)[index][0]["posted"]):
+        for number in range(messages):
             self._starts.append(self._starts[-1] + len(self._packets(number, whole=False)))
         self.packets = self._starts[-1]
         self._cut: tuple[int, list[Posted]] = (-1, [])
@@ -118,13 +118,14 @@ class Stream:
 
 def read(run: PairRun, mirror: Mirror, side: int) -> list[Stream]:
     """Returns what the mirror shows of one side's writes, by connection."""
-    streams = [Stream(run, side, index) for index in range(len(run.qps(side)))]
+    posted = mirror.posted[side] or [0] * len(run.connections)
+    streams = [Stream(run, side, index, messages) for index, messages in enumerate(posted)]
     for error in run.tallies[1 - side].errors:
         if (index := streams[error["qp"]].index_of(error)) is not None:
             streams[error["qp"]].wanted[index] = None
     by_target = {
         (ends[side].attributes.peer_address, ends[side].attributes.peer_qpn): stream
-        for ends, stream in zip(run.connections, streams, strict=False)
+        for ends, stream in zip(run.connections, streams, strict=True)
     }
     ports, first_ns = {mirror.profile.udp_port}, None
     # A capture that cannot be read is reported when it is judged.
