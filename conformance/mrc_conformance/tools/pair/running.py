@@ -103,7 +103,7 @@ class PairRun:
                 made = device.control.call("create_load", qpns=qpns, side=device.side, **shared)
             except DeviceRefused as refusal:
                 raise DeviceRefused(
-                    f"{refusal}; a pair takes an agent with the load operations, and memory for --qps and --sizes"
+                    f"{refusal}; it takes an agent with the load operations, and memory for --qps and --sizes"
                 ) from None
             rings.append(made["rings"])
             _expect(device, rings[-1], qpns)
