@@ -188,8 +188,32 @@ def test_half_a_window_does_not_arrive(peer: ResponderPeer, disposition: str) ->
 
 @exercises("MRC-8.2-5", once=True)
 def test_next_to_nothing_is_delivered(peer: ResponderPeer) -> None:
+    _starve(peer, calm_rounds=0)
+
+
+@exercises("MRC-8.2-5", once=True)
+def test_next_to_nothing_is_delivered_after_a_calm_start(peer: ResponderPeer) -> None:
+    _starve(peer, calm_rounds=2)
+
+
+@exercises("MRC-8.2-5", once=True)
+@pytest.mark.parametrize("trimming", ["trimming", "no_trimming"])
+def test_little_is_delivered_with_no_sign_of_overload(peer: ResponderPeer, trimming: str) -> None:
+    rig = CwndRig(peer, quick_adapt=True, trimming=trimming == "trimming")
+    rig.open()
+    for _ in range(STARVED_ROUNDS):
+        rig.sack(rig.held[:1], marked=True)
+        rig.end_round()
+        peer.wait(rig.base + rig.target_delay)
+    rig.round(marked=True)
+    peer.insist("MRC-8.2-5", otherwise=RTT_NOT_CONTROLLABLE)
+
+
+def _starve(peer: ResponderPeer, calm_rounds: int) -> None:
     rig = CwndRig(peer, quick_adapt=True)
     rig.open()
+    for _ in range(calm_rounds):
+        rig.round(marked=True)
     for _ in range(STARVED_ROUNDS):
         rig.nack(rig.held[-1:], NackReason.TRIMMED)
         rig.sack(rig.held[:1], marked=True)

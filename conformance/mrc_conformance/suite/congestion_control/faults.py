@@ -231,3 +231,11 @@ class QuickAdaptOnEveryTrim(Nscc):
     def quick_adapt(self, in_flight: int, now: int, *, marked: bool, urgent: bool) -> bool:
         self.achieved = min(self.achieved, int(self.max_cwnd) // 9)
         return super().quick_adapt(in_flight, now, marked=marked, urgent=urgent)
+
+
+@fault("quick-adapt-without-a-cause", "MRC-8.2-5")
+class QuickAdaptWithoutACause(Nscc):
+    """Any interval that delivers little cuts the window, even with no trim, loss or delay."""
+
+    def quick_adapt(self, in_flight: int, now: int, *, marked: bool, urgent: bool) -> bool:
+        return super().quick_adapt(in_flight, now, marked=marked, urgent=True)

@@ -173,10 +173,12 @@ def _before_a_calm_round(seen: RoundEnded) -> list[Round]:
     return list(seen.rounds.past)[-2::-1] if seen.round.is_calm else []
 
 
-def _intervals_with_trims(seen: RoundEnded) -> list[Round]:
-    """Returns the three rounds before a calm one, if each had trims and was an interval of quick adapt."""
+def _intervals(seen: RoundEnded, *, with_trims: bool) -> list[Round]:
+    """Returns the three rounds before a calm one, if each was an interval of quick adapt of that kind."""
     rounds, past = seen.rounds, _before_a_calm_round(seen)[:STARVED_ROUNDS]
-    if not rounds.profile.quick_adapt or len(past) < STARVED_ROUNDS or not all(each.trimmed for each in past):
+    if not rounds.profile.quick_adapt or len(past) < STARVED_ROUNDS:
+        return []
+    if any(bool(each.trimmed) != with_trims for each in past):
         return []
     starts = [each.began or 0 for each in (seen.round, *past)]
     shortest = min(later - earlier for later, earlier in pairwise(starts))
@@ -221,7 +223,7 @@ def quick_adapt_follows_what_is_delivered(seen: RoundEnded) -> Outcome:
     the target delay. The next round trip must also deliver a whole window with marks and a delay under the
     target, which shows the window without moving it.
     """
-    rounds, past = seen.rounds, _intervals_with_trims(seen)
+    rounds, past = seen.rounds, _intervals(seen, with_trims=True)
     if not past or not all(16 * each.delivered < rounds.max_cwnd for each in past):
         return None
     most = rounds.max_cwnd // 8 + SLACK_PACKETS * rounds.packet
@@ -243,7 +245,7 @@ def quick_adapt_spares_a_flow_that_is_not_starved(seen: RoundEnded) -> Outcome:
     starved round trips does, and also after a suspected loss, if the delay that the requestor saw is in
     doubt, or if the device's latency varies, which could split a round trip's SACKs between two intervals.
     """
-    rounds, past = seen.rounds, _intervals_with_trims(seen)
+    rounds, past = seen.rounds, _intervals(seen, with_trims=True)
     if (
         not past
         or not in_flight_is_known(seen)
@@ -259,6 +261,31 @@ def quick_adapt_spares_a_flow_that_is_not_starved(seen: RoundEnded) -> Outcome:
     return Violation(
         f"with a few trims and a fifth of max_cwnd delivered in each round trip, the window fell to "
         f"{in_packets(rounds, seen.round.after)}",
+        f"{in_packets(rounds, least)} at least",
+    )
+
+
+@rule("MRC-8.2-5", RoundEnded)
+def quick_adapt_needs_a_sign_of_overload(seen: RoundEnded) -> Outcome:
+    """Quick adapt should not cut the window of a flow that has had no trim, no loss and no long delay.
+
+    After three round trips in a row that each delivered under a sixteenth of max_cwnd, the window should be
+    as it was, within two packets. The rule holds back as the one on starved round trips does, and also unless
+    all the feedback so far was SACKs with a delay under the target.
+    """
+    rounds, past = seen.rounds, _intervals(seen, with_trims=False)
+    if not (
+        past and in_flight_is_known(seen) and all(16 * each.delivered < rounds.max_cwnd for each in past)
+    ):
+        return None
+    answered = [each for each in rounds.past if each.began is not None]
+    if rounds.had_delay or not all(each.only_sacks and each.delay is Delay.FAST for each in answered):
+        return None
+    least = past[-1].before - SLACK_PACKETS * rounds.packet
+    if seen.round.after >= least:
+        return MET
+    return Violation(
+        f"with no trim, loss or delay, the window fell to {in_packets(rounds, seen.round.after)}",
         f"{in_packets(rounds, least)} at least",
     )
 

@@ -6,6 +6,7 @@ that it wants, which makes one round, and the next round shows how the window mo
 """
 
 from collections.abc import Callable
+from typing import Any
 
 from mrc_conformance.judge.trackers.requestor.clock import WRAP_NS
 from mrc_conformance.judge.trackers.requestor.records import Copy
@@ -46,6 +47,7 @@ class CwndRig:
         quick_adapt: bool = False,
         stored_times: bool = False,
         service_time: bool = False,
+        trimming: bool = True,
         window: int = WINDOW,
         fair_increase: int = 2,
         eta: int = 0,
@@ -86,7 +88,8 @@ class CwndRig:
             eta=eta * packet,
             fi=fair_increase * packet,
         )
-        peer.connect(cc=cc, peer_service_time=service_time)
+        without_trims: dict[str, Any] = {} if trimming else {"peer_trim_nack": False}
+        peer.connect(cc=cc, peer_service_time=service_time, **without_trims)
         if stored_times and peer.declared.settings[Setting.TIMESTAMPS] != "fixed":
             peer.session.configure(Setting.TIMESTAMPS, 0, peer.sent.qpn)
         first()

@@ -91,6 +91,7 @@ def test_the_next_segment_is_promoted(peer: SwitchPeer[Node]) -> None:
     first, last = _next_container(peer), _next_container(peer)
     peer.send(replace(flow, segments=(last, flow.container or b""), segments_left=1))
     peer.send(replace(flow, segments=(last, first), segments_left=2))
+    peer.send(replace(flow, segments=(last,), segments_left=2))
 
 
 @exercises_switch("MRC-9.3.5-7", each=PSP_NODES)

@@ -139,6 +139,36 @@ def promotes_the_next_segment(ended_transit: TransitEnded) -> Outcome:
     return _allowing_for_doubt(transit, violation)
 
 
+@rule("MRC-9.3.5-4", TransitEnded)
+def no_segment_is_read_from_beyond_the_srh(ended_transit: TransitEnded) -> Outcome:
+    """A switch should promote nothing from an SRH that has more segments left than it holds (RFC 8986 §4.1).
+
+    MRC does not repeat that check, so this rule only warns.
+    """
+    transit = ended_transit.transit
+    for left in transit.whole if _on(ended_transit, Forwarding.MALFORMED) else ():
+        if left.packet.ip.dst != transit.sent.ip.dst:
+            problem = (
+                f"had more segments left than its SRH holds, and left for {ip_address(left.packet.ip.dst)}"
+            )
+            return _broken(transit, left, problem, "nothing", warning=True)
+    return None
+
+
+@rule("MRC-9.3.5-8", TransitEnded)
+def only_usd_decapsulates(ended_transit: TransitEnded) -> Outcome:
+    """A last uSID without USD should not forward the inner packet.
+
+    The rule only warns, since the switch may have a flavour that the profile does not list.
+    """
+    transit = ended_transit.transit
+    for left in transit.whole if _on(ended_transit, Forwarding.ARRIVED) else ():
+        if left.packet.size == transit.innermost.size != transit.sent.size:
+            problem = "was decapsulated, though the profile gives its uSID no usd flavour"
+            return _broken(transit, left, problem, "nothing", warning=True)
+    return None
+
+
 @rule("MRC-9.3.5-7", TransitEnded)
 def psp_removes_the_srh(ended_transit: TransitEnded) -> Outcome:
     """A switch must remove the SRH when a uSID with PSP promotes the last segment, and at no other

@@ -105,6 +105,18 @@ def test_two_qps_keep_different_timeouts(peer: ResponderPeer) -> None:
     peer.insist("MRC-7.4.1-2", otherwise="the test bed's latency hid the difference between the timers")
 
 
+@exercises("MRC-7.4.1-1", once=True)
+def test_a_timer_runs_out_while_another_qps_long_one_is_running(peer: ResponderPeer) -> None:
+    slow = peer.another()
+    slow.connect()
+    slow.request()
+    connect_with_a_short_timer(peer, linear_retries=7)
+    _stay_silent(peer, 2)
+    for each in (peer, slow):
+        each.deliver(*each.responder.withheld.values())
+    peer.insist("MRC-7.4.1-1", otherwise=_BEFORE_THE_TIMER)
+
+
 @exercises("MRC-6.2.3-1", once=True)
 @pytest.mark.parametrize("lost", [1, 3, 6])
 def test_the_tail_of_a_message_is_lost_twice(peer: ResponderPeer, lost: int) -> None:

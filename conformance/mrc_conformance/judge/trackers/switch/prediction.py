@@ -22,6 +22,7 @@ class Forwarding(Enum):
     DECAPSULATED = auto()
     EXPIRED = auto()
     ARRIVED = auto()  # at its last segment, with no USD to take it further
+    MALFORMED = auto()  # Its SRH has more segments left than it holds.
     UNKNOWN = auto()
 
 
@@ -78,6 +79,8 @@ def _by_usid(config: SwitchConfig, block: UsidBlock, packet: Datagram) -> Predic
     if any(argument):
         shifted = Datagram(replace(packet.ip, dst=block.container(argument)), packet.payload)
         prediction = Prediction(Forwarding.SHIFTED, shifted, doubt=_odd_container(argument))
+    elif srh and srh.segments_left > srh.last_entry + 1:
+        return Prediction(Forwarding.MALFORMED, packet, usid=own)
     elif srh and srh.segments_left:
         prediction = _promoted(packet, srh, own)
     elif inner and Flavour.USD in own.flavours:
