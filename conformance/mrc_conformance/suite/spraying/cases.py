@@ -266,6 +266,14 @@ def test_an_ev_is_denied_from_the_start(peer: ResponderPeer) -> None:
     _spray_with_retransmissions(peer, "MRC-9.3.2.1-1", "MRC-9.3.1-8")
 
 
+@exercises("MRC-9.3.2.1-1", once=True)
+def test_a_retransmission_has_only_a_denied_ev_to_change_to(peer: ResponderPeer) -> None:
+    evs = peer.controller.explicit(2)
+    peer.controller.set_state(evs, peer.random.choice(evs.profile.evs), EvState.DENIED)
+    peer.connect(evs=evs)
+    _spray_with_retransmissions(peer, "MRC-9.3.2.1-1")
+
+
 @exercises("MRC-10.2.2-1", "MRC-9.3.2.1-1", once=True)
 def test_an_ev_is_denied_and_allowed_during_traffic(peer: ResponderPeer) -> None:
     evs = peer.controller.explicit(8)

@@ -127,6 +127,21 @@ def test_the_tail_of_a_message_is_lost_twice(peer: ResponderPeer, lost: int) -> 
 
 
 @exercises("MRC-6.2.3-1", once=True)
+def test_the_tail_is_lost_and_sacks_name_earlier_packets(peer: ResponderPeer) -> None:
+    """A negative ack_psn_offset that is taken for a positive one acknowledges a packet that was lost."""
+    connect_with_a_short_timer(peer, linear_retries=7)
+    arrived = peer.request(5)[:3]
+    for copy in arrived:
+        peer.responder.receive(copy)
+    peer.send(*(peer.inbox.sack(copy) for copy in arrived))
+    peer.wait(shortest_wait(peer.scoreboard, 0) // 2)
+    peer.responder.take_fresh()
+    peer.complete()
+    peer.audit()
+    peer.insist("MRC-6.2.3-1", otherwise=_BEFORE_THE_TIMER)
+
+
+@exercises("MRC-6.2.3-1", once=True)
 @pytest.mark.parametrize("sacks", ["sacks_too", "ack_alone"])
 def test_feedback_is_lost(peer: ResponderPeer, sacks: str) -> None:
     connect_with_a_short_timer(peer)

@@ -93,6 +93,40 @@ def test_a_buffer_runs_past_its_region(peer: ResponderPeer) -> None:
     _post_one_more(peer)
 
 
+@exercises("MRC-6.2.4-4", once=True)
+def test_a_buffer_of_one_byte_lies_past_its_region(peer: ResponderPeer) -> None:
+    peer.transfer(2)
+    try:
+        peer.post(length=1, readable=False)
+    except DeviceRefused:
+        peer.cannot("the device refuses a bad buffer when it is posted")
+    _post_one_more(peer)
+
+
+@exercises("MRC-6.2.1-1", once=True)
+def test_only_write_immediates_in_flight_count_against_the_peers_limit(peer: ResponderPeer) -> None:
+    """A count that also takes in plain writes, or each packet, or completed work, soon stops the QP."""
+    if not peer.declared.max_wimm:
+        peer.cannot("the device takes no WriteIMM")
+    limit = min(peer.declared.max_wimm, 2)
+    peer.connect(peer_max_wimm=limit)
+    for immediate in (False, True):
+        for _ in range(limit + 1):
+            peer.transfer(3, immediate=immediate)
+    peer.post()
+    peer.transfer(immediate=True)
+
+
+@exercises("MRC-6.2.1-1", once=True)
+def test_plain_writes_go_to_a_peer_that_takes_no_write_immediate(peer: ResponderPeer) -> None:
+    try:
+        peer.connect(peer_max_wimm=0)
+    except DeviceRefused as refusal:
+        peer.cannot(str(refusal))
+    peer.post()
+    peer.transfer(2)
+
+
 @exercises("MRC-6.2.1-1", "MRC-6.2.2.4-2", once=True)
 def test_as_many_write_immediates_as_the_peer_takes(peer: ResponderPeer) -> None:
     if peer.declared.max_wimm < 2:
