@@ -1,6 +1,7 @@
 """Runs the suite on a mutant of the reference, until the first case that does not pass."""
 
 import signal
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -42,12 +43,18 @@ def _watchdog() -> Iterator[None]:
     def hung(*_: object) -> None:
         raise _Hung
 
+    def report_others(unraisable: "sys.UnraisableHookArgs") -> None:
+        if unraisable.exc_type is not _Hung:
+            earlier_hook(unraisable)
+
     earlier = signal.signal(signal.SIGPROF, hung)
+    earlier_hook, sys.unraisablehook = sys.unraisablehook, report_others
     try:
         yield
     finally:
         signal.setitimer(signal.ITIMER_PROF, 0)
         signal.signal(signal.SIGPROF, earlier)
+        sys.unraisablehook = earlier_hook
 
 
 def _restart_the_watchdog() -> None:
