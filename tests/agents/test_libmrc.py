@@ -75,7 +75,7 @@ def test_the_library_has_the_abi_and_nothing_beyond_it(library):
 
 
 @pytest.mark.early
-@pytest.mark.rotated(8)
+@pytest.mark.rotated(16)
 def test_the_suite_fails_nothing_through_the_bundle(namespace, library, tmp_path):
     assert mrc("agent", "--bundle", tmp_path / "mrc-agent").status == 0
     with running_nic(namespace, "--vlan-on-port-2", "100", planes=4) as nic:
@@ -98,7 +98,7 @@ def test_the_suite_fails_nothing_through_the_bundle(namespace, library, tmp_path
 @pytest.mark.parametrize(
     "fault", ["pad-written", "completes-early", "denied-ev-used", "label-shifted", "no-backoff"]
 )
-@pytest.mark.rotated(8)
+@pytest.mark.rotated(16)
 def test_a_fault_shows_through_the_api(namespace, library, tmp_path, fault):
     requirement = CHANGES[fault].requirement
     with running_nic(namespace, "--change", fault) as nic:
@@ -107,7 +107,7 @@ def test_a_fault_shows_through_the_api(namespace, library, tmp_path, fault):
 
 
 @pytest.mark.parametrize("requirement", ["MRC-9.4.3-2", "MRC-10.2.1-1"])
-@pytest.mark.rotated(4)
+@pytest.mark.rotated(8)
 def test_the_agent_leaves_refusing_to_the_device(namespace, library, tmp_path, requirement):
     fault = next(name for name, change in CHANGES.items() if change.requirement == requirement)
     with running_nic(namespace, "--change", fault, "--ev-width", "300") as nic:
@@ -128,7 +128,7 @@ def test_the_agent_leaves_refusing_to_the_device(namespace, library, tmp_path, r
     ],
     ids=str,
 )
-@pytest.mark.rotated(8)
+@pytest.mark.rotated(16)
 def test_a_lawful_limit_of_the_api_fails_nothing(namespace, library, tmp_path, quirks):
     selection = "ev_probes_leave and ipv4" if "--slow-batches" in quirks else "ev_formats or gap_before"
     with running_nic(namespace, *quirks) as nic:
@@ -143,7 +143,7 @@ def test_a_lawful_limit_of_the_api_fails_nothing(namespace, library, tmp_path, q
 
 
 @pytest.mark.parametrize("lack", ["symbols", "privilege"])
-@pytest.mark.rotated(4)
+@pytest.mark.rotated(8)
 def test_without_a_controller_the_operators_profiles_serve(namespace, library, tmp_path, lack):
     library = build_library(tmp_path, "mrc_ctl_*") if lack == "symbols" else library
     with running_nic(namespace, *["--unprivileged"] * (lack == "privilege")) as nic:
@@ -169,7 +169,7 @@ def test_without_a_controller_the_operators_profiles_serve(namespace, library, t
         ("mrc_get_async_event", set()),
     ],
 )
-@pytest.mark.rotated(4)
+@pytest.mark.rotated(8)
 def test_a_missing_symbol_is_a_capability_that_is_not_offered(namespace, library, tmp_path, symbol, lost):
     greetings = []
     with running_nic(namespace) as nic:
@@ -182,7 +182,7 @@ def test_a_missing_symbol_is_a_capability_that_is_not_offered(namespace, library
 
 
 @pytest.mark.parametrize("ending", ["hang-up", "signal", "crash", "hang"])
-@pytest.mark.rotated(4)
+@pytest.mark.rotated(8)
 def test_the_device_is_put_back_however_the_agent_ends(namespace, library, ending):
     quirks = [f"--{ending}-in", "create_cq"] if ending in ("crash", "hang") else []
     with running_nic(namespace, *quirks) as nic:

@@ -39,7 +39,7 @@ def name_of_the_device(command):
 
 
 @pytest.mark.early
-@pytest.mark.rotated(16)
+@pytest.mark.rotated(32)
 @pytest.mark.parametrize("revision", [AUGUST, "afe1437"])
 def test_the_suite_fails_nothing_through_an_earlier_revision(namespace, tmp_path, revision):
     library = build_library(tmp_path, revision=revision)
@@ -56,7 +56,7 @@ def test_the_suite_fails_nothing_through_an_earlier_revision(namespace, tmp_path
     assert result.report["summary"]["requirements"]["pass"] >= (110 if revision == AUGUST else 150)
 
 
-@pytest.mark.rotated(4)
+@pytest.mark.rotated(8)
 def test_what_august_2025_lacks_is_not_offered_and_not_judged(namespace, early_library, tmp_path):
     with running_nic(namespace, *OF_AUGUST) as nic:
         profile = nic.profile(nic.agent(early_library, "--revision", AUGUST, "--sl", "3"))
@@ -77,7 +77,7 @@ def test_a_library_of_no_known_revision_is_refused_before_any_call(namespace, ea
         assert "has mrc_query_version, which is not in" in refusal(nic, library, "--revision", AUGUST)
 
 
-@pytest.mark.rotated(4)
+@pytest.mark.rotated(8)
 def test_headers_are_found_beside_the_library_or_carried_in_a_bundle(namespace, early_library, tmp_path):
     installed = tmp_path / "doca/lib/x86_64-linux-gnu"
     installed.mkdir(parents=True)
@@ -102,7 +102,7 @@ def test_nvidias_earlier_api_is_named(tmp_path):
     assert (built.status, done.status, "NVIDIA's earlier mrc.h" in done.stderr) == (0, 2, True)
 
 
-@pytest.mark.rotated(4)
+@pytest.mark.rotated(8)
 @pytest.mark.parametrize("masks", ["rdma-core", "mscclpp", "headers"])
 def test_a_qp_connects_however_the_library_takes_its_masks(namespace, library, tmp_path, masks):
     with running_nic(namespace, "--masks", masks) as nic:
@@ -111,7 +111,7 @@ def test_a_qp_connects_however_the_library_takes_its_masks(namespace, library, t
     assert result.status == 0
 
 
-@pytest.mark.rotated(16)
+@pytest.mark.rotated(32)
 @pytest.mark.parametrize("option", [None, "own"])
 def test_a_library_that_swaps_the_limits_is_found_by_trial(namespace, library, tmp_path, option):
     with running_nic(namespace, "--dest-is-the-peer") as nic:
@@ -122,7 +122,7 @@ def test_a_library_that_swaps_the_limits_is_found_by_trial(namespace, library, t
     assert ("--dest peer" in doctor.stdout) == (not option)
 
 
-@pytest.mark.rotated(8)
+@pytest.mark.rotated(16)
 def test_a_library_that_takes_nsccs_gains_in_packets_is_not_blamed(namespace, library, tmp_path):
     with running_nic(namespace, "--nscc-in-packets") as nic:
         result = namespace.mrc(
@@ -180,7 +180,7 @@ def test_the_named_revisions_are_as_measured():
 
 
 @needs_the_history
-@pytest.mark.rotated(16)
+@pytest.mark.rotated(32)
 def test_no_revision_in_ocps_history_gets_another_ones_layout(tmp_path):
     settings = Settings(["libmrc.so"], None, [], False, False, 0, None, None, 0, {})
     for commit in history.distinct_commits():

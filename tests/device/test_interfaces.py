@@ -91,7 +91,7 @@ def test_an_uncabled_port_is_denied_and_counted(tmp_path):
         "wrong mode",
     ],
 )
-@pytest.mark.rotated(4)
+@pytest.mark.rotated(8)
 def test_a_bad_bed_says_what_to_do_and_fails_no_requirement(tmp_path, changes, status, advice):
     result = run_over_veth(tmp_path, **changes)
     assert advice in result.stderr

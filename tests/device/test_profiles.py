@@ -158,7 +158,7 @@ def test_init_writes_a_profile_whose_every_suggestion_loads(tmp_path, attachment
     assert (mrc("init", path).status, path.read_text()) == (2, heading)
 
 
-@pytest.mark.rotated(8)
+@pytest.mark.rotated(16)
 def test_a_profile_narrows_what_is_run(tmp_path):
     text = "attachment: builtin\nenvelopes: [ipv6]\npmtus: [512]\n"
     text += "capabilities: {trim_nack: no}\nports: [{vlan: 7}]"

@@ -187,7 +187,7 @@ def test_veth_stamps_a_frame_at_both_ends_however_late_it_is_read(namespace):
     assert -1000 < min(crossings) < 100_000
 
 
-@pytest.mark.rotated(8)
+@pytest.mark.rotated(16)
 def test_every_report_names_the_clock(namespace, tmp_path):
     namespace.cable("near", "far")
     profile = {
@@ -207,7 +207,7 @@ def test_every_report_names_the_clock(namespace, tmp_path):
         assert re.search(r"Clock: the kernel('|&#39;)s software timestamps, on veth", text)
 
 
-@pytest.mark.rotated(8)
+@pytest.mark.rotated(16)
 @pytest.mark.parametrize(
     ("fault", "requirement", "verdict"),
     [

@@ -96,14 +96,14 @@ def test_a_packet_has_its_qps_addresses_or_at_worst_its_ports(port, source, dest
     assert (found and ("warning" if found.warning else "failure")) == expected
 
 
-@pytest.mark.rotated(8)
+@pytest.mark.rotated(16)
 def test_a_device_that_sprays_across_subnets_is_judged_on_every_plane(tmp_path):
     result = run("--device", with_variants(tmp_path), *ABOUT_ADDRESSES)
     assert {case["verdict"] for case in result.report["cases"]} == {"pass"}
     assert (result.report["device"]["planes_tested"], "confined" in result.report["device"]) == (3, False)
 
 
-@pytest.mark.rotated(8)
+@pytest.mark.rotated(16)
 @pytest.mark.parametrize(
     ("variant", "why"),
     [("strong-host", "is not answered on port 2"), ("routes-by-subnet", "sent nothing on port 2")],
@@ -121,14 +121,14 @@ def test_a_device_that_keeps_a_qp_to_its_subnet_is_not_failed(tmp_path, variant,
         assert (entry["verdict"], why in entry["reason"]) == ("not-exercised", True)
 
 
-@pytest.mark.rotated(8)
+@pytest.mark.rotated(16)
 def test_a_device_that_gives_a_packet_its_planes_addresses_is_warned(tmp_path):
     result = run("--device", with_variants(tmp_path, "readdresses"), *ABOUT_ADDRESSES)
     found = {(each["requirement"], each["verdict"]) for each in result.report["findings"]}
     assert (result.status, found) == (0, {("MRC-6.2.2.1-4", "warn"), ("MRC-7.5.1.1-1", "warn")})
 
 
-@pytest.mark.rotated(8)
+@pytest.mark.rotated(16)
 def test_an_agent_may_refuse_the_other_ports_addresses(tmp_path):
     profile = with_variants(tmp_path, "first-port-only")
     assert run("--device", profile, *ABOUT_ADDRESSES).report["findings"] == []
@@ -136,7 +136,7 @@ def test_an_agent_may_refuse_the_other_ports_addresses(tmp_path):
     assert (doctor.status, "with the addresses of port 2, 3" in " ".join(doctor.stdout.split())) == (0, True)
 
 
-@pytest.mark.rotated(8)
+@pytest.mark.rotated(16)
 @pytest.mark.parametrize(
     ("fault", "failed"),
     [
@@ -154,7 +154,7 @@ def test_over_veth_the_reference_passes_and_misaddressing_fails(fault, failed):
     assert (result.status, result.report["device"]["planes_tested"]) == (len(failed), 4)
 
 
-@pytest.mark.rotated(8)
+@pytest.mark.rotated(16)
 @pytest.mark.parametrize(
     ("variants", "order", "status", "said"),
     [
@@ -184,7 +184,7 @@ def test_the_doctor_tries_each_port_with_its_own_addresses(
     assert status or [each["status"] for each in checks if each["step"] == "cabling"] == ["ok"]
 
 
-@pytest.mark.rotated(8)
+@pytest.mark.rotated(16)
 def test_a_capture_is_judged_at_each_of_the_devices_addresses(tmp_path):
     profile, out = written(tmp_path, attachment="builtin", ports=ports()), tmp_path / "out"
     run("--device", profile, "-k", "several_peers and ipv4-256", "--evidence", "all", "--out", out)

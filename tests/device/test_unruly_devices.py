@@ -51,7 +51,7 @@ def assert_nothing_is_left_running(folder):
         ("silent", "went silent"),
     ],
 )
-@pytest.mark.rotated(4)
+@pytest.mark.rotated(8)
 def test_a_lost_device_ends_the_run_and_keeps_the_results(tmp_path, behaviour, message):
     result = run("--device", profile(tmp_path, behaviour, 300), *SOME_CASES, "--out", tmp_path / "out")
     assert result.status == 3
@@ -90,7 +90,7 @@ def test_nothing_but_malformed_frames_is_a_finding(tmp_path):
     assert "pass" not in result.verdicts.values()
 
 
-@pytest.mark.rotated(8)
+@pytest.mark.rotated(16)
 def test_mangled_frames_are_findings_and_never_a_crash(tmp_path):
     quick = "not (last_psn_of_the_window or story or -512- or -2048-)"
     result = run("--device", profile(tmp_path, "mangle", 40), "-k", quick, "--out", tmp_path)
@@ -99,7 +99,7 @@ def test_mangled_frames_are_findings_and_never_a_crash(tmp_path):
     assert result.verdicts["MRC-6.2.2-1"] == "fail"
 
 
-@pytest.mark.rotated(8)
+@pytest.mark.rotated(16)
 def test_without_hooks_or_settings_their_requirements_are_not_exercised(tmp_path):
     needy = [
         "MRC-7.4.4-7",
@@ -148,7 +148,7 @@ def test_a_reset_that_fails_ends_the_run(tmp_path):
 
 
 @pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM])
-@pytest.mark.rotated(8)
+@pytest.mark.rotated(16)
 def test_an_interrupted_run_leaves_a_report_that_resume_finishes(tmp_path, stop):
     selection = ("-k", "duplicate or sack_follows or unsupported or probe", "--seed", "5")
     arguments = ("--device", str(profile(tmp_path, "none", 0)), "--out", str(tmp_path / "out"))

@@ -120,7 +120,7 @@ def test_a_sack_that_never_comes_fails_in_a_requestors_case_too(monkeypatch):
         (2108, ()),  # Writes are taken up one at a time, and complete late.
     ],
 )
-@pytest.mark.rotated(8)
+@pytest.mark.rotated(16)
 def test_draws_that_are_easy_to_misjudge_earn_no_warning(number, variants):
     assert (
         try_variants((f"layer-{number}", f"timing-{number}", *variants), TrialOptions(seed=1)).problems == []

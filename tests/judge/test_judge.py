@@ -43,7 +43,7 @@ def test_the_groups_name_variants():
     steps=st.lists(st.tuples(actions, st.integers(0, 500), st.integers(1, 3)), max_size=60),
     finish=st.booleans(),
 )
-@pytest.mark.rotated(4)
+@pytest.mark.rotated(8)
 def test_no_order_of_arrivals_fails_a_lawful_device(variants, setup, messages, steps, finish):
     def script(peer):
         packets = [
@@ -122,7 +122,7 @@ fates = st.sampled_from(["deliver", "deliver", "sack", "hold", "trim", "refuse",
         max_size=5,
     ),
 )
-@pytest.mark.rotated(4)
+@pytest.mark.rotated(8)
 def test_no_order_of_feedback_fails_a_lawful_requestor(variants, setup, short_timer, rounds):
     def script(peer):
         peer.connect(**({"timeout": 9} if short_timer else {}))

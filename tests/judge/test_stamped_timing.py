@@ -35,8 +35,8 @@ ALL = [
     ("MRC-6.2.2.3-2", timestamps, "coarse-clock"),
     ("MRC-7.5.5.8-1", timestamps, "service-time-for-requestor-only"),
     ("MRC-7.5.5.8-5", timestamps, "service-time-in-nanoseconds"),
-    pytest.param("MRC-7.5.5.8-3", timestamps, "service-time-left-on", marks=pytest.mark.rotated(8)),
-    pytest.param("MRC-8.4-3", congestion, "ambiguous-samples-used", marks=pytest.mark.rotated(8)),
+    pytest.param("MRC-7.5.5.8-3", timestamps, "service-time-left-on", marks=pytest.mark.rotated(16)),
+    pytest.param("MRC-8.4-3", congestion, "ambiguous-samples-used", marks=pytest.mark.rotated(16)),
 ]
 
 
@@ -65,7 +65,7 @@ def test_stamps_that_are_sometimes_late_fail_no_lawful_device(requirement, topic
     assert play(requirement, topic, clock=clock, late_stamps=0.3, host_ns=500_000)[0] == "pass"
 
 
-@pytest.mark.rotated(8)
+@pytest.mark.rotated(16)
 def test_a_tester_too_slow_to_keep_a_round_trip_short_blames_no_device():
     slow = {"clock": Clock.KERNEL, "host_ns": 8_000_000}
     assert play("MRC-7.5.5.8-3", timestamps, **slow)[0] == "not exercised"
@@ -74,7 +74,7 @@ def test_a_tester_too_slow_to_keep_a_round_trip_short_blames_no_device():
     assert play("MRC-8.4-3", congestion, **slow)[0] == "pass"
 
 
-@pytest.mark.rotated(8)
+@pytest.mark.rotated(16)
 def test_a_field_that_is_read_as_a_send_time_is_caught_and_nothing_passes():
     assert play("MRC-8.4-2", congestion, "field-read-as-send-time")[0] == "violated"
     verdict, reason = play("MRC-8.4-2", congestion)

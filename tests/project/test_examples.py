@@ -28,7 +28,7 @@ def test_the_two_ci_services_run_the_same_commands():
         assert github_commands(job)[:-1] == GITLAB[".mrc"]["before_script"] + GITLAB[job]["script"]
 
 
-@pytest.mark.rotated(8)
+@pytest.mark.rotated(16)
 def test_the_c_model_passes_the_ci_job_with_its_waivers_and_fails_without(tmp_path):
     for tool in ("gcc", "make"):
         need_tool(tool)

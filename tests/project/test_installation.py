@@ -12,7 +12,7 @@ SELECTION = ("-k", "sack_follows or trimmed_packet")
 
 
 @pytest.mark.parametrize("source", ["wheel", "git"])
-@pytest.mark.rotated(8)
+@pytest.mark.rotated(16)
 def test_mrc_run_works_once_installed(tmp_path, source):
     copy, environment = tmp_path / "copy", tmp_path / "environment"
     for folder in SOURCES:

@@ -220,5 +220,5 @@ class Transfer(RuleBasedStateMachine):
         event("finished with dead paths", bool(self.dead and self.posted))
 
 
-TestTransfer = pytest.mark.rotated(4)(Transfer.TestCase)
+TestTransfer = pytest.mark.rotated(8)(Transfer.TestCase)
 TestTransfer.settings = settings(max_examples=2 * settings().max_examples, stateful_step_count=40)

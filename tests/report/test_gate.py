@@ -75,7 +75,7 @@ def test_a_waiver_excuses_only_its_own_requirement_and_cases(waivers):
         ((), {"requirement": "MRC-7.5-5"}, "unmatched-waiver"),
     ],
 )
-@pytest.mark.rotated(4)
+@pytest.mark.rotated(8)
 def test_a_stale_waiver_fails_the_gate(waivers, tmp_path, arguments, waiver, kind):
     result = run(*arguments, *SOME, *waivers(waiver), "--out", tmp_path)
     assert (result.status, problems(result)) == (1, [(kind, waiver["requirement"])])
@@ -158,7 +158,7 @@ def test_under_a_baseline_strict_fails_only_new_warnings(baseline):
         ("", "trimmed_packet and not ipv4", "the selection leaves out responder/"),
     ],
 )
-@pytest.mark.rotated(4)
+@pytest.mark.rotated(8)
 def test_lost_coverage_is_a_regression(baseline, tmp_path, profile, selection, words):
     (tmp_path / "narrow.yaml").write_text(f"attachment: builtin\n{profile}")
     result = run("--device", tmp_path / "narrow.yaml", "-k", selection, *baseline("-k", "trimmed_packet"))
@@ -166,7 +166,7 @@ def test_lost_coverage_is_a_regression(baseline, tmp_path, profile, selection, w
     assert words in result.stderr
 
 
-@pytest.mark.rotated(4)
+@pytest.mark.rotated(8)
 def test_fewer_set_ups_or_a_case_that_falls_idle_is_lost_coverage(baseline, tmp_path):
     result = run("-k", ONE_CASE, *baseline("-k", ONE_CASE, "--full-matrix"))
     assert (result.status, "no longer tested: the full matrix" in result.stderr) == (1, True)
@@ -206,7 +206,7 @@ def test_a_resumed_run_is_gated_afresh(waivers, tmp_path):
     assert verdicts(resumed, "cases") == verdicts(unwaived, "cases")
 
 
-@pytest.mark.rotated(4)
+@pytest.mark.rotated(8)
 def test_the_gate_decides_under_the_users_own_pytest(waivers, tmp_path):
     command = [*OWN_PYTEST, "--mrc-requirement", GAP, "--mrc-waivers", waivers(GAP)[1]]
     assert execute([*command, "--mrc-fault", NO_SACK[1]], cwd=tmp_path).status == 0

@@ -74,7 +74,7 @@ def passed(tmp_path_factory):
 
 @pytest.mark.parametrize("mishap", ["kill", "error", "full disk"])
 @pytest.mark.parametrize("share", range(8))
-@pytest.mark.rotated(8)
+@pytest.mark.rotated(16)
 def test_a_run_that_is_stopped_at_any_step_leaves_one_run_in_the_folder(passed, tmp_path, mishap, share):
     old, script = files_in(passed / "out"), ROOT / "tests/failing_writes.py"
     template = shutil.copytree(passed, tmp_path / "lab")

@@ -32,7 +32,7 @@ def test_the_readme_lists_every_bug():
     assert sorted(parameters) == sorted(name for name, _, _ in BUGS)
 
 
-@pytest.mark.rotated(6)
+@pytest.mark.rotated(12)
 @pytest.mark.parametrize(("bug", "requirement", "in_the_smoke_set"), BUGS)
 def test_each_bug_fails_its_own_requirement(bug, requirement, in_the_smoke_set):
     selection = ["--smoke"] if in_the_smoke_set == "yes" else ["--requirement", requirement, "-x"]
@@ -106,14 +106,14 @@ def test_a_simulation_that_goes_wrong_gives_its_time_and_the_results_so_far(tmp_
     assert result.report["summary"]["cases"]["pass"] > 0 or trouble == "stuck-call"
 
 
-@pytest.mark.rotated(4)
+@pytest.mark.rotated(8)
 def test_lanes_that_are_not_kept_may_be_unknown(tmp_path):
     unknown = "= frame[255:0] | {256{1'bx}} << {left, 3'd0};"
     folder = edited(tmp_path, "mrc_tx.sv", "= frame[255:0];", unknown)
     assert run(*simulated(folder=folder), "-k", "gap_before").status == 0
 
 
-@pytest.mark.rotated(4)
+@pytest.mark.rotated(8)
 def test_a_failure_is_proven_without_skipping_idle_time(tmp_path):
     folder = edited(tmp_path, "bench.py", '"skip_idle_time", ', "")
     with (folder / "bench.py").open("a") as bench:
@@ -127,7 +127,7 @@ def test_a_failure_is_proven_without_skipping_idle_time(tmp_path):
     )
 
 
-@pytest.mark.rotated(4)
+@pytest.mark.rotated(8)
 @pytest.mark.parametrize(("credit", "caught"), [("1F", False), ("00", True)])
 def test_the_bus_monitor_ends_a_test_at_a_failure(tmp_path, credit, caught):
     watching = """
@@ -147,7 +147,7 @@ def test_the_bus_monitor_ends_a_test_at_a_failure(tmp_path, credit, caught):
     assert ("FAIL MRC-6.4-1" in log, "PASS=1" in log) == (caught, not caught)
 
 
-@pytest.mark.rotated(4)
+@pytest.mark.rotated(8)
 def test_the_dpi_bench_passes_too(tmp_path):
     for tool in ("verilator", "make", "g++"):
         need_tool(tool)
@@ -158,7 +158,7 @@ def test_the_dpi_bench_passes_too(tmp_path):
     assert result.report["summary"]["requirements"]["pass"] >= 70
 
 
-@pytest.mark.rotated(8)
+@pytest.mark.rotated(16)
 def test_the_design_synthesizes_with_no_latch():
     sources = " ".join(each.name for each in sorted(RTL.glob("*.sv")))
     script = f"read_verilog -sv -I. {sources}; synth -top mrc_responder -run :fine; check -assert"
@@ -166,7 +166,7 @@ def test_the_design_synthesizes_with_no_latch():
     assert done.status == 0, done.stderr[-3000:]
 
 
-@pytest.mark.rotated(6)
+@pytest.mark.rotated(12)
 @pytest.mark.parametrize(
     ("old", "new", "words"),
     [

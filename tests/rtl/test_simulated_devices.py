@@ -54,7 +54,7 @@ def test_the_smoke_set_is_short_and_wide():
     assert (report["exit_status"], report["summary"]["requirements"]["pass"] >= 100) == (0, True)
 
 
-@pytest.mark.rotated(4)
+@pytest.mark.rotated(8)
 def test_the_whole_suite_takes_under_100_ms_at_2_us():
     report = run(*PROMPT, "-k", "not fixed_wait").report
     assert (report["exit_status"], report["simulated_ns"] <= 10**8) == (0, True)

@@ -76,7 +76,7 @@ def real_beds(namespace):
     }
 
 
-@pytest.mark.rotated(8)
+@pytest.mark.rotated(16)
 def test_two_workers_on_real_interfaces_give_the_verdicts_of_one(namespace, tmp_path):
     profile = real_beds(namespace)
     one, two = (namespace.mrc("run", profile, tmp_path, *SOME, "-n", workers) for workers in "12")
@@ -88,7 +88,7 @@ def test_two_workers_on_real_interfaces_give_the_verdicts_of_one(namespace, tmp_
     assert {side.verdicts[name] for side in (one, two) for name in differing} <= {"pass", "not-exercised"}
 
 
-@pytest.mark.rotated(4)
+@pytest.mark.rotated(8)
 def test_two_runs_never_share_an_interface(namespace, tmp_path):
     profile = real_beds(namespace)
     (tmp_path / "held.yaml").write_text(json.dumps(profile))
@@ -118,7 +118,7 @@ def test_two_runs_never_share_a_listed_model(tmp_path):
         assert "no test bed is free" in run(*device, "--bed", "a").stderr
 
 
-@pytest.mark.rotated(4)
+@pytest.mark.rotated(8)
 def test_workers_elsewhere_need_only_the_suite(tmp_path):
     """They start in other folders, with a set-up of their own that must change nothing."""
     for name in "ab":
@@ -139,7 +139,7 @@ def test_workers_elsewhere_need_only_the_suite(tmp_path):
     assert all((tmp_path / "out" / finding["evidence"]).exists() for finding in result.report["findings"])
 
 
-@pytest.mark.rotated(4)
+@pytest.mark.rotated(8)
 def test_one_worker_may_start_in_a_folder_that_holds_the_installation(tmp_path):
     above = Path(beds.__file__).parents[2]
     result = run("--tx", "popen", "--tx", f"popen//chdir={tmp_path}", *FAULT, "-k", ONE_CASE, cwd=above)
@@ -158,13 +158,13 @@ def test_one_worker_may_start_in_a_folder_that_holds_the_installation(tmp_path):
     ],
     ids=["other cases", "other capabilities", "other readings", "no agent"],
 )
-@pytest.mark.rotated(4)
+@pytest.mark.rotated(8)
 def test_unlike_beds_make_no_clean_report(tmp_path, second, words):
     result = run(*model_beds(tmp_path, reference(), second), *SOME, "-n", "2")
     assert (result.status, words in result.stderr, result.report["findings"]) == (3, True, [])
 
 
-@pytest.mark.rotated(4)
+@pytest.mark.rotated(8)
 def test_a_lost_bed_leaves_a_report_that_resumes(tmp_path):
     unruly = [sys.executable, ROOT / "tests/unruly_agent.py", "exit", 300, tmp_path]
     device = (*model_beds(tmp_path, reference(), unruly), "-n", "2", "--out", tmp_path / "out")
@@ -176,7 +176,7 @@ def test_a_lost_bed_leaves_a_report_that_resumes(tmp_path):
     assert (resumed.status, resumed.verdicts) == (0, run("--device", tmp_path / "whole.yaml", *SOME).verdicts)
 
 
-@pytest.mark.rotated(4)
+@pytest.mark.rotated(8)
 def test_a_run_is_not_resumed_on_an_unlike_bed(tmp_path):
     device = (*model_beds(tmp_path, reference(), reference("--variant", "no-trim-nack")), "--out", tmp_path)
     run(*device, "-k", ONE_CASE)
@@ -191,7 +191,7 @@ def test_a_run_is_not_resumed_on_an_unlike_bed(tmp_path):
 
 
 @pytest.mark.parametrize("whole_group", [True, False], ids=["Ctrl-C", "SIGTERM"])
-@pytest.mark.rotated(8)
+@pytest.mark.rotated(16)
 def test_an_interruption_leaves_a_report_and_frees_the_beds(tmp_path, whole_group):
     device = model_beds(tmp_path, reference(), reference())
     command = [*MRC, "run", "--json", *map(str, device), "-n", "2"]
@@ -213,7 +213,7 @@ def test_an_interruption_leaves_a_report_and_frees_the_beds(tmp_path, whole_grou
     assert run(*device, "-n", "2", "-k", ONE_CASE).status == 0
 
 
-@pytest.mark.rotated(4)
+@pytest.mark.rotated(8)
 def test_the_users_own_pytest_spreads_the_cases_too(tmp_path):
     device = model_beds(tmp_path, reference(*FAULT), reference(*FAULT))
     result = execute(
@@ -240,7 +240,7 @@ def test_the_users_own_pytest_spreads_the_cases_too(tmp_path):
         (["--tx", "root@host"], 2, "expected popen, or the like of ssh="),
     ],
 )
-@pytest.mark.rotated(4)
+@pytest.mark.rotated(8)
 def test_bad_usage_is_explained(tmp_path, options, status, words):
     result = mrc("run", *model_beds(tmp_path, reference(), reference()), *options)
     assert (result.status, words in result.stdout + result.stderr) == (status, True)

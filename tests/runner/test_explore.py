@@ -50,7 +50,7 @@ def explore(tmp_path, *arguments):
     return mrc("explore", "--json", *arguments, cwd=tmp_path)
 
 
-@pytest.mark.rotated(4)
+@pytest.mark.rotated(8)
 def test_the_pages_fault_is_found_shrunk_saved_and_played_again(tmp_path):
     command = shlex.split(re.search(r"```sh\nmrc explore (.*?)\n```", PAGE)[1])
     result = explore(tmp_path, *command, "--stories", 600, "--shrink-time", 300)
@@ -130,7 +130,7 @@ def test_a_story_that_kills_the_device_is_saved(tmp_path):
     assert load_story(tmp_path / "explored" / case["replay"]).steps
 
 
-@pytest.mark.rotated(4)
+@pytest.mark.rotated(8)
 def test_mrc_run_explores_and_shrinks_too(tmp_path):
     result = run("--fault", "nack-rtx-not-echoed", "-k", "responder/a_generated_story", "--out", tmp_path)
     (saved,) = [each["replay"] for each in result.report["cases"] if "replay" in each]
@@ -235,7 +235,7 @@ def test_the_page_has_every_step_field_and_choice():
 TWO_FAULTS = ("--fault", "ack-credit-zero", "--fault", "ecn-not-echoed")
 
 
-@pytest.mark.rotated(4)
+@pytest.mark.rotated(8)
 def test_shrinking_one_failure_hides_no_other(tmp_path):
     both = {"MRC-6.4-1", "MRC-7.5.2.3-2"}
     as_cases = run(*TWO_FAULTS, "-k", "responder/a_generated_story", "--out", tmp_path / "run")
@@ -271,7 +271,7 @@ def test_an_interruption_while_shrinking_keeps_the_failure(tmp_path):
     assert len(list((tmp_path / "explored").glob("responder/*.yaml"))) == 1
 
 
-@pytest.mark.rotated(4)
+@pytest.mark.rotated(8)
 def test_a_later_exploration_keeps_earlier_stories_and_their_captures(tmp_path):
     for fault in ("ack-credit-zero", "sack-cc-type"):
         assert explore(tmp_path, "--fault", fault).status == 1

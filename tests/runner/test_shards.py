@@ -40,7 +40,7 @@ def test_four_shards_give_the_verdicts_of_one_run(shards, tmp_path):
     assert mrc("report", "verify", tmp_path).status == 0
 
 
-@pytest.mark.rotated(8)
+@pytest.mark.rotated(16)
 def test_so_do_those_of_the_whole_suite_and_they_cost_about_the_same(tmp_path):
     folders = [tmp_path / str(number) for number in range(1, 5)]
     parts = [run("--shard", f"{each.name}/4", "--out", each).report for each in folders]

@@ -60,7 +60,7 @@ def test_arbitrary_bytes_raise_only_frame_errors(data):
 @given(
     st.data(), strategies.any_packet, st.sampled_from([None, (), range(64)]), st.sampled_from([0, 0, 5000])
 )
-@pytest.mark.rotated(4)
+@pytest.mark.rotated(8)
 def test_damaged_frames_decode_or_say_why_not(data, packet, trimmed_dscps, uncaptured):
     frame = data.draw(strategies.damaged(encode(packet)))
     try:

@@ -88,7 +88,7 @@ def test_the_reference_passes_built_in(built_in):
 
 
 @pytest.mark.early
-@pytest.mark.rotated(8)
+@pytest.mark.rotated(16)
 def test_the_reference_passes_as_a_process_alike(built_in):
     process = run("--agent", AGENT)
     assert (process.status, process.report["findings"]) == (0, [])
@@ -97,7 +97,7 @@ def test_the_reference_passes_as_a_process_alike(built_in):
 
 
 @pytest.mark.early
-@pytest.mark.rotated(4)
+@pytest.mark.rotated(8)
 def test_the_reference_passes_on_real_interfaces():
     need_namespaces()
     result = execute([*LIVE, "--json"])
@@ -112,7 +112,7 @@ def test_the_reference_passes_on_real_interfaces():
 
 @pytest.mark.parametrize("attachment", ["process", "interfaces"])
 @pytest.mark.parametrize("fault", ON_EVERY_ATTACHMENT)
-@pytest.mark.rotated(8)
+@pytest.mark.rotated(16)
 def test_a_fault_is_caught_on_the_other_attachments(fault, attachment):
     requirement = CHANGES[fault].requirement
     if attachment == "process":
@@ -127,7 +127,7 @@ def test_a_fault_is_caught_on_the_other_attachments(fault, attachment):
 
 
 @pytest.mark.parametrize("variant", READINGS_IN_BOTH_ROLES)
-@pytest.mark.rotated(8)
+@pytest.mark.rotated(16)
 def test_the_testers_responder_follows_the_devices_reading(variant):
     result = run("--variant", variant, "-k", "requestor/ and (-256- or story)")
     reading, option = READINGS_IN_BOTH_ROLES[variant]

@@ -147,7 +147,7 @@ def test_a_release_that_fails_ends_the_run(tmp_path):
     ("stop", "arguments"),
     [(signal.SIGINT, ("run", *TRIMS)), (signal.SIGTERM, ("run", *TRIMS)), (signal.SIGTERM, ("doctor",))],
 )
-@pytest.mark.rotated(4)
+@pytest.mark.rotated(8)
 def test_an_interruption_releases_every_member_of_a_lag(tmp_path, stop, arguments):
     hold = holding("[ {port} = 2 ] || { touch held; sleep 60; }")
     congestion = {"limit_bytes": 96_000, "classes": ["trimmable"], **hold}
@@ -201,7 +201,7 @@ def bed(namespace, tmp_path):
     }
 
 
-@pytest.mark.rotated(4)
+@pytest.mark.rotated(8)
 def test_on_real_interfaces_with_a_lag_and_commands(namespace, bed, tmp_path):
     result = namespace.mrc("run", bed, tmp_path)
     assert (result.status, result.report["findings"]) == (0, [])
@@ -209,7 +209,7 @@ def test_on_real_interfaces_with_a_lag_and_commands(namespace, bed, tmp_path):
     assert (tmp_path / "held").read_text() == ""
 
 
-@pytest.mark.rotated(4)
+@pytest.mark.rotated(8)
 def test_a_dead_cable_fails_nothing_and_the_doctor_finds_it(namespace, bed, tmp_path):
     namespace.cable("t5", "nowhere")
     bed["ports"][3]["interface"], bed["timing"] = "t5", {"reply_timeout_ms": 300, "retries": 0}

@@ -482,7 +482,7 @@ def some_frames():
 @given(
     st.data(), st.sampled_from([pcap, pcapng, lambda r: pcap(in_erspan(r, 3))]), st.sampled_from(list(Tap))
 )
-@pytest.mark.rotated(4)
+@pytest.mark.rotated(8)
 def test_a_damaged_capture_is_judged_or_refused(tmp_path_factory, data, form, tap):
     records = some_frames()
     for place in data.draw(st.lists(st.integers(0, len(records) - 1), max_size=12)):

@@ -27,7 +27,7 @@ WARNED = {name for name in VARIANTS if CHANGES[name].warns}  # as in a run
 
 
 @pytest.mark.parametrize("seed", range(len(VARIANTS) + 1), ids=["reference", *VARIANTS])
-@pytest.mark.rotated(8)
+@pytest.mark.rotated(16)
 def test_a_lawful_device_fails_nothing_from_any_tap(tmp_path, seed):
     """A rule that needs more than it declares would fail here, where each capture shows just so much."""
     variants = VARIANTS[seed - 1 : seed]
@@ -47,7 +47,7 @@ def test_a_lawful_device_fails_nothing_from_any_tap(tmp_path, seed):
 
 
 @pytest.mark.parametrize("first", range(0, 400, 25))
-@pytest.mark.rotated(4)
+@pytest.mark.rotated(8)
 def test_a_lawful_device_fails_nothing_in_any_mix_of_lab_conditions(tmp_path, first):
     """benchmarks/lab_captures.py makes thousands of these draws."""
     for seed in range(first, first + 25):
@@ -79,7 +79,7 @@ FRAME_LEVEL = [
 
 @pytest.mark.parametrize("fault", [*FRAME_LEVEL, "icrc-big-endian"])
 @pytest.mark.parametrize("condition", CONDITIONS)
-@pytest.mark.rotated(4)
+@pytest.mark.rotated(8)
 def test_a_fault_is_still_caught_in_each_condition(tmp_path, condition, fault):
     for seed, tap in enumerate(TAPS):
         lab = Lab(tap, Scene(mishaps=0.04, messages=8), [fault], seed)
@@ -96,7 +96,7 @@ def test_a_fault_is_still_caught_in_each_condition(tmp_path, condition, fault):
     "variant", ["", "cold-start", "short-of-buffers", "slow-and-jittery", "merged-sacks"]
 )
 @pytest.mark.parametrize("remembered", [4, 40])
-@pytest.mark.rotated(4)
+@pytest.mark.rotated(8)
 def test_a_reply_to_a_request_that_is_forgotten_still_counts(tmp_path, monkeypatch, variant, remembered):
     monkeypatch.setattr(connection, "_LATEST_IN_A_CAPTURE", remembered)
     taps = transfer(Scene(rounds=4, messages=3, mishaps=0.04), list(filter(None, [variant]))).taps
@@ -207,7 +207,7 @@ ON_THE_WIRE = [
 
 
 @pytest.mark.parametrize("name", ON_THE_WIRE)
-@pytest.mark.rotated(16)
+@pytest.mark.rotated(32)
 def test_a_fault_that_shows_on_the_wire_is_caught(tmp_path, name):
     requirement = BY_CONSEQUENCE.get(name, FAULTS[name])
     due = requirement, "fail" if catalogue.requirements()[requirement].level.binding else "warn"

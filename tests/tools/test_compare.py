@@ -102,7 +102,7 @@ def test_every_reading_that_splits_is_tried():
 
 
 @pytest.mark.parametrize("split", SPLITS, ids=lambda split: split.reading)
-@pytest.mark.rotated(8)
+@pytest.mark.rotated(16)
 def test_two_variants_clash_on_the_fabric_as_predicted(tmp_path, clashes, split):
     def options(variants):
         return [*(word for name in variants for word in ("--variant", name)), "--requirement", split.shown_by]
@@ -125,7 +125,7 @@ def test_two_variants_clash_on_the_fabric_as_predicted(tmp_path, clashes, split)
     assert "fail" not in {each["verdict"] for each in (*clashing["findings"], *agreeing["findings"])}
 
 
-@pytest.mark.rotated(4)
+@pytest.mark.rotated(8)
 def test_two_udp_ports_clash(tmp_path, clashes):
     (profile := tmp_path / "roce.yaml").write_text("attachment: builtin\nudp_port: 4791")
     roce = ["--device", profile, "--variant", "roce-default-port", "-k", ONE_CASE]
@@ -135,7 +135,7 @@ def test_two_udp_ports_clash(tmp_path, clashes):
     assert works(report_of(tmp_path, devices=[profile, profile]))
 
 
-@pytest.mark.rotated(4)
+@pytest.mark.rotated(8)
 def test_a_switch_and_a_responder_clash_over_stale_lengths(tmp_path, clashes):
     switch = ["--variant", "stale-ip-length", "-k", "switch/a_full_queue_trims and port2"]
     tolerant = ["--requirement", "6.2.3-3"]

@@ -85,7 +85,7 @@ def test_a_sound_bed_passes_every_step(namespace, tmp_path):
     ],
     ids=lambda value: value[:24] if isinstance(value, str) else "",
 )
-@pytest.mark.rotated(4)
+@pytest.mark.rotated(8)
 def test_a_cause_is_named(namespace, tmp_path, damage, changes, step, words):
     namespace.cable("near", "far")
     namespace.shell(damage)
@@ -102,7 +102,7 @@ def test_no_privilege_is_named(namespace, tmp_path):
     assert_one(result, "problem", "privileges", "run as root, or with CAP_NET_RAW")
 
 
-@pytest.mark.rotated(4)
+@pytest.mark.rotated(8)
 def test_an_offload_that_alters_frames_is_named(namespace, tmp_path):
     namespace.cable("near", "far")
     namespace.shell(f"{need_tool('ethtool')} -K near rx-udp-gro-forwarding on")
@@ -110,7 +110,7 @@ def test_an_offload_that_alters_frames_is_named(namespace, tmp_path):
     assert_one(result, "problem", "offloads", "ethtool -K near rx-udp-gro-forwarding off")
 
 
-@pytest.mark.rotated(4)
+@pytest.mark.rotated(8)
 def test_the_testers_address_on_the_host_is_named(namespace, tmp_path):
     namespace.cable("near", "far")
     namespace.shell("ip link add spare up type veth; ip addr add 192.0.2.1/32 dev spare")
@@ -148,7 +148,7 @@ def test_roce_on_the_testers_interface_is_found(tmp_path):
     ],
     ids=lambda value: value[:24] if isinstance(value, str) else "",
 )
-@pytest.mark.rotated(8)
+@pytest.mark.rotated(16)
 def test_a_switch_that_filters_is_found(namespace, tmp_path, habit, status, step, words, blames_offload):
     with relayed(namespace, habit):
         result = namespace.mrc("doctor", PROFILE, tmp_path)
@@ -162,7 +162,7 @@ def relayed(namespace, habit):
     return namespace.running(sys.executable, ROOT / "tests/relay.py", "left", "right", habit)
 
 
-@pytest.mark.rotated(4)
+@pytest.mark.rotated(8)
 def test_a_filter_on_one_plane_is_found(namespace, tmp_path):
     namespace.cable("near1", "far1")
     profile = PROFILE | {
@@ -174,7 +174,7 @@ def test_a_filter_on_one_plane_is_found(namespace, tmp_path):
     assert_one(result, "problem", "odd length", "do not cross the bed (port 2 over ipv4)")
 
 
-@pytest.mark.rotated(4)
+@pytest.mark.rotated(8)
 def test_crossed_cables_are_found(namespace, library, tmp_path):
     with running_nic(namespace, planes=3) as nic:
         profile = nic.profile(nic.agent(library)) | {"timing": PROFILE["timing"]}
@@ -184,7 +184,7 @@ def test_crossed_cables_are_found(namespace, library, tmp_path):
     assert_one(result, "problem", "cabling", "tester2 reaches port 2, not 3; tester3 reaches port 3, not 2")
 
 
-@pytest.mark.rotated(4)
+@pytest.mark.rotated(8)
 def test_a_wrong_trimmed_dscp_is_found(namespace, library, tmp_path):
     with running_nic(namespace, planes=1) as nic:
         profile = nic.profile(nic.agent(library)) | {"dscp": {"trimmed": 10, "trimmed_lasthop": 12}}
@@ -193,7 +193,7 @@ def test_a_wrong_trimmed_dscp_is_found(namespace, library, tmp_path):
     assert "trimmed: 9, trimmed_lasthop: 11," in result.report["beds"][0]["profile_lines"]
 
 
-@pytest.mark.rotated(4)
+@pytest.mark.rotated(8)
 def test_an_mtu_that_is_too_small_only_for_srv6_is_found(namespace, tmp_path):
     namespace.cable("near", "far")
     namespace.shell("ip link set far mtu 4200")
@@ -204,7 +204,7 @@ def test_an_mtu_that_is_too_small_only_for_srv6_is_found(namespace, tmp_path):
     )
 
 
-@pytest.mark.rotated(4)
+@pytest.mark.rotated(8)
 def test_a_switch_that_re_marks_is_found(namespace, tmp_path):
     with relayed(namespace, "re-marks"):
         result = namespace.mrc("doctor", PROFILE, tmp_path)
@@ -215,7 +215,7 @@ def test_a_switch_that_re_marks_is_found(namespace, tmp_path):
 @pytest.mark.parametrize(
     "quirks", [("--udp-port", "4791", "--change", "no-requestor"), ("--udp-port", "5001")]
 )
-@pytest.mark.rotated(8)
+@pytest.mark.rotated(16)
 def test_a_wrong_udp_port_is_named(namespace, library, tmp_path, quirks):
     """The standard's two are tried; any other shows in the device's own write."""
     with running_nic(namespace, *quirks) as nic:
@@ -226,7 +226,7 @@ def test_a_wrong_udp_port_is_named(namespace, library, tmp_path, quirks):
     assert f"udp_port: {quirks[1]}\n" in result.report["beds"][0]["profile_lines"]
 
 
-@pytest.mark.rotated(8)
+@pytest.mark.rotated(16)
 def test_the_printed_lines_and_advice_make_a_failing_bed_pass(namespace, library, tmp_path):
     changes = [f"--change={name}" for name in ("msn-from-zero", "responder-in-spdcid", "port-high-entropy")]
     selection = ("-k", "explicit_udp_ports or immediates or ev_probes_leave")

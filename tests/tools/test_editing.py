@@ -64,7 +64,7 @@ def test_no_kind_depends_on_those_made_before_it():
         assert json.loads(json.dumps(list(KINDS[kind]()))) == STORED.kinds[kind]
 
 
-@pytest.mark.rotated(4)
+@pytest.mark.rotated(8)
 def test_moving_a_field_takes_one_command(tmp_path, clone):
     last = '    Padding(8),\n    "tx_timestamp"'
     first, second = '    "cc_type" / BitsInteger(4),\n', '    "cc_fl" / BitsInteger(4),\n'
@@ -193,7 +193,7 @@ def test_a_folder_of_other_files_is_spared(tmp_path):
     assert (refused.status, contents(tmp_path)) == (2, {"index.json": b"mine"})
 
 
-@pytest.mark.rotated(8)
+@pytest.mark.rotated(16)
 def test_the_pages_draft_does_what_the_page_says(tmp_path):
     (tmp_path / "draft.yaml").write_text(re.search(r"```yaml\n(.*?)```", PAGE, re.S)[1])
     commands = re.search(r"```sh\n(.*?)```", PAGE, re.S)[1].replace("-k probe", "-k transcript_probes")
@@ -217,7 +217,7 @@ def test_the_pages_draft_does_what_the_page_says(tmp_path):
 
 
 @pytest.mark.parametrize("workers", ["1", "2"])
-@pytest.mark.rotated(4)
+@pytest.mark.rotated(8)
 def test_a_run_under_a_draft(tmp_path, workers):
     (tmp_path / "draft.yaml").write_text(
         "revision: next\nrequirements:\n"

@@ -29,7 +29,7 @@ def run_live(folder, **changes):
         ({"qp": PATIENT, "limit_us": 500}, "flows_unfinished", "limit_us"),
     ],
 )
-@pytest.mark.rotated(4)
+@pytest.mark.rotated(8)
 def test_a_tester_that_is_too_slow_fails_no_device(tmp_path, changes, outcome, cause):
     result = run_live(tmp_path, traffic=SHORT, **changes)
     assert (result.status, result.report[outcome]) == (3, 2)
@@ -57,7 +57,8 @@ def _second_agent(tester):
 def test_nothing_falls_due_while_a_device_is_stalled(tmp_path):
     """The first device keeps probing, and the second is stopped for longer than the settle time."""
     need_namespaces()
-    scenario = write_scenario(tmp_path, qp=PATIENT | {"timeout": 21}, traffic={"kib": 4, "message_kib": 4})
+    # A short transfer could end before the first probe is answered.
+    scenario = write_scenario(tmp_path, qp=PATIENT | {"timeout": 21}, traffic={"kib": 128, "message_kib": 4})
     command = [*LIVE, "--fabric", scenario, "--variant", "probes-now-and-then", "--out", tmp_path / "out"]
     stalls, deadline = 0, time.monotonic() + 60
     with subprocess.Popen(command, stdout=subprocess.DEVNULL) as tester:

@@ -36,7 +36,7 @@ def live(*arguments):
     )
 
 
-@pytest.mark.rotated(4)  # `tox -e live -- --pair` runs it on every commit.
+@pytest.mark.rotated(8)  # `tox -e live -- --pair` runs it on every commit.
 def test_two_lawful_devices_recover_from_a_blackhole_and_each_is_named(tmp_path):
     result = live("--out", tmp_path)
     pair = result.report["pair"]
@@ -59,7 +59,7 @@ def test_two_lawful_devices_recover_from_a_blackhole_and_each_is_named(tmp_path)
         (STALLS, "requestor", "MRC-6.2.3-1"),
     ],
 )
-@pytest.mark.rotated(6)
+@pytest.mark.rotated(12)
 def test_a_fault_under_load_is_laid_at_its_device(fault, role, requirement, at, device, tmp_path):
     result = live("--fault", fault + at, "--out", tmp_path)
     assert (result.status, blamed(result.report)) == (1, {(f"{role}/{device}", requirement, device[3:-1])})
@@ -113,7 +113,7 @@ def lab(namespace, tmp_path):
 
 
 @pytest.mark.parametrize("cut", [False, True])
-@pytest.mark.rotated(4)
+@pytest.mark.rotated(8)
 def test_wrong_bytes_fail_the_pair_but_no_device_unless_a_mirror_shows_the_packet(lab, cut):
     lab.profiles[0]["agent"].append(f"--fault={ON_THE_WIRE}")
     if cut:
@@ -125,7 +125,7 @@ def test_wrong_bytes_fail_the_pair_but_no_device_unless_a_mirror_shows_the_packe
     assert {result.verdicts[name] for name in ("MRC-6.2.2.2-6", "MRC-6.3.2-4")} == {"inconclusive"}
 
 
-@pytest.mark.rotated(4)
+@pytest.mark.rotated(8)
 def test_what_the_mirror_proves_is_laid_at_its_device_and_can_be_waived(lab, tmp_path):
     lab.profiles[1]["agent"].append("--fault=ack-credit-zero")
     lab.profiles[0]["pair"] = {"mirror": MIRROR}
@@ -136,7 +136,7 @@ def test_what_the_mirror_proves_is_laid_at_its_device_and_can_be_waived(lab, tmp
     assert (waived.status, waived.verdicts["MRC-6.4-1"]) == (0, "waived")
 
 
-@pytest.mark.rotated(4)
+@pytest.mark.rotated(8)
 def test_each_plane_may_have_its_own_addresses_and_the_qps_may_use_nscc(lab):
     for number, profile in enumerate(lab.profiles, 1):
         del profile["device"]
@@ -147,7 +147,7 @@ def test_each_plane_may_have_its_own_addresses_and_the_qps_may_use_nscc(lab):
     assert [each["identity"] for each in result.report["pair"]["devices"]] == ["firmware 1", "firmware 2"]
 
 
-@pytest.mark.rotated(8)
+@pytest.mark.rotated(16)
 def test_a_network_that_stays_dead_blames_no_device(lab):
     lab.fault("for n in a1 a2; do tc qdisc add dev $n root pfifo limit 0; done")
     result = lab.run()
@@ -156,7 +156,7 @@ def test_a_network_that_stays_dead_blames_no_device(lab):
     assert result.report["pair"]["faults"][0]["recovered_ns"] is None
 
 
-@pytest.mark.rotated(8)
+@pytest.mark.rotated(16)
 def test_counters_show_a_stall_where_there_is_no_mirror(lab):
     lab.profiles[0]["agent"].append(f"--fault={STALLS}")
     lab.fault("tc qdisc add dev a2 root pfifo limit 0", "tc qdisc del dev a2 root")
@@ -174,7 +174,7 @@ def test_counters_show_a_stall_where_there_is_no_mirror(lab):
         ("true", "false", "may still be in place", ["start", "stop", "stop"]),
     ],
 )
-@pytest.mark.rotated(4)
+@pytest.mark.rotated(8)
 def test_trouble_mid_run_leaves_the_fault_put_back_and_a_partial_report(lab, start, stop, cause, log):
     lab.profiles[1]["agent"] = ["sh", "-c", f"echo $$ >pid; exec {shlex.join(lab.profiles[1]['agent'])}"]
     lab.profiles[1]["timing"] = {"control_timeout_s": 4}
@@ -210,7 +210,7 @@ def test_ctrl_c_puts_the_fault_back_and_ends_the_mirror(lab):
         ([*MIRROR[:3], "lo"], "no MRC"),
     ],
 )
-@pytest.mark.rotated(6)
+@pytest.mark.rotated(12)
 def test_a_mirror_that_shows_nothing_is_not_taken_for_a_clean_one(lab, mirror, cause):
     lab.namespace.shell("ip link set lo up")
     lab.profiles[0]["pair"] = {"mirror": mirror}
@@ -247,7 +247,7 @@ def test_sizes_are_read_as_people_type_them():
     assert parse_sizes("0, 100B,4k, 64 KiB,1MB") == (0, 100, 4096, 65536, 1 << 20)
 
 
-@pytest.mark.rotated(4)
+@pytest.mark.rotated(8)
 def test_a_mirror_is_ended_at_its_limit_and_still_proves_what_it_saw(lab):
     lab.profiles[0]["agent"].append(f"--fault={ON_THE_WIRE}")
     lab.profiles[0]["pair"] = {"mirror": MIRROR, "mirror_limit_mib": 2}

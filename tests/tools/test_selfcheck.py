@@ -110,7 +110,7 @@ def test_each_mutant_gets_its_own_fate():
     assert ({each["name"]: each["fate"] for each in result.report["mutants"]}, result.status) == (fates, 0)
 
 
-@pytest.mark.rotated(8)
+@pytest.mark.rotated(16)
 def test_a_mutant_that_refuses_a_case_is_not_counted_as_caught():
     name = mutant_named("Profile.set_state", "any((path.ev != ev for path in self.paths))")
     (trial,) = mrc("selfcheck", "--json", "--mutant", name).report["mutants"]
