@@ -1,12 +1,15 @@
 import json
+import os
 import re
+import signal
+import subprocess
 
 import jsonschema
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from helpers import ROOT, mrc
+from helpers import MRC, ROOT, mrc
 from mrc_conformance.agents.libmrc.agent import LibmrcAgent
 from mrc_conformance.agents.reference.live import LiveAgent
 from mrc_conformance.agents.reference.lock_step import LockStepAgent
@@ -101,3 +104,21 @@ def test_the_agent_answers_bad_requests_and_goes_on():
     )
     assert ["error" in json.loads(line) for line in result.stdout.splitlines()] == [True] * 5 + [False, True]
     assert result.status == 0
+
+
+def test_a_long_reply_is_whole_though_the_agent_is_stopped_while_it_writes():
+    memory = {"r_key": DIALOGUE[7]["result"]["r_key"], "offset": 0, "length": 200_000}
+    requests = [*DIALOGUE[:6:2], DIALOGUE[6] | {"length": 200_000}, {"id": 5, "op": "read_memory", **memory}]
+    unbuffered = os.environ | {"PYTHONUNBUFFERED": "1"}
+    with subprocess.Popen(
+        [*MRC, "agent"], stdin=subprocess.PIPE, stdout=subprocess.PIPE, env=unbuffered
+    ) as agent:
+        agent.stdin.write("".join(f"{json.dumps(each)}\n" for each in requests).encode())
+        agent.stdin.close()
+        for _ in requests[:-1]:
+            agent.stdout.readline()
+        start = agent.stdout.read(1)
+        agent.send_signal(signal.SIGSTOP)
+        os.waitpid(agent.pid, os.WUNTRACED)
+        agent.send_signal(signal.SIGCONT)
+        assert len(json.loads(start + agent.stdout.read())["result"]["data"]) == 400_000

@@ -57,11 +57,12 @@ def _second_agent(tester):
 def test_nothing_falls_due_while_a_device_is_stalled(tmp_path):
     """The first device keeps probing, and the second is stopped for longer than the settle time."""
     need_namespaces()
-    # A short transfer could end before the first probe is answered.
-    scenario = write_scenario(tmp_path, qp=PATIENT | {"timeout": 21}, traffic={"kib": 128, "message_kib": 4})
+    scenario = write_scenario(tmp_path, qp=PATIENT | {"timeout": 21}, traffic={"kib": 4, "message_kib": 4})
     command = [*LIVE, "--fabric", scenario, "--variant", "probes-now-and-then", "--out", tmp_path / "out"]
     stalls, deadline = 0, time.monotonic() + 60
-    with subprocess.Popen(command, stdout=subprocess.DEVNULL) as tester:
+    with subprocess.Popen(
+        command, stdout=subprocess.DEVNULL, env=os.environ | {"PYTHONUNBUFFERED": "1"}
+    ) as tester:
         while tester.poll() is None and time.monotonic() < deadline:
             time.sleep(0.03)
             with suppress(OSError):

@@ -10,6 +10,7 @@ from mrc_conformance.agents.libmrc import command
 from mrc_conformance.agents.libmrc.settings import DEFAULT_LIBRARY, TUNING
 from mrc_conformance.agents.reference.lock_step import LockStepAgent
 from mrc_conformance.device.protocol.schema import schema
+from mrc_conformance.device.protocol.server import Server
 from mrc_conformance.report.output.plain_files import write_file
 from mrc_conformance.suite.changes import CHANGES, find
 from mrc_conformance.util.errors import UsageError
@@ -34,9 +35,12 @@ def main(arguments: argparse.Namespace) -> int:
     if arguments.interface:
         from mrc_conformance.agents.reference.live import LiveAgent
 
-        LiveAgent(changes, arguments.interface).serve(sys.stdin.buffer, sys.stdout.buffer)
+        agent: Server = LiveAgent(changes, arguments.interface)
     else:
-        LockStepAgent(changes).serve(sys.stdin.buffer, sys.stdout.buffer)
+        agent = LockStepAgent(changes)
+    # Under PYTHONUNBUFFERED, sys.stdout.buffer drops the rest of a write that a signal cuts short.
+    with open(sys.stdout.fileno(), "wb", closefd=False) as replies:
+        agent.serve(sys.stdin.buffer, replies)
     return 0
 
 
