@@ -64,7 +64,7 @@ table netdev switch {
   chain usid {
     @nh,240,80 != 0 @nh,224,80 set @nh,240,80 @nh,304,16 set 0 accept
     ip6 nexthdr 43 @nh,344,8 1 @nh,192,128 set @nh,384,128 @nh,344,8 set 0 accept
-    ip6 nexthdr 43 @nh,344,8 2 @nh,192,128 set @nh,512,128 @nh,344,8 set 1 accept
+    ip6 nexthdr 43 @nh,344,8 2 @nh,352,8 1 @nh,192,128 set @nh,512,128 @nh,344,8 set 1 accept
     drop
   }
   # A hold fills this. The IP layer, which comes next, cuts a frame to its IP length.
