@@ -2,7 +2,7 @@
 
 import dataclasses
 import struct
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, Generic, NamedTuple, TypeVar, cast
 
 from construct import BitsInteger
@@ -80,59 +80,85 @@ def _words(fields: list[Field]) -> list[_Word]:
     return words
 
 
-def _filling_source(words: list[_Word], variable: str) -> str:
-    """Statements that make a header from struct's items. Setting its slots is quicker than its __init__."""
+def _value_source(field: Field, word: _Word, item: str, header_width: int) -> str:
+    """Returns an expression for a field of the word in `item`. Reserved bits keep their places."""
+    shift = word.end - field.start - field.width
+    value = f"{item} >> {shift}" if shift else item
+    value += f" & {(1 << field.width) - 1}" if field is not word.fields[0] else ""
+    if field.name is None:
+        return f"({value}) << {header_width - field.start - field.width}"
+    sign = 1 << field.width - 1
+    return f"(({value}) ^ {sign}) - {sign}" if field.signed else value
+
+
+def _flags_of(word: _Word) -> list[Field]:
+    """Returns the narrow fields at the start of a word, if there are enough to be worth a table."""
+    flags = [each for each in word.fields if each.start + each.width - word.fields[0].start <= 8]
+    return flags if len(flags) > 2 else []
+
+
+def _filling_source(codec: "Codec[Any]", variable: str, scope: dict[str, Any]) -> list[str]:
+    """Returns statements that make a header from struct's items. Setting slots is quicker than __init__."""
+    scope[f"{variable}_type"] = codec.header
     lines, reserved = [f"{variable} = new({variable}_type)"], []
-    for number, word in enumerate(words):
-        item = f"{variable}_{number}"
+    for number, word in enumerate(_words(codec.fields)):
+        item, flags, values = f"{variable}_{number}", _flags_of(word), {}
         if word.needs_conversion:
             lines.append(f"{item} = int.from_bytes({item})")
         for field in word.fields:
-            shift = word.end - field.start - field.width
-            value = f"{item} >> {shift}" if shift else item
-            value += f" & {(1 << field.width) - 1}" if field is not word.fields[0] else ""
-            if field.name is None:
-                reserved.append(f"({value}) << {words[-1].end - field.start - field.width}")
-            elif field.signed:
-                sign = 1 << field.width - 1
-                lines.append(f"{variable}.{field.name} = (({value}) ^ {sign}) - {sign}")
-            else:
-                lines.append(f"{variable}.{field.name} = {value}")
-    lines += [f"{variable}.reserved = {' | '.join(reserved)}"] if reserved else []
-    return "".join(f"    {line}\n" for line in lines)
+            target = f"{variable}.{field.name}" if field.name else f"{variable}_reserved_{field.start}"
+            values[target] = _value_source(field, word, item, codec.size * 8)
+            reserved += [] if field.name else [target]
+        if flags:
+            # One look in a table is quicker than a shift and a mask for each.
+            targets, rest = list(values)[: len(flags)], word.width - 8
+            row = eval(f"lambda {item}: ({', '.join(map(values.pop, targets))})")
+            scope[f"{item}_flags"] = [row(byte << rest) for byte in range(256)]
+            lines.append(f"{', '.join(targets)} = {item}_flags[{f'{item} >> {rest}' if rest else item}]")
+        lines += [f"{target} = {value}" for target, value in values.items()]
+    return [*lines, f"{variable}.reserved = {' | '.join(reserved)}"] if reserved else lines
 
 
-def first_cut(codecs: Sequence["Codec[Any] | None"], offset: int, end: int) -> FrameError:
+def first_cut(codecs: Sequence["Codec[Any]"], offset: int, end: int) -> FrameError:
     """Returns the error for the first of these headers, back to back from `offset`, that runs past `end`."""
-    for codec in filter(None, codecs):
+    for codec in codecs:
         if offset + codec.size > end:
             return FrameError(codec.name, offset, f"needs {codec.size} bytes, {max(end - offset, 0)} remain")
         offset += codec.size
     raise ValueError("the headers are all whole")
 
 
-def unpacker(codecs: Sequence["Codec[Any] | None"], *, alone: bool = False) -> Callable[[bytes, int], Any]:
-    """Returns a function that reads these headers, back to back, in one step, or raises FrameError.
-
-    The function gives a tuple, with None for each codec that is None. With `alone` it gives the only header.
-    """
-    present = {f"h{number}": codec for number, codec in enumerate(codecs) if codec}
-    layouts = {name: _words(codec.fields) for name, codec in present.items()}
-    items = "".join(f"{name}_{number}, " for name, words in layouts.items() for number in range(len(words)))
-    codes = "".join(word.code for words in layouts.values() for word in words)
-    results = "".join(f"h{number}, " if codec else "None, " for number, codec in enumerate(codecs))
-    scope: dict[str, Any] = {f"{name}_type": codec.header for name, codec in present.items()}
+def _reader(places: Mapping[str, tuple["Codec[Any]", int]], last_lines: list[str], **scope: Any) -> Any:
+    """Returns a function that reads each header at its offset into a variable, and ends in those lines."""
+    codes, items, lines, end = "", "", [], 0
+    for variable, (codec, start) in places.items():
+        words = _words(codec.fields)
+        codes += f"{start - end}x" + "".join(word.code for word in words)
+        items += "".join(f"{variable}_{number}, " for number in range(len(words)))
+        lines += _filling_source(codec, variable, scope)
+        end = start + codec.size
     scope |= {"new": object.__new__, "unpack_from": struct.Struct(f">{codes}").unpack_from}
-    scope |= {"too_short": struct.error, "first_cut": first_cut, "codecs": codecs}
+    scope |= {"too_short": struct.error, "first_cut": first_cut, "codecs": [c for c, _ in places.values()]}
     exec(
         "def unpack(data, offset=0):\n"
         f"    try:\n        ({items}) = unpack_from(data, offset)\n"
         "    except too_short:\n        raise first_cut(codecs, offset, len(data)) from None\n"
-        + "".join(_filling_source(words, name) for name, words in layouts.items())
-        + f"    return {'h0' if alone else f'({results})'}\n",
+        + "".join(f"    {line}\n" for line in (*lines, *last_lines)),
         scope,
     )
-    return cast(Callable[[bytes, int], Any], scope["unpack"])
+    return scope["unpack"]
+
+
+def unpacker(record: type[H], places: Mapping[str, tuple["Codec[Any]", int]]) -> Callable[[bytes, int], H]:
+    """Returns a function that makes a dataclass from several headers in one step, or raises FrameError.
+
+    `places` gives the codec and the offset for some of its fields. The others get their defaults, or None.
+    """
+    lines = ["record = new(record_type)"]
+    for field in dataclasses.fields(record):  # type: ignore[arg-type]
+        default = None if field.default is dataclasses.MISSING else field.default
+        lines.append(f"record.{field.name} = {field.name if field.name in places else repr(default)}")
+    return cast(Callable[[bytes, int], H], _reader(places, [*lines, "return record"], record_type=record))
 
 
 def _pack_source(words: list[_Word]) -> str:
@@ -181,7 +207,7 @@ class Codec(Generic[H]):
         items = struct.Struct(">" + "".join(word.code for word in words))
         scope: dict[str, Any] = {"pack_items": items.pack, "refuse": self._refuse}
         exec(_pack_source(words), scope)
-        self.unpack: Callable[[bytes, int], H] = unpacker([self], alone=True)
+        self.unpack: Callable[[bytes, int], H] = _reader({"header": (self, 0)}, ["return header"])
         self.pack: Callable[[H], bytes] = scope["pack"]
 
     def mask(self, *names: str) -> int:
@@ -191,6 +217,12 @@ class Codec(Generic[H]):
             for field in self.fields
             if field.name in names
         )
+
+    def bytes_of(self, start: int, *names: str) -> list[int]:
+        """The offsets of the bytes that hold the named fields, in a header that begins at `start`."""
+        fields = (field for field in self.fields if field.name in names)
+        bits = (bit for field in fields for bit in range(field.start, field.start + field.width))
+        return sorted({start + bit // 8 for bit in bits})
 
     def _refuse(self, header: H) -> None:
         for field in self.fields:

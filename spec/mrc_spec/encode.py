@@ -22,16 +22,16 @@ def encode(
     With `padding`, BTH.pad is left as it is. Every other field is sent as given, and so is every
     header that the packet holds, whether or not its opcode and BTH.ts call for it.
     """
-    if padding is None:
-        padding = b""
-        if isinstance(packet, Write):
-            packet.bth.pad = -len(packet.payload) % 4
+    if type(packet) is Write:
+        packet.payload_size = len(packet.payload)
+        if padding is None:
+            packet.bth.pad = -packet.payload_size % 4
             padding = bytes(packet.bth.pad)
     present = [header for name in packet.STACK if (header := getattr(packet, name)) is not None]
     stack = b"".join([CODECS[type(header)].pack(header) for header in present])
     if isinstance(packet, EndpointResponse):
         stack = stack[: len(stack) - packet.missing_bytes]
-    transport = b"".join((headers.BTH.pack(packet.bth), stack, packet.payload, padding))
+    transport = b"".join((headers.BTH.pack(packet.bth), stack, packet.payload, padding or b""))
 
     envelope = packet.envelope
     datagram_size = headers.UDP.size + len(transport) + (ICRC_SIZE if icrc is None else len(icrc))

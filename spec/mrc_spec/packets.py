@@ -3,16 +3,9 @@
 from dataclasses import dataclass, field
 from typing import ClassVar
 
-from mrc_spec.checksums import ICRC_SIZE
 from mrc_spec.constants import FTYPE_TIMESTAMP, NOMINAL_HEADER_SIZE
 from mrc_spec.headers import (
-    BTH,
-    IMMDT,
     IPV4,
-    METH,
-    RETH,
-    TSETH,
-    UDP,
     Aeth,
     Bth,
     CcState,
@@ -32,8 +25,6 @@ from mrc_spec.headers import (
     Udp,
     Vlan,
 )
-
-_AROUND_A_PAYLOAD = UDP.size + BTH.size + METH.size + RETH.size + ICRC_SIZE
 
 
 @dataclass(slots=True)
@@ -87,14 +78,8 @@ class Write(Packet):
     tseth: Tseth | None
     reth: Reth
     immdt: Immdt | None
-
-    @property
-    def payload_size(self) -> int:
-        """By its UDP length, so also where a capture has cut the payload off."""
-        size = self.envelope.udp.length - _AROUND_A_PAYLOAD - self.bth.pad
-        if self.tseth is not None:
-            size -= TSETH.size
-        return size if self.immdt is None else size - IMMDT.size
+    # Set by the decoder and the encoder. It includes what a capture has cut off.
+    payload_size: int = field(default=0, kw_only=True, compare=False, repr=False)
 
 
 @dataclass(slots=True)
@@ -165,13 +150,15 @@ class Foreign(Packet):
 
 def timestamp_of(packet: Packet) -> Tseth | Peth | Erth | None:
     """The header that carries a request's timestamp, if it has one."""
-    header: Tseth | Peth | Erth | None = None
-    if isinstance(packet, Write):
+    header: Tseth | Peth | Erth | None
+    if type(packet) is Write:
         header = packet.tseth
-    elif isinstance(packet, Trimmed):
+    elif type(packet) is Trimmed:
         header = packet.tseth or packet.peth
-    elif isinstance(packet, Probe):
+    elif type(packet) is Probe:
         header = packet.peth
-    elif isinstance(packet, EndpointRequest):
+    elif type(packet) is EndpointRequest:
         header = packet.erth
+    else:
+        return None
     return header if header and header.ftype == FTYPE_TIMESTAMP else None

@@ -7,7 +7,7 @@ from difflib import SequenceMatcher
 from itertools import islice, pairwise
 from operator import itemgetter
 
-from mrc_conformance.capture.reader import CutShort, FileInfo, read_capture
+from mrc_conformance.capture.reader import CutShort, FileInfo, read_capture, read_tuples
 from mrc_conformance.capture.sources import CaptureSource
 
 SORTING_WINDOW = 2048
@@ -123,7 +123,7 @@ class Merger:
         self._lanes[lane : lane + 1] = [source.name]
         info = self.info.files[file]
         try:
-            for time, data, uncaptured, interface in read_capture(source, info):
+            for time, data, uncaptured, interface in read_tuples(source, info):
                 if interface not in ports:
                     ports[interface] = self._port(lane, interface)
                 yield time, data, uncaptured, ports[interface], info.records, file + 1

@@ -16,8 +16,13 @@ MOST_EXPANSION = 500  # Each frame's time and iCRC keep a real capture well belo
 _ALWAYS_EXPANDED = 8 << 20
 _PCAP_HEADER_SIZE = 24
 _CHUNK_BYTES = 128 * 1024  # Larger chunks push more out of the processor's cache.
+_PACKET_HEADS = {
+    (order, kind): struct.Struct(order + fields).unpack_from
+    for order in "<>"
+    for kind, fields in ((layout.ENHANCED_PACKET, "5I"), (layout.OBSOLETE_PACKET, "H2x4I"))
+}
 _BLOCK_HEADS = {order: struct.Struct(f"{order}II").unpack_from for order in "<>"}
-_record = tuple.__new__  # This is twice as quick as a named tuple's own constructor.
+_Record = tuple[int, bytes, int, int]
 _UNKNOWN_COUNT = (1 << 64) - 1
 
 
@@ -91,7 +96,12 @@ class _Stream:
 
 
 def read_capture(source: CaptureSource, file_info: FileInfo | None = None) -> Iterator[CaptureRecord]:
-    """Returns an iterator over the file's records.
+    """Returns an iterator over the file's records. It raises what `read_tuples` does."""
+    return map(CaptureRecord._make, read_tuples(source, file_info))
+
+
+def read_tuples(source: CaptureSource, file_info: FileInfo | None = None) -> Iterator[_Record]:
+    """Returns an iterator over the fields of each `CaptureRecord`, since a plain tuple is far quicker.
 
     Raises UsageError if the file is not a valid capture. If the file ends within a record, the iterator
     raises CutShort after the last whole one.
@@ -113,7 +123,7 @@ def read_capture(source: CaptureSource, file_info: FileInfo | None = None) -> It
 
 def _read_pcap(
     stream: _Stream, chunk: bytes, order: str, tick: int, file_info: FileInfo
-) -> Iterator[CaptureRecord]:
+) -> Iterator[_Record]:
     try:
         chunk, at = stream.refill(chunk, 0, _PCAP_HEADER_SIZE), _PCAP_HEADER_SIZE
     except CutShort:
@@ -142,7 +152,7 @@ def _read_pcap(
             if not (frame := _as_ethernet(link, data, uncaptured, file_info)):
                 continue
             data, uncaptured = frame
-        yield _record(CaptureRecord, (seconds * 1_000_000_000 + ticks * tick, data, uncaptured, 0))
+        yield seconds * 1_000_000_000 + ticks * tick, data, uncaptured, 0
 
 
 def _blocks(stream: _Stream, chunk: bytes) -> Iterator[tuple[int, int, str, bytes]]:
@@ -171,15 +181,14 @@ def _blocks(stream: _Stream, chunk: bytes) -> Iterator[tuple[int, int, str, byte
         at = end
 
 
-def _read_pcapng(stream: _Stream, chunk: bytes, file_info: FileInfo) -> Iterator[CaptureRecord]:
+def _read_pcapng(stream: _Stream, chunk: bytes, file_info: FileInfo) -> Iterator[_Record]:
     interfaces: list[_Interface] = []
     time = 0
     dropped: dict[tuple[int, int], int] = {}  # Interface statistics are running totals.
     for start, kind, order, body in _blocks(stream, chunk):
         try:
-            if kind in (layout.ENHANCED_PACKET, layout.OBSOLETE_PACKET):
-                fields = "5I" if kind == layout.ENHANCED_PACKET else "H2x4I"
-                which, high, low, captured, size = struct.unpack_from(order + fields, body)
+            if unpack_head := _PACKET_HEADS.get((order, kind)):
+                which, high, low, captured, size = unpack_head(body)
                 if 20 + captured > len(body):
                     raise stream.refuse(f"an impossible record length, {captured}", start + 20)
                 number, link, _, rate, offset_ns = interfaces[which]
@@ -190,15 +199,16 @@ def _read_pcapng(stream: _Stream, chunk: bytes, file_info: FileInfo) -> Iterator
                     if _count(options.get(layout.PACKET_FLAGS), order) & layout.LINK_ERRORS:
                         file_info.passed_over[links.DAMAGED] += 1
                         continue
-                if frame := _as_ethernet(link, body[20 : 20 + captured], max(size - captured, 0), file_info):
+                uncaptured = size - captured if size > captured else 0
+                if frame := _as_ethernet(link, body[20 : 20 + captured], uncaptured, file_info):
                     time = (high << 32 | low) * 1_000_000_000 // rate + offset_ns
-                    yield _record(CaptureRecord, (time, *frame, number))
+                    yield time, *frame, number
             elif kind == layout.SIMPLE_PACKET:
                 (size,), first = struct.unpack_from(f"{order}I", body), interfaces[0]
                 data = body[4 : 4 + min(size, first.snap_length or size)]
                 file_info.records += 1
                 if frame := _as_ethernet(first.link, data, size - len(data), file_info):
-                    yield CaptureRecord(time, *frame, first.number)  # It has no time of its own.
+                    yield time, *frame, first.number  # It has no time of its own.
             elif kind == layout.SECTION:
                 interfaces = []
             elif kind == layout.INTERFACE:
@@ -239,6 +249,8 @@ def _count(option: bytes | None, order: str) -> int:
 
 def _as_ethernet(link: int, data: bytes, uncaptured: int, file_info: FileInfo) -> tuple[bytes, int] | None:
     """Returns the frame and its uncaptured bytes. If the record holds none, it is counted and passed over."""
+    if link == links.ETHERNET:
+        return data, uncaptured
     try:
         if link not in links.TO_ETHERNET:
             raise links.Unreadable(f"link type {link}")

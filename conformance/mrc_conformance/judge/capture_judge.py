@@ -113,10 +113,10 @@ class CaptureJudge(Judge):
         self.feed(last)
         self._lenient = False
 
-    def note_first_pass(self, rule: Rule, observation: seen.Observation) -> None:
-        self.times_met[rule] = 1
+    def note_first_pass(self, rule: Rule, observation: seen.Observation) -> bool:
         about = (each for each in self._recent.frames if each.number == observation.frame_number)
         self.first_met[rule] = next(about, self._recent.frames[-1])
+        return True
 
     def note_violation(self, rule: Rule, broken: Violation, observation: seen.Observation) -> None:
         if self._lenient:

@@ -6,6 +6,7 @@ A violation becomes a finding, which is inconclusive if it rests on an assumptio
 for an endpoint, and `SwitchJudge` for a switch.
 """
 
+from collections import Counter
 from collections.abc import Callable, Container, Mapping
 from dataclasses import dataclass, field
 from enum import StrEnum
@@ -109,19 +110,39 @@ def _applicable(
     }
 
 
-class _RuleSet(dict[type, list[tuple[Callable[[Any], Outcome], Rule, bool]]]):
-    """For each class of observation, the rules whose needs a trace meets, and whether each may pass."""
+class _Watchers:
+    """The rules that run on one class of observation, and whether each may pass."""
+
+    def __init__(self, rules: list[tuple[Rule, bool]]) -> None:
+        self.rules = rules
+        # `run` returns this object and then each rule's outcome. Written-out calls take half a loop's time.
+        checks = {f"rule_{number}": rule.check for number, (rule, _) in enumerate(rules)}
+        calls = "".join(f"{name}(seen), " for name in checks)
+        self.run: Callable[[Any], _Outcomes] = eval(f"lambda seen: (self, {calls})", checks | {"self": self})
+
+
+_Outcomes = tuple[_Watchers, *tuple[Outcome, ...]]
+
+
+class _RuleSet(dict[type, Callable[[Any], _Outcomes]]):
+    """For each class of observation, a function that runs the rules whose needs a trace meets."""
 
     def __init__(self, applicable: Container[str], shows: Shows) -> None:
         self._applicable, self._shows = applicable, shows
 
-    def __missing__(self, kind: type) -> list[tuple[Callable[[Any], Outcome], Rule, bool]]:
-        self[kind] = [
-            (rule.check, rule, rule.needs.to_pass in self._shows)
+    def __missing__(self, kind: type) -> Callable[[Any], _Outcomes]:
+        rules = [
+            (rule, rule.needs.to_pass in self._shows)
             for rule in rules_for(kind)
             if rule.requirement in self._applicable and rule.needs.to_fail in self._shows
         ]
+        self[kind] = _Watchers(rules).run
         return self[kind]
+
+
+def _passed(outcomes: _Outcomes) -> list[Rule]:
+    rules = zip(outcomes[0].rules, outcomes[1:], strict=True)
+    return [rule for (rule, may_pass), outcome in rules if may_pass and outcome is MET]
 
 
 @catalogue.derived
@@ -139,7 +160,8 @@ class RuleEngine:
     def __init__(self, facts: Facts, readings: Readings, role: Role) -> None:
         self.context = Context(facts, readings, self)
         self.exercised: set[str] = set()
-        self.times_met: dict[Rule, int] = {}
+        self._times_met: Counter[Rule] = Counter()  # without the repeats
+        self._repeats: dict[_Outcomes, int] = {}
         # The first frame that met each requirement. For an observation that is not about a frame, this is the
         # last frame before it.
         self.met_at: dict[str, int] = {}
@@ -204,23 +226,39 @@ class RuleEngine:
             self._note(event.requirement, "transcript", broken, event.frame, self.TRANSCRIPTS_ASSUME)
 
     def check(self, observation: Observation) -> None:
-        times_met = self.times_met
-        for check, rule, may_pass in self._rules[type(observation)]:
-            outcome = check(observation)
-            if outcome is None:
-                continue
-            if outcome is not MET:
-                self.note_violation(rule, cast(Violation, outcome), observation)
-            elif may_pass and rule in times_met:
-                times_met[rule] += 1
-            elif may_pass:
-                self.note_first_pass(rule, observation)
+        outcomes = self._rules[type(observation)](observation)
+        # Nearly every observation has just the outcomes of an earlier one, and then it is only counted.
+        if (repeats := self._repeats.get(outcomes)) is None:
+            self._note_outcomes(outcomes, observation)
+        else:
+            self._repeats[outcomes] = repeats + 1
 
-    def note_first_pass(self, rule: Rule, observation: Observation) -> None:
+    def _note_outcomes(self, outcomes: _Outcomes, observation: Observation) -> None:
+        is_routine = True
+        for (rule, may_pass), outcome in zip(outcomes[0].rules, outcomes[1:], strict=True):
+            if outcome is MET and may_pass:
+                if rule in self._times_met or self.note_first_pass(rule, observation):
+                    self._times_met[rule] += 1
+                else:
+                    is_routine = False
+            elif outcome is not MET and outcome is not None:
+                self.note_violation(rule, cast(Violation, outcome), observation)
+                is_routine = False
+        if is_routine:
+            self._repeats[outcomes] = 0
+
+    def times_met(self) -> Counter[Rule]:
+        times = self._times_met.copy()
+        for outcomes, repeats in self._repeats.items():
+            times.update(dict.fromkeys(_passed(outcomes), repeats))
+        return times
+
+    def note_first_pass(self, rule: Rule, observation: Observation) -> bool:
+        """Returns False if no frame can stand for the pass yet, so that the next pass has to be noted too."""
         self.exercised.add(rule.requirement)
         if self._last_frame:
-            self.times_met[rule] = 1
             self.met_at.setdefault(rule.requirement, observation.frame_number or self._last_frame)
+        return bool(self._last_frame)
 
     def note_violation(self, rule: Rule, broken: Violation, observation: Observation) -> None:
         self.exercised.add(rule.requirement)
@@ -328,9 +366,7 @@ class Judge(RuleEngine):
         self.context.readings = readings.copy()
         try:
             outcomes = [
-                check(each)
-                for each in self.observer.as_if_settled()
-                for check, _, _ in self._rules[type(each)]
+                outcome for each in self.observer.as_if_settled() for outcome in self._rules[type(each)](each)
             ]
         finally:
             self.context.readings = readings

@@ -3,7 +3,8 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 from enum import StrEnum
-from zlib import crc32
+
+from zlib_ng.zlib_ng import crc32
 
 from mrc_conformance.device.clocks import Stamp
 from mrc_spec.decode import FrameError

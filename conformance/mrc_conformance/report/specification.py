@@ -50,6 +50,7 @@ def _changes() -> Iterator[str]:
     yield from (f"{name} was removed" for name in released if name not in entries)
 
 
+@catalogue.derived
 def describe() -> SpecificationSection:
     changes = list(_changes())
     edited = changes and not catalogue.draft()

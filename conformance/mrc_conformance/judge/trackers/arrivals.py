@@ -5,7 +5,7 @@ from enum import Enum, IntEnum, auto
 
 from mrc_conformance.judge.trace import Frame
 from mrc_conformance.judge.trackers.psn_set import PsnSet
-from mrc_spec.constants import NOMINAL_HEADER_SIZE, Syndrome
+from mrc_spec.constants import Syndrome
 from mrc_spec.device import Refusal
 from mrc_spec.packets import Packet, Trimmed, Write
 from mrc_spec.psn import MODULUS
@@ -79,6 +79,7 @@ class Arrival:
     epoch: int  # how often the trace had settled before it
     alone: bool  # the first request of its epoch, so it queued behind no other
     marked: bool  # with ECN CE
+    size: int  # what it counts for in rcvd_bytes
     sure: bool = False  # The device got it like this, and inside the window whatever it had processed.
     promised_mpr: int = 0  # the advertised dynamic MPR, if this lies on the edge of that window
     traits: frozenset[Trait] = frozenset()
@@ -94,11 +95,6 @@ class Arrival:
     @property
     def number(self) -> int:
         return self.frame.number
-
-    @property
-    def size(self) -> int:
-        """What it counts for in rcvd_bytes."""
-        return self.packet.envelope.udp.length + NOMINAL_HEADER_SIZE
 
     @property
     def answered(self) -> bool:

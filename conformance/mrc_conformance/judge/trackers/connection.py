@@ -7,6 +7,7 @@ what is possible when the reply is seen. A capture keeps the same bounds, and `g
 """
 
 from collections import deque
+from collections.abc import Sequence
 from dataclasses import KW_ONLY, dataclass, field, replace
 
 from mrc_conformance.judge.needs import Shows
@@ -21,26 +22,19 @@ from mrc_conformance.judge.trackers.arrivals import (
 )
 from mrc_conformance.judge.trackers.context import Context, Span
 from mrc_conformance.judge.trackers.psn_set import PsnSet
-from mrc_spec import psn
 from mrc_spec.constants import FINAL_OPCODES, Opcode
 from mrc_spec.device import Capability, Hook, QpAttributes, Refusal, Status
 from mrc_spec.packets import Packet, Write, timestamp_of
-from mrc_spec.psn import HALF, MODULUS
+from mrc_spec.psn import HALF, MODULUS, MPR_UNIT
 
 FARTHEST = 1 << 15  # No window reaches this far, and no SACK can name a packet further back.
 _REMEMBERED_WINDOWS = 8
 _LATEST_IN_A_CAPTURE = 128
 _UNANSWERED = 2048  # After this many requests in a row, a capture is taken not to show the replies.
 _FEW = 8
+_FORGOTTEN_TOGETHER = 16
 _PROBE = int(Opcode.PROBE)  # Its BTH.PSN may be anything.
 _MOST_LATENCIES = 256
-
-
-def _drop_first(copies: dict[int, list[Arrival]], key: int) -> None:
-    if len(copies[key]) == 1:
-        del copies[key]
-    else:
-        del copies[key][0]
 
 
 def _indistinguishable(one: Packet, other: Packet) -> bool:
@@ -155,7 +149,8 @@ class Connection:
     duplicate_bytes: int = 0
     epoch: int = 0
     history: deque[Arrival] = field(default_factory=deque)
-    forgotten_through: int = -psn.MODULUS  # the highest index to have left the history this epoch
+    _forget_at: int = 0  # the length at which the history is next shortened
+    forgotten_through: int = -MODULUS  # the highest index to have left the history this epoch
     by_index: dict[int, list[Arrival]] = field(default_factory=dict)
     by_probe_id: dict[int, list[Arrival]] = field(default_factory=dict)
     live: deque[Arrival] = field(init=False)  # the arrivals of this epoch
@@ -187,14 +182,14 @@ class Connection:
 
     def __post_init__(self) -> None:
         attributes, facts = self.attributes, self.context.facts
-        self.window = attributes.mpr * psn.MPR_UNIT
+        self.window = attributes.mpr * MPR_UNIT
         self.dynamic_mpr = attributes.peer_dynamic_mpr and Capability.DYNAMIC_MPR in facts.offered
         self.service_time = attributes.peer_service_time and Capability.SERVICE_TIME in facts.offered
         self.at_responder = Shows.ARRIVED in facts.shows
         # A dynamic MPR may shrink to one unit at any time, before any SACK says so.
         fixed = Shows.WINDOW in facts.shows and not self.dynamic_mpr
-        self.narrowest_window = self.window if fixed else psn.MPR_UNIT
-        self.widest_window = self.window if fixed else FARTHEST - psn.MPR_UNIT
+        self.narrowest_window = self.window if fixed else MPR_UNIT
+        self.widest_window = self.window if fixed else FARTHEST - MPR_UNIT
         remembered = _REMEMBERED_WINDOWS * self.window if self.context.is_a_run else _LATEST_IN_A_CAPTURE
         self.live, self.not_taken, self.ack_requests, self.promises = (
             deque(maxlen=remembered) for _ in range(4)
@@ -230,40 +225,59 @@ class Connection:
         """Records whether the arrival is certainly inside the window, or on the edge of a dynamic MPR."""
         distance = arrival.index - arrival.known.psns.cack
         arrival.sure = arrival.index >= self.first_index and distance <= self.narrowest_window
-        mpr = self.replies.advertised_mpr
-        if self.dynamic_mpr and distance == mpr * psn.MPR_UNIT and arrival.disposition is NEW:
-            arrival.promised_mpr = mpr
+        if (
+            self.dynamic_mpr
+            and distance == self.replies.advertised_mpr * MPR_UNIT
+            and arrival.disposition is NEW
+        ):
+            arrival.promised_mpr = self.replies.advertised_mpr
             self.promises.append(arrival)
 
     def remember(self, arrival: Arrival) -> None:
-        """Adds an arrival to the history, and drops the oldest ones that no reply is likely to name."""
-        live, history, packet = self.live, self.history, arrival.packet
-        if live and live[0].index == arrival.index and _indistinguishable(live[0].packet, packet):
-            live[0].alone = False  # A reply may be for either copy, so it cannot be timed.
+        """Adds an arrival to the history, and now and then drops the oldest ones."""
+        live, index, packet = self.live, arrival.index, arrival.packet
+        if index not in self.by_index:
+            self.by_index[index] = [arrival]
+        else:
+            self.by_index[index].append(arrival)
+            if live and live[0].index == index and _indistinguishable(live[0].packet, packet):
+                live[0].alone = False  # A reply may be for either copy, so it cannot be timed.
         live.append(arrival)
-        history.append(arrival)
-        self.by_index.setdefault(arrival.index, []).append(arrival)
+        self.history.append(arrival)
         if type(packet) is not Write and (peth := getattr(packet, "peth", None)):
             self.by_probe_id.setdefault(peth.probe_id, []).append(arrival)
-        while len(history) > (live.maxlen or 0) and not (self.coverage and self._is_awaited(history[0])):
-            self._forget(history.popleft())
+        if len(self.history) > self._forget_at:
+            self._forget_the_oldest()
+
+    def _forget_the_oldest(self) -> None:
+        """Drops the arrivals that no reply is likely to name."""
+        history, by_index, coverage = self.history, self.by_index, self.coverage
+        for _ in range(len(history) - (self.live.maxlen or 0)):
+            if coverage and history[0].index > self.confirmed and self._is_awaited(history[0]):
+                break
+            oldest = history.popleft()
+            index, packet = oldest.index, oldest.packet
+            is_recent = packet.bth.opcode != _PROBE if coverage else oldest.epoch == self.epoch
+            if is_recent and index > self.forgotten_through:
+                self.forgotten_through = index
+            if len(copies := by_index.pop(index)) > 1:
+                by_index[index] = copies[1:]
+            if type(packet) is not Write and (peth := getattr(packet, "peth", None)):
+                self._forget_a_probe(oldest, peth.probe_id)
+        self._forget_at = len(history) + _FORGOTTEN_TOGETHER
 
     def _is_awaited(self, oldest: Arrival) -> bool:
         """Returns whether a reply may yet name this arrival, in a capture that does not show the window."""
         history = self.history
-        if oldest.index <= self.confirmed or oldest.packet.bth.opcode == _PROBE or len(history) > FARTHEST:
+        if oldest.packet.bth.opcode == _PROBE or len(history) > FARTHEST:
             return False
         return len(history) <= _UNANSWERED or history[-_UNANSWERED].number < self.replies.last_reply
 
-    def _forget(self, oldest: Arrival) -> None:
-        recent = oldest.epoch == self.epoch if self.coverage is None else oldest.packet.bth.opcode != _PROBE
-        if recent and oldest.index > self.forgotten_through:
-            self.forgotten_through = oldest.index
-        _drop_first(self.by_index, oldest.index)
-        if type(oldest.packet) is not Write and (peth := getattr(oldest.packet, "peth", None)):
-            _drop_first(self.by_probe_id, peth.probe_id)
-            if self.coverage and not oldest.probe_answered:
-                self.coverage.forgotten_probes.add(peth.probe_id)
+    def _forget_a_probe(self, probe: Arrival, probe_id: int) -> None:
+        if len(copies := self.by_probe_id.pop(probe_id)) > 1:
+            self.by_probe_id[probe_id] = copies[1:]
+        if self.coverage and not probe.probe_answered:
+            self.coverage.forgotten_probes.add(probe_id)
 
     def admit(self, arrival: Arrival) -> None:
         """Records that the device may accept this packet."""
@@ -317,13 +331,15 @@ class Connection:
 
     def least_size(self, index: int) -> int:
         """Returns the size of a packet's smallest copy, or 0 if the device cannot have taken any."""
-        copies = self.by_index.get(index, ())
-        taken = self.unconfirmed.get(index) or next(
-            (c for c in reversed(copies) if c.disposition is NEW), None
-        )
-        if taken is None:
-            return 0
-        return taken.size if len(copies) < 2 else min(self._sizes(index), default=taken.size)
+        copies, taken = self.by_index.get(index, ()), self.unconfirmed.get(index)
+        if taken and len(copies) < 2:
+            return taken.size
+        taken = taken or self._latest_new(copies)
+        return min(self._sizes(index), default=taken.size) if taken else 0
+
+    @staticmethod
+    def _latest_new(copies: Sequence[Arrival]) -> Arrival | None:
+        return next((copy for copy in reversed(copies) if copy.disposition is NEW), None)
 
     def with_packet(self, known: Known, index: int) -> Known:
         """Returns `known` with this packet added."""
@@ -382,7 +398,7 @@ class Connection:
     def next_epoch(self) -> None:
         self.epoch += 1
         if not self.coverage:
-            self.forgotten_through = -psn.MODULUS
+            self.forgotten_through = -MODULUS
         self.live.clear()
         self.replies.acks_since_settled = 0
         self.settled = self.certain

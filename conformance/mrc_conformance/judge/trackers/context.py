@@ -81,7 +81,7 @@ class Facts:
 
     def most_between(self, earlier: Frame, later: Frame) -> int:
         """Returns the most nanoseconds that can have passed between two frames."""
-        return max(later.time - earlier.time, 0) + self.clock_error_ns
+        return (later.time - earlier.time if later.time > earlier.time else 0) + self.clock_error_ns
 
     def least_held(self, request: Frame, reply: Frame) -> int:
         """Returns the fewest nanoseconds for which the device can have had a request before its reply."""
@@ -108,13 +108,10 @@ class Settings:
         self.facts = facts
         self.dscps = facts.dscps
         self.udp_port = facts.udp_port
+        self.has_another_udp_port = False  # than that of the facts
         self.previous_udp_port: int | None = None  # replies that were under way may still use it
         self.earlier_udp_ports: set[int] = set()
         self.dead_ports = set(facts.uncabled_ports)
-
-    @property
-    def has_another_udp_port(self) -> bool:
-        return self.udp_port != self.facts.udp_port
 
     def set_port(self, change: PortSet) -> None:
         (self.dead_ports.discard if change.enabled else self.dead_ports.add)(change.port)
@@ -123,7 +120,7 @@ class Settings:
         if change.setting is Setting.UDP_PORT:
             self.previous_udp_port = self.udp_port if replies_pending else None
             self.earlier_udp_ports.add(self.udp_port)
-            self.udp_port = change.value
+            self.udp_port, self.has_another_udp_port = change.value, change.value != self.facts.udp_port
         elif change.setting is Setting.DSCP_TRIMMED:
             self.dscps = replace(self.dscps, trimmed=change.value)
         elif change.setting is Setting.DSCP_TRIMMED_LASTHOP:

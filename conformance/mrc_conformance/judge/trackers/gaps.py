@@ -72,10 +72,9 @@ def show(connection: Connection) -> None:
 # Requests
 
 
-def note_request(connection: Connection, arrival: Arrival) -> None:
+def note_request(connection: Connection, coverage: Coverage, arrival: Arrival) -> None:
     """Call it before the connection records the arrival."""
-    coverage, index, packet = connection.coverage, arrival.index, arrival.packet
-    assert coverage
+    index, packet = arrival.index, arrival.packet
     if arrival.disposition is not NEW:
         _note_unusual(connection, coverage, arrival)
     if index < coverage.lowest and arrival.disposition is not PROBE:
@@ -85,7 +84,7 @@ def note_request(connection: Connection, arrival: Arrival) -> None:
     if connection.forgotten_through > connection.confirmed:
         _lose_anchor(connection, coverage)
         _forget_through(connection, min(connection.forgotten_through, connection.possible.top))
-    if len(connection.faults) > _MOST_FAULTS:
+    if connection.faults:
         del connection.faults[_MOST_FAULTS:]
 
 
@@ -137,7 +136,7 @@ def before_settling(connection: Connection, coverage: Coverage) -> None:
 def before_a_sack(connection: Connection, coverage: Coverage, frame: Frame, sack: Sack, cack: int) -> None:
     """Anchors the connection at its start, or at this SACK, if the SACK allows either."""
     coverage.largest_rcvd_bytes |= sack.cc_state.rcvd_bytes
-    if sack.seth.mpr and Shows.WINDOW not in connection.context.facts.shows:
+    if sack.seth.mpr and not connection.dynamic_mpr and Shows.WINDOW not in connection.context.facts.shows:
         connection.dynamic_mpr = True
     if coverage.from_start and not connection.at_responder and 1 < connection.first_index - cack < _OVERTAKEN:
         # It is from before what was taken for the first message, and a later SACK has overtaken it.
@@ -366,7 +365,8 @@ def _tighten(connection: Connection, seen: SackSeen) -> None:
     possible, known = connection.possible, seen.known
     if seen.cack + seen.sack.cc_state.ooo_count != possible.cack + possible.ahead.bit_count():
         return
-    if known.psns != possible and seen.cack >= known.psns.cack and connection.healthy:
+    is_exact = known.psns.cack == possible.cack and known.psns.ahead == possible.ahead
+    if not is_exact and seen.cack >= known.psns.cack and connection.healthy:
         certain = connection.certain
         lacking = [index for index in connection.unconfirmed if not certain.psns.has(index)]
         whole = certain.write_bytes + sum(map(connection.least_size, lacking))
@@ -436,7 +436,10 @@ def a_gap_may_explain(seen: SackSeen) -> bool:
     bound_sack(earlier, known)
     too_few = seen.sack.cc_state.ooo_count < known.psns.count_above(seen.cack)
     return not (
-        seen.cack < known.psns.cack or too_few or not earlier.bit_orders or earlier.rcvd_bytes_fits == set()
+        seen.cack < known.psns.cack
+        or too_few
+        or not earlier.bit_orders
+        or earlier.rcvd_bytes_fits == frozenset()
     )
 
 

@@ -5,6 +5,7 @@ the rule gives its own. The observations about a requestor are in `requestor.obs
 about a switch in `switch.observations`. Each docstring says when the observation is made, in any trace.
 """
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import ClassVar
 
@@ -79,16 +80,29 @@ class FeedbackSeen(OnConnection):
     """Made, as `SackSeen` or `NackSeen`, for each SACK or NACK from a responder QP."""
 
     ASSUMES: ClassVar[Assumed] = ()  # The fields that reflect the trigger do not depend on timing.
+    frame: Frame
     trigger: Arrival | None  # the request that the reply answers
     named: bool  # The reply names the trigger, by PSN or probe id.
     loose: bool  # The reply need not, or cannot, name its trigger (readings R15 and R34).
-    elapsed: int  # nanoseconds since the trigger was sent
-    held: int  # those of them for which the device has surely had it
-    span: Span | None  # the same two, from an interface's stamps
     entropy: int
     context_ids: tuple[int, int]
     timestamp: int
     guessed: bool  # The trigger is the likeliest in a capture, which may have missed the real one.
+
+    @property
+    def elapsed(self) -> int:
+        """The nanoseconds since the trigger was sent."""
+        return self.context.facts.most_between(self.trigger.frame, self.frame) if self.trigger else 0
+
+    @property
+    def held(self) -> int:
+        """Those of `elapsed` for which the device has surely had the trigger."""
+        return self.context.facts.least_held(self.trigger.frame, self.frame) if self.trigger else 0
+
+    @property
+    def span(self) -> Span | None:
+        """`held` and `elapsed`, from an interface's stamps."""
+        return self.context.facts.stamped_span(self.trigger.frame, self.frame) if self.trigger else None
 
 
 @dataclass(slots=True)
@@ -100,8 +114,8 @@ class SackSeen(FeedbackSeen):
     cack: int
     base: int  # the index that the bitmap starts at
     known: Known  # the least that the SACK must report
-    bit_orders: dict[str, int]  # the bitmap under each option of reading R5 that makes it true
-    rcvd_bytes_fits: set[str] | None  # the options of reading R22 that fit; None if it cannot be judged
+    bit_orders: Mapping[str, int]  # the bitmap under each option of reading R5 that makes it true
+    rcvd_bytes_fits: frozenset[str] | None  # the options of reading R22 that fit; None if it cannot be judged
     overclaims: str | None  # the requirement that it breaks by reporting more than can have arrived
 
 

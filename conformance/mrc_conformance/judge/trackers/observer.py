@@ -7,6 +7,7 @@ to `requestor.senders`, which tracks the same QPs as requestors.
 
 from collections import deque
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 
 from mrc_conformance.judge import trace
 from mrc_conformance.judge.trackers import gaps, replies
@@ -141,7 +142,9 @@ class Observer:
         elif self.connections:
             # A packet for an unknown QPN is recorded on the newest QP, which is the one it could disturb.
             connection = self.connections.get(packet.bth.dqp) or next(reversed(self.connections.values()))
-            arrival = note_request(connection, frame, packet, self._regions)
+            arrival = note_request(
+                connection, frame, packet, connection.index_of(packet.bth.psn), self._regions
+            )
             if self._memory:
                 # Regions may share addresses. A packet with no region's key could land in any of them.
                 reth = packet.reth if isinstance(packet, Write | Trimmed) else None
@@ -153,22 +156,28 @@ class Observer:
 
     def note_reply(self, frame: trace.Frame, packet: Packet) -> seen.FeedbackSeen | None:
         """Takes a packet from the device, if it is a reply. Returns what was made of a SACK or NACK."""
+        if type(packet) is not Sack and type(packet) is not Ack and type(packet) is not Nack:
+            if type(packet) is EndpointResponse:
+                self._check(self._exchanges.note_response(frame, packet))
+            return None
+        connection = self._by_peer_qpn.get(packet.bth.dqp) or self._meant_for(packet)
+        self._check(seen.Replied(self.context, frame.number, frame, packet, connection))
+        if connection is None:
+            return None
         feedback: seen.FeedbackSeen | None = None
-        if isinstance(packet, _REPLIES):
-            connection = self._by_peer_qpn.get(packet.bth.dqp) or self._meant_for(packet)
-            self._check(seen.Replied(self.context, frame.number, frame, packet, connection))
-            if connection is None:
-                return None
-            if isinstance(packet, Sack):
-                feedback = replies.note_sack(connection, frame, packet)
-            elif isinstance(packet, Ack):
-                replies.note_ack(connection, frame, packet)
-            else:
-                feedback = replies.note_nack(connection, frame, packet)
-            connection.replies.last_reply = frame.number
-        elif type(packet) is EndpointResponse:
-            self._check(self._exchanges.note_response(frame, packet))
+        if type(packet) is Sack:
+            feedback = replies.note_sack(connection, frame, packet)
+        elif type(packet) is Ack:
+            replies.note_ack(connection, frame, packet)
+        elif type(packet) is Nack:
+            feedback = replies.note_nack(connection, frame, packet)
+        connection.replies.last_reply = frame.number
         return feedback
+
+    def pair(self, connection: Connection, peer_qpn: int, p_key: int) -> None:
+        """Records what a capture's replies have shown of a connection's other end."""
+        connection.attributes = replace(connection.attributes, peer_qpn=peer_qpn, p_key=p_key)
+        self._by_peer_qpn = {each.attributes.peer_qpn: each for each in self.connections.values()}
 
     def _meant_for(self, reply: Sack | Nack | Ack) -> Connection | None:
         """Returns the connection that a reply with a wrong QPN was probably meant for.

@@ -37,19 +37,16 @@ DATA_SACK, PROBE_ANSWER, NACK = "a write's SACK", "a probe's answer", "a NACK"
 
 
 def note_sack(connection: Connection, frame: Frame, sack: Sack) -> SackSeen:
-    coverage, rules, cack = (
-        connection.coverage,
-        connection.context.rules,
-        connection.index_of(sack.seth.cack_psn),
-    )
+    coverage, cack = connection.coverage, connection.index_of(sack.seth.cack_psn)
     if coverage:
         gaps.before_a_sack(connection, coverage, frame, sack, cack)
     seen = _examine_sack(connection, frame, sack, cack)
-    if dropped := _shown_dropped(seen):
+    lacks_something = seen.cack < seen.known.psns.cack or not seen.bit_orders
+    if lacks_something and (dropped := _shown_dropped(seen)):
         reject(connection, dropped, f"was dropped: the SACK in frame {frame.number} still lacks it")
         seen = _examine_sack(connection, frame, sack, cack)
     if coverage is None:
-        rules.check(seen)
+        connection.context.rules.check(seen)
     elif not gaps.check_sack(connection, coverage, frame, seen):
         cack = connection.confirmed  # It contradicts itself, so it confirms nothing.
     _confirm(connection, cack)
@@ -67,7 +64,9 @@ def note_sack(connection: Connection, frame: Frame, sack: Sack) -> SackSeen:
         history.last_shrink = frame.number
     if sack.cc_state.rcv_cwnd_pen:
         connection.hooks.penalty_shown = True
-    history.advertised_mpr, history.highest_sack = mpr, max(history.highest_sack, seen.cack)
+    if seen.cack > history.highest_sack:
+        history.highest_sack = seen.cack
+    history.advertised_mpr = mpr
     history.last_sack, history.last_rcvd_bytes = frame.number, sack.cc_state.rcvd_bytes
     # A SACK that was triggered before the last write was accepted could not report that write.
     if connection.possible.ahead and seen.known.psns == connection.possible:
@@ -89,7 +88,8 @@ def _note_trigger(connection: Connection, seen: SackSeen, trigger: Arrival) -> N
                 connection.certain = replace(connection.certain, probe_bytes=probed)
         return
     trigger.sacked = True
-    history.highest_data_sack = max(history.highest_data_sack, seen.cack)
+    if seen.cack > history.highest_data_sack:
+        history.highest_data_sack = seen.cack
     if (
         trigger.index > connection.confirmed
         and connection.certain is not UNKNOWN
@@ -123,7 +123,7 @@ def _shown_dropped(seen: SackSeen) -> Arrival | None:
     When the two agree, the SACK is taken to be true and the fault is the drop.
     """
     connection, known = seen.connection, seen.known.psns
-    if seen.known is UNKNOWN or (seen.cack >= known.cack and seen.bit_orders) or not connection.healthy:
+    if seen.known is UNKNOWN or not connection.healthy:
         return None
     fewer_than_known = seen.sack.cc_state.ooo_count < known.count_above(seen.cack)
     open_orders = connection.context.readings.still_open("R5")
@@ -143,7 +143,10 @@ def _named_by(connection: Connection, sack: Sack, cack: int) -> Sequence[Arrival
     offset = sack.seth.ack_psn_offset
     if sack.seth.pr:
         return connection.by_probe_id.get(offset & 0xFFFF, ())
-    return [each for each in connection.by_index.get(cack + offset, ()) if each.disposition is not PROBE]
+    copies = connection.by_index.get(cack + offset, ())
+    if len(copies) == 1 and copies[0].disposition is not PROBE:
+        return copies
+    return [each for each in copies if each.disposition is not PROBE]
 
 
 def _examine_sack(connection: Connection, frame: Frame, sack: Sack, cack: int) -> SackSeen:
@@ -170,12 +173,10 @@ def _examine_sack(connection: Connection, frame: Frame, sack: Sack, cack: int) -
         context,
         frame.number,
         connection,
+        frame,
         trigger,
         trigger in named,
         untraceable or (trigger is not None and is_loose(trigger, for_nack=False)),
-        context.facts.most_between(trigger.frame, frame) if trigger else 0,
-        context.facts.least_held(trigger.frame, frame) if trigger else 0,
-        context.facts.stamped_span(trigger.frame, frame) if trigger else None,
         seth.entropy,
         (seth.spdcid, seth.dpdcid),
         cc_state.tx_timestamp,
@@ -224,12 +225,10 @@ def note_nack(connection: Connection, frame: Frame, nack: Nack) -> NackSeen:
         context,
         frame.number,
         connection,
+        frame,
         trigger=trigger,
         named=trigger in named,
         loose=untraceable or (trigger is not None and is_loose(trigger, for_nack=True)),
-        elapsed=context.facts.most_between(trigger.frame, frame) if trigger else 0,
-        held=context.facts.least_held(trigger.frame, frame) if trigger else 0,
-        span=context.facts.stamped_span(trigger.frame, frame) if trigger else None,
         entropy=neth.entropy,
         context_ids=(neth.spdcid, neth.dpdcid),
         timestamp=neth.tx_timestamp,

@@ -6,15 +6,16 @@ from functools import cache
 from mrc_conformance.judge.needs import Shows
 from mrc_conformance.judge.trace import Frame
 from mrc_conformance.judge.trackers import gaps
-from mrc_conformance.judge.trackers.arrivals import NEW, Arrival, Disposition, NakCause, Trait
+from mrc_conformance.judge.trackers.arrivals import NEW, TAKEN, TRIMMED, Arrival, Disposition, NakCause, Trait
 from mrc_conformance.judge.trackers.connection import FARTHEST, Connection
-from mrc_spec import psn
+from mrc_conformance.judge.trackers.context import Context
 from mrc_spec.constants import (
     ECN_CONGESTED,
     FINAL_OPCODES,
     FIRST_OPCODES,
     LAST_OPCODES,
     MRC_OPCODE_SPACE,
+    NOMINAL_HEADER_SIZE,
     ONLY_OPCODES,
     PMTUS,
     RC_RESPONSE_OPCODES,
@@ -23,27 +24,36 @@ from mrc_spec.constants import (
 )
 from mrc_spec.device import Region
 from mrc_spec.packets import Packet, Probe, Trimmed, Write
+from mrc_spec.psn import HALF
 
 PARTITION = 0x7FFF
+_IN_ORDER: frozenset[Trait] = frozenset()
+_AHEAD = frozenset({Trait.AHEAD})
+_AHEAD_OF_OTHER_MESSAGE = _AHEAD | {Trait.AHEAD_OF_OTHER_MESSAGE}
+_AHEAD_OF_OWN_MESSAGE = _AHEAD | {Trait.AHEAD_OF_OWN_MESSAGE}
+_FULL_SIZES = frozenset(PMTUS)
 
 
 def note_request(
-    connection: Connection, frame: Frame, packet: Packet, regions: Mapping[int, Region]
+    connection: Connection, frame: Frame, packet: Packet, index: int, regions: Mapping[int, Region]
 ) -> Arrival:
     """Classifies a request, records it on the connection, and returns its arrival."""
-    index = connection.index_of(packet.bth.psn)
-    disposition = _disposition(connection, packet, index)
-    marked = packet.envelope.outermost.ecn == ECN_CONGESTED
-    arrival = Arrival(
-        frame, packet, index, disposition, connection.certain, connection.epoch, not connection.live, marked
+    envelope, disposition = packet.envelope, _disposition(connection, packet, index)
+    marked, size = (
+        (envelope.outer or envelope.ip).ecn == ECN_CONGESTED,
+        envelope.udp.length + NOMINAL_HEADER_SIZE,
     )
+    known, alone = connection.certain, not connection.live
+    arrival = Arrival(frame, packet, index, disposition, known, connection.epoch, alone, marked, size)
     if marked:
         connection.last_marked = frame.number
     if connection.at_responder:
-        arrival.traits = _traits(connection, arrival)
+        arrival.traits = _traits(connection, packet, index)
+        if disposition is TRIMMED:
+            arrival.traits |= _traits_of_a_trim(connection.context, packet)
         connection.place_in_window(arrival)
     if connection.coverage:
-        gaps.note_request(connection, arrival)
+        gaps.note_request(connection, connection.coverage, arrival)
     elif _is_misaddressed(connection, packet):
         # Taking it only warns, so nothing else may be held against a device that does, or does not.
         arrival.traits, arrival.sure = frozenset({Trait.MISADDRESSED}), False
@@ -51,7 +61,7 @@ def note_request(
         _take(connection, arrival, regions)
     else:
         _note_unusual(connection, arrival, regions)
-    if packet.bth.a and (arrival.disposition is NEW or arrival.disposition is Disposition.DUPLICATE):
+    if packet.bth.a and arrival.disposition in TAKEN:
         connection.ack_requests.append(arrival)
     connection.remember(arrival)
     return arrival
@@ -83,17 +93,18 @@ def _disposition(connection: Connection, packet: Packet, index: int) -> Disposit
         return Disposition.DISCARDED
     if connection.dead:
         return Disposition.AFTER_ERROR
-    if type(packet) is Trimmed:
+    kind, beyond = type(packet), index - possible.cack
+    if kind is Trimmed:
         return Disposition.TRIMMED
-    if type(packet) is Probe:
+    if kind is Probe:
         return Disposition.PROBE
-    if index < connection.first_index or index < possible.cack - FARTHEST:
+    if index < connection.first_index or beyond < -FARTHEST:
         return Disposition.STALE
     if possible.has(index):
         return Disposition.DUPLICATE
-    if index > possible.cack + connection.widest_window and connection.knows_its_window:
+    if beyond > connection.widest_window and connection.knows_its_window:
         return Disposition.OUTSIDE
-    if type(packet) is Write or (bth.opcode in MRC_OPCODE_SPACE and bth.opcode not in RC_RESPONSE_OPCODES):
+    if kind is Write or (bth.opcode in MRC_OPCODE_SPACE and bth.opcode not in RC_RESPONSE_OPCODES):
         return NEW
     return Disposition.FOREIGN
 
@@ -110,43 +121,44 @@ def _is_in_another_partition(connection: Connection, p_key: int) -> bool:
 
 
 @cache
-def _common_traits(ahead: bool, starts: bool, after_a_gap: bool, outer: bool, srv6: bool) -> frozenset[Trait]:
-    holds = {
-        Trait.AHEAD: ahead,
-        Trait.AHEAD_OF_OTHER_MESSAGE: ahead and starts,
-        Trait.AHEAD_OF_OWN_MESSAGE: after_a_gap and not starts,
-        Trait.ENCAPSULATED: outer,
-        Trait.DECAPSULATED: srv6 and not outer,
-    }
-    return frozenset(trait for trait, held in holds.items() if held)
+def _under_srv6(traits: frozenset[Trait], has_outer: bool) -> frozenset[Trait]:
+    """Arrivals share these sets, which saves time and memory."""
+    return traits | {Trait.ENCAPSULATED if has_outer else Trait.DECAPSULATED}
 
 
-def _traits(connection: Connection, arrival: Arrival) -> frozenset[Trait]:
-    packet, index, context, possible = arrival.packet, arrival.index, connection.context, connection.possible
-    ahead = index > possible.cack + 1 and index > connection.first_index
-    starts, outer = packet.bth.opcode in FIRST_OPCODES, packet.envelope.outer is not None
-    traits = _common_traits(ahead, starts, ahead and not possible.has(index - 1), outer, connection.srv6)
+def _traits(connection: Connection, packet: Packet, index: int) -> frozenset[Trait]:
+    context, possible = connection.context, connection.possible
+    beyond = index - possible.cack
+    if beyond <= 1 or index <= connection.first_index:
+        traits = _IN_ORDER
+    elif packet.bth.opcode in FIRST_OPCODES:
+        traits = _AHEAD_OF_OTHER_MESSAGE
+    else:
+        traits = _AHEAD if possible.has(index - 1) else _AHEAD_OF_OWN_MESSAGE
+    if packet.envelope.outer or connection.srv6:
+        traits = _under_srv6(traits, packet.envelope.outer is not None)
 
-    first_psn, cack = connection.attributes.receive_psn, connection.certain.psns.cack
-    reached = first_psn + (cack if cack >= connection.first_index else connection.first_index - 1)
-    own = first_psn + index
-    if reached // psn.HALF < own // psn.HALF:
-        traits |= {Trait.ACROSS_SIGN_BIT if own // psn.HALF % 2 else Trait.ACROSS_WRAP}
-    if index == possible.cack + connection.widest_window == possible.cack + connection.narrowest_window:
+    # It crosses a half of the PSN space if the packet before that half is not yet certain.
+    before_its_half = index - packet.bth.psn % HALF - 1
+    if before_its_half >= connection.first_index - 1 and before_its_half >= connection.certain.psns.cack:
+        traits |= {Trait.ACROSS_SIGN_BIT if packet.bth.psn >= HALF else Trait.ACROSS_WRAP}
+    if beyond == connection.narrowest_window and beyond == connection.widest_window:
         traits |= {Trait.WINDOW_EDGE}
-    for copy in connection.by_index.get(index, ()):
-        if copy.disposition is Disposition.TRIMMED:
-            traits |= {Trait.AFTER_TRIM}
+    if index in connection.by_index and any(c.disposition is TRIMMED for c in connection.by_index[index]):
+        traits |= {Trait.AFTER_TRIM}
     if context.endpoint_noise:
         traits |= {Trait.AFTER_ENDPOINT_NOISE}
-    if context.udp_port != context.facts.udp_port:
+    if context.has_another_udp_port:
         traits |= {Trait.CHANGED_UDP_PORT}
-    if type(packet) is Trimmed and arrival.disposition is Disposition.TRIMMED:
-        dscp, declared = packet.envelope.outermost.dscp, context.facts.dscps
-        if Shows.DSCPS in context.facts.shows and dscp != context.dscps.trimmed:
-            traits |= {Trait.LASTHOP}
-        if context.is_a_run and dscp not in (declared.trimmed, declared.trimmed_lasthop):
-            traits |= {Trait.CHANGED_DSCP}
+    return traits
+
+
+def _traits_of_a_trim(context: Context, packet: Packet) -> set[Trait]:
+    traits, dscp, declared = set(), packet.envelope.outermost.dscp, context.facts.dscps
+    if Shows.DSCPS in context.facts.shows and dscp != context.dscps.trimmed:
+        traits.add(Trait.LASTHOP)
+    if context.is_a_run and dscp not in (declared.trimmed, declared.trimmed_lasthop):
+        traits.add(Trait.CHANGED_DSCP)
     return traits
 
 
@@ -200,9 +212,12 @@ def _content_faults(
 
 
 def _length_faults(arrival: Arrival, write: Write, pmtu: int) -> list[NakCause]:
-    faults, opcode, size, dmalen = [], write.bth.opcode, write.payload_size, write.reth.dmalen
+    opcode, size, dmalen = write.bth.opcode, write.payload_size, write.reth.dmalen
     if not pmtu:  # A capture does not show the QP's PMTU, so take the one that demands least.
-        pmtu = size if size in PMTUS and opcode not in FINAL_OPCODES else PMTUS[-1]
+        pmtu = size if size in _FULL_SIZES and opcode not in FINAL_OPCODES else PMTUS[-1]
+    if size == dmalen <= pmtu if opcode in ONLY_OPCODES else size == pmtu <= dmalen:
+        return []
+    faults = []
     smallest = 0 if opcode in ONLY_OPCODES else 1 if opcode in LAST_OPCODES else pmtu
     if not smallest <= size <= pmtu:
         why = f"{Opcode(opcode).name} with {size} bytes at PMTU {pmtu}"

@@ -29,10 +29,8 @@ class Reflection:
 def entropy_readings(request: Packet, entropy: int) -> frozenset[tuple[str, str]]:
     """Returns the pairs of options of readings R4 and R27 under which `entropy` reflects the request."""
     envelope = request.envelope
-    inner = envelope.flow_label
-    return _readings(
-        envelope.udp.sport, inner, envelope.outer.flow_label if envelope.outer else inner, entropy
-    )
+    inner, outer = envelope.flow_label, envelope.outer
+    return _readings(envelope.udp.sport, inner, outer.flow_label if outer else inner, entropy)
 
 
 @lru_cache(maxsize=1 << 14)
@@ -86,7 +84,10 @@ def find_trigger(connection: Connection, named: Sequence[Arrival], echo: Reflect
     """Returns the arrival that best fits the reply. A tie goes to the earliest, which demands the least."""
     if len(named) == 1 and entropy_readings(named[0].packet, echo.entropy):
         return named[0]
+    return _likeliest(connection, named, echo)
 
+
+def _likeliest(connection: Connection, named: Sequence[Arrival], echo: Reflection) -> Arrival | None:
     def reflected(arrival: Arrival) -> bool:
         return bool(entropy_readings(arrival.packet, echo.entropy))
 

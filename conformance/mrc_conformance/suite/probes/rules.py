@@ -44,10 +44,10 @@ def probes_use_up_no_psn(seen: SackSeen) -> Outcome:
     reaches it. It passes only on a SACK for a request that was sent after the probe had had the settle time.
     """
     expected = seen.connection.possible.cack + 1
-    for probe in seen.connection.not_taken:
-        if probe.index == expected and probe.disposition is Disposition.PROBE:
-            break
-    else:
+    if seen.cack < expected and not (seen.trigger and seen.trigger.epoch):
+        return None
+    untaken = (each for each in seen.connection.not_taken if each.index == expected)
+    if (probe := next((each for each in untaken if each.disposition is Disposition.PROBE), None)) is None:
         return None
     if seen.cack >= probe.index:
         return Violation(

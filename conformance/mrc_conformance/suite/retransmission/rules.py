@@ -87,8 +87,12 @@ def sack_returns_the_timestamp(seen: SackSeen) -> Outcome:
     passed. The rule holds back if the trigger had no timestamp, cannot be identified, was trimmed or was a
     very old duplicate. With service time on, a probe's answer may hold the service time alone (reading R23).
     """
+    if not (seen.trigger and (stamp := timestamp_of(seen.trigger.packet))) or seen.loose:
+        return None
+    if seen.timestamp == stamp.tx_timestamp:
+        return MET
     stamped = stamped_of(seen)
-    return stamped.within_round_trip() if stamped and timestamp_of(stamped.request) else None
+    return stamped.within_round_trip() if stamped else None
 
 
 ends_the_connection("MRC-7.4.4-5", FatalCause.UNEXPECTED_EVENT)

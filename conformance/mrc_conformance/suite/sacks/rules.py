@@ -10,7 +10,7 @@ from mrc_conformance.judge.needs import (
     Needs,
     Shows,
 )
-from mrc_conformance.judge.outcome import MET, Outcome, Violation, violation_only
+from mrc_conformance.judge.outcome import MET, Outcome, Violation
 from mrc_conformance.judge.registry import rule
 from mrc_conformance.judge.trackers.arrivals import NEW, Arrival, Disposition, Trait
 from mrc_conformance.judge.trackers.observations import Closed, FeedbackSeen, Quiet, Replied, SackSeen
@@ -284,8 +284,8 @@ def bitmap_is_true(seen: SackSeen) -> Outcome:
         expected = f"bitmap 0x{must:016X}" + ("" if must == may else f" to 0x{may:016X}")
         return Violation(f"{behaviour()}, which is untrue in either bit order", expected)
     readings = seen.context.readings
-    if violation := violation_only(readings.judge("R5", seen.bit_orders, behaviour)):
-        return violation
+    if (outcome := readings.judge("R5", seen.bit_orders, behaviour)) is not MET:
+        return outcome
     through_cack = bits_through(seen.cack, base)
     acknowledged = through_cack & ~bits_through(-1, base)
     for order in readings.still_open("R5"):

@@ -44,8 +44,8 @@ def is_not_counted(
         The rule fails if a later SACK reports more than can have arrived, in cack_psn, the bitmap, ooo_count
         or rcvd_bytes. It holds back once a valid packet with the same PSN has been sent.
         """
-        untaken = _latest_untaken(seen, disposition)
-        if untaken is None:
+        may_pass = exercises and seen.trigger and seen.trigger.epoch
+        if not (seen.overclaims or may_pass) or (untaken := _latest_untaken(seen, disposition)) is None:
             return None
         if seen.overclaims and _could_explain_the_excess(seen):
             message = f"frame {untaken.number} {description}, yet a SACK now reports more than has arrived"

@@ -70,10 +70,8 @@ def opcodes_have_their_own_header_stacks(seen: Sent) -> Outcome:
     R24).
     """
     packet = seen.packet
-    if isinstance(packet, Write):
-        reserved = (
-            "bth" if packet.bth.reserved else "tseth" if packet.tseth and packet.tseth.reserved else None
-        )
+    if type(packet) is Write:
+        reserved = "tseth" if packet.tseth and packet.tseth.reserved else None
     elif isinstance(packet, Foreign):
         return Violation(
             f"opcode 0x{packet.bth.opcode:02X} is not one of MRC's twelve",
@@ -89,13 +87,12 @@ def opcodes_have_their_own_header_stacks(seen: Sent) -> Outcome:
         )
     else:
         reserved = None
-        for name in ("bth", *packet.STACK):
-            reserved = reserved or (name if getattr(getattr(packet, name), "reserved", 0) else None)
-    return (
-        Violation(f"reserved bits are set in the {reserved.upper()}", "zeros", warning=True)
-        if reserved
-        else MET
-    )
+        for name in packet.STACK:
+            if getattr(getattr(packet, name), "reserved", 0):
+                reserved = reserved or name
+    if where := ("bth" if packet.bth.reserved else reserved):
+        return Violation(f"reserved bits are set in the {where.upper()}", "zeros", warning=True)
+    return MET
 
 
 @rule("MRC-6.2.2.1-1", Sent, capture=ONE_FRAME)

@@ -97,31 +97,35 @@ class Conversation:
         self._like_mrc = self._unlike_mrc = self._misnamed_replies = 0
         self._first: Packet | None = None
 
-    def take(self, frame: Frame) -> None:
-        """Decodes a frame, and judges it now or once enough later ones have come."""
-        try:
-            packet: Packet | None = decode(
-                frame.data, udp_ports=None, trimmed_dscps=self._trimmed_dscps, uncaptured=frame.uncaptured
-            )
-        except FrameError:
-            packet = None
-        if packet is None or not packet.icrc_ok:
-            if (packet := self._examine(frame, packet)) is None:
-                return
-        elif len(frame.data) > self._survey.longest:
-            self._survey.longest = len(frame.data) - (self._survey.trailer or 0)
-        frame.content, frame.from_device = packet, packet.bth.opcode in _REPLY_OPCODES
-        self._counts.mrc += 1
-        if frame.number > KEPT_WHOLE and type(packet) is Write and packet.icrc_ok is not False:
-            drop_the_payload(frame, packet)
-        if self._like_mrc < _ENOUGH_TO_TELL:
-            self._weigh(packet)
-        if self._waiting:
-            self._waiting.append(frame)
-            if len(self._waiting) > LOOK_AHEAD:
-                self._drain()
-        elif not self._note(frame, packet, None):
-            self._waiting.append(frame)
+    def take(self, frames: deque[Frame]) -> None:
+        """Decodes each frame, and judges it now or once enough later ones have come."""
+        waiting, survey, dscps = self._waiting, self._survey, self._trimmed_dscps
+        packet: Packet | None
+        while frames:
+            frame = frames.popleft()  # Memory that is freed at once is used again while it is in the cache.
+            try:
+                packet = decode(frame.data, udp_ports=None, trimmed_dscps=dscps, uncaptured=frame.uncaptured)
+            except FrameError:
+                packet = None
+            if packet is None or not packet.icrc_ok:
+                if (packet := self._examine(frame, packet)) is None:
+                    continue
+            elif len(frame.data) > survey.longest:
+                survey.longest = len(frame.data) - (survey.trailer or 0)
+            frame.content = packet
+            self._counts.mrc += 1
+            if type(packet) is not Write:
+                frame.from_device = packet.bth.opcode in _REPLY_OPCODES
+            elif frame.number > KEPT_WHOLE and packet.icrc_ok is not False:
+                drop_the_payload(frame, packet)
+            if self._like_mrc < _ENOUGH_TO_TELL:
+                self._weigh(packet)
+            if waiting:
+                waiting.append(frame)
+                if len(waiting) > LOOK_AHEAD:
+                    self._drain()
+            elif not self._note(frame, packet, None):
+                waiting.append(frame)
 
     def _examine(self, frame: Frame, packet: Packet | None) -> Packet | None:
         """Takes a second look at a frame whose iCRC is wrong or missing."""
@@ -157,11 +161,11 @@ class Conversation:
 
     def _note(self, frame: Frame, packet: Packet, ahead: Sequence[Frame] | None) -> bool:
         """Judges a frame. Returns False, with nothing changed, if that takes the frames `ahead`."""
-        if packet.icrc_ok and packet.bth.opcode in MRC_OPCODE_SPACE:
+        if packet.icrc_ok and (type(packet) is not Foreign or packet.bth.opcode in MRC_OPCODE_SPACE):
             self._icrcs[frame.from_device].has_right_ones = True
             return self._note_intact(frame, packet, ahead, acceptable=True)
         if packet.bth.opcode not in MRC_OPCODE_SPACE and not (is_suspect(packet) and self._flows):
-            frame.from_device = any(packet.bth.dqp in flow.reply_qpns for flow in self._flows)
+            frame.from_device = self._has_replies_to(packet.bth.dqp)
             self._counts.mrc -= 1
             self._counts.note_other(PLAIN_ROCE)
             if packet.icrc_ok:
@@ -202,7 +206,7 @@ class Conversation:
             flow = self._by_request.get((packet.bth.dqp, reuse.scope_of(frame, packet)))
             at_responder = flow and flow.result.view is Tap.RESPONDER and flow.result.origin is not None
             if flow and at_responder and type(packet) is Write and flow.is_due(packet.bth.psn):
-                flow.note_request(frame, packet, intact=False, acceptable=False)
+                flow.note_damaged_write(frame, packet)
             return True
         if isinstance(packet, Fragment):
             self._judge_alone(frame, packet)
@@ -232,7 +236,7 @@ class Conversation:
     def _note_cut(self, frame: Frame, packet: Fragment) -> None:
         if isinstance(packet.whole, Write):
             key = packet.bth.dqp, reuse.scope_of(frame, packet)
-            same_qpn = (each for each in self._flows if each.qpn == packet.bth.dqp)
+            same_qpn = iter(self._with_qpn(packet.bth.dqp))
             flow = self._by_request.get(key) or next(same_qpn, None) or self._open(frame, packet.whole)
             flow.note_cut_write(frame, packet.whole)
         self._judge_alone(frame, packet)
@@ -263,10 +267,9 @@ class Conversation:
     ) -> bool:
         flow = self._by_request.get((packet.bth.dqp, reuse.scope_of(frame, packet)))
         if flow is None:
-            same_qpn = [each for each in self._flows if each.qpn == packet.bth.dqp]
-            if same_qpn and ahead is None:
+            if ahead is None and self._with_qpn(packet.bth.dqp):
                 return False
-            flow = self._join_or_open(frame, packet, same_qpn, ahead or ())
+            flow = self._join_or_open(frame, packet, ahead or ())
         if (
             flow.result.origin is None
             and isinstance(packet, Write | Trimmed | Foreign)
@@ -274,12 +277,13 @@ class Conversation:
         ):
             flow.begin_writing(packet)
         index = flow.connection.index_of(packet.bth.psn)
-        silent = flow.coverage.tapped and flow.was_silent_before(frame)
+        silent = frame.time - flow.result.last_time >= flow.silence_ns and flow.coverage.tapped
         if not reuse.fits(flow, frame, packet, index):
             if ahead is None:
                 return False
             if reuse.starts_anew(flow, frame, packet, index, ahead):
                 flow, silent, frame.repeated = self._reopen(flow, frame, packet), False, False
+                index = flow.connection.index_of(packet.bth.psn)
             elif type(packet) is not Probe and abs(index - flow.connection.possible.top) >= FARTHEST:
                 self._judge_alone(frame, packet)
                 return True
@@ -289,12 +293,14 @@ class Conversation:
             if ahead is None:
                 return False
             flow.settle(frame, responder_is_alive=reuse.answer_ahead(flow, frame, ahead)[0] is not None)
-        flow.note_request(frame, packet, acceptable=acceptable)
+        flow.note_request(frame, packet, index, acceptable)
         return True
 
-    def _join_or_open(
-        self, frame: Frame, packet: Packet, same_qpn: list[Flow], ahead: Sequence[Frame]
-    ) -> Flow:
+    def _with_qpn(self, qpn: int) -> list[Flow]:
+        return [each for each in self._flows if each.qpn == qpn]
+
+    def _join_or_open(self, frame: Frame, packet: Packet, ahead: Sequence[Frame]) -> Flow:
+        same_qpn = self._with_qpn(packet.bth.dqp)
         scope, bed = reuse.scope_of(frame, packet), reuse.bed_of(frame, packet)
         candidates = [each for each in same_qpn if bed in each.beds] or same_qpn
         fitting = [each for each in candidates if reuse.is_another_plane(each, frame, packet, ahead)]
@@ -333,6 +339,9 @@ class Conversation:
         self._by_reply = {key: each for key, each in self._by_reply.items() if each is not flow}
 
     # Replies
+
+    def _has_replies_to(self, qpn: int) -> bool:
+        return any(qpn in flow.reply_qpns for flow in self._flows)
 
     def _addressee(self, frame: Frame, reply: Sack | Nack | Ack, usual: Flow | None) -> Flow | None:
         """Returns the flow that a reply belongs to, by what it names and reflects, or None if unclear."""

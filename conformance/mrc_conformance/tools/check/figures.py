@@ -38,12 +38,13 @@ class Figures:
         self._rtt: RttSection = {"samples": 0, "min": 1 << 63, "mean": 0, "max": 0}
         self._rtt_sum = 0
 
-    def count_write(self, arrival: Arrival, new_bytes: int, top: int) -> None:
-        """`top` is the highest index so far, with this write's."""
+    def count_write(self, arrival: Arrival, is_new: bool, top: int) -> None:
+        """`is_new` says that its payload is yet to be counted. `top` is the highest index, with this one."""
         frame, packet, totals, paths = arrival.frame, arrival.packet, self.totals, self.paths
         path = paths.note_packet(path_of(frame, packet), frame.time)
         totals.writes += 1
-        totals.payload_bytes += new_bytes
+        if is_new and type(packet) is Write:
+            totals.payload_bytes += packet.payload_size
         if packet.bth.rtx:
             totals.retransmissions += 1
         elif top - arrival.index > totals.reordering_depth:
@@ -99,7 +100,8 @@ class Figures:
             totals.marks_echoed += reply.seth.m != 0
             # A later SACK may name the same packet when a hole fills, and says nothing of its path.
             if trigger and not trigger.timed:
-                self._time(trigger, reply, max(frame.time - trigger.frame.time, 0))
+                elapsed = frame.time - trigger.frame.time
+                self._time(trigger, reply, elapsed if elapsed > 0 else 0)
             return
         totals.nacks += 1
         if reply.neth.nack_reason in TRIM_REASONS:
@@ -118,7 +120,8 @@ class Figures:
         if not (trigger.packet.bth.rtx or sack.seth.pr):
             self._rtt_sum += elapsed
             rtt["samples"] += 1
-            rtt["min"], rtt["max"] = min(rtt["min"], elapsed), max(rtt["max"], elapsed)
+            if not rtt["min"] <= elapsed <= rtt["max"]:
+                rtt["min"], rtt["max"] = min(rtt["min"], elapsed), max(rtt["max"], elapsed)
 
     def _blame(self, arrival: Arrival, *, lost: int = 0, trimmed: int = 0) -> None:
         if path := self.paths.by_key.get(path_of(arrival.frame, arrival.packet)):

@@ -9,9 +9,9 @@ from mrc_conformance.judge import trace
 from mrc_conformance.judge.capture_judge import CaptureJudge, RecentFrames
 from mrc_conformance.judge.needs import Shows
 from mrc_conformance.judge.trace import Frame
-from mrc_conformance.judge.trackers import gaps
+from mrc_conformance.judge.trackers import gaps, requests
 from mrc_conformance.judge.trackers.arrivals import NEW, PROBE, TRIMMED, Arrival
-from mrc_conformance.judge.trackers.observations import Sent, sent
+from mrc_conformance.judge.trackers.observations import ControlSent, Sent, sent
 from mrc_conformance.judge.trackers.readings import FIRST_MSNS, Readings
 from mrc_conformance.judge.trackers.requestor import feedback, transmissions
 from mrc_conformance.judge.trackers.requests import PARTITION
@@ -29,9 +29,11 @@ from mrc_conformance.tools.check.options import (
 from mrc_conformance.tools.check.results import EndResult, FlowResult
 from mrc_spec import psn
 from mrc_spec.constants import WRITE_OPCODES
+from mrc_spec.device import Region
 from mrc_spec.evs import EvFormat, EvMode, EvProfile
 from mrc_spec.packets import Ack, Nack, Packet, Probe, Sack, Trimmed, Write
 
+_NO_REGIONS: dict[int, Region] = {}  # A capture does not show them.
 _FULL_MEMBER = 0x8000
 _REPLIES_REMEMBERED = 64
 _RECONNECT_NS = 20_000  # No QP is reset and connected again in less time.
@@ -68,13 +70,18 @@ class Flow:
         self.most_rcvd_bytes = 0
         self.figures = Figures()
         self.highest: Arrival | None = None  # the write with the highest PSN
+        self.top = 0  # its index
         self.last_request = frame.number
         self._setting, self._counts = setting, counts
-        self._silence_ns = setting.options.settle_ns + setting.tick_ns
+        self.silence_ns = setting.options.settle_ns + setting.tick_ns  # after which every reply is overdue
         self.reconnect_ns = _RECONNECT_NS - setting.tick_ns  # the shortest pause that may hide a reconnection
         self._recent = RecentFrames()
         self._replies: dict[object, int] = {}  # when each of the latest was seen
         self._review_at, self._review_through = frame.time, 0
+        # Python 3.11 is slow to look up a member of an enum.
+        self._at_responder, self._at_requestor = (
+            self.result.view is end for end in (Tap.RESPONDER, Tap.REQUESTOR)
+        )
         self._connect(packet)
 
     def _connect(self, first: Packet) -> None:
@@ -142,15 +149,10 @@ class Flow:
                 self.responder.take_unjudged(frame, frame.content)
 
     def _tell_the_judges(self, qpn: int, p_key: int) -> None:
-        self.connection.attributes = replace(self.connection.attributes, peer_qpn=qpn, p_key=p_key)
+        self.responder.observer.pair(self.connection, qpn, p_key)
         self.coverage.paired, self.sender.qpn = True, qpn
         gaps.show(self.connection)
         self.requestor.show(self.requestor.shows | Shows.PAIRED)
-
-    @property
-    def top(self) -> int:
-        """The highest index that has been written."""
-        return self.highest.index if self.highest else 0
 
     def is_due(self, packet_psn: int) -> bool:
         """Returns whether a PSN is so near the flow's latest that a flipped bit has hardly made it."""
@@ -196,32 +198,31 @@ class Flow:
 
     # Requests
 
-    def note_request(
-        self, frame: Frame, packet: Packet, *, intact: bool = True, acceptable: bool = True
-    ) -> None:
-        """`intact` says that the frame is as it was sent, and `acceptable` that its iCRC lets it in."""
+    def note_request(self, frame: Frame, packet: Packet, index: int, acceptable: bool) -> None:
+        """`acceptable` says that the frame's iCRC lets it in."""
         self.result.last_time, self.last_request = frame.time, frame.number
         self._recent.add_request(frame, packet)
-        sender, is_new = self.sender, False
+        connection, sender, is_new = self.connection, self.sender, False
         if frame.repeated:
             self._counts.repeated += 1
-        elif intact and type(packet) is Write:
+        elif type(packet) is Write:
             self.requestor.check(Sent(sender.context, frame.number, frame, packet))
-            if not packet.bth.tver:
-                tracks = len(sender.tracks)
-                transmissions.note_write(sender, frame, packet)
-                is_new = len(sender.tracks) > tracks
-        elif intact:
+            is_new = not packet.bth.tver and transmissions.note_write(sender, frame, packet)
+        else:
             self._note_sent(frame, packet)
         if packet.icrc_ok is False and acceptable:
             packet = replace(packet, icrc_ok=None)
-        arrival = self.responder.observer.note_request(frame, packet)
-        assert arrival
-        is_a_write = packet.bth.opcode in WRITE_OPCODES
-        if is_a_write and intact and not frame.repeated and self.result.origin is not None:
+        arrival = requests.note_request(connection, frame, packet, index, _NO_REGIONS)
+        if packet.bth.opcode in WRITE_OPCODES and not frame.repeated and self.result.origin is not None:
             self._note_write(arrival, is_new)
-        if self.connection.forgotten_through >= sender.floor:
-            sender.forget_below(self.connection.forgotten_through + 1)
+        if connection.forgotten_through >= sender.floor:
+            sender.forget_below(connection.forgotten_through + 1)
+
+    def note_damaged_write(self, frame: Frame, packet: Write) -> None:
+        """Takes a write that the responder must discard, and that says nothing of its sender."""
+        self.result.last_time, self.last_request = frame.time, frame.number
+        self._recent.add_request(frame, packet)
+        self.responder.observer.note_request(frame, packet)
 
     def _note_sent(self, frame: Frame, packet: Packet) -> None:
         sender = self.sender
@@ -235,17 +236,16 @@ class Flow:
             transmissions.note_probe(sender, frame, packet)
 
     def _note_write(self, arrival: Arrival, is_new: bool) -> None:
-        packet, index, connection = arrival.packet, arrival.index, self.connection
-        if self.highest is None or index >= self.highest.index:
-            self.highest = arrival
-        counts = is_new and (arrival.disposition is NEW or index > connection.confirmed)
-        new_bytes = packet.payload_size if counts and type(packet) is Write else 0
-        self.figures.count_write(arrival, new_bytes, self.highest.index)
+        packet, index = arrival.packet, arrival.index
+        if index >= self.top or self.highest is None:
+            self.highest, self.top = arrival, index
+        is_new = is_new and (arrival.disposition is NEW or index > self.connection.confirmed)
+        self.figures.count_write(arrival, is_new, self.top)
         if packet.bth.rtx:
             if index < self.sender.floor and self.sender.hashes.has_dropped(index):
                 self._counts.too_late += 1
-            if self.result.view is not Tap.RESPONDER:  # A lost packet never reaches that tap.
-                self.figures.count_loss(connection, arrival)
+            if not self._at_responder:  # A lost packet never reaches that tap.
+                self.figures.count_loss(self.connection, arrival)
 
     def note_cut_write(self, frame: Frame, packet: Write) -> None:
         """Takes a write whose headers were not all captured, for the figures only."""
@@ -255,21 +255,18 @@ class Flow:
     def may_have_reconnected_before(self, frame: Frame) -> bool:
         return frame.time - self.result.last_time >= self.reconnect_ns
 
-    def was_silent_before(self, frame: Frame) -> bool:
-        return frame.time - self.result.last_time >= self._silence_ns
-
     def settle(self, frame: Frame, *, responder_is_alive: bool) -> None:
         """Tells the judges that the connection was silent for the settle time before this frame."""
-        if responder_is_alive and self.result.view is Tap.RESPONDER:
+        if responder_is_alive and self._at_responder:
             self.responder.feed(trace.Settled(frame.time - self.result.last_time))
-        if self.result.view is Tap.REQUESTOR:
+        if self._at_requestor:
             self.requestor.feed(trace.Quiesced(frame.time, silent=True))
 
     # Replies
 
     def note_reply(self, frame: Frame, packet: Sack | Nack | Ack) -> None:
         result, responder = self.result, self.responder
-        if result.view is Tap.REQUESTOR and self.was_silent_before(frame):
+        if self._at_requestor and frame.time - result.last_time >= self.silence_ns:
             self.settle(frame, responder_is_alive=False)
         result.last_time = result.last_reply_time = frame.time
         self._recent.add_reply(frame, packet)
@@ -277,7 +274,7 @@ class Flow:
             self._counts.repeated += 1
             responder.take_unjudged(frame, packet)  # The device may really have sent it twice.
             return
-        responder.check(sent(responder.context, frame, packet))
+        responder.check(ControlSent(responder.context, frame.number, frame, packet))
         seen = responder.observer.note_reply(frame, packet)
         if isinstance(packet, Ack):
             self.figures.count_ack(packet)
@@ -291,7 +288,7 @@ class Flow:
             if responder.context.readings.still_open("R5") == {"msb_first"}:
                 self.sender.shared.dialect["R5"] = "msb_first"
             feedback.note_feedback(self.sender, frame, packet)
-        if frame.time >= self._review_at and result.view is Tap.RESPONDER:
+        if frame.time >= self._review_at and self._at_responder:
             responder.feed(trace.Overdue(self._review_through))
             self._review_at, self._review_through = (
                 frame.time + responder.context.facts.settle_ns,
@@ -310,7 +307,7 @@ class Flow:
                 return False  # Nothing tells the NACKs for two copies of a packet apart.
             said = packet.neth.nack_reason, packet.neth.entropy, packet.neth.tx_timestamp
         signature, replies = (packet.bth.psn, packet.bth.rtx, packet.envelope.udp.sport, said), self._replies
-        if signature in replies and frame.time - replies[signature] <= ECHO_NS:
+        if (earlier := replies.get(signature)) is not None and frame.time - earlier <= ECHO_NS:
             return True
         replies[signature] = frame.time
         if len(replies) > 2 * _REPLIES_REMEMBERED:
@@ -354,7 +351,7 @@ class Flow:
 
     def _conclude_judges(self) -> None:
         connection, result = self.connection, self.result
-        if self.coverage.anchored and result.view is Tap.RESPONDER:
+        if self.coverage.anchored and self._at_responder:
             self._counts.owed += _excuse_the_unanswered(self, list(connection.live))
         if self.coverage.from_start and (track := self.sender.tracks.get(self.coverage.lowest)):
             readings, option = self.requestor.context.readings, FIRST_MSNS.get(track.first.packet.meth.msn)

@@ -3,7 +3,7 @@
 import multiprocessing
 import os
 import signal
-from collections import defaultdict
+from collections import defaultdict, deque
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -73,7 +73,8 @@ class Share:
             self._setting = Setting(self._options, batch[0][0], self._info.tick_ns)
             unwrapped = (Unwrapper().inner(CaptureRecord(*each[:3])) for each in batch[:_SURVEYED])
             self._survey = Survey.of(each.data for each in unwrapped)
-        known, by_conversation = self._router.known, defaultdict(list)
+        by_conversation: defaultdict[int, deque[Frame]] = defaultdict(deque)
+        known = self._router.known
         cut_at, share, shares, rank = self._options.truncated_at, self._share, self._shares, self.frames
         for time, data, uncaptured, port, number, file in batch:
             rank += 1
@@ -96,9 +97,7 @@ class Share:
         self.frames, self._last_time = rank, batch[-1][0]
         # One conversation at a time, its state stays in the processor's cache.
         for which, frames in by_conversation.items():
-            take = (self._conversations.get(which) or self._open(which)).take
-            for frame in frames:
-                take(frame)
+            (self._conversations.get(which) or self._open(which)).take(frames)
         return [self._conversations[which] for which in by_conversation]
 
     def _open(self, number: int) -> Conversation:

@@ -7,6 +7,7 @@ from statistics import median
 
 from mrc_conformance.judge.trace import Frame
 from mrc_conformance.report.model import AbsenceEntry, PathEntry, PercentilesSection
+from mrc_spec.headers import Ipv6
 from mrc_spec.packets import Packet
 
 MOST_PATHS = 4096
@@ -21,7 +22,13 @@ PathKey = tuple[int, int, int, bytes | None]
 
 def path_of(frame: Frame, packet: Packet) -> PathKey:
     envelope = packet.envelope
-    return frame.port, envelope.udp.sport, envelope.flow_label, envelope.outer.dst if envelope.outer else None
+    ip, outer = envelope.ip, envelope.outer
+    return (
+        frame.port,
+        envelope.udp.sport,
+        ip.flow_label if type(ip) is Ipv6 else 0,
+        outer.dst if outer else None,
+    )
 
 
 @dataclass(slots=True, eq=False)
@@ -37,7 +44,7 @@ class Path:
     absences: list[AbsenceEntry] = field(default_factory=list)
 
     def note_round_trip(self, elapsed: int) -> None:
-        shift = max(elapsed.bit_length() - _SIGNIFICANT_BITS, 0)
+        shift = (elapsed >> _SIGNIFICANT_BITS).bit_length()
         rounded = elapsed >> shift << shift
         self.round_trips[rounded] = self.round_trips.get(rounded, 0) + 1
 

@@ -32,6 +32,7 @@ class EndResult:
 
     @classmethod
     def of(cls, address: bytes, judge: CaptureJudge, *, with_frames: bool) -> "EndResult":
+        times_met = judge.times_met()
         passes = [
             Pass(
                 rule.requirement,
@@ -40,10 +41,10 @@ class EndResult:
                 times,
                 judge.first_met[rule] if with_frames else None,
             )
-            for rule, times in judge.times_met.items()
+            for rule, times in times_met.items()
         ]
         for (rule, *_), suspicion in judge.suspicions.items():
-            suspicion.times_met = judge.times_met.get(rule, 0)
+            suspicion.times_met = times_met[rule]
         context = judge.context
         return cls(
             address, context.facts.shows, list(judge.suspicions.values()), passes, context.readings.taken

@@ -7,6 +7,7 @@ Without proof that the old connection went on, nothing is held against the sende
 
 from collections.abc import Iterable, Sequence
 from itertools import pairwise
+from operator import attrgetter
 
 from mrc_conformance.capture.ordering import place_of
 from mrc_conformance.judge.trace import FCS_SIZE, Frame
@@ -20,6 +21,7 @@ from mrc_spec import psn
 from mrc_spec.constants import FINAL_OPCODES, FIRST_OPCODES, Opcode
 from mrc_spec.packets import Nack, Packet, Probe, Sack, Trimmed, Write, timestamp_of
 
+_VID = attrgetter("vid")
 _EARLY_MSNS = 64  # A new connection's first packet to arrive is from one of its first messages.
 _SIDE_BY_SIDE_NS = 20_000_000
 _ENOUGH_INTERLEAVED = 4
@@ -28,7 +30,7 @@ _NEAR = 1024  # how far apart in PSN the planes of one connection can be
 
 def scope_of(frame: Frame, packet: Packet) -> Scope:
     vlans = packet.envelope.vlans
-    return (frame.port, *(vlan.vid for vlan in vlans)) if vlans else frame.port
+    return (frame.port, *map(_VID, vlans)) if vlans else frame.port
 
 
 def bed_of(frame: Frame, packet: Packet) -> Scope:
@@ -111,17 +113,17 @@ def fits(flow: Flow, frame: Frame, packet: Packet, index: int) -> bool:
     ):
         ahead = index - highest.index
         if not (paused or connection.ended):
-            return -FARTHEST < ahead < FARTHEST
+            return abs(ahead) < FARTHEST
         before = highest.packet
         steps = (
             (packet.meth.msn - before.meth.msn) & 0xFFFF
-            if isinstance(before, Write | Trimmed) and before.meth
+            if isinstance(before, (Write, Trimmed)) and before.meth
             else None
         )
         if packet.bth.rtx or (
             ahead > 0 and packet.meth.msn > _EARLY_MSNS and steps is not None and steps <= ahead
         ):
-            return -FARTHEST < ahead < FARTHEST
+            return abs(ahead) < FARTHEST
         return ahead == 1 and steps == (before.bth.opcode in FINAL_OPCODES) and not connection.ended
     frame.repeated = is_an_echo(flow, frame, packet, index)
     if not _is_a_write(packet):

@@ -9,10 +9,9 @@ from mrc_conformance.capture.reader import CaptureRecord
 from mrc_conformance.judge.trackers.requests import PARTITION
 from mrc_conformance.tools.check.frames import FrameCounts
 from mrc_spec import headers, psn
-from mrc_spec.codec import Codec
 from mrc_spec.constants import MRC_OPCODE_SPACE, ROCE_UDP_PORT, VLAN_ETHERTYPES, Opcode
-from mrc_spec.decode import MAX_VLAN_TAGS, FrameError, decode, envelope_and_bth, ip_offsets
-from mrc_spec.packets import Envelope
+from mrc_spec.decode import FrameError, decode
+from mrc_spec.envelopes import MAX_VLAN_TAGS, Layout, read_envelope
 
 MOST_CONVERSATIONS = 16_384
 PLAIN_ROCE = "plain RoCE"
@@ -38,47 +37,29 @@ class Address(NamedTuple):
         return self.context_id == _ENDPOINTS
 
 
-def _span(codec: Codec[object], start: int, *names: str) -> list[tuple[int, int]]:
-    """Returns the offset and size in bytes of each named field of a header that begins at `start`."""
-    return [(start + each.start // 8, -(-each.width // 8)) for each in codec.fields if each.name in names]
-
-
-def _reader(spans: list[tuple[int, int]]) -> struct.Struct:
-    ends = [0, *(start + size for start, size in spans)]
-    return struct.Struct(
-        ">" + "".join(f"{start - end}x{size}s" for (start, size), end in zip(spans, ends, strict=False))
-    )
+def _reader(fields: list[list[int]]) -> struct.Struct:
+    """Returns a struct that picks out each field, given the offsets of its bytes."""
+    ends = [0, *(field[-1] + 1 for field in fields)]
+    return struct.Struct("".join(f"{f[0] - end}x{len(f)}s" for f, end in zip(fields, ends, strict=False)))
 
 
 class _Shape:
-    """Where the fields lie in the frames that have one stack of headers before their BTH."""
+    """Where the fields that name a conversation lie, in the frames of one layout."""
 
-    def __init__(self, data: bytes, envelope: Envelope) -> None:
-        _, outer_start, ip_start = ip_offsets(data)
-        ip = headers.CODECS[type(envelope.ip)]
-        udp_start = ip_start + ip.size
-        bth_start = udp_start + headers.UDP.size
-        deciding = [
-            (outer_start - 2 - tag * headers.VLAN.size, 2) for tag in range(len(envelope.vlans), -1, -1)
-        ]
-        if envelope.outer:
-            deciding += _span(headers.CODECS[headers.Ipv6], outer_start, "next_header")
-        if envelope.srh:
-            deciding += _span(
-                headers.CODECS[headers.Srh], outer_start + headers.IPV6.size, "next_header", "length"
-            )
-        deciding += _span(ip, ip_start, "ihl", "protocol", "next_header")
-        self.read_deciding = _reader(deciding).unpack_from
-        self.deciding = self.read_deciding(data)
+    def __init__(self, layout: Layout) -> None:
+        self.layout, self.size = layout, layout.bth_start + headers.BTH.size
+        self.signature_of, self.signatures = layout.signature_of, layout.signatures
         self.read_key = _reader(
-            _span(ip, ip_start, "src", "dst")
-            + _span(headers.CODECS[headers.Udp], udp_start, "dport")
-            + _span(headers.CODECS[headers.Bth], bth_start, "opcode", "dqp")
+            [
+                layout.ip.bytes_of(layout.ip_start, "src"),
+                layout.ip.bytes_of(layout.ip_start, "dst"),
+                headers.UDP.bytes_of(layout.udp_start, "dport"),
+                headers.BTH.bytes_of(layout.bth_start, "opcode"),
+                headers.BTH.bytes_of(layout.bth_start, "dqp"),
+            ]
         ).unpack_from
-        self.size = bth_start + headers.BTH.size
-        # A NETH has its two ids where a SETH does.
-        ((first, _), (last, size)) = _span(headers.CODECS[headers.Seth], self.size, "spdcid", "dpdcid")
-        self.ids = slice(first, last + size)
+        ids = headers.SETH.bytes_of(self.size, "spdcid", "dpdcid")  # A NETH has them in the same place.
+        self.ids = slice(ids[0], ids[-1] + 1)
 
 
 class Router:
@@ -97,7 +78,7 @@ class Router:
     def known(self, data: bytes) -> int | None:
         """Returns the conversation of a frame that is like an earlier one, and None for any other frame."""
         for shape in self._shapes:
-            if len(data) >= shape.size and shape.read_deciding(data) == shape.deciding:
+            if len(data) >= shape.size and shape.signature_of(data) in shape.signatures:
                 key = shape.read_key(data)
                 opcode = key[3][0]
                 if opcode == _ACK:
@@ -112,11 +93,12 @@ class Router:
     def route(self, record: CaptureRecord) -> int | None:
         """Returns the conversation of any frame, which may be a new one. If it has none, it is counted."""
         try:
-            envelope, bth = envelope_and_bth(record.data, self._ports)
+            envelope, layout = read_envelope(record.data, self._ports)
+            bth = headers.BTH.unpack(record.data, layout.bth_start)
         except FrameError as error:
             self._note_unreadable(record, error)
             return None
-        shape = self._shape_of(record.data, envelope)
+        shape = self._shape_of(layout)
         key: _Key = shape.read_key(record.data)
         src, dst, _, _, dqp = key
         if bth.opcode not in MRC_OPCODE_SPACE:
@@ -191,11 +173,11 @@ class Router:
         if len(self._by_key) < 32 * MOST_CONVERSATIONS:
             self._by_key[key] = number
 
-    def _shape_of(self, data: bytes, envelope: Envelope) -> _Shape:
+    def _shape_of(self, layout: Layout) -> _Shape:
         for shape in self._shapes:
-            if len(data) >= shape.size and shape.read_deciding(data) == shape.deciding:
+            if shape.layout is layout:
                 return shape
-        self._shapes = [*self._shapes[: _MOST_SHAPES - 1], _Shape(data, envelope)]
+        self._shapes = [*self._shapes[: _MOST_SHAPES - 1], _Shape(layout)]
         return self._shapes[-1]
 
     def _note_unreadable(self, record: CaptureRecord, error: FrameError) -> None:

@@ -1,5 +1,6 @@
 """Compares a write packet with those that have the PSNs around it. That needs no posted work."""
 
+from mrc_conformance.judge.trackers.context import Context
 from mrc_conformance.judge.trackers.requestor import observations as seen
 from mrc_conformance.judge.trackers.requestor.records import Copy
 from mrc_conformance.judge.trackers.requestor.sender import Sender
@@ -9,22 +10,20 @@ from mrc_spec.packets import Write
 
 
 def note_first_copy(sender: Sender, copy: Copy) -> None:
-    if before := sender.tracks.get(copy.index - 1):
-        _note_pair(sender, before.first, copy)
-    if copy.index < sender.top and (after := sender.tracks.get(copy.index + 1)):
-        _note_pair(sender, copy, after.first)
+    index, tracks = copy.index, sender.tracks
+    if before := tracks.get(index - 1):
+        _note_pair(sender.context, before.first.packet, copy)
+    if index < sender.top and (after := tracks.get(index + 1)):
+        _note_pair(sender.context, copy.packet, after.first)
     if copy.packet.bth.opcode in FINAL_OPCODES:
         _note_end(sender, copy)
 
 
-def _note_pair(sender: Sender, before: Copy, after: Copy) -> None:
-    one, other = before.packet, after.packet
-    kind = (
-        seen.Adjacent
-        if one.bth.opcode in FINAL_OPCODES or other.bth.opcode in FIRST_OPCODES
-        else seen.Continued
-    )
-    sender.context.rules.check(kind(sender.context, after.frame.number, after.index, one, other))
+def _note_pair(context: Context, before: Write, after: Copy) -> None:
+    if before.bth.opcode in FINAL_OPCODES or after.packet.bth.opcode in FIRST_OPCODES:
+        context.rules.check(seen.Adjacent(context, after.frame.number, after.index, before, after.packet))
+    else:
+        context.rules.check(seen.Continued(context, after.frame.number, after.index, before, after.packet))
 
 
 def _note_end(sender: Sender, copy: Copy) -> None:

@@ -46,16 +46,13 @@ class Copy:
         return f"psn {self.index:+d}"
 
 
-@dataclass(slots=True, eq=False)
 class Track:
-    """The history of one PSN: its transmissions, and the feedback about them."""
+    """The history of one PSN: its transmissions, and the feedback about them.
 
-    work: Work | None
-    first: Copy
-    latest: Copy
+    Most PSNs keep most of these values, so a track takes them from the class until it has its own.
+    """
+
     copies: int = 1
-    original_seen: bool = False
-    asked: bool = False  # some copy had the ack-request bit
     reported_in: int | None = None  # the epoch in which the device was first told that it arrived
     first_missing: int | None = None  # when a SACK first showed it missing
     left_behind: bool = False  # It was overtaken too far to count as only slightly out of order.
@@ -82,6 +79,12 @@ class Track:
     earlier_paths: frozenset[Ev] = frozenset()  # the EVs of the copies before the latest
     backoff_undone: int | None = None  # the value of `timeouts` when a NACK reset its timer
     armed_after: int = 0  # the earliest that its timer can have started
+
+    def __init__(self, work: Work | None, first: Copy) -> None:
+        self.work = work
+        self.first = self.latest = first
+        self.original_seen = not first.packet.bth.rtx
+        self.asked = first.packet.bth.a == 1  # Some copy had the ack-request bit.
 
     @property
     def index(self) -> int:

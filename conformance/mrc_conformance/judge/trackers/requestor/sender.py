@@ -301,10 +301,12 @@ class Sender:
             self.posted.forget_below(self.floor)
 
     def forget_below(self, index: int) -> None:
-        while self.floor < index:
-            track = self.tracks.pop(self.floor, None)
-            if not self.context.is_a_run:
-                self.hashes.append(track.first if track else None)
-                self.recovery.holes.pop(self.floor, None)
-                self.trimmed_originals.discard(self.floor)
-            self.floor += 1
+        if index <= self.floor:
+            return
+        forgotten, self.floor = range(self.floor, index), index
+        tracks = [self.tracks.pop(each, None) for each in forgotten]
+        if not self.context.is_a_run:
+            self.hashes.extend(tracks)
+            for each in forgotten if self.recovery.holes or self.trimmed_originals else ():
+                self.recovery.holes.pop(each, None)
+                self.trimmed_originals.discard(each)

@@ -62,9 +62,9 @@ class ContentHashes:
         self._start = self._first_index = first_index
         self._hashes = array("q")
 
-    def append(self, copy: Copy | None) -> None:
-        self._hashes.append(_content_hash(copy) if copy else 0)
-        if len(self._hashes) > 2 * _HASHES_KEPT:
+    def extend(self, tracks: list[Track | None]) -> None:
+        self._hashes.extend([_content_hash(track.first) if track else 0 for track in tracks])
+        while len(self._hashes) > 2 * _HASHES_KEPT:
             del self._hashes[:_HASHES_KEPT]
             self._first_index += _HASHES_KEPT
 
@@ -80,7 +80,7 @@ class ContentHashes:
 
 def _content_hash(copy: Copy) -> int:
     """Returns a hash whose lowest bit says whether it covers the payload."""
-    packet, crc = copy.packet, copy.payload_crc
+    packet, crc = copy.packet, copy.frame.payload_crc or copy.payload_crc
     reth, immediate = packet.reth, packet.immdt.value if packet.immdt else -2
     content = packet.bth.opcode, packet.meth.msn, reth.va, reth.r_key, reth.dmalen, immediate, crc or 0
     return hash(content) & ~1 | (crc is not None)

@@ -26,14 +26,15 @@ _LONG_AGO = -(1 << 63)
 _UNKNOWN_PATH = Ev(0, b"")
 
 
-def note_write(sender: Sender, frame: Frame, packet: Write) -> None:
+def note_write(sender: Sender, frame: Frame, packet: Write) -> bool:
+    """Returns whether it is the first copy of its PSN."""
     index, context = sender.index_of(packet.bth.psn), sender.context
     path = sender.paths.identify(packet.envelope, frame.port) if sender.is_watched else _UNKNOWN_PATH
     copy, track = Copy(index, frame, packet, path), sender.tracks.get(index)
     if index < sender.floor and (index >= 0 or not context.is_a_run):
         if (same := sender.hashes.matches(copy)) is not None:
             context.rules.check(seen.RepeatedLate(context, frame.number, sender, copy, same))
-        return
+        return False
     if rounds := sender.rounds:
         now = rounds.now
         rounds.note_response(frame.time)
@@ -54,6 +55,7 @@ def note_write(sender: Sender, frame: Frame, packet: Write) -> None:
     sender.newest = copy
     if sender.is_watched:
         _note_departure(sender, copy, first=track is None)
+    return track is None
 
 
 def _note_departure(sender: Sender, copy: Copy, *, first: bool) -> None:
@@ -114,7 +116,7 @@ def _first_of_posted_work(sender: Sender, copy: Copy) -> None:
 
 
 def _first_in_a_capture(sender: Sender, copy: Copy) -> None:
-    context, frame, packet, posted = sender.context, copy.frame, copy.packet, sender.posted
+    context, frame, packet = sender.context, copy.frame, copy.packet
     size, final = packet.payload_size, packet.bth.opcode in FINAL_OPCODES
     if size != sender.pmtu and not sender.astray and neighbours.has_a_wrong_ts_bit(packet):
         context.rules.check(seen.Misplaced(context, frame.number, sender, copy, seen.Misplacement.TS_BIT))
@@ -127,11 +129,11 @@ def _first_in_a_capture(sender: Sender, copy: Copy) -> None:
             known = sender.last_feedback or (
                 packet.meth.msn in FIRST_MSNS and packet.bth.opcode in FIRST_OPCODES
             )
-            posted.busy_since = frame.time - context.facts.clock_error_ns if known else _LONG_AGO
+            sender.posted.busy_since = frame.time - context.facts.clock_error_ns if known else _LONG_AGO
             sender.paths.undisturbed &= bool(known)
         context.rules.check(seen.NewPsn(context, frame.number, sender, copy, size, final))
     if copy.index > sender.top:
-        posted.packets = copy.index + (1 if final else 2)  # The rest of its message is yet to be sent.
+        sender.posted.packets = copy.index + (1 if final else 2)  # The rest of its message is yet to be sent.
     _begin_track(sender, copy, None)
 
 
@@ -139,7 +141,7 @@ def _begin_track(sender: Sender, copy: Copy, work: Work | None) -> None:
     packet, index = copy.packet, copy.index
     if not sender.astray:
         neighbours.note_first_copy(sender, copy)
-    track = sender.tracks[index] = Track(work, copy, copy, 1, not packet.bth.rtx, packet.bth.a == 1)
+    track = sender.tracks[index] = Track(work, copy)
     if index > sender.top:
         sender.top = index
     if not sender.is_watched:
