@@ -6,8 +6,8 @@ from typing import NamedTuple
 from mrc_reference.config import Config, Refused
 from mrc_reference.controller import Controller
 from mrc_reference.parts import Parts
-from mrc_reference.pipeline import Received
-from mrc_reference.queue_pair import Notices, QueuePair
+from mrc_reference.pipeline import Received, earliest
+from mrc_reference.queue_pair import READY, Notices, QueuePair
 from mrc_reference.responder import Responder
 from mrc_reference.sending.nscc import Parameters
 from mrc_reference.sending.requestor import Requestor
@@ -75,7 +75,7 @@ class Endpoint:
             deadlines.append(self._planes.next_free(self._now))
         for connection in self._connections.values():
             deadlines += (connection.requestor.deadline, *connection.responder.deadlines)
-        return min((deadline for deadline in deadlines if deadline is not None), default=None)
+        return earliest(deadlines)
 
     def _process(self, received: Received[Packet], now: int) -> None:
         packet = received.packet
@@ -103,7 +103,7 @@ class Endpoint:
     def _belongs(self, packet: Packet, qp: QueuePair) -> bool:
         ip, attributes = packet.envelope.ip, qp.attributes
         return (
-            qp.state is QpState.READY
+            qp.state is READY
             and (ip.src, ip.dst) == (attributes.peer_address, attributes.local_address)
             and self._validator.headers_ok(packet, attributes.p_key)
         )

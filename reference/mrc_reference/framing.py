@@ -1,5 +1,6 @@
 """Between frames and packets: what is for this endpoint, and how its own packets are addressed."""
 
+from functools import lru_cache
 from random import Random
 
 from mrc_reference.config import Config
@@ -12,6 +13,11 @@ from mrc_spec.encode import encode
 from mrc_spec.evs import SEGMENT_SIZE
 from mrc_spec.headers import Ethernet, Ipv6, Srh, Udp, Vlan
 from mrc_spec.packets import Envelope, Packet, ip_header
+
+
+@lru_cache
+def _lowest_ipv6(addresses: frozenset[bytes]) -> bytes:
+    return min((address for address in addresses if len(address) == 16), default=bytes(16))
 
 
 class Framer:
@@ -84,8 +90,9 @@ class Framer:
     def encapsulate(self, envelope: Envelope, container: bytes, further: bytes) -> None:
         """An SRH that only copies the address has no segment left, or a switch would follow it (§9.2)."""
         ip = envelope.ip
-        source = min((address for address in self.config.addresses if len(address) == 16), default=bytes(16))
-        envelope.outer = Ipv6(source, container, ip.dscp, ip.ecn, envelope.flow_label)
+        envelope.outer = Ipv6(
+            _lowest_ipv6(self.config.addresses), container, ip.dscp, ip.ecn, envelope.flow_label
+        )
         if any(further):
             envelope.srh, envelope.segments = Srh(segments_left=further != container), further
 

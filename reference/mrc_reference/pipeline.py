@@ -1,6 +1,7 @@
 """The time between a packet's arrival and its processing."""
 
 import heapq
+from collections.abc import Iterable
 from dataclasses import dataclass
 from itertools import count
 from random import Random
@@ -11,6 +12,14 @@ from mrc_spec.constants import TIMESTAMP_MODULUS, TIMESTAMP_UNIT_NS
 from mrc_spec.packets import Packet, timestamp_of
 
 P_co = TypeVar("P_co", bound=Packet, covariant=True)
+
+
+def earliest(deadlines: Iterable[int | None]) -> int | None:
+    soonest = None
+    for time in deadlines:
+        if time is not None and (soonest is None or time < soonest):
+            soonest = time
+    return soonest
 
 
 @dataclass(frozen=True)

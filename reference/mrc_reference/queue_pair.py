@@ -19,6 +19,8 @@ from mrc_reference.paths.profiles import Profile
 from mrc_spec.device import AsyncEvent, Capability, Completion, QpAttributes, QpState, Queue, Status
 from mrc_spec.evs import EvEvent, EvFormat
 
+READY, ERROR = QpState.READY, QpState.ERROR  # Python 3.11 is slow to look these up.
+
 
 @dataclass(slots=True)
 class Notices:

@@ -16,12 +16,12 @@ from dataclasses import dataclass, field
 from mrc_reference.acknowledging import AckPolicy, SackPolicy
 from mrc_reference.feedback import Feedback
 from mrc_reference.pipeline import Received
-from mrc_reference.queue_pair import QueuePair
+from mrc_reference.queue_pair import READY, QueuePair
 from mrc_reference.stash import Stash
 from mrc_reference.validation import Validator
 from mrc_reference.window import Standing, Window
 from mrc_spec.constants import FINAL_OPCODES, WRITE_OPCODES, NackReason, Syndrome
-from mrc_spec.device import Capability, QpState, Queue, Refusal, Status
+from mrc_spec.device import Capability, Queue, Refusal, Status
 from mrc_spec.packets import Packet, Write
 
 _REFUSAL_REASONS = {
@@ -54,7 +54,7 @@ class Responder:
 
     @property
     def deadlines(self) -> tuple[int | None, ...]:
-        return (self.sacks.deadline, self.acks.deadline) if self.qp.state is QpState.READY else ()
+        return (self.sacks.deadline, self.acks.deadline) if self.qp.state is READY else ()
 
     def resize_window(self, mpr: int) -> None:
         """Takes effect only where both ends have dynamic MPR (§7.5.4)."""
@@ -145,7 +145,7 @@ class Responder:
         self.qp.enter_error(_ERROR_EVENTS[syndrome])
 
     def send_due(self, now: int) -> None:
-        if self.qp.state is not QpState.READY:
+        if self.qp.state is not READY:
             return
         if trigger := self.sacks.take_due(now):
             self.feedback.send_sack(trigger, self.sacks.next_base(), now)

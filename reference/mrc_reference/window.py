@@ -55,9 +55,8 @@ class Window:
 
     def bitmap(self, base: int) -> int:
         """Returns a SACK's bitmap, in which bit i says whether base + i has arrived (MRC-7.5.2.2-1)."""
-        last_in_order = psn.diff(self.cack_psn, base)
-        return sum(
-            1 << bit
-            for bit in range(psn.BITMAP_BITS)
-            if bit <= last_in_order or (base + bit) % psn.MODULUS in self.out_of_order
+        in_order = min(max(psn.diff(self.cack_psn, base) + 1, 0), psn.BITMAP_BITS)
+        later = range(in_order, psn.BITMAP_BITS) if self.out_of_order else ()
+        return (1 << in_order) - 1 | sum(
+            1 << bit for bit in later if (base + bit) % psn.MODULUS in self.out_of_order
         )

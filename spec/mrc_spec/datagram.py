@@ -1,6 +1,7 @@
 """An IP packet as a switch sees it: one header, and bytes. It may be cut anywhere after that header."""
 
 from dataclasses import dataclass, replace
+from functools import lru_cache
 
 from mrc_spec import constants, headers
 from mrc_spec.checksums import internet_checksum
@@ -10,27 +11,31 @@ from mrc_spec.headers import Ethernet, Ipv4, Ipv6, Srh, Udp, Vlan
 
 _ETHERTYPES = {4: constants.ETHERTYPE_IPV4, 6: constants.ETHERTYPE_IPV6}
 _SHORTEST_FRAME = 60
-_ETHERTYPE_SIZE = 2
+_ETHERNET_SIZE, _IPV4_SIZE, _IPV6_SIZE = headers.ETHERNET.size, headers.IPV4.size, headers.IPV6.size
 
 
 def untag(frame: bytes) -> tuple[int | None, int, int]:
     """A frame's VLAN, its EtherType, and where its payload starts. A runt has EtherType 0."""
-    start = headers.ETHERNET.size
+    start = _ETHERNET_SIZE
     if len(frame) < start + headers.VLAN.size:
         return None, 0, len(frame)
-    ethertype = int.from_bytes(frame[start - _ETHERTYPE_SIZE : start])
+    ethertype = frame[start - 2] << 8 | frame[start - 1]
     if ethertype != constants.ETHERTYPE_VLAN:
         return None, ethertype, start
     tag = headers.VLAN.unpack(frame, start)
     return tag.vid or None, tag.ethertype, start + headers.VLAN.size
 
 
+@lru_cache(maxsize=1024)
+def _link_header(mac: bytes, peer_mac: bytes, vlan: int | None, ethertype: int) -> bytes:
+    if vlan is None:
+        return headers.ETHERNET.pack(Ethernet(peer_mac, mac, ethertype))
+    tag = headers.VLAN.pack(Vlan(vlan, ethertype=ethertype))
+    return headers.ETHERNET.pack(Ethernet(peer_mac, mac, constants.ETHERTYPE_VLAN)) + tag
+
+
 def framed(link: Link, ethertype: int, body: bytes) -> bytes:
-    if link.vlan is not None:
-        body = headers.VLAN.pack(Vlan(link.vlan, ethertype=ethertype)) + body
-        ethertype = constants.ETHERTYPE_VLAN
-    header = headers.ETHERNET.pack(Ethernet(link.peer_mac, link.mac, ethertype))
-    return (header + body).ljust(_SHORTEST_FRAME, b"\0")
+    return (_link_header(link.mac, link.peer_mac, link.vlan, ethertype) + body).ljust(_SHORTEST_FRAME, b"\0")
 
 
 @dataclass(slots=True)
@@ -39,20 +44,23 @@ class Datagram:
     payload: bytes  # up to the IP length, or to the end of the frame if that comes first
 
     @classmethod
-    def parse(cls, data: bytes) -> "Datagram | None":
+    def parse(cls, data: bytes, start: int = 0) -> "Datagram | None":
         ip: Ipv4 | Ipv6
-        if len(data) >= headers.IPV6.size and data[0] >> 4 == 6:
-            ip = headers.IPV6.unpack(data, 0)
-            return cls(ip, data[headers.IPV6.size : headers.IPV6.size + ip.length])
-        if len(data) >= headers.IPV4.size and data[0] == 0x45:  # MRC has no IPv4 options
-            ip = headers.IPV4.unpack(data, 0)
-            return cls(ip, data[headers.IPV4.size : ip.length])
+        if len(data) >= start + _IPV6_SIZE and data[start] >> 4 == 6:
+            ip = headers.IPV6.unpack(data, start)
+            return cls(ip, data[start + _IPV6_SIZE : start + _IPV6_SIZE + ip.length])
+        if len(data) >= start + _IPV4_SIZE and data[start] == 0x45:  # MRC has no IPv4 options
+            ip = headers.IPV4.unpack(data, start)
+            return cls(ip, data[start + _IPV4_SIZE : start + ip.length])
         return None
 
     @classmethod
-    def of_frame(cls, frame: bytes) -> "Datagram | None":
-        _, ethertype, start = untag(frame)
-        found = cls.parse(frame[start:])
+    def of_frame(cls, frame: bytes, link: Link | None = None) -> "Datagram | None":
+        """With `link`, it takes only a frame that is addressed to that link's own MAC and VLAN."""
+        vlan, ethertype, start = untag(frame)
+        if link and (vlan != link.vlan or not frame.startswith(link.mac)):
+            return None
+        found = cls.parse(frame, start)
         return found if found and _ETHERTYPES[found.ip.version] == ethertype else None
 
     def copy(self) -> "Datagram":
@@ -60,11 +68,11 @@ class Datagram:
 
     @property
     def header_size(self) -> int:
-        return headers.IPV4.size if isinstance(self.ip, Ipv4) else headers.IPV6.size
+        return _IPV4_SIZE if isinstance(self.ip, Ipv4) else _IPV6_SIZE
 
     @property
     def size(self) -> int:
-        return self.header_size + len(self.payload)
+        return len(self.payload) + (_IPV6_SIZE if type(self.ip) is Ipv6 else _IPV4_SIZE)
 
     @property
     def missing(self) -> int:

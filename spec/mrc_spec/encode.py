@@ -27,8 +27,10 @@ def encode(
         if padding is None:
             packet.bth.pad = -packet.payload_size % 4
             padding = bytes(packet.bth.pad)
-    present = [header for name in packet.STACK if (header := getattr(packet, name)) is not None]
-    stack = b"".join([CODECS[type(header)].pack(header) for header in present])
+    stack = b""
+    for name in packet.STACK:
+        if (header := getattr(packet, name)) is not None:
+            stack += CODECS[type(header)].pack(header)
     if isinstance(packet, EndpointResponse):
         stack = stack[: len(stack) - packet.missing_bytes]
     transport = b"".join((headers.BTH.pack(packet.bth), stack, packet.payload, padding or b""))

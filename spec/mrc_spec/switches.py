@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from enum import StrEnum
+from functools import cached_property
 
 from mrc_spec.device import Capability
 from mrc_spec.evs import SEGMENT_SIZE
@@ -72,7 +73,7 @@ class Usid:
     flavours: tuple[Flavour, ...] = ()
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class UsidBlock:
     block: bytes  # a whole address, zero after the block
     format: UsidFormat = UsidFormat.F3216
@@ -82,13 +83,17 @@ class UsidBlock:
     srh: bool = True
     unknown: int = 0x7BAD  # a uSID that it has no entry for
 
-    @property
+    @cached_property
     def prefix(self) -> bytes:
         return self.block[: 4 if self.format is UsidFormat.F3216 else 2]
 
     @property
     def own(self) -> tuple[Usid, ...]:
         return (*self.un, *self.ua)
+
+    @cached_property
+    def own_by_usid(self) -> dict[int, Usid]:
+        return {each.usid: each for each in reversed(self.own)}
 
     def container(self, usids: Iterable[int]) -> bytes:
         return (self.prefix + b"".join(usid.to_bytes(USID_SIZE) for usid in usids)).ljust(SEGMENT_SIZE, b"\0")
@@ -150,6 +155,7 @@ class SwitchConfig:
         yield from (each.egress for block in self.usid_blocks for each in (*block.ua, *block.next))
 
     def block_of(self, address: bytes) -> UsidBlock | None:
-        if len(address) != SEGMENT_SIZE:
-            return None
-        return next((block for block in self.usid_blocks if address.startswith(block.prefix)), None)
+        for block in self.usid_blocks:
+            if address.startswith(block.prefix) and len(address) == SEGMENT_SIZE:
+                return block
+        return None

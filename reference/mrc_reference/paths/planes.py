@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from math import ceil
 
 from mrc_reference.config import Config
+from mrc_reference.pipeline import earliest
 from mrc_spec.constants import FRAMING_BYTES
 
 
@@ -27,11 +28,11 @@ class Planes:
 
         Our choice: if that leaves none, all are used, since a later update may have been lost.
         """
-        usable = set(self.config.usable_ports)
+        usable = self.config.links.keys() - self.config.disabled_ports
         return usable.difference(self.down_at_peer.get(peer, ())) or usable
 
     def free(self, ports: set[int], now: int) -> set[int]:
-        return {port for port in ports if self.busy_until.get(port, 0) <= now} if self.busy_until else ports
+        return ports.difference([port for port, time in self.busy_until.items() if time > now])
 
     def duration(self, size: int) -> int:
         """Returns how long a frame of this size keeps a port busy."""
@@ -43,4 +44,4 @@ class Planes:
             self.busy_until[port] = max(self.busy_until.get(port, 0), now) + self.duration(size)
 
     def next_free(self, now: int) -> int | None:
-        return min((time for time in self.busy_until.values() if time > now), default=None)
+        return earliest([time for time in self.busy_until.values() if time > now])

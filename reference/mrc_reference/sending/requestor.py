@@ -12,11 +12,11 @@ from itertools import count
 from mrc_reference.paths.planes import Planes
 from mrc_reference.paths.profiles import Path
 from mrc_reference.paths.selection import Selector
-from mrc_reference.pipeline import Received
+from mrc_reference.pipeline import Received, earliest
 from mrc_reference.policy.loss_detection import LossDetector
 from mrc_reference.policy.probing import Prober
 from mrc_reference.policy.silence import Silence
-from mrc_reference.queue_pair import QueuePair
+from mrc_reference.queue_pair import ERROR, READY, QueuePair
 from mrc_reference.sending.builder import Builder
 from mrc_reference.sending.in_flight import InFlight
 from mrc_reference.sending.nscc import Nscc, Signals
@@ -28,7 +28,7 @@ from mrc_reference.sending.scoreboard import Flight, Scoreboard
 from mrc_reference.sending.send_queue import Message, SendQueue
 from mrc_spec import psn
 from mrc_spec.constants import ACK_SYNDROMES, TRIM_REASONS, NackReason, PathMark
-from mrc_spec.device import NAK_STATUSES, QpState, Status
+from mrc_spec.device import NAK_STATUSES, Status
 from mrc_spec.packets import Ack, Nack, Packet, Sack
 
 
@@ -197,7 +197,7 @@ class Requestor:
 
     @property
     def deadline(self) -> int | None:
-        if not self.queue.incomplete or self.qp.state is not QpState.READY:
+        if not self.queue.incomplete or self.qp.state is not READY:
             return None
         times = (
             self.retry.timers.next,
@@ -206,11 +206,11 @@ class Requestor:
             self.prober.deadline,
             self.selector.take_over.deadline,
         )
-        return min((time for time in times if time is not None), default=None)
+        return earliest(times)
 
     def run_timers(self, now: int) -> None:
         self.selector.take_over.resume(now)
-        if self.qp.state is QpState.ERROR:
+        if self.qp.state is ERROR:
             self.queue.flush(None, Status.FLUSHED)
         while self.queue.incomplete and (flight := self.losses.suspects.take_due(now)):
             flight.lost_by_sack = True
@@ -279,7 +279,7 @@ class Requestor:
 
     @property
     def activity(self) -> Activity:
-        if not self.queue.incomplete or self.qp.state is not QpState.READY:
+        if not self.queue.incomplete or self.qp.state is not READY:
             return Activity.IDLE
         if self.may_send():
             return Activity.READY

@@ -10,12 +10,14 @@ from mrc_spec.datagram import Datagram
 from mrc_spec.device import Dscps, Link
 from mrc_spec.switches import Moment
 
+_ENQUEUE, _DEQUEUE = Moment.ENQUEUE, Moment.DEQUEUE  # Python 3.11 is slow to look these up.
+
 
 def link_header_size(link: Link) -> int:
     return headers.ETHERNET.size + (headers.VLAN.size if link.vlan else 0)
 
 
-@dataclass(eq=False)
+@dataclass(slots=True, eq=False)
 class Queue:
     limit: int
     packets: deque[Datagram] = field(default_factory=deque)
@@ -41,6 +43,8 @@ class EgressPort:
         self.high = Queue(limit)
         self.data = {dscp: Queue(limit) for dscp in (dscps.no_trim, dscps.trimmable, dscps.retransmit)}
         self.free_at = 0.0  # when the wire is next free
+        self.queued = 0  # packets, in all its queues
+        self._link_header_size = link_header_size(link)
         self._turns = deque(self.data.values())
         self._queues = (*self._turns, self.high)
 
@@ -51,7 +55,7 @@ class EgressPort:
 
     def size(self, packet: Datagram) -> int:
         """Returns the bytes that a packet takes up in a queue."""
-        return link_header_size(self.link) + packet.size
+        return self._link_header_size + packet.size
 
     def admits(self, queue: Queue, packet: Datagram) -> bool:
         """With a limit of 0, a queue refuses everything while it is held, and nothing otherwise."""
@@ -59,7 +63,8 @@ class EgressPort:
 
     def offer(self, packet: Datagram, now: int) -> bool:
         """Queues a packet, or if its queue is full trims or drops it. Returns whether it was queued whole."""
-        self.free_at = max(self.free_at, now)
+        if self.free_at < now:
+            self.free_at = now
         queue = self.queue_for(packet.ip.dscp)
         if self.admits(queue, packet):
             self.enqueue(queue, packet)
@@ -74,8 +79,9 @@ class EgressPort:
             self.enqueue(self.high, packet)
 
     def enqueue(self, queue: Queue, packet: Datagram) -> None:
-        self.consider_marking(Moment.ENQUEUE, queue, packet)
+        self.consider_marking(_ENQUEUE, queue, packet)
         queue.packets.append(packet)
+        self.queued += 1
         queue.depth += self.size(packet)
 
     def consider_marking(self, moment: Moment, queue: Queue, packet: Datagram) -> None:
@@ -97,18 +103,18 @@ class EgressPort:
         return False
 
     def next_queue(self) -> Queue:
-        return self.high if self.is_ready(self.high) else self.next_data_queue()
+        return self.high if self.high.packets and self.is_ready(self.high) else self.next_data_queue()
 
     def next_data_queue(self) -> Queue:
         while True:
             self._turns.rotate(-1)
-            if self.is_ready(self._turns[-1]):
+            if self._turns[-1].packets and self.is_ready(self._turns[-1]):
                 return self._turns[-1]
 
     def transmit(self, now: int) -> list[bytes]:
         """Returns the frames that have started on the wire by now."""
         frames = []
-        while self.free_at <= now and self.busy:
+        while self.queued and self.free_at <= now and self.busy:
             frame = self.dequeue(self.next_queue())
             frames.append(frame)
             self.free_at += (len(frame) + FRAMING_BYTES) * 8 / self.gbps
@@ -116,6 +122,7 @@ class EgressPort:
 
     def dequeue(self, queue: Queue) -> bytes:
         packet = queue.packets.popleft()
+        self.queued -= 1
         queue.depth -= self.size(packet)
-        self.consider_marking(Moment.DEQUEUE, queue, packet)
+        self.consider_marking(_DEQUEUE, queue, packet)
         return packet.frame(self.link)

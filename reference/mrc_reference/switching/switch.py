@@ -10,7 +10,7 @@ from mrc_reference.switching.congestion import Marker, Trimmer
 from mrc_reference.switching.forwarding import Forwarder
 from mrc_reference.switching.queues import EgressPort, link_header_size
 from mrc_reference.switching.usids import UsidProcessor
-from mrc_spec.datagram import Datagram, untag
+from mrc_spec.datagram import Datagram
 from mrc_spec.device import Dscps, Link
 from mrc_spec.switches import Egress, SwitchConfig
 
@@ -55,13 +55,10 @@ class Switch:
             for number, link in hardware.links.items()
         }
         self.sent: list[tuple[int, bytes]] = []
-        self._in_use: set[int] = set()  # the ports that may have something to send
+        self._in_use: set[int] = set()  # the ports that may have something queued
 
     def receive(self, port: int, frame: bytes, now: int) -> None:
-        link = self._port(port).link
-        if frame[:6] != link.mac or untag(frame)[0] != link.vlan:
-            return
-        if (packet := Datagram.of_frame(frame)) and self.forwarder.accepts(packet):
+        if (packet := Datagram.of_frame(frame, self._port(port).link)) and self.forwarder.accepts(packet):
             self.forward(port, packet, now)
 
     def forward(self, ingress: int, arrived: Datagram, now: int) -> None:
@@ -83,9 +80,9 @@ class Switch:
 
     def count_hop(self, packet: Datagram) -> bool:
         """Lowers the TTL or hop limit, and returns whether the packet may go on."""
-        if packet.hops <= 1:
+        if (hops := packet.hops) <= 1:
             return False
-        packet.hops -= 1
+        packet.hops = hops - 1
         return True
 
     def enqueue(self, ingress: int, egress: int, packet: Datagram, now: int) -> bool:
@@ -103,7 +100,7 @@ class Switch:
         for number in sorted(self._in_use):
             if (port := self.ports[number]).free_at <= now:
                 self._run(number, now)
-            if not port.busy:
+            if not port.queued:
                 self._in_use.remove(number)
         sent, self.sent = self.sent, []
         return sent
@@ -117,8 +114,9 @@ class Switch:
 
     def _run(self, port: int, now: int) -> None:
         self._in_use.add(port)
-        for frame in self.ports[port].transmit(now):
-            self.sent.append((port, frame))
+        if (egress := self.ports[port]).queued:
+            for frame in egress.transmit(now):
+                self.sent.append((port, frame))
 
     def _port(self, number: int) -> EgressPort:
         if number not in self.ports:

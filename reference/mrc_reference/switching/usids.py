@@ -13,8 +13,7 @@ class UsidProcessor:
         self.dscps = dscps
 
     def owned(self, block: UsidBlock, packet: Datagram) -> Usid | None:
-        active = block.active_in(packet.ip.dst)
-        return next((each for each in block.own if each.usid == active), None)
+        return block.own_by_usid.get(block.active_in(packet.ip.dst))
 
     def process(self, block: UsidBlock, usid: Usid, packet: Datagram) -> Datagram | None:
         """Returns the packet to forward, before its hop is counted, or None if it ends here."""
@@ -35,7 +34,8 @@ class UsidProcessor:
         return any(packet.ip.dst[len(block.prefix) + USID_SIZE :])
 
     def shift(self, block: UsidBlock, packet: Datagram) -> None:
-        packet.ip.dst = block.prefix + packet.ip.dst[len(block.prefix) + USID_SIZE :] + bytes(USID_SIZE)
+        prefix = block.prefix
+        packet.ip.dst = prefix + packet.ip.dst[len(prefix) + USID_SIZE :] + bytes(USID_SIZE)
 
     def promote(self, packet: Datagram, srh: Srh) -> None:
         srh.segments_left -= 1

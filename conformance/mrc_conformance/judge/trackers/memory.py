@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from mrc_conformance.judge.trackers.arrivals import Arrival, Disposition
+from mrc_conformance.judge.trackers.arrivals import NEW, Arrival, Disposition
 from mrc_conformance.judge.trackers.connection import Connection
 from mrc_conformance.judge.trackers.context import Context
 from mrc_conformance.judge.trackers.observations import Observation, Placement, StrayBytes
@@ -23,11 +23,13 @@ class _WriteTarget(NamedTuple):
 
 def may_be_placed(arrival: Arrival) -> bool:
     """Returns whether the device is allowed to write this packet's payload to memory."""
+    if arrival.disposition is NEW:
+        return True
     if arrival.disposition is Disposition.INVALID:
         # RC may place a payload before it finds the length wrong, but never without access.
         return all(f.syndrome is not Syndrome.REMOTE_ACCESS_ERROR or f.optional for f in arrival.faults)
     return (
-        arrival.disposition in (Disposition.NEW, Disposition.FORCED, Disposition.DUPLICATE)
+        arrival.disposition in (Disposition.FORCED, Disposition.DUPLICATE)
         and not arrival.repeats_known_packet
     )
 
@@ -43,7 +45,7 @@ class RegionView:
 
     def note(self, connection: Connection, arrival: Arrival) -> None:
         packet = arrival.packet
-        if not isinstance(packet, Write | Trimmed) or packet.reth is None:
+        if not isinstance(packet, (Write, Trimmed)) or packet.reth is None:
             return
         offset = packet.reth.va - self.region.address
         start, end = max(offset, 0), min(offset + len(packet.payload), self.region.length)

@@ -147,7 +147,7 @@ class Observer:
             )
             if self._memory:
                 # Regions may share addresses. A packet with no region's key could land in any of them.
-                reth = packet.reth if isinstance(packet, Write | Trimmed) else None
+                reth = packet.reth if isinstance(packet, (Write, Trimmed)) else None
                 named = self._memory.get(reth.r_key) if reth else None
                 for view in [named] if named else self._memory.values():
                     view.note(connection, arrival)

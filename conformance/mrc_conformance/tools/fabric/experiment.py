@@ -13,7 +13,7 @@ from random import Random
 
 from mrc_conformance.device.profile.model import Timing
 from mrc_conformance.judge import trace
-from mrc_conformance.judge.trackers.arrivals import Disposition
+from mrc_conformance.judge.trackers.arrivals import NEW
 from mrc_conformance.suite.changes import Change
 from mrc_conformance.tools.fabric.connecting import connect, planes_of
 from mrc_conformance.tools.fabric.event_queue import EventQueue
@@ -172,11 +172,11 @@ class Experiment:
         if end and end.closed:
             return
         nic.receive(port, data)
-        if end and isinstance(packet, Write | Trimmed):
+        if end and isinstance(packet, (Write, Trimmed)):
             flow = self._by_end[end]
             flow.trims += type(packet) is Trimmed
             flow.marks += packet.envelope.outermost.ecn == ECN_CONGESTED
-            if end.judge.observer.connections[end.qpn].history[-1].disposition is Disposition.NEW:
+            if end.judge.observer.connections[end.qpn].history[-1].disposition is NEW:
                 self.goodput[self.event_queue.now // self.interval_ns] += len(packet.payload)
                 self._progressed_at = self.event_queue.now
 

@@ -123,7 +123,7 @@ class TrafficFlow:
         )
 
     def _read(self, message: _Message) -> bytes:
-        data = self.responder.member.control.read_memory(message.target)
+        data = self.responder.member.read(message.target)
         due = self._source.content[message.start : message.start + len(data)]
         message.wrong = 0 if data == due else sum(one != other for one, other in zip(data, due, strict=True))
         return data

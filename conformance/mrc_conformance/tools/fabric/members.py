@@ -27,7 +27,7 @@ from mrc_conformance.tools.fabric.scenario import SERVICE_TIME_NS, Scenario
 from mrc_conformance.util import private_output
 from mrc_conformance.util.errors import DeviceLost, DeviceRefused, UsageError
 from mrc_reference.endpoint import Endpoint
-from mrc_spec.device import Role
+from mrc_spec.device import Region, Role
 
 _FIRST_ADDRESSES = ip_address("198.18.0.1"), ip_address("2001:db8:f::1")
 
@@ -90,6 +90,11 @@ class FabricEndpoint:
                 bench.new_wire(Readings(), Random(0), pace).wait(pace.control_delay_ns)
             except TooSlow:
                 self._bounds.pop(assumptions.CONTROL_DELAY, None)
+
+    def read(self, region: Region) -> bytes:
+        if self.endpoint:
+            return self.endpoint.memory.read(region.r_key, region.address, region.length)
+        return self.control.read_memory(region)
 
     @property
     def name(self) -> str:

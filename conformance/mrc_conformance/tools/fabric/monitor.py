@@ -16,7 +16,7 @@ SNAP_LENGTH = 192  # enough for every header of a write over SRv6
 _EVENTS_REMEMBERED = 64
 # A timeline describes these events as actions of the tester, which would mislead in a fabric run.
 _UNTOLD = (trace.Settled, trace.MemoryFreed)
-_OF_ENDPOINTS = (Opcode.ENDPOINT_REQUEST, Opcode.ENDPOINT_RESPONSE)
+_OF_ENDPOINTS = frozenset({Opcode.ENDPOINT_REQUEST, Opcode.ENDPOINT_RESPONSE})
 _UNREAD = FrameError("eth", 0, "it is kept only for the capture")
 
 

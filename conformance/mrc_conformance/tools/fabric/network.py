@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from math import ceil
 from random import Random
 
@@ -78,7 +79,7 @@ class Network:
         self._scenario, self._topology = routes.scenario, routes.scenario.topology
         self._random = Random(f"{seed}/losses")
         self._nodes: dict[tuple[int, int | None, int | None], _Node] = {}
-        self._uplinks: dict[Access, _Lane] = {}
+        self._uplinks: dict[tuple[int, int], _Lane] = {}  # by plane and endpoint
         for fault in self._scenario.faults:
             for time in (fault.start, fault.end):
                 if fault.kind is FaultKind.SLOW and isinstance(time, int):
@@ -176,12 +177,12 @@ class Network:
 
     def _into(self, cable: Cable, leaf: int | None, spine: int | None, port: int) -> _Lane:
         node = self._node(cable.plane, leaf, spine)
-        return self._lane(cable, lambda frame: self._enter(node, port, frame))
+        return self._lane(cable, partial(self._enter, node, port))
 
     def _lane_from(self, node: _Node, port: int) -> _Lane:
         cable, topology = self._cable(node, port), self._topology
         if isinstance(cable, Access):
-            return self._lane(cable, lambda frame: self._deliver(cable.endpoint, cable.plane, frame))
+            return self._lane(cable, partial(self._deliver, cable.endpoint, cable.plane))
         if node.leaf is None:
             return self._into(cable, cable.leaf, None, topology.port_to_spine(cable.spine))
         lane = self._into(cable, None, cable.spine, topology.port_to_leaf(cable.leaf))
@@ -190,17 +191,20 @@ class Network:
 
     def send(self, endpoint: int, port: int, frame: bytes, time: int) -> None:
         """Takes a frame from an endpoint. Frames that exceed the link rate are queued without limit."""
-        topology, cable = self._topology, Access(port, endpoint)
+        topology = self._topology
         if port <= topology.planes:
-            if cable not in self._uplinks:
-                self._uplinks[cable] = self._into(
-                    cable, topology.leaf_of(endpoint), None, topology.port_to_endpoint(endpoint)
+            if (port, endpoint) not in self._uplinks:
+                self._uplinks[port, endpoint] = self._into(
+                    Access(port, endpoint),
+                    topology.leaf_of(endpoint),
+                    None,
+                    topology.port_to_endpoint(endpoint),
                 )
-            self._carry(self._uplinks[cable], frame, time, topology.gbps)
+            self._carry(self._uplinks[port, endpoint], frame, time, topology.gbps)
 
     def _carry(self, lane: _Lane, frame: bytes, time: int, gbps: float) -> None:
         # A switch reports a frame up to a nanosecond after its transmission began.
-        start = max(lane.busy_until, time - 1)
+        start = lane.busy_until if lane.busy_until > time - 1 else time - 1
         lane.busy_until = start + (len(frame) + FRAMING_BYTES) * 8 / gbps
         if lane.faults and self._is_lost(lane, frame, max(ceil(start), time)):
             return

@@ -21,34 +21,18 @@ class ClockSample(NamedTuple):
     not_after: int
 
 
-class ClockStep(NamedTuple):
+class ClockStep:
     """Two samples of one clock. Between `least` and `most` nanoseconds passed from one to the other."""
 
-    earlier: ClockSample
-    later: ClockSample
-    slack: int
-
-    @property
-    def ticks(self) -> int:
-        return (self.later.timestamp - self.earlier.timestamp) % TIMESTAMP_MODULUS
-
-    @property
-    def least(self) -> int:
-        return round((self.later.not_before - self.earlier.not_after) * (1 - _TOLERANCE)) - self.slack
-
-    @property
-    def most(self) -> int:
-        return round((self.later.not_after - self.earlier.not_before) * (1 + _TOLERANCE)) + self.slack
-
-    @property
-    def fits(self) -> bool:
-        """Whether a clock that counts 128 ns can have advanced by `ticks` in that time."""
-        return (self.ticks * TIMESTAMP_UNIT_NS - self.least) % WRAP_NS <= self.most - self.least
-
-    @property
-    def telling(self) -> bool:
-        """Whether the bounds are tight enough that a clock of half or twice the rate is unlikely to fit."""
-        return self.most - self.least <= min(self.least // 2, WRAP_NS // 4)
+    def __init__(self, earlier: ClockSample, later: ClockSample, slack: int) -> None:
+        self.earlier, self.later = earlier, later
+        self.ticks = (later.timestamp - earlier.timestamp) % TIMESTAMP_MODULUS
+        self.least = least = round((later.not_before - earlier.not_after) * (1 - _TOLERANCE)) - slack
+        self.most = most = round((later.not_after - earlier.not_before) * (1 + _TOLERANCE)) + slack
+        # A clock that counts 128 ns can have advanced by `ticks` in that time.
+        self.fits = (self.ticks * TIMESTAMP_UNIT_NS - least) % WRAP_NS <= most - least
+        # The bounds are tight enough that a clock of half or twice the rate is unlikely to fit.
+        self.telling = most - least <= least // 2 and most - least <= WRAP_NS // 4
 
 
 class Clock:
@@ -70,7 +54,8 @@ class Clock:
             self.offset, self._doubt, self._set_at = offset, time - not_before, time
         self._origin = offset if self._origin is None else self._origin
         apart = _signed(offset - self._origin)
-        self.earliest, self.latest = min(self.earliest, apart), max(self.latest, apart)
+        if not self.earliest <= apart <= self.latest:
+            self.earliest, self.latest = min(self.earliest, apart), max(self.latest, apart)
         self.instants += time != self._last_time
         self._last_time = time
 

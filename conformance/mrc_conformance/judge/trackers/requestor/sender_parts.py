@@ -4,6 +4,7 @@ from array import array
 from bisect import bisect_right
 from collections import defaultdict, deque
 from dataclasses import dataclass, field
+from operator import attrgetter
 
 from mrc_conformance.judge.trace import Frame, WritePosted
 from mrc_conformance.judge.trackers.requestor.clock import Clock, ClockSample
@@ -12,6 +13,7 @@ from mrc_conformance.judge.trackers.requestor.records import Copy, Track, Work
 from mrc_spec.device import Status
 from mrc_spec.evs import Ev
 
+_FIRST = attrgetter("first")
 _HASHES_KEPT = 1 << 15  # as far as any window reaches
 
 
@@ -44,7 +46,7 @@ class PostedWork:
         self.incomplete.append(work)
 
     def work_of(self, index: int) -> Work | None:
-        place = bisect_right(self.works, index, key=lambda work: work.first) - 1
+        place = bisect_right(self.works, index, key=_FIRST) - 1
         return self.works[place] if place >= 0 and index <= self.works[place].last else None
 
     def all_succeeded(self) -> bool:
