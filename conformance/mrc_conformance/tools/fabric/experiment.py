@@ -8,12 +8,12 @@ end or stall, the run waits for owed replies and completions, and reads back the
 import time
 from collections import Counter
 from collections.abc import Callable, Sequence
+from functools import partial
 from math import inf, isfinite
 from random import Random
 
 from mrc_conformance.device.profile.model import Timing
 from mrc_conformance.judge import trace
-from mrc_conformance.judge.trackers.arrivals import NEW
 from mrc_conformance.suite.changes import Change
 from mrc_conformance.tools.fabric.connecting import connect, planes_of
 from mrc_conformance.tools.fabric.event_queue import EventQueue
@@ -58,7 +58,11 @@ class Experiment:
         captures: bool,
     ) -> None:
         """Plans the run without touching any device. Raises UsageError."""
-        self.scenario, self.members, self.event_queue = scenario, members, EventQueue()
+        self.scenario, self.members, self.event_queue = (
+            scenario,
+            members,
+            EventQueue(scenario.topology.delay_ns),
+        )
         self.real_time = members[0].bench.attachment.real_time
         self._random = Random(seed)
         self._demands = _possible(demands(scenario, self._random), members)
@@ -125,6 +129,7 @@ class Experiment:
             self.flows.append(flow)
             for end in (requestor, responder):
                 self._by_end[end] = self._by_qp[end.member.number, end.qpn] = flow
+                end.on_new_write = partial(self._arrived, end)
 
     def _post(self, flow: TrafficFlow) -> None:
         nic, incoming = self.nics[flow.demand.source], self.monitors[flow.demand.source].receiving.values()
@@ -176,9 +181,11 @@ class Experiment:
             flow = self._by_end[end]
             flow.trims += type(packet) is Trimmed
             flow.marks += packet.envelope.outermost.ecn == ECN_CONGESTED
-            if end.judge.observer.connections[end.qpn].history[-1].disposition is NEW:
-                self.goodput[self.event_queue.now // self.interval_ns] += len(packet.payload)
-                self._progressed_at = self.event_queue.now
+
+    def _arrived(self, end: QpEnd, frame: trace.Frame, write: Write) -> None:
+        time = frame.time - self.nics[end.member.number].offset
+        self.goodput[time // self.interval_ns] += len(write.payload)
+        self._progressed_at = max(self._progressed_at, time)
 
     # Time
 
@@ -217,6 +224,11 @@ class Experiment:
         timer = max(TIMEOUT_UNIT_NS << scenario.qp.timeout, mended - self._progressed_at)
         return now > mended + _TIMER_SLACK * timer + _IDEALS_TO_WAIT * self.ideal_ns + reply_timeout
 
+    def catch_up(self) -> None:
+        """Judges all that the monitors have recorded."""
+        for end in self._by_end:
+            end.catch_up()
+
     def run(self) -> None:
         """Runs the traffic. Raises DeviceLost or DeviceRefused, and the results so far remain valid."""
         scenario, attachments = self.scenario, [member.bench.attachment for member in self.members]
@@ -244,7 +256,9 @@ class Experiment:
         def is_over() -> bool:
             if all(flow.is_over for flow in self.flows):
                 return True
-            self.gave_up = self._has_stalled(timing.reply_timeout_ns)
+            if self._has_stalled(timing.reply_timeout_ns):
+                self.catch_up()  # The latest progress may be among what is yet to be judged.
+                self.gave_up = self._has_stalled(timing.reply_timeout_ns)
             return self.gave_up
 
         self._run(limit := 1000 * (scenario.limit_us or inf), is_over)

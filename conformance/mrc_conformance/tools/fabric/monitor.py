@@ -1,19 +1,22 @@
 """Records the frames at one endpoint's ports, and routes each to the judge of its QP."""
 
 from collections import deque
+from collections.abc import Callable
 from dataclasses import replace
 
 from mrc_conformance.judge import trace
 from mrc_conformance.judge.engine import Finding, Judge
+from mrc_conformance.judge.trackers.arrivals import NEW
 from mrc_conformance.report.timeline import note_line, timeline
 from mrc_conformance.tester.recorder import content_of
 from mrc_conformance.tools.fabric.members import FabricEndpoint
 from mrc_spec.constants import REPLY_OPCODES, Opcode
 from mrc_spec.decode import FrameError
-from mrc_spec.packets import Packet, Probe, Sack
+from mrc_spec.packets import Packet, Probe, Sack, Write
 
 SNAP_LENGTH = 192  # enough for every header of a write over SRv6
 _EVENTS_REMEMBERED = 64
+_JUDGED_TOGETHER = 128  # A processor is much quicker at one kind of work at a time.
 # A timeline describes these events as actions of the tester, which would mislead in a fabric run.
 _UNTOLD = (trace.Settled, trace.MemoryFreed)
 _OF_ENDPOINTS = frozenset({Opcode.ENDPOINT_REQUEST, Opcode.ENDPOINT_RESPONSE})
@@ -30,24 +33,57 @@ class QpEnd:
     def __init__(self, member: FabricEndpoint, peer: FabricEndpoint, connected: trace.Connected) -> None:
         self.member, self.peer, self.qpn = member, peer, connected.qpn
         self.attributes = connected.attributes
-        self.judge = Judge(member.facts, member.readings)
-        self.timelines: list[list[str]] = []  # one for each finding
+        self._judge = Judge(member.facts, member.readings)
+        self._unjudged: list[trace.Event] = []
+        self._timelines: list[list[str]] = []  # one for each finding
+        # It is called with each write that is new to this QP, when that is judged.
+        self.on_new_write: Callable[[trace.Frame, Write], None] = lambda frame, write: None
+        self._together = 1 if member.bench.attachment.real_time else _JUDGED_TOGETHER
         self.closed = False  # its flow is over, and nothing more is delivered to it
         self._connected = connected
         self._recent: deque[trace.Event] = deque(maxlen=_EVENTS_REMEMBERED)
-        self.judge.feed(trace.PeerReadings(peer.dialect))
+        self._judge.feed(trace.PeerReadings(peer.dialect))
         self.record(connected)
 
+    @property
+    def judge(self) -> Judge:
+        self.catch_up()
+        return self._judge
+
+    @property
+    def timelines(self) -> list[list[str]]:
+        self.catch_up()
+        return self._timelines
+
     def record(self, event: trace.Event) -> None:
-        if type(event) not in _UNTOLD:
-            self._recent.append(event)
-        self.judge.feed(event)
-        if self.judge.count > len(self.timelines):
-            self.timelines += map(self._timeline, self.judge.findings[len(self.timelines) :])
+        self._unjudged.append(event)
+        if len(self._unjudged) >= self._together:
+            self.catch_up()
+
+    def catch_up(self) -> None:
+        """Judges all that has been recorded."""
+        judge, events, self._unjudged = self._judge, self._unjudged, []
+        for event in events:
+            if type(event) not in _UNTOLD:
+                self._recent.append(event)
+            judge.feed(event)
+            if judge.count > len(self._timelines):
+                self._timelines += map(self._timeline, judge.findings[len(self._timelines) :])
+            if type(event) is trace.Frame:
+                self._after_judging(event)
+
+    def _after_judging(self, frame: trace.Frame) -> None:
+        if type(frame.content) is Write:
+            frame.data = frame.data[:SNAP_LENGTH]  # The judge keeps the frame for long, and has its payload.
+            if (
+                not frame.from_device
+                and self._judge.observer.connections[self.qpn].history[-1].disposition is NEW
+            ):
+                self.on_new_write(frame, frame.content)
 
     def _timeline(self, finding: Finding) -> list[str]:
         events = [self._connected, *(each for each in self._recent if each is not self._connected)]
-        speaker = self.peer if self.judge.observer.senders.active else self.member
+        speaker = self.peer if self._judge.observer.senders.active else self.member
         lines = timeline(
             events, replace(finding, position=len(events) - 1), msb_first=speaker.dialect["R5"] == "msb_first"
         )

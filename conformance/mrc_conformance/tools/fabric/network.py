@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
-from math import ceil
+from math import ceil, inf
 from random import Random
 
 from mrc_conformance.suite.changes import Change, build_switch
@@ -34,6 +34,7 @@ class FaultCounts:
     # For each flow that lost a packet, by (source, destination): the packets that it has sent since its last
     # loss, while the fault lasted.
     sent_since: dict[tuple[bytes, bytes], int] = field(default_factory=dict)
+    lost_at: dict[tuple[bytes, bytes], int] = field(default_factory=dict)  # the time of that loss
 
 
 @dataclass(slots=True, eq=False)
@@ -43,6 +44,7 @@ class _Lane:
     cable: Cable
     faults: list[Fault]
     arrive: Callable[[bytes], None]
+    schedule: Callable[[int, Callable[[bytes], None], bytes], None]  # an arrival at its far end
     busy_until: float = 0
     carried: Counter[int] | None = None  # bytes towards a spine, by interval
 
@@ -83,9 +85,9 @@ class Network:
         for fault in self._scenario.faults:
             for time in (fault.start, fault.end):
                 if fault.kind is FaultKind.SLOW and isinstance(time, int):
-                    event_queue.at(time, self._set_rates)
+                    event_queue.at_a_switch(time, self._set_rates)
                 elif fault.is_outage and self._scenario.single_path and isinstance(time, int):
-                    event_queue.at(time + self._convergence_ns, self._heal)
+                    event_queue.at_a_switch(time + self._convergence_ns, self._heal)
 
     @property
     def switches(self) -> int:
@@ -160,7 +162,7 @@ class Network:
         deadline = switch.next_deadline()
         if deadline is not None and (node.wake is None or deadline < node.wake):
             node.wake = deadline
-            self._event_queue.at(deadline, self._wake, node, deadline)
+            self._event_queue.at_a_switch(deadline, self._wake, node, deadline)
 
     # Links
 
@@ -172,17 +174,20 @@ class Network:
             return Trunk(node.plane, node.leaf, port - topology.port_to_spine(0))
         return Access(node.plane, topology.endpoints_at(node.leaf, len(self._links))[port - 1])
 
-    def _lane(self, cable: Cable, arrive: Callable[[bytes], None]) -> _Lane:
-        return _Lane(cable, [fault for fault in self._scenario.faults if fault.touches(cable)], arrive)
+    def _lane(self, cable: Cable, arrive: Callable[[bytes], None], *, to_a_switch: bool) -> _Lane:
+        faults = [fault for fault in self._scenario.faults if fault.touches(cable)]
+        return _Lane(
+            cable, faults, arrive, self._event_queue.at_a_switch if to_a_switch else self._event_queue.at
+        )
 
     def _into(self, cable: Cable, leaf: int | None, spine: int | None, port: int) -> _Lane:
         node = self._node(cable.plane, leaf, spine)
-        return self._lane(cable, partial(self._enter, node, port))
+        return self._lane(cable, partial(self._enter, node, port), to_a_switch=True)
 
     def _lane_from(self, node: _Node, port: int) -> _Lane:
         cable, topology = self._cable(node, port), self._topology
         if isinstance(cable, Access):
-            return self._lane(cable, partial(self._deliver, cable.endpoint, cable.plane))
+            return self._lane(cable, partial(self._deliver, cable.endpoint, cable.plane), to_a_switch=False)
         if node.leaf is None:
             return self._into(cable, cable.leaf, None, topology.port_to_spine(cable.spine))
         lane = self._into(cable, None, cable.spine, topology.port_to_leaf(cable.leaf))
@@ -210,7 +215,7 @@ class Network:
             return
         if lane.carried is not None:
             lane.carried[time // self._interval_ns] += len(frame)
-        self._event_queue.at(ceil(lane.busy_until) + self._topology.delay_ns, lane.arrive, frame)
+        lane.schedule(ceil(lane.busy_until) + self._topology.delay_ns, lane.arrive, frame)
 
     def _data_in(self, frame: bytes) -> Write | None:
         content = content_of(frame, (self._dscps.trimmed, self._dscps.trimmed_lasthop))
@@ -226,7 +231,8 @@ class Network:
                         fault_counts.lost + 1,
                         max(time, fault_counts.last_loss or 0),
                     )
-                    fault_counts.sent_since[write.envelope.ip.src, write.envelope.ip.dst] = 0
+                    flow = write.envelope.ip.src, write.envelope.ip.dst
+                    fault_counts.sent_since[flow], fault_counts.lost_at[flow] = 0, self._event_queue.now
                 return True
         for fault in lane.faults:
             if time >= fault.end and self.counts_by_fault[fault].used_again is None and self._data_in(frame):
@@ -236,5 +242,5 @@ class Network:
     def note_sent(self, write: Write, time: int) -> None:
         addresses = write.envelope.ip.src, write.envelope.ip.dst
         for fault, fault_counts in self.counts_by_fault.items():
-            if time < fault.end and addresses in fault_counts.sent_since:
+            if fault_counts.lost_at.get(addresses, inf) <= self._event_queue.now and time < fault.end:
                 fault_counts.sent_since[addresses] += 1

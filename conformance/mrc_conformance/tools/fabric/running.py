@@ -85,6 +85,7 @@ def run(orders: FabricOptions) -> tuple[Experiment, FabricReport]:
             trouble = str(error)
         except KeyboardInterrupt:
             trouble = "the run was interrupted"
+    experiment.catch_up()
     if trouble:
         record.incidents.append(Incident(trouble))
     for monitor in experiment.monitors:
