@@ -211,6 +211,13 @@ def foreign_udp(lab):
         )
 
 
+def mirrored_again(lab):
+    """A second mirror, behind a queue, sends its own copy of the requests, the replies or both."""
+    lag, which = lab.random.choice([500, 5000, 25_000, 100_500, 10**6]), lab.random.choice([0, 1, None, None])
+    copied = [each for each in lab.records if which is None or is_a_reply(each) == which]
+    lab.records = by_time(lab.records + later(copied, lag))
+
+
 def mirror_cuts(lab):
     size = lab.random.choice([0, 0, 12, 16])
 
@@ -273,7 +280,7 @@ CONDITIONS = {
     each.__name__: each
     for each in (
         *(qpn_reused, same_low_qpn_bits, two_vlans, two_files),
-        *(unfilled_icrcs, bit_flips, flagged_as_damaged, foreign_udp, mirror_cuts),
+        *(unfilled_icrcs, mirrored_again, bit_flips, flagged_as_damaged, foreign_udp, mirror_cuts),
         *(some_planes, late_start, uncounted_drops, multi_queue, skewed_clock, stepping_clock, coarse_times),
     )
 }

@@ -1,4 +1,4 @@
-"""`mrc check` on a sender's capture from a fabric with one bad link: that link's path must come first."""
+"""`mrc check` on captures from a fabric with one bad link: that link's path must come first."""
 
 import pytest
 
@@ -22,3 +22,9 @@ def test_the_bad_path_comes_first(tmp_path, trouble, seed):
         worst = result.report["paths"][0]
         assert (result.status, result.report["findings"]) == (0, [])
         assert (worst["plane"], worst["usids"].split(":")[2]) == (plane, f"{FIRST_UPLINK + spine:x}")
+        sent_on = worst["plane"], worst["udp_source_port"]
+    if trouble != "dead":
+        received = run_check("--json", tmp_path / "out/captures/endpoint-1.pcapng").report
+        (number,) = (n for n, each in enumerate(received["connections"]) if each["requestor"].endswith(":1"))
+        worst = next(each for each in received["paths"] if each["connection"] == number)
+        assert (worst["plane"], worst["udp_source_port"]) == sent_on

@@ -45,6 +45,7 @@ class CaptureInfo:
     ports: int = 0  # the interfaces and files that were captured side by side
     tick_ns: int = 0  # the resolution of the timestamps, if it is coarse
     steps: int = 0  # the times that an interface's clock went back
+    resorted: bool = False  # Some frames were written out of time order.
     unsortable: bool = False
     interrupted: bool = False
 
@@ -72,7 +73,7 @@ class Merger:
             unsorted = waiting + fresh
             waiting = sorted(unsorted, key=itemgetter(0))
             if waiting != unsorted:
-                steps = self._count_steps(fresh, latest)
+                steps, self.info.resorted = self._count_steps(fresh, latest), True
                 self.info.steps += steps
                 if steps and len(self._sources) == 1 and (place := _only_step(unsorted)):
                     # The clock was set back, so sorting would mix the frames before and after that.

@@ -76,6 +76,7 @@ class Suspicion:
     a_gap_may_explain: bool
     damage_may_explain: bool  # It involves a frame whose iCRC could not be checked.
     waited: bool  # It fell due because the settle time had passed.
+    disorder_may_explain: bool = False
     times_met: int = 0  # by the same rule
     count: int = 0
     occasions: set[object] = field(default_factory=set)  # one for each frame that would have to be missing
@@ -85,7 +86,7 @@ class Suspicion:
 class CaptureJudge(Judge):
     def __init__(self, facts: Facts, readings: Readings, recent: RecentFrames) -> None:
         super().__init__(facts, readings)
-        self.suspicions: dict[tuple[Rule, Verdict, Shows, bool, bool], Suspicion] = {}
+        self.suspicions: dict[tuple[Rule, Verdict, Shows, bool, bool, bool], Suspicion] = {}
         self.first_met: dict[Rule, Frame] = {}
         self._recent = recent
         self._lenient = False
@@ -126,7 +127,9 @@ class CaptureJudge(Judge):
             rests_on, a_gap_may_explain = rests_on | Shows.TAPPED, True
         verdict, number = self.level_of(rule.requirement, broken), broken.frame or observation.frame_number
         unchecked = self._involves_an_unchecked_frame(observation)
-        key = rule, verdict, rests_on, a_gap_may_explain, unchecked
+        of_state = bool(rests_on & (Shows.SENT | Shows.ARRIVED))
+        disorder = of_state and isinstance(observation, seen.SackSeen) and gaps.is_an_older_state(observation)
+        key = rule, verdict, rests_on, a_gap_may_explain, unchecked, disorder
         if key not in self.suspicions:
             frames = self._timeline(observation, number)
             self.suspicions[key] = Suspicion(
@@ -143,6 +146,7 @@ class CaptureJudge(Judge):
                 isinstance(
                     observation, (*_AFTER_A_WAIT, of_a_requestor.SentAfterError, of_a_requestor.Silent)
                 ),
+                disorder,
             )
         suspicion = self.suspicions[key]
         suspicion.count += 1

@@ -13,6 +13,7 @@ PATH_COLUMNS = (
     "lost",
     "trimmed",
     "marked",
+    "behind",
     "RTT p50",
     "p99",
     "out of use",
@@ -74,7 +75,15 @@ def worst_paths(document: CaptureReport, most: int) -> list[list[str]]:
         rtt, counts = path["rtt_ns"], (path["packets"], path["lost"], path["trimmed"], path["marked"])
         times = [_scaled(rtt["p50"], _TIME_UNITS), _scaled(rtt["p99"], _TIME_UNITS)] if rtt else ["-", "-"]
         names = [str(path["connection"]), str(path["plane"]), path["usids"] or path["ev"]]
-        rows.append([*names, *(f"{count:,}" for count in counts), *times, _absences(path)])
+        rows.append(
+            [
+                *names,
+                *(f"{count:,}" for count in counts),
+                str(path.get("behind", "-")),
+                *times,
+                _absences(path),
+            ]
+        )
     return rows
 
 

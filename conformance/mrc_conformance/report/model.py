@@ -413,6 +413,7 @@ class PathEntry(TypedDict):
     lost: int
     trimmed: int
     marked: int
+    behind: NotRequired[float]  # the mean of the PSNs by which its packets were overtaken
     rtt_ns: PercentilesSection | None
     out_of_use: list[AbsenceEntry]
     severity: float

@@ -116,6 +116,8 @@ class Coverage:
     awaiting: deque[Arrival] = field(default_factory=lambda: deque(maxlen=256))  # probes and trims
     forgotten_probes: set[int] = field(default_factory=set)  # the ids of those that were still unanswered
     rtx_is_reliable: bool = True
+    newest_rcvd_bytes: int = 0
+    rcvd_bytes_step: int = 0  # from there to the latest SACK's, which is negative if that is an older count
     # What the replies show to be wrong with the capture
     missed: int = 0  # frames
     unseen: dict[int, int] = field(default_factory=dict)  # by index, the frame that reported it too soon

@@ -136,6 +136,10 @@ def before_settling(connection: Connection, coverage: Coverage) -> None:
 def before_a_sack(connection: Connection, coverage: Coverage, frame: Frame, sack: Sack, cack: int) -> None:
     """Anchors the connection at its start, or at this SACK, if the SACK allows either."""
     coverage.largest_rcvd_bytes |= sack.cc_state.rcvd_bytes
+    step = sack.cc_state.rcvd_bytes - coverage.newest_rcvd_bytes
+    if step >= 0 or -2 * step >= 1 << coverage.largest_rcvd_bytes.bit_length():  # A counter may wrap.
+        coverage.newest_rcvd_bytes, step = sack.cc_state.rcvd_bytes, abs(step)
+    coverage.rcvd_bytes_step = step
     if sack.seth.mpr and not connection.dynamic_mpr and Shows.WINDOW not in connection.context.facts.shows:
         connection.dynamic_mpr = True
     if coverage.from_start and not connection.at_responder and 1 < connection.first_index - cack < _OVERTAKEN:
@@ -441,6 +445,17 @@ def a_gap_may_explain(seen: SackSeen) -> bool:
         or not earlier.bit_orders
         or earlier.rcvd_bytes_fits == frozenset()
     )
+
+
+def is_an_older_state(seen: SackSeen) -> bool:
+    """Returns whether a SACK that reports too little is all of a piece with an earlier time.
+
+    Frames that are out of their true order would explain that.
+    """
+    coverage, known = seen.connection.coverage, seen.known.psns
+    assert coverage
+    too_few = seen.cack < known.cack or seen.sack.cc_state.ooo_count < known.count_above(seen.cack)
+    return too_few and coverage.rcvd_bytes_step <= 0
 
 
 def note_excess(

@@ -187,7 +187,9 @@ class Conversation:
         flow = self._by_reply.get((packet.bth.dqp, reuse.scope_of(frame, packet)))
         if flow is None or len(self._flows) > 1 or not _is_near(flow, packet):
             flow = self._addressee(frame, packet, flow)
-        if flow is None:
+        if flow is None or (
+            frame.time - flow.result.last_time >= flow.reconnect_ns and reuse.is_a_stray(flow, frame, packet)
+        ):
             self._counts.unpaired += 1
             self._judge_alone(frame, packet)
         else:
@@ -278,7 +280,14 @@ class Conversation:
             flow.begin_writing(packet)
         index = flow.connection.index_of(packet.bth.psn)
         silent = frame.time - flow.result.last_time >= flow.silence_ns and flow.coverage.tapped
-        if not reuse.fits(flow, frame, packet, index):
+        fits = reuse.fits(flow, frame, packet, index) and not flow.has_restarted
+        if not fits or (index <= flow.connection.confirmed and frame.time < flow.copies_until):
+            if is_a_copy := reuse.is_a_late_copy(flow, frame, packet, index, ahead):
+                flow.note_late_copy(frame)
+                return True
+            if is_a_copy is None:
+                return False
+        if not fits:
             if ahead is None:
                 return False
             if reuse.starts_anew(flow, frame, packet, index, ahead):
@@ -288,7 +297,7 @@ class Conversation:
                 self._judge_alone(frame, packet)
                 return True
             else:
-                flow.result.crossed |= reuse.clashes_with_another_scope(flow, frame, packet, index)
+                reuse.note_any_clash(flow, frame, packet, index)
         if silent:
             if ahead is None:
                 return False
@@ -325,9 +334,12 @@ class Conversation:
         return self._flows[-1]
 
     def _reopen(self, old: Flow, frame: Frame, packet: Packet) -> Flow:
-        old.forget_suspicions_since(old.last_request)  # They may be of the new connection's first replies.
+        old.forget_the_last_suspicions(frame)
         self._close(old)
         flow = self._open(frame, packet)
+        # No QP is connected again without a pause, so then the frames are not in their true order.
+        old.result.mixed |= not old.has_just_resumed(frame)
+        flow.result.mixed, flow.result.crossed = old.result.mixed, old.result.crossed
         flow.scopes, flow.beds, flow.rivals = old.scopes, old.beds, old.rivals
         self._by_request |= {(flow.qpn, scope): flow for scope in flow.scopes}
         return flow
@@ -379,6 +391,8 @@ class Conversation:
             self._by_reply[qpn, scope] = flow
             flow.reply_beds.add(reuse.bed_of(frame, reply))
         if qpn not in flow.reply_qpns:
+            # The QPN may be the flow's own cut to 16 bits, or that of another flow here.
+            flow.result.confused |= bool(flow.reply_qpns) and len(self._flows) > 1
             flow.pair(reply)
         return flow
 

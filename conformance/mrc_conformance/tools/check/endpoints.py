@@ -10,7 +10,7 @@ from mrc_conformance.judge.needs import Shows
 from mrc_conformance.judge.trace import Frame
 from mrc_conformance.judge.trackers.readings import Readings
 from mrc_conformance.tools.check.conversation import Conversation
-from mrc_conformance.tools.check.flow import Setting
+from mrc_conformance.tools.check.flow import ECHO_NS, Setting
 from mrc_conformance.tools.check.frames import Survey
 from mrc_conformance.tools.check.options import OF_THE_RESPONDER
 from mrc_conformance.tools.check.results import ConversationResult, EndResult, FlowResult
@@ -41,6 +41,7 @@ class _Peer:
             )
         )
         self.open: deque[Frame] = deque()
+        self.asked_at: dict[int, Frame] = {}  # by id, the latest request
         self.answered_at: dict[int, int] = {}  # by id, the number of the latest response
         facts = self.judge.context.facts
         # The device may take a request with any other DSCP for a trimmed one.
@@ -101,6 +102,11 @@ class EndpointConversation(Conversation):
         )
         if not acceptable:
             return
+        earlier = peer.asked_at.get(_id(frame))
+        if earlier and frame.time - earlier.time < ECHO_NS and _is_a_copy(request, earlier):
+            self._counts.repeated += 1  # A mirror's second copy draws no second response.
+            return
+        peer.asked_at[_id(frame)] = frame
         if len(peer.open) >= MOST_OPEN:
             oldest = peer.open.popleft()
             self._counts.unpaired_operations += peer.answered_at.get(_id(oldest), 0) < oldest.number
@@ -162,6 +168,12 @@ class EndpointConversation(Conversation):
 def _id(frame: Frame) -> int:
     assert isinstance(frame.content, Packet)
     return frame.content.bth.psn & 0xFFFF
+
+
+def _is_a_copy(request: EndpointRequest, earlier: Frame) -> bool:
+    first = earlier.content
+    assert isinstance(first, EndpointRequest)
+    return (request.erth, request.envelope.udp.sport) == (first.erth, first.envelope.udp.sport)
 
 
 def _dscp(frame: Frame) -> int:

@@ -47,8 +47,10 @@ class Figures:
             totals.payload_bytes += packet.payload_size
         if packet.bth.rtx:
             totals.retransmissions += 1
-        elif top - arrival.index > totals.reordering_depth:
-            totals.reordering_depth = top - arrival.index
+        elif behind := top - arrival.index:
+            path.behind += behind
+            if behind > totals.reordering_depth:
+                totals.reordering_depth = behind
         if arrival.marked:
             totals.marks += 1
             path.marked += 1
@@ -71,13 +73,17 @@ class Figures:
         else:
             totals.payload_bytes += packet.payload_size
 
-    def count_loss(self, connection: Connection, again: Arrival) -> None:
-        """Counts the copy before this retransmission as lost, unless a reply has accounted for it."""
+    def count_loss(self, connection: Connection, again: Arrival, *, all_arrived: bool) -> None:
+        """Counts the copy before this retransmission as lost, unless a reply has accounted for it.
+
+        `all_arrived` says that the tap is at the responder, which no lost packet reaches.
+        """
         copies = [each for each in connection.by_index.get(again.index, ()) if not each.frame.repeated]
-        if len(copies) < 2 or again.index <= connection.confirmed or connection.reported.has(again.index):
+        if again.index <= connection.confirmed or connection.reported.has(again.index):
             return
-        earlier = copies[-2]
-        if not earlier.answered and earlier.disposition is not TRIMMED:
+        if len(copies) < 2:
+            self.paths.unseen_losses += 1
+        elif not all_arrived and not (earlier := copies[-2]).answered and earlier.disposition is not TRIMMED:
             self._blame(earlier, lost=1)
             if len(self._lost) > _MOST_LOSSES:
                 self._lost.clear()

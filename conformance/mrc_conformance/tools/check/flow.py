@@ -36,6 +36,7 @@ from mrc_spec.packets import Ack, Nack, Packet, Probe, Sack, Trimmed, Write
 _NO_REGIONS: dict[int, Region] = {}  # A capture does not show them.
 _FULL_MEMBER = 0x8000
 _REPLIES_REMEMBERED = 64
+_FIRST_FEW = 8
 _RECONNECT_NS = 20_000  # No QP is reset and connected again in less time.
 ECHO_NS = 5_000_000  # the longest between two copies of a frame; it is less than the wrap of a timestamp
 
@@ -72,6 +73,9 @@ class Flow:
         self.highest: Arrival | None = None  # the write with the highest PSN
         self.top = 0  # its index
         self.last_request = frame.number
+        self.has_restarted = False  # A SACK has shown that the QP was connected again.
+        self.resumed_at = 0  # the number of the first request after the latest pause
+        self.copies_until = 0  # Up to this time, a mirror is known to send late copies.
         self._setting, self._counts = setting, counts
         self.silence_ns = setting.options.settle_ns + setting.tick_ns  # after which every reply is overdue
         self.reconnect_ns = _RECONNECT_NS - setting.tick_ns  # the shortest pause that may hide a reconnection
@@ -125,8 +129,10 @@ class Flow:
 
     def begin_writing(self, first: Packet) -> None:
         """Starts afresh at the first write, since probes do not show where the PSNs lie."""
+        probes = self.coverage.forgotten_probes.union(self.connection.by_probe_id)
         self._conclude_judges()
         self._connect(first)
+        self.coverage.forgotten_probes = probes  # Their answers may still come.
 
     def pair(self, reply: Packet) -> None:
         """Records that replies to this QPN are the flow's."""
@@ -161,7 +167,7 @@ class Flow:
     def has_sent(self, packet_psn: int) -> bool:
         return self.connection.index_of(packet_psn) in self.connection.by_index
 
-    def _named_by(self, reply: Sack | Nack) -> Sequence[Arrival]:
+    def named_by(self, reply: Sack | Nack) -> Sequence[Arrival]:
         connection = self.connection
         if isinstance(reply, Nack):
             return connection.by_index.get(connection.index_of(reply.neth.nack_psn), ())
@@ -174,32 +180,34 @@ class Flow:
     def is_named_by(self, reply: Sack | Nack) -> bool:
         """Returns whether the reply's ids and PSNs are those of the flow."""
         near = isinstance(reply, Sack) and self.has_sent(psn.add(reply.seth.cack_psn, 1))
-        return self.has_ids_of(reply) and (
-            bool(self._named_by(reply)) or near or self.has_sent(reply.bth.psn)
-        )
+        return self.has_ids_of(reply) and (bool(self.named_by(reply)) or near or self.has_sent(reply.bth.psn))
 
     def is_answered_by(self, reply: Sack | Nack) -> bool:
         """Returns whether the reply names one of the flow's requests, and reflects its entropy."""
         entropy = (reply.seth if isinstance(reply, Sack) else reply.neth).entropy
-        return any(entropy_readings(each.packet, entropy) for each in self._named_by(reply))
+        return any(entropy_readings(each.packet, entropy) for each in self.named_by(reply))
 
     def has_ids_of(self, reply: Sack | Nack) -> bool:
         ids = reply.seth if isinstance(reply, Sack) else reply.neth
         return sorted((ids.spdcid, ids.dpdcid)) == sorted((self.qpn & 0xFFFF, reply.bth.dqp & 0xFFFF))
 
-    def forget_suspicions_since(self, number: int) -> None:
-        suspicions = self.responder.suspicions
-        for key in [
-            key
-            for key, each in suspicions.items()
-            if each.rests_on & Shows.CONNECTION and (each.frame or 0) > number
-        ]:
-            del suspicions[key]
+    def forget_the_last_suspicions(self, frame: Frame) -> None:
+        """Call it if a new connection shows in this frame, since the frames just before may be its own."""
+        began_earlier = self.has_just_resumed(frame) and not self.may_have_reconnected_before(frame)
+        for judge in (self.responder, self.requestor) if began_earlier else (self.responder,):
+            since = self.resumed_at if began_earlier else self.last_request + 1
+            judge.suspicions = {
+                key: each
+                for key, each in judge.suspicions.items()
+                if not (each.rests_on & Shows.CONNECTION and (each.frame or 0) >= since)
+            }
 
     # Requests
 
     def note_request(self, frame: Frame, packet: Packet, index: int, acceptable: bool) -> None:
         """`acceptable` says that the frame's iCRC lets it in."""
+        if frame.time - self.result.last_time >= self.reconnect_ns:
+            self.resumed_at = frame.number
         self.result.last_time, self.last_request = frame.time, frame.number
         self._recent.add_request(frame, packet)
         connection, sender, is_new = self.connection, self.sender, False
@@ -217,6 +225,11 @@ class Flow:
             self._note_write(arrival, is_new)
         if connection.forgotten_through >= sender.floor:
             sender.forget_below(connection.forgotten_through + 1)
+
+    def note_late_copy(self, frame: Frame) -> None:
+        self._counts.repeated += 1
+        self.copies_until = frame.time + ECHO_NS
+        self.result.mixed |= not self.has_just_resumed(frame)
 
     def note_damaged_write(self, frame: Frame, packet: Write) -> None:
         """Takes a write that the responder must discard, and that says nothing of its sender."""
@@ -244,8 +257,7 @@ class Flow:
         if packet.bth.rtx:
             if index < self.sender.floor and self.sender.hashes.has_dropped(index):
                 self._counts.too_late += 1
-            if not self._at_responder:  # A lost packet never reaches that tap.
-                self.figures.count_loss(self.connection, arrival)
+            self.figures.count_loss(self.connection, arrival, all_arrived=self._at_responder)
 
     def note_cut_write(self, frame: Frame, packet: Write) -> None:
         """Takes a write whose headers were not all captured, for the figures only."""
@@ -254,6 +266,15 @@ class Flow:
 
     def may_have_reconnected_before(self, frame: Frame) -> bool:
         return frame.time - self.result.last_time >= self.reconnect_ns
+
+    def has_just_resumed(self, frame: Frame) -> bool:
+        """Returns whether a pause came before this frame or a little earlier.
+
+        A new connection's first packets to arrive may happen to fit the old one.
+        """
+        live = self.connection.live
+        lately = len(live) <= _FIRST_FEW or live[-_FIRST_FEW].number <= self.resumed_at
+        return self.may_have_reconnected_before(frame) or (lately and self.resumed_at > 0)
 
     def settle(self, frame: Frame, *, responder_is_alive: bool) -> None:
         """Tells the judges that the connection was silent for the settle time before this frame."""

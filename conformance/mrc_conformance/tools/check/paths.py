@@ -40,6 +40,7 @@ class Path:
     lost: int = 0
     trimmed: int = 0
     marked: int = 0
+    behind: int = 0  # the sum of the PSNs by which its first transmissions came behind the highest
     round_trips: dict[int, int] = field(default_factory=dict)  # a count for each time, rounded down
     absences: list[AbsenceEntry] = field(default_factory=list)
 
@@ -77,6 +78,7 @@ class PathCounts:
         self.by_key: dict[PathKey, Path] = {}
         self.history = History()
         self.unlisted_packets = 0
+        self.unseen_losses = 0  # retransmissions of which the capture holds no earlier copy
         self._turns = 0
 
     def note_packet(self, key: PathKey, time: int) -> Path:
@@ -105,8 +107,8 @@ class PathCounts:
             if self._turns - path.last_turn > _ROTATIONS_TO_BE_ABSENT * len(paths):
                 self._note_absence(path, None)
         percentiles = [_percentiles(path.round_trips) for path in paths]
-        usual_rtt = median([each["p50"] for each in percentiles if each] or [0])
-        return [_entry(*each, usual_rtt, began) for each in zip(paths, percentiles, strict=True)]
+        usual = _Usual(paths, percentiles, self.unseen_losses)
+        return [_entry(*each, usual, began) for each in zip(paths, percentiles, strict=True)]
 
 
 def _percentiles(round_trips: dict[int, int]) -> PercentilesSection | None:
@@ -131,15 +133,32 @@ def _percentiles(round_trips: dict[int, int]) -> PercentilesSection | None:
     }
 
 
-def _severity(path: Path, rtt: PercentilesSection | None, usual_rtt: float) -> float:
-    """Weighs a path's trouble. The added counts keep a path with one unlucky packet from leading."""
-    trouble = (4 * path.lost + path.trimmed + path.marked / 4) / (path.packets + 8)
-    if rtt and usual_rtt:
-        trouble += max(rtt["p50"] / usual_rtt - 1, 0) / 4 * rtt["samples"] / (rtt["samples"] + 4)
-    return round(trouble + bool(path.absences) / 8, 4)
+class _Usual:
+    """What is usual among a connection's paths, so that each can be weighed against it."""
+
+    def __init__(self, paths: list[Path], rtts: list[PercentilesSection | None], unseen_losses: int) -> None:
+        self._paths, self._unseen_losses = len(paths), unseen_losses
+        self._rtt = median([each["p50"] for each in rtts if each] or [0])
+        self._packets = median([path.packets for path in paths] or [0])
+        self._behind = median([path.behind / path.packets for path in paths] or [0])
+        self._shortfall = sum(map(self._shortfall_of, paths))
+
+    def _shortfall_of(self, path: Path) -> float:
+        return max(self._packets - path.packets, 0)
+
+    def severity_of(self, path: Path, rtt: PercentilesSection | None) -> float:
+        """Weighs a path's trouble. The added counts keep a path with one unlucky packet from leading."""
+        # A packet that was lost before the tap names no path, but leaves its path short of packets.
+        maybe_lost = self._shortfall_of(path) * min(self._unseen_losses / (self._shortfall or 1), 1)
+        trouble = (4 * path.lost + maybe_lost + path.trimmed + path.marked / 4) / (path.packets + 8)
+        if rtt and self._rtt:
+            trouble += max(rtt["p50"] / self._rtt - 1, 0) / 4 * rtt["samples"] / (rtt["samples"] + 4)
+        later = max(path.behind - self._behind * path.packets, 0) / (path.packets + 8)
+        trouble += later / (later + self._behind + self._paths) / 32  # It is less sure than a round trip.
+        return round(trouble + bool(path.absences) / 8, 4)
 
 
-def _entry(path: Path, rtt: PercentilesSection | None, usual_rtt: float, began: int) -> PathEntry:
+def _entry(path: Path, rtt: PercentilesSection | None, usual: _Usual, began: int) -> PathEntry:
     plane, port, label, usids = path.key
     return {
         "connection": 0,
@@ -152,12 +171,13 @@ def _entry(path: Path, rtt: PercentilesSection | None, usual_rtt: float, began: 
         "lost": path.lost,
         "trimmed": path.trimmed,
         "marked": path.marked,
+        "behind": round(path.behind / path.packets, 1),
         "rtt_ns": rtt,
         "out_of_use": [
             {"left_ns": each["left_ns"] - began, "back_ns": each["back_ns"] and each["back_ns"] - began}
             for each in path.absences
         ],
-        "severity": _severity(path, rtt, usual_rtt),
+        "severity": usual.severity_of(path, rtt),
     }
 
 

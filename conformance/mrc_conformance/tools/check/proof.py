@@ -117,7 +117,10 @@ class _Proof:
                     self._note_passes(end, withdrawn, times_met)
                     for charge in self._charges(conversation, flow, end, withdrawn):
                         each = charge.suspicion
-                        if each.a_gap_may_explain or self._may_be_anothers(flow, each):
+                        if each.disorder_may_explain and (self._info.resorted or self._info.ports > 1):
+                            # Two ports' clocks may differ a little, or one may have been set back.
+                            self._excuse(each.requirement, each.count)
+                        elif each.a_gap_may_explain or self._may_be_anothers(flow, each):
                             doubtful[end.address, each.requirement, each.rule, each.verdict].append(charge)
                         elif each.damage_may_explain:
                             unchecked[end.address, each.requirement, each.rule, each.verdict].append(charge)
@@ -179,7 +182,9 @@ class _Proof:
 
     def _withdrawn_from(self, flow: FlowResult) -> Shows:
         withdrawn = self._withdrawn
-        if flow.confused or (flow.shares_its_qpn and Shows.CLOCK in withdrawn):
+        # Where frames may be far from their true order, one connection's can be among the next one's.
+        may_be_mixed = Shows.CLOCK in withdrawn or flow.mixed or flow.crossed
+        if flow.confused or flow.shares_its_qpn + flow.clashed + may_be_mixed >= 2:
             withdrawn |= _OF_IDENTITY
         # Either end may probe or ask, so only writes show which of the two was tapped.
         as_the_writes = (
@@ -284,6 +289,10 @@ class _Proof:
             suspicion.verdict = Verdict.WARN
         return any((each.last_reply_time or 0) > time for each in others)
 
+    def _excuse(self, requirement: str, violations: int) -> None:
+        self._excused += violations
+        self._outcome.unclear.add(requirement)
+
     def _weigh_unchecked(self, charges: list[Charge]) -> None:
         """Reports one host's violations of one rule, if they are too many to be bits that were flipped."""
         if sum(each.suspicion.count for each in charges) < FEWEST_OCCASIONS:
@@ -314,8 +323,7 @@ class _Proof:
         if (occasions >= least and usual) or (on_one and not first.broken.symptom_of):
             self._outcome.charges += charges
         elif missed or not first.a_gap_may_explain:
-            self._excused += count
-            self._outcome.unclear.add(first.requirement)
+            self._excuse(first.requirement, count)
         elif first.verdict is Verdict.FAIL:
             for charge in charges:
                 charge.doubt = charge.doubt or (

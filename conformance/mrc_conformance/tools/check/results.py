@@ -72,6 +72,8 @@ class FlowResult:
     never_anchored: bool = False
     confused: bool = False  # It may hold frames of another connection.
     crossed: bool = False  # It spans files or VLANs, and they may hold different connections.
+    clashed: bool = False  # Two of its first transmissions have one PSN, and differ.
+    mixed: bool = False  # Some frames come far out of turn, as a mirror's late copies do.
     shares_its_qpn: bool = False
     acknowledged: bool = False
     entry: ConnectionEntry | None = None

@@ -14,12 +14,14 @@ from mrc_conformance.judge.trace import FCS_SIZE, Frame
 from mrc_conformance.judge.trackers.arrivals import PROBE, Arrival
 from mrc_conformance.judge.trackers.connection import FARTHEST
 from mrc_conformance.judge.trackers.readings import FIRST_MSNS
+from mrc_conformance.judge.trackers.requestor.records import UNKNOWN_PATH, Copy
 from mrc_conformance.judge.trackers.sack_bounds import rcvd_units
 from mrc_conformance.judge.trackers.triggers import entropy_readings
 from mrc_conformance.tools.check.flow import ECHO_NS, Flow, Scope
+from mrc_conformance.tools.check.options import CLOCK_ERROR_NS
 from mrc_spec import psn
 from mrc_spec.constants import FINAL_OPCODES, FIRST_OPCODES, Opcode
-from mrc_spec.packets import Nack, Packet, Probe, Sack, Trimmed, Write, timestamp_of
+from mrc_spec.packets import Ack, Nack, Packet, Probe, Sack, Trimmed, Write, timestamp_of
 
 _VID = attrgetter("vid")
 _EARLY_MSNS = 64  # A new connection's first packet to arrive is from one of its first messages.
@@ -139,6 +141,38 @@ def fits(flow: Flow, frame: Frame, packet: Packet, index: int) -> bool:
     return not highest or (overtaken and not paused and (bool(copies) or index > connection.confirmed))
 
 
+def is_a_late_copy(
+    flow: Flow, frame: Frame, packet: Packet, index: int, ahead: Sequence[Frame] | None
+) -> bool | None:
+    """Returns whether a mirror repeats a request that is long past, or None if it takes the frames `ahead`.
+
+    A script that is run again may send the very same frames, but only after a pause, and from its start.
+    """
+    if not (frame.repeated or _repeats_a_forgotten_write(flow, frame, packet, index)):
+        return False
+    if frame.time < flow.copies_until or not flow.may_have_reconnected_before(frame):
+        return True
+    if ahead is None:
+        return None
+    reached, has_a_start = index, False
+    for later in (frame, *ahead):
+        write = later.content
+        if isinstance(write, Packet) and _is_an_original(write) and write.bth.dqp == flow.qpn:
+            if (place := flow.connection.index_of(write.bth.psn)) > flow.top:
+                return not has_a_start or reached < flow.top  # The old connection goes on meanwhile.
+            reached, has_a_start = max(reached, place), has_a_start or _could_be_the_first(write)
+    return not has_a_start
+
+
+def _repeats_a_forgotten_write(flow: Flow, frame: Frame, packet: Packet, index: int) -> bool:
+    if index > flow.connection.forgotten_through or not _is_a_write(packet) or _copies(flow, packet, index):
+        return False
+    if type(packet) is not Write or packet.bth.rtx:
+        return frame.time < flow.copies_until  # Only whole first copies leave a hash.
+    same_content = flow.sender.hashes.matches(Copy(index, frame, packet, UNKNOWN_PATH))
+    return frame.time - flow.result.last_time < ECHO_NS and bool(same_content)
+
+
 def answer_ahead(flow: Flow, frame: Frame, ahead: Iterable[Frame]) -> tuple[Sack | Nack | None, list[Packet]]:
     """Returns the first SACK or NACK that answers this request or a later one, and the requests up to it."""
     assert isinstance(frame.content, Packet)
@@ -181,6 +215,8 @@ def starts_anew(flow: Flow, frame: Frame, packet: Packet, index: int, ahead: Seq
 
     The request itself is asked first, then the responder's counters, and then the writes that follow.
     """
+    if flow.has_restarted:
+        return True
     sack, requests = _first_sack_ahead(flow, frame, ahead)
     writes = [each for each in requests if _is_a_write(each)]
     if _is_a_write(packet) and abs(index - flow.top) >= FARTHEST:
@@ -191,15 +227,54 @@ def starts_anew(flow: Flow, frame: Frame, packet: Packet, index: int, ahead: Seq
         return True
     if sack and (restarted := _counters_restarted(flow, frame, sack, requests)) is not None:
         return restarted
+    if (
+        _is_an_original(packet)
+        and flow.may_have_reconnected_before(frame)
+        and _has_a_used_psn(flow, packet, index)
+    ):
+        return True
     return _is_a_write(packet) and not frame.repeated and _writes_restarted(flow, writes)
 
 
+def _has_a_used_psn(flow: Flow, original: Packet, index: int) -> bool:
+    history = flow.connection.replies
+    return index <= max(history.highest_sack, history.highest_ack) or _clashes(flow, original)
+
+
+def is_a_stray(flow: Flow, frame: Frame, reply: Sack | Nack | Ack) -> bool:
+    """Returns whether a reply after a pause may be a new connection's, whose first requests were missed."""
+    connection = flow.connection
+    pause = frame.time - flow.result.last_time - connection.context.facts.tick_ns
+    if pause <= 4 * flow.figures.slowest_reply_ns or not isinstance(reply, Sack):
+        return flow.has_restarted
+    cack = connection.index_of(reply.seth.cack_psn)
+    if (
+        reply.cc_state.rcvd_bytes < flow.most_rcvd_bytes
+        and not connection.replies.highest_sack <= cack <= flow.top
+    ):
+        flow.has_restarted = True
+    return flow.has_restarted or (pause > CLOCK_ERROR_NS and not flow.named_by(reply))
+
+
 def _is_plainly_anothers(flow: Flow, frame: Frame, original: Packet, index: int) -> bool:
-    """Returns whether its PSN was last used in an older capture, or its MSN starts again after a pause."""
-    if any(_is_long_before(each.frame, frame) for each in _copies(flow, original, index)):
+    """Returns whether its PSN was last used in an older capture, or it begins anew after a pause."""
+    copies = _copies(flow, original, index)
+    if any(_is_long_before(each.frame, frame) for each in copies):
         return True
-    leads = flow.may_have_reconnected_before(frame) and index > flow.top and _has_a_first_msn(original)
-    return bool(leads and flow.highest and _msns_disagree({flow.top: flow.highest.packet, index: original}))
+    if not flow.has_just_resumed(frame):
+        return False
+    # A retransmission that only lacks rtx has the original's content, and a later timestamp.
+    for earlier in (each.packet for each in copies if not each.packet.bth.rtx):
+        if _differs(original, earlier) or (timestamp_of(earlier) and _same_transmission(original, earlier)):
+            return True
+    if index > flow.top and (meth := getattr(original, "meth", None)) and meth.msn > _EARLY_MSNS:
+        return False
+    earlier_writes = {each.index: each.packet for each in flow.connection.history if _is_a_write(each.packet)}
+    below = max((each for each in earlier_writes if each < index), default=index)
+    above = min((each for each in earlier_writes if each > index), default=index)
+    return _msns_disagree(
+        {each: earlier_writes.get(each, original) for each in (below, above)} | {index: original}
+    )
 
 
 def _counters_restarted(flow: Flow, frame: Frame, sack: Sack, requests: list[Packet]) -> bool | None:
@@ -218,7 +293,9 @@ def _counters_restarted(flow: Flow, frame: Frame, sack: Sack, requests: list[Pac
     may_be_a_start = only_these and flow.may_have_reconnected_before(frame) and _is_a_write(requests[0])
     if may_be_a_start and cack > flow.top + sum(map(_is_a_write, requests)):
         return True
-    return None if bytes_fell or may_be_a_start else False
+    # Had the connection gone on, a first transmission would have raised the counter.
+    stood_still = counted == flow.most_rcvd_bytes and any(map(_is_an_original, requests))
+    return None if bytes_fell or may_be_a_start or stood_still else False
 
 
 def _writes_restarted(flow: Flow, writes: list[Packet]) -> bool:
@@ -266,13 +343,12 @@ def _clashes(flow: Flow, original: Packet) -> bool:
     return any(not each.packet.bth.rtx or _differs(original, each.packet) for each in copies)
 
 
-def clashes_with_another_scope(flow: Flow, frame: Frame, packet: Packet, index: int) -> bool:
-    """Returns whether this first transmission differs from one on another port or VLAN."""
-    scope = scope_of(frame, packet)
-    others = [each for each in _copies(flow, packet, index) if scope_of(each.frame, each.packet) != scope]
-    return not packet.bth.rtx and any(
-        not each.packet.bth.rtx and _differs(packet, each.packet) for each in others
-    )
+def note_any_clash(flow: Flow, frame: Frame, packet: Packet, index: int) -> None:
+    """Records a first transmission that differs from an earlier one of its PSN, as another QP's would."""
+    for earlier in _copies(flow, packet, index):
+        if not (packet.bth.rtx or earlier.packet.bth.rtx) and _differs(packet, earlier.packet):
+            flow.result.clashed = True
+            flow.result.crossed |= scope_of(earlier.frame, earlier.packet) != scope_of(frame, packet)
 
 
 def is_another_plane(flow: Flow, frame: Frame, packet: Packet, ahead: Sequence[Frame]) -> bool:

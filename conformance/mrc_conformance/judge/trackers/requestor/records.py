@@ -10,6 +10,8 @@ from mrc_spec.evs import Ev
 from mrc_spec.headers import Meth
 from mrc_spec.packets import Write
 
+UNKNOWN_PATH = Ev(0, b"")  # Away from the requestor, no rule asks which EV a packet took.
+
 
 @dataclass(slots=True, eq=False)
 class Work:

@@ -6,7 +6,7 @@ from mrc_conformance.judge.trackers.readings import FIRST_MSNS
 from mrc_conformance.judge.trackers.requestor import neighbours
 from mrc_conformance.judge.trackers.requestor import observations as seen
 from mrc_conformance.judge.trackers.requestor.clock import ClockSample, ClockStep
-from mrc_conformance.judge.trackers.requestor.records import Copy, Disturbance, Track, Work
+from mrc_conformance.judge.trackers.requestor.records import UNKNOWN_PATH, Copy, Disturbance, Track, Work
 from mrc_conformance.judge.trackers.requestor.sender import Sender
 from mrc_conformance.judge.trackers.requestor.timers import (
     MOST_EARLY_COPIES,
@@ -16,20 +16,18 @@ from mrc_conformance.judge.trackers.requestor.timers import (
 )
 from mrc_spec import headers
 from mrc_spec.constants import FINAL_OPCODES, FIRST_OPCODES, FTYPE_TIMESTAMP, PMTUS
-from mrc_spec.evs import Ev
 from mrc_spec.packets import Probe, Write
 
 STRETCH = 32  # first transmissions between two `CountsDue` observations
 _COARSEST_CLOCK_NS = 20_000  # The clock's resolution is only a SHOULD.
 _MOST_PROBES = 256
 _LONG_AGO = -(1 << 63)
-_UNKNOWN_PATH = Ev(0, b"")
 
 
 def note_write(sender: Sender, frame: Frame, packet: Write) -> bool:
     """Returns whether it is the first copy of its PSN."""
     index, context = sender.index_of(packet.bth.psn), sender.context
-    path = sender.paths.identify(packet.envelope, frame.port) if sender.is_watched else _UNKNOWN_PATH
+    path = sender.paths.identify(packet.envelope, frame.port) if sender.is_watched else UNKNOWN_PATH
     copy, track = Copy(index, frame, packet, path), sender.tracks.get(index)
     if index < sender.floor and (index >= 0 or not context.is_a_run):
         if (same := sender.hashes.matches(copy)) is not None:
