@@ -3,6 +3,7 @@
 python benchmarks/fabric.py scenarios [NAME...]  each built-in scenario, with seeds 1 to 5
 python benchmarks/fabric.py single [NAME...]     sprayed, and on a single path
 python benchmarks/fabric.py load                 one scenario, and the same with ten times the bytes
+python benchmarks/fabric.py against COMMIT       packets a second, in turn with that commit of this clone
 """
 
 import json
@@ -20,11 +21,11 @@ from mrc_conformance.tools.fabric.scenario_file import BUILT_IN
 SEEDS = range(1, 6)
 
 
-def fabric(*arguments):
+def fabric(*arguments, environment=None):
     """The report, with the seconds that the whole process took."""
     started = time.monotonic()
     command = [sys.executable, "-m", "mrc_conformance", "fabric", "--json", *map(str, arguments)]
-    done = subprocess.run(command, capture_output=True, text=True, check=False)
+    done = subprocess.run(command, capture_output=True, text=True, check=False, env=environment)
     return json.loads(done.stdout) | {"seconds": time.monotonic() - started}
 
 
@@ -70,9 +71,28 @@ def load():
     print(f"{packets:.1f} times the packets took {seconds:.1f} times as long")
 
 
+def against(commit):
+    with tempfile.TemporaryDirectory() as folder:
+        archive = subprocess.run(["git", "archive", commit], capture_output=True, check=True).stdout
+        subprocess.run(["tar", "x", "-C", folder], input=archive, check=True)
+        packages = (str(Path(folder, each)) for each in ("spec", "reference", "conformance", "vectors"))
+        earlier = os.environ | {"PYTHONPATH": os.pathsep.join(packages)}
+        for name in ("permutation", "incast", "link-flaps"):
+            pairs = [[fabric(name, environment=each) for each in (None, earlier)] for _ in range(2)]
+            now, then = (
+                max(each["packets"] / each["seconds"] for each in side) for side in zip(*pairs, strict=True)
+            )
+            print(
+                f"{name:<13} {now:,.0f} packets a second against {then:,.0f}: {now / then:.2f} times",
+                flush=True,
+            )
+
+
 if __name__ == "__main__":
     with ThreadPoolExecutor(os.cpu_count()) as workers:
         if sys.argv[1] == "load":
             load()
+        elif sys.argv[1] == "against":
+            against(sys.argv[2])
         else:
             {"scenarios": scenarios, "single": single}[sys.argv[1]](workers, sys.argv[2:] or BUILT_IN)

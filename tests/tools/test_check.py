@@ -135,11 +135,14 @@ def test_a_capture_as_a_lab_saves_it_gives_the_same_result(tmp_path, as_clean, f
     assert report["frames"]["mrc"] == as_clean["frames"]["mrc"] * (1 + form.startswith("mirrored"))
 
 
-def test_a_second_copy_that_comes_much_later_fails_nothing(tmp_path):
-    """It cannot be told from a second run of the same script, so it may be listed as another connection."""
-    records = sorted([*clean(), *(each._replace(time=each.time + 100_500) for each in clean())])
+@pytest.mark.parametrize("lag", [25_000, 100_500])
+def test_a_second_copy_that_comes_much_later_is_counted_once(tmp_path, as_clean, lag):
+    records = sorted([*clean(), *(each._replace(time=each.time + lag) for each in clean())])
     report = check(tmp_path, records, *AT_RESPONDER)
     assert (report["findings"], report["exit_status"]) == ([], 0)
+    assert [each["writes"] for each in report["connections"]] == [
+        each["writes"] for each in as_clean["connections"]
+    ]
 
 
 @pytest.mark.parametrize(

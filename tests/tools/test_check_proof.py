@@ -55,7 +55,18 @@ def test_a_lawful_device_fails_nothing_in_any_mix_of_lab_conditions(tmp_path, fi
         assert outcome is None or failures(outcome) == set(), drawn
 
 
-@pytest.mark.parametrize("seed", [463, 653, 1425, 2399, 3318])
+ONCE_FAILED = {
+    "two clocks, or one that steps": [100035, 101658, 102905, 200409, 201817, 303906, 406758, 20261307],
+    "a reconnection whose start was missed": [100602, 100924, 101367, 407023],
+    "a mirror's late copies": [102447, 103963, 308534],
+    "a mirror's trailer": [203867, 401680],
+    "a missed probe or endpoint request": [204175, 206665, 206787, 302380, 302464, 309066],
+    "another transport's ACKs": [302026, 304192],
+    "two beds, or a flipped opcode": [306359, 307858, 309772],
+}
+
+
+@pytest.mark.parametrize("seed", [seed for seeds in ONCE_FAILED.values() for seed in seeds])
 def test_draws_that_once_failed(tmp_path, seed):
     drawn, outcome = lawful_draw(seed, tmp_path)
     assert failures(outcome) == set(), drawn

@@ -128,7 +128,11 @@ class CaptureJudge(Judge):
         verdict, number = self.level_of(rule.requirement, broken), broken.frame or observation.frame_number
         unchecked = self._involves_an_unchecked_frame(observation)
         of_state = bool(rests_on & (Shows.SENT | Shows.ARRIVED))
-        disorder = of_state and isinstance(observation, seen.SackSeen) and gaps.is_an_older_state(observation)
+        disorder = (
+            of_state
+            and isinstance(observation, seen.SackSeen | seen.AckSeen)
+            and gaps.is_an_older_state(observation)
+        )
         key = rule, verdict, rests_on, a_gap_may_explain, unchecked, disorder
         if key not in self.suspicions:
             frames = self._timeline(observation, number)

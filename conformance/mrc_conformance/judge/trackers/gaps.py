@@ -21,7 +21,7 @@ from mrc_conformance.judge.trackers.arrivals import (
     Known,
 )
 from mrc_conformance.judge.trackers.connection import FARTHEST, Connection, Coverage
-from mrc_conformance.judge.trackers.observations import NackSeen, SackSeen
+from mrc_conformance.judge.trackers.observations import AckSeen, NackSeen, SackSeen
 from mrc_conformance.judge.trackers.psn_set import PsnSet, bits_through
 from mrc_conformance.judge.trackers.readings import FIRST_MSNS
 from mrc_conformance.judge.trackers.sack_bounds import bitmaps_of, bound_sack, counter_width, rcvd_units
@@ -29,7 +29,7 @@ from mrc_conformance.judge.trackers.triggers import Reflection, entropy_readings
 from mrc_spec.constants import FINAL_OPCODES, FIRST_OPCODES, PMTUS, RCVD_BYTES_UNIT, TRIM_REASONS, Syndrome
 from mrc_spec.device import Capability
 from mrc_spec.packets import Sack, Trimmed, Write
-from mrc_spec.psn import BITMAP_BITS, set_bits
+from mrc_spec.psn import BITMAP_BITS, add, set_bits
 
 _BOUNDS = Shows.SENT | Shows.ARRIVED | Shows.START
 _OVERTAKEN = 1024  # The first packet of a capture may have overtaken this many.
@@ -303,9 +303,21 @@ def may_guess(connection: Connection, trigger: Arrival | None, echo: Reflection)
     )
 
 
-def may_lack_the_probe(coverage: Coverage, sack: Sack) -> bool:
-    """Returns whether the probe that a SACK names may have come before the capture, or left the history."""
-    return not coverage.from_start or sack.seth.ack_psn_offset & 0xFFFF in coverage.forgotten_probes
+def may_lack_the_probe(coverage: Coverage, sack: Sack, likeliest: Arrival | None, echo: Reflection) -> bool:
+    """Returns whether the probe that a SACK names may have been missed, or have left the history."""
+    if not coverage.from_start or sack.seth.ack_psn_offset & 0xFFFF in coverage.forgotten_probes:
+        return True
+    if likeliest is None or not fits_exactly(likeliest, echo):
+        return True
+    if likeliest.disposition is PROBE:
+        return likeliest.probe_answered  # Otherwise the id may be what is wrong.
+    return likeliest.packet.bth.psn != add(sack.seth.cack_psn, sack.seth.ack_psn_offset)  # Or else pr.
+
+
+def may_refuse_a_probe(connection: Connection, index: int, echo: Reflection) -> bool:
+    """Returns whether a NACK may be for a probe with that BTH.PSN, which was trimmed beyond the tap."""
+    probes = (each for each in connection.by_index.get(index, ()) if each.disposition is PROBE)
+    return not connection.at_responder and any(entropy_readings(each.packet, echo.entropy) for each in probes)
 
 
 def known_before(connection: Connection, seen: SackSeen) -> Known:
@@ -348,8 +360,11 @@ def check_sack(connection: Connection, coverage: Coverage, frame: Frame, seen: S
         return True
     if contradicts_itself(seen):
         return False
-    claims = _claims(connection, seen.sack, seen.cack)
-    beyond = [seen.cack + 1 + bit for bit in set_bits(claims[0].ahead)] if len(claims) == 1 else []
+    claims = [
+        [seen.cack + 1 + bit for bit in set_bits(each.ahead)]
+        for each in _claims(connection, seen.sack, seen.cack)
+    ]
+    beyond = min(claims, key=lambda claim: sum(not connection.possible.has(index) for index in claim))
     note_excess(connection, coverage, frame, seen.cack, beyond)
     if coverage.anchored:
         bound_sack(seen, seen.known)
@@ -447,15 +462,19 @@ def a_gap_may_explain(seen: SackSeen) -> bool:
     )
 
 
-def is_an_older_state(seen: SackSeen) -> bool:
-    """Returns whether a SACK that reports too little is all of a piece with an earlier time.
+def is_an_older_state(seen: SackSeen | AckSeen) -> bool:
+    """Returns whether a reply that reports too little matches the responder's state at an earlier time.
 
     Frames that are out of their true order would explain that.
     """
-    coverage, known = seen.connection.coverage, seen.known.psns
+    coverage, history = seen.connection.coverage, seen.connection.replies
     assert coverage
+    if isinstance(seen, AckSeen):
+        return seen.index < history.highest_ack and coverage.rcvd_bytes_step < 0
+    known = seen.known.psns
     too_few = seen.cack < known.cack or seen.sack.cc_state.ooo_count < known.count_above(seen.cack)
-    return too_few and coverage.rcvd_bytes_step <= 0
+    only_an_ack_had_more = history.highest_sack <= seen.cack < known.cack <= history.highest_ack
+    return too_few and (coverage.rcvd_bytes_step <= 0 or only_an_ack_had_more)
 
 
 def note_excess(

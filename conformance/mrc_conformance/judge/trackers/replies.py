@@ -161,9 +161,8 @@ def _examine_sack(connection: Connection, frame: Frame, sack: Sack, cack: int) -
     if not seth.pr:
         untraceable = unprompted or may_be_forgotten(connection, cack + seth.ack_psn_offset, trigger, echo)
     else:
-        untraceable = bool(
-            not named and connection.coverage and gaps.may_lack_the_probe(connection.coverage, sack)
-        )
+        coverage = connection.coverage
+        untraceable = bool(not named and coverage and gaps.may_lack_the_probe(coverage, sack, trigger, echo))
     guessed = bool(connection.coverage) and not (trigger and is_proven(connection, trigger, named, echo))
     if untraceable or (guessed and not gaps.may_guess(connection, trigger, echo)):
         trigger, untraceable = None, True
@@ -219,6 +218,8 @@ def note_nack(connection: Connection, frame: Frame, nack: Nack) -> NackSeen:
     untraceable = guessed and (
         index <= connection.forgotten_through or not gaps.may_guess(connection, trigger, echo)
     )
+    if connection.coverage and gaps.may_refuse_a_probe(connection, index, echo):
+        untraceable = guessed = True
     if untraceable:
         trigger = None
     seen = NackSeen(

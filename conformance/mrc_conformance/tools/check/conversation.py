@@ -11,7 +11,7 @@ from mrc_conformance.judge.trace import Frame
 from mrc_conformance.judge.trackers.connection import FARTHEST
 from mrc_conformance.judge.trackers.readings import Readings
 from mrc_conformance.judge.trackers.requestor.neighbours import has_a_wrong_ts_bit
-from mrc_conformance.tools.check import reuse
+from mrc_conformance.tools.check import beds, copies, reuse
 from mrc_conformance.tools.check.flow import Flow, Scope, Setting
 from mrc_conformance.tools.check.frames import Fragment, FrameCounts, Survey, drop_the_payload, examine
 from mrc_conformance.tools.check.icrcs import Cause, IcrcHistory, is_suspect
@@ -184,7 +184,7 @@ class Conversation:
         if not frame.from_device:
             return self._note_request(frame, packet, ahead, acceptable)
         assert isinstance(packet, (Sack, Ack, Nack))
-        flow = self._by_reply.get((packet.bth.dqp, reuse.scope_of(frame, packet)))
+        flow = self._by_reply.get((packet.bth.dqp, beds.scope_of(frame, packet)))
         if flow is None or len(self._flows) > 1 or not _is_near(flow, packet):
             flow = self._addressee(frame, packet, flow)
         if flow is None or (
@@ -203,9 +203,12 @@ class Conversation:
         cause, ip = own.cause(frame, ahead), packet.envelope.ip
         if cause is None:
             return False
-        if cause is Cause.DAMAGE:
+        at_its_receiver = self._is_tapped(ip.dst, is_responder=not frame.from_device)
+        # A lone blank one may be the other end's, with a flipped bit in its opcode.
+        is_lone = cause is Cause.UNFILLED and own.has_right_ones and peer.blank_ones > own.blank_ones == 1
+        if cause is Cause.DAMAGE or is_lone:
             self._counts.damaged += 1
-            flow = self._by_request.get((packet.bth.dqp, reuse.scope_of(frame, packet)))
+            flow = self._by_request.get((packet.bth.dqp, beds.scope_of(frame, packet)))
             at_responder = flow and flow.result.view is Tap.RESPONDER and flow.result.origin is not None
             if flow and at_responder and type(packet) is Write and flow.is_due(packet.bth.psn):
                 flow.note_damaged_write(frame, packet)
@@ -214,7 +217,6 @@ class Conversation:
             self._judge_alone(frame, packet)
             self._counts.unreadable += 1
             return True
-        at_its_receiver = self._is_tapped(ip.dst, is_responder=not frame.from_device)
         # A sniffer that runs ahead of the iCRC does so for every frame.
         if cause is Cause.UNFILLED and not (at_its_receiver and own.has_right_ones):
             frame.content = blank = replace(packet, icrc_ok=None)
@@ -237,7 +239,7 @@ class Conversation:
 
     def _note_cut(self, frame: Frame, packet: Fragment) -> None:
         if isinstance(packet.whole, Write):
-            key = packet.bth.dqp, reuse.scope_of(frame, packet)
+            key = packet.bth.dqp, beds.scope_of(frame, packet)
             same_qpn = iter(self._with_qpn(packet.bth.dqp))
             flow = self._by_request.get(key) or next(same_qpn, None) or self._open(frame, packet.whole)
             flow.note_cut_write(frame, packet.whole)
@@ -267,7 +269,7 @@ class Conversation:
     def _note_request(
         self, frame: Frame, packet: Packet, ahead: Sequence[Frame] | None, acceptable: bool
     ) -> bool:
-        flow = self._by_request.get((packet.bth.dqp, reuse.scope_of(frame, packet)))
+        flow = self._by_request.get((packet.bth.dqp, beds.scope_of(frame, packet)))
         if flow is None:
             if ahead is None and self._with_qpn(packet.bth.dqp):
                 return False
@@ -282,7 +284,7 @@ class Conversation:
         silent = frame.time - flow.result.last_time >= flow.silence_ns and flow.coverage.tapped
         fits = reuse.fits(flow, frame, packet, index) and not flow.has_restarted
         if not fits or (index <= flow.connection.confirmed and frame.time < flow.copies_until):
-            if is_a_copy := reuse.is_a_late_copy(flow, frame, packet, index, ahead):
+            if is_a_copy := copies.is_a_late_copy(flow, frame, packet, index, ahead):
                 flow.note_late_copy(frame)
                 return True
             if is_a_copy is None:
@@ -310,9 +312,9 @@ class Conversation:
 
     def _join_or_open(self, frame: Frame, packet: Packet, ahead: Sequence[Frame]) -> Flow:
         same_qpn = self._with_qpn(packet.bth.dqp)
-        scope, bed = reuse.scope_of(frame, packet), reuse.bed_of(frame, packet)
+        scope, bed = beds.scope_of(frame, packet), beds.bed_of(frame, packet)
         candidates = [each for each in same_qpn if bed in each.beds] or same_qpn
-        fitting = [each for each in candidates if reuse.is_another_plane(each, frame, packet, ahead)]
+        fitting = [each for each in candidates if beds.is_another_plane(each, frame, packet, ahead)]
         flow = fitting[-1] if fitting else self._open(frame, packet)
         for rival in (each for each in same_qpn if each is not flow):
             # With several to choose from, or with replies from there already taken, it is only a guess.
@@ -357,11 +359,9 @@ class Conversation:
 
     def _addressee(self, frame: Frame, reply: Sack | Nack | Ack, usual: Flow | None) -> Flow | None:
         """Returns the flow that a reply belongs to, by what it names and reflects, or None if unclear."""
-        scope, qpn = reuse.scope_of(frame, reply), reply.bth.dqp
+        scope, qpn = beds.scope_of(frame, reply), reply.bth.dqp
         flows = [
-            each
-            for each in self._flows
-            if not reuse.is_a_rivals(each, frame, reply) and _is_near(each, reply)
+            each for each in self._flows if not beds.is_a_rivals(each, frame, reply) and _is_near(each, reply)
         ]
         known = [each for each in flows if qpn in each.reply_qpns or qpn & 0xFFFF in each.reply_qpns]
         if isinstance(reply, Ack):
@@ -389,7 +389,7 @@ class Conversation:
             usual.result.confused = flow.result.confused = True
         if self._by_reply.get((qpn, scope)) is not flow:
             self._by_reply[qpn, scope] = flow
-            flow.reply_beds.add(reuse.bed_of(frame, reply))
+            flow.reply_beds.add(beds.bed_of(frame, reply))
         if qpn not in flow.reply_qpns:
             # The QPN may be the flow's own cut to 16 bits, or that of another flow here.
             flow.result.confused |= bool(flow.reply_qpns) and len(self._flows) > 1
@@ -414,8 +414,9 @@ class Conversation:
             self._drain()
         for flow in list(self._flows):
             self._close(flow)
+        is_mixed = any(result.mixed for result in self._results)
         for result in self._results:
-            result.shares_its_qpn = len(self._results) > 1
+            result.shares_its_qpn, result.mixed = len(self._results) > 1, is_mixed
         answered = self._counts.unpaired or any(result.last_reply_time for result in self._results)
         progressed = any(result.acknowledged for result in self._results)
         sniffed = {

@@ -54,6 +54,10 @@ class _Peer:
                 facts.dscps.control,
             }
 
+    @property
+    def awaits_a_response(self) -> bool:
+        return any(self.answered_at.get(_id(each), 0) < each.number for each in reversed(self.open))
+
     def pass_time(self, time: int) -> None:
         facts, through = self.judge.context.facts, 0
         while self.open and time - self.open[0].time >= facts.settle_ns + facts.clock_error_ns:
@@ -78,11 +82,13 @@ class EndpointConversation(Conversation):
             requests = self._asked.get(request_id, {})
             # A device with several addresses may answer from another.
             asked = ip.src if ip.src in requests or not requests else next(reversed(requests))
+            # A response with a wrong id leaves a request unanswered, and one to a missed request does not.
             settled = frame.time - self._setting.began >= self._options.settle_ns
-            if (requests or settled) and (peer := self._peer(ip.dst, asked, frame)):
+            misnamed = settled and asked in self._peers and self._peers[asked].awaits_a_response
+            if (requests or misnamed) and (peer := self._peer(ip.dst, asked, frame)):
                 self._note_answer(peer, frame, packet, requests.get(asked))
             else:
-                self._judge_alone(frame, packet)  # Its request may have come before the capture began.
+                self._judge_alone(frame, packet)  # The capture may have missed its request.
         else:
             self._judge_alone(frame, packet)
         return True

@@ -63,12 +63,15 @@ class Survey:
     longest: int = 0  # the longest whole frame
     trailer: int | None = None  # the bytes that follow each whole frame; None if no frame has shown that
     keeps_fcs: bool = False
+    cut_to: int = 0  # the longest of the frames that are shorter than their IP length
 
     @classmethod
     def of(cls, frames: Iterable[bytes]) -> Self:
         survey, trailers = cls(), []
         for data in frames:
-            if (ip := outermost_ip(data)) and ip.end <= len(data):
+            if (ip := outermost_ip(data)) and ip.end > len(data):
+                survey.cut_to = max(survey.cut_to, len(data))
+            elif ip:
                 survey.longest = max(survey.longest, ip.end)
                 survey.keeps_fcs = survey.keeps_fcs or (
                     len(data) >= ip.end + FCS_SIZE and ends_in_its_fcs(data)
@@ -106,16 +109,16 @@ def examine(frame: Frame, options: CaptureOptions, survey: Survey, counts: Frame
     trimmed = trimmable and (
         envelope.outermost.dscp in options.trimmed_dscps or ip.end - udp_start < envelope.udp.length
     )
-    length = len(frame.data) - (survey.trailer or 0)
-    if ip.end > length and not frame.uncaptured:
+    # A frame of just the size that a mirror cuts to may be cut too, and only seem whole by its trailer.
+    trailer = _LONGEST_TRAILER if survey.trailer is None else survey.trailer
+    may_be_cut = survey.trailer is not None or len(frame.data) == survey.cut_to
+    if ip.end > len(frame.data) - (trailer if may_be_cut else 0) and not frame.uncaptured:
         # A mirror would have cut the longer frames too, so if there are any, this one was short on the wire.
         if survey.longest > len(frame.data):
             trimmed |= trimmable
         else:
             counts.silently_cut += not trimmed
-            kept = len(frame.data) - (_LONGEST_TRAILER if survey.trailer is None else survey.trailer)
-            if survey.trailer is None and ends_in_its_fcs(frame.data):
-                kept = len(frame.data) - FCS_SIZE
+            kept = len(frame.data) - trailer
             if kept < udp_start + headers.UDP.size + headers.BTH.size:
                 return None
             frame.data, frame.uncaptured = frame.data[:kept], ip.end - kept

@@ -50,7 +50,7 @@ class IcrcHistory:
 
     def __init__(self) -> None:
         self.has_right_ones = False
-        self._has_blank_ones = False
+        self.blank_ones = 0
         self._wrong: Counter[object] = Counter()
         self._habits: set[object] = set()
         self._mistake: Mistake | None = None
@@ -63,7 +63,7 @@ class IcrcHistory:
             if _ends_in_its_icrc(frame.data):
                 return Cause.NONE
         elif (icrc := Icrc(frame.data)).found in (self._filler, bytes(ICRC_SIZE)):
-            self._has_blank_ones = True
+            self.blank_ones += 1
             return Cause.UNFILLED
         elif self._is_explained(icrc):
             return Cause.MISTAKE
@@ -85,7 +85,7 @@ class IcrcHistory:
             right = len(alike) - len(wrong)
             # With none ahead to compare, only a sender that has never been right can have a habit.
             enough = before + len(wrong) >= _HABIT and (
-                len(wrong) >= _HABIT - 1 or not (self.has_right_ones or self._has_blank_ones)
+                len(wrong) >= _HABIT - 1 or not (self.has_right_ones or self.blank_ones)
             )
             if enough and len(wrong) + 1 > _WRONG_FOR_EACH_RIGHT * right:
                 if type(frame.content) is Fragment:

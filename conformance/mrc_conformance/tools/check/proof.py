@@ -25,6 +25,7 @@ ICRC = "MRC-6.2.2.1-1"
 FEWEST_OCCASIONS = 4
 OCCASIONS_FOR_EACH_MISSED = 8  # One request draws up to three replies, and not every missed frame shows.
 _SELDOM = 4  # A violation that is rarer than one to so many passes may be the capture's.
+_COARSE_NS = CLOCK_ERROR_NS // 100
 _OF_ORDER = OF_A_TAP | Shows.CLOCK
 _OF_IDENTITY = _OF_ORDER | Shows.CONNECTION | Shows.PAIRED
 
@@ -61,9 +62,11 @@ def _of_mrc(conversations: list[ConversationResult], counts: FrameCounts) -> Ite
     kinds: defaultdict[object, set[bool | None]] = defaultdict(set)
     for each in conversations:
         kinds[each.hosts, each.udp_port].add(each.is_mrc)
+    none_is_plain = not any(each.is_mrc for each in conversations)
     for each in conversations:
         beside = kinds[each.hosts, each.udp_port]
-        by_its_company = False not in beside and (True in beside or each.udp_port != ROCE_UDP_PORT)
+        by_its_port = none_is_plain and each.udp_port != ROCE_UDP_PORT
+        by_its_company = False not in beside and (True in beside or by_its_port)
         if each.is_mrc or (each.is_mrc is None and by_its_company):
             counts += each.counts
             yield each
@@ -101,6 +104,9 @@ class _Proof:
             self._by_host[flow.responder].append(flow)
             self._slowest[flow.responder] = max(self._slowest[flow.responder], flow.slowest_reply_ns)
         self._excused = 0
+        # Two ports' clocks may differ a little, one may be set back a little, and a tick may hide that.
+        info = judgement.info
+        self._order_is_unsure = info.resorted or info.ports > 1 or info.tick_ns >= _COARSE_NS
 
     def outcome(self) -> Outcome:
         outcome = self._outcome
@@ -117,8 +123,7 @@ class _Proof:
                     self._note_passes(end, withdrawn, times_met)
                     for charge in self._charges(conversation, flow, end, withdrawn):
                         each = charge.suspicion
-                        if each.disorder_may_explain and (self._info.resorted or self._info.ports > 1):
-                            # Two ports' clocks may differ a little, or one may have been set back.
+                        if each.disorder_may_explain and self._order_is_unsure:
                             self._excuse(each.requirement, each.count)
                         elif each.a_gap_may_explain or self._may_be_anothers(flow, each):
                             doubtful[end.address, each.requirement, each.rule, each.verdict].append(charge)
@@ -166,7 +171,8 @@ class _Proof:
             yield f"the capture's clock went back {info.steps:,} times"
         if info.unsortable:
             yield "frames are too far out of time order to be sorted"
-        if info.tick_ns >= CLOCK_ERROR_NS // 100 and info.ports > 1:
+        # With coarse times, files that were written side by side can look like those of a ring.
+        if info.tick_ns >= _COARSE_NS and (info.ports > 1 or len(info.files) > 1):
             yield f"the times are only to {info.tick_ns:,} ns, which cannot order several ports' frames"
         if disorder := next((flow.out_of_order for flow in self._outcome.flows if flow.out_of_order), None):
             yield (
