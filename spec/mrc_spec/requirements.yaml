@@ -1156,6 +1156,10 @@ requirements:
     level: INFO
     role: ctl
     statement: Read, Send and Atomic work requests are refused.
+  - id: MRC-10.2.1-2
+    level: INFO
+    role: ctl
+    statement: A capability that the device reports can be used.
   - id: MRC-10.2.2-1
     level: INFO
     role: ctl

@@ -10,6 +10,7 @@ from mrc_conformance.device.clocks import Stamp
 from mrc_spec.decode import FrameError
 from mrc_spec.device import (
     AsyncEvent,
+    Capability,
     CcProfile,
     Completion,
     EndpointOrder,
@@ -207,6 +208,14 @@ class EvProfileOffered:
 
 
 @dataclass(frozen=True, slots=True)
+class CapabilityTried:
+    """The tester made the plainest call that uses a capability which the device declares."""
+
+    capability: Capability
+    refusal: str | None
+
+
+@dataclass(frozen=True, slots=True)
 class EvStateSet:
     ev_profile_id: int
     ev: Ev
@@ -320,6 +329,7 @@ Event = (
     | QpUnready
     | Forgotten
     | EvProfileOffered
+    | CapabilityTried
     | EvStateSet
     | Notified
     | EndpointOrdered

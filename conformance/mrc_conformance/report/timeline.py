@@ -112,6 +112,8 @@ def _line(
             text = f"posted            {operation}  {'refused' if refused else 'accepted'}"
         case trace.EvProfileOffered(profile, refused) if decisive:
             text = f"configured        {profile.format} EV profile  {'refused' if refused else 'accepted'}"
+        case trace.CapabilityTried(capability, str()):
+            text = f"configured        {capability}  refused"
         case trace.RefusalArmed(_, refusal):
             text = f"hook              the next write meets {refusal}"
         case trace.ReceivedBytesPreset(_, rcvd_bytes):

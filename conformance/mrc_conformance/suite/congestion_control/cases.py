@@ -151,6 +151,18 @@ def test_no_mark_and_little_delay(peer: ResponderPeer) -> None:
     _let_it_grow(peer, "MRC-8.2-1", Delay.FAST)
 
 
+@exercises("MRC-8.2-1", once=True)
+def test_no_mark_and_a_third_of_the_target_delay(peer: ResponderPeer) -> None:
+    rig = CwndRig(peer, window=2 * WINDOW, fair_increase=1, least_unit_ns=_ROOM_TO_GROW_NS)
+    rig.open_calmly()
+    rig.nack(rig.held[WINDOW // 2 :], NackReason.TRIMMED_LASTHOP)
+    rig.end_round()
+    rig.above_base = rig.target_delay // 3
+    for marked in (True, True, False, True):
+        rig.round(marked=marked)
+    peer.insist("MRC-8.2-1", otherwise=RTT_NOT_CONTROLLABLE)
+
+
 @exercises("MRC-8.2-2", once=True)
 def test_no_mark_and_much_delay(peer: ResponderPeer) -> None:
     _let_it_grow(peer, "MRC-8.2-2", Delay.SLOW).round(Delay.SLOW)
@@ -158,11 +170,34 @@ def test_no_mark_and_much_delay(peer: ResponderPeer) -> None:
 
 @exercises("MRC-8.2-3", once=True)
 def test_marks_and_much_delay(peer: ResponderPeer) -> None:
-    rig = CwndRig(peer)
+    _shrink_by_marks(peer, CwndRig(peer))
+
+
+@exercises("MRC-8.2-3", once=True)
+def test_one_round_trip_of_marks_and_delay_on_a_large_window(peer: ResponderPeer) -> None:
+    """The window is large enough for the slowest filter to reach the target in one round trip."""
+    rig = CwndRig(peer, window=4 * WINDOW)
+    if len(rig.held) < rig.window - 1:
+        peer.cannot(f"the device does not begin with {rig.window} packets in flight")
+    for delay in (Delay.FAST, Delay.FAST, Delay.SLOW, Delay.FAST):
+        rig.round(delay, marked=True)
+    _shrink_by_marks(peer, rig)
+
+
+def _shrink_by_marks(peer: ResponderPeer, rig: CwndRig) -> None:
     for _ in peer.until_judged("MRC-8.2-3", rounds=ROUNDS, otherwise=RTT_NOT_CONTROLLABLE):
         if len(rig.held) < WINDOW // 2:
             rig.open()
         rig.round(Delay.SLOW, marked=True)
+
+
+@exercises("MRC-8.2-3", once=True)
+def test_marks_and_much_delay_after_quick_adapt(peer: ResponderPeer) -> None:
+    rig = CwndRig(peer, quick_adapt=True, least_unit_ns=_ROOM_TO_GROW_NS)
+    rig.open_calmly()
+    _deliver_little(rig, trims=1)
+    rig.open()
+    _shrink_by_marks(peer, rig)
 
 
 @exercises("MRC-8.2-4", once=True)
@@ -201,12 +236,27 @@ def test_next_to_nothing_is_delivered_after_a_calm_start(peer: ResponderPeer) ->
 def test_little_is_delivered_with_no_sign_of_overload(peer: ResponderPeer, trimming: str) -> None:
     rig = CwndRig(peer, quick_adapt=True, trimming=trimming == "trimming")
     rig.open()
-    for _ in range(STARVED_ROUNDS):
-        rig.sack(rig.held[:1], marked=True)
-        rig.end_round()
-        peer.wait(rig.base + rig.target_delay)
-    rig.round(marked=True)
+    _deliver_little(rig)
     peer.insist("MRC-8.2-5", otherwise=RTT_NOT_CONTROLLABLE)
+
+
+@exercises("MRC-8.2-5", once=True)
+def test_next_to_nothing_is_delivered_and_each_trim_follows_a_sack(peer: ResponderPeer) -> None:
+    rig = CwndRig(peer, quick_adapt=True)
+    rig.open_calmly()
+    _deliver_little(rig, trims=STARVED_ROUNDS)
+    peer.insist("MRC-8.2-5", otherwise=RTT_NOT_CONTROLLABLE)
+
+
+def _deliver_little(rig: CwndRig, trims: int = 0) -> None:
+    """Delivers one packet in each interval of quick adapt, with a trim after the first few."""
+    for number in range(STARVED_ROUNDS):
+        rig.sack(rig.held[:1], marked=True)
+        if number < trims:
+            rig.nack(rig.held[-1:], NackReason.TRIMMED_LASTHOP)
+        rig.end_round()
+        rig.peer.wait(rig.base + rig.target_delay)
+    rig.round(marked=True)
 
 
 def _starve(peer: ResponderPeer, calm_rounds: int) -> None:
@@ -269,9 +319,7 @@ def test_writes_under_nscc_are_ecn_capable(peer: ResponderPeer) -> None:
 def test_the_window_moves_by_nsccs_amounts(peer: ResponderPeer, eta: int) -> None:
     """A round trip of marks without delay follows each step, and shows where the window then is."""
     rig = CwndRig(peer, window=2 * WINDOW, fair_increase=12, eta=eta)
-    rig.open()
-    rig.round(marked=True)
-    rig.round(marked=True)
+    rig.open_calmly()
     for _ in range(3):
         rig.nack(rig.held[-(len(rig.held) * 3 // 10) :], NackReason.TRIMMED)
         rig.end_round()

@@ -239,3 +239,31 @@ class QuickAdaptWithoutACause(Nscc):
 
     def quick_adapt(self, in_flight: int, now: int, *, marked: bool, urgent: bool) -> bool:
         return super().quick_adapt(in_flight, now, marked=marked, urgent=True)
+
+
+@fault("increase-ignores-the-headroom", "MRC-8.2-1")
+class IncreaseIgnoresTheHeadroom(Nscc):
+    """With little delay, the window grows only by the fair increase."""
+
+    def proportional_increase(self, delivered: int, delay: int) -> None:
+        self.fair_increase(delivered)
+
+
+@fault("decrease-always-halves", "MRC-8.2-3")
+class DecreaseAlwaysHalves(Nscc):
+    """Each decrease halves the window, however little the delay exceeds the target."""
+
+    def multiplicative_decrease(self, now: int) -> None:
+        before = self.cwnd
+        super().multiplicative_decrease(now)
+        if self.cwnd < before:
+            self.shrink_to(before / 2)
+
+
+@fault("growth-applied-once-a-round-trip", "MRC-8.2-7")
+class GrowthAppliedOnceARoundTrip(Nscc):
+    """Growth waits for the next base RTT, however much has been delivered."""
+
+    def adjust(self, now: int) -> None:
+        self.bytes_since_adjustment = 0
+        super().adjust(now)

@@ -3,22 +3,22 @@
 A requestor's congestion window cannot be read directly. The tester answers one round trip at a time, and
 takes as the window the bytes that are in flight when the requestor falls silent with data waiting.
 Consecutive round trips with the same marks and delay form a trend, and the rules compare the window at its
-two ends. Only MRC-8.2-7 judges by how much it moves.
+two ends. A step is one round trip between two calm ones, and shows by how much the window moves.
 """
 
 from itertools import pairwise
 
 from mrc_conformance.judge.needs import BREACH_ANYWHERE
-from mrc_conformance.judge.outcome import MET, Outcome, Violation
+from mrc_conformance.judge.outcome import MET, Outcome, Violation, violation_only
 from mrc_conformance.judge.registry import rule
 from mrc_conformance.judge.trackers.observations import SackSeen
 from mrc_conformance.judge.trackers.requestor.clock import WRAP_NS
 from mrc_conformance.judge.trackers.requestor.nscc_bounds import (
-    DECREASE,
-    FAIR_INCREASE,
-    PENALTY,
+    MEASURED,
+    ONE_CUT,
+    PROMPT_INCREASE,
+    PROPORTIONAL_INCREASE,
     SLACK_PACKETS,
-    TRIMS,
 )
 from mrc_conformance.judge.trackers.requestor.observations import Audited, Finished, RoundEnded, Transmitted
 from mrc_conformance.judge.trackers.requestor.records import Disturbance
@@ -83,6 +83,16 @@ def _moved(seen: RoundEnded, trend: Trend) -> str:
     return f"the window went from {start} to {end} in {trend.rounds} round trips"
 
 
+def _within_its_bounds(seen: RoundEnded, *causes: str) -> Outcome:
+    step = seen.round.step
+    if step is None or step.cause not in causes:
+        return None
+    if step.least <= step.after <= step.most:
+        return MET
+    before, after, least, most = (in_packets(seen.rounds, round(each)) for each in step[1:])
+    return Violation(f"{step.cause} took the window from {before} to {after}", f"between {least} and {most}")
+
+
 def _grows(seen: RoundEnded, trend: Trend | None, circumstance: str) -> Outcome:
     """Judges a trend that should grow the window, unless the window began too near max_cwnd to show it."""
     if trend is None or 4 * trend.start > 3 * seen.rounds.max_cwnd:
@@ -105,6 +115,17 @@ def no_mark_and_little_delay_grow_the_window(seen: RoundEnded) -> Outcome:
     max_cwnd, if something else limited the requestor, or if the delay that it saw is in doubt.
     """
     return _grows(seen, trend_of(seen, Signal(False, Delay.FAST)), "with no mark and no delay")
+
+
+@rule("MRC-8.2-1", RoundEnded)
+def the_increase_follows_the_headroom(seen: RoundEnded) -> Outcome:
+    """With no ECN mark, the congestion window should grow with the delay's distance under the target.
+
+    It is a violation to grow by less than NSCC's gain gives, scaled from max_cwnd, from the fair increase or
+    from a link of 1 Gb/s, whichever is least. The tolerance and the reasons to hold back are those of
+    MRC-8.2-7. The rule also holds back if the delay is under a quarter of the target.
+    """
+    return _within_its_bounds(seen, PROPORTIONAL_INCREASE)
 
 
 @rule("MRC-8.2-2", RoundEnded)
@@ -146,6 +167,16 @@ def marks_and_much_delay_shrink_it(seen: RoundEnded) -> Outcome:
         if overdue
         else None
     )
+
+
+@rule("MRC-8.2-3", RoundEnded)
+def a_cut_follows_the_delay(seen: RoundEnded) -> Outcome:
+    """One round trip of marks and delay should cut the congestion window by no more than that delay gives.
+
+    This rule cannot pass, since a slow filter may not cut at all so soon. The tolerance and the reasons to
+    hold back are those of MRC-8.2-7.
+    """
+    return violation_only(_within_its_bounds(seen, ONE_CUT))
 
 
 @rule("MRC-8.2-4", RoundEnded)
@@ -571,20 +602,15 @@ def the_window_moves_as_far_as_nscc_says(seen: RoundEnded) -> Outcome:
     """The congestion window should move by the amounts that NSCC gives with the parameters that were set.
 
     A trim takes its packet off, the fair increase adds fi in a round trip, and eta is added once in a base
-    RTT. A penalty takes off its share of what the SACK delivered, and at most all of that besides. A decrease
-    has gamma 0.8 and never more than halves, with any delay filter that gives a sample a weight of 1/80 or
-    more. The tolerance is two packets plus a tenth of the change. A pass needs all four kinds of step. The
-    rule holds back with quick adapt on, after a suspected loss, or if the delay that the requestor saw is in
-    doubt.
+    RTT. Growth is applied at least after every nine packets. A penalty takes off its share of what the SACK
+    delivered, and at most all of that besides. A decrease has gamma 0.8 and never more than halves, with any
+    delay filter that gives a sample a weight of 1/80 or more. The tolerance is two packets plus a tenth of
+    the change. A pass needs all four kinds of step. The rule holds back with quick adapt on, after a
+    suspected loss, or if the delay that the requestor saw is in doubt.
     """
-    step, rounds = seen.round.step, seen.rounds
-    if step is None:
-        return None
-    if step.least <= step.after <= step.most:
-        return (
-            MET
-            if {each.cause for each in rounds.steps} == {TRIMS, FAIR_INCREASE, PENALTY, DECREASE}
-            else None
-        )
-    before, after, least, most = (in_packets(rounds, round(each)) for each in step[1:])
-    return Violation(f"{step.cause} took the window from {before} to {after}", f"between {least} and {most}")
+    outcome = _within_its_bounds(seen, *MEASURED, PROMPT_INCREASE)
+    return (
+        outcome
+        if {each.cause for each in seen.rounds.steps}.issuperset(MEASURED)
+        else violation_only(outcome)
+    )

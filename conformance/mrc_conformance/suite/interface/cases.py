@@ -6,7 +6,7 @@ from mrc_conformance.judge import trace
 from mrc_conformance.suite.interface.rules import MANY_QPS, MANY_QPS_MPR, MPR_RANGE, WIMM_RANGE
 from mrc_conformance.suite.shared.requestor_steps import STOPS_EARLY, send_beyond_holes, two_mprs
 from mrc_conformance.tester import RequestorPeer, ResponderPeer, exercises
-from mrc_spec.device import Hook
+from mrc_spec.device import Capability, CcProfile, Hook
 from mrc_spec.psn import MPR_UNIT
 
 
@@ -33,3 +33,10 @@ def test_the_peers_mpr_is_smaller_than_the_devices(peer: ResponderPeer) -> None:
     peer.connect(mpr=large, peer_mpr=small)
     send_beyond_holes(peer, {0}, large * MPR_UNIT + 16)
     peer.insist("MRC-10.1.2.2-1", otherwise=STOPS_EARLY)
+
+
+@exercises("MRC-10.2.1-2", once=True)
+def test_nscc_is_taken_with_its_defaults(peer: ResponderPeer) -> None:
+    peer.controller.needs(Capability.NSCC)
+    peer.connect(cc=CcProfile())
+    peer.transfer(2)

@@ -1,12 +1,16 @@
 """What a device's API offers and refuses: the seeded faults."""
 
 from dataclasses import replace
+from typing import Any
 
 from mrc_conformance.suite.mutations import configured_fault, fault
+from mrc_reference.controller import Controller
+from mrc_reference.endpoint import Endpoint
 from mrc_reference.queue_pair import QueuePair
 from mrc_reference.responder import Responder
 from mrc_reference.sending.scoreboard import Scoreboard
 from mrc_reference.sending.send_queue import SendQueue
+from mrc_spec.device import Capability
 
 configured_fault("small-limits", "MRC-11.1-1", "The largest MPR is 4.", max_mpr=4)
 
@@ -35,3 +39,13 @@ class ReadAccepted(SendQueue):
 
     def supports(self, operation: str) -> bool:
         return operation in ("write", "read")
+
+
+@fault("declared-nscc-refused", "MRC-10.2.1-2")
+class DeclaredNsccRefused(Endpoint):
+    """The device reports NSCC, and takes no CC profile."""
+
+    def __init__(self, *arguments: Any) -> None:
+        super().__init__(*arguments)
+        lacking = replace(self.config, capabilities=self.config.capabilities - {Capability.NSCC})
+        self.controller = Controller(lacking, self._parts.ev_profile, self._spraying)

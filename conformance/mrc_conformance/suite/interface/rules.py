@@ -4,7 +4,7 @@ from mrc_conformance.judge.needs import Shows, breach
 from mrc_conformance.judge.outcome import MET, Outcome, Violation
 from mrc_conformance.judge.registry import rule
 from mrc_conformance.judge.trackers.observations import SackSeen, SetUp
-from mrc_conformance.judge.trackers.requestor.observations import Silent, UnsupportedTried
+from mrc_conformance.judge.trackers.requestor.observations import CapabilityUsed, Silent, UnsupportedTried
 from mrc_conformance.suite.shared.window import edge_text, is_held_at_the_edge, window_size
 from mrc_spec.device import Capability
 from mrc_spec.psn import MPR_UNIT
@@ -56,6 +56,18 @@ def only_writes_are_taken(seen: UnsupportedTried) -> Outcome:
     This is judged only on a device with the test hook that posts one.
     """
     return MET if seen.refused else Violation(f"a {seen.operation} work request was accepted", "a refusal")
+
+
+@rule("MRC-10.2.1-2", CapabilityUsed)
+def declared_capabilities_can_be_used(seen: CapabilityUsed) -> Outcome:
+    """Software configures a device by the capabilities that it reports, so each of them should work.
+
+    It is a violation to refuse a CC profile with NSCC's defaults, a QP with structured EVs over IPv6, an EV
+    probe or a port status update, if the device declares that capability. Other refusals are not judged.
+    """
+    if seen.refusal is None:
+        return MET
+    return Violation(f"it declares {seen.capability}, but {seen.refusal}", "the call to be taken")
 
 
 @rule("MRC-10.1.2.2-1", Silent)

@@ -72,7 +72,7 @@ class CwndRig:
         self.target_delay, self.slow_by = unit * 3 // 2, unit * 12 // 5
         # An RTT sample below the base RTT would lower the device's base. One within a microsecond of it
         # brings on the fast increase, which so small a window would hardly show.
-        self._above_base = min(unit // 12, _ABOVE_BASE)
+        self.above_base = min(unit // 12, _ABOVE_BASE)
         # In virtual time the whole round trip elapses, so the base RTT must let the device quiesce.
         quiesce = peer.pace.settle_ns + unit // 4
         fits = stored_times or quiesce + self.slow_by < WRAP_NS * 0.45  # Stored send times do not wrap.
@@ -131,7 +131,7 @@ class CwndRig:
     def _delay(self, delay: Delay) -> None:
         """Sets the round trip for the device to see, and waits until the newest held packet is that old."""
         peer = self.peer
-        peer.network.rtt = rtt = self.base + self._above_base + self.slow_by * (delay is Delay.SLOW)
+        peer.network.rtt = rtt = self.base + self.above_base + self.slow_by * (delay is Delay.SLOW)
         if not self.held:
             peer.audit(patiently=True)
             peer.cannot("the device stopped sending")
@@ -222,6 +222,15 @@ class CwndRig:
             if len(self.held) >= self.window - 1:
                 return
             self.round()
+
+    def open_calmly(self) -> None:
+        """Opens the window, and marks two round trips.
+
+        A device that holds its data while marked EVs rest stops here, so a later trim is not blamed for it.
+        """
+        self.open()
+        self.round(marked=True)
+        self.round(marked=True)
 
     def shrink(self) -> None:
         """Runs congested rounds until the window is at most half of its maximum."""

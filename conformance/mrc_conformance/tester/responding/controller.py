@@ -1,6 +1,7 @@
 """The device's controller interface: profiles, denials and endpoint requests, all undone afterwards."""
 
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -10,6 +11,7 @@ from mrc_conformance.judge import trace
 from mrc_conformance.tester.case import NotExercised, Setup
 from mrc_conformance.tester.session import Session
 from mrc_conformance.util.errors import DeviceRefused
+from mrc_spec.constants import EndpointOp
 from mrc_spec.device import Capability, CcProfile, EndpointOrder
 from mrc_spec.evs import SEGMENT_SIZE, Ev, EvField, EvFormat, EvMode, EvProfile, EvState
 
@@ -39,10 +41,24 @@ class ControllerDriver:
             if capability not in self._declared.capabilities:
                 raise NotExercised(f"it takes {capability}, which the device does not declare")
 
-    def _ask(self, op: str, **arguments: object) -> None:
+    @contextmanager
+    def trying(self, capability: Capability | None) -> Iterator[None]:
+        """Records whether the device takes the call in the block, if it declares this capability."""
+        if capability is None or capability not in self._declared.capabilities:
+            yield
+            return
+        try:
+            yield
+        except DeviceRefused as error:
+            self._session.wire.record(trace.CapabilityTried(capability, str(error)))
+            raise
+        self._session.wire.record(trace.CapabilityTried(capability, None))
+
+    def _ask(self, op: str, uses: Capability | None = None, **arguments: object) -> None:
         """Makes a call that the specification leaves optional. A refusal ends the case as not exercised."""
         try:
-            self._session.control.call(op, **arguments)
+            with self.trying(uses):
+                self._session.control.call(op, **arguments)
         except DeviceRefused as error:
             raise NotExercised(str(error)) from None
 
@@ -177,7 +193,8 @@ class ControllerDriver:
             if profile.algorithm == "nscc"
             else {"algorithm": profile.algorithm}
         )
-        profile_id: int = session.control.call("create_cc_profile", **wanted)["cc_profile_id"]
+        with self.trying(Capability.NSCC if profile == CcProfile() else None):
+            profile_id: int = session.control.call("create_cc_profile", **wanted)["cc_profile_id"]
         session.on_exit(lambda: session.control.call("destroy_cc_profile", cc_profile_id=profile_id))
         return profile_id
 
@@ -197,5 +214,6 @@ class ControllerDriver:
     def order(self, order: EndpointOrder) -> None:
         """Tells the device to send an endpoint request."""
         self._session.await_control()
-        self._ask("send_endpoint_request", **messages.order_to_json(order))
+        uses = Capability.EV_PROBE if order.op is EndpointOp.EV_PROBE else Capability.PORT_STATUS
+        self._ask("send_endpoint_request", uses, **messages.order_to_json(order))
         self._session.wire.record(trace.EndpointOrdered(order))

@@ -6,6 +6,7 @@ from dataclasses import replace
 from itertools import count
 from typing import Any, NoReturn
 
+from mrc_conformance.device.profile.model import Encapsulation
 from mrc_conformance.device.protocol import messages
 from mrc_conformance.judge import trace
 from mrc_conformance.judge.trace import Trouble
@@ -164,10 +165,14 @@ class ResponderPeer:
         } | ({"ev_profile_id": evs.id} if evs else {})
         connected = replace(bench.attributes(route, self.pmtu, self.pace), **wanted | attributes)
         self._has_a_short_timer = "timeout" in attributes
+        structured = evs and evs.profile.format is EvFormat.STRUCTURED
+        # A device may have structured EVs over IPv6 alone, and not have said so.
+        is_plain = structured and self.setup.envelope is not Encapsulation.IPV4
         try:
-            session.control.connect_qp(route.qpn, connected)
+            with self.controller.trying(Capability.STRUCTURED_EV if is_plain else None):
+                session.control.connect_qp(route.qpn, connected)
         except DeviceRefused as error:
-            if evs and evs.profile.format is EvFormat.STRUCTURED:
+            if structured:
                 self.cannot(f"{error}; if structured EVs need IPv6, declare limits.structured_ev_ip_versions")
             raise
         session.routes.append(route)

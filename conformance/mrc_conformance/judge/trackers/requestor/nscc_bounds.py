@@ -2,7 +2,8 @@
 
 A step starts from a measured window, so errors do not add up. Increases reach the window late, so a step
 that is not a decrease lies between two calm rounds, which flush what is pending. The proportional increase
-has no bounds here, since its gain follows from the link's speed and is not among the parameters.
+has only a lower bound, since its gain follows from the link's speed and is not among the parameters. The fast
+increase has none, since Ultra Ethernet leaves open how small a delay brings it on.
 """
 
 from math import sqrt
@@ -17,9 +18,18 @@ from mrc_conformance.judge.trackers.requestor.rounds import (
 )
 
 TRIMS, FAIR_INCREASE, PENALTY, DECREASE = "trims", "a fair increase", "a penalty", "a decrease"
+MEASURED = TRIMS, FAIR_INCREASE, PENALTY, DECREASE  # The next three are bounded on one side only.
+PROMPT_INCREASE, PROPORTIONAL_INCREASE, ONE_CUT = (
+    "a fair increase so far",
+    "a proportional increase",
+    "one cut",
+)
 SLACK_PACKETS = 2  # A window shows only in whole packets, at each end of a step.
 SLACK_SHARE = 0.1  # of the change, since rounding is left open
 _GAMMA = 0.8
+_ADJUSTED_AFTER = 9  # packets, since growth is applied once more than eight have been delivered
+_REFERENCE_BDP, _REFERENCE_DELAY = 150_000, 12_000  # The gains are scaled from these bytes and nanoseconds.
+_SLOWEST_LINK = 1 / 8  # bytes in a nanosecond
 _MAX_MD_JUMP = 0.5
 _SLOWEST_FILTER = 1 / 80  # the weight of one sample in the average delay
 
@@ -38,13 +48,17 @@ def step_ending(rounds: Rounds) -> WindowStep | None:
     if past[-1].signal == CONGESTED:
         return _decrease(rounds, profile.eta)
     first, cause, last = past[-3], past[-2], past[-1]
+    if last.signal == Signal(False, Delay.SLOW) and cause.is_calm and cause.sent and profile.fi:
+        applied = max(last.delivered - _ADJUSTED_AFTER * rounds.packet, 0)
+        grown = sqrt(last.before**2 + 2 * profile.fi * applied)
+        return _step(PROMPT_INCREASE, last.before, last.after, grown, rounds.max_cwnd, rounds)
     if not (first.is_calm and first.sent and cause.full and last.is_calm):
         return None
     if not (moved := _moved_by(cause, rounds)):
         return None
     name, least, most = moved
     with_sacks = [each for each in (cause, last) if each.marks]
-    if name != PENALTY:
+    if name not in (PENALTY, ONE_CUT):
         least += profile.eta * len(with_sacks)
     most += profile.eta * sum(_periods(each, rounds) for each in with_sacks)
     return _step(name, cause.before, last.after, least, most, rounds)
@@ -72,6 +86,10 @@ def _moved_by(cause: Round, rounds: Rounds) -> tuple[str, float, float] | None:
     if cause.signal == Signal(False, Delay.SLOW) and fi is not None:
         grown = sqrt(window**2 + 2 * fi * cause.delivered)  # Each byte delivered adds fi / window.
         return FAIR_INCREASE, grown, grown
+    if cause.signal == Signal(False, Delay.FAST):
+        return _proportional_increase(cause, rounds)
+    if cause.signal == CONGESTED:
+        return ONE_CUT, window * _strongest_cut(rounds) ** _periods(cause, rounds), window
     if (
         len(cause.samples) == 1
         and cause.marks == {True}
@@ -82,6 +100,24 @@ def _moved_by(cause: Round, rounds: Rounds) -> tuple[str, float, float] | None:
         most = window - max(cause.penalties) * cause.delivered / 128
         return PENALTY, most - cause.delivered, most
     return None
+
+
+def _proportional_increase(cause: Round, rounds: Rounds) -> tuple[str, float, float] | None:
+    base, target, packet = rounds.profile.base_rtt, rounds.target_delay, rounds.packet
+    if rounds.profile.fi is None or 4 * (min(cause.samples) - base) < target:
+        return None  # So small a delay may bring on the fast increase.
+    # A device may scale its gain from the largest window, from its link or from the fair increase.
+    scale = min(
+        min(rounds.max_cwnd / 1.5, _SLOWEST_LINK * base) / _REFERENCE_BDP, rounds.profile.fi / 5 / packet
+    )
+    headroom = target - (max(cause.samples) + cause.lag - base)
+    growth = 4 * scale * packet / _REFERENCE_DELAY * headroom * cause.delivered
+    return PROPORTIONAL_INCREASE, sqrt(cause.before**2 + 2 * growth), rounds.max_cwnd
+
+
+def _strongest_cut(rounds: Rounds) -> float:
+    base = rounds.profile.base_rtt
+    return _factor(max(rounds.longest_rtt - base, base), rounds)  # A trim counts as a delay of one base RTT.
 
 
 def _factor(delay: float, rounds: Rounds) -> float:
@@ -107,9 +143,6 @@ def _decrease(rounds: Rounds, eta: int) -> WindowStep | None:
         # Packets that left before a cut in the previous round hide that cut.
         was_prompt = _least_average(earlier, rounds) > rounds.target_delay and _periods(previous, rounds) == 1
         cuts += 0 if was_prompt else _periods(previous, rounds)
-    base = rounds.profile.base_rtt
-    # A trim counts as a delay of one base RTT.
-    strongest = _factor(max(rounds.longest_rtt - base, base), rounds)
     weakest = _factor(_least_average([*earlier, previous], rounds), rounds)
-    least, most = last.before * strongest**cuts, last.before * weakest + eta * periods
+    least, most = last.before * _strongest_cut(rounds) ** cuts, last.before * weakest + eta * periods
     return _step(DECREASE, last.before, last.after, least, most, rounds)

@@ -16,7 +16,7 @@ from mrc_conformance.judge.trackers.requestor.episodes import Episode
 from mrc_conformance.judge.trackers.requestor.records import Copy, Disturbance, FatalError, Track, Work
 from mrc_conformance.judge.trackers.requestor.rounds import Round, Rounds
 from mrc_conformance.judge.trackers.requestor.sender import Sender
-from mrc_spec.device import Completion, EndpointOrder, QpState
+from mrc_spec.device import Capability, Completion, EndpointOrder, QpState
 from mrc_spec.evs import Ev, EvEvent, EvProfile
 from mrc_spec.packets import EndpointRequest, Probe, Write
 
@@ -241,6 +241,14 @@ class StoppedWithoutCause(OnSender):
 @dataclass(slots=True)
 class Finished(OnSender):
     """Made after `Audited` if all of the QP's work requests have succeeded."""
+
+
+@dataclass(slots=True)
+class CapabilityUsed(Observation):
+    """Made when the tester has made the plainest call that uses a declared capability."""
+
+    capability: Capability
+    refusal: str | None
 
 
 @dataclass(slots=True)

@@ -105,6 +105,8 @@ class Senders:
                 yield seen.ProfileTried(context, None, profile, refused, profile.format in self._widest_taken)
                 if not refused and sum(profile.widths) in (8 * size for size in SIZES[profile.format]):
                     self._widest_taken.add(profile.format)
+            case trace.CapabilityTried(capability, refusal):
+                yield seen.CapabilityUsed(context, None, capability, refusal)
             case trace.EvStateSet(profile_id, ev, state):
                 self._on_ev_state(profile_id, ev, state)
             case trace.PortSet(_, enabled):
