@@ -58,7 +58,7 @@ def test_a_lawful_device_fails_nothing_in_any_mix_of_lab_conditions(tmp_path, fi
 ONCE_FAILED = {
     "two clocks, or one that steps": [100035, 101658, 102905, 200409, 201817, 303906, 406758, 20261307],
     "a reconnection whose start was missed": [100602, 100924, 101367, 407023],
-    "a mirror's late copies": [102447, 103963, 308534],
+    "a mirror's late copies": [102447, 102505, 103963, 300880, 308534],
     "a mirror's trailer": [203867, 401680],
     "a missed probe or endpoint request": [204175, 206665, 206787, 302380, 302464, 309066],
     "another transport's ACKs": [302026, 304192],

@@ -117,6 +117,15 @@ def test_a_mutant_that_refuses_a_case_is_not_counted_as_caught():
     assert (trial["fate"], "denied" in trial["by"]) == ("unexercised", True)
 
 
+def test_a_mutant_of_each_function_can_be_applied():
+    one_of_each = {(each.module, each.function): each for each in mutants.all_mutants().values()}
+    applied = []
+    for mutant in one_of_each.values():
+        with mutants.applied(mutant):
+            applied.append(mutant.function)
+    assert len(applied) == len(one_of_each) > 200
+
+
 def test_mutants_follow_the_seed_and_leave_the_reference_as_it_was():
     assert mutants.draw(5, 1) == mutants.draw(9, 1)[:5] != mutants.draw(5, 2)
     with mutants.applied(mutants.find(mutant_named("Stash.has_room", "len(self.held) <= self.capacity"))):

@@ -340,7 +340,8 @@ class Conversation:
         self._close(old)
         flow = self._open(frame, packet)
         # No QP is connected again without a pause, so then the frames are not in their true order.
-        old.result.mixed |= not old.has_just_resumed(frame)
+        # A connection that begins with the last one's very frames may be a mirror's late copy of it.
+        old.result.mixed |= frame.repeated or not old.has_just_resumed(frame)
         flow.result.mixed, flow.result.crossed = old.result.mixed, old.result.crossed
         flow.scopes, flow.beds, flow.rivals = old.scopes, old.beds, old.rivals
         self._by_request |= {(flow.qpn, scope): flow for scope in flow.scopes}

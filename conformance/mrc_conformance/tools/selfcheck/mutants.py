@@ -137,14 +137,16 @@ def applied(mutant: Mutant) -> Iterator[None]:
     setattr(node, field, value)
     module = importlib.import_module(f"{_PACKAGE}.{mutant.module}")
     member: Any = reduce(getattr, mutant.function.split("."), module)
-    # A property, a cached property and a class method each wrap their function.
-    function = next(
-        (getattr(member, each) for each in ("fget", "func", "__func__") if hasattr(member, each)), member
-    )
+    # A property, a cached property, a class method and a cache each wrap their function.
+    holders = "fget", "func", "__func__", "__wrapped__"
+    function = next((getattr(member, each) for each in holders if hasattr(member, each)), member)
+    forget_results = getattr(member, "cache_clear", lambda: None)
     original = function.__code__
     codes = _codes_in(compile(tree, original.co_filename, "exec"))
     function.__code__ = next(each for each in codes if each.co_qualname == mutant.function)
+    forget_results()
     try:
         yield
     finally:
         function.__code__ = original
+        forget_results()
