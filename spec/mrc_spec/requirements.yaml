@@ -1160,6 +1160,7 @@ requirements:
     level: INFO
     role: ctl
     statement: A capability that the device reports can be used.
+    source: inferred from §10.2.1, in which software learns the capabilities by asking the device
   - id: MRC-10.2.2-1
     level: INFO
     role: ctl

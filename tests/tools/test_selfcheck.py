@@ -101,7 +101,7 @@ def mutant_named(function, after):
 
 def test_each_mutant_gets_its_own_fate():
     fates = {
-        mutant_named("Switch.count_hop", "packet.hops += 1"): "failed",
+        mutant_named("Switch.count_hop", "hops + 1"): "failed",
         mutant_named("EgressPort.dequeue", "queue.depth += self.size(packet)"): "warned",
         mutant_named("Switch._port", "number in self.ports"): "stopped",
         mutant_named("Forwarder.member", "len(egress) >= 1"): "survived",

@@ -103,7 +103,7 @@ class Channel:
             readable, writable, _ = select.select(watched, [self._requests] if unsent else [], [], remaining)
             try:
                 if writable:
-                    unsent = unsent[os.write(self._requests, unsent) :]
+                    unsent = self._write(unsent)
                 if self._replies in readable:
                     self._read_reply(op)
             except ConnectionError:
@@ -114,6 +114,15 @@ class Channel:
                 elif descriptor != self._replies:
                     self.meanwhile[descriptor]()
         return line
+
+    def _write(self, unsent: memoryview) -> memoryview:
+        """Returns what is left to send."""
+        try:
+            return unsent[os.write(self._requests, unsent) :]
+        except BrokenPipeError:
+            if not select.select([self._replies], [], [], 0)[0]:
+                raise
+            return unsent[:0]  # The agent has gone, and what it wrote first may say why.
 
     def _read_reply(self, op: str) -> None:
         if not (chunk := os.read(self._replies, _READ_SIZE)):

@@ -58,6 +58,16 @@ def test_an_unexpected_event_ends_the_connection(peer: ResponderPeer) -> None:
 
 @exercises("MRC-7.4.4-8", once=True)
 def test_a_nack_sets_the_timer_back(peer: ResponderPeer) -> None:
+    _nack_after_backoff(peer, late=False)
+
+
+@exercises("MRC-7.4.4-8", once=True)
+def test_a_nack_comes_just_before_the_timer_would_run_out(peer: ResponderPeer) -> None:
+    """A device that leaves the old timer running sends the packet again too soon."""
+    _nack_after_backoff(peer, late=True)
+
+
+def _nack_after_backoff(peer: ResponderPeer, *, late: bool) -> None:
     connect_with_a_short_timer(peer, evs=32, linear_retries=5)
     (copy,) = peer.request()
     track, number = peer.scoreboard.tracks[0], 0
@@ -66,6 +76,8 @@ def test_a_nack_sets_the_timer_back(peer: ResponderPeer) -> None:
         and number < ENDLESS_RETRIES
     ):
         copy, number = await_timeout(peer, number) or peer.cannot(_NO_RETRANSMISSION), number + 1
+    if late:
+        peer.wait(shortest_wait(peer.scoreboard, track.timeouts) - shortest_wait(peer.scoreboard, 0) // 2)
     if not peer.refuse(copy, NackReason.TRIMMED):
         peer.cannot("the NACK drew no retransmission")
     for _ in peer.until_judged("MRC-7.4.4-8", rounds=2 + MOST_EARLY_COPIES, otherwise=_NO_RETRANSMISSION):

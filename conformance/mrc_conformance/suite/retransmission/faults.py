@@ -164,6 +164,19 @@ class SendWindowFromSacks(Scoreboard):
         return super().in_window(number - len(self.sacked))
 
 
+@fault("old-timer-runs-on-after-nack", "MRC-7.4.4-8")
+class OldTimerRunsOnAfterNack(Retry):
+    """A NACK-driven retransmission starts a timer, and the one before it is not stopped."""
+
+    running: dict[int, list[int]] | None = None  # when each packet's timers run out
+
+    def arm(self, flight: Flight, now: int) -> None:
+        self.running = self.running or {}
+        earlier = [time for time in self.running.get(flight.number, ()) if time > now]
+        self.running[flight.number] = [*earlier, now + self.wait(flight.timeouts)]
+        self.timers.add(flight, min(self.running[flight.number]))
+
+
 @fault("short-timer-after-nack", "MRC-7.4.4-8")
 class ShortTimerAfterNack(Retry):
     """Once a packet has been NACKed, its timer runs a quarter as long."""
