@@ -249,7 +249,7 @@ def test_next_to_nothing_is_delivered_and_each_trim_follows_a_sack(peer: Respond
 
 
 def _deliver_little(rig: CwndRig, trims: int = 0) -> None:
-    """Delivers one packet in each interval of quick adapt, with a trim after the first few."""
+    """Delivers one packet in each interval of quick adapt, and trims one after each of the first `trims`."""
     for number in range(STARVED_ROUNDS):
         rig.sack(rig.held[:1], marked=True)
         if number < trims:

@@ -18,7 +18,8 @@ from mrc_conformance.judge.trackers.requestor.rounds import (
 )
 
 TRIMS, FAIR_INCREASE, PENALTY, DECREASE = "trims", "a fair increase", "a penalty", "a decrease"
-MEASURED = TRIMS, FAIR_INCREASE, PENALTY, DECREASE  # The next three are bounded on one side only.
+MEASURED = TRIMS, FAIR_INCREASE, PENALTY, DECREASE
+# These steps have only a lower bound, so reports do not plot them.
 PROMPT_INCREASE, PROPORTIONAL_INCREASE, ONE_CUT = (
     "a fair increase so far",
     "a proportional increase",
