@@ -40,10 +40,7 @@ def main() -> None:
     faults = sys.argv[1:] or [
         name
         for name, each in CHANGES.items()
-        if each.requirement
-        and each.role is Role.ENDPOINT
-        and not each.deep
-        and catalogue.requirements()[each.requirement].level.binding
+        if each.requirement and each.role is Role.ENDPOINT and not each.deep and each.due == "fail"
     ]
     jobs = [partial(measure, (), (role,)) for role in ROLES]
     results = run_all([*jobs, *(partial(measure, (name,), folders(name)) for name in faults)])

@@ -950,6 +950,12 @@ requirements:
     statement: >-
       Without timestamps, an RTT sample is used only if it is clear which transmission it belongs to.
     needs: [nscc]
+  - id: MRC-8.4-4
+    level: INFO
+    role: req
+    statement: The bytes that rcvd_bytes reports leave flight, even if no bitmap has shown their packets.
+    needs: [nscc]
+    source: the calculation of newly received bytes in §8.3.1 and §8.4
   - id: MRC-8.5-1
     level: INFO
     role: req
@@ -1170,6 +1176,12 @@ requirements:
     role: ctl
     statement: An EV that turns bad or good raises an event naming it.
     needs: [ev_events]
+  - id: MRC-10.2.2-3
+    level: INFO
+    role: ctl
+    statement: No more EVs turn bad than leaves the profile's minimum active.
+    needs: [explicit_ev, ev_events]
+    source: ev_min_active in the controller API's header, mrc_ctl.h
   - id: MRC-11.1-1
     level: INFO
     role: any

@@ -222,7 +222,7 @@ ON_THE_WIRE = [
 @pytest.mark.rotated(32)
 def test_a_fault_that_shows_on_the_wire_is_caught(tmp_path, name):
     requirement = BY_CONSEQUENCE.get(name, FAULTS[name])
-    due = requirement, "fail" if catalogue.requirements()[requirement].level.binding else "warn"
+    due = requirement, "fail" if name in BY_CONSEQUENCE else CHANGES[name].due
     assert any(due in found for found in proven(name, tmp_path))
 
 

@@ -14,7 +14,7 @@ _ABOUT = {
     Part.COMPLETIONS: (
         *("MRC-6.2.1-1", "MRC-6.2.4-1", "MRC-6.2.4-2", "MRC-6.2.4-3", "MRC-6.2.4-4", "MRC-6.3-2"),
         *("MRC-6.3.2-2", "MRC-6.3.2-3", "MRC-6.3.3-1", "MRC-6.3.3-2", "MRC-6.3.5-7", "MRC-6.3.5-8"),
-        *("MRC-7.2.1-1", "MRC-7.2.1-2", "MRC-7.5.4-6", "MRC-10.2.2-2"),
+        *("MRC-7.2.1-1", "MRC-7.2.1-2", "MRC-7.5.4-6", "MRC-10.2.2-2", "MRC-10.2.2-3"),
     ),
 }
 # These say that a packet has no effect. A SACK can show a breach, but only memory can show that none is left.

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, fields, replace
 from typing import Any, TypeVar
 
 from mrc_conformance.judge import extensions
+from mrc_conformance.judge.engine import Verdict
 from mrc_conformance.suite.variants.expected_warnings import EXPECTED_WARNINGS
 from mrc_conformance.suite.variants.layer import LayerSettings
 from mrc_conformance.util.errors import UsageError
@@ -15,7 +16,8 @@ from mrc_reference.endpoint import Endpoint
 from mrc_reference.framing import Framer
 from mrc_reference.parts import Parts
 from mrc_reference.switching.switch import Hardware, Switch, SwitchParts
-from mrc_spec.device import Role
+from mrc_spec import catalogue
+from mrc_spec.device import Part, Role
 from mrc_spec.packets import Packet
 from mrc_spec.switches import SwitchConfig
 
@@ -36,6 +38,7 @@ class Change:
     config: Mapping[str, Any] = field(default_factory=dict)
     profile: Mapping[str, Any] = field(default_factory=dict)  # what a lawful device's profile has to say
     deep: bool = False  # a fault that is left to exploration
+    doubtful: bool = False  # a fault that only warns, because its requirement can be read to allow it
     never_with: tuple[str, ...] = ()  # variants that are lawful apart from this one, and not with it
     layer: LayerSettings | None = None  # what the hardware layer does around the device
     small_limits: bool = False  # below those that §11.1 recommends
@@ -46,6 +49,12 @@ class Change:
     def warns(self) -> tuple[str, ...]:
         """The requirements that a variant rightly draws a warning on."""
         return ("MRC-11.1-1",) if self.small_limits else EXPECTED_WARNINGS.get(self.name, ())
+
+    @property
+    def due(self) -> Verdict:
+        """The verdict that a fault has to draw on its requirement."""
+        binding = catalogue.requirements()[self.requirement or ""].level.binding
+        return Verdict.FAIL if binding and not self.doubtful else Verdict.WARN
 
     @property
     def role(self) -> Role:
@@ -94,8 +103,8 @@ def declare(name: str, **profile: Any) -> None:
     CHANGES[name] = replace(CHANGES[name], profile=profile)
 
 
-def fault(name: str, requirement: str) -> Callable[[type[T]], type[T]]:
-    return _register(name, requirement)
+def fault(name: str, requirement: str, *, doubtful: bool = False) -> Callable[[type[T]], type[T]]:
+    return _register(name, requirement, doubtful=doubtful)
 
 
 def deep_fault(name: str, requirement: str) -> Callable[[type[T]], type[T]]:
@@ -124,8 +133,13 @@ def leave_undeclared(name: str, *limits: str) -> None:
     )
 
 
+def lacking(name: str, part: Part) -> None:
+    layer = LayerSettings(late_calls=frozenset(), lacks=(part,))
+    CHANGES[name] = replace(CHANGES[name], layer=layer)
+
+
 def on_the_way_out(
-    name: str, requirement: str | None, kind: type[P]
+    name: str, requirement: str | None, kind: type[P], *, doubtful: bool = False
 ) -> Callable[[Callable[[P], None]], None]:
     """A change whose framer edits each packet of one kind before it is built."""
 
@@ -136,7 +150,7 @@ def on_the_way_out(
                     edit(packet)
                 return super().build(packet, udp_length)
 
-        _add(Change(name, edit.__doc__ or "", requirement, (Editing,), source=edit))
+        _add(Change(name, edit.__doc__ or "", requirement, (Editing,), doubtful=doubtful, source=edit))
 
     return register
 

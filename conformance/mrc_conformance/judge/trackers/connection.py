@@ -24,6 +24,7 @@ from mrc_conformance.judge.trackers.context import Context, Span
 from mrc_conformance.judge.trackers.psn_set import PsnSet
 from mrc_spec.constants import FINAL_OPCODES, Opcode
 from mrc_spec.device import Capability, Hook, QpAttributes, Refusal, Status
+from mrc_spec.evs import Ev
 from mrc_spec.packets import Packet, Write, timestamp_of
 from mrc_spec.psn import HALF, MODULUS, MPR_UNIT
 
@@ -141,6 +142,7 @@ class Connection:
     widest_window: int = field(init=False)
     first_index: int = 0  # A capture may hold packets that were sent before the first that it shows.
     coverage: Coverage | None = None  # None for a run, which shows every frame
+    denied_evs: set[Ev] = field(default_factory=set)  # ever since before the QP was connected
 
     # What was sent
     possible: PsnSet = field(default_factory=PsnSet)

@@ -23,6 +23,7 @@ from mrc_conformance.judge.trackers.requests import note_request
 from mrc_spec.constants import RCVD_BYTES_UNIT
 from mrc_spec.decode import FrameError
 from mrc_spec.device import AsyncEvent, Completion, QpState, Queue, Region, Setting, Status
+from mrc_spec.evs import EvState
 from mrc_spec.packets import Ack, EndpointRequest, EndpointResponse, Nack, Packet, Sack, Trimmed, Write
 
 _REPLIES = (Sack, Ack, Nack)
@@ -66,6 +67,8 @@ class Observer:
                 self._on_overdue(through)
             case trace.Connected(qpn, attributes, srv6):
                 connection = Connection(context, qpn, attributes, srv6=srv6)
+                if attributes.ev_profile_id in (denied := self.senders.shared.denied):
+                    connection.denied_evs = set(denied[attributes.ev_profile_id])
                 self.connections[qpn] = self._by_peer_qpn[attributes.peer_qpn] = connection
                 if not context.is_a_run:
                     gaps.begin(connection)
@@ -110,6 +113,9 @@ class Observer:
                 context.flow_control_switched_off |= not enabled
             case trace.Configured():
                 context.configure(event, replies_pending=self._busy)
+            case trace.EvStateSet(_, ev, EvState.GOOD):
+                for connection in self.connections.values():
+                    connection.denied_evs.discard(ev)
             case trace.PortSet():
                 context.set_port(event)
         for each in self.senders.feed(event):

@@ -4,7 +4,7 @@ import pytest
 
 from mrc_conformance.judge.trackers.requestor.clock import WRAP_NS
 from mrc_conformance.judge.trackers.requestor.rounds import Delay
-from mrc_conformance.suite.congestion_control.rules import JUNK_TRIALS, STARVED_ROUNDS
+from mrc_conformance.suite.congestion_control.rules import JUNK_TRIALS, STARVED_ROUNDS, UNNAMED_PACKETS
 from mrc_conformance.suite.interface.rules import MANY_QPS, MANY_QPS_MPR
 from mrc_conformance.suite.shared.requestor_steps import NO_CONTROL, run_control_trials, run_trial
 from mrc_conformance.suite.shared.rig import RTT_NOT_CONTROLLABLE, WINDOW, CwndRig
@@ -67,6 +67,17 @@ def test_stale_sacks_open_nothing(peer: ResponderPeer) -> None:
     peer.insist("MRC-8.4-1", otherwise=_UNMEASURED)
 
 
+@exercises("MRC-8.4-4", once=True)
+def test_one_sack_counts_more_packets_than_its_bitmap_holds(peer: ResponderPeer) -> None:
+    """The first packet is late, and the SACKs for all but the last are lost."""
+    rig = CwndRig(peer, window=psn.BITMAP_BITS + UNNAMED_PACKETS + 8, peer_mpr=2)
+    if len(rig.held) < rig.window - 1:
+        peer.cannot(f"the device does not begin with {rig.window} packets in flight")
+    rig.sack_together(rig.held[1:], penalty=0)
+    rig.end_round()
+    peer.insist("MRC-8.4-4", otherwise="something other than the congestion window held the device back")
+
+
 @exercises("MRC-8.5-1", once=True)
 def test_nacks_free_only_what_is_in_flight(peer: ResponderPeer) -> None:
     rig = CwndRig(peer)
@@ -126,13 +137,17 @@ def test_the_timestamp_field_holds_junk(peer: ResponderPeer) -> None:
 
 @exercises("MRC-8.4-3", once=True)
 def test_a_sack_for_the_original_follows_a_retransmission(peer: ResponderPeer) -> None:
-    def one_round(rig: CwndRig) -> None:
-        rig.nack(None, NackReason.NO_PKT_BUFFER)
-        rig.end_round()
-        rig.round(Delay.SLOW, marked=True, as_original=True)
+    """In a second trial each packet goes three times, so that not even rtx says which copy is meant."""
+
+    def one_round(rig: CwndRig, retransmissions: int) -> None:
+        for _ in range(retransmissions):
+            rig.nack(None, NackReason.NO_PKT_BUFFER)
+            rig.end_round()
+        rig.round(Delay.SLOW, marked=True, as_original=retransmissions == 1)
 
     run_control_trials(peer)
-    run_trial(peer, one_round)
+    run_trial(peer, lambda rig: one_round(rig, 1))
+    run_trial(peer, lambda rig: one_round(rig, 2))
     peer.insist("MRC-8.4-3", otherwise=NO_CONTROL)
 
 
@@ -235,6 +250,17 @@ def test_next_to_nothing_is_delivered_after_a_calm_start(peer: ResponderPeer) ->
 @pytest.mark.parametrize("trimming", ["trimming", "no_trimming"])
 def test_little_is_delivered_with_no_sign_of_overload(peer: ResponderPeer, trimming: str) -> None:
     rig = CwndRig(peer, quick_adapt=True, trimming=trimming == "trimming")
+    rig.open()
+    _deliver_little(rig)
+    peer.insist("MRC-8.2-5", otherwise=RTT_NOT_CONTROLLABLE)
+
+
+@exercises("MRC-8.2-5", once=True)
+def test_little_is_delivered_long_after_quick_adapt_has_acted(peer: ResponderPeer) -> None:
+    rig = CwndRig(peer, quick_adapt=True, least_unit_ns=_ROOM_TO_GROW_NS)
+    rig.open_calmly()
+    _deliver_little(rig, trims=1)
+    rig.round(marked=True)
     rig.open()
     _deliver_little(rig)
     peer.insist("MRC-8.2-5", otherwise=RTT_NOT_CONTROLLABLE)

@@ -1,6 +1,7 @@
 """NSCC, and responder flow control: the seeded faults."""
 
 from mrc_conformance.suite.mutations import fault, on_the_way_out
+from mrc_reference.endpoint import Endpoint
 from mrc_reference.feedback import Feedback
 from mrc_reference.pipeline import Received
 from mrc_reference.sending.in_flight import InFlight
@@ -267,3 +268,43 @@ class GrowthAppliedOnceARoundTrip(Nscc):
     def adjust(self, now: int) -> None:
         self.bytes_since_adjustment = 0
         super().adjust(now)
+
+
+@fault("flow-control-switched-for-all-qps", "MRC-7.5.1-1")
+class FlowControlSwitchedForAllQps(Endpoint):
+    """Switching flow control off on one QP ends the penalty on all."""
+
+    def transmit(self, now: int) -> list[tuple[int, bytes]]:
+        feedbacks = [each.responder.feedback for each in self._connections.values()]
+        if not all(each.flow_control for each in feedbacks):
+            for each in feedbacks:
+                each.penalty = 0
+        return super().transmit(now)
+
+
+@fault("no-penalty-read-as-the-largest", "MRC-7.5.1-2")
+class NoPenaltyReadAsTheLargest(Nscc):
+    """rcv_cwnd_pen 0 is read as 128."""
+
+    def apply_penalty(self, signals: Signals, in_flight: int) -> None:
+        super().apply_penalty(signals._replace(penalty=signals.penalty or 128), in_flight)
+
+
+@fault("rcvd-bytes-ignored", "MRC-8.4-4")
+class RcvdBytesIgnored(InFlight):
+    """Only the packets that a SACK or ACK names leave flight."""
+
+    def on_counter(self, rcvd_bytes: int) -> None:
+        pass
+
+
+@fault("quick-adapt-stays-armed", "MRC-8.2-5")
+class QuickAdaptStaysArmed(Nscc):
+    """After one trim, every later interval that delivers little cuts a window that is over half open."""
+
+    was_armed = False
+
+    def quick_adapt(self, in_flight: int, now: int, *, marked: bool, urgent: bool) -> bool:
+        self.was_armed |= self.armed
+        self.armed |= self.was_armed and self.cwnd > self.max_cwnd / 2
+        return super().quick_adapt(in_flight, now, marked=marked, urgent=urgent)

@@ -45,6 +45,7 @@ from mrc_conformance.suite.shared.rounds import (
 ROUNDS_TO_GROW = 8
 SAMPLES_TO_SHRINK = 3 * MATURE
 STARVED_ROUNDS = 3
+UNNAMED_PACKETS = 16
 _CLEAR_AND_SLOW = Signal(False, Delay.SLOW)
 JUNK_TRIALS = 4  # Their timestamp fields lie a quarter of the field's range apart.
 
@@ -125,7 +126,9 @@ def the_increase_follows_the_headroom(seen: RoundEnded) -> Outcome:
     from a link of 1 Gb/s, whichever is least. The tolerance and the reasons to hold back are those of
     MRC-8.2-7. The rule also holds back if the delay is under a quarter of the target.
     """
-    return _within_its_bounds(seen, PROPORTIONAL_INCREASE)
+    outcome, step = _within_its_bounds(seen, PROPORTIONAL_INCREASE), seen.round.step
+    # A bound that the window met before the step shows nothing.
+    return outcome if step and step.least > step.before else violation_only(outcome)
 
 
 @rule("MRC-8.2-2", RoundEnded)
@@ -301,16 +304,15 @@ def quick_adapt_needs_a_sign_of_overload(seen: RoundEnded) -> Outcome:
     """Quick adapt should not cut the window of a flow that has had no trim, no loss and no long delay.
 
     After three round trips in a row that each delivered under a sixteenth of max_cwnd, the window should be
-    as it was, within two packets. The rule holds back as the one on starved round trips does, and also unless
-    all the feedback so far was SACKs with a delay under the target.
+    as it was, within two packets. The rule holds back as the one on starved round trips does, and also after
+    any delay over the target. After a trim it holds back until the window has been seen to collapse.
     """
     rounds, past = seen.rounds, _intervals(seen, with_trims=False)
     if not (
         past and in_flight_is_known(seen) and all(16 * each.delivered < rounds.max_cwnd for each in past)
     ):
         return None
-    answered = [each for each in rounds.past if each.began is not None]
-    if rounds.had_delay or not all(each.only_sacks and each.delay is Delay.FAST for each in answered):
+    if rounds.had_delay or rounds.armed or not all(each.delay is Delay.FAST for each in past):
         return None
     least = past[-1].before - SLACK_PACKETS * rounds.packet
     if seen.round.after >= least:
@@ -450,6 +452,31 @@ def a_stale_sack_opens_nothing(seen: RoundEnded) -> Outcome:
     return MET if followed else None
 
 
+@rule("MRC-8.4-4", RoundEnded)
+def rcvd_bytes_opens_the_window(seen: RoundEnded) -> Outcome:
+    """The bytes that rcvd_bytes reports should leave flight, even if no bitmap has shown their packets.
+
+    The rule needs a round trip in which rcvd_bytes counts at least 16 packets more than the SACKs name. It
+    passes if half of those are made up for with new packets. It is a violation to send, within three packets,
+    just as many as the SACKs name. The rule holds back if more than two packets are taken for lost.
+    """
+    done, rounds = seen.round, seen.rounds
+    unnamed, sent = done.counted - done.delivered, done.sent * rounds.packet
+    if not done.full or done.delay is not Delay.FAST or done.trimmed or any(done.penalties):
+        return None
+    if unnamed < UNNAMED_PACKETS * rounds.packet or done.lost > 2 * rounds.packet:
+        return None
+    if sent >= done.delivered + unnamed // 2:
+        return MET
+    if abs(sent - done.delivered) > 3 * rounds.packet:
+        return None  # Something other than the congestion window may have stopped it.
+    return Violation(
+        f"rcvd_bytes counted {in_packets(rounds, done.counted)} and the bitmap showed "
+        f"{in_packets(rounds, done.delivered)}; {done.sent} were sent in their place",
+        f"about {in_packets(rounds, done.counted)}",
+    )
+
+
 @rule("MRC-8.5-1", RoundEnded)
 def a_nack_frees_its_own_bytes_only(seen: RoundEnded) -> Outcome:
     """A NACK should take its packet's bytes out of flight, and none if that packet was already
@@ -570,8 +597,9 @@ def ambiguous_samples_are_dropped(seen: RoundEnded) -> Outcome:
     """A requestor that sends no timestamps should use an RTT sample only if it is clear which transmission
     the sample belongs to.
 
-    It is a violation if late, marked SACKs without rtx, for packets that were sent twice, shrink the
-    congestion window by three packets. That is reported only if neither marks alone nor delay alone shrank
+    It is a violation if late, marked SACKs shrink the congestion window by three packets, when they lack rtx
+    for packets that were sent twice, or are for packets that were sent more often.
+    That is reported only if neither marks alone nor delay alone shrank
     the device's window. A pass needs the window to hold for at least 160 such SACKs, in a device whose
     window marks and a true delay do shrink.
     """
@@ -580,7 +608,7 @@ def ambiguous_samples_are_dropped(seen: RoundEnded) -> Outcome:
         return None
     if shrank_unprovoked(seen, trend) and controls_held(seen):
         return Violation(
-            "SACKs without rtx, for packets that had been sent twice, gave samples that shrank the window",
+            "SACKs that did not show which copy they were for gave samples that shrank the window",
             "the same window",
         )
     return MET if shared.marks_work and trend in shared.held(signal) else None

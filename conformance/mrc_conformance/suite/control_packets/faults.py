@@ -1,6 +1,6 @@
 """The addresses, traffic classes and fixed fields of SACKs, NACKs, ACKs and probes: the seeded faults."""
 
-from mrc_conformance.suite.mutations import declare, deep_fault, fault, on_the_way_out
+from mrc_conformance.suite.mutations import configured_fault, declare, deep_fault, fault, on_the_way_out
 from mrc_conformance.suite.shared.faulty_parts import Dropping, FromItsFirstAddress, RemembersItsStart
 from mrc_conformance.suite.shared.subnets import SUBNET_PER_PLANE
 from mrc_reference.feedback import Feedback
@@ -195,3 +195,36 @@ class RcvdBytesSticksAtItsTop(Window):
     @property
     def rcvd_bytes(self) -> int:
         return psn.MODULUS - 1 if self.bytes_received >= 1 << 32 else super().rcvd_bytes
+
+
+@fault("duplicate-acked-by-its-own-psn", "MRC-7.5.5-1")
+class DuplicateAckedByItsOwnPsn(Feedback):
+    """The ACK for a duplicate has that packet's PSN, in place of cack_psn."""
+
+    def send_ack(self, trigger: Received[Packet], syndrome: int, packet_psn: int, messages: int) -> None:
+        if syndrome in ACK_SYNDROMES and trigger.packet.bth.rtx:
+            packet_psn = trigger.packet.bth.psn
+        super().send_ack(trigger, syndrome, packet_psn, messages)
+
+
+configured_fault(
+    "default-port-of-its-own", "MRC-7.5.5.2-1", "Its default UDP port is 4792.", default_udp_port=4792
+)
+
+
+@on_the_way_out("ack-to-qpn-zero", "MRC-7.5.1.1-1", Ack)
+def ack_to_qpn_zero(ack: Ack) -> None:
+    """A transport ACK's destination QP is left at zero."""
+    ack.bth.dqp = 0
+
+
+@on_the_way_out("cc-state-too-long", "MRC-7.5.5.4-1", Sack)
+def cc_state_too_long(sack: Sack) -> None:
+    """Four more bytes follow the CC_STATE."""
+    sack.payload = bytes(4)
+
+
+@on_the_way_out("context-ids-swapped-in-nacks", "MRC-7.5.5-2", Nack)
+def context_ids_swapped_in_nacks(nack: Nack) -> None:
+    """NACKs take one option of reading R3, and SACKs the other."""
+    nack.neth.spdcid, nack.neth.dpdcid = nack.neth.dpdcid, nack.neth.spdcid

@@ -140,3 +140,29 @@ class EvProbesNeverSent(EndpointOps):
     def send(self, order: EndpointOrder, now: int) -> None:
         if order.op is not EndpointOp.EV_PROBE:
             super().send(order, now)
+
+
+@on_the_way_out("endpoint-id-15-bits", "MRC-7.3-2", EndpointResponse)
+def endpoint_id_15_bits(response: EndpointResponse) -> None:
+    """An endpoint response repeats only 15 bits of its request's id."""
+    response.bth.psn &= 0x7FFF
+
+
+@on_the_way_out("endpoint-op-counted-from-one", "MRC-7.5.6.1-1", EndpointRequest)
+def endpoint_op_counted_from_one(request: EndpointRequest) -> None:
+    """A port status update has op 1, and an EV probe op 2."""
+    request.erth.op += 1
+
+
+@on_the_way_out("ev-probe-on-a-fixed-ev", "MRC-7.4.7-3", EndpointRequest)
+def ev_probe_on_a_fixed_ev(request: EndpointRequest) -> None:
+    """Every endpoint request has the same UDP source port."""
+    request.envelope.udp.sport = 0xC000
+
+
+@fault("ev-probe-always-in-the-control-class", "MRC-7.4.7-3")
+class EvProbeAlwaysInTheControlClass(EndpointOps):
+    """An EV probe has the control DSCP, whichever was asked for."""
+
+    def send(self, order: EndpointOrder, now: int) -> None:
+        super().send(replace(order, dscp=self.config.dscps.control), now)

@@ -2,6 +2,7 @@
 
 from contextlib import suppress
 from dataclasses import replace
+from functools import cached_property
 
 from mrc_conformance.suite.mutations import fault, on_the_way_out
 from mrc_reference.config import Refused
@@ -66,3 +67,13 @@ class WideFormatAccepted(Profile):
     def check(self) -> None:
         with suppress(Refused):
             super().check()
+
+
+@fault("flow-label-left-at-zero", "MRC-7.4.3-1", doubtful=True)
+class FlowLabelLeftAtZero(Profile):
+    """An EV in the UDP format changes only the source port."""
+
+    @cached_property
+    def paths(self) -> list[Path]:
+        paths = super().paths
+        return [replace(path, label=0) for path in paths] if self.settings.format is EvFormat.UDP else paths

@@ -130,3 +130,15 @@ class ErrorRaisesNoEvent(Responder):
     def fail(self, trigger: Received[Packet], syndrome: Syndrome, failing_psn: int) -> None:
         super().fail(trigger, syndrome, failing_psn)
         self.qp.notices.events.pop()
+
+
+@fault("middle-before-its-first-naked", "MRC-6.3.5-6")
+class MiddleBeforeItsFirstNaked(Responder):
+    """As in RC, a Middle packet that comes ahead of its turn is an opcode sequence error."""
+
+    def on_new(self, write: Received[Write], now: int) -> None:
+        bth = write.packet.bth
+        if bth.opcode == Opcode.WRITE_MIDDLE and self.window.distance(bth.psn) > 0:
+            self.fail(write, Syndrome.INVALID_REQUEST, bth.psn)
+        else:
+            super().on_new(write, now)

@@ -133,3 +133,16 @@ class ProbeTakesAPsn(Builder):
 def probe_ftype_zero(probe: Probe) -> None:
     """A probe with a timestamp has ftype 0."""
     probe.peth.ftype = 0
+
+
+@on_the_way_out("probe-answer-has-next-psn", "MRC-7.4.6-3", Sack, doubtful=True)
+def probe_answer_has_next_psn(sack: Sack) -> None:
+    """The answer to a probe has ePSN in its BTH."""
+    if sack.seth.pr:
+        sack.bth.psn = psn.add(sack.seth.cack_psn, 1)
+
+
+@on_the_way_out("probe-to-the-context-id", "MRC-7.5.5.7-1", Probe)
+def probe_to_the_context_id(probe: Probe) -> None:
+    """A probe is addressed with only the low 16 bits of the peer's QPN."""
+    probe.bth.dqp &= 0xFFFF

@@ -103,7 +103,7 @@ def test_a_packet_that_fails_a_header_check_is_dropped(peer: RequestorPeer, flaw
     peer.send(good)
 
 
-@exercises("MRC-6.3.1-5")
+@exercises("MRC-6.3.1-5", "MRC-7.5.5-1")
 @pytest.mark.parametrize("bit", ["ack_request", "rtx"])
 def test_a_duplicate_behind_the_window_is_acknowledged(peer: RequestorPeer, bit: str) -> None:
     packets = peer.singles(3)

@@ -237,3 +237,27 @@ class DestroyedQpLivesOn(Endpoint):
         if self.lingering is not None:
             super().destroy_qp(self.lingering)
         self.lingering = qpn
+
+
+@on_the_way_out("aeth-msn-one-ahead", "MRC-6.3.1-4", Ack)
+def aeth_msn_one_ahead(ack: Ack) -> None:
+    """AETH.msn counts a message that has yet to finish."""
+    ack.aeth.msn += 1
+
+
+@fault("duplicate-needs-an-ack-request", "MRC-6.3.1-5")
+class DuplicateNeedsAnAckRequest(Responder):
+    """A retransmitted duplicate gets no reply unless it has the ack-request bit."""
+
+    def on_duplicate(self, write: Received[Write], now: int) -> None:
+        if write.packet.bth.a:
+            super().on_duplicate(write, now)
+
+
+@fault("duplicate-past-a-hole-ignored", "MRC-6.3.1-5")
+class DuplicatePastAHoleIgnored(Responder):
+    """A duplicate inside the window gets no reply."""
+
+    def on_duplicate(self, write: Received[Write], now: int) -> None:
+        if self.window.distance(write.packet.bth.psn) < 0:
+            super().on_duplicate(write, now)

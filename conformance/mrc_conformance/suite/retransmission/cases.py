@@ -18,7 +18,7 @@ from mrc_conformance.suite.shared.requestor_steps import (
 from mrc_conformance.suite.shared.rig import CwndRig
 from mrc_conformance.tester import RequestorPeer, ResponderPeer, exercises
 from mrc_spec.constants import ENDLESS_RETRIES, NackReason
-from mrc_spec.device import Refusal
+from mrc_spec.device import Capability, CcProfile, Refusal, Setting
 from mrc_spec.psn import MPR_UNIT
 
 _NO_RETRANSMISSION = "the device probes a silent peer, and does not send the packet again"
@@ -27,7 +27,7 @@ _DEPTH = 8  # packets that overtake the late one; a small fraction of any bandwi
 _ROUND_TRIP_NS = 10_000
 
 
-@exercises("MRC-7.4.4-7", "MRC-7.5.3-2")
+@exercises("MRC-7.4.4-7", "MRC-7.5.3-2", "MRC-6.2.2-1")
 def test_each_mandatory_reason_can_be_sent(peer: RequestorPeer) -> None:
     for refusal in (Refusal.NO_BITMAP, Refusal.NO_PKT_BUFFER, Refusal.NO_RESOURCE, Refusal.PSN_OOR_WINDOW):
         (packet,) = peer.singles(1, ack_request=True)
@@ -219,3 +219,15 @@ def test_one_packet_is_set_back_twice(peer: ResponderPeer, kind: str, first: str
     if kind == "immediate":
         peer.needs_immediates()
     set_back_twice(peer, first, second, immediate=kind == "immediate")
+
+
+@exercises("MRC-7.4.4-3", once=True)
+def test_nacks_under_nscc_that_cannot_be_timed(peer: ResponderPeer) -> None:
+    """Without timestamps, a NACK for a third or later copy gives no round-trip sample (§8.5)."""
+    peer.controller.needs(Capability.NSCC)
+    peer.connect(cc=CcProfile())
+    if peer.declared.settings[Setting.TIMESTAMPS] != "fixed":
+        peer.session.configure(Setting.TIMESTAMPS, 0, peer.sent.qpn)
+    (copy,) = peer.request()
+    for reason in (NackReason.TRIMMED, NackReason.NO_RESOURCE) * 2:
+        copy = refuse_and_await(peer, copy, reason)

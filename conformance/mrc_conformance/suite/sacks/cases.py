@@ -3,11 +3,13 @@
 import pytest
 
 from mrc_conformance.device.profile.model import Encapsulation
-from mrc_conformance.tester import RequestorPeer, exercises
+from mrc_conformance.suite.shared.requestor_steps import ONLY_SRV6
+from mrc_conformance.tester import RequestorPeer, ResponderPeer, exercises
 from mrc_conformance.tester.requests import WHOLE
 from mrc_spec import psn
 from mrc_spec.constants import MIN_ACK_PACKET_SIZE
 from mrc_spec.device import Capability
+from mrc_spec.evs import EvState
 from mrc_spec.psn import BITMAP_BITS
 
 _LIKELY_THRESHOLDS = (16 << 10, 96 << 10, 512 << 10)  # for a device that declares none
@@ -227,3 +229,15 @@ def test_a_mark_is_echoed_from_every_plane(peer: RequestorPeer) -> None:
     for port, packet in zip(ports[1:], peer.singles(len(ports) - 1), strict=True):
         peer.send(packet.but(port=port, marked=True), peer.probe(port=port, marked=True))
         peer.settle()
+
+
+@exercises("MRC-7.5.2.1-3", over=ONLY_SRV6, once=True)
+def test_srv6_replies_keep_off_denied_evs(peer: ResponderPeer) -> None:
+    evs = peer.controller.explicit(2 * len(peer.declared.planes))
+    for ev in evs.profile.evs[: len(evs.profile.evs) // 2]:
+        peer.controller.set_state(evs, ev, EvState.DENIED)
+    peer.connect(evs=evs)
+    requestor = peer.as_requestor()
+    for packet in requestor.singles(16, ack_request=True):
+        requestor.send(packet)
+        requestor.wait_for_ack(packet)

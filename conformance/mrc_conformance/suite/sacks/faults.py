@@ -7,13 +7,14 @@ from mrc_reference.acknowledging import SackPolicy
 from mrc_reference.feedback import Feedback
 from mrc_reference.framing import Framer
 from mrc_reference.pipeline import Pipeline, Received
+from mrc_reference.queue_pair import QueuePair
 from mrc_reference.responder import Responder
 from mrc_reference.sending.requestor import Requestor
 from mrc_reference.window import Standing, Window
 from mrc_spec import psn
-from mrc_spec.constants import ECN_CONGESTED
-from mrc_spec.headers import Ipv4, Seth
-from mrc_spec.packets import Packet, Sack, Write
+from mrc_spec.constants import ECN_CONGESTED, PathMark
+from mrc_spec.headers import Ipv4, Seth, Vlan
+from mrc_spec.packets import Envelope, Packet, Sack, Write
 
 
 @fault("no-sack-when-gap-fills", "MRC-7.5.2-6")
@@ -238,3 +239,83 @@ class RequestorWithoutWrap(Requestor):
 
     def number(self, packet_psn: int) -> int:
         return packet_psn - self.qp.attributes.send_psn
+
+
+@on_the_way_out("sack-to-broadcast", "MRC-7.5.2.1-3", Sack)
+def sack_to_broadcast(sack: Sack) -> None:
+    """A SACK goes to the broadcast MAC address, as if the next hop were unknown."""
+    sack.envelope.eth.dst = b"\xff" * 6
+
+
+@on_the_way_out("sack-in-vlan-1", "MRC-7.5.2.1-3", Sack)
+def sack_in_vlan_1(sack: Sack) -> None:
+    """A SACK has a tag for VLAN 1, whatever the link's is."""
+    sack.envelope.vlans = (Vlan(1),)
+
+
+@on_the_way_out("sack-with-no-hop-left", "MRC-7.5.2.1-3", Sack)
+def sack_with_no_hop_left(sack: Sack) -> None:
+    """A SACK's TTL or hop limit is zero."""
+    ip = sack.envelope.outermost
+    if isinstance(ip, Ipv4):
+        ip.ttl = 0
+    else:
+        ip.hop_limit = 0
+
+
+@fault("sack-names-a-trimmed-packet", "MRC-7.5-4", doubtful=True)
+class SackNamesATrimmedPacket(Responder):
+    """A trimmed packet also draws a SACK, whose ack_psn_offset names it."""
+
+    def on_trimmed(self, trimmed: Received[Packet], now: int) -> None:
+        super().on_trimmed(trimmed, now)
+        self.feedback.send_sack(trimmed, self.sacks.next_base(), now)
+
+
+@on_the_way_out("ack-psn-offset-and-entropy-byte-swapped", "MRC-7.5.2.2-4", Sack)
+def ack_psn_offset_and_entropy_byte_swapped(sack: Sack) -> None:
+    """The two fields that name a SACK's trigger are sent least significant byte first."""
+    seth = sack.seth
+    if not seth.pr:
+        offset = seth.ack_psn_offset.to_bytes(2, signed=True)
+        seth.ack_psn_offset = int.from_bytes(offset, "little", signed=True)
+        seth.entropy = int.from_bytes(seth.entropy.to_bytes(4), "little")
+
+
+@on_the_way_out("ecn-bits-copied-to-m", "MRC-7.5.2.3-2", Sack)
+def ecn_bits_copied_to_m(sack: Sack) -> None:
+    """A mark is echoed as 3, which is CE's own code."""
+    sack.seth.m = ECN_CONGESTED if sack.seth.m else PathMark.NONE
+
+
+@on_the_way_out("every-sack-marked", "MRC-7.5.2.3-2", Sack, doubtful=True)
+def every_sack_marked(sack: Sack) -> None:
+    """A SACK's m is always SKIP."""
+    sack.seth.m = PathMark.SKIP
+
+
+@fault("ooo-count-starts-at-one", "MRC-7.5-3")
+class OooCountStartsAtOne(Window):
+    """Until a write arrives, ooo_count is 1."""
+
+    @property
+    def ooo_count(self) -> int:
+        return super().ooo_count if self.bytes_received else 1
+
+
+@on_the_way_out("srv6-sack-not-encapsulated", "MRC-7.5.2.1-3", Sack)
+def srv6_sack_not_encapsulated(sack: Sack) -> None:
+    """A SACK on an SRv6 connection has no outer header."""
+    sack.envelope.outer = sack.envelope.srh = None
+
+
+@fault("replies-on-denied-evs", "MRC-7.5.2.1-3")
+class RepliesOnDeniedEvs(Framer):
+    """Under SRv6, replies take the profile's first EV even if that is denied."""
+
+    def reply_envelope(self, request: Received[Packet], qp: QueuePair | None) -> tuple[int, Envelope]:
+        port, envelope = super().reply_envelope(request, qp)
+        if qp is None or not qp.srv6:
+            return port, envelope
+        ip, path = envelope.ip, qp.ev_profile.paths[0]
+        return path.ev.port, self.envelope_on(path, ip.src, ip.dst, ip.dscp)

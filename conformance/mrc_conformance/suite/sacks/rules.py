@@ -23,6 +23,7 @@ from mrc_conformance.suite.shared.no_effect import is_not_counted
 from mrc_conformance.suite.shared.progress import works_when
 from mrc_spec import psn
 from mrc_spec.constants import MIN_ACK_PACKET_SIZE, NackReason, PathMark
+from mrc_spec.evs import Ev
 from mrc_spec.headers import Ipv4
 from mrc_spec.packets import Write
 from mrc_spec.psn import BITMAP_BITS, MPR_UNIT
@@ -525,3 +526,21 @@ def last_packet_asks_for_an_ack(seen: Silent) -> Outcome:
         f"WRITE {last} AR",
         frame=last.first.frame.number,
     )
+
+
+@rule("MRC-7.5.2.1-3", Replied)
+def srv6_replies_take_a_source_route(seen: Replied) -> Outcome:
+    """On an SRv6 connection a reply should have an outer header too, since a fabric that forwards by uSIDs
+    may have no other route (§9.3.5).
+
+    It should not take an EV that was DENIED before the QP was connected, and is still. A pass needs
+    such an EV.
+    """
+    if seen.connection is None or not seen.connection.srv6:
+        return None
+    outer = seen.packet.envelope.outer
+    if outer is None:
+        return Violation("a reply on an SRv6 connection has no outer header", "an outer IPv6 header")
+    if Ev(seen.frame.port, outer.dst) in seen.connection.denied_evs:
+        return Violation(f"a reply took the denied EV {outer.dst.hex()}", "an active EV")
+    return MET if seen.connection.denied_evs else None

@@ -51,6 +51,7 @@ class CwndRig:
         window: int = WINDOW,
         fair_increase: int = 2,
         eta: int = 0,
+        peer_mpr: int = 1,
         least_unit_ns: int = _SHORTEST_UNIT_NS,
         first: Callable[[], None] = lambda: None,
     ) -> None:
@@ -89,7 +90,7 @@ class CwndRig:
             fi=fair_increase * packet,
         )
         without_trims: dict[str, Any] = {} if trimming else {"peer_trim_nack": False}
-        peer.connect(cc=cc, peer_service_time=service_time, **without_trims)
+        peer.connect(cc=cc, peer_mpr=peer_mpr, peer_service_time=service_time, **without_trims)
         if stored_times and peer.declared.settings[Setting.TIMESTAMPS] != "fixed":
             peer.session.configure(Setting.TIMESTAMPS, 0, peer.sent.qpn)
         first()

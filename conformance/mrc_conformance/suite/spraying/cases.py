@@ -12,11 +12,12 @@ from mrc_conformance.suite.shared.requestor_steps import (
     connect_with_a_short_timer,
     keep_sending,
     learn_paths,
+    refuse_and_await,
     send_at_once,
 )
 from mrc_conformance.tester import ResponderPeer, exercises
 from mrc_conformance.tester.case import PLAIN
-from mrc_spec.constants import PathMark
+from mrc_spec.constants import NackReason, PathMark
 from mrc_spec.device import Capability
 from mrc_spec.evs import Ev, EvFormat, EvMode, EvProfile, EvState
 from mrc_spec.psn import MPR_UNIT
@@ -118,6 +119,36 @@ def test_a_path_is_reported_bad_and_then_answers_probes(peer: ResponderPeer, ans
 @exercises("MRC-9.3.1-7", once=True)
 def test_a_path_is_reported_bad_by_sacks_that_acks_have_overtaken(peer: ResponderPeer) -> None:
     _report_bad(peer, "MRC-9.3.1-7", after_the_ack=True)
+
+
+@exercises("MRC-9.3.1-7", once=True)
+def test_a_path_is_reported_bad_after_its_packet_has_gone_again(peer: ResponderPeer) -> None:
+    """The SACK is for the first copy, so only its entropy field says which EV is meant."""
+    peer.connect(evs=peer.controller.spraying(8))
+    episode = begin_trouble(peer, [peer.random.choice(learn_paths(peer))], Trouble.REPORTED_BAD)
+    for _ in peer.until_judged("MRC-9.3.1-7", rounds=_MOST_PACKETS // 8, otherwise=_UNDECIDED):
+        copies = peer.request(8)
+        for copy in copies:
+            if copy.path in episode.affected_evs:
+                refuse_and_await(peer, copy, NackReason.TRIMMED_LASTHOP)
+        peer.responder.answer(copies)
+        peer.complete()
+        _let_it_rest(peer, episode)
+
+
+@exercises("MRC-10.2.2-3", once=True)
+@pytest.mark.parametrize("denied", [0, 2], ids=["none_denied", "two_denied"])
+def test_every_path_is_reported_bad(peer: ResponderPeer, denied: int) -> None:
+    peer.controller.needs(Capability.EV_EVENTS)
+    evs = peer.controller.explicit(8, min_active=3)
+    for ev in evs.profile.evs[:denied]:
+        peer.controller.set_state(evs, ev, EvState.DENIED)
+    peer.connect(evs=evs)
+    begin_trouble(peer, evs.profile.evs[denied:], Trouble.REPORTED_BAD)
+    for _ in range(3):
+        peer.transfer(BATCH)
+    peer.audit()
+    peer.insist("MRC-10.2.2-3", otherwise="the device announced too few EVs as bad to reach the minimum")
 
 
 @exercises("MRC-10.2.2-2", "MRC-9.3.1-8", once=True)

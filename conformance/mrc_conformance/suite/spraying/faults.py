@@ -255,3 +255,33 @@ class SackIgnoredAfterItsAck(Requestor):
     def on_sack(self, sack: Sack, port: int, now: int) -> None:
         if sack.seth.pr or self.number(sack.seth.cack_psn) + sack.seth.ack_psn_offset > self.acked:
             super().on_sack(sack, port, now)
+
+
+@fault("one-ev-for-each-message", "MRC-9.3.1-1", doubtful=True)
+class OneEvForEachMessage(Requestor):
+    """All the first transmissions of a message take one EV."""
+
+    latest: Flight | None = None
+
+    def transmit(self, flight: Flight, path: Path, now: int) -> None:
+        if self.latest and self.latest.message is flight.message and not flight.transmissions:
+            path = self.latest.path or path
+        self.latest = flight
+        super().transmit(flight, path, now)
+
+
+@fault("mark-credited-to-the-latest-copy", "MRC-9.3.1-7")
+class MarkCreditedToTheLatestCopy(Reader):
+    """Feedback counts for the EV that its packet last took, whichever one it reflects."""
+
+    def path(self, entropy: int, sent_on: Path | None, port: int) -> Path | None:
+        return sent_on or super().path(entropy, sent_on, port)
+
+
+@fault("minimum-of-active-evs-ignored", "MRC-10.2.2-3")
+class MinimumOfActiveEvsIgnored(Selector):
+    """All EVs but one can go bad, whatever the profile's minimum is."""
+
+    def assume_bad(self, path: Path) -> None:
+        if len(self.bad) + 1 < len(self.profile.paths):
+            self.signal(path, Signal.UNREACHABLE)

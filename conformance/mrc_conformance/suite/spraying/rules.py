@@ -389,6 +389,28 @@ def each_change_raises_an_event(seen: InEpisode) -> Outcome:
     return MET
 
 
+@rule("MRC-10.2.2-3", InEpisode)
+def the_minimum_of_active_evs_is_kept(seen: InEpisode) -> Outcome:
+    """A requestor should not take so many EVs for bad that fewer than its profile's minimum stay active.
+
+    The rule counts the EVs that are neither DENIED nor announced as ASSUMED_BAD, and passes if just the
+    minimum are left after all of them were reported bad. It needs an explicit profile with events and a
+    minimum above one. It holds back once an EV has been announced as GOOD again.
+    """
+    sender, profile = seen.sender, seen.sender.paths.profile
+    if not (seen.audited and profile and profile.evs and profile.min_active > 1):
+        return None
+    if any(_announced(sender, ev, EvState.GOOD) for ev in profile.evs):
+        return None
+    denied = sender.shared.denied.get(sender.attributes.ev_profile_id or 0, set())
+    active = [
+        ev for ev in profile.evs if ev not in denied and not _announced(sender, ev, EvState.ASSUMED_BAD)
+    ]
+    if len(active) < profile.min_active:
+        return Violation(f"its events leave {len(active)} EVs active", f"{profile.min_active} at least")
+    return MET if len(active) == profile.min_active and all(map(seen.episode.strikes.get, active)) else None
+
+
 def _good_evs(sender: Sender) -> list[Ev]:
     """Returns the EVs of an explicit profile that the device has had no reason to leave.
 
@@ -404,6 +426,14 @@ def _good_evs(sender: Sender) -> list[Ev]:
     denied = sender.episode.affected_evs if sender.episode else frozenset()
     good = [ev for ev in paths.listed if ev not in denied]
     return good if len(good) > 1 else []
+
+
+def _choices(sender: Sender, packets: int) -> int:
+    """Returns how often an EV was chosen for so many packets. A device may choose once for each message."""
+    paths = sender.paths
+    if paths.varies_in_a_message:
+        return packets
+    return packets * min(sender.posted.messages, paths.total) // paths.total
 
 
 def _name(ev: Ev) -> str:
@@ -481,7 +511,7 @@ def evs_start_good(seen: CountsDue) -> Outcome:
     """
     paths, good = seen.sender.paths, _good_evs(seen.sender)
     unused = [ev for ev in good if ev not in paths.uses]
-    if unused and chance.neglected(paths.total, len(good)):
+    if unused and chance.neglected(_choices(seen.sender, paths.total), len(good)):
         return Violation(
             f"{_name(unused[0])} carried none of the QP's first {paths.total} packets", "data on every EV"
         )
@@ -499,7 +529,8 @@ def good_evs_stay_in_use(seen: CountsDue) -> Outcome:
     """
     paths, good = seen.sender.paths, _good_evs(seen.sender)
     for ev in good:
-        if ev in paths.uses and chance.neglected(since := paths.total - paths.last_use[ev], len(good)):
+        since = paths.total - paths.last_use.get(ev, paths.total)
+        if chance.neglected(_choices(seen.sender, since), len(good)):
             return Violation(
                 f"{_name(ev)} works, and carried none of the last {since} packets", "data on every EV"
             )
@@ -524,7 +555,7 @@ def one_qp_uses_every_plane(seen: CountsDue) -> Outcome:
         return None
     if paths.ports >= planes:
         return MET
-    if chance.neglected(paths.total, max(len(planes), len(paths.listed))):
+    if chance.neglected(_choices(seen.sender, paths.total), max(len(planes), len(paths.listed))):
         return Violation(
             f"port {min(planes - paths.ports)} carried none of {paths.total} packets", "data on every plane"
         )

@@ -2,15 +2,16 @@
 
 from dataclasses import replace
 
-from mrc_conformance.suite.mutations import fault
+from mrc_conformance.device.profile.simulated_switch import SIMULATED_SWITCH
+from mrc_conformance.suite.mutations import declare, fault
 from mrc_conformance.suite.shared.faulty_parts import IPV4_CHECKSUM
 from mrc_reference.switching.congestion import Trimmer
 from mrc_reference.switching.forwarding import Forwarder
 from mrc_reference.switching.queues import EgressPort, Queue, link_header_size
 from mrc_reference.switching.switch import Switch
 from mrc_spec import headers
-from mrc_spec.datagram import Datagram
-from mrc_spec.headers import Ipv4
+from mrc_spec.datagram import Datagram, framed
+from mrc_spec.headers import Ipv4, Ipv6
 from mrc_spec.switches import EcmpGroup, Egress, HopField
 
 
@@ -105,3 +106,94 @@ class EcmpNeverTheLastPath(Forwarder):
 
     def by_hash(self, group: EcmpGroup, packet: Datagram) -> Egress:
         return super().by_hash(replace(group, egresses=group.egresses[:-1]), packet)
+
+
+@fault("switch-garbles-the-ethertype", "MRC-9.3-1")
+class GarblesTheEthertype(EgressPort):
+    """A packet in the queue for retransmissions leaves with its length in place of the EtherType."""
+
+    def dequeue(self, queue: Queue) -> bytes:
+        packet, frame = queue.packets[0], super().dequeue(queue)
+        garbled = packet.ip.dscp == self.dscps.retransmit
+        return framed(self.link, packet.size, packet.pack()) if garbled else frame
+
+
+@fault("switch-cuts-without-trimming", "MRC-6.2.2.1-5")
+class CutsWithoutTrimming(Switch):
+    """It declares no trimming, and forwards only the first 2,048 bytes of a payload."""
+
+    def enqueue(self, ingress: int, egress: int, packet: Datagram, now: int) -> bool:
+        packet.carry(packet.payload[:2048])
+        return super().enqueue(ingress, egress, packet, now)
+
+
+declare("switch-cuts-without-trimming", switch=replace(SIMULATED_SWITCH, trimming=None))
+
+
+class EditsWhatItForwards(Switch):
+    def edit(self, packet: Datagram) -> None:
+        raise NotImplementedError
+
+    def enqueue(self, ingress: int, egress: int, packet: Datagram, now: int) -> bool:
+        self.edit(packet)
+        return super().enqueue(ingress, egress, packet, now)
+
+
+def _set_udp(packet: Datagram, **fields: int) -> None:
+    if udp := packet.udp:
+        packet.payload = headers.UDP.pack(replace(udp, **fields)) + packet.payload[headers.UDP.size :]
+
+
+@fault("switch-fills-in-udp-checksum", "MRC-7.5.5.2-4")
+class FillsInUdpChecksum(EditsWhatItForwards):
+    """It sends a zero UDP checksum as 0xFFFF."""
+
+    def edit(self, packet: Datagram) -> None:
+        if packet.udp and not packet.udp.checksum:
+            _set_udp(packet, checksum=0xFFFF)
+
+
+@fault("switch-corrects-odd-lengths", "MRC-7.5.5.6-4")
+class CorrectsOddLengths(EditsWhatItForwards):
+    """It makes every UDP length fit its packet."""
+
+    def edit(self, packet: Datagram) -> None:
+        _set_udp(packet, length=len(packet.payload))
+
+
+@fault("switch-distrusts-the-trimmed-dscp", "MRC-7.5.5.6-4")
+class DistrustsTheTrimmedDscp(EditsWhatItForwards):
+    """A frame that arrives with the trimmed DSCP leaves with the control DSCP."""
+
+    def edit(self, packet: Datagram) -> None:
+        if packet.ip.dscp == self.usids.dscps.trimmed:
+            packet.ip.dscp = self.usids.dscps.control
+
+
+@fault("switch-clears-the-flow-label", "MRC-9.3-1")
+class ClearsTheFlowLabel(EditsWhatItForwards):
+    """Every IPv6 packet leaves with a flow label of zero."""
+
+    def edit(self, packet: Datagram) -> None:
+        if isinstance(packet.ip, Ipv6):
+            packet.ip.flow_label = 0
+
+
+@fault("switch-sends-twice", "MRC-9.3-1")
+class SendsTwice(Switch):
+    """Every frame leaves twice by its port."""
+
+    def enqueue(self, ingress: int, egress: int, packet: Datagram, now: int) -> bool:
+        super().enqueue(ingress, egress, packet.copy(), now)
+        return super().enqueue(ingress, egress, packet, now)
+
+
+@fault("switch-sends-a-runt", "MRC-9.3-1")
+class SendsARunt(Switch):
+    """Each frame is followed by its IP header alone."""
+
+    def enqueue(self, ingress: int, egress: int, packet: Datagram, now: int) -> bool:
+        admitted, runt = super().enqueue(ingress, egress, packet, now), packet.copy()
+        runt.carry(b"")
+        super().enqueue(ingress, egress, runt, now)
+        return admitted

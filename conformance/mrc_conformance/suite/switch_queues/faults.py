@@ -7,7 +7,7 @@ from mrc_reference.switching.queues import EgressPort, Queue, link_header_size
 from mrc_reference.switching.switch import Switch
 from mrc_reference.switching.usids import UsidProcessor
 from mrc_spec import headers
-from mrc_spec.constants import ECN_CONGESTED, ETHERTYPE_MAC_CONTROL
+from mrc_spec.constants import ECN_CAPABLE, ECN_CONGESTED, ETHERTYPE_MAC_CONTROL
 from mrc_spec.datagram import Datagram, framed
 from mrc_spec.device import Link
 from mrc_spec.switches import Moment
@@ -228,3 +228,83 @@ class PipeModeLosesTheTrim(UsidProcessor):
         super().decapsulate(outer, inner)
         inner.ip.dscp = dscp
         return inner
+
+
+@fault("control-dropped-beside-a-full-queue", "MRC-7.5.5.1-4")
+class ControlDroppedBesideAFullQueue(EgressPort):
+    """A control frame is admitted only while every data queue is under three quarters full."""
+
+    def admits(self, queue: Queue, packet: Datagram) -> bool:
+        crowded = any(4 * each.depth > 3 * each.limit for each in self.data.values())
+        return super().admits(queue, packet) and not (packet.ip.dscp == self.dscps.control and crowded)
+
+
+@fault("makes-every-packet-ect", "MRC-9.3.1-13")
+class MakesEveryPacketEct(Marker):
+    """It takes every packet for ECN-capable, and gives it ECT(0)."""
+
+    def passes(self, moment: Moment, packet: Datagram, depth: int) -> None:
+        packet.ip.ecn = max(packet.ip.ecn, ECN_CAPABLE)
+        super().passes(moment, packet, depth)
+
+
+@fault("marks-in-an-idle-queue", "MRC-9.3.1-13")
+class MarksInAnIdleQueue(Marker):
+    """It marks every packet that can be marked."""
+
+    def congested(self, depth: int) -> bool:
+        return True
+
+
+@fault("trim-makes-a-frame-longer", "MRC-7.5.3-13")
+class TrimMakesAFrameLonger(Trimmer):
+    """It cuts nothing off, and keeps the old FCS as four more bytes."""
+
+    def trim(self, packet: Datagram) -> None:
+        packet.carry(packet.payload + bytes(4))
+        packet.ip.dscp = self.trimmed_dscp()
+
+
+@fault("trim-swaps-the-addresses", "MRC-7.5.3-14")
+class TrimSwapsTheAddresses(Trimmer):
+    """A trimmed packet has its addresses swapped, as if it were to go back to its sender."""
+
+    def trim(self, packet: Datagram) -> None:
+        super().trim(packet)
+        packet.ip.src, packet.ip.dst = packet.ip.dst, packet.ip.src
+
+
+@fault("trim-clears-the-flow-label", "MRC-7.5.3-14")
+class TrimClearsTheFlowLabel(Trimmer):
+    """Writing the trimmed DSCP clears the flow label beside it."""
+
+    def trim(self, packet: Datagram) -> None:
+        super().trim(packet)
+        if isinstance(packet.ip, headers.Ipv6):
+            packet.ip.flow_label = 0
+
+
+@fault("trim-ends-in-zeros", "MRC-7.5.3-14")
+class TrimEndsInZeros(Trimmer):
+    """The last four bytes of a trimmed packet are overwritten, where an iCRC would go."""
+
+    def trim(self, packet: Datagram) -> None:
+        super().trim(packet)
+        packet.payload = packet.payload[:-4] + bytes(4)
+
+
+@fault("trimmed-ip-length-counts-the-fcs", "MRC-7.5.3-15")
+class TrimmedIpLengthCountsTheFcs(Trimmer):
+    """A trimmed packet's IP length is four bytes too long."""
+
+    def trim(self, packet: Datagram) -> None:
+        super().trim(packet)
+        packet.ip.length += 4
+
+
+@fault("decapsulation-drops-a-trimmed-packet", "MRC-7.5.3-18")
+class DecapsulationDropsATrimmedPacket(UsidProcessor):
+    """It drops an inner packet that is shorter than its IP length."""
+
+    def decapsulate(self, outer: Datagram, inner: Datagram) -> Datagram | None:
+        return None if inner.missing else super().decapsulate(outer, inner)

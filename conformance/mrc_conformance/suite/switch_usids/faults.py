@@ -116,3 +116,16 @@ class AnyUsidConsumed(UsidProcessor):
         active = block.usids_in(packet.ip.dst)[0]
         unrouted = active and all(each.usid != active for each in block.next)
         return super().owned(block, packet) or (Usid(active, flavours=(Flavour.USD,)) if unrouted else None)
+
+
+@fault("unknown-usid-flooded", "MRC-9.3.5-9")
+class UnknownUsidFlooded(Switch):
+    """A packet whose active uSID is unknown leaves by every other port."""
+
+    def forward(self, ingress: int, arrived: Datagram, now: int) -> None:
+        block = self.config.block_of(arrived.ip.dst)
+        if block and not self.usids.owned(block, arrived) and not self.forwarder.egress(arrived):
+            for port in self.ports.keys() - {ingress}:
+                self.enqueue(ingress, port, arrived.copy(), now)
+        else:
+            super().forward(ingress, arrived, now)

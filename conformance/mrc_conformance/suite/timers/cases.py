@@ -18,6 +18,7 @@ from mrc_spec.device import Hook
 from mrc_spec.psn import MPR_UNIT
 
 TRIM_SIZES = {"headers_only": HEADERS_ONLY, "declared": None, "206": 206, "256": 256}
+_SLOWER_THAN_THE_TIMER = "the test bed took longer than the timer; raise timing.short_timeout"
 _BEFORE_THE_TIMER = "the device recovered by other means than its timer"
 
 
@@ -170,3 +171,19 @@ def test_a_hole_is_filled_before_the_timer(peer: ResponderPeer) -> None:
     send_beyond_holes(peer, {2}, mpr_to_find_a_loss(peer) * MPR_UNIT + 8)  # past the window's edge
     peer.serve(lambda: peer.judged("MRC-6.2.3-2"))
     peer.insist("MRC-6.2.3-2", otherwise="the timer ran out too soon to tell; raise timing.short_timeout")
+
+
+@exercises("MRC-7.4.2-3", once=True)
+def test_an_acknowledged_packet_leaves_no_timer_behind(peer: ResponderPeer) -> None:
+    """With no retry allowed, a timer that was not cancelled ends the connection at the next write."""
+    connect_with_a_short_timer(peer, longer_by=4, linear_retries=0, exponential_retries=0)
+    peer.deliver(*peer.request(2))
+    peer.wait(longest_wait(peer.scoreboard, 0))
+    peer.audit()
+    if peer.responder.failed:
+        peer.cannot(_SLOWER_THAN_THE_TIMER)
+    peer.post()
+    peer.deliver(*peer.wait_for(within=peer.pace.settle_ns))
+    peer.session.poll_until(lambda: True)
+    peer.finish()
+    peer.insist("MRC-7.4.2-3", otherwise=_SLOWER_THAN_THE_TIMER)

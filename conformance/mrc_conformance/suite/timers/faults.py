@@ -1,6 +1,7 @@
 """The local ACK timer, and retry counts: the seeded faults."""
 
 from mrc_conformance.suite.mutations import fault
+from mrc_reference.config import NEVER
 from mrc_reference.pipeline import Received
 from mrc_reference.policy.loss_detection import LossDetector
 from mrc_reference.queue_pair import QueuePair
@@ -185,3 +186,19 @@ class StallsAfterAFailover(Requestor):
         in_use = {path.ev.port for path in paths if path not in bad} if bad else set()
         self.stuck |= any(path.ev.port not in in_use for path in bad)
         return not self.stuck and super().may_send()
+
+
+@fault("timer-outlives-its-ack", "MRC-7.4.2-3")
+class TimerOutlivesItsAck(Retry):
+    """The timer of a QP's first packet is never cancelled, and runs out on a later write."""
+
+    first_due: int | None = None
+
+    def arm(self, flight: Flight, now: int) -> None:
+        if self.first_due is None:
+            self.first_due = now + self.wait(0)
+        if flight.number > 0 and not flight.retries and self.first_due <= now:
+            self.timers.add(flight, now)
+            self.first_due = NEVER
+        else:
+            super().arm(flight, now)

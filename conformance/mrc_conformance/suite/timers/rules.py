@@ -365,3 +365,26 @@ def no_loss_outlasts_the_timer(seen: Audited) -> Outcome:
         f"WRITE {track} rtx",
         warning=probes_on_timeout(sender),
     )
+
+
+@rule("MRC-7.4.2-3", Audited, assumes=())
+def no_retry_is_counted_before_the_timer(seen: Audited) -> Outcome:
+    """A QP must not run out of retries before its ACK timer can have run out, unless it was NACKed.
+
+    The time counts from when the QP last had no work. The rule holds back after any retransmission, or any
+    SACK that showed a hole. It passes when a QP that allows no retry has completed work which was posted a
+    whole timeout after its first.
+    """
+    sender, posted = seen.sender, seen.sender.posted
+    if sender.attributes.retry_limit is None or sender.recovery.retries or sender.recovery.loss_suspected:
+        return None
+    if posted.failed_by is not None and posted.failed[0].status is Status.RETRY_EXCEEDED:
+        if sender.timer_may_have_fired(posted.failed_by):
+            return None
+        return Violation(
+            f"{posted.failed[0]} ended as {Status.RETRY_EXCEEDED} within "
+            f"{microseconds(posted.failed_by - posted.busy_since)} of its post",
+            f"no timeout before {microseconds(sender.attributes.wait_ns())}",
+        )
+    idled = posted.busy_since - posted.works[0].posted_at >= longest_wait(sender, 0)
+    return MET if idled and not sender.attributes.retry_limit and posted.all_succeeded() else None

@@ -9,6 +9,7 @@ from mrc_reference.sending.reader import Reader
 from mrc_reference.sending.requestor import Requestor
 from mrc_reference.sending.retry import Retry
 from mrc_reference.sending.scoreboard import Flight
+from mrc_spec import psn
 from mrc_spec.constants import TRIM_REASONS, NackReason
 from mrc_spec.device import Queue, Refusal, Status
 from mrc_spec.packets import Nack, Packet, Trimmed, Write
@@ -151,3 +152,15 @@ class TrimNackLengthChecked(Reader):
     def accepts(self, feedback: Received[Packet]) -> bool:
         packet = feedback.packet
         return not isinstance(packet, Nack) or packet.neth.nack_reason not in TRIM_REASONS
+
+
+@on_the_way_out("nack-psn-one-low", "MRC-7.5.3-6", Nack)
+def nack_psn_one_low(nack: Nack) -> None:
+    """nack_psn is the PSN before that of the packet which it answers."""
+    nack.neth.nack_psn = psn.add(nack.neth.nack_psn, -1)
+
+
+@on_the_way_out("nack-reasons-numbered-in-a-row", "MRC-7.5.5.6-2", Nack)
+def nack_reasons_numbered_in_a_row(nack: Nack) -> None:
+    """The reasons are numbered from 0, in the order of Table 7-17."""
+    nack.neth.nack_reason = sorted(NackReason).index(NackReason(nack.neth.nack_reason))

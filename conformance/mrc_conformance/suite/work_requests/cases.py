@@ -209,3 +209,13 @@ def test_a_sack_whose_byte_count_has_wrapped_to_zero(peer: ResponderPeer) -> Non
     peer.post(length=4)
     peer.post(2)
     peer.deliver(*peer.collect())
+
+
+@exercises("MRC-6.2.4-3", once=True)
+def test_ghost_acknowledgements_reach_an_idle_qp(peer: ResponderPeer) -> None:
+    copies = peer.request(4)
+    peer.deliver(*copies)
+    peer.audit()
+    last = copies[-1].index
+    for index in (last, last + 1, last + 2):
+        peer.send(peer.inbox.nak(index, Syndrome.REMOTE_ACCESS_ERROR), peer.inbox.ack(index))

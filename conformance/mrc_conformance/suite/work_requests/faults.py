@@ -1,12 +1,12 @@
 """How a requestor completes work requests, in success and in error: the seeded faults."""
 
-from mrc_conformance.suite.mutations import deep_fault, fault
+from mrc_conformance.suite.mutations import deep_fault, fault, lacking
 from mrc_reference.sending.requestor import Requestor
 from mrc_reference.sending.scoreboard import Flight
 from mrc_reference.sending.send_queue import Message, SendQueue
 from mrc_spec import psn
 from mrc_spec.constants import ACK_SYNDROMES
-from mrc_spec.device import QpState, Queue, Status
+from mrc_spec.device import Part, QpState, Queue, Status
 from mrc_spec.packets import Ack, Sack
 
 
@@ -115,3 +115,58 @@ class StaleMarkedSackCompletes(Requestor):
         repeating = any(each.transmissions > 1 and not each.delivered for each in self.board.flights.values())
         if stale and sack.seth.m and repeating:
             self.queue.complete_through(self.board.cack)
+
+
+@fault("completion-reported-twice", "MRC-6.2.1-1")
+class CompletionReportedTwice(SendQueue):
+    """The first work request that an ACK completes gets two completions."""
+
+    def complete_through(self, number: int) -> None:
+        if self.incomplete and self.incomplete[0].last <= number:
+            self.qp.complete(Queue.SEND, self.incomplete[0].request.wr_id, Status.SUCCESS)
+        super().complete_through(number)
+
+
+@fault("ready-after-a-nak", "MRC-6.2.4-1")
+class ReadyAfterANak(Requestor):
+    """A NAK ends the work requests, and the QP stays ready."""
+
+    def fail(self, culprit: Message, status: Status) -> None:
+        self.queue.flush(culprit, status)
+
+
+@fault("block-ready-after-an-unexpected-event", "MRC-7.4.4-5")
+class BlockReadyAfterAnUnexpectedEvent(ReadyAfterANak):
+    """It is a block with no completions, and its QP stays ready after NACK UNEXP_EVENT."""
+
+
+lacking("block-ready-after-an-unexpected-event", Part.COMPLETIONS)
+
+
+@fault("nak-only-flushes", "MRC-6.2.4-1")
+class NakOnlyFlushes(Requestor):
+    """After a NAK every work request is flushed, so none has the NAK's status."""
+
+    def on_nak(self, failing: int, status: Status) -> None:
+        super().on_nak(failing, Status.FLUSHED)
+
+
+@fault("nak-blames-the-last-request", "MRC-6.2.4-1")
+class NakBlamesTheLastRequest(Requestor):
+    """A NAK's status goes to the work request that was posted last."""
+
+    def on_nak(self, failing: int, status: Status) -> None:
+        self.fail(self.queue.incomplete[-1], status)
+
+
+@fault("rest-succeed-after-a-nak", "MRC-6.2.4-1")
+class RestSucceedAfterANak(SendQueue):
+    """The work requests after a failed one complete with success."""
+
+    def flush(self, culprit: Message | None, status: Status) -> None:
+        for message in self.incomplete:
+            self.qp.complete(
+                Queue.SEND, message.request.wr_id, status if message is culprit else Status.SUCCESS
+            )
+        self.incomplete.clear()
+        self.unsent.clear()

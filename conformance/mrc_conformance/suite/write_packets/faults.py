@@ -7,21 +7,26 @@ from mrc_conformance.suite.mutations import declare, fault, on_the_way_out
 from mrc_conformance.suite.shared.faulty_parts import FromItsFirstAddress, with_a_byte_flipped
 from mrc_conformance.suite.shared.subnets import SUBNET_PER_PLANE
 from mrc_reference.endpoint import Endpoint
+from mrc_reference.feedback import Feedback
 from mrc_reference.framing import Framer
+from mrc_reference.memory import Memory
 from mrc_reference.paths.profiles import Path
 from mrc_reference.pipeline import Received
+from mrc_reference.queue_pair import QueuePair
 from mrc_reference.responder import Responder
 from mrc_reference.sending.builder import Builder
 from mrc_reference.sending.scoreboard import Flight
 from mrc_reference.sending.send_queue import SendQueue
 from mrc_spec import psn
 from mrc_spec.checksums import ICRC_SIZE
-from mrc_spec.constants import FINAL_OPCODES, ONLY_OPCODES, Opcode
+from mrc_spec.constants import FINAL_OPCODES, ONLY_OPCODES, NackReason, Opcode
 from mrc_spec.decode import ip_offsets
 from mrc_spec.device import QpAttributes, WriteRequest
 from mrc_spec.encode import encode
 from mrc_spec.headers import CODECS, UDP, Meth, Tseth
-from mrc_spec.packets import Nack, Packet, Write
+from mrc_spec.packets import Ack, Nack, Packet, Sack, Write
+
+_AFTER_THE_ACK_REQUEST_BIT = 1 << 30  # a reserved bit, with the BTH taken as one number
 
 
 @fault("icrc-big-endian", "MRC-6.2.2.1-1")
@@ -82,7 +87,7 @@ def ts_bit_not_set(write: Write) -> None:
 def rtx_and_ts_one_bit_high(write: Write) -> None:
     """rtx goes in the reserved bit before it, and ts in the place of rtx."""
     bth = write.bth
-    bth.reserved, bth.rtx, bth.ts = bth.rtx, bth.ts, 0
+    bth.reserved, bth.rtx, bth.ts = bth.rtx * _AFTER_THE_ACK_REQUEST_BIT, bth.ts, 0
 
 
 @on_the_way_out("rtx-on-last-packet", "MRC-6.2.2.1-3", Write)
@@ -233,3 +238,79 @@ class ByteFlippedOnTheWire(Builder):
     def write(self, flight: Flight, path: Path, stamp: Tseth | None, *, ack_request: bool) -> Write:
         packet = super().write(flight, path, stamp, ack_request=ack_request)
         return with_a_byte_flipped(packet) if flight.number % 61 == 60 else packet
+
+
+@on_the_way_out("ack-with-a-payload", "MRC-6.2.2-1", Ack)
+def ack_with_a_payload(ack: Ack) -> None:
+    """Four bytes follow the AETH."""
+    ack.payload = bytes(4)
+
+
+@on_the_way_out("reserved-bit-set", "MRC-6.2.2-1", Sack, doubtful=True)
+def reserved_bit_set(sack: Sack) -> None:
+    """A SACK has the reserved bit after BTH.a set."""
+    sack.bth.reserved = _AFTER_THE_ACK_REQUEST_BIT
+
+
+@fault("nack-length-counts-no-icrc", "MRC-6.2.2-1")
+class NackLengthCountsNoIcrc(Feedback):
+    """A NACK for want of resources has the request's UDP length, less the iCRC."""
+
+    def nack_udp_length(self, request: Packet, reason: NackReason) -> int | None:
+        return super().nack_udp_length(request, reason) or request.envelope.udp.length - ICRC_SIZE
+
+
+@on_the_way_out("immediate-sent-byte-swapped", "MRC-6.2.2-2", Write)
+def immediate_sent_byte_swapped(write: Write) -> None:
+    """The immediate value leaves in the host's byte order."""
+    if write.immdt:
+        write.immdt.value = int.from_bytes(write.immdt.value.to_bytes(4), "little")
+
+
+@on_the_way_out("writes-as-a-limited-member", "MRC-6.2.2.1-4", Write)
+def writes_as_a_limited_member(write: Write) -> None:
+    """A write's P_Key has lost its membership bit."""
+    write.bth.p_key &= 0x7FFF
+
+
+@fault("msn-steps-by-two", "MRC-6.2.2.4-1", doubtful=True)
+class MsnStepsByTwo(SendQueue):
+    """Each message uses up two MSNs."""
+
+    def next_meth(self, request: WriteRequest) -> Meth:
+        meth = super().next_meth(request)
+        self.msn = (self.msn + 1) & 0xFFFF
+        return meth
+
+
+@fault("first-msn-not-as-pinned", "MRC-6.2.2.4-1")
+class FirstMsnNotAsPinned(SendQueue):
+    """The profile says that MSN starts at 1, and it starts at 2."""
+
+    def __init__(self, qp: QueuePair, memory: Memory) -> None:
+        super().__init__(qp, memory)
+        self.msn += 1
+
+
+declare("first-msn-not-as-pinned", readings={"R13": "from_one"})
+
+
+@on_the_way_out("last-packet-overfilled", "MRC-6.2.2.2-1", Write)
+def last_packet_overfilled(write: Write) -> None:
+    """A message's Last packet is filled up to 4,100 bytes."""
+    if write.bth.opcode == Opcode.WRITE_LAST:
+        write.payload = write.payload.ljust(4100, b"\0")
+
+
+@on_the_way_out("dmalen-of-last-packet-short", "MRC-6.2.2.2-4", Write)
+def dmalen_of_last_packet_short(write: Write) -> None:
+    """A Last packet's dmalen leaves out 256 bytes."""
+    if write.bth.opcode == Opcode.WRITE_LAST:
+        write.reth.dmalen -= 256
+
+
+@on_the_way_out("rqmsn-steps-too-soon", "MRC-6.2.2.4-2", Write)
+def rqmsn_steps_too_soon(write: Write) -> None:
+    """The Last packet of a WriteIMM has the next message's RQMSN."""
+    if write.bth.opcode == Opcode.WRITE_LAST_IMM:
+        write.meth = replace(write.meth, rqmsn=(write.meth.rqmsn + 1) & 0xFFFF)

@@ -151,7 +151,7 @@ class ControllerDriver:
             candidates.append(EvProfile(EvFormat.UDP, EvMode.GENERATED, (16,), (field,), count=count))
         return [*candidates, EvProfile(EvFormat.UDP, EvMode.AUTO)]
 
-    def spraying(self, count: int, planes: tuple[int, ...] = ()) -> Evs | None:
+    def spraying(self, count: int, planes: tuple[int, ...] = (), min_active: int = 1) -> Evs | None:
         """Creates an EV profile with as close to `count` EVs as the device allows.
 
         Returns None if the device profile names an EV profile, or if the device refuses every kind. A QP then
@@ -163,16 +163,15 @@ class ControllerDriver:
             if self._setup.envelope.is_srv6
             else profile.qp.ev_profile_id
         )
-        return (
-            next(filter(None, map(self.if_able, self._candidates(count, planes))), None)
-            if named is None
-            else None
-        )
+        if named is not None:
+            return None
+        candidates = (replace(each, min_active=min_active) for each in self._candidates(count, planes))
+        return next(filter(None, map(self.if_able, candidates)), None)
 
-    def explicit(self, count: int) -> Evs:
+    def explicit(self, count: int, min_active: int = 1) -> Evs:
         """Creates an EV profile that lists its EVs, or ends the case as not exercised."""
         self.needs(Capability.EXPLICIT_EV)
-        evs = self.spraying(count)
+        evs = self.spraying(count, min_active=min_active)
         if evs is None or not evs.profile.evs:
             raise NotExercised(
                 f"it takes an explicit profile of {count} EVs, which the device or its profile rules out"

@@ -19,10 +19,6 @@ T = TypeVar("T")
 _ALLOCATIONS_BETWEEN_COLLECTIONS = 20_000
 
 
-def _call(job: Callable[[], T]) -> T:
-    return job()
-
-
 def _prepare_worker() -> None:
     """The worker is a fork, so it has the draft and the extensions already."""
     gc.set_threshold(_ALLOCATIONS_BETWEEN_COLLECTIONS)
@@ -48,8 +44,9 @@ def run_all(jobs: Sequence[Callable[[], T]], workers: int | None = None) -> list
         ProcessPoolExecutor(workers, multiprocessing.get_context("fork"), _prepare_worker) as pool,
     ):
         try:
-            for trial in pool.map(_call, jobs):
-                done.append(trial)
+            # `map` would cancel the other jobs on an error, and ending the workers then prints a traceback.
+            for future in [pool.submit(job) for job in jobs]:
+                done.append(future.result())
                 if len(done) * 20 // len(jobs) > (len(done) - 1) * 20 // len(jobs):
                     aside(f"{len(done)}/{len(jobs)} devices")
         except BrokenProcessPool:

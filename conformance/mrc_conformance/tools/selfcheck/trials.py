@@ -104,7 +104,7 @@ def try_fault(name: str, terms: TrialOptions, variants: tuple[str, ...] = ()) ->
     """Runs the reference with one seeded fault, and reports whether its requirement caught it."""
     change = find(name)
     requirement = catalogue.requirements()[change.requirement or ""]
-    due = Verdict.FAIL if requirement.level.binding else Verdict.WARN
+    due = change.due
 
     def shows(result: CaseResult, *, plainly: bool = False) -> bool:
         own = [each for each in result.findings if (each.requirement, each.verdict) == (requirement.id, due)]

@@ -18,6 +18,8 @@ def note_quiesced(sender: Sender, quiesce: Quiesced) -> Iterator[Observation]:
         sender.mpr.possible = sender.mpr.advertised
         sender.mpr.narrowest = min(sender.mpr.narrowest, *sender.mpr.possible)
     sender.mpr.advertised, sender.mpr.moved_at, sender.settled_ack = set(), None, sender.acked
+    if sender.posted.failed and sender.posted.failed_by is None:
+        sender.posted.failed_by = quiesce.time
     if quiesce.silent and sender.sound:
         yield seen.Silent(sender.context, None, sender)
         shrunk = max(sender.mpr.possible) < sender.attributes.peer_mpr

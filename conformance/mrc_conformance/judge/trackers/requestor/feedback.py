@@ -4,11 +4,18 @@ from mrc_conformance.judge.trace import Frame
 from mrc_conformance.judge.trackers.connection import FARTHEST
 from mrc_conformance.judge.trackers.requestor.clock import WRAP_NS
 from mrc_conformance.judge.trackers.requestor.episodes import LASTING
-from mrc_conformance.judge.trackers.requestor.records import Disturbance, FatalCause, Track
+from mrc_conformance.judge.trackers.requestor.records import Copy, Disturbance, FatalCause, Track
 from mrc_conformance.judge.trackers.requestor.rounds import RttDistortion
 from mrc_conformance.judge.trackers.requestor.sender import Sender
 from mrc_spec import psn
-from mrc_spec.constants import ACK_SYNDROMES, TIMESTAMP_UNIT_NS, TRIM_REASONS, NackReason, PathMark
+from mrc_spec.constants import (
+    ACK_SYNDROMES,
+    RCVD_BYTES_UNIT,
+    TIMESTAMP_UNIT_NS,
+    TRIM_REASONS,
+    NackReason,
+    PathMark,
+)
 from mrc_spec.device import NAK_STATUSES, Status
 from mrc_spec.packets import Ack, Nack, Packet, Sack, timestamp_of
 
@@ -147,7 +154,7 @@ def _note_sack(sender: Sender, frame: Frame, sack: Sack) -> None:
     if seth.pr:
         _note_probe_answer(sender, frame, sack, cack)
     elif trigger:
-        _note_path_report(sender, frame, trigger, seth.m)
+        _note_path_report(sender, frame, trigger.latest if sack.bth.rtx else trigger.first, seth.m)
         _note_sample(
             sender, frame, trigger.latest.frame, state.tx_timestamp, trigger.copies != 1 + sack.bth.rtx
         )
@@ -179,12 +186,14 @@ def _note_counter(sender: Sender, rcvd_bytes: int) -> bool:
     if rcvd_bytes < sender.rcvd_bytes:
         sender.note_disturbance(Disturbance.COUNTER_WRAP)
         sender.at_counter_wrap = sender.acked, sender.most_unacked
+    if sender.rounds:
+        sender.rounds.now.counted += psn.diff(rcvd_bytes, sender.rcvd_bytes) * RCVD_BYTES_UNIT
     sender.rcvd_bytes = rcvd_bytes
     return True
 
 
-def _note_path_report(sender: Sender, frame: Frame, trigger: Track, mark: int) -> None:
-    episode, copy = sender.episode, trigger.latest
+def _note_path_report(sender: Sender, frame: Frame, copy: Copy, mark: int) -> None:
+    episode = sender.episode
     sender.marked |= mark != PathMark.NONE
     if episode and mark == PathMark.SKIP and copy.path in episode.affected_evs:
         episode.reported_at = frame.time

@@ -16,6 +16,7 @@ from mrc_spec.device import CcProfile
 
 _CLEARLY_OVER = 1.25  # times the target delay
 _NOTICEABLE = 3  # packets
+_COLLAPSED_WITHIN = 2  # packets
 # The number of RTT samples by which a delay filter has converged. The consortium's simulator averages
 # over about 80, and Ultra Ethernet leaves the filter open.
 MATURE = 160
@@ -75,7 +76,8 @@ class Round:
     stamped: bool = False
     delay: Delay | None = None  # None if it is in doubt
     signal: Signal | None = None  # if it held nothing but SACKs of one kind
-    delivered: int = 0
+    delivered: int = 0  # according to the PSNs in SACKs and ACKs
+    counted: int = 0  # the same, according to rcvd_bytes
     trimmed: int = 0
     refused: int = 0  # bytes NACKed for reasons other than a trim
     lost: int = 0
@@ -134,6 +136,9 @@ class Rounds:
         self.steps: list[WindowStep] = []
         self.longest_rtt = 0
         self.had_delay = False  # A valid sample may have been over the target.
+        self.armed = (
+            False  # A trim, NACK, loss or penalty may have called for quick adapt, which is yet to act.
+        )
         self.base_in_doubt = False  # A sample under the base RTT moves the maximum window and the target.
         self.before_penalty: int | None = None  # the window that restore_cwnd would bring back
 
@@ -180,11 +185,22 @@ class Rounds:
                 self.trend.samples_to_shrink = self.trend.samples
         elif done.marks or done.trimmed or done.lost or not full:
             self.trend = None
+        self._note_quick_adapt(done)
         if any(done.penalties) and self.before_penalty is None:
             self.before_penalty = done.before
         self.past.append(done)
         self.now = Round(before=window)
         return done
+
+    def _note_quick_adapt(self, done: Round) -> None:
+        """Only quick adapt takes a nearly full window to an eighth with no more than one trim."""
+        if done.began is not None and not done.only_sacks:
+            self.armed = True
+        elif done.is_calm and 8 * (done.after - _COLLAPSED_WITHIN * self.packet) <= self.max_cwnd:
+            signs = sum(each.trimmed + each.refused + each.lost for each in self.past)
+            was_open = any(4 * each.before >= 3 * self.max_cwnd for each in self.past)
+            penalised = any(any(each.penalties) for each in self.past)
+            self.armed &= not was_open or penalised or signs > self.packet
 
     def _delay(self, done: Round) -> Delay | None:
         """Classifies a round's RTT samples against the target delay. Returns None if that is in doubt."""

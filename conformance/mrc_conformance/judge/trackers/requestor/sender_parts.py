@@ -24,6 +24,7 @@ class PostedWork:
     works: list[Work] = field(default_factory=list)  # those whose packets may still be seen
     incomplete: deque[Work] = field(default_factory=deque)
     failed: list[Work] = field(default_factory=list)  # in the order of their completions
+    failed_by: int | None = None  # a time by which the first of those had been polled
     packets: int = 0
     messages: int = 0
     immediates: int = 0
