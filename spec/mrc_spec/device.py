@@ -66,6 +66,7 @@ class Hook(StrEnum):
     PLACE_MEMORY = "place_memory"
     PRESET_RECEIVED_BYTES = "preset_received_bytes"
     ERROR_EVENTS = "error_events"
+    FI_SCALE = "fi_scale"
 
 
 class Refusal(StrEnum):
@@ -150,6 +151,7 @@ class CcProfile:
     quick_adapt: bool = True
     eta: int | None = None
     fi: int | None = None
+    fi_scale: int | None = None  # the fast increase, in bytes for each byte delivered
 
 
 @dataclass(frozen=True, slots=True)

@@ -913,6 +913,13 @@ requirements:
     statement: The window moves by the amounts that NSCC gives with the parameters that were set.
     needs: [nscc]
     source: MRC §8.2, and second-hand accounts of Ultra Ethernet 1.0.1 §3.6.13
+  - id: MRC-8.2-8
+    level: SHOULD
+    role: req
+    statement: Once a whole window has met no delay and no mark, the fast increase adds fi_scale for each byte.
+    needs: [nscc]
+    hook: true
+    source: MRC §8.2, and second-hand accounts of Ultra Ethernet 1.0.1 §3.6.13
   - id: MRC-8.3-1
     level: MUST
     role: req

@@ -56,6 +56,7 @@ class Declaration:
     ev_recovery_ns: int | None
     max_evs: int | None
     structured_ev_ip_versions: tuple[int, ...]
+    declares_structured_ev_ip_versions: bool
     unaccounted_ns: int
     fast_path_ns: int
     latency_ns: int | None
@@ -169,6 +170,7 @@ def declare(profile: Profile, greeting: Message, mode: str) -> Declaration:
         ev_recovery_ns=limit("ev_recovery_ns"),
         max_evs=limit("max_evs"),
         structured_ev_ip_versions=tuple((4, 6) if structured is None else structured),
+        declares_structured_ev_ip_versions=structured is not None,
         unaccounted_ns=timing("unaccounted_ns"),
         fast_path_ns=timing("fast_path_ns"),
         latency_ns=declared_latency(profile, greeting),

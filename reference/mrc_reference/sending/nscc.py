@@ -54,7 +54,7 @@ class Parameters:
             alpha=4 * scale * mtu / _REFERENCE_DELAY,
             fi=5 * scale * mtu if profile.fi is None else profile.fi,
             eta=0.15 * scale * mtu if profile.eta is None else profile.eta,
-            fi_scale=0.25 * scale,
+            fi_scale=0.25 * scale if profile.fi_scale is None else profile.fi_scale,
             quick_adapt=profile.quick_adapt,
             qa_threshold=inf if trimming else 4 * target,
         )

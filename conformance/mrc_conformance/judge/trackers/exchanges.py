@@ -19,11 +19,13 @@ class Exchanges:
         self._by_id: dict[int, list[Exchange]] = {}
         self._open: deque[Exchange] = deque()
 
-    def note_request(self, frame: Frame, request: EndpointRequest, *, alone: bool) -> None:
+    def note_request(
+        self, frame: Frame, request: EndpointRequest, *, alone: bool, misaddressed: bool
+    ) -> None:
         copies = self._by_id.setdefault(request.bth.psn & 0xFFFF, [])
         self.context.endpoint_noise |= bool(copies)
-        copies.append(Exchange(frame, request, alone))
-        if request.icrc_ok is not False:  # A damaged request is owed no answer.
+        copies.append(Exchange(frame, request, alone, misaddressed))
+        if request.icrc_ok is not False and not misaddressed:  # Any other is owed no answer.
             self._open.append(copies[-1])
         del copies[:-_MOST_COPIES]
 

@@ -245,6 +245,7 @@ class Exchange:
     frame: Frame
     request: EndpointRequest
     alone: bool  # It queued behind no other request.
+    misaddressed: bool = False  # Its destination address is not the device's.
     answered: bool = False
 
 

@@ -142,7 +142,14 @@ class Observer:
         """Takes a request to the device. Returns its arrival, unless it is an endpoint packet."""
         busy, self._busy, self._last_frame = self._busy, True, frame.number
         if type(packet) is EndpointRequest:
-            self._exchanges.note_request(frame, packet, alone=not busy or not self.context.is_a_run)
+            is_a_run, own = (
+                self.context.is_a_run,
+                {each.attributes.local_address for each in self.connections.values()},
+            )
+            misaddressed = is_a_run and bool(own) and packet.envelope.ip.dst not in own
+            self._exchanges.note_request(
+                frame, packet, alone=not (busy and is_a_run), misaddressed=misaddressed
+            )
         elif type(packet) is EndpointResponse:
             self.context.endpoint_noise = True
         elif self.connections:

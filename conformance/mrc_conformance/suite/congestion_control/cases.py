@@ -168,14 +168,41 @@ def test_no_mark_and_little_delay(peer: ResponderPeer) -> None:
 
 @exercises("MRC-8.2-1", once=True)
 def test_no_mark_and_a_third_of_the_target_delay(peer: ResponderPeer) -> None:
+    """A second step, at five sixths of the target, should grow the window less."""
     rig = CwndRig(peer, window=2 * WINDOW, fair_increase=1, least_unit_ns=_ROOM_TO_GROW_NS)
     rig.open_calmly()
+    for sixths in (2, 5):
+        rig.nack(rig.held[WINDOW // 2 :], NackReason.TRIMMED_LASTHOP)
+        rig.end_round()
+        rig.above_base = rig.target_delay * sixths // 6
+        for marked in (True, True, False, True):
+            rig.round(marked=marked)
+    peer.insist("MRC-8.2-1", otherwise=RTT_NOT_CONTROLLABLE)
+
+
+@exercises("MRC-8.2-8", once=True)
+def test_no_mark_and_no_delay_at_all(peer: ResponderPeer) -> None:
+    peer.needs_hook(Hook.FI_SCALE)
+    if peer.real_time:
+        peer.cannot("only virtual time can give round trips that are all alike")
+    rig = CwndRig(peer, window=3 * WINDOW, fi_scale=1)
+    if len(rig.held) < rig.window - 1:
+        peer.cannot(f"the device does not begin with {rig.window} packets in flight")
+    # The device lowers its base RTT to this round trip, and so measures no delay whatever its own latency is.
+    no_delay = rig.base * 3 // 4 // TIMESTAMP_UNIT_NS * TIMESTAMP_UNIT_NS - rig.base
+    rig.above_base = no_delay
+    rig.round(marked=True)
     rig.nack(rig.held[WINDOW // 2 :], NackReason.TRIMMED_LASTHOP)
     rig.end_round()
-    rig.above_base = rig.target_delay // 3
-    for marked in (True, True, False, True):
-        rig.round(marked=marked)
-    peer.insist("MRC-8.2-1", otherwise=RTT_NOT_CONTROLLABLE)
+    rig.round(marked=True)
+    rig.above_base += rig.target_delay // 3
+    rig.round()
+    rig.above_base = no_delay
+    rig.round()
+    rig.round()
+    rig.round(Delay.SLOW, marked=True)
+    rig.round()
+    peer.insist("MRC-8.2-8", otherwise="the proportional increase hid the fast one, or the round trip varied")
 
 
 @exercises("MRC-8.2-2", once=True)
@@ -305,7 +332,10 @@ def test_a_quarter_is_delivered_beside_a_trim(peer: ResponderPeer) -> None:
     rig.open()
     for _ in range(STARVED_ROUNDS):
         peer.wait(rig.base + rig.target_delay)
-        rig.sack(rig.held[: WINDOW // 4], marked=True)
+        for _ in range(WINDOW // 4):
+            # The SACKs are spread out, so that an interval that is too short sees few of them.
+            rig.sack(rig.held[:1], marked=True)
+            peer.wait((rig.base + rig.target_delay) // 8)
         rig.nack(rig.held[-1:], NackReason.TRIMMED)
         rig.end_round()
     peer.wait(rig.base + rig.target_delay)

@@ -308,3 +308,20 @@ class QuickAdaptStaysArmed(Nscc):
         self.was_armed |= self.armed
         self.armed |= self.was_armed and self.cwnd > self.max_cwnd / 2
         return super().quick_adapt(in_flight, now, marked=marked, urgent=urgent)
+
+
+@fault("no-fast-increase", "MRC-8.2-8")
+class NoFastIncrease(Nscc):
+    """However long there is no delay, the window grows only by the proportional increase."""
+
+    def proportional_increase(self, delivered: int, delay: int) -> None:
+        self.unqueued_bytes = 0
+        super().proportional_increase(delivered, delay)
+
+
+@fault("increase-grows-with-the-delay", "MRC-8.2-1")
+class IncreaseGrowsWithTheDelay(Nscc):
+    """The proportional increase adds the delay to the target, where it should take it off."""
+
+    def proportional_increase(self, delivered: int, delay: int) -> None:
+        self.pending_growth += self.parameters.alpha * delivered * (self.parameters.target_delay + delay)

@@ -14,7 +14,9 @@ from mrc_conformance.judge.registry import rule
 from mrc_conformance.judge.trackers.observations import SackSeen
 from mrc_conformance.judge.trackers.requestor.clock import WRAP_NS
 from mrc_conformance.judge.trackers.requestor.nscc_bounds import (
+    FAST_INCREASE,
     MEASURED,
+    NO_FAST_INCREASE,
     ONE_CUT,
     PROMPT_INCREASE,
     PROPORTIONAL_INCREASE,
@@ -28,9 +30,11 @@ from mrc_conformance.judge.trackers.requestor.rounds import (
     NEUTRAL,
     Delay,
     Round,
+    Rounds,
     RttDistortion,
     Signal,
     Trend,
+    WindowStep,
 )
 from mrc_conformance.suite.shared.progress import survives
 from mrc_conformance.suite.shared.rounds import (
@@ -90,7 +94,7 @@ def _within_its_bounds(seen: RoundEnded, *causes: str) -> Outcome:
         return None
     if step.least <= step.after <= step.most:
         return MET
-    before, after, least, most = (in_packets(seen.rounds, round(each)) for each in step[1:])
+    before, after, least, most = (in_packets(seen.rounds, round(each)) for each in step[1:5])
     return Violation(f"{step.cause} took the window from {before} to {after}", f"between {least} and {most}")
 
 
@@ -129,6 +133,53 @@ def the_increase_follows_the_headroom(seen: RoundEnded) -> Outcome:
     outcome, step = _within_its_bounds(seen, PROPORTIONAL_INCREASE), seen.round.step
     # A bound that the window met before the step shows nothing.
     return outcome if step and step.least > step.before else violation_only(outcome)
+
+
+def _gain(step: WindowStep, error: int) -> float:
+    """Returns the growth in a round trip, as it would be with a window that stood still."""
+    return ((step.after + error) ** 2 - (step.before - error) ** 2) / (2 * step.before)
+
+
+def _with_its_headroom(step: WindowStep, rounds: Rounds) -> str:
+    before, after = in_packets(rounds, step.before), in_packets(rounds, step.after)
+    return f"from {before} to {after} at {step.headroom} ns under the target"
+
+
+@rule("MRC-8.2-1", RoundEnded)
+def less_headroom_gives_less_growth(seen: RoundEnded) -> Outcome:
+    """With no ECN mark, the congestion window should grow more slowly as the delay nears the target.
+
+    The rule compares two round trips of one QP. It is a violation if a third of the headroom or less gives
+    over three quarters of the growth, with a packet allowed for at each measurement. It holds back if the
+    window reached max_cwnd in the round trip with more headroom, and for the reasons of MRC-8.2-7.
+    """
+    step, rounds = seen.round.step, seen.rounds
+    if step is None or step.cause != PROPORTIONAL_INCREASE:
+        return None
+    for wide in rounds.steps:
+        if wide.headroom < 3 * step.headroom or wide.after >= rounds.max_cwnd - SLACK_PACKETS * rounds.packet:
+            continue
+        if 4 * _gain(step, -rounds.packet) > 3 * _gain(wide, rounds.packet):
+            return Violation(
+                f"the window went {_with_its_headroom(step, rounds)}, and {_with_its_headroom(wide, rounds)}",
+                "less growth with less headroom",
+            )
+    return None
+
+
+@rule("MRC-8.2-8", RoundEnded)
+def the_fast_increase_follows_a_window_with_no_delay(seen: RoundEnded) -> Outcome:
+    """Once a whole window has met no delay and no mark, each further byte should add fi_scale to the window.
+
+    In the first such round trip it should grow by no more than the proportional increase. The tolerance is
+    that of MRC-8.2-7. The rule needs reflected timestamps, a device whose latency does not vary, and a round
+    trip which shows that the proportional increase adds under two packets.
+    """
+    if seen.context.facts.jitter_ns or seen.context.facts.real_time:
+        return None
+    return _within_its_bounds(seen, FAST_INCREASE) or violation_only(
+        _within_its_bounds(seen, NO_FAST_INCREASE)
+    )
 
 
 @rule("MRC-8.2-2", RoundEnded)

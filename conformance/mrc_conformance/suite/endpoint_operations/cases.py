@@ -85,7 +85,7 @@ def _order(peer: ResponderPeer, op: EndpointOp, dscps: list[int], reachable: tup
     peer.responder.answer_probes()
 
 
-@exercises("MRC-7.4.7-3", "MRC-7.5.6.1-1", "MRC-7.3-1")
+@exercises("MRC-7.4.7-3", "MRC-7.5.6.1-1", "MRC-7.3-1", "MRC-10.2.1-2")
 def test_ev_probes_leave_as_asked(peer: ResponderPeer) -> None:
     peer.controller.needs(Capability.EV_PROBE)
     dscp = peer.profile.dscp

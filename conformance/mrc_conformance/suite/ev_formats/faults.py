@@ -77,3 +77,12 @@ class FlowLabelLeftAtZero(Profile):
     def paths(self) -> list[Path]:
         paths = super().paths
         return [replace(path, label=0) for path in paths] if self.settings.format is EvFormat.UDP else paths
+
+
+@fault("one-generated-value", "MRC-9.4.3-1", doubtful=True)
+class OneGeneratedValue(Profile):
+    """The generator is not stepped, so all the EVs of a profile have one value."""
+
+    def generate(self) -> list[bytes]:
+        values = super().generate()
+        return [values[0]] * len(values)

@@ -1,6 +1,7 @@
 """How an EV is carried in a packet, and EV profiles: the rules."""
 
 from dataclasses import replace
+from math import prod
 
 from mrc_conformance.judge.outcome import MET, Outcome, Violation
 from mrc_conformance.judge.registry import rule
@@ -10,6 +11,7 @@ from mrc_spec.evs import EvFormat, EvMode, EvProfile
 from mrc_spec.headers import Ipv4
 
 _ENOUGH_TO_VARY = 512
+_ENOUGH_TO_DIFFER = 8
 _ENOUGH_GENERATED = 64
 
 
@@ -201,4 +203,24 @@ def generated_fields_keep_to_their_bounds(seen: Transmitted) -> Outcome:
         Violation(f"in EV {values[0].hex()}, {faults[0]}", "every field within its profile's bounds")
         if all(faults)
         else None
+    )
+
+
+@rule("MRC-9.4.3-1", CountsDue)
+def generated_evs_differ(seen: CountsDue) -> Outcome:
+    """A device generates a set of EVs, so they should not all have one value.
+
+    The rule needs a profile of eight EVs or more whose fields allow as many values, and 64 packets with no
+    reason to leave an EV. It only warns, since §9.4.3 does not say how the values are to be drawn.
+    """
+    paths, profile = seen.sender.paths, seen.sender.paths.profile
+    if profile is None or profile.mode is not EvMode.GENERATED or not paths.undisturbed:
+        return None
+    values = prod(field.max - field.min + 1 for field in profile.fields)
+    if min(profile.count, values) < _ENOUGH_TO_DIFFER or paths.total < _ENOUGH_GENERATED:
+        return None
+    if len({ev.value for ev in paths.uses}) > 1 or not paths.varies_in_a_message:
+        return None  # A QP that does not rotate is for MRC-9.3.1-1.
+    return Violation(
+        f"{paths.total} packets on several ports all had one EV value", "several values", warning=True
     )

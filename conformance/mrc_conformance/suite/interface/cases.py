@@ -2,11 +2,18 @@
 
 import pytest
 
+from mrc_conformance.device.profile.model import Encapsulation
 from mrc_conformance.judge import trace
 from mrc_conformance.suite.interface.rules import MANY_QPS, MANY_QPS_MPR, MPR_RANGE, WIMM_RANGE
-from mrc_conformance.suite.shared.requestor_steps import STOPS_EARLY, send_beyond_holes, two_mprs
+from mrc_conformance.suite.shared.requestor_steps import (
+    STOPS_EARLY,
+    send_beyond_holes,
+    transfer_over,
+    two_mprs,
+)
 from mrc_conformance.tester import RequestorPeer, ResponderPeer, exercises
 from mrc_spec.device import Capability, CcProfile, Hook
+from mrc_spec.evs import EvFormat, EvProfile
 from mrc_spec.psn import MPR_UNIT
 
 
@@ -40,3 +47,10 @@ def test_nscc_is_taken_with_its_defaults(peer: ResponderPeer) -> None:
     peer.controller.needs(Capability.NSCC)
     peer.connect(cc=CcProfile())
     peer.transfer(2)
+
+
+@exercises("MRC-10.2.1-2", over=[Encapsulation.IPV6], once=True)
+def test_structured_evs_are_taken(peer: ResponderPeer) -> None:
+    values = [port * 2 for port in peer.controller.ports(4)]
+    peer.controller.needs(Capability.EXPLICIT_EV)
+    transfer_over(peer, EvProfile(EvFormat.STRUCTURED, evs=peer.controller.on_planes(values)))

@@ -4,13 +4,16 @@ from dataclasses import replace
 from typing import Any
 
 from mrc_conformance.suite.mutations import configured_fault, fault
+from mrc_reference.config import Refused
 from mrc_reference.controller import Controller
 from mrc_reference.endpoint import Endpoint
+from mrc_reference.endpoint_ops import EndpointOps
 from mrc_reference.queue_pair import QueuePair
 from mrc_reference.responder import Responder
 from mrc_reference.sending.scoreboard import Scoreboard
 from mrc_reference.sending.send_queue import SendQueue
-from mrc_spec.device import Capability
+from mrc_spec.device import Capability, EndpointOrder, QpAttributes
+from mrc_spec.evs import EvFormat
 
 configured_fault("small-limits", "MRC-11.1-1", "The largest MPR is 4.", max_mpr=4)
 
@@ -49,3 +52,21 @@ class DeclaredNsccRefused(Endpoint):
         super().__init__(*arguments)
         lacking = replace(self.config, capabilities=self.config.capabilities - {Capability.NSCC})
         self.controller = Controller(lacking, self._parts.ev_profile, self._spraying)
+
+
+@fault("declared-structured-evs-refused", "MRC-10.2.1-2")
+class DeclaredStructuredEvsRefused(Endpoint):
+    """It declares structured EVs, and connects no QP that has them."""
+
+    def connect(self, qpn: int, attributes: QpAttributes) -> None:
+        if self.controller.ev_profile(attributes.ev_profile_id).settings.format is EvFormat.STRUCTURED:
+            raise Refused("the EV profile is not supported")
+        super().connect(qpn, attributes)
+
+
+@fault("declared-endpoint-requests-refused", "MRC-10.2.1-2")
+class DeclaredEndpointRequestsRefused(EndpointOps):
+    """It declares EV probes and port status updates, and refuses to send either."""
+
+    def order(self, order: EndpointOrder) -> None:
+        raise Refused("the operation is not supported")

@@ -62,8 +62,9 @@ def only_writes_are_taken(seen: UnsupportedTried) -> Outcome:
 def declared_capabilities_can_be_used(seen: CapabilityUsed) -> Outcome:
     """Software configures a device by the capabilities that it reports, so each of them should work.
 
-    It is a violation to refuse a CC profile with NSCC's defaults, a QP with structured EVs over IPv6, an EV
-    probe or a port status update, if the device declares that capability. Other refusals are not judged.
+    It is a violation to refuse a CC profile with NSCC's defaults, a QP with structured EVs, an EV probe or a
+    port status update, if the device declares that capability. Structured EVs over IPv4 count only if that
+    version is declared too. Other refusals are not judged.
     """
     if seen.refusal is None:
         return MET

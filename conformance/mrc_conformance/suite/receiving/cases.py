@@ -257,6 +257,8 @@ def test_a_packet_with_another_address_is_dropped(peer: RequestorPeer, which: st
     source, destination = peer.route.addresses()
     other = address_elsewhere(source if which == "source" else destination)
     peer.send(peer.singles(1)[0].but(**{which: other}))
+    if which == "destination":
+        peer.send(*(peer.endpoint_request(op).but(destination=other) for op in EndpointOp))
 
 
 @exercises("MRC-6.3.1-1")

@@ -261,3 +261,11 @@ class DuplicatePastAHoleIgnored(Responder):
     def on_duplicate(self, write: Received[Write], now: int) -> None:
         if self.window.distance(write.packet.bth.psn) < 0:
             super().on_duplicate(write, now)
+
+
+@fault("answers-for-any-address", "MRC-6.3.1-7")
+class AnswersForAnyAddress(Framer):
+    """An endpoint request is answered whatever its destination address."""
+
+    def is_for_us(self, packet: Packet) -> bool:
+        return isinstance(packet, EndpointRequest) or super().is_for_us(packet)

@@ -333,3 +333,12 @@ def misaddressed_packets_are_not_placed(seen: Placement) -> Outcome:
             "memory unchanged",
         )
     return MET if seen.arrival.epoch < seen.connection.epoch else None
+
+
+@rule("MRC-6.3.1-7", EndpointAnswer)
+def misaddressed_endpoint_requests_get_no_answer(seen: EndpointAnswer) -> Outcome:
+    """An endpoint request for another IP address should not be answered, or a dead host would look alive."""
+    if seen.exchange is None or not seen.exchange.misaddressed:
+        return None
+    ip = seen.exchange.request.envelope.ip
+    return Violation(f"an endpoint request that went {ends(ip.src, ip.dst)} was answered", "no response")

@@ -13,7 +13,7 @@ from mrc_conformance.judge.trackers.requestor.records import Copy
 from mrc_conformance.judge.trackers.requestor.rounds import Delay, Trend
 from mrc_conformance.tester import ResponderPeer
 from mrc_conformance.tester.requests import Reply
-from mrc_spec.constants import LARGEST_NOMINAL_HEADERS, NackReason, PathMark
+from mrc_spec.constants import LARGEST_NOMINAL_HEADERS, TIMESTAMP_UNIT_NS, NackReason, PathMark
 from mrc_spec.device import Capability, CcProfile, Setting
 
 WINDOW = 24  # packets
@@ -31,6 +31,7 @@ _STORED_UNIT_NS = 3_400_000
 _SPACING_NS = 1_000_000  # between packets, so that the tester can answer each on time
 _BETWEEN_ROUNDS_NS = 16_000_000  # for the pings and the control calls
 _ABOVE_BASE = 20_000
+_SHORT_TARGET_NS = 96 * TIMESTAMP_UNIT_NS
 
 
 class CwndRig:
@@ -52,6 +53,7 @@ class CwndRig:
         fair_increase: int = 2,
         eta: int = 0,
         peer_mpr: int = 1,
+        fi_scale: int | None = None,
         least_unit_ns: int = _SHORTEST_UNIT_NS,
         first: Callable[[], None] = lambda: None,
     ) -> None:
@@ -71,6 +73,9 @@ class CwndRig:
         if self._holds_each:
             unit = _STORED_UNIT_NS
         self.target_delay, self.slow_by = unit * 3 // 2, unit * 12 // 5
+        if fi_scale is not None:
+            # A short target keeps the proportional increase small beside the fast one.
+            self.target_delay, self.slow_by = _SHORT_TARGET_NS, 2 * _SHORT_TARGET_NS
         # An RTT sample below the base RTT would lower the device's base. One within a microsecond of it
         # brings on the fast increase, which so small a window would hardly show.
         self.above_base = min(unit // 12, _ABOVE_BASE)
@@ -88,6 +93,7 @@ class CwndRig:
             quick_adapt,
             eta=eta * packet,
             fi=fair_increase * packet,
+            fi_scale=fi_scale,
         )
         without_trims: dict[str, Any] = {} if trimming else {"peer_trim_nack": False}
         peer.connect(cc=cc, peer_mpr=peer_mpr, peer_service_time=service_time, **without_trims)

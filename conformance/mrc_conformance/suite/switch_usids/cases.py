@@ -92,6 +92,7 @@ def test_the_next_segment_is_promoted(peer: SwitchPeer[Node]) -> None:
     peer.send(replace(flow, segments=(last, flow.container or b""), segments_left=1))
     peer.send(replace(flow, segments=(last, first), segments_left=2))
     peer.send(replace(flow, segments=(last,), segments_left=2))
+    peer.send(replace(flow, segments=(last,), segments_left=1, missing_segments=1))
 
 
 @exercises_switch("MRC-9.3.5-7", each=PSP_NODES)

@@ -141,7 +141,7 @@ def promotes_the_next_segment(ended_transit: TransitEnded) -> Outcome:
 
 @rule("MRC-9.3.5-4", TransitEnded)
 def no_segment_is_read_from_beyond_the_srh(ended_transit: TransitEnded) -> Outcome:
-    """A switch should promote nothing from an SRH that has more segments left than it holds (RFC 8986 §4.1).
+    """A switch should promote nothing from an SRH that counts more segments than it holds (RFC 8986 §4.1).
 
     MRC does not repeat that check, so this rule only warns.
     """
@@ -149,7 +149,7 @@ def no_segment_is_read_from_beyond_the_srh(ended_transit: TransitEnded) -> Outco
     for left in transit.whole if _on(ended_transit, Forwarding.MALFORMED) else ():
         if left.packet.ip.dst != transit.sent.ip.dst:
             problem = (
-                f"had more segments left than its SRH holds, and left for {ip_address(left.packet.ip.dst)}"
+                f"counted more segments than its SRH holds, and left for {ip_address(left.packet.ip.dst)}"
             )
             return _broken(transit, left, problem, "nothing", warning=True)
     return None

@@ -169,7 +169,8 @@ def test_endless_retry_outlasts_many_nacks(peer: ResponderPeer) -> None:
 def test_a_hole_is_filled_before_the_timer(peer: ResponderPeer) -> None:
     connect_with_a_short_timer(peer, longer_by=5, peer_mpr=mpr_to_find_a_loss(peer))
     send_beyond_holes(peer, {2}, mpr_to_find_a_loss(peer) * MPR_UNIT + 8)  # past the window's edge
-    peer.serve(lambda: peer.judged("MRC-6.2.3-2"))
+    if not peer.serve(lambda: peer.judged("MRC-6.2.3-2")):
+        peer.audit(patiently=True)  # A device that took the hole for delivered never sends it again.
     peer.insist("MRC-6.2.3-2", otherwise="the timer ran out too soon to tell; raise timing.short_timeout")
 
 

@@ -104,12 +104,14 @@ def test_a_buffer_of_one_byte_lies_past_its_region(peer: ResponderPeer) -> None:
 
 
 @exercises("MRC-6.2.1-1", once=True)
-def test_only_write_immediates_in_flight_count_against_the_peers_limit(peer: ResponderPeer) -> None:
+@pytest.mark.parametrize("limit", [1, 2])
+def test_only_write_immediates_in_flight_count_against_the_peers_limit(
+    peer: ResponderPeer, limit: int
+) -> None:
     """A count that also takes in plain writes, or each packet, or completed work, soon stops the QP."""
     if not peer.declared.max_wimm:
         peer.cannot("the device takes no WriteIMM")
-    limit = min(peer.declared.max_wimm, 2)
-    peer.connect(peer_max_wimm=limit)
+    peer.connect(peer_max_wimm=min(peer.declared.max_wimm, limit))
     for immediate in (False, True):
         for _ in range(limit + 1):
             peer.transfer(3, immediate=immediate)

@@ -167,9 +167,11 @@ class ResponderPeer:
         self._has_a_short_timer = "timeout" in attributes
         structured = evs and evs.profile.format is EvFormat.STRUCTURED
         # A device may have structured EVs over IPv6 alone, and not have said so.
-        is_plain = structured and self.setup.envelope is not Encapsulation.IPV4
+        is_owed = structured and (
+            self.setup.envelope is not Encapsulation.IPV4 or self.declared.declares_structured_ev_ip_versions
+        )
         try:
-            with self.controller.trying(Capability.STRUCTURED_EV if is_plain else None):
+            with self.controller.trying(Capability.STRUCTURED_EV if is_owed else None):
                 session.control.connect_qp(route.qpn, connected)
         except DeviceRefused as error:
             if structured:

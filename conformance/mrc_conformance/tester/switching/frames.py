@@ -30,6 +30,7 @@ class SwitchFlow:
     container: bytes | None = None
     segments: tuple[bytes, ...] = ()  # of the SRH, as they are stored
     segments_left: int = 0
+    missing_segments: int = 0  # that the SRH's Last Entry counts, and its length does not
     sport: int | None = None
     label: int | None = None
 
@@ -93,7 +94,7 @@ def _envelope(profile: Profile, link: Link, flow: SwitchFlow, load: Load) -> Env
     else:
         ip.ttl = load.hops
     if flow.segments:
-        envelope.srh = headers.Srh(flow.segments_left, len(flow.segments) - 1)
+        envelope.srh = headers.Srh(flow.segments_left, len(flow.segments) - 1 + flow.missing_segments)
         envelope.segments = b"".join(flow.segments)
     return envelope
 

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from mrc_conformance.judge.trace import Trouble
-from mrc_conformance.judge.trackers.requestor.nscc_bounds import MEASURED
+from mrc_conformance.judge.trackers.requestor.nscc_bounds import FAST_INCREASE, MEASURED
 from mrc_conformance.judge.trackers.requestor.sender import Sender
 
 
@@ -23,7 +23,7 @@ def measurements(sender: Sender) -> Iterator[Measurement]:
         yield Measurement("timer_shortest", round(min(waits) / nominal, 4), "of nominal", "MRC-7.4.2-1")
         yield Measurement("timer_longest", round(max(waits) / nominal, 4), "of nominal", "MRC-7.4.2-1")
     if rounds := sender.rounds:
-        for step in (each for each in rounds.steps if each.cause in MEASURED):
+        for step in (each for each in rounds.steps if each.cause in (*MEASURED, FAST_INCREASE)):
             after, least, most = (
                 round(each / rounds.packet, 1) for each in (step.after, step.least, step.most)
             )

@@ -2,8 +2,7 @@
 
 A step starts from a measured window, so errors do not add up. Increases reach the window late, so a step
 that is not a decrease lies between two calm rounds, which flush what is pending. The proportional increase
-has only a lower bound, since its gain follows from the link's speed and is not among the parameters. The fast
-increase has none, since Ultra Ethernet leaves open how small a delay brings it on.
+has only a lower bound, since its gain follows from the link's speed and is not among the parameters.
 """
 
 from math import sqrt
@@ -16,6 +15,7 @@ from mrc_conformance.judge.trackers.requestor.rounds import (
     Signal,
     WindowStep,
 )
+from mrc_spec.constants import TIMESTAMP_UNIT_NS
 
 TRIMS, FAIR_INCREASE, PENALTY, DECREASE = "trims", "a fair increase", "a penalty", "a decrease"
 MEASURED = TRIMS, FAIR_INCREASE, PENALTY, DECREASE
@@ -25,12 +25,14 @@ PROMPT_INCREASE, PROPORTIONAL_INCREASE, ONE_CUT = (
     "a proportional increase",
     "one cut",
 )
+FAST_INCREASE, NO_FAST_INCREASE = "a fast increase", "a first round trip with no delay"
 SLACK_PACKETS = 2  # A window shows only in whole packets, at each end of a step.
 SLACK_SHARE = 0.1  # of the change, since rounding is left open
 _GAMMA = 0.8
 _ADJUSTED_AFTER = 9  # packets, since growth is applied once more than eight have been delivered
 _REFERENCE_BDP, _REFERENCE_DELAY = 150_000, 12_000  # The gains are scaled from these bytes and nanoseconds.
 _SLOWEST_LINK = 1 / 8  # bytes in a nanosecond
+_PROPORTIONAL_AT_MOST = 4  # packets, where half the target delay gave under two
 _MAX_MD_JUMP = 0.5
 _SLOWEST_FILTER = 1 / 80  # the weight of one sample in the average delay
 
@@ -38,6 +40,8 @@ _SLOWEST_FILTER = 1 / 80  # the weight of one sample in the average delay
 def step_ending(rounds: Rounds) -> WindowStep | None:
     """Returns the step that the latest round has ended, or None if its feedback was mixed."""
     profile, past = rounds.profile, rounds.past
+    if profile.fi_scale is not None:
+        return _with_no_delay(rounds, profile.fi_scale)
     if (
         profile.quick_adapt
         or profile.eta is None
@@ -62,7 +66,57 @@ def step_ending(rounds: Rounds) -> WindowStep | None:
     if name not in (PENALTY, ONE_CUT):
         least += profile.eta * len(with_sacks)
     most += profile.eta * sum(_periods(each, rounds) for each in with_sacks)
-    return _step(name, cause.before, last.after, least, most, rounds)
+    step = _step(name, cause.before, last.after, least, most, rounds)
+    headroom = rounds.target_delay + profile.base_rtt - max(cause.samples, default=0)
+    return step._replace(headroom=headroom) if name == PROPORTIONAL_INCREASE else step
+
+
+def _delays(done: Round, rounds: Rounds) -> tuple[int, int] | None:
+    """Returns the least and the most delay of a whole window of SACKs, over the shortest round trip yet."""
+    if not (done.full and done.only_sacks and done.stamped and done.delivered >= done.before):
+        return None
+    return min(done.samples) - rounds.shortest_rtt, max(done.samples) - rounds.shortest_rtt
+
+
+def _has_no_delay(done: Round, rounds: Rounds) -> bool:
+    delays = _delays(done, rounds)
+    return delays is not None and delays[1] <= TIMESTAMP_UNIT_NS and done.marks == {False}
+
+
+def _is_clearly_delayed(done: Round, rounds: Rounds) -> bool:
+    """Returns whether the round ends a fast increase: it has some delay and no mark, or much with marks."""
+    delays, share = _delays(done, rounds), 1 / 4 if done.marks == {False} else 5 / 4
+    return delays is not None and delays[0] >= share * rounds.target_delay
+
+
+def _with_no_delay(rounds: Rounds, fi_scale: int) -> WindowStep | None:
+    """The fast increase begins once a whole window has met no delay.
+
+    Ultra Ethernet leaves open how small a delay counts as none. So the tester's round trip is under the base
+    RTT, which the device then lowers to just that. An earlier round must have shown that the proportional
+    increase is too small to matter.
+    """
+    past, last = list(rounds.past), rounds.past[-1]
+    controls = [
+        each
+        for each in past
+        if each.marks == {False}
+        and _is_clearly_delayed(each, rounds)
+        and max(each.samples) - rounds.shortest_rtt <= rounds.target_delay // 2
+        and 2 * each.before <= rounds.max_cwnd
+    ]
+    slow_gain = controls and all(each.after <= each.before + rounds.packet for each in controls)
+    if not (slow_gain and rounds.shortest_rtt < rounds.profile.base_rtt and _has_no_delay(last, rounds)):
+        return None
+    previous, most = past[-2], last.before + _PROPORTIONAL_AT_MOST * rounds.packet
+    if _is_clearly_delayed(previous, rounds):
+        return _step(NO_FAST_INCREASE, last.before, last.after, 0, most, rounds)
+    if not _has_no_delay(previous, rounds):
+        return None
+    # It begins once the bytes with no delay exceed the window, which has grown a little meanwhile.
+    late = max(last.before - previous.delivered, 0) + SLACK_PACKETS * rounds.packet
+    least = last.before + fi_scale * (last.delivered - late)
+    return _step(FAST_INCREASE, last.before, last.after, least, most + fi_scale * last.delivered, rounds)
 
 
 def _periods(done: Round, rounds: Rounds) -> int:

@@ -56,6 +56,7 @@ class WindowStep(NamedTuple):
     after: int
     least: float
     most: float
+    headroom: int = 0  # for a proportional increase: how far the delay was under the target
 
 
 @dataclass
@@ -134,6 +135,7 @@ class Rounds:
         self.past: deque[Round] = deque(maxlen=16)
         self.trend: Trend | None = None
         self.steps: list[WindowStep] = []
+        self.shortest_rtt = WRAP_NS
         self.longest_rtt = 0
         self.had_delay = False  # A valid sample may have been over the target.
         self.armed = (
@@ -166,6 +168,7 @@ class Rounds:
         done.slowest_start = max(done.slowest_start, done.lag)
         done.lag += doubt
         self.longest_rtt = max(self.longest_rtt, max(done.samples, default=0) + done.lag)
+        self.shortest_rtt = min([self.shortest_rtt, *done.samples])
         done.delay = delay = self._delay(done)
         self.had_delay |= delay is not Delay.FAST and bool(done.disguises - {RttDistortion.AMBIGUOUS})
         if full and done.only_sacks and not (done.stale_sacks or done.restore) and len(done.marks) == 1:

@@ -79,7 +79,7 @@ def _by_usid(config: SwitchConfig, block: UsidBlock, packet: Datagram) -> Predic
     if any(argument):
         shifted = Datagram(replace(packet.ip, dst=block.container(argument)), packet.payload)
         prediction = Prediction(Forwarding.SHIFTED, shifted, doubt=_odd_container(argument))
-    elif srh and srh.segments_left > srh.last_entry + 1:
+    elif srh and srh.segments_left and not srh.segments_left <= srh.last_entry + 1 <= srh.length // 2:
         return Prediction(Forwarding.MALFORMED, packet, usid=own)
     elif srh and srh.segments_left:
         prediction = _promoted(packet, srh, own)
