@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from bed import Bed
 from mrc_conformance.device.profile.model import Encapsulation
-from mrc_conformance.judge.trace import Frame
+from mrc_conformance.judge.trace import Asserted, Frame
 from mrc_conformance.suite.changes import CHANGES
 from mrc_conformance.tester.case import Setup
 from mrc_spec.constants import NackReason, PathMark
@@ -205,3 +205,12 @@ def test_a_cancelled_retransmission_may_still_go_for_its_transport_ack():
 
     attempt = Bed("tail-loss-retransmission").run(script, judges_requestor=True)
     assert (attempt.findings, attempt.reason) == ([], None)
+
+
+def test_a_cases_own_assertion_becomes_a_finding():
+    def script(peer):
+        peer.send(*peer.write())
+        peer.wire.record(Asserted("MRC-6.4-1", "the counter did not move"))
+
+    found = [(each.requirement, each.message) for each in Bed().run(script).findings]
+    assert found == [("MRC-6.4-1", "the counter did not move")]

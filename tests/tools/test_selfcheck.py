@@ -6,7 +6,7 @@ import pytest
 
 from helpers import ROOT, execute, mrc
 from mrc_conformance.suite.changes import CHANGES
-from mrc_conformance.tools.selfcheck import combinations, mutants
+from mrc_conformance.tools.selfcheck import combinations, mutants, survivors
 from mrc_reference.config import CAPABILITIES
 from mrc_reference.stash import Stash
 from mrc_spec import catalogue
@@ -115,6 +115,34 @@ def test_a_mutant_that_refuses_a_case_is_not_counted_as_caught():
     name = mutant_named("Profile.set_state", "any((path.ev != ev for path in self.paths))")
     (trial,) = mrc("selfcheck", "--json", "--mutant", name).report["mutants"]
     assert (trial["fate"], "denied" in trial["by"]) == ("unexercised", True)
+
+
+def test_every_label_is_for_a_mutant_that_exists():
+    """After a change to the reference, try the mutants of that function again and mend survivors.yaml."""
+    existing = {(each.name, each.after) for each in mutants.all_mutants().values()}
+    assert survivors.labels().keys() - existing == set()
+
+
+MISLABELLED_MUTANT = """
+import sys
+from mrc_conformance.cli import main
+from mrc_conformance.tools.selfcheck import survivors
+survivors.labels()[sys.argv[-1], "hops + 1"] = survivors.Label.LAWFUL, "It seems so."
+sys.exit(main())
+"""
+
+
+def test_a_mutant_that_is_labelled_lawful_has_to_pass():
+    result = execute(
+        sys.executable,
+        "-c",
+        MISLABELLED_MUTANT,
+        "selfcheck",
+        "--mutant",
+        mutant_named("Switch.count_hop", "hops + 1"),
+    )
+    assert (result.status, "lawful: It seems so." in result.stdout) == (1, True)
+    assert "Of the other 0, 0 were caught." in result.stdout
 
 
 def test_a_mutant_of_each_function_can_be_applied():

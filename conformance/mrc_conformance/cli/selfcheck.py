@@ -15,8 +15,9 @@ from mrc_conformance.runner.options import Options
 from mrc_conformance.suite.changes import CHANGES, Change, find
 from mrc_conformance.tools.selfcheck import combinations, mutants
 from mrc_conformance.tools.selfcheck.listing import listing
-from mrc_conformance.tools.selfcheck.mutant_trials import Fate, try_mutant
+from mrc_conformance.tools.selfcheck.mutant_trials import Fate, MutantTrial, try_mutant
 from mrc_conformance.tools.selfcheck.pool import run_all
+from mrc_conformance.tools.selfcheck.survivors import Label
 from mrc_conformance.tools.selfcheck.trials import (
     MOST_STORIES,
     FaultTrial,
@@ -159,8 +160,29 @@ def _everything(arguments: argparse.Namespace) -> bool:
     return not (arguments.fault or arguments.variant or arguments.combinations or arguments.layers)
 
 
+def _about_a_mutant(trial: MutantTrial) -> list[str]:
+    """Returns nothing for one that was caught and has no label."""
+    if trial.caught and not trial.label:
+        return []
+    head = f"{trial.fate.upper()} {trial.name}, line {trial.line}: `{trial.before}` became `{trial.after}`"
+    label = f"  {trial.label}: {trial.reason}" if trial.label else "  no label"
+    return [f"{head}; by {trial.by}" if trial.caught else head, label]
+
+
+def _mutants_score(trials: list[MutantTrial]) -> list[str]:
+    fates = Counter(each.fate for each in trials)
+    harmless = Counter(each.label for each in trials if each.is_harmless)
+    counted = [each for each in trials if not each.is_harmless]
+    caught = sum(each.caught for each in counted)
+    labels = ", ".join(f"{harmless[label]} {label}" for label in Label if label is not Label.HOLE)
+    return [
+        f"Of {len(trials)} mutants, {', '.join(f'{fates[fate]} {fate}' for fate in Fate)}.",
+        f"Their labels say {labels}. Of the other {len(counted)}, {caught} were caught.",
+    ]
+
+
 def _try_mutants(arguments: argparse.Namespace, workers: int | None) -> int:
-    """A survivor may be equivalent or lawful, which only a reader can tell, so it is no failure."""
+    """A harmless mutant has to pass, as a variant does. Another that survives may only lack its label."""
     if not _everything(arguments) or arguments.rotation is not None:
         raise UsageError("--mutants and --mutant go with no other choice of devices")
     seed = Options(seed=arguments.seed).checked().seed or 0
@@ -171,15 +193,9 @@ def _try_mutants(arguments: argparse.Namespace, workers: int | None) -> int:
     trials = run_all([partial(try_mutant, each, seed) for each in chosen], workers)
     if arguments.json:
         print(json.dumps({"format": FORMAT, "seed": seed, "mutants": list(map(asdict, trials))}, indent=1))
-    fates = Counter(each.fate for each in trials)
-    lines = [
-        f"{each.fate.upper()} {each.name}, line {each.line}: `{each.before}` became `{each.after}`"
-        for each in trials
-        if each.fate in (Fate.UNEXERCISED, Fate.SURVIVED)
-    ]
-    lines.append(f"Of {len(trials)} mutants, {', '.join(f'{fates[fate]} {fate}' for fate in Fate)}.")
+    lines = [*(line for each in trials for line in _about_a_mutant(each)), *_mutants_score(trials)]
     print("\n".join(lines), file=sys.stderr if arguments.json else sys.stdout)
-    return 0
+    return int(any(each.caught and each.is_harmless for each in trials))
 
 
 def main(arguments: argparse.Namespace) -> int:

@@ -297,14 +297,14 @@ def test_little_is_delivered_long_after_quick_adapt_has_acted(peer: ResponderPee
 def test_next_to_nothing_is_delivered_and_each_trim_follows_a_sack(peer: ResponderPeer) -> None:
     rig = CwndRig(peer, quick_adapt=True)
     rig.open_calmly()
-    _deliver_little(rig, trims=STARVED_ROUNDS)
+    _deliver_little(rig, trims=STARVED_ROUNDS, packets=2)
     peer.insist("MRC-8.2-5", otherwise=RTT_NOT_CONTROLLABLE)
 
 
-def _deliver_little(rig: CwndRig, trims: int = 0) -> None:
-    """Delivers one packet in each interval of quick adapt, and trims one after each of the first `trims`."""
+def _deliver_little(rig: CwndRig, trims: int = 0, packets: int = 1) -> None:
+    """Delivers `packets` in each interval of quick adapt, and trims one after each of the first `trims`."""
     for number in range(STARVED_ROUNDS):
-        rig.sack(rig.held[:1], marked=True)
+        rig.sack(rig.held[:packets], marked=True)
         if number < trims:
             rig.nack(rig.held[-1:], NackReason.TRIMMED_LASTHOP)
         rig.end_round()

@@ -302,14 +302,14 @@ def trims_and_losses_shrink_it(seen: RoundEnded) -> Outcome:
 def quick_adapt_follows_what_is_delivered(seen: RoundEnded) -> Outcome:
     """With quick adapt on, the congestion window should collapse under overload.
 
-    After three round trips in a row that each had trims and delivered under a sixteenth of max_cwnd, the
+    After three round trips in a row that each had trims and delivered under a tenth of max_cwnd, the
     bytes in flight should be an eighth of max_cwnd plus two packets at most. The rule holds back unless the
     window began at three quarters of max_cwnd or more, and each round trip lasted at least the base RTT plus
     the target delay. The next round trip must also deliver a whole window with marks and a delay under the
     target, which shows the window without moving it.
     """
     rounds, past = seen.rounds, _intervals(seen, with_trims=True)
-    if not past or not all(16 * each.delivered < rounds.max_cwnd for each in past):
+    if not past or not all(10 * each.delivered < rounds.max_cwnd for each in past):
         return None
     most = rounds.max_cwnd // 8 + SLACK_PACKETS * rounds.packet
     if seen.round.after <= most:

@@ -52,3 +52,11 @@ class DecapsulatedFeedbackDropped(Reader):
 
     def accepts(self, feedback: Received[Packet]) -> bool:
         return feedback.packet.envelope.outer is not None or not self.qp.srv6
+
+
+@on_the_way_out("segments-listed-first-to-last", "MRC-9.3.5-2", Write)
+def segments_listed_first_to_last(write: Write) -> None:
+    """The SRH lists both containers, in the order in which they are used."""
+    envelope = write.envelope
+    if envelope.srh and envelope.outer and envelope.srh.segments_left:
+        envelope.srh.last_entry, envelope.segments = 1, envelope.outer.dst + envelope.segments

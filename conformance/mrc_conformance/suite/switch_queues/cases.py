@@ -136,6 +136,8 @@ def test_marks_follow_the_thresholds(peer: SwitchPeer[SwitchFlow]) -> None:
     _needs_room(peer, filler, below_too=True)
     if peer.config.ecn and peer.config.ecn.averaged:
         peer.cannot("the switch marks by an average depth, which the tester cannot follow")
+    peer.send(peer.subject, filler)  # This one meets an idle queue.
+    peer.settle()
     with peer.full_queue(peer.subject, replace(filler, ecn=1)):
         pass
 

@@ -170,3 +170,13 @@ class RestSucceedAfterANak(SendQueue):
             )
         self.incomplete.clear()
         self.unsent.clear()
+
+
+@fault("every-request-gets-the-naks-status", "MRC-6.2.4-1")
+class EveryRequestGetsTheNaksStatus(SendQueue):
+    """The work requests after a failed one end with its status, and not as flushed."""
+
+    def flush(self, culprit: Message | None, status: Status) -> None:
+        while self.incomplete:
+            self.qp.complete(Queue.SEND, self.incomplete.popleft().request.wr_id, status)
+        self.unsent.clear()

@@ -11,6 +11,7 @@ from itertools import chain
 from mrc_conformance.judge.engine import Verdict
 from mrc_conformance.runner.options import Options
 from mrc_conformance.tools.selfcheck.mutants import Mutant, applied
+from mrc_conformance.tools.selfcheck.survivors import Label, label_of
 from mrc_conformance.tools.selfcheck.trials import attached, folders_for, run_cases
 
 _CPU_SECONDS_FOR_A_CASE = 30
@@ -32,6 +33,16 @@ class MutantTrial:
     after: str
     fate: Fate
     by: str | None  # the requirement, or the case that was stopped or not exercised
+    label: Label | None = None
+    reason: str | None = None  # for the label
+
+    @property
+    def caught(self) -> bool:
+        return self.fate not in (Fate.UNEXERCISED, Fate.SURVIVED)
+
+    @property
+    def is_harmless(self) -> bool:
+        return self.label not in (None, Label.HOLE)
 
 
 class _Hung(BaseException):
@@ -104,4 +115,4 @@ def try_mutant(mutant: Mutant, seed: int) -> MutantTrial:
             fate, by = Fate.STOPPED, None
     if fate is Fate.SURVIVED and (by := _first_that_the_reference_passes(unexercised, seed)):
         fate = Fate.UNEXERCISED
-    return MutantTrial(mutant.name, mutant.line, mutant.before, mutant.after, fate, by)
+    return MutantTrial(mutant.name, mutant.line, mutant.before, mutant.after, fate, by, *label_of(mutant))

@@ -106,7 +106,8 @@ def _with_no_delay(rounds: Rounds, fi_scale: int) -> WindowStep | None:
         and 2 * each.before <= rounds.max_cwnd
     ]
     slow_gain = controls and all(each.after <= each.before + rounds.packet for each in controls)
-    if not (slow_gain and rounds.shortest_rtt < rounds.profile.base_rtt and _has_no_delay(last, rounds)):
+    base_is_lowered = rounds.shortest_rtt + last.lag < rounds.profile.base_rtt
+    if not (slow_gain and base_is_lowered and _has_no_delay(last, rounds)):
         return None
     previous, most = past[-2], last.before + _PROPORTIONAL_AT_MOST * rounds.packet
     if _is_clearly_delayed(previous, rounds):
