@@ -133,14 +133,8 @@ sys.exit(main())
 
 
 def test_a_mutant_that_is_labelled_lawful_has_to_pass():
-    result = execute(
-        sys.executable,
-        "-c",
-        MISLABELLED_MUTANT,
-        "selfcheck",
-        "--mutant",
-        mutant_named("Switch.count_hop", "hops + 1"),
-    )
+    name = mutant_named("Switch.count_hop", "hops + 1")
+    result = execute([sys.executable, "-c", MISLABELLED_MUTANT, "selfcheck", "--mutant", name])
     assert (result.status, "lawful: It seems so." in result.stdout) == (1, True)
     assert "Of the other 0, 0 were caught." in result.stdout
 
