@@ -210,7 +210,6 @@ BEYOND_A_CAPTURE = {
         "backoff-from-the-start",
         "backoff-without-a-cap",
         "nack-keeps-backoff",
-        "old-timer-runs-on-after-nack",
         "sacks-retransmit-again",
         "window-one-long",
         "mpr-overstated",

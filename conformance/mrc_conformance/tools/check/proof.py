@@ -190,7 +190,9 @@ class _Proof:
         withdrawn = self._withdrawn
         # Where frames may be far from their true order, one connection's can be among the next one's.
         may_be_mixed = Shows.CLOCK in withdrawn or flow.mixed or flow.crossed
-        if flow.confused or flow.shares_its_qpn + flow.clashed + may_be_mixed >= 2:
+        # One sign that two connections are mixed is common in a sound capture, so it takes two.
+        signs = [flow.shares_its_qpn, flow.clashed, may_be_mixed]
+        if flow.confused or sum(signs) >= 2:
             withdrawn |= _OF_IDENTITY
         # Either end may probe or ask, so only writes show which of the two was tapped.
         as_the_writes = (
