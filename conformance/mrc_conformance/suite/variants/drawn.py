@@ -7,7 +7,7 @@ from typing import Any
 
 from mrc_conformance.suite.mutations import FAMILIES, Change
 from mrc_conformance.suite.variants import unhurried, unlike
-from mrc_conformance.suite.variants.layer import Latency, LayerSettings
+from mrc_conformance.suite.variants.layer import CONTROL_CALLS, Latency, LayerSettings
 from mrc_conformance.suite.variants.requestors import BadEvsRetriedByTime
 from mrc_reference.policy.probing import Prober
 from mrc_reference.sending.retry import Retry
@@ -52,6 +52,8 @@ def layer(number: int) -> Change:
         max_mpr=random.choice((1, 2, 4, 16)) if shrinks else 255,
         max_wimm=random.choice((1, 3, 8)) if shrinks else 0xFFFF,
         undeclared=frozenset(_some(random, unlike.OPTIONAL_LIMITS) if random.random() < 1 / 2 else ()),
+        # A device that answers before it sends an endpoint request cannot refuse it, so only some do.
+        late_calls=CONTROL_CALLS - set(random.choice([(), ("send_endpoint_request",)])),
         seed=number,
     )
     return Change(f"layer-{number}", repr(habits), None, layer=habits, small_limits=shrinks)
