@@ -39,9 +39,10 @@ def an_unexpected_event(sack, write):
 def test_a_retransmission_long_after_a_fatal_error_fails(tmp_path, error, requirement):
     """New PSNs would prove nothing, since the QP may have been connected again."""
     records = transfer(Scene(qps=1, rounds=1, mishaps=0)).taps["requestor"]
-    (_, write), (place, sack) = first_of(Write, records), first_of(Sack, records)
+    place, sack = first_of(Sack, records)  # An ACK is paired only once a SACK has named the connection.
+    _, write = first_of(Write, reversed(records[:place]))
     fatal, write.bth.rtx = records[place]._replace(data=encode(error(sack, write))), 1
-    records[place:] = [fatal, fatal._replace(time=fatal.time + 1_000_000, data=encode(write))]
+    records[place + 1 :] = [fatal, fatal._replace(time=fatal.time + 1_000_000, data=encode(write))]
     found = failures(judged(tmp_path, records, AT_THE_REQUESTOR))
     assert any(name == requirement and "was sent long after" in message for name, message in found), found
 

@@ -3,7 +3,8 @@
 from collections.abc import Container
 from dataclasses import replace
 
-from mrc_conformance.suite.mutations import deep_fault, fault, on_the_way_out
+from mrc_conformance.suite.mutations import deep_fault, fault, lacking, on_the_way_out
+from mrc_conformance.suite.shared.faulty_parts import StaysReady
 from mrc_reference.paths.profiles import Path
 from mrc_reference.paths.selection import Selector
 from mrc_reference.pipeline import Received
@@ -13,6 +14,7 @@ from mrc_reference.sending.requestor import Requestor
 from mrc_reference.sending.retry import Retry
 from mrc_reference.sending.scoreboard import Flight, Scoreboard
 from mrc_spec.constants import RESOURCE_REASONS, TRIM_REASONS, NackReason
+from mrc_spec.device import Part
 from mrc_spec.packets import Nack, Packet, Sack, Write
 
 
@@ -228,3 +230,11 @@ class TimeoutAfterNackDropsRtx(Requestor):
         flight.transmissions -= forgotten
         super().transmit(flight, path, now)
         flight.transmissions += forgotten
+
+
+@fault("block-ready-after-an-unexpected-event", "MRC-7.4.4-5")
+class BlockReadyAfterAnUnexpectedEvent(StaysReady):
+    """It is a block with no completions, and its QP stays ready after NACK UNEXP_EVENT."""
+
+
+lacking("block-ready-after-an-unexpected-event", Part.COMPLETIONS)

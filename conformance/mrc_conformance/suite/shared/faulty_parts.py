@@ -6,7 +6,10 @@ from mrc_reference.config import Config
 from mrc_reference.framing import Framer
 from mrc_reference.pipeline import Received
 from mrc_reference.responder import Responder
+from mrc_reference.sending.requestor import Requestor
+from mrc_reference.sending.send_queue import Message
 from mrc_spec.constants import ECN_CONGESTED
+from mrc_spec.device import Status
 from mrc_spec.packets import Packet, Write
 
 IPV4_CHECKSUM = slice(10, 12)
@@ -56,3 +59,10 @@ class FromItsFirstAddress(Framer):
             ip = packet.envelope.ip
             ip.src = min(address for address in self.config.addresses if len(address) == len(ip.src))
         return super().build(packet, udp_length)
+
+
+class StaysReady(Requestor):
+    """Ends its work requests after a fatal error, and leaves the QP's state as it was."""
+
+    def fail(self, culprit: Message, status: Status) -> None:
+        self.queue.flush(culprit, status)

@@ -1,12 +1,13 @@
 """How a requestor completes work requests, in success and in error: the seeded faults."""
 
-from mrc_conformance.suite.mutations import deep_fault, fault, lacking
+from mrc_conformance.suite.mutations import deep_fault, fault
+from mrc_conformance.suite.shared.faulty_parts import StaysReady
 from mrc_reference.sending.requestor import Requestor
 from mrc_reference.sending.scoreboard import Flight
 from mrc_reference.sending.send_queue import Message, SendQueue
 from mrc_spec import psn
 from mrc_spec.constants import ACK_SYNDROMES
-from mrc_spec.device import Part, QpState, Queue, Status
+from mrc_spec.device import QpState, Queue, Status
 from mrc_spec.packets import Ack, Sack
 
 
@@ -128,19 +129,8 @@ class CompletionReportedTwice(SendQueue):
 
 
 @fault("ready-after-a-nak", "MRC-6.2.4-1")
-class ReadyAfterANak(Requestor):
+class ReadyAfterANak(StaysReady):
     """A NAK ends the work requests, and the QP stays ready."""
-
-    def fail(self, culprit: Message, status: Status) -> None:
-        self.queue.flush(culprit, status)
-
-
-@fault("block-ready-after-an-unexpected-event", "MRC-7.4.4-5")
-class BlockReadyAfterAnUnexpectedEvent(ReadyAfterANak):
-    """It is a block with no completions, and its QP stays ready after NACK UNEXP_EVENT."""
-
-
-lacking("block-ready-after-an-unexpected-event", Part.COMPLETIONS)
 
 
 @fault("nak-only-flushes", "MRC-6.2.4-1")

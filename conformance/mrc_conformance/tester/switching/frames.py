@@ -30,9 +30,9 @@ class SwitchFlow:
     container: bytes | None = None
     segments: tuple[bytes, ...] = ()  # of the SRH, as they are stored
     segments_left: int = 0
-    missing_segments: int = 0  # that the SRH's Last Entry counts, and its length does not
     sport: int | None = None
     label: int | None = None
+    missing_segments: int = 0  # that the SRH's Last Entry counts, and its length does not
 
 
 class FrameKind(Enum):
