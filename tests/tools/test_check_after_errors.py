@@ -29,7 +29,8 @@ def a_nak(sack, write):
 
 def an_unexpected_event(sack, write):
     seth = sack.seth
-    neth = Neth(NackReason.UNEXP_EVENT, 0, seth.entropy, seth.spdcid, seth.dpdcid, write.bth.psn)
+    entropy = (write.envelope.flow_label & 0xFFFF) << 16 | write.envelope.udp.sport
+    neth = Neth(NackReason.UNEXP_EVENT, 0, entropy, seth.spdcid, seth.dpdcid, write.bth.psn)
     return Nack(sack.envelope, replace(sack.bth, opcode=Opcode.NACK, psn=write.bth.psn), neth)
 
 
@@ -38,11 +39,12 @@ def an_unexpected_event(sack, write):
 )
 def test_a_retransmission_long_after_a_fatal_error_fails(tmp_path, error, requirement):
     """New PSNs would prove nothing, since the QP may have been connected again."""
-    records = transfer(Scene(qps=1, rounds=1, mishaps=0)).taps["requestor"]
+    records = transfer(Scene(qps=1, rounds=2, mishaps=0)).taps["requestor"]
     place, sack = first_of(Sack, records)  # An ACK is paired only once a SACK has named the connection.
-    _, write = first_of(Write, reversed(records[:place]))
-    fatal, write.bth.rtx = records[place]._replace(data=encode(error(sack, write))), 1
-    records[place + 1 :] = [fatal, fatal._replace(time=fatal.time + 1_000_000, data=encode(write))]
+    later, write = first_of(Write, records[place:])
+    fatal = records[place + later]._replace(data=encode(error(sack, write)))
+    write.bth.rtx = 1
+    records[place + later + 1 :] = [fatal, fatal._replace(time=fatal.time + 1_000_000, data=encode(write))]
     found = failures(judged(tmp_path, records, AT_THE_REQUESTOR))
     assert any(name == requirement and "was sent long after" in message for name, message in found), found
 
