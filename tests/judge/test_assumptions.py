@@ -8,10 +8,17 @@ from helpers import ONE_CASE, run
 from mrc_conformance.device.profile import model
 from mrc_conformance.judge import assumptions
 from mrc_conformance.judge.outcome import Violation
+from mrc_conformance.runner.options import Options
 from mrc_conformance.suite.variants.unhurried import LateSacks
 from mrc_conformance.tools.selfcheck import trials
 from mrc_conformance.tools.selfcheck.listing import listing
-from mrc_conformance.tools.selfcheck.trials import TrialOptions, failures_of, try_variants
+from mrc_conformance.tools.selfcheck.trials import (
+    TrialOptions,
+    attached,
+    failures_of,
+    run_cases,
+    try_variants,
+)
 
 OURS = {each.name for each in assumptions.BOUNDS}  # The reference declares the others.
 GAP = f"{ONE_CASE} and ipv4"
@@ -141,3 +148,15 @@ def test_a_late_retry_that_only_warns_fails_no_other_requirement(monkeypatch, to
     )
     findings = trials.run_role(faults, ("requestor/",), trials.TrialOptions(seed=1))["findings"]
     assert {each["verdict"] for each in findings if each["requirement"] == requirement} == {"warn"}
+
+
+@pytest.mark.parametrize(
+    ("number", "case"),
+    [(53, "on_a_large_window"), (25308, "service_time_works_in_both_roles")],
+    ids=["a late cut", "slow DMA where the aim is missed"],
+)
+def test_drawn_devices_that_were_once_suspected(number, case):
+    options = Options(variants=(f"layer-{number}", f"timing-{number}"), seed=20270101)
+    with attached(options) as (_, station):
+        (result,) = run_cases(station, lambda each: case in each.pattern)
+    assert (result.findings, result.verdict == "inconclusive") == ([], False)

@@ -150,7 +150,11 @@ class Proof:
         if wider := self._find_a_pace(_doubts(unshown), bounds):
             return wider
         late = history.was_late or _sent_new_data_late(patient, self._usual.settle_ns)
-        return patient if late or patient.verdict in (Verdict.PASS, Verdict.WARN) else first
+        # The case may miss its own aim at any pace, and still clear the requirements that were in doubt.
+        cleared = patient.verdict is Verdict.NOT_EXERCISED and patient.exercised >= {
+            each.requirement for each in unshown
+        }
+        return patient if late or cleared or patient.verdict in (Verdict.PASS, Verdict.WARN) else first
 
     def _recurs(self, findings: list[Finding]) -> bool:
         """Replays the case at the usual pace, and returns whether any of the same doubts comes up again."""

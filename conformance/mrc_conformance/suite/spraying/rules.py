@@ -8,7 +8,7 @@ once in 10^12.
 
 from collections import Counter
 from dataclasses import replace
-from math import comb
+from math import comb, inf
 
 from mrc_conformance.judge.assumptions import EV_RECOVERY, FAILOVER_LOSSES, FAILOVER_TIME, REPLY_TIMEOUT
 from mrc_conformance.judge.needs import Needs, Shows
@@ -143,7 +143,7 @@ def bad_evs_are_probed(seen: InEpisode) -> Outcome:
 
     It is a violation if an EV that the requestor has left has had fewer than two probes after twice
     `timing.failover_ms`. The rule holds back if the EV was never seen to be left, or if its path was
-    restored before that time was up.
+    restored or the QP went idle before that time was up.
     """
     episode = seen.episode
     if episode.trouble not in LASTING or episode.avoided_at is None:
@@ -151,7 +151,7 @@ def bad_evs_are_probed(seen: InEpisode) -> Outcome:
     fewest = min(episode.probes[ev] for ev in episode.affected_evs)
     if fewest >= 2:
         return MET
-    waited = (episode.ended_at or seen.sender.shared.time) - episode.avoided_at
+    waited = min(episode.ended_at or inf, seen.sender.last_activity) - episode.avoided_at
     if waited < 2 * seen.context.facts.failover_ns:
         return None
     return Violation(

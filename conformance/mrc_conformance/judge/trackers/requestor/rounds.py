@@ -177,8 +177,7 @@ class Rounds:
                 delay,
                 max(done.disguises, key=lambda each: each.value, default=RttDistortion.NONE),
             )
-        # If nothing was sent in the previous round, the window may have been well under what was outstanding.
-        if done.signal and done.signal.delay and self.past and self.past[-1].sent:
+        if done.signal and done.signal.delay and self._shows_its_start(done.signal):
             if self.trend is None or self.trend.signal != done.signal:
                 self.trend = Trend(done.signal, done.before, self.packet)
             self.trend.window, self.trend.after_delay = window, self.had_delay
@@ -194,6 +193,13 @@ class Rounds:
         self.past.append(done)
         self.now = Round(before=window)
         return done
+
+    def _shows_its_start(self, signal: Signal) -> bool:
+        """Returns whether the bytes that were in flight after the previous round were the window."""
+        if not (self.past and self.past[-1].sent):
+            return False  # The window may have been well under what was outstanding.
+        # Packets that left before a late cut hide it, and the next round would then seem to have made it.
+        return not (signal == NEUTRAL and self.past[-1].signal == CONGESTED)
 
     def _note_quick_adapt(self, done: Round) -> None:
         """Only quick adapt takes a nearly full window to an eighth with no more than one trim."""
