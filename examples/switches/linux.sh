@@ -63,6 +63,8 @@ table netdev switch {
   # Shift the container or, if it is used up, promote a segment from an SRH of one or two.
   chain usid {
     @nh,240,80 != 0 @nh,224,80 set @nh,240,80 @nh,304,16 set 0 accept
+    # Last Entry must not point past an SRH that holds one segment (RFC 8986, section 4.1).
+    ip6 nexthdr 43 @nh,328,8 2 @nh,352,8 != 0 drop
     ip6 nexthdr 43 @nh,344,8 1 @nh,192,128 set @nh,384,128 @nh,344,8 set 0 accept
     ip6 nexthdr 43 @nh,344,8 2 @nh,352,8 1 @nh,192,128 set @nh,512,128 @nh,344,8 set 1 accept
     drop
