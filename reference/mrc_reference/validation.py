@@ -1,10 +1,8 @@
 """The checks that a packet must pass (§6.3.1, §6.3.5)."""
 
 from mrc_reference.memory import Memory
-from mrc_spec.constants import LAST_OPCODES, MRC_OPCODE_SPACE, ONLY_OPCODES, Syndrome
+from mrc_spec.constants import FULL_MEMBER, LAST_OPCODES, MRC_OPCODE_SPACE, ONLY_OPCODES, Syndrome
 from mrc_spec.packets import Packet, Write
-
-_FULL_MEMBER = 0x8000
 
 
 class Validator:
@@ -26,8 +24,8 @@ class Validator:
 
     def p_keys_match(self, one: int, other: int) -> bool:
         """Two P_Keys match if they name one valid partition, and at least one is a full member."""
-        partition = one & ~_FULL_MEMBER
-        return partition != 0 and partition == other & ~_FULL_MEMBER and bool((one | other) & _FULL_MEMBER)
+        partition = one & ~FULL_MEMBER
+        return partition != 0 and partition == other & ~FULL_MEMBER and bool((one | other) & FULL_MEMBER)
 
     def nak_for(self, write: Write, pmtu: int) -> Syndrome | None:
         """Returns the syndrome of the NAK that a write must draw, or None if it is valid."""

@@ -6,6 +6,7 @@ DEFAULT_UDP_PORT = 4971
 ROCE_UDP_PORT = 4791
 UDP_PORTS = frozenset({DEFAULT_UDP_PORT, ROCE_UDP_PORT})  # reading R1
 DEFAULT_P_KEY = 0xFFFF
+FULL_MEMBER = 0x8000  # in a P_Key, whose other bits name the partition
 ENDPOINT_QPN = 2
 PMTUS = (256, 512, 1024, 2048, 4096)
 

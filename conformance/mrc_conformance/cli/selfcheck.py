@@ -166,7 +166,8 @@ def _about_a_mutant(trial: MutantTrial) -> list[str]:
         return []
     head = f"{trial.fate.upper()} {trial.name}, line {trial.line}: `{trial.before}` became `{trial.after}`"
     label = f"  {trial.label}: {trial.reason}" if trial.label else "  no label"
-    return [f"{head}; by {trial.by}" if trial.caught else head, label]
+    set_up = f" with --variant {trial.variant}" if trial.variant else ""
+    return [f"{head}; by {trial.by}{set_up}" if trial.caught else head, label]
 
 
 def _mutants_score(trials: list[MutantTrial]) -> list[str]:

@@ -59,7 +59,7 @@ class Change:
     @property
     def role(self) -> Role:
         of_a_switch = any(issubclass(part, tuple(_SWITCH_PARTS.values())) for part in self.parts)
-        return Role.SWITCH if of_a_switch else Role.ENDPOINT
+        return Role.SWITCH if of_a_switch or "switch" in self.profile else Role.ENDPOINT
 
 
 CHANGES: dict[str, Change] = {}
@@ -121,6 +121,10 @@ def configured_fault(name: str, requirement: str, description: str, **config: An
 
 def configured_variant(name: str, description: str, **config: Any) -> None:
     _add(Change(name, description, None, config=config))
+
+
+def declared_variant(name: str, description: str, **profile: Any) -> None:
+    _add(Change(name, description, None, profile=profile))
 
 
 def layered_variant(name: str, description: str, habits: LayerSettings) -> None:

@@ -133,6 +133,7 @@ class Bench:
             rcvd_bytes_width=declared.rcvd_bytes_width,
             unaccounted_ns=declared.unaccounted_ns,
             fast_path_ns=declared.fast_path_ns,
+            link_gbps=declared.link_gbps,
             hooks=declared.hooks,
             lacks=declared.lacks,
             retries_are_set=declared.sets_retries,

@@ -60,6 +60,7 @@ class Declaration:
     unaccounted_ns: int
     fast_path_ns: int
     latency_ns: int | None
+    link_gbps: int | None
     lacks: frozenset[Part]
     cannot_set: frozenset[str]  # attributes of connect_qp
     choices: frozenset[str]
@@ -174,6 +175,7 @@ def declare(profile: Profile, greeting: Message, mode: str) -> Declaration:
         unaccounted_ns=timing("unaccounted_ns"),
         fast_path_ns=timing("fast_path_ns"),
         latency_ns=declared_latency(profile, greeting),
+        link_gbps=limits.get("link_gbps"),
         lacks=lacks,
         cannot_set=frozenset(greeting.get("cannot_set", ())),
         choices=frozenset(greeting.get("choices", ())),

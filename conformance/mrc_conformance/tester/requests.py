@@ -14,6 +14,7 @@ from mrc_spec.constants import (
     ECN_CONGESTED,
     ENDPOINT_QPN,
     FTYPE_TIMESTAMP,
+    FULL_MEMBER,
     WRITE_OPCODES,
     EndpointOp,
     Opcode,
@@ -192,9 +193,10 @@ class RequestPath:
 
     def _packet(self, request: Request, envelope: Envelope, random: Random) -> Packet:
         profile = self.profile
-        control_p_key = profile.p_key if profile.control_p_key is None else profile.control_p_key
+        own_p_key = profile.p_key | FULL_MEMBER  # A limited member hears only full ones.
+        control_p_key = own_p_key if profile.control_p_key is None else profile.control_p_key
         if isinstance(request, Reply):
-            p_key = profile.p_key if request.opcode is Opcode.ACK else control_p_key
+            p_key = own_p_key if request.opcode is Opcode.ACK else control_p_key
             bth = Bth(request.opcode, self.qpn, request.psn, p_key, rtx=request.rtx)
             return _REPLIES[request.opcode](envelope, bth, *request.headers)
         # Half of the timestamps lie just below the 16-bit wrap, so that adding a service time crosses it.
@@ -205,7 +207,7 @@ class RequestPath:
         )
         if isinstance(request, WritePacket):
             packet_psn = psn.add(self.first_psn, request.index)
-            bth = Bth(request.opcode, self.qpn, packet_psn, profile.p_key, request.ack_request, request.rtx)
+            bth = Bth(request.opcode, self.qpn, packet_psn, own_p_key, request.ack_request, request.rtx)
             bth.ts = request.timestamp and request.opcode in WRITE_OPCODES
             meth = Meth((request.rqmsn or 0) & 0xFFFF, request.msn & 0xFFFF)
             reth = Reth(request.va % (1 << 64), request.r_key, request.dmalen)

@@ -9,11 +9,10 @@ from random import Random
 from typing import NamedTuple
 
 from mrc_conformance.device.profile.model import Profile
-from mrc_spec.constants import ECN_CAPABLE, ECN_CONGESTED, IMMEDIATE_OPCODES
+from mrc_spec.constants import ECN_CAPABLE, ECN_CONGESTED, FULL_MEMBER, IMMEDIATE_OPCODES
 from mrc_spec.headers import Ipv4
 from mrc_spec.packets import Ack, EndpointRequest, Nack, Packet, Probe, Write
 
-_FULL_MEMBER = 0x8000
 _HOPS_FOR_ROUTERS = 32
 
 
@@ -68,7 +67,7 @@ class Variation:
         """Changes a packet that has the usual values."""
         for name, value in self.values.items():
             _vary_the_envelope(packet, name, value, profile)
-            _vary_the_transport(packet, name, value, in_a_plain_write)
+            _vary_the_transport(packet, name, value, profile, in_a_plain_write)
 
 
 USUAL = Variation()
@@ -98,7 +97,9 @@ def _vary_the_envelope(packet: Packet, name: str, value: int, profile: Profile) 
             envelope.srh.tag = value
 
 
-def _vary_the_transport(packet: Packet, name: str, value: int, in_a_plain_write: bool) -> None:
+def _vary_the_transport(
+    packet: Packet, name: str, value: int, profile: Profile, in_a_plain_write: bool
+) -> None:
     """Table 7-11 fixes the BTH of the other packets."""
     bth = packet.bth
     match name, packet:
@@ -106,8 +107,8 @@ def _vary_the_transport(packet: Packet, name: str, value: int, in_a_plain_write:
             bth.m = value
         case "solicited", Write() if bth.opcode in IMMEDIATE_OPCODES:
             bth.se = value
-        case "full_member", Write() | Ack() if bth.p_key & _FULL_MEMBER:
-            bth.p_key = bth.p_key & ~_FULL_MEMBER | value * _FULL_MEMBER
+        case "full_member", Write() | Ack() if profile.p_key & FULL_MEMBER:
+            bth.p_key = bth.p_key & ~FULL_MEMBER | value * FULL_MEMBER
         case "idle_rqmsn", Write() if in_a_plain_write:
             packet.meth.rqmsn = value
         case "vendor_info", Probe():

@@ -107,6 +107,7 @@ class Agent(Server):
                 "max_message": MAX_REGION_SIZE,
                 "unaccounted_ns": _UNACCOUNTED_NS,
                 "fast_path_ns": _FAST_PATH_NS,
+                "link_gbps": round(config.port_gbps * len(config.planes)),
             },
         }
 

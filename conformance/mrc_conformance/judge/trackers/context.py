@@ -46,6 +46,7 @@ class Facts:
     rcvd_bytes_width: int = 24  # 0 if it is not known
     unaccounted_ns: int = 2000  # time in the device that its service time need not cover
     fast_path_ns: int = 10_000
+    link_gbps: int | None = None  # the speed that NSCC's defaults follow from
     hooks: frozenset[Hook] = frozenset()
     lacks: frozenset[Part] = frozenset()
     retries_are_set: bool = True  # If not, any of a QP's retries may be linear or exponential.

@@ -138,15 +138,17 @@ class Observer:
             for each in self.connections.values()
         )
 
+    def _is_for_another_host(self, packet: Packet) -> bool:
+        own = {each.attributes.local_address for each in self.connections.values()}
+        own |= {device for pairs in self.context.facts.port_addresses.values() for device, _ in pairs}
+        return bool(own) and packet.envelope.ip.dst not in own
+
     def note_request(self, frame: trace.Frame, packet: Packet) -> Arrival | None:
         """Takes a request to the device. Returns its arrival, unless it is an endpoint packet."""
         busy, self._busy, self._last_frame = self._busy, True, frame.number
         if type(packet) is EndpointRequest:
-            is_a_run, own = (
-                self.context.is_a_run,
-                {each.attributes.local_address for each in self.connections.values()},
-            )
-            misaddressed = is_a_run and bool(own) and packet.envelope.ip.dst not in own
+            is_a_run = self.context.is_a_run
+            misaddressed = is_a_run and self._is_for_another_host(packet)
             self._exchanges.note_request(
                 frame, packet, alone=not (busy and is_a_run), misaddressed=misaddressed
             )

@@ -1,13 +1,23 @@
 """NSCC, and responder flow control: the cases."""
 
+from dataclasses import replace
+from math import ceil
+
 import pytest
 
 from mrc_conformance.judge.trackers.requestor.clock import WRAP_NS
+from mrc_conformance.judge.trackers.requestor.nscc_bounds import ROUNDS_TO_DRAIN
+from mrc_conformance.judge.trackers.requestor.nscc_parameters import (
+    BDPS_IN_A_WINDOW,
+    PROPORTIONAL_GAIN,
+    REFERENCE_BDP,
+    REFERENCE_DELAY,
+)
 from mrc_conformance.judge.trackers.requestor.rounds import Delay
 from mrc_conformance.suite.congestion_control.rules import JUNK_TRIALS, STARVED_ROUNDS, UNNAMED_PACKETS
 from mrc_conformance.suite.interface.rules import MANY_QPS, MANY_QPS_MPR
 from mrc_conformance.suite.shared.requestor_steps import NO_CONTROL, run_control_trials, run_trial
-from mrc_conformance.suite.shared.rig import RTT_NOT_CONTROLLABLE, WINDOW, CwndRig
+from mrc_conformance.suite.shared.rig import NO_LINK_SPEED, RTT_NOT_CONTROLLABLE, WINDOW, CwndRig
 from mrc_conformance.tester import RequestorPeer, ResponderPeer, exercises
 from mrc_conformance.tester.case import NotExercised
 from mrc_spec import psn
@@ -20,6 +30,8 @@ _UNMEASURED = (
 ROUNDS = 40
 # The proportional increase follows the target delay. With a shorter one it would not add a packet in time.
 _ROOM_TO_GROW_NS = 32_000
+# This target keeps the proportional increase small beside the fast one.
+_SHORT_TARGET_NS = 96 * TIMESTAMP_UNIT_NS
 
 
 @exercises("MRC-7.5.1-1")
@@ -53,6 +65,21 @@ def test_rcvd_bytes_wraps(peer: ResponderPeer) -> None:
         rig.round(ack=False)
 
 
+@exercises("MRC-8.3.1-1", once=True)
+def test_the_ceiling_holds_after_retransmissions_are_cancelled(peer: ResponderPeer) -> None:
+    rig = CwndRig(peer, least_unit_ns=_ROOM_TO_GROW_NS)
+    rig.open_calmly()
+    trimmed = rig.held[: WINDOW // 3]
+    rig.nack(trimmed, NackReason.TRIMMED_LASTHOP)
+    rig.end_round()
+    rig.sack(trimmed)  # as if the network had duplicated them before the trim
+    rig.end_round()
+    rig.open()
+    rig.round()
+    rig.round()
+    peer.insist("MRC-8.3.1-1", otherwise=_UNMEASURED)
+
+
 @exercises("MRC-8.4-1", once=True)
 def test_stale_sacks_open_nothing(peer: ResponderPeer) -> None:
     rig = CwndRig(peer)
@@ -71,8 +98,7 @@ def test_stale_sacks_open_nothing(peer: ResponderPeer) -> None:
 def test_one_sack_counts_more_packets_than_its_bitmap_holds(peer: ResponderPeer) -> None:
     """The first packet is late, and the SACKs for all but the last are lost."""
     rig = CwndRig(peer, window=psn.BITMAP_BITS + UNNAMED_PACKETS + 8, peer_mpr=2)
-    if len(rig.held) < rig.window - 1:
-        peer.cannot(f"the device does not begin with {rig.window} packets in flight")
+    rig.needs_a_full_window()
     rig.sack_together(rig.held[1:], penalty=0)
     rig.end_round()
     peer.insist("MRC-8.4-4", otherwise="something other than the congestion window held the device back")
@@ -180,21 +206,52 @@ def test_no_mark_and_a_third_of_the_target_delay(peer: ResponderPeer) -> None:
     peer.insist("MRC-8.2-1", otherwise=RTT_NOT_CONTROLLABLE)
 
 
+@exercises("MRC-8.2-1", once=True)
+def test_the_window_and_its_gains_follow_from_the_link(peer: ResponderPeer) -> None:
+    """The base RTT gives a default window of 120 packets, and the target a gain of 64 in a round trip."""
+    window, gain = 5 * WINDOW, 64
+    packet = peer.pmtu + LARGEST_NOMINAL_HEADERS
+    bdp = window * packet / BDPS_IN_A_WINDOW
+    gbps = peer.declared.link_gbps or peer.cannot(NO_LINK_SPEED)
+    base = ceil(8 * bdp / gbps / TIMESTAMP_UNIT_NS) * TIMESTAMP_UNIT_NS
+    headroom = round(gain / PROPORTIONAL_GAIN * REFERENCE_DELAY * REFERENCE_BDP / (gbps / 8 * base))
+    by_default = CcProfile("nscc", base, headroom * 3 // 2, quick_adapt=False, eta=0)
+    # A first QP shows that nothing but its congestion window would stop the device sooner.
+    control = peer.another()
+    CwndRig(
+        control, window=round(BDPS_IN_A_WINDOW * gbps / 8 * base / packet), peer_mpr=2
+    ).needs_a_full_window()
+    control.close()
+    rig = CwndRig(peer, peer_mpr=2, adjust=lambda _: by_default)
+    rig.above_base = headroom // 2
+    for marked in (True, False, True):
+        rig.round(marked=marked)
+    rig.nack(rig.held[2 * WINDOW :], NackReason.TRIMMED_LASTHOP)
+    rig.end_round()
+    for delay, marked in ((Delay.FAST, True), (Delay.SLOW, False), (Delay.FAST, True)):
+        rig.round(delay, marked=marked)
+    rig.round()
+    rig.round(marked=True)
+    peer.insist("MRC-8.2-1", otherwise=RTT_NOT_CONTROLLABLE)
+
+
 @exercises("MRC-8.2-8", once=True)
 def test_no_mark_and_no_delay_at_all(peer: ResponderPeer) -> None:
     peer.needs_hook(Hook.FI_SCALE)
     if peer.real_time:
         peer.cannot("only virtual time can give round trips that are all alike")
-    rig = CwndRig(peer, window=3 * WINDOW, fi_scale=1)
-    if len(rig.held) < rig.window - 1:
-        peer.cannot(f"the device does not begin with {rig.window} packets in flight")
-    # The device lowers its base RTT to this round trip, and so measures no delay whatever its own latency is.
+    rig = CwndRig(
+        peer, window=3 * WINDOW, adjust=lambda cc: replace(cc, fi_scale=1, target_delay=_SHORT_TARGET_NS)
+    )
+    rig.needs_a_full_window()
+    # The device lowers its base RTT to this round trip, and so measures no delay if its own latency is short.
     no_delay = rig.base * 3 // 4 // TIMESTAMP_UNIT_NS * TIMESTAMP_UNIT_NS - rig.base
     rig.above_base = no_delay
     rig.round(marked=True)
     rig.nack(rig.held[WINDOW // 2 :], NackReason.TRIMMED_LASTHOP)
     rig.end_round()
     rig.round(marked=True)
+    rig.round()
     rig.above_base += rig.target_delay // 3
     rig.round()
     rig.above_base = no_delay
@@ -216,11 +273,17 @@ def test_marks_and_much_delay(peer: ResponderPeer) -> None:
 
 
 @exercises("MRC-8.2-3", once=True)
+@pytest.mark.parametrize("trimming", ["trimming", "no_trimming"])
+def test_marks_and_much_delay_with_the_default_target(peer: ResponderPeer, trimming: str) -> None:
+    rig = CwndRig(peer, trimming=trimming == "trimming", adjust=lambda cc: replace(cc, target_delay=None))
+    _shrink_by_marks(peer, rig)
+
+
+@exercises("MRC-8.2-3", once=True)
 def test_one_round_trip_of_marks_and_delay_on_a_large_window(peer: ResponderPeer) -> None:
     """The window is large enough for the slowest filter to reach the target in one round trip."""
     rig = CwndRig(peer, window=4 * WINDOW)
-    if len(rig.held) < rig.window - 1:
-        peer.cannot(f"the device does not begin with {rig.window} packets in flight")
+    rig.needs_a_full_window()
     for delay in (Delay.FAST, Delay.FAST, Delay.SLOW, Delay.FAST):
         rig.round(delay, marked=True)
     _shrink_by_marks(peer, rig)
@@ -301,6 +364,34 @@ def test_next_to_nothing_is_delivered_and_each_trim_follows_a_sack(peer: Respond
     peer.insist("MRC-8.2-5", otherwise=RTT_NOT_CONTROLLABLE)
 
 
+@exercises("MRC-8.2-5", once=True)
+def test_a_whole_window_is_trimmed_just_after_quick_adapt(peer: ResponderPeer) -> None:
+    """With a target of one base RTT, each of the two makes up half of quick adapt's interval."""
+    rig = CwndRig(
+        peer,
+        quick_adapt=True,
+        window=4 * WINDOW,
+        eta=6,
+        adjust=lambda cc: replace(cc, target_delay=cc.base_rtt),
+    )
+    rig.needs_a_full_window()
+    rig.open_calmly()
+    rig.await_the_next_interval()
+    for _ in range(10):
+        rig.sack(rig.held[:1], marked=True)
+        peer.wait(rig.base // 8)
+    rig.nack(rig.held[:1], NackReason.TRIMMED_LASTHOP)
+    rig.end_round()
+    rig.await_the_next_interval()
+    rig.sack(rig.held[:1], marked=True)
+    rig.nack(rig.held[3:], NackReason.TRIMMED_LASTHOP)
+    rig.end_round()
+    for _ in range(ROUNDS_TO_DRAIN + 2):
+        rig.await_the_next_interval()
+        rig.round(marked=True)
+    peer.insist("MRC-8.2-5", otherwise=RTT_NOT_CONTROLLABLE)
+
+
 def _deliver_little(rig: CwndRig, trims: int = 0, packets: int = 1) -> None:
     """Delivers `packets` in each interval of quick adapt, and trims one after each of the first `trims`."""
     for number in range(STARVED_ROUNDS):
@@ -308,7 +399,7 @@ def _deliver_little(rig: CwndRig, trims: int = 0, packets: int = 1) -> None:
         if number < trims:
             rig.nack(rig.held[-1:], NackReason.TRIMMED_LASTHOP)
         rig.end_round()
-        rig.peer.wait(rig.base + rig.target_delay)
+        rig.await_the_next_interval()
     rig.round(marked=True)
 
 
@@ -321,7 +412,7 @@ def _starve(peer: ResponderPeer, calm_rounds: int) -> None:
         rig.nack(rig.held[-1:], NackReason.TRIMMED)
         rig.sack(rig.held[:1], marked=True)
         rig.end_round()
-        peer.wait(rig.base + rig.target_delay)
+        rig.await_the_next_interval()
     rig.round(marked=True)
     peer.insist("MRC-8.2-5", otherwise=RTT_NOT_CONTROLLABLE)
 
@@ -331,14 +422,14 @@ def test_a_quarter_is_delivered_beside_a_trim(peer: ResponderPeer) -> None:
     rig = CwndRig(peer, quick_adapt=True)
     rig.open()
     for _ in range(STARVED_ROUNDS):
-        peer.wait(rig.base + rig.target_delay)
+        rig.await_the_next_interval()
         for _ in range(WINDOW // 4):
             # The SACKs are spread out, so that an interval that is too short sees few of them.
             rig.sack(rig.held[:1], marked=True)
             peer.wait((rig.base + rig.target_delay) // 8)
         rig.nack(rig.held[-1:], NackReason.TRIMMED)
         rig.end_round()
-    peer.wait(rig.base + rig.target_delay)
+    rig.await_the_next_interval()
     rig.round(marked=True)
     peer.insist("MRC-8.2-5", otherwise=RTT_NOT_CONTROLLABLE)
 

@@ -5,7 +5,7 @@ from mrc_reference.endpoint import Endpoint
 from mrc_reference.feedback import Feedback
 from mrc_reference.pipeline import Received
 from mrc_reference.sending.in_flight import InFlight
-from mrc_reference.sending.nscc import Nscc, Signals
+from mrc_reference.sending.nscc import Nscc, Parameters, Signals
 from mrc_reference.sending.requestor import Requestor
 from mrc_reference.sending.round_trip import RoundTrip, ticks
 from mrc_reference.sending.scheduler import Activity, Scheduler, Sender
@@ -325,3 +325,49 @@ class IncreaseGrowsWithTheDelay(Nscc):
 
     def proportional_increase(self, delivered: int, delay: int) -> None:
         self.pending_growth += self.parameters.alpha * delivered * (self.parameters.target_delay + delay)
+
+
+@fault("proportional-gain-too-large", "MRC-8.2-1")
+class ProportionalGainTooLarge(Nscc):
+    """The proportional increase is half as large again as the link's speed gives."""
+
+    def proportional_increase(self, delivered: int, delay: int) -> None:
+        super().proportional_increase(delivered * 3 // 2, delay)
+
+
+@fault("fast-increase-from-the-start", "MRC-8.2-8")
+class FastIncreaseFromTheStart(Nscc):
+    """A new QP takes the fast increase without waiting for a whole window with no delay."""
+
+    def __init__(self, parameters: Parameters, now: int) -> None:
+        super().__init__(parameters, now)
+        self.fast = True
+
+
+@fault("old-trims-cut-after-quick-adapt", "MRC-8.2-5")
+class OldTrimsCutAfterQuickAdapt(Nscc):
+    """Trims of packets that left before quick adapt shrink the new window."""
+
+    def on_nack(self, size: int, rtt: int | None, in_flight: int, now: int, *, trimmed: bool) -> None:
+        self.bytes_to_ignore = 0
+        super().on_nack(size, rtt, in_flight, now, trimmed=trimmed)
+
+
+@fault("trims-never-drain-quick-adapt", "MRC-8.2-5")
+class TrimsNeverDrainQuickAdapt(Nscc):
+    """After quick adapt, marks are disregarded until a whole old window has been SACKed, trimmed or not."""
+
+    def on_nack(self, size: int, rtt: int | None, in_flight: int, now: int, *, trimmed: bool) -> None:
+        ignored = self.bytes_ignored
+        super().on_nack(size, rtt, in_flight, now, trimmed=trimmed)
+        self.bytes_ignored = min(self.bytes_ignored, ignored)
+
+
+@fault("cancelled-packet-leaves-flight-three-times", "MRC-8.3.1-1")
+class CancelledPacketLeavesFlightThreeTimes(InFlight):
+    """Cancelling a retransmission takes its packet out of flight, as its NACK and its SACK do too."""
+
+    def on_delivered(self, flight: Flight) -> None:
+        self.acknowledged += flight.size
+        if flight.waiting:
+            self.release(flight)

@@ -14,13 +14,14 @@ from mrc_conformance.judge.registry import rule
 from mrc_conformance.judge.trackers.observations import SackSeen
 from mrc_conformance.judge.trackers.requestor.clock import WRAP_NS
 from mrc_conformance.judge.trackers.requestor.nscc_bounds import (
+    AFTER_QUICK_ADAPT,
     FAST_INCREASE,
     MEASURED,
     NO_FAST_INCREASE,
     ONE_CUT,
     PROMPT_INCREASE,
     PROPORTIONAL_INCREASE,
-    SLACK_PACKETS,
+    QUICK_ADAPT,
 )
 from mrc_conformance.judge.trackers.requestor.observations import Audited, Finished, RoundEnded, Transmitted
 from mrc_conformance.judge.trackers.requestor.records import Disturbance
@@ -28,6 +29,7 @@ from mrc_conformance.judge.trackers.requestor.rounds import (
     CONGESTED,
     MATURE,
     NEUTRAL,
+    SLACK_PACKETS,
     Delay,
     Round,
     Rounds,
@@ -127,8 +129,9 @@ def the_increase_follows_the_headroom(seen: RoundEnded) -> Outcome:
     """With no ECN mark, the congestion window should grow with the delay's distance under the target.
 
     It is a violation to grow by less than NSCC's gain gives, scaled from max_cwnd, from the fair increase or
-    from a link of 1 Gb/s, whichever is least. The tolerance and the reasons to hold back are those of
-    MRC-8.2-7. The rule also holds back if the delay is under a quarter of the target.
+    from a link of 1 Gb/s, whichever is least. If those two are left to their defaults and the device declares
+    link_gbps, that speed bounds the growth on both sides. The tolerance and the reasons to hold back are
+    those of MRC-8.2-7. The rule also holds back if the delay is under a quarter of the target.
     """
     outcome, step = _within_its_bounds(seen, PROPORTIONAL_INCREASE), seen.round.step
     # A bound that the window met before the step shows nothing.
@@ -268,7 +271,7 @@ def _intervals(seen: RoundEnded, *, with_trims: bool) -> list[Round]:
     starts = [each.began or 0 for each in (seen.round, *past)]
     shortest = min(later - earlier for later, earlier in pairwise(starts))
     began_open = 4 * past[-1].before >= 3 * rounds.max_cwnd
-    return past if began_open and shortest >= rounds.profile.base_rtt + rounds.target_delay else []
+    return past if began_open and shortest >= rounds.interval else []
 
 
 @rule("MRC-8.2-5", RoundEnded)
@@ -374,6 +377,21 @@ def quick_adapt_needs_a_sign_of_overload(seen: RoundEnded) -> Outcome:
     )
 
 
+@rule("MRC-8.2-5", RoundEnded)
+def quick_adapt_sets_the_window_once(seen: RoundEnded) -> Outcome:
+    """Quick adapt should set the window to what one interval delivered, within two packets.
+
+    Marks and trims should then change nothing until as many bytes have been answered as were in flight, and
+    count again afterwards. That is judged by whether the third and fourth round trips of marks add eta. The
+    rule holds back if the device's latency varies, after a suspected loss, or if the delay is in doubt.
+    """
+    if seen.context.facts.jitter_ns or seen.context.facts.real_time:
+        return None
+    return _within_its_bounds(seen, QUICK_ADAPT) or violation_only(
+        _within_its_bounds(seen, AFTER_QUICK_ADAPT)
+    )
+
+
 @rule("MRC-7.5.1-2", RoundEnded)
 def a_penalty_shrinks_it(seen: RoundEnded) -> Outcome:
     """A round trip of SACKs with rcv_cwnd_pen of 64 or more should shrink the congestion window by at
@@ -449,10 +467,11 @@ def restore_brings_it_back(seen: RoundEnded) -> Outcome:
 def _overshoot(seen: RoundEnded) -> Violation | None:
     """Returns a violation if a packet left with more than max_cwnd plus one packet in flight.
 
-    §8.3.1 lets a packet go while the window is not yet full, and one more is allowed for rounding.
+    §8.3.1 lets a packet go while the window is not yet full, and one more is allowed for rounding. By the
+    letter of §8.4 and §8.5, a packet that is NACKed and then arrives after all leaves flight twice.
     """
     rounds, peak = seen.rounds, seen.round.peak
-    if not in_flight_is_known(seen) or peak <= rounds.max_cwnd + rounds.packet:
+    if not in_flight_is_known(seen) or peak <= rounds.max_cwnd + rounds.packet + rounds.cancelled:
         return None
     return Violation(
         f"a packet left with {peak} bytes in flight; max_cwnd is {rounds.max_cwnd}",
@@ -474,10 +493,10 @@ def no_packet_leaves_with_the_window_full(seen: RoundEnded) -> Outcome:
     UDP length + 40.
 
     Since cwnd cannot be seen, it is a violation only to send with more than max_cwnd plus one full packet
-    in flight, and a pass needs a stop no more than two packets short of max_cwnd. The rule holds back if
-    the requestor may have taken a packet for lost, or may have measured another base RTT than the
-    configured one. For 16 round trips after a stale SACK or a late NACK, MRC-8.4-1 or MRC-8.5-1 judges
-    this instead.
+    in flight, and one more for each that was SACKed after its NACK. A pass needs a stop no more than two
+    packets short of max_cwnd. The rule holds back if the requestor may have taken a packet for lost, or may
+    have measured another base RTT than the configured one. For 16 round trips after a stale SACK or a late
+    NACK, MRC-8.4-1 or MRC-8.5-1 judges this instead.
     """
     if any(each.stale_sacks or each.late_nacks for each in seen.rounds.past):
         return None
@@ -649,10 +668,9 @@ def ambiguous_samples_are_dropped(seen: RoundEnded) -> Outcome:
     the sample belongs to.
 
     It is a violation if late, marked SACKs shrink the congestion window by three packets, when they lack rtx
-    for packets that were sent twice, or are for packets that were sent more often.
-    That is reported only if neither marks alone nor delay alone shrank
-    the device's window. A pass needs the window to hold for at least 160 such SACKs, in a device whose
-    window marks and a true delay do shrink.
+    for packets that were sent twice, or are for packets that were sent more often. That is reported only if
+    neither marks alone nor delay alone shrank the device's window. A pass needs the window to hold for at
+    least 160 such SACKs, in a device whose window marks and a true delay do shrink.
     """
     signal, shared = Signal(True, Delay.SLOW, RttDistortion.AMBIGUOUS), seen.sender.shared
     if not (trend := trend_of(seen, signal)):

@@ -45,6 +45,7 @@ def test_the_peers_mpr_is_smaller_than_the_devices(peer: ResponderPeer) -> None:
 @exercises("MRC-10.2.1-2", once=True)
 def test_nscc_is_taken_with_its_defaults(peer: ResponderPeer) -> None:
     peer.controller.needs(Capability.NSCC)
+    peer.controller.try_an_unused_cc_profile()
     peer.connect(cc=CcProfile())
     peer.transfer(2)
 

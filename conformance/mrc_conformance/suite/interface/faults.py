@@ -54,6 +54,20 @@ class DeclaredNsccRefused(Endpoint):
         self.controller = Controller(lacking, self._parts.ev_profile, self._spraying)
 
 
+class _KeepsCcProfiles(Controller):
+    def destroy_cc_profile(self, profile_id: int) -> None:
+        raise Refused("the profile is in use")
+
+
+@fault("cc-profiles-never-freed", "MRC-10.2.1-2")
+class CcProfilesNeverFreed(Endpoint):
+    """It refuses to destroy a CC profile, even one that no QP has used."""
+
+    def __init__(self, *arguments: Any) -> None:
+        super().__init__(*arguments)
+        self.controller = _KeepsCcProfiles(self.config, self._parts.ev_profile, self._spraying)
+
+
 @fault("declared-structured-evs-refused", "MRC-10.2.1-2")
 class DeclaredStructuredEvsRefused(Endpoint):
     """It declares structured EVs, and connects no QP that has them."""

@@ -63,8 +63,9 @@ def declared_capabilities_can_be_used(seen: CapabilityUsed) -> Outcome:
     """Software configures a device by the capabilities that it reports, so each of them should work.
 
     It is a violation to refuse a CC profile with NSCC's defaults, a QP with structured EVs, an EV probe or a
-    port status update, if the device declares that capability. Structured EVs over IPv4 count only if that
-    version is declared too. Other refusals are not judged.
+    port status update, if the device declares that capability. So is a refusal to destroy such a CC profile
+    when no QP has used it. Structured EVs over IPv4 count only if that version is declared too. Other
+    refusals are not judged.
     """
     if seen.refusal is None:
         return MET

@@ -10,7 +10,7 @@ from mrc_conformance.tester.case import PLAIN
 from mrc_conformance.tester.requests import Request
 from mrc_conformance.tester.variation import USUAL
 from mrc_spec import psn
-from mrc_spec.constants import EndpointOp, Opcode
+from mrc_spec.constants import FULL_MEMBER, EndpointOp, Opcode
 
 RC_WRITE_ONLY = 0x0A
 
@@ -86,7 +86,7 @@ def test_a_later_packet_does_not_move_the_window(peer: RequestorPeer) -> None:
 @exercises("MRC-6.3.1-1")
 @pytest.mark.parametrize("flaw", ["icrc", "version", "p_key", "qpn"])
 def test_a_packet_that_fails_a_header_check_is_dropped(peer: RequestorPeer, flaw: str) -> None:
-    partitions = {peer.profile.p_key | 0x8000, (peer.profile.control_p_key or 0) | 0x8000}
+    partitions = {peer.profile.p_key | FULL_MEMBER, (peer.profile.control_p_key or 0) | FULL_MEMBER}
     fields = {
         "version": {"tver": 1},
         "p_key": {"p_key": min({0x8123, 0x8124, 0x8125} - partitions)},
@@ -284,7 +284,10 @@ def test_endpoint_requests_with_a_bad_icrc_are_dropped(peer: RequestorPeer) -> N
 @exercises("MRC-6.3.1-1", once=True)
 def test_header_checks_at_the_edges_of_their_fields(peer: RequestorPeer) -> None:
     (good,) = peer.singles(1, ack_request=True)
-    peer.send(*(peer.stray(good).with_bth(**field) for field in ({"tver": 15}, {"p_key": 0})))
+    fields = [{"tver": 15}, {"p_key": 0}]
+    if not peer.profile.p_key & FULL_MEMBER:
+        fields.append({"p_key": peer.profile.p_key})  # Two limited members do not match.
+    peer.send(*(peer.stray(good).with_bth(**field) for field in fields))
     peer.audit()
     peer.send(good)
 

@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from mrc_conformance.suite.mutations import deep_fault, fault, on_the_way_out
+from mrc_conformance.suite.mutations import declare, deep_fault, fault, on_the_way_out
 from mrc_conformance.suite.shared.faulty_parts import Dropping, RemembersTrims, is_marked
 from mrc_reference.acknowledging import AckPolicy
 from mrc_reference.endpoint import Endpoint
@@ -13,7 +13,15 @@ from mrc_reference.responder import Responder
 from mrc_reference.validation import Validator
 from mrc_reference.window import Standing, Window
 from mrc_spec import psn
-from mrc_spec.constants import ACK_SYNDROMES, FINAL_OPCODES, ONLY_OPCODES, Opcode, Syndrome
+from mrc_spec.constants import (
+    ACK_SYNDROMES,
+    DEFAULT_P_KEY,
+    FINAL_OPCODES,
+    FULL_MEMBER,
+    ONLY_OPCODES,
+    Opcode,
+    Syndrome,
+)
 from mrc_spec.device import Queue, Status
 from mrc_spec.headers import Ipv4
 from mrc_spec.packets import Ack, EndpointRequest, Packet, Write
@@ -197,6 +205,17 @@ class LimitedMemberRefused(Validator):
 
     def p_keys_match(self, one: int, other: int) -> bool:
         return one == other
+
+
+@fault("limited-members-hear-each-other", "MRC-6.3.1-1")
+class LimitedMembersHearEachOther(Validator):
+    """Its QPs are limited members of their partition, and take writes from another such member."""
+
+    def p_keys_match(self, one: int, other: int) -> bool:
+        return super().p_keys_match(one | FULL_MEMBER, other)
+
+
+declare("limited-members-hear-each-other", p_key=DEFAULT_P_KEY & ~FULL_MEMBER)
 
 
 @fault("long-message-refused", "MRC-6.3.1-3")

@@ -8,7 +8,9 @@ from mrc_reference.pipeline import Received
 from mrc_reference.responder import Responder
 from mrc_reference.sending.requestor import Requestor
 from mrc_reference.sending.send_queue import Message
+from mrc_reference.switching.switch import Switch
 from mrc_spec.constants import ECN_CONGESTED
+from mrc_spec.datagram import Datagram
 from mrc_spec.device import Status
 from mrc_spec.packets import Packet, Write
 
@@ -66,3 +68,17 @@ class StaysReady(Requestor):
 
     def fail(self, culprit: Message, status: Status) -> None:
         self.queue.flush(culprit, status)
+
+
+class EditsWhatItForwards(Switch):
+    def edit(self, packet: Datagram) -> None:
+        raise NotImplementedError
+
+    def enqueue(self, ingress: int, egress: int, packet: Datagram, now: int) -> bool:
+        self.edit(packet)
+        return super().enqueue(ingress, egress, packet, now)
+
+
+class CutsLongPayloads(EditsWhatItForwards):
+    def edit(self, packet: Datagram) -> None:
+        packet.carry(packet.payload[:2048])

@@ -9,17 +9,19 @@ from collections.abc import Callable
 from typing import Any
 
 from mrc_conformance.judge.trackers.requestor.clock import WRAP_NS
+from mrc_conformance.judge.trackers.requestor.nscc_parameters import NsccParameters
 from mrc_conformance.judge.trackers.requestor.records import Copy
 from mrc_conformance.judge.trackers.requestor.rounds import Delay, Trend
 from mrc_conformance.tester import ResponderPeer
 from mrc_conformance.tester.requests import Reply
-from mrc_spec.constants import LARGEST_NOMINAL_HEADERS, TIMESTAMP_UNIT_NS, NackReason, PathMark
+from mrc_spec.constants import LARGEST_NOMINAL_HEADERS, NackReason, PathMark
 from mrc_spec.device import Capability, CcProfile, Setting
 
 WINDOW = 24  # packets
 RTT_NOT_CONTROLLABLE = (
     "the test bed or the device's timestamps do not let the tester set the round trip that the device sees"
 )
+NO_LINK_SPEED = "the agent declares no link_gbps, from which NSCC's defaults follow"
 _CLOCK_READINGS = 16  # single packets; the quickest gives the offset of the device's clock
 _WINDOWS_IN_A_LONG_WRITE = 32
 _PACE_NS = 300_000
@@ -31,7 +33,7 @@ _STORED_UNIT_NS = 3_400_000
 _SPACING_NS = 1_000_000  # between packets, so that the tester can answer each on time
 _BETWEEN_ROUNDS_NS = 16_000_000  # for the pings and the control calls
 _ABOVE_BASE = 20_000
-_SHORT_TARGET_NS = 96 * TIMESTAMP_UNIT_NS
+_SLOW = 1.6  # times the target delay
 
 
 class CwndRig:
@@ -53,17 +55,18 @@ class CwndRig:
         fair_increase: int = 2,
         eta: int = 0,
         peer_mpr: int = 1,
-        fi_scale: int | None = None,
+        adjust: Callable[[CcProfile], CcProfile] = lambda profile: profile,
         least_unit_ns: int = _SHORTEST_UNIT_NS,
         first: Callable[[], None] = lambda: None,
     ) -> None:
         """Connects, calls `first`, and posts writes until the window is full.
 
         With `stored_times`, timestamps are switched off, so the device must store its send times. The
-        window's ceiling and NSCC's two increases are in packets.
+        window's ceiling and NSCC's two increases are in packets. `adjust` may change the CC profile that
+        results, or leave parameters to their defaults.
         """
         peer.controller.needs(Capability.NSCC)
-        self.peer, self.window = peer, window
+        self.peer = peer
         self.packet = packet = peer.pmtu + LARGEST_NOMINAL_HEADERS
         unit = _SOFTWARE_UNIT_NS
         if peer.pace.declared_latency_ns:
@@ -72,29 +75,24 @@ class CwndRig:
         self._holds_each = stored_times and peer.real_time
         if self._holds_each:
             unit = _STORED_UNIT_NS
-        self.target_delay, self.slow_by = unit * 3 // 2, unit * 12 // 5
-        if fi_scale is not None:
-            # A short target keeps the proportional increase small beside the fast one.
-            self.target_delay, self.slow_by = _SHORT_TARGET_NS, 2 * _SHORT_TARGET_NS
+        target_delay = unit * 3 // 2
         # An RTT sample below the base RTT would lower the device's base. One within a microsecond of it
         # brings on the fast increase, which so small a window would hardly show.
         self.above_base = min(unit // 12, _ABOVE_BASE)
         # In virtual time the whole round trip elapses, so the base RTT must let the device quiesce.
         quiesce = peer.pace.settle_ns + unit // 4
-        fits = stored_times or quiesce + self.slow_by < WRAP_NS * 0.45  # Stored send times do not wrap.
-        self.base = quiesce if fits and not peer.real_time else _SHORT_BASE
+        # Stored send times do not wrap.
+        fits = stored_times or quiesce + _SLOW * target_delay < WRAP_NS * 0.45
+        base = quiesce if fits and not peer.real_time else _SHORT_BASE
         if self._holds_each:
-            self.base = window * _SPACING_NS + 2 * peer.pace.settle_ns + _BETWEEN_ROUNDS_NS
-        cc = CcProfile(
-            "nscc",
-            self.base,
-            self.target_delay,
-            window * packet,
-            quick_adapt,
-            eta=eta * packet,
-            fi=fair_increase * packet,
-            fi_scale=fi_scale,
-        )
+            base = window * _SPACING_NS + 2 * peer.pace.settle_ns + _BETWEEN_ROUNDS_NS
+        increases = {"eta": eta * packet, "fi": fair_increase * packet}
+        cc = adjust(CcProfile("nscc", base, target_delay, window * packet, quick_adapt, **increases))
+        parameters = NsccParameters.of(cc, peer.pmtu, peer.declared.link_gbps, trimming=trimming)
+        if parameters is None:
+            peer.cannot(NO_LINK_SPEED)
+        self.base, self.target_delay = cc.base_rtt, parameters.target_delay
+        self.slow_by, self.window = round(_SLOW * self.target_delay), parameters.max_cwnd // packet
         without_trims: dict[str, Any] = {} if trimming else {"peer_trim_nack": False}
         peer.connect(cc=cc, peer_mpr=peer_mpr, peer_service_time=service_time, **without_trims)
         if stored_times and peer.declared.settings[Setting.TIMESTAMPS] != "fixed":
@@ -229,6 +227,15 @@ class CwndRig:
             if len(self.held) >= self.window - 1:
                 return
             self.round()
+
+    def needs_a_full_window(self) -> None:
+        """Ends the case as not exercised if the device has not filled a window that is unusually large."""
+        if len(self.held) < self.window - 1:
+            self.peer.cannot(f"the device does not begin with {self.window} packets in flight")
+
+    def await_the_next_interval(self) -> None:
+        """Waits until an interval of quick adapt has run out."""
+        self.peer.wait(self.base + self.target_delay)
 
     def open_calmly(self) -> None:
         """Opens the window, and marks two round trips.

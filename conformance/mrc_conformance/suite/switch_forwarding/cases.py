@@ -24,6 +24,21 @@ def test_every_kind_of_frame_is_forwarded(peer: SwitchPeer[SwitchFlow]) -> None:
         peer.send(peer.subject, Load(dscps.control, kind, ecn=0))
 
 
+@exercises_switch("MRC-9.3-1", each=ROUTES)
+def test_a_few_frames_come_back_to_back(peer: SwitchPeer[SwitchFlow]) -> None:
+    peer.needs_a_queue()
+    peer.send(peer.subject)
+    peer.settle()
+    peer.send_back_to_back(peer.subject, 4)
+
+
+@exercises_switch("MRC-9.3-1", each=ROUTES)
+def test_a_frame_that_is_not_ip_disturbs_nothing(peer: SwitchPeer[SwitchFlow]) -> None:
+    peer.send(peer.subject)
+    peer.wire.send_other_than_ip()
+    peer.send(peer.subject)
+
+
 @exercises_switch("MRC-7.5.5.2-4", each=ROUTES)
 def test_a_zero_udp_checksum_is_forwarded(peer: SwitchPeer[SwitchFlow]) -> None:
     for has_one in (True, False):

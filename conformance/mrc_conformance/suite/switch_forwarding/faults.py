@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from mrc_conformance.device.profile.simulated_switch import SIMULATED_SWITCH
 from mrc_conformance.suite.mutations import declare, fault
-from mrc_conformance.suite.shared.faulty_parts import IPV4_CHECKSUM
+from mrc_conformance.suite.shared.faulty_parts import IPV4_CHECKSUM, CutsLongPayloads, EditsWhatItForwards
 from mrc_reference.switching.congestion import Trimmer
 from mrc_reference.switching.forwarding import Forwarder
 from mrc_reference.switching.queues import EgressPort, Queue, link_header_size
@@ -15,15 +15,18 @@ from mrc_spec.headers import Ipv4, Ipv6
 from mrc_spec.switches import EcmpGroup, Egress, HopField
 
 
+def _set_udp(packet: Datagram, **fields: int) -> None:
+    if udp := packet.udp:
+        packet.payload = headers.UDP.pack(replace(udp, **fields)) + packet.payload[headers.UDP.size :]
+
+
 @fault("trim-corrects-udp-length", "MRC-7.5.5.2-3")
 class TrimCorrectsUdpLength(Trimmer):
     """It makes the UDP length fit the trimmed packet."""
 
     def trim(self, packet: Datagram) -> None:
         super().trim(packet)
-        if udp := packet.udp:
-            udp.length = len(packet.payload)
-            packet.payload = headers.UDP.pack(udp) + packet.payload[headers.UDP.size :]
+        _set_udp(packet, length=len(packet.payload))
 
 
 @fault("mark-keeps-ipv4-checksum", "MRC-6.2.2.1-5")
@@ -39,13 +42,12 @@ class MarkKeepsIpv4Checksum(EgressPort):
 
 
 @fault("switch-renumbers-ip-id", "MRC-6.2.2.1-5")
-class RenumbersIpId(Switch):
+class RenumbersIpId(EditsWhatItForwards):
     """It gives each IPv4 packet a new identification, which the iCRC covers."""
 
-    def enqueue(self, ingress: int, egress: int, packet: Datagram, now: int) -> bool:
+    def edit(self, packet: Datagram) -> None:
         if isinstance(packet.ip, Ipv4):
             packet.ip.identification += 1
-        return super().enqueue(ingress, egress, packet, now)
 
 
 @fault("switch-drops-zero-checksum", "MRC-7.5.5.2-4")
@@ -119,29 +121,11 @@ class GarblesTheEthertype(EgressPort):
 
 
 @fault("switch-cuts-without-trimming", "MRC-6.2.2.1-5")
-class CutsWithoutTrimming(Switch):
+class CutsWithoutTrimming(CutsLongPayloads):
     """It declares no trimming, and forwards only the first 2,048 bytes of a payload."""
-
-    def enqueue(self, ingress: int, egress: int, packet: Datagram, now: int) -> bool:
-        packet.carry(packet.payload[:2048])
-        return super().enqueue(ingress, egress, packet, now)
 
 
 declare("switch-cuts-without-trimming", switch=replace(SIMULATED_SWITCH, trimming=None))
-
-
-class EditsWhatItForwards(Switch):
-    def edit(self, packet: Datagram) -> None:
-        raise NotImplementedError
-
-    def enqueue(self, ingress: int, egress: int, packet: Datagram, now: int) -> bool:
-        self.edit(packet)
-        return super().enqueue(ingress, egress, packet, now)
-
-
-def _set_udp(packet: Datagram, **fields: int) -> None:
-    if udp := packet.udp:
-        packet.payload = headers.UDP.pack(replace(udp, **fields)) + packet.payload[headers.UDP.size :]
 
 
 @fault("switch-fills-in-udp-checksum", "MRC-7.5.5.2-4")
@@ -197,3 +181,32 @@ class SendsARunt(Switch):
         runt.carry(b"")
         super().enqueue(ingress, egress, runt, now)
         return admitted
+
+
+@fault("last-frame-stays-queued", "MRC-9.3-1")
+class LastFrameStaysQueued(Switch):
+    """A frame that finds its port busy is sent only when another arrives."""
+
+    def next_deadline(self) -> int | None:
+        return None
+
+    def transmit(self, now: int) -> list[tuple[int, bytes]]:
+        sent = super().transmit(now)
+        self._in_use.clear()
+        return sent
+
+
+@fault("other-protocols-shift-the-parser", "MRC-9.3-1")
+class OtherProtocolsShiftTheParser(Switch):
+    """The packet after a frame that is not IP loses its DSCP."""
+
+    confused = False
+
+    def receive(self, port: int, frame: bytes, now: int) -> None:
+        super().receive(port, frame, now)
+        self.confused = Datagram.of_frame(frame) is None
+
+    def forward(self, ingress: int, arrived: Datagram, now: int) -> None:
+        if self.confused:
+            arrived.ip.dscp = 0
+        super().forward(ingress, arrived, now)

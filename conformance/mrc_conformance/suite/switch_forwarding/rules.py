@@ -1,5 +1,6 @@
 """How a switch forwards a frame: the rules."""
 
+from mrc_conformance.judge.assumptions import REPLY_TIMEOUT
 from mrc_conformance.judge.outcome import MET, Outcome, Violation
 from mrc_conformance.judge.registry import rule
 from mrc_conformance.judge.trackers.switch.observations import Spread, Stray, TransitEnded, TrimSeen
@@ -145,6 +146,26 @@ def leaves_once_and_as_it_came(ended_transit: TransitEnded) -> Outcome:
                     f"{name} {before} came out as {after}", f"{name} {before}", left.frame.number
                 )
     return MET if transit.whole else None
+
+
+@rule("MRC-9.3-1", TransitEnded, assumes=(REPLY_TIMEOUT,))
+def no_frame_waits_for_the_next(ended_transit: TransitEnded) -> Outcome:
+    """A frame should leave a queue that is not held, without another frame having to arrive behind it.
+
+    It is a violation to come out only after the reply timeout, when the tester has sent it again, and then
+    once for each copy. The rule holds back until the flow has got through, since a switch may keep a frame
+    while it resolves the next hop.
+    """
+    transit = ended_transit.transit
+    if transit.under_hold or not len(transit.exits) == transit.copies > 1:
+        return None
+    if not any(each.exits[0].frame.number < transit.frame.number for each in ended_transit.alike):
+        return None
+    return Violation(
+        "a frame stayed in the switch until more were sent",
+        "the frame at once",
+        transit.exits[0].frame.number,
+    )
 
 
 @rule("MRC-9.3-1", Stray)

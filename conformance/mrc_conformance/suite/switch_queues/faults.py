@@ -1,7 +1,7 @@
 """A switch's traffic classes, ECN marking and trimming: the seeded faults."""
 
 from mrc_conformance.suite.mutations import fault
-from mrc_conformance.suite.shared.faulty_parts import IPV4_CHECKSUM
+from mrc_conformance.suite.shared.faulty_parts import IPV4_CHECKSUM, CutsLongPayloads
 from mrc_reference.switching.congestion import Marker, Trimmer
 from mrc_reference.switching.queues import EgressPort, Queue, link_header_size
 from mrc_reference.switching.switch import Switch
@@ -211,12 +211,8 @@ class MarksAtTheOtherEnd(Marker):
 
 
 @fault("switch-cuts-jumbo-frames", "MRC-7.5.3-12")
-class CutsJumboFrames(Switch):
+class CutsJumboFrames(CutsLongPayloads):
     """It forwards only the first 2,048 bytes of a payload."""
-
-    def enqueue(self, ingress: int, egress: int, packet: Datagram, now: int) -> bool:
-        packet.carry(packet.payload[:2048])
-        return super().enqueue(ingress, egress, packet, now)
 
 
 @fault("pipe-mode-loses-the-trim", "MRC-7.5.3-18")

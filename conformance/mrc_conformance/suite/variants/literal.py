@@ -9,6 +9,7 @@ from mrc_reference.paths.profiles import Path
 from mrc_reference.pipeline import Received
 from mrc_reference.policy.loss_detection import LossDetector
 from mrc_reference.sending.builder import Builder
+from mrc_reference.sending.in_flight import InFlight
 from mrc_reference.sending.round_trip import RoundTrip
 from mrc_reference.sending.scoreboard import Flight, Scoreboard
 from mrc_spec.constants import TIMESTAMP_MODULUS
@@ -84,3 +85,11 @@ class KnowsEachPortsClock(RoundTrip):
         if flight is None or flight.path is None or not self.is_unambiguous(flight, rtx):
             return None
         return super().sample(flight, timestamp - _offset(flight.path.ev.port), rtx, now)
+
+
+@variant("cancelled-packet-leaves-flight-twice")
+class CancelledPacketLeavesFlightTwice(InFlight):
+    """§8.4 and §8.5: a packet that is NACKed and then arrives after all comes off for each of the two."""
+
+    def on_delivered(self, flight: Flight) -> None:
+        self.acknowledged += flight.size

@@ -186,15 +186,26 @@ class ControllerDriver:
 
     def cc_profile(self, profile: CcProfile) -> int:
         """Creates a CC profile, and returns its id. Raises DeviceRefused."""
-        session = self._session
+        profile_id, control = self._create_cc_profile(profile), self._session.control
+        self._session.on_exit(lambda: control.call("destroy_cc_profile", cc_profile_id=profile_id))
+        return profile_id
+
+    def try_an_unused_cc_profile(self) -> None:
+        """Creates a profile with NSCC's defaults and destroys it. A refusal is recorded."""
+        with suppress(DeviceRefused):
+            profile_id = self._create_cc_profile(CcProfile())
+            self._session.await_control()
+            with self.trying(Capability.NSCC):
+                self._session.control.call("destroy_cc_profile", cc_profile_id=profile_id)
+
+    def _create_cc_profile(self, profile: CcProfile) -> int:
         wanted = (
             messages.without_nulls(profile) | {"pmtu": self._setup.pmtu}
             if profile.algorithm == "nscc"
             else {"algorithm": profile.algorithm}
         )
         with self.trying(Capability.NSCC if profile == CcProfile() else None):
-            profile_id: int = session.control.call("create_cc_profile", **wanted)["cc_profile_id"]
-        session.on_exit(lambda: session.control.call("destroy_cc_profile", cc_profile_id=profile_id))
+            profile_id: int = self._session.control.call("create_cc_profile", **wanted)["cc_profile_id"]
         return profile_id
 
     def without_congestion_control(self) -> int | None:

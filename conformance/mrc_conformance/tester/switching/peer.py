@@ -57,6 +57,12 @@ class SwitchPeer(Generic[T]):
             self._unsettled.append(transit)
         return transit
 
+    def send_back_to_back(self, flow: SwitchFlow, count: int) -> None:
+        """Sends frames with no pause between them, and then nothing until all are out or overdue."""
+        transits = [self.wire.send(flow, self.data) for _ in range(count)]
+        self._unsettled += transits
+        self.wire.wait(self.wire.pace.reply_timeout_ns, lambda: all(each.exits for each in transits))
+
     def settle(self) -> None:
         """Waits for the frames that should come out, and sends the missing ones again.
 

@@ -14,13 +14,14 @@ from mrc_conformance.tester.pace import Pace
 from mrc_conformance.tester.recorder import Recorder, content_of
 from mrc_conformance.tester.switching.frames import Load, SwitchFlow, build
 from mrc_spec.constants import ETHERTYPE_MAC_CONTROL, PROTOCOL_ICMP
-from mrc_spec.datagram import Datagram, untag
+from mrc_spec.datagram import Datagram, framed, untag
 
 if TYPE_CHECKING:
     from mrc_conformance.tester.switching.bench import SwitchBench
 
 TRIES = 3  # a switch may drop frames while it resolves a next hop
 _MOST_PAUSES_KEPT = 16
+_LOCAL_EXPERIMENTAL = 0x88B5  # an EtherType that IEEE 802 gives to no protocol
 
 
 class SwitchWire(Recorder[SwitchJudge]):
@@ -48,6 +49,9 @@ class SwitchWire(Recorder[SwitchJudge]):
         bench.next_serial += 1
         self._send(data, sentinel)
         return next(reversed(self.judge.observer.transits.values()))
+
+    def send_other_than_ip(self) -> None:
+        self._send(framed(self.bench.link, _LOCAL_EXPERIMENTAL, b""), sentinel=False)
 
     def _send(self, data: bytes, sentinel: bool) -> None:
         port = self.bench.ingress

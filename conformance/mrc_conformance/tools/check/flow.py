@@ -28,13 +28,12 @@ from mrc_conformance.tools.check.options import (
 )
 from mrc_conformance.tools.check.results import EndResult, FlowResult
 from mrc_spec import psn
-from mrc_spec.constants import WRITE_OPCODES
+from mrc_spec.constants import FULL_MEMBER, WRITE_OPCODES
 from mrc_spec.device import Region
 from mrc_spec.evs import EvFormat, EvMode, EvProfile
 from mrc_spec.packets import Ack, Nack, Packet, Probe, Sack, Trimmed, Write
 
 _NO_REGIONS: dict[int, Region] = {}  # A capture does not show them.
-_FULL_MEMBER = 0x8000
 _REPLIES_REMEMBERED = 64
 _FIRST_FEW = 8
 _RECONNECT_NS = 20_000  # No QP is reset and connected again in less time.
@@ -145,7 +144,7 @@ class Flow:
         # One end may be a full member of the partition, and the other a limited one.
         own = self.connection.attributes.p_key
         self._tell_the_judges(
-            max(self.reply_qpns), reply.bth.p_key if reply.bth.p_key ^ own == _FULL_MEMBER else own
+            max(self.reply_qpns), reply.bth.p_key if reply.bth.p_key ^ own == FULL_MEMBER else own
         )
         while self.early_acks:
             frame = self.early_acks.popleft()

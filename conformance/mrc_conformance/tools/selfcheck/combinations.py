@@ -15,7 +15,7 @@ _MOST_SEEDS = 999_999
 
 def _touches(change: Change) -> set[object]:
     """Returns the settings that a change gives, and the members of the reference that it replaces."""
-    touched: set[object] = {key for key in change.config if key != "without"}
+    touched: set[object] = {key for key in change.config if key != "without"} | set(change.profile)
     for part in change.parts:
         own = [each for each in part.__mro__ if each.__module__.startswith("mrc_conformance")]
         original = next(each for each in part.__mro__ if each not in own)

@@ -10,11 +10,32 @@ from itertools import chain
 
 from mrc_conformance.judge.engine import Verdict
 from mrc_conformance.runner.options import Options
+from mrc_conformance.suite.changes import find
 from mrc_conformance.tools.selfcheck.mutants import Mutant, applied
 from mrc_conformance.tools.selfcheck.survivors import Label, label_of
 from mrc_conformance.tools.selfcheck.trials import attached, folders_for, run_cases
 
 _CPU_SECONDS_FOR_A_CASE = 30
+# Code that the built-in set-up does not use, by the start of a mutant's name, and the variants that use it.
+OTHER_SET_UPS = {
+    "acknowledging:SackPolicy.schedule:": ("merged-sacks",),
+    "config:Config.planes:": ("no-multi-plane",),
+    "controller:Controller.create_cc_profile:": ("no-nscc",),
+    "controller:Controller.create_ev_profile:": ("no-explicit-ev",),
+    "endpoint:Endpoint._check:": ("structured-evs-on-ipv6-only",),
+    "endpoint_ops:EndpointOps.order:": ("no-ev-probe", "no-port-status"),
+    "framing:Framer.parse:": ("on-vlans",),
+    "paths.planes:": ("paced",),
+    "paths.selection:Selector.choose:": ("paced",),
+    "policy.take_over:": ("paced",),
+    "responder:Responder.deadlines:": ("merged-sacks",),
+    "sending.requestor:Requestor.send_one:": ("paced",),
+    "switching.forwarding:Forwarder.ev:": ("switch-port-high-entropy",),
+    "switching.queues:EgressPort.admits:": ("switch-without-a-buffer",),
+    "switching.queues:EgressPort.consider_marking:": ("switch-without-ecn",),
+    "switching.queues:link_header_size:": ("switch-on-vlans",),
+    "validation:Validator.p_keys_match:": ("limited-member",),
+}
 
 
 class Fate(StrEnum):
@@ -33,6 +54,7 @@ class MutantTrial:
     after: str
     fate: Fate
     by: str | None  # the requirement, or the case that was stopped or not exercised
+    variant: str | None  # the other set-up in which it met that fate
     label: Label | None = None
     reason: str | None = None  # for the label
 
@@ -73,11 +95,12 @@ def _restart_the_watchdog() -> None:
     signal.setitimer(signal.ITIMER_PROF, _CPU_SECONDS_FOR_A_CASE, 1)
 
 
-def _first_sign(mutant: Mutant, seed: int, unexercised: set[str]) -> tuple[Fate, str | None]:
+def _first_sign(mutant: Mutant, options: Options, unexercised: set[str]) -> tuple[Fate, str | None]:
     """Adds the cases that were not exercised to `unexercised`."""
+    expected = {(Verdict.WARN, each) for name in options.variants for each in find(name).warns}
     folders = folders_for({mutant.module.partition(".")[0]})
     _restart_the_watchdog()
-    with attached(Options(seed=seed)) as (run, station):
+    with attached(options) as (run, station):
         # Most mutants show in any set-up, so each case first runs in just one, and then in the others.
         passes = (
             run_cases(
@@ -90,8 +113,9 @@ def _first_sign(mutant: Mutant, seed: int, unexercised: set[str]) -> tuple[Fate,
         )
         for case in chain.from_iterable(passes):
             _restart_the_watchdog()
+            findings = [each for each in case.findings if (each.verdict, each.requirement) not in expected]
             for verdict, fate in ((Verdict.FAIL, Fate.FAILED), (Verdict.WARN, Fate.WARNED)):
-                if found := [each.requirement for each in case.findings if each.verdict is verdict]:
+                if found := [each.requirement for each in findings if each.verdict is verdict]:
                     return fate, found[0]
             if case.verdict is Verdict.INCONCLUSIVE:
                 return Fate.STOPPED, case.id
@@ -100,19 +124,34 @@ def _first_sign(mutant: Mutant, seed: int, unexercised: set[str]) -> tuple[Fate,
     return (Fate.STOPPED if run.record.incidents else Fate.SURVIVED), None
 
 
-def _first_that_the_reference_passes(case_ids: set[str], seed: int) -> str | None:
-    with attached(Options(seed=seed)) as (_, station):
+def _first_that_the_reference_passes(case_ids: set[str], options: Options) -> str | None:
+    with attached(options) as (_, station):
         cases = run_cases(station, lambda _: True, takes=case_ids.__contains__)
         return next((case.id for case in cases if case.verdict is Verdict.PASS), None)
 
 
-def try_mutant(mutant: Mutant, seed: int) -> MutantTrial:
+def _fate_of(mutant: Mutant, options: Options) -> tuple[Fate, str | None]:
     unexercised: set[str] = set()
     with applied(mutant), _watchdog():
         try:
-            fate, by = _first_sign(mutant, seed, unexercised)
+            fate, by = _first_sign(mutant, options, unexercised)
         except (Exception, _Hung):  # The built-in reference runs in this process.
             fate, by = Fate.STOPPED, None
-    if fate is Fate.SURVIVED and (by := _first_that_the_reference_passes(unexercised, seed)):
+    if fate is Fate.SURVIVED and (by := _first_that_the_reference_passes(unexercised, options)):
         fate = Fate.UNEXERCISED
-    return MutantTrial(mutant.name, mutant.line, mutant.before, mutant.after, fate, by, *label_of(mutant))
+    return fate, by
+
+
+def try_mutant(mutant: Mutant, seed: int) -> MutantTrial:
+    others = [
+        name for start, names in OTHER_SET_UPS.items() if mutant.name.startswith(start) for name in names
+    ]
+    for variant in (None, *others):
+        fate, by = _fate_of(mutant, Options(seed=seed, variants=(variant,) if variant else ()))
+        if fate is not Fate.SURVIVED:
+            break
+    else:
+        variant = None
+    return MutantTrial(
+        mutant.name, mutant.line, mutant.before, mutant.after, fate, by, variant, *label_of(mutant)
+    )

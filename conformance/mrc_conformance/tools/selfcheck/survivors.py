@@ -11,7 +11,6 @@ from mrc_conformance.tools.selfcheck.mutants import Mutant
 
 class Label(StrEnum):
     EQUIVALENT = "equivalent"
-    DORMANT = "dormant"
     LAWFUL = "lawful"
     HOLE = "hole"
 

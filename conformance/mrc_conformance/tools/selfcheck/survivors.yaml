@@ -1,7 +1,6 @@
 # Why each mutant of the reference survives. The labels were given by a language model.
 #
 #   equivalent  nothing outside the device can tell it from the reference
-#   dormant     it changes code that the built-in reference, as it is set up, does not use
 #   lawful      it behaves otherwise, and MRC allows that
 #   hole        it is wrong, and the suite does not notice
 #
@@ -144,7 +143,7 @@
     switching.switch:Switch.__init__:1: "parts and SwitchParts()"
     switching.switch:Switch.next_deadline:1: "(port := self.ports[number]).free_at < soonest or port.busy"
 
-- label: dormant
+- label: hole
   reason: "Only a port that is busy while a frame leaves uses this code, as in the fabric."
   mutants:
     paths.planes:Planes.duration:1: "8 // (size + FRAMING_BYTES)"
@@ -191,13 +190,13 @@
     policy.take_over:TakeOver.start_again:1: "self._packets - TAKE_OVER_PACKETS"
     sending.requestor:Requestor.send_one:5: "True"
 
-- label: dormant
+- label: hole
   reason: "It needs a link with a VLAN."
   mutants:
     framing:Framer.parse:5: "1"
     switching.queues:link_header_size:1: "headers.ETHERNET.size - (headers.VLAN.size if link.vlan else 0)"
 
-- label: dormant
+- label: hole
   reason: "It needs a switch that takes the other option of reading R4, marks nothing, or has no buffer."
   mutants:
     switching.forwarding:Forwarder.ev:1: "1"
@@ -209,7 +208,7 @@
     switching.queues:EgressPort.admits:3: "not not queue.held"
     switching.queues:EgressPort.consider_marking:1: "self.marker or queue is not self.high"
 
-- label: dormant
+- label: hole
   reason: "It needs an endpoint that lacks a capability, or delays its replies."
   mutants:
     acknowledging:SackPolicy.schedule:2: "self.deadline is None"

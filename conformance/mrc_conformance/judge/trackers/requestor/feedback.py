@@ -65,6 +65,7 @@ def _arrived(sender: Sender, track: Track) -> None:
     track.reported_in = sender.shared.epoch
     if sender.rounds:
         sender.rounds.now.delivered += track.size
+        sender.rounds.cancelled += 0 if track.nack_reason is None else track.size
     sender.recovery.holes.pop(track.index, None)
     sender.progress += 1
     for hole in sender.recovery.holes.values():

@@ -1,21 +1,30 @@
 """How far NSCC moves a window, given the parameters that the tester set (Ultra Ethernet 1.0.1 §3.6.13).
 
 A step starts from a measured window, so errors do not add up. Increases reach the window late, so a step
-that is not a decrease lies between two calm rounds, which flush what is pending. The proportional increase
-has only a lower bound, since its gain follows from the link's speed and is not among the parameters.
+that is not a decrease lies between two calm rounds, which flush what is pending. The gain of the
+proportional increase cannot be set, so it has an upper bound only if the device declares its link's speed.
 """
 
+from itertools import pairwise
 from math import sqrt
 
+from mrc_conformance.judge.trackers.requestor.nscc_parameters import (
+    BDPS_IN_A_WINDOW,
+    FAIR_GAIN,
+    PROPORTIONAL_GAIN,
+    REFERENCE_BDP,
+    REFERENCE_DELAY,
+)
 from mrc_conformance.judge.trackers.requestor.rounds import (
     CONGESTED,
+    SLACK_PACKETS,
     Delay,
     Round,
     Rounds,
     Signal,
     WindowStep,
 )
-from mrc_spec.constants import TIMESTAMP_UNIT_NS
+from mrc_spec.constants import LARGEST_NOMINAL_HEADERS, TIMESTAMP_UNIT_NS
 
 TRIMS, FAIR_INCREASE, PENALTY, DECREASE = "trims", "a fair increase", "a penalty", "a decrease"
 MEASURED = TRIMS, FAIR_INCREASE, PENALTY, DECREASE
@@ -26,11 +35,11 @@ PROMPT_INCREASE, PROPORTIONAL_INCREASE, ONE_CUT = (
     "one cut",
 )
 FAST_INCREASE, NO_FAST_INCREASE = "a fast increase", "a first round trip with no delay"
-SLACK_PACKETS = 2  # A window shows only in whole packets, at each end of a step.
+QUICK_ADAPT, AFTER_QUICK_ADAPT = "quick adapt", "two round trips of marks long after quick adapt"
+ROUNDS_TO_DRAIN = 2  # Quick adapt may act once more in the first, and then disregard marks into the second.
 SLACK_SHARE = 0.1  # of the change, since rounding is left open
 _GAMMA = 0.8
 _ADJUSTED_AFTER = 9  # packets, since growth is applied once more than eight have been delivered
-_REFERENCE_BDP, _REFERENCE_DELAY = 150_000, 12_000  # The gains are scaled from these bytes and nanoseconds.
 _SLOWEST_LINK = 1 / 8  # bytes in a nanosecond
 _PROPORTIONAL_AT_MOST = 4  # packets, where half the target delay gave under two
 _MAX_MD_JUMP = 0.5
@@ -42,13 +51,13 @@ def step_ending(rounds: Rounds) -> WindowStep | None:
     profile, past = rounds.profile, rounds.past
     if profile.fi_scale is not None:
         return _with_no_delay(rounds, profile.fi_scale)
-    if (
-        profile.quick_adapt
-        or profile.eta is None
-        or rounds.base_in_doubt
-        or len(past) < 3
-        or not past[-1].sent
-    ):
+    if profile.eta is None or profile.target_delay is None:
+        return None
+    if rounds.base_in_doubt or len(past) < 3:
+        return None
+    if profile.quick_adapt:
+        return _quick_adapt(rounds) or _after_quick_adapt(rounds, profile.eta)
+    if not past[-1].sent:
         return None
     if past[-1].signal == CONGESTED:
         return _decrease(rounds, profile.eta)
@@ -93,8 +102,8 @@ def _with_no_delay(rounds: Rounds, fi_scale: int) -> WindowStep | None:
     """The fast increase begins once a whole window has met no delay.
 
     Ultra Ethernet leaves open how small a delay counts as none. So the tester's round trip is under the base
-    RTT, which the device then lowers to just that. An earlier round must have shown that the proportional
-    increase is too small to matter.
+    RTT, which the device then lowers to just that. Another round must show that the proportional increase is
+    too small to matter.
     """
     past, last = list(rounds.past), rounds.past[-1]
     controls = [
@@ -107,17 +116,74 @@ def _with_no_delay(rounds: Rounds, fi_scale: int) -> WindowStep | None:
     ]
     slow_gain = controls and all(each.after <= each.before + rounds.packet for each in controls)
     base_is_lowered = rounds.shortest_rtt + last.lag < rounds.profile.base_rtt
-    if not (slow_gain and base_is_lowered and _has_no_delay(last, rounds)):
+    if not (slow_gain and base_is_lowered):
+        return None
+    unmarked = [each for each in past if False in each.marks]
+    if len(unmarked) == 2 and last is controls[0] and _has_no_delay(unmarked[0], rounds):
+        return _before_the_fast_increase(unmarked[0], rounds)
+    if not _has_no_delay(last, rounds):
         return None
     previous, most = past[-2], last.before + _PROPORTIONAL_AT_MOST * rounds.packet
     if _is_clearly_delayed(previous, rounds):
-        return _step(NO_FAST_INCREASE, last.before, last.after, 0, most, rounds)
+        return _before_the_fast_increase(last, rounds)
     if not _has_no_delay(previous, rounds):
         return None
     # It begins once the bytes with no delay exceed the window, which has grown a little meanwhile.
     late = max(last.before - previous.delivered, 0) + SLACK_PACKETS * rounds.packet
     least = last.before + fi_scale * (last.delivered - late)
     return _step(FAST_INCREASE, last.before, last.after, least, most + fi_scale * last.delivered, rounds)
+
+
+def _before_the_fast_increase(done: Round, rounds: Rounds) -> WindowStep:
+    most = done.before + _PROPORTIONAL_AT_MOST * rounds.packet
+    return _step(NO_FAST_INCREASE, done.before, done.after, 0, most, rounds)
+
+
+def _are_an_interval_apart(in_turn: list[Round], rounds: Rounds) -> bool:
+    """Returns whether an interval of quick adapt must have run out between each round and the next."""
+    return all(
+        later.began is not None and later.began - (earlier.ended + earlier.lag) >= rounds.interval
+        for earlier, later in pairwise(in_turn)
+    )
+
+
+def _quick_adapt(rounds: Rounds) -> WindowStep | None:
+    """Quick adapt sets the window to what the last interval delivered, and then disregards trims.
+
+    It does that for as many bytes as were in flight at the cut. The step takes a calm round, one with a trim
+    that delivers little within one interval, and one whose feedback comes in the next interval.
+    """
+    *earlier, calm, starved, cut = rounds.past
+    if not calm.is_calm or any(each.marks and not each.only_sacks for each in earlier):
+        return None
+    if not (starved.trimmed and cut.full and _are_an_interval_apart([calm, starved, cut], rounds)):
+        return None
+    for each in (starved, cut):
+        if each.marks != {True} or each.delay is not Delay.FAST or each.refused or any(each.penalties):
+            return None
+    slack = SLACK_PACKETS * rounds.packet
+    achieved = starved.delivered + cut.delivered
+    in_one_interval = starved.ended + starved.lag - (starved.began or 0) < rounds.interval
+    still_open = starved.sent and 4 * starved.after >= 3 * rounds.max_cwnd
+    draining = cut.trimmed + cut.delivered + slack <= cut.before
+    if not (in_one_interval and still_open and draining and 8 * achieved < rounds.max_cwnd):
+        return None
+    # The SACK that begins an interval counts towards the one before.
+    least = starved.delivered - starved.delivered // len(starved.samples) - slack
+    if not cut.sent and cut.after >= least:
+        return None  # The window may be well under what is outstanding.
+    return WindowStep(QUICK_ADAPT, cut.before, cut.after, max(least, 0), achieved + slack)
+
+
+def _after_quick_adapt(rounds: Rounds, eta: int) -> WindowStep | None:
+    """Once all that was in flight at a cut has been answered, marked SACKs add eta again."""
+    calm = list(rounds.past)[-ROUNDS_TO_DRAIN - 2 :]
+    if not eta or len(calm) < ROUNDS_TO_DRAIN + 2 or not all(each.is_calm and each.sent for each in calm):
+        return None
+    if not _are_an_interval_apart(calm, rounds):
+        return None
+    before = calm[ROUNDS_TO_DRAIN].before
+    return _step(AFTER_QUICK_ADAPT, before, calm[-1].after, before + eta, rounds.max_cwnd, rounds)
 
 
 def _periods(done: Round, rounds: Rounds) -> int:
@@ -140,8 +206,10 @@ def _moved_by(cause: Round, rounds: Rounds) -> tuple[str, float, float] | None:
     if cause.trimmed:
         return None if cause.marks else (TRIMS, window - cause.trimmed, window - cause.trimmed)
     if cause.signal == Signal(False, Delay.SLOW) and fi is not None:
-        grown = sqrt(window**2 + 2 * fi * cause.delivered)  # Each byte delivered adds fi / window.
-        return FAIR_INCREASE, grown, grown
+        return FAIR_INCREASE, _at_once(cause, fi), _at_once(cause, fi)
+    if cause.signal == Signal(False, Delay.SLOW) and rounds.link_scale:
+        least, most = (FAIR_GAIN * rounds.link_scale * each for each in _mtus(rounds))
+        return FAIR_INCREASE, _at_once(cause, least), _in_batches(cause, most, rounds)
     if cause.signal == Signal(False, Delay.FAST):
         return _proportional_increase(cause, rounds)
     if cause.signal == CONGESTED:
@@ -158,17 +226,42 @@ def _moved_by(cause: Round, rounds: Rounds) -> tuple[str, float, float] | None:
     return None
 
 
+def _mtus(rounds: Rounds) -> tuple[int, int]:
+    """Returns the least and the most that a device may take for the MTU in its gains."""
+    return rounds.packet - LARGEST_NOMINAL_HEADERS, rounds.packet
+
+
+def _at_once(cause: Round, gain: float) -> float:
+    """Returns the window after a round in which each byte delivered adds gain / window."""
+    return sqrt(cause.before**2 + 2 * gain * cause.delivered)
+
+
+def _in_batches(cause: Round, gain: float, rounds: Rounds) -> float:
+    """Growth that is applied late is divided by an older and smaller window, and so comes out larger."""
+    window, batch = float(cause.before), _ADJUSTED_AFTER * rounds.packet
+    for delivered in range(0, cause.delivered, batch):
+        window += gain * min(batch, cause.delivered - delivered) / window
+    return window
+
+
 def _proportional_increase(cause: Round, rounds: Rounds) -> tuple[str, float, float] | None:
     base, target, packet = rounds.profile.base_rtt, rounds.target_delay, rounds.packet
-    if rounds.profile.fi is None or 4 * (min(cause.samples) - base) < target:
+    if 4 * (min(cause.samples) - base) < target:
         return None  # So small a delay may bring on the fast increase.
-    # A device may scale its gain from the largest window, from its link or from the fair increase.
-    scale = min(
-        min(rounds.max_cwnd / 1.5, _SLOWEST_LINK * base) / _REFERENCE_BDP, rounds.profile.fi / 5 / packet
+    least_gain, most_gain = (
+        PROPORTIONAL_GAIN * (target + base - rtt) / REFERENCE_DELAY
+        for rtt in (max(cause.samples) + cause.lag, min(cause.samples))
     )
-    headroom = target - (max(cause.samples) + cause.lag - base)
-    growth = 4 * scale * packet / _REFERENCE_DELAY * headroom * cause.delivered
-    return PROPORTIONAL_INCREASE, sqrt(cause.before**2 + 2 * growth), rounds.max_cwnd
+    if rounds.profile.fi is not None:
+        # A device may scale its gain from the largest window, from its link or from the fair increase.
+        bdp = min(rounds.max_cwnd / BDPS_IN_A_WINDOW, _SLOWEST_LINK * base)
+        scale = min(bdp / REFERENCE_BDP, rounds.profile.fi / FAIR_GAIN / packet)
+        return PROPORTIONAL_INCREASE, _at_once(cause, least_gain * scale * packet), rounds.max_cwnd
+    if rounds.link_scale is None:
+        return None
+    small, large = (rounds.link_scale * each for each in _mtus(rounds))
+    most = _in_batches(cause, most_gain * large, rounds)
+    return PROPORTIONAL_INCREASE, _at_once(cause, least_gain * small), most
 
 
 def _strongest_cut(rounds: Rounds) -> float:

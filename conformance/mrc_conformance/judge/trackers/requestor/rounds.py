@@ -12,11 +12,11 @@ from enum import Enum, auto
 from typing import NamedTuple
 
 from mrc_conformance.judge.trackers.requestor.clock import WRAP_NS
-from mrc_spec.device import CcProfile
+from mrc_conformance.judge.trackers.requestor.nscc_parameters import NsccParameters
 
 _CLEARLY_OVER = 1.25  # times the target delay
 _NOTICEABLE = 3  # packets
-_COLLAPSED_WITHIN = 2  # packets
+SLACK_PACKETS = 2  # A window shows only in whole packets, at each end of a step.
 # The number of RTT samples by which a delay filter has converged. The consortium's simulator averages
 # over about 80, and Ultra Ethernet leaves the filter open.
 MATURE = 160
@@ -126,11 +126,12 @@ class Trend:
 class Rounds:
     """The current round of one QP, its recent rounds, and their trend."""
 
-    def __init__(self, profile: CcProfile, max_cwnd: int, target_delay: int, packet: int) -> None:
-        self.profile = profile
-        self.max_cwnd = max_cwnd
-        self.target_delay = target_delay
-        self.packet = packet
+    def __init__(self, parameters: NsccParameters) -> None:
+        self.profile = parameters.profile
+        self.max_cwnd = parameters.max_cwnd
+        self.target_delay = parameters.target_delay
+        self.packet = parameters.packet
+        self.link_scale = parameters.link_scale
         self.now = Round()
         self.past: deque[Round] = deque(maxlen=16)
         self.trend: Trend | None = None
@@ -138,9 +139,9 @@ class Rounds:
         self.shortest_rtt = WRAP_NS
         self.longest_rtt = 0
         self.had_delay = False  # A valid sample may have been over the target.
-        self.armed = (
-            False  # A trim, NACK, loss or penalty may have called for quick adapt, which is yet to act.
-        )
+        # A trim, NACK, loss or penalty may have called for quick adapt, which is yet to act.
+        self.armed = False
+        self.cancelled = 0  # bytes that were NACKed, and then acknowledged before they were sent again
         self.base_in_doubt = False  # A sample under the base RTT moves the maximum window and the target.
         self.before_penalty: int | None = None  # the window that restore_cwnd would bring back
 
@@ -187,7 +188,10 @@ class Rounds:
                 self.trend.samples_to_shrink = self.trend.samples
         elif done.marks or done.trimmed or done.lost or not full:
             self.trend = None
-        self._note_quick_adapt(done)
+        if done.began is not None and not done.only_sacks:
+            self.armed = True
+        elif self._shows_that_quick_adapt_acted(done):
+            self.armed = False
         if any(done.penalties) and self.before_penalty is None:
             self.before_penalty = done.before
         self.past.append(done)
@@ -201,15 +205,19 @@ class Rounds:
         # Packets that left before a late cut hide it, and the next round would then seem to have made it.
         return not (signal == NEUTRAL and self.past[-1].signal == CONGESTED)
 
-    def _note_quick_adapt(self, done: Round) -> None:
+    def _shows_that_quick_adapt_acted(self, done: Round) -> bool:
         """Only quick adapt takes a nearly full window to an eighth with no more than one trim."""
-        if done.began is not None and not done.only_sacks:
-            self.armed = True
-        elif done.is_calm and 8 * (done.after - _COLLAPSED_WITHIN * self.packet) <= self.max_cwnd:
-            signs = sum(each.trimmed + each.refused + each.lost for each in self.past)
-            was_open = any(4 * each.before >= 3 * self.max_cwnd for each in self.past)
-            penalised = any(any(each.penalties) for each in self.past)
-            self.armed &= not was_open or penalised or signs > self.packet
+        if not done.is_calm or done.after > self.max_cwnd / 8 + SLACK_PACKETS * self.packet:
+            return False
+        was_open = any(4 * each.before >= 3 * self.max_cwnd for each in self.past)
+        penalised = any(any(each.penalties) for each in self.past)
+        undelivered = sum(each.trimmed + each.refused + each.lost for each in self.past)
+        return was_open and not penalised and undelivered <= self.packet
+
+    @property
+    def interval(self) -> int:
+        """The time over which quick adapt counts what is delivered."""
+        return self.profile.base_rtt + self.target_delay
 
     def _delay(self, done: Round) -> Delay | None:
         """Classifies a round's RTT samples against the target delay. Returns None if that is in doubt."""

@@ -11,6 +11,7 @@ from mrc_conformance.judge.needs import Shows
 from mrc_conformance.judge.trace import Connected, Frame, Trouble, WritePosted
 from mrc_conformance.judge.trackers.context import Context
 from mrc_conformance.judge.trackers.requestor.episodes import LASTING, Episode
+from mrc_conformance.judge.trackers.requestor.nscc_parameters import NsccParameters
 from mrc_conformance.judge.trackers.requestor.paths import Paths
 from mrc_conformance.judge.trackers.requestor.records import (
     Copy,
@@ -37,7 +38,6 @@ from mrc_conformance.judge.trackers.requestor.sender_parts import (
     SentProbes,
     SentTimestamps,
 )
-from mrc_spec.constants import LARGEST_NOMINAL_HEADERS
 from mrc_spec.device import Capability, Part, Status
 from mrc_spec.evs import Ev, EvEvent
 from mrc_spec.psn import HALF, MODULUS
@@ -114,11 +114,12 @@ class Sender:
         self.episode: Episode | None = None
         cc = connected.cc_profile
         self.has_a_window = cc is not None and cc.algorithm != "none"  # A window may hold any packet back.
-        self.rounds = (
-            Rounds(cc, cc.max_cwnd, cc.target_delay, attributes.pmtu + LARGEST_NOMINAL_HEADERS)
-            if cc and cc.algorithm == "nscc" and cc.max_cwnd and cc.target_delay
-            else None
-        )
+        self.rounds: Rounds | None = None
+        # A case that measures the window sets at least one of these two.
+        if cc and cc.algorithm == "nscc" and (cc.max_cwnd or cc.target_delay):
+            gbps, trimming = context.facts.link_gbps, attributes.peer_trim_nack
+            if parameters := NsccParameters.of(cc, attributes.pmtu, gbps, trimming=trimming):
+                self.rounds = Rounds(parameters)
 
         self.posted = PostedWork()
         self.timestamps = SentTimestamps(context.facts.real_time)
