@@ -260,6 +260,15 @@ class RequestorPeer(Composer):
         """Waits for a transport ACK or NAK. If `covering` is given, its PSN must have reached that packet."""
         return self._wait_for(lambda reply: isinstance(reply, Ack) and self._reaches(reply.bth.psn, covering))
 
+    def wait_in_silence(self) -> None:
+        """Sends nothing, not even a ping, until both a SACK and a transport ACK have come, or a NACK."""
+
+        def answered() -> bool:
+            kinds = set(map(type, self._replies))
+            return Nack in kinds or kinds >= {Sack, Ack}
+
+        self._session.wait_in_silence(answered)
+
     def wait_for_nack(self) -> bool:
         """Waits for a NACK, whatever its reason."""
         return self._wait_for(lambda reply: isinstance(reply, Nack))

@@ -172,6 +172,15 @@ class Session:
             self.settle()
         return bool(condition())
 
+    def wait_in_silence(self, condition: Callable[[], object]) -> None:
+        """Waits for replies without pinging, since a ping may bring out a reply whose own timer is broken.
+
+        If the condition never holds, they are overdue. The next ping shows that the device was running.
+        """
+        pause = max(self.patience_ns, self.pace.settle_ns)
+        if not self.wire.wait(pause, condition):
+            self.wire.record(trace.Settled(pause))
+
     def poll_until(self, condition: Callable[[], object]) -> None:
         """Records completions and events until the condition holds or `patience_ns` has passed."""
         if Part.COMPLETIONS in self.bench.declared.lacks:

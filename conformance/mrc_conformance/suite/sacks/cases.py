@@ -136,6 +136,15 @@ def test_sack_follows_when_the_gap_before_an_ack_request_fills(peer: RequestorPe
     peer.wait_for_sack(cack=last)
 
 
+@exercises("MRC-7.5.2-6", once=True)
+def test_replies_need_no_later_traffic(peer: RequestorPeer) -> None:
+    first, last = peer.write(packets=2)
+    peer.send(last)
+    peer.settle()
+    peer.send(first)
+    peer.wait_in_silence()
+
+
 @exercises("MRC-7.5.2-6")
 def test_an_early_ack_request_outlasts_other_sacks(peer: RequestorPeer) -> None:
     first, second, third, last = peer.write(packets=4)

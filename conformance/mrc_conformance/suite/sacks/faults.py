@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from mrc_conformance.suite.mutations import fault, on_the_way_out
+from mrc_conformance.suite.mutations import also, fault, on_the_way_out
 from mrc_reference.acknowledging import SackPolicy
 from mrc_reference.feedback import Feedback
 from mrc_reference.framing import Framer
@@ -319,3 +319,17 @@ class RepliesOnDeniedEvs(Framer):
             return port, envelope
         ip, path = envelope.ip, qp.ev_profile.paths[0]
         return path.ev.port, self.envelope_on(path, ip.src, ip.dst, ip.dscp)
+
+
+@fault("delayed-sack-has-no-timer", "MRC-7.5.2-6")
+class DelayedSackHasNoTimer(Responder):
+    """A SACK waits 20 µs to be merged with others, and then leaves only when some packet arrives."""
+
+    @property
+    def deadlines(self) -> tuple[int | None, ...]:
+        return (self.acks.deadline,)
+
+
+@also("delayed-sack-has-no-timer")
+class DelaysSacks(SackPolicy):
+    delay_ns = 20_000

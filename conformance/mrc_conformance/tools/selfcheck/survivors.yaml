@@ -7,55 +7,15 @@
 # Each mutant is listed with the code that it puts in, so that a label lapses when that code changes.
 
 - label: hole
-  reason: "The tester never gives a QP another P_Key than the profile's."
-  mutants:
-    validation:Validator.p_keys_match:4: "1"
-    validation:Validator.p_keys_match:7: "one | other | _FULL_MEMBER"
-
-- label: hole
-  reason: >-
-    No case shows how long marks and trims are disregarded after quick adapt, or that it ends the response to
-    its own SACK.
+  reason: "No case loses packets while quick adapt disregards marks."
   mutants:
     sending.nscc:Nscc.on_loss:2: "self.bytes_ignored -= size"
-    sending.nscc:Nscc.on_nack:4: "self.bytes_ignored -= size"
-    sending.nscc:Nscc.on_nack:7: "False"
-    sending.nscc:Nscc.quick_adapt:18: "False"
 
 - label: hole
-  reason: >-
-    An interval of quick adapt that is too short shows at the first attempt, and not with the longer pauses
-    that have to confirm it.
-  mutants:
-    sending.nscc:Nscc.quick_adapt:21: "now - self.base_rtt"
-
-- label: hole
-  reason: "No case begins with a round trip that has no delay and a window with room to grow."
-  mutants:
-    sending.nscc:Nscc.__init__:3: "True"
-
-- label: hole
-  reason: >-
-    A late original takes its packet out of flight three times. Ultra Ethernet does so twice, and no rule
-    tells the two apart.
-  mutants:
-    sending.in_flight:InFlight.on_delivered:2: "self.charged -= flight.size"
-
-- label: hole
-  reason: "No NACK or SACK names the next PSN that is yet to be sent."
+  reason: "No NACK or SACK names the next PSN that is yet to be sent. MRC does not say what to do with one."
   mutants:
     sending.requestor:Requestor.on_nack:4: "self.acked < number <= self.queue.sent"
     sending.requestor:Requestor.on_sack:1: "cack > self.queue.sent"
-
-- label: hole
-  reason: "A queued frame waits until the next one arrives, and the tester's next frame hides that."
-  mutants:
-    switching.switch:Switch.transmit:2: "not not port.queued"
-
-- label: hole
-  reason: "The switch is never sent a frame that is not IP."
-  mutants:
-    switching.switch:Switch.receive:1: "(packet := Datagram.of_frame(frame, self._port(port).link)) or self.forwarder.accepts(packet)"
 
 - label: hole
   reason: "Too few QPs exist at once for two random QPNs to be the same."
@@ -63,9 +23,57 @@
     endpoint:Endpoint.has_qp:1: "qpn in self._unconnected and qpn in self._connections"
 
 - label: hole
-  reason: "A refusal to destroy a CC profile at the end of a case is not judged."
+  reason: >-
+    The default of fi moves the measured window by less than the tolerance, and those of eta and fi_scale are
+    not judged.
   mutants:
-    controller:Controller.destroy_cc_profile:1: "self._cc_profiles.pop(profile_id, None) is not None"
+    sending.nscc:Parameters.of:13: "5 * scale // mtu"
+    sending.nscc:Parameters.of:15: "6"
+    sending.nscc:Parameters.of:17: "0.15 * scale // mtu"
+    sending.nscc:Parameters.of:18: "0.15 // scale"
+    sending.nscc:Parameters.of:20: "0.25 // scale"
+
+- label: hole
+  reason: >-
+    It applies growth sooner or one packet later than NSCC's default threshold, and the tolerance hides that.
+  mutants:
+    sending.nscc:Nscc.adjust:5: "8 // parameters.mtu"
+    sending.nscc:Nscc.adjust:6: "9"
+
+- label: hole
+  reason: "No case shows which congestion control a QP runs when it has no CC profile."
+  mutants:
+    controller:Controller.cc_profile:1: "Capability.NSCC not in self._config.capabilities"
+
+- label: hole
+  reason: >-
+    It refuses to place a region although it declares the hook, and the case is then only not exercised.
+  mutants:
+    memory:Memory.register:7: "address + length >= 1 << 64"
+    memory:Memory.register:9: "1 >> 64"
+
+- label: hole
+  reason: "No device has a service time as long as the timestamp's range of 8.39 ms."
+  mutants:
+    pipeline:Received.reflected_timestamp:6: "TIMESTAMP_MODULUS + 1"
+    pipeline:Received.reflected_timestamp:7: "2"
+
+- label: hole
+  reason: "Nothing is sent to a disabled port, which the device protocol says receives nothing."
+  mutants:
+    framing:Framer.parse:1: "port not in config.links and port in config.disabled_ports"
+
+- label: hole
+  reason: "No case has a packet that only a later bitmap can report once two SACKs are merged."
+  mutants:
+    acknowledging:SackPolicy.schedule:2: "self.deadline is None"
+
+- label: hole
+  reason: >-
+    An EV that stops being GOOD while it waits for a busy port is used once more, which is within the rules'
+    allowance.
+  mutants:
+    paths.selection:Selector.choose:4: "self.state(path) is not EvState.GOOD"
 
 - label: equivalent
   reason: "The values that it tells apart never occur, or lead to the same result."
@@ -143,87 +151,9 @@
     switching.switch:Switch.__init__:1: "parts and SwitchParts()"
     switching.switch:Switch.next_deadline:1: "(port := self.ports[number]).free_at < soonest or port.busy"
 
-- label: hole
-  reason: "Only a port that is busy while a frame leaves uses this code, as in the fabric."
-  mutants:
-    paths.planes:Planes.duration:1: "8 // (size + FRAMING_BYTES)"
-    paths.planes:Planes.duration:2: "9"
-    paths.planes:Planes.duration:3: "size - FRAMING_BYTES"
-    paths.planes:Planes.duration:4: "1"
-    paths.planes:Planes.free:1: "time >= now"
-    paths.planes:Planes.next_free:1: "time >= now"
-    paths.planes:Planes.occupy:1: "max(self.busy_until.get(port, 0), now) - self.duration(size)"
-    paths.planes:Planes.occupy:2: "min(self.busy_until.get(port, 0), now)"
-    paths.planes:Planes.occupy:3: "1"
-    paths.selection:Selector.choose:1: "path.ev.port in free or path is not avoid or self.state(path) is EvState.GOOD"
-    paths.selection:Selector.choose:2: "path.ev.port not in free"
-    paths.selection:Selector.choose:3: "path is avoid"
-    paths.selection:Selector.choose:4: "self.state(path) is not EvState.GOOD"
-    paths.selection:Selector.choose:12: "state is not EvState.ASSUMED_BAD or path is not avoid"
-    paths.selection:Selector.choose:13: "state is EvState.ASSUMED_BAD"
-    paths.selection:Selector.choose:14: "path is avoid"
-    paths.selection:Selector.choose:15: "False"
-    paths.selection:Selector.choose:16: "state is not EvState.GOOD"
-    paths.selection:Selector.choose:20: "state is not EvState.SKIP"
-    policy.take_over:TakeOver.deadline:1: "max(self.paused_until.values())"
-    policy.take_over:TakeOver.on_sent:1: "self._packets -= 1"
-    policy.take_over:TakeOver.on_sent:2: "2"
-    policy.take_over:TakeOver.on_sent:3: "self._ends_at.get(port, 0) + self._packets"
-    policy.take_over:TakeOver.on_sent:4: "1"
-    policy.take_over:TakeOver.on_sent:5: "duration == 0 and packets_left <= 0"
-    policy.take_over:TakeOver.on_sent:6: "duration != 0"
-    policy.take_over:TakeOver.on_sent:7: "1"
-    policy.take_over:TakeOver.on_sent:8: "packets_left < 0"
-    policy.take_over:TakeOver.on_sent:9: "1"
-    policy.take_over:TakeOver.on_sent:10: "path.ev.port != port"
-    policy.take_over:TakeOver.on_sent:11: "bad_paths >= 0"
-    policy.take_over:TakeOver.on_sent:12: "1"
-    policy.take_over:TakeOver.on_sent:13: "min(self._paths[port] - bad_paths, 1)"
-    policy.take_over:TakeOver.on_sent:14: "self._paths[port] + bad_paths"
-    policy.take_over:TakeOver.on_sent:15: "2"
-    policy.take_over:TakeOver.on_sent:16: "packets_left / TAKE_OVER_PACKETS // bad_paths"
-    policy.take_over:TakeOver.on_sent:17: "now - round(duration * (1 + idle_turns))"
-    policy.take_over:TakeOver.on_sent:18: "duration // (1 + idle_turns)"
-    policy.take_over:TakeOver.on_sent:19: "1 - idle_turns"
-    policy.take_over:TakeOver.on_sent:20: "2"
-    policy.take_over:TakeOver.resume:1: "time >= now"
-    policy.take_over:TakeOver.start_again:1: "self._packets - TAKE_OVER_PACKETS"
-    sending.requestor:Requestor.send_one:5: "True"
-
-- label: hole
-  reason: "It needs a link with a VLAN."
-  mutants:
-    framing:Framer.parse:5: "1"
-    switching.queues:link_header_size:1: "headers.ETHERNET.size - (headers.VLAN.size if link.vlan else 0)"
-
-- label: hole
-  reason: "It needs a switch that takes the other option of reading R4, marks nothing, or has no buffer."
-  mutants:
-    switching.forwarding:Forwarder.ev:1: "1"
-    switching.forwarding:Forwarder.ev:5: "packet.ip.version != 6"
-    switching.forwarding:Forwarder.ev:6: "7"
-    switching.forwarding:Forwarder.ev:7: "port << 16 & label"
-    switching.forwarding:Forwarder.ev:8: "port >> 16"
-    switching.forwarding:Forwarder.ev:9: "17"
-    switching.queues:EgressPort.admits:3: "not not queue.held"
-    switching.queues:EgressPort.consider_marking:1: "self.marker or queue is not self.high"
-
-- label: hole
-  reason: "It needs an endpoint that lacks a capability, or delays its replies."
-  mutants:
-    acknowledging:SackPolicy.schedule:2: "self.deadline is None"
-    config:Config.planes:2: "2"
-    controller:Controller.create_cc_profile:2: "profile.algorithm != 'nscc'"
-    controller:Controller.create_ev_profile:1: "(settings.format, settings.mode) == (EvFormat.SRV6, EvMode.EXPLICIT)"
-    endpoint:Endpoint._check:10: "len(attributes.local_address) != 4"
-    endpoint:Endpoint._check:11: "5"
-    endpoint:Endpoint._check:14: "self.controller.ev_profile(attributes.ev_profile_id).settings.format is not EvFormat.STRUCTURED"
-    endpoint_ops:EndpointOps.order:1: "order.op is not EndpointOp.EV_PROBE"
-    responder:Responder.deadlines:1: "self.qp.state is not READY"
-
 - label: lawful
   reason: >-
-    MRC does not say what becomes of a control call with invalid arguments, or of one for an optional hook
+    MRC does not say what becomes of a control call with invalid arguments, or how large a region may be
     (§10).
   mutants:
     endpoint:Endpoint._check:2: "not 1 <= attributes.mpr <= config.max_mpr and attributes.max_wimm > config.max_wimm"
@@ -232,9 +162,7 @@
     memory:Memory._view:1: "region is None and (not region.holds(address, length))"
     memory:Memory.register:2: "0 <= length <= MAX_REGION_SIZE"
     memory:Memory.register:3: "0 < length < MAX_REGION_SIZE"
-    memory:Memory.register:7: "address + length >= 1 << 64"
     memory:Memory.register:8: "address - length"
-    memory:Memory.register:9: "1 >> 64"
     memory:Memory.register:10: "2"
     memory:Memory.register:11: "65"
     paths.profiles:Profile.check:1: "max(len(settings.evs), settings.count) >= self.config.max_evs"
@@ -339,11 +267,9 @@
     paths.selection:Selector.next_in_turn:4: "2"
 
 - label: lawful
-  reason: >-
-    The path of a reply is left to the device (§7.5.2.1), and so is whether a denied port receives (§9.3.2.1).
+  reason: "The path of a reply is left to the device (§7.5.2.1)."
   mutants:
     framing:Framer.__init__:1: "1"
-    framing:Framer.parse:1: "port not in config.links and port in config.disabled_ports"
     framing:Framer.reply_port:1: "request.port in config.disabled_ports or config.usable_ports"
     framing:Framer.reply_port:2: "request.port not in config.disabled_ports"
     framing:Framer.reply_port:3: "1"
@@ -436,16 +362,13 @@
 
 - label: lawful
   reason: >-
-    MRC does not fix a device's latency. Without service time it may mask that as it likes (§7.5.5.8), and no
-    value is given for one that overflows.
+    MRC does not fix a device's latency. Without service time it may mask that as it likes (§7.5.5.8).
   mutants:
     acknowledging:Schedule.take_due:3: "now <= self.deadline"
     pipeline:Pipeline.pop:2: "self._waiting[0][0] < now"
     pipeline:Pipeline.pop:4: "1"
     pipeline:Pipeline.push:1: "received.time - self.delay(received)"
     pipeline:Received.reflected_timestamp:3: "1"
-    pipeline:Received.reflected_timestamp:6: "TIMESTAMP_MODULUS + 1"
-    pipeline:Received.reflected_timestamp:7: "2"
 
 - label: lawful
   reason: >-
@@ -494,30 +417,6 @@
     sending.round_trip:RoundTrip.service_time:2: "1"
 
 - label: lawful
-  reason: >-
-    It is another default for a parameter that the controller can set, or another link speed to scale from
-    (§8.2, §10.2.2).
-  mutants:
-    controller:Controller.cc_profile:1: "Capability.NSCC not in self._config.capabilities"
-    endpoint:Endpoint._requestor:2: "self.config.port_gbps // len(self.config.planes)"
-    sending.nscc:Nscc.adjust:5: "8 // parameters.mtu"
-    sending.nscc:Nscc.adjust:6: "9"
-    sending.nscc:Parameters.of:1: "gbps / 8 // profile.base_rtt"
-    sending.nscc:Parameters.of:2: "9"
-    sending.nscc:Parameters.of:4: "profile.base_rtt // (0.75 if trimming else 1)"
-    sending.nscc:Parameters.of:5: "2"
-    sending.nscc:Parameters.of:8: "1.5 // bdp"
-    sending.nscc:Parameters.of:10: "4 // scale"
-    sending.nscc:Parameters.of:11: "5"
-    sending.nscc:Parameters.of:13: "5 * scale // mtu"
-    sending.nscc:Parameters.of:14: "5 // scale"
-    sending.nscc:Parameters.of:15: "6"
-    sending.nscc:Parameters.of:17: "0.15 * scale // mtu"
-    sending.nscc:Parameters.of:18: "0.15 // scale"
-    sending.nscc:Parameters.of:20: "0.25 // scale"
-    sending.nscc:Parameters.of:22: "5"
-
-- label: lawful
   reason: "It keeps to the letter of §8.3.1, §8.4 or §8.5 where the reference adds something of its own."
   mutants:
     sending.in_flight:InFlight.on_delivered:1: "self.acknowledged -= flight.size"
@@ -560,3 +459,67 @@
   mutants:
     switching.congestion:Trimmer.may_trim:1: "dscp in (dscps.trimmable, dscps.retransmit) or dscp not in (dscps.no_trim, dscps.control)"
     switching.forwarding:Forwarder.accepts:1: "not packet.missing or packet.checksum_ok"
+
+- label: lawful
+  reason: "MRC does not fix how long a frame keeps a port busy, or what a QP does meanwhile (§9.3.2)."
+  mutants:
+    paths.planes:Planes.duration:1: "8 // (size + FRAMING_BYTES)"
+    paths.planes:Planes.duration:2: "9"
+    paths.planes:Planes.duration:3: "size - FRAMING_BYTES"
+    paths.planes:Planes.duration:4: "1"
+    paths.planes:Planes.free:1: "time >= now"
+    paths.planes:Planes.next_free:1: "time >= now"
+    paths.planes:Planes.occupy:1: "max(self.busy_until.get(port, 0), now) - self.duration(size)"
+    paths.planes:Planes.occupy:2: "min(self.busy_until.get(port, 0), now)"
+    paths.planes:Planes.occupy:3: "1"
+    paths.selection:Selector.choose:2: "path.ev.port not in free"
+    paths.selection:Selector.choose:12: "state is not EvState.ASSUMED_BAD or path is not avoid"
+    paths.selection:Selector.choose:16: "state is not EvState.GOOD"
+    paths.selection:Selector.choose:20: "state is not EvState.SKIP"
+
+- label: lawful
+  reason: "How fast other EVs take over from a bad one is left to the device (§9.3.1)."
+  mutants:
+    policy.take_over:TakeOver.deadline:1: "max(self.paused_until.values())"
+    policy.take_over:TakeOver.on_sent:1: "self._packets -= 1"
+    policy.take_over:TakeOver.on_sent:2: "2"
+    policy.take_over:TakeOver.on_sent:3: "self._ends_at.get(port, 0) + self._packets"
+    policy.take_over:TakeOver.on_sent:4: "1"
+    policy.take_over:TakeOver.on_sent:5: "duration == 0 and packets_left <= 0"
+    policy.take_over:TakeOver.on_sent:6: "duration != 0"
+    policy.take_over:TakeOver.on_sent:7: "1"
+    policy.take_over:TakeOver.on_sent:8: "packets_left < 0"
+    policy.take_over:TakeOver.on_sent:9: "1"
+    policy.take_over:TakeOver.on_sent:10: "path.ev.port != port"
+    policy.take_over:TakeOver.on_sent:11: "bad_paths >= 0"
+    policy.take_over:TakeOver.on_sent:12: "1"
+    policy.take_over:TakeOver.on_sent:14: "self._paths[port] + bad_paths"
+    policy.take_over:TakeOver.on_sent:15: "2"
+    policy.take_over:TakeOver.on_sent:16: "packets_left / TAKE_OVER_PACKETS // bad_paths"
+    policy.take_over:TakeOver.on_sent:17: "now - round(duration * (1 + idle_turns))"
+    policy.take_over:TakeOver.on_sent:18: "duration // (1 + idle_turns)"
+    policy.take_over:TakeOver.on_sent:19: "1 - idle_turns"
+    policy.take_over:TakeOver.on_sent:20: "2"
+    policy.take_over:TakeOver.resume:1: "time >= now"
+    policy.take_over:TakeOver.start_again:1: "self._packets - TAKE_OVER_PACKETS"
+
+- label: lawful
+  reason: >-
+    It does more than it declares, or refuses a CC profile with no algorithm, which MRC does not ask for
+    (§10.2).
+  mutants:
+    config:Config.planes:2: "2"
+    controller:Controller.create_cc_profile:2: "profile.algorithm != 'nscc'"
+    endpoint:Endpoint._check:11: "5"
+
+- label: lawful
+  reason: "Only a packet with a UDP header has a structured EV (§9.1)."
+  mutants:
+    switching.forwarding:Forwarder.ev:1: "1"
+
+- label: lawful
+  reason: >-
+    Without trimming, the delay that calls for quick adapt follows from the switches' drop threshold, which
+    MRC does not fix (§8.2).
+  mutants:
+    sending.nscc:Parameters.of:22: "5"
