@@ -6,7 +6,7 @@ import pytest
 
 from helpers import ROOT, execute, mrc
 from mrc_conformance.suite.changes import CHANGES
-from mrc_conformance.tools.selfcheck import combinations, mutants, survivors
+from mrc_conformance.tools.selfcheck import combinations, mutant_trials, mutants, survivors
 from mrc_reference.config import CAPABILITIES
 from mrc_reference.stash import Stash
 from mrc_spec import catalogue
@@ -153,3 +153,19 @@ def test_mutants_follow_the_seed_and_leave_the_reference_as_it_was():
     with mutants.applied(mutants.find(mutant_named("Stash.has_room", "len(self.held) <= self.capacity"))):
         assert Stash(0).has_room()
     assert not Stash(0).has_room()
+
+
+def test_a_mutant_is_tried_in_the_set_up_that_runs_its_code():
+    name = mutant_named("Forwarder.ev", "port >> 16")
+    (trial,) = mrc("selfcheck", "--json", "--mutant", name).report["mutants"]
+    assert (trial["fate"], trial["by"], trial["variant"]) == (
+        "failed",
+        "MRC-9.1-2",
+        "switch-port-high-entropy",
+    )
+
+
+def test_every_other_set_up_is_a_variant_for_some_mutant():
+    for start, names in mutant_trials.OTHER_SET_UPS.items():
+        assert any(name.startswith(start) for name in mutants.all_mutants()), start
+        assert {CHANGES[name].requirement for name in names} == {None}

@@ -143,6 +143,7 @@ class Settled:
     """
 
     silence: int
+    pinged: bool = True  # Otherwise the tester sent nothing at all, and the sentinel is asked afterwards.
 
 
 @dataclass(frozen=True, slots=True)

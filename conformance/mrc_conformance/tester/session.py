@@ -179,7 +179,7 @@ class Session:
         """
         pause = max(self.patience_ns, self.pace.settle_ns)
         if not self.wire.wait(pause, condition):
-            self.wire.record(trace.Settled(pause))
+            self.wire.record(trace.Settled(pause, pinged=False))
 
     def poll_until(self, condition: Callable[[], object]) -> None:
         """Records completions and events until the condition holds or `patience_ns` has passed."""

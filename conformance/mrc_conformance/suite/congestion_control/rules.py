@@ -47,6 +47,7 @@ from mrc_conformance.suite.shared.rounds import (
     shrank_unprovoked,
     trend_of,
 )
+from mrc_spec.constants import TIMESTAMP_UNIT_NS
 
 ROUNDS_TO_GROW = 8
 SAMPLES_TO_SHRINK = 3 * MATURE
@@ -175,10 +176,14 @@ def the_fast_increase_follows_a_window_with_no_delay(seen: RoundEnded) -> Outcom
     """Once a whole window has met no delay and no mark, each further byte should add fi_scale to the window.
 
     In the first such round trip it should grow by no more than the proportional increase. The tolerance is
-    that of MRC-8.2-7. The rule needs reflected timestamps, a device whose latency does not vary, and a round
-    trip which shows that the proportional increase adds under two packets.
+    that of MRC-8.2-7. The rule needs reflected timestamps from a fine clock, a device whose latency does not
+    vary, and a round trip which shows that the proportional increase adds under two packets.
     """
     if seen.context.facts.jitter_ns or seen.context.facts.real_time:
+        return None
+    if any(
+        each.latest - each.earliest > TIMESTAMP_UNIT_NS for each in seen.sender.timestamps.clocks.values()
+    ):
         return None
     return _within_its_bounds(seen, FAST_INCREASE) or violation_only(
         _within_its_bounds(seen, NO_FAST_INCREASE)

@@ -4,6 +4,8 @@ from dataclasses import replace
 
 from mrc_conformance.suite.mutations import also, fault, on_the_way_out
 from mrc_reference.acknowledging import SackPolicy
+from mrc_reference.config import NEVER
+from mrc_reference.endpoint import Endpoint
 from mrc_reference.feedback import Feedback
 from mrc_reference.framing import Framer
 from mrc_reference.pipeline import Pipeline, Received
@@ -322,14 +324,17 @@ class RepliesOnDeniedEvs(Framer):
 
 
 @fault("delayed-sack-has-no-timer", "MRC-7.5.2-6")
-class DelayedSackHasNoTimer(Responder):
-    """A SACK waits 20 µs to be merged with others, and then leaves only when some packet arrives."""
+class DelayedSackHasNoTimer(Endpoint):
+    """A SACK waits to be merged with others, and leaves only when the next packet arrives on any QP."""
 
-    @property
-    def deadlines(self) -> tuple[int | None, ...]:
-        return (self.acks.deadline,)
+    def _process(self, received: Received[Packet], now: int) -> None:
+        for _, _, responder in self._connections.values():
+            if responder.sacks.deadline is not None:
+                responder.sacks.deadline = now
+                responder.send_due(now)
+        super()._process(received, now)
 
 
 @also("delayed-sack-has-no-timer")
-class DelaysSacks(SackPolicy):
-    delay_ns = 20_000
+class HoldsSacks(SackPolicy):
+    delay_ns = NEVER // 2

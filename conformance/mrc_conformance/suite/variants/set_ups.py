@@ -8,7 +8,7 @@ from mrc_conformance.suite.mutations import declared_variant
 
 _TAGGED_PORTS = tuple(Port(number, vlan=4095 - number) for number in range(1, 7))
 
-declared_variant("on-vlans", "Each port has a VLAN tag.", ports=_TAGGED_PORTS[:4])
+declared_variant("on-vlans", "Each port has a VLAN tag.", ports=_TAGGED_PORTS)
 declared_variant("limited-member", "Its QPs are limited members of partition 1.", p_key=0x0001)
 declared_variant("switch-on-vlans", "Each port has a VLAN tag.", switch=SIMULATED_SWITCH, ports=_TAGGED_PORTS)
 declared_variant(

@@ -7,6 +7,11 @@
 # Each mutant is listed with the code that it puts in, so that a label lapses when that code changes.
 
 - label: hole
+  reason: "A delayed reply leaves when the tester next moves the clock, which is in time for the rules."
+  mutants:
+    responder:Responder.deadlines:1: "self.qp.state is not READY"
+
+- label: hole
   reason: "No case loses packets while quick adapt disregards marks."
   mutants:
     sending.nscc:Nscc.on_loss:2: "self.bytes_ignored -= size"

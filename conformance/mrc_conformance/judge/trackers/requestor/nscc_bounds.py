@@ -238,7 +238,8 @@ def _at_once(cause: Round, gain: float) -> float:
 
 def _in_batches(cause: Round, gain: float, rounds: Rounds) -> float:
     """Growth that is applied late is divided by an older and smaller window, and so comes out larger."""
-    window, batch = float(cause.before), _ADJUSTED_AFTER * rounds.packet
+    window = float(cause.before)
+    batch = _ADJUSTED_AFTER * rounds.packet if cause.in_order else max(cause.delivered, 1)
     for delivered in range(0, cause.delivered, batch):
         window += gain * min(batch, cause.delivered - delivered) / window
     return window

@@ -75,6 +75,7 @@ class Round:
     marks: set[bool] = field(default_factory=set)
     disguises: set[RttDistortion] = field(default_factory=set)
     stamped: bool = False
+    in_order: bool = True  # Otherwise the device may have taken a later SACK before earlier ones.
     delay: Delay | None = None  # None if it is in doubt
     signal: Signal | None = None  # if it held nothing but SACKs of one kind
     delivered: int = 0  # according to the PSNs in SACKs and ACKs
@@ -168,6 +169,7 @@ class Rounds:
         done.after, done.full = window, full
         done.slowest_start = max(done.slowest_start, done.lag)
         done.lag += doubt
+        done.in_order = not doubt
         self.longest_rtt = max(self.longest_rtt, max(done.samples, default=0) + done.lag)
         self.shortest_rtt = min([self.shortest_rtt, *done.samples])
         done.delay = delay = self._delay(done)
