@@ -177,6 +177,7 @@ BEYOND_A_CAPTURE = {
         "first-msn-not-as-pinned",
         "flow-control-switched-for-all-qps",
         "immediate-sent-byte-swapped",
+        "limited-members-hear-each-other",
         "probe-to-the-context-id",
         "writes-as-a-limited-member",
         "destroyed-qp-lives-on",
@@ -206,6 +207,7 @@ BEYOND_A_CAPTURE = {
         "twice-refused-packet-misaddressed",
     ),
     "its cases end before the frames prove it": (
+        "delayed-sack-has-no-timer",
         "icrc-checked-without-ipv4-id",
         "backoff-from-the-start",
         "backoff-without-a-cap",
