@@ -112,7 +112,7 @@ def test_requirements():
     assert (gap["level"], gap["role"], gap["faults"], gap["untestable"]) == (
         "MUST",
         "rsp",
-        ["no-sack-when-gap-fills", "one-pending-ack-request"],
+        ["no-sack-when-gap-fills", "one-pending-ack-request", "delayed-sack-has-no-timer"],
         None,
     )
     assert "responder/sack_follows_when_the_gap_before_an_ack_request_fills" in gap["cases"]
