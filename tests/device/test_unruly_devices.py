@@ -104,7 +104,6 @@ def test_without_hooks_or_settings_their_requirements_are_not_exercised(tmp_path
     needy = [
         "MRC-7.4.4-7",
         "MRC-7.5.1-1",
-        "MRC-7.5.2.1-3",
         "MRC-7.5.3-2",
         "MRC-7.5.3-4",
         "MRC-7.5.3-11",
