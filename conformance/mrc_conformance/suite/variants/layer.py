@@ -19,10 +19,11 @@ from mrc_spec.decode import FrameError, decode
 from mrc_spec.device import Part
 from mrc_spec.packets import Ack, EndpointResponse, Nack, Packet, Sack, Write, timestamp_of
 
-# These return nothing, so they can be answered first and carried out later.
+# These return nothing, so they can be answered first and carried out later. Destroying a CC profile is left
+# out, since a refusal is all that could show of it.
 DEFERRABLE = frozenset(
     {
-        *("post_receive", "deregister_memory", "destroy_qp", "destroy_ev_profile", "destroy_cc_profile"),
+        *("post_receive", "deregister_memory", "destroy_qp", "destroy_ev_profile"),
         *("set_ev_state", "set_port", "configure", "send_endpoint_request"),
         *("refuse_next", "set_penalty", "set_mpr", "preset_counters", "preset_received_bytes"),
     }
