@@ -151,6 +151,18 @@ def test_each_kind_of_error_is_found_once_and_in_its_place(spoil, side, expected
     assert (progress[side]["error_counts"], progress[1 - side]["errors"]) == ({first["kind"]: 1}, [])
 
 
+@pytest.mark.parametrize("status", ["remote_access_error", "flushed"])
+def test_flushed_work_does_not_hide_the_status_that_follows_it(status):
+    statuses = iter(["flushed", status])
+
+    def spoil(write):
+        if write["qpn"] == QPNS[0]:
+            write["status"] = next(statuses, "flushed")
+
+    first, _ = Pair().run(2, spoil)
+    assert [(each["kind"], each["seen"]) for each in first["errors"]] == [("qp", status)]
+
+
 def test_a_flood_of_errors_is_counted_and_not_listed():
     second = Pair().run(100, lambda write: write.update(data=b""))[1]
     assert len(second["errors"]) == MOST_ERRORS < second["error_counts"]["bytes"]

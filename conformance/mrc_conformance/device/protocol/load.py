@@ -145,6 +145,10 @@ class Load:
         for each in polled["completions"]:
             if each["qpn"] in self._qps:
                 self._on_completion(self._qps[each["qpn"]], each)
+        # Earlier work may be flushed ahead of the request that failed, whose status says more.
+        for each in polled["completions"]:
+            if each["qpn"] in self._qps and each["status"] == "flushed":
+                self._fail(self._qps[each["qpn"]], "flushed")
         for each in polled.get("events", ()):
             if each["qpn"] in self._qps:
                 self._fail(self._qps[each["qpn"]], f"asynchronous event {each['kind']}")
@@ -182,7 +186,8 @@ class Load:
 
     def _on_completion(self, qp: _Qp, completion: Message) -> None:
         if completion["status"] != "success":
-            self._fail(qp, completion["status"])
+            if completion["status"] != "flushed":
+                self._fail(qp, completion["status"])
             if completion["queue"] == "send" and qp.incomplete:
                 qp.incomplete.popleft()
         elif completion["queue"] == "send":
