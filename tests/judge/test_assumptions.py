@@ -4,7 +4,7 @@ import importlib
 
 import pytest
 
-from helpers import ONE_CASE, run
+from helpers import ONE_CASE, mrc, run
 from mrc_conformance.device.profile import model
 from mrc_conformance.judge import assumptions
 from mrc_conformance.judge.outcome import Violation
@@ -132,6 +132,13 @@ def test_draws_that_are_easy_to_misjudge_earn_no_warning(number, variants):
     assert (
         try_variants((f"layer-{number}", f"timing-{number}", *variants), TrialOptions(seed=1)).problems == []
     )
+
+
+def test_a_cut_that_shows_a_round_trip_late_is_not_blamed_on_a_penalty_of_zero():
+    """The layer's delay is over the target, so the marks before the unmarked round trip cut the window."""
+    layer = ("--variant", "layer-571", "--variant", "timing-571")
+    result = mrc("run", "--json", *layer, "-k", "gains_follow_from_the_link", "--seed", 20270102)
+    assert (len(result.report["cases"]), result.report["findings"]) == (1, [])
 
 
 @pytest.mark.parametrize(

@@ -402,11 +402,11 @@ def a_penalty_shrinks_it(seen: RoundEnded) -> Outcome:
     """A round trip of SACKs with rcv_cwnd_pen of 64 or more should shrink the congestion window by at
     least penalty / 256 of its size, which is half the nominal cut.
 
-    With a penalty of 0 and no marks the window should not fall below half, and penalties of 1 to 63 are
-    not judged. The rule holds back unless a whole window of at least eight packets was SACKed with one
-    penalty, and only the window limited the requestor. If the device's latency varies, too small a cut
-    counts only if the window did not shrink at all and the round trip before was wholly marked. There is no
-    pass if the requestor may have measured a lower base RTT.
+    With a penalty of 0 and no marks the window should not fall below half, unless marks may have cut it just
+    before. Penalties of 1 to 63 are not judged. The rule holds back unless a whole window of at least eight
+    packets was SACKed with one penalty, and only the window limited the requestor. If the device's latency
+    varies, too small a cut counts only if the window did not shrink at all and the round trip before was
+    wholly marked. There is no pass if the requestor may have measured a lower base RTT.
     """
     done, rounds = seen.round, seen.rounds
     if (
@@ -421,6 +421,9 @@ def a_penalty_shrinks_it(seen: RoundEnded) -> Outcome:
     if not penalty:
         calm = done.signal and not done.signal.marked and not rounds.base_in_doubt
         calm = calm and (seen.sender.top - seen.sender.acked) * rounds.packet < 2 * rounds.max_cwnd
+        # Packets that left before a late cut in the previous round trip hide it until this one.
+        previous = earlier_rounds(seen)[-1:]
+        calm = calm and not any(True in each.marks and each.delay is not Delay.FAST for each in previous)
         return (
             Violation(f"with no penalty and no mark, {moved}", "a window that does not shrink")
             if calm and 2 * done.after < done.before
