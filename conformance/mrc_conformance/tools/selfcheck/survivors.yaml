@@ -7,6 +7,12 @@
 # Each mutant is listed with the code that it puts in, so that a label lapses when that code changes.
 
 - label: hole
+  reason: "It sends on a disabled port, or crashes on a stale SACK, and only some seeds show that."
+  mutants:
+    paths.selection:Selector.choose:2: "path.ev.port not in free"
+    policy.loss_detection:LossDetector.on_sack:6: "board.cack <= number < board.highest_arrived"
+
+- label: hole
   reason: "A delayed reply leaves when the tester next moves the clock, which is in time for the rules."
   mutants:
     responder:Responder.deadlines:1: "self.qp.state is not READY"
@@ -103,7 +109,6 @@
     pipeline:earliest:5: "time <= soonest"
     policy.loss_detection:LossDetector.on_delivered:1: "flight.first_serial >= self.latest_serial"
     policy.loss_detection:LossDetector.on_hole:2: "flight.serial <= self.latest_serial"
-    policy.loss_detection:LossDetector.on_sack:6: "board.cack <= number < board.highest_arrived"
     policy.loss_detection:LossDetector.on_sack:7: "board.cack < number <= board.highest_arrived"
     sending.builder:Builder.write:11: "2"
     sending.builder:Builder.write:12: "65"
@@ -477,7 +482,6 @@
     paths.planes:Planes.occupy:1: "max(self.busy_until.get(port, 0), now) - self.duration(size)"
     paths.planes:Planes.occupy:2: "min(self.busy_until.get(port, 0), now)"
     paths.planes:Planes.occupy:3: "1"
-    paths.selection:Selector.choose:2: "path.ev.port not in free"
     paths.selection:Selector.choose:12: "state is not EvState.ASSUMED_BAD or path is not avoid"
     paths.selection:Selector.choose:16: "state is not EvState.GOOD"
     paths.selection:Selector.choose:20: "state is not EvState.SKIP"
