@@ -86,8 +86,10 @@ def _line(
     match event:
         case trace.Settled(silence, pinged):
             time = f"{silence / 1e6:g} ms" if silence < 10**9 else f"{silence / 1e9:,.1f} s"
-            text = f"(a sentinel was answered; then {time} passed, and another was)"
-            text = text if pinged else f"({time} passed, in which the tester sent nothing)"
+            if pinged:
+                text = f"(a sentinel was answered; then {time} passed, and another was)"
+            else:
+                text = f"({time} passed, in which the tester sent nothing)"
         case trace.Completed(completion):
             immediate = "" if completion.immediate is None else f"  imm 0x{completion.immediate:08X}"
             work = f"  work request {completion.wr_id}" if completion.queue is Queue.SEND else ""

@@ -92,7 +92,7 @@ def _disposition(connection: Connection, packet: Packet, index: int) -> Disposit
         return Disposition.DISCARDED
     if bth.p_key != connection.attributes.p_key and _is_in_another_partition(connection, bth.p_key):
         return Disposition.DISCARDED
-    if not bth.p_key & FULL_MEMBER and _is_between_limited_members(connection, packet):
+    if not bth.p_key & FULL_MEMBER and _is_a_write_to_a_limited_member(connection, packet):
         return Disposition.DISCARDED
     if connection.dead:
         return Disposition.AFTER_ERROR
@@ -123,7 +123,7 @@ def _is_in_another_partition(connection: Connection, p_key: int) -> bool:
     return Shows.P_KEY in facts.shows and all(key is None or (key ^ p_key) & PARTITION for key in known)
 
 
-def _is_between_limited_members(connection: Connection, packet: Packet) -> bool:
+def _is_a_write_to_a_limited_member(connection: Connection, packet: Packet) -> bool:
     """A capture does not show the QP's own P_Key for certain, and Table 7-11 has other rules for a probe."""
     is_limited = not connection.attributes.p_key & FULL_MEMBER
     return is_limited and connection.context.is_a_run and type(packet) is Write

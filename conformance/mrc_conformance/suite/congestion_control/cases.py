@@ -366,7 +366,7 @@ def test_next_to_nothing_is_delivered_and_each_trim_follows_a_sack(peer: Respond
 
 @exercises("MRC-8.2-5", once=True)
 def test_a_whole_window_is_trimmed_just_after_quick_adapt(peer: ResponderPeer) -> None:
-    """With a target of one base RTT, each of the two makes up half of quick adapt's interval."""
+    """Quick adapt's interval is the base RTT plus the target. They are equal here, so that both matter."""
     rig = CwndRig(
         peer,
         quick_adapt=True,

@@ -130,9 +130,9 @@ def the_increase_follows_the_headroom(seen: RoundEnded) -> Outcome:
     """With no ECN mark, the congestion window should grow with the delay's distance under the target.
 
     It is a violation to grow by less than NSCC's gain gives, scaled from max_cwnd, from the fair increase or
-    from a link of 1 Gb/s, whichever is least. If those two are left to their defaults and the device declares
-    link_gbps, that speed bounds the growth on both sides. The tolerance and the reasons to hold back are
-    those of MRC-8.2-7. The rule also holds back if the delay is under a quarter of the target.
+    from a link of 1 Gb/s, whichever is least. If max_cwnd and fi are left to their defaults and the device
+    declares link_gbps, that speed bounds the growth on both sides. The tolerance and the reasons to hold back
+    are those of MRC-8.2-7. The rule also holds back if the delay is under a quarter of the target.
     """
     outcome, step = _within_its_bounds(seen, PROPORTIONAL_INCREASE), seen.round.step
     # A bound that the window met before the step shows nothing.

@@ -157,7 +157,7 @@ def no_frame_waits_for_the_next(ended_transit: TransitEnded) -> Outcome:
     while it resolves the next hop.
     """
     transit = ended_transit.transit
-    if transit.under_hold or not len(transit.exits) == transit.copies > 1:
+    if transit.under_hold or transit.copies < 2 or len(transit.exits) != transit.copies:
         return None
     if not any(each.exits[0].frame.number < transit.frame.number for each in ended_transit.alike):
         return None

@@ -206,10 +206,11 @@ def _moved_by(cause: Round, rounds: Rounds) -> tuple[str, float, float] | None:
     if cause.trimmed:
         return None if cause.marks else (TRIMS, window - cause.trimmed, window - cause.trimmed)
     if cause.signal == Signal(False, Delay.SLOW) and fi is not None:
-        return FAIR_INCREASE, _at_once(cause, fi), _at_once(cause, fi)
+        grown = _byte_by_byte(cause, fi)
+        return FAIR_INCREASE, grown, grown
     if cause.signal == Signal(False, Delay.SLOW) and rounds.link_scale:
         least, most = (FAIR_GAIN * rounds.link_scale * each for each in _mtus(rounds))
-        return FAIR_INCREASE, _at_once(cause, least), _in_batches(cause, most, rounds)
+        return FAIR_INCREASE, _byte_by_byte(cause, least), _in_batches(cause, most, rounds)
     if cause.signal == Signal(False, Delay.FAST):
         return _proportional_increase(cause, rounds)
     if cause.signal == CONGESTED:
@@ -231,13 +232,13 @@ def _mtus(rounds: Rounds) -> tuple[int, int]:
     return rounds.packet - LARGEST_NOMINAL_HEADERS, rounds.packet
 
 
-def _at_once(cause: Round, gain: float) -> float:
+def _byte_by_byte(cause: Round, gain: float) -> float:
     """Returns the window after a round in which each byte delivered adds gain / window."""
     return sqrt(cause.before**2 + 2 * gain * cause.delivered)
 
 
 def _in_batches(cause: Round, gain: float, rounds: Rounds) -> float:
-    """Growth that is applied late is divided by an older and smaller window, and so comes out larger."""
+    """Returns the largest window after such a round. Growth that waits is divided by a smaller window."""
     window = float(cause.before)
     batch = _ADJUSTED_AFTER * rounds.packet if cause.in_order else max(cause.delivered, 1)
     for delivered in range(0, cause.delivered, batch):
@@ -257,12 +258,12 @@ def _proportional_increase(cause: Round, rounds: Rounds) -> tuple[str, float, fl
         # A device may scale its gain from the largest window, from its link or from the fair increase.
         bdp = min(rounds.max_cwnd / BDPS_IN_A_WINDOW, _SLOWEST_LINK * base)
         scale = min(bdp / REFERENCE_BDP, rounds.profile.fi / FAIR_GAIN / packet)
-        return PROPORTIONAL_INCREASE, _at_once(cause, least_gain * scale * packet), rounds.max_cwnd
+        return PROPORTIONAL_INCREASE, _byte_by_byte(cause, least_gain * scale * packet), rounds.max_cwnd
     if rounds.link_scale is None:
         return None
     small, large = (rounds.link_scale * each for each in _mtus(rounds))
     most = _in_batches(cause, most_gain * large, rounds)
-    return PROPORTIONAL_INCREASE, _at_once(cause, least_gain * small), most
+    return PROPORTIONAL_INCREASE, _byte_by_byte(cause, least_gain * small), most
 
 
 def _strongest_cut(rounds: Rounds) -> float:
